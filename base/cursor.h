@@ -1,0 +1,55 @@
+/* cursor.h: bounds-checked reading of untrusted little-endian bytes.
+ *
+ * Invariant: pos <= len. A read that does not fit moves nothing, gives zero or null, and sets
+ * `overrun` for good, so a parser may read a whole record and check once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct tw_cursor {
+	const uint8_t *data;
+	size_t pos, len;
+	bool overrun;
+};
+
+static inline struct tw_cursor tw_cursor_over(const void *data, size_t len)
+{
+	return (struct tw_cursor){ .data = data, .len = len };
+}
+
+static inline size_t tw_cursor_left(const struct tw_cursor *cur)
+{
+	return cur->len - cur->pos;
+}
+
+static inline const uint8_t *tw_cursor_take(struct tw_cursor *cur, uint64_t len)
+{
+	if (len > tw_cursor_left(cur) || !cur->data) {
+		cur->overrun |= len > 0;
+		return NULL;
+	}
+	cur->pos += len;
+	return cur->data + cur->pos - len;
+}
+
+// `width` is at most 8.
+static inline uint64_t tw_cursor_le(struct tw_cursor *cur, size_t width)
+{
+	uint64_t value = 0;
+	const uint8_t *bytes = tw_cursor_take(cur, width);
+	if (bytes)
+		memcpy(&value, bytes, width);
+	return value;
+}
+
+// A NUL-terminated string; "" on overrun.
+static inline const char *tw_cursor_string(struct tw_cursor *cur)
+{
+	size_t left = tw_cursor_left(cur);
+	size_t len = left ? strnlen((const char *)cur->data + cur->pos, left) : 0;
+	const uint8_t *text = tw_cursor_take(cur, len + 1);
+	return text ? (const char *)text : "";
+}

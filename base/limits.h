@@ -1,0 +1,12 @@
+/* limits.h: the stated limits. Input past one is refused with TW_LIMIT. */
+#pragma once
+
+#define TW_MAX_FILE_BYTES (64ull << 30)        // a recording or a bundle
+#define TW_MAX_DECOMPRESSED_BYTES (4ull << 30) // what perf's -z or a bundle expands to
+#define TW_MAX_IMAGE_BYTES (16ull << 30)       // an ELF file, with its debug info
+#define TW_MAX_THREADS 100000                  // in one recording
+#define TW_MAX_MAPPINGS 1000000                // executable mappings in one recording
+#define TW_MAX_SNAPSHOTS 1000000
+#define TW_MAX_DEPTH 1000000 // open calls on one thread
+#define TW_MAX_DAYS 100      // from a recording's first time to its last
+#define TW_MAX_JOBS 256

@@ -1,0 +1,33 @@
+/* text.h: showing untrusted text, and guessing what a mistyped word meant. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+// The length of the valid UTF-8 character that starts `text`, with its code point; else 0.
+size_t tw_utf8_next(const char *text, uint32_t *code);
+
+// Writes text for a terminal: control characters, direction overrides and invalid UTF-8 become
+// \xNN. Returns the columns taken. A null stream only measures.
+size_t tw_text_print(FILE *stream, const char *text);
+
+// A copy as tw_text_print shows it, so valid UTF-8 on one line. Null when memory runs out.
+char *tw_text_printable(const char *text);
+
+// Writes one word of a command that is safe to paste into a shell.
+void tw_text_print_word(FILE *stream, const char *text);
+
+// Collects the names that are nearest to what was typed. It keeps pointers, not copies.
+struct tw_suggestions {
+	const char *typed;
+	const char *names[3];
+	size_t distances[3], count;
+};
+
+void tw_suggest(struct tw_suggestions *suggestions, const char *candidate);
+struct tw_error;
+// If any name was near, replaces the remedy with "did you mean ...?".
+void tw_suggestions_offer(const struct tw_suggestions *suggestions, const char *prefix,
+			  struct tw_error *err);

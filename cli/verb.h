@@ -1,0 +1,75 @@
+/* verb.h: what a command declares about itself. Parsing, --help, the man page and shell
+ * completion all come from these tables. */
+#pragma once
+
+#include "base/error.h"
+#include "base/units.h"
+#include "base/vec.h"
+
+enum tw_exit {
+	TW_EXIT_OK = 0,
+	TW_EXIT_FAILURE = 1,
+	TW_EXIT_USAGE = 2,
+	TW_EXIT_CHECK = 3, // --strict met a gap, or diff a regression
+	TW_EXIT_NO_HIT = 4,
+	TW_EXIT_RECORDER = 125, // run or attach itself failed
+};
+
+// Each names the type of the field that it sets.
+enum tw_option_type {
+	TW_OPTION_FLAG,     // bool
+	TW_OPTION_TEXT,     // const char *
+	TW_OPTION_TEXTS,    // tw_texts; repeatable
+	TW_OPTION_COUNT,    // uint64_t
+	TW_OPTION_POSITIVE, // uint64_t, at least 1
+	TW_OPTION_SIZE,     // uint64_t, at least 1
+	TW_OPTION_DURATION, // struct tw_duration
+	TW_OPTION_CHOICE,   // int or an enum: the index of the word in `value`, which is "a|b|c"
+};
+
+typedef TW_VEC(const char *) tw_texts;
+
+struct tw_option {
+	const char *name;  // without its dashes
+	const char *value; // "FUNC"; null for a flag. FILE, OUT and PATH complete as paths
+	enum tw_option_type type;
+	size_t offset; // of its field in the group's structure
+	const char *help;
+	char letter;
+};
+
+struct tw_option_group {
+	const char *title;
+	const struct tw_option *options; // ends with a null name
+	size_t offset;                   // of the group's structure in the verb's settings
+};
+
+struct tw_arguments {
+	char **operands; // ends with a null
+	size_t count;
+	tw_texts given; // the names of the options that were typed
+};
+
+bool tw_option_given(const struct tw_arguments *arguments, const char *name);
+
+struct tw_verb {
+	const char *name;
+	const char *operands;    // "FUNC [FILE]"
+	const char *summary;     // one line
+	const char *description; // paragraphs; they are wrapped when shown
+	const char *example;     // one or more command lines
+	size_t min_operands, max_operands;
+	bool takes_command;                   // options end at the first operand
+	const struct tw_option_group *groups; // ends with a null title
+	size_t settings_size;
+	const void *defaults; // null for zeroed settings
+	// Returns the exit status. If it also sets an error, the caller prints that.
+	int (*run)(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
+};
+
+// The usual status for a failure: 2 for TW_USAGE, else 1.
+int tw_exit_for(const struct tw_error *err);
+
+// Each file cli/NAME.c defines `const struct tw_verb tw_verb_NAME`.
+extern const struct tw_verb *const tw_verbs[];
+extern const size_t tw_verb_count;

@@ -1,0 +1,40 @@
+/* span.h: one call, or one stretch outside user code, on a thread's timeline. */
+#pragma once
+
+#include "decoder/track.h"
+
+enum tw_span_flag {
+	TW_SPAN_TAIL = 1 << 0,
+	TW_SPAN_INLINED = 1 << 1,
+	TW_SPAN_SIGNAL = 1 << 2,
+	TW_SPAN_UNWOUND = 1 << 3,
+	TW_SPAN_CUT_START = 1 << 4, // its entry is not here, so it does not count as a call
+	TW_SPAN_CUT_END = 1 << 5,
+	TW_SPAN_UNCERTAIN = 1 << 6,
+	TW_SPAN_TRIGGER = 1 << 7, // set only when spans come by entry
+	// These two are not among the public flags: that edge is an estimate between its bounds.
+	TW_SPAN_START_ESTIMATED = 1 << 8,
+	TW_SPAN_END_ESTIMATED = 1 << 9,
+};
+
+// A cut span's duration is not that of a whole call, so statistics leave it out.
+#define TW_SPAN_CUT (TW_SPAN_CUT_START | TW_SPAN_CUT_END)
+#define TW_SPAN_PUBLIC_FLAGS 8
+
+// The name of the public flag 1 << bit.
+const char *tw_span_flag_name(unsigned bit);
+
+// Invariant: a span lies inside its parent and after its earlier siblings.
+struct tw_span {
+	uint64_t id; // unique in the recording, whatever is chosen; --inline numbers them anew
+	tw_time start, end;
+	tw_time duration_min, duration_max;
+	tw_time self;               // its duration less its children's
+	tw_time unique;             // its duration less the spans of the same function inside it
+	uint64_t first_instruction; // the walk's count of the track's instructions at its start
+	uint64_t instructions, self_instructions;
+	uint64_t call_site; // of the call, in the image of the parent's function; 0: unknown
+	uint32_t function;  // see functions.h
+	uint32_t depth;     // only when spans come by entry
+	uint32_t flags;
+};

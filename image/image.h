@@ -1,0 +1,76 @@
+/* image.h: one ELF file: its code bytes and its functions.
+ *
+ * Addresses are the file's own, as objdump shows them. Symbols and debug info are read on first
+ * use. Every function here may be called from several threads at once, and what it returns lasts
+ * as long as the image. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct tw_build_id {
+	uint8_t len; // 0: none
+	uint8_t bytes[20];
+};
+
+// Where separate debug files are sought besides the usual places. Must outlive its images.
+struct tw_search {
+	const char *const *paths; // files and folders
+	size_t count;
+	FILE *notes;
+};
+
+struct tw_image;
+
+// `name` is the path that the traced program knew, `path` the file that holds those bytes now.
+bool tw_image_open(const char *name, const char *path, const struct tw_search *search,
+		   struct tw_image **out, struct tw_error *err);
+// Copies the bytes. If they are not ELF, they are bare code whose addresses are its offsets.
+bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct tw_image **out,
+			 struct tw_error *err);
+void tw_image_close(struct tw_image **image);
+
+const char *tw_image_name(const struct tw_image *image);
+const uint8_t *tw_image_bytes(const struct tw_image *image, size_t *len); // the whole file
+struct tw_build_id tw_image_build_id(const struct tw_image *image);
+bool tw_image_is_32bit(const struct tw_image *image);
+uint64_t tw_image_entry(const struct tw_image *image);
+
+// What to subtract from run-time addresses in an executable mapping of `offset` at `start`.
+uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t offset);
+// The bytes from an address to the end of its segment, or null.
+const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, size_t *len);
+
+enum tw_symbol_kind {
+	TW_SYMBOL_FUNCTION,
+	TW_SYMBOL_COLD, // a part that the compiler moved out of its function
+	TW_SYMBOL_PLT,  // a PLT entry, or the lazy-binding code before them
+	TW_SYMBOL_STUB, // our own probe code: all of an image whose code section is .tickwise.stubs
+};
+
+#define TW_NO_SYMBOL UINT32_MAX
+
+// A stretch of code. Symbols are sorted by address and never overlap; of several names for one
+// address, the one that people know is kept. Code with no name gets one such as "libz.so.1+0x3f20",
+// with its bounds from .eh_frame or else from its neighbours, so all code has a symbol.
+struct tw_symbol {
+	uint64_t address, size;
+	const char *name; // as in the file
+	uint32_t owner;   // of a cold part, its function if that can be told; else its own index
+	uint8_t kind;     // enum tw_symbol_kind
+	bool unnamed;
+	bool guessed;  // neither a symbol nor .eh_frame gives its bounds
+	bool resolver; // chooses the code of an ifunc
+};
+
+const struct tw_symbol *tw_image_symbols(struct tw_image *image, uint32_t *count);
+uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address);
+// Demangled, without a Rust hash or a symbol version.
+const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol);
+// Whether FUNC as a user types it covers the symbol, under any of its names: plain, mangled or
+// demangled, any overload, instantiation or clone, or 0xADDRESS.
+bool tw_image_symbol_matches(struct tw_image *image, uint32_t symbol, const char *func);
+// The same test for a bare name, mangled or not.
+bool tw_name_matches(const char *name, const char *func);

@@ -1,0 +1,38 @@
+/* source.h: from code addresses to source lines and inlined functions, through DWARF.
+ *
+ * Each compilation unit is read when an address in it is first asked for. */
+#pragma once
+
+#include "base/vec.h"
+#include "image/image.h"
+
+struct tw_line {
+	const char *file;
+	uint32_t line;
+};
+
+bool tw_image_has_debug_info(struct tw_image *image);
+// The innermost line, so inside any inlined function. False if there is none.
+bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out);
+
+// One inlined copy of a function. Equal pointers mean the same copy.
+struct tw_inlined {
+	const struct tw_inlined *parent; // the copy that this one lies in, or null
+	const char *name;                // demangled, with its namespaces
+	const char *linkage_name;        // or null
+	struct tw_line declared, called_from;
+	uint64_t entry; // the address at which a run of this copy begins
+	uint32_t depth; // 1 for a copy with no parent
+};
+
+// The innermost copy at an address, or null. The answer is the same up to, but not at, `*end`.
+const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,
+					     uint64_t *end);
+
+typedef TW_VEC(uint64_t) tw_addresses;
+// These two read every unit. The first gives the entries of all inlined copies of FUNC.
+bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,
+			   struct tw_error *err);
+// The first address of a line in each function that has code for it. `file` may lack its folders.
+bool tw_image_find_line(struct tw_image *image, const char *file, uint32_t line, tw_addresses *out,
+			struct tw_error *err);

@@ -1,0 +1,56 @@
+/* space.h: which file a process had mapped at an address, at a time.
+ *
+ * Times are nanoseconds on the recording's sideband clock. Once built, all of this may be read
+ * from several threads at once. */
+#pragma once
+
+#include "image/image.h"
+
+// A file that was mapped. All mappings of the same bytes share one.
+struct tw_object {
+	const char *name; // a path, "[vdso]" or "//anon"
+	struct tw_build_id build_id;
+	uint32_t index; // dense, from 0
+	bool anonymous; // no file ever held it: JIT code
+	// Finds and opens the image on first use, from any thread. Null if it is missing.
+	struct tw_image *(*load)(struct tw_object *object);
+};
+
+struct tw_mapping {
+	uint64_t start, end, offset;
+	struct tw_object *object;
+};
+
+// The history of one process's executable mappings.
+struct tw_space;
+
+// A process's mappings during a stretch in which no address changed its meaning. It already holds
+// what is mapped later in that stretch, so a program that only loads libraries has one view, and
+// a new one begins only at an exec or where a mapping replaces another. Equal pointers mean the
+// same view.
+struct tw_view;
+
+bool tw_space_create(struct tw_space **out, struct tw_error *err);
+void tw_space_destroy(struct tw_space **space);
+// Changes must come in order of time, and end with tw_space_seal.
+bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
+		  struct tw_error *err);
+bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err);
+// Starts over with what `parent` has mapped now.
+bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
+		   struct tw_error *err);
+bool tw_space_seal(struct tw_space *space, struct tw_error *err);
+
+// Never null. The view holds up to, but not at, `*until`.
+const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until);
+// Goes up at each exec.
+uint32_t tw_view_program(const struct tw_view *view);
+const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address);
+
+struct tw_location {
+	const struct tw_mapping *mapping; // null if nothing is mapped there
+	struct tw_image *image;           // null if it is missing
+	uint64_t address;                 // the image's own
+};
+
+struct tw_location tw_view_locate(const struct tw_view *view, uint64_t address);
