@@ -1,0 +1,106 @@
+/* reading.h: what the commands that read a recording share: their options, opening the recording,
+ * and the summary, notes and exit status at the end.
+ *
+ * A verb's settings begin with a struct tw_reading_options, so every group's offset is 0. A verb
+ * lists only the options that it honours: a ready group, or its own, made of the macros. */
+#pragma once
+
+#include "cli/verb.h"
+#include "decoder/timeline.h"
+#include "report/table.h"
+
+struct tw_reading_options {
+	uint64_t snapshot;
+	const char *thread;
+	struct tw_duration from, until;
+	const char *call;
+	const char *function;
+	bool inlined;
+
+	enum tw_format format;
+	uint64_t max_depth;
+	struct tw_duration min_duration;
+	uint64_t limit; // 0: none was given
+
+	enum tw_engine engine;
+	uint64_t jobs;
+	bool strict;
+	tw_texts images;
+};
+
+#define TW_READING_OPTION(name_, value_, type_, field, help_) \
+	{ \
+		.name = (name_), .value = (value_), .type = TW_OPTION_##type_, \
+		.offset = offsetof(struct tw_reading_options, field), .help = (help_) \
+	}
+
+#define TW_READ_SNAPSHOT \
+	TW_READING_OPTION("snapshot", "N", POSITIVE, snapshot, "Only this snapshot, counted from 1")
+#define TW_READ_THREAD \
+	TW_READING_OPTION("thread", "TID|GLOB", TEXT, thread, "Only these threads, by id or name")
+#define TW_READ_FROM \
+	TW_READING_OPTION("from", "DUR", DURATION, from, "Begin this long after a snapshot starts")
+#define TW_READ_UNTIL \
+	TW_READING_OPTION("until", "DUR", DURATION, until, "End this long after a snapshot starts")
+#define TW_READ_CALL \
+	TW_READING_OPTION("call", "ID|trigger|slowest", TEXT, call, \
+			  "Only this call and its callees")
+#define TW_READ_FUNCTION \
+	TW_READING_OPTION("function", "FUNC", TEXT, function, \
+			  "Only the calls of FUNC and their callees")
+#define TW_READ_INLINE \
+	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Show inlined functions as calls too")
+#define TW_READ_FORMAT \
+	TW_READING_OPTION("format", "text|csv|json", CHOICE, format, \
+			  "Text is for people, the others are for programs")
+#define TW_READ_MAX_DEPTH \
+	TW_READING_OPTION("max-depth", "N", COUNT, max_depth, \
+			  "Leave out calls more than N levels below the outermost ones shown")
+#define TW_READ_MIN_DURATION \
+	TW_READING_OPTION("min-duration", "DUR", DURATION, min_duration, \
+			  "Leave out what took less than DUR")
+#define TW_READ_LIMIT TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N rows")
+
+// --snapshot and --thread
+extern const struct tw_option tw_track_options[];
+// Those, --from and --until: for a verb whose operand is FUNC
+extern const struct tw_option tw_range_options[];
+// Those, --call and --function
+extern const struct tw_option tw_choosing_options[];
+// --engine, --jobs, --strict and --images
+extern const struct tw_option tw_decoding_options[];
+
+struct tw_reading {
+	const struct tw_reading_options *options; // also the start of the verb's settings
+	const struct tw_arguments *arguments;
+	struct tw_search search;
+	struct tw_recording *recording;
+	struct tw_timeline *timeline;
+	enum tw_unit unit;
+	struct tw_choice choice; // resolved
+	uint32_t max_depth;      // UINT32_MAX if none was given
+	tw_time min_duration;
+	struct tw_display display; // stdout
+
+	// A verb may change these before it returns.
+	FILE *summary;  // where source, clock and coverage are told: stdout for text, else null
+	bool describes; // it succeeds even when none of the trace decodes
+	int status;     // its exit status if nothing else is wrong
+};
+
+typedef bool tw_show_fn(struct tw_reading *reading, struct tw_error *err);
+
+// The whole `run` of a verb whose operands are "[FILE]". `show` failing with TW_STOPPED is success.
+int tw_read(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
+	    struct tw_error *err);
+// The same for "FUNC [FILE]". FUNC becomes the choice's function.
+int tw_read_function(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
+		     struct tw_error *err);
+
+// The steps of those two, for a verb that reads several recordings. `reading` must start zeroed
+// and stay where it is. tw_reading_close also serves as a tw_cleanup function.
+bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
+		     const struct tw_arguments *arguments, const char *path, struct tw_error *err);
+// `ok` is what showing returned. Gives the exit status, and leaves `err` set only for a failure.
+int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err);
+void tw_reading_close(struct tw_reading *reading);

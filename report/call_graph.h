@@ -1,0 +1,25 @@
+/* call_graph.h: sums spans by caller and callee.
+ *
+ * A span's caller is its parent on the timeline, so a tail call belongs to the caller's caller. */
+#pragma once
+
+#include "report/profile.h"
+
+struct tw_edge {
+	uint32_t caller, callee;
+	uint64_t call_site;    // 0 unless edges are kept by site
+	uint64_t calls;        // the spans whose entry was seen
+	tw_time total;         // an edge that recursion takes again inside itself counts once
+	tw_time inclusive;     // the plain sum of the durations
+	uint64_t instructions; // the plain sum, with those of callees
+};
+
+struct tw_call_graph {
+	struct tw_profile profile;
+	TW_VEC(struct tw_edge) edges; // in the order in which they were first taken
+};
+
+// `out` must start zeroed, and be freed even after a failure.
+bool tw_call_graph_build(struct tw_timeline *timeline, const struct tw_choice *choice, bool by_site,
+			 struct tw_call_graph *out, struct tw_error *err);
+void tw_call_graph_free(struct tw_call_graph *graph);
