@@ -1,0 +1,58 @@
+#include "base/buffer.h"
+
+#include "base/vec.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+uint8_t *tw_buffer_room(struct tw_buffer *buffer, size_t len)
+{
+	size_t wanted;
+	if (buffer->failed || __builtin_add_overflow(buffer->len, len, &wanted) ||
+	    (wanted > buffer->cap && !tw_vec_grow(&buffer->data, &buffer->cap, wanted, 1))) {
+		buffer->failed = true;
+		return NULL;
+	}
+	return buffer->data ? buffer->data + buffer->len : NULL;
+}
+
+void tw_buffer_add(struct tw_buffer *buffer, const void *bytes, size_t len)
+{
+	uint8_t *room = len ? tw_buffer_room(buffer, len) : NULL;
+	if (!room)
+		return;
+	memcpy(room, bytes, len);
+	buffer->len += len;
+}
+
+void tw_buffer_le(struct tw_buffer *buffer, uint64_t value, size_t width)
+{
+	tw_buffer_add(buffer, &value, width);
+}
+
+void tw_buffer_align(struct tw_buffer *buffer, size_t alignment)
+{
+	while (buffer->len % alignment && !buffer->failed)
+		tw_buffer_le(buffer, 0, 1);
+}
+
+void tw_buffer_format(struct tw_buffer *buffer, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	size_t len = vsnprintf(NULL, 0, format, args);
+	va_end(args);
+	char *room = (char *)tw_buffer_room(buffer, len + 1);
+	if (!room)
+		return;
+	va_start(args, format);
+	vsnprintf(room, len + 1, format, args);
+	va_end(args);
+	buffer->len += len;
+}
+
+void tw_buffer_free(struct tw_buffer *buffer)
+{
+	free(buffer->data);
+	*buffer = (struct tw_buffer){ 0 };
+}

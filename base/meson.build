@@ -1,0 +1,10 @@
+library_sources += files(
+  'buffer.c',
+  'error.c',
+  'file.c',
+  'map.c',
+  'progress.c',
+  'text.c',
+  'units.c',
+  'vec.c',
+)

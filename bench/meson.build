@@ -1,0 +1,2 @@
+subdir('decode')
+subdir('probe')

@@ -1,0 +1,28 @@
+// verbs.c: every command, in the order that --help lists them.
+#include "cli/verb.h"
+
+extern const struct tw_verb tw_verb_run __attribute__((weak));
+extern const struct tw_verb tw_verb_attach __attribute__((weak));
+extern const struct tw_verb tw_verb_doctor __attribute__((weak));
+extern const struct tw_verb tw_verb_import __attribute__((weak));
+extern const struct tw_verb tw_verb_pack __attribute__((weak));
+extern const struct tw_verb tw_verb_info __attribute__((weak));
+extern const struct tw_verb tw_verb_snapshots __attribute__((weak));
+extern const struct tw_verb tw_verb_branches __attribute__((weak));
+extern const struct tw_verb tw_verb_calls __attribute__((weak));
+extern const struct tw_verb tw_verb_report __attribute__((weak));
+extern const struct tw_verb tw_verb_graph __attribute__((weak));
+extern const struct tw_verb tw_verb_latency __attribute__((weak));
+extern const struct tw_verb tw_verb_explain __attribute__((weak));
+extern const struct tw_verb tw_verb_annotate __attribute__((weak));
+extern const struct tw_verb tw_verb_checks __attribute__((weak));
+extern const struct tw_verb tw_verb_diff __attribute__((weak));
+extern const struct tw_verb tw_verb_export __attribute__((weak));
+
+const struct tw_verb *const tw_verbs[] = {
+	&tw_verb_run,   &tw_verb_attach,    &tw_verb_doctor,   &tw_verb_import,   &tw_verb_pack,
+	&tw_verb_info,  &tw_verb_snapshots, &tw_verb_branches, &tw_verb_calls,    &tw_verb_report,
+	&tw_verb_graph, &tw_verb_latency,   &tw_verb_explain,  &tw_verb_annotate, &tw_verb_checks,
+	&tw_verb_diff,  &tw_verb_export,
+};
+const size_t tw_verb_count = TW_COUNT(tw_verbs);

@@ -1,0 +1,6 @@
+library_sources += files()
+subdir('guardian')
+subdir('step')
+subdir('pt')
+subdir('doctor')
+subdir('probe')

@@ -1,0 +1,4 @@
+library_sources += files()
+subdir('pt')
+subdir('probe')
+subdir('stack')

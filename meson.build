@@ -1,0 +1,57 @@
+project('tickwise', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('tickwise runs on x86-64 Linux only')
+endif
+
+cc = meson.get_compiler('c')
+fs = import('fs')
+root = include_directories('.')
+sanitized = get_option('b_sanitize') != 'none'
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', language: 'c')
+
+# libipt, Zydis and libiberty come without pkg-config files.
+libraries = [
+  cc.find_library('ipt', has_headers: 'intel-pt.h'),
+  cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('m'),
+  dependency('capstone', include_type: 'system'),
+  dependency('libarchive'),
+  dependency('libdw'),
+  dependency('libelf'),
+  dependency('libzstd'),
+  dependency('threads'),
+  dependency('zlib'),
+]
+
+# Each folder adds to this list.
+library_sources = []
+subdir('base')
+subdir('image')
+subdir('recording')
+subdir('collector')
+subdir('decoder')
+subdir('report')
+subdir('include')
+
+core = declare_dependency(
+  link_with: static_library('tickwise', library_sources, dependencies: libraries, pic: false),
+  link_args: ['-Wl,--unresolved-symbols=ignore-in-object-files', '-rdynamic', '-Wl,-z,lazy'],
+  include_directories: root,
+  dependencies: libraries,
+)
+
+subdir('cli')
+tickwise = executable('tickwise', cli_sources, dependencies: core, install: true,
+  c_args: '-DTW_VERSION="@0@"'.format(meson.project_version()))
+
+if get_option('tests')
+  subdir('tests')
+  subdir('bench')
+endif
+subdir('examples')

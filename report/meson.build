@@ -1,0 +1,5 @@
+library_sources += files()
+subdir('answers')
+subdir('code')
+subdir('export')
+subdir('page')

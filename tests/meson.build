@@ -1,0 +1,49 @@
+# Each folder adds to these lists. Its name is the suite of its tests.
+unit_tests = []
+script_tests = []
+plain_suites = ['guest', 'page'] # too slow to run again under the sanitizers
+
+cmocka = dependency('cmocka')
+
+subdir('encoder')
+subdir('base')
+subdir('image')
+subdir('recording')
+subdir('flow')
+subdir('timeline')
+subdir('collector')
+subdir('probe')
+subdir('report')
+subdir('code')
+subdir('export')
+subdir('page')
+subdir('robust')
+subdir('fuzz')
+subdir('guest')
+subdir('project')
+
+test_env = {
+  'CMOCKA_MESSAGE_OUTPUT': 'TAP',
+  'TICKWISE_BUILD': meson.project_build_root(),
+  'TICKWISE_SOURCE': meson.project_source_root(),
+  'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1:exitcode=99',
+  'ASAN_OPTIONS': 'exitcode=99',
+}
+
+# An entry is { 'suite': ..., 'name': ..., 'sources': files(...) }, with optional 'dependencies'.
+foreach unit : unit_tests
+  name = unit['suite'] + '_' + unit['name']
+  program = executable(name, unit['sources'],
+    dependencies: [core, cmocka, unit.get('dependencies', [])])
+  test(unit['name'], program, suite: unit['suite'], protocol: 'tap', env: test_env, timeout: 300)
+endforeach
+
+# An entry is the name of a folder that holds test_*.py files.
+pytest = find_program('pytest-3', 'pytest', required: false, disabler: true)
+foreach suite : script_tests
+  if not (sanitized and suite in plain_suites)
+    test('scripts', pytest, args: ['--tap', meson.current_source_dir() / suite],
+      suite: suite, protocol: 'tap', env: test_env, timeout: 800,
+      priority: suite in plain_suites ? 1 : 0)
+  endif
+endforeach
