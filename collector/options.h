@@ -1,0 +1,35 @@
+/* options.h: what the user asked `run` or `attach` to record. Zero means "not given". */
+#pragma once
+
+#include "base/units.h"
+#include "base/vec.h"
+
+enum tw_source_choice { TW_CHOOSE_AUTO, TW_CHOOSE_PT, TW_CHOOSE_PROBE, TW_CHOOSE_STEP };
+enum tw_timing { TW_TIMING_PRECISE, TW_TIMING_LIGHT };
+
+#define TW_DEFAULT_BUFFER (4ull << 20)
+#define TW_DEFAULT_MAX_SIZE (2ull << 30)
+
+typedef TW_VEC(const char *) tw_globs;
+
+struct tw_record_options {
+	char **command; // for `run`; ends with a null
+	int32_t pid;    // for `attach`
+	const char *output;
+	enum tw_source_choice source;
+	const char *trigger, *trigger_entry, *region;
+	struct tw_duration slower_than, every, duration;
+	uint64_t slowest, skip, max_snapshots, max_size;
+	uint64_t buffer; // if 0, TW_DEFAULT_BUFFER, which may shrink to fit
+	bool full;
+	enum tw_timing timing;
+	tw_globs only, except;
+};
+
+// Refuses, with TW_USAGE, options that contradict each other whatever the source.
+bool tw_record_options_check(const struct tw_record_options *options, struct tw_error *err);
+
+static inline bool tw_times_every_call(const struct tw_record_options *options)
+{
+	return options->slower_than.value || options->slowest;
+}

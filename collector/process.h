@@ -1,0 +1,54 @@
+/* process.h: the traced processes and threads, as the session and its sources see them. */
+#pragma once
+
+#include "base/vec.h"
+#include "image/image.h"
+
+// An executable mapping.
+struct tw_module {
+	uint64_t start, end, offset;
+	uint64_t bias;          // a run-time address is the image's own plus this
+	const char *name;       // a path, "[vdso]" or "//anon"
+	struct tw_image *image; // null if no ELF file backs it; processes share it
+	struct tw_build_id build_id;
+	bool is_program, is_loader;
+};
+
+struct tw_process {
+	int32_t pid;
+	// Until it execs or exits, a vfork child runs in its parent's memory, patches included.
+	bool borrows_memory;
+	bool loaded; // the libraries that its program starts with have been mapped
+	TW_VEC(struct tw_module *) modules; // by address
+	void *source_data, *latency_data;   // null at first; not touched by the session
+
+	// The rest is the session's.
+	int memory_fd;
+	size_t threads_alive, threads_kept;
+	uint64_t scanned;             // perf time at which `modules` was last compared with /proc
+	uint64_t syscall_instruction; // the address of one, or 0 if not sought yet
+	struct tw_process_triggers *triggers;
+};
+
+struct tw_task {
+	int32_t tid;
+	struct tw_process *process;
+	bool exited;
+	bool paused; // outside a region, so not recorded
+	void *source_data, *latency_data;
+
+	// A source's `save` sets these if the ring has overwritten history since the save before:
+	// the perf time of the oldest history kept, and the ring's size.
+	uint64_t kept_since, ring_bytes;
+	uint64_t instructions; // counted by a source whose clock they are
+
+	// The rest is the session's.
+	char name[16];
+	uint64_t born;
+	bool announced, renamed;
+	struct tw_task_triggers *triggers;
+	struct tw_holds *holds;
+};
+
+// Null if no executable mapping is known there.
+struct tw_module *tw_process_module_at(const struct tw_process *process, uint64_t address);
