@@ -10,3 +10,4 @@
 #define TW_MAX_DEPTH 1000000 // open calls on one thread
 #define TW_MAX_DAYS 100      // from a recording's first time to its last
 #define TW_MAX_JOBS 256
+#define TW_MAX_PAGE_SPANS 4000000 // in one HTML page

@@ -72,3 +72,8 @@ bool tw_timeline_count(struct tw_timeline *timeline, const struct tw_choice *cho
 
 // The sum over the tracks walked or counted so far, each once: for --strict and for summaries.
 const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline);
+// The same for one track; null until then.
+const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timeline, uint32_t track);
+
+// During a `spans` callback, the speed of the core about then; 0 if it is unknown.
+double tw_timeline_cycles_per_ns(const struct tw_timeline *timeline);
