@@ -1,0 +1,163 @@
+/* probe.h: how the probes' blobs are laid out in a recording.
+ *
+ * Every blob begins with a tw_probe_header. All is little-endian and has no padding. A later
+ * release may append fields to a blob's fixed part, and add parts, kinds and reasons; any other
+ * change needs a new version. Times are raw TSC readings: the probes' cost is still in them. */
+#pragma once
+
+#include "base/cursor.h"
+
+#define TW_PROBE_VERSION 1
+
+enum tw_probe_part {
+	TW_PROBE_COSTS = 1, // TW_BLOB_PROBE_SETUP: tw_probe_costs
+	// TW_BLOB_PROBE_SETUP: tw_probe_table, then the image's name, then for each function a
+	// tw_probe_function and a name. Names end with a NUL; only those of library calls have
+	// text.
+	TW_PROBE_TABLE,
+	TW_PROBE_EVENTS,    // TW_BLOB_PROBE_EVENTS: tw_probe_batch, then tw_probe_event to the end
+	TW_PROBE_HISTOGRAM, // TW_BLOB_HISTOGRAM: tw_histogram, then tw_histogram_bucket to the end
+};
+
+struct tw_probe_header {
+	uint16_t version;
+	uint16_t part; // enum tw_probe_part
+	uint32_t size; // of the fixed part, which follows
+};
+
+// Reads a blob's header and fixed part. False if it is another part or version, or too short.
+static inline bool tw_probe_read_part(struct tw_cursor *blob, enum tw_probe_part part, void *fixed,
+				      size_t size)
+{
+	struct tw_cursor cur = *blob;
+	if (tw_cursor_le(&cur, 2) != TW_PROBE_VERSION || tw_cursor_le(&cur, 2) != part)
+		return false;
+	uint64_t stored = tw_cursor_le(&cur, 4);
+	const uint8_t *bytes = tw_cursor_take(&cur, stored);
+	if (!bytes || stored < size)
+		return false;
+	memcpy(fixed, bytes, size);
+	*blob = cur;
+	return true;
+}
+
+// What the probes add between two events, in picoseconds. Index 0 is an event that opens a call,
+// and 1 an event that closes one.
+struct tw_probe_costs {
+	uint32_t between[2][2]; // by the earlier event, then the later
+	uint32_t watched[2];    // more, after an event with TW_EVENT_WATCHED
+	uint32_t uncertainty;   // of each of those
+	uint32_t resolution;    // the step in which the TSC advances
+	uint32_t light;         // 1 under --timing light
+};
+
+// The functions of one image that were chosen. Numbers run on from table to table.
+struct tw_probe_table {
+	uint32_t first, count;
+	uint8_t build_id_len, build_id[20], unused[3];
+};
+
+// Why a function has no probes.
+enum tw_skip {
+	TW_SKIP_NONE,
+	TW_SKIP_NO_ROOM,
+	TW_SKIP_UNDECODABLE,
+	TW_SKIP_NO_BOUNDS,
+	TW_SKIP_NO_UNWIND_TABLE,
+	TW_SKIP_HOLDS_DATA,
+	TW_SKIP_UNKNOWN_JUMPS,
+	TW_SKIP_RUNS_ON,
+	TW_SKIP_CALLS_INSIDE,
+	TW_SKIP_NOT_CALLED,
+	TW_SKIP_REASONS,
+};
+
+static inline const char *tw_skip_text(unsigned skip)
+{
+	static const char *const texts[TW_SKIP_REASONS] = {
+		[TW_SKIP_NONE] = "",
+		[TW_SKIP_NO_ROOM] = "no room for a jump at its entry or at an exit",
+		[TW_SKIP_UNDECODABLE] = "it holds bytes that are no instruction",
+		[TW_SKIP_NO_BOUNDS] = "neither a symbol nor an unwind table gives its bounds",
+		[TW_SKIP_NO_UNWIND_TABLE] = "it has no unwind table, so it may be hand-written",
+		[TW_SKIP_HOLDS_DATA] = "code reads its bytes, or computes addresses in it",
+		[TW_SKIP_UNKNOWN_JUMPS] = "not all the ways into its code are known",
+		[TW_SKIP_RUNS_ON] = "it runs on into the next function",
+		[TW_SKIP_CALLS_INSIDE] = "it calls into its own middle",
+		[TW_SKIP_NOT_CALLED] = "it is entered by the kernel or the loader, not by a call",
+	};
+	return skip < TW_SKIP_REASONS ? texts[skip] : "a reason that this release does not know";
+}
+
+struct __attribute__((packed)) tw_probe_function {
+	uint64_t address; // the image's own; 0 for a function of a library, probed at its calls
+	uint8_t skip;     // enum tw_skip
+};
+
+// Consecutive events of one thread.
+struct tw_probe_batch {
+	uint64_t until; // TSC up to which the thread is known to have had no further event; or 0
+	uint32_t lost_before; // 1 if events are missing between the batch before and this one
+	uint32_t unused;
+};
+
+enum tw_event_kind {
+	TW_EVENT_LOST, // one event that its thread was interrupted in writing
+	// Probes did other work up to this event. `sp` tells for how long, in TW_PAUSE_TICKS.
+	TW_EVENT_PAUSE,
+	// Even kinds open a call and odd kinds close one.
+	TW_EVENT_ENTRY,
+	TW_EVENT_RETURN,
+	TW_EVENT_LIBRARY_CALL,
+	TW_EVENT_LIBRARY_RETURN, // after the return, so `sp` is 8 above that of its call
+	TW_EVENT_ZONE_BEGIN,
+	TW_EVENT_ZONE_END,
+	TW_EVENT_LIBRARY_JUMP, // a call into a library whose return has no probe
+	TW_EVENT_TAIL_CALL,    // the function leaves by a jump
+};
+
+#define TW_PAUSE_TICKS 16
+
+// An event's `site` is its kind, these flags, and above them the number of its function.
+#define TW_EVENT_KIND_MASK 0xf
+#define TW_EVENT_WATCHED 0x10 // the latency trigger looked at it
+#define TW_EVENT_SIGNAL 0x20  // the kernel made this call
+#define TW_EVENT_FUNCTION_SHIFT 6
+#define TW_MAX_PROBED_FUNCTIONS (1u << 25)
+
+struct tw_probe_event {
+	uint64_t tsc;
+	uint32_t site;
+	uint32_t sp; // the low half of the stack pointer, which points at the return address
+};
+
+#define TW_EVENTS_PER_BATCH 4000 // so that a reader can use them in place
+
+// The durations of all outermost calls of the trigger, less the probes' cost, in picoseconds.
+struct tw_histogram {
+	uint64_t calls;
+	int64_t min, max, mean, stddev;
+	int64_t uncertainty; // of a single call's duration
+};
+
+// Buckets come in rising order, none is empty, and none is wider than a 64th of its `low` or
+// than one tick of the TSC.
+struct tw_histogram_bucket {
+	int64_t low, high; // low <= duration < high
+	uint64_t calls;
+};
+
+// A recording has at most one such blob, which is about `setup.trigger`. After this, take buckets
+// from the cursor with tw_histogram_next until that gives false. The values are untrusted.
+static inline bool tw_histogram_read(struct tw_cursor *blob, struct tw_histogram *out)
+{
+	return tw_probe_read_part(blob, TW_PROBE_HISTOGRAM, out, sizeof(*out));
+}
+
+static inline bool tw_histogram_next(struct tw_cursor *blob, struct tw_histogram_bucket *out)
+{
+	const uint8_t *bytes = tw_cursor_take(blob, sizeof(*out));
+	if (bytes)
+		memcpy(out, bytes, sizeof(*out));
+	return bytes;
+}
