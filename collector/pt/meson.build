@@ -1,1 +1,2 @@
-library_sources += files()
+library_sources += files('budget.c', 'event.c', 'history.c', 'pmu.c', 'ring.c', 'source.c',
+  'trial.c')

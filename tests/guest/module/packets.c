@@ -120,8 +120,8 @@ static void put_psb(struct packets *packets, u64 now, u64 ip)
 		put_ip(packets, FUP, ip);
 	}
 	put(packets, 0x2302, 2);
-	packets->until_psb =
-		2048L << ((packets->config & RTIT_CTL_PSB_FREQ) >> RTIT_CTL_PSB_FREQ_OFFSET);
+	packets->until_psb = 2048L
+			     << ((packets->config & RTIT_CTL_PSB_FREQ) >> RTIT_CTL_PSB_FREQ_OFFSET);
 }
 
 void packets_start(struct packets *packets, u64 config, bool first)

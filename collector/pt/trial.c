@@ -1,0 +1,92 @@
+#include "collector/pt/trial.h"
+
+#include "collector/doctor/obstacles.h"
+
+#include <sys/resource.h>
+#include <time.h>
+#include <x86intrin.h>
+
+// The kernel's table of a ring's pages is one allocation, which bounds the ring.
+#define LARGEST_RING ((uint64_t)2 << 30)
+#define CALIBRATION_NS 20000000
+
+bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
+		   struct tw_error *err)
+{
+	if (refusal.memory)
+		return tw_obstacle_ring(threads * tw_pt_ring_cost(bytes), refusal.number, err);
+	return tw_obstacle_perf(refusal.number, err);
+}
+
+static uint64_t set_soft_limit(int resource, uint64_t value)
+{
+	struct rlimit limit = { 0 };
+	getrlimit(resource, &limit);
+	setrlimit(resource, &(struct rlimit){ TW_MIN(value, limit.rlim_max), limit.rlim_max });
+	return limit.rlim_cur;
+}
+
+uint64_t tw_lift_limit(int resource)
+{
+	return set_soft_limit(resource, RLIM_INFINITY);
+}
+
+static uint64_t raw_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static struct tw_time_conv measure_tsc(void)
+{
+	uint64_t start = raw_ns(), start_tsc = __rdtsc();
+	nanosleep(&(struct timespec){ .tv_nsec = CALIBRATION_NS }, NULL);
+	uint64_t end = raw_ns(), end_tsc = __rdtsc();
+	return tw_time_conv_for_hz(
+		(uint64_t)((double)(end_tsc - start_tsc) * 1e9 / (double)(end - start)));
+}
+
+static bool find_fit(struct tw_pt_trial *trial, bool may_shrink, struct tw_error *err)
+{
+	struct tw_event ring;
+	struct tw_pt_refusal *refusal = &trial->shrank_for;
+	trial->fits = trial->wanted;
+	while (!tw_pt_ring_open(&trial->plan, 0, trial->fits, &ring, refusal)) {
+		if (!refusal->memory || trial->fits == TW_PT_SMALLEST_RING)
+			return tw_pt_explain(*refusal, trial->wanted, 1, err);
+		trial->fits /= 2;
+	}
+	trial->kernel_clock = tw_event_time_conv(&ring, &trial->conv);
+	tw_event_close(&ring);
+	if (trial->fits == trial->wanted || may_shrink)
+		return true;
+	tw_pt_explain(*refusal, trial->wanted, 1, err);
+	err->code = TW_LIMIT;
+	tw_error_remedy(err, "%s; --buffer '%s' fits as it is", err->remedy,
+			tw_show_size(trial->fits).text);
+	return false;
+}
+
+bool tw_pt_try(const struct tw_record_options *options, struct tw_pt_trial *out,
+	       struct tw_error *err)
+{
+	*out = (struct tw_pt_trial){
+		.plan = { .timing = options->timing, .streaming = options->full },
+		.wanted = TW_PT_SMALLEST_RING,
+	};
+	if (!tw_pt_pmu_read(&out->plan.pmu, err))
+		return false;
+	if (options->buffer > LARGEST_RING)
+		return tw_fail(err, TW_LIMIT, "choose a smaller --buffer, or use --full",
+			       "a PT ring holds at most %s", tw_show_size(LARGEST_RING).text);
+	while (out->wanted < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
+		out->wanted *= 2;
+	// The program is yet to be started, and must inherit the limit as it was.
+	uint64_t limit = tw_lift_limit(RLIMIT_MEMLOCK);
+	bool usable = find_fit(out, !options->buffer, err);
+	set_soft_limit(RLIMIT_MEMLOCK, limit);
+	if (usable && !out->kernel_clock)
+		out->conv = measure_tsc();
+	return usable;
+}
