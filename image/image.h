@@ -24,7 +24,8 @@ struct tw_search {
 
 struct tw_image;
 
-// `name` is the path that the traced program knew, `path` the file that holds those bytes now.
+// `name` is the path that the traced program knew, `path` the file that holds those bytes now,
+// which must be ELF for x86. `search` may be null.
 bool tw_image_open(const char *name, const char *path, const struct tw_search *search,
 		   struct tw_image **out, struct tw_error *err);
 // Copies the bytes. If they are not ELF, they are bare code whose addresses are its offsets.
@@ -37,6 +38,19 @@ const uint8_t *tw_image_bytes(const struct tw_image *image, size_t *len); // the
 struct tw_build_id tw_image_build_id(const struct tw_image *image);
 bool tw_image_is_32bit(const struct tw_image *image);
 uint64_t tw_image_entry(const struct tw_image *image);
+// False for a separate debug file, which has its program's build-id but none of its code, and for
+// a file that is cut off inside its code.
+bool tw_image_has_code(const struct tw_image *image);
+// The separate file that holds its debug info, or null.
+const char *tw_image_debug_path(struct tw_image *image);
+
+struct tw_segment {
+	uint64_t address, offset, size; // of the bytes that the file really has
+	bool executable;
+};
+
+// The executable ones, by address; none unless tw_image_has_code.
+const struct tw_segment *tw_image_segments(const struct tw_image *image, size_t *count);
 
 // What to subtract from run-time addresses in an executable mapping of `offset` at `start`.
 uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t offset);
@@ -59,6 +73,7 @@ struct tw_symbol {
 	uint64_t address, size;
 	const char *name; // as in the file
 	uint32_t owner;   // of a cold part, its function if that can be told; else its own index
+	uint32_t padding; // this many of its last bytes only align what follows
 	uint8_t kind;     // enum tw_symbol_kind
 	bool unnamed;
 	bool guessed;  // neither a symbol nor .eh_frame gives its bounds
@@ -67,10 +82,12 @@ struct tw_symbol {
 
 const struct tw_symbol *tw_image_symbols(struct tw_image *image, uint32_t *count);
 uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address);
-// Demangled, without a Rust hash or a symbol version.
+// Demangled, without a Rust hash or a symbol version. The PLT entry of `tan` is "tan@plt", and the
+// resolver of its ifunc "tan@resolver".
 const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol);
 // Whether FUNC as a user types it covers the symbol, under any of its names: plain, mangled or
-// demangled, any overload, instantiation or clone, or 0xADDRESS.
+// demangled, any overload, instantiation or clone, or 0xADDRESS. A function's name also covers its
+// cold parts and PLT entries, and an ifunc's name each function that its resolver may choose.
 bool tw_image_symbol_matches(struct tw_image *image, uint32_t symbol, const char *func);
 // The same test for a bare name, mangled or not.
 bool tw_name_matches(const char *name, const char *func);

@@ -1,1 +1,22 @@
-library_sources += files()
+library_sources += files(
+  'claims.c',
+  'cold.c',
+  'debug_file.c',
+  'demangle.c',
+  'elf_file.c',
+  'frames.c',
+  'ifunc.c',
+  'image.c',
+  'inlined.c',
+  'instruction.c',
+  'landing_pads.c',
+  'lines.c',
+  'match.c',
+  'origin.c',
+  'plt.c',
+  'search.c',
+  'space.c',
+  'symbols.c',
+  'tile.c',
+  'units.c',
+)

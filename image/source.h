@@ -12,6 +12,10 @@ struct tw_line {
 };
 
 bool tw_image_has_debug_info(struct tw_image *image);
+// If it has none, says how to get some, once, on the stream of the image's tw_search.
+void tw_image_note_no_debug_info(struct tw_image *image);
+// The other files that hold its debug info: the separate one, and the one that dwz shares.
+size_t tw_image_debug_files(struct tw_image *image, const char *paths[2]);
 // The innermost line, so inside any inlined function. False if there is none.
 bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out);
 
@@ -33,6 +37,7 @@ typedef TW_VEC(uint64_t) tw_addresses;
 // These two read every unit. The first gives the entries of all inlined copies of FUNC.
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,
 			   struct tw_error *err);
-// The first address of a line in each function that has code for it. `file` may lack its folders.
+// The first address of a line in each function, or inlined copy, that has code for it. `file` may
+// lack its folders.
 bool tw_image_find_line(struct tw_image *image, const char *file, uint32_t line, tw_addresses *out,
 			struct tw_error *err);

@@ -1,0 +1,11 @@
+/* demangle.h: from the names in a symbol table to those that people know. Private to image/. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// The length of a name without its symbol version ("@@GLIBC_2.14") or a mark of ours ("@plt").
+size_t tw_name_unversioned_len(const char *name);
+
+// The first `len` bytes of a C++ or Rust name, demangled; null for any other. The caller frees it.
+char *tw_demangle(const char *name, size_t len);

@@ -1,0 +1,302 @@
+/* image.c: opens an image, and lays out where its code is. */
+#include "image/internal.h"
+
+#include <stdarg.h>
+
+enum { PAGE = 4096 };
+
+int tw_by_address(const void *a, const void *b)
+{
+	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static bool read_segments(struct tw_image *image, bool *cut_off)
+{
+	size_t count = 0;
+	elf_getphdrnum(image->elf.handle, &count);
+	GElf_Phdr header;
+	for (size_t i = 0; i < count && gelf_getphdr(image->elf.handle, (int)i, &header); i++) {
+		if (header.p_type == PT_GNU_EH_FRAME)
+			image->frame_index = header.p_vaddr;
+		if (header.p_type != PT_LOAD)
+			continue;
+		uint64_t present = image->elf.len - TW_MIN(header.p_offset, image->elf.len);
+		*cut_off |= (header.p_flags & PF_X) && header.p_filesz > present;
+		struct tw_segment segment = {
+			.address = header.p_vaddr,
+			.offset = header.p_offset,
+			.size = TW_MIN(header.p_filesz, present),
+			.executable = header.p_flags & PF_X,
+		};
+		if (segment.address + segment.size > segment.address &&
+		    !tw_vec_push(&image->segments, segment))
+			return false;
+	}
+	tw_vec_sort(&image->segments, tw_by_address);
+	return true;
+}
+
+static enum tw_symbol_kind kind_of_section(const char *name)
+{
+	if (strcmp(name, ".tickwise.stubs") == 0)
+		return TW_SYMBOL_STUB;
+	bool plt = strcmp(name, ".plt") == 0 || strcmp(name, ".iplt") == 0 ||
+		   strncmp(name, ".plt.", 5) == 0;
+	return plt ? TW_SYMBOL_PLT : TW_SYMBOL_FUNCTION;
+}
+
+static void drop_overlapping_regions(struct tw_image *image)
+{
+	tw_vec_sort(&image->regions, tw_by_address);
+	size_t kept = 0;
+	tw_vec_each(region, &image->regions)
+		if (kept == 0 || region->start >= image->regions.items[kept - 1].end)
+			image->regions.items[kept++] = *region;
+	image->regions.len = kept;
+}
+
+static bool add_region(struct tw_image *image, uint64_t start, uint64_t size, const char *name)
+{
+	size_t present = tw_image_cursor(image, start).len;
+	struct tw_region region = { start, start + TW_MIN(size, present), name,
+				    kind_of_section(name) };
+	return region.start == region.end || tw_vec_push(&image->regions, region);
+}
+
+static bool read_regions(struct tw_image *image)
+{
+	bool code_removed = false;
+	for (struct tw_section section = { 0 }; tw_elf_next_section(&image->elf, &section);) {
+		const GElf_Shdr *header = &section.header;
+		if (!(header->sh_flags & SHF_EXECINSTR) || !(header->sh_flags & SHF_ALLOC))
+			continue;
+		if (header->sh_type == SHT_NOBITS)
+			code_removed = true;
+		else if (!add_region(image, header->sh_addr, header->sh_size, section.name))
+			return false;
+	}
+	if (image->regions.len == 0 && code_removed)
+		image->segments.len =
+			0; // a debug file, whose headers describe another file's bytes
+	if (image->regions.len == 0)
+		tw_vec_each(segment, &image->segments)
+			if (segment->executable &&
+			    !add_region(image, segment->address, segment->size, ""))
+				return false;
+	drop_overlapping_regions(image);
+	return true;
+}
+
+static bool read_layout(struct tw_image *image, struct tw_error *err)
+{
+	GElf_Ehdr header;
+	bool cut_off = false;
+	if (gelf_getehdr(image->elf.handle, &header)) {
+		if (header.e_machine != EM_X86_64 && header.e_machine != EM_386)
+			return tw_fail(
+				err, TW_BAD_INPUT, "name the file that the traced program ran",
+				"%s is not for x86", image->path ? image->path : image->name);
+		image->is_32bit = header.e_machine == EM_386;
+		image->entry = header.e_entry;
+		image->build_id = tw_elf_build_id(&image->elf);
+		if (!read_segments(image, &cut_off))
+			return tw_fail_memory(err);
+	} else if (image->path) {
+		return tw_fail(err, TW_BAD_INPUT, "name a program or a shared library",
+			       "%s is not an ELF file", image->path);
+	} else if (!tw_vec_push(&image->segments, (struct tw_segment){ .size = image->elf.len,
+								       .executable = true })) {
+		return tw_fail_memory(err);
+	}
+	if (!read_regions(image))
+		return tw_fail_memory(err);
+	tw_vec_each(segment, &image->segments)
+		if (segment->executable && !cut_off && !tw_vec_push(&image->code, *segment))
+			return tw_fail_memory(err);
+	return true;
+}
+
+// Takes over `elf`.
+static bool create(const char *name, const char *path, const struct tw_search *search,
+		   struct tw_elf *elf, struct tw_image **out, struct tw_error *err)
+{
+	tw_cleanup(tw_image_close) struct tw_image *image = malloc(sizeof(*image));
+	if (!image) {
+		tw_elf_close(elf);
+		return tw_fail_memory(err);
+	}
+	*image = (struct tw_image){
+		.name = strdup(name),
+		.path = path ? strdup(path) : NULL,
+		.search = search,
+		.elf = *elf,
+		.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
+	};
+	if (!image->name || (path && !image->path))
+		return tw_fail_memory(err);
+	if (!read_layout(image, err))
+		return false;
+	*out = tw_take(image);
+	return true;
+}
+
+bool tw_image_open(const char *name, const char *path, const struct tw_search *search,
+		   struct tw_image **out, struct tw_error *err)
+{
+	struct tw_elf elf;
+	return tw_elf_open(path, &elf, err) && create(name, path, search, &elf, out, err);
+}
+
+bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct tw_image **out,
+			 struct tw_error *err)
+{
+	struct tw_elf elf = { 0 };
+	return (len == 0 || tw_elf_open_bytes(bytes, len, &elf, err)) &&
+	       create(name, NULL, NULL, &elf, out, err);
+}
+
+void tw_image_close(struct tw_image **closing)
+{
+	struct tw_image *image = tw_take(*closing);
+	if (!image)
+		return;
+	for (size_t i = TW_PARTS; i-- > 0;) {
+		if (image->parts[i].data)
+			image->parts[i].destroy(image->parts[i].data);
+		free(image->parts[i].data);
+	}
+	tw_vec_each(text, &image->texts)
+		free(*text);
+	tw_vec_free(&image->texts);
+	tw_vec_free(&image->segments);
+	tw_vec_free(&image->code);
+	tw_vec_free(&image->regions);
+	tw_elf_close(&image->elf);
+	pthread_mutex_destroy(&image->lock);
+	free(image->name);
+	free(image->path);
+	free(image);
+}
+
+void tw_image_read_part(struct tw_image *image, const struct tw_part_reader *reader)
+{
+	tw_image_guard(image);
+	struct tw_part *part = &image->parts[reader->kind];
+	if (atomic_load_explicit(&part->ready, memory_order_relaxed))
+		return;
+	part->data = calloc(1, reader->size);
+	part->destroy = reader->destroy;
+	if (part->data)
+		reader->read(image, part->data);
+	atomic_store_explicit(&part->ready, true, memory_order_release);
+}
+
+const char *tw_image_keep(struct tw_image *image, char *text)
+{
+	tw_image_guard(image);
+	if (text && tw_vec_push(&image->texts, text))
+		return text;
+	free(text);
+	return "?";
+}
+
+const char *tw_image_format(struct tw_image *image, const char *format, ...)
+{
+	char *text;
+	va_list args;
+	va_start(args, format);
+	int len = vasprintf(&text, format, args);
+	va_end(args);
+	return tw_image_keep(image, len < 0 ? NULL : text);
+}
+
+FILE *tw_image_notes(const struct tw_image *image)
+{
+	return image->search ? image->search->notes : NULL;
+}
+
+const char *tw_image_name(const struct tw_image *image)
+{
+	return image->name;
+}
+
+const uint8_t *tw_image_bytes(const struct tw_image *image, size_t *len)
+{
+	*len = image->elf.len;
+	return image->elf.bytes;
+}
+
+struct tw_build_id tw_image_build_id(const struct tw_image *image)
+{
+	return image->build_id;
+}
+
+bool tw_image_is_32bit(const struct tw_image *image)
+{
+	return image->is_32bit;
+}
+
+uint64_t tw_image_entry(const struct tw_image *image)
+{
+	return image->entry;
+}
+
+bool tw_image_has_code(const struct tw_image *image)
+{
+	return image->code.len > 0;
+}
+
+const struct tw_segment *tw_image_segments(const struct tw_image *image, size_t *count)
+{
+	*count = image->code.len;
+	return image->code.items;
+}
+
+// lld packs segments, so one page of the file can belong to several, each at its own address.
+static int fit(const struct tw_segment *segment, uint64_t offset)
+{
+	uint64_t first_page = segment->offset - segment->offset % PAGE;
+	if (offset >= segment->offset + segment->size)
+		return 0;
+	if (offset < first_page)
+		return segment->executable ? 2 : 0;
+	if (!segment->executable)
+		return 1;
+	return offset == first_page || offset == segment->offset ? 4 : 3;
+}
+
+uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t offset)
+{
+	uint64_t shift = 0; // from offsets to addresses
+	int best = -1;
+	tw_vec_each(segment, &image->segments) {
+		if (fit(segment, offset) > best) {
+			best = fit(segment, offset);
+			shift = segment->address - segment->offset;
+		}
+	}
+	return start - offset - shift;
+}
+
+struct tw_cursor tw_image_cursor(const struct tw_image *image, uint64_t address)
+{
+	const struct tw_segment *segment = tw_vec_at_or_before(&image->segments, address);
+	if (!segment || address - segment->address >= segment->size)
+		return tw_cursor_over(NULL, 0);
+	uint64_t skipped = address - segment->address;
+	return tw_cursor_over(image->elf.bytes + segment->offset + skipped,
+			      segment->size - skipped);
+}
+
+const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, size_t *len)
+{
+	struct tw_cursor code = tw_image_cursor(image, address);
+	*len = code.len;
+	return code.data;
+}
+
+const struct tw_region *tw_image_region_at(const struct tw_image *image, uint64_t address)
+{
+	const struct tw_region *region = tw_vec_at_or_before(&image->regions, address);
+	return region && address < region->end ? region : NULL;
+}
