@@ -1,6 +1,6 @@
 cli_sources = files('help.c', 'main.c', 'parse.c', 'verbs.c')
 foreach name : ['annotate', 'attach', 'branches', 'calls', 'checks', 'diff', 'doctor', 'explain',
-  'export', 'graph', 'import', 'info', 'latency', 'pack', 'reading', 'recording_options', 'report',
+  'export', 'graph', 'import', 'info', 'latency', 'pack', 'probes', 'reading', 'recording_options', 'report',
   'run', 'self_test', 'snapshots']
   if fs.exists(name + '.c')
     cli_sources += files(name + '.c')

@@ -1,4 +1,4 @@
-library_sources += files()
+library_sources += files('choice.c', 'filter.c', 'functions.c', 'timeline.c')
 subdir('pt')
 subdir('probe')
 subdir('stack')

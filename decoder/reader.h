@@ -1,6 +1,7 @@
 /* reader.h: what the timeline needs from a kind of recording: its tracks, and their calls. */
 #pragma once
 
+#include "decoder/flow.h"
 #include "decoder/functions.h"
 #include "decoder/stack/builder.h"
 
@@ -26,3 +27,7 @@ struct tw_reader {
 bool tw_probe_reader_open(const struct tw_recording *recording,
 			  const struct tw_decode_options *options, struct tw_functions *functions,
 			  struct tw_reader **out, struct tw_error *err);
+// So must the flow.
+bool tw_flow_reader_open(const struct tw_recording *recording, struct tw_flow *flow,
+			 struct tw_functions *functions, struct tw_reader **out,
+			 struct tw_error *err);

@@ -59,6 +59,11 @@ struct tw_builder {
 bool tw_builder_begin(struct tw_builder *builder, const struct tw_stretch *stretch);
 bool tw_builder_end(struct tw_builder *builder, const struct tw_totals *totals);
 
+void tw_builder_free(struct tw_builder *builder);
+
+// A byte of trace decides at most six branches, which leaves room for inlined calls.
+#define TW_IDS_PER_BYTE 100
+
 // Says at which tw_track.position the coming events lie. Ids count on from there, so that they do
 // not depend on what was skipped. Call it at places that do not depend on that either.
 void tw_builder_seek(struct tw_builder *builder, uint64_t position);

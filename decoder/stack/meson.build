@@ -1,1 +1,12 @@
-library_sources += files()
+library_sources += files(
+  'away.c',
+  'builder.c',
+  'fibers.c',
+  'flow_reader.c',
+  'follow.c',
+  'frames.c',
+  'inlines.c',
+  'order.c',
+  'places.c',
+  'transfers.c',
+)

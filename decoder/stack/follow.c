@@ -1,0 +1,138 @@
+#include "decoder/stack/follow.h"
+
+#include "decoder/stack/fibers.h"
+#include "decoder/stack/transfers.h"
+
+bool tw_follower_init(struct tw_follower *follower, struct tw_functions *functions, bool inlined,
+		      struct tw_builder *builder, struct tw_error *err)
+{
+	return tw_stack_init(&follower->stack, functions, inlined, builder, err);
+}
+
+void tw_follower_free(struct tw_follower *follower)
+{
+	tw_stack_free(&follower->stack);
+	tw_vec_free(&follower->away.transaction);
+	tw_inlines_free(&follower->inlines);
+}
+
+bool tw_follower_begin(struct tw_follower *follower, const struct tw_stretch *stretch)
+{
+	tw_away_begin(&follower->away, stretch->track->thread);
+	tw_fibers_forget(&follower->stack);
+	return tw_builder_begin(follower->stack.builder, stretch);
+}
+
+bool tw_follower_end(struct tw_follower *follower, const struct tw_totals *totals)
+{
+	tw_stack_cut(&follower->stack);
+	return tw_builder_end(follower->stack.builder, totals);
+}
+
+static inline bool is_inside(const struct tw_frame *frame, uint64_t address)
+{
+	return address - frame->low < frame->size;
+}
+
+// The commonest case by far: one plain function calls another.
+static inline bool call_plainly(struct tw_stack *stack, const struct tw_branch *branch)
+{
+	const struct tw_place *place = tw_place_at(&stack->places, stack->view, branch->to);
+	if (!place->is_entry || place->kind != TW_PLACE_FUNCTION ||
+	    stack->frames.len == stack->frames.cap)
+		return false;
+	struct tw_frame *caller = stack->top++;
+	uint64_t next = branch->from + branch->len;
+	caller->called |= tw_call_bit(next);
+	stack->frames.len++;
+	*stack->top = tw_frame_for(place, next, 0);
+	stack->top->level = stack->builder->stack.len;
+	tw_builder_open(stack->builder, place->function, 0, branch->from - caller->bias);
+	return true;
+}
+
+static inline bool return_plainly(struct tw_stack *stack, const struct tw_branch *branch)
+{
+	const struct tw_frame *frame = stack->top;
+	if (frame->return_address != branch->to || frame->roles || frame->inlined ||
+	    stack->parked.len)
+		return false;
+	tw_builder_close(stack->builder, 0);
+	stack->frames.len--;
+	stack->top--;
+	return true;
+}
+
+// Code has run outside the top frame's symbol since the last event.
+static void account_for(struct tw_follower *follower, const struct tw_branch *branch)
+{
+	struct tw_stack *stack = &follower->stack;
+	if (!branch->instructions || follower->away.absence == TW_AWAY_GAP)
+		return;
+	if (tw_stack_is_empty(stack))
+		tw_stack_reveal(stack, follower->address, follower->by_return);
+	// An event that is no instruction names the one after the last that ran.
+	bool ran = branch->kind <= TW_BRANCH_SYSCALL;
+	if (ran && !is_inside(stack->top, branch->from) && !tw_stack_is_empty(stack))
+		tw_transfer_settle(stack, branch->from);
+}
+
+static inline void follow_branch(struct tw_follower *follower, const struct tw_branch *branch,
+				 bool inlines)
+{
+	struct tw_stack *stack = &follower->stack;
+	if (__builtin_expect(branch->kind == TW_BRANCH_RESUME, false)) {
+		tw_away_resume(&follower->away, stack, branch);
+		return;
+	}
+	if (__builtin_expect(!is_inside(stack->top, branch->from), false))
+		account_for(follower, branch);
+	uint32_t instructions = branch->instructions;
+	if (inlines && instructions)
+		instructions =
+			tw_inlines_follow(&follower->inlines, stack, follower->address, branch);
+	tw_builder_advance(stack->builder, tw_moment_of(branch), tw_is_measured(branch),
+			   instructions);
+
+	if (branch->kind == TW_BRANCH_CALL) {
+		if (!call_plainly(stack, branch))
+			tw_transfer_call(stack, branch);
+	} else if (branch->kind == TW_BRANCH_RETURN) {
+		if (!return_plainly(stack, branch))
+			tw_transfer_return(stack, branch);
+	} else if (branch->kind <= TW_BRANCH_TAKEN) {
+		bool indirect = branch->flags & TW_BRANCH_INDIRECT;
+		if (!is_inside(stack->top, branch->to) ||
+		    (indirect && branch->to == stack->top->low))
+			tw_transfer_jump(stack, branch->from, branch->to, indirect);
+	} else if (branch->kind != TW_BRANCH_NOT_TAKEN) {
+		tw_away_leave(&follower->away, stack, branch);
+	}
+}
+
+static inline void follow_all(struct tw_follower *follower, const struct tw_branch_batch *batch,
+			      bool inlines)
+{
+	const struct tw_builder *builder = follower->stack.builder;
+	const struct tw_branch *end = batch->items + batch->len;
+	for (const struct tw_branch *branch = batch->items; branch < end && !builder->failed;
+	     branch++) {
+		follow_branch(follower, branch, inlines);
+		follower->address = branch->kind < TW_BRANCH_TX_BEGIN ? branch->to : branch->from;
+		follower->by_return = branch->kind == TW_BRANCH_RETURN;
+	}
+}
+
+__attribute__((flatten)) bool tw_follow(struct tw_follower *follower,
+					const struct tw_branch_batch *batch)
+{
+	struct tw_builder *builder = follower->stack.builder;
+	follower->stack.view = batch->view;
+	builder->cycles_per_ns = batch->cycles_per_ns;
+	tw_builder_seek(builder, batch->position);
+	if (follower->stack.inlines)
+		follow_all(follower, batch, true);
+	else
+		follow_all(follower, batch, false);
+	return !builder->failed;
+}
