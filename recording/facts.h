@@ -87,3 +87,6 @@ enum tw_blob_kind {
 	TW_BLOB_PROBE_EVENTS,
 	TW_BLOB_HISTOGRAM,
 };
+
+// A blob of up to this many bytes is read where it lies in the file; a larger one is copied.
+#define TW_BLOB_IN_PLACE 65280

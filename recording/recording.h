@@ -77,6 +77,8 @@ bool tw_recording_open(const char *path, const struct tw_search *search, struct 
 		       struct tw_error *err);
 void tw_recording_close(struct tw_recording **recording);
 
+// The whole perf.data file.
+const uint8_t *tw_recording_bytes(const struct tw_recording *recording, size_t *len);
 // Null if there is none. Every tid in a stream, a switch or a blob has one.
 const struct tw_thread *tw_recording_thread(const struct tw_recording *recording, int32_t tid);
 // CLOCK_REALTIME at a perf time; 0 if the recording does not tell.

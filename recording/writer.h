@@ -13,6 +13,9 @@ struct tw_writer;
 // and the kept images belong to the calling user.
 bool tw_writer_create(const char *path, const struct tw_setup *setup, FILE *notes,
 		      struct tw_writer **out, struct tw_error *err);
+// For a recording that is not live: it gets its name only when it is finished.
+bool tw_writer_create_whole(const char *path, const struct tw_setup *setup, FILE *notes,
+			    struct tw_writer **out, struct tw_error *err);
 // Writes the tables that only perf needs, and closes the file.
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err);
 void tw_writer_destroy(struct tw_writer **writer);
@@ -46,7 +49,8 @@ void tw_writer_blob(struct tw_writer *writer, struct tw_stamp stamp, enum tw_blo
 		    const void *bytes, size_t len);
 
 // Keeps an image by build-id, so that it outlives a rebuild. `path` is where its bytes can be read
-// now. Gives the id for tw_writer_mmap, made from the contents if the file has none.
+// now. Gives the id for tw_writer_mmap, made from the contents if the file has none. A cache
+// that cannot be written is worth a note, and is no failure.
 bool tw_writer_keep_file(struct tw_writer *writer, const char *name, const char *path,
 			 struct tw_build_id *id, struct tw_error *err);
 bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void *bytes, size_t len,
@@ -54,6 +58,8 @@ bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void
 
 // Adds PT bytes to the open snapshot. They carry on from the thread's last bytes in it, even in
 // mid-packet, unless `lost_before`. `tsc` is a full TSC from about when they were copied.
+// From a ring, give all of one thread's bytes before the next thread's: perf takes each record of
+// such a file for a snapshot of its own.
 bool tw_writer_trace(struct tw_writer *writer, struct tw_stamp stamp, uint64_t tsc,
 		     const void *bytes, size_t len, bool lost_before, struct tw_error *err);
 

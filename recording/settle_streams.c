@@ -1,0 +1,156 @@
+/* settle_streams.c: joins the gathered records of trace into streams, one for each buffer in each
+ * snapshot. */
+#include "recording/reader.h"
+
+#include "base/cleanup.h"
+#include "recording/packets.h"
+
+static int compare_losses(const void *left, const void *right)
+{
+	const struct tw_loss *a = left, *b = right;
+	return a->tid != b->tid   ? TW_COMPARE(a->tid, b->tid)
+	       : a->cpu != b->cpu ? TW_COMPARE(a->cpu, b->cpu)
+				  : TW_COMPARE(a->offset, b->offset);
+}
+
+// How far the first loss at or after `offset` in a stream's buffer lies from there.
+static uint64_t bytes_before_loss(const struct tw_reader *reader, const struct tw_stream *stream,
+				  uint64_t offset)
+{
+	struct tw_loss key = { stream->tid, stream->cpu, offset };
+	size_t low = 0, high = reader->losses.len;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (compare_losses(&reader->losses.items[middle], &key) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (low == reader->losses.len)
+		return UINT64_MAX;
+	const struct tw_loss *loss = &reader->losses.items[low];
+	return loss->tid == key.tid && loss->cpu == key.cpu ? loss->offset - offset : UINT64_MAX;
+}
+
+// What is known of one thread's or one CPU's buffer while its chunks are joined.
+struct buffer {
+	size_t stream;           // its latest, counted from 1
+	uint64_t end;            // the offset after its latest chunk
+};
+
+struct joiner {
+	struct tw_reader *reader;
+	TW_VEC(struct buffer) buffers;
+	struct tw_map buffer_of_key;
+};
+
+static void joiner_free(struct joiner *joiner)
+{
+	tw_vec_free(&joiner->buffers);
+	tw_map_free(&joiner->buffer_of_key);
+}
+
+static struct buffer *buffer_of(struct joiner *joiner, const struct tw_chunk *chunk)
+{
+	uint64_t key = (uint64_t)chunk->cpu << 32 | (uint32_t)chunk->tid;
+	uint64_t *number = tw_map_insert(&joiner->buffer_of_key, key);
+	if (number && !*number && tw_vec_push(&joiner->buffers, (struct buffer){ 0 }))
+		*number = joiner->buffers.len;
+	return number && *number ? &joiner->buffers.items[*number - 1] : NULL;
+}
+
+// perf's streams say by their offsets where padding was added and where bytes are missing.
+static bool add_streamed(struct tw_reader *reader, struct tw_stream *stream, struct buffer *buffer,
+			 const struct tw_chunk *chunk)
+{
+	struct tw_piece rest = chunk->piece;
+	uint64_t offset = chunk->offset, padding = buffer->end - offset;
+	if (stream->pieces.len && padding < 8 && padding < tw_vec_last(&stream->pieces)->len) {
+		tw_vec_last(&stream->pieces)->len -= padding;
+		stream->bytes -= padding;
+	}
+	rest.lost_before = stream->pieces.len &&
+			   ((offset > buffer->end) || !bytes_before_loss(reader, stream, offset));
+	buffer->end = offset + rest.len;
+	stream->bytes += rest.len;
+	while (rest.len) {
+		struct tw_piece piece = rest;
+		uint64_t unbroken = bytes_before_loss(reader, stream, offset + 1);
+		// A loss among the padding belongs to the start of the next record.
+		if (rest.len > 8 && unbroken < rest.len - 8)
+			piece.len = unbroken + 1;
+		if (!tw_vec_push(&stream->pieces, piece))
+			return false;
+		rest = (struct tw_piece){ rest.data + piece.len, rest.len - piece.len, rest.tsc, true };
+		offset += piece.len;
+	}
+	return true;
+}
+
+static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
+{
+	struct tw_recording *recording = joiner->reader->recording;
+	struct buffer *buffer = buffer_of(joiner, &chunk);
+	if (!buffer)
+		return false;
+	struct tw_stream *stream = buffer->stream ? &recording->streams.items[buffer->stream - 1] : NULL;
+	bool ring = recording->setup.buffer_bytes;
+	if (!stream || stream->snapshot != chunk.snapshot) {
+		struct tw_overlap overlap = { 0 };
+		if (stream && ring)
+			overlap = tw_find_overlap(tw_vec_last(&stream->pieces), &chunk.piece);
+		// The thread has not run since the snapshot before.
+		if (overlap.nothing_new)
+			return true;
+		chunk.piece.data += overlap.skipped;
+		chunk.piece.len -= overlap.skipped;
+		struct tw_stream next = { .snapshot = chunk.snapshot, .tid = chunk.tid,
+					  .cpu = chunk.cpu, .repeated = overlap.repeated };
+		if (!tw_vec_push(&recording->streams, next))
+			return false;
+		buffer->stream = recording->streams.len;
+		stream = tw_vec_last(&recording->streams);
+	}
+	if (!recording->format_version && !ring)
+		return add_streamed(joiner->reader, stream, buffer, &chunk);
+	stream->bytes += chunk.piece.len;
+	return tw_vec_push(&stream->pieces, chunk.piece);
+}
+
+// A snapshot's time and the TSC of its chunks each stand in for the other.
+static void complete_times(struct tw_recording *recording, struct tw_chunk *chunk)
+{
+	const struct tw_time_conv *conv = &recording->setup.conv;
+	struct tw_snapshot *snapshot = &recording->snapshots.items[chunk->snapshot];
+	if (!conv->mult)
+		return;
+	if (!chunk->piece.tsc && snapshot->time)
+		chunk->piece.tsc =
+			((unsigned __int128)(snapshot->time - conv->zero) << conv->shift) / conv->mult;
+	else if (chunk->piece.tsc && !snapshot->time)
+		snapshot->time = tw_perf_time(conv, chunk->piece.tsc);
+}
+
+static int compare_streams(const void *left, const void *right)
+{
+	const struct tw_stream *a = left, *b = right;
+	return a->snapshot != b->snapshot ? TW_COMPARE(a->snapshot, b->snapshot)
+	       : a->cpu != b->cpu         ? TW_COMPARE(a->cpu, b->cpu)
+					  : TW_COMPARE(a->tid, b->tid);
+}
+
+bool tw_settle_streams(struct tw_reader *reader, struct tw_error *err)
+{
+	if (!tw_reader_end_last_snapshot(reader, err))
+		return false;
+	tw_vec_sort(&reader->losses, compare_losses);
+	// Backwards, so that a snapshot gets the time of its last chunk.
+	for (size_t i = reader->chunks.len; i--;)
+		complete_times(reader->recording, &reader->chunks.items[i]);
+	tw_cleanup(joiner_free) struct joiner joiner = { .reader = reader };
+	tw_vec_each(chunk, &reader->chunks)
+		if (!join_chunk(&joiner, *chunk))
+			return tw_fail_memory(err);
+	tw_vec_sort(&reader->recording->streams, compare_streams);
+	return true;
+}
