@@ -31,7 +31,8 @@ static bool parse_numbers(const char *text, char separator, uint64_t *numbers, s
 		char *end;
 		errno = 0;
 		numbers[i] = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-		if (!isdigit((unsigned char)*text) || errno || *end != (i + 1 < count ? separator : 0))
+		if (!isdigit((unsigned char)*text) || errno ||
+		    *end != (i + 1 < count ? separator : 0))
 			return false;
 		text = end + 1;
 	}
@@ -167,9 +168,10 @@ const struct tw_verb tw_verb_import = {
 	.name = "import",
 	.operands = "",
 	.summary = "Make a recording of a bare Intel PT trace",
-	.description = "A bare trace holds neither the code that ran nor the settings of its clock, so "
-		       "the options give them. The trace is taken to be of one thread. Its images "
-		       "are kept by build-id, as those of any recording are.",
+	.description =
+		"A bare trace holds neither the code that ran nor the settings of its clock, so "
+		"the options give them. The trace is taken to be of one thread. Its images "
+		"are kept by build-id, as those of any recording are.",
 	.example = "tickwise import --raw pt.bin --image hello --cpu 6/85/4 --mtc-period 3 "
 		   "--tsc-ratio 308/2 --nonturbo-ratio 37 --tsc-hz 3696000000 -o hello.data",
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },

@@ -93,7 +93,8 @@ static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry
 			return false;
 		unpacker->bytes += len;
 		if (!tw_write_all(member.fd, block, len))
-			return tw_fail_errno(err, "cannot unpack %s into the folder for temporary files",
+			return tw_fail_errno(err,
+					     "cannot unpack %s into the folder for temporary files",
 					     unpacker->path);
 	}
 	unpacker->broken = len < 0;
@@ -114,7 +115,8 @@ static bool unpack_entry(struct unpacker *unpacker, struct archive_entry *entry,
 	uint64_t size = archive_entry_size(entry);
 	if (!check_size(unpacker, size, err))
 		return false;
-	if (archive_entry_filetype(entry) == AE_IFREG && (size || !archive_entry_size_is_set(entry)))
+	if (archive_entry_filetype(entry) == AE_IFREG &&
+	    (size || !archive_entry_size_is_set(entry)))
 		return unpack_member(unpacker, entry, members, err);
 	// Passing over an entry decompresses it too.
 	unpacker->bytes += size;

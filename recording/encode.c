@@ -235,7 +235,8 @@ static void encode_table(struct tw_buffer *out, enum tw_perf_feature feature,
 		encode_event_names(out, setup);
 		break;
 	default:
-		// perf shows branch targets only if there is an index of the trace, even an empty one.
+		// perf shows branch targets only if there is an index of the trace, even an empty
+		// one.
 		tw_buffer_le(out, 0, 8);
 	}
 }

@@ -15,12 +15,12 @@ const char *tw_source_name(enum tw_source source)
 const char *tw_reason_name(enum tw_reason reason)
 {
 	static const char *const names[] = {
-		[TW_REASON_UNKNOWN] = "unknown",   [TW_REASON_TRIGGER] = "trigger",
-		[TW_REASON_ENTRY] = "entry",       [TW_REASON_REGION] = "region",
-		[TW_REASON_SLOW] = "slow",         [TW_REASON_TYPICAL] = "typical",
-		[TW_REASON_MARKER] = "marker",     [TW_REASON_INTERVAL] = "interval",
-		[TW_REASON_SIGNAL] = "signal",     [TW_REASON_DURATION] = "duration",
-		[TW_REASON_EXIT] = "exit",         [TW_REASON_CRASH] = "crash",
+		[TW_REASON_UNKNOWN] = "unknown", [TW_REASON_TRIGGER] = "trigger",
+		[TW_REASON_ENTRY] = "entry",     [TW_REASON_REGION] = "region",
+		[TW_REASON_SLOW] = "slow",       [TW_REASON_TYPICAL] = "typical",
+		[TW_REASON_MARKER] = "marker",   [TW_REASON_INTERVAL] = "interval",
+		[TW_REASON_SIGNAL] = "signal",   [TW_REASON_DURATION] = "duration",
+		[TW_REASON_EXIT] = "exit",       [TW_REASON_CRASH] = "crash",
 		[TW_REASON_FULL] = "full",
 	};
 	return names[(size_t)reason < TW_COUNT(names) ? reason : TW_REASON_UNKNOWN];

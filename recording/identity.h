@@ -4,11 +4,11 @@
  * code, is known by a content id: checksums of its bytes, and their number. */
 #pragma once
 
-#include "base/vec.h"
 #include "image/image.h"
 
 struct tw_build_id tw_content_id(const void *bytes, size_t len);
 
+bool tw_is_elf(const uint8_t *bytes, size_t len);
 // Opens a file as ELF, or else as bare code.
 bool tw_code_open(const char *name, const char *path, const struct tw_search *search,
 		  struct tw_image **out, struct tw_error *err);
@@ -17,12 +17,5 @@ bool tw_code_open(const char *name, const char *path, const struct tw_search *se
 struct tw_image *tw_code_open_known(const char *name, const char *path, struct tw_build_id id,
 				    const struct tw_search *search);
 
-struct tw_code_segment {
-	uint64_t address, offset, size;
-};
-
-typedef TW_VEC(struct tw_code_segment) tw_code_segments;
-// The executable segments. False if it is not ELF, or if they are not all in the file.
-bool tw_code_segments_of(const struct tw_image *image, tw_code_segments *out);
 // Stripping a file does not change its code.
 bool tw_same_code(const struct tw_image *a, const struct tw_image *b);

@@ -13,41 +13,47 @@
 // A bare trace names no thread.
 static const struct tw_stamp the_thread = { .pid = 1, .tid = 1 };
 
-static bool segments_of(const struct tw_import_image *wanted, tw_code_segments *segments,
-			struct tw_error *err)
+// The parts of an image that are to be mapped; `part` is room for one that the user chose.
+static const struct tw_segment *choose_parts(const struct tw_import_image *wanted,
+					     const struct tw_image *image, struct tw_segment *part,
+					     size_t *count, struct tw_error *err)
 {
-	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
-	if (!tw_code_open(wanted->path, wanted->path, NULL, &image, err))
-		return false;
-	if (!wanted->size)
-		return (tw_code_segments_of(image, segments) && tw_image_has_code(image)) ||
-		       tw_fail(err, TW_BAD_INPUT,
-			       "give the program itself, or bare code as FILE:OFFSET:SIZE:ADDRESS",
-			       "%s is not an ELF file that holds its code", wanted->path);
 	size_t len;
-	tw_image_bytes(image, &len);
-	if (wanted->offset >= len)
-		return tw_fail(err, TW_BAD_INPUT, "check the order in FILE:OFFSET:SIZE:ADDRESS",
-			       "offset 0x%" PRIx64 " is past the end of %s", wanted->offset,
-			       wanted->path);
-	struct tw_code_segment part = { wanted->address, wanted->offset, wanted->size };
-	return tw_vec_push(segments, part) || tw_fail_memory(err);
+	const uint8_t *bytes = tw_image_bytes(image, &len);
+	*part = (struct tw_segment){ wanted->address, wanted->offset, wanted->size, true };
+	*count = 1;
+	if (wanted->size && wanted->offset < len)
+		return part;
+	if (wanted->size)
+		tw_error_set(err, TW_BAD_INPUT, "check the order in FILE:OFFSET:SIZE:ADDRESS",
+			     "offset 0x%" PRIx64 " is past the end of %s", wanted->offset,
+			     wanted->path);
+	else if (tw_is_elf(bytes, len) && tw_image_has_code(image))
+		return tw_image_segments(image, count);
+	else
+		tw_error_set(err, TW_BAD_INPUT,
+			     "give the program itself, or bare code as FILE:OFFSET:SIZE:ADDRESS",
+			     "%s is not an ELF file that holds its code", wanted->path);
+	return NULL;
 }
 
 static bool add_image(struct tw_writer *writer, const struct tw_import_image *wanted,
 		      struct tw_error *err)
 {
-	tw_cleanup(tw_vec_free) tw_code_segments segments = { 0 };
-	if (!segments_of(wanted, &segments, err))
+	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
+	if (!tw_code_open(wanted->path, wanted->path, NULL, &image, err))
 		return false;
+	struct tw_segment chosen;
+	size_t count;
+	const struct tw_segment *parts = choose_parts(wanted, image, &chosen, &count, err);
 	tw_cleanup(tw_free) char *name = realpath(wanted->path, NULL);
 	struct tw_mmap mmap = { .name = name ? name : wanted->path };
-	if (!tw_writer_keep_file(writer, mmap.name, wanted->path, &mmap.build_id, err))
+	if (!parts || !tw_writer_keep_file(writer, mmap.name, wanted->path, &mmap.build_id, err))
 		return false;
-	tw_vec_each(segment, &segments) {
-		mmap.start = segment->address + wanted->bias;
-		mmap.size = segment->size;
-		mmap.offset = segment->offset;
+	for (size_t i = 0; i < count; i++) {
+		mmap.start = parts[i].address + wanted->bias;
+		mmap.size = parts[i].size;
+		mmap.offset = parts[i].offset;
 		tw_writer_mmap(writer, the_thread, &mmap);
 	}
 	return true;
@@ -62,11 +68,13 @@ static struct tw_setup setup_for(const struct tw_import *import, const struct tw
 	setup.pt.mtc = survey->mtc;
 	setup.conv = tw_time_conv_for_hz(import->tsc_hz);
 	if (survey->tsc && !import->tsc_hz)
-		tw_note(notes, "without --tsc-hz the trace's times cannot be read, so durations are "
-			       "counted in instructions");
+		tw_note(notes,
+			"without --tsc-hz the trace's times cannot be read, so durations are "
+			"counted in instructions");
 	if (import->tsc_hz && survey->mtc && !(import->has_mtc_period && setup.pt.tsc_ratio_n)) {
-		tw_note(notes, "without --mtc-period and --tsc-ratio the trace's MTC packets cannot "
-			       "be read, so times are less exact");
+		tw_note(notes,
+			"without --mtc-period and --tsc-ratio the trace's MTC packets cannot "
+			"be read, so times are less exact");
 		setup.pt.tsc_ratio_n = setup.pt.tsc_ratio_d = 0;
 	}
 	return setup;
@@ -80,10 +88,10 @@ static bool survey_trace(const char *path, const struct tw_mapped *trace, struct
 			       "%s is a recording already, and no bare trace", path);
 	if (trace->len)
 		*survey = tw_survey_packets(trace->data, trace->len);
-	return survey->psb ||
-	       tw_fail(err, TW_BAD_INPUT, "give the bytes that the CPU wrote, with nothing around them",
-		       "%s is not an Intel PT trace: it %s", path,
-		       trace->len ? "has no PSB packet" : "is empty");
+	return survey->psb || tw_fail(err, TW_BAD_INPUT,
+				      "give the bytes that the CPU wrote, with nothing around them",
+				      "%s is not an Intel PT trace: it %s", path,
+				      trace->len ? "has no PSB packet" : "is empty");
 }
 
 bool tw_import(const struct tw_import *import, const char *path, FILE *notes, struct tw_error *err)

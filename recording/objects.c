@@ -228,7 +228,8 @@ static bool seek_without_id(struct object *object)
 static void seek(struct object *object)
 {
 	const struct tw_object *shown = &object->shown;
-	if (shown->anonymous || (shown->build_id.len ? seek_by_id(object) : seek_without_id(object)))
+	if (shown->anonymous ||
+	    (shown->build_id.len ? seek_by_id(object) : seek_without_id(object)))
 		return;
 	if (*shown->name == '/' && !access(shown->name, R_OK))
 		tw_note(object->all->search.notes,
@@ -277,8 +278,8 @@ struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
 		.inode = anonymous ? 0 : inode,
 	};
 	const uint64_t by_name[] = { (uintptr_t)name, wanted.inode };
-	uint64_t key = id.len ? tw_hash_bytes(id.bytes, id.len)
-			      : tw_hash_bytes(by_name, sizeof(by_name));
+	uint64_t key =
+		id.len ? tw_hash_bytes(id.bytes, id.len) : tw_hash_bytes(by_name, sizeof(by_name));
 	for (const uint64_t *index; (index = tw_map_find(&objects->index_of_key, key)); key++)
 		if (is_same(objects->items.items[*index], &wanted))
 			return &objects->items.items[*index]->shown;

@@ -125,9 +125,10 @@ bool tw_read_addition(struct tw_reader *reader, struct tw_record *record,
 	uint32_t len = tw_cursor_le(&raw, 4);
 	struct tw_cursor body = tw_cursor_over(tw_cursor_take(&raw, len), len);
 	if (version > TW_FORMAT_VERSION)
-		return tw_fail(err, TW_BAD_INPUT, "upgrade tickwise",
-			       "%s is in format version %u, and this tickwise reads up to version %u",
-			       reader->recording->path, version, TW_FORMAT_VERSION);
+		return tw_fail(
+			err, TW_BAD_INPUT, "upgrade tickwise",
+			"%s is in format version %u, and this tickwise reads up to version %u",
+			reader->recording->path, version, TW_FORMAT_VERSION);
 	bool done = true;
 	if (!raw.overrun && kind == TW_ADDITION_SETUP)
 		done = read_setup(reader, version, &body, err);

@@ -136,7 +136,7 @@ void tw_settle_setup(struct tw_reader *reader)
 	setup->pt.nonturbo_ratio = info[TW_INFO_NONTURBO_RATIO];
 	if (!reader->recording->format_version && info[TW_INFO_HAS_TIME_ZERO] &&
 	    info[TW_INFO_TIME_SHIFT] < 64)
-		setup->conv = (struct tw_time_conv){ info[TW_INFO_TIME_ZERO],
-						     info[TW_INFO_TIME_MULT],
-						     info[TW_INFO_TIME_SHIFT] };
+		setup->conv =
+			(struct tw_time_conv){ info[TW_INFO_TIME_ZERO], info[TW_INFO_TIME_MULT],
+					       info[TW_INFO_TIME_SHIFT] };
 }

@@ -76,8 +76,12 @@ bool tw_read_sampled_trace(struct tw_reader *reader, const struct tw_record *rec
 	struct tw_setup *setup = &reader->recording->setup;
 	setup->buffer_bytes = TW_MAX(setup->buffer_bytes, trace.len);
 	tw_reader_saw_time(reader, sample->time);
-	struct tw_chunk chunk = { .piece = { trace.data, trace.len }, .tid = sample->tid, .cpu = -1 };
-	struct tw_snapshot snapshot = { .pid = sample->pid, .tid = sample->tid, .time = sample->time };
+	struct tw_chunk chunk = { .piece = { trace.data, trace.len },
+				  .tid = sample->tid,
+				  .cpu = -1 };
+	struct tw_snapshot snapshot = { .pid = sample->pid,
+					.tid = sample->tid,
+					.time = sample->time };
 	return add_chunk(reader, chunk, err) && tw_reader_add_snapshot(reader, &snapshot, err);
 }
 

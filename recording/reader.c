@@ -110,9 +110,10 @@ static bool check_content(const struct tw_reader *reader, const struct tw_scan *
 			       "copy the file again, or record again",
 			       "%s %s, and holds no Intel PT trace before that", path, ending);
 	if (reader->has_pt)
-		return tw_fail(err, TW_BAD_INPUT,
-			       "with `perf record -S`, send perf SIGUSR2 to take a snapshot, or use -Se",
-			       "%s was set up for Intel PT, but holds no trace", path);
+		return tw_fail(
+			err, TW_BAD_INPUT,
+			"with `perf record -S`, send perf SIGUSR2 to take a snapshot, or use -Se",
+			"%s was set up for Intel PT, but holds no trace", path);
 	return tw_fail(err, TW_BAD_INPUT,
 		       "record with `tickwise run` or with `perf record -e intel_pt//u`",
 		       "%s is a perf.data file without Intel PT trace", path);
@@ -130,9 +131,9 @@ static bool settle_times(struct tw_reader *reader, struct tw_error *err)
 	struct tw_recording *recording = reader->recording;
 	struct tw_opened *opened = reader->opened;
 	if (reader->last - reader->first > TW_MAX_DAYS * NS_PER_DAY)
-		return tw_fail(err, TW_LIMIT, "if it did not run that long, it is damaged: record again",
-			       "%s spans more than the limit of %d days", recording->path,
-			       TW_MAX_DAYS);
+		return tw_fail(
+			err, TW_LIMIT, "if it did not run that long, it is damaged: record again",
+			"%s spans more than the limit of %d days", recording->path, TW_MAX_DAYS);
 	tw_vec_sort(&opened->clock, compare_pairs);
 	if (opened->clock.len) {
 		recording->began = opened->clock.items[0].time;

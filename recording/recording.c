@@ -42,18 +42,22 @@ static bool refuse(const char *path, const struct tw_mapped *file, bool is_archi
 		   struct tw_error *err)
 {
 	static const uint8_t psb[] = { 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82 };
-	const char *remedy = "give a recording by `tickwise run` or by `perf record -e intel_pt//u`";
+	const char *remedy =
+		"give a recording by `tickwise run` or by `perf record -e intel_pt//u`";
 	if (!file->len)
 		return tw_fail(err, TW_BAD_INPUT, remedy, "%s is empty", path);
 	if (is_archive)
-		return tw_fail(err, TW_BAD_INPUT,
-			       "if it is a `perf archive`, give it with --images beside the recording",
-			       "%s is an archive that holds no recording", path);
+		return tw_fail(
+			err, TW_BAD_INPUT,
+			"if it is a `perf archive`, give it with --images beside the recording",
+			"%s is an archive that holds no recording", path);
 	if (file->len >= 8 && !memcmp(file->data, "2ELIFREP", 8))
 		return tw_fail(err, TW_BAD_INPUT, remedy,
-			       "%s is from a big-endian machine, so it holds no Intel PT trace", path);
+			       "%s is from a big-endian machine, so it holds no Intel PT trace",
+			       path);
 	if (file->len >= sizeof(psb) && !memcmp(file->data, psb, sizeof(psb)))
-		remedy = "it looks like a bare trace: make a recording of it with `tickwise import`";
+		remedy =
+			"it looks like a bare trace: make a recording of it with `tickwise import`";
 	return tw_fail(err, TW_BAD_INPUT, remedy, "%s is not a perf.data file or a bundle", path);
 }
 

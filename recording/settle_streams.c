@@ -34,8 +34,8 @@ static uint64_t bytes_before_loss(const struct tw_reader *reader, const struct t
 
 // What is known of one thread's or one CPU's buffer while its chunks are joined.
 struct buffer {
-	size_t stream;           // its latest, counted from 1
-	uint64_t end;            // the offset after its latest chunk
+	size_t stream; // its latest, counted from 1
+	uint64_t end;  // the offset after its latest chunk
 };
 
 struct joiner {
@@ -81,7 +81,8 @@ static bool add_streamed(struct tw_reader *reader, struct tw_stream *stream, str
 			piece.len = unbroken + 1;
 		if (!tw_vec_push(&stream->pieces, piece))
 			return false;
-		rest = (struct tw_piece){ rest.data + piece.len, rest.len - piece.len, rest.tsc, true };
+		rest = (struct tw_piece){ rest.data + piece.len, rest.len - piece.len, rest.tsc,
+					  true };
 		offset += piece.len;
 	}
 	return true;
@@ -93,7 +94,8 @@ static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 	struct buffer *buffer = buffer_of(joiner, &chunk);
 	if (!buffer)
 		return false;
-	struct tw_stream *stream = buffer->stream ? &recording->streams.items[buffer->stream - 1] : NULL;
+	struct tw_stream *stream =
+		buffer->stream ? &recording->streams.items[buffer->stream - 1] : NULL;
 	bool ring = recording->setup.buffer_bytes;
 	if (!stream || stream->snapshot != chunk.snapshot) {
 		struct tw_overlap overlap = { 0 };
@@ -104,8 +106,10 @@ static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 			return true;
 		chunk.piece.data += overlap.skipped;
 		chunk.piece.len -= overlap.skipped;
-		struct tw_stream next = { .snapshot = chunk.snapshot, .tid = chunk.tid,
-					  .cpu = chunk.cpu, .repeated = overlap.repeated };
+		struct tw_stream next = { .snapshot = chunk.snapshot,
+					  .tid = chunk.tid,
+					  .cpu = chunk.cpu,
+					  .repeated = overlap.repeated };
 		if (!tw_vec_push(&recording->streams, next))
 			return false;
 		buffer->stream = recording->streams.len;
@@ -126,7 +130,8 @@ static void complete_times(struct tw_recording *recording, struct tw_chunk *chun
 		return;
 	if (!chunk->piece.tsc && snapshot->time)
 		chunk->piece.tsc =
-			((unsigned __int128)(snapshot->time - conv->zero) << conv->shift) / conv->mult;
+			((unsigned __int128)(snapshot->time - conv->zero) << conv->shift) /
+			conv->mult;
 	else if (chunk->piece.tsc && !snapshot->time)
 		snapshot->time = tw_perf_time(conv, chunk->piece.tsc);
 }

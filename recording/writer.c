@@ -29,7 +29,7 @@ struct queue {
 struct tw_writer {
 	char *path;
 	FILE *notes;
-	struct tw_setup setup; // without its strings
+	struct tw_setup setup;   // without its strings
 	struct tw_output output; // until the file has its name
 	int fd;
 	struct tw_perf_header header;
@@ -110,8 +110,8 @@ bool tw_writer_create_whole(const char *path, const struct tw_setup *setup, FILE
 	if (!writer)
 		return tw_fail_memory(err);
 	*writer = (struct tw_writer){ .path = strdup(path), .notes = notes, .fd = -1 };
-	writer->setup = (struct tw_setup){ setup->source, setup->conv, setup->pt,
-					   setup->buffer_bytes, NULL, NULL };
+	writer->setup = (struct tw_setup){ setup->source,       setup->conv, setup->pt,
+					   setup->buffer_bytes, NULL,        NULL };
 	if (!writer->path)
 		return tw_fail_memory(err);
 	if (!tw_output_open(path, &writer->output, err))
@@ -167,7 +167,8 @@ static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp
 	flush_if_due(writer);
 }
 
-static size_t begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc, struct tw_stamp stamp)
+static size_t begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc,
+			  struct tw_stamp stamp)
 {
 	size_t start = tw_encode_begin(out, type, misc | PERF_RECORD_MISC_USER);
 	tw_buffer_le(out, stamp.pid, 4);
@@ -347,8 +348,13 @@ static void write_staged(struct tw_writer *writer, bool all)
 	tw_buffer_align(staged, 8);
 	announce_piece(writer, queue, staged->len - len);
 	// Given a TSC of 0, perf ignores the trace's times.
-	struct tw_perf_auxtrace body = { staged->len, queue->offset, TW_MAX(queue->tsc, 1),
-					 writer->staged_queue, queue->stamp.tid, -1, 0 };
+	struct tw_perf_auxtrace body = { staged->len,
+					 queue->offset,
+					 TW_MAX(queue->tsc, 1),
+					 writer->staged_queue,
+					 queue->stamp.tid,
+					 -1,
+					 0 };
 	size_t start = tw_encode_begin(&writer->records, TW_PERF_AUXTRACE, 0);
 	tw_buffer_add(&writer->records, &body, sizeof(body));
 	tw_encode_end(&writer->records, start);
@@ -437,8 +443,8 @@ bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 	tw_encode_tables(&writer->records, &writer->setup, &writer->build_ids, writer->written,
 			 &writer->header);
 	flush(writer);
-	if (!writer->failure.code &&
-	    pwrite(writer->fd, &writer->header, sizeof(writer->header), 0) != sizeof(writer->header))
+	if (!writer->failure.code && pwrite(writer->fd, &writer->header, sizeof(writer->header),
+					    0) != sizeof(writer->header))
 		fail_errno(writer);
 	if (close(writer->fd))
 		fail_errno(writer);
