@@ -12,12 +12,13 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <zlib.h>
 
 #define BLOCK_BYTES (64 << 10)
-#define TW_MAX_ARCHIVE_ENTRIES 20000
 
 struct unpacker {
 	const char *path;
+	FILE *notes;
 	struct archive *archive;
 	uint64_t bytes, entries;
 	bool broken;
@@ -80,24 +81,41 @@ static bool create_member(const char *name, struct tw_member *member, struct tw_
 	return (member->path && member->name) || tw_fail_memory(err);
 }
 
+static bool has_other_checksum(struct archive_entry *entry, uint32_t checksum)
+{
+	const char *name;
+	const void *value;
+	size_t len;
+	archive_entry_xattr_reset(entry);
+	while (archive_entry_xattr_next(entry, &name, &value, &len) == ARCHIVE_OK)
+		if (name && !strcmp(name, TW_MEMBER_CHECKSUM))
+			return len != sizeof(checksum) || memcmp(value, &checksum, len) != 0;
+	return false;
+}
+
 static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry,
 			  tw_members *members, struct tw_error *err)
 {
 	tw_cleanup(member_free) struct tw_member member = { .fd = -1 };
 	if (!create_member(archive_entry_pathname(entry), &member, err))
 		return false;
-	char block[BLOCK_BYTES];
+	uint8_t block[BLOCK_BYTES];
+	uint32_t checksum = 0;
 	ssize_t len;
 	while ((len = archive_read_data(unpacker->archive, block, sizeof(block))) > 0) {
 		if (!check_size(unpacker, len, err))
 			return false;
 		unpacker->bytes += len;
+		checksum = crc32_z(checksum, block, len);
 		if (!tw_write_all(member.fd, block, len))
 			return tw_fail_errno(err,
 					     "cannot unpack %s into the folder for temporary files",
 					     unpacker->path);
 	}
 	unpacker->broken = len < 0;
+	member.damaged = unpacker->broken || has_other_checksum(entry, checksum);
+	if (member.damaged && !unpacker->broken)
+		tw_note(unpacker->notes, "%s is damaged in %s", unpacker->path, member.name);
 	if (!tw_vec_push(members, member))
 		return tw_fail_memory(err);
 	member = (struct tw_member){ .fd = -1 };
@@ -153,7 +171,11 @@ bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struc
 	uint64_t size;
 	if (!tw_file_open(path, &fd, &size, err))
 		return false;
-	tw_cleanup(unpacker_free) struct unpacker unpacker = { path, open_archive(fd), 0, 0, 0 };
+	tw_cleanup(unpacker_free) struct unpacker unpacker = {
+		.path = path,
+		.notes = notes,
+		.archive = open_archive(fd),
+	};
 	while (unpacker.archive && !unpacker.broken) {
 		struct archive_entry *entry;
 		int status = archive_read_next_header(unpacker.archive, &entry);

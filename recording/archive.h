@@ -7,10 +7,17 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+#define TW_MAX_ARCHIVE_ENTRIES 20000
+
+// The extended attribute in which a bundle has each member's CRC-32. A build-id alone would not
+// show that code has been damaged on its way.
+#define TW_MEMBER_CHECKSUM "user.tickwise.crc32"
+
 struct tw_member {
 	char *name; // in the archive; untrusted
 	char *path; // opens the unpacked file
 	int fd;
+	bool damaged;
 };
 
 typedef TW_VEC(struct tw_member) tw_members;

@@ -53,7 +53,7 @@ size_t tw_encode_begin_addition(struct tw_buffer *out, struct tw_stamp stamp,
 				enum tw_addition_kind kind)
 {
 	size_t start = tw_encode_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
-	tw_buffer_le(out, TW_EVENT_ADDITIONS, 8);
+	tw_buffer_le(out, TW_ID_ADDITIONS, 8);
 	tw_buffer_le(out, 0, 8); // its address
 	encode_stamp(out, stamp);
 	tw_buffer_le(out, 0, 4);
@@ -101,7 +101,7 @@ void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_bui
 
 static enum tw_event_id first_event(const struct tw_setup *setup)
 {
-	return setup->source == TW_SOURCE_PROBE ? TW_EVENT_SIDEBAND : TW_EVENT_TRACE;
+	return setup->source == TW_SOURCE_PROBE ? TW_ID_SIDEBAND : TW_ID_TRACE;
 }
 
 static uint64_t pt_config(const struct tw_pt_setup *pt)
@@ -125,10 +125,10 @@ static void encode_attr(struct tw_buffer *out, const struct tw_setup *setup, enu
 		.exclude_kernel = !setup->pt.kernel,
 		.exclude_hv = 1,
 	};
-	if (event == TW_EVENT_TRACE) {
+	if (event == TW_ID_TRACE) {
 		attr.type = PT_PMU_TYPE;
 		attr.config = pt_config(&setup->pt);
-	} else if (event == TW_EVENT_SIDEBAND) {
+	} else if (event == TW_ID_SIDEBAND) {
 		attr.config = PERF_COUNT_SW_DUMMY;
 		attr.mmap = attr.mmap2 = attr.build_id = 1;
 		attr.comm = attr.comm_exec = attr.task = attr.context_switch = 1;
@@ -165,7 +165,7 @@ static void encode_pt_info(struct tw_buffer *out, const struct tw_setup *setup)
 
 struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setup *setup)
 {
-	size_t count = TW_EVENT_ADDITIONS + 1 - first_event(setup);
+	size_t count = TW_ID_ADDITIONS + 1 - first_event(setup);
 	struct tw_perf_header header = {
 		.size = sizeof(header),
 		.attr_size = ATTR_SIZE + sizeof(struct tw_perf_section),
@@ -200,9 +200,9 @@ static void encode_string(struct tw_buffer *out, const char *text)
 static void encode_event_names(struct tw_buffer *out, const struct tw_setup *setup)
 {
 	const char *const names[] = {
-		[TW_EVENT_TRACE] = setup->pt.kernel ? "intel_pt//" : "intel_pt//u",
-		[TW_EVENT_SIDEBAND] = "dummy:u",
-		[TW_EVENT_ADDITIONS] = "tickwise",
+		[TW_ID_TRACE] = setup->pt.kernel ? "intel_pt//" : "intel_pt//u",
+		[TW_ID_SIDEBAND] = "dummy:u",
+		[TW_ID_ADDITIONS] = "tickwise",
 	};
 	tw_buffer_le(out, TW_COUNT(names) - first_event(setup), 4);
 	tw_buffer_le(out, ATTR_SIZE, 4);

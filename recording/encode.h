@@ -7,7 +7,7 @@
 #include "recording/writer.h"
 
 // The ids of a recording's events. One by `probe` has no trace event.
-enum tw_event_id { TW_EVENT_TRACE = 1, TW_EVENT_SIDEBAND, TW_EVENT_ADDITIONS };
+enum tw_event_id { TW_ID_TRACE = 1, TW_ID_SIDEBAND, TW_ID_ADDITIONS };
 
 // Everything up to the first sideband record. The header is also given back, to be completed when
 // the file is: until then it says that there is no data, which perf takes for a killed recorder.

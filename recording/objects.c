@@ -69,7 +69,7 @@ bool tw_objects_create(const struct tw_search *search, tw_members *members, stru
 			return false;
 	objects->user_paths = objects->paths.len;
 	tw_vec_each(member, &objects->members)
-		if (!tw_vec_push(&objects->paths, member->path))
+		if (!member->damaged && !tw_vec_push(&objects->paths, member->path))
 			return tw_fail_memory(err);
 	objects->search.paths = objects->paths.items;
 	objects->search.count = objects->paths.len;
@@ -131,7 +131,8 @@ static bool take_member(struct object *object, take_fn *take)
 {
 	tw_cleanup(tw_free) char *name = tw_object_member_name(&object->shown, NULL);
 	tw_vec_each(member, &object->all->members)
-		if (name && !strcmp(member->name, name) && take(object, member->path))
+		if (name && !member->damaged && !strcmp(member->name, name) &&
+		    take(object, member->path))
 			return true;
 	return false;
 }
@@ -163,7 +164,6 @@ static bool take_in_folder(struct object *object, const char *folder, take_fn *t
 
 static bool take_own_vdso(struct object *object)
 {
-	// NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel gives the address
 	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
 	struct tw_error ignored;
@@ -234,7 +234,7 @@ static void seek(struct object *object)
 	if (*shown->name == '/' && !access(shown->name, R_OK))
 		tw_note(object->all->search.notes,
 			"%s %s the file that ran, so it is not used; give that file with --images",
-			shown->name, shown->build_id.len ? "is no longer" : "may not be");
+			shown->name, shown->build_id.len ? "is not" : "may not be");
 }
 
 static struct tw_image *load(struct tw_object *shown)

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
-#include "recording/reader.h"
+#include "recording/intake.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -84,7 +84,7 @@ bool tw_recording_open(const char *path, const struct tw_search *search, struct 
 	if (!tw_is_perf_data(file->data, file->len))
 		return refuse(path, file, members.len, err);
 	if (!tw_objects_create(search, &members, written, &opened->objects, err) ||
-	    !tw_read(opened, notes, err))
+	    !tw_intake_file(opened, notes, err))
 		return false;
 	*out = tw_take(recording);
 	return true;

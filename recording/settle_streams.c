@@ -1,6 +1,6 @@
 /* settle_streams.c: joins the gathered records of trace into streams, one for each buffer in each
  * snapshot. */
-#include "recording/reader.h"
+#include "recording/intake.h"
 
 #include "base/cleanup.h"
 #include "recording/packets.h"
@@ -14,21 +14,21 @@ static int compare_losses(const void *left, const void *right)
 }
 
 // How far the first loss at or after `offset` in a stream's buffer lies from there.
-static uint64_t bytes_before_loss(const struct tw_reader *reader, const struct tw_stream *stream,
+static uint64_t bytes_before_loss(const struct tw_intake *intake, const struct tw_stream *stream,
 				  uint64_t offset)
 {
 	struct tw_loss key = { stream->tid, stream->cpu, offset };
-	size_t low = 0, high = reader->losses.len;
+	size_t low = 0, high = intake->losses.len;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (compare_losses(&reader->losses.items[middle], &key) < 0)
+		if (compare_losses(&intake->losses.items[middle], &key) < 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (low == reader->losses.len)
+	if (low == intake->losses.len)
 		return UINT64_MAX;
-	const struct tw_loss *loss = &reader->losses.items[low];
+	const struct tw_loss *loss = &intake->losses.items[low];
 	return loss->tid == key.tid && loss->cpu == key.cpu ? loss->offset - offset : UINT64_MAX;
 }
 
@@ -39,7 +39,7 @@ struct buffer {
 };
 
 struct joiner {
-	struct tw_reader *reader;
+	struct tw_intake *intake;
 	TW_VEC(struct buffer) buffers;
 	struct tw_map buffer_of_key;
 };
@@ -60,7 +60,7 @@ static struct buffer *buffer_of(struct joiner *joiner, const struct tw_chunk *ch
 }
 
 // perf's streams say by their offsets where padding was added and where bytes are missing.
-static bool add_streamed(struct tw_reader *reader, struct tw_stream *stream, struct buffer *buffer,
+static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream, struct buffer *buffer,
 			 const struct tw_chunk *chunk)
 {
 	struct tw_piece rest = chunk->piece;
@@ -70,12 +70,12 @@ static bool add_streamed(struct tw_reader *reader, struct tw_stream *stream, str
 		stream->bytes -= padding;
 	}
 	rest.lost_before = stream->pieces.len &&
-			   ((offset > buffer->end) || !bytes_before_loss(reader, stream, offset));
+			   ((offset > buffer->end) || !bytes_before_loss(intake, stream, offset));
 	buffer->end = offset + rest.len;
 	stream->bytes += rest.len;
 	while (rest.len) {
 		struct tw_piece piece = rest;
-		uint64_t unbroken = bytes_before_loss(reader, stream, offset + 1);
+		uint64_t unbroken = bytes_before_loss(intake, stream, offset + 1);
 		// A loss among the padding belongs to the start of the next record.
 		if (rest.len > 8 && unbroken < rest.len - 8)
 			piece.len = unbroken + 1;
@@ -90,7 +90,7 @@ static bool add_streamed(struct tw_reader *reader, struct tw_stream *stream, str
 
 static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 {
-	struct tw_recording *recording = joiner->reader->recording;
+	struct tw_recording *recording = joiner->intake->recording;
 	struct buffer *buffer = buffer_of(joiner, &chunk);
 	if (!buffer)
 		return false;
@@ -116,7 +116,7 @@ static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 		stream = tw_vec_last(&recording->streams);
 	}
 	if (!recording->format_version && !ring)
-		return add_streamed(joiner->reader, stream, buffer, &chunk);
+		return add_streamed(joiner->intake, stream, buffer, &chunk);
 	stream->bytes += chunk.piece.len;
 	return tw_vec_push(&stream->pieces, chunk.piece);
 }
@@ -144,18 +144,18 @@ static int compare_streams(const void *left, const void *right)
 					  : TW_COMPARE(a->tid, b->tid);
 }
 
-bool tw_settle_streams(struct tw_reader *reader, struct tw_error *err)
+bool tw_settle_streams(struct tw_intake *intake, struct tw_error *err)
 {
-	if (!tw_reader_end_last_snapshot(reader, err))
+	if (!tw_intake_end_last_snapshot(intake, err))
 		return false;
-	tw_vec_sort(&reader->losses, compare_losses);
+	tw_vec_sort(&intake->losses, compare_losses);
 	// Backwards, so that a snapshot gets the time of its last chunk.
-	for (size_t i = reader->chunks.len; i--;)
-		complete_times(reader->recording, &reader->chunks.items[i]);
-	tw_cleanup(joiner_free) struct joiner joiner = { .reader = reader };
-	tw_vec_each(chunk, &reader->chunks)
+	for (size_t i = intake->chunks.len; i--;)
+		complete_times(intake->recording, &intake->chunks.items[i]);
+	tw_cleanup(joiner_free) struct joiner joiner = { .intake = intake };
+	tw_vec_each(chunk, &intake->chunks)
 		if (!join_chunk(&joiner, *chunk))
 			return tw_fail_memory(err);
-	tw_vec_sort(&reader->recording->streams, compare_streams);
+	tw_vec_sort(&intake->recording->streams, compare_streams);
 	return true;
 }

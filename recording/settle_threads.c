@@ -1,11 +1,11 @@
 /* settle_threads.c: replays the gathered changes in order of time, to give each thread its name
  * and each process the history of its mappings. */
-#include "recording/reader.h"
+#include "recording/intake.h"
 
 #include "base/cleanup.h"
 
 struct replay {
-	struct tw_reader *reader;
+	struct tw_intake *intake;
 	struct tw_map space_of_pid;
 };
 
@@ -16,7 +16,7 @@ static void replay_free(struct replay *replay)
 
 static struct tw_space *space_of(struct replay *replay, int32_t pid, struct tw_error *err)
 {
-	struct tw_opened *opened = replay->reader->opened;
+	struct tw_opened *opened = replay->intake->opened;
 	const uint64_t *index = tw_map_find(&replay->space_of_pid, (uint32_t)pid);
 	if (index)
 		return opened->spaces.items[*index];
@@ -31,30 +31,30 @@ static struct tw_space *space_of(struct replay *replay, int32_t pid, struct tw_e
 	return NULL;
 }
 
-static struct tw_thread *known_thread(const struct tw_reader *reader, int32_t tid)
+static struct tw_thread *known_thread(const struct tw_intake *intake, int32_t tid)
 {
-	const uint64_t *index = tw_map_find(&reader->thread_of_tid, (uint32_t)tid);
-	return index ? &reader->recording->threads.items[*index] : NULL;
+	const uint64_t *index = tw_map_find(&intake->thread_of_tid, (uint32_t)tid);
+	return index ? &intake->recording->threads.items[*index] : NULL;
 }
 
-static bool replay_mmap(struct tw_reader *reader, struct tw_space *space,
+static bool replay_mmap(struct tw_intake *intake, struct tw_space *space,
 			const struct tw_change *change, struct tw_error *err)
 {
 	struct tw_build_id id = change->build_id;
-	const uint64_t *listed = tw_map_find(&reader->build_id_of_name, (uintptr_t)change->name);
+	const uint64_t *listed = tw_map_find(&intake->build_id_of_name, (uintptr_t)change->name);
 	if (!id.len && listed)
-		id = reader->build_ids.items[*listed - 1];
+		id = intake->build_ids.items[*listed - 1];
 	struct tw_mapping mapping = {
 		.start = change->start,
 		.end = change->start + change->size,
 		// The kernel gives the vDSO an offset that means nothing.
 		.offset = strcmp(change->name, "[vdso]") ? change->offset : 0,
-		.object = tw_objects_get(reader->opened->objects, change->name, id, change->inode),
+		.object = tw_objects_get(intake->opened->objects, change->name, id, change->inode),
 	};
 	if (!mapping.object)
 		return tw_fail_memory(err);
-	if (mapping.object->index == reader->recording->objects.len &&
-	    !tw_vec_push(&reader->recording->objects, mapping.object))
+	if (mapping.object->index == intake->recording->objects.len &&
+	    !tw_vec_push(&intake->recording->objects, mapping.object))
 		return tw_fail_memory(err);
 	return tw_space_map(space, change->time, &mapping, err);
 }
@@ -62,9 +62,9 @@ static bool replay_mmap(struct tw_reader *reader, struct tw_space *space,
 static bool replay_fork(struct replay *replay, struct tw_space *space,
 			const struct tw_change *change, struct tw_error *err)
 {
-	const struct tw_thread *parent = known_thread(replay->reader, change->ptid);
+	const struct tw_thread *parent = known_thread(replay->intake, change->ptid);
 	if (parent && *parent->name)
-		known_thread(replay->reader, change->tid)->name = parent->name;
+		known_thread(replay->intake, change->tid)->name = parent->name;
 	if (change->pid == change->ppid || change->pid != change->tid || change->exec)
 		return true;
 	const struct tw_space *inherited = space_of(replay, change->ppid, err);
@@ -74,13 +74,13 @@ static bool replay_fork(struct replay *replay, struct tw_space *space,
 static bool replay_change(struct replay *replay, const struct tw_change *change,
 			  struct tw_error *err)
 {
-	struct tw_thread *thread = known_thread(replay->reader, change->tid);
+	struct tw_thread *thread = known_thread(replay->intake, change->tid);
 	thread->pid = change->pid;
 	struct tw_space *space = space_of(replay, change->pid, err);
 	if (!space)
 		return false;
 	if (change->type == PERF_RECORD_MMAP)
-		return replay_mmap(replay->reader, space, change, err);
+		return replay_mmap(replay->intake, space, change, err);
 	if (change->type == PERF_RECORD_FORK)
 		return replay_fork(replay, space, change, err);
 	thread->name = change->name;
@@ -121,16 +121,16 @@ static int compare_threads(const void *left, const void *right)
 	return TW_COMPARE(a->tid, b->tid);
 }
 
-bool tw_settle_threads(struct tw_reader *reader, struct tw_error *err)
+bool tw_settle_threads(struct tw_intake *intake, struct tw_error *err)
 {
-	struct tw_recording *recording = reader->recording;
-	tw_cleanup(replay_free) struct replay replay = { .reader = reader };
-	tw_vec_sort(&reader->changes, compare_changes);
-	tw_vec_each(change, &reader->changes)
+	struct tw_recording *recording = intake->recording;
+	tw_cleanup(replay_free) struct replay replay = { .intake = intake };
+	tw_vec_sort(&intake->changes, compare_changes);
+	tw_vec_each(change, &intake->changes)
 		if (!replay_change(&replay, change, err))
 			return false;
 	tw_vec_each(thread, &recording->threads) {
-		const struct tw_thread *leader = known_thread(reader, thread->pid);
+		const struct tw_thread *leader = known_thread(intake, thread->pid);
 		if (!*thread->name && leader)
 			thread->name = leader->name;
 		sort_switches(thread->switches.items, thread->switches.len);
@@ -140,7 +140,7 @@ bool tw_settle_threads(struct tw_reader *reader, struct tw_error *err)
 	}
 	tw_vec_each(cpu, &recording->cpus)
 		sort_switches(cpu->switches.items, cpu->switches.len);
-	tw_vec_each(space, &reader->opened->spaces)
+	tw_vec_each(space, &intake->opened->spaces)
 		if (!tw_space_seal(*space, err))
 			return false;
 	tw_vec_sort(&recording->threads, compare_threads);

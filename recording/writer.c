@@ -163,7 +163,7 @@ uint64_t tw_writer_size(const struct tw_writer *writer)
 
 static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp stamp)
 {
-	tw_encode_end_stamped(&writer->records, start, stamp, TW_EVENT_SIDEBAND);
+	tw_encode_end_stamped(&writer->records, start, stamp, TW_ID_SIDEBAND);
 	flush_if_due(writer);
 }
 
@@ -320,7 +320,7 @@ static void announce_piece(struct tw_writer *writer, const struct queue *queue, 
 		const uint64_t aux[] = { queue->offset, 0, PERF_AUX_FLAG_TRUNCATED };
 		size_t start = tw_encode_begin(&writer->records, PERF_RECORD_AUX, 0);
 		tw_buffer_add(&writer->records, aux, sizeof(aux));
-		tw_encode_end_stamped(&writer->records, start, queue->stamp, TW_EVENT_TRACE);
+		tw_encode_end_stamped(&writer->records, start, queue->stamp, TW_ID_TRACE);
 	}
 	const uint64_t words[] = { padding, queue->lost_before };
 	if (padding || queue->lost_before)
@@ -382,7 +382,7 @@ static struct queue *queue_of(struct tw_writer *writer, struct tw_stamp stamp)
 		*number = writer->queues.len;
 		// A record of trace names its thread, but not the process.
 		size_t start = begin_about(&writer->records, PERF_RECORD_ITRACE_START, 0, stamp);
-		tw_encode_end_stamped(&writer->records, start, stamp, TW_EVENT_TRACE);
+		tw_encode_end_stamped(&writer->records, start, stamp, TW_ID_TRACE);
 	}
 	return number && *number ? &writer->queues.items[*number - 1] : NULL;
 }

@@ -1,4 +1,4 @@
-/* reader.h: the state of a recording that is being read, shared by the files that read it.
+/* intake.h: the state of a recording that is being read, shared by the files that read it.
  *
  * The file is scanned once. Its records come in no useful order, so each is handed to the part
  * that gathers its kind, and each part is settled when the scan has ended. */
@@ -49,7 +49,7 @@ struct tw_loss {
 	uint64_t offset;
 };
 
-struct tw_reader {
+struct tw_intake {
 	struct tw_opened *opened;
 	struct tw_recording *recording; // the same
 	struct tw_events events;
@@ -75,45 +75,45 @@ struct tw_reader {
 	bool lost_before;
 };
 
-// reader.c. Those that give a pointer give null when memory runs out.
-bool tw_read(struct tw_opened *opened, FILE *notes, struct tw_error *err);
+// intake.c. Those that give a pointer give null when memory runs out.
+bool tw_intake_file(struct tw_opened *opened, FILE *notes, struct tw_error *err);
 // Equal texts give equal pointers, which last as long as the recording.
-const char *tw_reader_name(struct tw_reader *reader, const char *text);
-const void *tw_reader_copy(struct tw_reader *reader, const void *bytes, size_t len);
-void tw_reader_saw_time(struct tw_reader *reader, uint64_t time);
+const char *tw_intake_name(struct tw_intake *intake, const char *text);
+const void *tw_intake_copy(struct tw_intake *intake, const void *bytes, size_t len);
+void tw_intake_saw_time(struct tw_intake *intake, uint64_t time);
 // Fails if there are already `limit` of `what`.
-bool tw_reader_has_room(const struct tw_reader *reader, size_t count, size_t limit,
+bool tw_intake_has_room(const struct tw_intake *intake, size_t count, size_t limit,
 			const char *what, struct tw_error *err);
 
-// read_setup.c
-void tw_read_trace_info(struct tw_reader *reader, struct tw_record *record);
-bool tw_read_feature(struct tw_reader *reader, struct tw_record *record, struct tw_error *err);
-void tw_settle_setup(struct tw_reader *reader);
+// intake_setup.c
+void tw_intake_trace_info(struct tw_intake *intake, struct tw_record *record);
+bool tw_intake_feature(struct tw_intake *intake, struct tw_record *record, struct tw_error *err);
+void tw_settle_setup(struct tw_intake *intake);
 
-// read_additions.c
-bool tw_read_addition(struct tw_reader *reader, struct tw_record *record,
-		      const struct tw_sample *sample, struct tw_error *err);
+// intake_additions.c
+bool tw_intake_addition(struct tw_intake *intake, struct tw_record *record,
+			const struct tw_sample *sample, struct tw_error *err);
 
-// read_sideband.c
+// intake_sideband.c
 // Adds the thread if it is new. A negative `pid` is unknown. Null on failure.
-struct tw_thread *tw_reader_thread(struct tw_reader *reader, int32_t pid, int32_t tid,
+struct tw_thread *tw_intake_thread(struct tw_intake *intake, int32_t pid, int32_t tid,
 				   struct tw_error *err);
-bool tw_read_sideband(struct tw_reader *reader, struct tw_record *record,
-		      const struct tw_sample *sample, struct tw_error *err);
+bool tw_intake_sideband(struct tw_intake *intake, struct tw_record *record,
+			const struct tw_sample *sample, struct tw_error *err);
 
 // settle_threads.c
-bool tw_settle_threads(struct tw_reader *reader, struct tw_error *err);
+bool tw_settle_threads(struct tw_intake *intake, struct tw_error *err);
 
-// read_trace.c
-bool tw_reader_add_snapshot(struct tw_reader *reader, const struct tw_snapshot *snapshot,
+// intake_trace.c
+bool tw_intake_add_snapshot(struct tw_intake *intake, const struct tw_snapshot *snapshot,
 			    struct tw_error *err);
-bool tw_read_trace(struct tw_reader *reader, struct tw_record *record, struct tw_error *err);
-bool tw_read_sampled_trace(struct tw_reader *reader, const struct tw_record *record,
-			   const struct tw_sample *sample, struct tw_error *err);
-bool tw_read_loss(struct tw_reader *reader, struct tw_record *record,
-		  const struct tw_sample *sample, struct tw_error *err);
+bool tw_intake_trace(struct tw_intake *intake, struct tw_record *record, struct tw_error *err);
+bool tw_intake_sampled_trace(struct tw_intake *intake, const struct tw_record *record,
+			     const struct tw_sample *sample, struct tw_error *err);
+bool tw_intake_loss(struct tw_intake *intake, struct tw_record *record,
+		    const struct tw_sample *sample, struct tw_error *err);
 // Ends the snapshot that perf, or a killed recorder, left open.
-bool tw_reader_end_last_snapshot(struct tw_reader *reader, struct tw_error *err);
+bool tw_intake_end_last_snapshot(struct tw_intake *intake, struct tw_error *err);
 
 // settle_streams.c
-bool tw_settle_streams(struct tw_reader *reader, struct tw_error *err);
+bool tw_settle_streams(struct tw_intake *intake, struct tw_error *err);

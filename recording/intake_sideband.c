@@ -1,22 +1,22 @@
-/* read_sideband.c: gathers what the kernel said about threads, mappings and context switches. */
-#include "recording/reader.h"
+/* intake_sideband.c: gathers what the kernel said about threads, mappings and context switches. */
+#include "recording/intake.h"
 
 #include "base/limits.h"
 
 // The kernel's own largest CONFIG_NR_CPUS.
 #define MAX_CPUS 8192
 
-struct tw_thread *tw_reader_thread(struct tw_reader *reader, int32_t pid, int32_t tid,
+struct tw_thread *tw_intake_thread(struct tw_intake *intake, int32_t pid, int32_t tid,
 				   struct tw_error *err)
 {
-	struct tw_recording *recording = reader->recording;
-	const uint64_t *index = tw_map_find(&reader->thread_of_tid, (uint32_t)tid);
+	struct tw_recording *recording = intake->recording;
+	const uint64_t *index = tw_map_find(&intake->thread_of_tid, (uint32_t)tid);
 	if (!index) {
-		if (!tw_reader_has_room(reader, recording->threads.len, TW_MAX_THREADS, "threads",
+		if (!tw_intake_has_room(intake, recording->threads.len, TW_MAX_THREADS, "threads",
 					err))
 			return NULL;
 		struct tw_thread thread = { .pid = tid, .tid = tid, .name = "" };
-		if (!tw_map_set(&reader->thread_of_tid, (uint32_t)tid, recording->threads.len) ||
+		if (!tw_map_set(&intake->thread_of_tid, (uint32_t)tid, recording->threads.len) ||
 		    !tw_vec_push(&recording->threads, thread)) {
 			(void)tw_fail_memory(err);
 			return NULL;
@@ -29,17 +29,17 @@ struct tw_thread *tw_reader_thread(struct tw_reader *reader, int32_t pid, int32_
 	return thread;
 }
 
-static bool add_change(struct tw_reader *reader, const struct tw_record *record,
+static bool add_change(struct tw_intake *intake, const struct tw_record *record,
 		       struct tw_change *change, struct tw_error *err)
 {
 	if (record->body.overrun || change->pid < 0 || change->tid < 0)
 		return true;
-	change->order = reader->changes.len;
-	if (!tw_reader_thread(reader, change->pid, change->tid, err))
+	change->order = intake->changes.len;
+	if (!tw_intake_thread(intake, change->pid, change->tid, err))
 		return false;
-	if (change->name && !(change->name = tw_reader_name(reader, change->name)))
+	if (change->name && !(change->name = tw_intake_name(intake, change->name)))
 		return tw_fail_memory(err);
-	return tw_vec_push(&reader->changes, *change) || tw_fail_memory(err);
+	return tw_vec_push(&intake->changes, *change) || tw_fail_memory(err);
 }
 
 static struct tw_change begin_change(struct tw_cursor *body, uint32_t type, uint64_t time)
@@ -49,16 +49,16 @@ static struct tw_change begin_change(struct tw_cursor *body, uint32_t type, uint
 	return change;
 }
 
-static bool read_comm(struct tw_reader *reader, struct tw_record *record, uint64_t time,
+static bool read_comm(struct tw_intake *intake, struct tw_record *record, uint64_t time,
 		      struct tw_error *err)
 {
 	struct tw_change change = begin_change(&record->body, PERF_RECORD_COMM, time);
 	change.name = tw_cursor_string(&record->body);
 	change.exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
-	return add_change(reader, record, &change, err);
+	return add_change(intake, record, &change, err);
 }
 
-static bool read_fork(struct tw_reader *reader, struct tw_record *record, struct tw_error *err)
+static bool read_fork(struct tw_intake *intake, struct tw_record *record, struct tw_error *err)
 {
 	struct tw_change change = { .type = PERF_RECORD_FORK };
 	change.pid = tw_cursor_le(&record->body, 4);
@@ -67,7 +67,7 @@ static bool read_fork(struct tw_reader *reader, struct tw_record *record, struct
 	change.ptid = tw_cursor_le(&record->body, 4);
 	change.time = tw_cursor_le(&record->body, 8);
 	change.exec = record->misc & PERF_RECORD_MISC_FORK_EXEC;
-	return add_change(reader, record, &change, err);
+	return add_change(intake, record, &change, err);
 }
 
 // An MMAP2 knows its file either by build-id or by inode.
@@ -89,7 +89,7 @@ static void read_file_identity(struct tw_record *record, struct tw_change *chang
 	tw_cursor_take(body, 8); // protection and flags
 }
 
-static bool read_mmap(struct tw_reader *reader, struct tw_record *record, uint64_t time,
+static bool read_mmap(struct tw_intake *intake, struct tw_record *record, uint64_t time,
 		      struct tw_error *err)
 {
 	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
@@ -104,8 +104,8 @@ static bool read_mmap(struct tw_reader *reader, struct tw_record *record, uint64
 	change.name = tw_cursor_string(&record->body);
 	if (change.start + change.size <= change.start)
 		return true;
-	return tw_reader_has_room(reader, reader->mappings++, TW_MAX_MAPPINGS, "mappings", err) &&
-	       add_change(reader, record, &change, err);
+	return tw_intake_has_room(intake, intake->mappings++, TW_MAX_MAPPINGS, "mappings", err) &&
+	       add_change(intake, record, &change, err);
 }
 
 static bool add_to_cpu(struct tw_recording *recording, const struct tw_switch *change,
@@ -117,7 +117,7 @@ static bool add_to_cpu(struct tw_recording *recording, const struct tw_switch *c
 	       tw_fail_memory(err);
 }
 
-static bool read_switch(struct tw_reader *reader, struct tw_record *record,
+static bool read_switch(struct tw_intake *intake, struct tw_record *record,
 			const struct tw_sample *sample, struct tw_error *err)
 {
 	struct tw_switch change = { sample->time, sample->pid, sample->tid, sample->cpu, 0, 0 };
@@ -132,36 +132,36 @@ static bool read_switch(struct tw_reader *reader, struct tw_record *record,
 	// A thread that has exited leaves its CPU without a tid.
 	if (record->body.overrun || change.tid < 0)
 		return true;
-	struct tw_thread *thread = tw_reader_thread(reader, change.pid, change.tid, err);
-	if (!thread || !add_to_cpu(reader->recording, &change, err))
+	struct tw_thread *thread = tw_intake_thread(intake, change.pid, change.tid, err);
+	if (!thread || !add_to_cpu(intake->recording, &change, err))
 		return false;
 	if (first)
 		return true;
-	tw_reader_saw_time(reader, change.time);
+	tw_intake_saw_time(intake, change.time);
 	return tw_vec_push(&thread->switches, change) || tw_fail_memory(err);
 }
 
-bool tw_read_sideband(struct tw_reader *reader, struct tw_record *record,
-		      const struct tw_sample *sample, struct tw_error *err)
+bool tw_intake_sideband(struct tw_intake *intake, struct tw_record *record,
+			const struct tw_sample *sample, struct tw_error *err)
 {
 	// Only sideband tells how long perf ran.
-	if (!reader->recording->format_version)
-		tw_reader_saw_time(reader, sample->time);
+	if (!intake->recording->format_version)
+		tw_intake_saw_time(intake, sample->time);
 	switch (record->type) {
 	case PERF_RECORD_COMM:
-		return read_comm(reader, record, sample->time, err);
+		return read_comm(intake, record, sample->time, err);
 	case PERF_RECORD_FORK:
-		return read_fork(reader, record, err);
+		return read_fork(intake, record, err);
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
-		return read_mmap(reader, record, sample->time, err);
+		return read_mmap(intake, record, sample->time, err);
 	case PERF_RECORD_ITRACE_START:
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		return read_switch(reader, record, sample, err);
+		return read_switch(intake, record, sample, err);
 	case PERF_RECORD_LOST:
 		tw_cursor_le(&record->body, 8); // the event
-		reader->lost_records += tw_cursor_le(&record->body, 8);
+		intake->lost_records += tw_cursor_le(&record->body, 8);
 		return true;
 	default:
 		return true;

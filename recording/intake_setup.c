@@ -1,16 +1,16 @@
-/* read_setup.c: how the trace was set up, and on which CPU, as perf's own records tell it. */
-#include "recording/reader.h"
+/* intake_setup.c: how the trace was set up, and on which CPU, as perf's own records tell it. */
+#include "recording/intake.h"
 
 #include "base/cleanup.h"
 #include "image/search.h"
 
-void tw_read_trace_info(struct tw_reader *reader, struct tw_record *record)
+void tw_intake_trace_info(struct tw_intake *intake, struct tw_record *record)
 {
 	uint32_t kind = tw_cursor_le(&record->body, 8);
-	reader->has_pt = kind == TW_PERF_INTEL_PT;
-	reader->has_other_trace = !reader->has_pt;
+	intake->has_pt = kind == TW_PERF_INTEL_PT;
+	intake->has_other_trace = !intake->has_pt;
 	for (size_t i = 0; i < TW_INFO_WORDS && tw_cursor_left(&record->body) >= 8; i++)
-		reader->info[i] = tw_cursor_le(&record->body, 8);
+		intake->info[i] = tw_cursor_le(&record->body, 8);
 }
 
 static const char *take_string(struct tw_cursor *table)
@@ -34,14 +34,14 @@ static void read_cpu(struct tw_pt_setup *pt, const char *text)
 	pt->stepping = numbers[2];
 }
 
-static bool read_command(struct tw_reader *reader, struct tw_cursor table, struct tw_error *err)
+static bool read_command(struct tw_intake *intake, struct tw_cursor table, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer line = { 0 };
 	for (uint32_t words = tw_cursor_le(&table, 4); words && !table.overrun; words--)
 		tw_buffer_format(&line, "%s%s", line.len ? " " : "", take_string(&table));
 	if (line.len)
-		reader->recording->setup.command = tw_reader_name(reader, (const char *)line.data);
-	return (!line.failed && (!line.len || reader->recording->setup.command)) ||
+		intake->recording->setup.command = tw_intake_name(intake, (const char *)line.data);
+	return (!line.failed && (!line.len || intake->recording->setup.command)) ||
 	       tw_fail_memory(err);
 }
 
@@ -55,7 +55,7 @@ static uint8_t unpadded_len(const uint8_t *id)
 	return len > 16 ? 20 : len > 8 ? 16 : len ? 8 : 0;
 }
 
-static bool read_build_id(struct tw_reader *reader, uint16_t misc, struct tw_cursor entry)
+static bool read_build_id(struct tw_intake *intake, uint16_t misc, struct tw_cursor entry)
 {
 	struct tw_build_id id;
 	tw_cursor_le(&entry, 4); // the machine
@@ -66,19 +66,19 @@ static bool read_build_id(struct tw_reader *reader, uint16_t misc, struct tw_cur
 		return true;
 	memcpy(id.bytes, bytes, sizeof(id.bytes));
 	id.len = misc & TW_PERF_MISC_BUILD_ID_SIZE && len <= 20 ? len : unpadded_len(bytes);
-	name = tw_reader_name(reader, name);
-	uint64_t *known = name ? tw_map_insert(&reader->build_id_of_name, (uintptr_t)name) : NULL;
+	name = tw_intake_name(intake, name);
+	uint64_t *known = name ? tw_map_insert(&intake->build_id_of_name, (uintptr_t)name) : NULL;
 	if (!known)
 		return false;
 	if (!*known)
-		*known = tw_vec_push(&reader->build_ids, id) ? reader->build_ids.len : 0;
-	else if (!tw_build_id_equal(reader->build_ids.items[*known - 1], id))
+		*known = tw_vec_push(&intake->build_ids, id) ? intake->build_ids.len : 0;
+	else if (!tw_build_id_equal(intake->build_ids.items[*known - 1], id))
 		// Two files had this name, and nothing tells which mapping was which.
-		reader->build_ids.items[*known - 1].len = 0;
+		intake->build_ids.items[*known - 1].len = 0;
 	return *known;
 }
 
-static bool read_build_ids(struct tw_reader *reader, struct tw_cursor table, struct tw_error *err)
+static bool read_build_ids(struct tw_intake *intake, struct tw_cursor table, struct tw_error *err)
 {
 	while (tw_cursor_left(&table)) {
 		tw_cursor_le(&table, 4);
@@ -87,24 +87,24 @@ static bool read_build_ids(struct tw_reader *reader, struct tw_cursor table, str
 		const uint8_t *entry = tw_cursor_take(&table, len);
 		if (table.overrun)
 			break;
-		if (!read_build_id(reader, misc, tw_cursor_over(entry, len)))
+		if (!read_build_id(intake, misc, tw_cursor_over(entry, len)))
 			return tw_fail_memory(err);
 	}
 	return true;
 }
 
-bool tw_read_feature(struct tw_reader *reader, struct tw_record *record, struct tw_error *err)
+bool tw_intake_feature(struct tw_intake *intake, struct tw_record *record, struct tw_error *err)
 {
 	// Our own files say all of this elsewhere.
-	if (reader->recording->format_version)
+	if (intake->recording->format_version)
 		return true;
 	struct tw_cursor table = record->body;
 	if (record->misc == TW_FEATURE_BUILD_ID)
-		return read_build_ids(reader, table, err);
+		return read_build_ids(intake, table, err);
 	if (record->misc == TW_FEATURE_CMDLINE)
-		return read_command(reader, table, err);
+		return read_command(intake, table, err);
 	if (record->misc == TW_FEATURE_CPUID)
-		read_cpu(&reader->recording->setup.pt, take_string(&table));
+		read_cpu(&intake->recording->setup.pt, take_string(&table));
 	return true;
 }
 
@@ -120,21 +120,21 @@ static void read_config(struct tw_pt_setup *pt, const struct perf_event_attr *at
 	pt->kernel = !attr->exclude_kernel;
 }
 
-void tw_settle_setup(struct tw_reader *reader)
+void tw_settle_setup(struct tw_intake *intake)
 {
-	struct tw_setup *setup = &reader->recording->setup;
-	const uint64_t *info = reader->info;
-	reader->recording->unit =
+	struct tw_setup *setup = &intake->recording->setup;
+	const uint64_t *info = intake->info;
+	intake->recording->unit =
 		setup->source == TW_SOURCE_STEP ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
-	if (!reader->has_pt)
+	if (!intake->has_pt)
 		return;
-	tw_vec_each(attr, &reader->events.attrs)
+	tw_vec_each(attr, &intake->events.attrs)
 		if (attr->type == info[TW_INFO_PMU_TYPE])
 			read_config(&setup->pt, attr);
 	setup->pt.tsc_ratio_n = info[TW_INFO_TSC_RATIO_N];
 	setup->pt.tsc_ratio_d = info[TW_INFO_TSC_RATIO_D];
 	setup->pt.nonturbo_ratio = info[TW_INFO_NONTURBO_RATIO];
-	if (!reader->recording->format_version && info[TW_INFO_HAS_TIME_ZERO] &&
+	if (!intake->recording->format_version && info[TW_INFO_HAS_TIME_ZERO] &&
 	    info[TW_INFO_TIME_SHIFT] < 64)
 		setup->conv =
 			(struct tw_time_conv){ info[TW_INFO_TIME_ZERO], info[TW_INFO_TIME_MULT],
