@@ -7,7 +7,9 @@
 
 #include "cli/verb.h"
 #include "decoder/timeline.h"
-#include "report/table.h"
+#include "report/query.h"
+
+#define TW_DEFAULT_RECORDING "tickwise.data"
 
 struct tw_reading_options {
 	uint64_t snapshot;
@@ -90,6 +92,9 @@ struct tw_reading {
 
 typedef bool tw_show_fn(struct tw_reading *reading, struct tw_error *err);
 
+// What a verb hands to report/.
+struct tw_query tw_reading_query(const struct tw_reading *reading);
+
 // The whole `run` of a verb whose operands are "[FILE]". `show` failing with TW_STOPPED is success.
 int tw_read(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
 	    struct tw_error *err);
@@ -98,7 +103,8 @@ int tw_read_function(void *settings, const struct tw_arguments *arguments, tw_sh
 		     struct tw_error *err);
 
 // The steps of those two, for a verb that reads several recordings. `reading` must start zeroed
-// and stay where it is. tw_reading_close also serves as a tw_cleanup function.
+// and stay where it is; a null path is the default.
+// tw_reading_close also serves as a tw_cleanup function.
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err);
 // `ok` is what showing returned. Gives the exit status, and leaves `err` set only for a failure.

@@ -12,11 +12,19 @@ struct tw_edge {
 	tw_time total;         // an edge that recursion takes again inside itself counts once
 	tw_time inclusive;     // the plain sum of the durations
 	uint64_t instructions; // the plain sum, with those of callees
+	// The same two sums, of the calls that lie in no other call of the callee.
+	tw_time outermost;
+	uint64_t outermost_instructions;
 };
+
+typedef TW_VEC(struct tw_edge) tw_edges;
+
+#define TW_NO_CALLER UINT32_MAX
 
 struct tw_call_graph {
 	struct tw_profile profile;
-	TW_VEC(struct tw_edge) edges; // in the order in which they were first taken
+	tw_edges edges; // in the order in which they were first taken
+	tw_edges roots; // for the spans that have no parent
 };
 
 // `out` must start zeroed, and be freed even after a failure.

@@ -35,6 +35,8 @@ bool tw_table_open(const struct tw_display *display, const struct tw_column *col
 		   enum tw_unit unit, struct tw_table **out, struct tw_error *err);
 // Writes what is left. A table that is destroyed unfinished may lack its last rows.
 bool tw_table_finish(struct tw_table *table, struct tw_error *err);
+// The same, after work on the rows that returned `ok` and may have been stopped. Passes that on.
+bool tw_table_finish_after(struct tw_table *table, bool ok, struct tw_error *err);
 void tw_table_destroy(struct tw_table **table);
 
 // Makes JSON one object instead of an array. Call it before the only row.

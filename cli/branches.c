@@ -1,0 +1,53 @@
+/* branches.c: the command that lists every executed branch. */
+#include "report/branches.h"
+#include "cli/reading.h"
+
+struct settings {
+	struct tw_reading_options reading;
+	bool lines;
+};
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct settings *settings = (const struct settings *)reading->options;
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_branches(&query, settings->lines, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Name inlined functions too"),
+	TW_READ_LIMIT,
+	{ .name = "lines",
+	  .type = TW_OPTION_FLAG,
+	  .offset = offsetof(struct settings, lines),
+	  .help = "Add source lines to CSV and JSON" },
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_choosing_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_branches = {
+	.name = "branches",
+	.operands = "[FILE]",
+	.summary = "List every executed branch, with its time",
+	.description =
+		"Lists every branch that ran, taken or not, with its time, the bounds of that "
+		"time, its functions and its source lines. It needs the source pt or step.",
+	.example = "tickwise branches --call slowest\n"
+		   "tickwise branches --function parse --lines --format csv",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

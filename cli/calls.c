@@ -1,0 +1,66 @@
+/* calls.c: the command that shows the call timeline. */
+#include "report/calls.h"
+#include "cli/reading.h"
+
+struct settings {
+	struct tw_reading_options reading;
+	struct tw_calls_options calls;
+};
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct settings *settings = (const struct settings *)reading->options;
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_calls(&query, &settings->calls, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_INLINE,
+	TW_READ_MAX_DEPTH,
+	TW_READ_MIN_DURATION,
+	{ .name = "sort",
+	  .value = "start|duration|self|instructions",
+	  .type = TW_OPTION_CHOICE,
+	  .offset = offsetof(struct settings, calls.order),
+	  .help = "Any but start gives a list, largest first" },
+	TW_READ_LIMIT,
+	{ .name = "all",
+	  .type = TW_OPTION_FLAG,
+	  .offset = offsetof(struct settings, calls.all),
+	  .help = "Show everything, not only the trigger calls" },
+	{ .name = "no-fold",
+	  .type = TW_OPTION_FLAG,
+	  .offset = offsetof(struct settings, calls.unfolded),
+	  .help = "Give every repeated call its own line" },
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_choosing_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_calls = {
+	.name = "calls",
+	.operands = "[FILE]",
+	.summary = "Show the call timeline",
+	.description =
+		"Shows the calls of each snapshot and thread in order of entry, as an indented "
+		"tree. Text folds repeated calls, and shows only the trigger calls where there "
+		"are any. CSV and JSON have a row for every call.",
+	.example = "tickwise calls --max-depth 3\n"
+		   "tickwise calls --function parse --call slowest\n"
+		   "tickwise calls --sort self --limit 10",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

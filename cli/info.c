@@ -1,0 +1,44 @@
+/* info.c: the command that sums up a recording. */
+#include "cli/reading.h"
+#include "report/overview.h"
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_query query = tw_reading_query(reading);
+	reading->describes = true;
+	reading->summary = NULL;
+	return tw_show_info(&query, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_track_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_info = {
+	.name = "info",
+	.operands = "[FILE]",
+	.summary = "Sum up a recording",
+	.description =
+		"Decodes a recording, and shows its source, its clock and the resolution that it "
+		"really has, how much of the run it covers, its threads and totals, its gaps, and "
+		"the images that cannot be found.",
+	.example = "tickwise info\n"
+		   "tickwise info perf.data --format json",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct tw_reading_options),
+	.run = run,
+};

@@ -1,0 +1,232 @@
+/* reading.c: the options, the opening and the ending that all reading commands share. */
+#include "cli/reading.h"
+
+#include "base/cleanup.h"
+#include "base/limits.h"
+#include "report/coverage.h"
+
+#include <string.h>
+
+#define NAMED_IMAGES 3
+
+const struct tw_option tw_track_options[] = { TW_READ_SNAPSHOT, TW_READ_THREAD, { 0 } };
+
+const struct tw_option tw_range_options[] = {
+	TW_READ_SNAPSHOT, TW_READ_THREAD, TW_READ_FROM, TW_READ_UNTIL, { 0 },
+};
+
+const struct tw_option tw_choosing_options[] = {
+	TW_READ_SNAPSHOT, TW_READ_THREAD,   TW_READ_FROM, TW_READ_UNTIL,
+	TW_READ_CALL,     TW_READ_FUNCTION, { 0 },
+};
+
+const struct tw_option tw_decoding_options[] = {
+	TW_READING_OPTION("engine", "fast|libipt", CHOICE, engine,
+			  "The decoder of PT; both give the same result"),
+	TW_READING_OPTION("jobs", "N", POSITIVE, jobs, "Decoding threads (default: one per CPU)"),
+	TW_READING_OPTION("strict", NULL, FLAG, strict, "Exit with 3 at any gap or decode error"),
+	TW_READING_OPTION("images", "PATH", TEXTS, images,
+			  "Also seek images in this ELF file, folder or perf archive"),
+	{ 0 },
+};
+
+static bool parse_call(const char *text, struct tw_choice *choice, struct tw_error *err)
+{
+	if (!text)
+		choice->call = TW_CALL_ANY;
+	else if (!strcmp(text, "trigger"))
+		choice->call = TW_CALL_TRIGGER;
+	else if (!strcmp(text, "slowest"))
+		choice->call = TW_CALL_SLOWEST;
+	else if (tw_parse_count(text, &choice->call_id, err))
+		choice->call = TW_CALL_ID;
+	else
+		return tw_fail(err, TW_USAGE,
+			       "give an id from 'tickwise calls', 'trigger' or 'slowest'",
+			       "--call: '%s' names no call", text);
+	return true;
+}
+
+// What can be checked before the file is opened.
+static bool take_options(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct tw_reading_options *options = reading->options;
+	if (options->jobs > TW_MAX_JOBS)
+		return tw_fail(err, TW_USAGE, "give fewer", "--jobs can be at most %d",
+			       TW_MAX_JOBS);
+	if (tw_option_given(reading->arguments, "until") &&
+	    options->until.value <= options->from.value)
+		return tw_fail(err, TW_USAGE, "both count from the start of the snapshot",
+			       "--until must be later than --from");
+	reading->choice = (struct tw_choice){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
+					      .thread = options->thread,
+					      .function = options->function,
+					      .inlined = options->inlined };
+	bool limited = tw_option_given(reading->arguments, "max-depth");
+	reading->max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
+	reading->search = (struct tw_search){ options->images.items, options->images.len, stderr };
+
+	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
+	bool colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+		      !(terminal && !strcmp(terminal, "dumb"));
+	reading->display = (struct tw_display){ stdout, options->format, colour };
+	reading->summary = options->format == TW_FORMAT_TEXT ? stdout : NULL;
+	return parse_call(options->call, &reading->choice, err);
+}
+
+bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
+		     const struct tw_arguments *arguments, const char *path, struct tw_error *err)
+{
+	reading->options = options;
+	reading->arguments = arguments;
+	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
+	if (!take_options(reading, err) ||
+	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
+			       &reading->recording, err) ||
+	    !tw_timeline_open(reading->recording, &decoding, &reading->timeline, err))
+		return false;
+	reading->unit = tw_timeline_unit(reading->timeline);
+	return tw_duration_in(options->from, reading->unit, &reading->choice.from, err) &&
+	       tw_duration_in(options->until, reading->unit, &reading->choice.until, err) &&
+	       tw_duration_in(options->min_duration, reading->unit, &reading->min_duration, err) &&
+	       tw_timeline_resolve(reading->timeline, &reading->choice, err);
+}
+
+void tw_reading_close(struct tw_reading *reading)
+{
+	tw_timeline_close(&reading->timeline);
+	tw_recording_close(&reading->recording);
+}
+
+struct tw_query tw_reading_query(const struct tw_reading *reading)
+{
+	return (struct tw_query){ .timeline = reading->timeline,
+				  .choice = reading->choice,
+				  .display = reading->display,
+				  .unit = reading->unit,
+				  .max_depth = reading->max_depth,
+				  .min_duration = reading->min_duration,
+				  .limit = reading->options->limit };
+}
+
+static bool print_summary(const struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_coverage coverage;
+	if (!tw_coverage_measure(reading->timeline, &reading->choice, &coverage, err))
+		return false;
+	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
+	tw_buffer_format(&text, "Source: %s. Clock: %s.",
+			 tw_source_name(reading->recording->setup.source),
+			 tw_clock_description(reading->timeline));
+	if (coverage.snapshots) {
+		tw_buffer_format(&text, " Read: ");
+		tw_coverage_describe(&coverage, reading->unit, &text);
+		tw_buffer_format(&text, ".");
+	}
+	if (text.failed)
+		return tw_fail_memory(err);
+	if (reading->summary != stdout) {
+		tw_note(reading->summary, "%s", text.data);
+		return true;
+	}
+	putchar('\n');
+	tw_display_line(&reading->display, TW_STYLE_DIM, "%s", text.data);
+	return true;
+}
+
+static bool describe_loss(const struct tw_reading *reading, struct tw_buffer *out,
+			  struct tw_error *err)
+{
+	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
+	tw_cleanup(tw_vec_free) tw_objects missing = { 0 };
+	if (seen->gaps[TW_GAP_MISSING_IMAGE] &&
+	    !tw_missing_images(reading->recording, &missing, err))
+		return false;
+	tw_gaps_describe(seen, out);
+	for (size_t i = 0; i < TW_MIN(missing.len, NAMED_IMAGES); i++)
+		tw_buffer_format(out, "%s%s", i ? ", " : "; not found: ", missing.items[i]->name);
+	if (missing.len > NAMED_IMAGES)
+		tw_buffer_format(out, " and %zu more", missing.len - NAMED_IMAGES);
+	return !out->failed || tw_fail_memory(err);
+}
+
+static const char *remedy_for_gaps(const struct tw_totals *seen)
+{
+	if (seen->gaps[TW_GAP_MISSING_IMAGE])
+		return "give the images with --images PATH, or run 'tickwise pack' where it was recorded";
+	if (seen->gaps[TW_GAP_OVERFLOW])
+		return "--timing light records with fewer overflows";
+	return "'tickwise calls --all' shows where";
+}
+
+static bool nothing_decodes(const struct tw_reading *reading)
+{
+	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
+	if (seen->instructions || seen->calls || seen->returns || reading->choice.from ||
+	    reading->choice.until)
+		return false;
+	size_t count;
+	tw_timeline_tracks(reading->timeline, &count);
+	return tw_gap_count(seen) || (!count && reading->recording->streams.len);
+}
+
+// Notes what was lost, or fails if that is everything.
+static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
+{
+	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
+	const char *path = reading->recording->path;
+	tw_cleanup(tw_buffer_free) struct tw_buffer loss = { 0 };
+	if (!describe_loss(reading, &loss, err))
+		return false;
+	if (!reading->describes && nothing_decodes(reading))
+		return tw_fail(err, TW_BAD_INPUT,
+			       seen->gaps[TW_GAP_MISSING_IMAGE]
+				       ? remedy_for_gaps(seen)
+				       : "'tickwise info' tells what it holds",
+			       "none of the trace in %s decodes: %s", path, loss.data);
+	if (tw_gap_count(seen)) {
+		fflush(stdout);
+		tw_note(stderr, "%s has %s; %s", path, loss.data, remedy_for_gaps(seen));
+	}
+	return true;
+}
+
+int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
+{
+	if (!ok && err->code != TW_STOPPED) {
+		// That a call was not found says less than that nothing decodes.
+		if (err->code == TW_NOT_FOUND && reading->timeline &&
+		    tw_gap_count(tw_timeline_seen(reading->timeline)))
+			report_loss(reading, err);
+		return tw_exit_for(err);
+	}
+	*err = (struct tw_error){ 0 };
+	if (ferror(stdout))
+		return reading->status;
+	if (!report_loss(reading, err) || (reading->summary && !print_summary(reading, err)))
+		return tw_exit_for(err);
+	bool lossy =
+		reading->recording->cut_off || tw_gap_count(tw_timeline_seen(reading->timeline));
+	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
+}
+
+static int read_file(void *settings, const struct tw_arguments *arguments, const char *path,
+		     tw_show_fn *show, struct tw_error *err)
+{
+	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
+	bool ok = tw_reading_open(&reading, settings, arguments, path, err) && show(&reading, err);
+	return tw_reading_finish(&reading, ok, err);
+}
+
+int tw_read(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
+	    struct tw_error *err)
+{
+	return read_file(settings, arguments, arguments->operands[0], show, err);
+}
+
+int tw_read_function(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
+		     struct tw_error *err)
+{
+	((struct tw_reading_options *)settings)->function = arguments->operands[0];
+	return read_file(settings, arguments, arguments->operands[1], show, err);
+}

@@ -1,0 +1,61 @@
+/* report.c: the command that shows the flat profile. */
+#include "cli/reading.h"
+#include "report/flat.h"
+
+struct settings {
+	struct tw_reading_options reading;
+	struct tw_flat_options flat;
+};
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct settings *settings = (const struct settings *)reading->options;
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_flat(&query, &settings->flat, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_INLINE,
+	{ .name = "by",
+	  .value = "function|image|file|thread",
+	  .type = TW_OPTION_CHOICE,
+	  .offset = offsetof(struct settings, flat.grouping),
+	  .help = "What a row sums up" },
+	{ .name = "sort",
+	  .value = "self|total|calls|instructions|function",
+	  .type = TW_OPTION_CHOICE,
+	  .offset = offsetof(struct settings, flat.order),
+	  .help = "The order of the rows (default: self)" },
+	TW_READ_MIN_DURATION,
+	TW_READ_LIMIT,
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_choosing_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_report = {
+	.name = "report",
+	.operands = "[FILE]",
+	.summary = "Show the flat profile, with exact call counts",
+	.description =
+		"Shows each function's own time, its total time with its callees, and how often "
+		"it was called. A total counts recursive time once. A call that began before the "
+		"trace adds its time, but is not counted as a call.",
+	.example = "tickwise report --limit 20\n"
+		   "tickwise report --function parse --inline --sort total",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

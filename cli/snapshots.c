@@ -1,0 +1,45 @@
+/* snapshots.c: the command that lists a recording's snapshots. */
+#include "cli/reading.h"
+#include "report/overview.h"
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_query query = tw_reading_query(reading);
+	reading->describes = true;
+	return tw_show_snapshots(&query, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_MIN_DURATION,
+	TW_READ_LIMIT,
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_track_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_snapshots = {
+	.name = "snapshots",
+	.operands = "[FILE]",
+	.summary = "List the snapshots, with why and when each was taken",
+	.description =
+		"Shows why and when each snapshot was taken, by the wall clock so that it can be "
+		"matched with logs, how long its trigger call took, that call's first two "
+		"arguments, and how much history it holds.",
+	.example = "tickwise snapshots\n"
+		   "tickwise snapshots --min-duration 100us --format csv",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct tw_reading_options),
+	.run = run,
+};

@@ -1,0 +1,142 @@
+/* branch_walk.c: the branches that lie inside a choice.
+ *
+ * Many branches can share one time, so chosen calls are found in the flow by instruction count. */
+#include "report/branch_walk.h"
+
+#include "base/cleanup.h"
+
+// The instructions of a track after the `after`th, up to the `last`th.
+struct range {
+	uint64_t after, last;
+};
+
+struct walk {
+	struct tw_timeline *timeline;
+	const struct tw_choice *choice;
+	const struct tw_flow_sink *sink;
+	struct tw_flow *flow;
+	tw_stretches stretches;
+	size_t next_stretch;
+	bool by_call;
+	TW_VEC(struct range) ranges; // the chosen calls of the track
+	size_t next_range;
+	uint64_t instructions;
+	tw_time from, until;
+};
+
+static void free_walk(struct walk *walk)
+{
+	tw_vec_free(&walk->stretches);
+	tw_vec_free(&walk->ranges);
+}
+
+static bool in_chosen_call(struct walk *walk, const struct tw_branch *branch)
+{
+	walk->instructions += branch->instructions;
+	// An event that is no instruction, such as a resume, belongs with the instruction after it.
+	bool between = branch->kind == TW_BRANCH_RESUME || branch->kind == TW_BRANCH_INTERRUPT;
+	uint64_t number = walk->instructions + between;
+	for (; walk->next_range < walk->ranges.len; walk->next_range++)
+		if (number <= walk->ranges.items[walk->next_range].last)
+			return number > walk->ranges.items[walk->next_range].after;
+	return false;
+}
+
+static bool is_chosen(struct walk *walk, const struct tw_branch *branch)
+{
+	return (!walk->by_call || in_chosen_call(walk, branch)) && branch->time >= walk->from &&
+	       branch->time <= walk->until;
+}
+
+static bool pass_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+{
+	struct walk *walk = context;
+	const struct tw_flow_sink *sink = walk->sink;
+	if (!walk->by_call && batch->items->time >= walk->from &&
+	    batch->items[batch->len - 1].time <= walk->until)
+		return sink->branches(sink->context, batch, err);
+	struct tw_branch_batch run = *batch;
+	run.len = 0;
+	for (size_t i = 0; i <= batch->len; i++) {
+		if (i < batch->len && is_chosen(walk, &batch->items[i])) {
+			run.len++;
+		} else if (run.len) {
+			run.items = batch->items + i - run.len;
+			if (!sink->branches(sink->context, &run, err))
+				return false;
+			run.len = 0;
+		}
+	}
+	return true;
+}
+
+static bool begin_flow(void *context, const struct tw_track *track, struct tw_error *err)
+{
+	struct walk *walk = context;
+	tw_time start = tw_timeline_snapshot_start(walk->timeline, track->snapshot);
+	tw_time room = TW_TIME_MAX - start;
+	walk->from = start + TW_MIN(walk->choice->from, room);
+	walk->until = start + (walk->choice->until ? TW_MIN(walk->choice->until, room) : room);
+	walk->instructions = walk->next_range = 0;
+	return !walk->sink->begin || walk->sink->begin(walk->sink->context, track, err);
+}
+
+static bool end_flow(void *context, const struct tw_track *track, const struct tw_totals *totals,
+		     struct tw_error *err)
+{
+	struct walk *walk = context;
+	return !walk->sink->end || walk->sink->end(walk->sink->context, track, totals, err);
+}
+
+static bool walk_flow(struct walk *walk, const struct tw_stretch *stretches, size_t count,
+		      struct tw_error *err)
+{
+	struct tw_flow_sink sink = { walk, begin_flow, pass_branches, end_flow };
+	return tw_flow_walk(walk->flow, stretches, count, TW_DETAIL_BRANCHES, &sink, err);
+}
+
+static bool add_calls(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
+{
+	struct walk *walk = context;
+	for (const struct tw_span *span = spans; span < spans + len; span++) {
+		struct range range = { span->first_instruction,
+				       span->first_instruction + span->instructions };
+		struct range *before = walk->ranges.len ? tw_vec_last(&walk->ranges) : NULL;
+		if (before && range.after <= before->last)
+			before->last = TW_MAX(before->last, range.last);
+		else if (!tw_vec_push(&walk->ranges, range))
+			return tw_fail_memory(err);
+	}
+	return true;
+}
+
+static bool end_calls(void *context, const struct tw_track *track, const struct tw_totals *totals,
+		      struct tw_error *err)
+{
+	(void)totals;
+	struct walk *walk = context;
+	for (; walk->ranges.len && walk->next_stretch < walk->stretches.len; walk->next_stretch++) {
+		const struct tw_stretch *stretch = &walk->stretches.items[walk->next_stretch];
+		if (stretch->track != track)
+			continue;
+		if (!walk_flow(walk, stretch, 1, err))
+			return false;
+		walk->ranges.len = 0;
+	}
+	return true;
+}
+
+bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_choice *choice,
+		    const struct tw_flow_sink *sink, struct tw_error *err)
+{
+	tw_cleanup(free_walk) struct walk walk = {
+		timeline, choice, sink, .by_call = choice->function || choice->call != TW_CALL_ANY
+	};
+	if (!tw_timeline_flow(timeline, &walk.flow, err) ||
+	    !tw_timeline_stretches(timeline, choice, &walk.stretches, err))
+		return false;
+	if (!walk.by_call)
+		return walk_flow(&walk, walk.stretches.items, walk.stretches.len, err);
+	struct tw_span_sink calls = { &walk, .spans = add_calls, .end = end_calls };
+	return tw_timeline_walk(timeline, choice, TW_BY_ENTRY, &calls, err);
+}

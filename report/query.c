@@ -1,0 +1,81 @@
+/* query.c: the cells and headings that several answers share. */
+#include "report/query.h"
+
+#include <string.h>
+
+bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
+		    struct tw_table **out, struct tw_error *err)
+{
+	if (!tw_table_open(&query->display, columns, count, query->unit, out, err))
+		return false;
+	tw_table_limit(*out, query->limit);
+	return true;
+}
+
+static bool counts_instructions(const struct tw_query *query)
+{
+	return tw_timeline_recording(query->timeline)->setup.source != TW_SOURCE_PROBE;
+}
+
+const char *tw_instructions_title(const struct tw_query *query)
+{
+	return counts_instructions(query) && query->unit == TW_UNIT_NS ? "instructions" : NULL;
+}
+
+void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count)
+{
+	if (counts_instructions(query))
+		tw_table_count(table, count);
+	else
+		tw_table_null(table);
+}
+
+void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function)
+{
+	struct tw_functions *functions = tw_timeline_functions(query->timeline);
+	struct tw_function found = tw_functions_get(functions, function);
+	tw_table_name(table, tw_function_name(functions, function));
+	if (!found.image) {
+		tw_table_null(table);
+		tw_table_null(table);
+		return;
+	}
+	const char *image = tw_function_image_name(functions, function);
+	tw_table_name(table, tw_query_is_text(query) ? basename(image) : image);
+	tw_table_address(table, found.address);
+}
+
+enum tw_style tw_function_style(uint32_t function)
+{
+	if (tw_function_is_gap(function))
+		return TW_STYLE_BAD;
+	return function < TW_FUNCTION_FIRST ? TW_STYLE_DIM : TW_STYLE_PLAIN;
+}
+
+void tw_track_heading(const struct tw_query *query, struct tw_table *table,
+		      const struct tw_track *track, bool first)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	enum tw_reason reason = track->snapshot < recording->snapshots.len
+					? recording->snapshots.items[track->snapshot].reason
+					: TW_REASON_UNKNOWN;
+	char why[32] = "";
+	if (reason != TW_REASON_UNKNOWN)
+		snprintf(why, sizeof(why), " (%s)", tw_reason_name(reason));
+	if (!first)
+		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
+	tw_table_line(table, TW_STYLE_BOLD, "Snapshot %u%s, thread %d%s%s", track->snapshot + 1,
+		      why, track->thread->tid, *track->thread->name ? " " : "",
+		      track->thread->name);
+}
+
+struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
+			       tw_time time)
+{
+	tw_time offset = time - tw_timeline_snapshot_start(query->timeline, track->snapshot);
+	struct tw_shown shown = tw_show_count(TW_MAX(offset, 0) / TW_TIME_SCALE);
+	size_t len = strlen(shown.text);
+	snprintf(shown.text + len, sizeof(shown.text) - len, "%s",
+		 query->unit == TW_UNIT_NS ? " ns" : "");
+	return shown;
+}

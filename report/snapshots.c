@@ -1,0 +1,139 @@
+/* snapshots.c: why and when each snapshot was taken, and how much history it holds. */
+#include "report/overview.h"
+
+#include "base/cleanup.h"
+
+#include <inttypes.h>
+#include <time.h>
+
+#define NS_PER_SECOND 1000000000
+
+// From the first to the last event of a snapshot's chosen threads.
+struct history {
+	tw_time first, last;
+	bool known;
+};
+
+typedef TW_VEC(struct history) histories;
+
+static bool add_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
+		      struct tw_error *err)
+{
+	histories *all = context;
+	if (!tw_vec_fill(all, (size_t)track->snapshot + 1))
+		return tw_fail_memory(err);
+	struct history *history = &all->items[track->snapshot];
+	history->first = history->known ? TW_MIN(history->first, totals->first) : totals->first;
+	history->last = TW_MAX(history->last, totals->last);
+	history->known = true;
+	return true;
+}
+
+// RFC 3339 in UTC for programs. People match it with logs, which are mostly in local time.
+static void wall_time_cell(struct tw_table *table, uint64_t wall_ns, bool local)
+{
+	time_t seconds = wall_ns / NS_PER_SECOND;
+	uint64_t ns = wall_ns % NS_PER_SECOND;
+	struct tm parts;
+	char date[40], zone[16];
+	if (!wall_ns || !(local ? localtime_r : gmtime_r)(&seconds, &parts)) {
+		tw_table_null(table);
+	} else if (local) {
+		strftime(date, sizeof(date), "%F %T", &parts);
+		strftime(zone, sizeof(zone), "%z", &parts);
+		tw_table_format(table, "%s.%06" PRIu64 " %s", date, ns / 1000, zone);
+	} else {
+		strftime(date, sizeof(date), "%FT%T", &parts);
+		tw_table_format(table, "%s.%09" PRIu64 "Z", date, ns);
+	}
+}
+
+static void id_cell(struct tw_table *table, int32_t id)
+{
+	if (id > 0)
+		tw_table_id(table, id);
+	else
+		tw_table_null(table);
+}
+
+// An argument is a whole register, and nothing tells a number from an address.
+static void argument_cell(struct tw_table *table, const struct tw_snapshot *snapshot, size_t index,
+			  bool text)
+{
+	uint64_t value = snapshot->args[index];
+	if (!snapshot->has_args)
+		tw_table_null(table);
+	else if (text && value <= UINT32_MAX)
+		tw_table_id(table, value);
+	else
+		tw_table_address(table, value);
+}
+
+static bool write_snapshot(const struct tw_query *query, struct tw_table *table, size_t index,
+			   struct history history, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	const struct tw_snapshot *snapshot = &recording->snapshots.items[index];
+	const struct tw_thread *thread = tw_recording_thread(recording, snapshot->tid);
+	bool text = tw_query_is_text(query);
+	tw_table_id(table, index + 1);
+	tw_table_text(table, tw_reason_name(snapshot->reason));
+	id_cell(table, snapshot->pid);
+	id_cell(table, snapshot->tid);
+	tw_table_text(table, thread && snapshot->tid > 0 ? thread->name : NULL);
+	wall_time_cell(table, snapshot->wall_ns, text);
+	if (snapshot->duration && snapshot->duration < TW_TIME_MAX / TW_TIME_SCALE &&
+	    recording->unit == query->unit)
+		tw_table_time(table, (tw_time)snapshot->duration * TW_TIME_SCALE);
+	else
+		tw_table_null(table);
+	if (history.known)
+		tw_table_time(table, history.last - history.first);
+	else
+		tw_table_null(table);
+	tw_table_unit(table);
+	argument_cell(table, snapshot, 0, text);
+	argument_cell(table, snapshot, 1, text);
+	return tw_table_end_row(table, err);
+}
+
+static bool write_snapshots(const struct tw_query *query, struct tw_table *table,
+			    const histories *all, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	const struct tw_choice *choice = &query->choice;
+	for (size_t i = 0; i < recording->snapshots.len; i++) {
+		struct history history = i < all->len ? all->items[i] : (struct history){ 0 };
+		uint64_t least = (query->min_duration + TW_TIME_SCALE - 1) / TW_TIME_SCALE;
+		if ((choice->snapshot && choice->snapshot != i + 1) ||
+		    (choice->thread && !history.known) ||
+		    recording->snapshots.items[i].duration < least)
+			continue;
+		if (!write_snapshot(query, table, i, history, err))
+			return false;
+	}
+	return true;
+}
+
+bool tw_show_snapshots(const struct tw_query *query, struct tw_error *err)
+{
+	static const struct tw_column columns[] = {
+		{ "snapshot", "snapshot", TW_ALIGN_RIGHT },
+		{ "reason", "reason", TW_ALIGN_LEFT },
+		{ "pid", "pid", TW_ALIGN_RIGHT },
+		{ "tid", "tid", TW_ALIGN_RIGHT },
+		{ NULL, "thread", TW_ALIGN_LEFT },
+		{ "wall_time", "when", TW_ALIGN_LEFT },
+		{ "duration", "duration", TW_ALIGN_RIGHT },
+		{ "history", "history", TW_ALIGN_RIGHT },
+		{ "unit", NULL, TW_ALIGN_RIGHT },
+		{ "arg0", "arg0", TW_ALIGN_RIGHT },
+		{ "arg1", "arg1", TW_ALIGN_RIGHT },
+	};
+	tw_cleanup(tw_vec_free) histories all = { 0 };
+	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
+	struct tw_span_sink sink = { &all, .end = add_track };
+	return tw_timeline_count(query->timeline, &query->choice, &sink, err) &&
+	       tw_query_table(query, columns, TW_COUNT(columns), &table, err) &&
+	       tw_table_finish_after(table, write_snapshots(query, table, &all, err), err);
+}
