@@ -58,7 +58,7 @@ static bool is_cold(struct tw_image *image, const struct tw_symbol *symbol,
 		return jumps_into(image, before, symbol, ANY_JUMP);
 	// The part of a function with no frame looks like a function. But it lies elsewhere, and
 	// gcc, which makes such parts, makes no conditional tail calls.
-	return symbol->address < before->address &&
+	return symbol->address != before->address + before->size &&
 	       jumps_into(image, before, symbol, CONDITIONAL_JUMP);
 }
 

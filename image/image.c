@@ -155,11 +155,8 @@ bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct
 	       create(name, NULL, NULL, &elf, out, err);
 }
 
-void tw_image_close(struct tw_image **closing)
+static void destroy(struct tw_image *image)
 {
-	struct tw_image *image = tw_take(*closing);
-	if (!image)
-		return;
 	for (size_t i = TW_PARTS; i-- > 0;) {
 		if (image->parts[i].data)
 			image->parts[i].destroy(image->parts[i].data);
@@ -176,6 +173,12 @@ void tw_image_close(struct tw_image **closing)
 	free(image->name);
 	free(image->path);
 	free(image);
+}
+
+void tw_image_close(struct tw_image **image)
+{
+	if (*image)
+		destroy(tw_take(*image));
 }
 
 void tw_image_read_part(struct tw_image *image, const struct tw_part_reader *reader)

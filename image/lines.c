@@ -75,6 +75,9 @@ static bool add_address(struct tw_image *image, uint64_t address, struct wanted 
 	// A line that was inlined twice into one function is reached in two places.
 	uint64_t end;
 	const struct tw_inlined *copy = tw_image_inlined_at(image, address, &end);
+	while (copy &&
+	       (copy->declared.line > wanted->line || !is_file(copy->declared.file, wanted->file)))
+		copy = copy->parent; // the line's first instruction is that of a callee
 	const struct tw_symbol *symbols = tw_image_symbols(image, NULL);
 	uint64_t *first =
 		tw_map_insert(&wanted->found, copy ? (uintptr_t)copy : symbols[symbol].owner);

@@ -96,8 +96,6 @@ static bool claim_callees(const struct tw_image *image, const struct tw_symbol_t
 static bool split(struct tw_symbol_table *table, const tw_claims *cuts)
 {
 	tw_cleanup(tw_vec_free) __typeof__(table->symbols) pieces = { 0 };
-	if (!tw_vec_reserve(&pieces, table->symbols.len + cuts->len))
-		return false;
 	size_t at = 0;
 	tw_vec_each(symbol, &table->symbols) {
 		struct tw_symbol piece = *symbol;
@@ -108,7 +106,8 @@ static bool split(struct tw_symbol_table *table, const tw_claims *cuts)
 			uint64_t next = at < cuts->len ? TW_MIN(cuts->items[at].address, end) : end;
 			piece.size = next - piece.address;
 			piece.owner = (uint32_t)pieces.len;
-			pieces.items[pieces.len++] = piece;
+			if (!tw_vec_push(&pieces, piece))
+				return false;
 			piece = (struct tw_symbol){ .address = next,
 						    .kind = piece.kind,
 						    .unnamed = true,

@@ -14,20 +14,20 @@ struct tiling {
 
 static struct tw_symbol *last_symbol(const struct tiling *tiling)
 {
-	return tiling->table->symbols.len > tiling->first ? tw_vec_last(&tiling->table->symbols)
-							  : NULL;
+	__auto_type symbols = &tiling->table->symbols;
+	return symbols->len > tiling->first ? tw_vec_last(symbols) : NULL;
 }
 
 static bool add(struct tiling *tiling, struct tw_symbol symbol)
 {
-	struct tw_symbol *last = last_symbol(tiling);
-	if (last)
-		last->size = symbol.address - last->address;
-	symbol.owner = (uint32_t)tiling->table->symbols.len;
+	__auto_type symbols = &tiling->table->symbols;
+	if (symbols->len > tiling->first)
+		tw_vec_last(symbols)->size = symbol.address - tw_vec_last(symbols)->address;
+	symbol.owner = (uint32_t)symbols->len;
 	symbol.kind = tiling->region->kind;
 	symbol.unnamed = !symbol.name;
 	symbol.size = tiling->region->end - symbol.address;
-	return tw_vec_push(&tiling->table->symbols, symbol);
+	return tw_vec_push(symbols, symbol);
 }
 
 // Where real code begins between two addresses.

@@ -71,6 +71,15 @@ static void drop_overlaps(struct tw_units *units)
 	units->ranges.len = kept;
 }
 
+// libdw reads what there is of a unit, and does not say so.
+static bool is_whole(Dwarf *dwarf, Dwarf_Die *root)
+{
+	Dwarf_Off start = dwarf_dieoffset(root) - dwarf_cuoffset(root), end;
+	Dwarf_Die last;
+	return dwarf_nextcu(dwarf, start, &end, NULL, NULL, NULL, NULL) == 0 &&
+	       dwarf_offdie(dwarf, end - 1, &last);
+}
+
 // False if the units do not read to their end.
 static bool index_units(const struct tw_image *image, struct tw_units *units)
 {
@@ -83,7 +92,7 @@ static bool index_units(const struct tw_image *image, struct tw_units *units)
 		if (!root.addr || dwarf_tag(&root) == DW_TAG_invalid)
 			whole = false;
 		else if (type == DW_UT_compile || type == DW_UT_skeleton)
-			whole &= add_unit(image, units, &root);
+			whole &= add_unit(image, units, &root) && is_whole(units->dwarf, &root);
 	drop_overlaps(units);
 	return whole && status > 0;
 }
