@@ -1,0 +1,159 @@
+// export.c: tickwise export, which writes a file for another viewer.
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "cli/reading.h"
+#include "report/page/page.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#define FORMAT_NAMES "perfetto|chrome|pprof|callgrind|folded|html"
+
+struct format {
+	bool (*write)(const struct tw_export *job, struct tw_error *err);
+	const char *endings[4];
+	const char *opens_with;
+	bool timeline, binary;
+};
+
+// In the order of FORMAT_NAMES.
+static const struct format formats[] = {
+	{ tw_export_perfetto,
+	  { ".pftrace", ".perfetto-trace", ".perfetto" },
+	  "ui.perfetto.dev",
+	  .timeline = true,
+	  .binary = true },
+	{ tw_export_chrome, { ".json" }, "ui.perfetto.dev or speedscope", .timeline = true },
+	{ tw_export_pprof, { ".pprof", ".pb.gz", ".prof" }, "go tool pprof", .binary = true },
+	{ tw_export_callgrind,
+	  { ".callgrind" },
+	  "kcachegrind or callgrind_annotate",
+	  .timeline = false },
+	{ tw_export_folded,
+	  { ".folded", ".collapsed" },
+	  "speedscope or flamegraph.pl",
+	  .timeline = false },
+	{ tw_export_page, { ".html", ".htm" }, "a web browser", .timeline = true },
+};
+
+struct settings {
+	struct tw_reading_options reading;
+	int to;
+	const char *output;
+	const struct format *format;
+};
+
+static bool ends_with(const char *text, const char *ending)
+{
+	size_t len = strlen(text), wanted = strlen(ending);
+	return len >= wanted && strcasecmp(text + len - wanted, ending) == 0;
+}
+
+static const struct format *format_for(const char *path)
+{
+	// The name that valgrind gives its files, and that KCachegrind lists.
+	bool valgrind_name = strncmp(basename(path), "callgrind.out", strlen("callgrind.out")) == 0;
+	for (const struct format *format = formats; format < formats + TW_COUNT(formats); format++)
+		for (const char *const *ending = format->endings; *ending; ending++)
+			if (ends_with(path, *ending))
+				return format;
+	return valgrind_name ? format_for(".callgrind") : NULL;
+}
+
+static bool settle_format(struct settings *settings, const struct tw_arguments *arguments,
+			  struct tw_error *err)
+{
+	if (!settings->output)
+		return tw_fail(err, TW_USAGE, "add -o OUT, such as -o timeline.html",
+			       "export needs a file to write");
+	const struct format *format = tw_option_given(arguments, "to")
+					      ? &formats[settings->to]
+					      : format_for(settings->output);
+	if (!format)
+		return tw_fail(err, TW_USAGE,
+			       "add --to " FORMAT_NAMES
+			       ", or end the name in .pftrace, .json, .pprof, "
+			       ".callgrind, .folded or .html",
+			       "the name %s does not tell which format to write", settings->output);
+	if (!format->timeline &&
+	    (tw_option_given(arguments, "max-depth") || tw_option_given(arguments, "min-duration")))
+		return tw_fail(
+			err, TW_USAGE, "leave them out, or export a timeline",
+			"a profile adds up every call, so --max-depth and --min-duration do not apply");
+	if (format->binary && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
+		return tw_fail(err, TW_USAGE, "name a file with -o, or use a pipe",
+			       "this format is not text, and would garble the terminal");
+	settings->format = format;
+	return true;
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+	return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct settings *settings = (const struct settings *)reading->options;
+	reading->summary = stderr;
+	if (is_same_file(settings->output, reading->recording->path))
+		return tw_fail(err, TW_USAGE, "give -o another name",
+			       "%s is the recording itself, and would be lost", settings->output);
+	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
+	if (!tw_output_open(settings->output, &output, err))
+		return false;
+	struct tw_export job = {
+		.timeline = reading->timeline,
+		.choice = &reading->choice,
+		.max_depth = reading->max_depth,
+		.min_duration = reading->min_duration,
+		.stream = output.stream,
+	};
+	bool named = output.path;
+	if (!settings->format->write(&job, err) || !tw_output_commit(&output, err))
+		return false;
+	if (named)
+		tw_note(stderr, "wrote %s; open it with %s", settings->output,
+			settings->format->opens_with);
+	return true;
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	if (!settle_format(settings, arguments, err))
+		return tw_exit_for(err);
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option writing_options[] = {
+	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct settings, output),
+	  "The file to write, or - for standard output", 'o' },
+	{ "to", FORMAT_NAMES, TW_OPTION_CHOICE, offsetof(struct settings, to),
+	  "The format, if the end of OUT's name does not tell it", 0 },
+	TW_READ_INLINE,
+	TW_READ_MAX_DEPTH,
+	TW_READ_MIN_DURATION,
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_export = {
+	.name = "export",
+	.operands = "-o OUT [FILE]",
+	.summary = "Write a timeline page, or a file for another viewer",
+	.description =
+		"Timelines are html (.html), one page that opens in any browser with no network; "
+		"perfetto (.pftrace); and chrome (.json). Profiles are pprof (.pprof), callgrind "
+		"(.callgrind) and folded stacks (.folded).",
+	.example = "tickwise export -o timeline.html\n"
+		   "tickwise export --to perfetto --snapshot 2 -o slow.pftrace",
+	.max_operands = 1,
+	.groups = (const struct tw_option_group[]){ { "Writing", writing_options, 0 },
+						    { "Choosing", tw_choosing_options, 0 },
+						    { "Decoding", tw_decoding_options, 0 },
+						    { 0 } },
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

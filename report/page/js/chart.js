@@ -1,0 +1,166 @@
+// chart.js: the canvas on which every view is drawn, and what lies at each point of it.
+import { byId, contextOf } from './dom.js';
+import {
+  drawGaps, drawGrid, drawHeading, drawMeasure, drawOutline, drawRuler, drawTrigger, HEADING, ROW,
+  RULER,
+} from './marks.js';
+import { Painter } from './painter.js';
+
+/**
+ * @typedef {import('./lanes.js').Lane} Lane
+ * @typedef {import('./painter.js').Scene} Scene
+ * @typedef {{lane: Lane, top: number, bottom: number}} Placed
+ */
+
+const LANE_GAP = 8;
+const REACH = 3; // how many pixels from a span still count as on it
+
+/** @param {Lane} lane */
+const rowsShown = lane => (lane.folded ? 0 : lane.rows.length);
+
+export class Chart {
+  /**
+   * @param {import('./data.js').Recording} recording @param {import('./theme.js').Theme} theme
+   * @param {import('./viewport.js').Viewport} view @param {(scene: Scene) => void} onDraw
+   */
+  constructor(recording, theme, view, onDraw) {
+    this.recording = recording;
+    this.theme = theme;
+    this.view = view;
+    this.onDraw = onDraw;
+    this.canvas = /** @type {HTMLCanvasElement} */ (byId('chart'));
+    this.scroller = byId('scroller');
+    this.painter = new Painter();
+    /** @type {Uint8Array | null} by function: those that stand out from the rest */
+    this.highlight = null;
+    this.hovered = -1;
+    this.width = 0;
+    this.height = 0;
+    this.pending = false;
+    this.scroller.addEventListener('scroll', () => this.scrollTo(this.scroller.scrollTop));
+    new ResizeObserver(() => this.redraw()).observe(this.scroller);
+  }
+
+  /** Where each lane lies, counted from the top of the canvas. @returns {Placed[]} */
+  layout() {
+    let y = RULER - this.view.scroll;
+    return this.view.lanes.map(lane => {
+      const top = y;
+      y += HEADING + rowsShown(lane) * ROW + (lane.folded ? 0 : LANE_GAP);
+      return { lane, top, bottom: y };
+    });
+  }
+
+  /** @param {number} offset */
+  scrollTo(offset) {
+    this.view.scroll = Math.max(0, Math.round(offset));
+    this.redraw();
+  }
+
+  /** The top of a span's row. @param {number} span */
+  rowTop(span) {
+    const placed = this.layout().find(({ lane }) => lane.holds(span));
+    return placed ? placed.top + HEADING + placed.lane.depthOf(span) * ROW : NaN;
+  }
+
+  /** Scrolls until a span's row is in view, and some of those below. @param {number} span */
+  scrollToSpan(span) {
+    const lane = this.view.laneOf(span);
+    if (!lane) return;
+    lane.folded = false;
+    const y = this.rowTop(span), height = this.scroller.clientHeight, highest = RULER + HEADING;
+    const hidden = y < highest || y + 2 * ROW > height;
+    this.scrollTo(this.view.scroll + (hidden ? y - Math.max(highest, height / 3) : 0));
+  }
+
+  /** @param {number} x */
+  timeAt(x) {
+    return this.view.from + x / this.width * this.view.length;
+  }
+
+  /** @param {number} x @param {number} y */
+  at(x, y) {
+    const placed = y < RULER ? undefined : this.layout().find(({ bottom }) => y < bottom);
+    if (!placed) return { lane: undefined, heading: false, span: -1 };
+    const { lane, top } = placed, heading = y < Math.max(top, RULER) + HEADING;
+    const depth = Math.floor((y - top - HEADING) / ROW);
+    const reach = REACH / this.width * this.view.length;
+    return { lane, heading, span: heading ? -1 : lane.spanAt(depth, this.timeAt(x), reach) };
+  }
+
+  redraw() {
+    if (this.pending) return;
+    this.pending = true;
+    requestAnimationFrame(() => {
+      this.pending = false;
+      this.draw();
+    });
+  }
+
+  resize() {
+    const { view, scroller, canvas } = this;
+    this.height = scroller.clientHeight;
+    const extent = Math.max(this.height, (this.layout().pop()?.bottom ?? 0) + view.scroll);
+    byId('extent').style.height = `${extent}px`;
+    view.scroll = Math.min(view.scroll, extent - this.height);
+    if (Math.abs(scroller.scrollTop - view.scroll) >= 1) scroller.scrollTop = view.scroll;
+    this.width = scroller.clientWidth;
+    canvas.style.width = `${this.width}px`;
+    canvas.style.height = `${this.height}px`;
+  }
+
+  /** @param {Placed[]} visible @param {(lane: Lane) => Uint32Array[]} rowsOf */
+  rowsInView(visible, rowsOf) {
+    return visible.flatMap(({ lane, top }) => {
+      const first = Math.max(0, Math.floor((RULER - top - HEADING) / ROW));
+      const end = Math.min(rowsShown(lane), Math.ceil((this.height - top - HEADING) / ROW));
+      return rowsOf(lane).slice(first, Math.max(first, end))
+        .map((spans, i) => ({ lane, spans, y: top + HEADING + (first + i) * ROW }));
+    });
+  }
+
+  /** @param {Scene} scene @param {Placed[]} visible */
+  drawSpans(scene, visible) {
+    const { highlight, painter } = this, { context } = scene;
+    for (const { lane, top, bottom } of visible) {
+      const y = Math.max(top + HEADING, 0), until = Math.min(bottom - LANE_GAP, this.height);
+      if (!lane.folded && lane.spans === this.recording.spans) drawGaps(scene, lane, y, until - y);
+    }
+    context.globalAlpha = highlight ? 0.28 : 1;
+    painter.draw(scene, this.rowsInView(visible, lane => lane.rows), ROW - 1, 0.4);
+    context.globalAlpha = 1;
+    if (highlight) {
+      painter.draw(scene, this.rowsInView(visible, lane => lane.rowsOf(highlight)), ROW - 1, 1);
+    }
+  }
+
+  /** @param {Scene} scene @param {number} span @param {string} colour @param {number} thickness */
+  outline(scene, span, colour, thickness) {
+    const lane = this.view.laneOf(span);
+    if (lane && !lane.folded) drawOutline(scene, lane, span, this.rowTop(span), colour, thickness);
+  }
+
+  draw() {
+    this.resize();
+    const { view, theme, recording, width, height } = this;
+    if (!width || !height) return;
+    const context = contextOf(this.canvas, width, height);
+    const scene = { context, recording, theme, width, from: view.from, scale: width / view.length };
+    const visible = this.layout().filter(({ top, bottom }) => bottom > RULER && top < height);
+    context.fillStyle = theme.back;
+    context.fillRect(0, 0, width, height);
+    drawGrid(scene, height);
+    this.drawSpans(scene, visible);
+    this.outline(scene, view.trigger, theme.trigger, 2);
+    this.outline(scene, this.hovered, theme.ink, 1);
+    if (view.selected !== view.trigger) this.outline(scene, view.selected, theme.ink, 2);
+    for (const { lane, top, bottom } of visible) {
+      drawHeading(scene, lane, Math.min(Math.max(top, RULER), bottom - HEADING));
+    }
+    drawRuler(scene);
+    const fired = view.laneOf(view.trigger);
+    if (fired) drawTrigger(scene, fired, view.trigger, RULER);
+    if (view.measure) drawMeasure(scene, view.measure, height);
+    this.onDraw(scene);
+  }
+}

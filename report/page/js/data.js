@@ -1,0 +1,225 @@
+// data.js: unpacks what the exporter put in the page.
+//
+// The block is base64 of gzip. Inside are the facts as JSON, a NUL, and the columns of columns.h.
+// Times are thousandths of the recording's unit, as everywhere in tickwise. Doubles hold those
+// exactly for two and a half hours, so starts count from a second near the end of their snapshot.
+
+/**
+ * @typedef {{file: string, line: number}} Place
+ * @typedef {'code' | 'kernel' | 'off-cpu' | 'held' | 'unknown' | 'gap'} Kind
+ * @typedef {Place & {name: string, kind: Kind, image: string}} Fn
+ * @typedef {Place & {kind: string, path: string, sentence: string, extra: number}} Cause
+ *
+ * @typedef {object} Answer Why a trigger call was slow.
+ * @property {number} slow its span
+ * @property {number} typical a span, or -1
+ * @property {number} compared how many calls that is the median of
+ * @property {string[]} sentences
+ * @property {Cause[]} causes
+ *
+ * @typedef {object} Track One thread in one snapshot. Its spans lie together, in order of entry.
+ * @property {number} snapshot
+ * @property {number} pid
+ * @property {number} tid
+ * @property {string} name
+ * @property {number} spans
+ * @property {string} lastStart
+ * @property {boolean} aside it only holds a typical call, and counts in no sum
+ * @property {number} first its first span; set here
+ * @property {bigint} base what its starts count from; set here
+ *
+ * @typedef {object} Snapshot
+ * @property {number} number
+ * @property {string} reason
+ * @property {number} tid
+ * @property {number} wallMs
+ * @property {string} start
+ * @property {string[]} args
+ * @property {Track[]} tracks set here
+ * @property {number} trigger a span, or -1; set here
+ *
+ * @typedef {object} Facts
+ * @property {string} title
+ * @property {string} source
+ * @property {'ns' | 'instructions'} unit
+ * @property {number} maxDepth or -1
+ * @property {number} minDuration
+ * @property {Answer[]} answers
+ * @property {Track[]} tracks
+ * @property {Snapshot[]} snapshots
+ * @property {Fn[]} functions
+ * @property {(Place & {fn: number})[]} sites
+ *
+ * @typedef {Facts & {spans: Spans, counted: number}} Recording
+ *   The first `counted` spans are those that were chosen; the rest are set aside.
+ */
+
+// These mirror enum tw_span_flag.
+export const TAIL = 1, INLINED = 2, SIGNAL = 4, UNWOUND = 8, CUT_START = 16, CUT_END = 32;
+export const UNCERTAIN = 64, TRIGGER = 128, START_ESTIMATED = 256, END_ESTIMATED = 512;
+export const CUT = CUT_START | CUT_END;
+
+export const UNIT = 1000;
+const SECOND = 1e9 * UNIT;
+
+/** Spans by their index, with an array for each field. */
+export class Spans {
+  /** @param {number} count */
+  constructor(count) {
+    this.count = count;
+    this.site = new Uint32Array(count);
+    this.fn = new Uint32Array(count);
+    this.level = new Uint32Array(count);
+    this.flags = new Uint16Array(count);
+    this.start = new Float64Array(count);
+    this.duration = new Float64Array(count);
+    this.least = new Float64Array(count);
+    this.most = new Float64Array(count);
+    this.instructions = new Float64Array(count);
+    this.id = new Float64Array(count);
+  }
+
+  /** @param {number} span */
+  end(span) {
+    return this.start[span] + this.duration[span];
+  }
+
+  /** The first span after this one's callees. @param {number} span */
+  after(span) {
+    let next = span + 1;
+    while (next < this.count && this.level[next] > this.level[span]) next++;
+    return next;
+  }
+
+  /** Its caller, or -1. @param {number} span */
+  parent(span) {
+    return this.level[span] ? this.level.lastIndexOf(this.level[span] - 1, span) : -1;
+  }
+
+  /** Its duration less its callees'. @param {number} span */
+  self(span) {
+    let self = this.duration[span];
+    for (let i = span + 1, end = this.after(span); i < end; i++) {
+      if (this.level[i] === this.level[span] + 1) self -= this.duration[i];
+    }
+    return self;
+  }
+}
+
+/**
+ * Fills a column with varints, and returns where they end.
+ * @param {Uint8Array} bytes @param {number} at @param {Float64Array} column
+ */
+function readColumn(bytes, at, column) {
+  for (let i = 0; i < column.length; i++) {
+    let byte = bytes[at++], value = byte & 127;
+    for (let scale = 128; byte > 127; scale *= 128) {
+      byte = bytes[at++];
+      value += (byte & 127) * scale;
+    }
+    column[i] = value;
+  }
+  return at;
+}
+
+/** @param {number} zigzag */
+const signed = zigzag => (zigzag % 2 ? -(zigzag + 1) / 2 : zigzag / 2);
+
+/** @param {Track[]} tracks */
+function placeTracks(tracks) {
+  /** @type {Map<number, bigint>} */
+  const bases = new Map();
+  /** @param {Track} track */
+  const lastSecond = track => BigInt(track.lastStart) - BigInt(track.lastStart) % BigInt(SECOND);
+  for (const track of tracks.filter(each => !each.aside)) {
+    if (lastSecond(track) >= (bases.get(track.snapshot) ?? 0n)) {
+      bases.set(track.snapshot, lastSecond(track));
+    }
+  }
+  let count = 0;
+  for (const track of tracks) {
+    track.first = count;
+    track.base = bases.get(track.snapshot) ?? lastSecond(track);
+    count += track.spans;
+  }
+  return count;
+}
+
+/** @param {Track} track @param {Float64Array} seconds @param {Float64Array} start */
+function sumStarts(track, seconds, start) {
+  let second = -Number(track.base / BigInt(SECOND)), rest = 0;
+  for (let i = track.first; i < track.first + track.spans; i++) {
+    second += seconds[i];
+    rest = seconds[i] ? start[i] : rest + start[i];
+    start[i] = second * SECOND + rest;
+  }
+}
+
+/** @param {Facts} facts @param {Uint8Array} bytes */
+function readSpans(facts, bytes) {
+  const spans = new Spans(placeTracks(facts.tracks));
+  const scratch = new Float64Array(spans.count);
+  let at = 0;
+  for (const column of [spans.site, spans.level, spans.flags]) {
+    at = readColumn(bytes, at, scratch);
+    column.set(scratch);
+  }
+  const { site, fn, start, duration, least, most, instructions, id } = spans;
+  for (const column of [scratch, start, duration, least, most, instructions, id]) {
+    at = readColumn(bytes, at, column);
+  }
+  for (const track of facts.tracks) sumStarts(track, scratch, start);
+  const functionAt = Uint32Array.from(facts.sites, each => each.fn);
+  for (let i = 0, lastId = 0; i < spans.count; i++) {
+    fn[i] = functionAt[site[i]];
+    least[i] = duration[i] - signed(least[i]);
+    most[i] = duration[i] + signed(most[i]);
+    id[i] = lastId += signed(id[i]);
+  }
+  return spans;
+}
+
+/** @param {Facts} facts @param {Spans} spans */
+function fillSnapshots(facts, spans) {
+  const byNumber = new Map(facts.snapshots.map(each => [each.number, each]));
+  for (const snapshot of facts.snapshots) Object.assign(snapshot, { tracks: [], trigger: -1 });
+  for (const track of facts.tracks) {
+    const snapshot = byNumber.get(track.snapshot);
+    if (!snapshot || track.aside) continue;
+    snapshot.tracks.push(track);
+    for (let i = track.first; i < track.first + track.spans; i++) {
+      if (spans.flags[i] & TRIGGER) snapshot.trigger = i;
+    }
+  }
+}
+
+/** @param {string} base64 @returns {Promise<Recording>} */
+export async function unpack(base64) {
+  const text = atob(base64), packed = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+  const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+  const split = bytes.indexOf(0);
+  /** @type {Facts} */
+  const facts = JSON.parse(new TextDecoder().decode(bytes.subarray(0, split)));
+  const spans = readSpans(facts, bytes.subarray(split + 1));
+  fillSnapshots(facts, spans);
+  const counted = facts.tracks.find(track => track.aside)?.first ?? spans.count;
+  return { ...facts, spans, counted };
+}
+
+/** The first index in [low, high) that passes a test which all later ones pass too.
+ * @param {number} low @param {number} high @param {(index: number) => boolean} test */
+export function bisect(low, high, test) {
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (test(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+/** @param {Recording} recording @param {number} span */
+export function trackOf({ tracks }, span) {
+  return tracks[bisect(0, tracks.length, i => tracks[i].first > span) - 1];
+}

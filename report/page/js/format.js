@@ -1,0 +1,53 @@
+// format.js: times, counts and places as people read them.
+import { UNIT } from './data.js';
+
+/** @typedef {import('./data.js').Facts['unit']} Unit */
+
+/** @type {[number, string][]} */
+const TIME_UNITS = [[1e12, 's'], [1e9, 'ms'], [1e6, 'µs'], [1e3, 'ns']];
+const GROUPED = new Intl.NumberFormat('en-US');
+
+/** @param {number | bigint} count */
+export const showCount = count => GROUPED.format(count);
+
+/** @param {number} count @param {string} noun */
+export const showPlural = (count, noun) => `${showCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** @param {number} ratio */
+export const showPercent = ratio => `${(100 * (ratio || 0)).toFixed(1)}%`;
+
+/** To three digits: "1.23 µs". @param {number} time @param {Unit} unit @returns {string} */
+export function showTime(time, unit) {
+  if (time < 0) return `−${showTime(-time, unit)}`;
+  if (unit === 'instructions') return `${showCount(Math.round(time / UNIT))} insn`;
+  const rounded = Number(time.toPrecision(3));
+  const [size, name] = TIME_UNITS.find(([least]) => rounded >= least) ?? [UNIT, 'ns'];
+  return `${showCount(rounded / size)} ${name}`;
+}
+
+/** For a column, which has no room to repeat that it counts instructions.
+ * @param {number} time @param {Unit} unit */
+export const showBrief = (time, unit) => showTime(time, unit).replace(' insn', '');
+
+/** With every digit, as `calls` has it: "1,234.567 ns". @param {number | bigint} time
+ * @param {Unit} unit @returns {string} */
+export function showExact(time, unit) {
+  if (time < 0) return `−${showExact(-time, unit)}`;
+  const whole = typeof time === 'bigint' ? time : BigInt(Math.round(time));
+  const decimals = `.${String(whole % 1000n).padStart(3, '0')}`.replace(/\.?0+$/, '');
+  return `${showCount(whole / 1000n)}${decimals} ${unit === 'ns' ? 'ns' : 'insn'}`;
+}
+
+/** A multiple of `step`, with the digits that tell it from its neighbours.
+ * @param {number} time @param {number} step @param {Unit} unit */
+export function showTick(time, step, unit) {
+  if (unit === 'instructions') return showExact(time, unit);
+  const [size, name] = TIME_UNITS.find(([least]) => step * 10 >= least) ?? [UNIT, 'ns'];
+  return `${showCount(time / size)} ${name}`;
+}
+
+/** @param {string} path */
+export const baseName = path => path.slice(path.lastIndexOf('/') + 1);
+
+/** @param {import('./data.js').Place} place */
+export const showPlace = ({ file, line }) => (file ? `${file}:${line}` : '');

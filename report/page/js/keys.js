@@ -1,0 +1,129 @@
+// keys.js: what the keyboard does.
+import { TABS } from './app.js';
+import { byId } from './dom.js';
+
+/** @typedef {import('./app.js').App} App */
+
+// By their place, so that they lie under one hand in any layout: zoom, then pan.
+/** @type {Record<string, [number, number]>} */
+const MOVES = { KeyW: [-1, 0], KeyS: [1, 0], KeyA: [0, -1], KeyD: [0, 1] };
+// A tap moves as far as holding does in this time, and holding takes over after it.
+const TAP_SECONDS = 0.12;
+const ZOOM_RATE = 4.5, PAN_RATE = 1.25; // for each second
+
+/** Zooms and pans smoothly for as long as keys are held. */
+class Glide {
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    /** @type {Map<string, number>} each key that is down, and until when it has had its effect */
+    this.held = new Map();
+    this.frame = 0;
+    addEventListener('keyup', event => this.held.delete(event.code));
+    addEventListener('blur', () => this.held.clear());
+  }
+
+  /** At the pointer; or else at the selected call, if that is in view. */
+  anchor() {
+    const { gestures, chart: { view } } = this.app, [start, end] = view.timesOf(view.selected);
+    const middle = ((start + end) / 2 - view.from) / view.length;
+    return gestures.anchor ?? (view.selected >= 0 && middle > 0 && middle < 1 ? middle : 0.5);
+  }
+
+  /** @param {string} code @param {number} seconds */
+  move(code, seconds) {
+    const [zoom, pan] = MOVES[code], { view } = this.app.chart;
+    view.zoom(Math.exp(zoom * ZOOM_RATE * seconds), this.anchor());
+    view.pan(pan * PAN_RATE * seconds);
+    this.app.gestures.unhover();
+  }
+
+  /** @param {string} code */
+  press(code) {
+    if (this.held.has(code)) return;
+    this.move(code, TAP_SECONDS);
+    this.held.set(code, performance.now() + 1000 * TAP_SECONDS);
+    this.frame ||= requestAnimationFrame(now => this.tick(now));
+  }
+
+  /** @param {number} now */
+  tick(now) {
+    for (const [code, until] of this.held) {
+      if (now <= until) continue;
+      this.move(code, Math.min(TAP_SECONDS, (now - until) / 1000));
+      this.held.set(code, now);
+    }
+    this.frame = this.held.size && requestAnimationFrame(next => this.tick(next));
+  }
+}
+
+/** The outermost call in view of a lane.
+ * @param {App} app @param {import('./lanes.js').Lane} lane */
+function enterLane({ chart: { view } }, lane) {
+  return lane.spanAt(0, view.from + view.length / 2, Infinity);
+}
+
+/** @param {App} app @param {string} key */
+function followArrow(app, key) {
+  const { view } = app.chart, lane = view.laneOf(view.selected);
+  app.step(lane ? lane.neighbour(view.selected, key) : enterLane(app, view.lanes[0]));
+}
+
+/** @param {App} app @param {number} by */
+function changeLane(app, by) {
+  const { lanes, selected } = app.chart.view;
+  const lane = lanes[lanes.findIndex(each => each.holds(selected)) + by];
+  if (lane) app.step(enterLane(app, lane));
+}
+
+/** @param {App} app @param {number} by */
+function changeSnapshot(app, by) {
+  const { snapshots } = app.recording, next = snapshots[snapshots.indexOf(app.snapshot) + by];
+  if (next) app.showSnapshot(next);
+}
+
+export function showHelp() {
+  /** @type {HTMLDialogElement} */ (byId('help')).showModal();
+}
+
+/** @param {App} app @returns {Record<string, () => void>} */
+function commandsOf(app) {
+  return {
+    ...Object.fromEntries(TABS.map((tab, i) => [String(i + 1), () => app.showTab(tab)])),
+    '0': () => app.fitAll(),
+    'f': () => app.fitSelection(),
+    't': () => app.goToTrigger(),
+    'j': () => changeLane(app, 1),
+    'k': () => changeLane(app, -1),
+    '[': () => changeSnapshot(app, -1),
+    ']': () => changeSnapshot(app, 1),
+    '/': () => app.search.input.select(),
+    '?': showHelp,
+    'escape': () => app.escape(),
+  };
+}
+
+/** @param {App} app */
+export function listenToKeys(app) {
+  const glide = new Glide(app), commands = commandsOf(app), { canvas } = app.chart;
+  addEventListener('keydown', event => {
+    const { key, code, target } = event, command = commands[key.toLowerCase()];
+    // Some layouts type brackets with AltGr, which Windows reports as Ctrl and Alt.
+    const chord = event.metaKey || event.ctrlKey !== event.altKey;
+    if (chord || event.defaultPrevented || byId('help').hasAttribute('open')) return;
+    if (target === app.search.input) {
+      if (key !== 'Escape') return;
+      app.search.clear();
+      canvas.focus();
+    } else if (code in MOVES) {
+      glide.press(code);
+    } else if (key.startsWith('Arrow') && (target === canvas || target === document.body)) {
+      followArrow(app, key);
+    } else if (command) {
+      command();
+    } else {
+      return;
+    }
+    event.preventDefault();
+  });
+}

@@ -1,0 +1,208 @@
+// painter.js: draws rows of spans in a time that depends on the pixels, not on the spans.
+//
+// Each row is first made as one line of pixels, which is then stretched. Spans too narrow to see
+// are passed over by bisection; only the wide ones get a label, a texture or a marked edge.
+import {
+  bisect, CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, START_ESTIMATED, UNCERTAIN,
+} from './data.js';
+import { element } from './dom.js';
+import { showTime } from './format.js';
+
+/**
+ * @typedef {import('./lanes.js').Lane} Lane
+ * @typedef {import('./theme.js').Theme} Theme
+ *
+ * @typedef {object} Scene What a frame is drawn from.
+ * @property {CanvasRenderingContext2D} context
+ * @property {import('./data.js').Recording} recording
+ * @property {Theme} theme
+ * @property {number} from the time at the left edge
+ * @property {number} scale CSS pixels for each unit of time
+ * @property {number} width in CSS pixels
+ *
+ * @typedef {{lane: Lane, spans: Uint32Array, y: number}} Row
+ */
+
+const NARROW = 2; // screen pixels
+const SAMPLES = 4;
+const DECORATED = 4; // CSS pixels
+const PADDING = 4;
+
+/** The line of pixels of one row. */
+class Strip {
+  /** @param {Scene} scene @param {Lane} lane @param {Uint32Array} pixels */
+  constructor(scene, lane, pixels) {
+    this.spans = lane.spans;
+    this.colours = scene.theme.pixels;
+    this.pixels = pixels;
+    this.from = scene.from + lane.zero;
+    this.scale = scene.scale * pixels.length / scene.width;
+  }
+
+  /** An estimated edge fades over as much as the duration is uncertain. @param {number} span */
+  fill(span) {
+    const { spans, pixels, scale } = this;
+    const exactLeft = (spans.start[span] - this.from) * scale;
+    const left = Math.round(exactLeft);
+    let right = Math.round(exactLeft + spans.duration[span] * scale);
+    if (right - left > NARROW) right--;
+    const colour = this.colours[spans.fn[span]], flags = spans.flags[span];
+    const alpha = flags & INLINED ? 170 : 255;
+    pixels.fill(colour | alpha << 24, Math.max(left, 0), Math.max(right, 0));
+    const fade = Math.min(doubt(spans, span) * scale, (right - left) / 2);
+    if (fade < NARROW) return;
+    if (flags & START_ESTIMATED) {
+      for (let x = Math.max(left, 0); x < Math.min(left + fade, pixels.length); x++) {
+        pixels[x] = colour | alpha * (0.2 + 0.8 * (x - left) / fade) << 24;
+      }
+    }
+    if (flags & END_ESTIMATED) {
+      for (let x = Math.max(Math.ceil(right - fade), 0); x < Math.min(right, pixels.length); x++) {
+        pixels[x] = colour | alpha * (0.2 + 0.8 * (right - x) / fade) << 24;
+      }
+    }
+  }
+
+  /**
+   * Gives a pixel the colour of a long one among its spans, as strong as they are dense.
+   * @param {number} x @param {Uint32Array} row @param {number} first @param {number} end
+   * @param {number} faintest
+   */
+  blend(x, row, first, end, faintest) {
+    const { duration, fn } = this.spans, count = end - first, samples = Math.min(count, SAMPLES);
+    let longest = row[first], sum = 0;
+    for (let i = 0; i < samples; i++) {
+      const span = row[first + Math.floor(i * count / samples)];
+      sum += duration[span];
+      if (duration[span] > duration[longest]) longest = span;
+    }
+    const covered = Math.min(1, sum / samples * count * this.scale);
+    this.pixels[x] = this.colours[fn[longest]] | 255 * (faintest + (1 - faintest) * covered) << 24;
+  }
+
+  /** Returns the spans that are wide. @param {Uint32Array} row @param {number} at the first in view
+   * @param {number} faintest */
+  draw(row, at, faintest) {
+    const { start, duration } = this.spans, { from, scale } = this, wide = [];
+    while (at < row.length) {
+      const span = row[at], x = Math.floor((start[span] - from) * scale);
+      if (x >= this.pixels.length) break;
+      if (duration[span] * scale >= NARROW) {
+        this.fill(span);
+        wide.push(span);
+        at++;
+        continue;
+      }
+      const next = from + (x + 1) / scale;
+      let leap = 1;
+      while (at + leap < row.length && start[row[at + leap]] < next) leap *= 2;
+      let end = bisect(at + 1 + (leap >> 1), Math.min(at + leap, row.length),
+        i => start[row[i]] >= next);
+      if (duration[row[end - 1]] * scale >= NARROW) end--;
+      this.blend(Math.max(x, 0), row, at, end, faintest);
+      at = end;
+    }
+    return wide;
+  }
+}
+
+/** How far each estimated edge of a span may be off.
+ * @param {import('./data.js').Spans} spans @param {number} span */
+function doubt(spans, span) {
+  const both = START_ESTIMATED | END_ESTIMATED;
+  return (spans.most[span] - spans.least[span]) / ((spans.flags[span] & both) === both ? 2 : 1);
+}
+
+/** Bites a zigzag out of an edge where the trace stops and the call does not.
+ * @param {CanvasRenderingContext2D} context @param {number} x @param {number} y
+ * @param {number} height @param {number} inward */
+export function tear(context, x, y, height, inward) {
+  context.beginPath();
+  for (let i = 0; i <= 6; i++) context.lineTo(x + (i % 2) * inward, y + height * i / 6);
+  context.fill();
+}
+
+/** @param {CanvasRenderingContext2D} context @param {number} x @param {number} y
+ * @param {number} height */
+export function dots(context, x, y, height) {
+  for (let down = 1; down < height; down += 4) context.fillRect(Math.round(x), y + down, 1, 2);
+}
+
+/** @param {Scene} scene @param {Row} row @param {number} span @param {number} height
+ * @param {number} letter the width of one */
+function decorate({ context, recording, theme, from, scale, width }, row, span, height, letter) {
+  const { spans, zero } = row.lane, { y } = row, flags = spans.flags[span];
+  const left = (spans.start[span] - zero - from) * scale;
+  const right = left + spans.duration[span] * scale;
+  const x = Math.max(left, 0), across = Math.min(right, width) - x;
+  if (across < DECORATED) return;
+  const { name, kind } = recording.functions[spans.fn[span]];
+  if (kind !== 'code') {
+    context.fillStyle = theme.textures[kind];
+    context.fillRect(x, y, across - 1, height);
+  }
+  if (across > 3 * DECORATED) {
+    context.fillStyle = theme.back;
+    if (flags & CUT_START && left === x) tear(context, left - 0.5, y, height, 5);
+    if (flags & CUT_END && right <= width) tear(context, right, y, height, -5);
+    context.fillStyle = theme.faint;
+    const doubtful = doubt(spans, span) * scale >= DECORATED;
+    if (doubtful && flags & START_ESTIMATED && left === x) dots(context, left, y, height);
+    if (doubtful && flags & END_ESTIMATED && right <= width) dots(context, right - 2, y, height);
+  }
+
+  const inset = PADDING + (flags & CUT_START ? 3 : 0);
+  const room = Math.floor((across - inset - PADDING) / letter);
+  if (room < 3) return;
+  let label = flags & UNCERTAIN ? `${name}?` : name;
+  if (label.length > room) label = `${label.slice(0, room - 1)}…`;
+  const cut = flags & CUT ? '≥' : '';
+  const time = room > label.length + 9 ? cut + showTime(spans.duration[span], recording.unit) : '';
+  const timed = time && room > label.length + time.length;
+  if (kind !== 'code') {
+    context.fillStyle = theme.colours[spans.fn[span]];
+    const letters = label.length + (timed ? time.length + 1 : 0);
+    context.fillRect(x + inset - 2, y + 2, letters * letter + 4, height - 4);
+  }
+  context.fillStyle = kind === 'gap' ? theme.gap : theme.ink;
+  context.fillText(label, x + inset, y + height / 2 + 0.5);
+  if (!timed) return;
+  const alpha = context.globalAlpha;
+  context.globalAlpha = alpha * 0.68;
+  context.fillText(time, x + inset + (label.length + 1) * letter, y + height / 2 + 0.5);
+  context.globalAlpha = alpha;
+}
+
+export class Painter {
+  constructor() {
+    this.canvas = element('canvas', {});
+  }
+
+  /**
+   * @param {Scene} scene @param {Row[]} rows @param {number} height of each
+   * @param {number} faintest how strongly a span far narrower than a pixel still shows, up to 1
+   */
+  draw(scene, rows, height, faintest) {
+    const { context } = scene, across = Math.round(scene.width * devicePixelRatio);
+    if (!rows.length || !across) return;
+    const image = new ImageData(across, rows.length), pixels = new Uint32Array(image.data.buffer);
+    const wide = rows.map(({ lane, spans }, i) => {
+      const strip = new Strip(scene, lane, pixels.subarray(i * across, (i + 1) * across));
+      return strip.draw(spans, lane.seek(spans, scene.from), faintest);
+    });
+    if (this.canvas.width !== across || this.canvas.height < rows.length) {
+      Object.assign(this.canvas, { width: across, height: rows.length });
+    }
+    this.canvas.getContext('2d')?.putImageData(image, 0, 0);
+    context.imageSmoothingEnabled = false;
+    rows.forEach(({ y }, i) => {
+      context.drawImage(this.canvas, 0, i, across, 1, 0, y, scene.width, height);
+    });
+    if (height < 3 * PADDING) return;
+    context.font = scene.theme.mono;
+    const letter = context.measureText('m').width;
+    rows.forEach((row, i) => {
+      for (const span of wide[i]) decorate(scene, row, span, height, letter);
+    });
+  }
+}

@@ -1,0 +1,52 @@
+"""Drives the timeline page in headless Chromium, for its tests, benchmark and screenshot."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+NODE_MODULES = HERE.parents[1] / "node_modules"
+CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
+
+
+def what_is_missing():
+    """Why no browser can be driven here, or None."""
+    if not CHROMIUM:
+        return "chromium is not on PATH, nor named by CHROMIUM"
+    if not shutil.which("node") or not (NODE_MODULES / "playwright-core").exists():
+        return "playwright-core is not installed: run npm ci"
+    return None
+
+
+class Browser:
+    """Calling it calls a method of Playwright's page: browser("mouse.move", 10, 20)."""
+
+    def __enter__(self):
+        self.node = subprocess.Popen(["node", HERE / "browser.js", CHROMIUM], encoding="utf-8",
+                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        return self
+
+    def __exit__(self, *_):
+        self.node.communicate(timeout=60)
+
+    def __call__(self, method, *arguments):
+        print(json.dumps([method, *arguments]), file=self.node.stdin, flush=True)
+        reply = json.loads(self.node.stdout.readline())
+        if "error" in reply:
+            raise RuntimeError(reply["error"])
+        return reply["value"]
+
+    def visit(self, path, width=1366, height=700, **options):
+        self("fresh", {"viewport": {"width": width, "height": height}, **options})
+        self("goto", Path(path).resolve().as_uri())
+
+    def open(self, path, **options):
+        """Loads a timeline page, and waits until all of it is there."""
+        self.visit(path, **options)
+        self("waitForSelector", "#latency h2")
+
+    def settle(self):
+        """Waits until what was just done has been drawn."""
+        self("evaluate", "new Promise(r => requestAnimationFrame(() => requestAnimationFrame(r)))")
