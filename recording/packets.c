@@ -71,7 +71,7 @@ static uint64_t tsc_at_psb(const uint8_t *at, const uint8_t *end)
 	return survey.first_tsc;
 }
 
-static const uint8_t *last_psb(const uint8_t *bytes, size_t len)
+const uint8_t *tw_last_psb(const uint8_t *bytes, size_t len)
 {
 	for (size_t after = len; after >= sizeof(psb); after--)
 		if (!memcmp(bytes + after - sizeof(psb), psb, sizeof(psb)))
@@ -91,7 +91,7 @@ struct tw_overlap tw_find_overlap(const struct tw_piece *earlier, const struct t
 	const uint8_t *earlier_end = earlier->data + earlier->len, *end = later->data + later->len;
 	size_t used = without_padding(earlier->data, earlier->len);
 	// A PSB alone would match anywhere: it takes what follows it, its TSC above all.
-	const uint8_t *tail = last_psb(earlier->data, used - TW_MIN(used, 2));
+	const uint8_t *tail = tw_last_psb(earlier->data, used - TW_MIN(used, 2));
 	const uint8_t *first = memmem(later->data, later->len, psb, sizeof(psb));
 	if (!tail || !first)
 		return (struct tw_overlap){ 0 };

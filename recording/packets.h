@@ -3,6 +3,9 @@
 
 #include "recording/recording.h"
 
+// Null if there is none.
+const uint8_t *tw_last_psb(const uint8_t *bytes, size_t len);
+
 // What a stretch of packets shows about how it was recorded.
 struct tw_survey {
 	bool psb, tsc, mtc, cyc;

@@ -8,6 +8,7 @@
 #include "recording/encode.h"
 #include "recording/identity.h"
 #include "recording/owner.h"
+#include "recording/packets.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,15 +16,15 @@
 #include <sys/stat.h>
 
 #define FLUSH_BYTES (256 << 10)
-#define STREAM_RECORD_BYTES (16 << 20)
+#define MIN_RECORD_BYTES (16 << 10)
+#define MAX_RECORD_BYTES (16 << 20)
 
-// One thread's trace. perf pads each record to 8 bytes and decodes the padding, which would break
-// a packet that goes on in the next record; so the odd bytes wait here.
+// One thread's trace.
 struct queue {
 	struct tw_stamp stamp;
 	uint64_t offset, tsc;
-	bool lost_before, waiting;
-	uint8_t odd_len, odd[7];
+	struct tw_buffer pending;
+	bool lost_before;
 };
 
 struct tw_writer {
@@ -38,9 +39,8 @@ struct tw_writer {
 	struct tw_error failure;  // the first; nothing is written after it
 	TW_VEC(struct queue) queues;
 	struct tw_map queue_of_tid;
-	TW_VEC(uint32_t) waiting; // the queues that have had odd bytes in this snapshot
-	struct tw_buffer staged;  // the next record's trace
-	uint32_t staged_queue;
+	TW_VEC(size_t) waiting; // the queues that may have pending bytes
+	uint64_t pending_bytes;
 	struct tw_buffer build_ids;
 	struct tw_map listed_ids;
 	bool cache_noted;
@@ -65,19 +65,19 @@ static bool report(const struct tw_writer *writer, struct tw_error *err)
 	return !writer->failure.code;
 }
 
-static void write_out(struct tw_writer *writer, struct tw_buffer *buffer, size_t len)
+static void write_out(struct tw_writer *writer, const void *bytes, size_t len)
 {
-	if (buffer->failed)
-		fail_memory(writer);
-	if (!writer->failure.code && !tw_write_all(writer->fd, buffer->data, len))
+	if (!writer->failure.code && !tw_write_all(writer->fd, bytes, len))
 		fail_errno(writer);
 	writer->written += len;
-	buffer->len = 0;
 }
 
 static void flush(struct tw_writer *writer)
 {
-	write_out(writer, &writer->records, writer->records.len);
+	if (writer->records.failed)
+		fail_memory(writer);
+	write_out(writer, writer->records.data, writer->records.len);
+	writer->records.len = 0;
 }
 
 static void flush_if_due(struct tw_writer *writer)
@@ -146,8 +146,9 @@ void tw_writer_destroy(struct tw_writer **writer)
 	tw_close_fd(&self->fd);
 	tw_output_discard(&self->output);
 	tw_buffer_free(&self->records);
-	tw_buffer_free(&self->staged);
 	tw_buffer_free(&self->build_ids);
+	tw_vec_each(queue, &self->queues)
+		tw_buffer_free(&queue->pending);
 	tw_vec_free(&self->queues);
 	tw_vec_free(&self->waiting);
 	tw_map_free(&self->queue_of_tid);
@@ -158,7 +159,7 @@ void tw_writer_destroy(struct tw_writer **writer)
 
 uint64_t tw_writer_size(const struct tw_writer *writer)
 {
-	return writer->written + writer->records.len + writer->staged.len;
+	return writer->written + writer->records.len + writer->pending_bytes;
 }
 
 static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp stamp)
@@ -327,52 +328,75 @@ static void announce_piece(struct tw_writer *writer, const struct queue *queue, 
 		add_words(writer, queue->stamp, TW_ADDITION_PIECE, words, 2);
 }
 
-// Writes the staged trace as one record: all of it, or all but its odd bytes.
-static void write_staged(struct tw_writer *writer, bool all)
+// Writes the first `len` pending bytes as one record.
+static void write_pending(struct tw_writer *writer, struct queue *queue, size_t len)
 {
-	struct tw_buffer *staged = &writer->staged;
-	if (staged->failed)
-		fail_memory(writer);
-	if (!staged->len)
-		return;
-	struct queue *queue = &writer->queues.items[writer->staged_queue];
-	size_t len = all ? staged->len : staged->len / 8 * 8;
-	queue->odd_len = staged->len - len;
-	memcpy(queue->odd, staged->data + len, queue->odd_len);
-	if (queue->odd_len && !queue->waiting &&
-	    !(queue->waiting = tw_vec_push(&writer->waiting, writer->staged_queue)))
-		fail_memory(writer);
-	staged->len = len;
 	if (!len)
 		return;
-	tw_buffer_align(staged, 8);
-	announce_piece(writer, queue, staged->len - len);
-	// Given a TSC of 0, perf ignores the trace's times.
-	struct tw_perf_auxtrace body = { staged->len,
-					 queue->offset,
-					 TW_MAX(queue->tsc, 1),
-					 writer->staged_queue,
-					 queue->stamp.tid,
-					 -1,
-					 0 };
+	static const uint8_t zeros[8];
+	size_t padding = -len % 8;
+	announce_piece(writer, queue, padding);
+	struct tw_perf_auxtrace body = {
+		.size = len + padding,
+		.offset = queue->offset,
+		.tsc = TW_MAX(queue->tsc, 1), // given 0, perf ignores the trace's times
+		.queue = queue - writer->queues.items,
+		.tid = queue->stamp.tid,
+		.cpu = -1,
+	};
 	size_t start = tw_encode_begin(&writer->records, TW_PERF_AUXTRACE, 0);
 	tw_buffer_add(&writer->records, &body, sizeof(body));
 	tw_encode_end(&writer->records, start);
 	flush(writer);
-	write_out(writer, staged, staged->len);
+	write_out(writer, queue->pending.data, len);
+	write_out(writer, zeros, padding);
+	// The rest moves to a small buffer, so that a thousand threads do not each hold a large
+	// one.
+	struct tw_buffer rest = { 0 };
+	tw_buffer_add(&rest, queue->pending.data + len, queue->pending.len - len);
+	if (rest.failed)
+		fail_memory(writer);
+	tw_buffer_free(&queue->pending);
+	queue->pending = rest;
 	queue->offset += len;
 	queue->lost_before = false;
+	writer->pending_bytes -= len;
 }
 
-// Makes it a queue's turn, which begins with its odd bytes.
-static void stage(struct tw_writer *writer, uint32_t index)
+static void write_all_pending(struct tw_writer *writer)
 {
-	if (index != writer->staged_queue)
-		write_staged(writer, true);
-	struct queue *queue = &writer->queues.items[index];
-	writer->staged_queue = index;
-	tw_buffer_add(&writer->staged, queue->odd, queue->odd_len);
-	queue->odd_len = 0;
+	tw_vec_each(index, &writer->waiting) {
+		struct queue *queue = &writer->queues.items[*index];
+		write_pending(writer, queue, queue->pending.len);
+	}
+	writer->waiting.len = 0;
+}
+
+// perf cannot decode a packet that straddles two records, so a stream is cut only before a PSB.
+static void write_up_to_psb(struct tw_writer *writer, struct queue *queue, size_t added)
+{
+	const struct tw_buffer *pending = &queue->pending;
+	if (pending->len < MIN_RECORD_BYTES)
+		return;
+	size_t recent = TW_MIN(pending->len, added + MIN_RECORD_BYTES);
+	const uint8_t *psb = tw_last_psb(pending->data + pending->len - recent, recent);
+	if (psb && psb > pending->data)
+		write_pending(writer, queue, psb - pending->data);
+	else if (pending->len > MAX_RECORD_BYTES)
+		write_pending(writer, queue, pending->len);
+}
+
+static void add_pending(struct tw_writer *writer, struct queue *queue, const void *bytes,
+			size_t len)
+{
+	bool listed =
+		queue->pending.len || tw_vec_push(&writer->waiting, queue - writer->queues.items);
+	tw_buffer_add(&queue->pending, bytes, len);
+	writer->pending_bytes += len;
+	if (!listed || queue->pending.failed)
+		fail_memory(writer);
+	else if (!writer->setup.buffer_bytes)
+		write_up_to_psb(writer, queue, len);
 }
 
 static struct queue *queue_of(struct tw_writer *writer, struct tw_stamp stamp)
@@ -393,38 +417,24 @@ bool tw_writer_trace(struct tw_writer *writer, struct tw_stamp stamp, uint64_t t
 	struct queue *queue = queue_of(writer, stamp);
 	if (!queue)
 		return tw_fail_memory(err);
-	uint32_t index = queue - writer->queues.items;
-	stage(writer, index);
+	// A ring's bytes become one record, when the next ring's come.
+	if (writer->setup.buffer_bytes && !queue->pending.len)
+		write_all_pending(writer);
 	if (lost_before)
-		write_staged(writer, true);
+		write_pending(writer, queue, queue->pending.len);
 	queue->stamp = stamp;
 	queue->tsc = tsc;
 	queue->lost_before |= lost_before;
-	struct tw_cursor rest = tw_cursor_over(bytes, len);
-	do {
-		stage(writer, index);
-		size_t part = TW_MIN(tw_cursor_left(&rest), STREAM_RECORD_BYTES);
-		tw_buffer_add(&writer->staged, tw_cursor_take(&rest, part), part);
-		if (!writer->setup.buffer_bytes)
-			write_staged(writer, false);
-	} while (tw_cursor_left(&rest));
+	for (size_t at = 0; at < len && !writer->failure.code; at += MAX_RECORD_BYTES)
+		add_pending(writer, queue, (const uint8_t *)bytes + at,
+			    TW_MIN(len - at, MAX_RECORD_BYTES));
 	return report(writer, err);
-}
-
-static void write_all_trace(struct tw_writer *writer)
-{
-	tw_vec_each(index, &writer->waiting) {
-		stage(writer, *index);
-		writer->queues.items[*index].waiting = false;
-	}
-	writer->waiting.len = 0;
-	write_staged(writer, true);
 }
 
 bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *snapshot,
 			    struct tw_error *err)
 {
-	write_all_trace(writer);
+	write_all_pending(writer);
 	struct tw_stamp stamp = { snapshot->pid, snapshot->tid, snapshot->time };
 	size_t start = tw_encode_begin_addition(&writer->records, stamp, TW_ADDITION_SNAPSHOT);
 	tw_snapshot_encode(&writer->records, snapshot);
@@ -438,7 +448,7 @@ bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *
 
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 {
-	write_all_trace(writer);
+	write_all_pending(writer);
 	flush(writer);
 	tw_encode_tables(&writer->records, &writer->setup, &writer->build_ids, writer->written,
 			 &writer->header);
