@@ -47,10 +47,13 @@ core = declare_dependency(
 )
 
 subdir('cli')
-tickwise = executable('tickwise', cli_sources, dependencies: core, install: true,
-  c_args: '-DTW_VERSION="@0@"'.format(meson.project_version()))
+version = '-DTW_VERSION="@0@"'.format(meson.project_version())
+tickwise = executable('tickwise', 'cli/main.c', c_args: version, link_whole: verbs,
+  dependencies: core, install: true)
+subdir('packaging')
 
-if get_option('tests')
+cmocka = dependency('cmocka', required: false)
+if get_option('tests') and cmocka.found()
   subdir('tests')
   subdir('bench')
 endif

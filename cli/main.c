@@ -7,11 +7,6 @@
 #include <errno.h>
 #include <string.h>
 
-int tw_exit_for(const struct tw_error *err)
-{
-	return err->code == TW_USAGE ? TW_EXIT_USAGE : TW_EXIT_FAILURE;
-}
-
 static const struct tw_verb *find_verb(const char *name, struct tw_error *err)
 {
 	struct tw_suggestions near = { .typed = name };

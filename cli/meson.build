@@ -1,4 +1,4 @@
-cli_sources = files('help.c', 'main.c', 'parse.c', 'verbs.c')
+cli_sources = files('help.c', 'parse.c', 'verbs.c')
 foreach name : ['annotate', 'attach', 'branches', 'calls', 'checks', 'diff', 'doctor', 'explain',
   'export', 'graph', 'import', 'info', 'latency', 'pack', 'probes', 'reading', 'recording_options', 'report',
   'run', 'self_test', 'snapshots']
@@ -6,3 +6,4 @@ foreach name : ['annotate', 'attach', 'branches', 'calls', 'checks', 'diff', 'do
     cli_sources += files(name + '.c')
   endif
 endforeach
+verbs = static_library('verbs', cli_sources, dependencies: core, pic: false)

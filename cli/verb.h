@@ -68,7 +68,10 @@ struct tw_verb {
 };
 
 // The usual status for a failure: 2 for TW_USAGE, else 1.
-int tw_exit_for(const struct tw_error *err);
+static inline int tw_exit_for(const struct tw_error *err)
+{
+	return err->code == TW_USAGE ? TW_EXIT_USAGE : TW_EXIT_FAILURE;
+}
 
 // Each file cli/NAME.c defines `const struct tw_verb tw_verb_NAME`.
 extern const struct tw_verb *const tw_verbs[];

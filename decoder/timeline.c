@@ -118,8 +118,8 @@ double tw_timeline_cycles_per_ns(const struct tw_timeline *timeline)
 	return timeline->builder ? timeline->builder->cycles_per_ns : 0;
 }
 
-static void note_seen(struct tw_timeline *timeline, const struct tw_track *track,
-		      const struct tw_totals *totals)
+void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
+		     const struct tw_totals *totals)
 {
 	struct tw_seen_track *known = &timeline->tracks_seen.items[track->index];
 	if (known->seen)
@@ -207,7 +207,7 @@ static bool relay_end(void *context, const struct tw_track *track, const struct 
 {
 	struct relay *relay = context;
 	const struct tw_span_sink *sink = relay->filter.sink;
-	note_seen(relay->timeline, track, totals);
+	tw_timeline_saw(relay->timeline, track, totals);
 	return !sink->end || sink->end(sink->context, track, totals, err);
 }
 

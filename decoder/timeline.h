@@ -74,6 +74,9 @@ bool tw_timeline_count(struct tw_timeline *timeline, const struct tw_choice *cho
 const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline);
 // The same for one track; null until then.
 const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timeline, uint32_t track);
+// Adds a track that the caller has walked through the flow itself.
+void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
+		     const struct tw_totals *totals);
 
 // During a `spans` callback, the speed of the core about then; 0 if it is unknown.
 double tw_timeline_cycles_per_ns(const struct tw_timeline *timeline);

@@ -3,8 +3,6 @@ unit_tests = []
 script_tests = []
 plain_suites = ['guest', 'page'] # too slow to run again under the sanitizers
 
-cmocka = dependency('cmocka')
-
 subdir('encoder')
 subdir('base')
 subdir('image')

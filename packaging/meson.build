@@ -1,0 +1,22 @@
+manual = executable('manual', 'manual.c', 'completion.c', 'man_page.c', c_args: version,
+  link_whole: verbs, dependencies: core)
+
+foreach kind, target : {
+  'man': ['tickwise.1', get_option('mandir') / 'man1'],
+  'bash': ['tickwise', get_option('datadir') / 'bash-completion/completions'],
+  'zsh': ['_tickwise', get_option('datadir') / 'zsh/site-functions'],
+}
+  custom_target(kind, command: [manual, kind], output: target[0], capture: true,
+    install: true, install_dir: target[1], install_mode: 'rw-r--r--')
+endforeach
+
+if fs.exists('../include/tickwise.h')
+  install_headers('../include/tickwise.h')
+endif
+import('pkgconfig').generate(name: 'tickwise', version: meson.project_version(),
+  description: 'Markers and zones for the tickwise tracer (header only)',
+  install_dir: get_option('datadir') / 'pkgconfig')
+
+doc_dir = get_option('datadir') / 'doc/tickwise'
+install_data('../README.md', install_dir: doc_dir)
+install_subdir('../docs', install_dir: doc_dir)
