@@ -1,1 +1,21 @@
-library_sources += files()
+library_sources += files(
+  'blocks.c',
+  'chunk.c',
+  'clock.c',
+  'cpus.c',
+  'estimate.c',
+  'fast.c',
+  'flow.c',
+  'join.c',
+  'pool.c',
+  'recode.c',
+  'reference.c',
+  'scan.c',
+  'scan_edit.c',
+  'scan_flow.c',
+  'scan_time.c',
+  'search.c',
+  'tracks.c',
+  'trail.c',
+  'worker.c',
+)

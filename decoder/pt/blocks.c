@@ -1,0 +1,238 @@
+#include "decoder/pt/blocks.h"
+
+#include "base/map.h"
+#include "base/vec.h"
+#include "decoder/pt/trail.h"
+#include "image/instruction.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { LONGEST_BLOCK = 240, BLOCKS_IN_SLAB = 4096 };
+
+// The blocks of one mapping, in one instruction set.
+struct region {
+	struct region *same_hash;
+	struct region_key {
+		struct tw_mapping mapping;
+		uint64_t bits;
+	} key;
+	struct tw_map blocks; // by address
+};
+
+struct tw_blocks {
+	pthread_mutex_t lock;
+	bool symbols;
+	struct tw_map regions;
+	TW_VEC(struct tw_block *) slabs;
+	size_t unused; // in the last slab
+};
+
+struct tw_blocks *tw_blocks_create(bool symbols)
+{
+	struct tw_blocks *blocks = calloc(1, sizeof(*blocks));
+	if (blocks) {
+		pthread_mutex_init(&blocks->lock, NULL);
+		blocks->symbols = symbols;
+	}
+	return blocks;
+}
+
+void tw_blocks_destroy(struct tw_blocks **blocks)
+{
+	if (!*blocks)
+		return;
+	tw_map_each(slot, &(*blocks)->regions) {
+		for (struct region *region = (struct region *)slot->value, *next; region;
+		     region = next) {
+			next = region->same_hash;
+			tw_map_free(&region->blocks);
+			free(region);
+		}
+	}
+	tw_map_free(&(*blocks)->regions);
+	tw_vec_each(slab, &(*blocks)->slabs)
+		free(*slab);
+	tw_vec_free(&(*blocks)->slabs);
+	pthread_mutex_destroy(&(*blocks)->lock);
+	free(*blocks);
+	*blocks = NULL;
+}
+
+const uint8_t *tw_code_at(const struct tw_view *view, uint64_t address, size_t *len)
+{
+	struct tw_location location = tw_view_locate(view, address);
+	const uint8_t *code =
+		location.image ? tw_image_code(location.image, location.address, len) : NULL;
+	if (code)
+		*len = TW_MIN(*len, location.mapping->end - address);
+	return code && *len ? code : NULL;
+}
+
+static struct region *region_of(struct tw_blocks *blocks, const struct tw_mapping *mapping,
+				unsigned bits)
+{
+	struct region_key key = { *mapping, bits };
+	uint64_t *head = tw_map_insert(&blocks->regions, tw_hash_bytes(&key, sizeof(key)));
+	if (!head)
+		return NULL;
+	struct region *region = (struct region *)*head;
+	while (region && memcmp(&region->key, &key, sizeof(key)) != 0)
+		region = region->same_hash;
+	if (!region && (region = calloc(1, sizeof(*region)))) {
+		*region = (struct region){ .same_hash = (struct region *)*head, .key = key };
+		*head = (uintptr_t)region;
+	}
+	return region;
+}
+
+static struct tw_block *allocate(struct tw_blocks *blocks)
+{
+	if (!blocks->unused) {
+		// Aligned, so that no block straddles two cache lines.
+		struct tw_block *slab = aligned_alloc(64, BLOCKS_IN_SLAB * sizeof(*slab));
+		if (!slab || !tw_vec_push(&blocks->slabs, slab)) {
+			free(slab);
+			return NULL;
+		}
+		blocks->unused = BLOCKS_IN_SLAB;
+	}
+	return *tw_vec_last(&blocks->slabs) + (BLOCKS_IN_SLAB - blocks->unused--);
+}
+
+static struct tw_block *intern(struct tw_blocks *blocks, struct region *region, uint64_t address)
+{
+	uint64_t *slot = tw_map_insert(&region->blocks, address);
+	if (slot && !*slot) {
+		const struct tw_mapping *mapping = &region->key.mapping;
+		bool inside = address >= mapping->start && address < mapping->end;
+		struct tw_block *block = allocate(blocks);
+		if (block)
+			*block = (struct tw_block){ .start = address,
+						    .kind = inside ? TW_BLOCK_UNDECODED
+								   : TW_BLOCK_ELSEWHERE };
+		*slot = (uintptr_t)block;
+	}
+	return slot ? (struct tw_block *)*slot : NULL;
+}
+
+// MOV to a control register, after any prefixes: it can end tracing although it is no branch.
+static bool sets_control_register(const uint8_t *code, size_t len)
+{
+	return len >= 3 && code[len - 3] == 0x0f && code[len - 2] == 0x22 &&
+	       (len == 3 || (len == 4 && code[0] >> 4 == 4));
+}
+
+static enum tw_block_kind ending_of(const struct tw_instruction *instruction, const uint8_t *code)
+{
+	switch (instruction->kind) {
+	case TW_INSN_PLAIN:
+		return sets_control_register(code, instruction->len) ? TW_BLOCK_RARE
+								     : TW_BLOCK_PLAIN;
+	case TW_INSN_CONDITIONAL:
+		return TW_BLOCK_CONDITIONAL;
+	case TW_INSN_JUMP:
+		return TW_BLOCK_JUMP;
+	case TW_INSN_CALL:
+		return TW_BLOCK_CALL;
+	case TW_INSN_INDIRECT_JUMP:
+		return TW_BLOCK_INDIRECT_JUMP;
+	case TW_INSN_INDIRECT_CALL:
+		return TW_BLOCK_INDIRECT_CALL;
+	case TW_INSN_RETURN:
+		return TW_BLOCK_RETURN;
+	case TW_INSN_SYSCALL:
+	case TW_INSN_SOFT_INT:
+		return TW_BLOCK_SYSCALL;
+	default:
+		return TW_BLOCK_RARE;
+	}
+}
+
+// A block that is not yet in the graph, with the addresses that it leads to.
+struct draft {
+	struct tw_block block;
+	uint64_t next[2];
+	bool has_next[2];
+};
+
+static struct draft decode(const struct tw_view *view, unsigned bits, uint64_t start)
+{
+	struct tw_block block = { .start = start, .kind = TW_BLOCK_RARE };
+	uint64_t target = 0;
+	size_t len = 0;
+	const uint8_t *code = tw_code_at(view, start, &len);
+	for (size_t at = 0; code && at < LONGEST_BLOCK; at += block.len) {
+		struct tw_instruction instruction;
+		if (!tw_instruction_decode(code + at, len - at, start + at, bits, &instruction))
+			break;
+		enum tw_block_kind kind = ending_of(&instruction, code + at);
+		if (kind == TW_BLOCK_RARE)
+			break;
+		block.kind = kind;
+		block.count++;
+		block.last = at;
+		block.len = instruction.len;
+		target = instruction.target;
+		if (kind != TW_BLOCK_PLAIN)
+			break;
+	}
+	unsigned kind = block.kind;
+	bool goes_on = kind == TW_BLOCK_CONDITIONAL || kind == TW_BLOCK_CALL ||
+		       kind == TW_BLOCK_INDIRECT_CALL || kind == TW_BLOCK_PLAIN;
+	bool direct =
+		kind == TW_BLOCK_CONDITIONAL || kind == TW_BLOCK_CALL || kind == TW_BLOCK_JUMP;
+	return (struct draft){ block,
+			       { start + block.last + block.len, target },
+			       { goes_on, direct } };
+}
+
+static void mark_ways_out(struct draft *draft, const struct tw_view *view)
+{
+	struct tw_block *block = &draft->block;
+	if (block->kind != TW_BLOCK_CONDITIONAL && block->kind != TW_BLOCK_JUMP)
+		return;
+	for (size_t way = 0; way < 2; way++)
+		block->leaves[way] =
+			draft->has_next[way] &&
+			!tw_stays_in_symbol(view, block->start + block->last, draft->next[way]);
+	if (block->kind == TW_BLOCK_CONDITIONAL && (block->leaves[0] || block->leaves[1]))
+		block->kind = TW_BLOCK_CONDITIONAL_OUT;
+}
+
+static bool publish(struct tw_blocks *blocks, struct region *region, struct tw_block *block,
+		    const struct draft *draft)
+{
+	for (size_t way = 0; way < 2; way++) {
+		if (draft->has_next[way] &&
+		    !(block->next[way] = intern(blocks, region, draft->next[way])))
+			return false;
+		block->leaves[way] = draft->block.leaves[way];
+	}
+	block->count = draft->block.count;
+	block->last = draft->block.last;
+	block->len = draft->block.len;
+	__atomic_store_n(&block->kind, draft->block.kind, __ATOMIC_RELEASE);
+	return true;
+}
+
+struct tw_block *tw_blocks_find(struct tw_blocks *blocks, const struct tw_view *view, unsigned bits,
+				uint64_t address)
+{
+	const struct tw_mapping *mapping = tw_view_find(view, address);
+	pthread_mutex_lock(&blocks->lock);
+	struct region *region = region_of(blocks, mapping, bits);
+	struct tw_block *block = region ? intern(blocks, region, address) : NULL;
+	pthread_mutex_unlock(&blocks->lock);
+	if (!block || tw_block_kind(block) != TW_BLOCK_UNDECODED)
+		return block;
+
+	// Outside the lock: two workers may decode one block, and neither waits for the other.
+	struct draft draft = decode(view, bits, address);
+	if (blocks->symbols)
+		mark_ways_out(&draft, view);
+	pthread_mutex_lock(&blocks->lock);
+	bool ok = block->kind != TW_BLOCK_UNDECODED || publish(blocks, region, block, &draft);
+	pthread_mutex_unlock(&blocks->lock);
+	return ok ? block : NULL;
+}

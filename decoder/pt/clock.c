@@ -1,0 +1,248 @@
+/* clock.c: bounds the time of each packet, from marks and cycle counts.
+ *
+ * Marks tell the TSC and CYCs count core cycles. Between two marks whose cycle counts are known,
+ * cycles are spread evenly, and the bounds widen by as much as their number disagrees with the
+ * core's stated frequency. Past a break, they count on from the nearer mark at that frequency. */
+#include "decoder/pt/clock.h"
+
+#include "base/limits.h"
+
+#include <math.h>
+
+#define LATEST ((tw_time)TW_MAX_DAYS * 86400 * 1000000000 * TW_TIME_SCALE)
+#define WIDEST 0x1p57 // keeps LATEST plus the widest bounds inside a tw_time
+
+// Spread-spectrum clocking slows a core by up to 0.5%.
+#define DRIFT (1.0 / 128)
+// Where the bus clock is not recorded we take the usual 100 MHz, which some Atoms miss by a fifth.
+#define USUAL_BUS_CYCLE 10000.0
+#define GUESSED_DRIFT 0.25
+#define ROUNDING 2
+
+struct tw_clock tw_clock_for(const struct tw_setup *setup, uint64_t origin)
+{
+	const struct tw_pt_setup *pt = &setup->pt;
+	struct tw_clock clock = { .conv = setup->conv, .origin = origin };
+	clock.conv.shift &= 63;
+	clock.tick = ldexp((double)clock.conv.mult * TW_TIME_SCALE, -clock.conv.shift);
+	clock.bus_cycle = pt->nonturbo_ratio ? clock.tick * pt->nonturbo_ratio : USUAL_BUS_CYCLE;
+	clock.drift = pt->nonturbo_ratio ? DRIFT : GUESSED_DRIFT;
+	if (pt->tsc_ratio_d)
+		clock.mtc_period =
+			ldexp(clock.tick * pt->tsc_ratio_n / pt->tsc_ratio_d, pt->mtc_period & 15);
+	if (pt->cyc_threshold & 15)
+		clock.threshold = (1u << ((pt->cyc_threshold & 15) - 1)) - 1;
+	return clock;
+}
+
+tw_time tw_clock_time(const struct tw_clock *clock, uint64_t tsc)
+{
+	int64_t ns = (int64_t)(tw_perf_time(&clock->conv, tsc) - clock->origin);
+	if (ns < 0 || ns >= LATEST / TW_TIME_SCALE)
+		return ns < 0 ? 0 : LATEST;
+	uint64_t fraction = tsc * clock->conv.mult & ((UINT64_C(1) << clock->conv.shift) - 1);
+	return ns * TW_TIME_SCALE +
+	       (tw_time)((unsigned __int128)fraction * TW_TIME_SCALE >> clock->conv.shift);
+}
+
+// Time as a function of the cycle count.
+struct line {
+	bool known;
+	tw_time time;
+	uint64_t cycles;
+	double cycle; // its length
+	double error; // at `cycles`
+	double drift; // more error for each unit of time from there
+};
+
+// The packets between two neighbouring marks.
+struct stretch {
+	uint32_t first, end;
+	tw_time earliest, latest;
+};
+
+static inline double at_most(double value, double limit)
+{
+	return value < limit ? value : limit;
+}
+
+static inline double at_least(double value, double limit)
+{
+	return value > limit ? value : limit;
+}
+
+static double cycle_at(const struct tw_clock *clock, uint8_t cbr)
+{
+	return cbr ? clock->bus_cycle / cbr : clock->tick;
+}
+
+// The two clocks tick apart, so a mark is tied to a cycle no better than to the longer tick.
+static double mark_error(const struct tw_clock *clock, const struct tw_mark *mark, double cycle)
+{
+	double unsure_cycles = mark->grade == TW_GRADE_OWN ? 0 : (double)clock->threshold;
+	return at_least(cycle, clock->tick) + unsure_cycles * cycle + ROUNDING;
+}
+
+static struct line line_from(const struct tw_clock *clock, const struct tw_mark *mark, uint8_t cbr)
+{
+	double cycle = cycle_at(clock, cbr);
+	return (struct line){ .known = true,
+			      .time = mark->time,
+			      .cycles = mark->cycles,
+			      .cycle = cycle,
+			      .error = mark_error(clock, mark, cycle),
+			      .drift = cbr ? clock->drift : 4 };
+}
+
+static struct line line_between(const struct tw_clock *clock, const struct tw_mark *from,
+				const struct tw_mark *to)
+{
+	struct line line = line_from(clock, from, from->cbr);
+	double cycles = (double)(to->cycles - from->cycles),
+	       elapsed = (double)(to->time - from->time);
+	double far_error = mark_error(clock, to, line.cycle);
+	double mismatch = fabs(elapsed - cycles * line.cycle);
+	bool agree = mismatch <= line.error + far_error;
+	if (!agree && to->kind == TW_MARK_WAKE && elapsed > cycles * line.cycle)
+		return line;
+	line.error = at_least(line.error, far_error) + (agree ? 0 : at_most(mismatch, elapsed));
+	line.cycle = cycles ? elapsed / cycles : line.cycle;
+	line.drift = 0;
+	return line;
+}
+
+static void bound_by_marks(const struct stretch *stretch, struct tw_packet_time *times)
+{
+	for (uint32_t i = stretch->first; i < stretch->end; i++)
+		times[i] = (struct tw_packet_time){ .time = stretch->earliest,
+						    .min = stretch->earliest,
+						    .max = stretch->latest };
+}
+
+static void bound_by_cycles(const struct tw_clock *clock, const struct tw_packet *packets,
+			    const struct stretch *stretch, struct line line,
+			    struct tw_packet_time *times)
+{
+	enum tw_grade worst_exact = clock->threshold ? TW_GRADE_OWN : TW_GRADE_SHARED;
+	tw_time slack = (tw_time)at_most((double)clock->threshold * line.cycle, WIDEST);
+	double low = (double)(stretch->earliest - line.time);
+	double high = (double)(stretch->latest - line.time);
+	for (uint32_t i = stretch->first; i < stretch->end; i++) {
+		double offset = (double)(int64_t)(packets[i].cycles - line.cycles) * line.cycle;
+		offset = at_most(at_least(offset, low), high);
+		tw_time time = line.time + (tw_time)offset;
+		tw_time error = (tw_time)at_most(line.error + fabs(offset) * line.drift, WIDEST);
+		struct tw_packet_time *out = &times[i];
+		*out = (struct tw_packet_time){ time, time - error, time + error, 0, true };
+		if (packets[i].grade > worst_exact) {
+			out->exact = false;
+			out->min = TW_MAX(out->min, stretch->earliest);
+			out->max = packets[i].grade == TW_GRADE_AFTER
+					   ? stretch->latest
+					   : TW_MIN(out->max + slack, stretch->latest);
+		}
+	}
+}
+
+// Whether it is known at which cycle the mark came.
+static bool is_tied(const struct tw_clock *clock, const struct tw_mark *mark)
+{
+	if (mark->kind == TW_MARK_MTC)
+		return mark->grade == TW_GRADE_OWN || !clock->threshold;
+	return mark->kind != TW_MARK_BREAK;
+}
+
+// The line for the packets from a tied mark or a break up to the next of either.
+static struct line line_after(const struct tw_clock *clock, const struct tw_mark *from,
+			      const struct tw_mark *end)
+{
+	const struct tw_mark *next = from + 1;
+	while (next < end && next->kind != TW_MARK_BREAK && !is_tied(clock, next))
+		next++;
+	bool from_tied = from->kind != TW_MARK_BREAK;
+	bool to_tied = next < end && next->kind != TW_MARK_BREAK;
+	if (from_tied)
+		return to_tied ? line_between(clock, from, next)
+			       : line_from(clock, from, from->cbr);
+	// Counting back from a wake would leave out the time for which the core stood still.
+	if (to_tied && next->kind != TW_MARK_WAKE)
+		return line_from(clock, next, from->cbr);
+	return (struct line){ .known = false };
+}
+
+// Damage aside, marks are in order already.
+static void time_marks(const struct tw_clock *clock, struct tw_scan *scan)
+{
+	tw_time time = 0;
+	tw_vec_each(mark, &scan->marks) {
+		if (mark->kind != TW_MARK_BREAK)
+			time = TW_MAX(time, tw_clock_time(clock, mark->tsc));
+		mark->time = time;
+	}
+}
+
+// What bounds the packets after the last mark.
+static tw_time end_of_scan(const struct tw_clock *clock, const struct tw_scan *scan,
+			   uint64_t reference)
+{
+	const struct tw_mark *last = scan->marks.len ? tw_vec_last(&scan->marks) : NULL;
+	tw_time time = last ? last->time : 0;
+	double rest;
+	if (last && scan->cycles && last->kind != TW_MARK_BREAK) {
+		struct line line = line_from(clock, last, last->cbr);
+		double cycles = (double)(scan->cycles - last->cycles + clock->threshold);
+		rest = cycles * line.cycle * (1 + line.drift) + line.error;
+	} else if (scan->has_mtc) {
+		rest = clock->mtc_period;
+	} else {
+		return TW_MAX(time, tw_clock_time(clock, reference));
+	}
+	return TW_MIN(time + (tw_time)at_most(rest, WIDEST), LATEST);
+}
+
+static void widen_doubted(const struct tw_clock *clock, const struct tw_scan *scan,
+			  struct tw_packet_time *times)
+{
+	tw_vec_each(doubt, &scan->doubts) {
+		tw_time late = (tw_time)at_most((double)doubt->ticks * clock->tick, WIDEST / 2);
+		for (size_t i = doubt->first; i < TW_MIN(doubt->end, scan->packets.len); i++)
+			times[i].max += late;
+	}
+}
+
+void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, uint64_t reference,
+		    struct tw_packet_time *times)
+{
+	time_marks(clock, scan);
+	const struct tw_mark *marks = scan->marks.items, *end = marks + scan->marks.len;
+	const struct tw_mark *next_time = marks;
+	tw_time last = end_of_scan(clock, scan, reference),
+		tick = (tw_time)at_most(clock->tick, WIDEST);
+	struct line line = { .known = false };
+	struct stretch stretch = { 0 };
+
+	for (const struct tw_mark *next = marks;; next++) {
+		while (next_time < end && (next_time < next || next_time->kind == TW_MARK_BREAK))
+			next_time++;
+		stretch.end =
+			next < end ? TW_MIN(next->packet, scan->packets.len) : scan->packets.len;
+		stretch.latest = next_time < end ? next_time->time + tick : last;
+		if (line.known)
+			bound_by_cycles(clock, scan->packets.items, &stretch, line, times);
+		else
+			bound_by_marks(&stretch, times);
+		if (next == end)
+			break;
+		stretch.first = TW_MAX(stretch.first, stretch.end);
+		stretch.earliest = next->time;
+		if (scan->cycles && (next->kind == TW_MARK_BREAK || is_tied(clock, next)))
+			line = line_after(clock, next, end);
+	}
+	widen_doubted(clock, scan, times);
+}
+
+double tw_clock_cycles_per_ns(const struct tw_clock *clock, const struct tw_scan *scan)
+{
+	uint8_t cbr = scan->marks.len ? tw_vec_last(&scan->marks)->cbr : 0;
+	return cbr && clock->conv.mult ? TW_TIME_SCALE / cycle_at(clock, cbr) : 0;
+}

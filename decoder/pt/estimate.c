@@ -1,0 +1,125 @@
+/* estimate.c: places what has no time of its own between its bounds, by instruction count. */
+#include "decoder/pt/clock.h"
+
+// A moment in the run of instructions. Counts are doubled, so that one can lie between two others.
+struct knot {
+	uint64_t position;
+	tw_time time;
+};
+
+// Where a run of packets begins: at the packet before, if that is what bounds them, or else at a
+// mark, which came somewhere between the two.
+static struct knot knot_before(const struct tw_packet_time *first, bool has_previous)
+{
+	const struct tw_packet_time *previous = has_previous ? first - 1 : first;
+	if (previous->exact && previous->max >= first->min)
+		return (struct knot){ 2ull * previous->instructions, previous->time };
+	return (struct knot){ (uint64_t)previous->instructions + first->instructions, first->time };
+}
+
+static struct knot knot_after(const struct tw_packet_time *last, bool has_next)
+{
+	const struct tw_packet_time *next = has_next ? last + 1 : last;
+	if (next->exact && next->min <= last->max)
+		return (struct knot){ 2ull * next->instructions, next->time };
+	return (struct knot){ (uint64_t)last->instructions + next->instructions, last->max };
+}
+
+// Spreads the packets from `first` on that share its lower bound. Returns the one after them.
+static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
+{
+	size_t end = first + 1;
+	while (end < count && !times[end].exact && times[end].min == times[first].min)
+		end++;
+	for (size_t i = TW_MIN(end, count - 1); i > first; i--)
+		times[i - 1].max = TW_MAX(times[i - 1].min, TW_MIN(times[i - 1].max, times[i].max));
+
+	struct knot from = knot_before(&times[first], first > 0);
+	struct knot to = knot_after(&times[end - 1], end < count);
+	double pace = 0;
+	if (to.position > from.position && to.time > from.time)
+		pace = (double)(to.time - from.time) / (double)(to.position - from.position);
+	for (size_t i = first; i < end; i++) {
+		uint64_t position = TW_MIN(2ull * times[i].instructions, to.position);
+		position = TW_MAX(position, from.position);
+		tw_time time = from.time + (tw_time)(pace * (double)(position - from.position));
+		times[i].time = TW_MAX(times[i].min, TW_MIN(time, times[i].max));
+	}
+	return end;
+}
+
+void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
+		       struct tw_packet_time *times)
+{
+	size_t count = scan->packets.len;
+	for (size_t i = 0; i < count; i++)
+		times[i].instructions = counts[scan->packets.items[i].item];
+	tw_time latest = 0;
+	for (size_t i = 0, estimated = 0; i < count; i++) {
+		if (!times[i].exact && i >= estimated)
+			estimated = spread(times, i, count);
+		times[i].time = latest = TW_MAX(latest, times[i].time);
+		times[i].max = TW_MAX(times[i].max, latest);
+		times[i].min = TW_MAX(times[i].min, 0);
+	}
+	times[count] = times[count - 1];
+}
+
+static inline void place(struct tw_branch *branch, const struct tw_packet_time *before)
+{
+	uint32_t since = branch->instructions - before->instructions;
+	const struct tw_packet_time *after = before + (since != 0);
+	uint32_t between = after->instructions - before->instructions;
+	// In 32 bits of fraction: exact enough, and it cannot pass `after`.
+	uint64_t part = ((uint64_t)TW_MIN(since, between) << 32) / TW_MAX(between, 1);
+	uint64_t elapsed = after->time - before->time;
+	branch->time = before->time + (tw_time)((unsigned __int128)elapsed * part >> 32);
+	branch->time_min = before->min;
+	branch->time_max = after->max;
+	branch->flags |= ((since == 0) & before->exact) * TW_BRANCH_STAMPED;
+}
+
+// The stretch of user code that is running.
+struct running {
+	bool open;
+	uint32_t packet;
+	tw_time since;
+};
+
+static void count_user_time(const struct tw_scan *scan, const struct tw_packet_time *times,
+			    const struct tw_branch *branch, uint32_t packet,
+			    struct running *running, struct tw_totals *totals)
+{
+	if (branch->kind >= TW_BRANCH_TX_BEGIN && branch->kind <= TW_BRANCH_TX_ABORT)
+		return;
+	if (running->open) {
+		const struct tw_packet *packets = scan->packets.items;
+		totals->user_time += branch->time - running->since;
+		totals->cycles += packets[packet].cycles - packets[running->packet].cycles;
+		uint64_t stamps = 0;
+		for (uint32_t i = running->packet; i < packet; i++)
+			stamps += times[i + 1].min != times[i].min;
+		totals->stamps += stamps;
+	}
+	*running = (struct running){ branch->kind == TW_BRANCH_RESUME, packet, branch->time };
+}
+
+void tw_clock_place(const struct tw_scan *scan, const struct tw_packet_time *times,
+		    uint32_t instructions, struct tw_branch *branches, size_t count,
+		    struct tw_totals *totals)
+{
+	struct running running = { .open = false };
+	for (struct tw_branch *branch = branches; branch < branches + count; branch++) {
+		uint32_t packet = branch->time, so_far = branch->instructions;
+		place(branch, &times[packet]);
+		branch->instructions = so_far - instructions;
+		instructions = so_far;
+		if (branch->kind >= TW_BRANCH_SYSCALL) {
+			count_user_time(scan, times, branch, packet, &running, totals);
+			if (branch->kind == TW_BRANCH_GAP) {
+				branch->flags = 0;
+				totals->gaps[branch->gap]++;
+			}
+		}
+	}
+}

@@ -1,0 +1,428 @@
+/* scan.c: tells packets apart. The common ones have a loop of their own. */
+#include "decoder/pt/scanner.h"
+#include "decoder/pt/search.h"
+
+#include <string.h>
+
+enum {
+	OP_PAD = 0x00,
+	OP_EXTENDED = 0x02,
+	OP_TSC = 0x19,
+	OP_MTC = 0x59,
+	OP_MODE = 0x99,
+	OP_TRIG = 0xd9,
+	// The top three bits of these tell how the IP is compressed.
+	OP_IP_MASK = 0x1f,
+	OP_TIP = 0x0d,
+	OP_TIP_PGE = 0x11,
+	OP_TIP_PGD = 0x01,
+	OP_FUP = 0x1d,
+};
+
+// The byte after OP_EXTENDED.
+enum {
+	EXT_PSB = 0x82,
+	EXT_PSBEND = 0x23,
+	EXT_TNT = 0xa3,
+	EXT_TMA = 0x73,
+	EXT_CBR = 0x03,
+	EXT_OVF = 0xf3,
+	EXT_STOP = 0x83,
+	EXT_PIP = 0x43,
+	EXT_VMCS = 0xc8,
+	EXT_MNT = 0xc3,
+	EXT_MWAIT = 0xc2,
+	EXT_PWRE = 0x22,
+	EXT_PWRX = 0xa2,
+	EXT_CFE = 0x13,
+	EXT_EVD = 0x53,
+	EXT_BBP = 0x63,
+	// These also come with WITH_FUP.
+	EXT_PTW_4 = 0x12,
+	EXT_PTW_8 = 0x32,
+	EXT_EXSTOP = 0x62,
+	EXT_BEP = 0x33,
+	WITH_FUP = 0x80,
+};
+
+static const uint8_t extended_lens[256] = {
+	[EXT_PSB] = TW_PSB_BYTES,
+	[EXT_PSBEND] = 2,
+	[EXT_TNT] = 8,
+	[EXT_TMA] = 7,
+	[EXT_CBR] = 4,
+	[EXT_OVF] = 2,
+	[EXT_STOP] = 2,
+	[EXT_PIP] = 8,
+	[EXT_VMCS] = 7,
+	[EXT_MNT] = 11,
+	[EXT_MWAIT] = 10,
+	[EXT_PWRE] = 4,
+	[EXT_PWRX] = 7,
+	[EXT_CFE] = 4,
+	[EXT_EVD] = 11,
+	[EXT_BBP] = 3,
+	[EXT_PTW_4] = 6,
+	[EXT_PTW_4 | WITH_FUP] = 6,
+	[EXT_PTW_8] = 10,
+	[EXT_PTW_8 | WITH_FUP] = 10,
+	[EXT_EXSTOP] = 2,
+	[EXT_EXSTOP | WITH_FUP] = 2,
+	[EXT_BEP] = 2,
+	[EXT_BEP | WITH_FUP] = 2,
+};
+
+#define LOW(bits) ((UINT64_C(1) << (bits)) - 1)
+
+enum { IP_SUPPRESSED = 0, IP_SIGN_EXTENDED = 3, LONGEST_CYC = 5 };
+
+// By the top three bits of an IP packet: its length, the bits that it holds and those that stay.
+static const struct ip_form {
+	uint64_t given, kept;
+	size_t len;
+} ip_forms[8] = {
+	[IP_SUPPRESSED] = { 0, UINT64_MAX, 1 }, [1] = { LOW(16), ~LOW(16), 3 },
+	[2] = { LOW(32), ~LOW(32), 5 },         [IP_SIGN_EXTENDED] = { LOW(48), 0, 7 },
+	[4] = { LOW(48), ~LOW(48), 7 },         [6] = { UINT64_MAX, 0, 9 },
+};
+
+static inline uint64_t load(const uint8_t *at)
+{
+	uint64_t word;
+	memcpy(&word, at, sizeof(word));
+	return word;
+}
+
+static inline bool is_cyc(unsigned byte)
+{
+	return (byte & 3) == 3;
+}
+
+static inline bool is_short_tnt(unsigned byte)
+{
+	return !(byte & 1) && byte > OP_EXTENDED;
+}
+
+// Writes eight items, of which the first `count` are the bits of a short TNT.
+static inline void spread_bits(uint32_t *items, uint32_t packet, unsigned byte, unsigned count)
+{
+	typedef int32_t lanes __attribute__((vector_size(16)));
+	lanes bits = (lanes){ 0 } + (int32_t)(byte << (7 - count));
+	lanes taken = (lanes){ 0 } + (int32_t)TW_ITEM(packet, TW_ITEM_TAKEN);
+	// A comparison that holds gives -1.
+	lanes older = taken + ((bits & (lanes){ 128, 64, 32, 16 }) == 0);
+	lanes newer = taken + ((bits & (lanes){ 8, 4, 2, 1 }) == 0);
+	memcpy(items, &older, sizeof(older));
+	memcpy(items + 4, &newer, sizeof(newer));
+}
+
+// Reads what nearly all trace of user code is made of: short CYCs, short TNTs and TIPs.
+static size_t scan_common(struct tw_scanner *scanner, const uint8_t *bytes, size_t at, size_t end)
+{
+	struct tw_scan *scan = scanner->scan;
+	struct tw_packet *packet = scan->packets.items + scan->packets.len;
+	uint32_t *items = scan->items.items;
+	uint32_t index = scan->packets.len, item = scan->items.len;
+	uint64_t cycles = scanner->cycles, last_ip = scanner->last_ip;
+	enum tw_grade grade = scanner->grade;
+
+	while (at < end) {
+		unsigned byte = bytes[at];
+		if (is_cyc(byte)) {
+			// Whether a second byte follows is a coin toss, so it takes no branch.
+			unsigned more = byte >> 2 & 1, second = bytes[at + 1] & -more;
+			if ((second & 1) || second == OP_EXTENDED)
+				break;
+			cycles += byte >> 3 | second << 4;
+			grade = TW_GRADE_OWN;
+			at += 1 + more;
+			byte = bytes[at];
+		}
+		if (is_short_tnt(byte)) {
+			unsigned count = 30 - __builtin_clz(byte);
+			spread_bits(items + item, index, byte, count);
+			*packet++ = (struct tw_packet){ .cycles = cycles,
+							.item = item,
+							.end = ++at,
+							.kind = TW_PACKET_TNT,
+							.grade = grade };
+			item += count;
+		} else if ((byte & OP_IP_MASK) == OP_TIP) {
+			const struct ip_form *form = &ip_forms[byte >> 5];
+			uint64_t ip = (last_ip & form->kept) | (load(bytes + at + 1) & form->given);
+			if (!form->given || ip >> 47)
+				break;
+			last_ip = ip;
+			at += form->len;
+			items[item] = TW_ITEM(index, TW_ITEM_TIP);
+			*packet++ = (struct tw_packet){ .ip = ip,
+							.cycles = cycles,
+							.item = item++,
+							.end = at,
+							.kind = TW_PACKET_TIP,
+							.grade = grade };
+		} else {
+			break;
+		}
+		index++;
+		grade = TW_GRADE_SHARED;
+	}
+	scan->packets.len = index;
+	scan->items.len = item;
+	scanner->cycles = cycles;
+	scanner->last_ip = last_ip;
+	scanner->grade = grade;
+	return at;
+}
+
+// Erratum SKD007: on these cores an OVF may cut into a CYC.
+static bool overflow_cuts_cyc(const struct tw_pt_setup *setup)
+{
+	static const uint8_t models[] = { 0x4e, 0x5e, 0x8e, 0x9e, 0xa5, 0xa6 };
+	return setup->family == 6 && memchr(models, setup->model, sizeof(models));
+}
+
+static size_t cyc_len(const struct tw_scanner *scanner, const uint8_t *at)
+{
+	size_t len = 1;
+	for (bool more = at[0] & 4; more; more = at[len++] & 1) {
+		if (len == LONGEST_CYC)
+			return 0;
+		if (at[len] == OP_EXTENDED && at[len + 1] == EXT_OVF &&
+		    overflow_cuts_cyc(scanner->setup))
+			break;
+	}
+	return len;
+}
+
+static bool is_block_item(const struct tw_scanner *scanner, unsigned byte)
+{
+	return scanner->block_item_len && (byte & 7) == 4;
+}
+
+// 0 if no packet starts like this.
+static size_t packet_len(const struct tw_scanner *scanner, const uint8_t *at)
+{
+	if (is_cyc(*at))
+		return cyc_len(scanner, at);
+	if (is_block_item(scanner, *at))
+		return scanner->block_item_len;
+	if (is_short_tnt(*at))
+		return 1;
+	switch (*at) {
+	case OP_EXTENDED:
+		return extended_lens[at[1]];
+	case OP_TSC:
+		return 8;
+	case OP_MTC:
+	case OP_MODE:
+		return 2;
+	case OP_TRIG:
+		return at[1] & 0x40 ? 5 : 3;
+	default:
+		break;
+	}
+	unsigned op = *at & OP_IP_MASK;
+	bool has_ip = op == OP_TIP || op == OP_TIP_PGE || op == OP_TIP_PGD || op == OP_FUP;
+	return has_ip ? ip_forms[*at >> 5].len : 0;
+}
+
+static void read_cyc(struct tw_scanner *scanner, const uint8_t *at, size_t len)
+{
+	uint64_t cycles = at[0] >> 3;
+	for (size_t i = 1; i < len; i++)
+		cycles |= (uint64_t)(at[i] >> 1) << (7 * i - 2);
+	scanner->cycles += cycles;
+	scanner->grade = TW_GRADE_OWN;
+}
+
+static void read_ip_packet(struct tw_scanner *scanner, const uint8_t *at)
+{
+	unsigned compression = *at >> 5;
+	const struct ip_form *form = &ip_forms[compression];
+	scanner->last_ip = (scanner->last_ip & form->kept) | (load(at + 1) & form->given);
+	if (compression == IP_SIGN_EXTENDED && scanner->last_ip >> 47)
+		scanner->last_ip |= ~LOW(48);
+	const uint64_t *ip = compression == IP_SUPPRESSED ? NULL : &scanner->last_ip;
+
+	unsigned op = *at & OP_IP_MASK;
+	if (op == OP_TIP)
+		tw_scanner_tip(scanner, ip);
+	else if (op == OP_TIP_PGE)
+		tw_scanner_enable(scanner, ip);
+	else if (op == OP_TIP_PGD)
+		tw_scanner_disable(scanner, ip);
+	else
+		tw_scanner_fup(scanner, ip);
+}
+
+// Power events, PTWRITE, event trace and the like say nothing about the flow.
+static void pass_over(struct tw_scanner *scanner, bool with_fup)
+{
+	scanner->scan->plain = false;
+	scanner->grade = TW_GRADE_SHARED;
+	if (with_fup && !scanner->has_fup)
+		scanner->fup_use = TW_FUP_NOTHING;
+}
+
+// An event-trace packet shares its FUP with the TIP of an interrupt, but not for these types.
+static bool cfe_owns_fup(uint8_t payload)
+{
+	enum { IRET = 2, RSM = 4, VM_ENTRY = 7, UIRET = 13 };
+	unsigned type = payload & 0x1f;
+	return payload & WITH_FUP &&
+	       (type == IRET || type == RSM || type == VM_ENTRY || type == UIRET);
+}
+
+static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
+{
+	uint64_t payload = load(at + 2);
+	switch (at[1]) {
+	case EXT_PSB: // the segment's own two are read elsewhere
+		tw_scanner_finish(scanner, TW_PACKET_BAD);
+		break;
+	case EXT_PSBEND:
+		tw_scanner_end_header(scanner);
+		break;
+	case EXT_TNT:
+		tw_scanner_tnt(scanner, payload & LOW(48));
+		break;
+	case EXT_TMA:
+		tw_scanner_tma(scanner, payload, payload >> 24 & LOW(9));
+		break;
+	case EXT_CBR:
+		tw_scanner_cbr(scanner, payload);
+		break;
+	case EXT_OVF:
+		scanner->block_item_len = 0;
+		tw_scanner_overflow(scanner);
+		break;
+	case EXT_PIP:
+	case EXT_VMCS:
+		if (!scanner->header)
+			pass_over(scanner, false);
+		break;
+	case EXT_CFE:
+		pass_over(scanner, cfe_owns_fup(payload));
+		break;
+	case EXT_BBP:
+		scanner->block_item_len = payload & 0x80 ? 5 : 9;
+		pass_over(scanner, false);
+		break;
+	case EXT_BEP:
+	case EXT_BEP | WITH_FUP:
+		scanner->block_item_len = 0;
+		pass_over(scanner, at[1] & WITH_FUP);
+		break;
+	case EXT_PTW_4 | WITH_FUP:
+	case EXT_PTW_8 | WITH_FUP:
+	case EXT_EXSTOP | WITH_FUP:
+		pass_over(scanner, true);
+		break;
+	default:
+		pass_over(scanner, false);
+	}
+}
+
+static void read_packet(struct tw_scanner *scanner, const uint8_t *at, size_t len)
+{
+	if (is_cyc(*at))
+		read_cyc(scanner, at, len);
+	else if (*at == OP_MTC)
+		tw_scanner_mtc(scanner, at[1]);
+	else if (is_block_item(scanner, *at))
+		pass_over(scanner, false);
+	else if (is_short_tnt(*at))
+		tw_scanner_tnt(scanner, *at >> 1);
+	else if (*at == OP_EXTENDED)
+		read_extended(scanner, at);
+	else if (*at == OP_TSC)
+		tw_scanner_tsc(scanner, load(at + 1) & LOW(56));
+	else if (*at == OP_MODE)
+		tw_scanner_mode(scanner, at[1]);
+	else if (*at == OP_TRIG)
+		pass_over(scanner, at[1] & WITH_FUP);
+	else
+		read_ip_packet(scanner, at);
+}
+
+static bool is_in_common_state(const struct tw_scanner *scanner)
+{
+	return scanner->state == TW_SCANNER_USER && !scanner->header && !scanner->has_fup &&
+	       !scanner->tentative && !scanner->block_item_len &&
+	       scanner->fup_use == TW_FUP_INTERRUPT;
+}
+
+// Returns whether the last packet ended at `end`.
+static bool scan_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t at, size_t end)
+{
+	enum { LONGEST_COMMON = 2 + 9 };
+	while (!scanner->done) {
+		if (end > LONGEST_COMMON && is_in_common_state(scanner))
+			at = scan_common(scanner, bytes, at, end - LONGEST_COMMON);
+		if (at == end)
+			return true;
+		if (bytes[at] == OP_PAD) {
+			at += tw_count_padding(bytes + at, end - at);
+			continue;
+		}
+		size_t len = packet_len(scanner, bytes + at);
+		scanner->end = TW_MIN(at + TW_MAX(len, 1), end);
+		if (!len)
+			tw_scanner_finish(scanner, TW_PACKET_BAD);
+		if (!len || len > end - at)
+			return false;
+		read_packet(scanner, bytes + at, len);
+		at += len;
+	}
+	return false;
+}
+
+static bool make_room(struct tw_scan *scan, size_t bytes)
+{
+	bytes += 16;
+	*scan = (struct tw_scan){ .packets = { scan->packets.items, 0, scan->packets.cap },
+				  .items = { scan->items.items, 0, scan->items.cap },
+				  .marks = { scan->marks.items, 0, scan->marks.cap },
+				  .doubts = { scan->doubts.items, 0, scan->doubts.cap },
+				  .plain = true };
+	return tw_vec_reserve(&scan->packets, bytes) && tw_vec_reserve(&scan->items, 6 * bytes) &&
+	       tw_vec_reserve(&scan->marks, bytes / 2) && tw_vec_reserve(&scan->doubts, bytes / 8);
+}
+
+bool tw_scan_segment(const struct tw_pt_segment *segment, const struct tw_pt_setup *setup,
+		     struct tw_scan *scan)
+{
+	if (!make_room(scan, segment->readable))
+		return false;
+	struct tw_scanner scanner = { .scan = scan,
+				      .setup = setup,
+				      .state = TW_SCANNER_OFF,
+				      .header = TW_HEADER_OPENING,
+				      .bits = 64,
+				      .grade = TW_GRADE_SHARED,
+				      .reference = segment->tsc };
+	bool whole = scan_range(&scanner, segment->bytes, TW_PSB_BYTES, segment->len);
+	bool psb_follows = segment->readable > segment->len;
+	scanner.end = segment->len;
+	if (whole && psb_follows) {
+		// Its header tells up to where, and until when, this segment runs.
+		scanner.header = TW_HEADER_CLOSING;
+		scanner.last_ip = 0;
+		scanner.has_fup = false;
+		scan_range(&scanner, segment->bytes, segment->len + TW_PSB_BYTES,
+			   segment->readable);
+	}
+	tw_scanner_finish(&scanner, !whole && psb_follows ? TW_PACKET_BAD : TW_PACKET_END);
+	tw_vec_last(&scan->packets)->end = TW_MIN(tw_vec_last(&scan->packets)->end, segment->len);
+	scan->cycles = scanner.cycles;
+	return true;
+}
+
+void tw_scan_free(struct tw_scan *scan)
+{
+	tw_vec_free(&scan->packets);
+	tw_vec_free(&scan->items);
+	tw_vec_free(&scan->marks);
+	tw_vec_free(&scan->doubts);
+}

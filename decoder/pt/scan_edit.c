@@ -1,0 +1,73 @@
+/* scan_edit.c: changes to a finished scan. */
+#include "decoder/pt/scan.h"
+
+static uint32_t first_ending_after(const struct tw_scan *scan, uint32_t offset)
+{
+	uint32_t index = 0;
+	while (index + 1 < scan->packets.len && scan->packets.items[index].end <= offset)
+		index++;
+	return index;
+}
+
+// The time of a packet that was never emitted is somewhere after that of the one before.
+static struct tw_packet made_up(const struct tw_scan *scan, uint32_t index,
+				enum tw_packet_kind kind, uint32_t offset)
+{
+	return (struct tw_packet){ .cycles = index ? scan->packets.items[index - 1].cycles : 0,
+				   .item = scan->packets.items[index].item,
+				   .end = offset,
+				   .kind = kind,
+				   .grade = TW_GRADE_AFTER };
+}
+
+void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
+{
+	uint32_t index = first_ending_after(scan, offset);
+	struct tw_packet cut = made_up(scan, index, TW_PACKET_CUT, offset);
+	for (size_t i = scan->packets.len++; i > index; i--) {
+		scan->packets.items[i] = scan->packets.items[i - 1];
+		scan->packets.items[i].item++;
+	}
+	for (size_t i = scan->items.len++; i > cut.item; i--)
+		scan->items.items[i] = scan->items.items[i - 1] + TW_ITEM(1, 0);
+	scan->packets.items[index] = cut;
+	scan->items.items[cut.item] = TW_ITEM(index, TW_ITEM_EVENT);
+	tw_vec_each(mark, &scan->marks)
+		mark->packet += mark->packet >= index && index > 0;
+	tw_vec_each(doubt, &scan->doubts) {
+		doubt->first += doubt->first > index;
+		doubt->end += doubt->end > index;
+	}
+	scan->from_psb = false;
+}
+
+void tw_scan_truncate(struct tw_scan *scan, uint32_t offset)
+{
+	uint32_t index = first_ending_after(scan, offset);
+	struct tw_packet end = made_up(scan, index, TW_PACKET_END, offset);
+	scan->packets.items[index] = end;
+	scan->packets.len = index + 1;
+	scan->items.items[end.item] = TW_ITEM(index, TW_ITEM_EVENT);
+	scan->items.len = end.item + 1;
+	tw_vec_each(mark, &scan->marks)
+		if (mark->packet >= index && index > 0)
+			mark->packet = index + 1;
+}
+
+bool tw_scan_undefer(struct tw_scan *scan, uint32_t at)
+{
+	uint32_t *items = scan->items.items;
+	uint32_t tip = at;
+	while (TW_ITEM_VALUE(items[tip]) <= TW_ITEM_TAKEN &&
+	       TW_ITEM_PACKET(items[tip]) == TW_ITEM_PACKET(items[at]))
+		tip++;
+	if (TW_ITEM_VALUE(items[tip]) != TW_ITEM_TIP)
+		return false;
+	// The bits that it overtakes came after it, so its time bounds them from now on.
+	uint32_t packet = TW_ITEM_PACKET(items[tip]);
+	for (; tip > at; tip--)
+		items[tip] = TW_ITEM(packet, TW_ITEM_VALUE(items[tip - 1]));
+	items[at] = TW_ITEM(packet, TW_ITEM_TIP);
+	scan->packets.items[packet].item = at;
+	return true;
+}
