@@ -101,6 +101,7 @@ void tw_reading_close(struct tw_reading *reading)
 struct tw_query tw_reading_query(const struct tw_reading *reading)
 {
 	return (struct tw_query){ .timeline = reading->timeline,
+				  .search = &reading->search,
 				  .choice = reading->choice,
 				  .display = reading->display,
 				  .unit = reading->unit,
@@ -115,6 +116,8 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 	if (!tw_coverage_measure(reading->timeline, &reading->choice, &coverage, err))
 		return false;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
+	if (reading->label)
+		tw_buffer_format(&text, "%s: %s. ", reading->label, reading->recording->path);
 	tw_buffer_format(&text, "Source: %s. Clock: %s.",
 			 tw_source_name(reading->recording->setup.source),
 			 tw_clock_description(reading->timeline));

@@ -9,8 +9,6 @@
 #include "decoder/timeline.h"
 #include "report/query.h"
 
-#define TW_DEFAULT_RECORDING "tickwise.data"
-
 struct tw_reading_options {
 	uint64_t snapshot;
 	const char *thread;
@@ -85,9 +83,10 @@ struct tw_reading {
 	struct tw_display display; // stdout
 
 	// A verb may change these before it returns.
-	FILE *summary;  // where source, clock and coverage are told: stdout for text, else null
-	bool describes; // it succeeds even when none of the trace decodes
-	int status;     // its exit status if nothing else is wrong
+	FILE *summary;     // where source, clock and coverage are told: stdout for text, else null
+	const char *label; // starts the summary, for a verb that reads several recordings
+	bool describes;    // it succeeds even when none of the trace decodes
+	int status;        // its exit status if nothing else is wrong
 };
 
 typedef bool tw_show_fn(struct tw_reading *reading, struct tw_error *err);

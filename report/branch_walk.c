@@ -14,6 +14,7 @@ struct walk {
 	struct tw_timeline *timeline;
 	const struct tw_choice *choice;
 	const struct tw_flow_sink *sink;
+	struct tw_branch *before;
 	struct tw_flow *flow;
 	tw_stretches stretches;
 	size_t next_stretch;
@@ -48,9 +49,8 @@ static bool is_chosen(struct walk *walk, const struct tw_branch *branch)
 	       branch->time <= walk->until;
 }
 
-static bool pass_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+static bool pass_runs(struct walk *walk, const struct tw_branch_batch *batch, struct tw_error *err)
 {
-	struct walk *walk = context;
 	const struct tw_flow_sink *sink = walk->sink;
 	if (!walk->by_call && batch->items->time >= walk->from &&
 	    batch->items[batch->len - 1].time <= walk->until)
@@ -62,12 +62,22 @@ static bool pass_branches(void *context, const struct tw_branch_batch *batch, st
 			run.len++;
 		} else if (run.len) {
 			run.items = batch->items + i - run.len;
+			if (run.items != batch->items)
+				*walk->before = run.items[-1];
 			if (!sink->branches(sink->context, &run, err))
 				return false;
 			run.len = 0;
 		}
 	}
 	return true;
+}
+
+static bool pass_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+{
+	struct walk *walk = context;
+	bool ok = pass_runs(walk, batch, err);
+	*walk->before = batch->items[batch->len - 1];
+	return ok;
 }
 
 static bool begin_flow(void *context, const struct tw_track *track, struct tw_error *err)
@@ -78,6 +88,7 @@ static bool begin_flow(void *context, const struct tw_track *track, struct tw_er
 	walk->from = start + TW_MIN(walk->choice->from, room);
 	walk->until = start + (walk->choice->until ? TW_MIN(walk->choice->until, room) : room);
 	walk->instructions = walk->next_range = 0;
+	*walk->before = (struct tw_branch){ .kind = TW_BRANCH_GAP };
 	return !walk->sink->begin || walk->sink->begin(walk->sink->context, track, err);
 }
 
@@ -85,6 +96,7 @@ static bool end_flow(void *context, const struct tw_track *track, const struct t
 		     struct tw_error *err)
 {
 	struct walk *walk = context;
+	tw_timeline_saw(walk->timeline, track, totals);
 	return !walk->sink->end || walk->sink->end(walk->sink->context, track, totals, err);
 }
 
@@ -126,12 +138,13 @@ static bool end_calls(void *context, const struct tw_track *track, const struct 
 	return true;
 }
 
-bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_choice *choice,
-		    const struct tw_flow_sink *sink, struct tw_error *err)
+bool tw_branch_walk_after(struct tw_timeline *timeline, const struct tw_choice *choice,
+			  const struct tw_flow_sink *sink, struct tw_branch *before,
+			  struct tw_error *err)
 {
-	tw_cleanup(free_walk) struct walk walk = {
-		timeline, choice, sink, .by_call = choice->function || choice->call != TW_CALL_ANY
-	};
+	tw_cleanup(free_walk) struct walk walk = { timeline, choice, sink, before,
+						   .by_call = choice->function ||
+							      choice->call != TW_CALL_ANY };
 	if (!tw_timeline_flow(timeline, &walk.flow, err) ||
 	    !tw_timeline_stretches(timeline, choice, &walk.stretches, err))
 		return false;
@@ -139,4 +152,11 @@ bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_choice *choice
 		return walk_flow(&walk, walk.stretches.items, walk.stretches.len, err);
 	struct tw_span_sink calls = { &walk, .spans = add_calls, .end = end_calls };
 	return tw_timeline_walk(timeline, choice, TW_BY_ENTRY, &calls, err);
+}
+
+bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_choice *choice,
+		    const struct tw_flow_sink *sink, struct tw_error *err)
+{
+	struct tw_branch before;
+	return tw_branch_walk_after(timeline, choice, sink, &before, err);
 }

@@ -54,15 +54,6 @@ static void address_cell(struct tw_table *table, uint64_t address)
 		tw_table_null(table);
 }
 
-static void line_fields(struct tw_table *table, struct tw_line line)
-{
-	tw_table_name(table, line.file);
-	if (line.file)
-		tw_table_id(table, line.line);
-	else
-		tw_table_null(table);
-}
-
 static void write_fields(struct listing *listing, const struct tw_branch *branch,
 			 const struct tw_place *from, const struct tw_place *to)
 {
@@ -79,8 +70,8 @@ static void write_fields(struct listing *listing, const struct tw_branch *branch
 	tw_table_name(table, from->function);
 	tw_table_name(table, to->function);
 	if (listing->places.lines) {
-		line_fields(table, from->line);
-		line_fields(table, to->line);
+		tw_line_cells(table, from->line);
+		tw_line_cells(table, to->line);
 	}
 }
 

@@ -127,9 +127,8 @@ static bool write_row(struct tw_outline *outline, const struct row *row, bool ta
 	struct tw_table *table = outline->table;
 	tw_time doubt = TW_MAX(row->total - row->total_min, row->total_max - row->total);
 	bool cut = row->any_flags & TW_SPAN_CUT;
-	bool estimate = !cut && row->any_flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED);
 	outline->used_cut |= cut;
-	outline->used_estimate |= estimate;
+	outline->used_estimate |= !cut && *tw_duration_mark(row->any_flags);
 	outline->used_turns |= takes_turns;
 	write_label(outline, row, takes_turns);
 	if (outline->label.failed)
@@ -144,10 +143,7 @@ static bool write_row(struct tw_outline *outline, const struct row *row, bool ta
 	tw_table_id(table, (uint32_t)outline->track->thread->tid);
 	tw_table_text(table, tw_show_offset(query, outline->track, row->first->start).text);
 	tw_table_style(table, style);
-	tw_table_format(table, "%s%s",
-			cut        ? "≥"
-			: estimate ? "~"
-				   : "",
+	tw_table_format(table, "%s%s", tw_duration_mark(row->any_flags),
 			tw_show_time(row->total, query->unit).text);
 	tw_table_style(table, TW_STYLE_DIM);
 	if (doubt > 0 && !cut)

@@ -1,6 +1,9 @@
 /* query.c: the cells and headings that several answers share. */
 #include "report/query.h"
 
+#include "base/text.h"
+
+#include <inttypes.h>
 #include <string.h>
 
 bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
@@ -45,6 +48,15 @@ void tw_function_cells(const struct tw_query *query, struct tw_table *table, uin
 	tw_table_address(table, found.address);
 }
 
+void tw_line_cells(struct tw_table *table, struct tw_line line)
+{
+	tw_table_name(table, line.file);
+	if (line.file)
+		tw_table_id(table, line.line);
+	else
+		tw_table_null(table);
+}
+
 enum tw_style tw_function_style(uint32_t function)
 {
 	if (tw_function_is_gap(function))
@@ -78,4 +90,35 @@ struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_tra
 	snprintf(shown.text + len, sizeof(shown.text) - len, "%s",
 		 query->unit == TW_UNIT_NS ? " ns" : "");
 	return shown;
+}
+
+const char *tw_duration_mark(uint32_t span_flags)
+{
+	if (span_flags & TW_SPAN_CUT)
+		return "≥";
+	return span_flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED) ? "~" : "";
+}
+
+char *tw_query_command(const struct tw_query *query, uint64_t call_id)
+{
+	const char *path = tw_timeline_recording(query->timeline)->path;
+	char *command = NULL;
+	size_t len;
+	FILE *stream = open_memstream(&command, &len);
+	if (!stream)
+		return NULL;
+	fprintf(stream, "tickwise calls --call %" PRIu64 "%s", call_id,
+		query->choice.inlined ? " --inline" : "");
+	for (size_t i = 0; i < query->search->count; i++) {
+		fputs(" --images ", stream);
+		tw_text_print_word(stream, query->search->paths[i]);
+	}
+	if (strcmp(path, TW_DEFAULT_RECORDING) != 0) {
+		fputs(*path == '-' ? " -- " : " ", stream);
+		tw_text_print_word(stream, path);
+	}
+	if (!fclose(stream))
+		return command;
+	free(command);
+	return NULL;
 }

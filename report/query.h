@@ -4,9 +4,12 @@
 #include "decoder/timeline.h"
 #include "report/table.h"
 
+#define TW_DEFAULT_RECORDING "tickwise.data"
+
 struct tw_query {
 	struct tw_timeline *timeline;
-	struct tw_choice choice; // resolved
+	const struct tw_search *search; // that the recording was opened with
+	struct tw_choice choice;        // resolved
 	struct tw_display display;
 	enum tw_unit unit;
 	uint32_t max_depth; // below the outermost calls that are chosen; UINT32_MAX for all
@@ -30,6 +33,8 @@ void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, 
 
 // Writes the cells `function`, `image` and `address`.
 void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function);
+// Writes the cells `file` and `line`.
+void tw_line_cells(struct tw_table *table, struct tw_line line);
 // Gaps are drawn so that they cannot be taken for code, and time outside the program recedes.
 enum tw_style tw_function_style(uint32_t function);
 
@@ -39,3 +44,8 @@ void tw_track_heading(const struct tw_query *query, struct tw_table *table,
 // Time since the start of a track's snapshot, in whole units, as --from and --until take it.
 struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
 			       tw_time time);
+// What goes before a duration in text: "≥" if the span is cut, "~" if it is an estimate.
+const char *tw_duration_mark(uint32_t span_flags);
+
+// The command that shows a call, ready to paste into a shell. Null when memory runs out.
+char *tw_query_command(const struct tw_query *query, uint64_t call_id);

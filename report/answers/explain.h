@@ -1,7 +1,7 @@
 /* explain.h: why one call of a function took longer than its typical calls. */
 #pragma once
 
-#include "decoder/timeline.h"
+#include "report/answers/invocations.h"
 
 enum tw_cause_kind {
 	TW_CAUSE_NEW_CALLEE, // a callee that typical calls do not make
@@ -24,23 +24,24 @@ struct tw_cause {
 	char *sentence;
 	tw_time extra; // the slow call's time here, less a typical call's
 	tw_time time, typical_time;
-	uint64_t calls, typical_calls;
-	uint64_t instructions, typical_instructions;
+	uint64_t calls, instructions; // the instructions are the function's own
+	double typical_calls, typical_instructions;
 	struct tw_line line; // where it is in the source; the file is null if that is unknown
 };
 
-// A call, and where to find it.
-struct tw_explained_call {
-	const struct tw_track *track; // null: there is none
-	struct tw_span span;          // its id is valid with the choice's `inlined`
-};
+#define tw_explained_call tw_invocation
 
 struct tw_explanation {
-	struct tw_explained_call slow;
-	struct tw_explained_call typical; // the median of the others
-	uint64_t compared;                // how many other whole calls there are
-	TW_VEC(char *) sentences;         // the answer, in plain words
-	TW_VEC(struct tw_cause) causes;   // largest first
+	// Their ids are valid with the choice's `inlined`.
+	struct tw_invocation slow;
+	struct tw_invocation
+		typical;   // the median of the others; its track is null if there is none
+	uint64_t compared; // how many other whole calls there are
+	tw_time extra; // the slow call less the mean of the typical ones; the causes are shares of
+		       // it
+	TW_VEC(char *) sentences;       // the answer, in plain words
+	TW_VEC(struct tw_cause) causes; // largest first
+	struct tw_line parting; // where the two calls' paths first part; the file may be null
 };
 
 // `choice` is resolved and names a function, a call or both. Without a call, the slowest is taken.

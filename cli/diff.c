@@ -1,0 +1,105 @@
+/* diff.c: the command that compares two recordings. */
+#include "report/answers/diff.h"
+#include "base/cleanup.h"
+#include "cli/reading.h"
+
+#include <string.h>
+
+struct settings {
+	struct tw_reading_options reading;
+	enum tw_metric metric;
+	const char *max_regression;
+};
+
+static bool parse_percent(const char *text, double *fraction, struct tw_error *err)
+{
+	size_t len = strspn(text, "0123456789.");
+	char *end;
+	*fraction = strtod(text, &end) / 100;
+	const char *rest = end + strspn(end, " ");
+	if (len && end == text + len && (!*rest || !strcmp(rest, "%")))
+		return true;
+	return tw_fail(err, TW_USAGE, "write it as in 10, 2.5 or 10%",
+		       "--max-regression: '%s' is not a percentage", text);
+}
+
+static bool compare(const struct settings *settings, const struct tw_arguments *arguments,
+		    struct tw_reading *old, struct tw_reading *new, struct tw_error *err)
+{
+	struct tw_diff_options options = { settings->metric, settings->max_regression,
+					   .notes = stderr };
+	if (arguments->count == 1)
+		return tw_fail(err, TW_USAGE, "give both OLD and NEW, or neither",
+			       "diff needs two recordings");
+	if (options.gated && !parse_percent(settings->max_regression, &options.max_regression, err))
+		return false;
+	const char *old_path =
+		arguments->count ? arguments->operands[0] : TW_DEFAULT_RECORDING ".old";
+	const char *new_path = arguments->count ? arguments->operands[1] : TW_DEFAULT_RECORDING;
+	if (!tw_reading_open(old, &settings->reading, arguments, old_path, err) ||
+	    !tw_reading_open(new, &settings->reading, arguments, new_path, err))
+		return false;
+	// FUNC may be inlined in only one of the builds.
+	old->choice.inlined = new->choice.inlined = old->choice.inlined || new->choice.inlined;
+	old->label = "Old";
+	new->label = "New";
+	struct tw_query queries[] = { tw_reading_query(old), tw_reading_query(new) };
+	bool regressed = false, ok = tw_show_diff(queries, &options, &regressed, err);
+	new->status = regressed ? TW_EXIT_CHECK : TW_EXIT_OK;
+	return ok || err->code == TW_STOPPED;
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	tw_cleanup(tw_reading_close) struct tw_reading old = { 0 }, new = { 0 };
+	int status = tw_reading_finish(&old, compare(settings, arguments, &old, &new, err), err);
+	if (status != TW_EXIT_OK && status != TW_EXIT_CHECK)
+		return status;
+	int new_status = tw_reading_finish(&new, true, err);
+	return new_status ? new_status : status;
+}
+
+static const struct tw_option choosing[] = {
+	TW_READ_SNAPSHOT, TW_READ_THREAD, TW_READ_FROM, TW_READ_UNTIL, TW_READ_FUNCTION, { 0 },
+};
+
+static const struct tw_option comparing[] = {
+	{ .name = "metric",
+	  .value = "time|instructions",
+	  .type = TW_OPTION_CHOICE,
+	  .offset = offsetof(struct settings, metric),
+	  .help = "What is compared (default: time)" },
+	{ .name = "max-regression",
+	  .value = "PCT",
+	  .type = TW_OPTION_TEXT,
+	  .offset = offsetof(struct settings, max_regression),
+	  .help = "Exit with 3 if the total, or a call of --function, grew by more than PCT percent and that is not noise" },
+	{ 0 },
+};
+
+static const struct tw_option showing[] = { TW_READ_FORMAT, TW_READ_INLINE, TW_READ_LIMIT, { 0 } };
+
+static const struct tw_option_group groups[] = {
+	{ "Comparing", comparing, 0 },
+	{ "Choosing", choosing, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_diff = {
+	.name = "diff",
+	.operands = "[OLD NEW]",
+	.summary = "Show what changed between two recordings",
+	.description =
+		"Compares two recordings, also of different builds, by function: calls, and time "
+		"or instructions per call, with a confidence interval. By default it compares "
+		"tickwise.data.old with tickwise.data, which are the last two runs. Recordings "
+		"from different sources or with different probes get a warning, and no gate.",
+	.example = "tickwise diff\n"
+		   "tickwise diff before.data after.data --function parse --max-regression 10",
+	.max_operands = 2,
+	.groups = groups,
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

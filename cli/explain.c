@@ -1,0 +1,57 @@
+/* explain.c: the command that tells why a call was slow. */
+#include "cli/reading.h"
+#include "report/answers/explain_view.h"
+
+static const struct tw_option choosing[] = {
+	TW_READ_SNAPSHOT,
+	TW_READ_THREAD,
+	TW_READ_FROM,
+	TW_READ_UNTIL,
+	TW_READING_OPTION("call", "ID|trigger|slowest", TEXT, call,
+			  "The call to explain (default: slowest)"),
+	{ 0 },
+};
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_explanation(&query, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read_function(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_INLINE,
+	TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N causes"),
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", choosing, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_explain = {
+	.name = "explain",
+	.operands = "FUNC [FILE]",
+	.summary = "Tell why a function's slowest call was slow",
+	.description =
+		"Compares the slowest call of FUNC, or a chosen one, with its typical calls in "
+		"the whole recording, and ranks where the extra time went: a callee that they do "
+		"not make, more calls or iterations, the same instructions run more slowly, the "
+		"kernel, or time off CPU. With branches, it also names the source line at which "
+		"the paths first part.",
+	.example = "tickwise explain handle_request\n"
+		   "tickwise explain handle_request --snapshot 3 --call trigger",
+	.min_operands = 1,
+	.max_operands = 2,
+	.groups = groups,
+	.settings_size = sizeof(struct tw_reading_options),
+	.run = run,
+};

@@ -1,0 +1,46 @@
+/* latency.c: the command that shows how long a function's calls take. */
+#include "report/answers/latency.h"
+#include "cli/reading.h"
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_latency(&query, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read_function(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_INLINE,
+	TW_READING_OPTION("limit", "N", POSITIVE, limit, "List the N slowest calls (default: 5)"),
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_range_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_latency = {
+	.name = "latency",
+	.operands = "FUNC [FILE]",
+	.summary = "Show the distribution of a function's durations",
+	.description =
+		"Shows the percentiles, mean and deviation of the durations of FUNC's calls, a "
+		"histogram, and the slowest calls, each with the command that shows it. Where a "
+		"trigger timed every call of the run, the figures are of all those. Calls that "
+		"the trace holds only in part are left out.",
+	.example = "tickwise latency parse\n"
+		   "tickwise latency parse --thread 'worker*' --format json",
+	.min_operands = 1,
+	.max_operands = 2,
+	.groups = groups,
+	.settings_size = sizeof(struct tw_reading_options),
+	.run = run,
+};

@@ -1,0 +1,38 @@
+/* invocations.h: the calls of a function, each from its entry until it returns to its caller.
+ *
+ * That is a span together with the tail calls that follow it, which is also what a trigger times.
+ */
+#pragma once
+
+#include "decoder/timeline.h"
+
+struct tw_invocation {
+	const struct tw_track *track;
+	// The first span, with its end, bounds, instructions and cut-end flag those of the whole.
+	struct tw_span span;
+	bool nested; // it lies in another of these calls
+};
+
+static inline tw_time tw_invocation_time(const struct tw_invocation *call)
+{
+	return call->span.end - call->span.start;
+}
+
+// The choice of this call alone. `inlined` must be as in the walk that found it.
+static inline struct tw_choice tw_invocation_choice(const struct tw_invocation *call, bool inlined)
+{
+	return (struct tw_choice){ .snapshot = call->track->snapshot + 1,
+				   .call = TW_CALL_ID,
+				   .call_id = call->span.id,
+				   .inlined = inlined };
+}
+
+typedef bool tw_invocation_fn(void *context, const struct tw_invocation *call,
+			      struct tw_error *err);
+
+// Gives the chosen calls as they return, and those of the choice's function inside them.
+bool tw_invocations_walk(struct tw_timeline *timeline, const struct tw_choice *choice,
+			 tw_invocation_fn *take, void *context, struct tw_error *err);
+
+// Whether `span` carries on the call that `call` holds so far. If so, adds it to that.
+bool tw_span_continues(struct tw_span *call, const struct tw_span *span);

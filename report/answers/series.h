@@ -1,0 +1,44 @@
+/* series.h: the mean of noisy measurements, and how far it can be trusted.
+ *
+ * Neighbouring calls share their noise, such as a change of frequency, so the calls themselves are
+ * no independent samples. The means of a few long batches of them nearly are. */
+#pragma once
+
+#include <stdint.h>
+
+#define TW_BATCHES 32
+#define TW_CONFIDENCE 99 // percent
+
+// A zeroed series is empty.
+struct tw_series {
+	uint64_t count;
+	double rest; // the sum since the last whole batch
+	uint32_t batches, log_batch_size;
+	double sums[TW_BATCHES];
+};
+
+void tw_series_end_batch(struct tw_series *series);
+
+static inline void tw_series_add(struct tw_series *series, double value)
+{
+	series->rest += value;
+	if (!(++series->count & ((1ULL << series->log_batch_size) - 1)))
+		tw_series_end_batch(series);
+}
+
+struct tw_estimate {
+	double value;  // NaN: there is none
+	double margin; // of the confidence interval, on either side; NaN: too few measurements
+};
+
+struct tw_estimate tw_series_mean(const struct tw_series *series);
+
+// As fractions: 0.2 is a fifth more. The bounds are NaN if either margin is.
+struct tw_change {
+	double value, low, high;
+};
+
+// Two runs always differ somewhat as wholes, which no figure from inside them can show. So the
+// interval is never narrower than `least_margin`.
+struct tw_change tw_change_between(struct tw_estimate old, struct tw_estimate new,
+				   double least_margin);
