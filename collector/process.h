@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "image/image.h"
+#include "recording/facts.h"
 
 // An executable mapping.
 struct tw_module {
@@ -12,6 +13,12 @@ struct tw_module {
 	struct tw_image *image; // null if no ELF file backs it; processes share it
 	struct tw_build_id build_id;
 	bool is_program, is_loader;
+
+	// The rest is the session's.
+	struct tw_shelved *shelved; // null without an image
+	uint64_t inode;
+	uint64_t since; // perf time
+	bool claimed, written, told;
 };
 
 struct tw_process {
@@ -24,10 +31,13 @@ struct tw_process {
 
 	// The rest is the session's.
 	int memory_fd;
-	size_t threads_alive, threads_kept;
+	size_t threads_alive;
+	bool begun; // the sources have heard of it
+	int32_t crashed_tid;
+	uint64_t entry, loader_base;  // from the auxiliary vector
 	uint64_t scanned;             // perf time at which `modules` was last compared with /proc
 	uint64_t syscall_instruction; // the address of one, or 0 if not sought yet
-	struct tw_process_triggers *triggers;
+	struct tw_breakpoints *breakpoints;
 };
 
 struct tw_task {
@@ -40,14 +50,18 @@ struct tw_task {
 	// A source's `save` sets these if the ring has overwritten history since the save before:
 	// the perf time of the oldest history kept, and the ring's size.
 	uint64_t kept_since, ring_bytes;
-	uint64_t instructions; // counted by a source whose clock they are
+	// Of a source that has the guardian single-step the thread.
+	bool stepped;
+	uint64_t instructions;
 
 	// The rest is the session's.
 	char name[16];
 	uint64_t born;
-	bool announced, renamed;
-	struct tw_task_triggers *triggers;
-	struct tw_holds *holds;
+	size_t index; // in the session's list
+	bool begun;
+	struct tw_open_call *call;
+	TW_VEC(struct tw_hold) holds;
+	uint64_t held; // the sum of all its holds
 };
 
 // Null if no executable mapping is known there.

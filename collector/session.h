@@ -17,7 +17,8 @@ struct tw_session {
 	// With --full, the one open snapshot; else null. A source adds to it in any callback, and
 	// the session writes it out afterwards. `save` brings the rest, at the end.
 	struct tw_capture *stream;
-	TW_VEC(struct tw_task *) tasks; // ended ones that are still kept too
+	uint64_t unsaved_bytes; // that a source with no ring holds; they count towards --max-size
+	TW_VEC(struct tw_task *) tasks;
 	TW_VEC(struct tw_process *) processes;
 };
 

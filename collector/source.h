@@ -18,6 +18,7 @@
 struct tw_capture;
 struct tw_session;
 struct tw_recorder;
+struct tw_step;
 
 struct tw_recorder_ops {
 	// The perf time of a TSC reading. The session has set up nothing but `setup` before this.
@@ -37,8 +38,7 @@ struct tw_recorder_ops {
 	// It is gone from memory, and the guardian has forgotten the patches in it.
 	void (*unmapped)(struct tw_recorder *self, struct tw_process *process,
 			 const struct tw_module *module);
-	// The thread runs no more, and its process's memory may be gone. Keep its ring: `save` may
-	// still come. The session keeps only a few ended threads.
+	// The thread runs no more, and its process's memory may be gone. Its last `save` follows.
 	void (*thread_end)(struct tw_recorder *self, struct tw_task *task);
 	// Release everything. These come for every thread and process that began, even if that
 	// failed, and also for those that still run when the recording ends.
@@ -60,6 +60,10 @@ struct tw_recorder_ops {
 	// Called when `fd` is readable, and every `period_ms`. Drain sideband here, fill
 	// `session->stream` if there is one, and report slow calls.
 	bool (*service)(struct tw_recorder *self, struct tw_error *err);
+
+	// Instructions that the guardian has stepped, in order.
+	bool (*stepped)(struct tw_recorder *self, const struct tw_step *steps, size_t count,
+			struct tw_error *err);
 
 	// Where the instruction at an address runs now, if a patch has moved it. Not asked about
 	// the entries of functions.

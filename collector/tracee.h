@@ -42,13 +42,14 @@ bool tw_tracee_write(const struct tw_process *process, uint64_t address, const v
 
 struct tw_patch {
 	uint64_t address;
+	uint64_t detour; // where a thread at `address` must go when the patch is taken back, or 0
 	uint8_t len;
 	uint8_t bytes[TW_PATCH_MAX];
 };
 
 // Writes bytes that the guardian takes back when the recording ends or tickwise dies: with all
 // threads stopped, newest first, in forked children too, and only where the bytes are still these.
-// It moves no thread then, so code that a thread may be in the middle of (stubs, a jump placed in
-// padding) belongs in tw_tracee_write. A patch to data makes a flag that drops when we are gone.
+// Code that a thread may then be in the middle of needs a detour, or else belongs in
+// tw_tracee_write. A patch to data makes a flag that drops when we are gone.
 bool tw_tracee_patch(struct tw_session *session, const struct tw_process *process,
 		     const struct tw_patch *patches, size_t count, struct tw_error *err);

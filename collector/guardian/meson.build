@@ -1,1 +1,2 @@
-library_sources += files()
+library_sources += files('client.c', 'errands.c', 'memory.c', 'seize.c', 'serve.c', 'signals.c',
+  'stepping.c', 'stops.c', 'ward.c')

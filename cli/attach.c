@@ -1,0 +1,41 @@
+// attach.c: the `attach` command.
+#include "cli/recording_options.h"
+#include "collector/sites.h"
+
+static int attach(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	struct tw_record_options *options = settings;
+	char *end;
+	long pid = strtol(arguments->operands[0], &end, 10);
+	if (*end || pid <= 0 || pid > INT32_MAX) {
+		tw_error_set(err, TW_USAGE, "'pgrep NAME' gives a program's pid",
+			     "'%s' is not a pid", arguments->operands[0]);
+		return TW_EXIT_USAGE;
+	}
+	options->pid = (int32_t)pid;
+	struct tw_outcome outcome;
+	bool recorded = tw_record_and_tell(options, arguments, &outcome, err);
+	tw_record_close(&outcome);
+	if (!recorded)
+		return tw_recording_failure(err);
+	err->code = TW_OK;
+	return tw_names_a_function(options) && !outcome.hit ? TW_EXIT_NO_HIT : TW_EXIT_OK;
+}
+
+const struct tw_verb tw_verb_attach = {
+	.name = "attach",
+	.operands = "PID",
+	.summary = "record a program that is already running",
+	.description =
+		"Records all threads of the process, and the threads and processes that it starts from "
+		"now on, with the triggers of `run`. When recording stops, even by kill -9, the program "
+		"is let go as it was. Probes patch its code, so they are used only if asked for.\n\n"
+		"The exit status is 4 if the trigger was never hit, and 125 if recording failed.",
+	.example = "tickwise attach --trigger handle_request --slowest 3 --duration 10s 4242",
+	.min_operands = 1,
+	.max_operands = 1,
+	.groups = tw_recording_groups,
+	.settings_size = sizeof(struct tw_record_options),
+	.defaults = &tw_recording_defaults,
+	.run = attach,
+};

@@ -1,0 +1,128 @@
+#include "cli/recording_options.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "collector/sites.h"
+
+#include <string.h>
+
+#define OPTION(name, value, type, field, help) \
+	{ \
+		name, value, TW_OPTION_##type, offsetof(struct tw_record_options, field), help, 0 \
+	}
+
+static const struct tw_option recording[] = {
+	{ "output", "FILE", TW_OPTION_TEXT, offsetof(struct tw_record_options, output),
+	  "where to write (tickwise.data); an existing file becomes FILE.old", 'o' },
+	OPTION("source", "auto|pt|probe|step", CHOICE, source,
+	       "pt: every branch, by hardware; probe: calls, by patching; step: every branch, slowly"),
+	OPTION("buffer", "SIZE", SIZE, buffer, "history per thread (4M)"),
+	OPTION("full", NULL, FLAG, full, "keep everything, from start to exit"),
+	OPTION("timing", "precise|light", CHOICE, timing,
+	       "light: less overhead and longer history, with wider bounds"),
+	OPTION("only", "GLOB", TEXTS, only,
+	       "probe only these functions, in libraries too; repeatable"),
+	OPTION("except", "GLOB", TEXTS, except, "do not probe these functions; repeatable"),
+	{ 0 },
+};
+
+static const struct tw_option triggers[] = {
+	OPTION("trigger", "FUNC", TEXT, trigger, "snapshot when a call of FUNC returns"),
+	OPTION("trigger-entry", "FUNC", TEXT, trigger_entry,
+	       "snapshot when FUNC, or FILE:LINE, is reached"),
+	OPTION("slower-than", "DUR", DURATION, slower_than,
+	       "with --trigger: only calls that took longer"),
+	OPTION("slowest", "N", POSITIVE, slowest,
+	       "with --trigger: keep the N slowest calls of the run"),
+	OPTION("region", "FUNC", TEXT, region, "record only inside calls of FUNC, a snapshot each"),
+	OPTION("every", "DUR", DURATION, every, "snapshot at intervals"),
+	OPTION("skip", "N", COUNT, skip, "ignore the first N hits"),
+	{ 0 },
+};
+
+static const struct tw_option limits[] = {
+	OPTION("max-snapshots", "N", POSITIVE, max_snapshots,
+	       "stop after N snapshots (1 with a trigger, else no limit)"),
+	OPTION("duration", "DUR", DURATION, duration, "stop after this long"),
+	OPTION("max-size", "SIZE", SIZE, max_size, "stop at this file size (2G)"),
+	{ 0 },
+};
+
+const struct tw_option_group tw_recording_groups[] = {
+	{ "Recording", recording, 0 },
+	{ "When to take a snapshot", triggers, 0 },
+	{ "When to stop", limits, 0 },
+	{ 0 },
+};
+
+const struct tw_record_options tw_recording_defaults = { .output = "tickwise.data" };
+
+static bool check_given(const struct tw_record_options *options,
+			const struct tw_arguments *arguments, struct tw_error *err)
+{
+	for (const struct tw_option_group *group = tw_recording_groups; group->title; group++) {
+		for (const struct tw_option *option = group->options; option->name; option++) {
+			const void *field = (const char *)options + option->offset;
+			if (!tw_option_given(arguments, option->name))
+				continue;
+			if (option->type == TW_OPTION_DURATION &&
+			    !((const struct tw_duration *)field)->value)
+				return tw_fail(err, TW_USAGE, "give a duration above zero",
+					       "--%s is zero", option->name);
+			if (option->type == TW_OPTION_TEXT && !**(const char *const *)field)
+				return tw_fail(err, TW_USAGE, "give it a value", "--%s is empty",
+					       option->name);
+		}
+	}
+	return true;
+}
+
+// Our own command line, ready to paste. Null when it cannot be had.
+static char *as_typed(void)
+{
+	tw_cleanup(tw_close_file) FILE *words = fopen("/proc/self/cmdline", "re");
+	tw_cleanup(tw_free) char *word = NULL;
+	char *text = NULL;
+	size_t word_size = 0, len;
+	FILE *line = words ? open_memstream(&text, &len) : NULL;
+	if (!line)
+		return NULL;
+	for (bool first = true; getdelim(&word, &word_size, '\0', words) > 0; first = false) {
+		fputs(first ? "" : " ", line);
+		tw_text_print_word(line, word);
+	}
+	fclose(line);
+	return text;
+}
+
+static void tell(const struct tw_record_options *options, const struct tw_outcome *outcome)
+{
+	const char *name =
+		tw_spanned_name(options) ? tw_spanned_name(options) : options->trigger_entry;
+	if (name && !outcome->hit)
+		tw_note(stderr, "%s was never hit%s", name,
+			options->slower_than.value ? " by a call that slow"
+			: options->skip            ? " after those skipped"
+						   : "");
+	tw_note(stderr, "wrote %s snapshot%s (%s) to %s", tw_show_count(outcome->snapshots).text,
+		outcome->snapshots == 1 ? "" : "s", tw_show_size(outcome->bytes).text,
+		options->output);
+}
+
+bool tw_record_and_tell(struct tw_record_options *options, const struct tw_arguments *arguments,
+			struct tw_outcome *outcome, struct tw_error *err)
+{
+	tw_cleanup(tw_free) char *typed = as_typed();
+	options->typed = typed ? typed : "tickwise";
+	*outcome = (struct tw_outcome){ .signal_fd = -1 };
+	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))
+		return false;
+	if (outcome->has_file)
+		tell(options, outcome);
+	return true;
+}
+
+int tw_recording_failure(const struct tw_error *err)
+{
+	return err->code == TW_USAGE ? TW_EXIT_USAGE : TW_EXIT_RECORDER;
+}

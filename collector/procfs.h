@@ -1,0 +1,22 @@
+/* procfs.h: what /proc says about a thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct tw_procfs_path {
+	char text[80];
+};
+
+// Any thread's id works, and unlike the pid it still does when the main thread has ended.
+struct tw_procfs_path tw_procfs_path(int32_t tid, const char *file);
+int tw_procfs_open(int32_t tid, const char *file, int flags);
+
+// Leaves `name` as it is if the thread is gone.
+void tw_procfs_name(int32_t tid, char name[16]);
+// A numeric field of the status file, such as "Tgid".
+bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value);
+// Whether it is gone, or a zombie.
+bool tw_procfs_has_ended(int32_t tid);
+// An entry of the auxiliary vector, or 0.
+uint64_t tw_procfs_auxv(int32_t tid, uint64_t type);
