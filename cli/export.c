@@ -4,37 +4,32 @@
 #include "cli/reading.h"
 #include "report/page/page.h"
 
+#include <fnmatch.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #define FORMAT_NAMES "perfetto|chrome|pprof|callgrind|folded|html"
 
+enum { TIMELINE = 1 << 0, BINARY = 1 << 1 };
+
 struct format {
 	bool (*write)(const struct tw_export *job, struct tw_error *err);
-	const char *endings[4];
+	const char *names[4]; // globs
 	const char *opens_with;
-	bool timeline, binary;
+	unsigned traits;
 };
 
 // In the order of FORMAT_NAMES.
 static const struct format formats[] = {
 	{ tw_export_perfetto,
-	  { ".pftrace", ".perfetto-trace", ".perfetto" },
+	  { "*.pftrace", "*.perfetto-trace", "*.perfetto" },
 	  "ui.perfetto.dev",
-	  .timeline = true,
-	  .binary = true },
-	{ tw_export_chrome, { ".json" }, "ui.perfetto.dev or speedscope", .timeline = true },
-	{ tw_export_pprof, { ".pprof", ".pb.gz", ".prof" }, "go tool pprof", .binary = true },
-	{ tw_export_callgrind,
-	  { ".callgrind" },
-	  "kcachegrind or callgrind_annotate",
-	  .timeline = false },
-	{ tw_export_folded,
-	  { ".folded", ".collapsed" },
-	  "speedscope or flamegraph.pl",
-	  .timeline = false },
-	{ tw_export_page, { ".html", ".htm" }, "a web browser", .timeline = true },
+	  TIMELINE | BINARY },
+	{ tw_export_chrome, { "*.json" }, "ui.perfetto.dev or speedscope", TIMELINE },
+	{ tw_export_pprof, { "*.pprof", "*.pb.gz", "*.prof" }, "go tool pprof", BINARY },
+	{ tw_export_callgrind, { "*.callgrind", "callgrind.out*" }, "kcachegrind", 0 },
+	{ tw_export_folded, { "*.folded", "*.collapsed" }, "speedscope or flamegraph.pl", 0 },
+	{ tw_export_page, { "*.html", "*.htm" }, "a web browser", TIMELINE },
 };
 
 struct settings {
@@ -44,21 +39,13 @@ struct settings {
 	const struct format *format;
 };
 
-static bool ends_with(const char *text, const char *ending)
-{
-	size_t len = strlen(text), wanted = strlen(ending);
-	return len >= wanted && strcasecmp(text + len - wanted, ending) == 0;
-}
-
 static const struct format *format_for(const char *path)
 {
-	// The name that valgrind gives its files, and that KCachegrind lists.
-	bool valgrind_name = strncmp(basename(path), "callgrind.out", strlen("callgrind.out")) == 0;
 	for (const struct format *format = formats; format < formats + TW_COUNT(formats); format++)
-		for (const char *const *ending = format->endings; *ending; ending++)
-			if (ends_with(path, *ending))
+		for (const char *const *name = format->names; *name; name++)
+			if (fnmatch(*name, basename(path), FNM_CASEFOLD) == 0)
 				return format;
-	return valgrind_name ? format_for(".callgrind") : NULL;
+	return NULL;
 }
 
 static bool settle_format(struct settings *settings, const struct tw_arguments *arguments,
@@ -76,12 +63,12 @@ static bool settle_format(struct settings *settings, const struct tw_arguments *
 			       ", or end the name in .pftrace, .json, .pprof, "
 			       ".callgrind, .folded or .html",
 			       "the name %s does not tell which format to write", settings->output);
-	if (!format->timeline &&
+	if (!(format->traits & TIMELINE) &&
 	    (tw_option_given(arguments, "max-depth") || tw_option_given(arguments, "min-duration")))
 		return tw_fail(
 			err, TW_USAGE, "leave them out, or export a timeline",
 			"a profile adds up every call, so --max-depth and --min-duration do not apply");
-	if (format->binary && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
+	if (format->traits & BINARY && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
 		return tw_fail(err, TW_USAGE, "name a file with -o, or use a pipe",
 			       "this format is not text, and would garble the terminal");
 	settings->format = format;

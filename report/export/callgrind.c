@@ -17,6 +17,7 @@ struct callgrind {
 	struct tw_call_graph graph;
 	struct tw_labels labels;
 	struct tw_buffer out;
+	struct tw_label current; // the function whose costs are being written
 	// A name is spelled out once, and is a number from then on. These map its hash to that.
 	struct tw_map objects, files, functions;
 	TW_VEC(tw_time) inclusive; // by function: what the calls written so far add up to
@@ -46,11 +47,22 @@ static void add_name(struct tw_buffer *out, const char *key, struct tw_map *name
 	}
 }
 
-static void add_function(struct callgrind *writer, const struct tw_label *label, bool called)
+static void add_function(struct callgrind *writer, const struct tw_label *label)
 {
-	add_name(&writer->out, called ? "cob" : "ob", &writer->objects, label->image);
-	add_name(&writer->out, called ? "cfl" : "fl", &writer->files, label->file);
-	add_name(&writer->out, called ? "cfn" : "fn", &writer->functions, label->name);
+	writer->current = *label;
+	tw_buffer_format(&writer->out, "\n");
+	add_name(&writer->out, "ob", &writer->objects, label->image);
+	add_name(&writer->out, "fl", &writer->files, label->file);
+	add_name(&writer->out, "fn", &writer->functions, label->name);
+}
+
+static void add_callee(struct callgrind *writer, const struct tw_label *label)
+{
+	if (strcmp(label->image, writer->current.image) != 0)
+		add_name(&writer->out, "cob", &writer->objects, label->image);
+	if (strcmp(label->file, writer->current.file) != 0)
+		add_name(&writer->out, "cfl", &writer->files, label->file);
+	add_name(&writer->out, "cfn", &writer->functions, label->name);
 }
 
 static bool has_two_events(const struct tw_export *job)
@@ -116,7 +128,7 @@ static bool add_call(struct callgrind *writer, const struct tw_edge *edge, uint3
 	if (!tw_vec_fill(&writer->inclusive, (size_t)edge->callee + 1))
 		return tw_fail_memory(err);
 	const struct tw_label *callee = &writer->labels.list.items[index];
-	add_function(writer, callee, true);
+	add_callee(writer, callee);
 	// Readers would take the cost of 0 calls for the caller's own. That is a call whose entry
 	// came before the trace, and it did happen.
 	tw_buffer_format(&writer->out, "calls=%" PRIu64 " %u\n%u", TW_MAX(edge->calls, 1),
@@ -128,9 +140,7 @@ static bool add_call(struct callgrind *writer, const struct tw_edge *edge, uint3
 
 static bool add_calls(struct callgrind *writer, struct tw_error *err)
 {
-	tw_buffer_format(&writer->out, "\n");
-	add_function(writer, &(struct tw_label){ .name = ROOT_NAME, .image = "", .file = "" },
-		     false);
+	add_function(writer, &(struct tw_label){ .name = ROOT_NAME, .image = "", .file = "" });
 	tw_vec_each(root, &writer->graph.roots)
 		if (!add_call(writer, root, 0, err))
 			return false;
@@ -141,7 +151,7 @@ static bool add_calls(struct callgrind *writer, struct tw_error *err)
 			return false;
 		const struct tw_label *caller = &writer->labels.list.items[index];
 		if (edge->caller != last_caller)
-			add_function(writer, caller, false);
+			add_function(writer, caller);
 		last_caller = edge->caller;
 		if (!add_call(writer, edge, call_line(writer, caller, edge->call_site), err))
 			return false;
@@ -155,8 +165,7 @@ static bool add_self_costs(struct callgrind *writer, struct tw_error *err)
 	tw_vec_each(label, &writer->labels.list) {
 		const struct tw_cost *cost =
 			&writer->graph.profile.functions.items[label->function];
-		tw_buffer_format(&writer->out, "\n");
-		add_function(writer, label, false);
+		add_function(writer, label);
 		tw_buffer_format(&writer->out, "%u", label->line);
 		add_costs(writer, tw_whole_units(cost->self), cost->instructions);
 		if (!tw_export_spill(writer->job, &writer->out, err))

@@ -44,11 +44,10 @@ static inline bool tw_ipc_observe(struct tw_ipc_window *window, const struct tw_
 	if (span->function < TW_FUNCTION_FIRST) {
 		measured = !(span->flags & TW_SPAN_START_ESTIMATED) &&
 			   tw_ipc_measure(window, span->start, span->first_instruction, out);
-	} else if (last - window->first_instruction < TW_IPC_WINDOW && window->open) {
-		return false;
-	} else if (span->flags & TW_SPAN_END_ESTIMATED || span->self != span->end - span->start) {
-		return false;
 	} else {
+		if ((window->open && last - window->first_instruction < TW_IPC_WINDOW) ||
+		    span->flags & TW_SPAN_END_ESTIMATED || span->self != span->end - span->start)
+			return false;
 		measured = tw_ipc_measure(window, span->end, last, out);
 	}
 	*window = (struct tw_ipc_window){ span->end, last, !(span->flags & TW_SPAN_END_ESTIMATED) };

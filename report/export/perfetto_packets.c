@@ -1,7 +1,5 @@
 #include "report/export/perfetto_packets.h"
 
-#include "base/cleanup.h"
-
 enum { STATE_CLEARED = 1 };
 // The trace's own clock, and the first id that a sequence may define for itself.
 enum { CLOCK_TRACE = 6, CLOCK_STEPS = 64 };
@@ -72,12 +70,13 @@ void tw_perfetto_start(struct tw_buffer *out)
 	tw_proto_number(out, TW_PACKET_SEQUENCE_FLAGS, STATE_CLEARED);
 	tw_proto_close(out, first);
 
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_DURATION_MIN, "duration_min");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_DURATION_MAX, "duration_max");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_FLAGS, "flags");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_SNAPSHOT, "snapshot");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_TID, "tid");
+	close_packet(&packet);
 }
 
 static void add_clock(struct tw_buffer *out, unsigned id)
@@ -107,35 +106,38 @@ void tw_perfetto_use_track(struct tw_buffer *out, uint64_t track)
 
 void tw_perfetto_process(struct tw_buffer *out, uint64_t track, int32_t pid, const char *name)
 {
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	size_t process = tw_proto_open(out, TRACK_PROCESS);
 	tw_proto_number(out, TASK_PID, tw_viewer_id(pid));
 	add_untrusted(out, TASK_PROCESS_NAME, name);
 	tw_proto_close(out, process);
+	close_packet(&packet);
 }
 
 void tw_perfetto_thread(struct tw_buffer *out, uint64_t track, const struct tw_thread *thread)
 {
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	size_t task = tw_proto_open(out, TRACK_THREAD);
 	tw_proto_number(out, TASK_PID, tw_viewer_id(thread->pid));
 	tw_proto_number(out, TASK_TID, tw_viewer_id(thread->tid));
 	add_untrusted(out, TASK_THREAD_NAME, thread->name);
 	tw_proto_close(out, task);
+	close_packet(&packet);
 }
 
 void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, const char *name,
 		       bool counter)
 {
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	if (parent)
 		tw_proto_number(out, TRACK_PARENT, parent);
 	add_untrusted(out, TRACK_NAME, name);
 	if (counter)
 		tw_proto_close(out, tw_proto_open(out, TRACK_COUNTER));
+	close_packet(&packet);
 }
 
 struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
@@ -145,7 +147,7 @@ struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
 	uint8_t *end = tw_put_field(head.bytes, TW_EVENT_TYPE, TW_EVENT_BEGIN);
 	end = tw_put_field(end, TW_EVENT_NAME_ID, id);
 
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_NAME, id, label->name);
 	if (label->function < TW_FUNCTION_FIRST) {
 		intern(out, INTERNED_CATEGORY, id, tw_function_kind(label->function));
@@ -159,14 +161,16 @@ struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
 		tw_proto_close(out, source);
 		end = tw_put_field(end, TW_EVENT_SOURCE_ID, id);
 	}
+	close_packet(&packet);
 	head.len = (uint8_t)(end - head.bytes);
 	return head;
 }
 
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags)
 {
-	tw_cleanup(close_packet) struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_ANNOTATION_TEXT, flags, tw_show_flags(flags).text);
+	close_packet(&packet);
 }
 
 static struct packet open_event(struct tw_buffer *out, uint64_t track, tw_time time,
@@ -192,17 +196,17 @@ static void annotate(struct tw_buffer *out, enum tw_annotation name, uint64_t va
 void tw_perfetto_marker(struct tw_buffer *out, uint64_t track, const struct tw_marker *marker,
 			const struct tw_track *about)
 {
-	tw_cleanup(close_packet) struct packet packet =
-		open_event(out, track, marker->time, TW_EVENT_INSTANT);
+	struct packet packet = open_event(out, track, marker->time, TW_EVENT_INSTANT);
 	tw_proto_text(out, TW_EVENT_CATEGORY, marker->kind);
 	tw_proto_text(out, TW_EVENT_NAME, marker->name.text);
 	annotate(out, TW_ARG_SNAPSHOT, about->snapshot + 1);
 	annotate(out, TW_ARG_TID, tw_viewer_id(about->thread->tid));
+	close_packet(&packet);
 }
 
 void tw_perfetto_count(struct tw_buffer *out, uint64_t track, tw_time time, double value)
 {
-	tw_cleanup(close_packet) struct packet packet =
-		open_event(out, track, time, TW_EVENT_COUNT);
+	struct packet packet = open_event(out, track, time, TW_EVENT_COUNT);
 	tw_proto_double(out, TW_EVENT_COUNTER, value);
+	close_packet(&packet);
 }

@@ -69,11 +69,26 @@ static void add_values(struct tw_page_spans *spans, const struct tw_span *span, 
 	spans->count++;
 }
 
+// False when memory runs out.
+static bool note_trigger(struct tw_page_spans *spans, const struct tw_span *span)
+{
+	if (spans->in_trigger) {
+		struct tw_span *call = &tw_vec_last(&spans->triggers)->call.span;
+		spans->in_trigger = span->depth > call->depth || tw_span_continues(call, span);
+	}
+	if (spans->in_trigger || !(span->flags & TW_SPAN_TRIGGER))
+		return true;
+	struct tw_invocation call = { .track = tw_vec_last(&spans->tracks)->track, .span = *span };
+	spans->in_trigger = true;
+	return tw_vec_push(&spans->triggers, (struct tw_page_trigger){ call, spans->count });
+}
+
 static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
 {
 	struct tw_page_spans *spans = context;
 	struct tw_page_track entry = { .track = track, .aside = spans->aside };
 	spans->open.len = 0;
+	spans->in_trigger = false;
 	return tw_vec_push(&spans->tracks, entry) || tw_fail_memory(err);
 }
 
@@ -91,8 +106,7 @@ static bool add_batch(void *context, const struct tw_span *batch, size_t len, st
 		uint64_t site;
 		if (!find_site(spans, span, tw_ancestry_parent(&spans->open, span), &site, err))
 			return false;
-		if (span->flags & TW_SPAN_TRIGGER && !spans->aside &&
-		    !tw_vec_push(&spans->triggers, (struct tw_page_trigger){ *span, spans->count }))
+		if (!spans->aside && !note_trigger(spans, span))
 			return tw_fail_memory(err);
 		add_values(spans, span, site);
 		if (!tw_ancestry_push(&spans->open, span, 0, err))

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "report/ancestry.h"
+#include "report/answers/invocations.h"
 #include "report/export/export.h"
 #include "report/export/labels.h"
 
@@ -37,8 +38,8 @@ struct tw_page_track {
 };
 
 struct tw_page_trigger {
-	struct tw_span span;
-	uint64_t index; // among all spans
+	struct tw_invocation call;
+	uint64_t index; // of its first span, among all
 };
 
 // Start with only `labels.functions` set.
@@ -51,7 +52,7 @@ struct tw_page_spans {
 	uint64_t count, last_id;
 	struct tw_map site_numbers, place_numbers, image_numbers;
 	tw_ancestry open;
-	bool aside;
+	bool aside, in_trigger;
 };
 
 // Appends the spans of a job. Those set aside do not count towards the page's limit.

@@ -63,20 +63,19 @@ static void add_cause(struct tw_buffer *out, const struct tw_cause *cause)
 
 // Gives the index of the call's span, or -1 if the page will lack it.
 static bool add_typical_call(struct tw_page_spans *spans, const struct tw_export *job,
-			     const struct tw_explained_call *call, int64_t *index,
-			     struct tw_error *err)
+			     const struct tw_invocation *call, int64_t *index, struct tw_error *err)
 {
-	struct tw_choice choice = {
-		.call = TW_CALL_ID,
-		.call_id = call->span.id,
-		.inlined = job->choice->inlined,
-	};
+	*index = -1;
+	if (!call->track)
+		return true;
+	struct tw_choice choice = tw_invocation_choice(call, job->choice->inlined);
 	struct tw_export aside = *job;
 	aside.choice = &choice;
 	uint64_t before = spans->count;
-	if (call->track && !tw_page_add_spans(spans, &aside, true, err))
+	if (!tw_page_add_spans(spans, &aside, true, err))
 		return false;
-	*index = spans->count > before ? (int64_t)before : -1;
+	if (spans->count > before)
+		*index = (int64_t)before;
 	return true;
 }
 
@@ -84,11 +83,7 @@ static bool add_answer(struct tw_buffer *out, struct tw_page_spans *spans,
 		       const struct tw_export *job, const struct tw_page_trigger *trigger,
 		       struct tw_error *err)
 {
-	struct tw_choice choice = {
-		.call = TW_CALL_ID,
-		.call_id = trigger->span.id,
-		.inlined = job->choice->inlined,
-	};
+	struct tw_choice choice = tw_invocation_choice(&trigger->call, job->choice->inlined);
 	tw_cleanup(tw_explanation_free) struct tw_explanation answer = { 0 };
 	struct tw_error reason = { 0 };
 	if (!tw_explain(job->timeline, &choice, &answer, &reason)) {
@@ -118,7 +113,7 @@ static bool add_answer(struct tw_buffer *out, struct tw_page_spans *spans,
 static int slowest_first(const void *left, const void *right)
 {
 	const struct tw_page_trigger *a = left, *b = right;
-	int order = TW_COMPARE(b->span.end - b->span.start, a->span.end - a->span.start);
+	int order = TW_COMPARE(tw_invocation_time(&b->call), tw_invocation_time(&a->call));
 	return order ? order : TW_COMPARE(a->index, b->index);
 }
 
@@ -130,7 +125,7 @@ static bool add_answers(struct tw_buffer *out, struct tw_page_spans *spans,
 	for (size_t i = 0; i < TW_MIN(spans->triggers.len, MOST_ANSWERS); i++) {
 		const struct tw_page_trigger *trigger = &spans->triggers.items[i];
 		// A trigger that fires at an entry has not run yet, so there is nothing to explain.
-		if (!(trigger->span.flags & TW_SPAN_CUT_END) &&
+		if (!(trigger->call.span.flags & TW_SPAN_CUT_END) &&
 		    !add_answer(out, spans, job, trigger, err))
 			return false;
 	}

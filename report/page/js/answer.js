@@ -25,8 +25,8 @@ export function comparedLanes(recording, { slow, typical, compared }) {
   const { spans, unit } = recording;
   /** @param {number} span @param {string} title @param {string} note */
   const lane = (span, title, note) =>
-    callLane(spans, span, `${title}: ${showTime(spans.duration[span], unit)}`, note);
-  const slower = typical >= 0 && spans.duration[slow] > spans.duration[typical];
+    callLane(spans, span, `${title}: ${showTime(spans.callTime(span), unit)}`, note);
+  const slower = typical >= 0 && spans.callTime(slow) > spans.callTime(typical);
   const { snapshot, name, tid } = trackOf(recording, slow);
   const where = `snapshot ${snapshot}, ${name} ${tid}`;
   const lanes = [lane(slow, slower ? 'Slow call' : 'This call', where)];
@@ -58,13 +58,13 @@ export function answerText({ spans, functions, unit }, { slow, typical, sentence
     return [heading, ...sentences.map(sentence => element('p', {}, sentence)),
       element('ol', {}, ...causes.map(cause => causeItem(cause, causes[0].extra, unit)))];
   }
-  const took = `This call took ${showTime(spans.duration[slow], unit)}`;
+  const took = `This call took ${showTime(spans.callTime(slow), unit)}`;
   const quoted = `'${name.replaceAll('\'', '\'\\\'\'')}'`;
   return [
     heading,
     element('p', {}, typical < 0
       ? `${took}. The page has no other whole call to compare it with.`
-      : `${took}, and a typical one ${showTime(spans.duration[typical], unit)}.`),
+      : `${took}, and a typical one ${showTime(spans.callTime(typical), unit)}.`),
     element('p', { class: 'faint' }, 'For the causes, ranked:'),
     element('code', {}, `tickwise explain ${quoted} --call ${spans.id[slow]}`),
   ];

@@ -31,7 +31,7 @@ const LEAD_UP = 150;
  * @param {Recording} recording */
 function firstSnapshot({ snapshots, spans }) {
   /** @param {Snapshot} snapshot */
-  const rank = ({ trigger }) => (trigger < 0 ? -1 : spans.duration[trigger]);
+  const rank = ({ trigger }) => (trigger < 0 ? -1 : spans.callTime(trigger));
   return snapshots.reduce((best, snapshot) => (rank(snapshot) > rank(best) ? snapshot : best));
 }
 
@@ -107,10 +107,16 @@ export class App {
     this.showTab(this.tab);
   }
 
+  /** With the tail calls that follow it. @param {number} span @returns {[number, number]} */
+  timesOfCall(span) {
+    const [start] = this.timeline.timesOf(span);
+    return [start, start + this.recording.spans.callTime(span)];
+  }
+
   /** A trigger that fired at an entry has not run yet, so it is what came before that matters. */
   fitTrigger() {
     const view = this.timeline, { trigger } = this.snapshot;
-    const [start, end] = view.timesOf(trigger);
+    const [start, end] = this.timesOfCall(trigger);
     const lead = Math.max(trigger - LEAD_UP, view.laneOf(trigger)?.first ?? 0);
     view.fit(this.recording.spans.flags[trigger] & CUT_END ? view.timesOf(lead)[0] : start, end);
     view.selected = trigger;
@@ -216,7 +222,7 @@ export class App {
   /** Fills the timeline with a call. @param {number} span in any snapshot */
   goTo(span) {
     this.enterSnapshotOf(span);
-    this.timeline.fit(...this.timeline.timesOf(span));
+    this.timeline.fit(...this.timesOfCall(span));
   }
 
   fitSelection() {

@@ -77,11 +77,19 @@ export class Spans {
     this.most = new Float64Array(count);
     this.instructions = new Float64Array(count);
     this.id = new Float64Array(count);
+    /** A call lasts until the last of the tail calls that follow it returns. This is that span. */
+    this.last = new Uint32Array(count);
   }
 
   /** @param {number} span */
   end(span) {
     return this.start[span] + this.duration[span];
+  }
+
+  /** How long the call that begins with a span took to return. @param {number} span */
+  callTime(span) {
+    const last = this.last[span];
+    return this.start[last] - this.start[span] + this.duration[last];
   }
 
   /** The first span after this one's callees. @param {number} span */
@@ -155,6 +163,20 @@ function sumStarts(track, seconds, start) {
   }
 }
 
+/** @param {Track} track @param {Spans} spans */
+function linkTailCalls(track, { level, flags, start, duration, last }) {
+  /** @type {number[]} at each level, the sibling that comes next, or 0 */
+  const next = [];
+  for (let i = track.first + track.spans - 1; i >= track.first; i--) {
+    while (next.length <= level[i] + 1) next.push(0);
+    const sibling = next[level[i]];
+    const follows = sibling && flags[sibling] & TAIL && start[sibling] === start[i] + duration[i];
+    last[i] = follows ? last[sibling] : i;
+    next[level[i]] = i;
+    next[level[i] + 1] = 0;
+  }
+}
+
 /** @param {Facts} facts @param {Uint8Array} bytes */
 function readSpans(facts, bytes) {
   const spans = new Spans(placeTracks(facts.tracks));
@@ -168,7 +190,10 @@ function readSpans(facts, bytes) {
   for (const column of [scratch, start, duration, least, most, instructions, id]) {
     at = readColumn(bytes, at, column);
   }
-  for (const track of facts.tracks) sumStarts(track, scratch, start);
+  for (const track of facts.tracks) {
+    sumStarts(track, scratch, start);
+    linkTailCalls(track, spans);
+  }
   const functionAt = Uint32Array.from(facts.sites, each => each.fn);
   for (let i = 0, lastId = 0; i < spans.count; i++) {
     fn[i] = functionAt[site[i]];
@@ -188,7 +213,7 @@ function fillSnapshots(facts, spans) {
     if (!snapshot || track.aside) continue;
     snapshot.tracks.push(track);
     for (let i = track.first; i < track.first + track.spans; i++) {
-      if (spans.flags[i] & TRIGGER) snapshot.trigger = i;
+      if (spans.flags[i] & TRIGGER && snapshot.trigger < 0) snapshot.trigger = i;
     }
   }
 }

@@ -71,6 +71,7 @@ export function spanDetails(recording, span) {
       ['Duration', showExact(duration, unit),
         unit === 'ns' && duration >= 1e6 ? `(${showTime(duration, unit)})` : ''],
       ['Bounds', showBounds(recording, span)],
+      ['With tail calls', spans.last[span] === span ? '' : showExact(spans.callTime(span), unit)],
       ['Self', showExact(self, unit), duration ? `(${showPercent(self / duration)})` : ''],
       ['Instructions', counts ? showCount(spans.instructions[span]) : ''],
       ['Start', showExact(track.base + BigInt(spans.start[span]), unit), 'into the recording'],

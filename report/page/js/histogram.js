@@ -28,14 +28,14 @@ export class Histogram {
 
   /** Splits the calls at even ratios, since a slow call may be thousands of times the rest. */
   bins() {
-    const { calls } = this, { duration } = this.recording.spans;
-    const least = duration[calls[0]] + UNIT, most = duration[this.callAt(1)] + UNIT;
+    const { calls } = this, { spans } = this.recording;
+    const least = spans.callTime(calls[0]) + UNIT, most = spans.callTime(this.callAt(1)) + UNIT;
     const count = least === most ? 1 : MOST_BARS;
     let end = 0;
     return Array.from({ length: count }, (_, bin) => {
       const limit = bin === count - 1 ? Infinity : least * (most / least) ** ((bin + 1) / count);
       const first = end;
-      end = bisect(first, calls.length, i => duration[calls[i]] + UNIT >= limit);
+      end = bisect(first, calls.length, i => spans.callTime(calls[i]) + UNIT >= limit);
       return calls.subarray(first, end);
     });
   }
@@ -44,8 +44,8 @@ export class Histogram {
    * call of the bar, from its slowest. @param {Uint32Array} calls @param {number} tallest */
   bar(calls, tallest) {
     if (!calls.length) return element('span', {});
-    const { spans: { duration }, unit } = this.recording;
-    const ends = [calls[0], calls[calls.length - 1]].map(span => showTime(duration[span], unit));
+    const { spans, unit } = this.recording;
+    const ends = [calls[0], calls[calls.length - 1]].map(span => showTime(spans.callTime(span), unit));
     const label = `${showPlural(calls.length, 'call')} of ${[...new Set(ends)].join(' to ')}`;
     const bar = element('button', { 'title': label, 'aria-label': label });
     bar.addEventListener('click', () => {
@@ -57,11 +57,11 @@ export class Histogram {
   }
 
   figures() {
-    const { spans: { duration }, unit } = this.recording, count = this.calls.length;
+    const { spans, unit } = this.recording, count = this.calls.length;
     return element('dl', {},
       element('div', {}, element('dt', {}, 'calls'), element('dd', {}, showCount(count))),
       ...RANKS.filter(([, , needed]) => count >= needed).map(([name, rank]) => {
-        const time = duration[this.callAt(rank)];
+        const time = spans.callTime(this.callAt(rank));
         return element('div', {}, element('dt', {}, name),
           element('dd', { title: showExact(time, unit) }, showBrief(time, unit)));
       }));
@@ -71,11 +71,11 @@ export class Histogram {
     if (!this.calls.length) {
       return [element('p', { class: 'faint' }, 'The page holds no whole call of it.')];
     }
-    const { spans: { duration }, unit } = this.recording;
+    const { spans, unit } = this.recording;
     const bins = this.bins(), tallest = Math.max(...bins.map(bin => bin.length));
     const bars = element('div', { class: 'bars' }, ...bins.map(bin => this.bar(bin, tallest)));
     rove(this.bars.map(({ bar }) => bar), 'ArrowLeft', 'ArrowRight');
-    const [least, most] = [0, 1].map(rank => showTime(duration[this.callAt(rank)], unit));
+    const [least, most] = [0, 1].map(rank => showTime(spans.callTime(this.callAt(rank)), unit));
     const axis = [least, 'log scales · click a bar to see a call', most];
     return [this.figures(), bars,
       element('div', { class: 'axis' }, ...axis.map(text => element('span', {}, text)))];

@@ -121,5 +121,5 @@ export function threadLanes(spans, snapshot) {
 /** One call, which starts at time 0.
  * @param {Spans} spans @param {number} span @param {string} title @param {string} note */
 export function callLane(spans, span, title, note) {
-  return new Lane(spans, span, spans.after(span), title, note, spans.start[span]);
+  return new Lane(spans, span, spans.after(spans.last[span]), title, note, spans.start[span]);
 }

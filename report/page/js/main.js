@@ -12,7 +12,7 @@ import { listenToKeys, showHelp } from './keys.js';
 function snapshotOption({ spans, functions, unit }, { number, reason, trigger }) {
   const parts = [`Snapshot ${number}`, reason];
   if (trigger >= 0) {
-    if (!(spans.flags[trigger] & CUT_END)) parts.push(showTime(spans.duration[trigger], unit));
+    if (!(spans.flags[trigger] & CUT_END)) parts.push(showTime(spans.callTime(trigger), unit));
     parts.push(functions[spans.fn[trigger]].name.slice(0, 60));
   }
   return element('option', { value: String(number) }, parts.join(' · '));

@@ -111,7 +111,8 @@ export function drawOutline(scene, lane, span, y, colour, thickness) {
 /** A bar along the ruler over the trigger call. @param {Scene} scene @param {Lane} lane
  * @param {number} span @param {number} y */
 export function drawTrigger(scene, lane, span, y) {
-  const [left, right] = edgesOf(scene, lane, span);
+  const [left] = edgesOf(scene, lane, span);
+  const [, right] = edgesOf(scene, lane, lane.spans.last[span]);
   scene.context.fillStyle = scene.theme.trigger;
   scene.context.fillRect(left, y - 3, right - left, 3);
 }

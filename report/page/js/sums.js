@@ -29,9 +29,11 @@ export function sumFunctions({ spans, counted, functions }) {
 
 /** The whole calls of a function, fastest first. @param {Recording} recording @param {number} f */
 export function wholeCalls({ spans, counted }, f) {
-  const { fn, flags, duration } = spans, found = [];
-  for (let i = 0; i < counted; i++) if (fn[i] === f && !(flags[i] & CUT)) found.push(i);
-  return Uint32Array.from(found).sort((a, b) => duration[a] - duration[b] || a - b);
+  const { fn, flags, last } = spans, found = [];
+  for (let i = 0; i < counted; i++) {
+    if (fn[i] === f && !((flags[i] | flags[last[i]]) & CUT)) found.push(i);
+  }
+  return Uint32Array.from(found).sort((a, b) => spans.callTime(a) - spans.callTime(b) || a - b);
 }
 
 /** @param {Recording} recording */

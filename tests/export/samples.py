@@ -1,0 +1,169 @@
+"""The recordings that the tests of the exports and of the page share. Each is made once."""
+
+import functools
+import json
+import os
+import struct
+from decimal import Decimal
+from pathlib import Path
+
+from support import build, record, run, tickwise
+
+YEAR = 365 * 24 * 3600 * 10**9
+SIX_SECONDS = 6 * 10**9
+
+# Each name, and the inert text that it must become.
+HOSTILE = {
+    b"</script><img src=x onerror=alert(1)>": "</script><img src=x onerror=alert(1)>",
+    b"=1+1": "=1+1",
+    b'a;b "c"': 'a;b "c"',
+    b"two\nlines": "two\\x0alines",
+    b"\x1b[31mred": "\\x1b[31mred",
+    b"bad\xff\xc3": "bad\\xff\\xc3",
+}
+# The kernel keeps 15 bytes of a thread's name.
+HOSTILE_THREADS = {shown if len(name) <= 15 else shown[:15] for name, shown in HOSTILE.items()}
+
+
+def scratch(name):
+    return Path(os.environ["HOME"]) / name
+
+
+def exact_rows(*arguments):
+    """A reading command's rows, with decimals that no float has rounded."""
+    return json.loads(tickwise(*arguments, "--format", "json").stdout, parse_float=Decimal)
+
+
+def export(recording, out, *options):
+    tickwise("export", "-o", out, *options, recording)
+    return out
+
+
+def shop_program():
+    return build("export/shop.c", "-O0", "-static", "-pthread")
+
+
+@functools.cache
+def stepped():
+    """Both threads of the shop, counted in instructions."""
+    return record(scratch("stepped.data"), shop_program(), options=["--full"])
+
+
+@functools.cache
+def triggered():
+    """A snapshot for each of the shop's requests from the 29th to the 32nd. The third is slow."""
+    options = ["--trigger", "serve", "--skip", "28", "--max-snapshots", "4"]
+    return record(scratch("triggered.data"), shop_program(), options=options)
+
+
+@functools.cache
+def probed():
+    """Both threads of the shop, in real time."""
+    return record(scratch("probed.data"), shop_program(), source="probe",
+                  options=["--full", "--only", "[cfrsw][eio][bsru]*"])
+
+
+@functools.cache
+def deep():
+    """A recursion of two functions, 1,200 calls deep."""
+    return record(scratch("deep.data"), shop_program(), "1200", options=["--region", "descend"])
+
+
+@functools.cache
+def hostile():
+    """Functions, threads, a source file and a program, all with names that would do harm."""
+    image = build("export/names.c", "-O0", "-static", "-pthread").read_bytes()
+    names = {**dict(enumerate(HOSTILE)), "file": b"</script>\n\x1b\xff"}
+    for key, name in names.items():
+        placeholder = f"placeholder_{key}_with_room_for_a_long_name_in_it".encode()
+        image = image.replace(placeholder, name.ljust(len(placeholder), b"\0"))
+    program = scratch('<img src=x>"\n\x1b')
+    program.write_bytes(image)
+    program.chmod(0o700)
+    return record(scratch("hostile.data"), program, *map(os.fsdecode, HOSTILE),
+                  options=["--region", "call_all"])
+
+
+class Trace:
+    """Intel PT packets for fixtures/export/scripted.S, from a 2 GHz core with a 1 GHz TSC."""
+
+    def __init__(self, program, now):
+        symbols = (line.split() for line in run("nm", program).stdout.splitlines())
+        self.addresses = {name: int(address, 16) for address, _, name in symbols}
+        self.now = now
+        self.bytes = bytearray()
+        self.synchronise()
+
+    def address(self, header, name, offset=0):
+        self.bytes += struct.pack("<BQ", 0xc0 | header, self.addresses[name] + offset)
+
+    def tell_time(self):
+        """A TSC packet."""
+        self.bytes += b"\x19" + int(self.now).to_bytes(7, "little")
+
+    def synchronise(self):
+        """PSB, TSC, CBR, MODE.Exec, FUP and PSBEND."""
+        self.bytes += b"\x02\x82" * 8
+        self.tell_time()
+        self.bytes += b"\x02\x03\x14\x00\x99\x01"
+        self.address(0x1d, "_start")
+        self.bytes += b"\x02\x23"
+
+    def wait(self, ns):
+        """A CYC packet."""
+        self.now += ns
+        cycles = int(2 * ns)
+        self.bytes.append((cycles & 31) << 3 | (cycles > 31) << 2 | 3)
+        cycles >>= 5
+        while cycles:
+            self.bytes.append((cycles & 127) << 1 | (cycles > 127))
+            cycles >>= 7
+
+    def branch(self, after, name, offset=0):
+        """A TIP packet."""
+        self.wait(after)
+        self.address(0x0d, name, offset)
+
+    def call(self, name, lasting):
+        self.branch(10, name)
+        self.branch(lasting, "_start", 2)
+
+    def call_wrapper(self):
+        self.branch(10, "wrapper")
+        self.branch(40, "wrapper", 6)
+        self.branch(5, "_start", 2)
+
+    def call_sleeper(self, lasting):
+        """All but 20 ns of it lie between a TIP.PGD and a TIP.PGE."""
+        self.branch(10, "sleeper")
+        self.wait(10)
+        self.bytes.append(0x01)
+        self.now += lasting - 20
+        self.tell_time()
+        self.address(0x11, "sleeper", 2)
+        self.branch(10, "_start", 2)
+
+    def overflow(self, lasting):
+        self.bytes += b"\x02\xf3"
+        self.now += lasting
+        self.synchronise()
+
+
+@functools.cache
+def scripted():
+    """After a year's uptime: calls of 3 ns, 6 s and 3 ns; 1,000 instructions in 1,000 cycles and
+    then in 250; a direct call; and an overflow."""
+    program = build("export/scripted.S", "-nostdlib", "-static")
+    trace = Trace(program, YEAR)
+    trace.call("brief", 3)
+    trace.call_sleeper(SIX_SECONDS)
+    trace.call("brief", 3)
+    for lasting in (490, 115):
+        trace.call("busy", lasting)
+    trace.call_wrapper()
+    trace.overflow(300)
+    trace.call("brief", 7.5)
+    scratch("scripted.pt").write_bytes(trace.bytes)
+    tickwise("import", "--raw", scratch("scripted.pt"), "--image", program, "--tsc-hz", 10**9,
+             "--nonturbo-ratio", 10, "-o", scratch("scripted.data"))
+    return scratch("scripted.data")
