@@ -1,0 +1,195 @@
+#include "tests/encoder/replay.h"
+
+#include "base/cleanup.h"
+#include "base/map.h"
+#include "recording/writer.h"
+
+#include <inttypes.h>
+
+enum { COPY_TID_STEP = 10000 };
+
+struct replay {
+	const struct tw_recording *source;
+	struct tw_replay_options *options;
+	struct tw_writer *writer;
+	struct tw_map announced; // views of a process, mappings of a view, and threads
+	struct tw_sim sim;
+	tw_truth truth;
+	struct tw_stamp stamp;
+	uint64_t seeds;
+};
+
+static void free_replay(struct replay *replay)
+{
+	tw_writer_destroy(&replay->writer);
+	tw_map_free(&replay->announced);
+	tw_sim_free(&replay->sim);
+	tw_vec_free(&replay->truth);
+}
+
+static bool is_new(struct replay *replay, const void *what, const void *where, int32_t whose)
+{
+	const uintptr_t key[] = { (uintptr_t)what, (uintptr_t)where, (uintptr_t)whose };
+	uint64_t *seen = tw_map_insert(&replay->announced, tw_hash_bytes(key, sizeof(key)));
+	return seen && !(*seen)++;
+}
+
+static struct tw_stamp now(const struct replay *replay)
+{
+	return (struct tw_stamp){ replay->stamp.pid, replay->stamp.tid,
+				  tw_sim_perf_time(&replay->sim) };
+}
+
+// Writes the mappings that the steps from `step` on use, as far as they share its view.
+static void announce_view(struct replay *replay, const struct tw_script_track *track,
+			  const struct tw_script_step *step)
+{
+	const struct tw_view *view = step->view;
+	const struct tw_mapping *last = NULL;
+	bool first = step == track->steps.items;
+	// Other threads of the process may have started earlier.
+	struct tw_stamp stamp = now(replay);
+	if (first && !tw_view_program(view))
+		stamp.time = 0;
+	if (!first && tw_view_program(view) != tw_view_program(step[-1].view))
+		tw_writer_comm(replay->writer, stamp, track->track.thread->name, true);
+	for (; step <= tw_vec_last(&track->steps) && step->view == view; step++) {
+		const struct tw_mapping *mapping = tw_view_find(view, step->branch.to);
+		if (mapping && mapping != last && is_new(replay, mapping, view, stamp.pid))
+			tw_writer_mmap(replay->writer, stamp,
+				       &(struct tw_mmap){ mapping->start,
+							  mapping->end - mapping->start,
+							  mapping->offset, mapping->object->name,
+							  mapping->object->build_id });
+		last = mapping;
+	}
+}
+
+static void sleep_off_cpu(struct replay *replay, double ns)
+{
+	struct tw_sim *sim = &replay->sim;
+	uint64_t ip = tw_sim_preempt(sim);
+	tw_sim_kernel(sim, sim->options.kernel_ns);
+	tw_writer_switch(replay->writer, now(replay), true, false);
+	tw_sim_sleep(sim, ns);
+	tw_writer_switch(replay->writer, now(replay), false, false);
+	tw_sim_resume(sim, ip);
+}
+
+static void spring_plants(struct replay *replay, const struct tw_script_step *step)
+{
+	tw_vec_each(plant, &replay->options->plants) {
+		if (!tw_plant_fires(plant, step - 1, step))
+			continue;
+		if (plant->kind == TW_PLANT_STALL)
+			tw_sim_stall(&replay->sim, plant->amount);
+		else if (plant->kind == TW_PLANT_SLEEP)
+			sleep_off_cpu(replay, plant->amount);
+		else
+			tw_sim_overflow(&replay->sim, (uint64_t)plant->amount);
+	}
+}
+
+static void play_once(struct replay *replay, const struct tw_script_track *track, bool announce)
+{
+	tw_vec_each(step, &track->steps) {
+		bool first = step == track->steps.items;
+		if (announce && (first || step->view != step[-1].view))
+			announce_view(replay, track, step);
+		if (!first)
+			spring_plants(replay, step);
+		tw_sim_play(&replay->sim, &step->branch);
+	}
+}
+
+static void write_truth(const struct replay *replay, uint32_t snapshot)
+{
+	static const char *const kinds[] = { "call",    "return",    "jump",   "taken", "not-taken",
+					     "syscall", "interrupt", "resume", "gap" };
+	tw_vec_each(branch, &replay->truth)
+		if (branch->kind < TW_COUNT(kinds))
+			fprintf(replay->options->truth,
+				"%" PRIu32 ",%" PRId32 ",%s,%#" PRIx64 ",%#" PRIx64 ",%" PRIu64
+				".%03d\n",
+				snapshot + 1, replay->stamp.tid, kinds[branch->kind], branch->from,
+				branch->to, replay->sim.origin + branch->time / TW_TIME_SCALE,
+				(int)(branch->time % TW_TIME_SCALE));
+}
+
+static bool play_track(struct replay *replay, const struct tw_script_track *track, double start_ns,
+		       struct tw_error *err)
+{
+	const struct tw_replay_options *options = replay->options;
+	const struct tw_thread *thread = track->track.thread;
+	struct tw_sim *sim = &replay->sim;
+	struct tw_sim_options sim_options = options->sim;
+	sim_options.seed = sim_options.seed << 20 | replay->seeds++;
+	tw_sim_free(sim);
+	tw_sim_start(sim, &sim_options, start_ns);
+	replay->truth.len = 0;
+	sim->truth = options->truth ? &replay->truth : NULL;
+	if (is_new(replay, NULL, NULL, replay->stamp.tid))
+		tw_writer_comm(replay->writer, replay->stamp, thread->name, false);
+
+	for (uint64_t n = 0;
+	     track->steps.len && (n < options->repeat || sim->bytes.len < options->size); n++)
+		play_once(replay, track, n == 0);
+	tw_sim_finish(sim);
+	if (sim->bytes.failed)
+		return tw_fail_memory(err);
+	write_truth(replay, track->track.snapshot);
+	size_t len = options->ring ? TW_MIN(options->ring, sim->bytes.len) : sim->bytes.len;
+	return tw_writer_trace(replay->writer, now(replay), tw_sim_tsc(sim),
+			       sim->bytes.data + sim->bytes.len - len, len, false, err);
+}
+
+// Plays the tracks from `*next` on that belong to a snapshot, and moves the clock past them.
+static bool play_snapshot(struct replay *replay, const tw_script *script, uint32_t index,
+			  size_t *next, double *clock_ns, struct tw_error *err)
+{
+	struct tw_snapshot snapshot = replay->source->snapshots.items[index];
+	double start_ns = *clock_ns;
+	uint64_t last_time = 0, fired = 0;
+	for (; *next < script->len && script->items[*next].track.snapshot == index; ++*next) {
+		const struct tw_script_track *track = &script->items[*next];
+		const struct tw_thread *thread = track->track.thread;
+		for (uint64_t copy = 0; copy < replay->options->copies; copy++) {
+			replay->stamp = (struct tw_stamp){ thread->pid,
+							   thread->tid + copy * COPY_TID_STEP, 0 };
+			if (!play_track(replay, track, start_ns, err))
+				return false;
+			*clock_ns = TW_MAX(*clock_ns, tw_sim_ns(&replay->sim));
+			last_time = TW_MAX(last_time, now(replay).time);
+			fired = replay->stamp.tid == snapshot.tid ? now(replay).time : fired;
+		}
+	}
+	snapshot.time = fired ? fired : last_time;
+	snapshot.duration = 0;
+	*clock_ns += replay->options->apart_ns;
+	return tw_writer_end_snapshot(replay->writer, &snapshot, err);
+}
+
+bool tw_replay(const struct tw_recording *source, const tw_script *script,
+	       struct tw_replay_options *options, const char *path, struct tw_error *err)
+{
+	tw_cleanup(free_replay) struct replay replay = { .source = source, .options = options };
+	struct tw_setup setup = options->sim.setup;
+	setup.command = source->setup.command;
+	setup.trigger = source->setup.trigger;
+	setup.buffer_bytes = options->ring;
+	if (!tw_writer_create_whole(path, &setup, stderr, &replay.writer, err))
+		return false;
+	if (options->truth)
+		fputs("snapshot,tid,kind,from,to,time\n", options->truth);
+	double clock_ns = 0;
+	size_t next = 0;
+	for (uint32_t i = 0; i < source->snapshots.len; i++)
+		if (!play_snapshot(&replay, script, i, &next, &clock_ns, err))
+			return false;
+	tw_vec_each(plant, &options->plants)
+		if (!plant->hits || plant->hits < plant->nth)
+			return tw_fail(err, TW_NOT_FOUND, "",
+				       "a planted place was reached only %" PRIu64 " times",
+				       plant->hits);
+	return tw_writer_finish(replay.writer, err);
+}
