@@ -43,6 +43,7 @@ static bool compare(const struct settings *settings, const struct tw_arguments *
 	old->choice.inlined = new->choice.inlined = old->choice.inlined || new->choice.inlined;
 	old->label = "Old";
 	new->label = "New";
+	new->follows = true;
 	struct tw_query queries[] = { tw_reading_query(old), tw_reading_query(new) };
 	bool regressed = false, ok = tw_show_diff(queries, &options, &regressed, err);
 	new->status = regressed ? TW_EXIT_CHECK : TW_EXIT_OK;

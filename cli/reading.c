@@ -122,7 +122,7 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 			 tw_source_name(reading->recording->setup.source),
 			 tw_clock_description(reading->timeline));
 	if (coverage.snapshots) {
-		tw_buffer_format(&text, " Read: ");
+		tw_buffer_format(&text, " Covers ");
 		tw_coverage_describe(&coverage, reading->unit, &text);
 		tw_buffer_format(&text, ".");
 	}
@@ -132,7 +132,8 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 		tw_note(reading->summary, "%s", text.data);
 		return true;
 	}
-	putchar('\n');
+	if (!reading->follows)
+		putchar('\n');
 	tw_display_line(&reading->display, TW_STYLE_DIM, "%s", text.data);
 	return true;
 }
@@ -196,7 +197,7 @@ static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 {
-	if (!ok && err->code != TW_STOPPED) {
+	if (!ok && (err->code != TW_STOPPED || !reading->timeline)) {
 		// That a call was not found says less than that nothing decodes.
 		if (err->code == TW_NOT_FOUND && reading->timeline &&
 		    tw_gap_count(tw_timeline_seen(reading->timeline)))

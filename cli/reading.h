@@ -85,6 +85,7 @@ struct tw_reading {
 	// A verb may change these before it returns.
 	FILE *summary;     // where source, clock and coverage are told: stdout for text, else null
 	const char *label; // starts the summary, for a verb that reads several recordings
+	bool follows;      // its summary comes right after another
 	bool describes;    // it succeeds even when none of the trace decodes
 	int status;        // its exit status if nothing else is wrong
 };

@@ -113,11 +113,11 @@ static bool add_calls(void *context, const struct tw_span *spans, size_t len, st
 	for (const struct tw_span *span = spans; span < spans + len; span++) {
 		struct range range = { span->first_instruction,
 				       span->first_instruction + span->instructions };
-		struct range *before = walk->ranges.len ? tw_vec_last(&walk->ranges) : NULL;
-		if (before && range.after <= before->last)
-			before->last = TW_MAX(before->last, range.last);
-		else if (!tw_vec_push(&walk->ranges, range))
+		bool apart = !walk->ranges.len || range.after > tw_vec_last(&walk->ranges)->last;
+		if (apart && !tw_vec_push(&walk->ranges, range))
 			return tw_fail_memory(err);
+		struct range *joined = tw_vec_last(&walk->ranges);
+		joined->last = TW_MAX(joined->last, range.last);
 	}
 	return true;
 }

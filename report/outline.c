@@ -152,7 +152,10 @@ static bool write_row(struct tw_outline *outline, const struct row *row, bool ta
 		tw_table_null(table);
 	tw_table_style(table, style);
 	tw_table_time(table, row->first->self);
-	tw_table_count(table, row->instructions);
+	if (row->first->function < TW_FUNCTION_FIRST && !row->instructions)
+		tw_table_null(table);
+	else
+		tw_table_count(table, row->instructions);
 	tw_table_text(table, (const char *)outline->label.data);
 	return tw_table_end_row(table, err);
 }

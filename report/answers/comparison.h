@@ -11,6 +11,7 @@
 enum tw_metric { TW_METRIC_TIME, TW_METRIC_INSTRUCTIONS };
 enum tw_age { TW_OLD, TW_NEW };
 
+// From TW_VERDICT_SLOWER on, the change is certain.
 enum tw_verdict {
 	TW_VERDICT_SAME,
 	TW_VERDICT_NOISE,  // the interval holds no change

@@ -10,6 +10,8 @@
 
 // Seeking a function among inlined copies reads all of an image's debug info.
 #define MOST_SOUGHT 20
+// Text shows a change that may be noise only if it is more than one such part of the total.
+#define NOTABLE_PART 200
 
 struct diff {
 	const struct tw_query *queries;
@@ -154,6 +156,8 @@ static void text_cells(struct diff *diff, struct tw_table *table, const struct t
 		tw_table_null(table);
 	tw_table_count(table, old->calls);
 	tw_table_count(table, new->calls);
+	for (enum tw_age age = TW_OLD; age <= TW_NEW; age++)
+		tw_table_real(table, per_call(&row->sides[age], row->sides[age].instructions), 0);
 	tw_table_text(table, show_call(diff, row, TW_OLD).text);
 	tw_table_text(table, show_call(diff, row, TW_NEW).text);
 	if (isfinite(row->change.value))
@@ -190,6 +194,15 @@ static void field_cells(const struct diff *diff, struct tw_table *table,
 	}
 }
 
+static bool is_notable(const struct diff *diff, const struct tw_compared *row)
+{
+	const struct tw_measured *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
+	if (row->verdict >= TW_VERDICT_SLOWER || old->calls != new->calls)
+		return true;
+	return llabs(new->self - old->self) >
+	       diff->comparison.total.sides[TW_OLD].self / NOTABLE_PART;
+}
+
 static bool write_rows(struct diff *diff, struct tw_table *table, struct tw_error *err)
 {
 	const struct tw_query *query = diff->queries;
@@ -201,8 +214,7 @@ static bool write_rows(struct diff *diff, struct tw_table *table, struct tw_erro
 			return false;
 	}
 	tw_vec_each(row, &diff->comparison.functions) {
-		if (text && row->verdict == TW_VERDICT_SAME &&
-		    row->sides[TW_OLD].calls == row->sides[TW_NEW].calls) {
+		if (text && !is_notable(diff, row)) {
 			unchanged++;
 			continue;
 		}
@@ -214,17 +226,23 @@ static bool write_rows(struct diff *diff, struct tw_table *table, struct tw_erro
 			return false;
 	}
 	if (unchanged)
-		tw_table_line(table, TW_STYLE_DIM, "%s function%s did not change.",
+		tw_table_line(table, TW_STYLE_DIM,
+			      "Left out: %s function%s with little or no change.",
 			      tw_show_count(unchanged).text, unchanged == 1 ? "" : "s");
 	return true;
 }
 
 static bool write_table(struct diff *diff, struct tw_error *err)
 {
-	static const struct tw_column titles[] = {
-		{ .title = "self" },
+	bool counts = diff->comparison.metric == TW_METRIC_TIME &&
+		      tw_instructions_title(&diff->queries[TW_OLD]) &&
+		      tw_instructions_title(&diff->queries[TW_NEW]);
+	const struct tw_column titles[] = {
+		{ .title = "self change" },
 		{ .title = "old calls" },
 		{ .title = "new calls" },
+		{ .title = counts ? "old insn" : NULL },
+		{ .title = counts ? "new insn" : NULL },
 		{ .title = "old per call" },
 		{ .title = "new per call" },
 		{ .title = "change" },

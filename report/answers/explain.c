@@ -144,9 +144,8 @@ static void tell_paths(const struct tw_trails *trails, struct tw_buffer *text)
 static void tell_doubts(const struct tw_explanation *found, struct tw_buffer *text)
 {
 	const struct tw_span *slow = &found->slow.span, *typical = &found->typical.span;
-	if (slow->flags & TW_SPAN_CUT)
-		tw_buffer_format(
-			text, "The trace holds only a part of it; a larger --buffer keeps more.");
+	if (slow->flags & TW_SPAN_CUT_START)
+		tw_buffer_format(text, "The trace lacks its start; a larger --buffer keeps more.");
 	else if (found->causes.len && found->typical.track &&
 		 slow->duration_min <= typical->duration_max)
 		tw_buffer_format(text, "The difference is within the clock's uncertainty.");

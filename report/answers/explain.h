@@ -29,8 +29,6 @@ struct tw_cause {
 	struct tw_line line; // where it is in the source; the file is null if that is unknown
 };
 
-#define tw_explained_call tw_invocation
-
 struct tw_explanation {
 	// Their ids are valid with the choice's `inlined`.
 	struct tw_invocation slow;
