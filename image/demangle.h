@@ -1,4 +1,4 @@
-/* demangle.h: from the names in a symbol table to those that people know. Private to image/. */
+/* demangle.h: from the names in a symbol table to those that people know. */
 #pragma once
 
 #include <stdbool.h>

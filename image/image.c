@@ -298,6 +298,14 @@ const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, siz
 	return code.data;
 }
 
+bool tw_image_instruction(const struct tw_image *image, uint64_t address,
+			  struct tw_instruction *out)
+{
+	struct tw_cursor code = tw_image_cursor(image, address);
+	return code.data &&
+	       tw_instruction_decode(code.data, code.len, address, image->is_32bit ? 32 : 64, out);
+}
+
 const struct tw_region *tw_image_region_at(const struct tw_image *image, uint64_t address)
 {
 	const struct tw_region *region = tw_vec_at_or_before(&image->regions, address);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "image/instruction.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -57,6 +58,10 @@ uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t of
 // The bytes from an address to the end of its segment, or null.
 const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, size_t *len);
 
+// Decodes in the image's own mode. False if no whole instruction is there.
+bool tw_image_instruction(const struct tw_image *image, uint64_t address,
+			  struct tw_instruction *out);
+
 enum tw_symbol_kind {
 	TW_SYMBOL_FUNCTION,
 	TW_SYMBOL_COLD, // a part that the compiler moved out of its function
@@ -82,6 +87,9 @@ struct tw_symbol {
 
 const struct tw_symbol *tw_image_symbols(struct tw_image *image, uint32_t *count);
 uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address);
+// The function whose address the loader puts in a slot of the GOT, by its name in the file, or
+// null.
+const char *tw_image_function_in_slot(struct tw_image *image, uint64_t slot);
 // Demangled, without a Rust hash or a symbol version. The PLT entry of `tan` is "tan@plt", and the
 // resolver of its ifunc "tan@resolver".
 const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol);

@@ -181,15 +181,20 @@ const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t ad
 	return before ? unit->stretches.items[before - 1].copy : NULL;
 }
 
-// `verdicts` remembers the answer for each name, as 1 for no and 2 for yes.
+bool tw_inlined_matches(const struct tw_inlined *copy, const char *func)
+{
+	return tw_name_matches(copy->name, func) ||
+	       (copy->linkage_name && strcmp(copy->linkage_name, func) == 0);
+}
+
+// `verdicts` remembers the answer for each function, as 1 for no and 2 for yes.
 static bool is_copy_of(const struct tw_inlined *copy, const char *func, struct tw_map *verdicts)
 {
-	uint64_t fallback = 0, *verdict = tw_map_insert(verdicts, (uintptr_t)copy->name);
-	if (!verdict)
-		verdict = &fallback;
-	if (!*verdict)
-		*verdict = 1 + tw_name_matches(copy->name, func);
-	return *verdict == 2 || (copy->linkage_name && strcmp(copy->linkage_name, func) == 0);
+	const char *name = copy->linkage_name ? copy->linkage_name : copy->name;
+	uint64_t *verdict = tw_map_insert(verdicts, (uintptr_t)name);
+	if (verdict && !*verdict)
+		*verdict = 1 + tw_inlined_matches(copy, func);
+	return verdict ? *verdict == 2 : tw_inlined_matches(copy, func);
 }
 
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,

@@ -14,6 +14,7 @@ library_sources += files(
   'match.c',
   'origin.c',
   'plt.c',
+  'relocations.c',
   'search.c',
   'space.c',
   'symbols.c',

@@ -3,6 +3,7 @@
  * Linkers differ in the size and order of entries, so both are taken from the code. */
 #include "base/map.h"
 #include "image/demangle.h"
+#include "image/relocations.h"
 #include "image/symbols.h"
 
 #include <inttypes.h>
@@ -74,61 +75,27 @@ static const char *ifunc_at(const tw_claims *symbols, uint64_t address)
 	return count ? tw_best_claim(names, names + count)->name : NULL;
 }
 
-static bool name_entry(struct plt *plt, const struct tw_elf_symbols *table, const GElf_Rela *entry)
+// False ends the search: when every entry has its name, or when memory runs out.
+static bool name_entry(void *context, const struct tw_relocation *relocation)
 {
-	const uint64_t *index = tw_map_find(&plt->unnamed, entry->r_offset);
+	struct plt *plt = context;
+	const uint64_t *index = tw_map_find(&plt->unnamed, relocation->slot);
 	if (!index)
 		return true;
 	struct tw_claim *claim = &plt->claims->items[*index];
-	tw_map_remove(&plt->unnamed, entry->r_offset);
-	GElf_Sym symbol;
-	uint64_t resolver = (uint64_t)entry->r_addend;
-	bool is_ifunc = GELF_R_TYPE(entry->r_info) ==
-			(plt->image->is_32bit ? R_386_IRELATIVE : R_X86_64_IRELATIVE);
-	const char *name = is_ifunc ? ifunc_at(plt->symbols, resolver)
-				    : tw_elf_symbol(table, GELF_R_SYM(entry->r_info), &symbol);
+	tw_map_remove(&plt->unnamed, relocation->slot);
+	const char *name = relocation->is_ifunc ? ifunc_at(plt->symbols, relocation->address)
+						: relocation->symbol;
 	if (name)
 		claim->name = tw_image_format(plt->image, "%.*s@plt",
 					      (int)tw_name_unversioned_len(name), name);
-	else if (is_ifunc)
+	else if (relocation->is_ifunc)
 		claim->name = tw_image_format(plt->image, "%s+0x%" PRIx64 "@plt",
-					      basename(plt->image->name), resolver);
-	struct tw_claim found = { .address = resolver, .source = TW_CLAIM_GUESS, .resolver = true };
-	return !is_ifunc || tw_vec_push(plt->claims, found);
-}
-
-static bool read_relocation(const struct tw_image *image, Elf_Data *data, size_t index,
-			    GElf_Rela *out)
-{
-	if (data->d_type == ELF_T_RELA)
-		return gelf_getrela(data, (int)index, out);
-	GElf_Rel plain;
-	if (!gelf_getrel(data, (int)index, &plain))
-		return false;
-	struct tw_cursor slot = tw_image_cursor(image, plain.r_offset);
-	*out = (GElf_Rela){ plain.r_offset, plain.r_info,
-			    (int64_t)tw_cursor_le(&slot, tw_image_word_size(image)) };
-	return true;
-}
-
-// Those that matter here come last, after what may be a million relative ones.
-static bool read_relocations(struct plt *plt, Elf_Scn *section)
-{
-	const struct tw_elf *elf = &plt->image->elf;
-	GElf_Shdr header;
-	if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_ALLOC) ||
-	    (header.sh_type != SHT_RELA && header.sh_type != SHT_REL))
-		return true;
-	Elf_Data *data = elf_getdata(section, NULL);
-	if (!data || !data->d_buf)
-		return true;
-	struct tw_elf_symbols table = tw_elf_symbols(elf, elf_getscn(elf->handle, header.sh_link));
-	size_t count = data->d_size / gelf_fsize(elf->handle, data->d_type, 1, EV_CURRENT);
-	GElf_Rela entry;
-	while (count-- > 0 && plt->unnamed.len && read_relocation(plt->image, data, count, &entry))
-		if (!name_entry(plt, &table, &entry))
-			return false;
-	return true;
+					      basename(plt->image->name), relocation->address);
+	struct tw_claim resolver = { .address = relocation->address,
+				     .source = TW_CLAIM_GUESS,
+				     .resolver = true };
+	return (!relocation->is_ifunc || tw_vec_push(plt->claims, resolver)) && plt->unnamed.len;
 }
 
 bool tw_claim_plt(struct tw_image *image, const tw_claims *symbols, tw_claims *claims)
@@ -141,10 +108,8 @@ bool tw_claim_plt(struct tw_image *image, const tw_claims *symbols, tw_claims *c
 	bool ok = true;
 	tw_vec_each(region, &image->regions)
 		ok = ok && (region->kind != TW_SYMBOL_PLT || claim_entries(&plt, region));
-	size_t sections = 0;
-	elf_getshdrnum(image->elf.handle, &sections);
-	while (ok && plt.unnamed.len && sections-- > 0)
-		ok = read_relocations(&plt, elf_getscn(image->elf.handle, sections));
+	if (ok && plt.unnamed.len)
+		tw_each_relocation(image, name_entry, &plt);
 	tw_map_free(&plt.unnamed);
 	return ok;
 }

@@ -33,6 +33,9 @@ struct tw_inlined {
 const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,
 					     uint64_t *end);
 
+// Whether FUNC, as a user types it, covers the copy itself.
+bool tw_inlined_matches(const struct tw_inlined *copy, const char *func);
+
 typedef TW_VEC(uint64_t) tw_addresses;
 // These two read every unit. The first gives the entries of all inlined copies of FUNC.
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,

@@ -1,1 +1,10 @@
-library_sources += files()
+library_sources += files(
+  'annotate.c',
+  'checks.c',
+  'disassembly.c',
+  'failure.c',
+  'listing.c',
+  'runs.c',
+  'sources.c',
+  'whereabouts.c',
+)

@@ -1,0 +1,74 @@
+/* annotate.c: the command that shows a function's code with its counts and times. */
+#include "report/code/annotate.h"
+#include "cli/reading.h"
+
+struct settings {
+	struct tw_reading_options reading;
+	struct tw_annotate_options annotate;
+	tw_texts sources;
+};
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct settings *settings = (const struct settings *)reading->options;
+	struct tw_annotate_options options = settings->annotate;
+	options.source_folders = settings->sources.items;
+	options.source_folder_count = settings->sources.len;
+	options.notes = reading->search.notes;
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_annotation(&query, &options, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read_function(settings, arguments, show, err);
+}
+
+static const struct tw_option choosing[] = {
+	TW_READ_SNAPSHOT, TW_READ_THREAD, TW_READ_FROM, TW_READ_UNTIL, TW_READ_CALL, { 0 },
+};
+
+static const struct tw_option showing[] = {
+	TW_READ_FORMAT,
+	TW_READ_LIMIT,
+	{ .name = "all",
+	  .type = TW_OPTION_FLAG,
+	  .offset = offsetof(struct settings, annotate.all),
+	  .help = "Also list the code that did not run, and every indirect target" },
+	{ .name = "syntax",
+	  .value = "att|intel",
+	  .type = TW_OPTION_CHOICE,
+	  .offset = offsetof(struct settings, annotate.syntax),
+	  .help = "How instructions are written" },
+	{ .name = "sources",
+	  .value = "PATH",
+	  .type = TW_OPTION_TEXTS,
+	  .offset = offsetof(struct settings, sources),
+	  .help = "A folder that holds the source files, if they have moved" },
+	{ 0 },
+};
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", choosing, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_annotate = {
+	.name = "annotate",
+	.operands = "FUNC [FILE]",
+	.summary = "Show a function's source and disassembly, with exact counts and time",
+	.description =
+		"Lists the instructions of FUNC under their source lines, with how often each ran, "
+		"how often each branch was taken and where indirect ones went. Under pt it adds "
+		"each block's time, cycles per execution and instructions per cycle, and marks "
+		"stalls and the loads in them. It needs the source pt or step.",
+	.example = "tickwise annotate parse\n"
+		   "tickwise annotate parse --call slowest --syntax intel",
+	.min_operands = 1,
+	.max_operands = 2,
+	.groups = groups,
+	.settings_size = sizeof(struct settings),
+	.run = run,
+};

@@ -1,0 +1,40 @@
+/* checks.c: the command that counts the safety checks that ran. */
+#include "report/code/checks.h"
+#include "cli/reading.h"
+
+static bool show(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_query query = tw_reading_query(reading);
+	return tw_show_checks(&query, err);
+}
+
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	return tw_read(settings, arguments, show, err);
+}
+
+static const struct tw_option showing[] = { TW_READ_FORMAT, TW_READ_LIMIT, { 0 } };
+
+static const struct tw_option_group groups[] = {
+	{ "Choosing", tw_choosing_options, 0 },
+	{ "Showing", showing, 0 },
+	{ "Decoding", tw_decoding_options, 0 },
+	{ 0 },
+};
+
+const struct tw_verb tw_verb_checks = {
+	.name = "checks",
+	.operands = "[FILE]",
+	.summary = "Count the bounds, overflow and assertion checks that ran, by source line",
+	.description =
+		"Counts the conditional branches that only guard against a failure: Rust's bounds, "
+		"overflow and unwrap checks, assert, the stack protector and libstdc++'s "
+		"assertions. A check in inlined library code counts at the line that uses it. It "
+		"needs the source pt or step.",
+	.example = "tickwise checks\n"
+		   "tickwise checks --function parse --format csv",
+	.max_operands = 1,
+	.groups = groups,
+	.settings_size = sizeof(struct tw_reading_options),
+	.run = run,
+};
