@@ -81,7 +81,14 @@ static bool create_member(const char *name, struct tw_member *member, struct tw_
 	return (member->path && member->name) || tw_fail_memory(err);
 }
 
-static bool has_other_checksum(struct archive_entry *entry, uint32_t checksum)
+struct tw_shown tw_member_checksum(uint32_t crc)
+{
+	struct tw_shown checksum;
+	snprintf(checksum.text, sizeof(checksum.text), "%08x", crc);
+	return checksum;
+}
+
+static bool has_other_checksum(struct archive_entry *entry, const char *checksum)
 {
 	const char *name;
 	const void *value;
@@ -89,7 +96,7 @@ static bool has_other_checksum(struct archive_entry *entry, uint32_t checksum)
 	archive_entry_xattr_reset(entry);
 	while (archive_entry_xattr_next(entry, &name, &value, &len) == ARCHIVE_OK)
 		if (name && !strcmp(name, TW_MEMBER_CHECKSUM))
-			return len != sizeof(checksum) || memcmp(value, &checksum, len) != 0;
+			return len != strlen(checksum) || memcmp(value, checksum, len) != 0;
 	return false;
 }
 
@@ -100,20 +107,21 @@ static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry
 	if (!create_member(archive_entry_pathname(entry), &member, err))
 		return false;
 	uint8_t block[BLOCK_BYTES];
-	uint32_t checksum = 0;
+	uint32_t crc = 0;
 	ssize_t len;
 	while ((len = archive_read_data(unpacker->archive, block, sizeof(block))) > 0) {
 		if (!check_size(unpacker, len, err))
 			return false;
 		unpacker->bytes += len;
-		checksum = crc32_z(checksum, block, len);
+		crc = crc32_z(crc, block, len);
 		if (!tw_write_all(member.fd, block, len))
 			return tw_fail_errno(err,
 					     "cannot unpack %s into the folder for temporary files",
 					     unpacker->path);
 	}
 	unpacker->broken = len < 0;
-	member.damaged = unpacker->broken || has_other_checksum(entry, checksum);
+	member.damaged =
+		unpacker->broken || has_other_checksum(entry, tw_member_checksum(crc).text);
 	if (member.damaged && !unpacker->broken)
 		tw_note(unpacker->notes, "%s is damaged in %s", unpacker->path, member.name);
 	if (!tw_vec_push(members, member))

@@ -4,14 +4,16 @@
  * is written outside it, and nothing is left behind however we end. */
 #pragma once
 
-#include "base/error.h"
+#include "base/units.h"
 #include "base/vec.h"
 
 #define TW_MAX_ARCHIVE_ENTRIES 20000
 
 // The extended attribute in which a bundle has each member's CRC-32. A build-id alone would not
-// show that code has been damaged on its way.
+// show that code has been damaged on its way. It is text, as tar programs mangle other bytes.
 #define TW_MEMBER_CHECKSUM "user.tickwise.crc32"
+
+struct tw_shown tw_member_checksum(uint32_t crc);
 
 struct tw_member {
 	char *name; // in the archive; untrusted

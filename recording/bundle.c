@@ -142,8 +142,9 @@ static bool write_header(struct bundle *bundle, const struct file *file)
 	archive_entry_set_pathname(entry, file->name);
 	archive_entry_set_mode(entry, AE_IFREG | 0600);
 	archive_entry_set_size(entry, file->len);
-	uint32_t checksum = crc32_z(0, file->bytes, file->len);
-	archive_entry_xattr_add_entry(entry, TW_MEMBER_CHECKSUM, &checksum, sizeof(checksum));
+	struct tw_shown checksum = tw_member_checksum(crc32_z(0, file->bytes, file->len));
+	archive_entry_xattr_add_entry(entry, TW_MEMBER_CHECKSUM, checksum.text,
+				      strlen(checksum.text));
 	int status = archive_write_header(bundle->archive, entry);
 	archive_entry_free(entry);
 	return status == ARCHIVE_OK;
