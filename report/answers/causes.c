@@ -273,19 +273,43 @@ static void tell(const struct search *search, const struct finding *finding, str
 		tell_stall(search, name, cause, out);
 	else
 		tell_time(search, finding, cause, out);
+	if (finding->kind == TW_CAUSE_STALL &&
+	    search->nodes[finding->node].sides[TW_SLOW].doubt > finding->extra / 2)
+		tw_buffer_format(
+			out,
+			"; or just across a call from there, which the trace cannot tell apart");
 }
 
 // Where it was called from, if that is the cause; else where it is defined.
 static struct tw_line find_line(const struct search *search, const struct finding *finding)
 {
 	const struct tw_contrast_node *node = &search->nodes[code_at(search, finding->node)];
-	struct tw_image *image = tw_functions_get(search->functions, node->caller).image;
+	struct tw_image *image =
+		finding->with_callees
+			? tw_functions_get(search->functions, search->nodes[node->parent].function)
+				  .image
+			: NULL;
 	struct tw_line line;
 	bool found = finding->with_callees
 			     ? image && node->call_site &&
 				       tw_image_line_at(image, node->call_site, &line)
 			     : tw_function_line(search->functions, node->function, &line);
 	return found ? line : (struct tw_line){ 0 };
+}
+
+// The branch that led to it, sought in the function itself or else in the nearest of its callers.
+static struct tw_place find_turn(const struct search *search, const struct finding *finding)
+{
+	uint32_t node = finding->with_callees ? search->nodes[finding->node].parent : finding->node;
+	bool by_choice = finding->with_callees || finding->kind == TW_CAUSE_MORE_WORK ||
+			 finding->kind == TW_CAUSE_MORE_CALLS;
+	for (size_t up = 0; by_choice && node != TW_NO_PATH && up < NAMED_CALLERS; up++) {
+		const struct tw_place *turn = tw_trails_turn(search->trails, name_of(search, node));
+		if (turn)
+			return *turn;
+		node = search->nodes[node].parent;
+	}
+	return (struct tw_place){ 0 };
 }
 
 static bool describe(const struct search *search, const struct finding *finding,
@@ -307,6 +331,7 @@ static bool describe(const struct search *search, const struct finding *finding,
 		.typical_calls = typical->calls,
 		.typical_instructions = typical->instructions,
 		.line = find_line(search, finding),
+		.turn = find_turn(search, finding),
 	};
 	struct tw_buffer path = { 0 }, sentence = { 0 };
 	write_path(search, deepest, &path);

@@ -21,34 +21,36 @@ static void free_builder(struct builder *builder)
 	tw_vec_free(&builder->node_of);
 }
 
+// A function that left by a tail call stays open, as the caller of what it jumped to.
 static void leave(struct builder *builder, const struct tw_span *span)
 {
-	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&builder->tree.open, span));)
-		builder->active.items[left->function]--;
+	for (tw_ancestry *open = &builder->tree.open; open->len; open->len--) {
+		const struct tw_ancestor *last = tw_vec_last(open);
+		if (span && last->depth < span->depth + !!(span->flags & TW_SPAN_TAIL))
+			return;
+		builder->active.items[last->function]--;
+	}
 }
 
-// A tail call at the top has no parent on the timeline, but is a callee of the call all the same.
 static bool find_node(struct builder *builder, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err)
 {
 	const tw_ancestry *open = &builder->tree.open;
 	*out = builder->active.items[span->function] ? builder->node_of.items[span->function] : 0;
-	if (builder->active.items[span->function] || span->id == builder->call.id)
+	if (builder->active.items[span->function] || !open->len)
 		return true;
-	uint32_t parent = open->len ? tw_vec_last(open)->mark : 0;
-	if (!tw_call_tree_path(&builder->tree, parent, span->function, out, err))
+	const struct tw_ancestor *caller = tw_vec_last(open);
+	if (!tw_call_tree_path(&builder->tree, caller->mark, span->function, out, err))
 		return false;
-	struct tw_contrast_node node = { parent, .function = span->function };
-	if (open->len && !(span->flags & TW_SPAN_TAIL)) {
-		node.caller = tw_vec_last(open)->function;
-		node.call_site = span->call_site;
-	}
+	struct tw_contrast_node node = { caller->mark, .function = span->function };
+	node.call_site = span->flags & TW_SPAN_TAIL ? 0 : span->call_site;
 	return *out < builder->nodes->len || tw_vec_push(builder->nodes, node) ||
 	       tw_fail_memory(err);
 }
 
 static bool add_span(struct builder *builder, const struct tw_span *span, struct tw_error *err)
 {
+	tw_ancestry *open = &builder->tree.open;
 	leave(builder, span);
 	uint32_t node;
 	if (!tw_vec_fill(&builder->active, (size_t)span->function + 1) ||
@@ -56,13 +58,24 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 		return tw_fail_memory(err);
 	if (!find_node(builder, span, &node, err))
 		return false;
-	builder->active.items[span->function]++;
-	builder->node_of.items[span->function] = node;
 	struct tw_side_cost *cost = &builder->nodes->items[node].sides[builder->side];
 	cost->calls++;
 	cost->instructions += (double)span->self_instructions;
 	cost->self += (double)span->self;
-	return tw_ancestry_push(&builder->tree.open, span, node, err);
+	tw_time duration = span->end - span->start;
+	cost->doubt += (double)(duration - span->duration_min);
+	if (open->len)
+		builder->nodes->items[tw_vec_last(open)->mark].sides[builder->side].doubt +=
+			(double)(span->duration_max - duration);
+	// An interpreter's handlers can jump to each other without end.
+	if (open->len && tw_vec_last(open)->depth == span->depth &&
+	    builder->active.items[span->function]) {
+		tw_vec_last(open)->mark = node;
+		return true;
+	}
+	builder->active.items[span->function]++;
+	builder->node_of.items[span->function] = node;
+	return tw_ancestry_push(open, span, node, err);
 }
 
 static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
@@ -74,6 +87,7 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 			((span->depth > builder->call.depth && span->end <= builder->call.end) ||
 			 tw_span_continues(&builder->call, span));
 		if (!inside) {
+			leave(builder, NULL);
 			builder->call = *span;
 			builder->has_call = true;
 			builder->taking =
@@ -90,7 +104,6 @@ static bool begin_track(void *context, const struct tw_track *track, struct tw_e
 	(void)track;
 	(void)err;
 	struct builder *builder = context;
-	leave(builder, NULL);
 	builder->has_call = false;
 	return true;
 }
@@ -103,6 +116,7 @@ static void sum_up(tw_contrast *nodes, enum tw_side side, double calls)
 		cost->calls /= calls;
 		cost->instructions /= calls;
 		cost->self /= calls;
+		cost->doubt /= calls;
 		cost->total += cost->self;
 		cost->kernel += node->function == TW_FUNCTION_KERNEL ? cost->self : 0;
 		cost->off_cpu += node->function == TW_FUNCTION_OFF_CPU ? cost->self : 0;

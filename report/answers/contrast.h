@@ -1,6 +1,7 @@
 /* contrast.h: one slow call beside the mean of some typical ones, by path of calls.
  *
- * Recursion is folded into the outermost call of its function, so that its cost is in one place. */
+ * Recursion is folded into the outermost call of its function, so that its cost is in one place.
+ * A tail call is a callee of the function that jumped. */
 #pragma once
 
 #include "report/answers/invocations.h"
@@ -11,6 +12,7 @@ enum tw_side { TW_SLOW, TW_TYPICAL };
 // For one call.
 struct tw_side_cost {
 	double calls, instructions, self;
+	double doubt;                  // how much of `self` may belong to its caller or its callees
 	double total, kernel, off_cpu; // these three with its callees
 };
 
@@ -18,8 +20,7 @@ struct tw_contrast_node {
 	uint32_t parent; // an earlier node; the first has TW_NO_PATH
 	uint32_t function;
 	struct tw_side_cost sides[2];
-	uint32_t caller;    // the function that the slow call first entered it from
-	uint64_t call_site; // in that function's image; 0: unknown
+	uint64_t call_site; // of its first call, in the image of its parent; 0: unknown
 };
 
 typedef TW_VEC(struct tw_contrast_node) tw_contrast;

@@ -127,18 +127,32 @@ static void tell_cause(const struct tw_explanation *found, const struct tw_cause
 				 found->typical.track ? "extra " : "", cause->sentence);
 }
 
-static void tell_paths(const struct tw_trails *trails, struct tw_buffer *text)
+static void tell_place(const char *lead, const struct tw_place *place, struct tw_buffer *text)
+{
+	tw_buffer_format(text, "%s", lead);
+	tw_place_describe(place, text);
+	if (place->line.file && place->function)
+		tw_buffer_format(text, ", in %s", place->function);
+	tw_buffer_format(text, ".");
+}
+
+static void tell_paths(const struct tw_explanation *found, const struct tw_trails *trails,
+		       struct tw_buffer *text)
 {
 	if (trails->same)
 		tw_buffer_format(text,
 				 "It took the same path as the typical call, branch for branch.");
 	if (!trails->parted)
 		return;
-	tw_buffer_format(text, "The paths first part at ");
-	tw_place_describe(&trails->parting, text);
-	if (trails->parting.line.file && trails->parting.function)
-		tw_buffer_format(text, ", in %s", trails->parting.function);
-	tw_buffer_format(text, ".");
+	// Most calls differ a little from each other, so the first parting may be of no
+	// consequence.
+	const struct tw_place *turn = found->causes.len ? &found->causes.items->turn : NULL;
+	bool later = turn && turn->function &&
+		     (turn->function != trails->parting.function ||
+		      turn->offset != trails->parting.offset);
+	tell_place("The paths first part at ", &trails->parting, text);
+	if (later)
+		tell_place(" The turn that matters is at ", turn, text);
 }
 
 static void tell_doubts(const struct tw_explanation *found, struct tw_buffer *text)
@@ -166,7 +180,7 @@ static bool word_answer(struct tw_timeline *timeline, const struct tw_trails *tr
 		tell_cause(out, cause, &text);
 		ok = ok && add_sentence(out, &text);
 	}
-	tell_paths(trails, &text);
+	tell_paths(out, trails, &text);
 	ok = ok && add_sentence(out, &text);
 	tell_doubts(out, &text);
 	return ok && add_sentence(out, &text);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/answers/invocations.h"
+#include "report/places.h"
 
 enum tw_cause_kind {
 	TW_CAUSE_NEW_CALLEE, // a callee that typical calls do not make
@@ -26,7 +27,8 @@ struct tw_cause {
 	tw_time time, typical_time;
 	uint64_t calls, instructions; // the instructions are the function's own
 	double typical_calls, typical_instructions;
-	struct tw_line line; // where it is in the source; the file is null if that is unknown
+	struct tw_line line;  // where it is in the source; the file is null if that is unknown
+	struct tw_place turn; // the branch that led to it; the function is null if there is none
 };
 
 struct tw_explanation {

@@ -16,7 +16,7 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	tw_table_text(table,
 		      tw_function_name(tw_timeline_functions(query->timeline), cause->function));
 	tw_table_time(table, cause->extra);
-	tw_table_percent(table, (double)cause->extra / (double)found->extra);
+	tw_table_percent(table, fmin((double)cause->extra / (double)found->extra, 1));
 	tw_table_time(table, cause->time);
 	if (found->typical.track)
 		tw_table_time(table, cause->typical_time);
@@ -30,6 +30,7 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 		      3);
 	tw_table_text(table, cause->path);
 	tw_line_cells(table, cause->line);
+	tw_line_cells(table, cause->turn.line);
 	tw_line_cells(table, found->parting);
 	tw_table_id(table, found->slow.span.id);
 	if (found->typical.track)
@@ -59,6 +60,8 @@ static bool write_causes(const struct tw_query *query, const struct tw_explanati
 		{ "path", "where", TW_ALIGN_LEFT },
 		{ .field = "file" },
 		{ .field = "line" },
+		{ .field = "turn_file" },
+		{ .field = "turn_line" },
 		{ .field = "parting_file" },
 		{ .field = "parting_line" },
 		{ .field = "id" },

@@ -12,6 +12,12 @@
 
 struct step {
 	uint64_t from, to; // keys of places
+	uint32_t next;     // in the same function: its index + 1
+};
+
+// The steps of one function, as indexes + 1.
+struct lane {
+	uint32_t next, last; // `next` is the one to compare; 0 when they have parted or run out
 };
 
 struct comparison {
@@ -21,7 +27,9 @@ struct comparison {
 	size_t compared;
 	bool overflowed;
 	tw_time before;
-	struct tw_map sites; // the key of a place, to its site + 1
+	struct tw_map sites;   // the key of a place, to its site + 1
+	struct tw_map lane_of; // the name of a function, to its lane + 1
+	TW_VEC(struct lane) lanes;
 	struct tw_places *places;
 };
 
@@ -29,6 +37,8 @@ static void free_comparison(struct comparison *comparison)
 {
 	tw_vec_free(&comparison->steps);
 	tw_map_free(&comparison->sites);
+	tw_map_free(&comparison->lane_of);
+	tw_vec_free(&comparison->lanes);
 	free(comparison->places);
 }
 
@@ -57,23 +67,55 @@ static bool count_branch(struct comparison *comparison, const struct tw_branch *
 	return true;
 }
 
+static bool keep_step(struct comparison *comparison, struct step step, const struct tw_place *from)
+{
+	comparison->overflowed |= comparison->steps.len == MOST_STEPS;
+	if (comparison->overflowed)
+		return true;
+	uint64_t *index = tw_map_insert(&comparison->lane_of, (uintptr_t)from->function);
+	if (index && !*index)
+		*index = comparison->lanes.len + 1;
+	if (!index || !tw_vec_fill(&comparison->lanes, *index) ||
+	    !tw_vec_push(&comparison->steps, step))
+		return false;
+	struct lane *lane = &comparison->lanes.items[*index - 1];
+	*(lane->last ? &comparison->steps.items[lane->last - 1].next : &lane->next) =
+		comparison->steps.len;
+	lane->last = comparison->steps.len;
+	return true;
+}
+
+static bool differ(struct step a, struct step b)
+{
+	return a.from != b.from || a.to != b.to;
+}
+
+static bool compare_step(struct comparison *comparison, struct step step,
+			 const struct tw_place *from)
+{
+	struct tw_trails *trails = comparison->trails;
+	if (!trails->parted && comparison->compared++ < comparison->steps.len &&
+	    differ(step, comparison->steps.items[comparison->compared - 1])) {
+		trails->parted = true;
+		trails->parting = *from;
+	}
+	const uint64_t *index = tw_map_find(&comparison->lane_of, (uintptr_t)from->function);
+	struct lane *lane = index ? &comparison->lanes.items[*index - 1] : NULL;
+	if (!lane || !lane->next)
+		return true;
+	struct step typical = comparison->steps.items[lane->next - 1];
+	lane->next = differ(step, typical) ? 0 : typical.next;
+	return !differ(step, typical) || tw_vec_push(&trails->turns, *from);
+}
+
 static bool follow_path(struct comparison *comparison, const struct tw_branch *branch,
 			const struct tw_place *from, const struct tw_place *to)
 {
 	// Where a return leads was settled before, and the last one leads out of the call.
-	struct step step = { key_of(from), branch->kind == TW_BRANCH_RETURN ? 0 : key_of(to) };
-	if (!comparison->slow) {
-		comparison->overflowed |= comparison->steps.len == MOST_STEPS;
-		return comparison->overflowed || tw_vec_push(&comparison->steps, step);
-	}
-	if (comparison->trails->parted || comparison->compared++ >= comparison->steps.len)
-		return true;
-	const struct step *typical = &comparison->steps.items[comparison->compared - 1];
-	if (typical->from != step.from || typical->to != step.to) {
-		comparison->trails->parted = true;
-		comparison->trails->parting = *from;
-	}
-	return true;
+	struct step step = { key_of(from),
+			     .to = branch->kind == TW_BRANCH_RETURN ? 0 : key_of(to) };
+	return comparison->slow ? compare_step(comparison, step, from)
+				: keep_step(comparison, step, from);
 }
 
 static bool add_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
@@ -121,8 +163,10 @@ bool tw_trails_compare(struct tw_timeline *timeline, const struct tw_invocation 
 	if (typical->track && !walk_call(timeline, typical, &comparison, err))
 		return false;
 	// Without its start, nothing tells how the slow call's path lines up with the other.
-	if (slow->span.flags & TW_SPAN_CUT_START)
+	if (slow->span.flags & TW_SPAN_CUT_START) {
 		comparison.steps.len = 0;
+		tw_map_free(&comparison.lane_of);
+	}
 	comparison.slow = true;
 	if (!walk_call(timeline, slow, &comparison, err))
 		return false;
@@ -134,6 +178,7 @@ bool tw_trails_compare(struct tw_timeline *timeline, const struct tw_invocation 
 void tw_trails_free(struct tw_trails *trails)
 {
 	tw_vec_free(&trails->sites);
+	tw_vec_free(&trails->turns);
 }
 
 static const struct tw_trail_site *most_extra(const struct tw_trails *trails, const char *function,
@@ -161,4 +206,12 @@ const struct tw_trail_site *tw_trails_loop(const struct tw_trails *trails, const
 const struct tw_trail_site *tw_trails_stall(const struct tw_trails *trails, const char *function)
 {
 	return most_extra(trails, function, false);
+}
+
+const struct tw_place *tw_trails_turn(const struct tw_trails *trails, const char *function)
+{
+	tw_vec_each(turn, &trails->turns)
+		if (turn->function && !strcmp(turn->function, function))
+			return turn;
+	return NULL;
 }

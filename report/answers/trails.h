@@ -15,8 +15,9 @@ struct tw_trail_site {
 struct tw_trails {
 	TW_VEC(struct tw_trail_site) sites;
 	bool parted;
-	struct tw_place parting; // the first branch that went another way
-	bool same;               // every branch was compared, and none did
+	struct tw_place parting;       // the first branch that went another way
+	bool same;                     // every branch was compared, and none did
+	TW_VEC(struct tw_place) turns; // the first such branch of each function, taken alone
 };
 
 // Leaves `out` empty under a source that has no branches. `typical` may have no track.
@@ -28,3 +29,5 @@ void tw_trails_free(struct tw_trails *trails);
 // Of a function's branches, the one with the most extra turns, or the most extra time; or null.
 const struct tw_trail_site *tw_trails_loop(const struct tw_trails *trails, const char *function);
 const struct tw_trail_site *tw_trails_stall(const struct tw_trails *trails, const char *function);
+// Where its own branches first went another way; or null.
+const struct tw_place *tw_trails_turn(const struct tw_trails *trails, const char *function);

@@ -1,4 +1,4 @@
-"""info, snapshots, branches, calls and report, on programs whose calls are known by construction."""
+"""info, snapshots, branches, calls and report, on programs whose calls are known."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from collections import Counter
 from datetime import datetime, timezone
 
 import pytest
-from support import FIXTURES, TICKWISE, outside, rows, tickwise
+from support import FIXTURES, TICKWISE, build, outside, rows, tickwise
 
 FIELDS = {
     "info": "source,unit,time_origin,resolution,snapshots,threads,trace_bytes,instructions,"
@@ -25,8 +25,8 @@ FIELDS = {
     "latency parse": "function,population,calls,min,p50,p90,p99,p99_9,p99_99,max,mean,stddev,"
                      "uncertainty,unit",
     "explain parse": "rank,kind,function,extra,share,time,typical_time,unit,calls,typical_calls,"
-                     "instructions,typical_instructions,path,file,line,parting_file,parting_line,"
-                     "id,typical_id,text",
+                     "instructions,typical_instructions,path,file,line,turn_file,turn_line,"
+                     "parting_file,parting_line,id,typical_id,text",
 }
 
 # tree.c: 2 x 20 requests of 3 digits, but for one of 50; fib(5) makes 15 calls and fib(6) 25.
@@ -132,7 +132,8 @@ def test_threads_are_chosen_and_summed(threads):
         assert len(rows("calls", threads, "--thread", wanted, "--function", "step")) == 3
 
 
-@pytest.mark.parametrize("command", ["info", "snapshots", "calls", "branches", "report --by thread"])
+@pytest.mark.parametrize("command", ["info", "snapshots", "calls", "branches",
+                                     "report --by thread"])
 def test_thread_names_are_inert_in_text(threads, command):
     output = text(*command.split(), threads)
     assert r"w\x1b[2J\x0a\xff" in output and "\x1b" not in output
@@ -158,11 +159,10 @@ def test_text_without_folding_is_the_whole_tree(tree, calls):
         ["  " * call["depth"] + call["function"] for call in calls]
 
 
-def test_text_opens_on_the_trigger_call(tree, tmp_path):
-    program = rows("calls", tree)[-1]["image"]
+def test_text_opens_on_the_trigger_call(tmp_path):
     path = tmp_path / "trigger.data"
     tickwise("run", "--source", "step", "--trigger", "parse", "--skip", 2, "-o", path, "--",
-             FIXTURES / program)
+             build("report/tree.c", "-O0"))
     assert labels(text("calls", path)) == ["parse", "  digit ×3"]
     assert any("reply" in label for label in labels(text("calls", path, "--all")))
 
