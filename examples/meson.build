@@ -1,0 +1,1 @@
+executable('server', 'server.c', override_options: ['b_sanitize=none', 'optimization=2'])

@@ -12,7 +12,7 @@
 enum tw_probe_part {
 	TW_PROBE_COSTS = 1, // TW_BLOB_PROBE_SETUP: tw_probe_costs
 	// TW_BLOB_PROBE_SETUP: tw_probe_table, then the image's name, then for each function a
-	// tw_probe_function and a name. Names end with a NUL; only those of library calls have
+	// tw_probe_function and a name. Names end with a NUL; only zones and library calls have
 	// text.
 	TW_PROBE_TABLE,
 	TW_PROBE_EVENTS,    // TW_BLOB_PROBE_EVENTS: tw_probe_batch, then tw_probe_event to the end
@@ -44,14 +44,14 @@ static inline bool tw_probe_read_part(struct tw_cursor *blob, enum tw_probe_part
 // What the probes add between two events, in picoseconds. Index 0 is an event that opens a call,
 // and 1 an event that closes one.
 struct tw_probe_costs {
-	uint32_t between[2][2]; // by the earlier event, then the later
-	uint32_t watched[2];    // more, after an event with TW_EVENT_WATCHED
-	uint32_t uncertainty;   // of each of those
-	uint32_t resolution;    // the step in which the TSC advances
-	uint32_t light;         // 1 under --timing light
+	uint32_t between[2][2];  // by the earlier event, then the later
+	uint32_t watched[2];     // more, after an event with TW_EVENT_WATCHED
+	uint32_t uncertainty[2]; // of the cost after an event
+	uint32_t resolution;     // the step in which the TSC advances
+	uint32_t light;          // 1 under --timing light
 };
 
-// The functions of one image that were chosen. Numbers run on from table to table.
+// The functions of one image that were chosen. Numbers run on from table to table, from 1.
 struct tw_probe_table {
 	uint32_t first, count;
 	uint8_t build_id_len, build_id[20], unused[3];
@@ -123,6 +123,10 @@ enum tw_event_kind {
 #define TW_EVENT_WATCHED 0x10 // the latency trigger looked at it
 #define TW_EVENT_SIGNAL 0x20  // the kernel made this call
 #define TW_EVENT_FUNCTION_SHIFT 6
+// Function 0 is empty. Now and then a thread calls it, and it calls itself once. These rounds of
+// four events show what probes cost at that time and on that core. A pause follows that covers
+// them.
+#define TW_SAMPLE_FUNCTION 0
 #define TW_MAX_PROBED_FUNCTIONS (1u << 25)
 
 struct tw_probe_event {

@@ -1,1 +1,2 @@
-library_sources += files()
+library_sources += files('absence.c', 'catalog.c', 'clock.c', 'distortion.c', 'frames.c',
+  'reader.c', 'survey.c')

@@ -1,0 +1,284 @@
+/* install.c: puts a module's probes into a live process.
+ *
+ * The program is sound after every step, since tickwise may die at any: stubs are in place before
+ * a thread is moved into them, and threads are out of the way before a byte of theirs changes. */
+#include "collector/probe/prober.h"
+
+#include "base/cleanup.h"
+#include "collector/probe/resume.h"
+#include "collector/probe/surroundings.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+struct job {
+	struct tw_prober *prober;
+	struct tw_task *task;
+	const struct tw_module *module;
+	struct tw_probed_process *process;
+	struct tw_stubs stubs;
+	tw_patches patches;
+	bool *altered; // for each of the plan's symbols: its bytes in memory are not the file's
+};
+
+static void job_free(struct job *job)
+{
+	tw_buffer_free(&job->stubs.code.bytes);
+	tw_vec_free(&job->patches);
+	free(job->altered);
+}
+
+static bool check_trigger(struct tw_prober *prober, const struct tw_plan *plan,
+			  struct tw_error *err)
+{
+	const char *trigger = prober->session->options->trigger, *refusal = NULL;
+	bool watched = false;
+	tw_vec_each(function, &plan->functions) {
+		if (function->watched && (plan->obstacle || function->skip))
+			refusal = plan->obstacle ? plan->obstacle : tw_skip_text(function->skip);
+		else
+			watched |= function->watched;
+	}
+	prober->watching |= watched;
+	if (refusal && !prober->watching)
+		return tw_fail(err, TW_UNAVAILABLE,
+			       "trigger on its caller or on a function that it calls",
+			       "cannot time the calls of %s: %s", trigger, refusal);
+	if (refusal)
+		tw_note(prober->session->notes, "a version of %s cannot be timed: %s", trigger,
+			refusal);
+	if (plan->trigger_jumps_away)
+		tw_note(prober->session->notes,
+			"%s can end by jumping to a library or through a pointer; such a call is timed only up to the jump",
+			trigger);
+	return true;
+}
+
+static bool find_plan(struct tw_prober *prober, const struct tw_task *task,
+		      const struct tw_module *module, struct tw_plan **out, struct tw_error *err)
+{
+	tw_vec_each(known, &prober->plans)
+		if ((*known)->image == module->image) {
+			*out = *known;
+			return true;
+		}
+	struct tw_plan *plan = calloc(1, sizeof(*plan));
+	if (!plan || !tw_vec_push(&prober->plans, plan)) {
+		free(plan);
+		return tw_fail_memory(err);
+	}
+	*out = plan;
+	if (!tw_plan_make(&prober->chooser, module, prober->next_function,
+			  !tw_has_shadow_stack(task->tid), plan, err) ||
+	    !check_trigger(prober, plan, err))
+		return false;
+	if (plan->obstacle)
+		tw_note(prober->session->notes, "%s gets no probes: %s", module->name,
+			plan->obstacle);
+	if (plan->obstacle || !plan->functions.len)
+		return true;
+	prober->next_function += plan->functions.len;
+	return !prober->chooser.records || tw_store_plan(prober, module, plan, err);
+}
+
+bool tw_prober_seat(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
+{
+	struct tw_session *session = prober->session;
+	struct tw_probed_process *process = tw_prober_data(prober, task->process);
+	struct tw_probed_thread *thread = tw_prober_data(prober, task);
+	if (!process->arena || !thread || thread->seated)
+		return true;
+	thread->seated = true;
+	if (!tw_arena_seat(process->arena, session, task, &thread->slot, err))
+		return false;
+	if (!thread->slot) {
+		if (!prober->noted_unseated)
+			tw_note(session->notes,
+				"thread %d gets no probes: all rings are taken, or it uses the GS register",
+				task->tid);
+		prober->noted_unseated = true;
+		if (prober->chooser.records)
+			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+		return true;
+	}
+	thread->slot->recording = !task->paused || !prober->chooser.records;
+	if (prober->chooser.records && !tw_switches_open(&thread->switches, task->tid) &&
+	    errno != ESRCH && !prober->noted_no_switches) {
+		tw_note(session->notes,
+			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
+		prober->noted_no_switches = true;
+	}
+	return true;
+}
+
+static bool map_stubs(struct job *job, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, wanted, address;
+	// Moved instructions must reach the image's data too.
+	uint64_t high = job->module->end;
+	tw_vec_each(op, &job->stubs.plan->ops)
+		if (op->displacement_at)
+			high = TW_MAX(high, op->target + job->module->bias);
+	if (!tw_room_near(job->task->tid, job->module->start, high, size, &wanted, err))
+		return false;
+	uint64_t args[6] = { wanted, size, PROT_READ | PROT_EXEC,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1 };
+	if (!tw_inject(session, job->task, SYS_mmap, args, "map the probes' code", &address, err))
+		return false;
+	job->stubs.code.address = address;
+	return tw_session_claim(session, job->task->process, address, size, err);
+}
+
+// Others than the session's are too young to have been announced; they are seated when they are.
+static bool open_arena(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	struct tw_prober *prober = job->prober;
+	if (job->process->arena)
+		return true;
+	if (!tw_arena_create(prober->session, job->task, job->stubs.code.address, &prober->settings,
+			     &job->process->arena, err))
+		return false;
+	tw_vec_each(tid, tids) {
+		struct tw_task *task = tw_session_task(prober->session, *tid);
+		if (task && task->process == job->task->process &&
+		    !tw_prober_seat(prober, task, err))
+			return false;
+	}
+	return true;
+}
+
+// Another tool's breakpoint, or the program's own patch, would be lost or copied.
+static bool find_altered(struct job *job, struct tw_error *err)
+{
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_module *module = job->module;
+	uint64_t low = TW_MAX(plan->symbols.items->address + module->bias, module->start);
+	const struct tw_planned_symbol *last = tw_vec_last(&plan->symbols);
+	uint64_t high = TW_MAX(low, TW_MIN(last->address + last->size + module->bias, module->end));
+	tw_cleanup(tw_free) uint8_t *memory = malloc(high - low + 1);
+	job->altered = calloc(plan->symbols.len, sizeof(*job->altered));
+	if (!memory || !job->altered)
+		return tw_fail_memory(err);
+	if (!tw_tracee_read(job->task->process, low, memory, high - low, err))
+		return false;
+	size_t count = 0, len;
+	tw_vec_each(symbol, &plan->symbols) {
+		uint64_t start = symbol->address + module->bias;
+		bool inside = start >= low && start + symbol->size <= high;
+		bool same = inside && !memcmp(memory + (start - low),
+					      tw_image_code(plan->image, symbol->address, &len),
+					      symbol->size);
+		job->altered[symbol - plan->symbols.items] = !same;
+		count += inside && !same;
+	}
+	if (count)
+		tw_note(job->prober->session->notes,
+			"%zu functions of %s get no probes: their code in memory is not the file's",
+			count, module->name);
+	return true;
+}
+
+static int compare_with_symbol(const void *address, const void *item)
+{
+	const struct tw_planned_symbol *symbol = item;
+	uint64_t at = *(const uint64_t *)address;
+	return at < symbol->address ? -1 : at - symbol->address >= symbol->size;
+}
+
+static bool is_altered(const struct job *job, const struct tw_op *op)
+{
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_planned_symbol *symbol =
+		bsearch(&op->address, plan->symbols.items, plan->symbols.len, sizeof(*symbol),
+			compare_with_symbol);
+	return job->altered[symbol - plan->symbols.items];
+}
+
+static bool write_stubs(struct job *job, struct tw_error *err)
+{
+	struct tw_stubs *stubs = &job->stubs;
+	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
+	if (!tw_stubs_write(stubs, &runtime, job->prober->chooser.records, err))
+		return false;
+	tw_vec_each(op, &stubs->plan->ops)
+		if (!is_altered(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
+			return tw_fail_memory(err);
+	if (stubs->code.out_of_reach)
+		return tw_fail(
+			err, TW_UNAVAILABLE, "choose other functions with --only or --except",
+			"the code and data of %s lie too far apart for probes", job->module->name);
+	return tw_tracee_write(job->task->process, stubs->code.address, stubs->code.bytes.data,
+			       stubs->code.bytes.len, err);
+}
+
+// A thread at a door needs no help, and may be in a system call that is going to restart.
+static uint64_t into_stub(void *context, uint64_t address)
+{
+	const struct job *job = context;
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_op *op = tw_plan_moved(plan, address - job->stubs.bias);
+	if (!op || op->door || is_altered(job, op))
+		return 0;
+	return job->stubs.code.address + op->stub_body;
+}
+
+static bool move_threads(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	tw_vec_each(tid, tids) {
+		struct user_regs_struct registers;
+		if (!tw_tracee_registers(session, *tid, &registers, err))
+			return false;
+		if (tw_detour_thread(job->task->process->memory_fd, &registers, into_stub, job) &&
+		    !tw_tracee_set_registers(session, *tid, &registers, err))
+			return false;
+	}
+	return true;
+}
+
+static bool install_stopped(struct job *job, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	struct tw_process *process = job->task->process;
+	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
+	if (!tw_tracee_threads(session, process, &tids, err) || !find_altered(job, err) ||
+	    !map_stubs(job, err) || !open_arena(job, &tids, err) || !write_stubs(job, err))
+		return false;
+	if (!job->prober->chooser.records &&
+	    !tw_announce_patches(session, job->task, job->module, &job->stubs.code, &job->patches,
+				 err))
+		return false;
+	if (!move_threads(job, &tids, err) ||
+	    !tw_tracee_patch(session, process, job->patches.items, job->patches.len, err))
+		return false;
+	struct tw_installation installation = { job->stubs.plan, job->stubs.bias,
+						job->stubs.code.address };
+	return tw_vec_push(&job->process->installations, installation) || tw_fail_memory(err);
+}
+
+bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
+		       const struct tw_module *module, struct tw_error *err)
+{
+	// The loader runs before anything is ready, and the session has a breakpoint in it.
+	if (!module->image || module->name[0] == '[' || (module->is_loader && !module->is_program))
+		return true;
+	tw_cleanup(job_free) struct job job = {
+		.prober = prober,
+		.task = task,
+		.module = module,
+		.process = tw_prober_data(prober, task->process),
+		.stubs = { .bias = module->bias, .code.light = prober->calibration.costs.light },
+	};
+	if (!find_plan(prober, task, module, &job.stubs.plan, err))
+		return false;
+	if (!job.stubs.plan->ops.len)
+		return true;
+	if (!tw_stubs_write(&job.stubs, &(struct tw_runtime){ 0 }, prober->chooser.records, err) ||
+	    !tw_tracee_stop_all(prober->session, err))
+		return false;
+	bool ok = install_stopped(&job, err);
+	tw_tracee_resume_all(prober->session);
+	return ok;
+}

@@ -1,0 +1,41 @@
+/* references.h: finds every address in an image's code that anything refers to.
+ *
+ * A patch must not cover such an address. A false find only costs room, so guesses err that way. */
+#pragma once
+
+#include "image/image.h"
+
+#include <Zydis/Zydis.h>
+
+enum tw_reference {
+	TW_REFERENCE_JUMP = 1 << 0,    // a direct branch from another symbol, or a landing pad
+	TW_REFERENCE_POINTER = 1 << 1, // what may be a pointer, in data or as a constant
+	TW_REFERENCE_TABLE = 1 << 2,   // what may be an entry of a relative jump table
+	TW_REFERENCE_ADDRESS = 1 << 3, // code computes this address from its own
+	TW_REFERENCE_READ = 1 << 4,    // code reads it as data
+};
+
+struct tw_references {
+	uint64_t start, size;
+	uint8_t *marks; // enum tw_reference, for each byte
+};
+
+bool tw_references_find(struct tw_image *image, struct tw_references *out, struct tw_error *err);
+void tw_references_free(struct tw_references *references);
+
+static inline unsigned tw_references_at(const struct tw_references *references, uint64_t address)
+{
+	uint64_t offset = address - references->start;
+	return offset < references->size ? references->marks[offset] : 0;
+}
+
+// For items that begin with an address.
+int tw_compare_addresses(const void *a, const void *b);
+
+bool tw_decode(const uint8_t *code, size_t len, ZydisDecodedInstruction *out);
+
+static inline bool tw_is_rip_relative(const ZydisDecodedInstruction *insn)
+{
+	return insn->attributes & ZYDIS_ATTRIB_HAS_MODRM && insn->raw.modrm.mod == 0 &&
+	       insn->raw.modrm.rm == 5 && insn->raw.disp.size == 32;
+}

@@ -1,0 +1,53 @@
+// surroundings.c: see surroundings.h.
+#include "collector/probe/surroundings.h"
+
+#include "base/cleanup.h"
+#include "collector/maps.h"
+#include "collector/procfs.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define LOWEST_ADDRESS 0x10000ULL
+#define REACH (0x7fffULL << 16)
+#define ROOM_TO_GROW (1ULL << 30)
+
+// Below the image is best. Above it the heap may grow up and the stack down, so keep well clear.
+bool tw_room_near(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
+		  struct tw_error *err)
+{
+	tw_cleanup(tw_maps_free) struct tw_maps maps;
+	tw_maps_read(tid, &maps);
+	*out = 0;
+	uint64_t gap = LOWEST_ADDRESS;
+	tw_vec_each(area, &maps.areas) {
+		uint64_t below = area->start - size;
+		uint64_t above = TW_MAX(gap, (high + ROOM_TO_GROW) & ~0xfffULL);
+		if (area->start <= low && area->start >= gap + size && high - below < REACH)
+			*out = below;
+		else if (!*out && above + size + ROOM_TO_GROW <= area->start &&
+			 above + size - low < REACH)
+			*out = above;
+		gap = area->end;
+	}
+	return *out || tw_fail(err, TW_UNAVAILABLE, "choose fewer functions with --only",
+			       "there is no room for probes near the code at 0x%" PRIx64, low);
+}
+
+bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name)
+{
+	tw_cleanup(tw_maps_free) struct tw_maps maps;
+	tw_maps_read(tid, &maps);
+	size_t index = tw_maps_from(&maps, address);
+	return index < maps.areas.len && maps.areas.items[index].start <= address &&
+	       !strcmp(maps.areas.items[index].name, name);
+}
+
+bool tw_has_shadow_stack(int32_t tid)
+{
+	tw_cleanup(tw_close_file) FILE *status = fopen(tw_procfs_path(tid, "status").text, "re");
+	for (char line[256]; status && fgets(line, sizeof(line), status);)
+		if (strstr(line, "x86_Thread_features:") == line)
+			return strstr(line, "shstk");
+	return false;
+}

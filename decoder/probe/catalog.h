@@ -1,0 +1,33 @@
+/* catalog.h: what a probe recording says of its probes: what they cost, and where they were. */
+#pragma once
+
+#include "decoder/functions.h"
+#include "recording/probe.h"
+
+struct tw_catalog_entry {
+	struct tw_object *object; // null if the recording has no mapping of it
+	const char *image_name;
+	const char *name; // of a zone or a library's function; else ""
+	uint64_t address;
+	uint32_t function; // as tw_functions numbers it; 0 until it is asked for
+	uint8_t skip;      // enum tw_skip
+};
+
+// Its names point into the recording.
+struct tw_catalog {
+	struct tw_probe_costs costs;
+	TW_VEC(struct tw_catalog_entry) entries; // by the numbers in events; the first is unused
+};
+
+// `out` must be freed even if this fails.
+bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *out,
+		     struct tw_error *err);
+void tw_catalog_free(struct tw_catalog *catalog);
+
+// The function of a number in an event; TW_FUNCTION_UNKNOWN if no table has it.
+bool tw_catalog_function(struct tw_catalog *catalog, struct tw_functions *functions,
+			 uint32_t number, uint32_t *out, struct tw_error *err);
+
+// Fails unless a blob is of a version that this release can read.
+bool tw_probe_check_version(const struct tw_recording *recording, const struct tw_blob *blob,
+			    struct tw_error *err);

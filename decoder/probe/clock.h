@@ -1,0 +1,96 @@
+/* clock.h: the time that a thread would have taken with no probes.
+ *
+ * The probes' cost is taken out of each interval between two events. A coarse TSC makes some
+ * intervals read shorter than that cost. What could not be taken from one is owed by the next, so
+ * that sums stay unbiased although time never runs backwards. */
+#pragma once
+
+#include "base/limits.h"
+#include "decoder/probe/events.h"
+#include "recording/facts.h"
+
+#define TW_LATEST_TIME (TW_MAX_DAYS * 86400LL * 1000000000 * TW_TIME_SCALE)
+
+struct tw_tsc_scale {
+	uint64_t origin; // the TSC at time 0
+	struct tw_time_conv conv;
+};
+
+static inline tw_time tw_ticks_to_time(const struct tw_tsc_scale *scale, uint64_t ticks)
+{
+	unsigned __int128 time =
+		(unsigned __int128)ticks * ((uint64_t)scale->conv.mult * TW_TIME_SCALE) >>
+		(scale->conv.shift & 63);
+	return time < TW_LATEST_TIME ? (tw_time)time : TW_LATEST_TIME;
+}
+
+static inline tw_time tw_tsc_to_time(const struct tw_tsc_scale *scale, uint64_t tsc)
+{
+	return tsc > scale->origin ? tw_ticks_to_time(scale, tsc - scale->origin) : 0;
+}
+
+// The costs as the track's own sample events show them. With few of those, the ones at start count.
+struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
+				   const struct tw_tsc_scale *scale, struct tw_events events);
+
+struct tw_probe_clock {
+	const struct tw_probe_costs *costs;
+	tw_time raw;   // of the last event, as measured
+	tw_time time;  // the same, with the cost removed
+	tw_time drift; // the sum of the uncertainties so far
+	tw_time debt;
+	uint32_t last_site;        // 0: the next interval has no known cost
+	tw_time paused, pause_end; // since the last event
+};
+
+// Takes in an event that is not the program's.
+static inline void tw_probe_clock_note(struct tw_probe_clock *clock,
+				       const struct tw_tsc_scale *scale,
+				       const struct tw_probe_event *event)
+{
+	if (event->site == TW_EVENT_LOST)
+		clock->last_site = 0;
+	if (event->site != TW_EVENT_PAUSE)
+		return;
+	tw_time length = tw_ticks_to_time(scale, (uint64_t)event->sp * TW_PAUSE_TICKS);
+	clock->paused += TW_MIN(length, TW_LATEST_TIME - clock->paused);
+	clock->pause_end = tw_tsc_to_time(scale, event->tsc);
+}
+
+// Moves on to an event of the program, or with `site` 0 to the end of the track.
+static inline void tw_probe_clock_tick(struct tw_probe_clock *clock, tw_time raw, uint32_t site)
+{
+	enum {
+		PAUSE_UNCERTAINTY = 8
+	}; // in events: the way into a pause and out of it is not timed
+	const struct tw_probe_costs *costs = clock->costs;
+	raw = TW_MAX(raw, clock->raw);
+	tw_time length = raw - clock->raw - TW_MIN(clock->paused, raw - clock->raw);
+	if (clock->last_site && site) {
+		bool closed = clock->last_site & 1, closes = site & 1;
+		length -= costs->between[closed][closes];
+		if (clock->last_site & TW_EVENT_WATCHED)
+			length -= costs->watched[closed];
+		// A call with none inside pays no debts: its mean would come out short.
+		if (closed || !closes) {
+			length -= clock->debt;
+			clock->debt = 0;
+		}
+		if (length < 0)
+			clock->debt = TW_MIN(clock->debt - length,
+					     (tw_time)costs->resolution + costs->uncertainty[0]);
+		clock->drift +=
+			costs->uncertainty[closed] * (clock->paused ? PAUSE_UNCERTAINTY : 1);
+	}
+	clock->time += TW_MIN(TW_MAX(length, 0), TW_LATEST_TIME - clock->time);
+	clock->raw = raw;
+	clock->last_site = site;
+	clock->paused = 0;
+}
+
+// How long after the last event a measured time before the next one lies, without the pause.
+static inline tw_time tw_probe_clock_since(const struct tw_probe_clock *clock, tw_time raw)
+{
+	tw_time unspent = TW_MIN(TW_MAX(clock->pause_end - raw, 0), clock->paused);
+	return TW_MAX(TW_MAX(raw - clock->raw, 0) - (clock->paused - unspent), 0);
+}

@@ -1,0 +1,79 @@
+// distortion.c: see distortion.h.
+#include "decoder/probe/distortion.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+enum { FEWEST_CALLS = 1000, MOST_SUGGESTED = 4 };
+
+#define WORTH_A_NOTE 0.33   // of a thread's time
+#define WORTH_EXCEPTING 0.1 // of the calls
+
+// The share of the time that went to probes, on the tracks where that is much; else 0.
+static double probes_share(const struct tw_survey *survey, uint64_t *all_calls)
+{
+	double cost = 0, elapsed = 0;
+	uint64_t calls = 0;
+	tw_vec_each(track, &survey->details) {
+		double own = (double)track->calls *
+			     (track->costs.between[0][1] + track->costs.between[1][0]);
+		double length = (double)(track->raw_end - track->raw_start - track->removed) + own;
+		*all_calls += track->calls;
+		if (own <= WORTH_A_NOTE * length)
+			continue;
+		cost += own;
+		elapsed += length;
+		calls += track->calls;
+	}
+	return calls >= FEWEST_CALLS && calls >= *all_calls / 2 ? cost / elapsed : 0;
+}
+
+// The most called function with fewer calls than `before`, or with as many and a higher number.
+static uint32_t next_busiest(const struct tw_survey *survey, uint32_t before)
+{
+	const uint64_t *calls = survey->calls.items;
+	uint32_t best = 0;
+	for (uint32_t i = 1; i < survey->calls.len; i++)
+		if ((!before || calls[i] < calls[before] ||
+		     (calls[i] == calls[before] && i > before)) &&
+		    calls[i] > calls[best])
+			best = i;
+	return best;
+}
+
+bool tw_note_distortion(const struct tw_recording *recording, const struct tw_survey *survey,
+			struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
+			struct tw_error *err)
+{
+	uint64_t all_calls = 0, excepted = 0;
+	double share = probes_share(survey, &all_calls);
+	if (!notes || share == 0)
+		return true;
+	tw_cleanup(tw_free) char *options = NULL;
+	size_t len;
+	tw_cleanup(tw_close_file) FILE *stream = open_memstream(&options, &len);
+	if (!stream)
+		return tw_fail_memory(err);
+	uint32_t number = 0, function;
+	for (int i = 0; i < MOST_SUGGESTED && (number = next_busiest(survey, number)); i++) {
+		if (excepted && survey->calls.items[number] < WORTH_EXCEPTING * all_calls)
+			break;
+		if (!tw_catalog_function(catalog, functions, number, &function, err))
+			return false;
+		const char *trigger = recording->setup.trigger;
+		if (trigger && tw_function_matches(functions, function, trigger))
+			continue;
+		fputs(" --except ", stream);
+		tw_text_print_word(stream, tw_function_name(functions, function));
+		excepted += survey->calls.items[number];
+	}
+	if (fflush(stream))
+		return tw_fail_memory(err);
+	tw_note(notes,
+		"probes took %.0f%% of the time. That is taken out, but what is left is less sure: see the bounds",
+		100 * share);
+	if (excepted)
+		tw_note(notes, "to drop %.0f%% of the probed calls, record with%s",
+			100.0 * excepted / all_calls, options);
+	return true;
+}

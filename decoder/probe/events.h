@@ -1,0 +1,59 @@
+/* events.h: one track's probe events, as they lie in the file. */
+#pragma once
+
+#include "base/units.h"
+#include "base/vec.h"
+#include "recording/probe.h"
+
+struct tw_event_batch {
+	const uint8_t *data; // not aligned
+	size_t count;
+	uint64_t until;
+	bool lost_before;
+	uint32_t snapshot;
+	int32_t tid;
+	size_t order; // in the file
+};
+
+struct tw_events {
+	const struct tw_event_batch *batch, *end;
+	size_t next;
+};
+
+// A loss between two batches comes as a TW_EVENT_LOST.
+static inline bool tw_events_next(struct tw_events *events, struct tw_probe_event *out)
+{
+	while (__builtin_expect(events->next == events->batch->count, false)) {
+		if (events->batch + 1 == events->end)
+			return false;
+		events->batch++;
+		events->next = 0;
+		if (events->batch->lost_before) {
+			*out = (struct tw_probe_event){ .site = TW_EVENT_LOST };
+			return true;
+		}
+	}
+	memcpy(out, events->batch->data + events->next++ * sizeof(*out), sizeof(*out));
+	return true;
+}
+
+static inline enum tw_event_kind tw_event_kind(const struct tw_probe_event *event)
+{
+	return event->site & TW_EVENT_KIND_MASK;
+}
+
+static inline uint32_t tw_event_function(const struct tw_probe_event *event)
+{
+	return event->site >> TW_EVENT_FUNCTION_SHIFT;
+}
+
+static inline bool tw_event_closes(const struct tw_probe_event *event)
+{
+	return event->site & 1;
+}
+
+// Whether it tells of the program, and not of the probes.
+static inline bool tw_event_is_real(const struct tw_probe_event *event)
+{
+	return tw_event_function(event) != TW_SAMPLE_FUNCTION;
+}

@@ -1,0 +1,278 @@
+// frames.c: a thread's stacks, as probe events reveal them. See frames.h.
+#include "decoder/probe/frames.h"
+
+enum {
+	FAR = 8 * 1024,     // frames further apart than this may be on different stacks
+	MOST_PARKED = 256,  // the innermost frames of a stack that are kept while it waits
+	ZONE_HEADROOM = 68, // for arguments that are popped inside a zone; no call has such an sp
+};
+
+struct parked {
+	size_t count;
+	struct tw_probe_frame frames[];
+};
+
+// Events have the low halves of stack pointers, so only their distances mean anything.
+static int64_t above(uint32_t sp, uint32_t other)
+{
+	return (int32_t)(sp - other);
+}
+
+static struct tw_probe_frame *top(const struct tw_probe_frames *frames)
+{
+	return frames->open.len ? tw_vec_last(&frames->open) : NULL;
+}
+
+static void push(struct tw_probe_frames *frames, struct tw_probe_frame frame, uint32_t flags)
+{
+	struct tw_builder *builder = frames->builder;
+	size_t depth = frames->open.len;
+	frame.signal = flags & TW_SPAN_SIGNAL ? depth + 1 : depth ? top(frames)->signal : 0;
+	if (!depth && (!frames->has_highest || above(frame.sp, frames->highest) > 0)) {
+		frames->highest = frame.sp;
+		frames->has_highest = true;
+	}
+	tw_builder_open(builder, frame.function, flags, 0);
+	if (!builder->failed && !tw_vec_push(&frames->open, frame))
+		builder->failed = !tw_fail_memory(builder->err);
+}
+
+static void close_to(struct tw_probe_frames *frames, size_t depth, uint32_t flags)
+{
+	for (; frames->open.len > depth; frames->open.len--)
+		tw_builder_close(frames->builder, flags);
+}
+
+// Such a call ended at some time since it, or its last callback, was seen.
+static void close_library_jump(struct tw_probe_frames *frames)
+{
+	struct tw_builder *builder = frames->builder;
+	struct tw_moment now = builder->now;
+	builder->now.min = 0;
+	builder->estimated = TW_SPAN_START_ESTIMATED;
+	close_to(frames, frames->open.len - 1, TW_SPAN_UNCERTAIN);
+	builder->now = now;
+	builder->estimated = 0;
+}
+
+// Sets aside the frames from `depth` on. If memory runs out they are only forgotten.
+static void park(struct tw_probe_frames *frames, size_t depth)
+{
+	size_t end = frames->open.len, count = TW_MIN(end - depth, MOST_PARKED);
+	const struct tw_probe_frame *kept = frames->open.items + end - count, *key = top(frames);
+	while (key > kept && key->opened_by == TW_EVENT_ZONE_BEGIN)
+		key--;
+	uint64_t *place = tw_map_insert(&frames->parked, key->sp);
+	struct parked *parked =
+		place ? realloc((void *)*place, sizeof(*parked) + count * sizeof(*kept)) : NULL;
+	if (parked) {
+		parked->count = count;
+		memcpy(parked->frames, kept, count * sizeof(*kept));
+		*place = (uintptr_t)parked;
+	}
+	close_to(frames, depth, TW_SPAN_CUT_END);
+	if (!depth) {
+		tw_builder_cut(frames->builder);
+		frames->has_highest = false;
+	}
+}
+
+// The depth of the frames that lie above a stack pointer.
+static size_t depth_above(const struct tw_probe_frames *frames, uint32_t sp)
+{
+	size_t depth = frames->open.len;
+	while (depth && above(sp, frames->open.items[depth - 1].sp) >= 0)
+		depth--;
+	return depth;
+}
+
+// A handler's alternate stack may lie above the one that it interrupted, and longjmp may leave it.
+static void leave_higher_handlers(struct tw_probe_frames *frames, uint32_t sp)
+{
+	while (frames->open.len && top(frames)->signal > 1) {
+		const struct tw_probe_frame *handler = &frames->open.items[top(frames)->signal - 1];
+		if (above(handler->sp, handler[-1].sp) < 0 ||
+		    llabs(above(sp, top(frames)->sp)) <= llabs(above(sp, handler[-1].sp)) ||
+		    (above(sp, top(frames)->sp) >= 0 && above(handler->sp, sp) >= 0))
+			return;
+		close_to(frames, top(frames)->signal - 1, TW_SPAN_UNWOUND);
+	}
+}
+
+// Ends the frames from `depth` on, which an event at `sp` has shown to be over.
+static void unwind(struct tw_probe_frames *frames, size_t depth, uint32_t sp)
+{
+	while (frames->open.len > depth && top(frames)->opened_by == TW_EVENT_LIBRARY_JUMP)
+		close_library_jump(frames);
+	for (size_t i = frames->open.len; i-- > depth;) {
+		const struct tw_probe_frame *frame = &frames->open.items[i];
+		if (frame->signal == i + 1)
+			close_to(frames, i, TW_SPAN_UNWOUND);
+		else if (above(i > depth ? frame[-1].sp : sp, frame->sp) > FAR)
+			park(frames, i);
+	}
+	close_to(frames, depth, TW_SPAN_UNWOUND);
+}
+
+static void make_way(struct tw_probe_frames *frames, uint32_t sp)
+{
+	if (top(frames) && (top(frames)->signal || above(sp, top(frames)->sp) >= 0)) {
+		leave_higher_handlers(frames, sp);
+		unwind(frames, depth_above(frames, sp), sp);
+	}
+}
+
+static void open_call(struct tw_probe_frames *frames, const struct tw_probe_event *event,
+		      uint32_t function, bool in_another_image)
+{
+	enum tw_event_kind kind = tw_event_kind(event), before = tw_event_kind(&frames->last);
+	bool follows = frames->last.sp == event->sp;
+	// A library's function may have probes of its own, besides those at its call.
+	if (follows && kind == TW_EVENT_ENTRY && top(frames) &&
+	    (before == TW_EVENT_LIBRARY_CALL ||
+	     (before == TW_EVENT_LIBRARY_JUMP && in_another_image))) {
+		tw_builder_rename(frames->builder, function);
+		top(frames)->function = function;
+		top(frames)->opened_by = kind;
+		return;
+	}
+	uint32_t flags = follows && before == TW_EVENT_TAIL_CALL && kind != TW_EVENT_LIBRARY_CALL
+				 ? TW_SPAN_TAIL
+				 : 0;
+	if (event->site & TW_EVENT_SIGNAL)
+		flags |= TW_SPAN_SIGNAL;
+	else
+		make_way(frames, event->sp);
+	push(frames, (struct tw_probe_frame){ event->sp, function, 0, kind }, flags);
+}
+
+static bool ends(const struct tw_probe_frame *frame, uint32_t sp, bool from_library,
+		 uint32_t function)
+{
+	if (frame->sp != sp)
+		return false;
+	return from_library
+		       ? frame->opened_by == TW_EVENT_LIBRARY_CALL && frame->function == function
+		       : frame->opened_by == TW_EVENT_ENTRY;
+}
+
+// Switches to the stack that waits for this exit, if one does.
+static bool resume_parked(struct tw_probe_frames *frames, uint32_t sp)
+{
+	uint64_t *place = tw_map_find(&frames->parked, sp);
+	struct parked *parked = place ? (struct parked *)*place : NULL;
+	if (!parked)
+		return false;
+	tw_map_remove(&frames->parked, sp);
+	// Two stacks may be open, if the second was first entered from the first.
+	for (size_t i = frames->open.len; i-- > 0;)
+		if (!i ||
+		    llabs(above(frames->open.items[i - 1].sp, frames->open.items[i].sp)) > FAR)
+			park(frames, i);
+	for (size_t i = 0; i < parked->count; i++)
+		push(frames, parked->frames[i], TW_SPAN_CUT_START);
+	free(parked);
+	return true;
+}
+
+// A call from before the first event ends.
+static void reveal(struct tw_probe_frames *frames, uint32_t sp, uint32_t function)
+{
+	if (frames->open.len || (frames->has_highest && above(sp, frames->highest) <= 0))
+		return;
+	tw_builder_reveal(frames->builder, function, 0);
+	tw_builder_close(frames->builder, 0);
+	frames->highest = sp;
+	frames->has_highest = true;
+}
+
+// An exit that matches nothing is a return address that a branch also leads to, or shared code.
+static void close_call(struct tw_probe_frames *frames, uint32_t sp, bool from_library,
+		       uint32_t function)
+{
+	if (!top(frames) || !ends(top(frames), sp, from_library, function)) {
+		leave_higher_handlers(frames, sp);
+		size_t depth = depth_above(frames, sp);
+		bool is_open = depth < frames->open.len && frames->open.items[depth].sp == sp;
+		if (!is_open && resume_parked(frames, sp))
+			depth = depth_above(frames, sp);
+		bool matches = depth < frames->open.len &&
+			       ends(&frames->open.items[depth], sp, from_library, function);
+		unwind(frames, depth + matches, sp);
+		if (!matches) {
+			reveal(frames, sp, function);
+			return;
+		}
+	}
+	close_to(frames, frames->open.len - 1, 0);
+}
+
+// A zone is a frame just above its markers and the calls in it.
+static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_event *event,
+		      uint32_t function)
+{
+	make_way(frames, event->sp);
+	uint32_t sp = event->sp + ZONE_HEADROOM;
+	if (tw_event_kind(event) == TW_EVENT_ZONE_BEGIN) {
+		if (top(frames) && above(sp, top(frames)->sp) >= 0)
+			sp = top(frames)->sp -
+			     (top(frames)->opened_by == TW_EVENT_ZONE_BEGIN ? 0 : 4);
+		push(frames, (struct tw_probe_frame){ sp, function, 0, TW_EVENT_ZONE_BEGIN }, 0);
+		return;
+	}
+	size_t depth = frames->open.len;
+	for (; depth && frames->open.items[depth - 1].opened_by == TW_EVENT_ZONE_BEGIN &&
+	       frames->open.len - depth < MOST_PARKED;
+	     depth--)
+		if (frames->open.items[depth - 1].function == function) {
+			close_to(frames, depth, TW_SPAN_UNWOUND);
+			close_to(frames, depth - 1, 0);
+			return;
+		}
+	if (!frames->open.len) {
+		tw_builder_reveal(frames->builder, function, 0);
+		tw_builder_close(frames->builder, 0);
+	}
+}
+
+void tw_probe_frames_step(struct tw_probe_frames *frames, const struct tw_probe_event *event,
+			  uint32_t function, const void *image)
+{
+	switch (tw_event_kind(event)) {
+	case TW_EVENT_ENTRY:
+	case TW_EVENT_LIBRARY_CALL:
+	case TW_EVENT_LIBRARY_JUMP:
+		open_call(frames, event, function, image != frames->last_image);
+		break;
+	case TW_EVENT_RETURN:
+	case TW_EVENT_TAIL_CALL:
+		close_call(frames, event->sp, false, function);
+		break;
+	case TW_EVENT_LIBRARY_RETURN:
+		close_call(frames, event->sp - 8, true, function);
+		break;
+	case TW_EVENT_ZONE_BEGIN:
+	case TW_EVENT_ZONE_END:
+		step_zone(frames, event, function);
+		break;
+	default: // a kind from a later release
+		return;
+	}
+	frames->last = *event;
+	frames->last_image = image;
+}
+
+void tw_probe_frames_free(struct tw_probe_frames *frames)
+{
+	tw_map_each(slot, &frames->parked)
+		free((void *)slot->value);
+	tw_map_free(&frames->parked);
+	tw_vec_free(&frames->open);
+}
+
+void tw_probe_frames_cut(struct tw_probe_frames *frames)
+{
+	tw_probe_frames_free(frames);
+	*frames = (struct tw_probe_frames){ .builder = frames->builder };
+	tw_builder_cut(frames->builder);
+}

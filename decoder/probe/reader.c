@@ -1,0 +1,229 @@
+// reader.c: walks a probe recording's tracks for the timeline. See decoder/reader.h.
+#include "decoder/reader.h"
+
+#include "base/cleanup.h"
+#include "decoder/probe/absence.h"
+#include "decoder/probe/distortion.h"
+#include "decoder/probe/frames.h"
+
+// How far a context switch may seem to cross an event, since the two come from different clocks.
+#define CLOCKS_AGREE_WITHIN (2000LL * TW_TIME_SCALE)
+
+struct probe_reader {
+	struct tw_reader reader;
+	const struct tw_recording *recording;
+	struct tw_functions *functions;
+	struct tw_catalog catalog;
+	struct tw_survey survey;
+	tw_absences *absences; // for each of the recording's threads
+	FILE *notes;           // null once the note on distortion is settled
+};
+
+struct walk {
+	struct probe_reader *reader;
+	struct tw_builder *builder;
+	struct tw_probe_clock clock;
+	struct tw_probe_frames frames;
+	const struct tw_time_off *absence, *absences_end;
+	struct tw_totals totals;
+	bool in_gap;
+};
+
+static void advance(struct walk *walk, tw_time time)
+{
+	tw_time half_step = walk->clock.costs->resolution / 2;
+	struct tw_moment moment = { time, TW_MAX(time - half_step, 0), time + half_step };
+	tw_builder_advance(walk->builder, moment, true, 0);
+}
+
+// An absence that an event falls into has lost its true end, and is left out.
+static void show_absences(struct walk *walk, const struct tw_probe_clock *before, bool is_last)
+{
+	const struct tw_probe_clock *after = &walk->clock;
+	for (; walk->absence < walk->absences_end && walk->absence->start < after->raw;
+	     walk->absence++) {
+		const struct tw_time_off *off = walk->absence;
+		if (walk->in_gap || off->start + CLOCKS_AGREE_WITHIN < before->raw)
+			continue;
+		if (!is_last && off->end - CLOCKS_AGREE_WITHIN > after->raw) {
+			if (off->start + CLOCKS_AGREE_WITHIN > after->raw)
+				return; // it belongs after this event
+			continue;
+		}
+		tw_time room = after->time - before->time;
+		tw_time start = TW_MIN(tw_probe_clock_since(before, off->start), room);
+		tw_time end = TW_MIN(tw_probe_clock_since(before, off->end), room);
+		if (end <= start)
+			continue;
+		advance(walk, before->time + start);
+		tw_builder_open(walk->builder, off->function, 0, 0);
+		advance(walk, before->time + end);
+		tw_builder_close(walk->builder,
+				 is_last && off->end > after->raw ? TW_SPAN_CUT_END : 0);
+		walk->totals.user_time -= end - start;
+	}
+}
+
+static void move_to(struct walk *walk, tw_time raw, uint32_t site)
+{
+	if (walk->absence < walk->absences_end && walk->absence->start < raw) {
+		struct tw_probe_clock before = walk->clock;
+		tw_probe_clock_tick(&walk->clock, raw, site);
+		show_absences(walk, &before, !site);
+	} else {
+		tw_probe_clock_tick(&walk->clock, raw, site);
+	}
+	walk->builder->drift = walk->clock.drift;
+	advance(walk, walk->clock.time);
+	if (walk->in_gap) {
+		tw_builder_close(walk->builder, 0);
+		tw_builder_cut(walk->builder);
+		walk->in_gap = false;
+	}
+}
+
+static void begin_gap(struct walk *walk)
+{
+	if (walk->in_gap)
+		return;
+	tw_probe_frames_cut(&walk->frames);
+	tw_builder_open(walk->builder, TW_FUNCTION_GAP + TW_GAP_LOST, 0, 0);
+	walk->totals.gaps[TW_GAP_LOST]++;
+	walk->in_gap = true;
+}
+
+static bool step(struct walk *walk, const struct tw_probe_event *event)
+{
+	struct probe_reader *reader = walk->reader;
+	if (!tw_event_is_real(event)) {
+		tw_probe_clock_note(&walk->clock, &reader->survey.scale, event);
+		if (event->site == TW_EVENT_LOST)
+			begin_gap(walk);
+		return true;
+	}
+	uint32_t number = tw_event_function(event);
+	const struct tw_catalog_entry *entry =
+		&reader->catalog.entries.items[number < reader->catalog.entries.len ? number : 0];
+	uint32_t function = entry->function;
+	if (!function && !tw_catalog_function(&reader->catalog, reader->functions, number,
+					      &function, walk->builder->err))
+		return false;
+	move_to(walk, tw_tsc_to_time(&reader->survey.scale, event->tsc), event->site);
+	tw_probe_frames_step(&walk->frames, event, function, entry->image_name);
+	walk->totals.stamps++;
+	return !walk->builder->failed;
+}
+
+static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *stretch,
+			 struct tw_builder *builder)
+{
+	const struct tw_track *track = stretch->track;
+	const struct tw_probe_track *detail = &reader->survey.details.items[track->index];
+	const tw_absences *absences =
+		&reader->absences[track->thread - reader->recording->threads.items];
+	struct walk walk = {
+		.reader = reader,
+		.builder = builder,
+		.clock = { .costs = &detail->costs,
+			   .raw = detail->raw_start,
+			   .time = track->start },
+		.frames.builder = builder,
+	};
+	if (absences->len) {
+		walk.absence = absences->items + tw_absence_after(absences, detail->raw_start);
+		walk.absences_end = absences->items + absences->len;
+	}
+	bool ok = tw_builder_begin(builder, stretch);
+	struct tw_events events = detail->events;
+	for (struct tw_probe_event event; ok && tw_events_next(&events, &event);)
+		ok = step(&walk, &event);
+	tw_probe_frames_free(&walk.frames);
+	if (!ok)
+		return false;
+	move_to(&walk, detail->raw_end, 0);
+	walk.totals.calls = detail->calls;
+	walk.totals.returns = walk.totals.stamps - detail->calls;
+	walk.totals.first = track->start;
+	walk.totals.last = walk.clock.time;
+	walk.totals.user_time += walk.clock.time - track->start;
+	return tw_builder_end(builder, &walk.totals);
+}
+
+static bool walk_stretches(struct tw_reader *base, const struct tw_stretch *stretches, size_t count,
+			   bool inlined, struct tw_builder *builder, struct tw_error *err)
+{
+	struct probe_reader *reader = (struct probe_reader *)base;
+	if (inlined)
+		return tw_fail(err, TW_UNAVAILABLE, "record with --source pt or --source step",
+			       "probes cannot see inlined functions, which takes every branch");
+	if (!tw_note_distortion(reader->recording, &reader->survey, &reader->catalog,
+				reader->functions, tw_take(reader->notes), err))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		if (!walk_stretch(reader, &stretches[i], builder))
+			return false;
+	return true;
+}
+
+// The functions of libraries are known only by name too, and so are those of a missing image.
+static bool add_names(struct tw_reader *base, struct tw_error *err)
+{
+	struct probe_reader *reader = (struct probe_reader *)base;
+	uint32_t function;
+	for (uint32_t i = 1; i < reader->catalog.entries.len; i++)
+		if ((*reader->catalog.entries.items[i].name || reader->survey.calls.items[i]) &&
+		    !tw_catalog_function(&reader->catalog, reader->functions, i, &function, err))
+			return false;
+	return true;
+}
+
+static void close_reader(struct tw_reader *base)
+{
+	struct probe_reader *reader = (struct probe_reader *)base;
+	for (size_t i = 0; reader->absences && i < reader->recording->threads.len; i++)
+		tw_vec_free(&reader->absences[i]);
+	free(reader->absences);
+	tw_survey_free(&reader->survey);
+	tw_catalog_free(&reader->catalog);
+	free(reader);
+}
+
+static bool find_absences(struct probe_reader *reader, struct tw_error *err)
+{
+	size_t count = reader->recording->threads.len;
+	reader->absences = calloc(count + 1, sizeof(*reader->absences));
+	bool ok = reader->absences;
+	for (size_t i = 0; ok && i < count; i++)
+		ok = tw_absences_of(&reader->recording->threads.items[i], reader->survey.origin,
+				    &reader->absences[i]);
+	return ok || tw_fail_memory(err);
+}
+
+bool tw_probe_reader_open(const struct tw_recording *recording,
+			  const struct tw_decode_options *options, struct tw_functions *functions,
+			  struct tw_reader **out, struct tw_error *err)
+{
+	struct probe_reader *reader = malloc(sizeof(*reader));
+	if (!reader)
+		return tw_fail_memory(err);
+	*reader = (struct probe_reader){ .recording = recording,
+					 .functions = functions,
+					 .notes = options->notes };
+	if (!tw_catalog_read(recording, &reader->catalog, err) ||
+	    !tw_survey_make(recording, &reader->catalog, &reader->survey, err) ||
+	    !find_absences(reader, err)) {
+		close_reader(&reader->reader);
+		return false;
+	}
+	reader->reader = (struct tw_reader){
+		.tracks = reader->survey.tracks.items,
+		.track_count = reader->survey.tracks.len,
+		.origin = reader->survey.origin,
+		.unit = TW_UNIT_NS,
+		.walk = walk_stretches,
+		.add_zones = add_names,
+		.close = close_reader,
+	};
+	*out = &reader->reader;
+	return true;
+}

@@ -1,0 +1,138 @@
+// survey.c: sorts batches of events into tracks, and measures each. See survey.h.
+#include "decoder/probe/survey.h"
+
+#include "decoder/probe/absence.h"
+
+// A damaged batch is left as an empty one after a loss, so that it shows as a gap.
+static bool add_batch(struct tw_survey *survey, const struct tw_blob *blob)
+{
+	struct tw_cursor cur = tw_cursor_over(blob->data, blob->len);
+	struct tw_probe_batch stored;
+	struct tw_event_batch batch = { .snapshot = blob->snapshot,
+					.tid = blob->tid,
+					.lost_before = true,
+					.order = survey->batches.len };
+	if (tw_probe_read_part(&cur, TW_PROBE_EVENTS, &stored, sizeof(stored))) {
+		batch.data = cur.data + cur.pos;
+		batch.count = tw_cursor_left(&cur) / sizeof(struct tw_probe_event);
+		batch.until = stored.until;
+		batch.lost_before = stored.lost_before;
+	}
+	return tw_vec_push(&survey->batches, batch);
+}
+
+static int compare_tracks(const struct tw_event_batch *a, const struct tw_event_batch *b)
+{
+	return a->snapshot != b->snapshot ? TW_COMPARE(a->snapshot, b->snapshot)
+					  : TW_COMPARE(a->tid, b->tid);
+}
+
+static int compare_batches(const void *a, const void *b)
+{
+	const struct tw_event_batch *first = a, *second = b;
+	int order = compare_tracks(first, second);
+	return order ? order : TW_COMPARE(first->order, second->order);
+}
+
+// 0 if the program has no event there.
+static uint64_t first_tsc(struct tw_events events)
+{
+	for (struct tw_probe_event event; tw_events_next(&events, &event);)
+		if (tw_event_is_real(&event))
+			return event.tsc;
+	return 0;
+}
+
+static bool find_tracks(struct tw_survey *survey, const struct tw_recording *recording)
+{
+	uint64_t position = 0;
+	const struct tw_event_batch *all_end = survey->batches.items + survey->batches.len;
+	for (const struct tw_event_batch *batch = survey->batches.items, *end; batch < all_end;
+	     batch = end) {
+		struct tw_track track = { .index = survey->tracks.len,
+					  .snapshot = batch->snapshot,
+					  .thread = tw_recording_thread(recording, batch->tid),
+					  .position = position };
+		for (end = batch; end < all_end && !compare_tracks(batch, end); end++)
+			track.bytes += end->count * sizeof(struct tw_probe_event);
+		struct tw_probe_track detail = { .events = { batch, end, 0 } };
+		uint64_t first = first_tsc(detail.events);
+		if (!first || !track.thread || track.snapshot >= recording->snapshots.len)
+			continue;
+		survey->scale.origin =
+			survey->tracks.len ? TW_MIN(survey->scale.origin, first) : first;
+		position += track.bytes;
+		if (!tw_vec_push(&survey->tracks, track) || !tw_vec_push(&survey->details, detail))
+			return false;
+	}
+	return true;
+}
+
+static void measure_track(struct tw_survey *survey, const struct tw_snapshot *snapshot,
+			  const struct tw_probe_costs *at_start, struct tw_probe_track *track)
+{
+	const struct tw_tsc_scale *scale = &survey->scale;
+	track->costs = tw_fit_costs(at_start, scale, track->events);
+	track->raw_start = tw_tsc_to_time(scale, first_tsc(track->events));
+	struct tw_probe_clock clock = { .costs = &track->costs,
+					.raw = track->raw_start,
+					.time = track->raw_start };
+	struct tw_events events = track->events;
+	for (struct tw_probe_event event; tw_events_next(&events, &event);) {
+		if (!tw_event_is_real(&event)) {
+			tw_probe_clock_note(&clock, scale, &event);
+			continue;
+		}
+		tw_probe_clock_tick(&clock, tw_tsc_to_time(scale, event.tsc), event.site);
+		track->calls += !tw_event_closes(&event);
+		if (tw_event_function(&event) < survey->calls.len)
+			survey->calls.items[tw_event_function(&event)] += !tw_event_closes(&event);
+	}
+	// Open calls are known to have lasted until the ring was read; the snapshot may be earlier.
+	tw_time until = tw_tsc_to_time(scale, events.end[-1].until);
+	if (snapshot->time)
+		until = TW_MIN(until, tw_time_since(survey->origin, snapshot->time));
+	track->raw_end = TW_MAX(clock.raw, until);
+	tw_probe_clock_tick(&clock, track->raw_end, 0);
+	track->removed = track->raw_end - clock.time;
+}
+
+bool tw_survey_make(const struct tw_recording *recording, const struct tw_catalog *catalog,
+		    struct tw_survey *out, struct tw_error *err)
+{
+	tw_vec_each(blob, &recording->blobs) {
+		if (blob->kind != TW_BLOB_PROBE_EVENTS || !blob->tid)
+			continue;
+		if (!tw_probe_check_version(recording, blob, err))
+			return false;
+		if (!add_batch(out, blob))
+			return tw_fail_memory(err);
+	}
+	tw_vec_sort(&out->batches, compare_batches);
+	if ((out->batches.len && !find_tracks(out, recording)) ||
+	    !tw_vec_fill(&out->calls, catalog->entries.len))
+		return tw_fail_memory(err);
+	if (out->tracks.len && !recording->setup.conv.mult)
+		return tw_fail(err, TW_BAD_INPUT, "record it again",
+			       "%s is damaged: it does not give the rate of its clock",
+			       recording->path);
+
+	out->scale.conv = recording->setup.conv;
+	out->origin = out->tracks.len ? tw_perf_time(&out->scale.conv, out->scale.origin)
+				      : recording->began;
+	tw_vec_each(track, &out->tracks) {
+		struct tw_probe_track *detail = &out->details.items[track->index];
+		measure_track(out, &recording->snapshots.items[track->snapshot], &catalog->costs,
+			      detail);
+		track->start = detail->raw_start + detail->removed;
+	}
+	return true;
+}
+
+void tw_survey_free(struct tw_survey *survey)
+{
+	tw_vec_free(&survey->batches);
+	tw_vec_free(&survey->tracks);
+	tw_vec_free(&survey->details);
+	tw_vec_free(&survey->calls);
+}

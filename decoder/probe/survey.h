@@ -1,0 +1,29 @@
+/* survey.h: a probe recording's tracks, and what must be known of each before it is walked. */
+#pragma once
+
+#include "decoder/probe/catalog.h"
+#include "decoder/probe/clock.h"
+
+// Removing the probes' cost shortens a track. Its end stays where it was, since that is the moment
+// at which threads are compared, so its start comes later than it really did.
+struct tw_probe_track {
+	struct tw_events events;
+	struct tw_probe_costs costs;
+	tw_time raw_start, raw_end;
+	tw_time removed;
+	uint64_t calls;
+};
+
+struct tw_survey {
+	struct tw_tsc_scale scale;
+	uint64_t origin; // as a perf time
+	TW_VEC(struct tw_event_batch) batches;
+	TW_VEC(struct tw_track) tracks;
+	TW_VEC(struct tw_probe_track) details; // for each track
+	TW_VEC(uint64_t) calls;                // for each of the catalog's entries
+};
+
+// `out` must be zeroed, and be freed even if this fails.
+bool tw_survey_make(const struct tw_recording *recording, const struct tw_catalog *catalog,
+		    struct tw_survey *out, struct tw_error *err);
+void tw_survey_free(struct tw_survey *survey);
