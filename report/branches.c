@@ -21,6 +21,7 @@ static const char *const kind_names[] = {
 };
 
 #define LINE_FIELDS 4
+#define KEPT_EDGES (1 << 15)
 
 static const struct tw_column fields[] = {
 	{ .field = "snapshot" },    { .field = "tid" },       { .field = "time" },
@@ -37,13 +38,22 @@ static const struct tw_column titles[] = {
 	{ NULL, "to", TW_ALIGN_LEFT },    { NULL, "line", TW_ALIGN_LEFT },
 };
 
+// The cells of a branch that do not depend on when it ran.
+struct edge {
+	const struct tw_view *view;
+	uint64_t from, to;
+	uint8_t kind;
+	struct tw_phrase phrase;
+};
+
 struct listing {
 	const struct tw_query *query;
 	struct tw_table *table;
 	const struct tw_track *track, *introduced;
-	const char *unit;
+	struct tw_phrase thread;
 	bool estimated;
 	struct tw_places places;
+	struct edge edges[KEPT_EDGES];
 };
 
 static void address_cell(struct tw_table *table, uint64_t address)
@@ -54,24 +64,43 @@ static void address_cell(struct tw_table *table, uint64_t address)
 		tw_table_null(table);
 }
 
-static void write_fields(struct listing *listing, const struct tw_branch *branch,
-			 const struct tw_place *from, const struct tw_place *to)
+static void write_edge(struct listing *listing, const struct tw_view *view,
+		       const struct tw_branch *branch)
 {
 	struct tw_table *table = listing->table;
-	tw_table_id(table, listing->track->snapshot + 1);
-	tw_table_id(table, (uint32_t)listing->track->thread->tid);
+	struct tw_place from = tw_place_at(&listing->places, view, branch->from);
+	struct tw_place to = tw_place_at(&listing->places, view, branch->to);
+	tw_table_unit(table);
+	tw_table_name(table, kind_names[branch->kind]);
+	address_cell(table, from.address);
+	address_cell(table, to.address);
+	tw_table_name(table, from.function);
+	tw_table_name(table, to.function);
+	if (listing->places.lines) {
+		tw_line_cells(table, from.line);
+		tw_line_cells(table, to.line);
+	}
+}
+
+static void write_fields(struct listing *listing, const struct tw_view *view,
+			 const struct tw_branch *branch)
+{
+	struct tw_table *table = listing->table;
+	if (!tw_table_repeat(table, &listing->thread)) {
+		tw_table_id(table, listing->track->snapshot + 1);
+		tw_table_id(table, (uint32_t)listing->track->thread->tid);
+		tw_table_keep(table, &listing->thread);
+	}
 	tw_table_time(table, branch->time);
 	tw_table_time(table, branch->time_min);
 	tw_table_time(table, branch->time_max);
-	tw_table_name(table, listing->unit);
-	tw_table_name(table, kind_names[branch->kind]);
-	address_cell(table, from->address);
-	address_cell(table, to->address);
-	tw_table_name(table, from->function);
-	tw_table_name(table, to->function);
-	if (listing->places.lines) {
-		tw_line_cells(table, from->line);
-		tw_line_cells(table, to->line);
+	struct edge *edge = &listing->edges[(branch->from * 31 + branch->to) % KEPT_EDGES];
+	if (edge->from != branch->from || edge->to != branch->to || edge->view != view ||
+	    edge->kind != branch->kind)
+		*edge = (struct edge){ view, branch->from, branch->to, .kind = branch->kind };
+	if (!tw_table_repeat(table, &edge->phrase)) {
+		write_edge(listing, view, branch);
+		tw_table_keep(table, &edge->phrase);
 	}
 }
 
@@ -93,10 +122,12 @@ static void place_cells(struct tw_table *table, const struct tw_place *place)
 		tw_table_null(table);
 }
 
-static void write_text(struct listing *listing, const struct tw_branch *branch,
-		       const struct tw_place *from, const struct tw_place *to)
+static void write_text(struct listing *listing, const struct tw_view *view,
+		       const struct tw_branch *branch)
 {
 	struct tw_table *table = listing->table;
+	struct tw_place from = tw_place_at(&listing->places, view, branch->from);
+	struct tw_place to = tw_place_at(&listing->places, view, branch->to);
 	if (listing->introduced != listing->track)
 		tw_track_heading(listing->query, table, listing->track, !listing->introduced);
 	listing->introduced = listing->track;
@@ -116,9 +147,9 @@ static void write_text(struct listing *listing, const struct tw_branch *branch,
 	else
 		tw_table_text(table, kind_names[branch->kind]);
 	tw_table_style(table, TW_STYLE_DIM);
-	address_cell(table, from->address);
-	place_cells(table, from);
-	place_cells(table, to);
+	address_cell(table, from.address);
+	place_cells(table, &from);
+	place_cells(table, &to);
 }
 
 static bool write_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
@@ -129,12 +160,11 @@ static bool write_branches(void *context, const struct tw_branch_batch *batch, s
 		const struct tw_branch *branch = &batch->items[i];
 		if (branch->kind >= TW_COUNT(kind_names))
 			continue;
-		struct tw_place from = tw_place_at(&listing->places, batch->view, branch->from);
-		struct tw_place to = tw_place_at(&listing->places, batch->view, branch->to);
+
 		if (text)
-			write_text(listing, branch, &from, &to);
+			write_text(listing, batch->view, branch);
 		else
-			write_fields(listing, branch, &from, &to);
+			write_fields(listing, batch->view, branch);
 		if (!tw_table_end_row(listing->table, err))
 			return false;
 	}
@@ -144,7 +174,9 @@ static bool write_branches(void *context, const struct tw_branch_batch *batch, s
 static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
 {
 	(void)err;
-	((struct listing *)context)->track = track;
+	struct listing *listing = context;
+	listing->track = track;
+	listing->thread.cells = 0;
 	return true;
 }
 
@@ -160,7 +192,7 @@ bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error 
 		return false;
 	listing->query = query;
 	listing->table = table;
-	listing->unit = tw_unit_name(query->unit);
+
 	listing->places.lines = lines || text;
 	listing->places.inlined = query->choice.inlined;
 	struct tw_flow_sink sink = { listing, .begin = begin_track, .branches = write_branches };

@@ -29,7 +29,9 @@ struct listing {
 	enum tw_call_order order;
 	struct tw_table *table;     // for programs
 	struct tw_outline *outline; // for people
-	const struct tw_track *track;
+	const struct tw_track *track, *written_track;
+	struct tw_phrase thread;
+	TW_VEC(struct tw_phrase) functions;
 	tw_ancestry open;
 	uint64_t taken;
 	TW_VEC(struct ranked_call) ranked;
@@ -41,6 +43,7 @@ static void free_listing(struct listing *listing)
 {
 	tw_table_destroy(&listing->table);
 	tw_outline_destroy(&listing->outline);
+	tw_vec_free(&listing->functions);
 	tw_vec_free(&listing->open);
 	tw_vec_free(&listing->ranked);
 }
@@ -62,13 +65,24 @@ static bool write_call(struct listing *listing, const struct tw_track *track,
 	struct tw_table *table = listing->table;
 	if (!table)
 		return tw_outline_add(listing->outline, track, span, level, err);
+	if (!tw_vec_fill(&listing->functions, (size_t)span->function + 1))
+		return tw_fail_memory(err);
+	if (track != listing->written_track)
+		listing->thread.cells = 0;
+	listing->written_track = track;
 	tw_table_id(table, span->id);
-	tw_table_id(table, track->snapshot + 1);
-	tw_table_id(table, (uint32_t)track->thread->pid);
-	tw_table_id(table, (uint32_t)track->thread->tid);
-	tw_table_name(table, track->thread->name);
+	if (!tw_table_repeat(table, &listing->thread)) {
+		tw_table_id(table, track->snapshot + 1);
+		tw_table_id(table, (uint32_t)track->thread->pid);
+		tw_table_id(table, (uint32_t)track->thread->tid);
+		tw_table_name(table, track->thread->name);
+		tw_table_keep(table, &listing->thread);
+	}
 	tw_table_id(table, span->depth);
-	tw_function_cells(listing->query, table, span->function);
+	if (!tw_table_repeat(table, &listing->functions.items[span->function])) {
+		tw_function_cells(listing->query, table, span->function);
+		tw_table_keep(table, &listing->functions.items[span->function]);
+	}
 	tw_table_time(table, span->start);
 	tw_table_time(table, span->end);
 	tw_table_time(table, span->end - span->start);

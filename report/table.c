@@ -24,6 +24,10 @@ struct lead {
 	char text[LEAD_MAX];
 	uint32_t len;
 	bool dropped;
+	// Times mostly share their leading digits with the row before.
+	uint64_t thousands;
+	char digits[BLOCK / 2];
+	size_t digits_len;
 };
 
 struct name {
@@ -33,7 +37,9 @@ struct name {
 
 struct tw_table {
 	struct tw_buffer out;
-	const struct lead *next; // for the next cell
+	struct lead *next; // for the next cell
+	size_t phrase_offset;
+	const struct lead *phrase_lead;
 	struct tw_display display;
 	enum tw_unit unit;
 	uint64_t rows, limit;
@@ -123,13 +129,17 @@ static inline bool is_text(const struct tw_table *table)
 	return table->display.format == TW_FORMAT_TEXT;
 }
 
+static inline bool has_room(struct tw_buffer *out, size_t len)
+{
+	return out->cap - out->len >= len || tw_buffer_room(out, len);
+}
+
 // Begins a cell of CSV or JSON, with room for `len` bytes and a block. Null if it is dropped.
 static inline char *begin_cell(struct tw_table *table, size_t len)
 {
 	const struct lead *lead = table->next++;
 	struct tw_buffer *out = &table->out;
-	size_t wanted = LEAD_MAX + len + BLOCK;
-	if (lead->dropped || (out->cap - out->len < wanted && !tw_buffer_room(out, wanted)))
+	if (lead->dropped || !has_room(out, LEAD_MAX + len + BLOCK))
 		return NULL;
 	char *at = (char *)out->data + out->len;
 	memcpy(at, lead->text, LEAD_MAX);
@@ -258,43 +268,47 @@ void tw_table_count(struct tw_table *table, uint64_t count)
 		tw_table_id(table, count);
 }
 
-// Writes 16 bytes after the "0x", of which only the digits count.
-static inline char *put_address(char *at, uint64_t address)
-{
-	unsigned digits = (67 - __builtin_clzll(address | 1)) / 4;
-	address <<= 64 - 4 * digits;
-	*at++ = '0';
-	*at++ = 'x';
-	for (size_t half = 0; half < 2; half++) {
-		// Spreads eight digits over eight bytes, then makes characters of them all at once.
-		uint64_t bytes = (uint32_t)(address >> (32 - 32 * half));
-		bytes = (bytes | bytes << 16) & 0x0000ffff0000ffffULL;
-		bytes = (bytes | bytes << 8) & 0x00ff00ff00ff00ffULL;
-		bytes = (bytes | bytes << 4) & 0x0f0f0f0f0f0f0f0fULL;
-		uint64_t letters = (bytes + 0x0606060606060606ULL) >> 4 & 0x0101010101010101ULL;
-		bytes = __builtin_bswap64(bytes + 0x3030303030303030ULL +
-					  letters * ('a' - '9' - 1));
-		memcpy(at + 8 * half, &bytes, 8);
-	}
-	return at + digits;
-}
-
 void tw_table_address(struct tw_table *table, uint64_t address)
 {
-	char text[sizeof("\"0x0123456789abcdef\"")];
-	if (is_text(table)) {
-		*put_address(text, address) = '\0';
-		bare_cell(table, text);
-		return;
-	}
-	char *at = begin_cell(table, sizeof(text));
-	if (!at)
-		return;
-	size_t quote = table->display.format == TW_FORMAT_JSON;
-	*at = '"';
-	at = put_address(at + quote, address);
-	*at = '"';
-	end_cell(table, at + quote);
+	char text[sizeof("\"0x0123456789abcdef\"")], *at = text + sizeof(text);
+	bool quoted = table->display.format == TW_FORMAT_JSON;
+	*--at = '\0';
+	if (quoted)
+		*--at = '"';
+	do
+		*--at = "0123456789abcdef"[address % 16];
+	while (address /= 16);
+	*--at = 'x';
+	*--at = '0';
+	if (quoted)
+		*--at = '"';
+	bare_cell(table, at);
+}
+
+static inline void put_three_digits(char *at, uint32_t value)
+{
+	uint32_t hundreds = value / 100, tens = value / 10;
+	uint32_t digits =
+		0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
+	memcpy(at, &digits, sizeof(digits));
+}
+
+// As tw_put_time, with few branches for the CPU to mispredict.
+static inline char *put_time(char *at, tw_time time, struct lead *lead)
+{
+	uint64_t thousands = (uint64_t)time / (1000 * TW_TIME_SCALE);
+	uint32_t rest = (uint64_t)time % (1000 * TW_TIME_SCALE), fraction = rest % TW_TIME_SCALE;
+	if (time < 0 || !thousands)
+		return tw_put_time(at, time);
+	if (thousands != lead->thousands)
+		lead->digits_len = tw_put_decimal(lead->digits, thousands) - lead->digits;
+	lead->thousands = thousands;
+	memcpy(at, lead->digits, sizeof(lead->digits));
+	at += lead->digits_len;
+	put_three_digits(at, rest / TW_TIME_SCALE);
+	at[3] = '.';
+	put_three_digits(at + 4, fraction);
+	return at + 3 + 2 * (fraction != 0) + (fraction % 100 != 0) + (fraction % 10 != 0);
 }
 
 void tw_table_time(struct tw_table *table, tw_time time)
@@ -303,9 +317,10 @@ void tw_table_time(struct tw_table *table, tw_time time)
 		bare_cell(table, table->next->dropped ? "" : tw_show_time(time, table->unit).text);
 		return;
 	}
+	struct lead *lead = table->next;
 	char *at = begin_cell(table, TW_DECIMAL_MAX);
 	if (at)
-		end_cell(table, tw_put_time(at, time));
+		end_cell(table, put_time(at, time, lead));
 }
 
 static void real_cell(struct tw_table *table, double value, int decimals, const char *suffix)
@@ -334,6 +349,31 @@ void tw_table_unit(struct tw_table *table)
 	tw_table_name(table, tw_unit_name(table->unit));
 }
 
+bool tw_table_repeat(struct tw_table *table, const struct tw_phrase *phrase)
+{
+	struct tw_buffer *out = &table->out;
+	if (!phrase->cells || !has_room(out, sizeof(phrase->text))) {
+		table->phrase_offset = out->len;
+		table->phrase_lead = table->next;
+		return false;
+	}
+	for (size_t at = 0; at < phrase->len; at += BLOCK)
+		memcpy(out->data + out->len + at, phrase->text + at, BLOCK);
+	out->len += phrase->len;
+	table->next += phrase->cells;
+	return true;
+}
+
+void tw_table_keep(struct tw_table *table, struct tw_phrase *phrase)
+{
+	size_t len = table->out.len - table->phrase_offset;
+	if (!len || len > sizeof(phrase->text))
+		return;
+	memcpy(phrase->text, table->out.data + table->phrase_offset, len);
+	phrase->len = len;
+	phrase->cells = table->next - table->phrase_lead;
+}
+
 // Writes all but the last `kept` bytes.
 static bool write_out(struct tw_table *table, size_t kept, struct tw_error *err)
 {
@@ -359,8 +399,10 @@ static bool write_out(struct tw_table *table, size_t kept, struct tw_error *err)
 bool tw_table_end_row(struct tw_table *table, struct tw_error *err)
 {
 	bool json = table->display.format == TW_FORMAT_JSON;
-	if (!is_text(table))
-		tw_buffer_add(&table->out, json ? "},\n" : "\r\n", json ? 3 : 2);
+	if (!is_text(table) && has_room(&table->out, 4)) {
+		memcpy(table->out.data + table->out.len, json ? "},\n" : "\r\n\0", 4);
+		table->out.len += 2 + json;
+	}
 	table->next = table->leads;
 	table->style = TW_STYLE_PLAIN;
 	table->rows++;

@@ -61,6 +61,17 @@ void tw_table_percent(struct tw_table *table, double ratio);
 // The table's unit, as a cell.
 void tw_table_unit(struct tw_table *table);
 
+// Neighbouring cells that recur in many rows of CSV or JSON, kept as they were written. A zeroed
+// phrase is empty, and one that would be too long stays so.
+struct tw_phrase {
+	uint16_t len, cells;
+	char text[224];
+};
+
+// Writes the phrase. If it is empty this gives false: write the cells, then keep them in it.
+bool tw_table_repeat(struct tw_table *table, const struct tw_phrase *phrase);
+void tw_table_keep(struct tw_table *table, struct tw_phrase *phrase);
+
 // Fails with TW_STOPPED at the limit and when the reader has closed its pipe.
 bool tw_table_end_row(struct tw_table *table, struct tw_error *err);
 

@@ -136,7 +136,7 @@ bool tw_contrast_build(struct tw_timeline *timeline, const struct tw_invocation 
 	tw_cleanup(free_builder) struct builder builder = { out, .wanted = typical };
 	struct tw_span_sink sink = { &builder, .begin = begin_track, .spans = add_spans };
 	struct tw_contrast_node root = { TW_NO_PATH, .function = slow->span.function };
-	struct tw_choice one = tw_invocation_choice(slow, population->inlined);
+	struct tw_choice one = tw_invocation_window(timeline, slow, population->inlined);
 	uint32_t first;
 	if (!tw_vec_push(out, root))
 		return tw_fail_memory(err);

@@ -109,8 +109,12 @@ static void tell_duration(struct tw_timeline *timeline, const struct tw_explanat
 	else if (slow <= typical || found->extra <= 0)
 		tw_buffer_format(text, ", which is no longer than a typical call's %s.",
 				 tw_show_time(typical, unit).text);
+	else if (typical && times >= 10)
+		tw_buffer_format(text, ", %s times a typical call's %s.",
+				 tw_show_count(llround(times)).text,
+				 tw_show_time(typical, unit).text);
 	else if (typical && times >= 2)
-		tw_buffer_format(text, ", %.*f times a typical call's %s.", times < 10, times,
+		tw_buffer_format(text, ", %.1f times a typical call's %s.", times,
 				 tw_show_time(typical, unit).text);
 	else
 		tw_buffer_format(text, ", %s more than a typical call's %s.",
@@ -123,7 +127,7 @@ static void tell_cause(const struct tw_explanation *found, const struct tw_cause
 {
 	double share = fmin((double)cause->extra / (double)found->extra, 1);
 	if (cause == found->causes.items || share >= NOTABLE_SHARE)
-		tw_buffer_format(text, "%.0f%% of the %stime: %s", floor(100 * share),
+		tw_buffer_format(text, "%.0f%% of the %stime: %s", 100 * share,
 				 found->typical.track ? "extra " : "", cause->sentence);
 }
 

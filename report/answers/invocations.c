@@ -100,3 +100,16 @@ bool tw_invocations_walk(struct tw_timeline *timeline, const struct tw_choice *c
 	struct tw_span_sink sink = { &walk, .begin = begin_track, .spans = add_spans };
 	return tw_timeline_walk(timeline, choice, TW_BY_ENTRY, &sink, err) && close_all(&walk, err);
 }
+
+struct tw_choice tw_invocation_window(const struct tw_timeline *timeline,
+				      const struct tw_invocation *call, bool inlined)
+{
+	struct tw_choice choice = tw_invocation_choice(call, inlined);
+	tw_time start = tw_timeline_snapshot_start(timeline, call->track->snapshot);
+	// A call that is cut has no entry or no return nearby to find it by.
+	if (!(call->span.flags & TW_SPAN_CUT)) {
+		choice.from = TW_MAX(call->span.start - start - 1, 0);
+		choice.until = call->span.end - start + 1;
+	}
+	return choice;
+}

@@ -27,6 +27,10 @@ static inline struct tw_choice tw_invocation_choice(const struct tw_invocation *
 				   .inlined = inlined };
 }
 
+// The same, but quicker in a long trace, since only the part around the call is decoded.
+struct tw_choice tw_invocation_window(const struct tw_timeline *timeline,
+				      const struct tw_invocation *call, bool inlined);
+
 typedef bool tw_invocation_fn(void *context, const struct tw_invocation *call,
 			      struct tw_error *err);
 

@@ -141,7 +141,7 @@ static bool add_branches(void *context, const struct tw_branch_batch *batch, str
 static bool walk_call(struct tw_timeline *timeline, const struct tw_invocation *call,
 		      struct comparison *comparison, struct tw_error *err)
 {
-	struct tw_choice choice = tw_invocation_choice(call, comparison->places->inlined);
+	struct tw_choice choice = tw_invocation_window(timeline, call, comparison->places->inlined);
 	struct tw_flow_sink sink = { comparison, .branches = add_branches };
 	comparison->before = call->span.start;
 	return tw_branch_walk(timeline, &choice, &sink, err);

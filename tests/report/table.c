@@ -102,10 +102,13 @@ TEST(many_rows_equal_what_printf_writes)
 	for (int row = 0; row < 20000; row++) {
 		const char *name = names[tw_test_random(&seed) % TW_COUNT(names)];
 		uint64_t address = tw_test_random(&seed) >> row % 64;
-		add_row(&sheet, name, (tw_time)row * TW_TIME_SCALE, address);
+		tw_time time = row % 2 ? row * 130 : (tw_time)tw_test_random(&seed) >> row % 64;
+		char decimal[TW_DECIMAL_MAX];
+		*tw_put_time(decimal, time) = '\0';
+		add_row(&sheet, name, time, address);
 		tw_buffer_format(&expected,
-				 "%s{\"name\":\"%s\",\"time\":%d,\"address\":\"0x%" PRIx64 "\"}",
-				 row ? ",\n" : "[\n", name, row, address);
+				 "%s{\"name\":\"%s\",\"time\":%s,\"address\":\"0x%" PRIx64 "\"}",
+				 row ? ",\n" : "[\n", name, decimal, address);
 	}
 	tw_buffer_format(&expected, "\n]\n");
 	expect(&sheet, (const char *)expected.data);
