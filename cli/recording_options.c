@@ -1,10 +1,6 @@
 #include "cli/recording_options.h"
 
-#include "base/cleanup.h"
-#include "base/text.h"
 #include "collector/sites.h"
-
-#include <string.h>
 
 #define OPTION(name, value, type, field, help) \
 	{ \
@@ -77,24 +73,6 @@ static bool check_given(const struct tw_record_options *options,
 	return true;
 }
 
-// Our own command line, ready to paste. Null when it cannot be had.
-static char *as_typed(void)
-{
-	tw_cleanup(tw_close_file) FILE *words = fopen("/proc/self/cmdline", "re");
-	tw_cleanup(tw_free) char *word = NULL;
-	char *text = NULL;
-	size_t word_size = 0, len;
-	FILE *line = words ? open_memstream(&text, &len) : NULL;
-	if (!line)
-		return NULL;
-	for (bool first = true; getdelim(&word, &word_size, '\0', words) > 0; first = false) {
-		fputs(first ? "" : " ", line);
-		tw_text_print_word(line, word);
-	}
-	fclose(line);
-	return text;
-}
-
 static void tell(const struct tw_record_options *options, const struct tw_outcome *outcome)
 {
 	const char *name =
@@ -112,8 +90,6 @@ static void tell(const struct tw_record_options *options, const struct tw_outcom
 bool tw_record_and_tell(struct tw_record_options *options, const struct tw_arguments *arguments,
 			struct tw_outcome *outcome, struct tw_error *err)
 {
-	tw_cleanup(tw_free) char *typed = as_typed();
-	options->typed = typed ? typed : "tickwise";
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
 	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))
 		return false;

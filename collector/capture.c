@@ -156,7 +156,8 @@ static bool name_thread(const struct tw_capture_part *part, struct tw_writer *wr
 	return true;
 }
 
-static bool write_part(const struct tw_capture_part *part, struct tw_writer *writer,
+// Nothing counts as lost before the first bytes of a snapshot.
+static bool write_part(const struct tw_capture_part *part, bool follows, struct tw_writer *writer,
 		       struct tw_error *err)
 {
 	struct tw_cursor cursor = tw_cursor_over(part->records.data, part->records.len);
@@ -173,8 +174,9 @@ static bool write_part(const struct tw_capture_part *part, struct tw_writer *wri
 			tw_writer_hold(writer,
 				       &(struct tw_hold){ part->tid, record.time, record.until });
 		else if (!tw_writer_trace(writer, stamp, record.time, bytes, record.len,
-					  record.lost_before, err))
+					  record.lost_before && follows, err))
 			return false;
+		follows |= record.kind == RECORD_TRACE;
 	}
 	if (part->ended)
 		tw_writer_exit(writer, (struct tw_stamp){ part->pid, part->tid, part->ended });
@@ -187,14 +189,17 @@ static int by_thread(const void *left, const void *right)
 	return a->tid != b->tid ? TW_COMPARE(a->tid, b->tid) : TW_COMPARE(a->born, b->born);
 }
 
-bool tw_capture_write(struct tw_capture *capture, struct tw_writer *writer, struct tw_map *named,
-		      struct tw_error *err)
+bool tw_capture_write(struct tw_capture *capture, bool continues, struct tw_writer *writer,
+		      struct tw_map *named, struct tw_error *err)
 {
 	bool written = !capture->failed || tw_fail_memory(err);
 	tw_vec_sort(&capture->parts, by_thread);
-	tw_vec_each(part, &capture->parts)
+	tw_vec_each(part, &capture->parts) {
+		bool follows =
+			continues || (part > capture->parts.items && part[-1].tid == part->tid);
 		written = written && name_thread(part, writer, named, err) &&
-			  write_part(part, writer, err);
+			  write_part(part, follows, writer, err);
+	}
 	tw_capture_free(capture);
 	return written;
 }

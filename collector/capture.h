@@ -46,7 +46,8 @@ void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uin
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
 // Drops the oldest sealed parts until at most `bytes` are left.
 void tw_capture_trim(struct tw_capture *capture, uint64_t bytes);
-// Empties the capture into the open snapshot. `named` remembers which threads the file knows.
-bool tw_capture_write(struct tw_capture *capture, struct tw_writer *writer, struct tw_map *named,
-		      struct tw_error *err);
+// Empties the capture into the open snapshot, which has trace already if `continues`. `named`
+// remembers which threads the file knows.
+bool tw_capture_write(struct tw_capture *capture, bool continues, struct tw_writer *writer,
+		      struct tw_map *named, struct tw_error *err);
 void tw_capture_free(struct tw_capture *capture);

@@ -1,13 +1,16 @@
 #include "collector/choose.h"
 
+#include "base/cleanup.h"
+#include "collector/procfs.h"
 #include "collector/triggers.h"
 
-static void offer_probe(const struct tw_record_options *options, struct tw_error *err)
+static void offer_probe(struct tw_error *err)
 {
+	tw_cleanup(tw_free) char *typed = tw_procfs_command(getpid());
 	tw_error_remedy(
 		err,
-		"probes work here, but they patch the running program until tickwise detaches. To use them: %s --source probe",
-		options->typed);
+		"probes need no PT, but patch the running program until tickwise detaches: %s --source probe",
+		typed ? typed : "tickwise attach PID");
 }
 
 static bool open_best(struct tw_session *session, struct tw_error *err)
@@ -21,7 +24,7 @@ static bool open_best(struct tw_session *session, struct tw_error *err)
 	if (why_not.code != TW_UNAVAILABLE || !options->command) {
 		*err = why_not;
 		if (why_not.code == TW_UNAVAILABLE)
-			offer_probe(options, err);
+			offer_probe(err);
 		return false;
 	}
 	tw_note(session->notes, "using --source probe, as %s", why_not.cause);
@@ -85,7 +88,6 @@ bool tw_choose_source(struct tw_run *run, struct tw_error *err)
 		run->session.stream = &run->snapshots.carried;
 	if (!open_source(&run->session, err) || !check_fit(run, err))
 		return false;
-	run->session.setup.command = options->typed;
 	run->session.setup.trigger =
 		tw_spanned_name(options) ? tw_spanned_name(options) : options->trigger_entry;
 	return !tw_times_every_call(options) || set_up_latency(run, err);

@@ -6,6 +6,7 @@
 #include "collector/guardian/client.h"
 #include "collector/modules.h"
 #include "collector/names.h"
+#include "collector/procfs.h"
 #include "collector/triggers.h"
 
 #include <signal.h>
@@ -81,6 +82,7 @@ static bool begin_process(struct tw_run *run, struct tw_task *task, struct tw_er
 bool tw_events_begin_recording(struct tw_run *run, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_session *session = &run->session;
+	session->setup.command = run->command = tw_procfs_command(task->tid);
 	if (!tw_writer_create(session->options->output, &session->setup, session->notes,
 			      &session->writer, err))
 		return false;

@@ -13,9 +13,8 @@ enum tw_timing { TW_TIMING_PRECISE, TW_TIMING_LIGHT };
 typedef TW_VEC(const char *) tw_globs;
 
 struct tw_record_options {
-	char **command;    // for `run`; ends with a null
-	int32_t pid;       // for `attach`
-	const char *typed; // our own command line, quoted for a shell
+	char **command; // for `run`; ends with a null
+	int32_t pid;    // for `attach`
 	const char *output;
 	enum tw_source_choice source;
 	const char *trigger, *trigger_entry, *region;

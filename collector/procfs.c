@@ -1,6 +1,7 @@
 #include "collector/procfs.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -35,6 +36,23 @@ void tw_procfs_name(int32_t tid, char name[16])
 		line[len - 1] = '\0';
 		memcpy(name, line, len);
 	}
+}
+
+char *tw_procfs_command(int32_t tid)
+{
+	tw_cleanup(tw_close_file) FILE *words = fopen(tw_procfs_path(tid, "cmdline").text, "re");
+	tw_cleanup(tw_free) char *word = NULL;
+	char *text = NULL;
+	size_t word_size = 0, len;
+	FILE *line = words ? open_memstream(&text, &len) : NULL;
+	if (!line)
+		return NULL;
+	for (bool first = true; getdelim(&word, &word_size, '\0', words) > 0; first = false) {
+		fputs(first ? "" : " ", line);
+		tw_text_print_word(line, word);
+	}
+	fclose(line);
+	return text;
 }
 
 // The text after the field's colon and tab, in a line that the caller frees.

@@ -14,6 +14,8 @@ int tw_procfs_open(int32_t tid, const char *file, int flags);
 
 // Leaves `name` as it is if the thread is gone.
 void tw_procfs_name(int32_t tid, char name[16]);
+// Its command line, quoted for a shell, for the caller to free. Null if it cannot be had.
+char *tw_procfs_command(int32_t tid);
 // A numeric field of the status file, such as "Tgid".
 bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value);
 // Whether it is gone, or a zombie.

@@ -80,7 +80,7 @@ static bool wind_up(struct tw_run *run, bool well, struct tw_outcome *out, struc
 	out->has_file = true;
 	out->snapshots = run->snapshots.written;
 	out->bytes = tw_writer_size(session->writer);
-	out->hit = run->snapshots.hits > 0;
+	out->hit = run->snapshots.hits || run->entered_region;
 	out->interrupted = run->interrupted;
 	return well;
 }
@@ -96,6 +96,7 @@ static void release(struct tw_run *run)
 	tw_snapshots_free(&run->snapshots);
 	tw_shelf_free(&run->shelf);
 	tw_writer_destroy(&session->writer);
+	free(run->command);
 }
 
 bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_outcome *out,

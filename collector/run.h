@@ -9,6 +9,7 @@
 struct tw_run {
 	struct tw_session session;
 	int32_t root; // the process that was launched or attached to
+	char *command;
 	// Until the names that the user gave are checked, no source hears of the program.
 	bool recording;
 	bool executed;        // a launched program has got as far as its exec
@@ -22,7 +23,8 @@ struct tw_run {
 	struct tw_shelf shelf;
 	struct tw_snapshots snapshots;
 
-	bool by_region;       // threads are recorded only inside --region, or between markers
+	bool by_region; // threads are recorded only inside --region, or between markers
+	bool entered_region;
 	bool found[2];        // the name of --trigger or --region, and that of --trigger-entry
 	uint64_t skipped;     // hits that --skip has used up
 	uint64_t slower_than; // the shortest call that is slow, in the clock's unit

@@ -289,7 +289,8 @@ static bool write_one(struct tw_run *run, struct tw_taken *taken, struct tw_erro
 		end_at_size(run, TW_REASON_UNKNOWN);
 		return true;
 	}
-	if (!tw_capture_write(&taken->capture, writer, &snapshots->named, err) ||
+	if (!tw_capture_write(&taken->capture, run->session.stream != NULL, writer,
+			      &snapshots->named, err) ||
 	    !tw_writer_end_snapshot(writer, &taken->facts, err))
 		return false;
 	snapshots->written++;
@@ -331,7 +332,7 @@ bool tw_snapshots_write(struct tw_run *run, struct tw_error *err)
 	}
 	// Regions of several threads overlap, so each waits in memory until it is whole.
 	if (written && run->session.stream && !run->by_region && !run->ending)
-		written = tw_capture_write(run->session.stream, run->session.writer,
+		written = tw_capture_write(run->session.stream, true, run->session.writer,
 					   &snapshots->named, err);
 	check_limits(run);
 	return written;

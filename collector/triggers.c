@@ -142,6 +142,7 @@ static bool begin_region(struct tw_run *run, struct tw_task *task, struct tw_err
 	if (task->call->skipped)
 		return true;
 	task->paused = false;
+	run->entered_region = true;
 	return tw_modules_scan(run, task->process, task->tid, err) &&
 	       tw_recorder_try(run->session.source, resume, task, err);
 }
@@ -212,10 +213,11 @@ static bool check_return(struct tw_run *run, struct tw_task *task, const struct 
 	// A 32-bit function may pop an argument too.
 	bool at_return = event->ip == call->return_address && event->sp > call->sp &&
 			 event->sp <= call->sp + sizeof(uint64_t);
-	if (at_return)
-		return close_call(run, task,
-				  frame_is_intact(task) ? TW_REASON_TRIGGER : TW_REASON_REGION,
+	if (at_return) {
+		bool returned = !(event->flags & TW_STOP_JUMPED) && frame_is_intact(task);
+		return close_call(run, task, returned ? TW_REASON_TRIGGER : TW_REASON_REGION,
 				  event->tsc, err);
+	}
 	if (!(event->flags & TW_STOP_LEFT_FRAME))
 		return true;
 	// It may only have switched to a fiber, so a trigger still waits for the return.

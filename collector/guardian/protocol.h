@@ -59,8 +59,9 @@ enum tw_event_flag {
 	TW_STOP_TRAP = 1 << 1,       // it stands on an INT3, and has to step over that
 	TW_STOP_MAPPED = 1 << 2,     // a stepped thread has made memory executable
 	TW_STOP_LEFT_FRAME = 1 << 3,
-	TW_FORK_SHARES_MEMORY = 1 << 4,
-	TW_EXIT_BY_OWN_SIGNAL = 1 << 5, // the fatal signal was delivered to this very thread
+	TW_STOP_JUMPED = 1 << 4, // a stepped thread came here by something other than a return
+	TW_FORK_SHARES_MEMORY = 1 << 5,
+	TW_EXIT_BY_OWN_SIGNAL = 1 << 6, // the fatal signal was delivered to this very thread
 };
 
 struct tw_event {

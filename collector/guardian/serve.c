@@ -10,6 +10,7 @@
 
 // How long steps may wait here for more.
 #define FLUSH_MS 20
+#define STEPS_PER_POLL 32
 
 // A process outlives its leader, so a pid may have to stand for any of its threads.
 static struct tw_ward *find_any(const struct tw_wards *wards, int32_t id)
@@ -140,19 +141,33 @@ static bool serve_requests(struct tw_wards *wards)
 
 // All stops are gathered before any thread runs again, or wait would always favour the same one.
 // Returns whether there may be more.
-static bool serve_stops(struct tw_wards *wards)
+static bool serve_stops(struct tw_wards *wards, bool wait_for_one)
 {
 	static struct {
 		int32_t tid;
 		int status;
 	} stops[4096];
 	size_t count = 0;
-	while (count < TW_COUNT(stops) &&
-	       (stops[count].tid = waitpid(-1, &stops[count].status, WNOHANG | __WALL)) > 0)
-		count++;
+	for (; count < TW_COUNT(stops); count++) {
+		int flags = wait_for_one && !count ? __WALL : __WALL | WNOHANG;
+		stops[count].tid = waitpid(-1, &stops[count].status, flags);
+		if (stops[count].tid <= 0)
+			break;
+	}
 	for (size_t i = 0; i < count; i++)
 		tw_wards_handle(wards, stops[i].tid, stops[i].status);
 	return count == TW_COUNT(stops);
+}
+
+// While a step is under way there is no need to poll: wait will soon return.
+static void serve_steps(struct tw_wards *wards)
+{
+	for (int i = 0; i < STEPS_PER_POLL && wards->stepping; i++) {
+		if (wards->by_tid.len == 1)
+			tw_wards_wait(wards);
+		else
+			serve_stops(wards, true);
+	}
 }
 
 static void let_all_go(struct tw_wards *wards)
@@ -192,8 +207,9 @@ void tw_guardian_serve(int socket)
 			break;
 		struct signalfd_siginfo info;
 		if (watched[1].revents && read(watched[1].fd, &info, sizeof(info)) > 0)
-			while (serve_stops(&wards))
+			while (serve_stops(&wards, false))
 				continue;
+		serve_steps(&wards);
 	}
 	let_all_go(&wards);
 }

@@ -113,7 +113,8 @@ static void clear_trap_flag(struct tw_ward *ward)
 void tw_stepping_run(struct tw_wards *wards, struct tw_ward *ward, int signal)
 {
 	if (!signal && !tw_ward_will_restart(ward) && reaches_breakpoint(ward)) {
-		tw_ward_flag_stop(ward, TW_STOP_BREAKPOINT);
+		bool jumped = decode(&ward->step).kind != TW_INSN_RETURN;
+		tw_ward_flag_stop(ward, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
 		tw_ward_report(wards, ward);
 		return;
 	}

@@ -33,6 +33,8 @@ void tw_ward_set_state(struct tw_wards *wards, struct tw_ward *ward, enum tw_war
 {
 	wards->running += (state == TW_WARD_RUNNING) - (ward->state == TW_WARD_RUNNING);
 	ward->state = state;
+	if (state != TW_WARD_RUNNING && wards->stepping == ward->tid)
+		wards->stepping = 0;
 }
 
 void tw_ward_store_registers(const struct tw_ward *ward)
@@ -112,6 +114,12 @@ void tw_ward_report(struct tw_wards *wards, struct tw_ward *ward)
 void tw_ward_continue(struct tw_wards *wards, struct tw_ward *ward, enum __ptrace_request request,
 		      int signal)
 {
+	if (request == PTRACE_SINGLESTEP && !signal) {
+		tw_ward_keep_near(wards, ward);
+		wards->stepping = ward->tid;
+	} else {
+		tw_wards_unpin(wards);
+	}
 	tw_ptrace(request, ward->tid, 0, signal);
 	tw_ward_set_state(wards, ward, TW_WARD_RUNNING);
 }
@@ -152,6 +160,7 @@ static void let_go(struct tw_wards *wards, struct tw_ward *ward)
 {
 	tw_stepping_leave(ward);
 	tw_ward_arm(ward, NULL);
+	tw_wards_unpin(wards);
 	if (tw_ptrace(PTRACE_DETACH, ward->tid, 0, 0) == 0)
 		tw_ward_remove(wards, ward);
 	else

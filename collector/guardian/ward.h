@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "collector/guardian/protocol.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 
@@ -77,6 +78,11 @@ struct tw_wards {
 	size_t running;
 	bool holding, detaching;
 	struct tw_message steps;
+	int32_t stepping; // a thread that was sent to run one instruction, so will stop at once
+
+	unsigned steps_in_a_row;
+	int32_t pinned;
+	cpu_set_t pinned_cpus, own_cpus; // to be given back
 };
 
 static inline long tw_ptrace(enum __ptrace_request request, int32_t tid, uint64_t address,
@@ -128,6 +134,10 @@ void tw_stepping_syscall_stop(struct tw_wards *wards, struct tw_ward *ward);
 void tw_stepping_interrupted(struct tw_wards *wards, struct tw_ward *ward);
 // Takes back what stepping has changed in the thread.
 void tw_stepping_leave(struct tw_ward *ward);
+
+// affinity.c: making steps cheaper.
+void tw_ward_keep_near(struct tw_wards *wards, struct tw_ward *ward);
+void tw_wards_unpin(struct tw_wards *wards);
 
 // signals.c: hiding what ptrace does to signal masks and to waiting system calls.
 uint64_t tw_ward_mask(const struct tw_ward *ward);
