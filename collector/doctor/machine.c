@@ -1,6 +1,7 @@
 #include "collector/doctor/machine.h"
 
 #include "base/cleanup.h"
+#include "collector/procfs.h"
 
 #include <cpuid.h>
 #include <linux/capability.h>
@@ -70,22 +71,10 @@ long tw_ptrace_scope(void)
 	return tw_setting_number("/proc/sys/kernel/yama/ptrace_scope", 10, 0);
 }
 
-int64_t tw_status_number(int32_t pid, const char *field, int base)
-{
-	char path[40], line[256];
-	snprintf(path, sizeof(path), "/proc/%d/status", pid ? pid : getpid());
-	tw_cleanup(tw_close_file) FILE *file = fopen(path, "re");
-	size_t len = strlen(field);
-	while (file && fgets(line, sizeof(line), file))
-		if (!strncmp(line, field, len) && line[len] == ':')
-			return strtoll(line + len + 1, NULL, base);
-	return -1;
-}
-
 bool tw_has_capability(unsigned capability)
 {
-	int64_t effective = tw_status_number(0, "CapEff", 16);
-	return effective > 0 && (effective >> capability & 1);
+	uint64_t effective;
+	return tw_procfs_status(getpid(), "CapEff", 16, &effective) && (effective >> capability & 1);
 }
 
 uint64_t tw_lockable_bytes(void)

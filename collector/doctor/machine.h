@@ -26,9 +26,6 @@ bool tw_in_container(void);
 long tw_paranoid_level(void);
 long tw_ptrace_scope(void); // 0 without Yama
 
-// A number from /proc/PID/status, such as "TracerPid"; -1 if it is not there. Pid 0 is this
-// process.
-int64_t tw_status_number(int32_t pid, const char *field, int base);
 bool tw_has_capability(unsigned capability);
 
 // Bytes that all perf rings together may take, once the soft limit is raised; UINT64_MAX: any.

@@ -1,1 +1,1 @@
-library_sources += files('machine.c', 'obstacles.c')
+library_sources += files('checkup.c', 'machine.c', 'obstacles.c', 'workload.c')

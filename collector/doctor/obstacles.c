@@ -2,11 +2,19 @@
 
 #include "base/units.h"
 #include "collector/doctor/machine.h"
+#include "collector/procfs.h"
 
 #include <errno.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <unistd.h>
+
+// -1 if the process is gone.
+static int64_t status_number(int32_t pid, const char *field)
+{
+	uint64_t value;
+	return tw_procfs_status(pid, field, 10, &value) ? (int64_t)value : -1;
+}
 
 bool tw_obstacle_no_pt(struct tw_error *err)
 {
@@ -44,7 +52,7 @@ static bool blame_sandbox(const char *call, const char *capability, struct tw_er
 		"run tickwise outside the sandbox, or allow the call in its seccomp filter, SELinux or AppArmor policy",
 		"%s refuses %s",
 		container                                ? "this container"
-		: tw_status_number(0, "Seccomp", 10) > 0 ? "a seccomp filter"
+		: status_number(getpid(), "Seccomp") > 0 ? "a seccomp filter"
 							 : "a security policy",
 		call);
 	if (container)
@@ -110,8 +118,8 @@ bool tw_obstacle_ring(uint64_t bytes, int number, struct tw_error *err)
 // What keeps us from this one process, if anything does.
 static bool target_is_open(int32_t pid, struct tw_error *err)
 {
-	int64_t tracer = tw_status_number(pid, "TracerPid", 10);
-	int64_t owner = tw_status_number(pid, "Uid", 10);
+	int64_t tracer = status_number(pid, "TracerPid");
+	int64_t owner = status_number(pid, "Uid");
 	if (tracer > 0)
 		return tw_fail(err, TW_UNAVAILABLE, "detach that debugger or tracer first",
 			       "process %d is already traced by process %d", pid, (int)tracer);
@@ -120,9 +128,8 @@ static bool target_is_open(int32_t pid, struct tw_error *err)
 	if (owner >= 0 && owner != getuid())
 		return tw_fail(err, TW_UNAVAILABLE, "run tickwise as that user, or with sudo",
 			       "process %d belongs to another user (uid %u)", pid, (unsigned)owner);
-	char path[40], target[1];
-	snprintf(path, sizeof(path), "/proc/%d/exe", pid);
-	if (readlink(path, target, sizeof(target)) < 0 && errno == EACCES)
+	char target[1];
+	if (readlink(tw_procfs_path(pid, "exe").text, target, sizeof(target)) < 0 && errno == EACCES)
 		return tw_fail(err, TW_UNAVAILABLE, "run tickwise with sudo",
 			       "process %d has privileges, or has made itself undumpable", pid);
 	return true;
@@ -147,7 +154,7 @@ bool tw_obstacle_ptrace(int32_t pid, int number, struct tw_error *err)
 			"run `sudo sysctl kernel.yama.ptrace_scope=0`, or run tickwise with sudo",
 			"kernel.yama.ptrace_scope is %ld, which keeps ordinary users from %s",
 			scope, scope == 1 ? "attaching to a running program" : "tracing");
-	if (!pid && tw_status_number(0, "TracerPid", 10) > 0)
+	if (!pid && status_number(getpid(), "TracerPid") > 0)
 		return tw_fail(err, TW_UNAVAILABLE,
 			       "run tickwise outside the debugger or strace -f",
 			       "the tracer of tickwise itself has taken the program");

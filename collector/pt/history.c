@@ -67,7 +67,8 @@ static struct tw_pt_bytes stop_and_read(struct tw_pt_history *history)
 	struct tw_pt_bytes bytes = tw_pt_ring_history(&history->ring);
 	if (bytes.wrapped) {
 		drop_pieces(history);
-		history->lost_before = false;
+		// The snapshot may also hold what the thread did before an exec.
+		history->lost_before = true;
 		history->first_tsc = bytes.first_tsc;
 		history->wrapped_bytes = history->ring.aux_bytes;
 	}

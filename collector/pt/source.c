@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 
 // The callbacks share their signatures with the other sources.
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -31,17 +30,6 @@ static struct pt_source *source_of(struct tw_recorder *self)
 static uint64_t perf_time(struct tw_recorder *self, uint64_t tsc)
 {
 	return tw_perf_time(&source_of(self)->budget.session->setup.conv, tsc);
-}
-
-static bool process_begin(struct tw_recorder *self, struct tw_task *task, struct tw_process *parent,
-			  struct tw_error *err)
-{
-	// By now the program has its own limits, and does not inherit these.
-	if (!source_of(self)->under_way) {
-		tw_lift_limit(RLIMIT_MEMLOCK);
-		tw_lift_limit(RLIMIT_NOFILE);
-	}
-	return true;
 }
 
 static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_module *const *modules,
@@ -92,17 +80,20 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	return true;
 }
 
-static void thread_end(struct tw_recorder *self, struct tw_task *task)
+static void stop_thread(struct tw_recorder *self, struct tw_task *task)
 {
 	struct tw_pt_thread *thread = task->source_data;
-	struct tw_capture *stream = source_of(self)->budget.session->stream;
 	if (!thread)
 		return;
 	thread->running = false;
-	if (stream)
-		tw_pt_history_save(&thread->history, stream);
-	else
-		tw_pt_history_retire(&thread->history);
+	if (thread->history.ring.page)
+		tw_pt_ring_stop(&thread->history.ring);
+}
+
+static bool freeze(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
+{
+	stop_thread(self, task);
+	return true;
 }
 
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
@@ -116,29 +107,6 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 static bool thaw(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
 	run_thread(source_of(self), task->source_data);
-	return true;
-}
-
-static bool freeze(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	struct tw_pt_thread *thread = task->source_data;
-	thread->running = false;
-	if (thread->history.ring.page)
-		tw_pt_ring_stop(&thread->history.ring);
-	return true;
-}
-
-static bool resume_region(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	struct tw_pt_thread *thread = task->source_data;
-	// The region before may have been skipped, and never saved.
-	tw_pt_history_clear(&thread->history);
-	return thaw(self, task, err);
-}
-
-static bool pause_region(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	thread_end(self, task);
 	return true;
 }
 
@@ -201,13 +169,12 @@ static void destroy(struct tw_recorder *self)
 
 static const struct tw_recorder_ops ops = {
 	.time = perf_time,
-	.process_begin = process_begin,
 	.thread_begin = thread_begin,
 	.mapped = mapped,
-	.thread_end = thread_end,
+	.thread_end = stop_thread,
 	.thread_free = thread_free,
-	.resume = resume_region,
-	.pause = pause_region,
+	.resume = thaw,
+	.pause = freeze,
 	.freeze = freeze,
 	.save = save,
 	.thaw = thaw,

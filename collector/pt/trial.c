@@ -18,17 +18,12 @@ bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
 	return tw_obstacle_perf(refusal.number, err);
 }
 
-static uint64_t set_soft_limit(int resource, uint64_t value)
+// A launched program has been forked by now, and does not inherit this.
+static void lift_memory_limit(void)
 {
-	struct rlimit limit = { 0 };
-	getrlimit(resource, &limit);
-	setrlimit(resource, &(struct rlimit){ TW_MIN(value, limit.rlim_max), limit.rlim_max });
-	return limit.rlim_cur;
-}
-
-uint64_t tw_lift_limit(int resource)
-{
-	return set_soft_limit(resource, RLIM_INFINITY);
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
 static uint64_t raw_ns(void)
@@ -63,8 +58,9 @@ static bool find_fit(struct tw_pt_trial *trial, bool may_shrink, struct tw_error
 		return true;
 	tw_pt_explain(*refusal, trial->wanted, 1, err);
 	err->code = TW_LIMIT;
-	tw_error_remedy(err, "%s; --buffer '%s' fits as it is", err->remedy,
-			tw_show_size(trial->fits).text);
+	bool large = trial->fits >> 20;
+	tw_error_remedy(err, "%s; --buffer %llu%c fits as it is", err->remedy,
+			(unsigned long long)trial->fits >> (large ? 20 : 10), large ? 'M' : 'K');
 	return false;
 }
 
@@ -82,11 +78,10 @@ bool tw_pt_try(const struct tw_record_options *options, struct tw_pt_trial *out,
 			       "a PT ring holds at most %s", tw_show_size(LARGEST_RING).text);
 	while (out->wanted < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
 		out->wanted *= 2;
-	// The program is yet to be started, and must inherit the limit as it was.
-	uint64_t limit = tw_lift_limit(RLIMIT_MEMLOCK);
-	bool usable = find_fit(out, !options->buffer, err);
-	set_soft_limit(RLIMIT_MEMLOCK, limit);
-	if (usable && !out->kernel_clock)
+	lift_memory_limit();
+	if (!find_fit(out, !options->buffer, err))
+		return false;
+	if (!out->kernel_clock)
 		out->conv = measure_tsc();
-	return usable;
+	return true;
 }

@@ -22,6 +22,3 @@ bool tw_pt_try(const struct tw_record_options *options, struct tw_pt_trial *out,
 // Says what a refusal of rings of this size, for so many threads, means for the user.
 bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
 		   struct tw_error *err);
-
-// Raises a soft limit to the hard one, and gives what it was.
-uint64_t tw_lift_limit(int resource);

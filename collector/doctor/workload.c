@@ -1,0 +1,150 @@
+#include "collector/doctor/workload.h"
+
+#include <link.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+// About a minute's worth, after which the child gives up.
+#define ROUNDS 8192
+// Between rounds, so that a small ring wraps.
+#define FILLER_NS 5000000
+
+struct tw_workload_log {
+	uint64_t rounds_done;
+	struct tw_workload_time times[ROUNDS][TW_WORKLOAD_TIMED];
+};
+
+static const uint64_t spin_ns[TW_WORKLOAD_SPINS] = { 2000, 20000, 200000 };
+
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static void tree(unsigned depth);
+static void spin(uint64_t ns, uint64_t *took);
+static void nap(uint64_t ns, uint64_t *took);
+static void one_round(uint64_t number, struct tw_workload_time *times);
+
+// Called through these, the functions are neither inlined nor cloned, whatever the compiler.
+static void (*volatile call_tree)(unsigned) = tree;
+static void (*volatile call_spin)(uint64_t, uint64_t *) = spin;
+static void (*volatile call_nap)(uint64_t, uint64_t *) = nap;
+static void (*volatile call_round)(uint64_t, struct tw_workload_time *) = one_round;
+
+static void tree(unsigned depth)
+{
+	if (depth > 1) {
+		call_tree(depth - 1);
+		call_tree(depth - 1);
+	}
+	// Calls that do nothing come fast enough to overflow the CPU's trace unit. This also keeps
+	// the call above from becoming a jump.
+	__asm__ volatile("lfence; pause; lfence" ::: "memory");
+}
+
+static void spin(uint64_t ns, uint64_t *took)
+{
+	uint64_t start = now_ns();
+	do
+		*took = now_ns() - start;
+	while (*took < ns);
+}
+
+static void nap(uint64_t ns, uint64_t *took)
+{
+	uint64_t start = now_ns();
+	struct timespec left = { .tv_nsec = (long)ns };
+	while (nanosleep(&left, &left))
+		continue;
+	*took = now_ns() - start;
+}
+
+static void one_round(uint64_t number, struct tw_workload_time *times)
+{
+	(void)number;
+	call_tree(TW_WORKLOAD_TREE_DEPTH);
+	for (unsigned i = 0; i < TW_WORKLOAD_TIMED; i++) {
+		uint64_t start = now_ns();
+		if (i < TW_WORKLOAD_SPINS)
+			call_spin(spin_ns[i], &times[i].inside_ns);
+		else
+			call_nap(TW_WORKLOAD_NAP_NS, &times[i].inside_ns);
+		times[i].outside_ns = now_ns() - start;
+	}
+}
+
+static void work(struct tw_workload_log *log, pid_t parent)
+{
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_PTRACER, parent); // the guardian is our sibling, which Yama would refuse
+	for (uint64_t number = 0; number < ROUNDS && getppid() == parent; number++) {
+		uint64_t took;
+		call_spin(FILLER_NS, &took);
+		call_round(number, log->times[number]);
+		__atomic_store_n(&log->rounds_done, number + 1, __ATOMIC_RELEASE);
+	}
+	_exit(0);
+}
+
+// The first object listed is the program.
+static int note_bias(struct dl_phdr_info *info, size_t size, void *bias)
+{
+	(void)size;
+	*(uint64_t *)bias = info->dlpi_addr;
+	return 1;
+}
+
+static bool await_rounds(const struct tw_workload *workload, uint64_t count)
+{
+	siginfo_t ended = { 0 };
+	while (__atomic_load_n(&workload->log->rounds_done, __ATOMIC_ACQUIRE) < count) {
+		if (waitid(P_PID, workload->pid, &ended, WEXITED | WNOHANG | WNOWAIT) || ended.si_pid)
+			return false;
+		usleep(1000);
+	}
+	return true;
+}
+
+bool tw_workload_start(struct tw_workload *out, struct tw_error *err)
+{
+	uint64_t bias = 0;
+	dl_iterate_phdr(note_bias, &bias);
+	struct tw_workload_log *log =
+		mmap(NULL, sizeof(*log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (log == MAP_FAILED)
+		return tw_fail_memory(err);
+	pid_t parent = getpid(), pid = fork();
+	if (!pid)
+		work(log, parent);
+	*out = (struct tw_workload){
+		.pid = pid,
+		.code = { (uintptr_t)one_round - bias, (uintptr_t)tree - bias, (uintptr_t)spin - bias,
+			  (uintptr_t)nap - bias },
+		.log = log,
+	};
+	return (pid > 0 && await_rounds(out, 1)) || tw_fail_errno(err, "cannot start the workload");
+}
+
+void tw_workload_stop(struct tw_workload *workload)
+{
+	if (workload->pid > 0) {
+		kill(workload->pid, SIGKILL);
+		waitpid(workload->pid, NULL, 0);
+	}
+	if (workload->log)
+		munmap(workload->log, sizeof(*workload->log));
+	*workload = (struct tw_workload){ 0 };
+}
+
+const struct tw_workload_time *tw_workload_times(const struct tw_workload *workload, uint64_t round)
+{
+	return round < ROUNDS && await_rounds(workload, round + 1) ? workload->log->times[round]
+								   : NULL;
+}
