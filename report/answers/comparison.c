@@ -9,6 +9,8 @@
 
 // Between two runs of one build, layout and frequency move all times by about this much.
 #define RUN_TO_RUN 0.02
+// Each run measures the probes' cost anew, and its error moves all calls alike.
+#define CALIBRATION_ERROR (2 * TW_TIME_SCALE)
 
 struct reader {
 	struct tw_comparison *comparison;
@@ -89,8 +91,10 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 					tw_function_name(reader->functions, span->function));
 			if (!*row)
 				return tw_fail_memory(err);
-			comparison->functions.items[*row - 1].sides[reader->age].image =
-				tw_functions_get(reader->functions, span->function).image;
+			struct tw_measured *first =
+				&comparison->functions.items[*row - 1].sides[reader->age];
+			first->image = tw_functions_get(reader->functions, span->function).image;
+			first->outside = span->function < TW_FUNCTION_FIRST;
 		}
 		struct tw_measured *measured =
 			&comparison->functions.items[*row - 1].sides[reader->age];
@@ -146,6 +150,9 @@ static struct tw_estimate estimate_total(const struct tw_comparison *comparison,
 	tw_vec_each(function, &comparison->functions) {
 		const struct tw_series *own = &function->sides[age].own;
 		struct tw_estimate mean = tw_series_mean(own);
+		// A few waits may as well not have happened.
+		if (isnan(mean.margin) && function->sides[age].outside)
+			mean.margin = mean.value;
 		if (isnan(mean.margin))
 			continue;
 		known += mean.value * (double)own->count;
@@ -171,12 +178,22 @@ static void judge(struct tw_compared *row, struct tw_estimate old, struct tw_est
 		row->verdict = isnan(row->change.low) ? TW_VERDICT_UNSURE : TW_VERDICT_NOISE;
 }
 
-static void judge_calls(struct tw_compared *row, bool timed, bool stepped)
+static struct tw_estimate estimate_call(struct tw_measured *measured, struct tw_method method)
 {
-	const struct tw_series *old = &row->sides[TW_OLD].whole, *new = &row->sides[TW_NEW].whole;
+	if (!method.timed || !measured->whole.count)
+		return tw_series_mean(&measured->whole);
+	struct tw_estimate mean = tw_series_calm_mean(&measured->whole);
+	measured->time = mean.value * (double)measured->whole.count;
+	mean.margin = hypot(mean.margin, method.probed ? CALIBRATION_ERROR : 0);
+	return mean;
+}
+
+static void judge_calls(struct tw_compared *row, struct tw_method method)
+{
+	struct tw_measured *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
 	// Instructions have no noise, but a ring that holds other calls is another sample of them.
-	bool exact = stepped || (!timed && old->count == new->count);
-	judge(row, tw_series_mean(old), tw_series_mean(new), exact, timed);
+	bool exact = method.stepped || (!method.timed && old->whole.count == new->whole.count);
+	judge(row, estimate_call(old, method), estimate_call(new, method), exact, method.timed);
 }
 
 static double own_cost(const struct tw_measured *measured)
@@ -197,20 +214,20 @@ static int most_changed_first(const void *a, const void *b)
 	return order ? order : strcmp(rows[0]->name, rows[1]->name);
 }
 
-void tw_comparison_judge(struct tw_comparison *comparison, bool by_call, bool timed, bool stepped)
+void tw_comparison_judge(struct tw_comparison *comparison, struct tw_method method)
 {
 	tw_vec_each(row, &comparison->functions) {
-		judge_calls(row, timed, stepped);
+		judge_calls(row, method);
 		if (!row->sides[TW_OLD].own.count)
 			row->verdict = TW_VERDICT_APPEARED;
 		else if (!row->sides[TW_NEW].own.count)
 			row->verdict = TW_VERDICT_VANISHED;
 	}
-	if (by_call)
-		judge_calls(&comparison->total, timed, stepped);
+	if (method.by_call)
+		judge_calls(&comparison->total, method);
 	else
 		judge(&comparison->total, estimate_total(comparison, TW_OLD),
-		      estimate_total(comparison, TW_NEW), !timed, timed);
+		      estimate_total(comparison, TW_NEW), !method.timed, method.timed);
 	tw_map_free(&comparison->names);
 	tw_vec_sort(&comparison->functions, most_changed_first);
 }

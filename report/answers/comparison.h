@@ -32,6 +32,7 @@ struct tw_measured {
 	struct tw_series whole;    // in the metric: those calls
 	struct tw_series own;      // in the metric: every span's own part
 	struct tw_image *image;
+	bool outside; // it is no function, but such as [off-cpu]
 };
 
 struct tw_compared {
@@ -53,7 +54,14 @@ struct tw_comparison {
 bool tw_comparison_add(struct tw_comparison *comparison, enum tw_age age,
 		       struct tw_timeline *timeline, const struct tw_choice *choice,
 		       struct tw_error *err);
-// Call this after both are added. `by_call`: a function was chosen. `timed`: the metric is real
-// time. `stepped`: both were stepped, so nothing in them is noise.
-void tw_comparison_judge(struct tw_comparison *comparison, bool by_call, bool timed, bool stepped);
+// How the figures in the metric came about.
+struct tw_method {
+	bool by_call; // a function was chosen
+	bool timed;   // they are real time
+	bool stepped; // both recordings were stepped, so nothing in them is noise
+	bool probed;  // either has had the probes' cost taken out
+};
+
+// Call this after both are added. It leaves disturbances out of the `time` of whole calls.
+void tw_comparison_judge(struct tw_comparison *comparison, struct tw_method method);
 void tw_comparison_free(struct tw_comparison *comparison);

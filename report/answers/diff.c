@@ -40,7 +40,7 @@ static bool counts_instructions(const struct diff *diff, enum tw_age age)
 static bool compare(struct diff *diff, struct tw_error *err)
 {
 	struct tw_comparison *comparison = &diff->comparison;
-	bool stepped = true;
+	struct tw_method method = { diff->by_call, .stepped = true };
 	for (enum tw_age age = TW_OLD; age <= TW_NEW; age++) {
 		const struct tw_query *query = &diff->queries[age];
 		const char *path = recording_of(diff, age)->path;
@@ -54,10 +54,11 @@ static bool compare(struct diff *diff, struct tw_error *err)
 			return tw_fail(
 				err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
 				"%s holds no whole call of %s", path, query->choice.function);
-		stepped &= recording_of(diff, age)->setup.source == TW_SOURCE_STEP;
+		method.stepped &= recording_of(diff, age)->setup.source == TW_SOURCE_STEP;
+		method.probed |= !counts_instructions(diff, age);
 	}
-	bool timed = comparison->metric == TW_METRIC_TIME && diff->queries->unit == TW_UNIT_NS;
-	tw_comparison_judge(comparison, diff->by_call, timed, stepped);
+	method.timed = comparison->metric == TW_METRIC_TIME && diff->queries->unit == TW_UNIT_NS;
+	tw_comparison_judge(comparison, method);
 	return true;
 }
 
@@ -115,8 +116,12 @@ static bool is_inlined(struct diff *diff, const struct tw_compared *row)
 	    diff->sought++ >= MOST_SOUGHT)
 		return false;
 	const char *own = basename(tw_image_name(row->sides[has].image));
+	// Only the program itself is likely to have a new name, and it is among the first mapped.
 	bool renamed = !ran_in(diff, !has, own);
-	tw_vec_each(object, &recording_of(diff, !has)->objects) {
+	const struct tw_recording *recording = recording_of(diff, !has);
+	size_t count =
+		renamed ? TW_MIN(recording->objects.len, MOST_SOUGHT) : recording->objects.len;
+	for (struct tw_object *const *object = recording->objects.items; count--; object++) {
 		const char *other = basename((*object)->name);
 		if ((*object)->anonymous ||
 		    (renamed ? ran_in(diff, has, other) : strcmp(other, own) != 0))
@@ -318,8 +323,13 @@ static bool gate(const struct diff *diff, const struct tw_diff_options *options)
 			options->gated ? ", so --max-regression is not applied" : "",
 			diff->unfair.data);
 	// The slack keeps rounding from failing a change of exactly the limit.
-	return options->gated && !diff->unfair.len && total->verdict != TW_VERDICT_NOISE &&
-	       total->change.value > options->max_regression + 1e-12;
+	if (!options->gated || diff->unfair.len ||
+	    !(total->change.value > options->max_regression + 1e-12))
+		return false;
+	if (total->verdict != TW_VERDICT_SLOWER)
+		tw_note(options->notes,
+			"the change is past --max-regression, but may be noise; record more calls, or use --source step, which has none");
+	return total->verdict == TW_VERDICT_SLOWER;
 }
 
 bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options *options,

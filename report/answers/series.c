@@ -1,9 +1,13 @@
 /* series.c: the mean of noisy measurements, and how far it can be trusted. */
 #include "report/answers/series.h"
 
+#include "base/vec.h"
+
 #include <math.h>
 
 #define LEAST_BATCHES 5
+// Above the upper quartile, in distances between the quartiles.
+#define FAR_OUT 5
 
 void tw_series_end_batch(struct tw_series *series)
 {
@@ -38,6 +42,33 @@ struct tw_estimate tw_series_mean(const struct tw_series *series)
 	double moved = fabs(mean.value - sum / batches / size);
 	mean.margin = student(batches - 1) * sqrt(squares / (batches - 1) / batches) + moved;
 	return mean;
+}
+
+static int rising(const void *a, const void *b)
+{
+	return TW_COMPARE(*(const double *)a, *(const double *)b);
+}
+
+struct tw_estimate tw_series_calm_mean(const struct tw_series *series)
+{
+	struct tw_series calm = *series;
+	uint32_t count = calm.batches;
+	if (count < 8)
+		return tw_series_mean(series);
+	qsort(calm.sums, count, sizeof(double), rising);
+	double lower = calm.sums[count / 4], upper = calm.sums[count - 1 - count / 4];
+	double fence = upper + FAR_OUT * (upper - lower);
+	while (calm.batches > count - count / 8 && calm.sums[calm.batches - 1] > fence)
+		calm.batches--;
+	// If more than those are far out, they are the program's own doing.
+	if (calm.sums[calm.batches - 1] > fence)
+		return tw_series_mean(series);
+	calm.count -= (uint64_t)(count - calm.batches) << calm.log_batch_size;
+	if (calm.rest > fence) {
+		calm.count = (uint64_t)calm.batches << calm.log_batch_size;
+		calm.rest = 0;
+	}
+	return tw_series_mean(&calm);
 }
 
 struct tw_change tw_change_between(struct tw_estimate old, struct tw_estimate new,

@@ -32,6 +32,9 @@ struct tw_estimate {
 };
 
 struct tw_estimate tw_series_mean(const struct tw_series *series);
+// Leaves out up to an eighth of the batches, if they lie far above the others. So few events could
+// never prove a change, but one preemption among them would hide any.
+struct tw_estimate tw_series_calm_mean(const struct tw_series *series);
 
 // As fractions: 0.2 is a fifth more. The bounds are NaN if either margin is.
 struct tw_change {

@@ -81,7 +81,7 @@ static struct tw_estimate noisy_run(uint64_t *seed, double cost)
 			pace = 1 + (double)(tw_test_random(seed) % 400) / 1000;
 		tw_series_add(&series, cost * pace + (tw_test_random(seed) % 1000 ? 0 : 2000));
 	}
-	return tw_series_mean(&series);
+	return tw_series_calm_mean(&series);
 }
 
 TEST(noise_that_lasts_is_seldom_taken_for_a_change)
@@ -97,6 +97,21 @@ TEST(noise_that_lasts_is_seldom_taken_for_a_change)
 	assert_in_range(missed, 0, 10);
 }
 
+static double calm_mean_with_slow_calls(int one_in)
+{
+	struct tw_series series = { 0 };
+	for (int i = 1; i <= 1024; i++)
+		tw_series_add(&series, i % one_in ? 100 : 100 + 1024 * one_in);
+	return tw_series_calm_mean(&series).value;
+}
+
+TEST(a_lone_disturbance_is_left_out_but_a_recurring_one_counts)
+{
+	assert_true(calm_mean_with_slow_calls(512) == 100);
+	assert_true(calm_mean_with_slow_calls(256) == 100 + 1024);
+	assert_true(calm_mean_with_slow_calls(16) == 100 + 1024);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -104,6 +119,7 @@ int main(void)
 		cmocka_unit_test(every_call_is_in_the_bin_that_its_edges_name),
 		cmocka_unit_test(the_margin_of_a_few_values_is_students),
 		cmocka_unit_test(noise_that_lasts_is_seldom_taken_for_a_change),
+		cmocka_unit_test(a_lone_disturbance_is_left_out_but_a_recurring_one_counts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

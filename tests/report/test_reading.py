@@ -197,6 +197,9 @@ def test_branches_in_a_range_of_time(tree):
     start = everything[0]["time"]
     assert rows("branches", tree, "--snapshot", 2, "--from", "100insn", "--until", "300insn") == \
         [row for row in everything if 100 <= row["time"] - start <= 300]
+    digits = rows("branches", tree, "--snapshot", 2, "--function", "digit")
+    assert rows("branches", tree, "--snapshot", 2, "--function", "digit", "--from", "500insn") == \
+        [row for row in digits if row["time"] - start > 500]
 
 
 def test_inlined_functions_are_counted_on_request(tree):
