@@ -65,6 +65,8 @@ void tw_away_leave(struct tw_away *away, struct tw_stack *stack, const struct tw
 		away->comeback = (struct tw_comeback){ branch->from, SOFT_INTERRUPT_BYTES };
 		break;
 	case TW_BRANCH_GAP:
+		if (away->absence == TW_AWAY_GAP)
+			tw_builder_close(stack->builder, 0);
 		tw_stack_cut(stack);
 		tw_builder_open(stack->builder, TW_FUNCTION_GAP + branch->gap, 0, 0);
 		away->absence = TW_AWAY_GAP;

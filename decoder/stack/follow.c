@@ -25,8 +25,13 @@ bool tw_follower_begin(struct tw_follower *follower, const struct tw_stretch *st
 
 bool tw_follower_end(struct tw_follower *follower, const struct tw_totals *totals)
 {
+	struct tw_builder *builder = follower->stack.builder;
+	if (follower->away.absence == TW_AWAY_GAP)
+		tw_builder_advance(builder,
+				   (struct tw_moment){ totals->last, totals->last, totals->last },
+				   true, 0);
 	tw_stack_cut(&follower->stack);
-	return tw_builder_end(follower->stack.builder, totals);
+	return tw_builder_end(builder, totals);
 }
 
 static inline bool is_inside(const struct tw_frame *frame, uint64_t address)

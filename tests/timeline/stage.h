@@ -1,0 +1,29 @@
+/* stage.h: plays made-up branches through the stack and the span builder, with no trace at all.
+ *
+ * The branches run among real functions, a to h, in the test program's own image. */
+#pragma once
+
+#include "decoder/stack/follow.h"
+#include "decoder/stack/order.h"
+
+enum { STAGE_FUNCTIONS = 8, STAGE_CALL_BYTES = 5, STAGE_SITES = 8 };
+
+struct stage {
+	TW_VEC(struct tw_branch) branches;
+	struct tw_thread thread;
+	tw_time from, until; // an `until` of 0 is the end
+
+	TW_VEC(struct tw_span) spans;
+	struct tw_functions *functions;
+};
+
+// The address of a function, from 0, and of one of its call sites.
+uint64_t stage_entry(unsigned function);
+uint64_t stage_site(unsigned function, unsigned site);
+
+// Adds a branch that is stamped with a time in nanoseconds.
+void stage_add(struct stage *stage, int64_t ns, enum tw_branch_kind kind, uint64_t from,
+	       uint64_t to);
+// Fills `spans`. With `twice`, it takes the two passes of a long track.
+bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_error *err);
+void stage_free(struct stage *stage);
