@@ -46,8 +46,8 @@ core = declare_dependency(
   dependencies: libraries,
 )
 
-subdir('cli')
 version = '-DTW_VERSION="@0@"'.format(meson.project_version())
+subdir('cli')
 tickwise = executable('tickwise', 'cli/main.c', c_args: version, link_whole: verbs,
   dependencies: core, install: true)
 subdir('packaging')

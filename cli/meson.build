@@ -6,4 +6,4 @@ foreach name : ['annotate', 'attach', 'branches', 'calls', 'checks', 'diff', 'do
     cli_sources += files(name + '.c')
   endif
 endforeach
-verbs = static_library('verbs', cli_sources, dependencies: core, pic: false)
+verbs = static_library('verbs', cli_sources, c_args: version, dependencies: core, pic: false)

@@ -14,6 +14,8 @@ void tw_away_begin(struct tw_away *away, const struct tw_thread *thread)
 {
 	away->thread = thread;
 	away->absence = TW_AWAY_UNKNOWN;
+	away->comeback = (struct tw_comeback){ 0 };
+	away->program = 0;
 	away->next_switch = away->next_hold = away->transaction.len = 0;
 }
 

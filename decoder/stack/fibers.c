@@ -60,7 +60,7 @@ bool tw_fibers_resume(struct tw_stack *stack, uint64_t address, bool any_frame)
 	if (count == SIZE_MAX)
 		return false;
 	tw_frame_list fiber = unpark(stack, chosen);
-	bool certain = !any_frame;
+	bool certain = count + 1 == fiber.len;
 	for (size_t i = chosen; certain && i < stack->parked.len; i++)
 		certain = frames_under(&stack->parked.items[i], address, false) == SIZE_MAX ||
 			  same_callers(&stack->parked.items[i], &fiber);

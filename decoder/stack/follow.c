@@ -20,6 +20,8 @@ bool tw_follower_begin(struct tw_follower *follower, const struct tw_stretch *st
 {
 	tw_away_begin(&follower->away, stretch->track->thread);
 	tw_fibers_forget(&follower->stack);
+	follower->address = follower->by_return = 0;
+	follower->inlines.laps.len = 0;
 	return tw_builder_begin(follower->stack.builder, stretch);
 }
 

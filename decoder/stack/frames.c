@@ -111,9 +111,17 @@ void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return)
 
 void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags)
 {
-	tw_stack_pop_to_call(stack);
 	struct tw_builder *builder = stack->builder;
 	struct tw_frame old = *stack->top;
+	// An inlined retpoline makes an indirect call by calling a label that then jumps.
+	if (old.roles & TW_ROLE_HIDDEN) {
+		tw_stack_pop(stack, 0);
+		tw_stack_push(stack, tw_frame_for(place, old.return_address, 0), flags,
+			      old.return_address - 1 - old.bias);
+		return;
+	}
+	tw_stack_pop_to_call(stack);
+	old = *stack->top;
 	struct tw_frame frame = tw_frame_for(place, old.return_address,
 					     old.roles & (TW_ROLE_SIGNAL | TW_ROLE_REVEALED));
 	frame.interrupted = old.interrupted;
@@ -149,7 +157,7 @@ static const struct tw_inlined *ancestor(const struct tw_inlined *copy, uint32_t
 }
 
 // The compiler interleaves an inlined call with its surroundings, so it may come in pieces. The
-// piece that runs its entry is the call; the others are cut.
+// piece that runs its entry is the call; the others are cut, unless inlines.c knows better.
 void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struct tw_inlined *copy,
 		     uint64_t address)
 {

@@ -54,6 +54,57 @@ static const struct tw_run *find_run(struct tw_inlines *inlines, struct tw_image
 	}
 }
 
+static uint64_t top_id(const struct tw_stack *stack)
+{
+	return stack->builder->stack.items[stack->top->level].id;
+}
+
+static bool begin_lap(struct tw_inlines *inlines, const struct tw_stack *stack, uint64_t bias,
+		      const struct tw_branch *branch)
+{
+	bool jumps = branch->kind == TW_BRANCH_JUMP || branch->kind == TW_BRANCH_TAKEN;
+	if (!jumps || branch->to > branch->from || branch->to < stack->top->low)
+		return true;
+	if (!tw_vec_fill(&inlines->laps, stack->frames.len))
+		return false;
+	inlines->laps.items[stack->frames.len - 1] =
+		(struct tw_lap){ branch->to - bias, branch->from - bias, ++inlines->lap_count,
+				 top_id(stack), stack->top->inlined };
+	return true;
+}
+
+static bool contains(const struct tw_inlined *outer, const struct tw_inlined *copy)
+{
+	while (copy && copy != outer)
+		copy = copy->parent;
+	return copy != NULL;
+}
+
+// Where the compiler has moved the entry of an inlined call out of the loop around it, each lap of
+// that loop which reaches the copy is a call all the same.
+static bool count_by_laps(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address)
+{
+	if (inlines->laps.len < stack->frames.len)
+		return true;
+	const struct tw_lap *lap = &inlines->laps.items[stack->frames.len - 1];
+	if (lap->frame_id != top_id(stack) || address < lap->low || address > lap->high)
+		return true;
+	for (const struct tw_inlined *copy = stack->top->inlined; copy; copy = copy->parent) {
+		uint32_t *flags =
+			&stack->builder->stack.items[stack->top->level + copy->depth].flags;
+		if (!(*flags & TW_SPAN_CUT_START) || copy->entry >= lap->low ||
+		    contains(copy, lap->copy))
+			continue;
+		uint64_t *counted = tw_map_insert(&inlines->counted_in, (uintptr_t)copy);
+		if (!counted)
+			return false;
+		if (*counted != lap->number)
+			*flags &= ~TW_SPAN_CUT_START;
+		*counted = lap->number;
+	}
+	return true;
+}
+
 uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address,
 			   const struct tw_branch *branch)
 {
@@ -86,7 +137,11 @@ uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, u
 		}
 		if (step->copy || stack->top->inlined)
 			tw_stack_inline(stack, place.image, step->copy, step->address);
+		if (!builder->failed && !count_by_laps(inlines, stack, step->address))
+			builder->failed = !tw_fail_memory(builder->err);
 	}
+	if (!builder->failed && !begin_lap(inlines, stack, place.bias, branch))
+		builder->failed = !tw_fail_memory(builder->err);
 	return total - done;
 }
 
@@ -111,6 +166,8 @@ void tw_inlines_free(struct tw_inlines *inlines)
 {
 	tw_map_free(&inlines->run_index);
 	tw_map_free(&inlines->instructions_in);
+	tw_map_free(&inlines->counted_in);
+	tw_vec_free(&inlines->laps);
 	tw_vec_free(&inlines->runs);
 	tw_vec_free(&inlines->steps);
 }

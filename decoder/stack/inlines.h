@@ -20,7 +20,17 @@ struct tw_run {
 	size_t first_step, steps;
 };
 
+// The last branch back that a frame took, from `high` to `low` in its image.
+struct tw_lap {
+	uint64_t low, high;
+	uint64_t number, frame_id;
+	const struct tw_inlined *copy; // that holds the branch
+};
+
 struct tw_inlines {
+	TW_VEC(struct tw_lap) laps; // by frame
+	uint64_t lap_count;
+	struct tw_map counted_in; // a lap's number, by inlined copy
 	struct tw_map run_index;
 	TW_VEC(struct tw_run) runs;
 	TW_VEC(struct tw_inline_step) steps;

@@ -55,6 +55,9 @@ void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
 	// A call of the next instruction only asks for its address.
 	if (branch->to == next && !place.is_entry)
 		return;
+	// A gap follows, and names the cause.
+	if (!place.image)
+		return;
 	stack->top->called |= tw_call_bit(next);
 	if (place.kind == TW_PLACE_ZONE_BEGIN)
 		begin_zone(stack, place.function, site);
@@ -69,8 +72,7 @@ void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
 	}
 	bool passing = place.kind == TW_PLACE_PLT || place.kind == TW_PLACE_THUNK;
 	tw_stack_push(stack, tw_frame_for(&place, next, passing ? TW_ROLE_PROVISIONAL : 0),
-		      place.guessed && !place.is_entry && place.image ? TW_SPAN_UNCERTAIN : 0,
-		      site);
+		      place.guessed && !place.is_entry ? TW_SPAN_UNCERTAIN : 0, site);
 }
 
 static bool is_on_stack(const struct tw_stack *stack, const struct tw_place *place)
@@ -267,6 +269,8 @@ static bool jump_far(struct tw_stack *stack, uint64_t from, const struct tw_plac
 void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool indirect)
 {
 	struct tw_place place = tw_stack_place(stack, to);
+	if (!place.image)
+		return;
 	bool in_function = place.kind == TW_PLACE_FUNCTION;
 	bool stays = in_function && place.function == stack->top->function &&
 		     !(indirect && place.is_entry);
@@ -278,8 +282,9 @@ void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool i
 		return;
 	}
 	// Only an entry that is not bound yet leads to more of the PLT.
-	if (place.kind == TW_PLACE_PLT && !indirect &&
-	    tw_stack_place(stack, from).kind == TW_PLACE_PLT)
+	struct tw_place origin = place.kind == TW_PLACE_PLT ? tw_stack_place(stack, from) : place;
+	if (place.kind == TW_PLACE_PLT && origin.kind == TW_PLACE_PLT &&
+	    origin.image == place.image)
 		stack->top->roles |= TW_ROLE_UNBOUND;
 	tw_frame_move(stack->top, &place);
 }

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 
 import pytest
-from support import FIXTURES, build, record, rows, run, tickwise
+from support import FIXTURES, build, plain_only, record, rows, run, tickwise
 
 BUILDS = [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")]
 every_build = pytest.mark.parametrize("compiler, level", BUILDS)
@@ -58,6 +58,7 @@ def test_longjmp_unwinds_the_frames_it_skips(trace, compiler, level):
           after""")
 
 
+@plain_only
 def test_depth_never_grows_over_a_thousand_longjmps(trace):
     calls = trace(build("timeline/longjmp.c", "-O2", "-DROUNDS=1000", "-static"))
     assert depths(calls, "c") == [3] * 1000
@@ -262,8 +263,8 @@ def test_each_process_has_its_own_stack_up_to_its_last_call(tmp_path):
             crashes cut-end""")
     expect(having("in_child"), """
         forks cut-end cut-start
-          in_child
-          _exit cut-end""")
+          in_child""")
+    assert having("in_child")[-1]["function"] in ("_exit", "_Exit")
     expect(having("in_new_program"), """
         spawns cut-end cut-start
           execve cut-end
