@@ -9,7 +9,7 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
+	const struct settings *settings = reading->settings;
 	struct tw_query query = tw_reading_query(reading);
 	return tw_show_branches(&query, settings->lines, err);
 }
@@ -23,17 +23,7 @@ static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Name inlined functions too"),
 	TW_READ_LIMIT,
-	{ .name = "lines",
-	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, lines),
-	  .help = "Add source lines to CSV and JSON" },
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_choosing_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
+	TW_OWN_OPTION("lines", NULL, FLAG, lines, "Add source lines to CSV and JSON"),
 	{ 0 },
 };
 
@@ -47,7 +37,7 @@ const struct tw_verb tw_verb_branches = {
 	.example = "tickwise branches --call slowest\n"
 		   "tickwise branches --function parse --lines --format csv",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
 	.settings_size = sizeof(struct settings),
 	.run = run,
 };

@@ -9,7 +9,7 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
+	const struct settings *settings = reading->settings;
 	struct tw_query query = tw_reading_query(reading);
 	return tw_show_calls(&query, &settings->calls, err);
 }
@@ -24,27 +24,12 @@ static const struct tw_option showing[] = {
 	TW_READ_INLINE,
 	TW_READ_MAX_DEPTH,
 	TW_READ_MIN_DURATION,
-	{ .name = "sort",
-	  .value = "start|duration|self|instructions",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, calls.order),
-	  .help = "Any but start gives a list, largest first" },
+	TW_OWN_OPTION("sort", "start|duration|self|instructions", CHOICE, calls.order,
+		      "Any but start gives a list, largest first"),
 	TW_READ_LIMIT,
-	{ .name = "all",
-	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, calls.all),
-	  .help = "Show everything, not only the trigger calls" },
-	{ .name = "no-fold",
-	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, calls.unfolded),
-	  .help = "Give every repeated call its own line" },
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_choosing_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
+	TW_OWN_OPTION("all", NULL, FLAG, calls.all, "Show everything, not only the trigger calls"),
+	TW_OWN_OPTION("no-fold", NULL, FLAG, calls.unfolded,
+		      "Give every repeated call its own line"),
 	{ 0 },
 };
 
@@ -60,7 +45,7 @@ const struct tw_verb tw_verb_calls = {
 		   "tickwise calls --function parse --call slowest\n"
 		   "tickwise calls --sort self --limit 10",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
 	.settings_size = sizeof(struct settings),
 	.run = run,
 };

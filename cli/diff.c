@@ -65,16 +65,11 @@ static const struct tw_option choosing[] = {
 };
 
 static const struct tw_option comparing[] = {
-	{ .name = "metric",
-	  .value = "time|instructions",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, metric),
-	  .help = "What is compared (default: time)" },
-	{ .name = "max-regression",
-	  .value = "PCT",
-	  .type = TW_OPTION_TEXT,
-	  .offset = offsetof(struct settings, max_regression),
-	  .help = "Exit with 3 if the total, or a call of --function, grew by more than PCT percent and that is not noise" },
+	TW_OWN_OPTION("metric", "time|instructions", CHOICE, metric,
+		      "What is compared (default: time)"),
+	TW_OWN_OPTION(
+		"max-regression", "PCT", TEXT, max_regression,
+		"Exit with 3 if the total, or a call of --function, grew by more than PCT percent and that is not noise"),
 	{ 0 },
 };
 

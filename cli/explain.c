@@ -30,13 +30,6 @@ static const struct tw_option showing[] = {
 	{ 0 },
 };
 
-static const struct tw_option_group groups[] = {
-	{ "Choosing", choosing, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
-	{ 0 },
-};
-
 const struct tw_verb tw_verb_explain = {
 	.name = "explain",
 	.operands = "FUNC [FILE]",
@@ -51,7 +44,7 @@ const struct tw_verb tw_verb_explain = {
 		   "tickwise explain handle_request --snapshot 3 --call trigger",
 	.min_operands = 1,
 	.max_operands = 2,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(choosing, showing),
 	.settings_size = sizeof(struct tw_reading_options),
 	.run = run,
 };

@@ -9,7 +9,7 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
+	const struct settings *settings = reading->settings;
 	struct tw_query query = tw_reading_query(reading);
 	if (settings->graph.form != TW_GRAPH_TEXT)
 		reading->summary = NULL;
@@ -22,26 +22,12 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 }
 
 static const struct tw_option showing[] = {
-	{ .name = "format",
-	  .value = "text|csv|json|dot",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, graph.form),
-	  .help = "Text is for people, dot for Graphviz" },
+	TW_OWN_OPTION("format", "text|csv|json|dot", CHOICE, graph.form,
+		      "Text is for people, dot for Graphviz"),
 	TW_READ_INLINE,
-	{ .name = "sort",
-	  .value = "total|calls",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, graph.order),
-	  .help = "Largest first (default: total)" },
+	TW_OWN_OPTION("sort", "total|calls", CHOICE, graph.order, "Largest first (default: total)"),
 	TW_READ_MIN_DURATION,
 	TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N edges"),
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_choosing_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
 	{ 0 },
 };
 
@@ -56,7 +42,7 @@ const struct tw_verb tw_verb_graph = {
 	.example = "tickwise graph --function parse\n"
 		   "tickwise graph --format dot --limit 40 | dot -Tsvg -o graph.svg",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
 	.settings_size = sizeof(struct settings),
 	.run = run,
 };

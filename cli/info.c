@@ -20,13 +20,6 @@ static const struct tw_option showing[] = {
 	{ 0 },
 };
 
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_track_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
-	{ 0 },
-};
-
 const struct tw_verb tw_verb_info = {
 	.name = "info",
 	.operands = "[FILE]",
@@ -38,7 +31,7 @@ const struct tw_verb tw_verb_info = {
 	.example = "tickwise info\n"
 		   "tickwise info perf.data --format json",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_track_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
 	.run = run,
 };

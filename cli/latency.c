@@ -20,13 +20,6 @@ static const struct tw_option showing[] = {
 	{ 0 },
 };
 
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_range_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
-	{ 0 },
-};
-
 const struct tw_verb tw_verb_latency = {
 	.name = "latency",
 	.operands = "FUNC [FILE]",
@@ -40,7 +33,7 @@ const struct tw_verb tw_verb_latency = {
 		   "tickwise latency parse --thread 'worker*' --format json",
 	.min_operands = 1,
 	.max_operands = 2,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_range_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
 	.run = run,
 };

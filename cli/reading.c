@@ -77,7 +77,7 @@ static bool take_options(struct tw_reading *reading, struct tw_error *err)
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err)
 {
-	reading->options = options;
+	reading->settings = reading->options = options;
 	reading->arguments = arguments;
 	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
 	if (!take_options(reading, err) ||

@@ -28,11 +28,14 @@ struct tw_reading_options {
 	tw_texts images;
 };
 
-#define TW_READING_OPTION(name_, value_, type_, field, help_) \
+#define TW_OPTION_IN(structure, name_, value_, type_, field, help_) \
 	{ \
 		.name = (name_), .value = (value_), .type = TW_OPTION_##type_, \
-		.offset = offsetof(struct tw_reading_options, field), .help = (help_) \
+		.offset = offsetof(structure, field), .help = (help_) \
 	}
+#define TW_READING_OPTION(...) TW_OPTION_IN(struct tw_reading_options, __VA_ARGS__)
+// For a field of the verb's own `struct settings`.
+#define TW_OWN_OPTION(...) TW_OPTION_IN(struct settings, __VA_ARGS__)
 
 #define TW_READ_SNAPSHOT \
 	TW_READING_OPTION("snapshot", "N", POSITIVE, snapshot, "Only this snapshot, counted from 1")
@@ -70,8 +73,17 @@ extern const struct tw_option tw_choosing_options[];
 // --engine, --jobs, --strict and --images
 extern const struct tw_option tw_decoding_options[];
 
+// clang-format off
+#define TW_READING_GROUPS(choosing, showing) (const struct tw_option_group[]){ \
+	{ "Choosing", choosing, 0 }, \
+	{ "Showing", showing, 0 }, \
+	{ "Decoding", tw_decoding_options, 0 }, \
+	{ 0 } }
+// clang-format on
+
 struct tw_reading {
-	const struct tw_reading_options *options; // also the start of the verb's settings
+	const struct tw_reading_options *options;
+	const void *settings; // the verb's, which begin with those
 	const struct tw_arguments *arguments;
 	struct tw_search search;
 	struct tw_recording *recording;

@@ -9,7 +9,7 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
+	const struct settings *settings = reading->settings;
 	struct tw_query query = tw_reading_query(reading);
 	return tw_show_flat(&query, &settings->flat, err);
 }
@@ -22,25 +22,12 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_INLINE,
-	{ .name = "by",
-	  .value = "function|image|file|thread",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, flat.grouping),
-	  .help = "What a row sums up" },
-	{ .name = "sort",
-	  .value = "self|total|calls|instructions|function",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, flat.order),
-	  .help = "The order of the rows (default: self)" },
+	TW_OWN_OPTION("by", "function|image|file|thread", CHOICE, flat.grouping,
+		      "What a row sums up"),
+	TW_OWN_OPTION("sort", "self|total|calls|instructions|function", CHOICE, flat.order,
+		      "The order of the rows (default: self)"),
 	TW_READ_MIN_DURATION,
 	TW_READ_LIMIT,
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_choosing_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
 	{ 0 },
 };
 
@@ -55,7 +42,7 @@ const struct tw_verb tw_verb_report = {
 	.example = "tickwise report --limit 20\n"
 		   "tickwise report --function parse --inline --sort total",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
 	.settings_size = sizeof(struct settings),
 	.run = run,
 };

@@ -2,11 +2,17 @@
 #include "cli/reading.h"
 #include "report/overview.h"
 
+struct settings {
+	struct tw_reading_options reading;
+	enum tw_snapshot_order order;
+};
+
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
+	const struct settings *settings = reading->settings;
 	struct tw_query query = tw_reading_query(reading);
 	reading->describes = true;
-	return tw_show_snapshots(&query, err);
+	return tw_show_snapshots(&query, settings->order, err);
 }
 
 static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
@@ -17,14 +23,9 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_MIN_DURATION,
+	TW_OWN_OPTION("sort", "snapshot|duration|history", CHOICE, order,
+		      "Any but snapshot is largest first"),
 	TW_READ_LIMIT,
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_track_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
 	{ 0 },
 };
 
@@ -39,7 +40,7 @@ const struct tw_verb tw_verb_snapshots = {
 	.example = "tickwise snapshots\n"
 		   "tickwise snapshots --min-duration 100us --format csv",
 	.max_operands = 1,
-	.groups = groups,
-	.settings_size = sizeof(struct tw_reading_options),
+	.groups = TW_READING_GROUPS(tw_track_options, showing),
+	.settings_size = sizeof(struct settings),
 	.run = run,
 };

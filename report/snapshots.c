@@ -12,6 +12,8 @@
 struct history {
 	tw_time first, last;
 	bool known;
+	size_t snapshot;
+	uint64_t key; // to sort by
 };
 
 typedef TW_VEC(struct history) histories;
@@ -69,14 +71,14 @@ static void argument_cell(struct tw_table *table, const struct tw_snapshot *snap
 		tw_table_address(table, value);
 }
 
-static bool write_snapshot(const struct tw_query *query, struct tw_table *table, size_t index,
+static bool write_snapshot(const struct tw_query *query, struct tw_table *table,
 			   struct history history, struct tw_error *err)
 {
 	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
-	const struct tw_snapshot *snapshot = &recording->snapshots.items[index];
+	const struct tw_snapshot *snapshot = &recording->snapshots.items[history.snapshot];
 	const struct tw_thread *thread = tw_recording_thread(recording, snapshot->tid);
 	bool text = tw_query_is_text(query);
-	tw_table_id(table, index + 1);
+	tw_table_id(table, history.snapshot + 1);
 	tw_table_text(table, tw_reason_name(snapshot->reason));
 	id_cell(table, snapshot->pid);
 	id_cell(table, snapshot->tid);
@@ -97,25 +99,43 @@ static bool write_snapshot(const struct tw_query *query, struct tw_table *table,
 	return tw_table_end_row(table, err);
 }
 
-static bool write_snapshots(const struct tw_query *query, struct tw_table *table,
-			    const histories *all, struct tw_error *err)
+static int largest_first(const void *a, const void *b)
+{
+	const struct history *left = a, *right = b;
+	int order = TW_COMPARE(right->key, left->key);
+	return order ? order : TW_COMPARE(left->snapshot, right->snapshot);
+}
+
+static bool write_snapshots(const struct tw_query *query, enum tw_snapshot_order order,
+			    struct tw_table *table, histories *all, struct tw_error *err)
 {
 	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
 	const struct tw_choice *choice = &query->choice;
+	uint64_t least = (query->min_duration + TW_TIME_SCALE - 1) / TW_TIME_SCALE;
+	if (!tw_vec_fill(all, recording->snapshots.len))
+		return tw_fail_memory(err);
+	all->len = 0;
 	for (size_t i = 0; i < recording->snapshots.len; i++) {
-		struct history history = i < all->len ? all->items[i] : (struct history){ 0 };
-		uint64_t least = (query->min_duration + TW_TIME_SCALE - 1) / TW_TIME_SCALE;
-		if ((choice->snapshot && choice->snapshot != i + 1) ||
-		    (choice->thread && !history.known) ||
-		    recording->snapshots.items[i].duration < least)
-			continue;
-		if (!write_snapshot(query, table, i, history, err))
-			return false;
+		struct history history = all->items[i];
+		uint64_t duration = recording->snapshots.items[i].duration;
+		history.snapshot = i;
+		if (order != TW_SNAPSHOTS_BY_NUMBER)
+			history.key = order == TW_SNAPSHOTS_BY_DURATION
+					      ? duration
+					      : (uint64_t)(history.last - history.first);
+		if ((!choice->snapshot || choice->snapshot == i + 1) &&
+		    (!choice->thread || history.known) && duration >= least)
+			all->items[all->len++] = history;
 	}
+	tw_vec_sort(all, largest_first);
+	tw_vec_each(history, all)
+		if (!write_snapshot(query, table, *history, err))
+			return false;
 	return true;
 }
 
-bool tw_show_snapshots(const struct tw_query *query, struct tw_error *err)
+bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order order,
+		       struct tw_error *err)
 {
 	static const struct tw_column columns[] = {
 		{ "snapshot", "snapshot", TW_ALIGN_RIGHT },
@@ -135,5 +155,5 @@ bool tw_show_snapshots(const struct tw_query *query, struct tw_error *err)
 	struct tw_span_sink sink = { &all, .end = add_track };
 	return tw_timeline_count(query->timeline, &query->choice, &sink, err) &&
 	       tw_query_table(query, columns, TW_COUNT(columns), &table, err) &&
-	       tw_table_finish_after(table, write_snapshots(query, table, &all, err), err);
+	       tw_table_finish_after(table, write_snapshots(query, order, table, &all, err), err);
 }

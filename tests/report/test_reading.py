@@ -100,6 +100,7 @@ def test_snapshots_tell_why_when_and_with_what(tree, calls):
     assert abs(when.timestamp() - tree.stat().st_mtime) < 120
     slow = rows("snapshots", tree, "--min-duration", f"{durations[0] + 1}insn")
     assert [row["snapshot"] for row in slow] == [2]
+    assert rows("snapshots", tree, "--sort", "duration") == found[::-1]
 
 
 def test_report_counts_calls_and_recursive_time_once(tree, calls):
