@@ -10,7 +10,7 @@
 #define TW_MAX_ARCHIVE_ENTRIES 20000
 
 // The extended attribute in which a bundle has each member's CRC-32. A build-id alone would not
-// show that code has been damaged on its way. It is text, as tar programs mangle other bytes.
+// show that code has been damaged on its way.
 #define TW_MEMBER_CHECKSUM "user.tickwise.crc32"
 
 struct tw_shown tw_member_checksum(uint32_t crc);

@@ -28,6 +28,15 @@ size_t tw_encode_begin(struct tw_buffer *out, uint32_t type, uint16_t misc)
 	return start;
 }
 
+size_t tw_encode_begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc,
+			     struct tw_stamp stamp)
+{
+	size_t start = tw_encode_begin(out, type, misc | PERF_RECORD_MISC_USER);
+	tw_buffer_le(out, stamp.pid, 4);
+	tw_buffer_le(out, stamp.tid, 4);
+	return start;
+}
+
 void tw_encode_end(struct tw_buffer *out, size_t start)
 {
 	patch(out, start + offsetof(struct perf_event_header, size), out->len - start, 2);

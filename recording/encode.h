@@ -13,8 +13,11 @@ enum tw_event_id { TW_ID_TRACE = 1, TW_ID_SIDEBAND, TW_ID_ADDITIONS };
 // the file is: until then it says that there is no data, which perf takes for a killed recorder.
 struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setup *setup);
 
-// A record's body goes between these. The first returns where it starts, for the second.
+// A record's body goes between a begin, which returns where the record starts, and an end.
 size_t tw_encode_begin(struct tw_buffer *out, uint32_t type, uint16_t misc);
+// Begins one whose body starts with a pid and a tid.
+size_t tw_encode_begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc,
+			     struct tw_stamp stamp);
 void tw_encode_end(struct tw_buffer *out, size_t start);
 // Ends one of the kernel's records, which say whom they are about.
 void tw_encode_end_stamped(struct tw_buffer *out, size_t start, struct tw_stamp stamp,

@@ -119,6 +119,22 @@ static bool check_content(const struct tw_intake *intake, const struct tw_scan *
 		       "%s is a perf.data file without Intel PT trace", path);
 }
 
+static void note_weak_sideband(const struct tw_intake *intake, FILE *notes)
+{
+	const char *path = intake->recording->path;
+	if (intake->lost_records)
+		tw_note(notes,
+			"perf lost %s records of %s, so mappings or thread switches may be missing; "
+			"record with a larger -m",
+			tw_show_count(intake->lost_records).text, path);
+	if (intake->info[TW_INFO_PER_CPU] && intake->recording->threads.len > 1 &&
+	    intake->info[TW_INFO_SWITCH_SOURCE] < TW_PERF_SWITCH_RECORDS)
+		tw_note(notes,
+			"%s has no records of context switches, so threads that shared a CPU cannot be "
+			"told apart; record with --switch-events or --per-thread",
+			path);
+}
+
 static int compare_pairs(const void *left, const void *right)
 {
 	const struct tw_clock_pair *a = left, *b = right;
@@ -181,11 +197,7 @@ bool tw_intake_file(struct tw_opened *opened, FILE *notes, struct tw_error *err)
 	if (!tw_scan(&scan, err) || !check_content(&intake, &scan, notes, err))
 		return false;
 	opened->recording.cut_off |= scan.ending != TW_ENDING_WHOLE;
-	if (intake.lost_records)
-		tw_note(notes,
-			"perf lost %s records of %s, so mappings or thread switches may be missing; "
-			"record with a larger -m",
-			tw_show_count(intake.lost_records).text, opened->recording.path);
+	note_weak_sideband(&intake, notes);
 	tw_settle_setup(&intake);
 	return tw_settle_streams(&intake, err) && settle_times(&intake, err) &&
 	       tw_settle_threads(&intake, err);

@@ -21,4 +21,6 @@ library_sources += files(
   'settle_streams.c',
   'settle_threads.c',
   'writer.c',
+  'writer_sideband.c',
+  'writer_trace.c',
 )

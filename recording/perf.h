@@ -44,6 +44,8 @@ enum tw_perf_feature {
 #define TW_PERF_NAME_ALIGN 64
 #define TW_PERF_INTEL_PT 1 // the kind of an AUXTRACE_INFO
 
+#define TW_PERF_SWITCH_RECORDS 2 // a TW_INFO_SWITCH_SOURCE; below it are none, and a tracepoint
+
 // The words of an AUXTRACE_INFO for Intel PT. Older files end early.
 enum tw_perf_pt_info {
 	TW_INFO_PMU_TYPE,

@@ -88,34 +88,50 @@ static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream, str
 	return true;
 }
 
+static struct tw_stream *latest_stream(const struct tw_recording *recording,
+				       const struct buffer *buffer)
+{
+	return &recording->streams.items[buffer->stream - 1];
+}
+
+// Begins a buffer's stream in another snapshot, and takes off the chunk what it need not repeat.
+// That is all of it if the thread has not run since the snapshot before.
+static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
+			 struct tw_chunk *chunk)
+{
+	struct tw_overlap overlap = { 0 };
+	if (buffer->stream && recording->setup.buffer_bytes)
+		overlap = tw_find_overlap(tw_vec_last(&latest_stream(recording, buffer)->pieces),
+					  &chunk->piece);
+	if (overlap.nothing_new) {
+		chunk->piece.len = 0;
+		return true;
+	}
+	chunk->piece.data += overlap.skipped;
+	chunk->piece.len -= overlap.skipped;
+	struct tw_stream stream = {
+		.snapshot = chunk->snapshot,
+		.tid = chunk->tid,
+		.cpu = chunk->cpu,
+		.repeated = overlap.repeated,
+	};
+	buffer->stream = recording->streams.len + 1;
+	return tw_vec_push(&recording->streams, stream);
+}
+
 static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 {
 	struct tw_recording *recording = joiner->intake->recording;
 	struct buffer *buffer = buffer_of(joiner, &chunk);
 	if (!buffer)
 		return false;
-	struct tw_stream *stream =
-		buffer->stream ? &recording->streams.items[buffer->stream - 1] : NULL;
-	bool ring = recording->setup.buffer_bytes;
-	if (!stream || stream->snapshot != chunk.snapshot) {
-		struct tw_overlap overlap = { 0 };
-		if (stream && ring)
-			overlap = tw_find_overlap(tw_vec_last(&stream->pieces), &chunk.piece);
-		// The thread has not run since the snapshot before.
-		if (overlap.nothing_new)
-			return true;
-		chunk.piece.data += overlap.skipped;
-		chunk.piece.len -= overlap.skipped;
-		struct tw_stream next = { .snapshot = chunk.snapshot,
-					  .tid = chunk.tid,
-					  .cpu = chunk.cpu,
-					  .repeated = overlap.repeated };
-		if (!tw_vec_push(&recording->streams, next))
-			return false;
-		buffer->stream = recording->streams.len;
-		stream = tw_vec_last(&recording->streams);
-	}
-	if (!recording->format_version && !ring)
+	bool begun = buffer->stream && latest_stream(recording, buffer)->snapshot == chunk.snapshot;
+	if (!begun && !begin_stream(recording, buffer, &chunk))
+		return false;
+	if (!chunk.piece.len)
+		return true;
+	struct tw_stream *stream = latest_stream(recording, buffer);
+	if (!recording->format_version && !recording->setup.buffer_bytes)
 		return add_streamed(joiner->intake, stream, buffer, &chunk);
 	stream->bytes += chunk.piece.len;
 	return tw_vec_push(&stream->pieces, chunk.piece);

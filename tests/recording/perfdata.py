@@ -91,9 +91,9 @@ def aux_sample(tid, time, trace):
                   + struct.pack("<Q", len(trace)) + trace, misc=2)
 
 
-def trace_info(snapshots=False, per_cpu=False):
-    return record(70, struct.pack("<18Q", 1, 8, 0, 1, 0, 1, 0x400, 0x800, 2 * per_cpu, snapshots,
-                                  per_cpu, 0x200, 0x3c000, 0, 0, 2, 0, 0))
+def trace_info(snapshots=False, per_cpu=False, switches=True):
+    return record(70, struct.pack("<18Q", 1, 8, 0, 1, 0, 1, 0x400, 0x800, 2 * (per_cpu and switches),
+                                  snapshots, per_cpu, 0x200, 0x3c000, 0, 0, 2, 0, 0))
 
 
 ROUND = record(68, b"")

@@ -191,6 +191,12 @@ def test_per_cpu_with_switches(program, tmp_path):
     assert calls_by_perf(path) == 70
 
 
+def test_per_cpu_without_switches_says_so(tmp_path):
+    records = [perf.trace_info(per_cpu=True, switches=False), perf.fork(100, 101, 100, 100, 5),
+               perf.comm(100, 100, "main"), perf.auxtrace(b"x", 9, cpu=0)]
+    assert "cannot be told apart" in read(saved(tmp_path, perf.as_file(records)))["notes"]
+
+
 def test_sideband_is_replayed_by_time(tmp_path):
     records = [perf.mmap(300, "/second", 50), perf.comm(300, 300, "second", 40, execs=True),
                perf.comm(400, 400, "bare", 60, execs=True), perf.fork(400, 400, 100, 100, 30),
