@@ -47,7 +47,8 @@ static void encode_stamp(struct tw_buffer *out, struct tw_stamp stamp)
 	tw_buffer_le(out, stamp.pid, 4);
 	tw_buffer_le(out, stamp.tid, 4);
 	tw_buffer_le(out, stamp.time, 8);
-	tw_buffer_le(out, UINT32_MAX, 8); // no CPU: rings are per thread
+	// Rings are per thread and no CPU is known, but perf gives up at a switch on CPU -1.
+	tw_buffer_le(out, 0, 8);
 }
 
 void tw_encode_end_stamped(struct tw_buffer *out, size_t start, struct tw_stamp stamp,

@@ -120,7 +120,9 @@ static bool add_to_cpu(struct tw_recording *recording, const struct tw_switch *c
 static bool read_switch(struct tw_intake *intake, struct tw_record *record,
 			const struct tw_sample *sample, struct tw_error *err)
 {
-	struct tw_switch change = { sample->time, sample->pid, sample->tid, sample->cpu, 0, 0 };
+	// The CPU in our own records means nothing.
+	int32_t cpu = intake->recording->format_version ? -1 : sample->cpu;
+	struct tw_switch change = { sample->time, sample->pid, sample->tid, cpu, false, false };
 	bool first = record->type == PERF_RECORD_ITRACE_START;
 	if (first) {
 		change.pid = tw_cursor_le(&record->body, 4);
