@@ -25,7 +25,7 @@ static int attach(void *settings, const struct tw_arguments *arguments, struct t
 const struct tw_verb tw_verb_attach = {
 	.name = "attach",
 	.operands = "PID",
-	.summary = "record a program that is already running",
+	.summary = "Record a program that is already running",
 	.description =
 		"Records all threads of the process, and the threads and processes that it starts from "
 		"now on, with the triggers of `run`. When recording stops, even by kill -9, the program "

@@ -9,38 +9,38 @@
 
 static const struct tw_option recording[] = {
 	{ "output", "FILE", TW_OPTION_TEXT, offsetof(struct tw_record_options, output),
-	  "where to write (tickwise.data); an existing file becomes FILE.old", 'o' },
+	  "Where to write (tickwise.data); an existing file becomes FILE.old", 'o' },
 	OPTION("source", "auto|pt|probe|step", CHOICE, source,
-	       "pt: every branch, by hardware; probe: calls, by patching; step: every branch, slowly"),
-	OPTION("buffer", "SIZE", SIZE, buffer, "history per thread (4M)"),
-	OPTION("full", NULL, FLAG, full, "keep everything, from start to exit"),
+	       "Every branch by hardware (pt), calls by patching (probe), or every branch slowly (step)"),
+	OPTION("buffer", "SIZE", SIZE, buffer, "History per thread (4M)"),
+	OPTION("full", NULL, FLAG, full, "Keep everything, from start to exit"),
 	OPTION("timing", "precise|light", CHOICE, timing,
-	       "light: less overhead and longer history, with wider bounds"),
+	       "The finest times, or less overhead and longer history with wider bounds"),
 	OPTION("only", "GLOB", TEXTS, only,
-	       "probe only these functions, in libraries too; repeatable"),
-	OPTION("except", "GLOB", TEXTS, except, "do not probe these functions; repeatable"),
+	       "Probe only these functions, in libraries too; repeatable"),
+	OPTION("except", "GLOB", TEXTS, except, "Do not probe these functions; repeatable"),
 	{ 0 },
 };
 
 static const struct tw_option triggers[] = {
-	OPTION("trigger", "FUNC", TEXT, trigger, "snapshot when a call of FUNC returns"),
+	OPTION("trigger", "FUNC", TEXT, trigger, "Snapshot when a call of FUNC returns"),
 	OPTION("trigger-entry", "FUNC", TEXT, trigger_entry,
-	       "snapshot when FUNC, or FILE:LINE, is reached"),
+	       "Snapshot when FUNC, or FILE:LINE, is reached"),
 	OPTION("slower-than", "DUR", DURATION, slower_than,
-	       "with --trigger: only calls that took longer"),
+	       "With --trigger: only calls that took longer"),
 	OPTION("slowest", "N", POSITIVE, slowest,
-	       "with --trigger: keep the N slowest calls of the run"),
-	OPTION("region", "FUNC", TEXT, region, "record only inside calls of FUNC, a snapshot each"),
-	OPTION("every", "DUR", DURATION, every, "snapshot at intervals"),
-	OPTION("skip", "N", COUNT, skip, "ignore the first N hits"),
+	       "With --trigger: keep the N slowest calls of the run"),
+	OPTION("region", "FUNC", TEXT, region, "Record only inside calls of FUNC, a snapshot each"),
+	OPTION("every", "DUR", DURATION, every, "Snapshot at intervals"),
+	OPTION("skip", "N", COUNT, skip, "Ignore the first N hits"),
 	{ 0 },
 };
 
 static const struct tw_option limits[] = {
 	OPTION("max-snapshots", "N", POSITIVE, max_snapshots,
-	       "stop after N snapshots (1 with a trigger, else no limit)"),
-	OPTION("duration", "DUR", DURATION, duration, "stop after this long"),
-	OPTION("max-size", "SIZE", SIZE, max_size, "stop at this file size (2G)"),
+	       "Stop after N snapshots (1 with a trigger, else no limit)"),
+	OPTION("duration", "DUR", DURATION, duration, "Stop after this long"),
+	OPTION("max-size", "SIZE", SIZE, max_size, "Stop at this file size (2G)"),
 	{ 0 },
 };
 

@@ -22,7 +22,7 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 const struct tw_verb tw_verb_run = {
 	.name = "run",
 	.operands = "-- COMMAND [ARG...]",
-	.summary = "run a command and record it",
+	.summary = "Run a command and record it",
 	.description =
 		"Records the command, its threads and its child processes into a ring per thread, and "
 		"writes a snapshot of the rings when a trigger fires. With no trigger hit, it writes "

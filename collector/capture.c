@@ -157,15 +157,18 @@ static bool name_thread(const struct tw_capture_part *part, struct tw_writer *wr
 }
 
 // Nothing counts as lost before the first bytes of a snapshot.
-static bool write_part(const struct tw_capture_part *part, bool follows, struct tw_writer *writer,
-		       struct tw_error *err)
+static bool write_part(const struct tw_capture_part *part, bool follows,
+		       const struct tw_capture_file *file, struct tw_error *err)
 {
+	struct tw_writer *writer = file->writer;
 	struct tw_cursor cursor = tw_cursor_over(part->records.data, part->records.len);
 	for (const uint8_t *head; (head = tw_cursor_take(&cursor, sizeof(struct record)));) {
 		struct record record;
 		memcpy(&record, head, sizeof(record));
 		const uint8_t *bytes = tw_cursor_take(&cursor, record.len);
 		struct tw_stamp stamp = { part->pid, part->tid, record.time };
+		if (record.kind == RECORD_TRACE)
+			stamp.time = tw_perf_time(&file->conv, record.time);
 		if (record.kind == RECORD_BLOB)
 			tw_writer_blob(writer, stamp, record.blob, bytes, record.len);
 		else if (record.kind == RECORD_SWITCH)
@@ -189,16 +192,16 @@ static int by_thread(const void *left, const void *right)
 	return a->tid != b->tid ? TW_COMPARE(a->tid, b->tid) : TW_COMPARE(a->born, b->born);
 }
 
-bool tw_capture_write(struct tw_capture *capture, bool continues, struct tw_writer *writer,
-		      struct tw_map *named, struct tw_error *err)
+bool tw_capture_write(struct tw_capture *capture, struct tw_capture_file *file,
+		      struct tw_error *err)
 {
 	bool written = !capture->failed || tw_fail_memory(err);
 	tw_vec_sort(&capture->parts, by_thread);
 	tw_vec_each(part, &capture->parts) {
-		bool follows =
-			continues || (part > capture->parts.items && part[-1].tid == part->tid);
-		written = written && name_thread(part, writer, named, err) &&
-			  write_part(part, follows, writer, err);
+		bool follows = file->streamed ||
+			       (part > capture->parts.items && part[-1].tid == part->tid);
+		written = written && name_thread(part, file->writer, &file->named, err) &&
+			  write_part(part, follows, file, err);
 	}
 	tw_capture_free(capture);
 	return written;

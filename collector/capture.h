@@ -46,8 +46,15 @@ void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uin
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
 // Drops the oldest sealed parts until at most `bytes` are left.
 void tw_capture_trim(struct tw_capture *capture, uint64_t bytes);
-// Empties the capture into the open snapshot, which has trace already if `continues`. `named`
-// remembers which threads the file knows.
-bool tw_capture_write(struct tw_capture *capture, bool continues, struct tw_writer *writer,
-		      struct tw_map *named, struct tw_error *err);
+
+struct tw_capture_file {
+	struct tw_writer *writer;
+	struct tw_time_conv conv;
+	bool streamed;       // a snapshot is written in several captures
+	struct tw_map named; // the threads that the file knows
+};
+
+// Empties the capture into the open snapshot.
+bool tw_capture_write(struct tw_capture *capture, struct tw_capture_file *file,
+		      struct tw_error *err);
 void tw_capture_free(struct tw_capture *capture);

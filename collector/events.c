@@ -87,6 +87,9 @@ bool tw_events_begin_recording(struct tw_run *run, struct tw_task *task, struct 
 			      &session->writer, err))
 		return false;
 	run->recording = true;
+	run->snapshots.file = (struct tw_capture_file){ .writer = session->writer,
+							.conv = session->setup.conv,
+							.streamed = session->stream != NULL };
 	tw_writer_clock(session->writer, tw_run_now(run), tw_wall_ns());
 	return begin_process(run, task, err);
 }
@@ -149,6 +152,21 @@ static bool end_old_program(struct tw_run *run, struct tw_process *process, stru
 	return saved;
 }
 
+// The kernel shows the memory of such a process only to root.
+static bool pass_over_unreadable(struct tw_run *run, struct tw_task *task, struct tw_error *err)
+{
+	if (!run->recording)
+		return tw_fail(err, TW_UNAVAILABLE, "make the program readable, or use sudo",
+			       "cannot read the memory of %s", task->name);
+	if (!run->noted_unreadable)
+		tw_note(run->session.notes,
+			"%s (%d) is not recorded, as only root may read its memory", task->name,
+			task->tid);
+	run->noted_unreadable = true;
+	tw_writer_untraced(run->session.writer, tw_session_stamp(&run->session, task));
+	return true;
+}
+
 static bool on_exec(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
 {
 	struct tw_process *old = tw_family_find(run, event->pid);
@@ -159,6 +177,8 @@ static bool on_exec(struct tw_run *run, const struct tw_event *event, struct tw_
 	if (!task || !tw_modules_scan(run, process, task->tid, err))
 		return false;
 	run->executed = true;
+	if (process->memory_fd < 0)
+		return pass_over_unreadable(run, task, err);
 	process->loaded = !process->loader_base;
 	if (run->recording)
 		return begin_process(run, task, err);
@@ -178,6 +198,8 @@ static bool on_fork(struct tw_run *run, const struct tw_event *event, struct tw_
 	struct tw_task *task = process ? tw_family_add_task(run, process, event->tid, err) : NULL;
 	if (!task)
 		return false;
+	if (process->memory_fd < 0)
+		return pass_over_unreadable(run, task, err);
 	process->borrows_memory = event->flags & TW_FORK_SHARES_MEMORY;
 	return tw_modules_inherit(process, parent, err) &&
 	       tw_breakpoints_inherit(process, parent, err) &&

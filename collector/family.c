@@ -35,7 +35,7 @@ struct tw_task *tw_family_add_task(struct tw_run *run, struct tw_process *proces
 	}
 	*task = (struct tw_task){ .tid = tid,
 				  .process = process,
-				  .born = tw_run_now(run),
+				  .born = process->begun ? tw_run_now(run) : process->scanned,
 				  .index = run->session.tasks.len };
 	run->session.tasks.items[run->session.tasks.len++] = task;
 	process->threads_alive++;

@@ -2,6 +2,7 @@
 
 #include "collector/events.h"
 #include "collector/guardian/client.h"
+#include "collector/triggers.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -12,8 +13,8 @@
 #define NEVER UINT64_MAX
 #define NS_PER_MS 1000000ull
 #define NS_PER_S 1000000000ull
-// How often to count the calls while a typical stretch is awaited.
-#define TYPICAL_POLL_NS (2 * NS_PER_MS)
+// How often to look at what gives no event: a count of typical calls, or a muted call's frame.
+#define POLL_NS (2 * NS_PER_MS)
 
 // Runs by the monotonic clock, or by the instructions that have been stepped.
 struct timer {
@@ -61,7 +62,8 @@ static uint64_t time_to_wait(const struct loop *loop)
 		return 0;
 	const struct timer *timers[] = { &loop->every, &loop->duration, &loop->services[0],
 					 &loop->services[1] };
-	uint64_t wait = loop->run->snapshots.wants_typical ? TYPICAL_POLL_NS : NEVER;
+	uint64_t wait =
+		loop->run->snapshots.wants_typical || loop->run->muted_calls ? POLL_NS : NEVER;
 	uint64_t now = monotonic_ns();
 	for (size_t i = 0; loop->run->recording && i < TW_COUNT(timers); i++)
 		if (timers[i]->period && timers[i]->unit == TW_UNIT_NS)
@@ -155,6 +157,8 @@ static bool serve_recorders(struct loop *loop, struct tw_error *err)
 
 static bool serve_timers(struct loop *loop, struct tw_error *err)
 {
+	if (loop->run->muted_calls)
+		tw_triggers_check_muted(loop->run);
 	if (has_expired(loop->run, &loop->duration))
 		return end_now(loop->run, TW_REASON_DURATION, err);
 	return !has_expired(loop->run, &loop->every) ||

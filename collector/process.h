@@ -59,7 +59,7 @@ struct tw_task {
 	uint64_t born;
 	size_t index; // in the session's list
 	bool begun;
-	struct tw_open_call *call;
+	struct tw_followed_call *call;
 	TW_VEC(struct tw_hold) holds;
 	uint64_t held; // the sum of all its holds
 };

@@ -179,8 +179,7 @@ static bool scan_processes(struct tw_run *run, struct tw_error *err)
 typedef TW_VEC(struct tw_task *) task_list;
 
 // A thread that is inside a call of the trigger keeps its history for that call's own snapshot.
-static bool choose_threads(const struct tw_run *run, const struct tw_snapshot *facts,
-			   task_list *out)
+static bool choose_threads(struct tw_run *run, const struct tw_snapshot *facts, task_list *out)
 {
 	const struct tw_snapshots *snapshots = &run->snapshots;
 	bool spare_calls = is_hit(facts->reason) && !run->session.stream &&
@@ -190,7 +189,7 @@ static bool choose_threads(const struct tw_run *run, const struct tw_snapshot *f
 		return false;
 	tw_vec_each(each, &run->session.tasks) {
 		struct tw_task *task = *each;
-		bool spared = spare_calls && tw_triggers_in_call(task);
+		bool spared = spare_calls && task->begun && tw_triggers_in_call(run, task);
 		if (task != firing && task->begun && !task->paused && !spared &&
 		    !tw_vec_push(out, task))
 			return false;
@@ -289,8 +288,7 @@ static bool write_one(struct tw_run *run, struct tw_taken *taken, struct tw_erro
 		end_at_size(run, TW_REASON_UNKNOWN);
 		return true;
 	}
-	if (!tw_capture_write(&taken->capture, run->session.stream != NULL, writer,
-			      &snapshots->named, err) ||
+	if (!tw_capture_write(&taken->capture, &snapshots->file, err) ||
 	    !tw_writer_end_snapshot(writer, &taken->facts, err))
 		return false;
 	snapshots->written++;
@@ -309,7 +307,7 @@ static void check_limits(struct tw_run *run)
 	// Reading refuses a file past these limits, so stop well short of them.
 	if (!run->ending &&
 	    (snapshots->written >= TW_MAX_SNAPSHOTS / 2 ||
-	     snapshots->named.len + run->processes_begun >= TW_MAX_THREADS * 9 / 10)) {
+	     snapshots->file.named.len + run->processes_begun >= TW_MAX_THREADS * 9 / 10)) {
 		tw_note(run->session.notes, "recording stops: a file holds no more %s",
 			snapshots->written >= TW_MAX_SNAPSHOTS / 2 ? "snapshots" : "threads");
 		tw_run_end(run, TW_REASON_FULL, 0, 0);
@@ -332,8 +330,7 @@ bool tw_snapshots_write(struct tw_run *run, struct tw_error *err)
 	}
 	// Regions of several threads overlap, so each waits in memory until it is whole.
 	if (written && run->session.stream && !run->by_region && !run->ending)
-		written = tw_capture_write(run->session.stream, true, run->session.writer,
-					   &snapshots->named, err);
+		written = tw_capture_write(run->session.stream, &snapshots->file, err);
 	check_limits(run);
 	return written;
 }
@@ -344,5 +341,5 @@ void tw_snapshots_free(struct tw_snapshots *snapshots)
 		free_taken(taken);
 	tw_vec_free(&snapshots->waiting);
 	tw_capture_free(&snapshots->carried);
-	tw_map_free(&snapshots->named);
+	tw_map_free(&snapshots->file.named);
 }

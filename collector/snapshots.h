@@ -16,9 +16,9 @@ struct tw_taken {
 struct tw_snapshots {
 	struct tw_capture carried;       // trace that has left its ring, for the next snapshot
 	TW_VEC(struct tw_taken) waiting; // by time. Under --slowest, until the recording ends
-	struct tw_map named;             // the threads that the file knows
-	uint64_t taken, hits, written;   // hits are those that a trigger took
-	uint64_t too_fast; // under --slowest, calls shorter than this would not be kept
+	struct tw_capture_file file;
+	uint64_t taken, hits, written; // hits are those that a trigger took
+	uint64_t too_fast;             // under --slowest, calls shorter than this would not be kept
 	bool noted_buffer, noted_size;
 	// After the last slow call, the recording goes on for some ordinary ones.
 	bool wants_typical;

@@ -74,6 +74,9 @@ struct tw_recorder_ops {
 	void (*set_threshold)(struct tw_recorder *self, uint64_t ns);
 	// Of the latency probe: how many calls it has timed, slow or not.
 	uint64_t (*calls_timed)(struct tw_recorder *self);
+	// Of the latency probe: whether the thread is inside a call, or waits to report one.
+	// Another thread's snapshot then leaves its ring alone, as the call may turn out slow too.
+	bool (*in_call)(struct tw_recorder *self, struct tw_task *task);
 
 	// After the last snapshot, before the guardian restores the code and detaches: release
 	// waiting threads, write what covers the whole run, and give closing notes.

@@ -7,11 +7,16 @@
 
 #include <x86intrin.h>
 
-struct tw_open_call {
+// Waking from a breakpoint takes microseconds and more, so shorter calls are left to the trace.
+#define SHORTEST_TIMED_NS 10000000
+
+struct tw_followed_call {
 	bool open;
-	bool skipped;   // a region that is followed only to know where it ends
-	bool watched;   // the guardian reports when the stack pointer leaves the frame
-	unsigned zones; // how deeply a zone is nested in itself; 0 for a call
+	bool skipped; // a region that is followed only to know where it ends
+	bool watched; // the guardian reports when the stack pointer leaves the frame
+	bool muted;   // it has called itself, so its entry has no breakpoint for now
+	bool is_zone;
+	unsigned nested; // zones of the same name that are open inside it
 	uint64_t address, args[2];
 	uint64_t sp, return_address;
 	uint64_t began;                  // perf time
@@ -19,7 +24,7 @@ struct tw_open_call {
 	uint64_t stack_start, stack_end; // the mapping of the last stack that was watched
 };
 
-bool tw_triggers_in_call(const struct tw_task *task)
+static bool has_open_call(const struct tw_task *task)
 {
 	return task->call && task->call->open;
 }
@@ -27,10 +32,11 @@ bool tw_triggers_in_call(const struct tw_task *task)
 void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task)
 {
 	struct tw_thread_plan plan = { .stepped = task->stepped };
-	const struct tw_open_call *call = tw_triggers_in_call(task) ? task->call : NULL;
+	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
-	tw_breakpoints_plan(task->process, watched ? TW_SITE_CALL : 0, &plan);
-	if (call && !call->zones)
+	tw_breakpoints_plan(task->process, watched || (call && call->muted) ? TW_SITE_CALL : 0,
+			    &plan);
+	if (call && !call->is_zone)
 		plan.breakpoints[TW_RETURN_REGISTER] = call->return_address;
 	if (watched) {
 		plan.frame = call->sp;
@@ -55,6 +61,12 @@ uint64_t tw_triggers_calls_timed(struct tw_run *run)
 {
 	struct tw_recorder *probe = latency_probe(run);
 	return probe->ops->calls_timed ? probe->ops->calls_timed(probe) : run->calls_timed;
+}
+
+bool tw_triggers_in_call(struct tw_run *run, struct tw_task *task)
+{
+	struct tw_recorder *probe = latency_probe(run);
+	return has_open_call(task) || (probe->ops->in_call && probe->ops->in_call(probe, task));
 }
 
 static bool is_skipped(struct tw_run *run)
@@ -123,7 +135,7 @@ static bool frame_is_intact(const struct tw_task *task)
 // A stack pointer outside this mapping is on a signal stack or a fiber's, and the call goes on.
 static void watch_frame(struct tw_task *task)
 {
-	struct tw_open_call *call = task->call;
+	struct tw_followed_call *call = task->call;
 	if (call->sp < call->stack_start || call->sp >= call->stack_end) {
 		tw_cleanup(tw_maps_free) struct tw_maps maps;
 		size_t index =
@@ -152,18 +164,18 @@ static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_
 {
 	if (!task->call)
 		task->call = calloc(1, sizeof(*task->call));
-	struct tw_open_call *call = task->call;
+	struct tw_followed_call *call = task->call;
 	if (!call)
 		return tw_fail_memory(err);
-	*call = (struct tw_open_call){ .open = true,
-				       .zones = is_zone,
-				       .address = event->ip,
-				       .args = { event->args[0], event->args[1] },
-				       .sp = event->sp,
-				       .began = tw_run_time(run, event->tsc),
-				       .clock = own_clock(run, task, event->tsc),
-				       .stack_start = call->stack_start,
-				       .stack_end = call->stack_end };
+	*call = (struct tw_followed_call){ .open = true,
+					   .is_zone = is_zone,
+					   .address = event->ip,
+					   .args = { event->args[0], event->args[1] },
+					   .sp = event->sp,
+					   .began = tw_run_time(run, event->tsc),
+					   .clock = own_clock(run, task, event->tsc),
+					   .stack_start = call->stack_start,
+					   .stack_end = call->stack_end };
 	call->return_address = read_return_address(task, event->sp);
 	if (run->by_region && !begin_region(run, task, err))
 		return false;
@@ -176,12 +188,16 @@ static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_
 static bool close_call(struct tw_run *run, struct tw_task *task, enum tw_reason reason,
 		       uint64_t tsc, struct tw_error *err)
 {
-	struct tw_open_call *call = task->call;
+	struct tw_followed_call *call = task->call;
 	call->open = false;
+	run->muted_calls -= call->muted;
 	struct tw_snapshot facts =
 		facts_of(task, reason, tw_run_time(run, tsc), call->address, call->args);
-	if (reason == TW_REASON_TRIGGER)
-		facts.duration = own_clock(run, task, tsc) - call->clock;
+	uint64_t duration = own_clock(run, task, tsc) - call->clock;
+	if (reason == TW_REASON_TRIGGER &&
+	    (tw_run_unit(run) != TW_UNIT_NS || duration >= SHORTEST_TIMED_NS))
+		facts.duration = duration;
+	facts.has_args = !call->is_zone;
 	if (run->by_region) {
 		if (call->skipped)
 			return true;
@@ -201,14 +217,14 @@ static bool close_call(struct tw_run *run, struct tw_task *task, enum tw_reason 
 bool tw_triggers_thread_end(struct tw_run *run, struct tw_task *task, enum tw_reason reason,
 			    struct tw_error *err)
 {
-	return !tw_triggers_in_call(task) || close_call(run, task, reason, __rdtsc(), err);
+	return !has_open_call(task) || close_call(run, task, reason, __rdtsc(), err);
 }
 
 static bool check_return(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
 			 struct tw_error *err)
 {
-	struct tw_open_call *call = task->call;
-	if (!tw_triggers_in_call(task) || call->zones)
+	struct tw_followed_call *call = task->call;
+	if (!has_open_call(task) || call->is_zone)
 		return true;
 	// A 32-bit function may pop an argument too.
 	bool at_return = event->ip == call->return_address && event->sp > call->sp &&
@@ -227,24 +243,54 @@ static bool check_return(struct tw_run *run, struct tw_task *task, const struct 
 
 static bool is_nested(const struct tw_task *task, const struct tw_event *event)
 {
-	const struct tw_open_call *call = task->call;
-	if (call->zones || call->watched)
-		return true;
+	const struct tw_followed_call *call = task->call;
+	if (call->is_zone)
+		return event->sp < call->sp;
 	// At the same depth, another overload was tail-called; the same one was called afresh.
 	bool deeper = event->sp < call->sp || (event->sp == call->sp && event->ip != call->address);
-	return deeper && frame_is_intact(task);
+	return call->watched || (deeper && frame_is_intact(task));
 }
 
 static bool enter(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
 		  bool is_zone, struct tw_error *err)
 {
-	if (tw_triggers_in_call(task) && is_nested(task, event)) {
-		task->call->zones += is_zone && task->call->zones;
+	struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
+	if (call && !tw_spanned_name(run->session.options))
+		return true; // tickwise_start does not nest
+	if (call && is_nested(task, event)) {
+		call->nested += is_zone;
+		run->muted_calls += !call->is_zone && !call->muted;
+		call->muted = !call->is_zone;
 		return true;
 	}
-	if (tw_triggers_in_call(task) && !close_call(run, task, TW_REASON_REGION, event->tsc, err))
+	if (call && !close_call(run, task, TW_REASON_REGION, event->tsc, err))
 		return false;
 	return run->ending || open_call(run, task, event, is_zone, err);
+}
+
+static bool leave_zone(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+		       struct tw_error *err)
+{
+	struct tw_followed_call *call = task->call;
+	if (!has_open_call(task) || !call->is_zone)
+		return true;
+	if (call->nested && event->sp < call->sp) {
+		call->nested--;
+		return true;
+	}
+	return close_call(run, task, TW_REASON_TRIGGER, event->tsc, err);
+}
+
+void tw_triggers_check_muted(struct tw_run *run)
+{
+	tw_vec_each(each, &run->session.tasks) {
+		struct tw_task *task = *each;
+		if (!has_open_call(task) || !task->call->muted || frame_is_intact(task))
+			continue;
+		task->call->muted = false;
+		run->muted_calls--;
+		tw_triggers_send_plan(run, task);
+	}
 }
 
 static bool reach(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
@@ -271,8 +317,7 @@ bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_
 		return false;
 	if (!(event->flags & TW_STOP_BREAKPOINT))
 		return true;
-	if ((roles & TW_SITE_CLOSE) && tw_triggers_in_call(task) && task->call->zones &&
-	    !--task->call->zones && !close_call(run, task, TW_REASON_TRIGGER, event->tsc, err))
+	if ((roles & TW_SITE_CLOSE) && !leave_zone(run, task, event, err))
 		return false;
 	unsigned firing =
 		roles & (TW_SITE_ENTRY | TW_SITE_LINE | TW_SITE_MARKER | TW_SITE_SLOW_MARKER);

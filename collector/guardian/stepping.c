@@ -151,7 +151,11 @@ static void ran_instruction(struct tw_wards *wards, struct tw_ward *ward)
 
 bool tw_stepping_trapped(struct tw_wards *wards, struct tw_ward *ward, int code)
 {
-	if (ward->errand == TW_ERRAND_INSTRUCTION && code == TRAP_TRACE) {
+	// A system call with a prefix is stepped like any instruction, and then has this other
+	// code.
+	bool stepped = code == TRAP_TRACE ||
+		       (code == TRAP_BRKPT && (int32_t)ward->registers.orig_rax >= 0);
+	if (ward->errand == TW_ERRAND_INSTRUCTION && stepped) {
 		ran_instruction(wards, ward);
 	} else if (ward->errand == TW_ERRAND_REPEAT && code == TRAP_HWBKPT) {
 		ward->registers.eflags &= ~TW_RESUME_FLAG;

@@ -126,7 +126,7 @@ void tw_ward_continue(struct tw_wards *wards, struct tw_ward *ward, enum __ptrac
 
 static void run(struct tw_wards *wards, struct tw_ward *ward, int signal)
 {
-	if (ward->plan.stepped || ward->stepping_over) {
+	if ((ward->plan.stepped || ward->stepping_over) && ward->memory && ward->memory->fd >= 0) {
 		tw_stepping_run(wards, ward, signal);
 		return;
 	}

@@ -1,13 +1,14 @@
 """What the collector's tests share: fixtures to step, and perf as the oracle for their flow."""
 
 import contextlib
+import os
 import subprocess
 import time
 from pathlib import Path
 
 from support import TICKWISE, build, require, rows, run, tickwise
 
-# Stepping the dynamic loader's lazy binding, or its reading of a large environment, only takes time.
+# Stepping through lazy binding only takes time.
 FLAGS = ("-pthread", "-Wl,-z,now")
 
 
@@ -15,9 +16,16 @@ def fixture(name, *flags):
     return build(f"collector/{name}", *FLAGS, *flags)
 
 
-def step(path, options, *command, **run_options):
+def lean_environment():
+    """Start-up code reads all of it, step by step."""
+    kept = ("HOME", "PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS")
+    return {name: os.environ[name] for name in kept if name in os.environ}
+
+
+def step(path, options, *command, source="step", **run_options):
     """Records a command into `path`; the options are one string. Gives the finished process."""
-    return tickwise("run", "--source", "step", "-o", path, *options.split(), "--", *command,
+    run_options.setdefault("env", lean_environment())
+    return tickwise("run", "--source", source, "-o", path, *options.split(), "--", *command,
                     **run_options)
 
 

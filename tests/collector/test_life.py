@@ -185,7 +185,7 @@ def test_attach_refuses_what_it_cannot_trace(data, server):
 
 @pytest.mark.skipif(HAS_PT, reason="this machine has Intel PT")
 def test_without_pt_run_uses_probes_and_attach_asks(data, server):
-    done = tickwise("run", "-o", data, server)
+    done = tickwise("run", "-o", data, server, input="")
     assert "using --source probe" in done.stderr
     assert rows("info", data)["source"] == "probe"
     with serving(server) as process:

@@ -1,16 +1,10 @@
 """The step source records the exact flow, and the program cannot tell."""
 
-import os
-
 import pytest
 
-from collector.stepping import (assert_flow_equals_perfs, call_counts, column, fixture, perf_script, step)
+from collector.stepping import (assert_flow_equals_perfs, call_counts, column, fixture,
+                                lean_environment, perf_script, step)
 from support import build, plain_only, require, rows, run
-
-
-def lean_environment():
-    """Start-up code reads all of it."""
-    return {"HOME": os.environ["HOME"], "ASAN_OPTIONS": "exitcode=99"}
 
 
 def test_instructions_are_counted_as_in_the_source(data):
@@ -31,7 +25,7 @@ def test_real_programs_decode_as_in_perf(data, tmp_path, name, options):
         command = [build("collector/words.rs")]
     else:
         command = [require(name), *(["-l"] if name == "ls" else []), tmp_path / "words"]
-    done = step(data, options, *command, env=lean_environment())
+    done = step(data, options, *command)
     assert done.stdout == run(*command, env=lean_environment()).stdout
     assert_flow_equals_perfs(data)
     counted = perf_script(data, "--itrace=i1i", "-F", "event")
@@ -39,14 +33,13 @@ def test_real_programs_decode_as_in_perf(data, tmp_path, name, options):
 
 
 def test_a_threaded_cpp_program_decodes_as_in_perf(data):
-    step(data, "--trigger-entry _exit", fixture("overloads.cpp", "-std=c++17", "-static"),
-         env=lean_environment())
+    step(data, "--trigger-entry _exit", fixture("overloads.cpp", "-std=c++17", "-static"))
     assert rows("info", data)["threads"] == 2
     assert_flow_equals_perfs(data)
 
 
 def test_fork_vfork_and_exec_from_a_thread_are_followed(data):
-    step(data, "--full", fixture("calls.c", "-static", "-w"), "children", env=lean_environment())
+    step(data, "--full", fixture("calls.c", "-static", "-w"), "children")
     assert_flow_equals_perfs(data)
     callers = column("pid", "calls", data, "--function", "work")
     assert len(callers) == len(set(callers)) == 3
