@@ -92,7 +92,8 @@ def aux_sample(tid, time, trace):
 
 
 def trace_info(snapshots=False, per_cpu=False, switches=True):
-    return record(70, struct.pack("<18Q", 1, 8, 0, 1, 0, 1, 0x400, 0x800, 2 * (per_cpu and switches),
+    switch_source = 2 * (per_cpu and switches)
+    return record(70, struct.pack("<18Q", 1, 8, 0, 1, 0, 1, 0x400, 0x800, switch_source,
                                   snapshots, per_cpu, 0x200, 0x3c000, 0, 0, 2, 0, 0))
 
 

@@ -38,7 +38,7 @@ def test_perf_decodes_a_trace_that_takes_several_records(tmp_path):
 
 def test_the_file_is_private_exact_and_spares_the_last(tmp_path):
     saved(tmp_path, b"earlier", "out")
-    done = tickwise("import", "--raw", "pt.bin", "--image", "loop", "--cpu", "6/0x55/4", "-o", "out")
+    done = tickwise("import", "--raw", "pt.bin", "--image", "loop", "--cpu", "6/0x55/4", "-oout")
     assert "--tsc-hz" in done.stderr and rows("info", "out")["unit"] == "instructions"
     found = read("out")
     assert trace_of(*found["streams"]) == TRACE and found["cpu"] == [6, 85, 4]

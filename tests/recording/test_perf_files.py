@@ -1,6 +1,5 @@
 """perf.data in each of the forms that perf writes."""
 
-import os
 import struct
 
 import pytest
@@ -173,7 +172,7 @@ def test_snapshots_apart_are_kept_whole(program, tmp_path):
 
 def test_per_cpu_with_switches(program, tmp_path):
     def turn(tid, time, cpu):
-        return perf.switch(100, tid, time, cpu, False) + perf.switch(100, tid, time + 900, cpu, True)
+        return b"".join(perf.switch(100, tid, time + 900 * out, cpu, out) for out in (0, 1))
 
     records = [perf.trace_info(True, per_cpu=True), *sideband(program),
                perf.fork(100, 101, 100, 100, 500), turn(100, 3000, 1), turn(101, 2000, 0),
@@ -242,6 +241,6 @@ def test_real_files_per_cpu(name, sizes, switches):
 
 def test_real_trace_inside_samples():
     path = outside("memgaze/ubench-500k_O3.data")
-    dumped = run(require("perf"), "report", "--stats", "-i", path, env={**os.environ, "LC_ALL": "C"})
+    dumped = run(require("perf"), "report", "--stats", "-i", path)
     samples = int(dumped.stdout.split("SAMPLE events:")[1].split()[0])
     assert len(read(path)["snapshots"]) == samples

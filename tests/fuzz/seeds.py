@@ -1,0 +1,102 @@
+"""Makes the fuzz targets' seeds, from the stored recordings and from files as perf writes them.
+
+As a program, it writes them into the folder that it is given."""
+
+import gzip
+import io
+import re
+import struct
+import sys
+import tarfile
+from pathlib import Path
+
+from recording import perfdata as perf
+from recording.helpers import read, saved, trace_of
+from support import FIXTURES, run
+
+TYPED = ["50us", "50µs", "1.5 ms", "500insn", "4M", "4MiB", "4mb", "1,000", "0x10", "2 min"]
+# The first bytes of an input of packets.c, for each way to record.
+PACKET_SETUPS = {"step": [b"\x01\x00\x00"],
+                 "pt": [b"\x00\x55\x03", b"\x02\x4e\x03", b"\x14\x5c\x00"]}
+
+
+def by_perf():
+    program = perf.loop_program()
+    info, *sideband, trace = records = perf.one_thread(program, calls=12)
+    first, second = perf.loop_trace(9, 1100, psb_every=4), perf.loop_trace(5, 2100)
+    switches = [perf.switch(100, tid, time + 900 * out, 0, out)
+                for tid, time in [(100, 1000), (101, 2000)] for out in (False, True)]
+    table = {**perf.FEATURES, 2: perf.build_id_entry(program, perf.build_id(program)),
+             11: struct.pack("<I", 1) + perf.string("perf")}
+    return {
+        "plain": perf.as_file(records),
+        "killed": perf.as_file(records, finished=False),
+        "pipe": perf.as_pipe([*records, perf.build_id_entry(program, b"id", kind=67)]),
+        "zstd": perf.as_file([info, perf.compressed(perf.zstd(b"".join(sideband))), trace]),
+        "zstd-83": perf.as_file([info, perf.compressed(perf.zstd(b"".join(sideband)), 83), trace]),
+        "per-cpu": perf.as_file([perf.trace_info(True, True), perf.mmap(100, program), *switches,
+                                 perf.fork(100, 101, 100, 100, 5), perf.fork(7, 7, 100, 100, 6),
+                                 perf.auxtrace(first, 9000, cpu=0), perf.ROUND,
+                                 perf.auxtrace(first + second, 9000, cpu=0)], features=table),
+        "lossy": perf.as_file([info, *sideband, perf.auxtrace(first, 9000, 100),
+                               perf.truncated(100, len(first), 1500),
+                               perf.auxtrace(second, 9000, 100, offset=len(first))]),
+        "sampled": perf.as_file([info, *sideband, perf.aux_sample(100, 2000, first),
+                                 perf.aux_sample(100, 3000, first + second)], perf.SAMPLING),
+    }
+
+
+def probe_blobs(recording):
+    """A recording's blobs and ends of snapshots, as probe_events.c takes them."""
+    parts = [b"\0"]
+    for found in re.finditer(b"twis\x01\0([\x02\x06])\0", recording):
+        tid, = struct.unpack_from("<i", recording, found.start() - 24)
+        size, kind = struct.unpack_from("<II", recording, found.end())
+        blob = recording[found.end() + 12:found.end() + 4 + size]
+        parts.append(struct.pack("<BBH", kind, tid != 0, len(blob)) + blob
+                     if found[1] == b"\x06" else bytes(4))
+    return b"".join(parts)
+
+
+def as_tar(files):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return content.getvalue().rstrip(b"\0") + bytes(512)
+
+
+def write_seeds(folder):
+    """Gives each target a folder of seeds. Returns the environment in which the targets run."""
+    home = folder / "home"
+    (home / ".debug").mkdir(parents=True, exist_ok=True)
+    seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {},
+             "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
+    plain = seeds["perf_data"]["plain"]
+    seeds["bundles"] = {"gzip": gzip.compress(plain, mtime=0), "tar": as_tar({"perf.data": plain})}
+    for bundle in sorted((FIXTURES / "recordings").glob("*.bundle")):
+        source = bundle.stem.split("-")[0]
+        run("tar", "-xf", bundle, "-C", home / ".debug")
+        recording = home / ".debug" / "perf.data"
+        seeds["perf_data"][bundle.stem] = recording.read_bytes()
+        seeds["bundles"][bundle.stem] = bundle.read_bytes()
+        run("zstd", "-dqf", bundle, "-o", home / "plain")
+        seeds["bundles"][f"{bundle.stem}-plain"] = (home / "plain").read_bytes()
+        if source == "probe":
+            seeds["probe_events"][bundle.stem] = probe_blobs(recording.read_bytes())
+        for setup in PACKET_SETUPS.get(source, []):
+            trace = b"".join(map(trace_of, read(recording)["streams"]))
+            seeds["packets"][f"{bundle.stem}-{setup.hex()}"] = setup + b"\0" + trace
+    for target, inputs in seeds.items():
+        (folder / target).mkdir(exist_ok=True)
+        for name, content in inputs.items():
+            saved(folder / target, content, name)
+    program = next(home.glob(".debug/.build-id/*/*/elf"), "")
+    return {"HOME": str(home), "TICKWISE_FUZZ_PROGRAM": str(program)}
+
+
+if __name__ == "__main__":
+    for setting in write_seeds(Path(sys.argv[1]).resolve()).items():
+        print("=".join(setting))
