@@ -51,8 +51,7 @@ static uint64_t obscurity(const struct tw_claim *claim)
 {
 	size_t len = tw_name_unversioned_len(claim->name);
 	bool old_version = claim->name[len] == '@' && claim->name[len + 1] != '@';
-	bool mangled = strncmp(claim->name, "_Z", 2) == 0 || strncmp(claim->name, "_R", 2) == 0;
-	uint64_t underscores = mangled ? 0 : strspn(claim->name, "_");
+	uint64_t underscores = tw_name_is_mangled(claim->name) ? 0 : strspn(claim->name, "_");
 	bool internal = strncmp(claim->name, "__GI_", 5) == 0;
 	return (uint64_t)claim->source << 48 | (uint64_t)internal << 43 |
 	       (uint64_t)claim->local << 42 | TW_MIN(underscores, 3) << 40 |

@@ -41,7 +41,7 @@ static bool demangle_into(struct output *output, const char *name)
 
 char *tw_demangle(const char *name, size_t len)
 {
-	if (len < 3 || len >= MAX_MANGLED || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+	if (len < 3 || len >= MAX_MANGLED || !tw_name_is_mangled(name))
 		return NULL;
 	char mangled[MAX_MANGLED];
 	memcpy(mangled, name, len);

@@ -4,6 +4,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+static inline bool tw_name_is_mangled(const char *name)
+{
+	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
 // The length of a name without its symbol version ("@@GLIBC_2.14") or a mark of ours ("@plt").
 size_t tw_name_unversioned_len(const char *name);
 

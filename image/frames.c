@@ -177,7 +177,7 @@ static void read_frames(struct tw_image *image, void *data)
 		read_section(image, &section, list);
 	tw_map_free(&section.offsets);
 	tw_vec_free(&section.commons);
-	tw_vec_sort(list, tw_by_address);
+	tw_vec_sort_by_address(list);
 	for (size_t i = 1; i < list->len; i++)
 		list->items[i - 1].end = TW_MIN(list->items[i - 1].end, list->items[i].start);
 }

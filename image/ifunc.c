@@ -60,6 +60,6 @@ bool tw_tie_ifuncs(struct tw_image *image, struct tw_symbol_table *table)
 		}
 	}
 	if (table->aliases.len > sorted)
-		tw_vec_sort(&table->aliases, tw_by_address);
+		tw_vec_sort_by_address(&table->aliases);
 	return true;
 }

@@ -5,11 +5,6 @@
 
 enum { PAGE = 4096 };
 
-int tw_by_address(const void *a, const void *b)
-{
-	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static bool read_segments(struct tw_image *image, bool *cut_off)
 {
 	size_t count = 0;
@@ -32,7 +27,7 @@ static bool read_segments(struct tw_image *image, bool *cut_off)
 		    !tw_vec_push(&image->segments, segment))
 			return false;
 	}
-	tw_vec_sort(&image->segments, tw_by_address);
+	tw_vec_sort_by_address(&image->segments);
 	return true;
 }
 
@@ -47,7 +42,7 @@ static enum tw_symbol_kind kind_of_section(const char *name)
 
 static void drop_overlapping_regions(struct tw_image *image)
 {
-	tw_vec_sort(&image->regions, tw_by_address);
+	tw_vec_sort_by_address(&image->regions);
 	size_t kept = 0;
 	tw_vec_each(region, &image->regions)
 		if (kept == 0 || region->start >= image->regions.items[kept - 1].end)

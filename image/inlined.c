@@ -1,4 +1,5 @@
 /* inlined.c: flattens a unit's tree of inlined copies into stretches of addresses. */
+#include "image/demangle.h"
 #include "image/units.h"
 
 #include <dwarf.h>
@@ -67,6 +68,26 @@ static bool was_discarded(const struct tw_image *image, Dwarf_Die *function)
 	       (start <= 1 || !tw_image_region_at(image, start));
 }
 
+static bool may_hold_code(Dwarf_Die *die)
+{
+	switch (dwarf_tag(die)) {
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_enumeration_type:
+	case DW_TAG_subprogram:
+	case DW_TAG_inlined_subroutine:
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+		return true;
+	default:
+		return false;
+	}
+}
+
 static bool visit(void *context, Dwarf_Die *die, size_t depth)
 {
 	struct reading *reading = context;
@@ -79,18 +100,8 @@ static bool visit(void *context, Dwarf_Die *die, size_t depth)
 	case DW_TAG_subprogram:
 		reading->open[depth] = 0;
 		return !was_discarded(reading->image, die);
-	case DW_TAG_namespace:
-	case DW_TAG_module:
-	case DW_TAG_class_type:
-	case DW_TAG_structure_type:
-	case DW_TAG_union_type:
-	case DW_TAG_enumeration_type:
-	case DW_TAG_lexical_block:
-	case DW_TAG_try_block:
-	case DW_TAG_catch_block:
-		return true;
 	default:
-		return false;
+		return may_hold_code(die);
 	}
 }
 
@@ -187,6 +198,44 @@ bool tw_inlined_matches(const struct tw_inlined *copy, const char *func)
 	       (copy->linkage_name && strcmp(copy->linkage_name, func) == 0);
 }
 
+struct glance {
+	const char *func;
+	struct tw_map cleared; // origins that FUNC cannot cover
+	bool found;
+};
+
+// Whatever form FUNC has, it spells out the function's own identifier.
+static bool glance_at(void *context, Dwarf_Die *die, size_t depth)
+{
+	(void)depth;
+	struct glance *glance = context;
+	Dwarf_Attribute link;
+	Dwarf_Die origin;
+	if (!glance->found && dwarf_tag(die) == DW_TAG_inlined_subroutine &&
+	    dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &link), &origin) &&
+	    !tw_map_find(&glance->cleared, (uintptr_t)origin.addr)) {
+		const char *name = dwarf_diename(&origin);
+		glance->found = !name || memmem(glance->func, strlen(glance->func), name,
+						strcspn(name, "<{( "));
+		if (!glance->found)
+			tw_map_insert(&glance->cleared, (uintptr_t)origin.addr);
+	}
+	return !glance->found && may_hold_code(die);
+}
+
+// Reading a unit means parsing its line table and demangling its names; a look costs a fifth.
+static bool may_have_copies(struct tw_image *image, struct tw_unit_info *unit, const char *func)
+{
+	if (unit->inlined_read || tw_name_is_mangled(func))
+		return true;
+	tw_image_guard(image);
+	struct glance glance = { .func = func };
+	Dwarf_Die root = tw_unit_contents(unit);
+	tw_walk_dies(&root, glance_at, &glance);
+	tw_map_free(&glance.cleared);
+	return glance.found;
+}
+
 // `verdicts` remembers the answer for each function, as 1 for no and 2 for yes.
 static bool is_copy_of(const struct tw_inlined *copy, const char *func, struct tw_map *verdicts)
 {
@@ -203,6 +252,8 @@ bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresse
 	struct tw_units *units = tw_image_units(image);
 	tw_cleanup(tw_map_free) struct tw_map verdicts = { 0 };
 	tw_vec_each(unit, &units->units) {
+		if (!may_have_copies(image, unit, func))
+			continue;
 		read_unit(image, unit);
 		tw_vec_each(copy, &unit->copies) {
 			uint64_t end;
@@ -212,6 +263,6 @@ bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresse
 				return tw_fail_memory(err);
 		}
 	}
-	tw_vec_sort(out, tw_by_address);
+	tw_sort_unique(out);
 	return true;
 }

@@ -9,6 +9,7 @@
 #include "base/cursor.h"
 #include "base/vec.h"
 #include "image/elf_file.h"
+#include "image/source.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -105,7 +106,11 @@ static inline unsigned tw_image_word_size(const struct tw_image *image)
 }
 
 // Most tables here are arrays of structures that begin with an address, and are sorted by it.
-int tw_by_address(const void *a, const void *b);
+void tw_sort_by_address(void *items, size_t len, size_t size);
+#define tw_vec_sort_by_address(vec) \
+	tw_sort_by_address((vec)->items, (vec)->len, tw_vec_item_size(vec))
+
+void tw_sort_unique(tw_addresses *addresses);
 
 // How many items begin at or before an address.
 static inline size_t tw_count_up_to(const void *items, size_t len, size_t size, uint64_t address)

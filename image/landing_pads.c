@@ -50,11 +50,9 @@ static bool next_call_site(const struct tw_image *image, const struct tw_frame *
 	       out->end <= frame->end;
 }
 
-typedef TW_VEC(uint64_t) pad_list;
-
 static void read_pads(struct tw_image *image, void *data)
 {
-	pad_list *pads = data;
+	tw_addresses *pads = data;
 	const tw_frames *frames = tw_image_frames(image);
 	tw_vec_each(frame, frames) {
 		struct call_sites sites = call_sites_of(image, frame);
@@ -62,19 +60,14 @@ static void read_pads(struct tw_image *image, void *data)
 			if (site.start < site.end && site.pad && !tw_vec_push(pads, site.pad))
 				break;
 	}
-	tw_vec_sort(pads, tw_by_address);
-	size_t kept = 0;
-	tw_vec_each(pad, pads)
-		if (kept == 0 || *pad != pads->items[kept - 1])
-			pads->items[kept++] = *pad;
-	pads->len = kept;
+	tw_sort_unique(pads);
 }
 
 const uint64_t *tw_image_landing_pads(struct tw_image *image, size_t *count)
 {
-	static const struct tw_part_reader reader = { TW_PART_LANDING_PADS, sizeof(pad_list),
+	static const struct tw_part_reader reader = { TW_PART_LANDING_PADS, sizeof(tw_addresses),
 						      read_pads, tw_vec_free };
-	const pad_list *pads = tw_image_part(image, &reader);
+	const tw_addresses *pads = tw_image_part(image, &reader);
 	*count = pads ? pads->len : 0;
 	return pads ? pads->items : NULL;
 }

@@ -120,6 +120,6 @@ bool tw_image_find_line(struct tw_image *image, const char *file, uint32_t line,
 	tw_map_each(slot, &wanted.found)
 		ok = ok && tw_vec_push(out, slot->value);
 	tw_map_free(&wanted.found);
-	tw_vec_sort(out, tw_by_address);
+	tw_sort_unique(out);
 	return ok || tw_fail_memory(err);
 }

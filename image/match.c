@@ -258,7 +258,7 @@ bool tw_name_matches(const char *name, const char *func)
 	if (len && strncmp(name, bare, len) == 0 &&
 	    (name[len] == '\0' || name[len] == '@' || is_clone_suffix(name + len)))
 		return true;
-	bool mangled = name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+	bool mangled = tw_name_is_mangled(name);
 	if (!mangled && !strpbrk(name, ":(<"))
 		return false;
 	struct path typed;

@@ -88,7 +88,7 @@ static void read_got(struct tw_image *image, void *data)
 	got->start = section.header.sh_addr;
 	got->end = got->start + section.header.sh_size;
 	tw_each_relocation(image, add_slot, got);
-	tw_vec_sort(&got->slots, tw_by_address);
+	tw_vec_sort_by_address(&got->slots);
 }
 
 const char *tw_image_function_in_slot(struct tw_image *image, uint64_t slot)

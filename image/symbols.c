@@ -4,12 +4,6 @@
 #include "image/debug_file.h"
 #include "image/demangle.h"
 #include "image/frames.h"
-#include "image/instruction.h"
-
-#include <inttypes.h>
-
-// Finding functions by decoding costs about 30 ms a MiB.
-enum { MAX_BYTES_SWEPT = 8 << 20 };
 
 struct tw_symbol *tw_symbol_table_at(const struct tw_symbol_table *table, uint64_t address)
 {
@@ -62,62 +56,13 @@ static bool claim_frames(struct tw_image *image, tw_claims *claims)
 	return true;
 }
 
-// Where nothing describes the code, each place that it calls there begins a function.
-static bool claim_callees(const struct tw_image *image, const struct tw_symbol_table *table,
-			  tw_claims *claims)
+// Returns the end of the text, past its NUL. printf would cost as much as finding the function.
+static char *put_hex(char *out, uint64_t value)
 {
-	size_t swept = 0;
-	tw_vec_each(symbol, &table->symbols) {
-		if (!symbol->guessed || !symbol->unnamed || symbol->kind != TW_SYMBOL_FUNCTION)
-			continue;
-		struct tw_cursor code = tw_symbol_code(image, symbol);
-		struct tw_instruction insn;
-		for (size_t at = 0; at < code.len && swept < MAX_BYTES_SWEPT;
-		     at += insn.len, swept += insn.len) {
-			if (!tw_instruction_decode(code.data + at, code.len - at,
-						   symbol->address + at,
-						   tw_image_word_size(image) * 8, &insn))
-				insn = (struct tw_instruction){ .len = 1 };
-			if (insn.kind != TW_INSN_CALL ||
-			    insn.target == symbol->address + at + insn.len)
-				continue;
-			const struct tw_symbol *callee = tw_symbol_table_at(table, insn.target);
-			struct tw_claim claim = { .address = insn.target,
-						  .source = TW_CLAIM_GUESS };
-			if (callee && callee->guessed && callee->address != insn.target &&
-			    !tw_vec_push(claims, claim))
-				return false;
-		}
-	}
-	return true;
-}
-
-// Cuts guessed symbols at further addresses, which are sorted and lie inside them.
-static bool split(struct tw_symbol_table *table, const tw_claims *cuts)
-{
-	tw_cleanup(tw_vec_free) __typeof__(table->symbols) pieces = { 0 };
-	size_t at = 0;
-	tw_vec_each(symbol, &table->symbols) {
-		struct tw_symbol piece = *symbol;
-		uint64_t end = symbol->address + symbol->size;
-		while (piece.address < end) {
-			while (at < cuts->len && cuts->items[at].address <= piece.address)
-				at++;
-			uint64_t next = at < cuts->len ? TW_MIN(cuts->items[at].address, end) : end;
-			piece.size = next - piece.address;
-			piece.owner = (uint32_t)pieces.len;
-			if (!tw_vec_push(&pieces, piece))
-				return false;
-			piece = (struct tw_symbol){ .address = next,
-						    .kind = piece.kind,
-						    .unnamed = true,
-						    .guessed = true };
-		}
-	}
-	__typeof__(pieces) whole = table->symbols;
-	table->symbols = pieces;
-	pieces = whole;
-	return true;
+	for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
+		*out++ = "0123456789abcdef"[value >> shift & 15];
+	*out++ = '\0';
+	return out;
 }
 
 static bool name_the_rest(struct tw_image *image, struct tw_symbol_table *table)
@@ -134,8 +79,8 @@ static bool name_the_rest(struct tw_image *image, struct tw_symbol_table *table)
 	tw_vec_each(symbol, &table->symbols) {
 		if (symbol->unnamed) {
 			symbol->name = names;
-			names += 1 + snprintf(names, room, "%.*s+0x%" PRIx64, (int)file_len, file,
-					      symbol->address);
+			names = put_hex(stpcpy(mempcpy(names, file, file_len), "+0x"),
+					symbol->address);
 		}
 	}
 	return true;
@@ -149,19 +94,14 @@ static bool build(struct tw_image *image, struct tw_symbol_table *table)
 	struct tw_claim entry = { .address = image->entry, .source = TW_CLAIM_GUESS };
 	if (!tw_claim_symbols(image, &claims, &table->stripped))
 		return false;
-	tw_vec_sort(&claims, tw_by_address);
+	tw_vec_sort_by_address(&claims);
 	if (!tw_claim_plt(image, &claims, &others) || !tw_vec_push(&others, entry))
 		return false;
-	tw_vec_sort(&others, tw_by_address);
-	if (!claim_frames(image, &frames) || !merge(&claims, &frames) || !merge(&claims, &others) ||
-	    !tw_tile(image, &claims, table))
-		return false;
-	others.len = 0;
-	if (!claim_callees(image, table, &others))
-		return false;
-	tw_vec_sort(&others, tw_by_address);
-	if ((others.len && !split(table, &others)) || !tw_tie_ifuncs(image, table) ||
-	    !tw_tie_cold_parts(image, table) || !name_the_rest(image, table))
+	tw_vec_sort_by_address(&others);
+	if (!claim_frames(image, &frames) || !merge(&frames, &others) || !merge(&claims, &frames) ||
+	    !tw_tile(image, &claims, table) || !tw_guess_functions(image, table) ||
+	    !tw_tie_ifuncs(image, table) || !tw_tie_cold_parts(image, table) ||
+	    !name_the_rest(image, table))
 		return false;
 	table->shown = calloc(table->symbols.len + 1, sizeof(*table->shown));
 	return table->shown;

@@ -44,6 +44,7 @@ bool tw_claim_plt(struct tw_image *image, const tw_claims *symbols, tw_claims *c
 // The claim whose name people know best, among the first and those with its address.
 const struct tw_claim *tw_best_claim(const struct tw_claim *first, const struct tw_claim *end);
 bool tw_tile(struct tw_image *image, const tw_claims *claims, struct tw_symbol_table *table);
+bool tw_guess_functions(const struct tw_image *image, struct tw_symbol_table *table);
 bool tw_tie_ifuncs(struct tw_image *image, struct tw_symbol_table *table);
 bool tw_tie_cold_parts(struct tw_image *image, struct tw_symbol_table *table);
 

@@ -181,7 +181,7 @@ static const struct tw_column titles[] = {
 	{ .title = "taken" },
 	{ NULL, "wait", TW_ALIGN_LEFT },
 	{ .title = "address" },
-	{ NULL, "instruction", TW_ALIGN_LEFT },
+	{ NULL, "code", TW_ALIGN_LEFT },
 };
 
 // A row that has only its last cell.
@@ -200,17 +200,16 @@ tw_printf(4) static bool write_remark(struct annotation *annotation, enum tw_sty
 	return tw_table_end_row(annotation->table, err);
 }
 
-static void write_source(struct annotation *annotation, const struct tw_whereabouts *where,
-			 struct tw_whereabouts *shown)
+static bool write_source(struct annotation *annotation, struct tw_line line, struct tw_line *shown,
+			 struct tw_error *err)
 {
-	const struct tw_line *line = &where->own_line;
-	if (!line->file || (shown->own_line.file && line->line == shown->own_line.line &&
-			    strcmp(line->file, shown->own_line.file) == 0))
-		return;
-	*shown = *where;
-	struct tw_source_text source = tw_source_text(&annotation->sources, *line);
-	tw_table_line(annotation->table, TW_STYLE_BOLD, "%s:%u%s%s", basename(line->file),
-		      line->line, *source.text ? "  " : "", source.text);
+	if (!line.file ||
+	    (shown->file && line.line == shown->line && strcmp(line.file, shown->file) == 0))
+		return true;
+	*shown = line;
+	struct tw_source_text source = tw_source_text(&annotation->sources, line);
+	return write_remark(annotation, TW_STYLE_BOLD, err, "%s:%u%s%s", basename(line.file),
+			    line.line, *source.text ? "  " : "", source.text);
 }
 
 static bool write_targets(struct annotation *annotation, const struct row *row,
@@ -223,12 +222,12 @@ static bool write_targets(struct annotation *annotation, const struct row *row,
 			&row->listing->targets.items[row->entry->first_target + i];
 		add_place(&annotation->text, row->listing, target->image, target->address);
 		const char *place = take_text(annotation);
-		if (!write_remark(annotation, TW_STYLE_PLAIN, err, "  → %s ×%s",
+		if (!write_remark(annotation, TW_STYLE_PLAIN, err, "    → %s ×%s",
 				  place ? place : "?", tw_show_count(target->count).text))
 			return false;
 	}
 	return shown == count ||
-	       write_remark(annotation, TW_STYLE_DIM, err, "  → %zu more", count - shown);
+	       write_remark(annotation, TW_STYLE_DIM, err, "    → %zu more", count - shown);
 }
 
 static bool write_text(struct annotation *annotation, const struct row *row, struct tw_error *err)
@@ -257,6 +256,7 @@ static bool write_text(struct annotation *annotation, const struct row *row, str
 	else
 		tw_table_text(table, stalled && row->insn.loads ? "load" : NULL);
 	tw_table_address(table, entry->address);
+	tw_buffer_format(&annotation->text, "  ");
 	tw_table_text(table, instruction_text(annotation, row));
 	return tw_table_end_row(table, err) && write_targets(annotation, row, err);
 }
@@ -282,27 +282,25 @@ static void write_heading(const struct annotation *annotation, const struct tw_l
 }
 
 // How many entries from this one on are folded into one line.
-static size_t idle_from(const struct annotation *annotation, const struct tw_listing *listing,
-			size_t first)
+static size_t idle_from(const struct tw_listing *listing, size_t first)
 {
 	size_t end = first;
 	while (end < listing->entries.len && listing->entries.items[end].executions == 0)
 		end++;
-	return end - first > MAX_IDLE_SHOWN && !annotation->options->all ? end - first : 0;
+	return end - first > MAX_IDLE_SHOWN ? end - first : 0;
 }
 
 static bool write_listing(struct annotation *annotation, const struct tw_listing *listing,
 			  struct tw_error *err)
 {
 	bool text = tw_query_is_text(annotation->query), ok = true;
-	struct tw_whereabouts shown = { 0 };
+	struct tw_line shown = { 0 };
 	tw_image_note_no_debug_info(listing->image);
 	for (size_t i = 0; ok && i < listing->entries.len; i++) {
-		size_t idle =
-			text && !annotation->options->all ? idle_from(annotation, listing, i) : 0;
+		size_t idle = text && !annotation->options->all ? idle_from(listing, i) : 0;
 		if (idle) {
 			ok = write_remark(annotation, TW_STYLE_DIM, err,
-					  "… %s instructions did not run",
+					  "  … %s instructions did not run",
 					  tw_show_count(idle).text);
 			i += idle - 1;
 			continue;
@@ -312,9 +310,9 @@ static bool write_listing(struct annotation *annotation, const struct tw_listing
 				   .where = tw_whereabouts_of(listing->image, entry->address) };
 		tw_disassemble(&annotation->disassembler, listing->image, entry->address,
 			       &row.insn);
-		if (text)
-			write_source(annotation, &row.where, &shown);
-		ok = (text ? write_text : write_fields)(annotation, &row, err);
+		ok = text ? write_source(annotation, row.where.own_line, &shown, err) &&
+				     write_text(annotation, &row, err)
+			  : write_fields(annotation, &row, err);
 	}
 	return ok;
 }
