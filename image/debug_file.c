@@ -102,11 +102,32 @@ static bool hunt_by_link(struct hunt *hunt, const struct tw_image *image)
 	       (image->path && hunt_beside(hunt, image->path, link));
 }
 
+// Recordings keep such copies: the 20 bytes of the id, its length, and then this.
+static const char copy_mark[] = "tickwise copy 1";
+
+void tw_image_mark_copy(const struct tw_image *image, struct tw_buffer *copy)
+{
+	tw_buffer_add(copy, image->build_id.bytes, sizeof(image->build_id.bytes));
+	tw_buffer_le(copy, image->build_id.len, 1);
+	tw_buffer_add(copy, copy_mark, sizeof(copy_mark));
+}
+
+static struct tw_build_id original_id(const struct tw_image *image)
+{
+	size_t size = sizeof(image->build_id.bytes);
+	if (image->elf.len < size + 1 + sizeof(copy_mark))
+		return image->build_id;
+	const uint8_t *mark = image->elf.bytes + image->elf.len - sizeof(copy_mark);
+	return memcmp(mark, copy_mark, sizeof(copy_mark)) == 0
+		       ? tw_build_id_from(mark - 1 - size, mark[-1])
+		       : image->build_id;
+}
+
 static void find_debug_file(struct tw_image *image, void *data)
 {
 	if (elf_kind(image->elf.handle) != ELF_K_ELF || tw_elf_has_dwarf(&image->elf))
 		return;
-	struct hunt hunt = { .id = image->build_id };
+	struct hunt hunt = { .id = original_id(image) };
 	// The kept copy may have been stripped, or made by perf, while the original has it all.
 	if (!hunt_by_link(&hunt, image) && hunt.id.len && !hunt_by_id(&hunt, image->search))
 		consider(&hunt, image->name);

@@ -5,6 +5,18 @@
 
 enum { PAGE = 4096 };
 
+// Only a flag tells a position-independent program from a shared library.
+static bool is_marked_program(const struct tw_image *image, const GElf_Phdr *dynamic)
+{
+	struct tw_cursor file = tw_cursor_over(image->elf.bytes, image->elf.len);
+	tw_cursor_take(&file, dynamic->p_offset);
+	for (uint64_t tag; (tag = tw_cursor_le(&file, tw_image_word_size(image))) != DT_NULL;)
+		if ((tw_cursor_le(&file, tw_image_word_size(image)) & DF_1_PIE) &&
+		    tag == DT_FLAGS_1)
+			return true;
+	return false;
+}
+
 static bool read_segments(struct tw_image *image, bool *cut_off)
 {
 	size_t count = 0;
@@ -13,6 +25,8 @@ static bool read_segments(struct tw_image *image, bool *cut_off)
 	for (size_t i = 0; i < count && gelf_getphdr(image->elf.handle, (int)i, &header); i++) {
 		if (header.p_type == PT_GNU_EH_FRAME)
 			image->frame_index = header.p_vaddr;
+		if (header.p_type == PT_DYNAMIC && image->is_library)
+			image->is_library = !is_marked_program(image, &header);
 		if (header.p_type != PT_LOAD)
 			continue;
 		uint64_t present = image->elf.len - TW_MIN(header.p_offset, image->elf.len);
@@ -92,6 +106,7 @@ static bool read_layout(struct tw_image *image, struct tw_error *err)
 				err, TW_BAD_INPUT, "name the file that the traced program ran",
 				"%s is not for x86", image->path ? image->path : image->name);
 		image->is_32bit = header.e_machine == EM_386;
+		image->is_library = header.e_type == ET_DYN;
 		image->entry = header.e_entry;
 		image->build_id = tw_elf_build_id(&image->elf);
 		if (!read_segments(image, &cut_off))

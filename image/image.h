@@ -5,6 +5,7 @@
  * as long as the image. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "image/instruction.h"
 
@@ -42,6 +43,9 @@ uint64_t tw_image_entry(const struct tw_image *image);
 // False for a separate debug file, which has its program's build-id but none of its code, and for
 // a file that is cut off inside its code.
 bool tw_image_has_code(const struct tw_image *image);
+// Ends a changed copy of the image, which has a build-id of its own, with a mark that lets it
+// find the original's debug files.
+void tw_image_mark_copy(const struct tw_image *image, struct tw_buffer *copy);
 // The separate file that holds its debug info, or null.
 const char *tw_image_debug_path(struct tw_image *image);
 
@@ -96,6 +100,7 @@ const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol);
 // Whether FUNC as a user types it covers the symbol, under any of its names: plain, mangled or
 // demangled, any overload, instantiation or clone, or 0xADDRESS. A function's name also covers its
 // cold parts and PLT entries, and an ifunc's name each function that its resolver may choose.
+// Libraries all have much the same addresses, so in one of them 0xADDRESS must be a symbol's start.
 bool tw_image_symbol_matches(struct tw_image *image, uint32_t symbol, const char *func);
 // The same test for a bare name, mangled or not.
 bool tw_name_matches(const char *name, const char *func);

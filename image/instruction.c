@@ -121,6 +121,7 @@ bool tw_instruction_decode(const uint8_t *code, size_t len, uint64_t address, un
 		.repeats = insn.attributes &
 			   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),
 		.writes_top = insn.mnemonic == ZYDIS_MNEMONIC_PUSH,
+		.traps = insn.mnemonic == ZYDIS_MNEMONIC_UD1 || insn.mnemonic == ZYDIS_MNEMONIC_UD2,
 		.is_filler = insn.mnemonic == ZYDIS_MNEMONIC_NOP ||
 			     insn.mnemonic == ZYDIS_MNEMONIC_ENDBR32 ||
 			     insn.mnemonic == ZYDIS_MNEMONIC_ENDBR64,

@@ -47,7 +47,7 @@ struct tw_image {
 	struct tw_build_id build_id;
 	uint64_t entry;
 	uint64_t frame_index; // the address of .eh_frame_hdr, or 0
-	bool is_32bit;
+	bool is_32bit, is_library;
 	TW_VEC(struct tw_segment) segments; // by address
 	TW_VEC(struct tw_segment) code;     // the executable ones; none if one is cut off
 	TW_VEC(struct tw_region) regions;   // by address, never overlapping

@@ -201,7 +201,8 @@ bool tw_image_symbol_matches(struct tw_image *image, uint32_t index, const char 
 	if (func[0] == '0' && (func[1] == 'x' || func[1] == 'X')) {
 		char *end;
 		uint64_t address = strtoull(func, &end, 16);
-		return *end == '\0' && address - symbol->address < symbol->size;
+		return *end == '\0' &&
+		       address - symbol->address < (image->is_library ? 1 : symbol->size);
 	}
 	if (symbol->resolver || (symbol->kind == TW_SYMBOL_PLT && strchr(func, '@')))
 		return symbol->unnamed ? strcmp(symbol->name, func) == 0

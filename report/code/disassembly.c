@@ -59,7 +59,6 @@ static void note_facts(const ZydisDisassembledInstruction *insn, struct tw_disas
 	out->compares = info->mnemonic == ZYDIS_MNEMONIC_CMP ||
 			info->mnemonic == ZYDIS_MNEMONIC_TEST ||
 			info->mnemonic == ZYDIS_MNEMONIC_BT;
-	out->traps = info->mnemonic == ZYDIS_MNEMONIC_UD1 || info->mnemonic == ZYDIS_MNEMONIC_UD2;
 	if (info->mnemonic == ZYDIS_MNEMONIC_NOP)
 		return;
 	size_t count = info->meta.category == ZYDIS_CATEGORY_STRINGOP ? info->operand_count

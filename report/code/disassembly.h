@@ -18,7 +18,6 @@ struct tw_disassembled {
 	uint8_t len;      // 1 for a byte that begins no instruction
 	bool loads;       // from an operand in memory; a pop or a return does not count
 	bool compares;    // it only sets flags
-	bool traps;       // it is meant to be invalid
 	uint64_t slot;    // the address that it loads from, if that is fixed; else 0
 	uint64_t pointer; // the address that a LEA or a MOV of a constant gives; else 0
 };

@@ -62,53 +62,51 @@ static const char *kind_reported_by(const char *name)
 	return NULL;
 }
 
-static const struct tw_symbol *symbol_at(struct tw_image *image, uint64_t address)
-{
-	uint32_t index = tw_image_symbol_at(image, address);
-	return index == TW_NO_SYMBOL ? NULL : &tw_image_symbols(image, NULL)[index];
-}
-
 static const char *function_at(struct tw_image *image, uint64_t address)
 {
-	const struct tw_symbol *symbol = symbol_at(image, address);
-	return symbol && symbol->address == address ? symbol->name : NULL;
+	uint32_t index = tw_image_symbol_at(image, address);
+	const struct tw_symbol *symbols = tw_image_symbols(image, NULL);
+	return index != TW_NO_SYMBOL && symbols[index].address == address ? symbols[index].name
+									  : NULL;
 }
 
-// The function that an instruction names, directly or through the GOT.
-static const char *function_named(const struct tw_disassembler *disassembler,
-				  struct tw_image *image, uint64_t address, bool *traps)
+// The function that the last of some instructions calls: the latest that one of them names, in the
+// GOT or as a constant. Unoptimised Rust loads it into a register first.
+static const char *indirect_callee(const struct tw_disassembler *disassembler,
+				   struct tw_image *image, const uint64_t *path, size_t len)
 {
+	const char *name = NULL;
 	struct tw_disassembled insn;
-	tw_disassemble(disassembler, image, address, &insn);
-	*traps = insn.traps;
-	if (insn.slot)
-		return tw_image_function_in_slot(image, insn.slot);
-	return insn.pointer ? function_at(image, insn.pointer) : NULL;
+	for (size_t i = len;
+	     !name && i-- > 0 && tw_disassemble(disassembler, image, path[i], &insn);) {
+		if (insn.slot)
+			name = tw_image_function_in_slot(image, insn.slot);
+		else if (insn.pointer)
+			name = function_at(image, insn.pointer);
+		if (i == len - 1 && insn.loads)
+			break;
+	}
+	return name;
 }
 
 struct tw_failure tw_failure_from(const struct tw_disassembler *disassembler,
 				  struct tw_image *image, uint64_t address)
 {
-	const char *loaded = NULL; // unoptimised Rust calls through a register
-	struct tw_instruction insn;
-	for (size_t i = 0; i < MAX_INSTRUCTIONS && tw_image_instruction(image, address, &insn);
-	     i++) {
-		bool traps = false;
-		const char *callee = NULL;
-		if (insn.kind == TW_INSN_PLAIN || insn.kind == TW_INSN_INDIRECT_CALL) {
-			const char *named = function_named(disassembler, image, address, &traps);
-			callee = loaded = named ? named : loaded;
-		} else if (insn.kind == TW_INSN_CALL) {
-			callee = function_at(image, insn.target);
-		} else if (insn.kind != TW_INSN_JUMP) {
-			break;
-		}
-		if (traps)
+	uint64_t path[MAX_INSTRUCTIONS];
+	size_t len = 0;
+	struct tw_instruction insn = { 0 };
+	while (len < MAX_INSTRUCTIONS && tw_image_instruction(image, address, &insn)) {
+		path[len++] = address;
+		if (insn.traps)
 			return (struct tw_failure){ "trap", address };
-		if (insn.kind == TW_INSN_CALL || insn.kind == TW_INSN_INDIRECT_CALL)
-			return (struct tw_failure){ callee ? kind_reported_by(callee) : NULL,
-						    address };
+		if (insn.kind != TW_INSN_PLAIN && insn.kind != TW_INSN_JUMP)
+			break;
 		address = insn.kind == TW_INSN_JUMP ? insn.target : address + insn.len;
 	}
-	return (struct tw_failure){ 0 };
+	const char *callee = NULL;
+	if (insn.kind == TW_INSN_CALL)
+		callee = function_at(image, insn.target);
+	else if (insn.kind == TW_INSN_INDIRECT_CALL)
+		callee = indirect_callee(disassembler, image, path, len);
+	return (struct tw_failure){ callee ? kind_reported_by(callee) : NULL, address };
 }

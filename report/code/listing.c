@@ -1,83 +1,23 @@
-/* listing.c: finds the functions that FUNC stands for, and lays their runs over their code. */
+/* listing.c: decodes the chosen functions, and lays their runs over their code. */
 #include "report/code/listing.h"
 
 #include "base/cleanup.h"
-#include "base/map.h"
-#include "image/source.h"
+#include "report/code/selection.h"
 
 #include <string.h>
 
-enum { UNASKED, UNCOVERED, COVERED };
-
 struct building {
 	const struct tw_runs *runs;
-	const char *func;
-	bool inlined;
-	tw_listings *listings;
-	struct tw_map verdicts; // for a symbol or an inlined copy, by its pointer
-	struct tw_map indexes;  // from a function's symbol, by its pointer, to its listing plus one
+	struct tw_selection selection;
 	struct tw_map executed; // of the listing in hand: the addresses that ran
 	struct tw_map entries;  // of the listing in hand: from an address to its entry
 };
 
 static void free_building(struct building *building)
 {
-	tw_map_free(&building->verdicts);
-	tw_map_free(&building->indexes);
+	tw_selection_free(&building->selection);
 	tw_map_free(&building->executed);
 	tw_map_free(&building->entries);
-}
-
-static bool covers_symbol(struct building *building, struct tw_image *image, uint32_t index)
-{
-	const struct tw_symbol *symbol = &tw_image_symbols(image, NULL)[index];
-	uint64_t spare = UNASKED, *verdict = tw_map_insert(&building->verdicts, (uintptr_t)symbol);
-	verdict = verdict ? verdict : &spare;
-	if (*verdict == UNASKED) {
-		bool asked_for = symbol->kind != TW_SYMBOL_PLT || strchr(building->func, '@') ||
-				 strncmp(building->func, "0x", 2) == 0;
-		*verdict = asked_for && tw_image_symbol_matches(image, index, building->func)
-				   ? COVERED
-				   : UNCOVERED;
-	}
-	return *verdict == COVERED;
-}
-
-static bool covers_copy(struct building *building, struct tw_image *image, uint64_t address)
-{
-	uint64_t end;
-	const struct tw_inlined *copy =
-		building->inlined ? tw_image_inlined_at(image, address, &end) : NULL;
-	uint64_t spare = UNASKED, *verdict = tw_map_insert(&building->verdicts, (uintptr_t)copy);
-	verdict = verdict ? verdict : &spare;
-	if (*verdict == UNASKED) {
-		while (copy && !tw_inlined_matches(copy, building->func))
-			copy = copy->parent;
-		*verdict = copy ? COVERED : UNCOVERED;
-	}
-	return *verdict == COVERED;
-}
-
-// Notes the run in the listing that holds one of its instructions, if any does.
-static bool assign(struct building *building, size_t run, struct tw_image *image, uint64_t address)
-{
-	uint32_t index = tw_image_symbol_at(image, address);
-	if (index == TW_NO_SYMBOL)
-		return true;
-	const struct tw_symbol *symbols = tw_image_symbols(image, NULL);
-	bool whole = covers_symbol(building, image, index);
-	if (!whole && !covers_copy(building, image, address))
-		return true;
-	// A cold part that is named by itself is listed by itself.
-	uint32_t owner = symbols[index].owner;
-	owner = !whole || covers_symbol(building, image, owner) ? owner : index;
-	uint64_t *known = tw_map_insert(&building->indexes, (uintptr_t)&symbols[owner]);
-	struct tw_listing added = { .image = image, .symbol = owner, .only_copies = !whole };
-	if (!known || (!*known && !tw_vec_push(building->listings, added)))
-		return false;
-	*known = *known ? *known : building->listings->len;
-	__auto_type runs = &building->listings->items[*known - 1].runs;
-	return (runs->len && *tw_vec_last(runs) == run) || tw_vec_push(runs, run);
 }
 
 // Decodes from the start, but trusts the trace where it ran from the middle of an instruction: so
@@ -94,7 +34,8 @@ static bool list_symbol(struct building *building, struct tw_listing *listing,
 		bool wanted =
 			(address < end - symbol->padding ||
 			 tw_map_find(&building->executed, address)) &&
-			(!listing->only_copies || covers_copy(building, listing->image, address));
+			(!listing->only_copies ||
+			 tw_selection_covers_copy(&building->selection, listing->image, address));
 		if (wanted && (!tw_map_set(&building->entries, address, listing->entries.len) ||
 			       !tw_vec_push(&listing->entries, entry)))
 			return false;
@@ -113,15 +54,11 @@ static bool list_code(struct building *building, struct tw_listing *listing)
 		     tw_run_step(&steps);)
 			if (!tw_map_insert(&building->executed, steps.address))
 				return false;
-	uint32_t count;
-	const struct tw_symbol *symbols = tw_image_symbols(listing->image, &count);
-	if (!list_symbol(building, listing, &symbols[listing->symbol]))
-		return false;
-	for (uint32_t i = 0; i < count; i++)
-		if (i != listing->symbol && symbols[i].owner == listing->symbol &&
-		    !list_symbol(building, listing, &symbols[i]))
-			return false;
-	return true;
+	const struct tw_symbol *symbols = tw_image_symbols(listing->image, NULL);
+	bool ok = list_symbol(building, listing, &symbols[listing->symbol]);
+	tw_vec_each(part, &listing->cold_parts)
+		ok = ok && list_symbol(building, listing, &symbols[*part]);
+	return ok;
 }
 
 static struct tw_listed *entry_at(const struct building *building, const struct tw_listing *listing,
@@ -269,13 +206,10 @@ bool tw_listings_build(const struct tw_runs *runs, const char *func, bool inline
 		       struct tw_error *err)
 {
 	tw_cleanup(free_building) struct building building = {
-		.runs = runs, .func = func, .inlined = inlined, .listings = out
+		.runs = runs, .selection = { .func = func, .inlined = inlined, .listings = out }
 	};
-	for (size_t i = 0; i < runs->list.len; i++)
-		for (struct tw_run_steps steps = tw_run_begin(&runs->list.items[i]);
-		     tw_run_step(&steps);)
-			if (!assign(&building, i, steps.image, steps.address))
-				return tw_fail_memory(err);
+	if (!tw_select(&building.selection, runs))
+		return tw_fail_memory(err);
 	tw_vec_each(listing, out)
 		if (!fill(&building, listing))
 			return tw_fail_memory(err);
@@ -286,6 +220,7 @@ bool tw_listings_build(const struct tw_runs *runs, const char *func, bool inline
 void tw_listings_free(tw_listings *listings)
 {
 	tw_vec_each(listing, listings) {
+		tw_vec_free(&listing->cold_parts);
 		tw_vec_free(&listing->runs);
 		tw_vec_free(&listing->entries);
 		tw_vec_free(&listing->blocks);

@@ -33,6 +33,7 @@ struct tw_listing {
 	struct tw_image *image;
 	uint32_t symbol;
 	bool only_copies;
+	TW_VEC(uint32_t) cold_parts;
 	TW_VEC(size_t) runs; // that pass through it
 	TW_VEC(struct tw_listed) entries;
 	TW_VEC(struct tw_block) blocks;

@@ -5,6 +5,7 @@ library_sources += files(
   'failure.c',
   'listing.c',
   'runs.c',
+  'selection.c',
   'sources.c',
   'whereabouts.c',
 )

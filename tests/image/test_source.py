@@ -117,6 +117,17 @@ def test_a_debug_file_is_found_by_build_id(place, tmp_path, monkeypatch):
         assert_same_answers(program, "-I", path if place == "file" else tmp_path / "root", stripped)
 
 
+def test_a_patched_copy_finds_the_debug_file_of_its_original(tmp_path):
+    program = c_program()
+    debug = changed(program, tmp_path / "debug", "--only-keep-debug")
+    copy, original = changed(program, tmp_path, "--strip-all"), bytes.fromhex(build_id(program))
+    patched = copy.read_bytes().replace(original, original[::-1])
+    copy.write_bytes(patched)
+    assert "known" not in names("-I", debug, copy)
+    copy.write_bytes(patched + original + b"\x14tickwise copy 1\0")
+    assert_same_answers(program, "-I", debug, copy)
+
+
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
 def test_a_debug_link_is_followed_only_to_the_right_file(flags, tmp_path):
     program = c_program(*flags)

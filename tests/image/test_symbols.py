@@ -127,6 +127,9 @@ def test_an_ifunc_stands_for_what_its_resolver_may_choose(tmp_path):
 def test_an_address_or_a_made_up_name_finds_its_function(tmp_path):
     [known] = symbols(c_program(), match="known")
     assert names(c_program(), match=hex(known.address + 3)) == ["known"]
+    shared = c_program("-shared", "-fPIC")
+    [inside] = [symbol.address for symbol in symbols(shared) if symbol.name == "known"]
+    assert [names(shared, match=hex(inside + offset)) for offset in (0, 3)] == [["known"], []]
     stripped = changed(c_program(), tmp_path, "--strip-all")
     assert names(stripped, match=f"names+{known.address:#x}") == [f"names+{known.address:#x}"]
     assert names(stripped, match="names") == []
