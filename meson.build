@@ -14,6 +14,9 @@ root = include_directories('.')
 sanitized = get_option('b_sanitize') != 'none'
 add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', language: 'c')
 
+# Packing neighbouring fields into vectors makes the decoder's small records slower to pass on.
+add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
+
 # libipt, Zydis and libiberty come without pkg-config files.
 libraries = [
   cc.find_library('ipt', has_headers: 'intel-pt.h'),

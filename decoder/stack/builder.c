@@ -19,7 +19,8 @@ bool tw_builder_begin(struct tw_builder *builder, const struct tw_stretch *stret
 	builder->trigger = watch.function;
 	builder->now = (struct tw_moment){ track->start, track->start, track->start };
 	builder->drift = 0;
-	builder->instructions = builder->next_id = builder->estimated = 0;
+	builder->instructions = builder->instructions_before = builder->next_id =
+		builder->estimated = 0;
 	builder->from = stretch->from;
 	builder->until = stretch->until;
 	builder->trims = stretch->from > track->start || stretch->until != TW_TIME_MAX;
@@ -51,14 +52,22 @@ static tw_time clamp(const struct tw_builder *builder, tw_time time)
 	return TW_MIN(TW_MAX(time, builder->from), builder->until);
 }
 
-uint64_t tw_builder_instructions_inside(const struct tw_builder *builder, tw_time time,
+// Of the instructions from now to `time`, those that ran before `edge`.
+static uint64_t share_before(const struct tw_builder *builder, tw_time edge, tw_time time,
+			     uint64_t instructions)
+{
+	tw_time now = builder->now.time;
+	if (time <= now || edge <= now || edge >= time)
+		return now < edge ? instructions : 0;
+	return (unsigned __int128)instructions * (edge - now) / (time - now);
+}
+
+uint64_t tw_builder_instructions_inside(struct tw_builder *builder, tw_time time,
 					uint64_t instructions)
 {
-	tw_time before = builder->now.time;
-	if (time <= before)
-		return before == clamp(builder, before) ? instructions : 0;
-	return (unsigned __int128)instructions * (clamp(builder, time) - clamp(builder, before)) /
-	       (time - before);
+	uint64_t early = share_before(builder, builder->from, time, instructions);
+	builder->instructions_before += early;
+	return share_before(builder, builder->until, time, instructions) - early;
 }
 
 // Makes room for one more open span of a function.
@@ -111,17 +120,21 @@ void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t fla
 		return;
 	if (!take_ordinal(builder, &ordinal))
 		return;
-	builder->stack.items[builder->stack.len++] = (struct tw_open_span){
-		.start = builder->now,
-		.drift = builder->drift,
-		.covered = book_open(builder, function),
-		.id = builder->next_id++,
-		.ordinal = ordinal,
-		.call_site = call_site,
-		.first_instruction = builder->instructions,
-		.function = function,
-		.flags = flags | builder->estimated,
-	};
+	// Field by field: for a compound literal, gcc would first clear it with a slow `rep stos`.
+	struct tw_open_span *open = &builder->stack.items[builder->stack.len++];
+	open->start.time = builder->now.time;
+	open->start.min = builder->now.min;
+	open->start.max = builder->now.max;
+	open->drift = builder->drift;
+	open->children = 0;
+	open->covered = book_open(builder, function);
+	open->id = builder->next_id++;
+	open->ordinal = ordinal;
+	open->call_site = call_site;
+	open->first_instruction = builder->instructions;
+	open->child_instructions = 0;
+	open->function = function;
+	open->flags = flags | builder->estimated;
 }
 
 // Where the ending span goes. Null after a failure.
@@ -163,28 +176,13 @@ static uint32_t trim(const struct tw_builder *builder, struct tw_moment *start,
 	return flags;
 }
 
-void tw_builder_close(struct tw_builder *builder, uint32_t flags)
+static inline void describe(const struct tw_builder *builder, const struct tw_open_span *open,
+			    struct tw_moment end, uint32_t flags, struct tw_span *span)
 {
-	if (unlikely(!builder->stack.len))
-		return;
-	struct tw_open_span *open = &builder->stack.items[--builder->stack.len];
-	struct tw_span *span = builder->failed ? NULL : slot_for(builder, open->ordinal);
-	if (unlikely(!span)) {
-		builder->failed = true;
-		return;
-	}
-	struct tw_moment end = builder->now;
-	if (unlikely(builder->trims)) {
-		struct tw_moment trimmed = end;
-		flags |= trim(builder, &open->start, &trimmed);
-		end = trimmed;
-	}
 	tw_time duration = end.time - open->start.time;
 	tw_time drift = builder->drift - open->drift;
 	tw_time least = end.min - open->start.max - drift, most = end.max - open->start.min + drift;
 	uint64_t instructions = builder->instructions - open->first_instruction;
-	struct tw_function_books *books = &builder->books.items[open->function];
-	struct tw_order_state *order = builder->order;
 	*span = (struct tw_span){
 		.id = open->id,
 		.start = open->start.time,
@@ -192,24 +190,67 @@ void tw_builder_close(struct tw_builder *builder, uint32_t flags)
 		.duration_min = TW_MIN(TW_MAX(least, 0), duration),
 		.duration_max = TW_MAX(most, duration),
 		.self = duration - open->children,
-		.unique = duration - (books->covered - open->covered),
-		.first_instruction = open->first_instruction,
+		.unique = duration - (builder->books.items[open->function].covered - open->covered),
+		.first_instruction = builder->instructions_before + open->first_instruction,
 		.instructions = instructions,
 		.self_instructions = instructions - open->child_instructions,
 		.call_site = open->call_site,
 		.function = open->function,
-		.depth = builder->stack.len - order->segment_callers,
+		.depth = builder->stack.len - builder->order->segment_callers,
 		.flags = open->flags | flags | (builder->estimated ? TW_SPAN_END_ESTIMATED : 0),
 	};
-	books->covered = open->covered + duration;
+}
+
+// Credits a span that has ended to its function and to its parent.
+static inline void book_close(struct tw_builder *builder, struct tw_open_span *open, tw_time end)
+{
+	struct tw_function_books *books = &builder->books.items[open->function];
+	books->covered = open->covered + (end - open->start.time);
 	books->open--;
 	struct tw_open_span *parent = builder->stack.len ? open - 1 : &builder->outside;
-	parent->children += duration;
-	parent->child_instructions += instructions;
-	if (unlikely(open->function == builder->trigger))
+	parent->children += end - open->start.time;
+	parent->child_instructions += builder->instructions - open->first_instruction;
+}
+
+// The general case, of which tw_builder_close does the common ones itself.
+__attribute__((noinline)) static void close_slowly(struct tw_builder *builder,
+						   struct tw_open_span *open, uint32_t flags)
+{
+	struct tw_order_state *order = builder->order;
+	struct tw_span *span = builder->failed ? NULL : slot_for(builder, open->ordinal);
+	if (!span) {
+		builder->failed = true;
+		return;
+	}
+	struct tw_moment end = builder->now;
+	if (builder->trims)
+		flags |= trim(builder, &open->start, &end);
+	describe(builder, open, end, flags, span);
+	book_close(builder, open, end.time);
+	if (open->function == builder->trigger)
 		tw_order_consider_trigger(order, span);
-	if (unlikely(flags & TW_SPAN_HIDDEN) && order->pass == TW_PASS_ANY_ORDER)
+	if (flags & TW_SPAN_HIDDEN && order->pass == TW_PASS_ANY_ORDER)
 		order->window.len--;
+}
+
+void tw_builder_close(struct tw_builder *builder, uint32_t flags)
+{
+	if (unlikely(!builder->stack.len))
+		return;
+	struct tw_open_span *open = &builder->stack.items[--builder->stack.len];
+	struct tw_order_state *order = builder->order;
+	bool any_order = order->pass == TW_PASS_ANY_ORDER;
+	uint64_t slot = any_order ? order->window.len : open->ordinal - order->first;
+	uint64_t slots = any_order ? TW_ORDER_BATCH : order->opened - order->first;
+	if (unlikely(slot >= slots || builder->trims || builder->failed ||
+		     open->function == builder->trigger)) {
+		close_slowly(builder, open, flags);
+		return;
+	}
+	order->window.len += any_order;
+	if (order->pass != TW_PASS_SURVEY)
+		describe(builder, open, builder->now, flags, &order->window.items[slot]);
+	book_close(builder, open, builder->now.time);
 }
 
 void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flags)

@@ -42,7 +42,8 @@ struct tw_builder {
 	double cycles_per_ns; // of the core about now; 0: unknown
 	uint32_t trigger; // the function of the trigger call, if that is not the one at its address
 
-	uint64_t instructions, next_id;
+	uint64_t instructions, instructions_before; // inside --from and --until, and before them
+	uint64_t next_id;
 	uint32_t estimated; // TW_SPAN_START_ESTIMATED if `now` is no measurement
 	tw_time from, until;
 	bool trims;
@@ -68,7 +69,7 @@ void tw_builder_free(struct tw_builder *builder);
 // not depend on what was skipped. Call it at places that do not depend on that either.
 void tw_builder_seek(struct tw_builder *builder, uint64_t position);
 
-uint64_t tw_builder_instructions_inside(const struct tw_builder *builder, tw_time time,
+uint64_t tw_builder_instructions_inside(struct tw_builder *builder, tw_time time,
 					uint64_t instructions);
 
 // Moves the clock on, past `instructions` more. It never goes back, whatever is given.

@@ -52,8 +52,17 @@ static inline bool call_plainly(struct tw_stack *stack, const struct tw_branch *
 	uint64_t next = branch->from + branch->len;
 	caller->called |= tw_call_bit(next);
 	stack->frames.len++;
-	*stack->top = tw_frame_for(place, next, 0);
-	stack->top->level = stack->builder->stack.len;
+	// In place, as a frame built aside and then copied stalls the CPU's store forwarding.
+	struct tw_frame *frame = stack->top;
+	frame->return_address = next;
+	tw_frame_move(frame, place);
+	frame->bias = place->bias;
+	frame->called = 0;
+	frame->inlined = NULL;
+	frame->function = place->function;
+	frame->level = stack->builder->stack.len;
+	frame->roles = frame->zone = 0;
+	frame->interrupted = (struct tw_comeback){ 0 };
 	tw_builder_open(stack->builder, place->function, 0, branch->from - caller->bias);
 	return true;
 }
