@@ -31,7 +31,8 @@ struct tw_change {
 	int32_t pid, tid, ppid, ptid;
 	bool exec; // a COMM comes with an exec; a FORK was made up and inherits no mappings
 	const char *name;
-	uint64_t start, size, offset, inode;
+	uint64_t start, size, offset;
+	struct tw_inode inode;
 	struct tw_build_id build_id;
 };
 

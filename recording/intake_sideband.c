@@ -83,8 +83,8 @@ static void read_file_identity(struct tw_record *record, struct tw_change *chang
 		}
 	} else {
 		tw_cursor_take(body, 8); // the device
-		change->inode = tw_cursor_le(body, 8);
-		tw_cursor_take(body, 8); // the inode's generation
+		change->inode.number = tw_cursor_le(body, 8);
+		change->inode.generation = tw_cursor_le(body, 8);
 	}
 	tw_cursor_take(body, 8); // protection and flags
 }

@@ -1,6 +1,7 @@
 #include "recording/objects.h"
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "image/search.h"
 #include "recording/cache.h"
@@ -10,16 +11,18 @@
 #include <elf.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 struct object {
 	struct tw_object shown;
 	struct tw_objects *all;
-	uint64_t inode;
+	struct tw_inode inode;
 	atomic_bool sought;
 	struct tw_image *image;
 };
@@ -103,7 +106,7 @@ char *tw_object_member_name(const struct tw_object *object, const char *leaf)
 	struct tw_build_id path = tw_content_id(object->name, strlen(object->name));
 	char *name;
 	return asprintf(&name, "./without-id/%.16s-%" PRIu64 "/%s", tw_build_id_show(path).text,
-			((const struct object *)object)->inode, leaf) < 0
+			((const struct object *)object)->inode.number, leaf) < 0
 		       ? NULL
 		       : name;
 }
@@ -194,13 +197,22 @@ static bool seek_by_id(struct object *object)
 
 static bool is_unchanged(const struct object *object)
 {
+	tw_cleanup(tw_close_fd) int fd = -1;
+	uint64_t size;
+	struct tw_error ignored;
 	struct stat status;
-	const struct timespec *written = &object->all->written;
+	if (!tw_file_open(object->shown.name, &fd, &size, &ignored) || fstat(fd, &status) ||
+	    status.st_ino != object->inode.number)
+		return false;
+	uint64_t generation = 0;
+	if (object->inode.generation && !ioctl(fd, FS_IOC_GETVERSION, &generation) &&
+	    generation != object->inode.generation)
+		return false;
 	// Unlike mtime, ctime cannot be set back.
-	return !stat(object->shown.name, &status) && status.st_ino == object->inode &&
-	       (status.st_ctim.tv_sec != written->tv_sec
-			? status.st_ctim.tv_sec < written->tv_sec
-			: status.st_ctim.tv_nsec <= written->tv_nsec);
+	const struct timespec *written = &object->all->written;
+	return status.st_ctim.tv_sec != written->tv_sec
+		       ? status.st_ctim.tv_sec < written->tv_sec
+		       : status.st_ctim.tv_nsec <= written->tv_nsec;
 }
 
 // perf leaves out build-ids when it writes to a pipe, is killed or is given -B.
@@ -265,19 +277,20 @@ static bool is_same(const struct object *a, const struct object *b)
 {
 	if (a->shown.build_id.len || b->shown.build_id.len)
 		return tw_build_id_equal(a->shown.build_id, b->shown.build_id);
-	return a->shown.name == b->shown.name && a->inode == b->inode;
+	return a->shown.name == b->shown.name && !memcmp(&a->inode, &b->inode, sizeof(a->inode));
 }
 
 struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
-				 struct tw_build_id id, uint64_t inode)
+				 struct tw_build_id id, struct tw_inode inode)
 {
 	bool anonymous = !id.len && is_anonymous(name);
 	struct object wanted = {
 		.shown = { name, id, objects->items.len, anonymous, load },
 		.all = objects,
-		.inode = anonymous ? 0 : inode,
+		.inode = anonymous ? (struct tw_inode){ 0 } : inode,
 	};
-	const uint64_t by_name[] = { (uintptr_t)name, wanted.inode };
+	const uint64_t by_name[] = { (uintptr_t)name, wanted.inode.number,
+				     wanted.inode.generation };
 	uint64_t key =
 		id.len ? tw_hash_bytes(id.bytes, id.len) : tw_hash_bytes(by_name, sizeof(by_name));
 	for (const uint64_t *index; (index = tw_map_find(&objects->index_of_key, key)); key++)

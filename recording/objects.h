@@ -11,6 +11,12 @@
 
 struct tw_objects;
 
+// A file system gives a number to another file as soon as it is free, but in a new generation.
+// Either is 0 if it is unknown.
+struct tw_inode {
+	uint64_t number, generation;
+};
+
 // Takes over the members of the recording's bundle, and unpacks the archives among `search`.
 // `written` is when the recording was last written.
 bool tw_objects_create(const struct tw_search *search, tw_members *members, struct timespec written,
@@ -18,9 +24,9 @@ bool tw_objects_create(const struct tw_search *search, tw_members *members, stru
 void tw_objects_destroy(struct tw_objects **objects);
 
 // Finds an object, or adds it with the next index. Equal names must be equal pointers, and outlive
-// the objects. An `inode` of 0 is unknown. Null when memory runs out.
+// the objects. Null when memory runs out.
 struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
-				 struct tw_build_id id, uint64_t inode);
+				 struct tw_build_id id, struct tw_inode inode);
 
 // What a bundle calls the object's image, or its file `leaf`. The caller frees the name.
 char *tw_object_member_name(const struct tw_object *object, const char *leaf);

@@ -34,8 +34,9 @@ static uint64_t bytes_before_loss(const struct tw_intake *intake, const struct t
 
 // What is known of one thread's or one CPU's buffer while its chunks are joined.
 struct buffer {
-	size_t stream; // its latest, counted from 1
-	uint64_t end;  // the offset after its latest chunk
+	size_t stream;         // its latest, counted from 1
+	uint64_t end;          // the offset after its latest chunk
+	struct tw_piece piece; // of that chunk
 };
 
 struct joiner {
@@ -97,12 +98,11 @@ static struct tw_stream *latest_stream(const struct tw_recording *recording,
 // Begins a buffer's stream in another snapshot, and takes off the chunk what it need not repeat.
 // That is all of it if the thread has not run since the snapshot before.
 static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
-			 struct tw_chunk *chunk)
+			 struct tw_piece earlier, struct tw_chunk *chunk)
 {
 	struct tw_overlap overlap = { 0 };
-	if (buffer->stream && recording->setup.buffer_bytes)
-		overlap = tw_find_overlap(tw_vec_last(&latest_stream(recording, buffer)->pieces),
-					  &chunk->piece);
+	if (earlier.len && recording->setup.buffer_bytes)
+		overlap = tw_find_overlap(&earlier, &chunk->piece);
 	if (overlap.nothing_new) {
 		chunk->piece.len = 0;
 		return true;
@@ -126,7 +126,9 @@ static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
 	if (!buffer)
 		return false;
 	bool begun = buffer->stream && latest_stream(recording, buffer)->snapshot == chunk.snapshot;
-	if (!begun && !begin_stream(recording, buffer, &chunk))
+	struct tw_piece earlier = buffer->piece;
+	buffer->piece = chunk.piece;
+	if (!begun && !begin_stream(recording, buffer, earlier, &chunk))
 		return false;
 	if (!chunk.piece.len)
 		return true;

@@ -62,10 +62,10 @@ def fork(pid, tid, ppid, ptid, time):
     return stamped(7, struct.pack("<iiiiQ", pid, ppid, tid, ptid, time), ppid, ptid, time)
 
 
-def mmap(pid, name, time=0, identity=b"", inode=0, start=CODE, offset=0x1000):
+def mmap(pid, name, time=0, identity=b"", inode=0, generation=0, start=CODE):
     known_by = (struct.pack("<I20s", len(identity), identity) if identity
-                else struct.pack("<IIQQ", 8, 1, inode, 0))
-    body = (struct.pack("<iiQQQ", pid, pid, start, 0x1000, offset) + known_by
+                else struct.pack("<IIQQ", 8, 1, inode, generation))
+    body = (struct.pack("<iiQQQ", pid, pid, start, 0x1000, 0x1000) + known_by
             + struct.pack("<II", 5, 2) + padded(bytes(str(name), "utf-8") + b"\0"))
     return stamped(10, body, pid, pid, time, misc=2 | 0x4000 * bool(identity))
 

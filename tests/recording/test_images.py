@@ -158,6 +158,17 @@ def test_without_an_id_only_an_unchanged_or_a_named_file_is_used(tmp_path):
     assert found["objects"][0]["crc"] == crc(program) and "unchecked" in found["notes"]
 
 
+def test_an_inode_of_another_generation_is_another_file(tmp_path):
+    program = installed(tmp_path)
+    listed = run(require("lsattr"), "-v", program, status=None)
+    generation = int(listed.stdout.split()[0]) if listed.returncode == 0 else 0
+    if not generation:
+        pytest.skip("this file system has no generations")
+    mappings = [perf.mmap(100 + step, program, inode=program.stat().st_ino,
+                          generation=generation + step) for step in (0, 1)]
+    assert images_in(by_perf(tmp_path, *mappings)) == [crc(program), None]
+
+
 def test_memory_without_a_file_is_not_missing(tmp_path):
     names = ["//anon", "[heap]", "/memfd:jit (deleted)", "[vdso]"]
     path = by_perf(tmp_path, *(perf.mmap(100, name, start=index + 1 << 20)
