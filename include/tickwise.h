@@ -26,8 +26,6 @@
 #if defined(__x86_64__) && !defined(__ILP32__) && defined(__linux__) && defined(__GNUC__) && \
 	!defined(TICKWISE_DISABLE)
 
-#include <time.h>
-
 /* Names that end in an underscore are not part of the interface.
  *
  * Markers are written in assembly, once in each object file that uses them, so that no optimiser
@@ -35,6 +33,7 @@
 #define TICKWISE_DEFINE_(name, bytes) \
 	__asm__ __volatile__(".ifndef " name "\n" \
 			     ".pushsection .text." name ",\"axG\",@progbits," name ",comdat\n" \
+			     ".p2align 4\n" \
 			     ".weak " name "\n" \
 			     ".hidden " name "\n" \
 			     ".type " name ",@function\n" name ":\n" \
@@ -67,8 +66,12 @@ void tickwise_snapshot_(uint64_t, uint64_t) __asm__("tickwise_snapshot");
 void tickwise_slow_(uint64_t, uint64_t) __asm__("tickwise_slow");
 void tickwise_start_(void) __asm__("tickwise_start");
 void tickwise_stop_(void) __asm__("tickwise_stop");
+
 /* Declared here because strict ISO C hides it. */
-int tickwise_clock_(int, struct timespec *) __asm__("clock_gettime");
+struct tickwise_time_ {
+	uint64_t seconds, nanoseconds;
+};
+int tickwise_clock_(int, struct tickwise_time_ *) __asm__("clock_gettime");
 
 #ifdef __cplusplus
 }
@@ -82,12 +85,12 @@ int tickwise_clock_(int, struct timespec *) __asm__("clock_gettime");
 /* The time in nanoseconds, or 0 if the program is not traced. */
 TICKWISE_INLINE_ uint64_t tickwise_begin(void)
 {
-	struct timespec now;
+	struct tickwise_time_ now;
 	/* mov $0, %eax: tickwise changes the 0 while it is there. */
 	TICKWISE_DEFINE_("tickwise_traced", "0xb8, 0, 0, 0, 0");
 	if (!tickwise_traced_() || tickwise_clock_(1 /* CLOCK_MONOTONIC */, &now))
 		return 0;
-	return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+	return now.seconds * 1000000000U + now.nanoseconds;
 }
 
 TICKWISE_INLINE_ void tickwise_end(uint64_t began, uint64_t threshold_ns, uint64_t a)

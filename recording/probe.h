@@ -109,10 +109,12 @@ enum tw_event_kind {
 	TW_EVENT_ENTRY,
 	TW_EVENT_RETURN,
 	TW_EVENT_LIBRARY_CALL,
-	TW_EVENT_LIBRARY_RETURN, // after the return, so `sp` is 8 above that of its call
+	// In the caller, so `sp` is 8 above that of the call. It also follows calls of a function
+	// that may end by a jump, and then may have nothing to close.
+	TW_EVENT_LIBRARY_RETURN,
 	TW_EVENT_ZONE_BEGIN,
 	TW_EVENT_ZONE_END,
-	TW_EVENT_LIBRARY_JUMP, // a call into a library whose return has no probe
+	TW_EVENT_LIBRARY_JUMP, // a call into a library whose return may have no probe
 	TW_EVENT_TAIL_CALL,    // the function leaves by a jump
 };
 

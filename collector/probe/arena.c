@@ -206,6 +206,11 @@ bool tw_arena_create(struct tw_session *session, const struct tw_task *task, uin
 	return true;
 }
 
+bool tw_is_in_an_arena(int32_t tid, uint64_t address)
+{
+	return tw_is_mapped_from(tid, address, "/memfd:" MEMFD_NAME);
+}
+
 // Its offset, or 0. A slot must lie within the file before a probe touches it.
 static uint64_t take_slot(struct tw_arena *arena)
 {
@@ -228,7 +233,7 @@ bool tw_arena_seat(struct tw_arena *arena, struct tw_session *session, const str
 	// A thread inherits its creator's base, and keeps the one of an earlier recording.
 	if (registers.gs ||
 	    (registers.gs_base && registers.gs_base - arena->remote >= arena->bytes &&
-	     !tw_is_mapped_from(task->tid, registers.gs_base, "/memfd:" MEMFD_NAME)))
+	     !tw_is_in_an_arena(task->tid, registers.gs_base)))
 		return true;
 	uint64_t offset = take_slot(arena);
 	registers.gs_base = offset ? arena->remote + offset : 0;

@@ -31,6 +31,9 @@ bool tw_arena_seat(struct tw_arena *arena, struct tw_session *session, const str
 		   struct tw_slot **out, struct tw_error *err);
 void tw_arena_vacate(struct tw_arena *arena, struct tw_slot *slot);
 
+// Whether an address of a process lies in an arena, of this recording or of an earlier one.
+bool tw_is_in_an_arena(int32_t tid, uint64_t address);
+
 // Sets a futex in an arena, and wakes those who wait on it.
 void tw_arena_post(uint32_t *futex, uint32_t value);
 

@@ -247,9 +247,12 @@ static bool is_tail_call(const struct body *body, const struct tw_op *op, bool h
 	if (tw_op_is_direct(op)) {
 		uint32_t count, index = tw_image_symbol_at(body->image, op->target);
 		const struct tw_symbol *symbols = tw_image_symbols(body->image, &count);
-		if (index == TW_NO_SYMBOL || symbols[index].address != op->target ||
-		    &symbols[index] == body->symbol ||
+		if (index == TW_NO_SYMBOL || &symbols[index] == body->symbol ||
 		    !tw_symbol_is_called(body->image, &symbols[index]))
+			return false;
+		// A cold part jumps back into its function.
+		if (symbols[index].address != op->target &&
+		    !tw_symbol_is_called(body->image, body->symbol))
 			return false;
 	} else if (!op->displacement_at && (has_labels || follows_table_lookup(body, op))) {
 		return false;

@@ -71,20 +71,19 @@ static bool bench_open(struct bench *bench, bool light, struct tw_error *err)
 	bench->slot->limit = UINT64_MAX;
 
 	struct tw_code_block code = { .address = (uint64_t)bench->memory, .light = light };
-	tw_code_begin(&code,
-		      &(struct tw_runtime){ .slots = (uint64_t)bench->slot,
-					    .slots_bytes = 1,
-					    .ring_mask = RING_BYTES - 1,
-					    .arena = arena },
-		      false);
+	tw_code_begin(&code);
 	bench->outer[0] = tw_code_sample(&code, 0);
 	bench->outer[1] = tw_code_sample(&code, TW_EVENT_WATCHED);
-	bool written = !code.bytes.failed && code.bytes.len <= CODE_BYTES;
+	struct tw_runtime settings = { .slots = (uint64_t)bench->slot,
+				       .slots_bytes = 1,
+				       .ring_mask = RING_BYTES - 1,
+				       .arena = arena };
+	bool written = tw_code_end(&code, &settings, err);
 	if (written)
-		memcpy(bench->memory, code.bytes.data, code.bytes.len);
+		memcpy(bench->memory, code.bytes.data, TW_MIN(code.bytes.len, CODE_BYTES));
 	tw_buffer_free(&code.bytes);
 	if (!written)
-		return tw_fail_memory(err);
+		return false;
 	if (mprotect(bench->memory, CODE_BYTES, PROT_READ | PROT_EXEC))
 		return tw_fail_errno(err, "cannot make the probes' code executable");
 	return true;

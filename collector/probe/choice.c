@@ -1,6 +1,8 @@
 // choice.c: matches functions against --only, --except and the triggers. See choice.h.
 #include "collector/probe/choice.h"
 
+#include "base/map.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
@@ -95,4 +97,20 @@ bool tw_choose_import(struct tw_chooser *chooser, const struct tw_module *module
 {
 	struct candidate candidate = { module, TW_NO_SYMBOL, name };
 	return chooser->records && is_chosen(chooser, &candidate, false);
+}
+
+static uint64_t mix(uint64_t hash, const char *text)
+{
+	return hash * 31 + (text ? tw_hash_bytes(text, strlen(text)) : 0);
+}
+
+uint64_t tw_chooser_hash(const struct tw_chooser *chooser)
+{
+	const struct tw_record_options *options = chooser->options;
+	uint64_t hash = options->only.len * 4 + chooser->records * 2 + tw_times_every_call(options);
+	tw_vec_each(glob, &options->only)
+		hash = mix(hash, *glob);
+	tw_vec_each(glob, &options->except)
+		hash = mix(hash, *glob);
+	return mix(mix(hash, options->trigger), options->region);
 }

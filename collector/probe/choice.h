@@ -22,5 +22,8 @@ enum tw_interest tw_choose_symbol(struct tw_chooser *chooser, const struct tw_mo
 // Whether the module's calls of a function in another file get probes. The name is demangled.
 bool tw_choose_import(struct tw_chooser *chooser, const struct tw_module *module, const char *name);
 
+// Equal for options that choose alike.
+uint64_t tw_chooser_hash(const struct tw_chooser *chooser);
+
 // The zone that a symbol is a marker of, or null.
 const char *tw_zone_of(const char *symbol_name, bool *begins);

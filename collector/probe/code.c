@@ -81,13 +81,18 @@ tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags)
 	return (tw_sample_fn *)write_empty_function(code, 0, write_empty_function(code, flags, 0));
 }
 
-void tw_code_begin(struct tw_code_block *code, const struct tw_runtime *settings, bool samples)
+void tw_code_begin(struct tw_code_block *code)
 {
 	code->bytes.len = 0;
 	code->out_of_reach = false;
 	tw_buffer_add(&code->bytes, tw_runtime_code, tw_runtime_size);
-	struct tw_runtime own = *settings;
-	own.sample = samples ? tw_code_sample(code, 0) : NULL;
-	if (!code->bytes.failed)
-		memcpy(code->bytes.data, &own, offsetof(struct tw_runtime, hooks));
+}
+
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
+		 struct tw_error *err)
+{
+	if (code->bytes.failed)
+		return tw_fail_memory(err);
+	memcpy(code->bytes.data, settings, offsetof(struct tw_runtime, hooks));
+	return true;
 }

@@ -20,8 +20,11 @@ static inline uint64_t tw_code_here(const struct tw_code_block *code)
 	return code->address + code->bytes.len;
 }
 
-// Starts the block, or starts it over. It fills in `sample` and `hooks` itself.
-void tw_code_begin(struct tw_code_block *code, const struct tw_runtime *settings, bool samples);
+// Starts the block, or starts it over.
+void tw_code_begin(struct tw_code_block *code);
+// Gives the runtime its settings, but for `hooks`. Fails if memory has run out at any point.
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
+		 struct tw_error *err);
 // Writes a function that makes a round of sample events; the inner two get `flags`.
 tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags);
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to);

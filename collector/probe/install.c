@@ -8,7 +8,6 @@
 #include "collector/probe/resume.h"
 #include "collector/probe/surroundings.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -19,6 +18,7 @@ struct job {
 	struct tw_probed_process *process;
 	struct tw_stubs stubs;
 	tw_patches patches;
+	bool has_stranger;
 	bool *altered; // for each of the plan's symbols: its bytes in memory are not the file's
 };
 
@@ -27,89 +27,6 @@ static void job_free(struct job *job)
 	tw_buffer_free(&job->stubs.code.bytes);
 	tw_vec_free(&job->patches);
 	free(job->altered);
-}
-
-static bool check_trigger(struct tw_prober *prober, const struct tw_plan *plan,
-			  struct tw_error *err)
-{
-	const char *trigger = prober->session->options->trigger, *refusal = NULL;
-	bool watched = false;
-	tw_vec_each(function, &plan->functions) {
-		if (function->watched && (plan->obstacle || function->skip))
-			refusal = plan->obstacle ? plan->obstacle : tw_skip_text(function->skip);
-		else
-			watched |= function->watched;
-	}
-	prober->watching |= watched;
-	if (refusal && !prober->watching)
-		return tw_fail(err, TW_UNAVAILABLE,
-			       "trigger on its caller or on a function that it calls",
-			       "cannot time the calls of %s: %s", trigger, refusal);
-	if (refusal)
-		tw_note(prober->session->notes, "a version of %s cannot be timed: %s", trigger,
-			refusal);
-	if (plan->trigger_jumps_away)
-		tw_note(prober->session->notes,
-			"%s can end by jumping to a library or through a pointer; such a call is timed only up to the jump",
-			trigger);
-	return true;
-}
-
-static bool find_plan(struct tw_prober *prober, const struct tw_task *task,
-		      const struct tw_module *module, struct tw_plan **out, struct tw_error *err)
-{
-	tw_vec_each(known, &prober->plans)
-		if ((*known)->image == module->image) {
-			*out = *known;
-			return true;
-		}
-	struct tw_plan *plan = calloc(1, sizeof(*plan));
-	if (!plan || !tw_vec_push(&prober->plans, plan)) {
-		free(plan);
-		return tw_fail_memory(err);
-	}
-	*out = plan;
-	if (!tw_plan_make(&prober->chooser, module, prober->next_function,
-			  !tw_has_shadow_stack(task->tid), plan, err) ||
-	    !check_trigger(prober, plan, err))
-		return false;
-	if (plan->obstacle)
-		tw_note(prober->session->notes, "%s gets no probes: %s", module->name,
-			plan->obstacle);
-	if (plan->obstacle || !plan->functions.len)
-		return true;
-	prober->next_function += plan->functions.len;
-	return !prober->chooser.records || tw_store_plan(prober, module, plan, err);
-}
-
-bool tw_prober_seat(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
-{
-	struct tw_session *session = prober->session;
-	struct tw_probed_process *process = tw_prober_data(prober, task->process);
-	struct tw_probed_thread *thread = tw_prober_data(prober, task);
-	if (!process->arena || !thread || thread->seated)
-		return true;
-	thread->seated = true;
-	if (!tw_arena_seat(process->arena, session, task, &thread->slot, err))
-		return false;
-	if (!thread->slot) {
-		if (!prober->noted_unseated)
-			tw_note(session->notes,
-				"thread %d gets no probes: all rings are taken, or it uses the GS register",
-				task->tid);
-		prober->noted_unseated = true;
-		if (prober->chooser.records)
-			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
-		return true;
-	}
-	thread->slot->recording = !task->paused || !prober->chooser.records;
-	if (prober->chooser.records && !tw_switches_open(&thread->switches, task->tid) &&
-	    errno != ESRCH && !prober->noted_no_switches) {
-		tw_note(session->notes,
-			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
-		prober->noted_no_switches = true;
-	}
-	return true;
 }
 
 static bool map_stubs(struct job *job, struct tw_error *err)
@@ -200,7 +117,8 @@ static bool write_stubs(struct job *job, struct tw_error *err)
 {
 	struct tw_stubs *stubs = &job->stubs;
 	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
-	if (!tw_stubs_write(stubs, &runtime, job->prober->chooser.records, err))
+	runtime.options_hash = tw_chooser_hash(&job->prober->chooser);
+	if (!tw_stubs_write(stubs, runtime, job->prober->chooser.records, err))
 		return false;
 	tw_vec_each(op, &stubs->plan->ops)
 		if (!is_altered(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
@@ -238,12 +156,53 @@ static bool move_threads(struct job *job, const tw_tids *tids, struct tw_error *
 	return true;
 }
 
+// The stubs of an earlier recording lead back into the code as that one had left it.
+static uint64_t find_stranger(void *context, uint64_t address)
+{
+	struct job *job = context;
+	const struct tw_module *module = tw_process_module_at(job->task->process, address);
+	if (!module || module->image)
+		return 0;
+	for (uint64_t page = address & ~4095ULL; page >= module->start; page -= 4096) {
+		struct tw_runtime runtime;
+		struct tw_error ignored;
+		if (!tw_tracee_read(job->task->process, page, &runtime, sizeof(runtime), &ignored))
+			break;
+		if (memcmp(runtime.hooks, tw_runtime_code + offsetof(struct tw_runtime, hooks),
+			   sizeof(runtime.hooks)) == 0) {
+			job->has_stranger |=
+				runtime.options_hash != tw_chooser_hash(&job->prober->chooser);
+			break;
+		}
+	}
+	return 0;
+}
+
+static bool check_for_strangers(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	for (size_t i = 0; !job->process->arena && i < tids->len; i++) {
+		struct user_regs_struct registers;
+		if (!tw_tracee_registers(job->prober->session, tids->items[i], &registers, err))
+			return false;
+		if (registers.gs_base)
+			tw_detour_thread(job->task->process->memory_fd, &registers, find_stranger,
+					 job);
+		if (job->has_stranger)
+			return tw_fail(
+				err, TW_UNAVAILABLE, "let it run for a moment, and attach again",
+				"thread %d has not yet left the probes of an earlier recording",
+				tids->items[i]);
+	}
+	return true;
+}
+
 static bool install_stopped(struct job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
 	struct tw_process *process = job->task->process;
 	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
-	if (!tw_tracee_threads(session, process, &tids, err) || !find_altered(job, err) ||
+	if (!tw_tracee_threads(session, process, &tids, err) ||
+	    !check_for_strangers(job, &tids, err) || !find_altered(job, err) ||
 	    !map_stubs(job, err) || !open_arena(job, &tids, err) || !write_stubs(job, err))
 		return false;
 	if (!job->prober->chooser.records &&
@@ -261,9 +220,6 @@ static bool install_stopped(struct job *job, struct tw_error *err)
 bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		       const struct tw_module *module, struct tw_error *err)
 {
-	// The loader runs before anything is ready, and the session has a breakpoint in it.
-	if (!module->image || module->name[0] == '[' || (module->is_loader && !module->is_program))
-		return true;
 	tw_cleanup(job_free) struct job job = {
 		.prober = prober,
 		.task = task,
@@ -271,11 +227,24 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		.process = tw_prober_data(prober, task->process),
 		.stubs = { .bias = module->bias, .code.light = prober->calibration.costs.light },
 	};
-	if (!find_plan(prober, task, module, &job.stubs.plan, err))
+	if (!tw_prober_plan(prober, task->tid, module, &job.stubs.plan, err) ||
+	    (job.stubs.plan && !tw_store_plan(prober, module, job.stubs.plan, err)))
 		return false;
-	if (!job.stubs.plan->ops.len)
+	if (!job.stubs.plan || !job.stubs.plan->ops.len)
 		return true;
-	if (!tw_stubs_write(&job.stubs, &(struct tw_runtime){ 0 }, prober->chooser.records, err) ||
+	if (tw_is_sandboxed(task->tid)) {
+		if (!job.process->arena && task->process->pid == prober->session->options->pid)
+			return tw_fail(
+				err, TW_UNAVAILABLE,
+				"start it with `tickwise run`, or run tickwise in the same container",
+				"process %d has a seccomp filter, which might kill it for mapping the probes",
+				task->process->pid);
+		tw_note(prober->session->notes,
+			"%s gets no probes: process %d has a seccomp filter by now", module->name,
+			task->process->pid);
+		return true;
+	}
+	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->chooser.records, err) ||
 	    !tw_tracee_stop_all(prober->session, err))
 		return false;
 	bool ok = install_stopped(&job, err);

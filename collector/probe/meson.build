@@ -6,5 +6,5 @@ library_sources += custom_target('runtime', output: 'runtime_code.c', input: run
   depend_files: [runtime_layout, files('runtime/runtime.h', 'shared.h', '../../recording/probe.h')])
 
 library_sources += files('announce.c', 'arena.c', 'body.c', 'calibrate.c', 'choice.c', 'code.c',
-  'imports.c', 'install.c', 'layout.c', 'linking.c', 'plan.c', 'references.c', 'resume.c',
+  'callers.c', 'install.c', 'layout.c', 'linking.c', 'open.c', 'plan.c', 'plans.c', 'references.c', 'resume.c',
   'ring.c', 'source.c', 'store.c', 'stubs.c', 'surroundings.c', 'switches.c')

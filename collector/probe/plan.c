@@ -2,7 +2,7 @@
 #include "collector/probe/plan.h"
 
 #include "base/cleanup.h"
-#include "collector/probe/imports.h"
+#include "collector/probe/callers.h"
 #include "collector/probe/layout.h"
 #include "collector/probe/linking.h"
 #include "image/unwind.h"
@@ -28,7 +28,7 @@ struct planner {
 	struct task *tasks;
 	TW_VEC(uint32_t) queue;
 	struct tw_references references;
-	struct tw_imports imports;
+	struct tw_callers callers;
 	tw_ops ops;
 };
 
@@ -75,7 +75,7 @@ static void add_own_probes(struct planner *planner, uint32_t symbol)
 }
 
 // Calls into other files are given up before the function itself is.
-static bool lay_out(struct planner *planner, uint32_t symbol, bool own, bool imports, bool *fits,
+static bool lay_out(struct planner *planner, uint32_t symbol, bool own, bool calls, bool *fits,
 		    struct tw_error *err)
 {
 	tw_vec_each(op, &planner->ops)
@@ -83,7 +83,7 @@ static bool lay_out(struct planner *planner, uint32_t symbol, bool own, bool imp
 	if (own)
 		add_own_probes(planner, symbol);
 	*fits = false;
-	if (imports && !tw_imports_probe(&planner->imports, &planner->ops) && !own)
+	if (calls && !tw_callers_probe(&planner->callers, &planner->ops) && !own)
 		return true;
 	uint32_t stuck;
 	int dropped = 0;
@@ -91,7 +91,7 @@ static bool lay_out(struct planner *planner, uint32_t symbol, bool own, bool imp
 		if (!tw_layout(&planner->ops, planner->may_move_calls, &stuck, err))
 			return false;
 	} while (stuck != TW_NO_OP && dropped++ < MAX_DROPPED_RETURNS &&
-		 tw_imports_drop_return(&planner->ops, stuck));
+		 tw_callers_drop_return(&planner->ops, stuck));
 	*fits = stuck == TW_NO_OP;
 	return true;
 }
@@ -149,8 +149,8 @@ static bool plan_symbol(struct planner *planner, uint32_t index, struct tw_error
 {
 	const struct tw_symbol *symbol = &planner->symbols[index];
 	struct task *task = &planner->tasks[index];
-	bool imports = planner->imports.numbers.len;
-	if (task->done || (!task->function && !imports) || symbol->kind == TW_SYMBOL_PLT)
+	bool calls = planner->callers.imports.len || planner->callers.returns.len;
+	if (task->done || (!task->function && !calls) || symbol->kind == TW_SYMBOL_PLT)
 		return true;
 	task->done = true;
 	enum tw_skip skip = screen(planner, symbol);
@@ -159,12 +159,12 @@ static bool plan_symbol(struct planner *planner, uint32_t index, struct tw_error
 		return false;
 	bool fits = false;
 	if (!skip && task->function) {
-		if (!lay_out(planner, index, true, imports, &fits, err) ||
-		    (!fits && imports && !lay_out(planner, index, true, false, &fits, err)))
+		if (!lay_out(planner, index, true, calls, &fits, err) ||
+		    (!fits && calls && !lay_out(planner, index, true, false, &fits, err)))
 			return false;
 		task->probed = fits;
 	}
-	if (!skip && !fits && imports && !lay_out(planner, index, false, true, &fits, err))
+	if (!skip && !fits && calls && !lay_out(planner, index, false, true, &fits, err))
 		return false;
 	if (task->called && !task->probed)
 		function_of(planner, index)->skip = skip ? skip : TW_SKIP_NO_ROOM;
@@ -173,41 +173,83 @@ static bool plan_symbol(struct planner *planner, uint32_t index, struct tw_error
 	return true;
 }
 
-// The trigger comes first, so that what it jumps to is still open, and parts after their functions.
-static bool plan_symbols(struct planner *planner, struct tw_error *err)
+enum pass { THE_TRIGGER, FUNCTIONS, THE_REST };
+
+static bool plan_symbols(struct planner *planner, enum pass pass, struct tw_error *err)
 {
-	for (int pass = 0; pass < 3; pass++)
-		for (uint32_t i = 0; i < planner->symbol_count; i++) {
-			const struct task *task = &planner->tasks[i];
-			if (pass < 2 && !(pass ? task->called : task->ends_watch))
-				continue;
-			if (!plan_symbol(planner, i, err))
+	for (uint32_t i = 0; i < planner->symbol_count; i++) {
+		const struct task *task = &planner->tasks[i];
+		if ((pass == THE_TRIGGER && !task->ends_watch) ||
+		    (pass == FUNCTIONS && !task->called))
+			continue;
+		if (!plan_symbol(planner, i, err))
+			return false;
+		while (planner->queue.len)
+			if (!plan_symbol(planner, planner->queue.items[--planner->queue.len], err))
 				return false;
-			while (planner->queue.len)
-				if (!plan_symbol(planner,
-						 planner->queue.items[--planner->queue.len], err))
-					return false;
-		}
+	}
 	return true;
 }
 
-// A jump ends the trigger's call only if its target cannot. One to code with no probes passes for a
-// return, or else the next call after it would seem to be its target.
-static void settle_tail_calls(const struct planner *planner)
+// The task of the function that a tail call leads to, if that is known and has probes.
+static const struct task *probed_target(const struct planner *planner, const struct tw_op *op)
+{
+	if (!tw_op_is_direct(op))
+		return NULL;
+	const struct task *task =
+		&planner->tasks[tw_image_symbol_at(planner->plan->image, op->target)];
+	return task->probed ? task : NULL;
+}
+
+// If the trigger can jump to code with no probes, its callers tell when it has ended.
+static bool watch_returns(struct planner *planner, struct tw_error *err)
 {
 	struct tw_plan *plan = planner->plan;
-	tw_vec_each(op, &plan->ops) {
-		if (!op->on_leaving || op->kind == TW_OP_RETURN)
-			continue;
-		bool direct = tw_op_is_direct(op);
-		if (direct && planner->tasks[tw_image_symbol_at(plan->image, op->target)].probed) {
-			op->on_leaving &= ~TW_EVENT_WATCHED;
-			continue;
-		}
-		plan->trigger_jumps_away |= (op->on_leaving & TW_EVENT_WATCHED) != 0;
-		if (direct && !op->on_calling)
-			op->on_leaving ^= TW_EVENT_TAIL_CALL ^ TW_EVENT_RETURN;
+	tw_vec_each(op, &plan->ops)
+		if (op->on_leaving & TW_EVENT_WATCHED && op->kind != TW_OP_RETURN &&
+		    !probed_target(planner, op))
+			plan->trigger_jumps_away = true;
+	tw_vec_each(function, &plan->functions) {
+		uint32_t site = tw_site(plan->first + (function - plan->functions.items),
+					TW_EVENT_LIBRARY_RETURN);
+		if (plan->trigger_jumps_away && function->watched &&
+		    !tw_map_set(&planner->callers.returns, function->address,
+				site | TW_EVENT_WATCHED))
+			return tw_fail_memory(err);
 	}
+	return true;
+}
+
+static void settle_tail_call(const struct planner *planner, struct tw_op *op)
+{
+	const struct task *target = probed_target(planner, op);
+	if (!target) {
+		// It passes for a return, or else the next call would seem to be its target.
+		if (tw_op_is_direct(op) && !op->on_calling)
+			op->on_leaving ^= TW_EVENT_TAIL_CALL ^ TW_EVENT_RETURN;
+		return;
+	}
+	op->on_leaving &= ~TW_EVENT_WATCHED;
+	// Assembly shares code by jumping past another function's entry, and so past its probe.
+	if (planner->records && op->target != planner->symbols[target - planner->tasks].address)
+		op->on_calling = tw_site(target->function, TW_EVENT_ENTRY);
+}
+
+// The trigger comes first, so that what it jumps to is still open, and parts after their functions.
+static bool plan_image(struct planner *planner, struct tw_error *err)
+{
+	struct tw_plan *plan = planner->plan;
+	if (!tw_references_find(plan->image, &planner->references, err) ||
+	    !tw_callers_find_returns(&planner->callers, &planner->references, err) ||
+	    !plan_symbols(planner, THE_TRIGGER, err) || !watch_returns(planner, err) ||
+	    !plan_symbols(planner, FUNCTIONS, err) || !plan_symbols(planner, THE_REST, err))
+		return false;
+	tw_vec_each(op, &plan->ops)
+		if (op->on_leaving && op->kind != TW_OP_RETURN)
+			settle_tail_call(planner, op);
+	tw_vec_sort(&plan->ops, tw_compare_addresses);
+	tw_vec_sort(&plan->symbols, tw_compare_addresses);
+	return true;
 }
 
 // Where the compiler wrote unwind tables, code without one is assembly or generated, and may play
@@ -239,7 +281,7 @@ static bool choose(struct planner *planner, struct tw_chooser *chooser,
 		    !add_function(planner, i, interest == TW_WATCHED))
 			return tw_fail_memory(err);
 	}
-	return tw_imports_find(chooser, module, &planner->imports, err);
+	return tw_callers_find_imports(chooser, module, &planner->callers, err);
 }
 
 static void planner_free(struct planner *planner)
@@ -248,7 +290,8 @@ static void planner_free(struct planner *planner)
 	tw_vec_free(&planner->queue);
 	tw_vec_free(&planner->ops);
 	tw_references_free(&planner->references);
-	tw_map_free(&planner->imports.numbers);
+	tw_map_free(&planner->callers.imports);
+	tw_map_free(&planner->callers.returns);
 }
 
 bool tw_plan_make(struct tw_chooser *chooser, const struct tw_module *module, uint32_t first,
@@ -259,7 +302,7 @@ bool tw_plan_make(struct tw_chooser *chooser, const struct tw_module *module, ui
 		.plan = out,
 		.records = chooser->records,
 		.may_move_calls = may_move_calls,
-		.imports.plan = out,
+		.callers.plan = out,
 	};
 	planner.symbols = tw_image_symbols(module->image, &planner.symbol_count);
 	planner.tasks = calloc(planner.symbol_count + 1, sizeof(*planner.tasks));
@@ -277,13 +320,7 @@ bool tw_plan_make(struct tw_chooser *chooser, const struct tw_module *module, ui
 		return true;
 
 	planner.expects_unwind_table = mostly_has_unwind_tables(&planner);
-	if (!tw_references_find(module->image, &planner.references, err) ||
-	    !plan_symbols(&planner, err))
-		return false;
-	settle_tail_calls(&planner);
-	tw_vec_sort(&out->ops, tw_compare_addresses);
-	tw_vec_sort(&out->symbols, tw_compare_addresses);
-	return true;
+	return plan_image(&planner, err);
 }
 
 void tw_plan_free(struct tw_plan *plan)
@@ -297,6 +334,8 @@ void tw_plan_free(struct tw_plan *plan)
 
 const struct tw_op *tw_plan_moved(const struct tw_plan *plan, uint64_t address)
 {
+	if (!plan->ops.len)
+		return NULL;
 	const struct tw_op *op = bsearch(&address, plan->ops.items, plan->ops.len, sizeof(*op),
 					 tw_compare_addresses);
 	return op && op->moved ? op : NULL;

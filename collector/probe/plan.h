@@ -23,6 +23,7 @@ struct tw_plan {
 	TW_VEC(struct tw_planned_function) functions;
 	TW_VEC(struct tw_planned_symbol) symbols; // by address
 	tw_ops ops;                               // the moved and redirected ones, by address
+	bool stored;                              // the recording has its table
 	bool trigger_jumps_away; // the latency trigger can end by a jump to code with no probes
 };
 

@@ -49,13 +49,24 @@ struct tw_prober {
 #define tw_prober_data(prober, owner) \
 	(*((prober)->chooser.records ? &(owner)->source_data : &(owner)->latency_data))
 
-// install.c
+// source.c
 
-// Plans a module's probes, and puts them into the process of `task`, which is stopped.
-bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
-		       const struct tw_module *module, struct tw_error *err);
+extern const struct tw_recorder_ops tw_prober_ops;
 // Gives a stopped thread its ring, if its process has an arena.
 bool tw_prober_seat(struct tw_prober *prober, struct tw_task *task, struct tw_error *err);
+
+// plans.c
+
+// Finds or makes the plan of a module's image. `*out` is null for code that never gets probes.
+bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_module *module,
+		    struct tw_plan **out, struct tw_error *err);
+void tw_prober_note_coverage(const struct tw_prober *prober);
+
+// install.c
+
+// Puts a module's probes into the process of `task`, which is stopped.
+bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
+		       const struct tw_module *module, struct tw_error *err);
 
 // announce.c
 
@@ -68,8 +79,9 @@ bool tw_announce_patches(struct tw_session *session, const struct tw_task *task,
 
 // Begins a blob.
 void tw_store_part(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed, size_t size);
-bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module,
-		   const struct tw_plan *plan, struct tw_error *err);
+// Does nothing the second time.
+bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module, struct tw_plan *plan,
+		   struct tw_error *err);
 bool tw_store_histogram(struct tw_prober *prober, const struct tw_durations *durations,
 			struct tw_error *err);
 void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more);

@@ -33,19 +33,26 @@ static bool mark(struct tw_references *references, uint64_t address, enum tw_ref
 static bool scan_instruction(struct scan *scan, const struct tw_symbol *symbol, uint64_t next,
 			     const ZydisDecodedInstruction *insn)
 {
+	struct tw_references *references = scan->references;
+	uint64_t target = 0;
 	if (insn->raw.imm[0].is_relative) {
-		uint64_t target = next + insn->raw.imm[0].value.s;
-		if (target - symbol->address >= symbol->size)
-			mark(scan->references, target, TW_REFERENCE_JUMP);
+		target = next + insn->raw.imm[0].value.s;
+		if (target - symbol->address < symbol->size)
+			return true;
+		mark(references, target, TW_REFERENCE_JUMP);
 	} else if (scan->absolute && insn->raw.imm[0].size >= 32) {
-		mark(scan->references, insn->raw.imm[0].value.u, TW_REFERENCE_POINTER);
+		mark(references, insn->raw.imm[0].value.u, TW_REFERENCE_POINTER);
 	}
-	if (!tw_is_rip_relative(insn))
-		return true;
-	uint64_t address = next + insn->raw.disp.value;
-	bool computed = insn->mnemonic == ZYDIS_MNEMONIC_LEA;
-	mark(scan->references, address, computed ? TW_REFERENCE_ADDRESS : TW_REFERENCE_READ);
-	return !computed || tw_vec_push(&scan->tables, address);
+	if (tw_is_rip_relative(insn)) {
+		target = next + insn->raw.disp.value;
+		if (insn->mnemonic == ZYDIS_MNEMONIC_LEA) {
+			mark(references, target, TW_REFERENCE_ADDRESS);
+			return tw_vec_push(&scan->tables, target);
+		}
+		mark(references, target, TW_REFERENCE_READ);
+	}
+	return !target || insn->mnemonic != ZYDIS_MNEMONIC_JMP ||
+	       tw_vec_push(&references->jumps, (struct tw_outward_jump){ symbol->address, target });
 }
 
 static bool scan_symbol(struct scan *scan, struct tw_image *image, const struct tw_symbol *symbol)
@@ -141,5 +148,6 @@ bool tw_references_find(struct tw_image *image, struct tw_references *out, struc
 void tw_references_free(struct tw_references *references)
 {
 	free(references->marks);
+	tw_vec_free(&references->jumps);
 	*references = (struct tw_references){ 0 };
 }

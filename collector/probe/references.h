@@ -3,6 +3,7 @@
  * A patch must not cover such an address. A false find only costs room, so guesses err that way. */
 #pragma once
 
+#include "base/vec.h"
 #include "image/image.h"
 
 #include <Zydis/Zydis.h>
@@ -15,9 +16,15 @@ enum tw_reference {
 	TW_REFERENCE_READ = 1 << 4,    // code reads it as data
 };
 
+// A jump out of a symbol, straight to `target` or through a pointer that lies there.
+struct tw_outward_jump {
+	uint64_t symbol_address, target;
+};
+
 struct tw_references {
 	uint64_t start, size;
 	uint8_t *marks; // enum tw_reference, for each byte
+	TW_VEC(struct tw_outward_jump) jumps;
 };
 
 bool tw_references_find(struct tw_image *image, struct tw_references *out, struct tw_error *err);

@@ -111,7 +111,11 @@ struct tw_runtime {
 	uint64_t slots, slots_bytes;
 	uint64_t ring_mask;
 	struct tw_arena_header *arena;
-	tw_sample_fn *sample;    // makes one round of sample events; null for none
+	tw_sample_fn *sample; // makes one round of sample events; null for none
+	// The return addresses at which a probe ends the watched call, in rising order.
+	const uint64_t *returns;
+	uint64_t return_count;
+	uint64_t options_hash;   // two recordings with the same one move the same instructions
 	uint32_t hooks[2][2][2]; // their offsets, by [light][watched][closes a call]
 };
 

@@ -3,16 +3,10 @@
 
 #include "base/cleanup.h"
 
+#include <errno.h>
 #include <math.h>
 #include <sys/eventfd.h>
 #include <x86intrin.h>
-
-enum {
-	SERVICE_PERIOD_MS = 10,
-	PATIENCE_SECONDS = 5,
-};
-
-#define LARGEST_RING (16ULL << 30)
 
 static struct tw_prober *prober_of(struct tw_recorder *self)
 {
@@ -56,6 +50,36 @@ static void process_end(struct tw_recorder *self, struct tw_process *ended)
 	tw_arena_release(&process->arena);
 	tw_vec_free(&process->installations);
 	free(process);
+}
+
+bool tw_prober_seat(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
+{
+	struct tw_session *session = prober->session;
+	struct tw_probed_process *process = tw_prober_data(prober, task->process);
+	struct tw_probed_thread *thread = tw_prober_data(prober, task);
+	if (!process->arena || !thread || thread->seated)
+		return true;
+	thread->seated = true;
+	if (!tw_arena_seat(process->arena, session, task, &thread->slot, err))
+		return false;
+	if (!thread->slot) {
+		if (!prober->noted_unseated)
+			tw_note(session->notes,
+				"thread %d gets no probes: all rings are taken, or it uses the GS register",
+				task->tid);
+		prober->noted_unseated = true;
+		if (prober->chooser.records)
+			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+		return true;
+	}
+	thread->slot->recording = !task->paused || !prober->chooser.records;
+	if (prober->chooser.records && !tw_switches_open(&thread->switches, task->tid) &&
+	    errno != ESRCH && !prober->noted_no_switches) {
+		tw_note(session->notes,
+			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
+		prober->noted_no_switches = true;
+	}
+	return true;
 }
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
@@ -238,28 +262,6 @@ static uint64_t calls_timed(struct tw_recorder *self)
 	return calls;
 }
 
-static void note_coverage(const struct tw_prober *prober)
-{
-	const struct tw_session *session = prober->session;
-	for (size_t i = 0; i < session->options->only.len; i++)
-		if (!prober->chooser.only_used[i])
-			tw_note(session->notes, "--only %s matched no function",
-				session->options->only.items[i]);
-	uint64_t chosen = 0, skipped = 0;
-	bool notable = false;
-	tw_vec_each(plan, &prober->plans)
-		tw_vec_each(function, &(*plan)->functions) {
-			chosen += function->address != 0;
-			skipped += function->skip != TW_SKIP_NONE;
-			// Every program has a few such, in the C library's start-up code.
-			notable |= function->skip && function->skip != TW_SKIP_NO_BOUNDS;
-		}
-	if (notable)
-		tw_note(session->notes,
-			"%s of %s functions could not be probed safely; `tickwise probes --skipped` says why",
-			tw_show_count(skipped).text, tw_show_count(chosen).text);
-}
-
 static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
@@ -280,7 +282,7 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 		tw_durations_add(&durations, &slot->durations);
 	}
 	if (prober->chooser.records)
-		note_coverage(prober);
+		tw_prober_note_coverage(prober);
 	return tw_store_histogram(prober, &durations, err);
 }
 
@@ -298,7 +300,7 @@ static void destroy(struct tw_recorder *self)
 	free(prober);
 }
 
-static const struct tw_recorder_ops ops = {
+const struct tw_recorder_ops tw_prober_ops = {
 	.time = perf_time,
 	.process_begin = process_begin,
 	.thread_begin = thread_begin,
@@ -317,76 +319,3 @@ static const struct tw_recorder_ops ops = {
 	.finish = finish,
 	.destroy = destroy,
 };
-
-static struct tw_arena_header arena_header(const struct tw_calibration *calibration, bool streaming)
-{
-	const struct tw_probe_costs *costs = &calibration->costs;
-	double per_ps = 256 * calibration->ticks_per_ns / 1000;
-	return (struct tw_arena_header){
-		.threshold = UINT64_MAX,
-		.patience = PATIENCE_SECONDS * 1e9 * calibration->ticks_per_ns,
-		.streaming = streaming,
-		.call_cost = (costs->between[0][1] + costs->watched[0]) * per_ps,
-		.event_cost = (costs->between[0][0] + costs->between[1][1] + costs->between[0][1] +
-			       costs->between[1][0]) *
-			      per_ps / 4,
-	};
-}
-
-static bool open_prober(struct tw_session *session, bool records, uint64_t ring_bytes,
-			struct tw_recorder **out, struct tw_error *err)
-{
-	const struct tw_record_options *options = session->options;
-	struct tw_calibration calibration;
-	if (!tw_calibrate(options->timing == TW_TIMING_LIGHT, &calibration, err))
-		return false;
-	struct tw_prober *prober = calloc(1, sizeof(*prober));
-	if (!prober)
-		return tw_fail_memory(err);
-	prober->recorder = (struct tw_recorder){ &ops, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-						 records ? SERVICE_PERIOD_MS : 0 };
-	prober->session = session;
-	prober->chooser = (struct tw_chooser){ options, records,
-					       calloc(options->only.len + 1, sizeof(bool)) };
-	prober->calibration = calibration;
-	prober->settings =
-		(struct tw_arena_settings){ arena_header(&calibration, records && options->full),
-					    ring_bytes, prober->recorder.fd };
-	prober->next_function = TW_SAMPLE_FUNCTION + 1;
-	if (prober->recorder.fd < 0 || !prober->chooser.only_used) {
-		tw_error_set_errno(err, "cannot set up the probes");
-		destroy(&prober->recorder);
-		return false;
-	}
-	*out = &prober->recorder;
-	return true;
-}
-
-bool tw_probe_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
-{
-	const struct tw_record_options *options = session->options;
-	if (options->buffer > LARGEST_RING)
-		return tw_fail(err, TW_LIMIT, "use a smaller --buffer, or --full",
-			       "a probe ring holds at most %s", tw_show_size(LARGEST_RING).text);
-	uint64_t ring_bytes = TW_SMALLEST_RING;
-	while (ring_bytes < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
-		ring_bytes *= 2;
-	if (!open_prober(session, true, ring_bytes, out, err))
-		return false;
-
-	const struct tw_calibration *calibration = &prober_of(*out)->calibration;
-	struct tw_setup *setup = &session->setup;
-	setup->source = TW_SOURCE_PROBE;
-	setup->buffer_bytes = options->full ? 0 : ring_bytes;
-	setup->conv = tw_time_conv_for_hz(llround(calibration->ticks_per_ns * 1e9));
-	setup->conv.zero +=
-		calibration->began.ns - tw_perf_time(&setup->conv, calibration->began.tsc);
-	return true;
-}
-
-bool tw_latency_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
-{
-	*out = NULL;
-	return session->setup.source == TW_SOURCE_PROBE ||
-	       open_prober(session, false, TW_SMALLEST_RING, out, err);
-}

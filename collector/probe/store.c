@@ -36,9 +36,12 @@ static void add_text(struct tw_buffer *blob, const char *text)
 	tw_buffer_add(blob, text, strlen(text) + 1);
 }
 
-bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module,
-		   const struct tw_plan *plan, struct tw_error *err)
+bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module, struct tw_plan *plan,
+		   struct tw_error *err)
 {
+	if (!prober->chooser.records || plan->stored || plan->obstacle || !plan->functions.len)
+		return true;
+	plan->stored = true;
 	if (!prober->costs_written && !store_costs(prober, err))
 		return false;
 	struct tw_probe_table table = { .first = plan->first,

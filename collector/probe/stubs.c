@@ -100,10 +100,25 @@ static void write_moved(struct tw_stubs *stubs, struct tw_op *op)
 		tw_code_branch(code, TW_OPCODE_JUMP, next + stubs->bias);
 }
 
-bool tw_stubs_write(struct tw_stubs *stubs, const struct tw_runtime *settings, bool samples,
+static void write_watched_returns(struct tw_stubs *stubs, struct tw_runtime *settings)
+{
+	tw_code_align(&stubs->code, sizeof(uint64_t));
+	settings->returns = (const uint64_t *)tw_code_here(&stubs->code);
+	tw_vec_each(op, &stubs->plan->ops)
+		if (op->on_arrival & TW_EVENT_WATCHED &&
+		    (op->on_arrival & TW_EVENT_KIND_MASK) == TW_EVENT_LIBRARY_RETURN) {
+			tw_buffer_le(&stubs->code.bytes, op->address + stubs->bias,
+				     sizeof(uint64_t));
+			settings->return_count++;
+		}
+}
+
+bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples,
 		    struct tw_error *err)
 {
-	tw_code_begin(&stubs->code, settings, samples);
+	tw_code_begin(&stubs->code);
+	write_watched_returns(stubs, &settings);
+	settings.sample = samples ? tw_code_sample(&stubs->code, 0) : NULL;
 	tw_vec_each(op, &stubs->plan->ops) {
 		op->stub = stubs->code.bytes.len;
 		if (op->moved) {
@@ -114,7 +129,7 @@ bool tw_stubs_write(struct tw_stubs *stubs, const struct tw_runtime *settings, b
 			write_action(stubs, op);
 		}
 	}
-	return !stubs->code.bytes.failed || tw_fail_memory(err);
+	return tw_code_end(&stubs->code, &settings, err);
 }
 
 // Its last five bytes are an opcode and a distance.

@@ -6,6 +6,7 @@
 #include "collector/procfs.h"
 
 #include <inttypes.h>
+#include <linux/seccomp.h>
 #include <string.h>
 
 #define LOWEST_ADDRESS 0x10000ULL
@@ -43,8 +44,21 @@ bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name)
 	       !strcmp(maps.areas.items[index].name, name);
 }
 
-bool tw_has_shadow_stack(int32_t tid)
+bool tw_is_sandboxed(int32_t tid)
 {
+	uint64_t mode = 0, filters = 0, own_filters = 0;
+	tw_procfs_status(tid, "Seccomp", 10, &mode);
+	tw_procfs_status(tid, "Seccomp_filters", 10, &filters);
+	tw_procfs_status(getpid(), "Seccomp_filters", 10, &own_filters);
+	return mode == SECCOMP_MODE_STRICT || filters > own_filters;
+}
+
+bool tw_may_have_shadow_stack(int32_t tid)
+{
+	// The loader turns it on if asked to, but only after the program has been patched.
+	const char *tunables = getenv("GLIBC_TUNABLES");
+	if (tunables && strcasestr(tunables, "shstk"))
+		return true;
 	tw_cleanup(tw_close_file) FILE *status = fopen(tw_procfs_path(tid, "status").text, "re");
 	for (char line[256]; status && fgets(line, sizeof(line), status);)
 		if (strstr(line, "x86_Thread_features:") == line)

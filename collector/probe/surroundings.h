@@ -9,4 +9,6 @@
 bool tw_room_near(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
 		  struct tw_error *err);
 bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name);
-bool tw_has_shadow_stack(int32_t tid);
+bool tw_may_have_shadow_stack(int32_t tid);
+// Whether a seccomp filter that tickwise is not under might kill it for a system call of ours.
+bool tw_is_sandboxed(int32_t tid);

@@ -9,6 +9,15 @@ enum { FEWEST_CALLS = 1000, MOST_SUGGESTED = 4 };
 #define WORTH_A_NOTE 0.33   // of a thread's time
 #define WORTH_EXCEPTING 0.1 // of the calls
 
+static double time_on_cpu(const struct tw_probe_track *track)
+{
+	tw_time time = track->raw_end - track->raw_start - track->removed;
+	for (const struct tw_time_off *off = track->absences; off != track->absences_end; off++)
+		if (off->start >= track->raw_start && off->start < track->raw_end)
+			time -= TW_MIN(TW_MIN(off->end, track->raw_end) - off->start, time);
+	return (double)time;
+}
+
 // The share of the time that went to probes, on the tracks where that is much; else 0.
 static double probes_share(const struct tw_survey *survey, uint64_t *all_calls)
 {
@@ -17,7 +26,7 @@ static double probes_share(const struct tw_survey *survey, uint64_t *all_calls)
 	tw_vec_each(track, &survey->details) {
 		double own = (double)track->calls *
 			     (track->costs.between[0][1] + track->costs.between[1][0]);
-		double length = (double)(track->raw_end - track->raw_start - track->removed) + own;
+		double length = time_on_cpu(track) + own;
 		*all_calls += track->calls;
 		if (own <= WORTH_A_NOTE * length)
 			continue;

@@ -151,9 +151,10 @@ static bool ends(const struct tw_probe_frame *frame, uint32_t sp, bool from_libr
 {
 	if (frame->sp != sp)
 		return false;
-	return from_library
-		       ? frame->opened_by == TW_EVENT_LIBRARY_CALL && frame->function == function
-		       : frame->opened_by == TW_EVENT_ENTRY;
+	if (!from_library)
+		return frame->opened_by == TW_EVENT_ENTRY;
+	return frame->opened_by == TW_EVENT_LIBRARY_JUMP ||
+	       (frame->opened_by == TW_EVENT_LIBRARY_CALL && frame->function == function);
 }
 
 // Switches to the stack that waits for this exit, if one does.
@@ -200,7 +201,8 @@ static void close_call(struct tw_probe_frames *frames, uint32_t sp, bool from_li
 			       ends(&frames->open.items[depth], sp, from_library, function);
 		unwind(frames, depth + matches, sp);
 		if (!matches) {
-			reveal(frames, sp, function);
+			if (!from_library || !frames->last.site)
+				reveal(frames, sp, function);
 			return;
 		}
 	}

@@ -2,7 +2,6 @@
 #include "decoder/reader.h"
 
 #include "base/cleanup.h"
-#include "decoder/probe/absence.h"
 #include "decoder/probe/distortion.h"
 #include "decoder/probe/frames.h"
 
@@ -15,8 +14,7 @@ struct probe_reader {
 	struct tw_functions *functions;
 	struct tw_catalog catalog;
 	struct tw_survey survey;
-	tw_absences *absences; // for each of the recording's threads
-	FILE *notes;           // null once the note on distortion is settled
+	FILE *notes; // null once the note on distortion is settled
 };
 
 struct walk {
@@ -119,8 +117,6 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *s
 {
 	const struct tw_track *track = stretch->track;
 	const struct tw_probe_track *detail = &reader->survey.details.items[track->index];
-	const tw_absences *absences =
-		&reader->absences[track->thread - reader->recording->threads.items];
 	struct walk walk = {
 		.reader = reader,
 		.builder = builder,
@@ -128,11 +124,9 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *s
 			   .raw = detail->raw_start,
 			   .time = track->start },
 		.frames.builder = builder,
+		.absence = detail->absences,
+		.absences_end = detail->absences_end,
 	};
-	if (absences->len) {
-		walk.absence = absences->items + tw_absence_after(absences, detail->raw_start);
-		walk.absences_end = absences->items + absences->len;
-	}
 	bool ok = tw_builder_begin(builder, stretch);
 	struct tw_events events = detail->events;
 	for (struct tw_probe_event event; ok && tw_events_next(&events, &event);)
@@ -153,9 +147,7 @@ static bool walk_stretches(struct tw_reader *base, const struct tw_stretch *stre
 			   bool inlined, struct tw_builder *builder, struct tw_error *err)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
-	if (inlined)
-		return tw_fail(err, TW_UNAVAILABLE, "record with --source pt or --source step",
-			       "probes cannot see inlined functions, which takes every branch");
+	(void)inlined; // the timeline has said that probes cannot see those
 	if (!tw_note_distortion(reader->recording, &reader->survey, &reader->catalog,
 				reader->functions, tw_take(reader->notes), err))
 		return false;
@@ -180,23 +172,9 @@ static bool add_names(struct tw_reader *base, struct tw_error *err)
 static void close_reader(struct tw_reader *base)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
-	for (size_t i = 0; reader->absences && i < reader->recording->threads.len; i++)
-		tw_vec_free(&reader->absences[i]);
-	free(reader->absences);
 	tw_survey_free(&reader->survey);
 	tw_catalog_free(&reader->catalog);
 	free(reader);
-}
-
-static bool find_absences(struct probe_reader *reader, struct tw_error *err)
-{
-	size_t count = reader->recording->threads.len;
-	reader->absences = calloc(count + 1, sizeof(*reader->absences));
-	bool ok = reader->absences;
-	for (size_t i = 0; ok && i < count; i++)
-		ok = tw_absences_of(&reader->recording->threads.items[i], reader->survey.origin,
-				    &reader->absences[i]);
-	return ok || tw_fail_memory(err);
 }
 
 bool tw_probe_reader_open(const struct tw_recording *recording,
@@ -210,8 +188,7 @@ bool tw_probe_reader_open(const struct tw_recording *recording,
 					 .functions = functions,
 					 .notes = options->notes };
 	if (!tw_catalog_read(recording, &reader->catalog, err) ||
-	    !tw_survey_make(recording, &reader->catalog, &reader->survey, err) ||
-	    !find_absences(reader, err)) {
+	    !tw_survey_make(recording, &reader->catalog, &reader->survey, err)) {
 		close_reader(&reader->reader);
 		return false;
 	}

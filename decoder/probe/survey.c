@@ -1,8 +1,6 @@
 // survey.c: sorts batches of events into tracks, and measures each. See survey.h.
 #include "decoder/probe/survey.h"
 
-#include "decoder/probe/absence.h"
-
 // A damaged batch is left as an empty one after a loss, so that it shows as a gap.
 static bool add_batch(struct tw_survey *survey, const struct tw_blob *blob)
 {
@@ -97,6 +95,27 @@ static void measure_track(struct tw_survey *survey, const struct tw_snapshot *sn
 	track->removed = track->raw_end - clock.time;
 }
 
+static bool find_absences(struct tw_survey *survey, const struct tw_recording *recording)
+{
+	if (!tw_vec_fill(&survey->absences, recording->threads.len))
+		return false;
+	for (size_t i = 0; i < recording->threads.len; i++)
+		if (!tw_absences_of(&recording->threads.items[i], survey->origin,
+				    &survey->absences.items[i]))
+			return false;
+	tw_vec_each(track, &survey->tracks) {
+		struct tw_probe_track *detail = &survey->details.items[track->index];
+		const tw_absences *all =
+			&survey->absences.items[track->thread - recording->threads.items];
+		if (!all->len)
+			continue;
+		size_t last = tw_absence_after(all, detail->raw_end);
+		detail->absences = all->items + tw_absence_after(all, detail->raw_start);
+		detail->absences_end = all->items + TW_MIN(last + 1, all->len);
+	}
+	return true;
+}
+
 bool tw_survey_make(const struct tw_recording *recording, const struct tw_catalog *catalog,
 		    struct tw_survey *out, struct tw_error *err)
 {
@@ -126,7 +145,7 @@ bool tw_survey_make(const struct tw_recording *recording, const struct tw_catalo
 			      detail);
 		track->start = detail->raw_start + detail->removed;
 	}
-	return true;
+	return find_absences(out, recording) || tw_fail_memory(err);
 }
 
 void tw_survey_free(struct tw_survey *survey)
@@ -135,4 +154,7 @@ void tw_survey_free(struct tw_survey *survey)
 	tw_vec_free(&survey->tracks);
 	tw_vec_free(&survey->details);
 	tw_vec_free(&survey->calls);
+	tw_vec_each(absences, &survey->absences)
+		tw_vec_free(absences);
+	tw_vec_free(&survey->absences);
 }

@@ -1,6 +1,7 @@
 /* survey.h: a probe recording's tracks, and what must be known of each before it is walked. */
 #pragma once
 
+#include "decoder/probe/absence.h"
 #include "decoder/probe/catalog.h"
 #include "decoder/probe/clock.h"
 
@@ -12,6 +13,7 @@ struct tw_probe_track {
 	tw_time raw_start, raw_end;
 	tw_time removed;
 	uint64_t calls;
+	const struct tw_time_off *absences, *absences_end; // those that overlap it
 };
 
 struct tw_survey {
@@ -20,6 +22,7 @@ struct tw_survey {
 	TW_VEC(struct tw_event_batch) batches;
 	TW_VEC(struct tw_track) tracks;
 	TW_VEC(struct tw_probe_track) details; // for each track
+	TW_VEC(tw_absences) absences;          // for each of the recording's threads
 	TW_VEC(uint64_t) calls;                // for each of the catalog's entries
 };
 

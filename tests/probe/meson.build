@@ -1,0 +1,2 @@
+script_tests += 'probe'
+unit_tests += {'suite': 'probe', 'name': 'clock', 'sources': files('clock.c')}

@@ -22,7 +22,7 @@ tw_runtime: // struct tw_runtime
 slots:	.quad 0
 slots_bytes: .quad 0
 ring_mask: .quad 0
-	.quad 0, 0
+	.quad 0, 0, 0, 0, 0
 	.irp hook, 000, 001, 010, 011, 100, 101, 110, 111
 	.long hook_\hook - tw_runtime
 	.endr

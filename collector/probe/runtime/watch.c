@@ -113,14 +113,33 @@ static void hold(struct tw_slot *slot)
 	slot->paused += __builtin_ia32_rdtsc() - since;
 }
 
+static bool has_probe(uint64_t return_address)
+{
+	uint64_t low = 0, high = tw_runtime.return_count;
+	while (low < high) {
+		uint64_t middle = (low + high) / 2;
+		if (tw_runtime.returns[middle] == return_address)
+			return true;
+		if (tw_runtime.returns[middle] < return_address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return false;
+}
+
 void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
 {
 	// A compiler may pop arguments between a zone's two markers.
 	uint64_t slack = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_END ? STACK_REACH : 0;
+	bool in_caller = (site & TW_EVENT_KIND_MASK) == TW_EVENT_LIBRARY_RETURN;
+	sp -= in_caller ? sizeof(uint64_t) : 0;
 	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
 		struct tw_open_call *call = &slot->open[i];
 		if (sp - call->sp > slack)
 			continue;
+		if (!in_caller && has_probe(call->return_address))
+			return;
 		uint64_t end = event_time(slot);
 		uint64_t ticks = count_call(slot, call, end);
 		// A collector that has not served the last call is stopped: do not wait again.

@@ -1,0 +1,88 @@
+"""A busy program survives our coming, our going and our death."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from probe.probing import counts, fixture
+from support import SANITIZED, TICKWISE, rows, tickwise
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def code_of(pid):
+    """The bytes of the program's own executable mapping."""
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        if " r-xp " in line and line.endswith("/busy"):
+            start, end = (int(word, 16) for word in line.split()[0].split("-"))
+            with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+                return os.pread(memory.fileno(), end - start, start)
+    raise AssertionError("the program is gone")
+
+
+def is_traced(pid):
+    return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
+
+
+@contextlib.contextmanager
+def started(*command):
+    """Yields a command that runs the busy program, and at the end checks what that says."""
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield process
+            assert process.communicate(timeout=60)[0] == "ok\n"
+        finally:
+            process.kill()
+
+
+def attach(pid, recording, *options):
+    return [TICKWISE, "attach", "--source", "probe", "--buffer", "64K", "-o", recording, *options, str(pid)]
+
+
+def test_attach_and_detach_many_times(tmp_path):
+    recording = tmp_path / "probe.data"
+    with started("nice", "-n", "19", fixture("busy.c")) as program:
+        code, descriptors = code_of(program.pid), os.listdir(f"/proc/{program.pid}/fd")
+        for _ in range(20 if SANITIZED else 200):
+            tickwise(*attach(program.pid, recording, "--duration", "2ms")[1:])
+        assert code_of(program.pid) == code
+        assert os.listdir(f"/proc/{program.pid}/fd") == descriptors
+        tickwise(*attach(program.pid, recording, "--trigger", "check", "--skip", "5")[1:])
+    assert counts(recording)["cramped"] and rows("info", recording)["gaps"] == 0
+
+
+@pytest.mark.parametrize("options", [[], ["--full"], ["--trigger", "check", "--slowest", "1000"]],
+                         ids=["ring", "full", "slowest"])
+def test_killed_at_any_moment(tmp_path, options):
+    moments = random.Random(1)
+    with started("nice", "-n", "19", fixture("busy.c")) as program:
+        code = code_of(program.pid)
+        for turn in range(8):
+            with subprocess.Popen(attach(program.pid, tmp_path / "probe.data", *options),
+                                  stderr=subprocess.DEVNULL) as recorder:
+                # Half of the deaths come while it sets up, and half while it records.
+                wait_until(lambda: code_of(program.pid) != code if turn % 2 else is_traced(program.pid))
+                time.sleep(moments.uniform(0, 0.02))
+                recorder.kill()
+            wait_until(lambda: not is_traced(program.pid))
+            assert code_of(program.pid) == code
+
+
+def test_killed_while_threads_wait_for_it(tmp_path):
+    with started(TICKWISE, "run", "--source", "probe", "--full", "--buffer", "16K", "-o",
+                 tmp_path / "probe.data", "--", fixture("busy.c")) as recorder:
+        recorder.send_signal(signal.SIGSTOP)
+        time.sleep(0.05)
+        recorder.kill()
