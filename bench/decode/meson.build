@@ -1,0 +1,1 @@
+executable('block_decoder', 'block_decoder.c', dependencies: core)

@@ -1,0 +1,173 @@
+#!/usr/bin/env python3
+"""Times tickwise beside libipt's block decoder and `perf script`, on the same files in one run.
+
+Each workload is single-stepped once (kept in the build folder), and then played again by the test
+encoder with CYC timing until its trace is large enough. Times are of whole processes, by the wall
+clock, and the best of several runs."""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+WORKLOADS = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "Tight loops"}
+CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
+MIB = 1 << 20
+MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
+
+Command = list[str | Path]
+
+
+@dataclass
+class Cost:
+    seconds: float
+    output: str
+
+
+def output_of(command: Command) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def best(command: Command, runs: int, keep_output: bool = False) -> Cost:
+    costs = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        done = subprocess.run(command, check=True, text=True, stderr=subprocess.DEVNULL,
+                              stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL)
+        costs.append(Cost(time.perf_counter() - start, done.stdout))
+    return min(costs, key=lambda cost: cost.seconds)
+
+
+def ratio(value: float, target: float) -> str:
+    return f"{value:.1f}×" + ("" if value >= target else " (missed)")
+
+
+class Bench:
+    def __init__(self, build: Path, scratch: Path, runs: int) -> None:
+        self.build, self.scratch, self.runs = build, scratch, runs
+        self.kept = build / "bench" / "decode" / "workloads"
+        self.kept.mkdir(parents=True, exist_ok=True)
+        self.tickwise = build / "tickwise"
+        os.environ["HOME"] = str(self.kept)  # for the images that recordings keep
+
+    def stepped(self, name: str) -> Path:
+        recording = self.kept / f"{name}.step"
+        if recording.exists():
+            return recording
+        print(f"single-stepping {name}, once", file=sys.stderr)
+        command: Command = [self.kept / name]
+        if name == "compiler":
+            command = [output_of(["g++", "-print-prog-name=cc1plus"]).strip(), "-quiet",
+                       "-nostdinc", HERE / "compiled.cpp", "-o", os.devnull]
+        else:
+            output_of(["gcc", "-O2", "-g", HERE / f"{name}.c", "-lsqlite3", "-o", *command])
+        region = "c_parse_file" if name == "compiler" else "work"
+        partial = self.kept / "partial"
+        output_of([self.tickwise, "run", "--source", "step", "--full", "--region", region,
+                   "-o", partial, "--", *command])
+        return partial.rename(recording)
+
+    def encoded(self, name: str, size: int, *options: str) -> Path:
+        path = self.scratch / f"{name}-{size}.data"
+        output_of([self.build / "tests" / "encoder" / "encode", *CLOCK, "--size", str(size),
+                   *options, self.stepped(name), path])
+        return path
+
+    def ours(self, *arguments: str | Path) -> float:
+        return best([self.tickwise, *arguments], self.runs).seconds
+
+    def libipt(self, path: Path, instructions: int) -> float:
+        sideband = output_of(["perf", "script", "-i", path, "--no-itrace", "--show-mmap-events"])
+        sections = [word for start, size, offset, file in MMAP.findall(sideband)
+                    for word in (file, offset, size, start)]
+        cost = best([self.build / "bench" / "decode" / "block_decoder", path, *sections],
+                    min(self.runs, 2), keep_output=True)
+        counted, errors, _ = map(int, cost.output.split())
+        if errors or abs(counted - instructions) > instructions / 10000:
+            sys.exit(f"libipt found {counted} instructions and {errors} errors in {path}, "
+                     f"and tickwise {instructions}")
+        return cost.seconds
+
+    def perf(self, path: Path) -> float:
+        return best(["perf", "script", "-i", path, "--itrace=cr", "--ns"], 1).seconds
+
+    def column(self, name: str, *options: str) -> dict[str, str]:
+        path = self.encoded(name, 32 * MIB, *options)
+        info = json.loads(output_of([self.tickwise, "info", "--format", "json", path]))
+        libipt, perf = self.libipt(path, info["instructions"]), self.perf(path)
+        counting, counting_2 = (self.ours("info", "--jobs", jobs, path) for jobs in "12")
+        report, report_2 = (self.ours("report", "--jobs", jobs, path) for jobs in "12")
+        export = self.ours("export", "--to", "perfetto", "-o", os.devnull, path)
+        snapshot = self.encoded(name, 4 * MIB, "--ring", "4M", *options)
+        small, small_perf = self.ours("report", snapshot), self.perf(snapshot)
+        return {
+            "Trace": f"{info['trace_bytes'] / MIB:.0f} MiB",
+            "Instructions": f"{info['instructions'] / 1e6:.0f} M",
+            "Calls and returns": f"{(info['calls'] + info['returns']) / 1e6:.2f} M",
+            "libipt's block decoder": f"{libipt:.2f} s",
+            "`perf script --itrace=cr --ns`": f"{perf:.1f} s",
+            "`info --jobs 1`": f"{counting:.3f} s",
+            "`report --jobs 1`": f"{report:.3f} s",
+            "`export --to perfetto`": f"{export:.3f} s",
+            "`report` of 4 MiB": f"{small:.3f} s",
+            "`info` against libipt (target 10×)": ratio(libipt / counting, 10),
+            "`report` against libipt (6×)": ratio(libipt / report, 6),
+            "`export` against perf (20×)": ratio(perf / export, 20),
+            "`report` of 4 MiB against perf (40×)": ratio(small_perf / small, 40),
+            "`info`, two jobs against one (1.7×)": ratio(counting / counting_2, 1.7),
+            "`report`, two jobs against one (1.7×)": ratio(report / report_2, 1.7),
+        }
+
+    def peak_memory(self, *arguments: str | Path) -> int:
+        """The most that it holds besides mapped files, sampled every 10 ms."""
+        peak = 0
+        with subprocess.Popen([self.tickwise, *arguments], stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peak = max([peak, *map(int, re.findall(r"RssAnon:\s+(\d+) kB", status))])
+                time.sleep(0.01)
+        if process.returncode:
+            sys.exit(f"tickwise failed with status {process.returncode}")
+        return peak << 10
+
+    def print_growth(self, name: str) -> None:
+        print(f"\n| `report` of {WORKLOADS[name]} | Time | For each MiB | "
+              "Memory besides the file (target 256 MiB) |\n|---|--:|--:|--:|")
+        for size in (32, 1024):
+            path = self.encoded(name, size * MIB)
+            seconds = best([self.tickwise, "report", path], min(self.runs, 2)).seconds
+            memory = self.peak_memory("report", path) / MIB
+            print(f"| {size} MiB | {seconds:.2f} s | {1000 * seconds / size:.1f} ms | "
+                  f"{memory:.0f} MiB |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", choices=[*WORKLOADS, "growth"], action="append")
+    parser.add_argument("--noretcomp", action="store_true", help="give every return a TIP")
+    arguments = parser.parse_args()
+    chosen = arguments.only or [*WORKLOADS, "growth"]
+    options = ["--noretcomp"] if arguments.noretcomp else []
+    with tempfile.TemporaryDirectory(dir=arguments.build) as scratch:
+        bench = Bench(arguments.build.resolve(), Path(scratch), arguments.runs)
+        columns = {title: bench.column(name, *options)
+                   for name, title in WORKLOADS.items() if name in chosen}
+        if columns:
+            print("| | " + " | ".join(columns) + " |\n|---|" + "--:|" * len(columns))
+            for row in next(iter(columns.values())):
+                print(f"| {row} | " + " | ".join(cells[row] for cells in columns.values()) + " |")
+        if "growth" in chosen:
+            bench.print_growth("library")
+
+
+if __name__ == "__main__":
+    main()
