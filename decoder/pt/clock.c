@@ -27,6 +27,9 @@ struct tw_clock tw_clock_for(const struct tw_setup *setup, uint64_t origin)
 	clock.tick = ldexp((double)clock.conv.mult * TW_TIME_SCALE, -clock.conv.shift);
 	clock.bus_cycle = pt->nonturbo_ratio ? clock.tick * pt->nonturbo_ratio : USUAL_BUS_CYCLE;
 	clock.drift = pt->nonturbo_ratio ? DRIFT : GUESSED_DRIFT;
+	clock.rounding = ROUNDING;
+	if (pt->tsc_ratio_d && pt->tsc_ratio_n % pt->tsc_ratio_d)
+		clock.rounding += clock.tick; // the crystal ticks between two ticks of the TSC
 	if (pt->tsc_ratio_d)
 		clock.mtc_period =
 			ldexp(clock.tick * pt->tsc_ratio_n / pt->tsc_ratio_d, pt->mtc_period & 15);
@@ -59,6 +62,7 @@ struct line {
 struct stretch {
 	uint32_t first, end;
 	tw_time earliest, latest;
+	tw_time rounding; // of `earliest`
 };
 
 static inline double at_most(double value, double limit)
@@ -80,7 +84,8 @@ static double cycle_at(const struct tw_clock *clock, uint8_t cbr)
 static double mark_error(const struct tw_clock *clock, const struct tw_mark *mark, double cycle)
 {
 	double unsure_cycles = mark->grade == TW_GRADE_OWN ? 0 : (double)clock->threshold;
-	return at_least(cycle, clock->tick) + unsure_cycles * cycle + ROUNDING;
+	cycle *= 1 + DRIFT;
+	return at_least(cycle, clock->tick) + unsure_cycles * cycle + clock->rounding;
 }
 
 static struct line line_from(const struct tw_clock *clock, const struct tw_mark *mark, uint8_t cbr)
@@ -115,7 +120,7 @@ static void bound_by_marks(const struct stretch *stretch, struct tw_packet_time 
 {
 	for (uint32_t i = stretch->first; i < stretch->end; i++)
 		times[i] = (struct tw_packet_time){ .time = stretch->earliest,
-						    .min = stretch->earliest,
+						    .min = stretch->earliest - stretch->rounding,
 						    .max = stretch->latest };
 }
 
@@ -133,10 +138,10 @@ static void bound_by_cycles(const struct tw_clock *clock, const struct tw_packet
 		tw_time time = line.time + (tw_time)offset;
 		tw_time error = (tw_time)at_most(line.error + fabs(offset) * line.drift, WIDEST);
 		struct tw_packet_time *out = &times[i];
-		*out = (struct tw_packet_time){ time, time - error, time + error, 0, true };
+		*out = (struct tw_packet_time){ time, time - error, time + error, 0, true, false };
 		if (packets[i].grade > worst_exact) {
 			out->exact = false;
-			out->min = TW_MAX(out->min, stretch->earliest);
+			out->min = TW_MAX(out->min, stretch->earliest - stretch->rounding);
 			out->max = packets[i].grade == TW_GRADE_AFTER
 					   ? stretch->latest
 					   : TW_MIN(out->max + slack, stretch->latest);
@@ -217,9 +222,9 @@ void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, uint64_t
 	const struct tw_mark *marks = scan->marks.items, *end = marks + scan->marks.len;
 	const struct tw_mark *next_time = marks;
 	tw_time last = end_of_scan(clock, scan, reference),
-		tick = (tw_time)at_most(clock->tick, WIDEST);
+		tick = (tw_time)at_most(clock->tick + clock->rounding, WIDEST);
 	struct line line = { .known = false };
-	struct stretch stretch = { 0 };
+	struct stretch stretch = { .rounding = (tw_time)at_most(clock->rounding, WIDEST) };
 
 	for (const struct tw_mark *next = marks;; next++) {
 		while (next_time < end && (next_time < next || next_time->kind == TW_MARK_BREAK))

@@ -13,6 +13,7 @@ struct tw_clock {
 	double bus_cycle;   // a core cycle at a ratio of 1
 	double drift;       // how far a cycle may be from what its ratio says, as a fraction
 	double mtc_period;  // as a tw_time
+	double rounding;    // of a mark's time
 	uint64_t threshold; // the most cycles that pass without a CYC where one is due
 };
 
@@ -24,6 +25,7 @@ struct tw_packet_time {
 	tw_time time, min, max;
 	uint32_t instructions; // run by then, in its segment
 	bool exact;            // the packet has a time of its own
+	bool loses;            // an unknown amount of code ran just before it
 };
 
 // Sets the bounds of every packet, and the time of the exact ones. `reference` is a TSC from after
@@ -33,7 +35,7 @@ void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, uint64_t
 
 // Places the other packets between their bounds. `counts` has the instructions run by each item.
 // `times` has room for one more than there are packets.
-void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
+void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts, tw_time earliest,
 		       struct tw_packet_time *times);
 
 // An engine leaves in a branch what tw_clock_place needs to time it: the last packet that was

@@ -18,13 +18,14 @@ struct tw_reference {
 	// The segment's packets written anew, where libipt cannot take its own bytes.
 	TW_VEC(uint8_t) recoded;
 	TW_VEC(uint32_t) offsets; // in `recoded`, by packet; empty until it is needed
+	uint32_t end;             // the packet at which the last run's bytes ended
 };
 
 void tw_reference_begin(struct tw_reference *reference, const struct tw_pt_segment *segment);
 enum tw_halt tw_reference_run(struct tw_reference *reference, struct tw_trail *trail);
 void tw_reference_free(struct tw_reference *reference);
 
-// Bytes that start with a PSB at the trail's address and go on with its next item. Null when
-// memory runs out.
+// Bytes that start with a PSB at the trail's address and go on with its next item, up to the next
+// overflow or the end. Null when memory runs out.
 uint8_t *tw_reference_recode(struct tw_reference *reference, const struct tw_trail *trail,
 			     size_t *len);

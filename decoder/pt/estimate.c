@@ -1,6 +1,8 @@
 /* estimate.c: places what has no time of its own between its bounds, by instruction count. */
 #include "decoder/pt/clock.h"
 
+#define USUAL_INSTRUCTION (TW_TIME_SCALE / 3)
+
 // A moment in the run of instructions. Counts are doubled, so that one can lie between two others.
 struct knot {
 	uint64_t position;
@@ -29,13 +31,20 @@ static struct knot knot_after(const struct tw_packet_time *last, bool has_next)
 static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
 {
 	size_t end = first + 1;
-	while (end < count && !times[end].exact && times[end].min == times[first].min)
+	while (end < count && !times[end].exact && times[end].min == times[first].min &&
+	       !times[end - 1].loses)
 		end++;
 	for (size_t i = TW_MIN(end, count - 1); i > first; i--)
 		times[i - 1].max = TW_MAX(times[i - 1].min, TW_MIN(times[i - 1].max, times[i].max));
 
 	struct knot from = knot_before(&times[first], first > 0);
 	struct knot to = knot_after(&times[end - 1], end < count);
+	// Beside a loss, most of the time belongs to the code that was lost.
+	tw_time usual = (tw_time)(to.position - from.position) * USUAL_INSTRUCTION / 2;
+	if (times[end - 1].loses)
+		to.time = TW_MIN(to.time, from.time + usual);
+	else if (first && times[first - 1].loses && times[first - 1].min == times[first].min)
+		from.time = TW_MAX(from.time, to.time - usual);
 	double pace = 0;
 	if (to.position > from.position && to.time > from.time)
 		pace = (double)(to.time - from.time) / (double)(to.position - from.position);
@@ -48,19 +57,22 @@ static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
 	return end;
 }
 
-void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
+void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts, tw_time earliest,
 		       struct tw_packet_time *times)
 {
 	size_t count = scan->packets.len;
-	for (size_t i = 0; i < count; i++)
-		times[i].instructions = counts[scan->packets.items[i].item];
-	tw_time latest = 0;
+	for (size_t i = 0; i < count; i++) {
+		const struct tw_packet *packet = &scan->packets.items[i];
+		times[i].instructions = counts[packet->item];
+		times[i].loses = packet->kind >= TW_PACKET_OVERFLOW && !times[i].exact;
+	}
+	tw_time latest = earliest;
 	for (size_t i = 0, estimated = 0; i < count; i++) {
 		if (!times[i].exact && i >= estimated)
 			estimated = spread(times, i, count);
 		times[i].time = latest = TW_MAX(latest, times[i].time);
 		times[i].max = TW_MAX(times[i].max, latest);
-		times[i].min = TW_MAX(times[i].min, 0);
+		times[i].min = TW_MAX(times[i].min, earliest);
 	}
 	times[count] = times[count - 1];
 }

@@ -202,9 +202,8 @@ static void decode_piece(void *context, size_t index, unsigned worker, size_t sl
 	struct walk *walk = context;
 	const struct piece *piece = &walk->pieces.items[index];
 	if (piece->chunk)
-		tw_worker_decode(&walk->crew->workers.items[worker], &walk->job,
-				 piece->track->thread, piece->chunk,
-				 &walk->crew->slots.items[slot]);
+		tw_worker_decode(&walk->crew->workers.items[worker], &walk->job, piece->track,
+				 piece->chunk, &walk->crew->slots.items[slot]);
 }
 
 static bool deliver_piece(void *context, size_t index, size_t slot, struct tw_error *err)

@@ -13,14 +13,12 @@ static void count_time_in_instructions(struct tw_join *join, struct tw_branch *b
 	}
 }
 
-// Only damage makes a segment start before the one before it ended.
+// Within their bounds, or through damage, a segment may start before the one before it ended.
 static void keep_order(struct tw_join *join, struct tw_branch *branches, size_t len)
 {
-	tw_time start = join->track->start, latest = TW_MAX(join->totals.last, start);
-	for (size_t i = 0; i < len && (branches[i].time < latest || branches[i].time_min < start);
-	     i++) {
-		branches[i].time = TW_MAX(branches[i].time, latest);
-		branches[i].time_min = TW_MAX(branches[i].time_min, start);
+	tw_time latest = join->last.time;
+	for (size_t i = 0; i < len && branches[i].time < latest; i++) {
+		branches[i].time = latest;
 		branches[i].time_max = TW_MAX(branches[i].time_max, latest);
 	}
 }
@@ -115,13 +113,14 @@ static bool join_part(struct tw_join *join, const struct tw_part *part, struct t
 	for (size_t i = 0; i < repeated; i++)
 		join->totals.gaps[branches[i].gap] -= branches[i].kind == TW_BRANCH_GAP;
 
-	const struct tw_branch *end = &branches[len - 1];
+	struct tw_branch *end = &branches[len - 1];
 	bool ends = end->kind == TW_BRANCH_END;
 	join->batch.view = part->view;
 	join->batch.cycles_per_ns = part->cycles_per_ns;
 	if (!deliver(join, branches + repeated, len - repeated - ends, err))
 		return false;
 	if (ends) {
+		keep_order(join, end, 1);
 		join->last = *end;
 		join->carried += end->instructions;
 	}

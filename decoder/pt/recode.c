@@ -54,9 +54,10 @@ static uint8_t *put_packet(uint8_t *out, const struct tw_scan *scan, uint32_t in
 	switch (packet->kind) {
 	case TW_PACKET_TNT:
 		return put_tnt(out, scan->items.items + packet->item, index);
-	case TW_PACKET_TIP: // only one that came after a MODE has `bits`
-		return put_ip(packet->bits ? put_instruction_set(out, packet->bits) : out, TIP,
-			      packet->ip);
+	case TW_PACKET_TIP: // the scan's common loop leaves out `bits`
+		if (scan->changes_mode && packet->bits)
+			out = put_instruction_set(out, packet->bits);
+		return put_ip(out, TIP, packet->ip);
 	case TW_PACKET_RESUME:
 		return put_ip(put_instruction_set(out, packet->bits), TIP_PGE, packet->ip);
 	case TW_PACKET_LEAVE:
@@ -73,8 +74,6 @@ static uint8_t *put_packet(uint8_t *out, const struct tw_scan *scan, uint32_t in
 		return put_ip(put_mode(out, MODE_TSX), FUP, packet->ip);
 	case TW_PACKET_TX_ABORT:
 		return put_ip(put_mode(out, MODE_TSX | 2), FUP, packet->ip);
-	case TW_PACKET_OVERFLOW: // or libipt would read what follows as part of this run
-		return put(out, 0xf302, 2);
 	default:
 		return out;
 	}
@@ -92,7 +91,6 @@ static bool recode_from(struct tw_reference *reference, const struct tw_scan *sc
 		reference->offsets.items[i] = out - reference->recoded.items;
 		out = put_packet(out, scan, i);
 	}
-	reference->recoded.len = out - reference->recoded.items;
 	return true;
 }
 
@@ -106,6 +104,11 @@ uint8_t *tw_reference_recode(struct tw_reference *reference, const struct tw_tra
 	uint8_t *start = reference->recoded.items + reference->offsets.items[first] - HEADER_BYTES;
 	uint8_t *out = put(put(start, 0x8202820282028202, 8), 0x8202820282028202, 8);
 	put(put_ip(put_instruction_set(out, trail->bits), FUP, trail->ip), 0x2302, 2);
-	*len = reference->recoded.items + reference->recoded.len - start;
+	uint32_t *end = &reference->end;
+	*end = TW_MAX(*end, first);
+	while (*end + 1 < trail->scan->packets.len &&
+	       trail->scan->packets.items[*end].kind != TW_PACKET_OVERFLOW)
+		++*end;
+	*len = reference->recoded.items + reference->offsets.items[*end] - start;
 	return start;
 }

@@ -19,7 +19,7 @@ struct run {
 void tw_reference_begin(struct tw_reference *reference, const struct tw_pt_segment *segment)
 {
 	reference->segment = segment;
-	reference->offsets.len = 0;
+	reference->offsets.len = reference->end = 0;
 }
 
 void tw_reference_free(struct tw_reference *reference)

@@ -287,7 +287,8 @@ static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
 	case EXT_TNT:
 		tw_scanner_tnt(scanner, payload & LOW(48));
 		break;
-	case EXT_TMA:
+	case EXT_TMA: // libipt refuses one with reserved bits set
+		scanner->scan->plain &= !at[4] && at[6] <= 1;
 		tw_scanner_tma(scanner, payload, payload >> 24 & LOW(9));
 		break;
 	case EXT_CBR:

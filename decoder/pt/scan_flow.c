@@ -190,6 +190,7 @@ static void set_instruction_set(struct tw_scanner *scanner, uint8_t payload)
 	scanner->scan->plain &= (payload & (CS_L | CS_D)) != (CS_L | CS_D);
 	if (!scanner->header && scanner->state == TW_SCANNER_USER && !scanner->has_fup) {
 		scanner->scan->changes_mode |= bits != scanner->bits;
+		scanner->scan->plain &= bits != scanner->bits;
 		// With event trace it also reports the interrupt flag, with a FUP and no TIP.
 		scanner->fup_use = TW_FUP_NOTHING;
 	}

@@ -10,7 +10,7 @@ enum { DIRECT_BUDGET = 4096, DIRECT_BUDGET_PER_ITEM = 8 };
 struct task {
 	struct tw_worker *worker;
 	const struct tw_job *job;
-	const struct tw_thread *thread;
+	const struct tw_track *track;
 	const struct tw_chunk *chunk;
 	struct tw_pt_segment segment;
 	bool too_long;
@@ -47,7 +47,7 @@ uint64_t tw_sideband_time(const struct tw_recording *recording, const struct tw_
 		return UINT64_MAX - 1;
 	tw_time at = time->time;
 	if (!time->exact && recording->unit == TW_UNIT_NS)
-		at = TW_MIN(time->max, at + way_back);
+		at += TW_MIN((time->max - at) / 2, way_back);
 	return clock->origin + at / TW_TIME_SCALE;
 }
 
@@ -58,7 +58,7 @@ static const struct tw_view *view_at(void *context, const struct tw_packet_time 
 	uint64_t at = tw_sideband_time(recording, task->job->clock, time), until;
 	int32_t cpu = task->chunk->source->stream->tid < 0 ? task->chunk->source->stream->cpu : -1;
 	const struct tw_thread *thread = cpu < 0 ? NULL : tw_thread_on_cpu(recording, cpu, at);
-	return tw_space_view((thread ? thread : task->thread)->space, at, &until);
+	return tw_space_view((thread ? thread : task->track->thread)->space, at, &until);
 }
 
 static enum tw_gap why_no_code(const struct tw_view *view, uint64_t ip)
@@ -251,7 +251,7 @@ static void finish_trail(struct task *task)
 	totals->branches += trail->branches;
 	totals->calls += trail->calls;
 	totals->returns += trail->returns;
-	tw_clock_estimate(trail->scan, trail->counts, times);
+	tw_clock_estimate(trail->scan, trail->counts, task->track->start, times);
 	if (findings->branches.len > trail->first_branch)
 		tw_clock_place(trail->scan, times, trail->cut_instructions,
 			       findings->branches.items + trail->first_branch,
@@ -280,14 +280,14 @@ static bool decode_segment(struct task *task, struct tw_findings *findings)
 }
 
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
-		      const struct tw_thread *thread, const struct tw_chunk *chunk,
+		      const struct tw_track *track, const struct tw_chunk *chunk,
 		      struct tw_findings *findings)
 {
 	findings->branches.len = findings->parts.len = 0;
 	findings->totals = (struct tw_totals){ 0 };
 	findings->failed = job->blocks && !worker->fast && !(worker->fast = tw_fast_create());
 
-	struct task task = { .worker = worker, .job = job, .thread = thread, .chunk = chunk };
+	struct task task = { .worker = worker, .job = job, .track = track, .chunk = chunk };
 	tw_segments_begin(&worker->reader, chunk);
 	while (!findings->failed &&
 	       tw_segments_next(&worker->reader, &task.segment, &task.too_long))

@@ -29,7 +29,7 @@ bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
 		     const struct tw_pt_segment *segment);
 
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
-		      const struct tw_thread *thread, const struct tw_chunk *chunk,
+		      const struct tw_track *track, const struct tw_chunk *chunk,
 		      struct tw_findings *findings);
 
 // The perf time by which the sideband is asked about a resume.

@@ -75,6 +75,8 @@ static void witness(struct tw_sim *sim, struct tw_branch branch)
 	uint64_t fraction = sim->options.first_tsc * conv->mult & ((1ull << conv->shift) - 1);
 	branch.time =
 		llround((tw_sim_ns(sim) + ldexp((double)fraction, -conv->shift)) * TW_TIME_SCALE);
+	branch.instructions += sim->unwitnessed;
+	sim->unwitnessed = 0;
 	sim->bytes.failed |= !tw_vec_push(sim->truth, branch);
 }
 
@@ -207,6 +209,8 @@ static void retire(struct tw_sim *sim, const struct tw_branch *branch)
 		sim->unconfirmed =
 			emit_branch(sim, branch, sim->aborting) ? 0 : sim->unconfirmed + 1;
 		witness(sim, *branch);
+	} else if (!sim->losing) {
+		sim->unwitnessed += branch->instructions;
 	}
 	sim->aborting = kind == TW_BRANCH_TX_ABORT;
 	sim->running = kind != TW_BRANCH_SYSCALL && kind != TW_BRANCH_INTERRUPT;

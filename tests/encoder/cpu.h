@@ -51,9 +51,10 @@ struct tw_sim {
 	TW_VEC(uint64_t) returns;
 	size_t last_psb;
 	bool mode_sent;
-	bool aborting;      // a transaction, whose interrupt comes next
-	uint64_t losing;    // branches that an overflow will still swallow
-	size_t unconfirmed; // direct branches since the last packet
+	bool aborting;        // a transaction, whose interrupt comes next
+	uint64_t losing;      // branches that an overflow will still swallow
+	size_t unconfirmed;   // direct branches since the last packet
+	uint32_t unwitnessed; // instructions before a PSB, which count with the next branch
 };
 
 // The first PSB comes `start_ns` after `first_tsc`.
