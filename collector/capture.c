@@ -127,11 +127,13 @@ void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct
 	compact(from);
 }
 
-void tw_capture_trim(struct tw_capture *capture, uint64_t bytes)
+void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)
 {
+	size_t left = capture->parts.len;
 	tw_vec_each(part, &capture->parts) {
-		if (capture->bytes <= bytes || part->task)
+		if ((capture->bytes <= bytes && left <= parts) || part->task)
 			continue;
+		left--;
 		capture->bytes -= part->records.len;
 		tw_buffer_free(&part->records);
 	}

@@ -44,8 +44,8 @@ struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uint64_t ended);
 // Moves the task's part, or with no task all that are sealed, to a capture that has no such part.
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
-// Drops the oldest sealed parts until at most `bytes` are left.
-void tw_capture_trim(struct tw_capture *capture, uint64_t bytes);
+// Drops the oldest sealed parts until no more than this is left.
+void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);
 
 struct tw_capture_file {
 	struct tw_writer *writer;

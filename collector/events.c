@@ -28,7 +28,7 @@ static bool record_by_markers(struct tw_run *run, struct tw_error *err)
 			 tw_snapshots_discard(run, task, err);
 		tw_triggers_send_plan(run, task);
 	}
-	tw_capture_trim(&run->snapshots.carried, 0);
+	tw_capture_trim(&run->snapshots.carried, 0, 0);
 	tw_tracee_resume_all(&run->session);
 	return paused;
 }

@@ -64,7 +64,8 @@ bool tw_family_begin_process(struct tw_run *run, struct tw_task *task, struct tw
 	tw_writer_comm(run->session.writer, stamp, task->name, !parent);
 	tw_modules_write(run, process);
 	process->begun = true;
-	run->processes_begun += parent != NULL;
+	run->forks += parent != NULL;
+	run->mappings_written += parent ? parent->modules.len : 0;
 	tw_run_each_recorder(recorder, run) if (!tw_recorder_try(recorder, process_begin, task,
 								 parent, err)) return false;
 	return true;
@@ -72,6 +73,7 @@ bool tw_family_begin_process(struct tw_run *run, struct tw_task *task, struct tw
 
 bool tw_family_begin_task(struct tw_run *run, struct tw_task *task, struct tw_error *err)
 {
+	tw_snapshots_make_room(run);
 	task->begun = true;
 	task->paused = run->by_region;
 	tw_run_each_recorder(recorder, run) if (!tw_recorder_try(recorder, thread_begin, task,

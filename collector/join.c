@@ -37,6 +37,8 @@ static bool look_ahead(struct tw_run *run, int32_t tid, struct tw_error *err)
 		return false;
 	bool known = tw_modules_scan(run, process, tid, err) &&
 		     (!process->modules.len || tw_names_check(run, process, err));
+	tw_run_each_recorder(recorder, run) known =
+		known && tw_recorder_try(recorder, foresee, process, err);
 	tw_family_free_process(run, process);
 	return known;
 }

@@ -172,6 +172,7 @@ void tw_modules_write(struct tw_run *run, struct tw_process *process)
 		if (module->written)
 			continue;
 		module->written = true;
+		run->mappings_written++;
 		if (module->shelved) {
 			tw_shelf_keep(module->shelved, run->session.writer, run->session.notes);
 			module->build_id = module->shelved->build_id;

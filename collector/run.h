@@ -30,7 +30,7 @@ struct tw_run {
 	uint64_t slower_than; // the shortest call that is slow, in the clock's unit
 	uint64_t calls_timed; // by breakpoints
 	size_t muted_calls;
-	uint64_t processes_begun;
+	uint64_t forks, mappings_written;
 
 	unsigned stops; // tw_tracee_stop_all, nested
 	uint64_t stopped_tsc;

@@ -22,7 +22,7 @@ struct tw_session {
 	TW_VEC(struct tw_process *) processes;
 };
 
-// Null if there is none, or it has ended.
+// Null if there is none.
 struct tw_task *tw_session_task(const struct tw_session *session, int32_t tid);
 
 // The thread, and the perf time now.

@@ -8,7 +8,9 @@
 
 #include <string.h>
 
-// Threads that have ended keep this many rings' worth of history between them.
+// Of the threads that have ended, the newest keep their history: at least this many, or this many
+// rings' worth.
+#define CARRIED_THREADS 512ul
 #define CARRIED_RINGS 16
 #define TYPICAL_CALLS 1000
 #define TYPICAL_WAIT_NS 1000000000
@@ -74,10 +76,16 @@ bool tw_snapshots_carry(struct tw_run *run, struct tw_task *task, struct tw_erro
 	struct tw_capture *carried = &run->snapshots.carried;
 	bool saved = save(run, task, carried, err);
 	tw_capture_seal(carried, task, task->tid == task->process->pid ? 0 : tw_run_now(run));
-	uint64_t room = CARRIED_RINGS * run->session.setup.buffer_bytes;
-	if (room && !run->session.stream && carried->bytes > 2 * room)
-		tw_capture_trim(carried, room);
 	return saved;
+}
+
+void tw_snapshots_make_room(struct tw_run *run)
+{
+	struct tw_capture *carried = &run->snapshots.carried;
+	uint64_t room = CARRIED_RINGS * run->session.setup.buffer_bytes;
+	bool crowded = carried->bytes > 2 * room || carried->parts.len > 2 * CARRIED_THREADS;
+	if (room && crowded && !run->session.stream)
+		tw_capture_trim(carried, room, CARRIED_THREADS);
 }
 
 bool tw_snapshots_discard(struct tw_run *run, struct tw_task *task, struct tw_error *err)
@@ -295,6 +303,17 @@ static bool write_one(struct tw_run *run, struct tw_taken *taken, struct tw_erro
 	return true;
 }
 
+// Reading refuses a file past these limits, so leave room for the last snapshot.
+static const char *nearly_too_many(const struct tw_run *run)
+{
+	if (run->snapshots.written >= TW_MAX_SNAPSHOTS - 1)
+		return "snapshots";
+	if (run->mappings_written >= TW_MAX_MAPPINGS * 9 / 10)
+		return "mappings";
+	size_t threads = run->snapshots.file.named.len + run->snapshots.carried.parts.len;
+	return threads + run->forks >= TW_MAX_THREADS * 9 / 10 ? "threads" : NULL;
+}
+
 static void check_limits(struct tw_run *run)
 {
 	struct tw_snapshots *snapshots = &run->snapshots;
@@ -304,12 +323,9 @@ static void check_limits(struct tw_run *run)
 	if (size >= max_size(run) && !run->ending)
 		end_at_size(run,
 			    run->session.setup.buffer_bytes ? TW_REASON_UNKNOWN : TW_REASON_FULL);
-	// Reading refuses a file past these limits, so stop well short of them.
-	if (!run->ending &&
-	    (snapshots->written >= TW_MAX_SNAPSHOTS / 2 ||
-	     snapshots->file.named.len + run->processes_begun >= TW_MAX_THREADS * 9 / 10)) {
+	if (!run->ending && nearly_too_many(run)) {
 		tw_note(run->session.notes, "recording stops: a file holds no more %s",
-			snapshots->written >= TW_MAX_SNAPSHOTS / 2 ? "snapshots" : "threads");
+			nearly_too_many(run));
 		tw_run_end(run, TW_REASON_FULL, 0, 0);
 	}
 	if (snapshots->wants_typical && (tw_triggers_calls_timed(run) >= snapshots->typical_calls ||

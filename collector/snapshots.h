@@ -38,6 +38,8 @@ bool tw_snapshots_take_last(struct tw_run *run, struct tw_error *err);
 bool tw_snapshots_want(const struct tw_run *run, uint64_t duration);
 // Saves what a thread that has ended leaves behind.
 bool tw_snapshots_carry(struct tw_run *run, struct tw_task *task, struct tw_error *err);
+// Drops the oldest of that. Only a birth calls this, so a process that exits keeps all its threads.
+void tw_snapshots_make_room(struct tw_run *run);
 // Forgets what the thread has recorded so far.
 bool tw_snapshots_discard(struct tw_run *run, struct tw_task *task, struct tw_error *err);
 

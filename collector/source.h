@@ -21,9 +21,13 @@ struct tw_recorder;
 struct tw_step;
 
 struct tw_recorder_ops {
-	// The perf time of a TSC reading. The session has set up nothing but `setup` before this.
+	// The perf time of a TSC reading.
 	uint64_t (*time)(struct tw_recorder *self, uint64_t tsc);
 
+	// The modules of a program that is about to be attached to and still runs, for work that
+	// would keep it stopped later. There is no writer yet, and only the images last.
+	bool (*foresee)(struct tw_recorder *self, const struct tw_process *process,
+			struct tw_error *err);
 	// All threads of the process are stopped, and `task` is one of them, good for
 	// tw_tracee_syscall. `parent` is null unless the process is a fresh fork of it.
 	bool (*process_begin)(struct tw_recorder *self, struct tw_task *task,

@@ -4,6 +4,7 @@
 #include "collector/step/packets.h"
 
 #define MIN_BUFFER 1024
+#define LONG_RUN 1000000 // instructions
 
 struct step_source {
 	struct tw_recorder recorder;
@@ -67,6 +68,10 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 {
 	struct step_source *source = source_of(self);
 	struct tw_session *session = source->session;
+	if (source->clock <= LONG_RUN && source->clock + count > LONG_RUN &&
+	    !session->options->region)
+		tw_note(session->notes,
+			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
 	for (const struct tw_step *step = steps; step < steps + count; step++) {
 		struct tw_task *task = tw_session_task(session, step->tid);
 		if (!task || !task->stepped)

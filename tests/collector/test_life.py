@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from collector.stepping import (ask, assert_flow_equals_perfs, attached, call_counts, column, first_arguments,
-                      fixture, serving, started, status_field, step, wait_until)
+from collector.stepping import (ask, assert_flow_equals_perfs, attached, call_counts, column,
+                                first_arguments, fixture, serving, started, status_field, step,
+                                wait_until)
 from support import TICKWISE, rows, run, tickwise
 
 HAS_PT = Path("/sys/bus/event_source/devices/intel_pt").exists()

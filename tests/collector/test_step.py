@@ -33,7 +33,7 @@ def test_real_programs_decode_as_in_perf(data, tmp_path, name, options):
 
 
 def test_a_threaded_cpp_program_decodes_as_in_perf(data):
-    step(data, "--trigger-entry _exit", fixture("overloads.cpp", "-std=c++17", "-static"))
+    step(data, "--trigger-entry _exit", fixture("overloads.cpp", "-static"))
     assert rows("info", data)["threads"] == 2
     assert_flow_equals_perfs(data)
 

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from collector.stepping import (assert_flow_equals_perfs, call_counts, column, first_arguments, fixture, step)
+from collector.stepping import (assert_flow_equals_perfs, call_counts, column, first_arguments,
+                                fixture, step)
 from support import FIXTURES, build, rows
 
 ALL = "--max-snapshots 100"
@@ -75,14 +76,14 @@ def test_calls_that_longjmp_leaves_are_told_apart_at_full_speed(data, calls, ski
 
 @pytest.mark.parametrize("option", ["--region", "--trigger", "--trigger-entry"])
 def test_more_overloads_than_debug_registers(data, option):
-    program = fixture("overloads.cpp", "-std=c++17", "-static")
+    program = fixture("overloads.cpp", "-static")
     assert step(data, f"{option} handle {ALL}", program).stdout == "182\n"
     assert sorted(first_arguments(data)) == [*range(2, 13, 2), *range(102, 113, 2)]
     assert_flow_equals_perfs(data)
 
 
 def test_a_call_that_an_exception_leaves_is_not_mistaken_for_the_next(data):
-    program = fixture("overloads.cpp", "-std=c++17", "-static")
+    program = fixture("overloads.cpp", "-static")
     step(data, "--region handle --skip 13 --max-snapshots 1", program, "throwing")
     assert first_arguments(data) == [202]
 
