@@ -11,3 +11,4 @@
 #define TW_MAX_DAYS 100      // from a recording's first time to its last
 #define TW_MAX_JOBS 256
 #define TW_MAX_PAGE_SPANS 4000000 // in one HTML page
+#define TW_MAX_ARCHIVE_ENTRIES 20000

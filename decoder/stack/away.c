@@ -115,17 +115,13 @@ static void advance_to(struct tw_builder *builder, const struct tw_branch *branc
 static void show_hold(struct tw_stack *stack, const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
-	struct tw_open_span call = { 0 };
-	if (builder->stack.len)
-		call = *tw_vec_last(&builder->stack);
-	bool moved = resume->to == stack->top->low && builder->stack.len == stack->top->level + 1 &&
-		     tw_builder_retract(builder);
+	struct tw_open_span call;
+	bool moved = resume->to == stack->top->low && tw_stack_postpone(stack, &call);
 	tw_builder_open(builder, TW_FUNCTION_HELD, 0, 0);
 	advance_to(builder, resume);
 	tw_builder_close(builder, 0);
 	if (moved)
-		tw_builder_open(builder, call.function, call.flags & ~TW_SPAN_START_ESTIMATED,
-				call.call_site);
+		tw_stack_reopen(stack, &call);
 }
 
 static void show_kernel(struct tw_away *away, struct tw_builder *builder,
@@ -177,7 +173,7 @@ static void start_afresh(struct tw_stack *stack, const struct tw_place *place)
 static void come_back(struct tw_away *away, struct tw_stack *stack, const struct tw_place *place)
 {
 	struct tw_comeback comeback = away->comeback;
-	if (place->address - comeback.at <= comeback.slack)
+	if (place->address - comeback.at <= comeback.slack || place->kind == TW_PLACE_STUB)
 		return;
 	bool elsewhere = place->address - stack->top->low >= stack->top->size;
 	if (away->absence != TW_AWAY_ABORT && (place->is_entry || (place->guessed && elsewhere))) {

@@ -32,6 +32,7 @@ bool tw_follower_end(struct tw_follower *follower, const struct tw_totals *total
 		tw_builder_advance(builder,
 				   (struct tw_moment){ totals->last, totals->last, totals->last },
 				   true, 0);
+	tw_stubs_end(&follower->stub, &follower->stack);
 	tw_stack_cut(&follower->stack);
 	return tw_builder_end(builder, totals);
 }
@@ -97,12 +98,17 @@ static inline void follow_branch(struct tw_follower *follower, const struct tw_b
 				 bool inlines)
 {
 	struct tw_stack *stack = &follower->stack;
-	if (__builtin_expect(branch->kind == TW_BRANCH_RESUME, false)) {
-		tw_away_resume(&follower->away, stack, branch);
-		return;
-	}
-	if (__builtin_expect(!is_inside(stack->top, branch->from), false))
+	if (__builtin_expect(!is_inside(stack->top, branch->from) |
+				     (branch->kind == TW_BRANCH_RESUME),
+			     false)) {
+		if (tw_stubs_follow(&follower->stub, &follower->away, stack, branch))
+			return;
+		if (branch->kind == TW_BRANCH_RESUME) {
+			tw_away_resume(&follower->away, stack, branch);
+			return;
+		}
 		account_for(follower, branch);
+	}
 	uint32_t instructions = branch->instructions;
 	if (inlines && instructions)
 		instructions =

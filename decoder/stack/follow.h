@@ -3,11 +3,13 @@
 
 #include "decoder/stack/away.h"
 #include "decoder/stack/inlines.h"
+#include "decoder/stack/stubs.h"
 
 struct tw_follower {
 	struct tw_stack stack;
 	struct tw_away away;
 	struct tw_inlines inlines;
+	struct tw_stub_visit stub;
 	uint64_t address; // where the last event led
 	bool by_return;
 };

@@ -144,6 +144,21 @@ void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint
 	tw_stack_push(stack, frame, flags, call_site);
 }
 
+bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call)
+{
+	struct tw_builder *builder = stack->builder;
+	if (tw_stack_is_empty(stack) || builder->stack.len != stack->top->level + 1)
+		return false;
+	*call = *tw_vec_last(&builder->stack);
+	return tw_builder_retract(builder);
+}
+
+void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call)
+{
+	tw_builder_open(stack->builder, call->function, call->flags & ~TW_SPAN_START_ESTIMATED,
+			call->call_site);
+}
+
 static uint32_t depth_of(const struct tw_inlined *copy)
 {
 	return copy ? copy->depth : 0;

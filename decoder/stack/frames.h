@@ -12,7 +12,7 @@
 // A frame with no role is a plain call, and takes the fast paths.
 enum tw_role {
 	TW_ROLE_PROVISIONAL = 1 << 0, // a call of a PLT entry or thunk, still to reach its function
-	TW_ROLE_HIDDEN = 1 << 1,      // a call inside a function, or of our own code: no span
+	TW_ROLE_HIDDEN = 1 << 1,      // a call inside a function, or of a zone marker: no span
 	TW_ROLE_JUMPS = 1 << 2,       // a hidden one whose return is really a jump
 	TW_ROLE_ZONE = 1 << 3,        // no call, but a zone of the frame below
 	TW_ROLE_SIGNAL = 1 << 4,
@@ -113,6 +113,10 @@ void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, siz
 void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return);
 // Control goes on in another function in place of the top frame.
 void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags);
+
+// Takes back the span of a call that has only just begun, to open it again at a later time.
+bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call);
+void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call);
 
 // Makes `copy` the innermost open inlined function of the top frame, whose next instruction is at
 // `address` in `image`.

@@ -8,5 +8,6 @@ library_sources += files(
   'inlines.c',
   'order.c',
   'places.c',
+  'stubs.c',
   'transfers.c',
 )

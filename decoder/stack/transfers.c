@@ -65,7 +65,7 @@ void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
 		end_zone(stack, place.function);
 
 	bool inner = !place.is_entry && !place.guessed && branch->from - place.low < place.size;
-	if (inner || place.kind >= TW_PLACE_STUB) {
+	if (inner || place.kind == TW_PLACE_ZONE_BEGIN || place.kind == TW_PLACE_ZONE_END) {
 		push_hidden(stack, &place, next,
 			    inner && tw_place_writes_top(&place) ? TW_ROLE_JUMPS : 0);
 		return;
@@ -269,7 +269,7 @@ static bool jump_far(struct tw_stack *stack, uint64_t from, const struct tw_plac
 void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool indirect)
 {
 	struct tw_place place = tw_stack_place(stack, to);
-	if (!place.image)
+	if (!place.image || place.kind == TW_PLACE_STUB)
 		return;
 	bool in_function = place.kind == TW_PLACE_FUNCTION;
 	bool stays = in_function && place.function == stack->top->function &&
