@@ -2,18 +2,20 @@
 #include "report/overview.h"
 
 #include "base/cleanup.h"
+#include "report/answers/invocations.h"
 
 #include <inttypes.h>
 #include <time.h>
 
 #define NS_PER_SECOND 1000000000
 
-// From the first to the last event of a snapshot's chosen threads.
+// What decoding tells of a snapshot.
 struct history {
-	tw_time first, last;
+	tw_time first, last; // the events of its chosen threads
+	tw_time duration;    // of its trigger call; 0: unknown
 	bool known;
 	size_t snapshot;
-	uint64_t key; // to sort by
+	tw_time key; // to sort by
 };
 
 typedef TW_VEC(struct history) histories;
@@ -29,6 +31,35 @@ static bool add_track(void *context, const struct tw_track *track, const struct 
 	history->last = TW_MAX(history->last, totals->last);
 	history->known = true;
 	return true;
+}
+
+static bool add_trigger(void *context, const struct tw_invocation *call, struct tw_error *err)
+{
+	histories *all = context;
+	if (call->track->snapshot < all->len && !(call->span.flags & TW_SPAN_CUT) &&
+	    !all->items[call->track->snapshot].duration)
+		all->items[call->track->snapshot].duration = tw_invocation_time(call);
+	return true;
+}
+
+// The collector cannot time a short call that it caught with breakpoints, but the timeline can.
+static bool find_durations(const struct tw_query *query, histories *all, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	if (!tw_vec_fill(all, recording->snapshots.len))
+		return tw_fail_memory(err);
+	bool untimed = false;
+	for (size_t i = 0; i < recording->snapshots.len; i++) {
+		const struct tw_snapshot *snapshot = &recording->snapshots.items[i];
+		if (snapshot->duration < TW_TIME_MAX / TW_TIME_SCALE &&
+		    recording->unit == query->unit)
+			all->items[i].duration = (tw_time)snapshot->duration * TW_TIME_SCALE;
+		untimed |= !all->items[i].duration && (snapshot->reason == TW_REASON_TRIGGER ||
+						       snapshot->reason == TW_REASON_REGION);
+	}
+	struct tw_choice triggers = query->choice;
+	triggers.call = TW_CALL_TRIGGER;
+	return !untimed || tw_invocations_walk(query->timeline, &triggers, add_trigger, all, err);
 }
 
 // RFC 3339 in UTC for programs. People match it with logs, which are mostly in local time.
@@ -84,9 +115,8 @@ static bool write_snapshot(const struct tw_query *query, struct tw_table *table,
 	id_cell(table, snapshot->tid);
 	tw_table_text(table, thread && snapshot->tid > 0 ? thread->name : NULL);
 	wall_time_cell(table, snapshot->wall_ns, text);
-	if (snapshot->duration && snapshot->duration < TW_TIME_MAX / TW_TIME_SCALE &&
-	    recording->unit == query->unit)
-		tw_table_time(table, (tw_time)snapshot->duration * TW_TIME_SCALE);
+	if (history.duration)
+		tw_table_time(table, history.duration);
 	else
 		tw_table_null(table);
 	if (history.known)
@@ -111,20 +141,18 @@ static bool write_snapshots(const struct tw_query *query, enum tw_snapshot_order
 {
 	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
 	const struct tw_choice *choice = &query->choice;
-	uint64_t least = (query->min_duration + TW_TIME_SCALE - 1) / TW_TIME_SCALE;
-	if (!tw_vec_fill(all, recording->snapshots.len))
-		return tw_fail_memory(err);
+
 	all->len = 0;
 	for (size_t i = 0; i < recording->snapshots.len; i++) {
 		struct history history = all->items[i];
-		uint64_t duration = recording->snapshots.items[i].duration;
+
 		history.snapshot = i;
 		if (order != TW_SNAPSHOTS_BY_NUMBER)
 			history.key = order == TW_SNAPSHOTS_BY_DURATION
-					      ? duration
-					      : (uint64_t)(history.last - history.first);
+					      ? history.duration
+					      : history.last - history.first;
 		if ((!choice->snapshot || choice->snapshot == i + 1) &&
-		    (!choice->thread || history.known) && duration >= least)
+		    (!choice->thread || history.known) && history.duration >= query->min_duration)
 			all->items[all->len++] = history;
 	}
 	tw_vec_sort(all, largest_first);
@@ -154,6 +182,7 @@ bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order orde
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	struct tw_span_sink sink = { &all, .end = add_track };
 	return tw_timeline_count(query->timeline, &query->choice, &sink, err) &&
+	       find_durations(query, &all, err) &&
 	       tw_query_table(query, columns, TW_COUNT(columns), &table, err) &&
 	       tw_table_finish_after(table, write_snapshots(query, order, table, &all, err), err);
 }

@@ -52,3 +52,10 @@ def test_only_like_probes_are_gated(tmp_path, options, warning):
     limit = 0 if warning else 10 ** 9
     notes = tickwise("diff", old, new, "--max-regression", limit).stderr
     assert (warning in notes and "not applied" in notes) if warning else "fairly" not in notes
+
+
+def test_snapshots_give_the_duration_of_a_short_trigger_call(tmp_path):
+    path = probe(tmp_path / "short.data", build("report/change.c", "-O2"), "--region", "serve")
+    [call] = rows("calls", path, "--call", "trigger", "--max-depth", 0)
+    # Only a call that lasts long, as after a preemption, is timed by the collector itself.
+    assert rows("snapshots", path)[0]["duration"] == call["duration"] or call["duration"] > 1e6
