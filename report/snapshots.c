@@ -35,6 +35,7 @@ static bool add_track(void *context, const struct tw_track *track, const struct 
 
 static bool add_trigger(void *context, const struct tw_invocation *call, struct tw_error *err)
 {
+	(void)err;
 	histories *all = context;
 	if (call->track->snapshot < all->len && !(call->span.flags & TW_SPAN_CUT) &&
 	    !all->items[call->track->snapshot].duration)

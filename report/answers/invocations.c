@@ -108,7 +108,7 @@ struct tw_choice tw_invocation_window(const struct tw_timeline *timeline,
 	tw_time start = tw_timeline_snapshot_start(timeline, call->track->snapshot);
 	// A call that is cut has no entry or no return nearby to find it by.
 	if (!(call->span.flags & TW_SPAN_CUT)) {
-		choice.from = 0;
+		choice.from = TW_MAX(call->span.start - start - 1, 0);
 		choice.until = call->span.end - start + 1;
 	}
 	return choice;
