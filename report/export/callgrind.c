@@ -5,9 +5,11 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "report/call_graph.h"
+#include "report/export/line_costs.h"
 #include "report/export/stacks.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #define ROOT_NAME "[all]"
@@ -101,24 +103,6 @@ static void add_header(struct callgrind *writer)
 	add_costs(writer, time, instructions);
 }
 
-// A line of another file would split the caller's costs in two, so a call from code that was
-// inlined into it goes on the line where that code was called.
-static uint32_t call_line(struct callgrind *writer, const struct tw_label *caller, uint64_t site)
-{
-	struct tw_image *image = tw_functions_get(writer->labels.functions, caller->function).image;
-	struct tw_line line;
-	uint64_t end;
-	if (!image || !site || !tw_image_line_at(image, site, &line))
-		return caller->line;
-	const struct tw_inlined *inlined = tw_image_inlined_at(image, site, &end);
-	for (; !line.file || strcmp(line.file, caller->file) != 0; inlined = inlined->parent) {
-		if (!inlined)
-			return caller->line;
-		line = inlined->called_from;
-	}
-	return line.line;
-}
-
 static bool add_call(struct callgrind *writer, const struct tw_edge *edge, uint32_t line,
 		     struct tw_error *err)
 {
@@ -153,21 +137,43 @@ static bool add_calls(struct callgrind *writer, struct tw_error *err)
 		if (edge->caller != last_caller)
 			add_function(writer, caller);
 		last_caller = edge->caller;
-		if (!add_call(writer, edge, call_line(writer, caller, edge->call_site), err))
+		if (!add_call(writer, edge, tw_own_line(&writer->labels, caller, edge->call_site),
+			      err))
 			return false;
 	}
 	return true;
 }
 
+// The lines never get more than the function's own cost, and its first line gets what they leave.
+static void add_lines(struct callgrind *writer, uint32_t index, const tw_line_costs *lines,
+		      size_t *next)
+{
+	const struct tw_label *label = &writer->labels.list.items[index];
+	const struct tw_cost *cost = &writer->graph.profile.functions.items[label->function];
+	uint64_t instructions_left = cost->instructions;
+	tw_time spent = 0;
+	add_function(writer, label);
+	for (; *next < lines->len && lines->items[*next].label == index; ++*next) {
+		const struct tw_line_cost *line = &lines->items[*next];
+		uint64_t instructions = TW_MIN(line->instructions, instructions_left);
+		tw_time time = TW_MIN(llround(line->time), cost->self - spent);
+		instructions_left -= instructions;
+		tw_buffer_format(&writer->out, "%u", line->line);
+		add_costs(writer, tw_whole_part(&spent, time), instructions);
+	}
+	tw_buffer_format(&writer->out, "%u", label->line);
+	add_costs(writer, tw_whole_part(&spent, cost->self - spent), instructions_left);
+}
+
 // Every function has been called by now, so it has a label.
 static bool add_self_costs(struct callgrind *writer, struct tw_error *err)
 {
-	tw_vec_each(label, &writer->labels.list) {
-		const struct tw_cost *cost =
-			&writer->graph.profile.functions.items[label->function];
-		add_function(writer, label);
-		tw_buffer_format(&writer->out, "%u", label->line);
-		add_costs(writer, tw_whole_units(cost->self), cost->instructions);
+	tw_cleanup(tw_vec_free) tw_line_costs lines = { 0 };
+	if (!tw_line_costs_build(writer->job, &writer->labels, &lines, err))
+		return false;
+	size_t next = 0;
+	for (uint32_t index = 0; index < writer->labels.list.len; index++) {
+		add_lines(writer, index, &lines, &next);
 		if (!tw_export_spill(writer->job, &writer->out, err))
 			return false;
 	}

@@ -13,7 +13,7 @@
 // More than the numbers and flags of an event can take.
 #define EVENT_ROOM 384
 
-// Where the text that all calls of a function share lies in `texts`.
+// Where a function's name lies, as a field, in `texts`.
 struct head {
 	size_t start, len; // a length of 0: not made yet
 };
@@ -26,8 +26,8 @@ struct chrome {
 	struct tw_map named_processes, named_threads;
 
 	const struct tw_track *track;
-	char ids[48]; // the track's "pid" and "tid"
-	tw_ancestry open;
+	char ids[48];     // the track's "pid" and "tid"
+	tw_ancestry open; // each mark says that the span is an instant, and needs no end
 };
 
 static void free_chrome(struct chrome *writer)
@@ -85,7 +85,7 @@ static bool find_head(struct chrome *writer, uint32_t function, const struct hea
 	const struct tw_label *label = &writer->labels.list.items[index];
 	struct tw_buffer *texts = &writer->texts;
 	head->start = texts->len;
-	tw_buffer_format(texts, ",\"cat\":\"%s\",\"name\":", tw_function_kind(function));
+	tw_buffer_format(texts, ",\"name\":");
 	tw_add_json(texts, label->name);
 	head->len = texts->len - head->start;
 	return !texts->failed || tw_fail_memory(err);
@@ -110,22 +110,15 @@ static void close_event(struct chrome *writer, char *end)
 	writer->out.len = (size_t)((uint8_t *)end - writer->out.data);
 }
 
-static char *put_args(char *at, const struct tw_span *span)
+// These would be arguments, but speedscope takes calls with unlike arguments for unlike functions.
+static char *put_categories(char *at, const struct tw_span *span)
 {
-	bool bounded = span->duration_min != span->duration_max;
-	bool flagged = span->flags & TW_PUBLIC_FLAGS;
-	if (!bounded && !flagged)
-		return at;
-	at = stpcpy(at, ",\"args\":{");
-	if (bounded) {
-		at = tw_put_time(stpcpy(at, "\"duration_min\":"), span->duration_min);
-		at = tw_put_time(stpcpy(at, ",\"duration_max\":"), span->duration_max);
-	}
-	if (flagged) {
-		at = stpcpy(at, bounded ? ",\"flags\":\"" : "\"flags\":\"");
-		at = stpcpy(stpcpy(at, tw_show_flags(span->flags).text), "\"");
-	}
-	return stpcpy(at, "}");
+	at = stpcpy(stpcpy(at, ",\"cat\":\""), tw_function_kind(span->function));
+	if (span->flags & TW_PUBLIC_FLAGS)
+		at = stpcpy(stpcpy(at, ","), tw_show_flags(span->flags, ",").text);
+	if (span->flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED))
+		at = stpcpy(at, ",estimated");
+	return stpcpy(at, "\"");
 }
 
 static void add_marker(struct chrome *writer, const struct tw_marker *marker)
@@ -141,6 +134,8 @@ static void add_marker(struct chrome *writer, const struct tw_marker *marker)
 static void end_calls(struct chrome *writer, const struct tw_span *next)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&writer->open, next));) {
+		if (left->mark)
+			continue;
 		const struct head *head = &writer->heads.items[left->function];
 		char *at = open_event(writer, 'E', left->end, head->len);
 		if (at)
@@ -154,15 +149,18 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 	struct chrome *writer = context;
 	for (const struct tw_span *span = spans; span < spans + len; span++) {
 		end_calls(writer, span);
+		// speedscope pairs a begin and an end at the same time with the wrong calls.
+		bool instant = tw_whole_units(span->start) == tw_whole_units(span->end);
 		const struct head *head;
 		if (!find_head(writer, span->function, &head, err) ||
-		    !tw_ancestry_push(&writer->open, span, 0, err))
+		    !tw_ancestry_push(&writer->open, span, instant, err))
 			return false;
-		char *at = open_event(writer, 'B', span->start, head->len);
+		char *at = open_event(writer, instant ? 'i' : 'B', span->start, head->len);
 		if (!at)
 			return tw_fail_memory(err);
 		at = mempcpy(at, writer->texts.data + head->start, head->len);
-		close_event(writer, put_args(at, span));
+		close_event(writer,
+			    put_categories(instant ? stpcpy(at, ",\"s\":\"t\"") : at, span));
 		if (tw_span_is_marked(span)) {
 			struct tw_marker marker = tw_span_marker(writer->job, writer->track, span);
 			add_marker(writer, &marker);

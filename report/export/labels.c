@@ -57,24 +57,24 @@ const char *tw_function_kind(uint32_t function)
 	return tw_function_is_gap(function) ? "gap" : "code";
 }
 
-struct tw_phrase tw_show_flags(uint32_t flags)
+struct tw_words tw_show_flags(uint32_t flags, const char *between)
 {
-	struct tw_phrase shown = { "" };
+	struct tw_words shown = { "" };
 	char *end = shown.text;
 	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
 		if (flags >> bit & 1)
-			end = stpcpy(stpcpy(end, end > shown.text ? "|" : ""),
+			end = stpcpy(stpcpy(end, end > shown.text ? between : ""),
 				     tw_span_flag_name(bit));
 	return shown;
 }
 
-struct tw_phrase tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns)
+struct tw_words tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns)
 {
 	const char *clock = "real time";
 	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
 		clock = viewer_says_ns ? "no real time: 1 ns here is 1 instruction"
 				       : "no real time: it counts instructions";
-	struct tw_phrase shown;
+	struct tw_words shown;
 	snprintf(shown.text, sizeof(shown.text), "source %s, %s",
 		 tw_source_name(tw_timeline_recording(timeline)->setup.source), clock);
 	return shown;

@@ -31,13 +31,13 @@ const char *tw_function_kind(uint32_t function);
 
 #define TW_PUBLIC_FLAGS ((1u << TW_SPAN_PUBLIC_FLAGS) - 1)
 
-struct tw_phrase {
+struct tw_words {
 	char text[160];
 };
 
-struct tw_phrase tw_show_flags(uint32_t flags); // "tail|cut-end"
+struct tw_words tw_show_flags(uint32_t flags, const char *between); // "tail|cut-end"
 // The source and the clock. `viewer_says_ns` is for viewers that cannot be told another unit.
-struct tw_phrase tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns);
+struct tw_words tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns);
 
 // Appends untrusted text in its printable form: as it is, or as a JSON string with its quotes.
 void tw_add_printable(struct tw_buffer *out, const char *text);

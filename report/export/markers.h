@@ -6,8 +6,8 @@
 
 struct tw_marker {
 	tw_time time;
-	const char *kind;      // "trigger" or "gap"
-	struct tw_phrase name; // "snapshot 3: slow", "gap: overflow"
+	const char *kind;     // "trigger" or "gap"
+	struct tw_words name; // "snapshot 3: slow", "gap: overflow"
 };
 
 static inline bool tw_span_is_marked(const struct tw_span *span)

@@ -5,6 +5,7 @@ library_sources += files(
   'export.c',
   'folded.c',
   'labels.c',
+  'line_costs.c',
   'markers.c',
   'perfetto.c',
   'perfetto_packets.c',

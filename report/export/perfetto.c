@@ -10,6 +10,8 @@
 #define TRACK_DEPTH 250
 // More than either packet of a slice can take.
 #define PACKET_ROOM 128
+// These run for every span. Inlined, their field numbers fold into constant bytes.
+#define HOT static inline __attribute__((always_inline))
 
 struct thread_tracks {
 	uint64_t process, slices, ipc; // 0 until described
@@ -24,7 +26,7 @@ struct perfetto {
 	bool flags_interned[TW_PUBLIC_FLAGS + 1];
 	struct tw_map processes;       // pid to its track
 	struct thread_tracks *threads; // like the recording's threads
-	uint64_t last_track, markers;
+	uint64_t last_track;
 
 	// The rest is about the track being walked.
 	const struct tw_track *track;
@@ -63,17 +65,29 @@ static uint64_t add_side_track(struct perfetto *writer, const char *what, size_t
 	return writer->last_track;
 }
 
+// Perfetto takes every time for nanoseconds, and this name is the one that is always on screen.
+static uint64_t describe_process(struct perfetto *writer, const struct tw_thread *thread)
+{
+	const struct tw_timeline *timeline = writer->job->timeline;
+	bool real = tw_timeline_unit(timeline) == TW_UNIT_NS;
+	char name[256];
+	snprintf(name, sizeof(name), "%.200s%s", tw_process_name(timeline, thread),
+		 real ? "" : " (1 ns here is 1 instruction)");
+	uint64_t process = ++writer->last_track;
+	tw_perfetto_process(&writer->out, process, thread->pid, name);
+	snprintf(name, sizeof(name), "triggers and gaps (%s)", tw_show_clock(timeline, true).text);
+	tw_perfetto_track(&writer->out, ++writer->last_track, process, name, false);
+	return process;
+}
+
 static bool describe_thread(struct perfetto *writer, struct tw_error *err)
 {
 	const struct tw_thread *thread = writer->track->thread;
 	uint64_t *process = tw_map_insert(&writer->processes, tw_viewer_id(thread->pid));
 	if (!process)
 		return tw_fail_memory(err);
-	if (!*process) {
-		*process = ++writer->last_track;
-		tw_perfetto_process(&writer->out, *process, thread->pid,
-				    tw_process_name(writer->job->timeline, thread));
-	}
+	if (!*process)
+		*process = describe_process(writer, thread);
 	writer->thread->process = *process;
 	writer->thread->slices = ++writer->last_track;
 	tw_perfetto_thread(&writer->out, writer->thread->slices, thread);
@@ -93,15 +107,10 @@ static bool start_slices(struct perfetto *writer, tw_time first, struct tw_error
 	return true;
 }
 
-// The first track says what the times are, and holds the markers.
-static void start_trace(struct perfetto *writer)
+// A process's markers are on the track that follows its own.
+static void add_marker(struct perfetto *writer, const struct tw_marker *marker)
 {
-	char name[sizeof(struct tw_phrase) + 32];
-	snprintf(name, sizeof(name), "tickwise (%s)",
-		 tw_show_clock(writer->job->timeline, true).text);
-	writer->markers = ++writer->last_track;
-	tw_perfetto_start(&writer->out);
-	tw_perfetto_track(&writer->out, writer->markers, 0, name, false);
+	tw_perfetto_marker(&writer->out, writer->thread->process + 1, marker, writer->track);
 }
 
 // Writes whatever has to come before a slice that is not of the common kind.
@@ -125,7 +134,7 @@ static bool prepare_slice(struct perfetto *writer, const struct tw_span *span, u
 
 	if (tw_span_is_marked(span)) {
 		struct tw_marker marker = tw_span_marker(writer->job, writer->track, span);
-		tw_perfetto_marker(&writer->out, writer->markers, &marker, writer->track);
+		add_marker(writer, &marker);
 	}
 
 	size_t level = writer->open.len / TRACK_DEPTH;
@@ -149,8 +158,7 @@ struct event {
 	uint8_t *packet, *start, *end;
 };
 
-static inline bool open_event(struct perfetto *writer, tw_time time, uint64_t track,
-			      struct event *event)
+HOT bool open_event(struct perfetto *writer, tw_time time, uint64_t track, struct event *event)
 {
 	struct tw_buffer *out = &writer->out;
 	if (out->cap - out->len < PACKET_ROOM && !tw_buffer_room(out, PACKET_ROOM))
@@ -165,22 +173,22 @@ static inline bool open_event(struct perfetto *writer, tw_time time, uint64_t tr
 	return true;
 }
 
-static inline void close_event(struct perfetto *writer, const struct event *event)
+HOT void close_event(struct perfetto *writer, const struct event *event)
 {
 	tw_put_close(event->start, event->end);
 	tw_put_close(event->packet, event->end);
 	writer->out.len = (size_t)(event->end - writer->out.data);
 }
 
-static inline uint8_t *put_annotation(uint8_t *at, enum tw_annotation name,
-				      enum tw_annotation_field field, uint64_t value)
+HOT uint8_t *put_annotation(uint8_t *at, enum tw_annotation name, enum tw_annotation_field field,
+			    uint64_t value)
 {
 	uint8_t *start = tw_put_open(at, TW_EVENT_ANNOTATION);
 	at = tw_put_field(start, TW_ANNOTATION_NAME_ID, name);
 	return tw_put_close(start, tw_put_field(at, field, value));
 }
 
-static inline void begin_slice(struct perfetto *writer, const struct tw_span *span, uint64_t track)
+HOT void begin_slice(struct perfetto *writer, const struct tw_span *span, uint64_t track)
 {
 	struct event event;
 	if (!open_event(writer, span->start, track, &event))
@@ -204,7 +212,7 @@ static inline void begin_slice(struct perfetto *writer, const struct tw_span *sp
 }
 
 // Ends the open slices that `next` lies outside: all of them, if it is null.
-static inline void end_slices(struct perfetto *writer, const struct tw_span *next)
+HOT void end_slices(struct perfetto *writer, const struct tw_span *next)
 {
 	struct event event;
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&writer->open, next));) {
@@ -283,8 +291,8 @@ static bool end_track(void *context, const struct tw_track *track, const struct 
 	end_ipc(writer);
 	writer->thread->last_time = TW_MAX(writer->thread->last_time, writer->time);
 	struct tw_marker marker;
-	if (tw_crash_marker(writer->job, track, totals, &marker))
-		tw_perfetto_marker(&writer->out, writer->markers, &marker, track);
+	if (writer->started && tw_crash_marker(writer->job, track, totals, &marker))
+		add_marker(writer, &marker);
 	return tw_export_spill(writer->job, &writer->out, err);
 }
 
@@ -298,7 +306,7 @@ bool tw_export_perfetto(const struct tw_export *job, struct tw_error *err)
 	};
 	if (!writer.threads)
 		return tw_fail_memory(err);
-	start_trace(&writer);
+	tw_perfetto_start(&writer.out);
 	struct tw_span_sink sink = { &writer, begin_track, add_spans, end_track };
 	return tw_export_walk(job, &sink, err) && tw_export_flush(job, &writer.out, err);
 }

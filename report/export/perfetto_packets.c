@@ -132,8 +132,7 @@ void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, c
 {
 	struct packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
-	if (parent)
-		tw_proto_number(out, TRACK_PARENT, parent);
+	tw_proto_number(out, TRACK_PARENT, parent);
 	add_untrusted(out, TRACK_NAME, name);
 	if (counter)
 		tw_proto_close(out, tw_proto_open(out, TRACK_COUNTER));
@@ -169,7 +168,7 @@ struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags)
 {
 	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
-	intern(out, INTERNED_ANNOTATION_TEXT, flags, tw_show_flags(flags).text);
+	intern(out, INTERNED_ANNOTATION_TEXT, flags, tw_show_flags(flags, "|").text);
 	close_packet(&packet);
 }
 

@@ -64,7 +64,6 @@ void tw_perfetto_use_track(struct tw_buffer *out, uint64_t track);
 // Tracks are numbered from 1 by the caller. Names may be untrusted.
 void tw_perfetto_process(struct tw_buffer *out, uint64_t track, int32_t pid, const char *name);
 void tw_perfetto_thread(struct tw_buffer *out, uint64_t track, const struct tw_thread *thread);
-// `parent` is 0 for a track at the top.
 void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, const char *name,
 		       bool counter);
 

@@ -7,6 +7,7 @@ import struct
 from decimal import Decimal
 from pathlib import Path
 
+from encoder import encode
 from support import build, record, run, tickwise
 
 YEAR = 365 * 24 * 3600 * 10**9
@@ -34,6 +35,10 @@ def exact_rows(*arguments):
     return json.loads(tickwise(*arguments, "--format", "json").stdout, parse_float=Decimal)
 
 
+def nearest(time):
+    return int(time + Decimal("0.5"))
+
+
 def export(recording, out, *options):
     tickwise("export", "-o", out, *options, recording)
     return out
@@ -57,6 +62,13 @@ def triggered():
 
 
 @functools.cache
+def timed():
+    """The same on a simulated core with noise, so that times have fractions and bounds."""
+    encode(stepped(), scratch("timed.data"), "--noise", "0.3", "--off-cpu", "restock,20us")
+    return scratch("timed.data")
+
+
+@functools.cache
 def probed():
     """Both threads of the shop, in real time."""
     return record(scratch("probed.data"), shop_program(), source="probe",
@@ -67,6 +79,19 @@ def probed():
 def deep():
     """A recursion of two functions, 1,200 calls deep."""
     return record(scratch("deep.data"), shop_program(), "1200", options=["--region", "descend"])
+
+
+@functools.cache
+def crashed():
+    options = ["--trigger", "serve"]
+    return record(scratch("crashed.data"), shop_program(), "0", options=options, status=128 + 4)
+
+
+@functools.cache
+def optimised():
+    """A recursion that has become a chain of tail calls, up to the entry of `exit`."""
+    program = build("export/shop.c", "-O2", "-static", "-pthread", "-fno-inline")
+    return record(scratch("optimised.data"), program, "9", options=["--trigger-entry", "exit"])
 
 
 @functools.cache
@@ -87,8 +112,9 @@ def hostile():
 class Trace:
     """Intel PT packets for fixtures/export/scripted.S, from a 2 GHz core with a 1 GHz TSC."""
 
-    def __init__(self, program, now):
-        symbols = (line.split() for line in run("nm", program).stdout.splitlines())
+    def __init__(self, now):
+        self.program = build("export/scripted.S", "-nostdlib", "-static")
+        symbols = (line.split() for line in run("nm", self.program).stdout.splitlines())
         self.addresses = {name: int(address, 16) for address, _, name in symbols}
         self.now = now
         self.bytes = bytearray()
@@ -148,13 +174,19 @@ class Trace:
         self.now += lasting
         self.synchronise()
 
+    def save(self, name):
+        raw, recording = scratch(f"{name}.pt"), scratch(f"{name}.data")
+        raw.write_bytes(self.bytes)
+        tickwise("import", "--raw", raw, "--image", self.program, "--tsc-hz", 10**9,
+                 "--nonturbo-ratio", 10, "-o", recording)
+        return recording
+
 
 @functools.cache
 def scripted():
     """After a year's uptime: calls of 3 ns, 6 s and 3 ns; 1,000 instructions in 1,000 cycles and
     then in 250; a direct call; and an overflow."""
-    program = build("export/scripted.S", "-nostdlib", "-static")
-    trace = Trace(program, YEAR)
+    trace = Trace(YEAR)
     trace.call("brief", 3)
     trace.call_sleeper(SIX_SECONDS)
     trace.call("brief", 3)
@@ -163,7 +195,16 @@ def scripted():
     trace.call_wrapper()
     trace.overflow(300)
     trace.call("brief", 7.5)
-    scratch("scripted.pt").write_bytes(trace.bytes)
-    tickwise("import", "--raw", scratch("scripted.pt"), "--image", program, "--tsc-hz", 10**9,
-             "--nonturbo-ratio", 10, "-o", scratch("scripted.data"))
-    return scratch("scripted.data")
+    return trace.save("scripted")
+
+
+def crowded(calls):
+    """At least that many calls, each 10 ns after the one before."""
+    trace, batch = Trace(YEAR), 10_000
+    # With a short TIP and a TNT bit for the return, a call takes six bytes.
+    one = b"\x53\x2d" + struct.pack("<H", trace.addresses["brief"] & 0xffff) + b"\x53\x06"
+    for _ in range(calls // batch + 1):
+        trace.bytes += one * batch
+        trace.now += 10 * batch
+        trace.synchronise()
+    return trace.save("crowded")

@@ -10,7 +10,7 @@ from export.samples import exact_rows, export
 from support import FIXTURES, require, run
 
 every_sample = pytest.mark.parametrize(
-    "sample", ["stepped", "triggered", "probed", "scripted", "deep"])
+    "sample", ["triggered", "timed", "probed", "scripted", "deep"])
 
 
 def reported(recording, field):
@@ -84,6 +84,21 @@ def test_callgrind_puts_calls_on_their_lines(tmp_path):
                cwd=tmp_path).stdout
     assert re.search(r"count_to\(100\);\n.*=> .*:count_to \(8x\)", text)
     assert re.search(r"count_to\(5 \+ request % 7\);\n.*=> .*:count_to \(40x\)", text)
+
+
+def test_callgrind_has_valgrinds_counts_for_each_line(tmp_path):
+    def by_line(profile):
+        text = run(require("callgrind_annotate"), "--auto=no", "--show-percs=no", "--context=99",
+                   profile, FIXTURES / "export/shop.c", cwd=tmp_path).stdout
+        source = text[text.index("void count_to("):text.index("void *work(")]
+        return [line.split() for line in source.splitlines() if "=>" not in line]
+
+    theirs = tmp_path / "valgrind.callgrind"
+    run(require("valgrind"), "--tool=callgrind", f"--callgrind-out-file={theirs}",
+        samples.shop_program())
+    ours = by_line(export(samples.stepped(), tmp_path / "out.callgrind"))
+    assert ["16", "count_to(100);"] in ours
+    assert ours == by_line(theirs)
 
 
 def folded(path):

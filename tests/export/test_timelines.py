@@ -1,25 +1,19 @@
 """Perfetto's trace processor reads both timeline formats, and must find what `calls` prints."""
 
 import json
-import math
-from decimal import Decimal
 
 import pytest
 
 from export import samples
-from export.samples import exact_rows, export
+from export.samples import exact_rows, export, nearest
 from support import require, rows, run
 
 SLICES = """select tid, depth, s.name, ts, dur from slice s
             join thread_track t on s.track_id = t.id join thread using (utid) order by tid, s.id"""
-MARKERS = """select category, name, ts from slice
-             where track_id not in (select id from thread_track) order by ts"""
+ON_THREADS = "track_id in (select id from thread_track)"
+MARKERS = f"select category, name, ts from slice where not {ON_THREADS} order by ts"
 
 both_formats = pytest.mark.parametrize("name", ["out.pftrace", "out.json"])
-
-
-def nearest(time):
-    return math.floor(time + Decimal("0.5"))
 
 
 def expected_slices(calls):
@@ -29,12 +23,17 @@ def expected_slices(calls):
 
 
 @both_formats
-@pytest.mark.parametrize("sample", ["stepped", "triggered", "probed", "scripted"])
+@pytest.mark.parametrize("sample", ["triggered", "timed", "probed", "scripted"])
 def test_slices_are_the_calls(perfetto, tmp_path, name, sample):
     recording = getattr(samples, sample)()
     slices = perfetto(export(recording, tmp_path / name), SLICES)
     assert len(slices) > 5
-    assert slices == expected_slices(exact_rows("calls", recording))
+    expected = expected_slices(exact_rows("calls", recording))
+    if name == "out.json":
+        # Calls that round to no time are instants there, and those do not nest.
+        for row in slices + expected:
+            row[1] = row[1] if row[4] else None
+    assert slices == expected
 
 
 @both_formats
@@ -73,12 +72,18 @@ def test_triggers_and_gaps_are_marked(perfetto, tmp_path, name):
     assert markers == [["gap", "gap: overflow", nearest(gap["start"])]]
 
 
-@pytest.mark.parametrize("name, prefix", [("out.pftrace", "debug"), ("out.json", "args")])
-def test_bounds_and_flags_come_along(perfetto, tmp_path, name, prefix):
-    fields = ", ".join(f"extract_arg(arg_set_id, '{prefix}.{field}')"
+@both_formats
+def test_a_crash_is_marked(perfetto, tmp_path, name):
+    last = max(call["end"] for call in rows("calls", samples.crashed()))
+    markers = perfetto(export(samples.crashed(), tmp_path / name), MARKERS)
+    assert markers == [["trigger", "snapshot 1: crash", last]]
+
+
+def test_perfetto_has_bounds_and_flags(perfetto, tmp_path):
+    fields = ", ".join(f"extract_arg(arg_set_id, 'debug.{field}')"
                        for field in ("duration_min", "duration_max", "flags"))
-    found = perfetto(export(samples.scripted(), tmp_path / name),
-                     f"select {fields} from slice where track_id in (select id from thread_track)")
+    found = perfetto(export(samples.scripted(), tmp_path / "out.pftrace"),
+                     f"select {fields} from slice where {ON_THREADS}")
     calls = rows("calls", samples.scripted())
     assert any(call["duration_max"] - call["duration_min"] > 30 for call in calls)
     assert len(found) == len(calls)
@@ -86,6 +91,15 @@ def test_bounds_and_flags_come_along(perfetto, tmp_path, name, prefix):
         assert flags == (call["flags"] or None)
         if call["duration_min"] != call["duration_max"]:
             assert 0 <= call["duration_min"] - least < 1 and 0 <= most - call["duration_max"] < 1
+
+
+def test_chrome_has_categories_for_what_is_not_measured_code(perfetto, tmp_path):
+    found = perfetto(export(samples.scripted(), tmp_path / "out.json"),
+                     f"select name, category from slice where {ON_THREADS}")
+    assert [category for name, category in found if name == "brief"] == [
+        "code", "code", "code,estimated", "code"]
+    assert ["[kernel]", "kernel"] in found
+    assert "cut-end" in found[0][1].split(",")
 
 
 def test_perfetto_has_source_locations(perfetto, tmp_path):

@@ -1,6 +1,6 @@
 // Lends a headless Chromium to browser.py.
 //
-// usage: node browser.js CHROMIUM
+// usage: node browser.js CHROMIUM PIXEL_RATIO
 // Each line of input is [METHOD, ARGUMENT...], where METHOD is one of `extras` or a path into
 // Playwright's page, such as "mouse.move". A line with {"value"} or {"error"} answers it.
 import { createInterface } from 'node:readline';
@@ -9,31 +9,27 @@ import { chromium } from 'playwright-core';
 const browser = await chromium.launch({
   executablePath: process.argv[2],
   args: ['--disable-gpu', '--disable-quic', '--no-first-run', '--disable-background-networking',
-    '--disable-component-update', '--disable-sync'],
+    '--disable-component-update', '--disable-sync', '--disable-lcd-text'],
 });
-let page, problems;
+const page = await browser.newPage({ deviceScaleFactor: Number(process.argv[3]), offline: true });
+page.setDefaultTimeout(60_000);
+
+// Whatever a quiet, self-contained page would not do.
+const problems = [];
+page.on('console', message => {
+  if (message.type() === 'error') problems.push(`console: ${message.text()}`);
+});
+page.on('pageerror', error => problems.push(`exception: ${error.stack}`));
+page.on('request', request => {
+  if (!request.isNavigationRequest()) problems.push(`request: ${request.url()}`);
+});
+page.on('dialog', dialog => {
+  problems.push(`dialog: ${dialog.message()}`);
+  dialog.dismiss();
+});
 
 const extras = {
-  // Starts afresh with a blank page, and keeps a list of whatever a quiet page would not do.
-  async fresh(options) {
-    await page?.context().close();
-    page = await (await browser.newContext({ offline: true, ...options })).newPage();
-    page.setDefaultTimeout(60_000);
-    problems = [];
-    page.on('console', message => {
-      if (message.type() === 'error') problems.push(`console: ${message.text()}`);
-    });
-    page.on('pageerror', error => problems.push(`exception: ${error.stack}`));
-    page.on('request', request => {
-      if (!request.isNavigationRequest()) problems.push(`request: ${request.url()}`);
-    });
-    page.on('dialog', dialog => {
-      problems.push(`dialog: ${dialog.message()}`);
-      dialog.dismiss();
-    });
-  },
-
-  problems: () => problems,
+  takeProblems: () => problems.splice(0),
 
   async saveDownload(selector, path) {
     const [download] = await Promise.all([page.waitForEvent('download'), page.click(selector)]);
@@ -45,7 +41,7 @@ async function call(method, ...parameters) {
   if (method in extras) return extras[method](...parameters);
   const path = method.split('.'), name = path.pop();
   const value = await path.reduce((object, key) => object[key], page)[name](...parameters);
-  return /^(goto|waitFor)/.test(name) ? null : value;
+  return /^(goto|waitFor|screenshot)/.test(name) ? null : value;
 }
 
 for await (const line of createInterface({ input: process.stdin })) {

@@ -23,9 +23,11 @@ def what_is_missing():
 class Browser:
     """Calling it calls a method of Playwright's page: browser("mouse.move", 10, 20)."""
 
+    def __init__(self, pixel_ratio=1):
+        self.node = subprocess.Popen(["node", HERE / "browser.js", CHROMIUM, str(pixel_ratio)],
+                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
+
     def __enter__(self):
-        self.node = subprocess.Popen(["node", HERE / "browser.js", CHROMIUM], encoding="utf-8",
-                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         return self
 
     def __exit__(self, *_):
@@ -38,8 +40,9 @@ class Browser:
             raise RuntimeError(reply["error"])
         return reply["value"]
 
-    def visit(self, path, width=1366, height=700, **options):
-        self("fresh", {"viewport": {"width": width, "height": height}, **options})
+    def visit(self, path, width=1366, height=700, theme="light"):
+        self("setViewportSize", {"width": width, "height": height})
+        self("emulateMedia", {"colorScheme": theme})
         self("goto", Path(path).resolve().as_uri())
 
     def open(self, path, **options):

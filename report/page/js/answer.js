@@ -1,7 +1,7 @@
 // answer.js: one call drawn above a typical one, and the words that say how they differ.
 import { trackOf } from './data.js';
 import { element } from './dom.js';
-import { baseName, showPlace, showPlural, showTime } from './format.js';
+import { baseName, showCount, showPlace, showPlural, showTime } from './format.js';
 import { callLane } from './lanes.js';
 import { wholeCalls } from './sums.js';
 
@@ -20,21 +20,28 @@ export function answerFor(recording, span) {
   return { slow: span, typical, compared: others.length, sentences: [], causes: [] };
 }
 
-/** @param {Recording} recording @param {Answer} answer */
-export function comparedLanes(recording, { slow, typical, compared }) {
-  const { spans, unit } = recording;
-  /** @param {number} span @param {string} title @param {string} note */
-  const lane = (span, title, note) =>
-    callLane(spans, span, `${title}: ${showTime(spans.callTime(span), unit)}`, note);
+/** A round factor that makes the typical call readable beside the slow one, or 1 if it is already.
+ * @param {Recording} recording @param {Answer} answer */
+export function magnificationFor({ spans }, { slow, typical }) {
+  const ratio = typical < 0 ? 1 : spans.callTime(slow) / spans.callTime(typical);
+  if (!Number.isFinite(ratio) || ratio < 10) return 1;
+  const power = 10 ** Math.floor(Math.log10(ratio));
+  return power * ([5, 2].find(digit => power * digit <= ratio) ?? 1);
+}
+
+/** @param {Recording} recording @param {Answer} answer
+ * @param {number} factor for the typical call */
+export function comparedLanes(recording, { slow, typical, compared }, factor) {
+  const { spans, unit } = recording, { snapshot, name, tid } = trackOf(recording, slow);
+  /** @param {number} span */
+  const took = span => showTime(spans.callTime(span), unit);
   const slower = typical >= 0 && spans.callTime(slow) > spans.callTime(typical);
-  const { snapshot, name, tid } = trackOf(recording, slow);
-  const where = `snapshot ${snapshot}, ${name} ${tid}`;
-  const lanes = [lane(slow, slower ? 'Slow call' : 'This call', where)];
-  if (typical >= 0) {
-    const among = `the median of ${showPlural(compared, 'other call')}`;
-    lanes.push(lane(typical, 'Typical call', among));
-  }
-  return lanes;
+  const upper = callLane(spans, slow, `${slower ? 'Slow' : 'This'} call: ${took(slow)}`,
+    `snapshot ${snapshot}, ${name} ${tid}`, 1);
+  if (typical < 0) return [upper];
+  const scale = factor > 1 ? `, magnified ${showCount(factor)} times` : '';
+  return [upper, callLane(spans, typical, `Typical call: ${took(typical)}${scale}`,
+    `the median of ${showPlural(compared, 'other call')}`, factor)];
 }
 
 /** @param {import('./data.js').Cause} cause @param {number} largest
@@ -55,7 +62,8 @@ export function answerText({ spans, functions, unit }, { slow, typical, sentence
   const { name } = functions[spans.fn[slow]];
   const heading = element('h2', { class: 'name' }, name);
   if (sentences.length) {
-    return [heading, ...sentences.map(sentence => element('p', {}, sentence)),
+    const unlisted = sentences.filter(each => !causes.some(cause => each.includes(cause.sentence)));
+    return [heading, ...unlisted.map(sentence => element('p', {}, sentence)),
       element('ol', {}, ...causes.map(cause => causeItem(cause, causes[0].extra, unit)))];
   }
   const took = `This call took ${showTime(spans.callTime(slow), unit)}`;

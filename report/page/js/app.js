@@ -1,5 +1,5 @@
 // app.js: what the page is showing, and the moves between its views and panels.
-import { answerFor, answerText, comparedLanes } from './answer.js';
+import { answerFor, answerText, comparedLanes, magnificationFor } from './answer.js';
 import { Chart } from './chart.js';
 import { CUT_END, trackOf } from './data.js';
 import { pathDetails, snapshotDetails, spanDetails, tooltipFor } from './details.js';
@@ -80,7 +80,7 @@ export class App {
     range.textContent = `${showTime(view.length, unit)} in view`;
     Object.assign(range.dataset, { from: view.from, length: view.length });
     byId('measured').textContent =
-      view.measure ? `Measured ${showExact(view.measure[1] - view.measure[0], unit)}` : '';
+      view.measure ? `Measured ${showExact(view.measure.length, unit)}` : '';
   }
 
   /** @param {boolean} dark */
@@ -100,7 +100,6 @@ export class App {
     }
     const answer = this.recording.answers.find(({ slow }) => slow === snapshot.trigger);
     /** @type {HTMLSelectElement} */ (byId('snapshot')).value = String(snapshot.number);
-    byId('verdict').hidden = !answer;
     byId('verdict-text').textContent = answer?.sentences.slice(0, 2).join(' ') ?? '';
     byId('go-trigger').hidden = snapshot.trigger < 0;
     if (snapshot.trigger >= 0) this.fitTrigger();
@@ -128,18 +127,24 @@ export class App {
     this.showTab('timeline');
   }
 
-  /** @param {number} span */
-  compareView(span) {
-    const answer = answerFor(this.recording, span);
-    byId('answer').replaceChildren(...answerText(this.recording, answer));
-    const view = new Viewport(comparedLanes(this.recording, answer), this.snapshot.trigger);
+  /** @param {number} span @param {boolean} toScale */
+  compareView(span, toScale = false) {
+    const { recording } = this, answer = answerFor(recording, span);
+    const factor = magnificationFor(recording, answer);
+    byId('answer').replaceChildren(...answerText(recording, answer));
+    if (factor > 1) {
+      const label = toScale ? 'Magnify the typical call' : 'Draw both to one scale';
+      byId('answer').append(button(label, () => this.compare(span, !toScale)));
+    }
+    const lanes = comparedLanes(recording, answer, toScale ? 1 : factor);
+    const view = new Viewport(lanes, this.snapshot.trigger);
     view.selected = span;
     return view;
   }
 
-  /** @param {number} span */
-  compare(span) {
-    this.comparison = this.compareView(span);
+  /** @param {number} span @param {boolean} toScale */
+  compare(span, toScale = false) {
+    this.comparison = this.compareView(span, toScale);
     this.showTab('compare');
   }
 
@@ -168,7 +173,7 @@ export class App {
     else chart.view = tab === 'flame' ? this.flameView() : this.timeline;
     for (const each of TABS) byId(`tab-${each}`).ariaSelected = String(each === tab);
     byId('answer').hidden = tab !== 'compare';
-    byId('why').hidden = tab === 'compare';
+    byId('verdict').hidden = tab !== 'timeline' || !byId('verdict-text').textContent;
     this.gestures.unhover();
     chart.scrollToSpan(chart.view.selected);
     this.select(chart.view.selected);
@@ -227,7 +232,7 @@ export class App {
 
   fitSelection() {
     const { view } = this.chart;
-    if (view.measure) view.fit(...view.measure);
+    if (view.measure) view.fit(view.measure.from, view.measure.until);
     else if (view.selected >= 0) view.fit(...view.timesOf(view.selected));
     this.chart.redraw();
   }

@@ -122,15 +122,15 @@ export class Chart {
   /** @param {Scene} scene @param {Placed[]} visible */
   drawSpans(scene, visible) {
     const { highlight, painter } = this, { context } = scene;
-    for (const { lane, top, bottom } of visible) {
-      const y = Math.max(top + HEADING, 0), until = Math.min(bottom - LANE_GAP, this.height);
-      if (!lane.folded && lane.spans === this.recording.spans) drawGaps(scene, lane, y, until - y);
-    }
-    context.globalAlpha = highlight ? 0.28 : 1;
+    context.globalAlpha = highlight ? 0.36 : 1;
     painter.draw(scene, this.rowsInView(visible, lane => lane.rows), ROW - 1, 0.4);
     context.globalAlpha = 1;
     if (highlight) {
       painter.draw(scene, this.rowsInView(visible, lane => lane.rowsOf(highlight)), ROW - 1, 1);
+    }
+    for (const { lane, top, bottom } of visible) {
+      const y = Math.max(top + HEADING, 0), until = Math.min(bottom - LANE_GAP, this.height);
+      if (!lane.folded && lane.spans === this.recording.spans) drawGaps(scene, lane, y, until - y);
     }
   }
 

@@ -81,11 +81,6 @@ export class Spans {
     this.last = new Uint32Array(count);
   }
 
-  /** @param {number} span */
-  end(span) {
-    return this.start[span] + this.duration[span];
-  }
-
   /** How long the call that begins with a span took to return. @param {number} span */
   callTime(span) {
     const last = this.last[span];

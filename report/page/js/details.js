@@ -59,10 +59,17 @@ function showBounds({ spans, unit }, span) {
   return `${showExact(spans.least[span], unit)} to ${showExact(spans.most[span], unit)}`;
 }
 
+/** Nothing tells a number from a pointer, but pointers are large.
+ * @param {string[]} args */
+function showArguments(args) {
+  return args.map(BigInt).map(arg => (arg < 2n ** 32n ? arg : `0x${arg.toString(16)}`)).join(', ');
+}
+
 /** @param {Recording} recording @param {number} span */
 export function spanDetails(recording, span) {
   const { spans, unit } = recording, fn = recording.functions[spans.fn[span]];
   const track = trackOf(recording, span), duration = spans.duration[span], self = spans.self(span);
+  const fired = recording.snapshots.find(snapshot => snapshot.trigger === span);
   const counts = unit === 'ns' && spans.instructions[span] > 0;
   const notes = FLAG_WORDS.filter(([flag]) => spans.flags[span] & flag).map(([, words]) => words);
   return [
@@ -75,6 +82,7 @@ export function spanDetails(recording, span) {
       ['Self', showExact(self, unit), duration ? `(${showPercent(self / duration)})` : ''],
       ['Instructions', counts ? showCount(spans.instructions[span]) : ''],
       ['Start', showExact(track.base + BigInt(spans.start[span]), unit), 'into the recording'],
+      ['Arguments', showArguments(fired?.args ?? [])],
       placeEntry('Source', fn),
       placeEntry('Called from', recording.sites[spans.site[span]]),
       ['Notes', notes.join(', ')],
@@ -102,9 +110,9 @@ export function snapshotDetails({ reason, wallMs, args, tracks }) {
   const when = wallMs ? new Date(wallMs).toISOString().replace('T', ' ').replace('Z', ' UTC') : '';
   return [
     termList([
-      ['Reason', reason],
+      ['Reason', reason === 'unknown' ? '' : reason],
       ['Taken', when],
-      ['Arguments', args.map(arg => `${arg} (0x${BigInt(arg).toString(16)})`).join(', ')],
+      ['Arguments', showArguments(args)],
       ['Holds', showPlural(tracks.reduce((sum, track) => sum + track.spans, 0), 'span'),
         `on ${showPlural(tracks.length, 'thread')}`],
     ]),

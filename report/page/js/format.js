@@ -22,7 +22,8 @@ export function showTime(time, unit) {
   if (unit === 'instructions') return `${showCount(Math.round(time / UNIT))} insn`;
   const rounded = Number(time.toPrecision(3));
   const [size, name] = TIME_UNITS.find(([least]) => rounded >= least) ?? [UNIT, 'ns'];
-  return `${showCount(rounded / size)} ${name}`;
+  const decimals = rounded >= 100 * size || !rounded ? 0 : rounded >= 10 * size ? 1 : 2;
+  return `${(rounded / size).toFixed(decimals)} ${name}`;
 }
 
 /** For a column, which has no room to repeat that it counts instructions.
@@ -39,10 +40,11 @@ export function showExact(time, unit) {
 }
 
 /** A multiple of `step`, with the digits that tell it from its neighbours.
- * @param {number} time @param {number} step @param {Unit} unit */
-export function showTick(time, step, unit) {
+ * @param {number} time @param {number} step @param {number} largest of them @param {Unit} unit */
+export function showTick(time, step, largest, unit) {
   if (unit === 'instructions') return showExact(time, unit);
-  const [size, name] = TIME_UNITS.find(([least]) => step * 10 >= least) ?? [UNIT, 'ns'];
+  const [size, name] =
+    TIME_UNITS.find(([least]) => Math.min(step * 10, largest) >= least) ?? [UNIT, 'ns'];
   return `${showCount(time / size)} ${name}`;
 }
 

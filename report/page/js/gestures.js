@@ -91,6 +91,7 @@ export class Gestures {
     const { chart } = this, { view } = chart, first = this.snapped(down);
     const pans = down.shiftKey || down.button === 1 || down.pointerType === 'touch';
     const { offsetX, offsetY } = down;
+    const magnified = chart.at(offsetX, offsetY).lane?.magnified ?? 1;
     let last = down, dragged = false;
     followDrag(down, event => {
       const distance = Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY);
@@ -101,7 +102,8 @@ export class Gestures {
         chart.scrollTo(view.scroll + last.clientY - event.clientY);
       } else {
         const second = this.snapped(event);
-        view.measure = [Math.min(first, second), Math.max(first, second)];
+        const from = Math.min(first, second), until = Math.max(first, second);
+        view.measure = { from, until, length: (until - from) / magnified };
       }
       last = event;
       this.unhover();
@@ -118,6 +120,12 @@ export class Gestures {
     else this.reactions.select(span);
     this.chart.redraw();
   }
+}
+
+export function togglePanels() {
+  const hidden = byId('panels').hidden = !byId('panels').hidden;
+  byId('divider').hidden = hidden;
+  byId('show-panels').textContent = hidden ? 'Show panels' : 'Hide panels';
 }
 
 /** Lets the line between the chart and the panels be dragged, or moved with the arrow keys. */

@@ -45,7 +45,8 @@ export class Histogram {
   bar(calls, tallest) {
     if (!calls.length) return element('span', {});
     const { spans, unit } = this.recording;
-    const ends = [calls[0], calls[calls.length - 1]].map(span => showTime(spans.callTime(span), unit));
+    const ends = [calls[0], calls[calls.length - 1]]
+      .map(span => showTime(spans.callTime(span), unit));
     const label = `${showPlural(calls.length, 'call')} of ${[...new Set(ends)].join(' to ')}`;
     const bar = element('button', { 'title': label, 'aria-label': label });
     bar.addEventListener('click', () => {

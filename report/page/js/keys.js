@@ -1,6 +1,7 @@
 // keys.js: what the keyboard does.
 import { TABS } from './app.js';
 import { byId } from './dom.js';
+import { togglePanels } from './gestures.js';
 
 /** @typedef {import('./app.js').App} App */
 
@@ -98,6 +99,7 @@ function commandsOf(app) {
     '[': () => changeSnapshot(app, -1),
     ']': () => changeSnapshot(app, 1),
     '/': () => app.search.input.select(),
+    'p': togglePanels,
     '?': showHelp,
     'escape': () => app.escape(),
   };

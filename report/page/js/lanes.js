@@ -12,23 +12,35 @@ export class Lane {
    * @param {Spans} spans @param {number} first @param {number} end
    * @param {string} title @param {string} note
    * @param {number} zero the start that is drawn at time 0
+   * @param {number} magnified how many times longer than the ruler says its spans are drawn
    */
-  constructor(spans, first, end, title, note, zero) {
+  constructor(spans, first, end, title, note, zero, magnified = 1) {
     this.spans = spans;
     this.first = first;
     this.end = end;
     this.title = title;
     this.note = note;
     this.zero = zero;
+    this.magnified = magnified;
     this.folded = false;
     this.rows = this.sort(null);
     const outermost = this.rows[0];
-    this.from = spans.start[first] - zero;
-    this.until = spans.end(outermost[outermost.length - 1]) - zero;
+    this.from = this.left(first);
+    this.until = this.right(outermost[outermost.length - 1]);
     /** @type {{of: Uint8Array, rows: Uint32Array[]} | undefined} */
     this.subset = undefined;
     /** @type {Uint32Array | undefined} */
     this.gapSpans = undefined;
+  }
+
+  /** The time on the ruler at which a span starts. @param {number} span */
+  left(span) {
+    return (this.spans.start[span] - this.zero) * this.magnified;
+  }
+
+  /** @param {number} span */
+  right(span) {
+    return this.left(span) + this.spans.duration[span] * this.magnified;
   }
 
   /** @param {Uint8Array | null} wanted by function; null for all */
@@ -80,7 +92,7 @@ export class Lane {
   /** The place in a row of the first span that reaches a time.
    * @param {Uint32Array} row @param {number} time */
   seek(row, time) {
-    return bisect(0, row.length, i => this.spans.end(row[i]) - this.zero >= time);
+    return bisect(0, row.length, i => this.right(row[i]) >= time);
   }
 
   /** The span of a row that is nearest to a time and within `reach` of it, or -1.
@@ -88,9 +100,9 @@ export class Lane {
   spanAt(depth, time, reach) {
     const row = this.rows[depth];
     if (!row) return -1;
-    const at = this.seek(row, time), { spans } = this;
-    const ahead = at < row.length ? spans.start[row[at]] - this.zero - time : Infinity;
-    const behind = at ? time + this.zero - spans.end(row[at - 1]) : Infinity;
+    const at = this.seek(row, time);
+    const ahead = at < row.length ? this.left(row[at]) - time : Infinity;
+    const behind = at ? time - this.right(row[at - 1]) : Infinity;
     if (Math.min(ahead, behind) > reach) return -1;
     return row[ahead <= behind ? at : at - 1];
   }
@@ -119,7 +131,9 @@ export function threadLanes(spans, snapshot) {
 }
 
 /** One call, which starts at time 0.
- * @param {Spans} spans @param {number} span @param {string} title @param {string} note */
-export function callLane(spans, span, title, note) {
-  return new Lane(spans, span, spans.after(spans.last[span]), title, note, spans.start[span]);
+ * @param {Spans} spans @param {number} span @param {string} title @param {string} note
+ * @param {number} magnified */
+export function callLane(spans, span, title, note, magnified) {
+  const end = spans.after(spans.last[span]);
+  return new Lane(spans, span, end, title, note, spans.start[span], magnified);
 }

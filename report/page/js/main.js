@@ -3,14 +3,15 @@ import { App, TABS } from './app.js';
 import { CUT_END, unpack } from './data.js';
 import { byId, element, rove } from './dom.js';
 import { showTime } from './format.js';
-import { makeDividerMovable } from './gestures.js';
+import { makeDividerMovable, togglePanels } from './gestures.js';
 import { listenToKeys, showHelp } from './keys.js';
 
 /** @typedef {import('./data.js').Recording} Recording */
 
 /** @param {Recording} recording @param {import('./data.js').Snapshot} snapshot */
 function snapshotOption({ spans, functions, unit }, { number, reason, trigger }) {
-  const parts = [`Snapshot ${number}`, reason];
+  const parts = [`Snapshot ${number}`];
+  if (reason !== 'unknown') parts.push(reason);
   if (trigger >= 0) {
     if (!(spans.flags[trigger] & CUT_END)) parts.push(showTime(spans.callTime(trigger), unit));
     parts.push(functions[spans.fn[trigger]].name.slice(0, 60));
@@ -21,8 +22,9 @@ function snapshotOption({ spans, functions, unit }, { number, reason, trigger })
 /** @param {Recording} recording */
 function showHeader(recording) {
   const { title, source, unit, snapshots } = recording;
-  document.title = `${title} · tickwise`;
-  byId('title').textContent = byId('title').title = title;
+  const program = title.replace(/^.*? -- /, '');
+  document.title = `${program} · tickwise`;
+  Object.assign(byId('title'), { textContent: program, title });
   byId('clock').textContent =
     `${source} · ${unit === 'ns' ? 'real time' : 'counts instructions, not time'}`;
   for (const snapshot of snapshots) byId('snapshot').append(snapshotOption(recording, snapshot));
@@ -47,6 +49,7 @@ function connectControls(app) {
     'show-help': showHelp,
     'why': () => app.compare(app.snapshot.trigger),
     'go-trigger': () => app.goToTrigger(),
+    'show-panels': togglePanels,
     'go-all': () => app.fitAll(),
   };
   for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener('click', action);
@@ -73,6 +76,7 @@ async function start() {
   app.chart.draw();
   // Sorting a million calls can wait until there is something to look at.
   await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
+  performance.mark('drawn');
   const busiest = app.table.costs.reduce((most, cost) => (cost.self > most.self ? cost : most));
   if (app.histogram.fn < 0) app.showFunction(busiest.fn);
 }

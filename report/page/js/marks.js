@@ -20,8 +20,8 @@ const nearView = (scene, x) => Math.round(Math.max(-8, Math.min(scene.width + 8,
 
 /** @param {Scene} scene @param {Lane} lane @param {number} span */
 function edgesOf(scene, lane, span) {
-  const left = nearView(scene, xOf(scene, lane.spans.start[span] - lane.zero));
-  const right = nearView(scene, xOf(scene, lane.spans.end(span) - lane.zero));
+  const left = nearView(scene, xOf(scene, lane.left(span)));
+  const right = nearView(scene, xOf(scene, lane.right(span)));
   return [left, Math.max(right, left + 3)];
 }
 
@@ -52,7 +52,7 @@ export function drawRuler(scene) {
   context.fillStyle = theme.line;
   context.fillRect(0, RULER - 1, width, 1);
   context.font = theme.sans;
-  const relative = times[0] / step >= 1000;
+  const relative = times[0] / step >= 1000, last = times[times.length - 1];
   let taken = -Infinity;
   for (const time of times) {
     const x = Math.round(xOf(scene, time));
@@ -60,7 +60,8 @@ export function drawRuler(scene) {
     context.fillRect(x, 6, 1, RULER - 6);
     if (x < taken) continue;
     const counted = relative && time !== times[0];
-    const label = (counted ? '+' : '') + showTick(counted ? time - times[0] : time, step, unit);
+    const label = counted ? `+${showTick(time - times[0], step, last - times[0], unit)}`
+      : showTick(time, step, last, unit);
     context.fillStyle = relative && !counted ? theme.ink : theme.faint;
     context.fillText(label, x + 5, RULER / 2 + 1);
     taken = x + 5 + context.measureText(label).width;
@@ -89,8 +90,9 @@ export function drawGaps(scene, lane, y, height) {
   for (let at = lane.seek(gaps, scene.from); at < gaps.length;) {
     const [left, right] = edgesOf(scene, lane, gaps[at]);
     if (left > scene.width) break;
+    // The first row has the gap's own span, with its label.
     context.fillStyle = theme.textures.gap;
-    context.fillRect(left, y, right - left, height);
+    context.fillRect(left, y + ROW, right - left, Math.max(0, height - ROW));
     context.fillStyle = theme.gap;
     context.fillRect(left, y, 1, height);
     context.fillRect(right - 1, y, 1, height);
@@ -117,11 +119,14 @@ export function drawTrigger(scene, lane, span, y) {
   scene.context.fillRect(left, y - 3, right - left, 3);
 }
 
-/** @param {Scene} scene @param {[number, number]} times @param {number} height */
-export function drawMeasure(scene, times, height) {
+/** @param {Scene} scene @param {import('./viewport.js').Measure} measure
+ * @param {number} height */
+export function drawMeasure(scene, { from, until, length }, height) {
   const { context, theme, recording: { unit } } = scene;
-  const [left, right] = times.map(time => nearView(scene, xOf(scene, time)));
+  const [left, right] = [from, until].map(time => nearView(scene, xOf(scene, time)));
   if (right < 0 || left > scene.width) return;
+  context.fillStyle = theme.back;
+  context.fillRect(left, 0, right - left, RULER - 3);
   context.fillStyle = theme.accent;
   context.globalAlpha = 0.12;
   context.fillRect(left, 0, right - left, height);
@@ -130,7 +135,6 @@ export function drawMeasure(scene, times, height) {
   context.fillRect(right - 1, 0, 1, height);
   context.fillRect(left, RULER / 2, right - left, 1);
   context.font = `600 ${theme.sans}`;
-  const length = times[1] - times[0];
   const label = length < 100 * UNIT ? showExact(length, unit) : showTime(length, unit);
   const across = context.measureText(label).width + 12;
   const x = Math.max(0, Math.min(scene.width - across, (left + right - across) / 2));

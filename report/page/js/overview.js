@@ -65,7 +65,7 @@ export class Overview {
     const across = Math.max(2, Math.round(view.length / view.whole.length * (width - 2)));
     context.drawImage(this.picture, 0, 0, width, height);
     context.fillStyle = theme.panel;
-    context.globalAlpha = 0.6;
+    context.globalAlpha = 0.45;
     context.fillRect(0, 0, left, height);
     context.fillRect(left + across, 0, width, height);
     context.globalAlpha = 1;

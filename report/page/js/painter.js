@@ -35,8 +35,8 @@ class Strip {
     this.spans = lane.spans;
     this.colours = scene.theme.pixels;
     this.pixels = pixels;
-    this.from = scene.from + lane.zero;
-    this.scale = scene.scale * pixels.length / scene.width;
+    this.from = scene.from / lane.magnified + lane.zero;
+    this.scale = scene.scale * lane.magnified * pixels.length / scene.width;
   }
 
   /** An estimated edge fades over as much as the duration is uncertain. @param {number} span */
@@ -131,9 +131,8 @@ export function dots(context, x, y, height) {
 /** @param {Scene} scene @param {Row} row @param {number} span @param {number} height
  * @param {number} letter the width of one */
 function decorate({ context, recording, theme, from, scale, width }, row, span, height, letter) {
-  const { spans, zero } = row.lane, { y } = row, flags = spans.flags[span];
-  const left = (spans.start[span] - zero - from) * scale;
-  const right = left + spans.duration[span] * scale;
+  const { lane, y } = row, { spans } = lane, flags = spans.flags[span];
+  const left = (lane.left(span) - from) * scale, right = (lane.right(span) - from) * scale;
   const x = Math.max(left, 0), across = Math.min(right, width) - x;
   if (across < DECORATED) return;
   const { name, kind } = recording.functions[spans.fn[span]];
@@ -146,7 +145,7 @@ function decorate({ context, recording, theme, from, scale, width }, row, span, 
     if (flags & CUT_START && left === x) tear(context, left - 0.5, y, height, 5);
     if (flags & CUT_END && right <= width) tear(context, right, y, height, -5);
     context.fillStyle = theme.faint;
-    const doubtful = doubt(spans, span) * scale >= DECORATED;
+    const doubtful = doubt(spans, span) * lane.magnified * scale >= DECORATED;
     if (doubtful && flags & START_ESTIMATED && left === x) dots(context, left, y, height);
     if (doubtful && flags & END_ESTIMATED && right <= width) dots(context, right - 2, y, height);
   }

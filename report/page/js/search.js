@@ -1,7 +1,7 @@
 // search.js: finds functions by a part of their name, and steps through their calls.
 import { bisect } from './data.js';
 import { byId } from './dom.js';
-import { showCount, showPlural } from './format.js';
+import { showCount } from './format.js';
 
 export class Search {
   /**
@@ -29,7 +29,7 @@ export class Search {
       wanted ? Uint8Array.from(this.names, name => Number(name.includes(wanted))) : null;
     this.found = [];
     for (let i = 0; matches && i < counted; i++) if (matches[fn[i]]) this.found.push(i);
-    byId('found').textContent = matches ? showPlural(this.found.length, 'call') : '';
+    byId('found').textContent = matches ? `${showCount(this.found.length)} found` : '';
     this.onChange(matches);
   }
 

@@ -7,7 +7,7 @@ import { contextOf, element } from './dom.js';
  */
 
 // Red and grey are kept for gaps and for time outside the program.
-const HUES = [28, 42, 56, 84, 118, 150, 172, 190, 206, 222, 244, 268, 292, 322];
+const HUES = [55, 75, 95, 118, 142, 165, 188, 210, 232, 254, 276, 298, 320, 342];
 const TILE = 6;
 
 /** @type {Record<Outside, number[][]>} the lines of a tile, as x, y, x, y */
@@ -73,8 +73,8 @@ export class Theme {
     this.sans = `11px ${read('sans')}`;
     this.mono = `11px ${read('mono')}`;
 
-    const shades = dark ? ['38% 33%', '44% 27%'] : ['68% 79%', '58% 71%'];
-    const code = shades.flatMap(shade => HUES.map(hue => `hsl(${hue} ${shade})`));
+    const shades = dark ? ['50% 0.085', '43% 0.075'] : ['87% 0.075', '80% 0.095'];
+    const code = shades.flatMap(shade => HUES.map(hue => `oklch(${shade} ${hue})`));
     const palette = [...code, read('outside'), this.grid], pixels = pixelsOf(palette);
     /** @param {Fn} fn */
     const pick = ({ kind, name }) => {

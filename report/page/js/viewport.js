@@ -1,7 +1,11 @@
 // viewport.js: the stretch of time that a view shows, and what the user has marked in it.
 import { UNIT } from './data.js';
 
-/** @typedef {import('./lanes.js').Lane} Lane */
+/**
+ * @typedef {import('./lanes.js').Lane} Lane
+ * @typedef {{from: number, until: number, length: number}} Measure
+ *   Its length is in the time of the lane where it began, which may be magnified.
+ */
 
 // The share of the view that is left free on each side of what is fitted into it.
 const MARGIN = 0.04;
@@ -20,7 +24,7 @@ export class Viewport {
     this.length = this.whole.length;
     this.scroll = 0;
     this.selected = -1;
-    /** @type {[number, number] | null} */
+    /** @type {Measure | null} */
     this.measure = null;
   }
 
@@ -63,7 +67,7 @@ export class Viewport {
   /** Where a span is drawn. @param {number} span @returns {[number, number]} */
   timesOf(span) {
     const lane = this.laneOf(span);
-    return lane ? [lane.spans.start[span] - lane.zero, lane.spans.end(span) - lane.zero] : [0, 0];
+    return lane ? [lane.left(span), lane.right(span)] : [0, 0];
   }
 
   /** Moves no more than it must for a span to be seen. @param {number} span */

@@ -1,0 +1,51 @@
+#!/usr/bin/env python3
+"""Makes timeline.png: the page of a slow request, caught in examples/server.c just now.
+
+usage: timeline.py BUILD_FOLDER
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+sys.path.insert(0, str(SOURCE / "tests"))
+from page.browser import Browser, what_is_missing  # noqa: E402
+
+
+def make_page(tickwise: Path, folder: str) -> Path:
+    def run(*command: object) -> str:
+        return subprocess.check_output([str(word) for word in command], cwd=folder, text=True,
+                                       env={**os.environ, "HOME": folder})
+
+    run("cc", "-O2", "-g", f"-fdebug-prefix-map={SOURCE}/=", f"-fdebug-prefix-map={folder}=.",
+        SOURCE / "examples/server.c", "-o", "server")
+    run(tickwise, "run", "--trigger", "handle_request", "--slower-than", "100us", "--max-snapshots",
+        "100", "--", "./server", 300_000)
+    # On a busy machine the scheduler slows many requests. The picture is of one that it left alone.
+    calls = json.loads(run(tickwise, "calls", "--call", "trigger", "--format", "json"))
+    compacted, interrupted = ({call["snapshot"] for call in calls if call["function"] == name}
+                              for name in ("compact_journal", "[off-cpu]"))
+    if not compacted - interrupted:
+        sys.exit("every slow request was interrupted: try again when the machine is less busy")
+    run(tickwise, "export", "--snapshot", max(compacted - interrupted), "-o", "timeline.html")
+    return Path(folder) / "timeline.html"
+
+
+def main(build: str) -> None:
+    if what_is_missing():
+        sys.exit(what_is_missing())
+    with tempfile.TemporaryDirectory() as folder, Browser() as browser:
+        browser.open(make_page(Path(build).resolve() / "tickwise", folder), width=1280, height=620)
+        browser("click", "#why")
+        browser("mouse.move", 0, 0)
+        browser.settle()
+        browser("screenshot", {"path": str(HERE / "timeline.png")})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,66 @@
+"""What `export` does with its options, and when it cannot write."""
+
+import resource
+import signal
+
+import pytest
+
+from export import samples
+from export.samples import export
+from support import tickwise
+
+FORMATS = {"perfetto": ".pftrace", "chrome": ".json", "pprof": ".pb.gz", "callgrind": ".callgrind",
+           "folded": ".folded", "html": ".HTML"}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_name_tells_the_format_and_decoding_options_change_nothing(tmp_path, name):
+    told = export(samples.stepped(), tmp_path / "out.folded.txt", "--to", name, "--jobs", "1")
+    guessed = export(samples.stepped(), tmp_path / f"out{FORMATS[name]}", "--engine", "libipt")
+    assert told.read_bytes() == guessed.read_bytes() != b""
+
+
+def test_standard_output_gets_the_export_alone(tmp_path):
+    piped = tickwise("export", "--to", "folded", "-o", "-", samples.stepped())
+    assert piped.stdout == export(samples.stepped(), tmp_path / "out.folded").read_text()
+    assert "step" in piped.stderr
+
+
+@pytest.mark.parametrize("options, message", [
+    ([], "-o OUT"),
+    (["-o", "out.txt"], "add --to perfetto|"),
+    (["-o", "out.pprof", "--max-depth", "1"], "do not apply"),
+])
+def test_wrong_usage_names_the_remedy(tmp_path, options, message):
+    assert message in tickwise("export", *options, samples.scripted(), status=2, cwd=tmp_path).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_recording_is_not_overwritten():
+    recording = samples.scripted()
+    before = recording.read_bytes()
+    done = tickwise("export", "--to", "html", "-o", recording, recording, status=2)
+    assert "the recording itself" in done.stderr and recording.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_failed_write_leaves_the_earlier_file(tmp_path, name):
+    def allow_only_small_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    out = tmp_path / "out"
+    out.write_text("earlier")
+    done = tickwise("export", "--to", name, "-o", out, samples.stepped(), status=1,
+                    preexec_fn=allow_only_small_files)
+    assert "File too large" in done.stderr
+    assert out.read_text() == "earlier" and list(tmp_path.iterdir()) == [out]
+
+
+def test_too_many_calls_for_a_page_are_refused_with_a_way_out(tmp_path):
+    recording = samples.crowded(4_000_001)
+    out = tmp_path / "out.html"
+    done = tickwise("export", "-o", out, recording, status=1)
+    assert "at most 4,000,000 calls" in done.stderr and "--until" in done.stderr
+    assert not out.exists()
+    export(recording, out, "--until", "1ms")
