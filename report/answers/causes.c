@@ -89,15 +89,17 @@ static struct finding examine(const struct search *search, uint32_t index)
 				     : TW_CAUSE_NEW_CALLEE;
 		return whole;
 	}
+	double times = is_code && typical->calls > 0 ? slow->calls / typical->calls : 1;
+	double waited = slow->kernel + slow->off_cpu - times * (typical->kernel + typical->off_cpu);
 	// The first node has more calls only by recursion, and then its callees say more.
-	if (is_code && index && typical->calls > 0 && slow->calls >= 1.5 * typical->calls &&
-	    (slow->calls / typical->calls - 1) * typical->total >= whole.extra / 4) {
+	if (index && times >= 1.5 && (times - 1) * typical->total >= whole.extra / 4 &&
+	    waited < whole.extra / 2) {
 		whole.kind = TW_CAUSE_MORE_CALLS;
 		return whole;
 	}
 	struct finding own = { kind_of_own_time(search, node), index, index,
 			       .extra = slow->self - typical->self };
-	if (!index && search->compares && slow->calls >= 1.5 * typical->calls)
+	if (times >= 10 || (times >= 1.5 && (times - 1) * typical->self >= own.extra / 4))
 		own.kind = TW_CAUSE_MORE_CALLS;
 	return own;
 }

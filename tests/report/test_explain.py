@@ -75,6 +75,14 @@ def test_more_calls_are_found_across_snapshots(tree):
     assert (cause["calls"], cause["typical_calls"]) == (50, 3)
 
 
+def test_a_wait_is_not_lost_among_more_calls(tree, tmp_path):
+    # The 100th call of digit is one of the 50 in the slow call.
+    path = encode(tree, tmp_path / "timed.data", "--noretcomp", "--off-cpu", "digit,300ns,100",
+                  "--kernel", "1ns")
+    kinds = [(cause["kind"], cause["function"]) for cause in rows("explain", "parse", path)]
+    assert kinds[0] == ("off-cpu", "digit") and ("more-calls", "digit") in kinds
+
+
 def test_the_causes_add_up_with_recursion_in_one_place(tree):
     causes = rows("explain", "serve", tree)
     assert sorted(cause["function"] for cause in causes) == ["digit", "fib", "parse"]
