@@ -65,7 +65,6 @@ bool tw_family_begin_process(struct tw_run *run, struct tw_task *task, struct tw
 	tw_modules_write(run, process);
 	process->begun = true;
 	run->forks += parent != NULL;
-	run->mappings_written += parent ? parent->modules.len : 0;
 	tw_run_each_recorder(recorder, run) if (!tw_recorder_try(recorder, process_begin, task,
 								 parent, err)) return false;
 	return true;
