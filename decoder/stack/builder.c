@@ -1,11 +1,9 @@
 #include "decoder/stack/builder.h"
 
 #include "base/limits.h"
-#include "decoder/stack/order.h"
+#include "decoder/stack/books.h"
 
 #include <string.h>
-
-#define unlikely(condition) __builtin_expect(!!(condition), false)
 
 bool tw_builder_begin(struct tw_builder *builder, const struct tw_stretch *stretch)
 {
@@ -89,61 +87,24 @@ static bool prepare(struct tw_builder *builder, uint32_t function)
 	return false;
 }
 
-// Counts one more open span of a function, and gives the time that its closed ones cover.
-static inline tw_time book_open(struct tw_builder *builder, uint32_t function)
-{
-	struct tw_function_books *books = &builder->books.items[function];
-	if (books->segment != builder->segment)
-		*books = (struct tw_function_books){ .segment = builder->segment };
-	books->open++;
-	return books->covered;
-}
-
-static inline bool take_ordinal(struct tw_builder *builder, uint64_t *ordinal)
-{
-	struct tw_order_state *order = builder->order;
-	if (order->pass != TW_PASS_ANY_ORDER &&
-	    unlikely(order->opened - order->first >= TW_ORDER_WINDOW) &&
-	    !tw_order_make_room(order, builder->err))
-		return !(builder->failed = true);
-	*ordinal = order->opened++;
-	return true;
-}
-
 void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t flags,
 		     uint64_t call_site)
 {
-	uint64_t ordinal;
-	if (unlikely(builder->failed | (builder->stack.len == builder->stack.cap) |
-		     (builder->stack.len >= TW_MAX_DEPTH) | (function >= builder->books.len)) &&
-	    !prepare(builder, function))
+	struct tw_order_state *order = builder->order;
+	if (!prepare(builder, function))
 		return;
-	if (!take_ordinal(builder, &ordinal))
-		return;
-	// Field by field: for a compound literal, gcc would first clear it with a slow `rep stos`.
-	struct tw_open_span *open = &builder->stack.items[builder->stack.len++];
-	open->start.time = builder->now.time;
-	open->start.min = builder->now.min;
-	open->start.max = builder->now.max;
-	open->drift = builder->drift;
-	open->children = 0;
-	open->covered = book_open(builder, function);
-	open->id = builder->next_id++;
-	open->ordinal = ordinal;
-	open->call_site = call_site;
-	open->first_instruction = builder->instructions;
-	open->child_instructions = 0;
-	open->function = function;
-	open->flags = flags | builder->estimated;
+	if (tw_order_is_full(order) && !tw_order_make_room(order, builder->err))
+		builder->failed = true;
+	else
+		tw_books_open(builder, function, flags, call_site);
 }
 
 // Where the ending span goes. Null after a failure.
-static inline struct tw_span *slot_for(struct tw_builder *builder, uint64_t ordinal)
+static struct tw_span *slot_for(struct tw_builder *builder, uint64_t ordinal)
 {
 	struct tw_order_state *order = builder->order;
 	if (order->pass == TW_PASS_ANY_ORDER) {
-		if (unlikely(order->window.len == TW_ORDER_BATCH) &&
-		    !tw_order_make_room(order, builder->err))
+		if (order->window.len == TW_ORDER_BATCH && !tw_order_make_room(order, builder->err))
 			return NULL;
 		return &order->window.items[order->window.len++];
 	}
@@ -176,46 +137,11 @@ static uint32_t trim(const struct tw_builder *builder, struct tw_moment *start,
 	return flags;
 }
 
-static inline void describe(const struct tw_builder *builder, const struct tw_open_span *open,
-			    struct tw_moment end, uint32_t flags, struct tw_span *span)
+void tw_builder_close(struct tw_builder *builder, uint32_t flags)
 {
-	tw_time duration = end.time - open->start.time;
-	tw_time drift = builder->drift - open->drift;
-	tw_time least = end.min - open->start.max - drift, most = end.max - open->start.min + drift;
-	uint64_t instructions = builder->instructions - open->first_instruction;
-	*span = (struct tw_span){
-		.id = open->id,
-		.start = open->start.time,
-		.end = end.time,
-		.duration_min = TW_MIN(TW_MAX(least, 0), duration),
-		.duration_max = TW_MAX(most, duration),
-		.self = duration - open->children,
-		.unique = duration - (builder->books.items[open->function].covered - open->covered),
-		.first_instruction = builder->instructions_before + open->first_instruction,
-		.instructions = instructions,
-		.self_instructions = instructions - open->child_instructions,
-		.call_site = open->call_site,
-		.function = open->function,
-		.depth = builder->stack.len - builder->order->segment_callers,
-		.flags = open->flags | flags | (builder->estimated ? TW_SPAN_END_ESTIMATED : 0),
-	};
-}
-
-// Credits a span that has ended to its function and to its parent.
-static inline void book_close(struct tw_builder *builder, struct tw_open_span *open, tw_time end)
-{
-	struct tw_function_books *books = &builder->books.items[open->function];
-	books->covered = open->covered + (end - open->start.time);
-	books->open--;
-	struct tw_open_span *parent = builder->stack.len ? open - 1 : &builder->outside;
-	parent->children += end - open->start.time;
-	parent->child_instructions += builder->instructions - open->first_instruction;
-}
-
-// The general case, of which tw_builder_close does the common ones itself.
-__attribute__((noinline)) static void close_slowly(struct tw_builder *builder,
-						   struct tw_open_span *open, uint32_t flags)
-{
+	if (!builder->stack.len || (!builder->failed && tw_books_close_quickly(builder, flags)))
+		return;
+	struct tw_open_span *open = &builder->stack.items[--builder->stack.len];
 	struct tw_order_state *order = builder->order;
 	struct tw_span *span = builder->failed ? NULL : slot_for(builder, open->ordinal);
 	if (!span) {
@@ -225,32 +151,12 @@ __attribute__((noinline)) static void close_slowly(struct tw_builder *builder,
 	struct tw_moment end = builder->now;
 	if (builder->trims)
 		flags |= trim(builder, &open->start, &end);
-	describe(builder, open, end, flags, span);
-	book_close(builder, open, end.time);
+	tw_books_describe(builder, open, end, flags, span);
+	tw_books_credit(builder, open, end.time);
 	if (open->function == builder->trigger)
 		tw_order_consider_trigger(order, span);
 	if (flags & TW_SPAN_HIDDEN && order->pass == TW_PASS_ANY_ORDER)
 		order->window.len--;
-}
-
-void tw_builder_close(struct tw_builder *builder, uint32_t flags)
-{
-	if (unlikely(!builder->stack.len))
-		return;
-	struct tw_open_span *open = &builder->stack.items[--builder->stack.len];
-	struct tw_order_state *order = builder->order;
-	bool any_order = order->pass == TW_PASS_ANY_ORDER;
-	uint64_t slot = any_order ? order->window.len : open->ordinal - order->first;
-	uint64_t slots = any_order ? TW_ORDER_BATCH : order->opened - order->first;
-	if (unlikely(slot >= slots || builder->trims || builder->failed ||
-		     open->function == builder->trigger)) {
-		close_slowly(builder, open, flags);
-		return;
-	}
-	order->window.len += any_order;
-	if (order->pass != TW_PASS_SURVEY)
-		describe(builder, open, builder->now, flags, &order->window.items[slot]);
-	book_close(builder, open, builder->now.time);
 }
 
 void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flags)
@@ -261,12 +167,8 @@ void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flag
 
 void tw_builder_rename(struct tw_builder *builder, uint32_t function)
 {
-	if (!builder->stack.len || !prepare(builder, function))
-		return;
-	struct tw_open_span *open = tw_vec_last(&builder->stack);
-	builder->books.items[open->function].open--;
-	open->function = function;
-	open->covered = book_open(builder, function);
+	if (builder->stack.len && prepare(builder, function))
+		tw_books_rename(builder, function);
 }
 
 bool tw_builder_retract(struct tw_builder *builder)
@@ -288,7 +190,7 @@ void tw_builder_reveal(struct tw_builder *builder, uint32_t function, uint32_t f
 		builder->failed = true;
 		return;
 	}
-	book_open(builder, function);
+	tw_books_count(builder, function);
 	caller.id = builder->next_id++;
 	caller.function = function;
 	caller.flags |= flags | TW_SPAN_CUT_START;

@@ -1,7 +1,11 @@
 #include "decoder/stack/follow.h"
 
+#include "decoder/stack/books.h"
 #include "decoder/stack/fibers.h"
 #include "decoder/stack/transfers.h"
+
+// A large program calls more functions than the CPU's caches hold.
+enum { LOOKAHEAD = 6 };
 
 bool tw_follower_init(struct tw_follower *follower, struct tw_functions *functions, bool inlined,
 		      struct tw_builder *builder, struct tw_error *err)
@@ -42,29 +46,46 @@ static inline bool is_inside(const struct tw_frame *frame, uint64_t address)
 	return address - frame->low < frame->size;
 }
 
-// The commonest case by far: one plain function calls another.
+// Sets a frame's fields in place, as one built aside and then copied stalls store forwarding.
+static inline void enter(struct tw_frame *frame, const struct tw_place *place)
+{
+	tw_frame_move(frame, place);
+	frame->bias = place->bias;
+	frame->function = place->function;
+	frame->roles = place->kind == TW_PLACE_PLT ? TW_ROLE_PROVISIONAL : 0;
+}
+
+// Nearly all events are of the three plain kinds here. transfers.c would do the same, more slowly.
 static inline bool call_plainly(struct tw_stack *stack, const struct tw_branch *branch)
 {
 	const struct tw_place *place = tw_place_at(&stack->places, stack->view, branch->to);
-	if (!place->is_entry || place->kind != TW_PLACE_FUNCTION ||
-	    stack->frames.len == stack->frames.cap)
+	struct tw_frame *caller = stack->top;
+	size_t level = stack->builder->stack.len;
+	if (!place->is_entry || place->kind > TW_PLACE_PLT ||
+	    stack->frames.len == stack->frames.cap ||
+	    !tw_books_open_quickly(stack->builder, place->function, branch->from - caller->bias))
 		return false;
-	struct tw_frame *caller = stack->top++;
-	uint64_t next = branch->from + branch->len;
-	caller->called |= tw_call_bit(next);
+	struct tw_frame *frame = ++stack->top;
 	stack->frames.len++;
-	// In place, as a frame built aside and then copied stalls the CPU's store forwarding.
-	struct tw_frame *frame = stack->top;
-	frame->return_address = next;
-	tw_frame_move(frame, place);
-	frame->bias = place->bias;
+	enter(frame, place);
+	frame->return_address = branch->from + branch->len;
 	frame->called = 0;
 	frame->inlined = NULL;
-	frame->function = place->function;
-	frame->level = stack->builder->stack.len;
-	frame->roles = frame->zone = 0;
-	frame->interrupted = (struct tw_comeback){ 0 };
-	tw_builder_open(stack->builder, place->function, 0, branch->from - caller->bias);
+	frame->level = level;
+	caller->called |= tw_call_bit(frame->return_address);
+	return true;
+}
+
+static inline bool leave_plt_plainly(struct tw_stack *stack, const struct tw_branch *branch)
+{
+	if (stack->top->roles != TW_ROLE_PROVISIONAL)
+		return false;
+	const struct tw_place *place = tw_place_at(&stack->places, stack->view, branch->to);
+	if (!place->is_entry || place->kind != TW_PLACE_FUNCTION ||
+	    place->function >= stack->builder->books.len)
+		return false;
+	enter(stack->top, place);
+	tw_books_rename(stack->builder, place->function);
 	return true;
 }
 
@@ -72,9 +93,8 @@ static inline bool return_plainly(struct tw_stack *stack, const struct tw_branch
 {
 	const struct tw_frame *frame = stack->top;
 	if (frame->return_address != branch->to || frame->roles || frame->inlined ||
-	    stack->parked.len)
+	    stack->parked.len || !tw_books_close_quickly(stack->builder, 0))
 		return false;
-	tw_builder_close(stack->builder, 0);
 	stack->frames.len--;
 	stack->top--;
 	return true;
@@ -108,6 +128,8 @@ static inline void follow_branch(struct tw_follower *follower, const struct tw_b
 			return;
 		}
 		account_for(follower, branch);
+		if (stack->builder->failed)
+			return;
 	}
 	uint32_t instructions = branch->instructions;
 	if (inlines && instructions)
@@ -124,8 +146,9 @@ static inline void follow_branch(struct tw_follower *follower, const struct tw_b
 			tw_transfer_return(stack, branch);
 	} else if (branch->kind <= TW_BRANCH_TAKEN) {
 		bool indirect = branch->flags & TW_BRANCH_INDIRECT;
-		if (!is_inside(stack->top, branch->to) ||
-		    (indirect && branch->to == stack->top->low))
+		bool leaves = !is_inside(stack->top, branch->to) ||
+			      (indirect && branch->to == stack->top->low);
+		if (leaves && !leave_plt_plainly(stack, branch))
 			tw_transfer_jump(stack, branch->from, branch->to, indirect);
 	} else if (branch->kind != TW_BRANCH_NOT_TAKEN) {
 		tw_away_leave(&follower->away, stack, branch);
@@ -139,6 +162,9 @@ static inline void follow_all(struct tw_follower *follower, const struct tw_bran
 	const struct tw_branch *end = batch->items + batch->len;
 	for (const struct tw_branch *branch = batch->items; branch < end && !builder->failed;
 	     branch++) {
+		if (branch + LOOKAHEAD < end)
+			__builtin_prefetch(
+				tw_place_slot(&follower->stack.places, branch[LOOKAHEAD].to));
 		follow_branch(follower, branch, inlines);
 		follower->address = branch->kind < TW_BRANCH_TX_BEGIN ? branch->to : branch->from;
 		follower->by_return = branch->kind == TW_BRANCH_RETURN;

@@ -71,6 +71,11 @@ bool tw_order_end(struct tw_order_state *order, const struct tw_totals *totals,
 		  struct tw_error *err);
 void tw_order_free(struct tw_order_state *order);
 
+static inline bool tw_order_is_full(const struct tw_order_state *order)
+{
+	return order->pass != TW_PASS_ANY_ORDER && order->opened - order->first >= TW_ORDER_WINDOW;
+}
+
 // Called when the window is full, before it takes another span.
 bool tw_order_make_room(struct tw_order_state *order, struct tw_error *err);
 bool tw_order_reveal(struct tw_order_state *order, uint64_t *ordinal, struct tw_error *err);

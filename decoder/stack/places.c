@@ -6,22 +6,35 @@
 #include <string.h>
 
 enum {
+	FIRST_BITS = 8,
+	MOST_BITS = 18, // 16 MiB; a table that would need more starts over
 	THUNK_BYTES = 64,
 	THUNK_INSTRUCTIONS = 4,
 	SWITCH_BYTES = 16 << 10, // the unwinder's largest function is a quarter of this
 };
 
+// Leaves the old table to the caller.
+static bool make_table(struct tw_places *places, unsigned bits)
+{
+	size_t size = sizeof(*places->table) << bits;
+	struct tw_place *table = aligned_alloc(sizeof(*table), size);
+	if (!table)
+		return false;
+	places->table = memset(table, 0, size);
+	places->bits = bits;
+	return true;
+}
+
 bool tw_places_init(struct tw_places *places, struct tw_functions *functions, bool *failed,
 		    struct tw_error *err)
 {
 	*places = (struct tw_places){ .functions = functions, .failed = failed, .err = err };
-	places->cache = calloc(1 << TW_PLACE_CACHE_BITS, sizeof(*places->cache));
-	return places->cache || tw_fail_memory(err);
+	return make_table(places, FIRST_BITS) || tw_fail_memory(err);
 }
 
 void tw_places_free(struct tw_places *places)
 {
-	free(places->cache);
+	free(places->table);
 	tw_map_free(&places->kinds);
 	tw_map_free(&places->habits);
 }
@@ -91,8 +104,8 @@ static enum tw_place_kind function_kind(struct tw_places *places, const struct t
 	return kind ? *kind - 1 : TW_PLACE_FUNCTION;
 }
 
-void tw_places_fill(struct tw_places *places, const struct tw_view *view, uint64_t address,
-		    struct tw_place *out)
+static void fill(struct tw_places *places, const struct tw_view *view, uint64_t address,
+		 struct tw_place *out)
 {
 	*out = (struct tw_place){ .address = address,
 				  .view = view,
@@ -129,6 +142,42 @@ void tw_places_fill(struct tw_places *places, const struct tw_view *view, uint64
 	else if (symbol->kind == TW_SYMBOL_FUNCTION && !zone)
 		kind = function_kind(places, out);
 	out->kind = kind;
+}
+
+// Each address has one slot, which holds it for the last view that asked.
+static struct tw_place *probe(const struct tw_places *places, uint64_t address)
+{
+	struct tw_place *place = tw_place_slot(places, address);
+	while (place->view && place->address != address)
+		place = &places->table[(place + 1 - places->table) & ((1U << places->bits) - 1)];
+	return place;
+}
+
+static void make_room(struct tw_places *places)
+{
+	struct tw_place *old = places->table;
+	size_t count = (size_t)1 << places->bits;
+	if (places->bits == MOST_BITS || !make_table(places, places->bits + 1)) {
+		memset(old, 0, count * sizeof(*old));
+		places->len = 0;
+		return;
+	}
+	for (size_t i = 0; i < count; i++)
+		if (old[i].view)
+			*probe(places, old[i].address) = old[i];
+	free(old);
+}
+
+const struct tw_place *tw_places_search(struct tw_places *places, const struct tw_view *view,
+					uint64_t address)
+{
+	if (places->len >= (1U << places->bits) / 4)
+		make_room(places);
+	struct tw_place *place = probe(places, address);
+	places->len += !place->view;
+	if (place->view != view)
+		fill(places, view, address, place);
+	return place;
 }
 
 static enum tw_habit find_habit(const struct tw_place *place)

@@ -28,13 +28,13 @@ struct tw_place {
 	uint8_t kind;           // enum tw_place_kind
 	bool is_entry;
 	bool guessed; // its symbol may really be several functions
-};
-
-enum { TW_PLACE_CACHE_BITS = 13 };
+} __attribute__((aligned(64)));
 
 struct tw_places {
 	struct tw_functions *functions;
-	struct tw_place *cache;
+	struct tw_place *table; // open addressing; a null view marks a free slot
+	unsigned bits;
+	size_t len;
 	struct tw_map kinds, habits; // by function
 	bool *failed;                // set, with `err`, when memory runs out
 	struct tw_error *err;
@@ -43,18 +43,23 @@ struct tw_places {
 bool tw_places_init(struct tw_places *places, struct tw_functions *functions, bool *failed,
 		    struct tw_error *err);
 void tw_places_free(struct tw_places *places);
-void tw_places_fill(struct tw_places *places, const struct tw_view *view, uint64_t address,
-		    struct tw_place *out);
+const struct tw_place *tw_places_search(struct tw_places *places, const struct tw_view *view,
+					uint64_t address);
+
+// Where an address most likely is in the table.
+static inline struct tw_place *tw_place_slot(const struct tw_places *places, uint64_t address)
+{
+	return &places->table[address * 0x9e3779b97f4a7c15ULL >> (64 - places->bits)];
+}
 
 // The result lasts until the next lookup.
 static inline const struct tw_place *tw_place_at(struct tw_places *places,
 						 const struct tw_view *view, uint64_t address)
 {
-	struct tw_place *place =
-		&places->cache[address * 0x9e3779b97f4a7c15ULL >> (64 - TW_PLACE_CACHE_BITS)];
-	if (__builtin_expect(place->address != address || place->view != view, false))
-		tw_places_fill(places, view, address, place);
-	return place;
+	const struct tw_place *place = tw_place_slot(places, address);
+	if (__builtin_expect(place->address == address && place->view == view, true))
+		return place;
+	return tw_places_search(places, view, address);
 }
 
 // What a function does to the stack pointer.
