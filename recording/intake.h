@@ -42,6 +42,7 @@ struct tw_chunk {
 	uint64_t offset; // among all the bytes that its buffer ever held
 	uint32_t snapshot;
 	int32_t tid, cpu;
+	bool sampled; // it came inside a sample, and has no offset
 };
 
 // A buffer was full at this offset.

@@ -76,9 +76,12 @@ bool tw_intake_sampled_trace(struct tw_intake *intake, const struct tw_record *r
 	struct tw_setup *setup = &intake->recording->setup;
 	setup->buffer_bytes = TW_MAX(setup->buffer_bytes, trace.len);
 	tw_intake_saw_time(intake, sample->time);
-	struct tw_chunk chunk = { .piece = { .data = trace.data, .len = trace.len },
-				  .tid = sample->tid,
-				  .cpu = -1 };
+	struct tw_chunk chunk = {
+		.piece = { .data = trace.data, .len = trace.len },
+		.tid = sample->tid,
+		.cpu = -1,
+		.sampled = true,
+	};
 	struct tw_snapshot snapshot = { .pid = sample->pid,
 					.tid = sample->tid,
 					.time = sample->time };

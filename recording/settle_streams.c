@@ -5,6 +5,8 @@
 #include "base/cleanup.h"
 #include "recording/packets.h"
 
+#define MAX_REPEATED_PIECES 64
+
 static int compare_losses(const void *left, const void *right)
 {
 	const struct tw_loss *a = left, *b = right;
@@ -60,19 +62,25 @@ static struct buffer *buffer_of(struct joiner *joiner, const struct tw_chunk *ch
 	return number && *number ? &joiner->buffers.items[*number - 1] : NULL;
 }
 
+static void drop_padding(struct tw_stream *stream, size_t padding)
+{
+	struct tw_piece *last = tw_vec_last(&stream->pieces);
+	if (padding >= last->len)
+		return;
+	last->len -= padding;
+	stream->bytes -= padding;
+}
+
 // perf's streams say by their offsets where padding was added and where bytes are missing.
-static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream, struct buffer *buffer,
-			 const struct tw_chunk *chunk)
+static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream,
+			 const struct buffer *buffer, const struct tw_chunk *chunk)
 {
 	struct tw_piece rest = chunk->piece;
 	uint64_t offset = chunk->offset, padding = buffer->end - offset;
-	if (stream->pieces.len && padding < 8 && padding < tw_vec_last(&stream->pieces)->len) {
-		tw_vec_last(&stream->pieces)->len -= padding;
-		stream->bytes -= padding;
-	}
+	if (stream->pieces.len && padding < 8)
+		drop_padding(stream, padding);
 	rest.lost_before = stream->pieces.len &&
 			   ((offset > buffer->end) || !bytes_before_loss(intake, stream, offset));
-	buffer->end = offset + rest.len;
 	stream->bytes += rest.len;
 	while (rest.len) {
 		struct tw_piece piece = rest;
@@ -95,14 +103,54 @@ static struct tw_stream *latest_stream(const struct tw_recording *recording,
 	return &recording->streams.items[buffer->stream - 1];
 }
 
+static bool is_ring_size(uint64_t size)
+{
+	return size >= 4096 && __builtin_popcountll(size) == 1;
+}
+
+// Of a ring that has not come full circle since the last snapshot, perf copies only what is new.
+// Its offsets then go on where the last copy ended, modulo the ring's size.
+static bool carries_on(const struct buffer *buffer, const struct tw_chunk *chunk)
+{
+	uint64_t turn = (buffer->end - chunk->offset) / 8 * 8;
+	return !chunk->sampled && (!turn || is_ring_size(turn)) && !is_ring_size(chunk->piece.len);
+}
+
+// Begins a stream with the end of an earlier one, from its last PSB on, so that decoding need not
+// wait for the next PSB.
+static bool repeat_end(const struct tw_stream *earlier, size_t padding, struct tw_stream *stream)
+{
+	const struct tw_piece *end = earlier->pieces.items + earlier->pieces.len, *first = end;
+	const uint8_t *psb = NULL;
+	while (!psb && first > earlier->pieces.items && end - first < MAX_REPEATED_PIECES) {
+		first--;
+		psb = tw_last_psb(first->data, first->len);
+	}
+	if (!psb)
+		return true;
+	for (const struct tw_piece *piece = first; piece < end; piece++) {
+		size_t skipped = piece == first ? psb - piece->data : 0;
+		struct tw_piece copy = { piece->data + skipped, piece->len - skipped, piece->tsc,
+					 false };
+		if (!tw_vec_push(&stream->pieces, copy))
+			return false;
+		stream->bytes += copy.len;
+	}
+	drop_padding(stream, padding);
+	stream->repeated = stream->bytes;
+	return true;
+}
+
 // Begins a buffer's stream in another snapshot, and takes off the chunk what it need not repeat.
 // That is all of it if the thread has not run since the snapshot before.
 static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
-			 struct tw_piece earlier, struct tw_chunk *chunk)
+			 struct tw_chunk *chunk)
 {
+	bool follows = buffer->stream && recording->setup.buffer_bytes;
+	bool only_new = follows && !recording->format_version && carries_on(buffer, chunk);
 	struct tw_overlap overlap = { 0 };
-	if (earlier.len && recording->setup.buffer_bytes)
-		overlap = tw_find_overlap(&earlier, &chunk->piece);
+	if (follows)
+		overlap = tw_find_overlap(&buffer->piece, &chunk->piece);
 	if (overlap.nothing_new) {
 		chunk->piece.len = 0;
 		return true;
@@ -115,28 +163,40 @@ static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
 		.cpu = chunk->cpu,
 		.repeated = overlap.repeated,
 	};
-	buffer->stream = recording->streams.len + 1;
-	return tw_vec_push(&recording->streams, stream);
+	if ((only_new && !overlap.repeated &&
+	     !repeat_end(latest_stream(recording, buffer), (buffer->end - chunk->offset) % 8,
+			 &stream)) ||
+	    !tw_vec_push(&recording->streams, stream)) {
+		tw_vec_free(&stream.pieces);
+		return false;
+	}
+	buffer->stream = recording->streams.len;
+	return true;
 }
 
-static bool join_chunk(struct joiner *joiner, struct tw_chunk chunk)
+static bool add_to_stream(struct tw_intake *intake, struct buffer *buffer, struct tw_chunk chunk)
 {
-	struct tw_recording *recording = joiner->intake->recording;
-	struct buffer *buffer = buffer_of(joiner, &chunk);
-	if (!buffer)
-		return false;
+	struct tw_recording *recording = intake->recording;
 	bool begun = buffer->stream && latest_stream(recording, buffer)->snapshot == chunk.snapshot;
-	struct tw_piece earlier = buffer->piece;
-	buffer->piece = chunk.piece;
-	if (!begun && !begin_stream(recording, buffer, earlier, &chunk))
+	if (!begun && !begin_stream(recording, buffer, &chunk))
 		return false;
 	if (!chunk.piece.len)
 		return true;
 	struct tw_stream *stream = latest_stream(recording, buffer);
 	if (!recording->format_version && !recording->setup.buffer_bytes)
-		return add_streamed(joiner->intake, stream, buffer, &chunk);
+		return add_streamed(intake, stream, buffer, &chunk);
 	stream->bytes += chunk.piece.len;
 	return tw_vec_push(&stream->pieces, chunk.piece);
+}
+
+static bool join_chunk(struct joiner *joiner, const struct tw_chunk *chunk)
+{
+	struct buffer *buffer = buffer_of(joiner, chunk);
+	if (!buffer || !add_to_stream(joiner->intake, buffer, *chunk))
+		return false;
+	buffer->piece = chunk->piece;
+	buffer->end = chunk->offset + chunk->piece.len;
+	return true;
 }
 
 // A snapshot's time and the TSC of its chunks each stand in for the other.
@@ -172,7 +232,7 @@ bool tw_settle_streams(struct tw_intake *intake, struct tw_error *err)
 		complete_times(intake->recording, &intake->chunks.items[i]);
 	tw_cleanup(joiner_free) struct joiner joiner = { .intake = intake };
 	tw_vec_each(chunk, &intake->chunks)
-		if (!join_chunk(&joiner, *chunk))
+		if (!join_chunk(&joiner, chunk))
 			return tw_fail_memory(err);
 	tw_vec_sort(&intake->recording->streams, compare_streams);
 	return true;

@@ -163,6 +163,18 @@ def test_a_thread_that_did_not_run_adds_nothing(program, tmp_path):
     assert calls_by_tickwise(path) == 190
 
 
+@pytest.mark.parametrize("start", [0, (1 << 17) - 1100], ids=["first turn", "across its end"])
+def test_snapshots_that_hold_only_what_is_new(program, tmp_path, start):
+    """Only the first has a PSB."""
+    copies = [perf.loop_trace(120, 1000), *(perf.loop_trace(7, time)[16:].replace(b"\x02\x23", b"")
+                                            for time in (5000, 7000))]
+    records = [perf.auxtrace(copy, 9000, tid=100,
+                             offset=(start + sum(map(len, copies[:index]))) % (1 << 17))
+               for index, copy in enumerate(copies)]
+    path = saved(tmp_path, perf.as_file([perf.trace_info(True), *sideband(program), *records]))
+    assert [calls_by_tickwise(path, "--snapshot", number) for number in (1, 2, 3)] == [120, 7, 7]
+
+
 def test_snapshots_apart_are_kept_whole(program, tmp_path):
     copies = [perf.loop_trace(120, 1000), perf.loop_trace(120, 5000)]
     path = with_snapshots(tmp_path, program, copies)
