@@ -7,8 +7,6 @@
 #include "base/units.h"
 #include "base/vec.h"
 
-#define TW_MAX_ARCHIVE_ENTRIES 20000
-
 // The extended attribute in which a bundle has each member's CRC-32. A build-id alone would not
 // show that code has been damaged on its way.
 #define TW_MEMBER_CHECKSUM "user.tickwise.crc32"
