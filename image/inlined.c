@@ -204,7 +204,21 @@ struct glance {
 	bool found;
 };
 
-// Whatever form FUNC has, it spells out the function's own identifier.
+// Whatever form FUNC has, it spells out the function's own identifier. Operators and closures have
+// none, and are spelled in several ways.
+static bool spells(const char *func, const char *name)
+{
+	size_t len = strcspn(name, "<{( ");
+	if (len == 0)
+		return strchr(func, '{');
+	if (strncmp(name, "operator", strlen("operator")) == 0)
+		return strstr(func, "operator");
+	for (const char *at = func; (at = memmem(at, strlen(at), name, len)); at++)
+		if ((at == func || strchr(": *&", at[-1])) && strchr("<([: ", at[len]))
+			return true;
+	return false;
+}
+
 static bool glance_at(void *context, Dwarf_Die *die, size_t depth)
 {
 	(void)depth;
@@ -215,15 +229,14 @@ static bool glance_at(void *context, Dwarf_Die *die, size_t depth)
 	    dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &link), &origin) &&
 	    !tw_map_find(&glance->cleared, (uintptr_t)origin.addr)) {
 		const char *name = dwarf_diename(&origin);
-		glance->found = !name || memmem(glance->func, strlen(glance->func), name,
-						strcspn(name, "<{( "));
+		glance->found = !name || spells(glance->func, name);
 		if (!glance->found)
 			tw_map_insert(&glance->cleared, (uintptr_t)origin.addr);
 	}
 	return !glance->found && may_hold_code(die);
 }
 
-// Reading a unit means parsing its line table and demangling its names; a look costs a fifth.
+// Reading a unit means parsing its line table and demangling its names, which a glance does not.
 static bool may_have_copies(struct tw_image *image, struct tw_unit_info *unit, const char *func)
 {
 	if (unit->inlined_read || tw_name_is_mangled(func))

@@ -21,13 +21,16 @@ static struct tw_symbol *last_symbol(const struct tiling *tiling)
 static bool add(struct tiling *tiling, struct tw_symbol symbol)
 {
 	__auto_type symbols = &tiling->table->symbols;
-	if (symbols->len > tiling->first)
-		tw_vec_last(symbols)->size = symbol.address - tw_vec_last(symbols)->address;
 	symbol.owner = (uint32_t)symbols->len;
 	symbol.kind = tiling->region->kind;
 	symbol.unnamed = !symbol.name;
 	symbol.size = tiling->region->end - symbol.address;
-	return tw_vec_push(symbols, symbol);
+	if (!tw_vec_push(symbols, symbol))
+		return false;
+	struct tw_symbol *added = tw_vec_last(symbols);
+	if (symbols->len - tiling->first > 1)
+		added[-1].size = added->address - added[-1].address;
+	return true;
 }
 
 // Where real code begins between two addresses.

@@ -3,7 +3,9 @@
 import csv
 import io
 import os
+import re
 import shutil
+from collections import Counter
 
 import pytest
 from support.callgrind import callgrind
@@ -32,7 +34,7 @@ def test_counts_are_callgrind_s(machine, tmp_path):
     assert sum(row["executions"] for row in listed) == next(
         row["instructions"] for row in rows("report", recording) if row["function"] == "interpret")
     # callgrind takes a jump to the cold part for a call.
-    taken = counts.taken + type(counts.taken)(
+    taken = counts.taken + Counter(
         {source: count for (source, _), count in counts.calls.items()})
     conditionals = [row for row in listed if row["taken"] is not None]
     assert len(conditionals) > 3
@@ -127,3 +129,20 @@ def test_the_fields_are_those_of_the_manual(machine):
     text = tickwise("annotate", "twice", machine[1], "--format", "csv").stdout
     manual = (FIXTURES.parent / "docs/code.md").read_text()
     assert all(f"`{field}`" in manual for field in next(csv.reader(io.StringIO(text))))
+
+
+def test_32_bit_code(tmp_path):
+    program = build("code/machine.c", "-O2", "-m32", "-static")
+    [start] = re.findall(r"^(\w+) t twice$", run("nm", program).stdout, re.M)
+    # A PSB, MODE.Exec for 32 bits, a FUP at the function, PSBEND, and TIP.PGD at its return.
+    (tmp_path / "pt.bin").write_bytes(b"\x02\x82" * 8 + b"\x99\x02\x5d" +
+                                      int(start, 16).to_bytes(4, "little") + b"\x02\x23\x01")
+    tickwise("import", "--raw", tmp_path / "pt.bin", "--image", program, "-o", tmp_path / "t.data")
+    listed = rows("annotate", "twice", tmp_path / "t.data")
+    assert "4(%esp)" in listed[0]["instruction"] and {row["executions"] for row in listed} == {1}
+
+
+def test_probes_have_no_branches_and_say_what_does(machine, tmp_path):
+    recording = record(tmp_path / "t.data", machine[0], source="probe")
+    for command in (["annotate", "interpret"], ["checks"]):
+        assert "step" in tickwise(*command, recording, status=1).stderr

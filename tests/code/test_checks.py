@@ -30,7 +30,8 @@ def indexing(tmp_path_factory):
 def test_indexing_a_slice_checks_bounds_each_time(indexing):
     program, recording = indexing
     [found] = rows("checks", recording, "--function", "by_index")
-    assert summary([found]) == {("bounds", "indexing.rs", line_of("indexing.rs", "^= values"), 1000)}
+    line = line_of("indexing.rs", "^= values")
+    assert summary([found]) == {("bounds", "indexing.rs", line, 1000)}
     assert (found["function"], found["failures"]) == ("indexing::by_index", 0)
 
     # By objdump, the one branch that leaves the loop for a call follows a compare.

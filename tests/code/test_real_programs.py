@@ -14,9 +14,9 @@ import pytest
 from support.callgrind import callgrind
 from support import plain_only, record, require, rows, run
 
-NUMBERS = "".join(f"{n * 7919 % 1000} line {n}\n" for n in range(520))
+NUMBERS = "".join(f"{n * 7919 % 1000} line {n}\n" for n in range(540))
 RULES = "rule cc\n  command = cc $in -o $out\n" + "".join(
-    f"build o{n}: cc {' '.join(f'o{m}' for m in range(max(0, n - 2), n))}\n" for n in range(64))
+    f"build o{n}: cc {' '.join(f'o{m}' for m in range(max(0, n - 2), n))}\n" for n in range(67))
 
 # Each command, its input, and the depth at which it calls exit: ninja does so from a function that
 # main calls, and the others return from main, which is at depth 2.
@@ -88,17 +88,21 @@ def test_calls_are_callgrind_s_and_the_stack_comes_back(language, tmp_path):
     assert set(flags) <= {"", "tail", "cut-end", "trigger"}
     assert flags["cut-end"] == 1 + info["calls"] - info["returns"] == 1 + calls[-1]["depth"]
 
+    # Rust's start-up finds its stack in /proc/self/maps, which is longer under valgrind.
+    skipped = [call["end"] for call in calls if call["function"] == "pthread_getattr_np"]
     ours = Counter()
     for call in calls[1:calls.index(leaving)]:
-        if (call["image"] or "").startswith("/"):
+        if call["start"] >= max(skipped, default=0) and (call["image"] or "").startswith("/"):
             ours[function_at(os.path.realpath(call["image"]), int(call["address"], 16))] += 1
-    theirs = entries(callgrind(tmp_path / "out", *command, part=1, **where, options=[
-        "--show-below-main=yes", "--zero-before=__libc_start_main*", "--dump-before=exit"]))
+    theirs = entries(callgrind(tmp_path / "out", *command, part=1 + len(skipped), **where, options=[
+        "--show-below-main=yes", "--zero-before=__libc_start_main*",
+        "--dump-after=pthread_getattr_np*", "--dump-before=exit"]))
     compared = set(filter(is_comparable, ours | theirs))
-    # Valgrind shows the program another CPU, for which glibc may choose other string functions.
+    # Valgrind shows the program another CPU, for which glibc may choose other string functions,
+    # and system calls in place of the vDSO.
     chosen = {function for function in compared if function[1] in chosen_by_cpu(function[0])}
-    if any(not ours[function] or not theirs[function] for function in chosen):
-        compared -= chosen
+    same_choices = all(theirs[function] for function in chosen)
+    compared -= {function for function in chosen if not same_choices or not ours[function]}
     assert len(compared) > 50 and sum(ours[function] for function in compared) > 5000
     assert {(function[0], hex(function[1])): (ours[function], theirs[function])
             for function in compared if ours[function] != theirs[function]} == {}

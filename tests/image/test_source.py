@@ -75,7 +75,9 @@ def test_all_copies_of_a_function_and_of_a_line_are_found():
         assert known.address <= first <= calls[0] < second <= calls[1]
     assert numbers(program, "line", "ames.c", line) == []
     assert numbers(program, "inlined", "known") == []
-    assert len(numbers(PROGRAMS["g++"](), "inlined", "geometry::jitter")) >= 4
+    for func in ["geometry::jitter", "geometry::Shape::side() const", "_ZNK8geometry5Shape4sideEv"]:
+        assert len(numbers(PROGRAMS["g++"](), "inlined", func)) >= 4
+    assert len(numbers(rust_program("v0"), "inlined", "Parser::peek")) == 1
 
 
 def assert_same_answers(program, *where):
