@@ -3,6 +3,13 @@
 #include "image/demangle.h"
 #include "image/symbols.h"
 
+static bool is_hidden(Elf_Data *versions, size_t index)
+{
+	GElf_Versym version;
+	return versions && versions->d_buf && gelf_getversym(versions, (int)index, &version) &&
+	       (version & 0x8000);
+}
+
 static bool claim_table(const struct tw_image *image, const struct tw_elf *elf, uint32_t type,
 			tw_claims *claims)
 {
@@ -10,6 +17,10 @@ static bool claim_table(const struct tw_image *image, const struct tw_elf *elf, 
 	if (!elf || !tw_elf_section_of_type(elf, type, &section))
 		return true;
 	struct tw_elf_symbols table = tw_elf_symbols(elf, section.handle);
+	Elf_Data *versions =
+		type == SHT_DYNSYM && tw_elf_section_of_type(elf, SHT_GNU_versym, &section)
+			? elf_getdata(section.handle, NULL)
+			: NULL;
 	for (size_t i = 1; i < table.count; i++) {
 		GElf_Sym symbol;
 		const char *name = tw_elf_symbol(&table, i, &symbol);
@@ -27,6 +38,8 @@ static bool claim_table(const struct tw_image *image, const struct tw_elf *elf, 
 			.name = name,
 			.source = what == STT_NOTYPE ? TW_CLAIM_LABEL : TW_CLAIM_FUNCTION,
 			.local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
+			.secondary =
+				GELF_ST_BIND(symbol.st_info) == STB_WEAK || is_hidden(versions, i),
 			.resolver = what == STT_GNU_IFUNC,
 		};
 		if (!tw_vec_push(claims, claim))
@@ -47,15 +60,18 @@ bool tw_claim_symbols(struct tw_image *image, tw_claims *claims, bool *stripped)
 }
 
 // Lower is better. Of __GI___libc_malloc, __libc_malloc and malloc, people know the last.
+// strchr beats the weak `index`, and lseek both the outdated llseek and lseek64.
 static uint64_t obscurity(const struct tw_claim *claim)
 {
 	size_t len = tw_name_unversioned_len(claim->name);
 	bool old_version = claim->name[len] == '@' && claim->name[len + 1] != '@';
 	uint64_t underscores = tw_name_is_mangled(claim->name) ? 0 : strspn(claim->name, "_");
 	bool internal = strncmp(claim->name, "__GI_", 5) == 0;
+	bool secondary = claim->secondary || old_version ||
+			 (len > 2 && memcmp(claim->name + len - 2, "64", 2) == 0);
 	return (uint64_t)claim->source << 48 | (uint64_t)internal << 43 |
 	       (uint64_t)claim->local << 42 | TW_MIN(underscores, 3) << 40 |
-	       TW_MIN(len, UINT32_MAX) << 1 | old_version;
+	       (uint64_t)secondary << 39 | TW_MIN(len, UINT32_MAX);
 }
 
 const struct tw_claim *tw_best_claim(const struct tw_claim *first, const struct tw_claim *end)

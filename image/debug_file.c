@@ -166,7 +166,8 @@ char *tw_debug_file_open_shared(const struct tw_image *image, const char *from, 
 
 void tw_debug_file_advise(struct tw_image *image, const char *format, ...)
 {
-	if (atomic_flag_test_and_set(&image->noted))
+	bool is_ours = image->regions.len && image->regions.items[0].kind == TW_SYMBOL_STUB;
+	if (is_ours || atomic_flag_test_and_set(&image->noted))
 		return;
 	char what[PATH_MAX];
 	va_list args;

@@ -150,6 +150,8 @@ uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address)
 
 static const char *show(struct tw_image *image, const struct tw_symbol *symbol)
 {
+	if (symbol->kind == TW_SYMBOL_STUB)
+		return "[tickwise stub]";
 	if (symbol->unnamed)
 		return symbol->name;
 	size_t len = tw_name_unversioned_len(symbol->name);

@@ -21,6 +21,7 @@ struct tw_claim {
 	const char *name; // or null
 	uint8_t source;   // enum tw_claim_source
 	bool local, resolver;
+	bool secondary; // weak, or kept only for old programs
 };
 
 typedef TW_VEC(struct tw_claim) tw_claims;

@@ -136,7 +136,7 @@ def test_32_bit_code(tmp_path):
     [start] = re.findall(r"^(\w+) t twice$", run("nm", program).stdout, re.M)
     # A PSB, MODE.Exec for 32 bits, a FUP at the function, PSBEND, and TIP.PGD at its return.
     (tmp_path / "pt.bin").write_bytes(b"\x02\x82" * 8 + b"\x99\x02\x5d" +
-                                      int(start, 16).to_bytes(4, "little") + b"\x02\x23\x01")
+                                      int(start, 16).to_bytes(4, "little") + b"\x02\x23\x21\0\0")
     tickwise("import", "--raw", tmp_path / "pt.bin", "--image", program, "-o", tmp_path / "t.data")
     listed = rows("annotate", "twice", tmp_path / "t.data")
     assert "4(%esp)" in listed[0]["instruction"] and {row["executions"] for row in listed} == {1}

@@ -112,8 +112,15 @@ def test_without_section_headers_functions_come_from_the_unwind_index(tmp_path):
 
 def test_any_alias_finds_a_function_and_the_public_one_is_shown():
     assert names(c_program(), match="__known_inside") == ["known"]
-    for name in ["malloc", "free", "write", "qsort"]:
+    for name in ["malloc", "free", "write", "qsort", "_exit", "lseek"]:
         assert name in names(library("libc.so.6"), match=name)
+
+
+def test_our_own_stubs_need_no_names_and_get_no_note(tmp_path):
+    stubs = changed(c_program(), tmp_path, "--strip-all", "--only-section=.text",
+                    "--rename-section=.text=.tickwise.stubs")
+    assert set(names(stubs)) == {"[tickwise stub]"}
+    assert inspect(stubs, "symbols").stderr == inspect(stubs, "at").stderr == ""
 
 
 def test_an_ifunc_stands_for_what_its_resolver_may_choose(tmp_path):
