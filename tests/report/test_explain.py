@@ -77,8 +77,7 @@ def test_more_calls_are_found_across_snapshots(tree):
 
 def test_a_wait_is_not_lost_among_more_calls(tree, tmp_path):
     # The 100th call of digit is one of the 50 in the slow call.
-    path = encode(tree, tmp_path / "timed.data", "--noretcomp", "--off-cpu", "digit,300ns,100",
-                  "--kernel", "1ns")
+    path = encode(tree, tmp_path / "timed.data", "--noretcomp", "--off-cpu", "digit,5us,100")
     kinds = [(cause["kind"], cause["function"]) for cause in rows("explain", "parse", path)]
     assert kinds[0] == ("off-cpu", "digit") and ("more-calls", "digit") in kinds
 
