@@ -39,12 +39,8 @@ static void print_addresses(const uint64_t *addresses, size_t count)
 
 static void print_place(struct tw_image *image, uint64_t address, FILE *out)
 {
-	size_t len;
-	const uint8_t *code = tw_image_code(image, address, &len);
 	struct tw_instruction insn = { 0 };
-	if (code)
-		tw_instruction_decode(code, len, address, tw_image_is_32bit(image) ? 32 : 64,
-				      &insn);
+	tw_image_instruction(image, address, &insn);
 	struct tw_line line = { "", 0 };
 	tw_image_line_at(image, address, &line);
 	fprintf(out, "%u\t%u\t%" PRIu64 "\t%" PRId64 "\t%" PRIu64 "\t%d\t%s:%" PRIu32, insn.len,
@@ -65,6 +61,12 @@ static void *ask_all(void *image)
 	char *text = NULL;
 	size_t len;
 	FILE *out = open_memstream(&text, &len);
+	tw_cleanup(tw_vec_free) tw_addresses found = { 0 };
+	struct tw_error err;
+	if (!tw_image_find_inlined(image, "square", &found, &err) ||
+	    !tw_image_find_line(image, "names.c", 33, &found, &err) ||
+	    tw_image_function_in_slot(image, UINT64_MAX))
+		abort();
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
 	for (uint32_t i = 0; out && i < count; i++) {
