@@ -61,8 +61,9 @@ struct line {
 // The packets between two neighbouring marks.
 struct stretch {
 	uint32_t first, end;
-	tw_time earliest, latest;
-	tw_time rounding; // of `earliest`
+	tw_time earliest, latest; // the marks
+	tw_time min, max;         // the same, with their rounding
+	tw_time floor;            // no bound is lower
 };
 
 static inline double at_most(double value, double limit)
@@ -116,37 +117,65 @@ static struct line line_between(const struct tw_clock *clock, const struct tw_ma
 	return line;
 }
 
-static void bound_by_marks(const struct stretch *stretch, struct tw_packet_time *times)
+static struct tw_packet_time between_marks(const struct stretch *stretch)
 {
-	for (uint32_t i = stretch->first; i < stretch->end; i++)
-		times[i] = (struct tw_packet_time){ .time = stretch->earliest,
-						    .min = stretch->earliest - stretch->rounding,
-						    .max = stretch->latest };
+	return (struct tw_packet_time){ .time = stretch->earliest,
+					.min = stretch->min,
+					.max = stretch->max };
 }
 
-static void bound_by_cycles(const struct tw_clock *clock, const struct tw_packet *packets,
-			    const struct stretch *stretch, struct line line,
-			    struct tw_packet_time *times)
+static struct tw_packet_time on_line(const struct tw_clock *clock, const struct tw_packet *packet,
+				     const struct stretch *stretch, const struct line *line)
 {
-	enum tw_grade worst_exact = clock->threshold ? TW_GRADE_OWN : TW_GRADE_SHARED;
-	tw_time slack = (tw_time)at_most((double)clock->threshold * line.cycle, WIDEST);
-	double low = (double)(stretch->earliest - line.time);
-	double high = (double)(stretch->latest - line.time);
-	for (uint32_t i = stretch->first; i < stretch->end; i++) {
-		double offset = (double)(int64_t)(packets[i].cycles - line.cycles) * line.cycle;
-		offset = at_most(at_least(offset, low), high);
-		tw_time time = line.time + (tw_time)offset;
-		tw_time error = (tw_time)at_most(line.error + fabs(offset) * line.drift, WIDEST);
-		struct tw_packet_time *out = &times[i];
-		*out = (struct tw_packet_time){ time, time - error, time + error, 0, true, false };
-		if (packets[i].grade > worst_exact) {
-			out->exact = false;
-			out->min = TW_MAX(out->min, stretch->earliest - stretch->rounding);
-			out->max = packets[i].grade == TW_GRADE_AFTER
-					   ? stretch->latest
-					   : TW_MIN(out->max + slack, stretch->latest);
-		}
+	double offset = (double)(int64_t)(packet->cycles - line->cycles) * line->cycle;
+	offset = at_least(offset, (double)(stretch->earliest - line->time));
+	offset = at_most(offset, (double)(stretch->latest - line->time));
+	tw_time time = line->time + (tw_time)offset;
+	tw_time error = (tw_time)at_most(line->error + fabs(offset) * line->drift, WIDEST);
+	struct tw_packet_time out = {
+		.time = time,
+		.min = TW_MAX(time - error, stretch->floor),
+		.max = time + error,
+		.exact = packet->grade <= (clock->threshold ? TW_GRADE_OWN : TW_GRADE_SHARED)
+	};
+	if (!out.exact) {
+		tw_time slack = (tw_time)at_most((double)clock->threshold * line->cycle, WIDEST);
+		out.min = TW_MAX(out.min, stretch->min);
+		out.max = packet->grade == TW_GRADE_AFTER ? stretch->max
+							  : TW_MIN(out.max + slack, stretch->max);
 	}
+	return out;
+}
+
+// The usual case of on_line: every cycle is counted, and the line runs from mark to mark.
+static uint32_t bound_steadily(const struct tw_packet *packets, const struct stretch *stretch,
+			       const struct line *line, struct tw_packet_time *times)
+{
+	const uint64_t cycles = line->cycles;
+	const double cycle = line->cycle;
+	const tw_time start = line->time, error = (tw_time)at_most(line->error, WIDEST);
+	uint32_t i = stretch->first, end = start - error >= stretch->floor ? stretch->end : i;
+	for (; i < end && packets[i].grade != TW_GRADE_AFTER; i++) {
+		tw_time time =
+			start + (tw_time)((double)(int64_t)(packets[i].cycles - cycles) * cycle);
+		times[i].time = time;
+		times[i].min = time - error;
+		times[i].max = time + error;
+		times[i].exact = true;
+	}
+	return i;
+}
+
+static void bound_stretch(const struct tw_clock *clock, const struct tw_packet *packets,
+			  const struct stretch *stretch, const struct line *line,
+			  struct tw_packet_time *times)
+{
+	uint32_t i = stretch->first;
+	if (line->known && !line->drift && !clock->threshold)
+		i = bound_steadily(packets, stretch, line, times);
+	for (; i < stretch->end; i++)
+		times[i] = line->known ? on_line(clock, &packets[i], stretch, line)
+				       : between_marks(stretch);
 }
 
 // Whether it is known at which cycle the mark came.
@@ -176,9 +205,8 @@ static struct line line_after(const struct tw_clock *clock, const struct tw_mark
 }
 
 // Damage aside, marks are in order already.
-static void time_marks(const struct tw_clock *clock, struct tw_scan *scan)
+static void time_marks(const struct tw_clock *clock, struct tw_scan *scan, tw_time time)
 {
-	tw_time time = 0;
 	tw_vec_each(mark, &scan->marks) {
 		if (mark->kind != TW_MARK_BREAK)
 			time = TW_MAX(time, tw_clock_time(clock, mark->tsc));
@@ -215,27 +243,27 @@ static void widen_doubted(const struct tw_clock *clock, const struct tw_scan *sc
 	}
 }
 
-void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, uint64_t reference,
-		    struct tw_packet_time *times)
+void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
+		    uint64_t reference, struct tw_packet_time *times)
 {
-	time_marks(clock, scan);
+	time_marks(clock, scan, earliest);
 	const struct tw_mark *marks = scan->marks.items, *end = marks + scan->marks.len;
 	const struct tw_mark *next_time = marks;
-	tw_time last = end_of_scan(clock, scan, reference),
-		tick = (tw_time)at_most(clock->tick + clock->rounding, WIDEST);
+	tw_time last = TW_MAX(end_of_scan(clock, scan, reference), earliest);
+	tw_time rounding = (tw_time)at_most(clock->rounding, WIDEST / 4);
+	tw_time tick = (tw_time)at_most(clock->tick, WIDEST / 4);
 	struct line line = { .known = false };
-	struct stretch stretch = { .rounding = (tw_time)at_most(clock->rounding, WIDEST) };
+	struct stretch stretch = { .earliest = earliest, .floor = earliest };
 
 	for (const struct tw_mark *next = marks;; next++) {
 		while (next_time < end && (next_time < next || next_time->kind == TW_MARK_BREAK))
 			next_time++;
 		stretch.end =
 			next < end ? TW_MIN(next->packet, scan->packets.len) : scan->packets.len;
-		stretch.latest = next_time < end ? next_time->time + tick : last;
-		if (line.known)
-			bound_by_cycles(clock, scan->packets.items, &stretch, line, times);
-		else
-			bound_by_marks(&stretch, times);
+		stretch.latest = next_time < end ? next_time->time : last;
+		stretch.min = TW_MAX(stretch.earliest - rounding, earliest);
+		stretch.max = stretch.latest + tick + rounding;
+		bound_stretch(clock, scan->packets.items, &stretch, &line, times);
 		if (next == end)
 			break;
 		stretch.first = TW_MAX(stretch.first, stretch.end);

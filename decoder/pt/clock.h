@@ -25,17 +25,16 @@ struct tw_packet_time {
 	tw_time time, min, max;
 	uint32_t instructions; // run by then, in its segment
 	bool exact;            // the packet has a time of its own
-	bool loses;            // an unknown amount of code ran just before it
 };
 
 // Sets the bounds of every packet, and the time of the exact ones. `reference` is a TSC from after
 // the segment.
-void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, uint64_t reference,
-		    struct tw_packet_time *times);
+void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
+		    uint64_t reference, struct tw_packet_time *times);
 
 // Places the other packets between their bounds. `counts` has the instructions run by each item.
 // `times` has room for one more than there are packets.
-void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts, tw_time earliest,
+void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
 		       struct tw_packet_time *times);
 
 // An engine leaves in a branch what tw_clock_place needs to time it: the last packet that was

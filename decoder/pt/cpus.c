@@ -83,6 +83,19 @@ static void split_slice(struct slice *earlier, struct slice *later,
 	earlier->bytes -= later->bytes;
 }
 
+// Whether the slice's thread was on another CPU between the slice's end and a time.
+static bool ran_elsewhere(const struct slice *slice, uint64_t time)
+{
+	const struct tw_thread *thread = slice->thread;
+	if (!thread)
+		return false;
+	size_t i = switches_by(thread->switches.items, thread->switches.len, slice->end);
+	for (; i < thread->switches.len && thread->switches.items[i].time <= time; i++)
+		if (thread->switches.items[i].cpu != slice->chunk.source->stream->cpu)
+			return true;
+	return false;
+}
+
 // Adds a slice for each run of one thread in the segment that was scanned.
 static bool slice_segment(struct split *split, const struct tw_chunk *chunk,
 			  const struct tw_pt_segment *segment)
@@ -105,7 +118,8 @@ static bool slice_segment(struct split *split, const struct tw_chunk *chunk,
 			slice.thread = tw_thread_on_cpu(split->recording,
 							chunk->source->stream->cpu, slice.start);
 			slice.chunk.tsc = tsc_before(scan, &mark, i);
-			if (!open || open->thread != slice.thread) {
+			if (!open || open->thread != slice.thread ||
+			    ran_elsewhere(open, slice.start)) {
 				if (open)
 					split_slice(open, &slice, segment, packet[-1].end);
 				if (!tw_vec_push(&split->slices, slice))
@@ -152,7 +166,7 @@ static bool slice_stream(struct split *split, const struct tw_source_bytes *sour
 		while (tw_segments_next(&worker->reader, &segment, &too_long))
 			if (!tw_scan_segment(&segment, &split->recording->setup.pt,
 					     &worker->scan) ||
-			    !tw_worker_bound(worker, split->clock, &segment) ||
+			    !tw_worker_bound(worker, split->clock, &segment, 0) ||
 			    !slice_segment(split, chunk, &segment) ||
 			    !cover_segment(split, source->stream->cpu,
 					   split->covers.len > first_cover))

@@ -27,12 +27,19 @@ static struct knot knot_after(const struct tw_packet_time *last, bool has_next)
 	return (struct knot){ (uint64_t)last->instructions + next->instructions, last->max };
 }
 
-// Spreads the packets from `first` on that share its lower bound. Returns the one after them.
-static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
+// Whether an unknown amount of code ran just before a packet.
+static bool follows_loss(const struct tw_scan *scan, const struct tw_packet_time *times,
+			 size_t packet)
 {
-	size_t end = first + 1;
+	return scan->packets.items[packet].kind >= TW_PACKET_OVERFLOW && !times[packet].exact;
+}
+
+// Spreads the packets from `first` on that share its lower bound. Returns the one after them.
+static size_t spread(const struct tw_scan *scan, struct tw_packet_time *times, size_t first)
+{
+	size_t count = scan->packets.len, end = first + 1;
 	while (end < count && !times[end].exact && times[end].min == times[first].min &&
-	       !times[end - 1].loses)
+	       !follows_loss(scan, times, end - 1))
 		end++;
 	for (size_t i = TW_MIN(end, count - 1); i > first; i--)
 		times[i - 1].max = TW_MAX(times[i - 1].min, TW_MIN(times[i - 1].max, times[i].max));
@@ -41,9 +48,10 @@ static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
 	struct knot to = knot_after(&times[end - 1], end < count);
 	// Beside a loss, most of the time belongs to the code that was lost.
 	tw_time usual = (tw_time)(to.position - from.position) * USUAL_INSTRUCTION / 2;
-	if (times[end - 1].loses)
+	if (follows_loss(scan, times, end - 1))
 		to.time = TW_MIN(to.time, from.time + usual);
-	else if (first && times[first - 1].loses && times[first - 1].min == times[first].min)
+	else if (first && follows_loss(scan, times, first - 1) &&
+		 times[first - 1].min == times[first].min)
 		from.time = TW_MAX(from.time, to.time - usual);
 	double pace = 0;
 	if (to.position > from.position && to.time > from.time)
@@ -57,38 +65,45 @@ static size_t spread(struct tw_packet_time *times, size_t first, size_t count)
 	return end;
 }
 
-void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts, tw_time earliest,
+// Exact times are in order among themselves, so only an estimate can disturb that.
+static void restore_order(struct tw_packet_time *times, size_t first, size_t end, size_t count)
+{
+	for (size_t i = TW_MAX(first, 1);
+	     i < count && (i < end || times[i].time < times[i - 1].time); i++) {
+		times[i].time = TW_MAX(times[i].time, times[i - 1].time);
+		times[i].max = TW_MAX(times[i].max, times[i].time);
+	}
+}
+
+void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
 		       struct tw_packet_time *times)
 {
+	const struct tw_packet *packets = scan->packets.items;
 	size_t count = scan->packets.len;
-	for (size_t i = 0; i < count; i++) {
-		const struct tw_packet *packet = &scan->packets.items[i];
-		times[i].instructions = counts[packet->item];
-		times[i].loses = packet->kind >= TW_PACKET_OVERFLOW && !times[i].exact;
-	}
-	tw_time latest = earliest;
-	for (size_t i = 0, estimated = 0; i < count; i++) {
-		if (!times[i].exact && i >= estimated)
-			estimated = spread(times, i, count);
-		times[i].time = latest = TW_MAX(latest, times[i].time);
-		times[i].max = TW_MAX(times[i].max, latest);
-		times[i].min = TW_MAX(times[i].min, earliest);
+	for (size_t i = 0; i < count; i++)
+		times[i].instructions = counts[packets[i].item];
+	for (size_t first = 0, end; first < count; first = end) {
+		end = first + 1;
+		if (!times[first].exact) {
+			end = spread(scan, times, first);
+			restore_order(times, first, end, count);
+		}
 	}
 	times[count] = times[count - 1];
 }
 
-static inline void place(struct tw_branch *branch, const struct tw_packet_time *before)
+static inline void place(struct tw_branch *restrict branch,
+			 const struct tw_packet_time *restrict before)
 {
 	uint32_t since = branch->instructions - before->instructions;
-	const struct tw_packet_time *after = before + (since != 0);
+	const struct tw_packet_time *after = since ? before + 1 : before;
 	uint32_t between = after->instructions - before->instructions;
-	// In 32 bits of fraction: exact enough, and it cannot pass `after`.
-	uint64_t part = ((uint64_t)TW_MIN(since, between) << 32) / TW_MAX(between, 1);
-	uint64_t elapsed = after->time - before->time;
-	branch->time = before->time + (tw_time)((unsigned __int128)elapsed * part >> 32);
+	// A hair more than `between`, which may be 0, so that no rounding carries it past `after`.
+	double part = TW_MIN(since, between) / (between + 0x1p-16);
+	branch->time = before->time + (tw_time)((double)(after->time - before->time) * part);
 	branch->time_min = before->min;
 	branch->time_max = after->max;
-	branch->flags |= ((since == 0) & before->exact) * TW_BRANCH_STAMPED;
+	branch->flags |= (since ? 0 : before->exact) * TW_BRANCH_STAMPED;
 }
 
 // The stretch of user code that is running.
@@ -98,9 +113,12 @@ struct running {
 	tw_time since;
 };
 
-static void count_user_time(const struct tw_scan *scan, const struct tw_packet_time *times,
-			    const struct tw_branch *branch, uint32_t packet,
-			    struct running *running, struct tw_totals *totals)
+// Not inlined, so that the loop over all branches keeps its registers.
+static __attribute__((noinline)) void count_user_time(const struct tw_scan *scan,
+						      const struct tw_packet_time *times,
+						      const struct tw_branch *branch,
+						      uint32_t packet, struct running *running,
+						      struct tw_totals *totals)
 {
 	if (branch->kind >= TW_BRANCH_TX_BEGIN && branch->kind <= TW_BRANCH_TX_ABORT)
 		return;

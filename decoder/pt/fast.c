@@ -230,6 +230,14 @@ static struct tw_block *look_up(struct tw_fast *fast, struct tw_trail *trail, en
 	return *cache_slot(fast, trail->ip) = block;
 }
 
+// At a VMLAUNCH or VMRESUME, erratum SKD022 may make a FUP mean that it ran.
+static bool enters_guest(const struct tw_trail *trail)
+{
+	size_t len;
+	const uint8_t *code = tw_code_at(trail->view, trail->ip, &len);
+	return code && len >= 3 && code[0] == 0x0f && code[1] == 0x01 && (code[2] | 1) == 0xc3;
+}
+
 // Takes what stopped `sprint` at a block. Returns the block to go on with, or null and why not.
 static struct tw_block *step(struct tw_fast *fast, struct tw_trail *trail, struct tw_block *block,
 			     enum tw_halt *halt)
@@ -238,6 +246,8 @@ static struct tw_block *step(struct tw_fast *fast, struct tw_trail *trail, struc
 	unsigned kind = tw_block_kind(block), value = tw_trail_value(trail);
 	bool awaited = tw_trail_awaits_address(trail);
 	if (awaited && packet->ip == trail->ip) {
+		if (enters_guest(trail))
+			return NULL;
 		tw_trail_reach(trail);
 		return block;
 	}

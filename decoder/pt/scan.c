@@ -369,7 +369,7 @@ static bool scan_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t 
 		}
 		size_t len = packet_len(scanner, bytes + at);
 		scanner->end = TW_MIN(at + TW_MAX(len, 1), end);
-		if (!len)
+		if (!len && end - at >= 2) // or it may only be cut off
 			tw_scanner_finish(scanner, TW_PACKET_BAD);
 		if (!len || len > end - at)
 			return false;

@@ -226,8 +226,10 @@ void tw_scanner_overflow(struct tw_scanner *scanner)
 		tw_scanner_end_header(scanner);
 	scanner->scan->plain = false;
 	scanner->grade = TW_GRADE_AFTER;
+	// Its CYC tells when the overflow ended, and the packet stands for when it began.
+	struct tw_packet *packet = tw_scanner_add(scanner, TW_PACKET_OVERFLOW, 0);
+	packet->cycles = scanner->scan->packets.len > 1 ? packet[-1].cycles : 0;
 	tw_scanner_break(scanner);
-	tw_scanner_add(scanner, TW_PACKET_OVERFLOW, 0);
 	if (!scanner->first_overflow)
 		scanner->first_overflow = scanner->scan->packets.len;
 	scanner->state = TW_SCANNER_OVERFLOWED;

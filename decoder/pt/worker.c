@@ -29,11 +29,11 @@ void tw_worker_free(struct tw_worker *worker)
 }
 
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
-		     const struct tw_pt_segment *segment)
+		     const struct tw_pt_segment *segment, tw_time earliest)
 {
 	if (!tw_vec_reserve(&worker->times, worker->scan.packets.len + 1))
 		return false;
-	tw_clock_bound(clock, &worker->scan, segment->tsc, worker->times.items);
+	tw_clock_bound(clock, &worker->scan, earliest, segment->tsc, worker->times.items);
 	return true;
 }
 
@@ -206,7 +206,7 @@ static bool scan_segment(struct task *task)
 	if (chunk->keep_from > segment->offset)
 		tw_scan_cut(&worker->scan, chunk->keep_from - segment->offset);
 	return tw_vec_reserve(&worker->counts, worker->scan.items.len) &&
-	       tw_worker_bound(worker, task->job->clock, segment);
+	       tw_worker_bound(worker, task->job->clock, segment, task->track->start);
 }
 
 static bool begin_trail(struct task *task, struct tw_findings *findings)
@@ -251,7 +251,7 @@ static void finish_trail(struct task *task)
 	totals->branches += trail->branches;
 	totals->calls += trail->calls;
 	totals->returns += trail->returns;
-	tw_clock_estimate(trail->scan, trail->counts, task->track->start, times);
+	tw_clock_estimate(trail->scan, trail->counts, times);
 	if (findings->branches.len > trail->first_branch)
 		tw_clock_place(trail->scan, times, trail->cut_instructions,
 			       findings->branches.items + trail->first_branch,

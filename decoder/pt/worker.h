@@ -26,7 +26,7 @@ void tw_worker_free(struct tw_worker *worker);
 
 // Bounds the packets in `scan`, into `times`. False when memory runs out.
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
-		     const struct tw_pt_segment *segment);
+		     const struct tw_pt_segment *segment, tw_time earliest);
 
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 		      const struct tw_track *track, const struct tw_chunk *chunk,
