@@ -176,6 +176,8 @@ static void bound_stretch(const struct tw_clock *clock, const struct tw_packet *
 	for (; i < stretch->end; i++)
 		times[i] = line->known ? on_line(clock, &packets[i], stretch, line)
 				       : between_marks(stretch);
+	// The lines on the two sides of a break need not meet.
+	tw_keep_times_in_order(times, stretch->first, stretch->first, stretch->end);
 }
 
 // Whether it is known at which cycle the mark came.

@@ -32,6 +32,10 @@ struct tw_packet_time {
 void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
 		    uint64_t reference, struct tw_packet_time *times);
 
+// Raises the times from `first` up to `end` that are before their predecessors, and then as many of
+// the rest as need it, which are in order among themselves.
+void tw_keep_times_in_order(struct tw_packet_time *times, size_t first, size_t end, size_t count);
+
 // Places the other packets between their bounds. `counts` has the instructions run by each item.
 // `times` has room for one more than there are packets.
 void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,

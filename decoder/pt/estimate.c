@@ -65,8 +65,7 @@ static size_t spread(const struct tw_scan *scan, struct tw_packet_time *times, s
 	return end;
 }
 
-// Exact times are in order among themselves, so only an estimate can disturb that.
-static void restore_order(struct tw_packet_time *times, size_t first, size_t end, size_t count)
+void tw_keep_times_in_order(struct tw_packet_time *times, size_t first, size_t end, size_t count)
 {
 	for (size_t i = TW_MAX(first, 1);
 	     i < count && (i < end || times[i].time < times[i - 1].time); i++) {
@@ -86,7 +85,7 @@ void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
 		end = first + 1;
 		if (!times[first].exact) {
 			end = spread(scan, times, first);
-			restore_order(times, first, end, count);
+			tw_keep_times_in_order(times, first, end, count);
 		}
 	}
 	times[count] = times[count - 1];
@@ -96,14 +95,16 @@ static inline void place(struct tw_branch *restrict branch,
 			 const struct tw_packet_time *restrict before)
 {
 	uint32_t since = branch->instructions - before->instructions;
-	const struct tw_packet_time *after = since ? before + 1 : before;
+	// Arithmetic, not branches, since this is a coin toss.
+	bool is_first = since == 0;
+	const struct tw_packet_time *after = before + !is_first;
 	uint32_t between = after->instructions - before->instructions;
 	// A hair more than `between`, which may be 0, so that no rounding carries it past `after`.
 	double part = TW_MIN(since, between) / (between + 0x1p-16);
 	branch->time = before->time + (tw_time)((double)(after->time - before->time) * part);
 	branch->time_min = before->min;
 	branch->time_max = after->max;
-	branch->flags |= (since ? 0 : before->exact) * TW_BRANCH_STAMPED;
+	branch->flags |= (is_first & before->exact) * TW_BRANCH_STAMPED;
 }
 
 // The stretch of user code that is running.

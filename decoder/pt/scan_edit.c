@@ -33,7 +33,7 @@ void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
 	scan->packets.items[index] = cut;
 	scan->items.items[cut.item] = TW_ITEM(index, TW_ITEM_EVENT);
 	tw_vec_each(mark, &scan->marks)
-		mark->packet += mark->packet >= index && index > 0;
+		mark->packet += mark->packet >= TW_MAX(index, 1);
 	tw_vec_each(doubt, &scan->doubts) {
 		doubt->first += doubt->first > index;
 		doubt->end += doubt->end > index;
