@@ -54,9 +54,9 @@ static void watch_span(struct watcher *watcher, const struct tw_span *span)
 		seen->tree_bottom = TW_MAX(seen->tree_bottom, span->depth);
 	} else if (function.address == watcher->code->spin ||
 		   function.address == watcher->code->nap) {
-		seen->timed[seen->timed_calls++ % TW_WORKLOAD_TIMED] = (struct timed_call){
-			span->end - span->start, span->duration_min, span->duration_max
-		};
+		seen->timed[seen->timed_calls++ % TW_WORKLOAD_TIMED] =
+			(struct timed_call){ span->end - span->start, span->duration_min,
+					     span->duration_max };
 	}
 }
 
@@ -76,7 +76,8 @@ static bool decode(const struct tw_recording *recording, enum tw_engine engine,
 	struct tw_decode_options options = { .engine = engine };
 	struct tw_choice choice = { .call = TW_CALL_TRIGGER };
 	if (!tw_timeline_open(recording, &options, &timeline, err) ||
-	    !tw_timeline_count(timeline, &(struct tw_choice){ 0 }, &(struct tw_span_sink){ 0 }, err))
+	    !tw_timeline_count(timeline, &(struct tw_choice){ 0 }, &(struct tw_span_sink){ 0 },
+			       err))
 		return false;
 	struct watcher watcher = { .functions = tw_timeline_functions(timeline),
 				   .code = &workload->code };
@@ -110,9 +111,10 @@ static unsigned check_flow(const struct seen *seen, const struct seen *reference
 		if (seen->gaps[gap])
 			failures += check(false, "%" PRIu64 " gaps: %s", seen->gaps[gap],
 					  tw_gap_name(gap));
-	failures += check(!memcmp(seen, reference, sizeof(*seen)),
-			  "%s branches; libipt's engine finds %s, and the same calls",
-			  tw_show_count(seen->branches).text, tw_show_count(reference->branches).text);
+	failures +=
+		check(!memcmp(seen, reference, sizeof(*seen)),
+		      "%s branches; libipt's engine finds %s, and the same calls",
+		      tw_show_count(seen->branches).text, tw_show_count(reference->branches).text);
 	uint64_t depth = seen->tree_bottom - seen->tree_top + 1;
 	return failures + check(seen->tree_calls == TW_WORKLOAD_TREE_CALLS &&
 					depth == TW_WORKLOAD_TREE_DEPTH &&
@@ -196,7 +198,7 @@ static bool test_timing(const struct tw_pt_trial *trial, enum tw_timing timing, 
 	for (size_t i = 0; i < TW_WORKLOAD_TIMED; i++)
 		*failures += check_duration(&seen.timed[i], &truth[i], recording->setup.pt.cyc);
 	if (trial->kernel_clock)
-		*failures += check(seen.off_cpu >= (tw_time)TW_WORKLOAD_NAP_NS / 2 * TW_TIME_SCALE,
+		*failures += check(seen.off_cpu >= (tw_time)TW_WORKLOAD_NAP_NS / 4 * TW_TIME_SCALE,
 				   "the last one sleeps, and %s show as [off-cpu]",
 				   show(seen.off_cpu).text);
 	return true;
@@ -227,7 +229,7 @@ bool tw_self_test(struct tw_error *err)
 	snprintf(folder, sizeof(folder), "%s/tickwise-XXXXXX", temporary ? temporary : P_tmpdir);
 	if (!mkdtemp(folder))
 		return tw_fail_errno(err, "cannot create %s", folder);
-	fputs("tickwise on ", stdout);
+	fputs("tickwise " TW_VERSION " on ", stdout);
 	tw_checkup_print_machine(stdout);
 	bool passed = test_in(folder, &trial, TW_TIMING_PRECISE);
 	if (trial.plan.pmu.has_cyc)
@@ -238,7 +240,8 @@ bool tw_self_test(struct tw_error *err)
 		return true;
 	}
 	fflush(stdout);
-	return tw_fail(err, TW_UNAVAILABLE,
-		       "please report this, with the lines above and `tickwise pack` of each recording",
-		       "the self-test failed; its recordings are in %s", folder);
+	return tw_fail(
+		err, TW_UNAVAILABLE,
+		"please report this, with the lines above and `tickwise pack` of each recording",
+		"the self-test failed; its recordings are in %s", folder);
 }

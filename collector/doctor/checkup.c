@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "collector/doctor/machine.h"
 #include "collector/doctor/obstacles.h"
+#include "collector/probe/calibrate.h"
 #include "collector/pt/trial.h"
 
 #include <errno.h>
@@ -134,13 +135,17 @@ bool tw_checkup(FILE *stream)
 		print_timing(stream, &trial);
 		print_history(stream, &trial);
 	}
-	print_outcome(stream, "probe", launches, "function entries and exits, in nanoseconds",
+	struct tw_calibration calibration;
+	bool has_probes = tw_calibrate(true, &calibration, &why);
+	print_outcome(stream, "probe", has_probes && launches,
+		      "function entries and exits, in nanoseconds", has_probes ? &no_launch : &why);
+	print_outcome(stream, "step", launches, "every branch, in instructions, slowly",
 		      &no_launch);
-	print_outcome(stream, "step", launches, "every branch, in instructions, slowly", &no_launch);
-	print_outcome(stream, "attach", try_ptrace(true, &why), "to your own running programs", &why);
+	print_outcome(stream, "attach", try_ptrace(true, &why), "to your own running programs",
+		      &why);
 	print_outcome(stream, "perf events", try_perf(&why),
 		      "pt needs them, and probe sees [off-cpu] through them", &why);
-	if (launches)
+	if (launches && (has_pt || has_probes))
 		fprintf(stream, "\n`tickwise run` uses %s.\n",
 			has_pt ? "pt. Check it with `tickwise doctor --self-test`" : "probe");
 	return launches;

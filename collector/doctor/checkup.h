@@ -1,4 +1,5 @@
-/* checkup.h: tries each thing that recording needs, on processes of our own, and says how it went. */
+/* checkup.h: tries each thing that recording needs, on processes of our own, and says how it went.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -74,7 +74,8 @@ long tw_ptrace_scope(void)
 bool tw_has_capability(unsigned capability)
 {
 	uint64_t effective;
-	return tw_procfs_status(getpid(), "CapEff", 16, &effective) && (effective >> capability & 1);
+	return tw_procfs_status(getpid(), "CapEff", 16, &effective) &&
+	       (effective >> capability & 1);
 }
 
 uint64_t tw_lockable_bytes(void)

@@ -129,7 +129,8 @@ static bool target_is_open(int32_t pid, struct tw_error *err)
 		return tw_fail(err, TW_UNAVAILABLE, "run tickwise as that user, or with sudo",
 			       "process %d belongs to another user (uid %u)", pid, (unsigned)owner);
 	char target[1];
-	if (readlink(tw_procfs_path(pid, "exe").text, target, sizeof(target)) < 0 && errno == EACCES)
+	if (readlink(tw_procfs_path(pid, "exe").text, target, sizeof(target)) < 0 &&
+	    errno == EACCES)
 		return tw_fail(err, TW_UNAVAILABLE, "run tickwise with sudo",
 			       "process %d has privileges, or has made itself undumpable", pid);
 	return true;

@@ -1,15 +1,19 @@
 #include "collector/doctor/workload.h"
 
+#include "base/vec.h"
+
 #include <link.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-// About a minute's worth, after which the child gives up.
-#define ROUNDS 8192
+// Two minutes' worth, after which the child gives up.
+#define ROUNDS 1024
 // Between rounds, so that a small ring wraps.
 #define FILLER_NS 5000000
 
@@ -80,10 +84,28 @@ static void one_round(uint64_t number, struct tw_workload_time *times)
 	}
 }
 
+// A recording keeps a copy of all executable code. Our other libraries take tens of megabytes.
+static int disable_if_unused(struct dl_phdr_info *info, size_t size, void *unused)
+{
+	(void)size, (void)unused;
+	static const char *const used[] = { "/libc.", "/ld-", "vdso", "san." };
+	bool needed = !info->dlpi_name[0];
+	for (size_t i = 0; i < TW_COUNT(used); i++)
+		needed |= strstr(info->dlpi_name, used[i]) != NULL;
+	for (size_t i = 0; i < info->dlpi_phnum && !needed; i++) {
+		const Elf64_Phdr *segment = &info->dlpi_phdr[i];
+		uint64_t start = info->dlpi_addr + segment->p_vaddr, slack = start % getpagesize();
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+			syscall(SYS_mprotect, start - slack, segment->p_memsz + slack, PROT_READ);
+	}
+	return 0;
+}
+
 static void work(struct tw_workload_log *log, pid_t parent)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_PTRACER, parent); // the guardian is our sibling, which Yama would refuse
+	dl_iterate_phdr(disable_if_unused, NULL);
 	for (uint64_t number = 0; number < ROUNDS && getppid() == parent; number++) {
 		uint64_t took;
 		call_spin(FILLER_NS, &took);
@@ -105,7 +127,8 @@ static bool await_rounds(const struct tw_workload *workload, uint64_t count)
 {
 	siginfo_t ended = { 0 };
 	while (__atomic_load_n(&workload->log->rounds_done, __ATOMIC_ACQUIRE) < count) {
-		if (waitid(P_PID, workload->pid, &ended, WEXITED | WNOHANG | WNOWAIT) || ended.si_pid)
+		if (waitid(P_PID, workload->pid, &ended, WEXITED | WNOHANG | WNOWAIT) ||
+		    ended.si_pid)
 			return false;
 		usleep(1000);
 	}
@@ -125,8 +148,8 @@ bool tw_workload_start(struct tw_workload *out, struct tw_error *err)
 		work(log, parent);
 	*out = (struct tw_workload){
 		.pid = pid,
-		.code = { (uintptr_t)one_round - bias, (uintptr_t)tree - bias, (uintptr_t)spin - bias,
-			  (uintptr_t)nap - bias },
+		.code = { (uintptr_t)one_round - bias, (uintptr_t)tree - bias,
+			  (uintptr_t)spin - bias, (uintptr_t)nap - bias },
 		.log = log,
 	};
 	return (pid > 0 && await_rounds(out, 1)) || tw_fail_errno(err, "cannot start the workload");

@@ -11,7 +11,7 @@
 #define TW_WORKLOAD_TREE_DEPTH 7
 #define TW_WORKLOAD_SPINS 3
 #define TW_WORKLOAD_TIMED (TW_WORKLOAD_SPINS + 1)
-#define TW_WORKLOAD_NAP_NS 3000000
+#define TW_WORKLOAD_NAP_NS 100000000
 
 // The functions' addresses in our own ELF file, which may have no symbols.
 struct tw_workload_code {
@@ -34,4 +34,5 @@ void tw_workload_stop(struct tw_workload *workload);
 
 // The times of a round's spins and nap. The round's number is its first argument. Null if it is
 // not a round that has ended.
-const struct tw_workload_time *tw_workload_times(const struct tw_workload *workload, uint64_t round);
+const struct tw_workload_time *tw_workload_times(const struct tw_workload *workload,
+						 uint64_t round);

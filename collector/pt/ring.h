@@ -1,9 +1,9 @@
 /* ring.h: one thread's PT event, and the bytes that it has written.
  *
- * Invariant: a ring is read once and then replaced, never enabled again. Only an event's first
- * start writes a PSB, so a ring that went on after a stop could not be decoded until the next PSB,
- * which a short stretch may not hold. A fresh ring is also zeroed, which tells whether it wrapped:
- * the kernel does not count that. */
+ * Invariant: once a ring has been read, or its thread has run on without it, it is replaced. Only
+ * an event's first start writes a PSB, so a ring that went on could not be decoded until the next
+ * PSB, which a short stretch may not hold. A fresh ring is also zeroed, which tells whether it
+ * wrapped: the kernel does not count that. */
 #pragma once
 
 #include "collector/pt/event.h"

@@ -8,9 +8,6 @@
 #include <errno.h>
 #include <sys/epoll.h>
 
-// The callbacks share their signatures with the other sources.
-#pragma GCC diagnostic ignored "-Wunused-parameter"
-
 // A streaming ring wakes us only at its watermark, which a quiet thread may never reach.
 #define STREAM_PERIOD_MS 200
 
@@ -35,6 +32,7 @@ static uint64_t perf_time(struct tw_recorder *self, uint64_t tsc)
 static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_module *const *modules,
 		   size_t count, struct tw_error *err)
 {
+	(void)task, (void)modules, (void)count, (void)err;
 	source_of(self)->under_way = true;
 	return true;
 }
@@ -82,6 +80,7 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 
 static void stop_thread(struct tw_recorder *self, struct tw_task *task)
 {
+	(void)self;
 	struct tw_pt_thread *thread = task->source_data;
 	if (!thread)
 		return;
@@ -92,12 +91,14 @@ static void stop_thread(struct tw_recorder *self, struct tw_task *task)
 
 static bool freeze(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
+	(void)err;
 	stop_thread(self, task);
 	return true;
 }
 
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
 {
+	(void)self;
 	struct tw_pt_thread *thread = tw_take(task->source_data);
 	if (thread)
 		tw_pt_history_clear(&thread->history);
@@ -106,6 +107,7 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 
 static bool thaw(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
+	(void)err;
 	run_thread(source_of(self), task->source_data);
 	return true;
 }
@@ -144,6 +146,7 @@ static bool service(struct tw_recorder *self, struct tw_error *err)
 
 static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
+	(void)err;
 	struct pt_source *source = source_of(self);
 	FILE *notes = source->budget.session->notes;
 	tw_pt_budget_report(&source->budget);

@@ -1,10 +1,10 @@
 #include "collector/pt/trial.h"
 
 #include "collector/doctor/obstacles.h"
+#include "collector/probe/calibrate.h"
 
 #include <sys/resource.h>
 #include <time.h>
-#include <x86intrin.h>
 
 // The kernel's table of a ring's pages is one allocation, which bounds the ring.
 #define LARGEST_RING ((uint64_t)2 << 30)
@@ -26,20 +26,12 @@ static void lift_memory_limit(void)
 		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
 }
 
-static uint64_t raw_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static struct tw_time_conv measure_tsc(void)
 {
-	uint64_t start = raw_ns(), start_tsc = __rdtsc();
+	struct tw_clock_pair start = tw_clock_pair_now();
 	nanosleep(&(struct timespec){ .tv_nsec = CALIBRATION_NS }, NULL);
-	uint64_t end = raw_ns(), end_tsc = __rdtsc();
-	return tw_time_conv_for_hz(
-		(uint64_t)((double)(end_tsc - start_tsc) * 1e9 / (double)(end - start)));
+	struct tw_clock_pair end = tw_clock_pair_now();
+	return tw_time_conv_for_hz((end.tsc - start.tsc) * 1000000000 / (end.ns - start.ns));
 }
 
 static bool find_fit(struct tw_pt_trial *trial, bool may_shrink, struct tw_error *err)

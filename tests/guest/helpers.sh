@@ -11,3 +11,19 @@ await() {
 	done
 }
 
+fails() {
+	! "$@" >/dev/null
+}
+
+# Each PT event holds a reference to the module.
+pt_is_open() {
+	grep -qsv '^0$' /sys/module/intel_pt_standin/refcnt
+}
+
+nothing_is_traced() {
+	! pt_is_open && grep -q '^TracerPid:.0$' "/proc/$1/status"
+}
+
+snapshots_reach() {
+	[ "$(tickwise snapshots --format csv | wc -l)" -gt "$1" ]
+}

@@ -22,11 +22,14 @@ KERNEL_OPTIONS = (
 
 # Every job starts from the same settings, whatever the one before it changed.
 PROLOGUE = """
+. /helpers.sh
+await fails pt_is_open
 echo {paranoid} >/proc/sys/kernel/perf_event_paranoid
 echo {ptrace_scope} >/proc/sys/kernel/yama/ptrace_scope
 echo 516 >/proc/sys/kernel/perf_event_mlock_kb
-if [ "$(cat /sys/module/intel_pt_standin/parameters/broadwell)" != {broadwell} ]; then
-    rmmod intel_pt_standin
+rm -f /.dockerenv
+if ! grep -qs {broadwell} /sys/module/intel_pt_standin/parameters/broadwell; then
+    rmmod intel_pt_standin 2>/dev/null || true
     insmod /standin.ko broadwell={broadwell}
 fi
 {as_root}
@@ -66,7 +69,9 @@ def build_initramfs(scratch):
     shutil.copytree(kernel / "modules", root / "modules")
     shutil.copy(cached(f"standin-{digest(sources)}.ko", build_module), root / "standin.ko")
     shutil.copy(shutil.which("busybox"), root / "busybox")
-    shutil.copy(HERE / "init", root / "init")
+    for name in ("init", "helpers.sh"):
+        shutil.copy(HERE / name, root)
+        (root / name).chmod(0o755)
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
     archive = scratch / "initramfs"
     command = ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", archive]
@@ -149,14 +154,14 @@ class Machine:
         return line.decode().strip()
 
     def run(self, script, *, status=0, uid=USER, paranoid=2, ptrace_scope=0, broadwell=False,
-            as_root="", timeout=240):
+            as_root="", timeout=150):
         """Runs a script under `sh -e`, by default as an ordinary user, after `as_root`."""
         if not self.qemu:
             self.boot()
         self.jobs += 1
         folder = self.share / "jobs" / str(self.jobs)
         folder.mkdir()
-        (folder / "script.sh").write_text((HERE / "helpers.sh").read_text() + script)
+        (folder / "script.sh").write_text(". /helpers.sh\n" + script)
         (folder / "job.sh").write_text(PROLOGUE.format(
             uid=uid, paranoid=paranoid, ptrace_scope=ptrace_scope, as_root=as_root,
             broadwell="Y" if broadwell else "N"))

@@ -7,7 +7,7 @@
 enum { TIP_PGD = 0x01, TIP = 0x0d, TIP_PGE = 0x11, FUP = 0x1d };
 
 // A decoder can follow a run of dropped MTCs if it is shorter than 256.
-#define MTC_STRIDE 128
+#define MOST_DROPPED_MTCS 128
 
 static void put(struct packets *packets, u64 value, unsigned int width)
 {
@@ -44,33 +44,47 @@ static void put_cyc(struct packets *packets, u64 time)
 		put(packets, (cycles & 0x7f) << 1 | (cycles >> 7 ? 1 : 0), 1);
 }
 
-static void put_mtc(struct packets *packets, u64 time, u64 period)
+static void put_clocks(struct packets *packets, u64 now)
 {
-	put_cyc(packets, time);
-	put(packets, 0x59 | (time / period & 0xff) << 8, 2);
-	packets->mtc_time = time;
+	if (packets->config & RTIT_CTL_TSC_EN) {
+		put(packets, 0x19 | now << 8, 8);
+		if (packets->config & RTIT_CTL_MTC_EN) {
+			put(packets, 0x7302 | (now / TSC_PER_CRYSTAL & 0xffff) << 16, 5);
+			put(packets, now % TSC_PER_CRYSTAL, 2);
+		}
+	}
+	put(packets, 0x0302 | NONTURBO_RATIO << 16, 4);
+	packets->mtc_time = now;
 }
 
-// An emulated instruction lasts many MTC periods, so most MTCs are dropped, as hardware may do.
-static void put_mtcs(struct packets *packets, u64 now)
+static u64 mtc_period(const struct packets *packets)
 {
-	u64 period = TSC_PER_CRYSTAL
-		     << ((packets->config & RTIT_CTL_MTC_RANGE) >> RTIT_CTL_MTC_RANGE_OFFSET);
-	u64 latest = now - now % period;
-	if (!(packets->config & RTIT_CTL_MTC_EN))
-		return;
-	while (packets->mtc_time + MTC_STRIDE * period < latest)
-		put_mtc(packets, (packets->mtc_time / period + MTC_STRIDE) * period, period);
-	if (latest > packets->event_time && latest > packets->mtc_time)
-		put_mtc(packets, latest, period);
+	return TSC_PER_CRYSTAL << ((packets->config & RTIT_CTL_MTC_RANGE) >>
+				   RTIT_CTL_MTC_RANGE_OFFSET);
 }
 
-// Comes before every packet that carries a time.
+static bool mtcs_are_lost(const struct packets *packets, u64 now)
+{
+	return (packets->config & RTIT_CTL_MTC_EN) &&
+	       now - packets->mtc_time > MOST_DROPPED_MTCS * mtc_period(packets);
+}
+
+// Comes before every packet that carries a time. An emulated instruction lasts many MTC periods,
+// so all but the last MTC are dropped, and a long wait ends as one does in which the clocks stood
+// still. So the size of a trace hardly depends on how busy the host is.
 static u64 stamp(struct packets *packets)
 {
 	u64 now = rdtsc();
+	u64 tick = now - now % mtc_period(packets);
 	flush_tnt(packets);
-	put_mtcs(packets, now);
+	if (mtcs_are_lost(packets, now)) {
+		put_cyc(packets, now);
+		put_clocks(packets, now);
+	} else if ((packets->config & RTIT_CTL_MTC_EN) && tick > packets->event_time) {
+		put_cyc(packets, tick);
+		put(packets, 0x59 | (tick / mtc_period(packets) & 0xff) << 8, 2);
+		packets->mtc_time = tick;
+	}
 	put_cyc(packets, now);
 	packets->event_time = now;
 	return now;
@@ -84,19 +98,6 @@ static void put_ip(struct packets *packets, u8 opcode, u64 ip)
 	put(packets, ip, 2 * form);
 	packets->last_ip = ip;
 	packets->last_ip_known = true;
-}
-
-static void put_clocks(struct packets *packets, u64 now)
-{
-	if (packets->config & RTIT_CTL_TSC_EN) {
-		put(packets, 0x19 | now << 8, 8);
-		if (packets->config & RTIT_CTL_MTC_EN) {
-			put(packets, 0x7302 | (now / TSC_PER_CRYSTAL & 0xffff) << 16, 5);
-			put(packets, now % TSC_PER_CRYSTAL, 2);
-		}
-	}
-	put(packets, 0x0302 | NONTURBO_RATIO << 16, 4);
-	packets->mtc_time = now;
 }
 
 static void put_mode(struct packets *packets)
@@ -160,11 +161,8 @@ void packets_leave_user(struct packets *packets, u64 ip)
 // A TNT packet is stamped with the time of its first branch only.
 void packets_conditional(struct packets *packets, bool taken)
 {
-	u64 longest = MTC_STRIDE / 2 * TSC_PER_CRYSTAL
-		      << ((packets->config & RTIT_CTL_MTC_RANGE) >> RTIT_CTL_MTC_RANGE_OFFSET);
 	u64 now = rdtsc();
-	bool mtc_overdue = packets->config & RTIT_CTL_MTC_EN && now - packets->mtc_time > longest;
-	if (packets->tnt_count == 0 || packets->tnt_count == 6 || mtc_overdue)
+	if (packets->tnt_count == 0 || packets->tnt_count == 6 || mtcs_are_lost(packets, now))
 		stamp(packets);
 	else
 		packets->event_time = now;

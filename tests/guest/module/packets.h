@@ -7,7 +7,7 @@
 #include <linux/types.h>
 
 #define NONTURBO_RATIO 25 // the guest is told that its TSC runs at 2.5 GHz
-#define TSC_PER_CRYSTAL 100
+#define TSC_PER_CRYSTAL 500
 
 #define RETURN_STACK 64
 
