@@ -8,29 +8,21 @@ struct tiling {
 	struct tw_image *image;
 	struct tw_symbol_table *table;
 	const struct tw_region *region;
-	size_t first;     // the region's first symbol
+	bool begun;       // the region has a symbol
 	uint64_t claimed; // the end of the code whose bounds are known so far
 };
-
-static struct tw_symbol *last_symbol(const struct tiling *tiling)
-{
-	__auto_type symbols = &tiling->table->symbols;
-	return symbols->len > tiling->first ? tw_vec_last(symbols) : NULL;
-}
 
 static bool add(struct tiling *tiling, struct tw_symbol symbol)
 {
 	__auto_type symbols = &tiling->table->symbols;
+	if (tiling->begun)
+		tw_vec_last(symbols)->size = symbol.address - tw_vec_last(symbols)->address;
+	tiling->begun = true;
 	symbol.owner = (uint32_t)symbols->len;
 	symbol.kind = tiling->region->kind;
 	symbol.unnamed = !symbol.name;
 	symbol.size = tiling->region->end - symbol.address;
-	if (!tw_vec_push(symbols, symbol))
-		return false;
-	struct tw_symbol *added = tw_vec_last(symbols);
-	if (symbols->len - tiling->first > 1)
-		added[-1].size = added->address - added[-1].address;
-	return true;
+	return tw_vec_push(symbols, symbol);
 }
 
 // Where real code begins between two addresses.
@@ -58,11 +50,13 @@ static uint64_t skip_padding(const struct tw_image *image, uint64_t at, uint64_t
 // Accounts for the code between what is claimed and `end`.
 static bool fill(struct tiling *tiling, uint64_t end)
 {
-	struct tw_symbol *last = last_symbol(tiling);
 	uint64_t start = tiling->claimed;
-	if (start >= end || (last && (last->guessed || last->kind == TW_SYMBOL_PLT)))
+	if (start >= end)
 		return true;
-	if (last) {
+	if (tiling->begun) {
+		struct tw_symbol *last = tw_vec_last(&tiling->table->symbols);
+		if (last->guessed || last->kind == TW_SYMBOL_PLT)
+			return true;
 		uint64_t code = skip_padding(tiling->image, start, end);
 		last->padding = (uint32_t)TW_MIN(code - start, UINT32_MAX);
 		start = code;
@@ -107,7 +101,7 @@ bool tw_tile(struct tw_image *image, const tw_claims *claims, struct tw_symbol_t
 {
 	size_t at = 0;
 	tw_vec_each(region, &image->regions) {
-		struct tiling tiling = { image, table, region, table->symbols.len, region->start };
+		struct tiling tiling = { image, table, region, false, region->start };
 		while (at < claims->len && claims->items[at].address < region->end) {
 			const struct tw_claim *first = &claims->items[at];
 			while (at < claims->len && claims->items[at].address == first->address)
