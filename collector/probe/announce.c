@@ -101,6 +101,7 @@ static void write_patched_file(const struct tw_module *module, const tw_patches 
 	uint8_t *stored = id.len ? memmem(file->data, len, id.bytes, id.len) : NULL;
 	if (stored)
 		make_id(stored, id.len, file);
+	tw_image_mark_copy(module->image, file);
 }
 
 // perf tells files apart by name, so each needs its own.

@@ -262,6 +262,12 @@ static uint64_t calls_timed(struct tw_recorder *self)
 	return calls;
 }
 
+static bool in_call(struct tw_recorder *self, struct tw_task *task)
+{
+	const struct tw_slot *slot = slot_of(prober_of(self), task);
+	return slot && (slot->open_count || slot->posted != slot->served);
+}
+
 static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
@@ -316,6 +322,7 @@ const struct tw_recorder_ops tw_prober_ops = {
 	.relocate = relocate,
 	.set_threshold = set_threshold,
 	.calls_timed = calls_timed,
+	.in_call = in_call,
 	.finish = finish,
 	.destroy = destroy,
 };
