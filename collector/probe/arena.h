@@ -18,7 +18,7 @@ bool tw_arena_create(struct tw_session *session, const struct tw_task *task, uin
 		     struct tw_error *err);
 struct tw_arena *tw_arena_share(struct tw_arena *arena);
 // The last release frees the memory. It stays mapped in the program, and reads as zeros.
-void tw_arena_release(struct tw_arena **arena);
+void tw_arena_release(struct tw_arena **pointer);
 // From now on the program waits for us no more, just as if we had died.
 void tw_arena_abandon(struct tw_arena *arena);
 

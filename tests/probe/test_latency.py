@@ -59,8 +59,10 @@ def test_sleep_is_off_cpu(tmp_path):
 
 def test_other_triggers(tmp_path):
     def snapshots(*options):
-        recording = probe(tmp_path, fixture("slow.c"), "20", "0", "descend", status=0, options=options)
-        return recording, [(row["reason"], int(row["arg0"], 0)) for row in rows("snapshots", recording)]
+        recording = probe(tmp_path, fixture("slow.c"), "20", "0", "descend", status=0,
+                          options=options)
+        return recording, [(row["reason"], int(row["arg0"], 0))
+                           for row in rows("snapshots", recording)]
     recording, seen = snapshots("--trigger", "descend", "--skip", "4")
     assert seen == [("trigger", 5)]
     assert [call["function"] for call in calls_of(recording, "--call", "trigger")] == [
@@ -72,6 +74,6 @@ def test_other_triggers(tmp_path):
 
 
 def test_trigger_that_cannot_be_patched_is_refused(tmp_path):
-    done = tickwise("run", "--source", "probe", "-o", tmp_path / "probe.data", "--trigger", "too_short",
-                    *SLOW, "--", fixture("shapes.S"), status=125)
+    done = tickwise("run", "--source", "probe", "-o", tmp_path / "probe.data",
+                    "--trigger", "too_short", *SLOW, "--", fixture("shapes.S"), status=125)
     assert "cannot time the calls of too_short: no room" in done.stderr

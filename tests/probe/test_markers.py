@@ -27,7 +27,8 @@ def test_example(tmp_path, language):
     seen = counts(recording)
     assert seen["fill"] == seen["checksum"] == 100
     first = calls_of(recording, "--snapshot", "1", "--function", "process", "--max-depth", "1")
-    assert [line for line in tree(first) if line.strip() in seen and line[2:] in ("fill", "checksum")][:2] == ["  fill", "  checksum"]
+    assert [line for line in tree(first) if line in ("  fill", "  checksum")][:2] == [
+        "  fill", "  checksum"]
 
 
 def test_zone_as_the_latency_trigger(tmp_path):
@@ -46,9 +47,9 @@ def test_start_and_stop(tmp_path, source):
     assert counts(recording)["step"] == 6
 
 
-@pytest.mark.parametrize("options", [["gcc", "-std=c89"], ["gcc", "-masm=intel", "-flto"],
-                                     ["clang++", "-xc++", "-std=c++17"], ["gcc", "-DTICKWISE_DISABLE"]],
-                         ids=" ".join)
+@pytest.mark.parametrize("options", [
+    ["gcc", "-std=c89"], ["gcc", "-masm=intel", "-flto"], ["clang++", "-xc++", "-std=c++17"],
+    ["gcc", "-DTICKWISE_DISABLE"]], ids=" ".join)
 def test_header_is_clean_in_other_dialects(tmp_path, options):
     source = tmp_path / "regions.c"
     source.write_text((FIXTURES / "probe/regions.c").read_text().partition("\n")[2])

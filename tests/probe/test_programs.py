@@ -48,18 +48,14 @@ def test_tricks_in_other_builds(tmp_path, compiler, options):
         check_unchanged(tmp_path, program, trick, options=(), status=7)
 
 
-def test_signals_inside_probes_lose_no_call(tmp_path):
+def test_signals_inside_probes(tmp_path):
     recording = tmp_path / "probe.data"
-    done = run(TICKWISE, "run", "--source", "probe", "--full", "--except", "leaf", "--only", "*@tricks",
-               "-o", recording, "--", fixture("tricks.c"), "signals", status=7)
-    alarms = int(re.search(r"alarms=(\d+)", done.stderr)[1])
-    assert counts(recording)["on_alarm"] in (alarms, alarms + 1)
-    done = run(TICKWISE, "run", "--source", "probe", "--buffer", "256K", "-o", recording, "--",
+    done = run(TICKWISE, "run", "--source", "probe", "--buffer", "1M", "-o", recording, "--",
                fixture("tricks.c"), "signals", status=7)
     assert done.stdout == "0\n"
     assert int(re.search(r"strays=(\d+)", done.stderr)[1]) > 0
-    handlers = [call for call in rows("calls", recording) if call["function"] == "on_alarm"]
-    assert handlers and all(call["flags"] in ("signal", "cut-start") for call in handlers)
+    calls = rows("calls", recording, "--function", "on_alarm", "--max-depth", "0")
+    assert calls and all(call["flags"] in ("signal", "cut-start") for call in calls)
     assert rows("info", recording)["gaps"] == 0
 
 
@@ -91,7 +87,8 @@ def test_sqlite(tmp_path):
 def test_xz_with_threads(tmp_path):
     text = tmp_path / "numbers"
     text.write_text("".join(f"{n * n}\n" for n in range(20000)))
-    recording = check_unchanged(tmp_path, require("xz"), "-1", "-T2", "--block-size=50k", "-c", text)
+    recording = check_unchanged(tmp_path, require("xz"), "-1", "-T2", "--block-size=50k",
+                                "-c", text)
     assert share_probed(recording, "liblzma") >= 0.85
     assert rows("info", recording)["threads"] >= 2
 

@@ -48,7 +48,8 @@ def started(*command):
 
 
 def attach(pid, recording, *options):
-    return [TICKWISE, "attach", "--source", "probe", "--buffer", "64K", "-o", recording, *options, str(pid)]
+    return [TICKWISE, "attach", "--source", "probe", "--buffer", "64K", "-o", recording,
+            *options, str(pid)]
 
 
 def test_attach_and_detach_many_times(tmp_path):
@@ -73,7 +74,8 @@ def test_killed_at_any_moment(tmp_path, options):
             with subprocess.Popen(attach(program.pid, tmp_path / "probe.data", *options),
                                   stderr=subprocess.DEVNULL) as recorder:
                 # Half of the deaths come while it sets up, and half while it records.
-                wait_until(lambda: code_of(program.pid) != code if turn % 2 else is_traced(program.pid))
+                wait_until(lambda: code_of(program.pid) != code if turn % 2
+                           else is_traced(program.pid))
                 time.sleep(moments.uniform(0, 0.02))
                 recorder.kill()
             wait_until(lambda: not is_traced(program.pid))
@@ -86,3 +88,9 @@ def test_killed_while_threads_wait_for_it(tmp_path):
         recorder.send_signal(signal.SIGSTOP)
         time.sleep(0.05)
         recorder.kill()
+
+
+def test_program_under_its_own_seccomp_filter_is_left_alone(tmp_path):
+    with started("nice", "-n", "19", fixture("busy.c"), "sandboxed") as program:
+        done = tickwise(*attach(program.pid, tmp_path / "probe.data")[1:], status=125)
+    assert "seccomp filter" in done.stderr

@@ -16,7 +16,9 @@ def trick_calls(folder, trick, *options):
 def test_longjmp_unwinds_and_depth_never_grows(tmp_path):
     turn = ["  __sigsetjmp", "  middle unwound", "    thrower unwound", "      siglongjmp unwound",
             "  leaf"]
-    seen = [line.replace(" uncertain", " unwound") for line in tree(trick_calls(tmp_path, "longjmp"))]
+    # Whether siglongjmp's call has a probe at its return address is the compiler's doing.
+    seen = [line.replace("siglongjmp uncertain", "siglongjmp unwound")
+            for line in tree(trick_calls(tmp_path, "longjmp"))]
     assert seen == ["use_longjmp", *turn * 100]
 
 
@@ -90,13 +92,14 @@ def test_only_and_except(tmp_path):
     assert called("--only", "pthread_create") == {"pthread_create": 20}
     assert called("--only", "pthread_create@libc.so*", "--only", "worker@tricks") == {
         "pthread_create": 20, "worker": 20}
-    done = tickwise("run", "--source", "probe", "--only", "laef", "-o", tmp_path / "none.data", "--",
-                    fixture("tricks.c"), status=7)
+    done = tickwise("run", "--source", "probe", "--only", "laef", "-o", tmp_path / "none.data",
+                    "--", fixture("tricks.c"), status=7)
     assert "--only laef matched no function" in done.stderr
 
 
 def test_full_waits_rather_than_lose_events(tmp_path):
-    recording = probe(tmp_path, fixture("slow.c"), "30000", "0", options=("--full", "--buffer", "16K"))
+    recording = probe(tmp_path, fixture("slow.c"), "30000", "0",
+                      options=("--full", "--buffer", "16K"))
     assert counts(recording)["handle"] == 30000
     assert rows("info", recording)["gaps"] == 0
 
