@@ -13,7 +13,7 @@ enum tw_probe_part {
 	TW_PROBE_COSTS = 1, // TW_BLOB_PROBE_SETUP: tw_probe_costs
 	// TW_BLOB_PROBE_SETUP: tw_probe_table, then the image's name, then for each function a
 	// tw_probe_function and a name. Names end with a NUL; only zones and library calls have
-	// text.
+	// text, which is mangled.
 	TW_PROBE_TABLE,
 	TW_PROBE_EVENTS,    // TW_BLOB_PROBE_EVENTS: tw_probe_batch, then tw_probe_event to the end
 	TW_PROBE_HISTOGRAM, // TW_BLOB_HISTOGRAM: tw_histogram, then tw_histogram_bucket to the end

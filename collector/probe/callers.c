@@ -25,14 +25,13 @@ static uint64_t slot_of(struct tw_image *image, const struct tw_symbol *entry)
 static bool add_function(struct tw_chooser *chooser, const struct tw_module *module,
 			 struct tw_callers *callers, uint64_t slot, const char *symbol_name)
 {
-	tw_cleanup(tw_free) char *name = tw_demangle(symbol_name, strlen(symbol_name));
-	if (!name && !(name = strdup(symbol_name)))
-		return false;
-	if (!tw_choose_import(chooser, module, name))
+	tw_cleanup(tw_free) char *demangled = tw_demangle(symbol_name, strlen(symbol_name));
+	if (!tw_choose_import(chooser, module, demangled ? demangled : symbol_name))
 		return true;
 	struct tw_plan *plan = callers->plan;
 	return tw_map_set(&callers->imports, slot, plan->first + plan->functions.len) &&
-	       tw_vec_push(&plan->functions, (struct tw_planned_function){ .name = tw_take(name) });
+	       tw_vec_push(&plan->functions, (struct tw_planned_function){ 0 }) &&
+	       (tw_vec_last(&plan->functions)->name = strdup(symbol_name));
 }
 
 bool tw_callers_find_imports(struct tw_chooser *chooser, const struct tw_module *module,

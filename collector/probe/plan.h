@@ -6,7 +6,7 @@
 
 struct tw_planned_function {
 	uint64_t address; // 0 for one that the image calls in another file
-	char *name;       // of such a one, and of a zone; else null
+	char *name;       // of such a one, mangled, and of a zone; else null
 	enum tw_skip skip;
 	bool watched; // it is the latency trigger
 };

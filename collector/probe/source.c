@@ -24,6 +24,16 @@ static uint64_t perf_time(struct tw_recorder *self, uint64_t tsc)
 	return tw_perf_time(&prober_of(self)->session->setup.conv, tsc);
 }
 
+static bool foresee(struct tw_recorder *self, const struct tw_process *process,
+		    struct tw_error *err)
+{
+	struct tw_plan *plan;
+	tw_vec_each(module, &process->modules)
+		if (!tw_prober_plan(prober_of(self), process->pid, *module, &plan, err))
+			return false;
+	return true;
+}
+
 static bool process_begin(struct tw_recorder *self, struct tw_task *task, struct tw_process *parent,
 			  struct tw_error *err)
 {
@@ -308,6 +318,7 @@ static void destroy(struct tw_recorder *self)
 
 const struct tw_recorder_ops tw_prober_ops = {
 	.time = perf_time,
+	.foresee = foresee,
 	.process_begin = process_begin,
 	.thread_begin = thread_begin,
 	.mapped = mapped,

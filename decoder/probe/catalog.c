@@ -2,7 +2,7 @@
 #include "decoder/probe/catalog.h"
 
 #include "base/cleanup.h"
-#include "base/map.h"
+#include "image/demangle.h"
 
 #include <inttypes.h>
 
@@ -63,7 +63,7 @@ static void bound_costs(struct tw_probe_costs *costs)
 bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *out,
 		     struct tw_error *err)
 {
-	*out = (struct tw_catalog){ 0 };
+	*out = (struct tw_catalog){ .recording = recording };
 	tw_cleanup(tw_map_free) struct tw_map objects = { 0 };
 	tw_vec_each(object, &recording->objects) {
 		const struct tw_build_id *id = &(*object)->build_id;
@@ -92,6 +92,23 @@ bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *ou
 void tw_catalog_free(struct tw_catalog *catalog)
 {
 	tw_vec_free(&catalog->entries);
+	tw_exports_free(&catalog->exports);
+}
+
+// It is the very function that other sources show, if that can be told.
+static bool name_import(struct tw_catalog *catalog, struct tw_catalog_entry *entry,
+			struct tw_functions *functions, struct tw_error *err)
+{
+	struct tw_export export;
+	if (!tw_exports_find(&catalog->exports, catalog->recording, entry->name, &export))
+		return tw_fail_memory(err);
+	if (export.image && export.address)
+		return tw_functions_add_symbol(functions, export.image,
+					       tw_image_symbol_at(export.image, export.address),
+					       &entry->function, err);
+	tw_cleanup(tw_free) char *demangled = tw_demangle(entry->name, strlen(entry->name));
+	return tw_functions_add_named(functions, demangled ? demangled : entry->name,
+				      &entry->function, err);
 }
 
 static bool name_entry(struct tw_catalog_entry *entry, struct tw_functions *functions,
@@ -118,7 +135,8 @@ bool tw_catalog_function(struct tw_catalog *catalog, struct tw_functions *functi
 	if (number == TW_SAMPLE_FUNCTION || number >= catalog->entries.len)
 		return true;
 	struct tw_catalog_entry *entry = &catalog->entries.items[number];
-	if (!entry->function && !name_entry(entry, functions, err))
+	if (!entry->function && !(entry->address ? name_entry(entry, functions, err)
+						 : name_import(catalog, entry, functions, err)))
 		return false;
 	*out = entry->function;
 	return true;

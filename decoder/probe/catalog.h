@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder/functions.h"
+#include "decoder/probe/exports.h"
 #include "recording/probe.h"
 
 struct tw_catalog_entry {
@@ -15,6 +16,8 @@ struct tw_catalog_entry {
 
 // Its names point into the recording.
 struct tw_catalog {
+	const struct tw_recording *recording;
+	struct tw_exports exports;
 	struct tw_probe_costs costs;
 	TW_VEC(struct tw_catalog_entry) entries; // by the numbers in events; the first is unused
 };

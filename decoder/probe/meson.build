@@ -1,2 +1,2 @@
-library_sources += files('absence.c', 'catalog.c', 'clock.c', 'distortion.c', 'frames.c',
+library_sources += files('absence.c', 'catalog.c', 'clock.c', 'distortion.c', 'exports.c', 'frames.c',
   'reader.c', 'survey.c')
