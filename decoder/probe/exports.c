@@ -21,15 +21,18 @@ static bool add_export(struct tw_exports *exports, const char *name, struct tw_e
 	return true;
 }
 
+static void end_elf(struct tw_elf *elf)
+{
+	elf_end(elf->handle);
+}
+
 static bool read_image(struct tw_exports *exports, struct tw_image *image)
 {
-	size_t len;
-	const uint8_t *bytes = tw_image_bytes(image, &len);
-	tw_cleanup(tw_elf_close) struct tw_elf elf = { 0 };
-	struct tw_error ignored;
+	tw_cleanup(end_elf) struct tw_elf elf = { 0 };
+	elf.bytes = tw_image_bytes(image, &elf.len);
+	elf.handle = elf_memory((char *)elf.bytes, elf.len);
 	struct tw_section section;
-	if (!tw_elf_open_bytes(bytes, len, &elf, &ignored) ||
-	    !tw_elf_section_of_type(&elf, SHT_DYNSYM, &section))
+	if (!tw_elf_section_of_type(&elf, SHT_DYNSYM, &section))
 		return true;
 	struct tw_elf_symbols symbols = tw_elf_symbols(&elf, section.handle);
 	Elf_Data *versions = tw_elf_section_of_type(&elf, SHT_GNU_versym, &section)

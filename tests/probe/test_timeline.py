@@ -14,10 +14,10 @@ def trick_calls(folder, trick, *options):
 
 
 def test_longjmp_unwinds_and_depth_never_grows(tmp_path):
-    turn = ["  __sigsetjmp", "  middle unwound", "    thrower unwound", "      siglongjmp unwound",
+    turn = ["  __sigsetjmp", "  middle unwound", "    thrower unwound", "      longjmp unwound",
             "  leaf"]
-    # Whether siglongjmp's call has a probe at its return address is the compiler's doing.
-    seen = [line.replace("siglongjmp uncertain", "siglongjmp unwound")
+    # Whether longjmp's call has a probe at its return address is the compiler's doing.
+    seen = [line.replace("longjmp uncertain", "longjmp unwound")
             for line in tree(trick_calls(tmp_path, "longjmp"))]
     assert seen == ["use_longjmp", *turn * 100]
 
