@@ -88,7 +88,8 @@ static bool hand_over(struct tw_prober *prober, struct tw_task *task, struct tw_
 		size_t len = TW_MIN(count - at, TW_EVENTS_PER_BATCH);
 		blob.len = 0;
 		tw_store_part(&blob, TW_PROBE_EVENTS, &batch, sizeof(batch));
-		tw_buffer_add(&blob, events + at, len * EVENT);
+		if (len)
+			tw_buffer_add(&blob, events + at, len * EVENT);
 		if (blob.failed)
 			return false;
 		tw_capture_blob(capture, task, time, TW_BLOB_PROBE_EVENTS, blob.data, blob.len);
