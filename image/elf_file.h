@@ -1,4 +1,4 @@
-/* elf_file.h: an ELF file, mapped and opened with libelf. Private to image/. */
+/* elf_file.h: an ELF file, mapped and opened with libelf. */
 #pragma once
 
 #include "image/image.h"
