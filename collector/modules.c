@@ -8,6 +8,9 @@
 #include <elf.h>
 #include <string.h>
 
+#define SHORT_MAPS 256
+#define AREAS_PER_REFRESH 64
+
 // The index of the first module that ends after the address.
 static size_t first_from(const struct tw_process *process, uint64_t address)
 {
@@ -157,12 +160,25 @@ bool tw_modules_scan(struct tw_run *run, struct tw_process *process, int32_t tid
 	// before, unless it may have taken the place of code that ran since then.
 	uint64_t since = drop_unmapped(run, process, &maps) ? now : process->scanned;
 	process->scanned = now;
+	process->areas = maps.areas.len;
+	process->put_off = 0;
 	tw_vec_each(area, &maps.areas)
 		if (is_code(area) && !cover(run, process, tid, area, since, err))
 			return false;
 	if (process->begun)
 		tw_modules_write(run, process);
 	return true;
+}
+
+bool tw_modules_refresh(struct tw_run *run, struct tw_process *process, int32_t tid,
+			struct tw_error *err)
+{
+	if (process->areas > SHORT_MAPS && process->put_off < process->areas / AREAS_PER_REFRESH &&
+	    !run->ending) {
+		process->put_off++;
+		return true;
+	}
+	return tw_modules_scan(run, process, tid, err);
 }
 
 void tw_modules_write(struct tw_run *run, struct tw_process *process)

@@ -92,7 +92,8 @@ static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
 	}
 }
 
-static void explain(const struct tw_process *process, const struct tw_module *program,
+// Returns whether the remedy offers near matches.
+static bool explain(const struct tw_process *process, const struct tw_module *program,
 		    const char *name, struct tw_error *err)
 {
 	const char *where = program ? program->name : "the program";
@@ -100,7 +101,7 @@ static void explain(const struct tw_process *process, const struct tw_module *pr
 		tw_error_set(err, TW_NOT_FOUND,
 			     "build with -g, and choose a line that has a statement",
 			     "%s and its libraries have no code for %s", where, name);
-		return;
+		return false;
 	}
 	tw_error_set(err, TW_NOT_FOUND,
 		     "'nm -C' lists a program's names; in a stripped one, give 0xADDRESS",
@@ -110,6 +111,7 @@ static void explain(const struct tw_process *process, const struct tw_module *pr
 		if ((*module)->image)
 			suggest_from((*module)->image, &near);
 	tw_suggestions_offer(&near, "", err);
+	return near.count > 0;
 }
 
 static bool is_among(const char *name, const char *const *names, size_t count)
@@ -155,9 +157,10 @@ static bool may_bring_more_code(const struct tw_process *process)
 	return false;
 }
 
-static bool check_name(struct tw_run *run, const struct tw_process *process, const char *name,
+static bool check_name(struct tw_run *run, const struct tw_process *process, int which,
 		       struct tw_error *err)
 {
+	const char *name = name_of(run, which);
 	const struct tw_module *program = NULL;
 	tw_vec_each(module, &process->modules)
 		if ((*module)->is_program)
@@ -171,15 +174,14 @@ static bool check_name(struct tw_run *run, const struct tw_process *process, con
 			"name one of those, use --trigger-entry FILE:LINE, or mark it noinline",
 			"%s has no code of its own: it is inlined into %s", name,
 			(char *)holders.data);
-	struct tw_error unknown;
-	explain(process, program, name, &unknown);
+	struct tw_error *unknown = &run->unknown[which];
+	bool suggests = explain(process, program, name, unknown);
 	if (!may_bring_more_code(process)) {
-		*err = unknown;
+		*err = *unknown;
 		return false;
 	}
-	bool suggests = !strncmp(unknown.remedy, "did you", strlen("did you"));
-	tw_note(run->session.notes, "%s yet; waiting for it to be loaded%s%s", unknown.cause,
-		suggests ? ", or " : "", suggests ? unknown.remedy : "");
+	tw_note(run->session.notes, "%s yet; waiting for it to be loaded%s%s", unknown->cause,
+		suggests ? ", or " : "", suggests ? unknown->remedy : "");
 	return true;
 }
 
@@ -190,7 +192,7 @@ bool tw_names_check(struct tw_run *run, const struct tw_process *process, struct
 			return false;
 	for (int which = 0; which < NAMES; which++)
 		if (name_of(run, which) && !run->found[which] &&
-		    !check_name(run, process, name_of(run, which), err))
+		    !check_name(run, process, which, err))
 			return false;
 	return true;
 }
@@ -199,7 +201,7 @@ bool tw_names_all_found(const struct tw_run *run, struct tw_error *err)
 {
 	for (int which = 0; which < NAMES; which++)
 		if (name_of(run, which) && !run->found[which])
-			return tw_fail(err, TW_NOT_FOUND, "check the name; 'nm -C' lists a file's",
+			return tw_fail(err, TW_NOT_FOUND, run->unknown[which].remedy,
 				       "no code that was loaded has %s", name_of(run, which));
 	return true;
 }

@@ -34,8 +34,9 @@ struct tw_process {
 	size_t threads_alive;
 	bool begun; // the sources have heard of it
 	int32_t crashed_tid;
-	uint64_t entry, loader_base;  // from the auxiliary vector
-	uint64_t scanned;             // perf time at which `modules` was last compared with /proc
+	uint64_t entry, loader_base; // from the auxiliary vector
+	uint64_t scanned;            // perf time at which `modules` was last compared with /proc
+	size_t areas, put_off;       // the length of its maps then, and the refreshes skipped since
 	uint64_t syscall_instruction; // the address of one, or 0 if not sought yet
 	struct tw_breakpoints *breakpoints;
 };

@@ -25,10 +25,11 @@ struct tw_run {
 
 	bool by_region; // threads are recorded only inside --region, or between markers
 	bool entered_region, noted_unreadable;
-	bool found[2];        // the name of --trigger or --region, and that of --trigger-entry
-	uint64_t skipped;     // hits that --skip has used up
-	uint64_t slower_than; // the shortest call that is slow, in the clock's unit
-	uint64_t calls_timed; // by breakpoints
+	bool found[2]; // the name of --trigger or --region, and that of --trigger-entry
+	struct tw_error unknown[2]; // why each was not there at the start
+	uint64_t skipped;           // hits that --skip has used up
+	uint64_t slower_than;       // the shortest call that is slow, in the clock's unit
+	uint64_t calls_timed;       // by breakpoints
 	size_t muted_calls;
 	uint64_t forks, mappings_written;
 

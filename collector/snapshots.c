@@ -168,7 +168,6 @@ static bool keep(struct tw_run *run, struct tw_taken *taken, struct tw_error *er
 	return true;
 }
 
-// Finds code that the loader did not map, such as a JIT compiler's.
 static bool scan_processes(struct tw_run *run, struct tw_error *err)
 {
 	tw_cleanup(tw_map_free) struct tw_map seen = { 0 };
@@ -178,7 +177,7 @@ static bool scan_processes(struct tw_run *run, struct tw_error *err)
 			continue;
 		if (!tw_map_set(&seen, process->pid, 1))
 			return tw_fail_memory(err);
-		if (!tw_modules_scan(run, process, (*each)->tid, err))
+		if (!tw_modules_refresh(run, process, (*each)->tid, err))
 			return false;
 	}
 	return true;
@@ -249,7 +248,7 @@ bool tw_snapshots_take_region(struct tw_run *run, struct tw_task *task, struct t
 	if (!save_and_seal(run, task, &taken.capture, err))
 		return false;
 	note_buffer(run, task, began, facts.time);
-	return (task->exited || tw_modules_scan(run, task->process, task->tid, err)) &&
+	return (task->exited || tw_modules_refresh(run, task->process, task->tid, err)) &&
 	       keep(run, &taken, err);
 }
 

@@ -155,7 +155,7 @@ static bool begin_region(struct tw_run *run, struct tw_task *task, struct tw_err
 		return true;
 	task->paused = false;
 	run->entered_region = true;
-	return tw_modules_scan(run, task->process, task->tid, err) &&
+	return tw_modules_refresh(run, task->process, task->tid, err) &&
 	       tw_recorder_try(run->session.source, resume, task, err);
 }
 

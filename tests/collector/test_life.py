@@ -2,6 +2,7 @@
 
 import os
 import resource
+import select
 import signal
 from pathlib import Path
 
@@ -127,6 +128,18 @@ def test_ctrl_c_reaches_the_program_too(data, server):
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(60) == 128 + signal.SIGINT
     assert column("reason", "snapshots", data) == ["signal"]
+
+
+def test_ctrl_z_stops_both_and_fg_carries_on(data, server):
+    with serving(TICKWISE, "run", "--source", "step", "-o", data, "--trigger", "work", server,
+                 process_group=0) as process:
+        os.killpg(process.pid, signal.SIGTSTP)
+        assert os.WIFSTOPPED(os.waitpid(process.pid, os.WUNTRACED)[1])
+        print(1, 1, file=process.stdin)
+        assert select.select([process.stdout], [], [], 0.2)[0] == []
+        os.killpg(process.pid, signal.SIGCONT)
+        assert process.stdout.readline() == "1\n"
+    assert column("reason", "snapshots", data) == ["trigger"]
 
 
 @pytest.mark.parametrize("option", ["--trigger", "--region"])
