@@ -12,7 +12,8 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 		tw_error_print(stderr, err);
 		failure = outcome.exec_error ? 0 : tw_recording_failure(err);
 	} else if (outcome.interrupted) {
-		tw_note(stderr, "the program runs on; a second signal is passed on to it");
+		tw_note(stderr,
+			"waiting for the program to end; further signals are passed on to it");
 	}
 	err->code = TW_OK;
 	int status = tw_record_close(&outcome);

@@ -23,6 +23,8 @@ static bool record_by_markers(struct tw_run *run, struct tw_error *err)
 	bool paused = tw_tracee_stop_all(&run->session, err);
 	tw_vec_each(each, &run->session.tasks) {
 		struct tw_task *task = *each;
+		if (!task->begun)
+			continue;
 		task->paused = true;
 		paused = paused && tw_recorder_try(run->session.source, pause, task, err) &&
 			 tw_snapshots_discard(run, task, err);

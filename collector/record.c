@@ -41,10 +41,20 @@ static void allow_many_files(int32_t pid)
 	prlimit(pid, RLIMIT_NOFILE, &limit, NULL);
 }
 
+// Else a socket or the recording could become stderr. The program finds them closed all the same.
+static void fill_closed_streams(void)
+{
+	int fd;
+	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= 2)
+		continue;
+	tw_close_fd(&fd);
+}
+
 // The child is forked before a source is opened, so that it inherits nothing of one.
 static bool start(struct tw_run *run, struct tw_outcome *out, struct tw_error *err)
 {
 	const struct tw_record_options *options = run->session.options;
+	fill_closed_streams();
 	if (!listen_for_signals(!options->command, &out->mask, &out->signal_fd, err) ||
 	    !tw_guardian_start(&run->session.guardian, err))
 		return false;

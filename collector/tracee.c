@@ -88,8 +88,8 @@ static uint64_t find_syscall(const struct tw_process *process)
 	return found;
 }
 
-bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, long number,
-		       const uint64_t args[6], int64_t *result, struct tw_error *err)
+static bool inject(struct tw_session *session, const struct tw_task *task, long number,
+		   const uint64_t args[6], int64_t *result, struct tw_error *err)
 {
 	struct tw_process *process = task->process;
 	if (!process->syscall_instruction)
@@ -103,6 +103,19 @@ bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, l
 				     task->tid);
 	*result = reply->result;
 	return true;
+}
+
+bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, long number,
+		       const uint64_t args[6], int64_t *result, struct tw_error *err)
+{
+	// To the hardware, our SYSCALL would be the program's.
+	struct tw_recorder *source = session->source;
+	struct tw_task *traced = tw_session_task(session, task->tid);
+	if (session->setup.source != TW_SOURCE_PT || !task->source_data || task->paused)
+		return inject(session, task, number, args, result, err);
+	return tw_recorder_try(source, freeze, traced, err) &&
+	       inject(session, task, number, args, result, err) &&
+	       tw_recorder_try(source, thaw, traced, err);
 }
 
 static bool fail_access(const struct tw_process *process, const char *verb, uint64_t address,

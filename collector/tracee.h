@@ -27,8 +27,7 @@ bool tw_tracee_set_registers(struct tw_session *session, int32_t tid,
 			     const struct user_regs_struct *registers, struct tw_error *err);
 
 // Makes a stopped thread run one system call, which must not block, and leaves it as it was.
-// `result` is the kernel's: -errno on failure. The thread runs one SYSCALL instruction of the vDSO,
-// which PT would see, and the program's seccomp filter applies.
+// `result` is the kernel's: -errno on failure. The program's seccomp filter applies.
 bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, long number,
 		       const uint64_t args[6], int64_t *result, struct tw_error *err);
 

@@ -103,7 +103,7 @@ void tw_ward_step_over(struct tw_wards *wards, struct tw_ward *ward)
 	struct tw_memory *memory = ward->memory;
 	memory->users++; // the thread may die
 	tw_memory_show_trap(memory, address, false);
-	ward->awaited = false;
+	tw_ward_set_awaited(wards, ward, false);
 	ward->stepping_over = true;
 	tw_ward_proceed(wards, ward, 0);
 	while ((ward = tw_ward_find(wards, tid)) && ward->state == TW_WARD_RUNNING &&

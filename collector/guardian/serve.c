@@ -76,7 +76,7 @@ static int serve_thread(struct tw_wards *wards, const struct tw_request *request
 		return ESRCH;
 	switch (request->kind) {
 	case TW_REQUEST_RESUME:
-		ward->awaited = false;
+		tw_ward_set_awaited(wards, ward, false);
 		tw_ward_proceed(wards, ward, 0);
 		return 0;
 	case TW_REQUEST_GET_REGISTERS:
@@ -159,10 +159,11 @@ static bool serve_stops(struct tw_wards *wards, bool wait_for_one)
 	return count == TW_COUNT(stops);
 }
 
-// While a step is under way there is no need to poll: wait will soon return.
+// While a step is under way there is no need to poll, as wait will soon return, unless a thread
+// needs an answer from tickwise.
 static void serve_steps(struct tw_wards *wards)
 {
-	for (int i = 0; i < STEPS_PER_POLL && wards->stepping; i++) {
+	for (int i = 0; i < STEPS_PER_POLL && wards->stepping && !wards->awaited; i++) {
 		if (wards->by_tid.len == 1)
 			tw_wards_wait(wards);
 		else

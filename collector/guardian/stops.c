@@ -100,6 +100,7 @@ static struct tw_ward *on_exec(struct tw_wards *wards, int32_t pid)
 				 .has_news = true };
 	if (former && former != ward)
 		tw_ward_remove(wards, former);
+	tw_ward_set_awaited(wards, ward, false);
 	tw_memory_drop(ward->memory);
 	*ward = fresh;
 	return ward;

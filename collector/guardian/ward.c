@@ -24,6 +24,7 @@ struct tw_ward *tw_ward_add(struct tw_wards *wards, int32_t tid)
 void tw_ward_remove(struct tw_wards *wards, struct tw_ward *ward)
 {
 	tw_ward_set_state(wards, ward, TW_WARD_STOPPED);
+	tw_ward_set_awaited(wards, ward, false);
 	tw_map_remove(&wards->by_tid, ward->tid);
 	tw_memory_drop(ward->memory);
 	free(ward);
@@ -35,6 +36,12 @@ void tw_ward_set_state(struct tw_wards *wards, struct tw_ward *ward, enum tw_war
 	ward->state = state;
 	if (state != TW_WARD_RUNNING && wards->stepping == ward->tid)
 		wards->stepping = 0;
+}
+
+void tw_ward_set_awaited(struct tw_wards *wards, struct tw_ward *ward, bool awaited)
+{
+	wards->awaited += awaited - ward->awaited;
+	ward->awaited = awaited;
 }
 
 void tw_ward_store_registers(const struct tw_ward *ward)
@@ -107,7 +114,7 @@ void tw_ward_report(struct tw_wards *wards, struct tw_ward *ward)
 	message.event.args[1] = ward->registers.rsi;
 	tw_wards_send(wards, &message, sizeof(message.event));
 	ward->has_news = false;
-	ward->awaited = true;
+	tw_ward_set_awaited(wards, ward, true);
 }
 
 // A failure means that the thread was killed, which wait will tell.

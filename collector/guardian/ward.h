@@ -75,7 +75,7 @@ struct tw_ward {
 struct tw_wards {
 	int socket;
 	struct tw_map by_tid;
-	size_t running;
+	size_t running, awaited;
 	bool holding, detaching;
 	struct tw_message steps;
 	int32_t stepping; // a thread that was sent to run one instruction, so will stop at once
@@ -106,6 +106,7 @@ struct tw_ward *tw_ward_find(const struct tw_wards *wards, int32_t tid);
 struct tw_ward *tw_ward_add(struct tw_wards *wards, int32_t tid);
 void tw_ward_remove(struct tw_wards *wards, struct tw_ward *ward);
 void tw_ward_set_state(struct tw_wards *wards, struct tw_ward *ward, enum tw_ward_state state);
+void tw_ward_set_awaited(struct tw_wards *wards, struct tw_ward *ward, bool awaited);
 void tw_ward_store_registers(const struct tw_ward *ward);
 void tw_ward_arm(struct tw_ward *ward, const uint64_t addresses[TW_DEBUG_REGISTERS]);
 void tw_ward_flag_stop(struct tw_ward *ward, unsigned flags);

@@ -116,7 +116,7 @@ def test_run_lets_the_program_finish_after_a_signal(data, server):
     with serving(TICKWISE, "run", "--source", "step", "-o", data, "--trigger", "churn",
                  server) as process:
         process.send_signal(signal.SIGTERM)
-        assert any("runs on" in line for line in process.stderr)
+        assert any("waiting for the program" in line for line in process.stderr)
         assert ask(process, 1, 1000000) == 1000000
     assert column("reason", "snapshots", data) == ["signal"]
 
