@@ -57,7 +57,8 @@ def test_a_full_speed_trigger_is_flagged_and_not_charged_for_its_holds(data, cal
 
 def test_slow_calls_of_several_threads_are_each_whole(data, calls):
     record(data, "probe", "--trigger nap --slower-than 1ms --max-snapshots 9", calls, "naps")
-    assert column("flags", "calls", data, "--function", "nap") == ["trigger"] * 4
+    spans = rows("calls", data, "--function", "nap")
+    assert [span["flags"] for span in spans if span["depth"] == 0] == ["trigger"] * 4
 
 
 def test_full_keeps_whole_regions(data, calls):
