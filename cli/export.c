@@ -82,37 +82,46 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
-static bool show(struct tw_reading *reading, struct tw_error *err)
+static bool write_export(const struct settings *settings, struct tw_reading *reading,
+			 struct tw_output *output, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
 	reading->summary = stderr;
 	if (is_same_file(settings->output, reading->recording->path))
 		return tw_fail(err, TW_USAGE, "give -o another name",
 			       "%s is the recording itself, and would be lost", settings->output);
-	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
-	if (!tw_output_open(settings->output, &output, err))
+	if (!tw_output_open(settings->output, output, err))
 		return false;
 	struct tw_export job = {
 		.timeline = reading->timeline,
 		.choice = &reading->choice,
 		.max_depth = reading->max_depth,
 		.min_duration = reading->min_duration,
-		.stream = output.stream,
+		.stream = output->stream,
 	};
+	return settings->format->write(&job, err);
+}
+
+static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	struct settings *settings = context;
+	if (!settle_format(settings, arguments, err))
+		return tw_exit_for(err);
+	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
+	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
+	bool written = tw_reading_open(&reading, &settings->reading, arguments,
+				       arguments->operands[0], err) &&
+		       write_export(settings, &reading, &output, err);
+	// Only now is it known whether any of the trace decoded. If none did, nothing is replaced.
+	int status = tw_reading_finish(&reading, written, err);
+	if (!written || status == TW_EXIT_FAILURE)
+		return status;
 	bool named = output.path;
-	if (!settings->format->write(&job, err) || !tw_output_commit(&output, err))
-		return false;
+	if (!tw_output_commit(&output, err))
+		return tw_exit_for(err);
 	if (named)
 		tw_note(stderr, "wrote %s; open it with %s", settings->output,
 			settings->format->opens_with);
-	return true;
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	if (!settle_format(settings, arguments, err))
-		return tw_exit_for(err);
-	return tw_read(settings, arguments, show, err);
+	return status;
 }
 
 static const struct tw_option writing_options[] = {

@@ -18,7 +18,7 @@ from page.browser import Browser, what_is_missing  # noqa: E402
 
 SPANS = 1_000_000
 THREADS = 2
-STEPPED_ROUNDS = 8
+STEPPED_ROUNDS = 4
 LOADS = 3
 
 

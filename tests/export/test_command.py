@@ -7,7 +7,7 @@ import pytest
 
 from export import samples
 from export.samples import export
-from support import tickwise
+from support import TICKWISE, outside, run, tickwise
 
 FORMATS = {"perfetto": ".pftrace", "chrome": ".json", "pprof": ".pb.gz", "callgrind": ".callgrind",
            "folded": ".folded", "html": ".HTML"}
@@ -32,7 +32,8 @@ def test_standard_output_gets_the_export_alone(tmp_path):
     (["-o", "out.pprof", "--max-depth", "1"], "do not apply"),
 ])
 def test_wrong_usage_names_the_remedy(tmp_path, options, message):
-    assert message in tickwise("export", *options, samples.scripted(), status=2, cwd=tmp_path).stderr
+    done = tickwise("export", *options, samples.scripted(), status=2, cwd=tmp_path)
+    assert message in done.stderr
     assert list(tmp_path.iterdir()) == []
 
 
@@ -55,6 +56,23 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path, name):
                     preexec_fn=allow_only_small_files)
     assert "File too large" in done.stderr
     assert out.read_text() == "earlier" and list(tmp_path.iterdir()) == [out]
+
+
+def test_a_gap_fails_strict_but_is_still_exported(tmp_path):
+    tickwise("export", "--strict", "-o", tmp_path / "out.folded", samples.scripted(), status=3)
+    assert "[gap: overflow] " in (tmp_path / "out.folded").read_text()
+
+
+def test_nothing_is_written_if_nothing_decodes(tmp_path):
+    recording = outside("quipper/perf.data.intel_pt-4.14")
+    done = tickwise("export", "-o", tmp_path / "out.html", recording, status=1)
+    assert "none of the trace" in done.stderr and list(tmp_path.iterdir()) == []
+
+
+def test_a_closed_pipe_is_no_fault():
+    script = 'trap "" PIPE; "$0" export --to chrome -o - "$1" | head -c 1'
+    done = run("bash", "-o", "pipefail", "-c", script, TICKWISE, samples.deep())
+    assert done.stdout == "{" and "cannot" not in done.stderr
 
 
 def test_too_many_calls_for_a_page_are_refused_with_a_way_out(tmp_path):

@@ -21,7 +21,7 @@ def reported(recording, field):
 
 
 def assert_same(found, recording, field, slack=0.5):
-    """Counts of instructions are exact; nanoseconds are rounded, since these formats have no less."""
+    """Counts of instructions are exact; times are rounded to whole nanoseconds."""
     expected = reported(recording, field)
     assert len(expected) > 2
     if all(value == int(value) for value in reported(recording, "self").values()):
@@ -35,7 +35,8 @@ def pprof_top(pprof, *arguments):
     """The flat and the cumulative values, by function."""
     text = run(pprof, "-top", "-nodefraction=0", "-unit=ns", *arguments).stdout
     flat, cumulative = Counter(), Counter()
-    for own, total, name in re.findall(r"^ *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+% +(.*)", text, re.M):
+    row = r"^ *(\d+)\w* +\S+% +\S+% +(\d+)\w* +\S+% +(.*)"
+    for own, total, name in re.findall(row, text, re.M):
         flat[name], cumulative[name] = int(own), int(total)
     return flat, cumulative
 

@@ -116,7 +116,8 @@ def test_perfetto_has_instructions_per_cycle(perfetto, tmp_path):
     at_each_middle = """select (select value from counter c where c.ts <= s.ts + s.dur / 2
                         order by c.ts desc, c.id desc limit 1)
                         from slice s where name in ('[kernel]', 'busy') order by ts"""
-    values, tracks = perfetto(trace, at_each_middle, "select name from counter_track")
+    values, tracks = perfetto(trace, at_each_middle,
+                              "select name from process_counter_track")
     assert [value for value, in values] == pytest.approx([0, 1, 4], rel=0.05)
     assert tracks[0][0].endswith("instructions per cycle")
     assert perfetto(export(samples.stepped(), trace), "select * from counter") == []

@@ -25,7 +25,8 @@ class Browser:
 
     def __init__(self, pixel_ratio=1):
         self.node = subprocess.Popen(["node", HERE / "browser.js", CHROMIUM, str(pixel_ratio)],
-                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8")
+                                     stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                     encoding="utf-8")
 
     def __enter__(self):
         return self

@@ -115,7 +115,8 @@ def test_zoom_and_pan_by_keys_and_mouse_down_to_one_nanosecond(browser):
     for key, moves in (("w", (1, -1)), ("d", (1, 1)), ("a", (-1, -1)), ("s", (-1, 1))):
         before = in_view(browser)
         press(browser, key)
-        assert all((new - old) * sign > 0 for old, new, sign in zip(before, in_view(browser), moves))
+        after = in_view(browser)
+        assert all((new - old) * sign > 0 for old, new, sign in zip(before, after, moves))
 
     press(browser, "0")
     x, y = point(browser, 10**9, 5)
@@ -192,8 +193,8 @@ def test_the_table_is_the_report_and_sorts(browser, sample):
 
     def table():
         cells = browser("evaluate", """[...document.querySelectorAll('#functions tbody tr')].map(
-            ({cells}) => [cells[0].textContent, cells[1].textContent, cells[2].title, cells[4].title])
-            """)
+            ({cells: [name, calls, self, , total]}) =>
+                [name.textContent, calls.textContent, self.title, total.title])""")
         return [(name, *map(number, values)) for name, *values in cells]
 
     report = exact_rows("report", getattr(samples, sample)())

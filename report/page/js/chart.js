@@ -37,7 +37,11 @@ export class Chart {
     this.width = 0;
     this.height = 0;
     this.pending = false;
-    this.scroller.addEventListener('scroll', () => this.scrollTo(this.scroller.scrollTop));
+    // The scroll bar reports our own moves too, a frame late, when they may be out of date.
+    this.scrollSet = 0;
+    this.scroller.addEventListener('scroll', () => {
+      if (this.scroller.scrollTop !== this.scrollSet) this.scrollTo(this.scroller.scrollTop);
+    });
     new ResizeObserver(() => this.redraw()).observe(this.scroller);
   }
 
@@ -104,6 +108,7 @@ export class Chart {
     byId('extent').style.height = `${extent}px`;
     view.scroll = Math.min(view.scroll, extent - this.height);
     if (Math.abs(scroller.scrollTop - view.scroll) >= 1) scroller.scrollTop = view.scroll;
+    this.scrollSet = scroller.scrollTop;
     this.width = scroller.clientWidth;
     canvas.style.width = `${this.width}px`;
     canvas.style.height = `${this.height}px`;
@@ -130,7 +135,8 @@ export class Chart {
     }
     for (const { lane, top, bottom } of visible) {
       const y = Math.max(top + HEADING, 0), until = Math.min(bottom - LANE_GAP, this.height);
-      if (!lane.folded && lane.spans === this.recording.spans) drawGaps(scene, lane, y, until - y);
+      if (lane.folded || lane.spans !== this.recording.spans) continue;
+      drawGaps(scene, lane, y, until - y, ROW);
     }
   }
 

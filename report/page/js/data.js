@@ -116,17 +116,22 @@ export class Spans {
 function readColumn(bytes, at, column) {
   for (let i = 0; i < column.length; i++) {
     let byte = bytes[at++], value = byte & 127;
-    for (let scale = 128; byte > 127; scale *= 128) {
+    // Shifts are quick, but hold only 32 bits.
+    for (let shift = 7; byte > 127 && shift < 28; shift += 7) {
       byte = bytes[at++];
-      value += (byte & 127) * scale;
+      value |= (byte & 127) << shift;
     }
     column[i] = value;
+    for (let scale = 2 ** 28; byte > 127; scale *= 128) {
+      byte = bytes[at++];
+      column[i] += (byte & 127) * scale;
+    }
   }
   return at;
 }
 
 /** @param {number} zigzag */
-const signed = zigzag => (zigzag % 2 ? -(zigzag + 1) / 2 : zigzag / 2);
+const signed = zigzag => (zigzag & 1 ? -(zigzag + 1) / 2 : zigzag / 2);
 
 /** @param {Track[]} tracks */
 function placeTracks(tracks) {
@@ -213,11 +218,17 @@ function fillSnapshots(facts, spans) {
   }
 }
 
+/** @param {string} base64 */
+function decodeBase64(base64) {
+  const text = atob(base64), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return bytes;
+}
+
 /** @param {string} base64 @returns {Promise<Recording>} */
 export async function unpack(base64) {
-  const text = atob(base64), packed = new Uint8Array(text.length);
-  for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+  const packed = decodeBase64(base64);
+  const stream = new Response(packed).body?.pipeThrough(new DecompressionStream('gzip'));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   const split = bytes.indexOf(0);
   /** @type {Facts} */

@@ -77,7 +77,7 @@ export class Histogram {
     const bars = element('div', { class: 'bars' }, ...bins.map(bin => this.bar(bin, tallest)));
     rove(this.bars.map(({ bar }) => bar), 'ArrowLeft', 'ArrowRight');
     const [least, most] = [0, 1].map(rank => showTime(spans.callTime(this.callAt(rank)), unit));
-    const axis = [least, 'log scales · click a bar to see a call', most];
+    const axis = [least, 'log scales; click a bar', most];
     return [this.figures(), bars,
       element('div', { class: 'axis' }, ...axis.map(text => element('span', {}, text)))];
   }

@@ -84,15 +84,15 @@ export function drawHeading({ context, theme, width }, lane, y) {
 }
 
 /** A gap runs through every row of its lane, and shows however short it is.
- * @param {Scene} scene @param {Lane} lane @param {number} y @param {number} height */
-export function drawGaps(scene, lane, y, height) {
+ * @param {Scene} scene @param {Lane} lane @param {number} y @param {number} height
+ * @param {number} labelled how much at the top is left to the gap's own span */
+export function drawGaps(scene, lane, y, height, labelled) {
   const { context, theme } = scene, gaps = lane.gaps(scene.recording.functions);
   for (let at = lane.seek(gaps, scene.from); at < gaps.length;) {
     const [left, right] = edgesOf(scene, lane, gaps[at]);
     if (left > scene.width) break;
-    // The first row has the gap's own span, with its label.
     context.fillStyle = theme.textures.gap;
-    context.fillRect(left, y + ROW, right - left, Math.max(0, height - ROW));
+    context.fillRect(left, y + labelled, right - left, Math.max(0, height - labelled));
     context.fillStyle = theme.gap;
     context.fillRect(left, y, 1, height);
     context.fillRect(right - 1, y, 1, height);

@@ -48,7 +48,7 @@ export class Overview {
     new Painter().draw(scene, rows.map((row, i) => ({ ...row, y: 4 + i * thickness })), thickness,
       highlight ? 1 : 0.6);
     for (const lane of lanes) {
-      if (lane.spans === recording.spans) drawGaps(scene, lane, 0, height);
+      if (lane.spans === recording.spans) drawGaps(scene, lane, 0, height, 0);
       if (lane.holds(view.trigger)) drawTrigger(scene, lane, view.trigger, 3);
     }
   }

@@ -3,7 +3,7 @@
 // Each row is first made as one line of pixels, which is then stretched. Spans too narrow to see
 // are passed over by bisection; only the wide ones get a label, a texture or a marked edge.
 import {
-  bisect, CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, START_ESTIMATED, UNCERTAIN,
+  CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, START_ESTIMATED, UNCERTAIN,
 } from './data.js';
 import { element } from './dom.js';
 import { showTime } from './format.js';
@@ -24,9 +24,34 @@ import { showTime } from './format.js';
  */
 
 const NARROW = 2; // screen pixels
-const SAMPLES = 4;
+const SAMPLES = 2;
 const DECORATED = 4; // CSS pixels
 const PADDING = 4;
+
+/** @type {WeakMap<Uint32Array, Float64Array>} */
+const rowStarts = new WeakMap();
+
+/** A row's spans lie far apart in memory, so searching them goes faster in a copy.
+ * @param {import('./data.js').Spans} spans @param {Uint32Array} row */
+function startsOf({ start }, row) {
+  let starts = rowStarts.get(row);
+  if (!starts) {
+    rowStarts.set(row, starts = new Float64Array(row.length));
+    for (let i = 0; i < row.length; i++) starts[i] = start[row[i]];
+  }
+  return starts;
+}
+
+/** The first index after `at` whose start is not before a time, which is seldom far off.
+ * @param {Float64Array} starts @param {number} at @param {number} time */
+function firstFrom(starts, at, time) {
+  let leap = 1;
+  for (; at + leap < starts.length && starts[at + leap] < time; leap *= 2) at += leap;
+  for (leap >>= 1; leap; leap >>= 1) {
+    if (at + leap < starts.length && starts[at + leap] < time) at += leap;
+  }
+  return at + 1;
+}
 
 /** The line of pixels of one row. */
 class Strip {
@@ -83,9 +108,10 @@ class Strip {
   /** Returns the spans that are wide. @param {Uint32Array} row @param {number} at the first in view
    * @param {number} faintest */
   draw(row, at, faintest) {
-    const { start, duration } = this.spans, { from, scale } = this, wide = [];
+    const { duration } = this.spans, { from, scale } = this, wide = [];
+    const starts = startsOf(this.spans, row);
     while (at < row.length) {
-      const span = row[at], x = Math.floor((start[span] - from) * scale);
+      const span = row[at], x = Math.floor((starts[at] - from) * scale);
       if (x >= this.pixels.length) break;
       if (duration[span] * scale >= NARROW) {
         this.fill(span);
@@ -93,11 +119,7 @@ class Strip {
         at++;
         continue;
       }
-      const next = from + (x + 1) / scale;
-      let leap = 1;
-      while (at + leap < row.length && start[row[at + leap]] < next) leap *= 2;
-      let end = bisect(at + 1 + (leap >> 1), Math.min(at + leap, row.length),
-        i => start[row[i]] >= next);
+      let end = firstFrom(starts, at, from + (x + 1) / scale);
       if (duration[row[end - 1]] * scale >= NARROW) end--;
       this.blend(Math.max(x, 0), row, at, end, faintest);
       at = end;
