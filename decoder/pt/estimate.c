@@ -94,17 +94,17 @@ void tw_clock_estimate(const struct tw_scan *scan, const uint32_t *counts,
 static inline void place(struct tw_branch *restrict branch,
 			 const struct tw_packet_time *restrict before)
 {
-	uint32_t since = branch->instructions - before->instructions;
-	// Arithmetic, not branches, since this is a coin toss.
-	bool is_first = since == 0;
-	const struct tw_packet_time *after = before + !is_first;
-	uint32_t between = after->instructions - before->instructions;
+	const struct tw_packet_time *after = before + 1;
+	int64_t since = branch->instructions - before->instructions;
+	int64_t between = after->instructions - before->instructions;
 	// A hair more than `between`, which may be 0, so that no rounding carries it past `after`.
-	double part = TW_MIN(since, between) / (between + 0x1p-16);
+	double part = (double)TW_MIN(since, between) / ((double)between + 0x1p-16);
+	// All ones for the packet's first branch. That is a coin toss, so it must not be an `if`.
+	int64_t first = (since - 1) >> 63;
 	branch->time = before->time + (tw_time)((double)(after->time - before->time) * part);
 	branch->time_min = before->min;
-	branch->time_max = after->max;
-	branch->flags |= (is_first & before->exact) * TW_BRANCH_STAMPED;
+	branch->time_max = after->max + ((before->max - after->max) & first);
+	branch->flags |= (before->exact & first) * TW_BRANCH_STAMPED;
 }
 
 // The stretch of user code that is running.

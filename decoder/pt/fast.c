@@ -11,6 +11,7 @@ enum { RETURNS = 64, CACHE_BITS = 13 };
 
 struct tw_fast {
 	struct tw_blocks *blocks;
+	const struct tw_packet *packets;
 	const struct tw_view *view;
 	unsigned bits;
 	// The CPU's stack for compressed returns. Entries that were popped or never pushed are
@@ -63,117 +64,146 @@ static void adopt_view(struct tw_fast *fast, const struct tw_trail *trail)
 			fast->returns[i] = stand_in(&fast->old_returns[i], fast->returns[i]->start);
 }
 
-// Takes blocks until the next item is no branch's, or a block needs `step`. It is compiled once for
-// each detail.
-static inline __attribute__((always_inline)) struct tw_block *
-sprint(struct tw_fast *fast, struct tw_trail *trail, struct tw_block *block, enum tw_detail detail)
-{
-	const struct tw_packet *packets = trail->scan->packets.items;
-	const uint32_t *items = trail->scan->items.items;
-	uint32_t *counts = trail->counts;
-	size_t at = trail->item;
-	uint32_t instructions = trail->instructions, calls = 0, returns = 0;
-	unsigned top = fast->top;
-	int64_t budget = trail->direct_budget;
-	struct tw_findings *findings = trail->findings;
-	struct tw_branch *out = findings->branches.items + findings->branches.len;
-	struct tw_branch *full = findings->branches.items + findings->branches.cap;
+#define INLINE static inline __attribute__((always_inline))
 
+// What `sprint` keeps in registers.
+struct stride {
+	struct tw_block *block;
+	const uint32_t *items;
+	uint32_t *counts;
+	size_t at;
+	uint32_t instructions;
+	struct tw_branch *out;
+};
+
+// Runs the block's instructions, the last of which takes the next item.
+INLINE void take_item(struct stride *stride)
+{
+	stride->instructions += stride->block->count;
+	stride->counts[stride->at++] = stride->instructions;
+}
+
+INLINE struct tw_block *take_tip(struct stride *stride, struct tw_fast *fast,
+				 const struct tw_packet *packets)
+{
+	uint64_t target = packets[TW_ITEM_PACKET(stride->items[stride->at])].ip;
+	take_item(stride);
+	return block_at(fast, target);
+}
+
+// Leaves the block by its branch. It sets what tw_untimed_branch does, with fewer stores.
+INLINE void branch_to(struct stride *stride, struct tw_block *next, bool wanted, unsigned kind,
+		      unsigned flags)
+{
+	const struct tw_block *block = stride->block;
+	if (wanted) {
+		uint64_t from = block->start + block->last, to = next->start;
+		uint32_t packet = TW_ITEM_PACKET(stride->items[stride->at - 1]);
+		uint32_t small_fields = kind | flags << 8 | block->len << 16;
+		struct tw_branch *out = stride->out++;
+		out->from = from;
+		out->to = to;
+		out->time = packet;
+		out->instructions = stride->instructions;
+		memcpy((char *)out + offsetof(struct tw_branch, kind), &small_fields,
+		       sizeof(small_fields));
+	}
+	stride->block = next;
+}
+
+INLINE void push_return(struct tw_fast *fast, const struct tw_block *call)
+{
+	// The CPU leaves out a direct call to the next instruction, which never returns.
+	if (call->next[0] != call->next[1])
+		fast->returns[fast->top++ % RETURNS] = call->next[0];
+}
+
+// Takes a block that ends in a branch. False if it does not fit the item, or needs `step`.
+INLINE bool take_branch(struct stride *stride, struct tw_fast *fast, struct tw_trail *trail,
+			unsigned kind, unsigned value, enum tw_detail detail)
+{
+	struct tw_block *block = stride->block, *next;
+	const struct tw_packet *packets = fast->packets;
+	bool all = detail == TW_DETAIL_BRANCHES, any = detail != TW_DETAIL_TOTALS;
+	if (kind == TW_BLOCK_RETURN) {
+		if (value == TW_ITEM_TIP) {
+			next = take_tip(stride, fast, packets);
+		} else {
+			next = fast->returns[(fast->top - 1) % RETURNS];
+			if (!next || value != TW_ITEM_TAKEN)
+				return false;
+			fast->returns[--fast->top % RETURNS] = NULL;
+			take_item(stride);
+		}
+		trail->returns++;
+		branch_to(stride, next, any, TW_BRANCH_RETURN, 0);
+	} else if (kind == TW_BLOCK_CALL && --trail->direct_budget >= 0) {
+		stride->instructions += block->count;
+		push_return(fast, block);
+		trail->calls++;
+		branch_to(stride, block->next[1], any, TW_BRANCH_CALL, 0);
+	} else if (kind == TW_BLOCK_JUMP && --trail->direct_budget >= 0) {
+		stride->instructions += block->count;
+		branch_to(stride, block->next[1], all || (any && block->leaves[1]), TW_BRANCH_JUMP,
+			  0);
+	} else if (kind == TW_BLOCK_INDIRECT_JUMP && value == TW_ITEM_TIP) {
+		branch_to(stride, take_tip(stride, fast, packets), any, TW_BRANCH_JUMP,
+			  TW_BRANCH_INDIRECT);
+	} else if (kind == TW_BLOCK_INDIRECT_CALL && value == TW_ITEM_TIP) {
+		push_return(fast, block);
+		trail->calls++;
+		branch_to(stride, take_tip(stride, fast, packets), any, TW_BRANCH_CALL,
+			  TW_BRANCH_INDIRECT);
+	} else if (kind <= TW_BLOCK_CONDITIONAL_OUT && value != TW_ITEM_TIP) {
+		take_item(stride);
+		branch_to(stride, block->next[value], all || (any && block->leaves[value]),
+			  TW_BRANCH_NOT_TAKEN - value, 0);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+// Takes blocks until the next item is no branch's, or a block needs `step`.
+INLINE struct tw_block *sprint(struct tw_fast *fast, struct tw_trail *trail, struct tw_block *block,
+			       enum tw_detail detail)
+{
+	struct tw_findings *findings = trail->findings;
+	struct stride stride = { block,
+				 trail->scan->items.items,
+				 trail->counts,
+				 trail->item,
+				 trail->instructions,
+				 findings->branches.items + findings->branches.len };
+	const struct tw_branch *full = findings->branches.items + findings->branches.cap;
+	int64_t budget = trail->direct_budget;
 	for (;;) {
-		unsigned kind = tw_block_kind(block), value = TW_ITEM_VALUE(items[at]);
+		unsigned kind = tw_block_kind(stride.block),
+			 value = TW_ITEM_VALUE(stride.items[stride.at]);
 		// Most blocks end in a conditional that nobody asked to see.
 		while (detail != TW_DETAIL_BRANCHES &&
 		       (kind | value >> 1) == TW_BLOCK_CONDITIONAL) {
-			instructions += block->count;
-			counts[at++] = instructions;
-			block = block->next[value];
-			kind = tw_block_kind(block);
-			value = TW_ITEM_VALUE(items[at]);
+			take_item(&stride);
+			stride.block = stride.block->next[value];
+			kind = tw_block_kind(stride.block);
+			value = TW_ITEM_VALUE(stride.items[stride.at]);
 		}
-		if (value == TW_ITEM_EVENT || (detail != TW_DETAIL_TOTALS && out == full))
+		if (value == TW_ITEM_EVENT || (detail != TW_DETAIL_TOTALS && stride.out == full) ||
+		    !take_branch(&stride, fast, trail, kind, value, detail))
 			break;
-
-		struct tw_block *next;
-		unsigned branch_kind, flags = 0;
-		bool wanted = true, takes_item = true;
-		if (kind == TW_BLOCK_RETURN) {
-			if (value == TW_ITEM_TIP) {
-				next = NULL;
-			} else {
-				next = fast->returns[(top - 1) % RETURNS];
-				if (!next || value != TW_ITEM_TAKEN)
-					break;
-				fast->returns[--top % RETURNS] = NULL;
-			}
-			branch_kind = TW_BRANCH_RETURN;
-			returns++;
-		} else if (kind == TW_BLOCK_CALL) {
-			if (--budget < 0)
-				break;
-			next = block->next[1];
-			// The CPU leaves out a call to the next instruction, which never returns.
-			if (next != block->next[0])
-				fast->returns[top++ % RETURNS] = block->next[0];
-			branch_kind = TW_BRANCH_CALL;
-			takes_item = false;
-			calls++;
-		} else if (kind == TW_BLOCK_JUMP) {
-			if (--budget < 0)
-				break;
-			next = block->next[1];
-			branch_kind = TW_BRANCH_JUMP;
-			takes_item = false;
-			wanted = block->leaves[1];
-		} else if (kind <= TW_BLOCK_CONDITIONAL_OUT && value != TW_ITEM_TIP) {
-			next = block->next[value];
-			branch_kind = TW_BRANCH_NOT_TAKEN - value;
-			wanted = block->leaves[value];
-		} else if (kind == TW_BLOCK_INDIRECT_CALL && value == TW_ITEM_TIP) {
-			next = NULL;
-			fast->returns[top++ % RETURNS] = block->next[0];
-			branch_kind = TW_BRANCH_CALL;
-			flags = TW_BRANCH_INDIRECT;
-			calls++;
-		} else if (kind == TW_BLOCK_INDIRECT_JUMP && value == TW_ITEM_TIP) {
-			next = NULL;
-			branch_kind = TW_BRANCH_JUMP;
-			flags = TW_BRANCH_INDIRECT;
-		} else {
-			break;
-		}
-
-		instructions += block->count;
-		if (!next)
-			next = block_at(fast, packets[TW_ITEM_PACKET(items[at])].ip);
-		if (takes_item)
-			counts[at++] = instructions;
-		if (detail == TW_DETAIL_BRANCHES || (detail == TW_DETAIL_CALLS && wanted)) {
-			out->from = block->start + block->last;
-			out->to = next->start;
-			out->time = TW_ITEM_PACKET(items[at - 1]);
-			out->instructions = instructions;
-			out->kind = branch_kind;
-			out->flags = flags;
-			out->len = block->len;
-			out->gap = TW_GAP_NONE;
-			out++;
-		}
-		block = next;
 	}
-
-	trail->branches += (at - trail->item) + (trail->direct_budget - TW_MAX(budget, 0));
-	trail->item = at;
-	trail->instructions = instructions;
-	trail->calls += calls;
-	trail->returns += returns;
-	trail->direct_budget = budget;
-	findings->branches.len = out - findings->branches.items;
-	fast->top = top;
-	return block;
+	// Each branch took an item, or else some of the budget.
+	trail->branches += (stride.at - trail->item) + (budget - trail->direct_budget);
+	trail->item = stride.at;
+	trail->instructions = stride.instructions;
+	findings->branches.len = stride.out - findings->branches.items;
+	return stride.block;
 }
 
-static struct tw_block *sprint_in_detail(struct tw_fast *fast, struct tw_trail *trail,
-					 struct tw_block *block)
+// The loop is compiled once for each detail, apart from its caller so that it has all the
+// registers.
+static __attribute__((noinline)) struct tw_block *
+sprint_in_detail(struct tw_fast *fast, struct tw_trail *trail, struct tw_block *block)
 {
 	if (trail->detail == TW_DETAIL_TOTALS)
 		return sprint(fast, trail, block, TW_DETAIL_TOTALS);
@@ -207,8 +237,8 @@ static struct tw_block *pass_direct(struct tw_fast *fast, struct tw_trail *trail
 	bool is_call = block->kind == TW_BLOCK_CALL;
 	if (--trail->direct_budget < 0)
 		return NULL;
-	if (is_call && block->next[0] != block->next[1])
-		fast->returns[fast->top++ % RETURNS] = block->next[0];
+	if (is_call)
+		push_return(fast, block);
 	trail->instructions += block->count;
 	tw_trail_add(trail, is_call ? TW_BRANCH_CALL : TW_BRANCH_JUMP, block->start + block->last,
 		     block->next[1]->start, block->len, 0);
@@ -297,6 +327,7 @@ enum tw_halt tw_fast_run(struct tw_fast *fast, struct tw_blocks *blocks, struct 
 	if (fast->blocks != blocks)
 		fast->view = NULL;
 	fast->blocks = blocks;
+	fast->packets = trail->scan->packets.items;
 	memset(fast->returns, 0, sizeof(fast->returns));
 	adopt_view(fast, trail);
 

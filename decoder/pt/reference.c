@@ -168,6 +168,8 @@ static bool disable(struct run *run)
 
 static bool handle(struct run *run, const struct pt_event *event)
 {
+	if (event->status_update)
+		return true;
 	switch (event->type) {
 	case ptev_disabled:
 		return disable(run);
@@ -176,8 +178,7 @@ static bool handle(struct run *run, const struct pt_event *event)
 	case ptev_async_branch:
 		return reach(run, event->variant.async_branch.from, false);
 	case ptev_tsx:
-		return event->status_update || event->ip_suppressed ||
-		       reach(run, event->variant.tsx.ip, true);
+		return event->ip_suppressed || reach(run, event->variant.tsx.ip, true);
 	default: // the trail resumes by itself
 		return true;
 	}

@@ -103,21 +103,46 @@ static inline bool is_short_tnt(unsigned byte)
 	return !(byte & 1) && byte > OP_EXTENDED;
 }
 
-// Writes eight items, of which the first `count` are the bits of a short TNT.
-static inline void spread_bits(uint32_t *items, uint32_t packet, unsigned byte, unsigned count)
+typedef uint32_t four_items __attribute__((vector_size(16)));
+
+// By half its byte: a short TNT's bits, oldest first, and in the last lane their number.
+static four_items short_tnts[128][2];
+
+__attribute__((constructor)) static void list_short_tnts(void)
 {
-	typedef int32_t lanes __attribute__((vector_size(16)));
-	lanes bits = (lanes){ 0 } + (int32_t)(byte << (7 - count));
-	lanes taken = (lanes){ 0 } + (int32_t)TW_ITEM(packet, TW_ITEM_TAKEN);
-	// A comparison that holds gives -1.
-	lanes older = taken + ((bits & (lanes){ 128, 64, 32, 16 }) == 0);
-	lanes newer = taken + ((bits & (lanes){ 8, 4, 2, 1 }) == 0);
+	for (unsigned bits = 2; bits < TW_COUNT(short_tnts); bits++) {
+		unsigned count = 31 - __builtin_clz(bits);
+		for (unsigned i = 0; i < count; i++)
+			short_tnts[bits][i / 4][i % 4] = bits >> (count - 1 - i) & 1;
+		short_tnts[bits][1][3] = count;
+	}
+}
+
+// Writes eight items, and returns how many of them are the bits of the TNT.
+static inline unsigned spread_bits(uint32_t *items, uint32_t packet, unsigned byte)
+{
+	const four_items *bits = short_tnts[byte >> 1];
+	four_items older = bits[0] + TW_ITEM(packet, 0), newer = bits[1] + TW_ITEM(packet, 0);
 	memcpy(items, &older, sizeof(older));
 	memcpy(items + 4, &newer, sizeof(newer));
+	return bits[1][3];
+}
+
+// Field by field, which spares the stores that would clear the rest.
+static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind,
+			      enum tw_grade grade, uint64_t cycles, uint32_t item, uint32_t end)
+{
+	packet->cycles = cycles;
+	packet->item = item;
+	packet->end = end;
+	packet->kind = kind;
+	packet->bits = 0;
+	packet->grade = grade;
 }
 
 // Reads what nearly all trace of user code is made of: short CYCs, short TNTs and TIPs.
-static size_t scan_common(struct tw_scanner *scanner, const uint8_t *bytes, size_t at, size_t end)
+static __attribute__((noinline)) size_t scan_common(struct tw_scanner *scanner,
+						    const uint8_t *bytes, size_t at, size_t end)
 {
 	struct tw_scan *scan = scanner->scan;
 	struct tw_packet *packet = scan->packets.items + scan->packets.len;
@@ -139,13 +164,8 @@ static size_t scan_common(struct tw_scanner *scanner, const uint8_t *bytes, size
 			byte = bytes[at];
 		}
 		if (is_short_tnt(byte)) {
-			unsigned count = 30 - __builtin_clz(byte);
-			spread_bits(items + item, index, byte, count);
-			*packet++ = (struct tw_packet){ .cycles = cycles,
-							.item = item,
-							.end = ++at,
-							.kind = TW_PACKET_TNT,
-							.grade = grade };
+			unsigned count = spread_bits(items + item, index, byte);
+			put_packet(packet++, TW_PACKET_TNT, grade, cycles, item, ++at);
 			item += count;
 		} else if ((byte & OP_IP_MASK) == OP_TIP) {
 			const struct ip_form *form = &ip_forms[byte >> 5];
@@ -155,12 +175,8 @@ static size_t scan_common(struct tw_scanner *scanner, const uint8_t *bytes, size
 			last_ip = ip;
 			at += form->len;
 			items[item] = TW_ITEM(index, TW_ITEM_TIP);
-			*packet++ = (struct tw_packet){ .ip = ip,
-							.cycles = cycles,
-							.item = item++,
-							.end = at,
-							.kind = TW_PACKET_TIP,
-							.grade = grade };
+			packet->ip = ip;
+			put_packet(packet++, TW_PACKET_TIP, grade, cycles, item++, at);
 		} else {
 			break;
 		}

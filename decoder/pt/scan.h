@@ -44,8 +44,8 @@ struct tw_packet {
 	uint32_t item;   // its first
 	uint32_t end;    // the offset of the byte after it
 	uint8_t kind;    // enum tw_packet_kind
-	uint8_t grade;   // enum tw_grade
 	uint8_t bits;    // of a resume: 16, 32 or 64
+	uint8_t grade;   // enum tw_grade
 };
 
 // An item is one answer to the question "where next?": its packet's index, shifted, and a value.
