@@ -8,6 +8,7 @@
 struct entry {
 	struct tw_function function;
 	char *name; // of one that is known only by name
+	const char *image_name;
 };
 
 struct tw_functions {
@@ -82,7 +83,7 @@ static bool add(struct tw_functions *functions, const uint64_t identity[4],
 	uint64_t *number =
 		tw_map_insert(&functions->numbers, tw_hash_bytes(identity, 4 * sizeof(*identity)));
 	if (!number ||
-	    (!*number && !tw_vec_push(&functions->entries, (struct entry){ function, NULL })))
+	    (!*number && !tw_vec_push(&functions->entries, (struct entry){ .function = function })))
 		return tw_fail_memory(err);
 	if (!*number)
 		*number = functions->entries.len - 1;
@@ -126,6 +127,12 @@ bool tw_functions_add_named(struct tw_functions *functions, const char *name, ui
 	return entry->name || (entry->name = strdup(name)) || tw_fail_memory(err);
 }
 
+void tw_functions_place_named(struct tw_functions *functions, uint32_t function,
+			      const char *image_name)
+{
+	functions->entries.items[function].image_name = image_name;
+}
+
 uint32_t tw_functions_count(const struct tw_functions *functions)
 {
 	return functions->entries.len;
@@ -150,8 +157,10 @@ const char *tw_function_name(struct tw_functions *functions, uint32_t function)
 
 const char *tw_function_image_name(const struct tw_functions *functions, uint32_t function)
 {
-	const struct tw_image *image = tw_functions_get(functions, function).image;
-	return image ? tw_image_name(image) : "";
+	const struct entry *entry = &functions->entries.items[function];
+	if (entry->function.image)
+		return tw_image_name(entry->function.image);
+	return entry->image_name ? entry->image_name : "";
 }
 
 bool tw_function_line(struct tw_functions *functions, uint32_t function, struct tw_line *out)

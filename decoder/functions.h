@@ -41,6 +41,9 @@ bool tw_functions_add_inlined(struct tw_functions *functions, struct tw_image *i
 // For a zone, or a function known only by name. Copies the name.
 bool tw_functions_add_named(struct tw_functions *functions, const char *name, uint32_t *out,
 			    struct tw_error *err);
+// Gives a function that is known only by name the path of its image, which must outlive it.
+void tw_functions_place_named(struct tw_functions *functions, uint32_t function,
+			      const char *image_name);
 
 uint32_t tw_functions_count(const struct tw_functions *functions);
 struct tw_function tw_functions_get(const struct tw_functions *functions, uint32_t function);
