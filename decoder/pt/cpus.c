@@ -47,6 +47,10 @@ const struct tw_thread *tw_thread_on_cpu(const struct tw_recording *recording, i
 	    !recording->cpus.items[cpu].switches.len)
 		return recording->threads.len == 1 ? recording->threads.items : NULL;
 	const struct tw_cpu *log = &recording->cpus.items[cpu];
+	// With no clock, only a CPU that ran one thread tells whose trace it holds.
+	if (time == TW_UNKNOWN_PERF_TIME &&
+	    log->switches.items[0].tid != tw_vec_last(&log->switches)->tid)
+		return NULL;
 	size_t before = switches_by(log->switches.items, log->switches.len, time);
 	// With no thread on the CPU by the log, it is the one that the log names next.
 	bool vacant = !before || log->switches.items[before - 1].out;
@@ -226,13 +230,16 @@ static bool is_history_missing(const struct split *split, const struct slice *ea
 	return earlier->breaks_off;
 }
 
-static bool gather(struct split *split, uint32_t snapshot, tw_histories *histories)
+static bool gather(struct split *split, uint32_t snapshot, struct tw_tracks *tracks)
 {
+	tw_histories *histories = &tracks->histories;
 	tw_vec_sort(&split->slices, by_thread_and_time);
 	tw_vec_sort(&split->covers, by_cpu_and_time);
 	tw_vec_each(slice, &split->slices) {
-		if (!slice->thread)
+		if (!slice->thread) {
+			tracks->unclaimed_bytes += slice->bytes;
 			continue;
+		}
 		if (slice == split->slices.items || slice[-1].thread != slice->thread) {
 			struct tw_history history = { snapshot, slice->thread,
 						      .first_tsc = slice->chunk.tsc };
@@ -268,7 +275,7 @@ bool tw_split_cpus(const struct tw_recording *recording, const struct tw_clock *
 		bool is_last = source == tw_vec_last(&tracks->sources) ||
 			       source[1].stream->snapshot != snapshot;
 		if ((source->stream->tid < 0 && !slice_stream(&split, source)) ||
-		    (is_last && !gather(&split, snapshot, &tracks->histories)))
+		    (is_last && !gather(&split, snapshot, tracks)))
 			return false;
 	}
 	return true;

@@ -94,6 +94,11 @@ bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_o
 	flow->unit = flow->tracks.has_time || !flow->tracks.tracks.len ? recording->unit
 								       : TW_UNIT_INSTRUCTIONS;
 	note_calibration(flow);
+	if (flow->tracks.unclaimed_bytes)
+		tw_note(options->notes,
+			"%s of trace are left out, since nothing tells which thread ran then "
+			"(record with perf's --per-thread, or with timestamps and --switch-events)",
+			tw_show_size(flow->tracks.unclaimed_bytes).text);
 	*out = tw_take(flow);
 	return true;
 }

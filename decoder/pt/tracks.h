@@ -19,7 +19,8 @@ struct tw_tracks {
 	tw_histories histories;                 // by track
 	TW_VEC(struct tw_track) tracks;
 	struct tw_clock clock;
-	bool has_time; // some TSC packet was found, and the TSC's rate is known
+	uint64_t unclaimed_bytes; // of CPUs, where no context switch tells the thread
+	bool has_time;            // some TSC packet was found, and the TSC's rate is known
 };
 
 // False when memory runs out.

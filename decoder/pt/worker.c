@@ -44,7 +44,7 @@ uint64_t tw_sideband_time(const struct tw_recording *recording, const struct tw_
 	// mark.
 	const tw_time way_back = 2000 * TW_TIME_SCALE;
 	if (!clock->conv.mult || !recording->setup.pt.tsc)
-		return UINT64_MAX - 1;
+		return TW_UNKNOWN_PERF_TIME;
 	tw_time at = time->time;
 	if (!time->exact && recording->unit == TW_UNIT_NS)
 		at += TW_MIN((time->max - at) / 2, way_back);

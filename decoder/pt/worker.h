@@ -32,6 +32,9 @@ void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 		      const struct tw_track *track, const struct tw_chunk *chunk,
 		      struct tw_findings *findings);
 
+// Late, so that it gives the last mappings.
+#define TW_UNKNOWN_PERF_TIME (UINT64_MAX - 1)
+
 // The perf time by which the sideband is asked about a resume.
 uint64_t tw_sideband_time(const struct tw_recording *recording, const struct tw_clock *clock,
 			  const struct tw_packet_time *time);

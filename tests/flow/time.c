@@ -180,8 +180,8 @@ static void expect_note(void (*forget)(struct tw_setup *), const char *note, boo
 
 	char text[512] = "";
 	FILE *notes = fmemopen(text, sizeof(text), "w");
-	tw_cleanup(rig_free_decoded) decoded_tracks again =
-		rig_decode(&scene.rig, (struct rig_request){ .notes = notes });
+	decoded_tracks again = rig_decode(&scene.rig, (struct rig_request){ .notes = notes });
+	rig_free_decoded(&again);
 	fclose(notes);
 	assert_non_null(strstr(text, note));
 }
