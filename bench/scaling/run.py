@@ -29,8 +29,8 @@ COMMANDS = [
 # The test encoder's options for each usual recording, and for the large one.
 CASES = {
     "4 MiB / 40 MiB": (["--size", "4M"], ["--size", "40M"]),
-    "100 / 1,000 threads": (["--size", "8K", "--copies", "100"],
-                            ["--size", "8K", "--copies", "1000"]),
+    "100 / 1,000 threads": (["--size", "2K", "--copies", "100"],
+                            ["--size", "2K", "--copies", "1000"]),
 }
 
 
