@@ -65,7 +65,7 @@ bool tw_note_distortion(const struct tw_recording *recording, const struct tw_su
 		return tw_fail_memory(err);
 	uint32_t number = 0, function;
 	for (int i = 0; i < MOST_SUGGESTED && (number = next_busiest(survey, number)); i++) {
-		if (excepted && survey->calls.items[number] < WORTH_EXCEPTING * all_calls)
+		if (survey->calls.items[number] < WORTH_EXCEPTING * all_calls)
 			break;
 		if (!tw_catalog_function(catalog, functions, number, &function, err))
 			return false;

@@ -94,3 +94,9 @@ def test_program_under_its_own_seccomp_filter_is_left_alone(tmp_path):
     with started("nice", "-n", "19", fixture("busy.c"), "sandboxed") as program:
         done = tickwise(*attach(program.pid, tmp_path / "probe.data")[1:], status=125)
     assert "seccomp filter" in done.stderr
+
+
+def test_handler_that_returns_to_an_island_after_the_detach(tmp_path):
+    done = tickwise("run", "--source", "probe", "--trigger-entry", "let_go", "-o",
+                    tmp_path / "probe.data", "--", fixture("island.c"), timeout=30)
+    assert done.stdout == "42\n"
