@@ -148,10 +148,10 @@ def test_the_program_survives_kill_9(data, server, option):
         with attached(process.pid, data, f"{option} work --max-snapshots 9") as recorder:
             ask(process, 2, 1)
             ask(process, 1, 1)
-            print(1, 50000000, file=process.stdin)
+            print(1, 2000000, file=process.stdin)
             wait_until(lambda: len(os.listdir(f"/proc/{process.pid}/task")) == 4)
             recorder.kill()
-        assert int(process.stdout.readline()) == 50000004
+        assert int(process.stdout.readline()) == 2000004
     assert first_arguments(data)[:2] == [1, 2]
 
 

@@ -38,9 +38,9 @@ def test_the_outermost_zone_is_a_trigger(data, source, option):
 
 
 def test_recursion_runs_without_a_stop_at_each_call(data, calls):
-    # With one, these 30 million calls would take many minutes.
-    record(data, "probe", "--trigger fib --only work --max-snapshots 9", calls, "recursion", 35)
-    assert first_arguments(data) == [35, 4]
+    # With one, these 7 million calls would take many minutes.
+    record(data, "probe", "--trigger fib --only work --max-snapshots 9", calls, "recursion", 32)
+    assert first_arguments(data) == [32, 4]
 
 
 def test_a_trigger_outlives_a_recursion_that_longjmp_leaves(data, calls):

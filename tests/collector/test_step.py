@@ -84,3 +84,15 @@ def test_a_regions_duration_is_what_was_stepped(data, calls):
     stepped = column("duration", "snapshots", data)
     assert stepped == column("instructions", "calls", data)
     assert stepped[2] - stepped[1] == stepped[1] - stepped[0] > 0
+
+
+def fib_depths(n, depth=0):
+    inner = [] if n < 2 else fib_depths(n - 1, depth + 1) + fib_depths(n - 2, depth + 1)
+    return [depth] + inner
+
+
+@plain_only
+def test_fib_20_has_every_call_at_its_depth(data, calls):
+    step(data, "--region fib --max-snapshots 1", calls, "recursion", 20, timeout=600)
+    depths = column("depth", "calls", data)
+    assert len(depths) == 21891 and depths == fib_depths(20)
