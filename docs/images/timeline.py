@@ -40,7 +40,7 @@ def main(build: str) -> None:
     if what_is_missing():
         sys.exit(what_is_missing())
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
-        browser.open(make_page(Path(build).resolve() / "tickwise", folder), width=1280, height=620)
+        browser.open(make_page(Path(build).resolve() / "tickwise", folder), width=1280, height=650)
         browser("click", "#why")
         browser("mouse.move", 0, 0)
         browser.settle()

@@ -6,7 +6,7 @@
 #include "report/export/export.h"
 #include "report/export/labels.h"
 
-// These formats spell out each stack, which takes the square of a recursion's depth. So below this
+// These formats spell out each stack, which takes the square of a recursion's depth. So past this
 // many frames, a function that is already on a stack is repeated only as its last frame.
 #define TW_STACK_DEPTH 512
 

@@ -7,7 +7,7 @@ import pytest
 
 from export import samples
 from export.samples import export
-from support import TICKWISE, outside, run, tickwise
+from support import TICKWISE, outside, plain_only, run, tickwise
 
 FORMATS = {"perfetto": ".pftrace", "chrome": ".json", "pprof": ".pb.gz", "callgrind": ".callgrind",
            "folded": ".folded", "html": ".HTML"}
@@ -75,6 +75,7 @@ def test_a_closed_pipe_is_no_fault():
     assert done.stdout == "{" and "cannot" not in done.stderr
 
 
+@plain_only
 def test_too_many_calls_for_a_page_are_refused_with_a_way_out(tmp_path):
     recording = samples.crowded(4_000_001)
     out = tmp_path / "out.html"
