@@ -140,9 +140,6 @@ bool tw_settle_threads(struct tw_intake *intake, struct tw_error *err)
 	}
 	tw_vec_each(cpu, &recording->cpus)
 		sort_switches(cpu->switches.items, cpu->switches.len);
-	tw_vec_each(space, &intake->opened->spaces)
-		if (!tw_space_seal(*space, err))
-			return false;
 	tw_vec_sort(&recording->threads, compare_threads);
 	return true;
 }
