@@ -44,7 +44,6 @@ subdir('include')
 
 core = declare_dependency(
   link_with: static_library('tickwise', library_sources, dependencies: libraries, pic: false),
-  link_args: ['-Wl,--unresolved-symbols=ignore-in-object-files', '-rdynamic', '-Wl,-z,lazy'],
   include_directories: root,
   dependencies: libraries,
 )

@@ -69,9 +69,8 @@ void tw_help_program(FILE *out)
 {
 	fputs("tickwise: " TW_TAGLINE "\n\nUsage: tickwise COMMAND [options]\n\nCommands:\n", out);
 	for (size_t i = 0; i < tw_verb_count; i++)
-		if (tw_verbs[i])
-			print_wrapped(out, tw_verbs[i]->summary,
-				      fprintf(out, "  %s", tw_verbs[i]->name), 13);
+		print_wrapped(out, tw_verbs[i]->summary, fprintf(out, "  %s", tw_verbs[i]->name),
+			      13);
 	fputs("\nExample:\n"
 	      "  tickwise run --trigger handle_request --slower-than 100us -- ./server\n"
 	      "  tickwise calls\n"

@@ -11,8 +11,6 @@ static const struct tw_verb *find_verb(const char *name, struct tw_error *err)
 {
 	struct tw_suggestions near = { .typed = name };
 	for (size_t i = 0; i < tw_verb_count; i++) {
-		if (!tw_verbs[i])
-			continue;
 		if (!strcmp(tw_verbs[i]->name, name))
 			return tw_verbs[i];
 		tw_suggest(&near, tw_verbs[i]->name);

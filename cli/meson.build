@@ -1,9 +1,27 @@
-cli_sources = files('help.c', 'parse.c', 'verbs.c')
-foreach name : ['annotate', 'attach', 'branches', 'calls', 'checks', 'diff', 'doctor', 'explain',
-  'export', 'graph', 'import', 'info', 'latency', 'pack', 'probes', 'reading', 'recording_options', 'report',
-  'run', 'self_test', 'snapshots']
-  if fs.exists(name + '.c')
-    cli_sources += files(name + '.c')
-  endif
-endforeach
+cli_sources = files(
+  'annotate.c',
+  'attach.c',
+  'branches.c',
+  'calls.c',
+  'checks.c',
+  'diff.c',
+  'doctor.c',
+  'explain.c',
+  'export.c',
+  'graph.c',
+  'help.c',
+  'import.c',
+  'info.c',
+  'latency.c',
+  'pack.c',
+  'parse.c',
+  'probes.c',
+  'reading.c',
+  'recording_options.c',
+  'report.c',
+  'run.c',
+  'self_test.c',
+  'snapshots.c',
+  'verbs.c',
+)
 verbs = static_library('verbs', cli_sources, c_args: version, dependencies: core, pic: false)

@@ -1,24 +1,24 @@
 // verbs.c: every command, in the order that --help lists them.
 #include "cli/verb.h"
 
-extern const struct tw_verb tw_verb_run __attribute__((weak));
-extern const struct tw_verb tw_verb_attach __attribute__((weak));
-extern const struct tw_verb tw_verb_doctor __attribute__((weak));
-extern const struct tw_verb tw_verb_import __attribute__((weak));
-extern const struct tw_verb tw_verb_pack __attribute__((weak));
-extern const struct tw_verb tw_verb_info __attribute__((weak));
-extern const struct tw_verb tw_verb_snapshots __attribute__((weak));
-extern const struct tw_verb tw_verb_branches __attribute__((weak));
-extern const struct tw_verb tw_verb_calls __attribute__((weak));
-extern const struct tw_verb tw_verb_report __attribute__((weak));
-extern const struct tw_verb tw_verb_graph __attribute__((weak));
-extern const struct tw_verb tw_verb_latency __attribute__((weak));
-extern const struct tw_verb tw_verb_explain __attribute__((weak));
-extern const struct tw_verb tw_verb_annotate __attribute__((weak));
-extern const struct tw_verb tw_verb_checks __attribute__((weak));
-extern const struct tw_verb tw_verb_diff __attribute__((weak));
-extern const struct tw_verb tw_verb_export __attribute__((weak));
-extern const struct tw_verb tw_verb_probes __attribute__((weak));
+extern const struct tw_verb tw_verb_run;
+extern const struct tw_verb tw_verb_attach;
+extern const struct tw_verb tw_verb_doctor;
+extern const struct tw_verb tw_verb_import;
+extern const struct tw_verb tw_verb_pack;
+extern const struct tw_verb tw_verb_info;
+extern const struct tw_verb tw_verb_snapshots;
+extern const struct tw_verb tw_verb_branches;
+extern const struct tw_verb tw_verb_calls;
+extern const struct tw_verb tw_verb_report;
+extern const struct tw_verb tw_verb_graph;
+extern const struct tw_verb tw_verb_latency;
+extern const struct tw_verb tw_verb_explain;
+extern const struct tw_verb tw_verb_annotate;
+extern const struct tw_verb tw_verb_checks;
+extern const struct tw_verb tw_verb_diff;
+extern const struct tw_verb tw_verb_export;
+extern const struct tw_verb tw_verb_probes;
 
 const struct tw_verb *const tw_verbs[] = {
 	&tw_verb_run,   &tw_verb_attach,    &tw_verb_doctor,   &tw_verb_import,   &tw_verb_pack,

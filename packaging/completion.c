@@ -47,12 +47,10 @@ void tw_write_bash_completion(FILE *out)
 	      "\t1* | 0help) words='--help --version",
 	      out);
 	for (size_t i = 0; i < tw_verb_count; i++)
-		if (tw_verbs[i])
-			fprintf(out, " %s", tw_verbs[i]->name);
+		fprintf(out, " %s", tw_verbs[i]->name);
 	fputs("' ;;\n\tesac\n\t((COMP_CWORD > 1)) && case ${COMP_WORDS[1]} in\n", out);
 	for (size_t i = 0; i < tw_verb_count; i++)
-		if (tw_verbs[i])
-			print_bash_verb(out, tw_verbs[i]);
+		print_bash_verb(out, tw_verbs[i]);
 	fputs("\tesac\n"
 	      "\tmapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$current\")\n"
 	      "}\n"
@@ -95,8 +93,6 @@ void tw_write_zsh_completion(FILE *out)
 {
 	fputs("#compdef tickwise\n\nif ((CURRENT == 2)); then\n\tlocal -a verbs=(\n", out);
 	for (size_t i = 0; i < tw_verb_count; i++) {
-		if (!tw_verbs[i])
-			continue;
 		fprintf(out, "\t\t'%s:", tw_verbs[i]->name);
 		print_zsh_text(out, tw_verbs[i]->summary);
 		fputs("'\n", out);
@@ -106,8 +102,6 @@ void tw_write_zsh_completion(FILE *out)
 	      out);
 	for (size_t i = 0; i < tw_verb_count; i++) {
 		const struct tw_verb *verb = tw_verbs[i];
-		if (!tw_verbs[i])
-			continue;
 		fprintf(out, "%s)\n\t_arguments -S '--help[Show its options]'", verb->name);
 		tw_verb_each_option(group, option, verb) {
 			print_zsh_option(out, option, "--", option->name);

@@ -84,10 +84,9 @@ static void print_option(FILE *out, const struct tw_option *option)
 static const struct tw_verb *first_with(const struct tw_option *wanted)
 {
 	for (size_t i = 0; i < tw_verb_count; i++)
-		if (tw_verbs[i])
-			tw_verb_each_option(group, option, tw_verbs[i])
-				if (option == wanted)
-					return tw_verbs[i];
+		tw_verb_each_option(group, option, tw_verbs[i])
+			if (option == wanted)
+				return tw_verbs[i];
 	return NULL;
 }
 
@@ -121,7 +120,6 @@ void tw_write_man_page(FILE *out)
 	      out);
 	fputs(introduction, out);
 	for (size_t i = 0; i < tw_verb_count; i++)
-		if (tw_verbs[i])
-			print_verb(out, tw_verbs[i]);
+		print_verb(out, tw_verbs[i]);
 	fputs(ending, out);
 }
