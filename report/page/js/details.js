@@ -41,7 +41,8 @@ const KIND_WORDS = {
 function termList(entries) {
   return element('dl', {}, ...entries.filter(entry => entry[1]).flatMap(([term, value, remark]) => [
     element('dt', {}, term),
-    element('dd', { title: `${value} ${remark ?? ''}` }, element('span', { 'data-term': term }, value),
+    element('dd', { title: `${value} ${remark ?? ''}` },
+      element('span', { 'data-term': term }, value),
       element('span', { class: 'faint' }, remark ? ` ${remark}` : '')),
   ]));
 }
