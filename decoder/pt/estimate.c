@@ -34,6 +34,17 @@ static bool follows_loss(const struct tw_scan *scan, const struct tw_packet_time
 	return scan->packets.items[packet].kind >= TW_PACKET_OVERFLOW && !times[packet].exact;
 }
 
+// With neither CYC nor MTC, the TSC that bounds a way out of user code comes when the thread is
+// switched in again. Far more time than the instructions can take was spent asleep.
+static bool ends_in_sleep(const struct tw_scan *scan, size_t packet, tw_time elapsed, tw_time usual)
+{
+	const tw_time shortest_sleep = (tw_time)10000 * TW_TIME_SCALE;
+	unsigned kind = scan->packets.items[packet].kind;
+	return !scan->has_mtc && !scan->cycles &&
+	       (kind == TW_PACKET_LEAVE || kind == TW_PACKET_INTERRUPT) &&
+	       elapsed > 10 * usual + shortest_sleep;
+}
+
 // Spreads the packets from `first` on that share its lower bound. Returns the one after them.
 static size_t spread(const struct tw_scan *scan, struct tw_packet_time *times, size_t first)
 {
@@ -47,8 +58,9 @@ static size_t spread(const struct tw_scan *scan, struct tw_packet_time *times, s
 	struct knot from = knot_before(&times[first], first > 0);
 	struct knot to = knot_after(&times[end - 1], end < count);
 	// Beside a loss, most of the time belongs to the code that was lost.
-	tw_time usual = (tw_time)(to.position - from.position) * USUAL_INSTRUCTION / 2;
-	if (follows_loss(scan, times, end - 1))
+	tw_time usual = TW_MAX((tw_time)(to.position - from.position), 0) * USUAL_INSTRUCTION / 2;
+	if (follows_loss(scan, times, end - 1) ||
+	    ends_in_sleep(scan, end - 1, to.time - from.time, usual))
 		to.time = TW_MIN(to.time, from.time + usual);
 	else if (first && follows_loss(scan, times, first - 1) &&
 		 times[first - 1].min == times[first].min)

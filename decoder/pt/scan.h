@@ -56,8 +56,8 @@ enum { TW_ITEM_NOT_TAKEN, TW_ITEM_TAKEN, TW_ITEM_TIP, TW_ITEM_EVENT };
 #define TW_ITEM_VALUE(item) (3 & (item))
 
 enum tw_mark_kind {
-	TW_MARK_TSC,
-	TW_MARK_WAKE, // a TSC outside user code, before which the core's clock may have stood still
+	TW_MARK_TSC,  // of a PSB in user code
+	TW_MARK_WAKE, // any other TSC, before which the core's clock may have stood still
 	TW_MARK_MTC,
 	TW_MARK_BREAK, // no time: cycles were lost here, or changed their length
 };

@@ -68,7 +68,8 @@ void tw_scanner_tsc(struct tw_scanner *scanner, uint64_t low_bits)
 	scanner->tsc = tsc;
 	scanner->first_overflow = 0;
 	scanner->crystal_source = TW_CRYSTAL_UNKNOWN;
-	add_mark(scanner, scanner->state == TW_SCANNER_USER ? TW_MARK_TSC : TW_MARK_WAKE);
+	bool kept_running = scanner->state == TW_SCANNER_USER && scanner->header;
+	add_mark(scanner, kept_running ? TW_MARK_TSC : TW_MARK_WAKE);
 	scanner->grade = TW_GRADE_SHARED;
 }
 

@@ -139,6 +139,22 @@ TEST(the_time_of_an_overflow_goes_to_the_gap)
 	}
 }
 
+TEST(with_only_tsc_packets_a_sleep_is_not_charged_to_the_code_before_it)
+{
+	struct tw_sim_options options = tw_sim_defaults();
+	options.setup.pt.cyc = options.setup.pt.mtc = false;
+	tw_cleanup(scene_free) struct scene scene;
+	scene_start(&scene, &options);
+	scene_play(&scene, 100, 0, 0); // 6,633 ns
+	uint64_t ip = tw_sim_preempt(&scene.sim);
+	tw_sim_sleep(&scene.sim, 1e8);
+	tw_sim_resume(&scene.sim, ip);
+	const tw_truth *branches = &scene_finish(&scene)->branches;
+	assert_all_true_to(branches, &scene.truth);
+	assert_in_range(branches->items[1 + 100 * SCENE_BRANCHES].time - branches->items[0].time,
+			6000 * NS, 7000 * NS);
+}
+
 TEST(sleeps_of_3_and_6_seconds_across_the_wrap_of_56_bits_are_exact)
 {
 	struct tw_sim_options options = tw_sim_defaults();
@@ -244,6 +260,8 @@ int main(void)
 		cmocka_unit_test(cycles_that_overshoot_each_mtc_do_not_turn_time_back),
 		cmocka_unit_test(an_overflow_that_hides_turns_of_the_mtc_counter_widens_the_bounds),
 		cmocka_unit_test(the_time_of_an_overflow_goes_to_the_gap),
+		cmocka_unit_test(
+			with_only_tsc_packets_a_sleep_is_not_charged_to_the_code_before_it),
 		cmocka_unit_test(sleeps_of_3_and_6_seconds_across_the_wrap_of_56_bits_are_exact),
 		cmocka_unit_test(missing_calibration_is_said_and_never_guessed_silently),
 		cmocka_unit_test(a_stretch_decodes_only_the_chunks_around_it),
