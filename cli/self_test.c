@@ -13,7 +13,7 @@
 #include <string.h>
 
 #define PATIENCE_NS INT64_C(60000000000)
-#define RING_BYTES (256 << 10)
+#define RING_BYTES (512 << 10)
 // The two clocks may differ this much in rate, and each reading by a few nanoseconds.
 #define RATE_SLACK 0.002
 #define READING_SLACK_NS 50

@@ -42,23 +42,30 @@ static void (*volatile call_spin)(uint64_t, uint64_t *) = spin;
 static void (*volatile call_nap)(uint64_t, uint64_t *) = nap;
 static void (*volatile call_round)(uint64_t, struct tw_workload_time *) = one_round;
 
+// About 200 cycles without a branch. Code that only calls and returns writes over a gigabyte of
+// trace a second, which can overflow the CPU's trace unit.
+static inline __attribute__((always_inline)) void dawdle(void)
+{
+	uint64_t value = 3;
+	__asm__ volatile(".rept 64; imul %0, %0; .endr" : "+r"(value) : : "memory");
+}
+
 static void tree(unsigned depth)
 {
 	if (depth > 1) {
 		call_tree(depth - 1);
 		call_tree(depth - 1);
 	}
-	// Calls that do nothing come fast enough to overflow the CPU's trace unit. This also keeps
-	// the call above from becoming a jump.
-	__asm__ volatile("lfence; pause; lfence" ::: "memory");
+	dawdle(); // also keeps the call above from becoming a jump
 }
 
 static void spin(uint64_t ns, uint64_t *took)
 {
 	uint64_t start = now_ns();
-	do
+	do {
+		dawdle();
 		*took = now_ns() - start;
-	while (*took < ns);
+	} while (*took < ns);
 }
 
 static void nap(uint64_t ns, uint64_t *took)
