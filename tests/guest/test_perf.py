@@ -10,7 +10,7 @@ from guest.results import Recording, counts
     "-e intel_pt/cyc,noretcomp/u --per-thread",
 ])
 def test_we_decode_what_perf_records_as_perf_does(guest, options):
-    job = guest.run(f"perf record --no-bpf-event -B {options} -o perf.data freestanding")
+    job = guest.run(f"perf record --no-bpf-event {options} -o perf.data freestanding")
     recording = Recording(job, "perf.data")
     recording.check_against_perf()
     assert counts(recording.calls())["target"] == 1

@@ -39,7 +39,7 @@ def test_a_thread_born_after_attach_fires_with_its_own_history(guest):
 
 def test_64_threads_keep_their_own_histories_in_an_ordinary_users_memory(guest):
     job = guest.run(f"ulimit -l 8192; {RUN} --trigger-entry all_there -- crowd 64")
-    assert "shrank from 4 MiB to 128 KiB" in job.stderr or "to 64 KiB" in job.stderr
+    assert "shrank from 4 MiB to 128 KiB" in job.stderr
     assert "not traced" not in job.stderr
     by_thread = {}
     for row in Recording(job).calls():
