@@ -197,7 +197,8 @@ static bool test_timing(const struct tw_pt_trial *trial, enum tw_timing timing, 
 	*failures += check_flow(&seen, &reference);
 	for (size_t i = 0; i < TW_WORKLOAD_TIMED; i++)
 		*failures += check_duration(&seen.timed[i], &truth[i], recording->setup.pt.cyc);
-	if (trial->kernel_clock)
+	// With no timing packets, nothing says when the thread left user space.
+	if (trial->kernel_clock && (recording->setup.pt.cyc || recording->setup.pt.mtc))
 		*failures += check(seen.off_cpu >= (tw_time)TW_WORKLOAD_NAP_NS / 4 * TW_TIME_SCALE,
 				   "the last one sleeps, and %s show as [off-cpu]",
 				   show(seen.off_cpu).text);

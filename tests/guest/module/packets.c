@@ -69,6 +69,21 @@ static bool mtcs_are_lost(const struct packets *packets, u64 now)
 	       now - packets->mtc_time > MOST_DROPPED_MTCS * mtc_period(packets);
 }
 
+static void put_mtc(struct packets *packets, u64 tick)
+{
+	put_cyc(packets, tick);
+	put(packets, 0x59 | (tick / mtc_period(packets) & 0xff) << 8, 2);
+	packets->mtc_time = packets->event_time = tick;
+}
+
+// MTCs go on in the kernel, and the first one bounds the time at which user space was left.
+void packets_in_kernel(struct packets *packets)
+{
+	u64 tick = (packets->event_time / mtc_period(packets) + 1) * mtc_period(packets);
+	if ((packets->config & RTIT_CTL_MTC_EN) && tick <= rdtsc())
+		put_mtc(packets, tick);
+}
+
 // Comes before every packet that carries a time. An emulated instruction lasts many MTC periods,
 // so all but the last MTC are dropped, and a long wait ends as one does in which the clocks stood
 // still. So the size of a trace hardly depends on how busy the host is.
@@ -81,9 +96,7 @@ static u64 stamp(struct packets *packets)
 		put_cyc(packets, now);
 		put_clocks(packets, now);
 	} else if ((packets->config & RTIT_CTL_MTC_EN) && tick > packets->event_time) {
-		put_cyc(packets, tick);
-		put(packets, 0x59 | (tick / mtc_period(packets) & 0xff) << 8, 2);
-		packets->mtc_time = tick;
+		put_mtc(packets, tick);
 	}
 	put_cyc(packets, now);
 	packets->event_time = now;
@@ -144,6 +157,7 @@ void packets_start(struct packets *packets, u64 config, bool first)
 
 void packets_enter_user(struct packets *packets, u64 ip)
 {
+	packets_in_kernel(packets);
 	stamp(packets);
 	if (!packets->mode_sent)
 		put_mode(packets);

@@ -28,7 +28,7 @@ struct packets {
 	u8 tnt, tnt_count;
 	u64 cyc_time;   // the TSC up to which CYC packets have counted
 	u64 mtc_time;   // the TSC of the last MTC or TMA
-	u64 event_time; // the TSC of the last branch
+	u64 event_time; // the TSC of the last branch or timing packet
 	u64 returns[RETURN_STACK];
 	unsigned int return_top, return_count;
 };
@@ -38,6 +38,8 @@ void packets_start(struct packets *packets, u64 config, bool first);
 void packets_enter_user(struct packets *packets, u64 ip);
 // `ip` is the instruction that has not run; 0 after a system call.
 void packets_leave_user(struct packets *packets, u64 ip);
+// Some time after that, and before a stop.
+void packets_in_kernel(struct packets *packets);
 void packets_conditional(struct packets *packets, bool taken);
 void packets_indirect(struct packets *packets, u64 target);
 void packets_call(struct packets *packets, u64 return_address);

@@ -191,6 +191,7 @@ void stepper_stop(void)
 	if (!stepper->packets)
 		return;
 	leave_user(stepper);
+	packets_in_kernel(stepper->packets);
 	user_return_notifier_unregister(&stepper->notifier);
 	stepper->packets = NULL;
 }
