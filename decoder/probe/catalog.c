@@ -107,8 +107,12 @@ static bool name_import(struct tw_catalog *catalog, struct tw_catalog_entry *ent
 					       tw_image_symbol_at(export.image, export.address),
 					       &entry->function, err);
 	tw_cleanup(tw_free) char *demangled = tw_demangle(entry->name, strlen(entry->name));
-	return tw_functions_add_named(functions, demangled ? demangled : entry->name,
-				      &entry->function, err);
+	if (!tw_functions_add_named(functions, demangled ? demangled : entry->name,
+				    &entry->function, err))
+		return false;
+	if (export.image)
+		tw_functions_place_named(functions, entry->function, tw_image_name(export.image));
+	return true;
 }
 
 static bool name_entry(struct tw_catalog_entry *entry, struct tw_functions *functions,

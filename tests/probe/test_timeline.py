@@ -83,6 +83,12 @@ def test_counts_equal_those_of_step(tmp_path, options):
             if calls and name[0] != "["} == expected
 
 
+def test_library_calls_name_their_library(tmp_path):
+    images = {row["function"]: row["image"]
+              for row in rows("report", probe(tmp_path, fixture("tricks.c", "-O0"), "none"))}
+    assert "libc.so" in images["printf"]
+
+
 def test_only_and_except(tmp_path):
     def called(*options):
         recording = probe(tmp_path, fixture("tricks.c"), "threads", options=options)
