@@ -32,7 +32,7 @@ class Cost:
 
 
 def output_of(command: Command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, errors="replace").stdout
 
 
 def best(command: Command, runs: int, keep_output: bool = False) -> Cost:
