@@ -127,8 +127,12 @@ void tw_scanner_cbr(struct tw_scanner *scanner, uint8_t ratio)
 	if (!ratio || ratio == scanner->cbr || scanner->header == TW_HEADER_CLOSING)
 		return;
 	scanner->cbr = ratio;
-	struct tw_mark *last = scan->marks.len ? tw_vec_last(&scan->marks) : NULL;
-	if (last && last->kind <= TW_MARK_WAKE && last->packet == scan->packets.len &&
+	if (!scan->marks.len) {
+		tw_scanner_break(scanner);
+		return;
+	}
+	struct tw_mark *last = tw_vec_last(&scan->marks);
+	if (last->kind <= TW_MARK_WAKE && last->packet == scan->packets.len &&
 	    (scanner->header || last->cycles == scanner->cycles))
 		last->cbr = ratio;
 	else
