@@ -40,15 +40,16 @@ void tw_buffer_format(struct tw_buffer *buffer, const char *format, ...)
 {
 	va_list args;
 	va_start(args, format);
-	size_t len = vsnprintf(NULL, 0, format, args);
+	char *text;
+	int len = vasprintf(&text, format, args);
 	va_end(args);
-	char *room = (char *)tw_buffer_room(buffer, len + 1);
-	if (!room)
+	if (len < 0) {
+		buffer->failed = true;
 		return;
-	va_start(args, format);
-	vsnprintf(room, len + 1, format, args);
-	va_end(args);
-	buffer->len += len;
+	}
+	tw_buffer_add(buffer, text, (size_t)len + 1);
+	buffer->len -= !buffer->failed;
+	free(text);
 }
 
 void tw_buffer_free(struct tw_buffer *buffer)
