@@ -1,7 +1,6 @@
 #include "decoder/functions.h"
 
 #include "base/map.h"
-#include "decoder/span.h"
 
 #include <string.h>
 
@@ -40,15 +39,6 @@ static const char *const fixed_names[TW_FUNCTION_FIRST] = { [TW_FUNCTION_KERNEL]
 							    [TW_FUNCTION_UNKNOWN] = "[unknown]",
 #define GAP_SPAN(gap, text) [TW_FUNCTION_GAP + gap] = "[gap: " text "]",
 							    GAPS(GAP_SPAN) };
-
-const char *tw_span_flag_name(unsigned bit)
-{
-	static const char *const names[TW_SPAN_PUBLIC_FLAGS] = {
-		"tail",      "inlined", "signal",    "unwound",
-		"cut-start", "cut-end", "uncertain", "trigger",
-	};
-	return names[bit];
-}
 
 bool tw_functions_create(struct tw_functions **out, struct tw_error *err)
 {

@@ -1,4 +1,4 @@
-library_sources += files('choice.c', 'filter.c', 'functions.c', 'timeline.c')
+library_sources += files('choice.c', 'filter.c', 'functions.c', 'span.c', 'timeline.c')
 subdir('pt')
 subdir('probe')
 subdir('stack')

@@ -24,6 +24,10 @@ enum tw_span_flag {
 // The name of the public flag 1 << bit.
 const char *tw_span_flag_name(unsigned bit);
 
+// Writes the public flags, as in "tail|cut-end". `between` is at most two characters.
+#define TW_SPAN_FLAGS_TEXT 80
+void tw_span_flags_text(uint32_t flags, const char *between, char text[TW_SPAN_FLAGS_TEXT]);
+
 // Invariant: a span lies inside its parent and after its earlier siblings.
 struct tw_span {
 	uint64_t id; // unique in the recording, whatever is chosen; --inline numbers them anew

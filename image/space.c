@@ -237,14 +237,6 @@ bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space 
 			  last->program + !is_new, err);
 }
 
-bool tw_space_seal(struct tw_space *space, struct tw_error *err)
-{
-	// Views are complete after every change, and from here on they keep their addresses.
-	(void)space;
-	(void)err;
-	return true;
-}
-
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until)
 {
 	size_t low = 0, high = space->views.len;

@@ -32,14 +32,13 @@ struct tw_view;
 
 bool tw_space_create(struct tw_space **out, struct tw_error *err);
 void tw_space_destroy(struct tw_space **space);
-// Changes must come in order of time, and end with tw_space_seal.
+// Changes must come in order of time.
 bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
 		  struct tw_error *err);
 bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err);
 // Starts over with what `parent` has mapped now.
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
 		   struct tw_error *err);
-bool tw_space_seal(struct tw_space *space, struct tw_error *err);
 
 // Never null. The view holds up to, but not at, `*until`.
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until);

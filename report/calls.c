@@ -36,7 +36,7 @@ struct listing {
 	uint64_t taken;
 	TW_VEC(struct ranked_call) ranked;
 	uint64_t least_key; // that can still be among the first `limit`
-	char flag_sets[FLAG_SETS][72];
+	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT];
 };
 
 static void free_listing(struct listing *listing)
@@ -51,11 +51,9 @@ static void free_listing(struct listing *listing)
 static const char *flag_set(struct listing *listing, uint32_t flags)
 {
 	flags %= FLAG_SETS;
-	char *text = listing->flag_sets[flags], *end = text;
+	char *text = listing->flag_sets[flags];
 	if (flags && !*text)
-		for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
-			if (flags >> bit & 1)
-				end = stpcpy(stpcpy(end, *text ? "|" : ""), tw_span_flag_name(bit));
+		tw_span_flags_text(flags, "|", text);
 	return text;
 }
 

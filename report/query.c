@@ -38,14 +38,12 @@ void tw_function_cells(const struct tw_query *query, struct tw_table *table, uin
 	struct tw_functions *functions = tw_timeline_functions(query->timeline);
 	struct tw_function found = tw_functions_get(functions, function);
 	tw_table_name(table, tw_function_name(functions, function));
-	if (!found.image) {
-		tw_table_null(table);
-		tw_table_null(table);
-		return;
-	}
 	const char *image = tw_function_image_name(functions, function);
-	tw_table_name(table, tw_query_is_text(query) ? basename(image) : image);
-	tw_table_address(table, found.address);
+	tw_table_name(table, !*image ? NULL : tw_query_is_text(query) ? basename(image) : image);
+	if (found.image)
+		tw_table_address(table, found.address);
+	else
+		tw_table_null(table);
 }
 
 void tw_line_cells(struct tw_table *table, struct tw_line line)

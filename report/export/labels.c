@@ -60,11 +60,7 @@ const char *tw_function_kind(uint32_t function)
 struct tw_words tw_show_flags(uint32_t flags, const char *between)
 {
 	struct tw_words shown = { "" };
-	char *end = shown.text;
-	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
-		if (flags >> bit & 1)
-			end = stpcpy(stpcpy(end, end > shown.text ? between : ""),
-				     tw_span_flag_name(bit));
+	tw_span_flags_text(flags, between, shown.text);
 	return shown;
 }
 

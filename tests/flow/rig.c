@@ -147,9 +147,6 @@ static bool end(void *context, const struct tw_track *track, const struct tw_tot
 
 decoded_tracks rig_decode(struct rig *rig, struct rig_request request)
 {
-	if (!rig->sealed)
-		assert_ok(tw_space_seal(rig->space, &err));
-	rig->sealed = true;
 	struct tw_decode_options options = { request.engine, TW_MAX(request.jobs, 1),
 					     request.notes };
 	tw_cleanup(tw_flow_close) struct tw_flow *flow = NULL;

@@ -15,7 +15,6 @@ enum { RIG_THREADS = 4, RIG_CPUS = 2, RIG_FIRST_TID = 100 };
 struct rig {
 	struct tw_recording recording;
 	struct tw_space *space;
-	bool sealed;
 	struct rig_object objects[4];
 	size_t object_count;
 };

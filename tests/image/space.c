@@ -35,7 +35,6 @@ TEST(a_view_lasts_until_an_address_changes_its_meaning)
 	map(space, 20, 2, 1, 0, 1); // a part is announced again
 	map(space, 30, 8, 2, 2, 0); // another library takes the place
 	assert_ok(tw_space_exec(space, 40, &err));
-	assert_ok(tw_space_seal(space, &err));
 
 	assert_ptr_equal(view_at(space, 0), view_at(space, 29));
 	assert_ptr_equal(tw_view_find(view_at(space, 0), 8 * PAGE)->object, &objects[1]);
@@ -98,7 +97,6 @@ TEST(every_past_mapping_is_remembered_through_forks_and_execs)
 		}
 		// Each is checked after those that it shared mappings with are gone.
 		for (size_t i = 0; i < PROCESSES; i++) {
-			assert_ok(tw_space_seal(spaces[i], &err));
 			for (uint64_t time = 0; time < STEPS; time++)
 				expect_pages(view_at(spaces[i], time), history[time][i]);
 			tw_space_destroy(&spaces[i]);
@@ -114,7 +112,6 @@ TEST(views_share_the_mappings_that_did_not_change)
 	assert_ok(tw_space_create(&space, &err));
 	for (uint64_t i = 0; i < 2 * MANY; i++)
 		map(space, i, i % MANY, 1, i >= MANY, 0);
-	assert_ok(tw_space_seal(space, &err));
 	const struct tw_view *view = view_at(space, MANY + 100);
 	assert_ptr_equal(tw_view_find(view, 100 * PAGE)->object, &objects[1]);
 	assert_ptr_equal(tw_view_find(view, 101 * PAGE)->object, &objects[0]);

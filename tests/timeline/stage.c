@@ -74,8 +74,7 @@ static const struct tw_view *own_view(void)
 		struct tw_mapping mapping = { .object = &object };
 		dl_iterate_phdr(map_own_code, &mapping);
 		assert_ok(tw_image_open("stage", "/proc/self/exe", NULL, &own_image, &err));
-		assert_ok(tw_space_create(&space, &err) && tw_space_map(space, 0, &mapping, &err) &&
-			  tw_space_seal(space, &err));
+		assert_ok(tw_space_create(&space, &err) && tw_space_map(space, 0, &mapping, &err));
 	}
 	uint64_t until;
 	return tw_space_view(space, 0, &until);
