@@ -1,7 +1,6 @@
 """Gives pytest a --tap option, through which meson counts each test."""
 
 import os
-import sys
 
 import pytest
 
@@ -34,14 +33,12 @@ class TapReporter:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--tap", action="store_true", help="TAP on stdout, all else on stderr")
+    parser.addoption("--tap", action="store_true", help="write TAP to descriptor 3")
 
 
 def pytest_configure(config):
     if config.getoption("--tap"):
-        stream = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        config.pluginmanager.register(TapReporter(stream))
+        config.pluginmanager.register(TapReporter(os.fdopen(3, "w")))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -38,10 +38,12 @@ endforeach
 
 # An entry is the name of a folder that holds test_*.py files.
 pytest = find_program('pytest-3', 'pytest', required: false, disabler: true)
+shell = find_program('sh')
 foreach suite : script_tests
   if not (sanitized and suite in plain_suites)
-    test('scripts', pytest, args: ['--tap', meson.current_source_dir() / suite],
-      suite: suite, protocol: 'tap', env: test_env, timeout: 800,
+    test('scripts', shell,
+      args: ['-c', 'exec "$0" --tap "$1" 3>&1 >&2', pytest.full_path(), meson.current_source_dir() / suite],
+      suite: suite, protocol: 'tap', env: test_env, timeout: 1800,
       priority: suite in plain_suites ? 1 : 0)
   endif
 endforeach

@@ -63,7 +63,8 @@ def build(source, *flags, compiler=None):
         command = [require(compiler), "-g", "-Wall", "-Wextra", "-Werror",
                    f"-I{SOURCE / 'include'}", source, *flags]
     digest = hashlib.sha256(repr(command).encode())
-    headers = [*source.parent.glob("*.h"), *(SOURCE / "include").glob("*.h")]
+    headers = [FIXTURES / "black_box.rs", *source.parent.glob("*.h"),
+               *(SOURCE / "include").glob("*.h")]
     for path in [source, *sorted(headers)]:
         digest.update(path.read_bytes())
     program = BUILD / "fixtures" / digest.hexdigest()[:16] / source.stem
