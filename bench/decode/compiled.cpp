@@ -20,10 +20,10 @@ struct Square final : Shape {
 	{
 		return side * side;
 	}
-	double side;
+	double side; // NOLINT(misc-non-private-member-variables-in-classes)
 };
 
-constexpr int triangle(int n)
+constexpr int triangle(int n) // NOLINT(misc-no-recursion)
 {
 	return n ? n + triangle(n - 1) : 0;
 }

@@ -78,7 +78,8 @@ static void put_ip(struct tw_sim *sim, struct tw_buffer *out, enum tw_ip_opcode 
 		tw_buffer_le(out, opcode, 1);
 		return;
 	}
-	size_t form = sim->options.any_ip_form ? (size_t)(tw_sim_random(sim) * TW_COUNT(forms)) : 0;
+	size_t form_count = TW_COUNT(forms);
+	size_t form = sim->options.any_ip_form ? (size_t)(tw_sim_random(sim) * form_count) : 0;
 	for (; forms[form].len < 8; form++) {
 		uint64_t base = forms[form].code == 3 ? -(ip >> 47 & 1) : sim->last_ip;
 		if (!((ip ^ base) >> 8 * forms[form].len))
