@@ -6,8 +6,11 @@
 static bool is_library(const char *file)
 {
 	static const char *const folders[] = { "/usr/include/", "/include/c++/", "/lib/gcc/",
-					       "/lib/clang/",   "/rustc/",       "/rust/deps/",
-					       "/lib/rustlib/" };
+					       "/lib/clang/", "/rustc/", "/rust/deps/",
+					       "/lib/rustlib/",
+					       // Distributions build Rust in folders of their own.
+					       "/library/core/src/", "/library/alloc/src/",
+					       "/library/std/src/" };
 	for (size_t i = 0; i < TW_COUNT(folders); i++)
 		if (strstr(file, folders[i]))
 			return true;

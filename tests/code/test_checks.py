@@ -53,8 +53,14 @@ def test_the_iterator_version_has_no_checks(indexing):
     assert "No checks ran" in tickwise("checks", indexing[1], "--function", "by_iterator").stdout
 
 
+def named(kind):
+    """Rust before 1.79 reports all but bounds through the one function that `panic!` uses."""
+    minor = int(run("rustc", "--version").stdout.split(".")[1])
+    return kind if kind == "bounds" or minor >= 79 else "panic"
+
+
 def rust_kinds(*kinds):
-    return {(kind, "indexing.rs", line_of("indexing.rs", f"// {kind}"), 7) for kind in kinds}
+    return {(named(kind), "indexing.rs", line_of("indexing.rs", f"// {kind}"), 7) for kind in kinds}
 
 
 def test_checks_in_inlined_library_code_count_where_it_is_used(indexing):
@@ -66,7 +72,7 @@ def test_checks_in_inlined_library_code_count_where_it_is_used(indexing):
 def test_unoptimised_rust(tmp_path):
     found = rows("checks", workload(tmp_path, build("code/indexing.rs"), "each_kind"))
     assert sorted((row["kind"], row["executions"]) for row in found) == [
-        (kind, 7) for kind in ("bounds", "division", "overflow", "unwrap")]
+        (named(kind), 7) for kind in ("bounds", "division", "overflow", "unwrap")]
     assert summary(found) >= rust_kinds("overflow", "division")
 
 
