@@ -40,7 +40,6 @@ subdir('recording')
 subdir('collector')
 subdir('decoder')
 subdir('report')
-subdir('include')
 
 core = declare_dependency(
   link_with: static_library('tickwise', library_sources, dependencies: libraries, pic: false),

@@ -10,6 +10,7 @@ foreach kind, target : {
     install: true, install_dir: target[1], install_mode: 'rw-r--r--')
 endforeach
 
+install_headers('../include/tickwise.h')
 import('pkgconfig').generate(name: 'tickwise', version: meson.project_version(),
   description: 'Markers and zones for the tickwise tracer (header only)',
   install_dir: get_option('datadir') / 'pkgconfig')

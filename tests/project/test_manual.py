@@ -14,6 +14,10 @@ def commands(page):
     return re.findall(r"^\$ (.*)", "".join(blocks).replace("\\\n", " "), re.M)
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
 @plain_only
 @pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, tmp_path):
@@ -33,7 +37,7 @@ def test_the_commands_of_a_page_run(page, tmp_path):
 
 def test_links_lead_to_files():
     links = [(page, target) for page in PAGES
-             for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+             for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose(page))]
     assert links
     assert [(page.name, target) for page, target in links
             if not (page.parent / target).exists()] == []
