@@ -76,16 +76,37 @@ static inline bool call_plainly(struct tw_stack *stack, const struct tw_branch *
 	return true;
 }
 
-static inline bool leave_plt_plainly(struct tw_stack *stack, const struct tw_branch *branch)
+// Out of a PLT entry that was called, into one by a tail call, or to a function that needs no
+// look at how the jump came about.
+static inline bool jump_plainly(struct tw_stack *stack, const struct tw_branch *branch)
 {
-	if (stack->top->roles != TW_ROLE_PROVISIONAL)
+	struct tw_builder *builder = stack->builder;
+	struct tw_frame *frame = stack->top;
+	bool called = frame->roles == TW_ROLE_PROVISIONAL;
+	if (!called && (frame->roles || frame->inlined))
 		return false;
+	bool direct = !(branch->flags & TW_BRANCH_INDIRECT);
+	bool from_plt = !called &&
+			tw_place_at(&stack->places, stack->view, frame->low)->kind == TW_PLACE_PLT;
 	const struct tw_place *place = tw_place_at(&stack->places, stack->view, branch->to);
+	if (place->kind == TW_PLACE_PLT && !called && !from_plt) {
+		tw_frame_move(frame, place);
+		return true;
+	}
 	if (!place->is_entry || place->kind != TW_PLACE_FUNCTION ||
-	    place->function >= stack->builder->books.len)
+	    place->function >= builder->books.len)
 		return false;
-	enter(stack->top, place);
-	tw_books_rename(stack->builder, place->function);
+	if (called) {
+		tw_books_rename(builder, place->function);
+	} else {
+		uint64_t call_site = tw_vec_last(&builder->stack)->call_site;
+		if (!(direct || from_plt) || place->function == frame->function ||
+		    tw_order_is_full(builder->order) || !tw_books_close_quickly(builder, 0))
+			return false;
+		tw_books_open(builder, place->function, TW_SPAN_TAIL, call_site);
+		frame->called = 0;
+	}
+	enter(frame, place);
 	return true;
 }
 
@@ -148,7 +169,7 @@ static inline void follow_branch(struct tw_follower *follower, const struct tw_b
 		bool indirect = branch->flags & TW_BRANCH_INDIRECT;
 		bool leaves = !is_inside(stack->top, branch->to) ||
 			      (indirect && branch->to == stack->top->low);
-		if (leaves && !leave_plt_plainly(stack, branch))
+		if (leaves && !jump_plainly(stack, branch))
 			tw_transfer_jump(stack, branch->from, branch->to, indirect);
 	} else if (branch->kind != TW_BRANCH_NOT_TAKEN) {
 		tw_away_leave(&follower->away, stack, branch);

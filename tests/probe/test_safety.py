@@ -60,7 +60,15 @@ def test_attach_and_detach_many_times(tmp_path):
             tickwise(*attach(program.pid, recording, "--duration", "2ms")[1:])
         assert code_of(program.pid) == code
         assert os.listdir(f"/proc/{program.pid}/fd") == descriptors
-        tickwise(*attach(program.pid, recording, "--trigger", "check", "--skip", "5")[1:])
+
+        def attach_with_other_probes():
+            # It is refused while a thread that got no CPU is still in the last one's stubs.
+            command = attach(program.pid, recording, "--trigger", "check", "--skip", "5")
+            done = tickwise(*command[1:], status=None)
+            assert done.returncode == 0 or "has not yet left the probes" in done.stderr, done.stderr
+            return done.returncode == 0
+
+        wait_until(attach_with_other_probes)
     assert counts(recording)["cramped"] and rows("info", recording)["gaps"] == 0
 
 
