@@ -69,9 +69,10 @@ static inline struct tw_place tw_stack_place(struct tw_stack *stack, uint64_t ad
 	return *tw_place_at(&stack->places, stack->view, address);
 }
 
+// Direct calls within 256 bytes of each other never share a bit, wherever the image was loaded.
 static inline uint64_t tw_call_bit(uint64_t return_address)
 {
-	return 1ULL << (return_address * 0x9e3779b97f4a7c15ULL >> 58);
+	return 1ULL << (return_address / 4 % 64);
 }
 
 static inline void tw_frame_move(struct tw_frame *frame, const struct tw_place *place)

@@ -12,7 +12,7 @@ pytestmark = plain_only
 
 PROGRAM = """
 #include <tickwise.h>
-__attribute__((noinline)) void work(void) { __asm__ volatile("nop"); }
+__attribute__((noinline)) void work(void) { __asm__ volatile(".nops 16"); }
 int main(void) { work(); work(); }
 """
 
