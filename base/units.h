@@ -12,6 +12,13 @@ typedef int64_t tw_time;
 #define TW_TIME_SCALE 1000
 #define TW_TIME_MAX INT64_MAX
 
+// For sums over many threads or over damaged trace: it stops at TW_TIME_MAX.
+static inline tw_time tw_time_sum(tw_time a, tw_time b)
+{
+	tw_time sum;
+	return __builtin_add_overflow(a, b, &sum) ? TW_TIME_MAX : sum;
+}
+
 struct tw_duration {
 	tw_time value;
 	enum tw_unit unit;

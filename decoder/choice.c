@@ -28,11 +28,6 @@ static bool holds_call(const struct tw_timeline *timeline, const struct tw_choic
 	return choice->call != TW_CALL_TRIGGER || tw_track_has_trigger(timeline, track);
 }
 
-static tw_time after(tw_time start, tw_time offset)
-{
-	return offset > TW_TIME_MAX - start ? TW_TIME_MAX : start + offset;
-}
-
 bool tw_timeline_stretches(struct tw_timeline *timeline, const struct tw_choice *choice,
 			   tw_stretches *out, struct tw_error *err)
 {
@@ -41,8 +36,8 @@ bool tw_timeline_stretches(struct tw_timeline *timeline, const struct tw_choice 
 		tw_time start = tw_timeline_snapshot_start(timeline, track->snapshot);
 		struct tw_stretch stretch = {
 			.track = track,
-			.from = choice->from ? after(start, choice->from) : 0,
-			.until = choice->until ? after(start, choice->until) : TW_TIME_MAX,
+			.from = choice->from ? tw_time_sum(start, choice->from) : 0,
+			.until = choice->until ? tw_time_sum(start, choice->until) : TW_TIME_MAX,
 			.margin = MARGIN_BYTES,
 		};
 		if ((!choice->snapshot || choice->snapshot == track->snapshot + 1) &&

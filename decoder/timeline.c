@@ -1,6 +1,7 @@
 #include "decoder/timeline_state.h"
 
 #include "base/cleanup.h"
+#include "base/limits.h"
 #include "decoder/filter.h"
 #include "decoder/stack/order.h"
 #include "decoder/stack/places.h"
@@ -125,6 +126,12 @@ void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
 	if (known->seen)
 		return;
 	*known = (struct tw_seen_track){ *totals, true };
+	tw_time length = tw_time_sum(timeline->seen_length, totals->last - totals->first);
+	if (length == TW_TIME_MAX && timeline->seen_length != TW_TIME_MAX)
+		tw_note(timeline->notes,
+			"these threads' times add up to over %d days, so sums of time may be wrong; choose fewer with --thread or --snapshot",
+			TW_MAX_DAYS);
+	timeline->seen_length = length;
 	struct tw_totals *sum = &timeline->seen;
 	sum->first = sum->last ? TW_MIN(sum->first, totals->first) : totals->first;
 	sum->last = TW_MAX(sum->last, totals->last);
@@ -135,8 +142,7 @@ void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
 	sum->cycles += totals->cycles;
 	sum->stamps += totals->stamps;
 	sum->handed_over += totals->handed_over;
-	if (__builtin_add_overflow(sum->user_time, totals->user_time, &sum->user_time))
-		sum->user_time = TW_TIME_MAX;
+	sum->user_time = tw_time_sum(sum->user_time, totals->user_time);
 	for (int gap = 0; gap < TW_GAP_KINDS; gap++)
 		sum->gaps[gap] += totals->gaps[gap];
 }

@@ -4,9 +4,6 @@
 #include "decoder/stack/fibers.h"
 #include "decoder/stack/transfers.h"
 
-// A large program calls more functions than the CPU's caches hold.
-enum { LOOKAHEAD = 6 };
-
 bool tw_follower_init(struct tw_follower *follower, struct tw_functions *functions, bool inlined,
 		      struct tw_builder *builder, struct tw_error *err)
 {
@@ -183,9 +180,6 @@ static inline void follow_all(struct tw_follower *follower, const struct tw_bran
 	const struct tw_branch *end = batch->items + batch->len;
 	for (const struct tw_branch *branch = batch->items; branch < end && !builder->failed;
 	     branch++) {
-		if (branch + LOOKAHEAD < end)
-			__builtin_prefetch(
-				tw_place_slot(&follower->stack.places, branch[LOOKAHEAD].to));
 		follow_branch(follower, branch, inlines);
 		follower->address = branch->kind < TW_BRANCH_TX_BEGIN ? branch->to : branch->from;
 		follower->by_return = branch->kind == TW_BRANCH_RETURN;

@@ -99,6 +99,12 @@ TEST(decimals_agree_with_printf)
 	assert_string_equal(most, "18446744073709551615");
 }
 
+TEST(a_sum_of_times_stops_at_the_largest)
+{
+	assert_int_equal(tw_time_sum(2, 3), 5);
+	assert_int_equal(tw_time_sum(TW_TIME_MAX - 1, 2), TW_TIME_MAX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -107,6 +113,7 @@ int main(void)
 		cmocka_unit_test(sizes_are_binary_however_spelled),
 		cmocka_unit_test(times_show_three_digits),
 		cmocka_unit_test(decimals_agree_with_printf),
+		cmocka_unit_test(a_sum_of_times_stops_at_the_largest),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
