@@ -18,7 +18,7 @@ struct tw_timeline {
 	TW_VEC(tw_time) snapshot_starts;
 	TW_VEC(struct tw_seen_track) tracks_seen;
 	struct tw_totals seen;
-	tw_time seen_length; // of those tracks, end to end
+	tw_time seen_length;              // of those tracks, end to end
 	const struct tw_builder *builder; // of the innermost walk
 };
 
