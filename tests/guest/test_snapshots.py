@@ -131,8 +131,12 @@ def test_old_context_switches_are_dropped_with_the_old_trace(guest):
 
 def test_intervals_and_signals_take_snapshots_of_a_running_program(guest):
     recording = Recording(guest.run(f"""
-        {RUN} --every 200ms --max-snapshots 3 -o every.data -- server 400
-        rm ready
+        {RUN} --every 200ms --max-snapshots 3 -- server &
+        await snapshots_reach 3
+        touch stop
+        wait $!
+        mv tickwise.data every.data
+        rm ready stop
         {RUN} -- server &
         await test -e ready
         kill -USR2 $!
