@@ -1,7 +1,7 @@
-/* server.c: a key-value server in which a request takes a few hundred nanoseconds, but one in many
- * thousands takes a thousand times as long. Find out why:
+/* server.c: a key-value server in which a request takes a few hundred nanoseconds, but one in a
+ * million takes milliseconds. Find out why:
  *
- *     tickwise run --trigger handle_request --slowest 3 -- ./server
+ *     tickwise run --trigger handle_request --slowest 1 -- ./server
  *     tickwise calls --call slowest
  *     tickwise explain handle_request
  *
@@ -15,7 +15,7 @@
 // Keeps these small functions apart, as they would be in a real server's many files.
 #define SEPARATE __attribute__((noinline))
 
-enum { SLOTS = 4096, KEYS = 2000, JOURNAL_ENTRIES = 12000 };
+enum { SLOTS = 4096, KEYS = 2000, JOURNAL_ENTRIES = 160000 };
 
 struct request {
 	char verb;
