@@ -3,16 +3,18 @@
 
 Each workload is single-stepped once (kept in the build folder), and then played again by the test
 encoder with CYC timing until its trace is large enough. Times are of whole processes, by the wall
-clock, and the best of several runs."""
+clock. Ours and the peers take turns, for several rounds, and each one's median counts."""
 
 import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +25,7 @@ MIB = 1 << 20
 MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
 
 Command = list[str | Path]
+Timer = Callable[[], float]
 
 
 @dataclass
@@ -35,18 +38,15 @@ def output_of(command: Command) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, errors="replace").stdout
 
 
-def best(command: Command, runs: int, keep_output: bool = False) -> Cost:
-    costs = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        done = subprocess.run(command, check=True, text=True, stderr=subprocess.DEVNULL,
-                              stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL)
-        costs.append(Cost(time.perf_counter() - start, done.stdout))
-    return min(costs, key=lambda cost: cost.seconds)
-
-
-def ratio(value: float, target: float) -> str:
-    return f"{value:.1f}×" + ("" if value >= target else " (missed)")
+def cost_of(command: Command, copies: int = 1, keep_output: bool = False) -> Cost:
+    start = time.perf_counter()
+    running = [subprocess.Popen(command, text=True, stderr=subprocess.DEVNULL,
+                                stdout=subprocess.PIPE if keep_output else subprocess.DEVNULL)
+               for _ in range(copies)]
+    outputs = [process.communicate()[0] for process in running]
+    if any(process.returncode for process in running):
+        sys.exit(f"{command} failed")
+    return Cost(time.perf_counter() - start, outputs[0])
 
 
 class Bench:
@@ -80,49 +80,69 @@ class Bench:
                    *options, self.stepped(name), path])
         return path
 
-    def ours(self, *arguments: str | Path) -> float:
-        return best([self.tickwise, *arguments], self.runs).seconds
+    def ours(self, *arguments: str | Path, copies: int = 1) -> Timer:
+        return lambda: cost_of([self.tickwise, *arguments], copies).seconds
 
-    def libipt(self, path: Path, instructions: int) -> float:
+    def libipt(self, path: Path, instructions: int) -> Timer:
         sideband = output_of(["perf", "script", "-i", path, "--no-itrace", "--show-mmap-events"])
         sections = [word for start, size, offset, file in MMAP.findall(sideband)
                     for word in (file, offset, size, start)]
-        cost = best([self.build / "bench" / "decode" / "block_decoder", path, *sections],
-                    min(self.runs, 2), keep_output=True)
-        counted, errors, _ = map(int, cost.output.split())
-        if errors or abs(counted - instructions) > instructions / 10000:
-            sys.exit(f"libipt found {counted} instructions and {errors} errors in {path}, "
-                     f"and tickwise {instructions}")
-        return cost.seconds
 
-    def perf(self, path: Path) -> float:
-        return best(["perf", "script", "-i", path, "--itrace=cr", "--ns"], 1).seconds
+        def timer() -> float:
+            cost = cost_of([self.build / "bench" / "decode" / "block_decoder", path, *sections],
+                           keep_output=True)
+            counted, errors, _ = map(int, cost.output.split())
+            if errors or abs(counted - instructions) > instructions / 10000:
+                sys.exit(f"libipt found {counted} instructions and {errors} errors in {path}, "
+                         f"and tickwise {instructions}")
+            return cost.seconds
+        return timer
+
+    def perf(self, path: Path) -> Timer:
+        return lambda: cost_of(["perf", "script", "-i", path, "--itrace=cr", "--ns"]).seconds
+
+    def medians(self, **timers: Timer) -> dict[str, float]:
+        rounds = [{name: timer() for name, timer in timers.items()} for _ in range(self.runs)]
+        return {name: statistics.median(times[name] for times in rounds) for name in timers}
 
     def column(self, name: str, *options: str) -> dict[str, str]:
         path = self.encoded(name, 32 * MIB, *options)
-        info = json.loads(output_of([self.tickwise, "info", "--format", "json", path]))
-        libipt, perf = self.libipt(path, info["instructions"]), self.perf(path)
-        counting, counting_2 = (self.ours("info", "--jobs", jobs, path) for jobs in "12")
-        report, report_2 = (self.ours("report", "--jobs", jobs, path) for jobs in "12")
-        export = self.ours("export", "--to", "perfetto", "-o", os.devnull, path)
         snapshot = self.encoded(name, 4 * MIB, "--ring", "4M", *options)
-        small, small_perf = self.ours("report", snapshot), self.perf(snapshot)
+        info = json.loads(output_of([self.tickwise, "info", "--format", "json", path]))
+        took = self.medians(
+            libipt=self.libipt(path, info["instructions"]),
+            info=self.ours("info", "--jobs", "1", path),
+            info_2=self.ours("info", "--jobs", "2", path),
+            info_twice=self.ours("info", "--jobs", "1", path, copies=2),
+            report=self.ours("report", "--jobs", "1", path),
+            report_2=self.ours("report", "--jobs", "2", path),
+            small=self.ours("report", snapshot),
+            small_perf=self.perf(snapshot),
+            export=self.ours("export", "--to", "perfetto", "-o", os.devnull, path),
+            perf=self.perf(path))
+
+        def against(peer: str, ours: str, target: float) -> str:
+            value = took[peer] / took[ours]
+            return f"{value:.2f}×" + ("" if value >= target else " (missed)")
+
         return {
             "Trace": f"{info['trace_bytes'] / MIB:.0f} MiB",
             "Instructions": f"{info['instructions'] / 1e6:.0f} M",
             "Calls and returns": f"{(info['calls'] + info['returns']) / 1e6:.2f} M",
-            "libipt's block decoder": f"{libipt:.2f} s",
-            "`perf script --itrace=cr --ns`": f"{perf:.1f} s",
-            "`info --jobs 1`": f"{counting:.3f} s",
-            "`report --jobs 1`": f"{report:.3f} s",
-            "`export --to perfetto`": f"{export:.3f} s",
-            "`report` of 4 MiB": f"{small:.3f} s",
-            "`info` against libipt (target 10×)": ratio(libipt / counting, 10),
-            "`report` against libipt (6×)": ratio(libipt / report, 6),
-            "`export` against perf (20×)": ratio(perf / export, 20),
-            "`report` of 4 MiB against perf (40×)": ratio(small_perf / small, 40),
-            "`info`, two jobs against one (1.7×)": ratio(counting / counting_2, 1.7),
-            "`report`, two jobs against one (1.7×)": ratio(report / report_2, 1.7),
+            "libipt's block decoder": f"{took['libipt']:.2f} s",
+            "`perf script --itrace=cr --ns`": f"{took['perf']:.1f} s",
+            "`info --jobs 1`": f"{took['info']:.3f} s",
+            "`report --jobs 1`": f"{took['report']:.3f} s",
+            "`export --to perfetto`": f"{took['export']:.3f} s",
+            "`report` of 4 MiB": f"{took['small']:.3f} s",
+            "`info` against libipt (target 10×)": against("libipt", "info", 10),
+            "`report` against libipt (6×)": against("libipt", "report", 6),
+            "`export` against perf (20×)": against("perf", "export", 20),
+            "`report` of 4 MiB against perf (40×)": against("small_perf", "small", 40),
+            "`info`, two jobs against one (1.7×)": against("info", "info_2", 1.7),
+            "`report`, two jobs against one (1.7×)": against("report", "report_2", 1.7),
+            "What the machine gains from two processes at once":
+                f"{2 * took['info'] / took['info_twice']:.2f}×",
         }
 
     def peak_memory(self, *arguments: str | Path) -> int:
@@ -142,7 +162,7 @@ class Bench:
               "Memory besides the file (target 256 MiB) |\n|---|--:|--:|--:|")
         for size in (32, 1024):
             path = self.encoded(name, size * MIB)
-            seconds = best([self.tickwise, "report", path], min(self.runs, 2)).seconds
+            seconds = self.medians(report=self.ours("report", path))["report"]
             memory = self.peak_memory("report", path) / MIB
             print(f"| {size} MiB | {seconds:.2f} s | {1000 * seconds / size:.1f} ms | "
                   f"{memory:.0f} MiB |", flush=True)
