@@ -1,6 +1,7 @@
 #include "decoder/pt/blocks.h"
 
 #include "base/map.h"
+#include "base/table.h"
 #include "base/vec.h"
 #include "decoder/pt/trail.h"
 #include "image/instruction.h"
@@ -8,7 +9,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { LONGEST_BLOCK = 240, BLOCKS_IN_SLAB = 4096 };
+enum { LONGEST_BLOCK = 240, BLOCKS_IN_SLAB = TW_HUGE_PAGE / sizeof(struct tw_block) };
 
 // The blocks of one mapping, in one instruction set.
 struct region {
@@ -32,7 +33,8 @@ struct tw_blocks *tw_blocks_create(bool symbols)
 {
 	struct tw_blocks *blocks = calloc(1, sizeof(*blocks));
 	if (blocks) {
-		pthread_mutex_init(&blocks->lock, NULL);
+		// It is held for less time than going to sleep on it takes.
+		blocks->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 		blocks->symbols = symbols;
 	}
 	return blocks;
@@ -73,7 +75,8 @@ static struct region *region_of(struct tw_blocks *blocks, const struct tw_mappin
 				unsigned bits)
 {
 	struct region_key key = { *mapping, bits };
-	uint64_t *head = tw_map_insert(&blocks->regions, tw_hash_bytes(&key, sizeof(key)));
+	uint64_t *head =
+		tw_map_insert(&blocks->regions, mapping->start ^ (uintptr_t)mapping->object << 16);
 	if (!head)
 		return NULL;
 	struct region *region = (struct region *)*head;
@@ -89,8 +92,7 @@ static struct region *region_of(struct tw_blocks *blocks, const struct tw_mappin
 static struct tw_block *allocate(struct tw_blocks *blocks)
 {
 	if (!blocks->unused) {
-		// Aligned, so that no block straddles two cache lines.
-		struct tw_block *slab = aligned_alloc(64, BLOCKS_IN_SLAB * sizeof(*slab));
+		struct tw_block *slab = tw_table_alloc(BLOCKS_IN_SLAB * sizeof(*slab));
 		if (!slab || !tw_vec_push(&blocks->slabs, slab)) {
 			free(slab);
 			return NULL;

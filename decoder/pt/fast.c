@@ -86,7 +86,12 @@ INLINE void take_item(struct stride *stride)
 INLINE struct tw_block *take_tip(struct stride *stride, struct tw_fast *fast,
 				 const struct tw_packet *packets)
 {
-	uint64_t target = packets[TW_ITEM_PACKET(stride->items[stride->at])].ip;
+	const struct tw_packet *tip = &packets[TW_ITEM_PACKET(stride->items[stride->at])];
+	uint64_t target = tip->ip;
+	// Guesses at the next TIPs. The array has the room, and what any other packet holds is
+	// harmless.
+	__builtin_prefetch(cache_slot(fast, tip[6].ip));
+	__builtin_prefetch(cache_slot(fast, tip[7].ip));
 	take_item(stride);
 	return block_at(fast, target);
 }
@@ -185,6 +190,8 @@ INLINE struct tw_block *sprint(struct tw_fast *fast, struct tw_trail *trail, str
 		       (kind | value >> 1) == TW_BLOCK_CONDITIONAL) {
 			take_item(&stride);
 			stride.block = stride.block->next[value];
+			// Blocks lie in the order in which they first ran.
+			__builtin_prefetch(stride.block + 3);
 			kind = tw_block_kind(stride.block);
 			value = TW_ITEM_VALUE(stride.items[stride.at]);
 		}
