@@ -245,7 +245,8 @@ bool tw_timeline_walk(struct tw_timeline *timeline, const struct tw_choice *choi
 		.timeline = timeline,
 	};
 	struct tw_span_sink relayed = { &relay, relay_begin,
-					filtered ? tw_filter_spans : relay_spans, relay_end };
+					filtered ? tw_filter_spans : relay_spans, relay_end,
+					sink->sums };
 	tw_cleanup(tw_order_free) struct tw_order_state state = {
 		.order = order, .sink = &relayed, .timeline = timeline, .watch = watch_trigger
 	};
@@ -266,7 +267,9 @@ bool tw_timeline_count(struct tw_timeline *timeline, const struct tw_choice *cho
 		       const struct tw_span_sink *sink, struct tw_error *err)
 {
 	struct tw_choice whole = { .snapshot = choice->snapshot, .thread = choice->thread };
-	struct tw_span_sink without_spans = { sink->context, sink->begin, NULL, sink->end };
+	struct tw_span_sink without_spans = { .context = sink->context,
+					      .begin = sink->begin,
+					      .end = sink->end };
 	if (!timeline->flow)
 		return tw_timeline_walk(timeline, &whole, TW_ANY_ORDER, &without_spans, err);
 	tw_cleanup(tw_vec_free) tw_stretches stretches = { 0 };

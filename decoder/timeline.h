@@ -4,6 +4,7 @@
  * at the gap and are marked cut; no guess passes as measured. */
 #pragma once
 
+#include "decoder/cost.h"
 #include "decoder/flow.h"
 #include "decoder/functions.h"
 #include "decoder/span.h"
@@ -34,6 +35,9 @@ struct tw_span_sink {
 	bool (*spans)(void *context, const struct tw_span *spans, size_t len, struct tw_error *err);
 	bool (*end)(void *context, const struct tw_track *track, const struct tw_totals *totals,
 		    struct tw_error *err);
+	// A walk in any order adds to these, if they are given, in place of calling `spans`. One
+	// that chooses calls or a function does not.
+	tw_costs *sums;
 };
 
 struct tw_timeline;

@@ -22,7 +22,7 @@ static bool add_spans(void *profile, const struct tw_span *spans, size_t len, st
 bool tw_profile_build(struct tw_timeline *timeline, const struct tw_choice *choice,
 		      struct tw_profile *out, struct tw_error *err)
 {
-	struct tw_span_sink sink = { .context = out, .spans = add_spans };
+	struct tw_span_sink sink = { .context = out, .spans = add_spans, .sums = &out->functions };
 	return tw_timeline_walk(timeline, choice, TW_ANY_ORDER, &sink, err);
 }
 

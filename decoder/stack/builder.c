@@ -79,7 +79,8 @@ static bool prepare(struct tw_builder *builder, uint32_t function)
 			     "calls nest deeper than the limit of %s",
 			     tw_show_count(TW_MAX_DEPTH).text);
 	else if (!tw_vec_reserve(&builder->stack, builder->stack.len + 1) ||
-		 !tw_vec_fill(&builder->books, (size_t)function + 1))
+		 !tw_vec_fill(&builder->books, (size_t)function + 1) ||
+		 (builder->order->sums && !tw_vec_fill(builder->order->sums, builder->books.len)))
 		(void)tw_fail_memory(builder->err);
 	else
 		return true;
@@ -93,10 +94,11 @@ void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t fla
 	struct tw_order_state *order = builder->order;
 	if (!prepare(builder, function))
 		return;
-	if (tw_order_is_full(order) && !tw_order_make_room(order, builder->err))
+	if (tw_order_is_full(order, order->pass) && !tw_order_make_room(order, builder->err))
 		builder->failed = true;
 	else
-		tw_books_open(builder, function, flags, call_site);
+		tw_books_open(builder, order->pass, &builder->stack.items[builder->stack.len++],
+			      tw_books_now(builder), function, flags, call_site);
 }
 
 // Where the ending span goes. Null after a failure.
@@ -137,26 +139,39 @@ static uint32_t trim(const struct tw_builder *builder, struct tw_moment *start,
 	return flags;
 }
 
-void tw_builder_close(struct tw_builder *builder, uint32_t flags)
+// Gives the span its place in the order.
+static bool hand_on(struct tw_builder *builder, const struct tw_open_span *open,
+		    struct tw_instant end, uint32_t flags)
 {
-	if (!builder->stack.len || (!builder->failed && tw_books_close_quickly(builder, flags)))
-		return;
-	struct tw_open_span *open = &builder->stack.items[--builder->stack.len];
 	struct tw_order_state *order = builder->order;
-	struct tw_span *span = builder->failed ? NULL : slot_for(builder, open->ordinal);
-	if (!span) {
-		builder->failed = true;
-		return;
+	if (order->pass == TW_PASS_SUMS) {
+		if (!(flags & TW_SPAN_HIDDEN))
+			tw_books_sum(builder, open, end, open->flags | flags);
+		return true;
 	}
-	struct tw_moment end = builder->now;
-	if (builder->trims)
-		flags |= trim(builder, &open->start, &end);
-	tw_books_describe(builder, open, end, flags, span);
-	tw_books_credit(builder, open, end.time);
+	struct tw_span *span = slot_for(builder, open->ordinal);
+	if (!span)
+		return false;
+	tw_books_describe(builder, open, builder->stack.len, end, flags, span);
 	if (open->function == builder->trigger)
 		tw_order_consider_trigger(order, span);
 	if (flags & TW_SPAN_HIDDEN && order->pass == TW_PASS_ANY_ORDER)
 		order->window.len--;
+	return true;
+}
+
+void tw_builder_close(struct tw_builder *builder, uint32_t flags)
+{
+	if (!builder->stack.len)
+		return;
+	size_t level = --builder->stack.len;
+	struct tw_open_span *open = &builder->stack.items[level];
+	struct tw_instant end = tw_books_now(builder);
+	if (builder->trims)
+		flags |= trim(builder, &open->start, &end.moment);
+	builder->failed = builder->failed || !hand_on(builder, open, end, flags);
+	if (!builder->failed)
+		tw_books_credit(builder, open, level ? open - 1 : &builder->outside, end);
 }
 
 void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flags)
@@ -167,8 +182,12 @@ void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flag
 
 void tw_builder_rename(struct tw_builder *builder, uint32_t function)
 {
-	if (builder->stack.len && prepare(builder, function))
-		tw_books_rename(builder, function);
+	if (!builder->stack.len || !prepare(builder, function))
+		return;
+	struct tw_open_span *open = tw_vec_last(&builder->stack);
+	builder->books.items[open->function].open--;
+	open->function = function;
+	open->covered = tw_books_count(builder, function);
 }
 
 bool tw_builder_retract(struct tw_builder *builder)

@@ -14,7 +14,7 @@ struct tw_moment {
 	tw_time time, min, max;
 };
 
-// What a builder knows of a span that has not ended.
+// What a builder knows of a span that has not ended. Sums keep no bounds, drift or call site.
 struct tw_open_span {
 	struct tw_moment start;
 	tw_time drift, children, covered;

@@ -75,6 +75,18 @@ static inline uint64_t tw_call_bit(uint64_t return_address)
 	return 1ULL << (return_address / 4 % 64);
 }
 
+static inline bool tw_frame_holds(const struct tw_frame *frame, uint64_t address)
+{
+	return address - frame->low < frame->size;
+}
+
+// Whether a jump leads out of the frame's symbol, or calls it again through a pointer.
+static inline bool tw_frame_is_left(const struct tw_frame *frame, const struct tw_branch *jump)
+{
+	return !tw_frame_holds(frame, jump->to) ||
+	       (jump->flags & TW_BRANCH_INDIRECT && jump->to == frame->low);
+}
+
 static inline void tw_frame_move(struct tw_frame *frame, const struct tw_place *place)
 {
 	frame->low = place->low;

@@ -7,7 +7,7 @@ library_sources += files(
   'frames.c',
   'inlines.c',
   'order.c',
-  'places.c',
+  'places.c', 'plain.c',
   'stubs.c',
   'transfers.c',
 )

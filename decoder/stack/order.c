@@ -11,7 +11,7 @@ bool tw_order_needs_survey(const struct tw_stretch *stretch)
 static enum tw_pass next_pass(const struct tw_order_state *order, const struct tw_stretch *stretch)
 {
 	if (order->order == TW_ANY_ORDER)
-		return TW_PASS_ANY_ORDER;
+		return order->sink->sums ? TW_PASS_SUMS : TW_PASS_ANY_ORDER;
 	if (!tw_order_needs_survey(stretch))
 		return TW_PASS_KEEP;
 	return order->pass == TW_PASS_SURVEY ? TW_PASS_REPLAY : TW_PASS_SURVEY;
@@ -27,6 +27,7 @@ bool tw_order_begin(struct tw_order_state *order, const struct tw_stretch *stret
 		    struct tw_error *err)
 {
 	order->pass = next_pass(order, stretch);
+	order->sums = order->pass == TW_PASS_SUMS ? order->sink->sums : NULL;
 	order->track = stretch->track;
 	order->first = order->opened = order->segment_first = order->segment_callers = 0;
 	order->window.len = order->next_late = order->next_enclosure = 0;
@@ -117,7 +118,7 @@ static bool flush(struct tw_order_state *order, struct tw_error *err)
 	bool done = true;
 	if (order->pass == TW_PASS_ANY_ORDER)
 		done = deliver(order, order->window.items, order->window.len, err);
-	else if (order->pass != TW_PASS_SURVEY)
+	else if (order->pass == TW_PASS_KEEP || order->pass == TW_PASS_REPLAY)
 		done = finish_window(order, err);
 	order->first = order->opened;
 	order->window.len = 0;

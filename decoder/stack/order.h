@@ -8,7 +8,7 @@
 
 #include "decoder/timeline.h"
 
-enum tw_pass { TW_PASS_ANY_ORDER, TW_PASS_KEEP, TW_PASS_SURVEY, TW_PASS_REPLAY };
+enum tw_pass { TW_PASS_SUMS, TW_PASS_ANY_ORDER, TW_PASS_KEEP, TW_PASS_SURVEY, TW_PASS_REPLAY };
 
 enum {
 	TW_ORDER_BATCH = 128,   // spans in any order; few enough to stay in the first cache
@@ -47,6 +47,7 @@ struct tw_order_state {
 
 	const struct tw_track *track;
 	enum tw_pass pass;
+	tw_costs *sums; // in TW_PASS_SUMS, which makes no spans
 	TW_VEC(struct tw_span) window;
 	uint64_t first, opened; // the ordinals in the window
 	TW_VEC(struct tw_late_span) late;
@@ -71,9 +72,9 @@ bool tw_order_end(struct tw_order_state *order, const struct tw_totals *totals,
 		  struct tw_error *err);
 void tw_order_free(struct tw_order_state *order);
 
-static inline bool tw_order_is_full(const struct tw_order_state *order)
+static inline bool tw_order_is_full(const struct tw_order_state *order, enum tw_pass pass)
 {
-	return order->pass != TW_PASS_ANY_ORDER && order->opened - order->first >= TW_ORDER_WINDOW;
+	return pass > TW_PASS_ANY_ORDER && order->opened - order->first >= TW_ORDER_WINDOW;
 }
 
 // Called when the window is full, before it takes another span.

@@ -1,5 +1,6 @@
 #include "decoder/stack/places.h"
 
+#include "base/table.h"
 #include "image/instruction.h"
 #include "image/unwind.h"
 
@@ -17,7 +18,7 @@ enum {
 static bool make_table(struct tw_places *places, unsigned bits)
 {
 	size_t size = sizeof(*places->table) << bits;
-	struct tw_place *table = aligned_alloc(sizeof(*table), size);
+	struct tw_place *table = tw_table_alloc(size);
 	if (!table)
 		return false;
 	places->table = memset(table, 0, size);
@@ -144,15 +145,6 @@ static void fill(struct tw_places *places, const struct tw_view *view, uint64_t 
 	out->kind = kind;
 }
 
-// Each address has one slot, which holds it for the last view that asked.
-static struct tw_place *probe(const struct tw_places *places, uint64_t address)
-{
-	struct tw_place *place = tw_place_slot(places, address);
-	while (place->view && place->address != address)
-		place = &places->table[(place + 1 - places->table) & ((1U << places->bits) - 1)];
-	return place;
-}
-
 static void make_room(struct tw_places *places)
 {
 	struct tw_place *old = places->table;
@@ -164,7 +156,7 @@ static void make_room(struct tw_places *places)
 	}
 	for (size_t i = 0; i < count; i++)
 		if (old[i].view)
-			*probe(places, old[i].address) = old[i];
+			*tw_place_probe(places, old[i].address) = old[i];
 	free(old);
 }
 
@@ -173,7 +165,7 @@ const struct tw_place *tw_places_search(struct tw_places *places, const struct t
 {
 	if (places->len >= (1U << places->bits) / 4)
 		make_room(places);
-	struct tw_place *place = probe(places, address);
+	struct tw_place *place = tw_place_probe(places, address);
 	places->len += !place->view;
 	if (place->view != view)
 		fill(places, view, address, place);
@@ -196,7 +188,7 @@ static enum tw_habit find_habit(const struct tw_place *place)
 	return habit;
 }
 
-enum tw_habit tw_place_habit(struct tw_places *places, const struct tw_place *place)
+static enum tw_habit recall_habit(struct tw_places *places, const struct tw_place *place)
 {
 	if (place->kind != TW_PLACE_FUNCTION || !place->image || place->size > SWITCH_BYTES)
 		return TW_HABIT_KEEPS_STACK;
@@ -204,4 +196,13 @@ enum tw_habit tw_place_habit(struct tw_places *places, const struct tw_place *pl
 	if (habit && !*habit)
 		*habit = 1 + find_habit(place);
 	return habit ? *habit - 1 : TW_HABIT_KEEPS_STACK;
+}
+
+enum tw_habit tw_place_habit(struct tw_places *places, const struct tw_place *place)
+{
+	enum tw_habit habit = recall_habit(places, place);
+	struct tw_place *start = tw_place_probe(places, place->low);
+	if (start->view == place->view)
+		start->never_switches = habit != TW_HABIT_SWITCHES;
+	return habit;
 }

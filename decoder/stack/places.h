@@ -27,7 +27,8 @@ struct tw_place {
 	uint32_t function;      // of a zone marker, the zone
 	uint8_t kind;           // enum tw_place_kind
 	bool is_entry;
-	bool guessed; // its symbol may really be several functions
+	bool guessed;        // its symbol may really be several functions
+	bool never_switches; // set at the start of a symbol, once its habit is known
 } __attribute__((aligned(64)));
 
 struct tw_places {
@@ -52,14 +53,21 @@ static inline struct tw_place *tw_place_slot(const struct tw_places *places, uin
 	return &places->table[address * 0x9e3779b97f4a7c15ULL >> (64 - places->bits)];
 }
 
+// Each address has one slot, which holds it for the last view that asked, or else is free.
+static inline struct tw_place *tw_place_probe(const struct tw_places *places, uint64_t address)
+{
+	struct tw_place *place = tw_place_slot(places, address);
+	while (__builtin_expect(place->address != address, false) && place->view)
+		place = &places->table[(place + 1 - places->table) & ((1U << places->bits) - 1)];
+	return place;
+}
+
 // The result lasts until the next lookup.
 static inline const struct tw_place *tw_place_at(struct tw_places *places,
 						 const struct tw_view *view, uint64_t address)
 {
-	const struct tw_place *place = tw_place_slot(places, address);
-	if (__builtin_expect(place->address == address && place->view == view, true))
-		return place;
-	return tw_places_search(places, view, address);
+	const struct tw_place *place = tw_place_probe(places, address);
+	return place->view == view ? place : tw_places_search(places, view, address);
 }
 
 // What a function does to the stack pointer.

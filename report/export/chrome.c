@@ -190,7 +190,8 @@ bool tw_export_chrome(const struct tw_export *job, struct tw_error *err)
 	tw_buffer_format(&writer.out,
 			 "{\"traceEvents\":[\n"
 			 "{\"ph\":\"M\",\"pid\":0,\"tid\":0,\"name\":\"tickwise\",\"args\":{}}");
-	struct tw_span_sink sink = { &writer, begin_track, add_spans, end_track };
+	struct tw_span_sink sink = { &writer, .begin = begin_track, .spans = add_spans,
+				     .end = end_track };
 	if (!tw_export_walk(job, &sink, err))
 		return false;
 	tw_buffer_format(

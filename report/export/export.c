@@ -60,7 +60,8 @@ bool tw_export_walk(const struct tw_export *job, const struct tw_span_sink *sink
 		    struct tw_error *err)
 {
 	tw_cleanup(free_pruner) struct pruner pruner = { .job = job, .sink = sink };
-	struct tw_span_sink pruned = { &pruner, begin_pruned, prune, end_pruned };
+	struct tw_span_sink pruned = { &pruner, .begin = begin_pruned, .spans = prune,
+				       .end = end_pruned };
 	return tw_timeline_walk(job->timeline, job->choice, TW_BY_ENTRY,
 				tw_export_prunes(job) ? &pruned : sink, err);
 }

@@ -307,6 +307,7 @@ bool tw_export_perfetto(const struct tw_export *job, struct tw_error *err)
 	if (!writer.threads)
 		return tw_fail_memory(err);
 	tw_perfetto_start(&writer.out);
-	struct tw_span_sink sink = { &writer, begin_track, add_spans, end_track };
+	struct tw_span_sink sink = { &writer, .begin = begin_track, .spans = add_spans,
+				     .end = end_track };
 	return tw_export_walk(job, &sink, err) && tw_export_flush(job, &writer.out, err);
 }

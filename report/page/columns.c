@@ -129,7 +129,8 @@ bool tw_page_add_spans(struct tw_page_spans *spans, const struct tw_export *job,
 		       struct tw_error *err)
 {
 	spans->aside = aside;
-	struct tw_span_sink sink = { spans, begin_track, add_batch, end_track };
+	struct tw_span_sink sink = { spans, .begin = begin_track, .spans = add_batch,
+				     .end = end_track };
 	return tw_export_walk(job, &sink, err);
 }
 

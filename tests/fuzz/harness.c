@@ -130,7 +130,7 @@ static bool check_timeline(void)
 	tw_cleanup(tw_timeline_close) struct tw_timeline *timeline = NULL;
 	tw_cleanup(tw_vec_free) open_spans open = { 0 };
 	struct tw_decode_options options = { .jobs = 1 };
-	struct tw_span_sink sink = { &open, begin_track, check_spans, NULL };
+	struct tw_span_sink sink = { &open, .begin = begin_track, .spans = check_spans };
 	struct tw_choice all = { 0 };
 	struct tw_error err = { 0 };
 	bool walked = tw_recording_open(input, &(struct tw_search){ 0 }, &recording, &err) &&

@@ -119,6 +119,28 @@ TEST(spans_nest_and_self_times_add_up)
 	}
 }
 
+TEST(sums_made_on_the_way_equal_those_of_the_spans)
+{
+	for (uint64_t seed = 0; seed < SEEDS; seed++) {
+		tw_cleanup(stage_free) struct stage stage = { 0 };
+		tw_cleanup(tw_vec_free) tw_costs sums = { 0 }, wanted = { 0 };
+		generate(&stage, seed);
+		stage.from = seed % 2 * 3000000;
+		stage.until = seed % 3 * 7000000;
+		stage.sums = &sums;
+		assert_ok(stage_play(&stage, TW_ANY_ORDER, false, &err));
+		assert_int_equal(stage.spans.len, 0);
+		assert_ok(stage_play(&stage, TW_BY_ENTRY, false, &err));
+		assert_true(stage.spans.len > 0);
+		tw_vec_each(span, &stage.spans)
+			if (tw_vec_fill(&wanted, span->function + 1))
+				tw_cost_add(&wanted.items[span->function], span, span->unique);
+		assert_true(tw_vec_fill(&wanted, sums.len));
+		assert_int_equal(wanted.len, sums.len);
+		assert_memory_equal(sums.items, wanted.items, sums.len * sizeof(*sums.items));
+	}
+}
+
 TEST(totals_count_recursive_time_once_in_either_order)
 {
 	for (uint64_t seed = 0; seed < SEEDS; seed++) {
@@ -187,6 +209,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spans_nest_and_self_times_add_up),
+		cmocka_unit_test(sums_made_on_the_way_equal_those_of_the_spans),
 		cmocka_unit_test(totals_count_recursive_time_once_in_either_order),
 		cmocka_unit_test(two_passes_give_what_one_does),
 		cmocka_unit_test(nonsense_still_nests),
