@@ -133,7 +133,7 @@ TEST(sums_made_on_the_way_equal_those_of_the_spans)
 		assert_ok(stage_play(&stage, TW_BY_ENTRY, false, &err));
 		assert_true(stage.spans.len > 0);
 		tw_vec_each(span, &stage.spans)
-			if (tw_vec_fill(&wanted, span->function + 1))
+			if (tw_vec_fill(&wanted, span->function + 1) && wanted.items)
 				tw_cost_add(&wanted.items[span->function], span, span->unique);
 		assert_true(tw_vec_fill(&wanted, sums.len));
 		assert_int_equal(wanted.len, sums.len);
