@@ -3,7 +3,8 @@
 
 Each workload is single-stepped once (kept in the build folder), and then played again by the test
 encoder with CYC timing until its trace is large enough. Times are of whole processes, by the wall
-clock. Ours and the peers take turns, for several rounds, and each one's median counts."""
+clock. A shared machine changes its speed from second to second, which a long run averages and a
+short one does not. So ours and the peers take turns for many rounds, and their means count."""
 
 import argparse
 import json
@@ -22,6 +23,7 @@ HERE = Path(__file__).resolve().parent
 WORKLOADS = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "Tight loops"}
 CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
 MIB = 1 << 20
+PERF_EVERY = 5  # rounds, as it takes longer than all the others together
 MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
 
 Command = list[str | Path]
@@ -101,15 +103,19 @@ class Bench:
     def perf(self, path: Path) -> Timer:
         return lambda: cost_of(["perf", "script", "-i", path, "--itrace=cr", "--ns"]).seconds
 
-    def medians(self, **timers: Timer) -> dict[str, float]:
-        rounds = [{name: timer() for name, timer in timers.items()} for _ in range(self.runs)]
-        return {name: statistics.median(times[name] for times in rounds) for name in timers}
+    def means(self, **timers: Timer) -> dict[str, float]:
+        times: dict[str, list[float]] = {name: [] for name in timers}
+        for turn in range(self.runs):
+            for name, timer in timers.items():
+                if name != "perf" or turn % PERF_EVERY == min(self.runs, PERF_EVERY) // 2:
+                    times[name].append(timer())
+        return {name: statistics.mean(times[name]) for name in timers}
 
     def column(self, name: str, *options: str) -> dict[str, str]:
         path = self.encoded(name, 32 * MIB, *options)
         snapshot = self.encoded(name, 4 * MIB, "--ring", "4M", *options)
         info = json.loads(output_of([self.tickwise, "info", "--format", "json", path]))
-        took = self.medians(
+        took = self.means(
             libipt=self.libipt(path, info["instructions"]),
             info=self.ours("info", "--jobs", "1", path),
             info_2=self.ours("info", "--jobs", "2", path),
@@ -148,7 +154,8 @@ class Bench:
     def peak_memory(self, *arguments: str | Path) -> int:
         """The most that it holds besides mapped files, sampled every 10 ms."""
         peak = 0
-        with subprocess.Popen([self.tickwise, *arguments], stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen([self.tickwise, *arguments], stdout=subprocess.DEVNULL,
+                              stderr=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 status = Path(f"/proc/{process.pid}/status").read_text()
                 peak = max([peak, *map(int, re.findall(r"RssAnon:\s+(\d+) kB", status))])
@@ -162,7 +169,7 @@ class Bench:
               "Memory besides the file (target 256 MiB) |\n|---|--:|--:|--:|")
         for size in (32, 1024):
             path = self.encoded(name, size * MIB)
-            seconds = self.medians(report=self.ours("report", path))["report"]
+            seconds = statistics.mean(self.ours("report", path)() for _ in range(3))
             memory = self.peak_memory("report", path) / MIB
             print(f"| {size} MiB | {seconds:.2f} s | {1000 * seconds / size:.1f} ms | "
                   f"{memory:.0f} MiB |", flush=True)
@@ -171,7 +178,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=15)
     parser.add_argument("--only", choices=[*WORKLOADS, "growth"], action="append")
     parser.add_argument("--noretcomp", action="store_true", help="give every return a TIP")
     arguments = parser.parse_args()

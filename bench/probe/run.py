@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Union
 
 SOURCE = Path(__file__).resolve().parents[2]
-ROUNDS = 5
+ROUNDS = 15
 Word = Union[str, int, Path]
 
 

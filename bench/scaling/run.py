@@ -4,10 +4,12 @@
     bench/scaling/run.py BUILD [RUNS]
 
 The target is that no command takes more than twelve times as long. Times are CPU seconds with
---jobs 1, the best of RUNS (default 3)."""
+--jobs 1, and means of RUNS rounds (default 3). A round has ten usual runs around one large one, so
+that both see the same changes in the machine's speed."""
 
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -49,16 +51,15 @@ def cpu_seconds(command: list[str]) -> float | None:
     return used() - before
 
 
-def best_time(tickwise: str, words: list[str], recording: str, runs: int) -> float | None:
-    command = [tickwise, *(recording if word == FILE else word for word in words), recording,
-               "--jobs", "1"]
-    times = [cpu_seconds(command) for _ in range(runs)]
-    return min((time for time in times if time is not None), default=None)
-
-
-def cell(usual: float | None, large: float | None) -> str:
-    if usual is None or large is None:
-        return "refused: past its limit"
+def cell(tickwise: str, words: list[str], pair: list[str], runs: int) -> str:
+    times: dict[str, list[float]] = {name: [] for name in pair}
+    for name in (5 * pair[:1] + pair[1:] + 5 * pair[:1]) * runs:
+        seconds = cpu_seconds([tickwise, *(name if word == FILE else word for word in words), name,
+                               "--jobs", "1"])
+        if seconds is None:
+            return "refused: past its limit"
+        times[name].append(seconds)
+    usual, large = map(statistics.mean, times.values())
     ratio = large / usual
     return f"{usual:.3f} s / {large:.3f} s = {ratio:.1f}×{'' if ratio <= TARGET else ' (missed)'}"
 
@@ -86,8 +87,7 @@ def main() -> None:
         pairs = make_recordings(build)
         print(f"| Command | {' | '.join(CASES)} |\n|---|{'---|' * len(CASES)}")
         for words in COMMANDS:
-            cells = [cell(*(best_time(str(build / "tickwise"), words, name, runs) for name in pair))
-                     for pair in pairs]
+            cells = [cell(str(build / "tickwise"), words, pair, runs) for pair in pairs]
             shown = " ".join(word for word in words if word not in (FILE, "-o", os.devnull))
             print(f"| `{shown}` | {' | '.join(cells)} |", flush=True)
 
