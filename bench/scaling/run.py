@@ -59,7 +59,7 @@ def cell(tickwise: str, words: list[str], pair: list[str], runs: int) -> str:
         if seconds is None:
             return "refused: past its limit"
         times[name].append(seconds)
-    usual, large = map(statistics.mean, times.values())
+    usual, large = (statistics.mean(times[name]) for name in pair)
     ratio = large / usual
     return f"{usual:.3f} s / {large:.3f} s = {ratio:.1f}×{'' if ratio <= TARGET else ' (missed)'}"
 
