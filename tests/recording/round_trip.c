@@ -62,7 +62,9 @@ TEST(facts_come_back)
 	tw_writer_clock(writer, 900, 9800);
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = finish(writer);
 
-	assert_memory_equal(&recording->setup.pt, &pt_setup.pt, sizeof(pt_setup.pt));
+	const struct tw_pt_setup *pt = &recording->setup.pt;
+	assert_memory_equal(pt, &pt_setup.pt, offsetof(struct tw_pt_setup, nonturbo_ratio));
+	assert_true(pt->nonturbo_ratio == 37 && pt->tsc_ratio_n == 308 && pt->tsc_ratio_d == 2);
 	assert_int_equal(tw_perf_time(&recording->setup.conv, 10), 17);
 	assert_string_equal(recording->setup.command, pt_setup.command);
 	assert_string_equal(recording->setup.trigger, pt_setup.trigger);
