@@ -1,6 +1,7 @@
 """Gives pytest a --tap option, through which meson counts each test."""
 
 import os
+import signal
 
 import pytest
 
@@ -50,3 +51,11 @@ def private_image_cache(tmp_path_factory):
     os.environ["HOME"] = str(tmp_path_factory.mktemp("home"))
     for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
         os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def children_get_default_signals():
+    """Under nohup or in the background these are ignored, and children would inherit that."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)

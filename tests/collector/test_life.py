@@ -101,6 +101,17 @@ def test_a_signal_ends_attach_with_a_snapshot(data, server, number):
     assert call_counts(data)["work"] == 1
 
 
+def test_under_nohup_a_hangup_does_not_end_the_recording(data, server):
+    with serving(server) as process, started("nohup", TICKWISE, "attach", "--source", "step", "-o",
+                                             data, "--trigger", "work", process.pid) as recorder:
+        assert "recording process" in recorder.stderr.readline()
+        recorder.send_signal(signal.SIGHUP)
+        ask(process, 0, 0)
+        ask(process, 1, 1)
+        assert recorder.wait(60) == 0
+    assert column("reason", "snapshots", data) == ["trigger"]
+
+
 def test_sigusr2_takes_a_snapshot_and_recording_goes_on(data, server):
     with serving(server) as process, attached(process.pid, data, "--trigger work") as recorder:
         ask(process, 0, 0)
