@@ -19,6 +19,11 @@ static inline tw_time tw_time_sum(tw_time a, tw_time b)
 	return __builtin_add_overflow(a, b, &sum) ? TW_TIME_MAX : sum;
 }
 
+static inline void tw_time_add(tw_time *sum, tw_time more)
+{
+	*sum = tw_time_sum(*sum, more);
+}
+
 struct tw_duration {
 	tw_time value;
 	enum tw_unit unit;

@@ -22,8 +22,8 @@ static inline void tw_cost_add(struct tw_cost *cost, const struct tw_span *span,
 	cost->spans++;
 	cost->calls += !(span->flags & TW_SPAN_CUT_START);
 	cost->instructions += span->self_instructions;
-	cost->self += span->self;
-	cost->total += total;
+	tw_time_add(&cost->self, span->self);
+	tw_time_add(&cost->total, total);
 	bool whole = !(span->flags & TW_SPAN_CUT);
 	cost->whole += whole;
 	cost->whole_time += (double)(whole ? span->end - span->start : 0);

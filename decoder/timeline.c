@@ -142,7 +142,7 @@ void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
 	sum->cycles += totals->cycles;
 	sum->stamps += totals->stamps;
 	sum->handed_over += totals->handed_over;
-	sum->user_time = tw_time_sum(sum->user_time, totals->user_time);
+	tw_time_add(&sum->user_time, totals->user_time);
 	for (int gap = 0; gap < TW_GAP_KINDS; gap++)
 		sum->gaps[gap] += totals->gaps[gap];
 }

@@ -70,13 +70,12 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 	struct tw_edge *edge = &builder->graph->edges.items[found - 1];
 	tw_time duration = span->end - span->start;
 	edge->calls += !(span->flags & TW_SPAN_CUT_START);
-	// Deep recursion can take the plain sum past any integer.
-	edge->inclusive += TW_MIN(duration, TW_TIME_MAX - edge->inclusive);
+	tw_time_add(&edge->inclusive, duration);
 	edge->instructions += span->instructions;
 	if (!builder->active.items[found - 1]++)
-		edge->total += duration;
+		tw_time_add(&edge->total, duration);
 	if (!builder->inside.items[span->function]++) {
-		edge->outermost += duration;
+		tw_time_add(&edge->outermost, duration);
 		edge->outermost_instructions += span->instructions;
 	}
 	return tw_ancestry_push(&builder->open, span, found - 1, err);

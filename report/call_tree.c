@@ -26,8 +26,8 @@ bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uin
 	struct tw_path *path = &tree->paths.items[*out];
 	path->calls += !(span->flags & TW_SPAN_CUT_START);
 	path->instructions += span->self_instructions;
-	path->self += span->self;
-	path->total += span->end - span->start;
+	tw_time_add(&path->self, span->self);
+	tw_time_add(&path->total, span->end - span->start);
 	return tw_ancestry_push(&tree->open, span, *out, err);
 }
 

@@ -43,7 +43,7 @@ static void join(intervals *parts, const struct tw_timeline *timeline, struct tw
 	tw_vec_each(part, parts) {
 		tw_time start = timed ? TW_MAX(part->start, reach) : part->start;
 		tw_time more = TW_MAX(part->end - start, 0);
-		out->covered += TW_MIN(more, TW_TIME_MAX - out->covered);
+		tw_time_add(&out->covered, more);
 		reach = TW_MAX(reach, part->end);
 	}
 	const struct tw_recording *recording = tw_timeline_recording(timeline);

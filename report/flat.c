@@ -146,7 +146,7 @@ bool tw_show_flat(const struct tw_query *query, const struct tw_flat_options *op
 	if (!tw_groups_build(query->timeline, &query->choice, options->grouping, &flat.groups, err))
 		return false;
 	tw_vec_each(group, &flat.groups)
-		flat.time += group->cost.self;
+		tw_time_add(&flat.time, group->cost.self);
 	if (flat.groups.len)
 		qsort_r(flat.groups.items, flat.groups.len, sizeof(struct tw_group), compare_groups,
 			&flat);

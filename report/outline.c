@@ -86,9 +86,9 @@ static void add_to_row(struct row *row, const struct tw_span *span)
 	if (duration(span) > duration(row->slowest))
 		row->slowest = span;
 	row->instructions += span->instructions;
-	row->total += duration(span);
-	row->total_min += span->duration_min;
-	row->total_max += TW_MIN(span->duration_max, TW_TIME_MAX - row->total_max);
+	tw_time_add(&row->total, duration(span));
+	tw_time_add(&row->total_min, span->duration_min);
+	tw_time_add(&row->total_max, span->duration_max);
 	row->any_flags |= span->flags;
 	row->all_flags &= span->flags;
 }

@@ -33,7 +33,7 @@ struct tw_cost tw_profile_sum(const struct tw_profile *profile)
 		sum.spans += cost->spans;
 		sum.calls += cost->calls;
 		sum.instructions += cost->instructions;
-		sum.self += cost->self;
+		tw_time_add(&sum.self, cost->self);
 	}
 	sum.total = sum.self;
 	return sum;

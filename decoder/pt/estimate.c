@@ -137,7 +137,7 @@ static __attribute__((noinline)) void count_user_time(const struct tw_scan *scan
 		return;
 	if (running->open) {
 		const struct tw_packet *packets = scan->packets.items;
-		totals->user_time = tw_time_sum(totals->user_time, branch->time - running->since);
+		tw_time_add(&totals->user_time, branch->time - running->since);
 		totals->cycles += packets[packet].cycles - packets[running->packet].cycles;
 		uint64_t stamps = 0;
 		for (uint32_t i = running->packet; i < packet; i++)

@@ -138,7 +138,7 @@ static void add_totals(struct tw_totals *sum, const struct tw_totals *more)
 	sum->cycles += more->cycles;
 	sum->stamps += more->stamps;
 	sum->handed_over += more->handed_over;
-	sum->user_time = tw_time_sum(sum->user_time, more->user_time);
+	tw_time_add(&sum->user_time, more->user_time);
 }
 
 bool tw_join_chunk(struct tw_join *join, struct tw_findings *findings, uint64_t position,

@@ -102,8 +102,8 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 		tw_series_add(&measured->own, comparison->metric == TW_METRIC_TIME
 						      ? (double)span->self
 						      : (double)span->self_instructions);
-		measured->self += span->self;
-		total->self += span->self;
+		tw_time_add(&measured->self, span->self);
+		tw_time_add(&total->self, span->self);
 		total->instructions += (double)span->self_instructions;
 	}
 	return true;

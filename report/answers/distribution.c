@@ -125,9 +125,7 @@ static void equal_edges(tw_time min, tw_time max, struct tw_bins *bins)
 	bins->edges[0] = min - min % width;
 	for (; bins->count < TW_MAX_BINS && (!bins->count || bins->edges[bins->count] <= max);
 	     bins->count++)
-		bins->edges[bins->count + 1] =
-			bins->edges[bins->count] +
-			TW_MIN(width, TW_TIME_MAX - bins->edges[bins->count]);
+		bins->edges[bins->count + 1] = tw_time_sum(bins->edges[bins->count], width);
 }
 
 static bool logarithmic_edges(tw_time min, tw_time max, const uint8_t *marks, struct tw_bins *bins)

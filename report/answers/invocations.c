@@ -29,7 +29,7 @@ bool tw_span_continues(struct tw_span *call, const struct tw_span *span)
 		return false;
 	call->end = span->end;
 	call->duration_min += span->duration_min;
-	call->duration_max += TW_MIN(span->duration_max, TW_TIME_MAX - call->duration_max);
+	tw_time_add(&call->duration_max, span->duration_max);
 	call->instructions += span->instructions;
 	call->flags |= span->flags & (TW_SPAN_CUT_END | TW_SPAN_END_ESTIMATED);
 	return true;

@@ -62,8 +62,8 @@ static bool count_branch(struct comparison *comparison, const struct tw_branch *
 	bool jumps = branch->kind == TW_BRANCH_TAKEN || branch->kind == TW_BRANCH_JUMP;
 	*(comparison->slow ? &site->loops : &site->typical_loops) +=
 		jumps && branch->to <= branch->from;
-	*(comparison->slow ? &site->wait : &site->typical_wait) +=
-		branch->time - comparison->before;
+	tw_time_add(comparison->slow ? &site->wait : &site->typical_wait,
+		    branch->time - comparison->before);
 	return true;
 }
 

@@ -31,7 +31,7 @@ static bool shorten(const struct tw_call_tree *whole, struct tw_call_tree *out,
 		uint32_t index;
 		if (!tw_call_tree_path(out, above.path, path->function, &index, err))
 			return false;
-		out->paths.items[index].self += path->self;
+		tw_time_add(&out->paths.items[index].self, path->self);
 		out->paths.items[index].calls += path->calls;
 		out->paths.items[index].instructions += path->instructions;
 		bool repeats = above.depth >= TW_STACK_DEPTH &&

@@ -26,6 +26,6 @@ bool tw_export_stacks(const struct tw_export *job, struct tw_labels *labels, tw_
 static inline uint64_t tw_whole_part(tw_time *sum, tw_time part)
 {
 	uint64_t before = tw_whole_units(*sum);
-	*sum += part;
+	tw_time_add(sum, part);
 	return tw_whole_units(*sum) - before;
 }

@@ -24,8 +24,8 @@ def build_id(path):
     return bytes.fromhex(re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1])
 
 
-def loop_trace(calls, tsc, psb_every=50):
-    """The loop is entered at `tsc`, makes its calls 10 ns apart, and is interrupted."""
+def loop_trace(calls, tsc, psb_every=50, apart=10):
+    """The loop is entered at `tsc`, makes its calls that many ns apart, and is interrupted."""
     def stamp(time):
         return b"\x19" + time.to_bytes(7, "little")
 
@@ -36,7 +36,7 @@ def loop_trace(calls, tsc, psb_every=50):
     parts = [PSB, stamp(tsc), psbend, mode, at(0x11, CODE)]
     for call in range(calls):
         if call and call % psb_every == 0:
-            parts += [PSB, stamp(tsc + 10 * call), mode, at(0x1d, CODE), psbend]
+            parts += [PSB, stamp(tsc + apart * call), mode, at(0x1d, CODE), psbend]
         parts += [at(0x0d, CODE + 5), taken]
     return b"".join([*parts, at(0x1d, CODE), pgd])
 
