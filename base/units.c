@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -166,6 +167,13 @@ bool tw_duration_in(struct tw_duration duration, enum tw_unit unit, tw_time *out
 		       "%s does not apply: the clock here counts %s",
 		       tw_show_time(duration.value, duration.unit).text,
 		       timed ? "nanoseconds" : "instructions");
+}
+
+tw_time tw_time_round(double time)
+{
+	if (fabs(time) < (double)TW_TIME_MAX)
+		return llround(time);
+	return time < 0 ? -TW_TIME_MAX : TW_TIME_MAX;
 }
 
 const char *tw_unit_name(enum tw_unit unit)

@@ -24,6 +24,9 @@ static inline void tw_time_add(tw_time *sum, tw_time more)
 	*sum = tw_time_sum(*sum, more);
 }
 
+// The nearest time that can be held.
+tw_time tw_time_round(double time);
+
 struct tw_duration {
 	tw_time value;
 	enum tw_unit unit;

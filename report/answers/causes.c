@@ -200,11 +200,13 @@ static void tell_new_callee(const struct search *search, const struct finding *f
 	const char *hot = name_of(search, code_at(search, finding->hot));
 	if (finding->kind == TW_CAUSE_OFF_CPU)
 		tw_buffer_format(out, "; it was off CPU for %s, in %s",
-				 tw_show_time(llround(slow->off_cpu), search->unit).text, hot);
+				 tw_show_time(tw_time_round(slow->off_cpu), search->unit).text,
+				 hot);
 	else if (finding->kind == TW_CAUSE_KERNEL)
 		tw_buffer_format(
 			out, "; it was in the kernel for %s, from %s",
-			tw_show_time(llround(slow->kernel + slow->off_cpu), search->unit).text,
+			tw_show_time(tw_time_round(slow->kernel + slow->off_cpu), search->unit)
+				.text,
 			hot);
 	else if (code_at(search, finding->hot) != finding->node &&
 		 search->nodes[finding->hot].sides[TW_SLOW].self > slow->total / 2)
@@ -325,9 +327,10 @@ static bool describe(const struct search *search, const struct finding *finding,
 	*cause = (struct tw_cause){
 		.kind = finding->kind,
 		.function = search->nodes[code_at(search, deepest)].function,
-		.extra = llround(finding->extra),
-		.time = llround(finding->with_callees ? slow->total : slow->self),
-		.typical_time = llround(finding->with_callees ? typical->total : typical->self),
+		.extra = tw_time_round(finding->extra),
+		.time = tw_time_round(finding->with_callees ? slow->total : slow->self),
+		.typical_time =
+			tw_time_round(finding->with_callees ? typical->total : typical->self),
 		.calls = llround(slow->calls),
 		.instructions = llround(slow->instructions),
 		.typical_calls = typical->calls,
@@ -361,7 +364,7 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_contrast *contrast,
 		return tw_fail_memory(err);
 	tw_vec_sort(&search.findings, largest_first);
 	const struct tw_side_cost *sides = contrast->items->sides;
-	explanation->extra = llround(sides[TW_SLOW].total - sides[TW_TYPICAL].total);
+	explanation->extra = tw_time_round(sides[TW_SLOW].total - sides[TW_TYPICAL].total);
 	tw_vec_each(finding, &search.findings) {
 		size_t len = explanation->causes.len;
 		if (explanation->extra <= 0 || len == MOST_CAUSES || finding->extra < 1 ||

@@ -83,10 +83,11 @@ static struct tw_shown show_call(const struct diff *diff, const struct tw_compar
 	if (!measured->whole.count)
 		return (struct tw_shown){ "" };
 	if (diff->comparison.metric == TW_METRIC_TIME)
-		return tw_show_time(llround(per_call(measured, measured->time)),
+		return tw_show_time(tw_time_round(per_call(measured, measured->time)),
 				    diff->queries[age].unit);
-	return tw_show_time(llround(per_call(measured, measured->instructions) * TW_TIME_SCALE),
-			    TW_UNIT_INSTRUCTIONS);
+	return tw_show_time(
+		tw_time_round(per_call(measured, measured->instructions) * TW_TIME_SCALE),
+		TW_UNIT_INSTRUCTIONS);
 }
 
 static struct tw_shown show_interval(struct tw_change change)

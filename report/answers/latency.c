@@ -134,12 +134,12 @@ static bool write_figures(const struct latency *latency, struct tw_error *err)
 			tw_table_null(table);
 	}
 	tw_table_time(table, spread->max);
-	tw_table_time(table, llround(spread->mean));
+	tw_table_time(table, tw_time_round(spread->mean));
 	if (spread->calls > 1)
-		tw_table_time(table, llround(spread->stddev));
+		tw_table_time(table, tw_time_round(spread->stddev));
 	else
 		tw_table_null(table);
-	tw_table_time(table, llround(spread->uncertainty));
+	tw_table_time(table, tw_time_round(spread->uncertainty));
 	tw_table_unit(table);
 	return tw_table_end_row(table, err) && tw_table_finish(table, err);
 }
@@ -228,7 +228,8 @@ static void introduce(const struct latency *latency)
 	if (latency->spread->uncertainty >= 1)
 		tw_display_line(
 			&query->display, TW_STYLE_DIM, "A single call is known to within ±%s.",
-			tw_show_time(llround(latency->spread->uncertainty), query->unit).text);
+			tw_show_time(tw_time_round(latency->spread->uncertainty), query->unit)
+				.text);
 	fputc('\n', query->display.stream);
 }
 

@@ -113,7 +113,7 @@ static void count_if(struct tw_table *table, bool known, uint64_t count)
 static void time_if(struct tw_table *table, bool known, double time)
 {
 	if (known)
-		tw_table_time(table, time < (double)TW_TIME_MAX ? llround(time) : TW_TIME_MAX);
+		tw_table_time(table, tw_time_round(time));
 	else
 		tw_table_null(table);
 }
@@ -269,7 +269,7 @@ static void write_heading(const struct annotation *annotation, const struct tw_l
 	int len = query->unit != TW_UNIT_NS
 			  ? 0
 			  : snprintf(times, sizeof(times), " in %s",
-				     tw_show_time(llround(spent->time), query->unit).text);
+				     tw_show_time(tw_time_round(spent->time), query->unit).text);
 	if (spent->cycles > 0)
 		snprintf(times + len, sizeof(times) - (size_t)len, ", %.2f per cycle",
 			 (double)listing->instructions / spent->cycles);

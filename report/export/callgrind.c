@@ -9,7 +9,6 @@
 #include "report/export/stacks.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #define ROOT_NAME "[all]"
@@ -156,7 +155,7 @@ static void add_lines(struct callgrind *writer, uint32_t index, const tw_line_co
 	for (; *next < lines->len && lines->items[*next].label == index; ++*next) {
 		const struct tw_line_cost *line = &lines->items[*next];
 		uint64_t instructions = TW_MIN(line->instructions, instructions_left);
-		tw_time time = TW_MIN(llround(line->time), cost->self - spent);
+		tw_time time = TW_MIN(tw_time_round(line->time), cost->self - spent);
 		instructions_left -= instructions;
 		tw_buffer_format(&writer->out, "%u", line->line);
 		add_costs(writer, tw_whole_part(&spent, time), instructions);

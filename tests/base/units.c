@@ -105,6 +105,13 @@ TEST(a_sum_of_times_stops_at_the_largest)
 	assert_int_equal(tw_time_sum(TW_TIME_MAX - 1, 2), TW_TIME_MAX);
 }
 
+TEST(rounding_stops_at_the_largest_time)
+{
+	assert_true(tw_time_round(2.4) == 2 && tw_time_round(2.5) == 3 &&
+		    tw_time_round(-2.5) == -3);
+	assert_true(tw_time_round(0x1p63) == TW_TIME_MAX && tw_time_round(-1e30) == -TW_TIME_MAX);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -114,6 +121,7 @@ int main(void)
 		cmocka_unit_test(times_show_three_digits),
 		cmocka_unit_test(decimals_agree_with_printf),
 		cmocka_unit_test(a_sum_of_times_stops_at_the_largest),
+		cmocka_unit_test(rounding_stops_at_the_largest_time),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

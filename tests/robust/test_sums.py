@@ -26,7 +26,7 @@ def recording(tmp_path_factory):
 def test_a_sum_stops_at_the_largest_time(recording, by):
     largest = (2 ** 63 - 1) / 1000
     for row in rows("report", recording, "--by", by):
-        assert row["self_ns"] == pytest.approx(largest) == row["total_ns"]
+        assert row["self"] == pytest.approx(largest) == row["total"]
 
 
 @pytest.mark.parametrize("command", ["report", "calls", "graph", "latency tick", "explain tick",
