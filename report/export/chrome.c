@@ -138,9 +138,15 @@ static void end_calls(struct chrome *writer, const struct tw_span *next)
 			continue;
 		const struct head *head = &writer->heads.items[left->function];
 		char *at = open_event(writer, 'E', left->end, head->len);
-		if (at)
-			close_event(writer,
-				    mempcpy(at, writer->texts.data + head->start, head->len));
+		if (!at)
+			continue;
+		at = mempcpy(at, writer->texts.data + head->start, head->len);
+		// Of an end and a begin at one time, speedscope takes the begin first if their
+		// names and arguments are alike, and its stack stays wrong. Empty arguments set
+		// them apart.
+		if (next && tw_whole_units(next->start) == tw_whole_units(left->end))
+			at = stpcpy(at, ",\"args\":{}");
+		close_event(writer, at);
 	}
 }
 

@@ -54,3 +54,17 @@ def test_calls_that_round_to_nothing_do_not_unsettle_its_stacks(chromium, tmp_pa
         empty += length == 0
     assert empty > 20
     assert speedscope(chromium, export(recording, tmp_path / "out.json")) == +expected
+
+
+def test_a_call_may_begin_as_one_of_the_same_name_ends(chromium, tmp_path):
+    trace = samples.Trace(samples.YEAR)
+    trace.branch(10, "wrapper")
+    trace.branch(40, "wrapper", 6)
+    # In one nanosecond `brief` returns, `wrapper` returns, and `brief` is called again.
+    trace.branch(0, "_start", 2)
+    trace.branch(0, "brief")
+    trace.branch(7, "_start", 2)
+    trace.call("busy", 100)
+    times = speedscope(chromium, export(trace.save("abutting"), tmp_path / "out.json"))
+    assert times["wrapper"] + times["brief"] == 47
+    assert times["busy"] == 100
