@@ -75,7 +75,9 @@ def test_callgrind(tmp_path, sample):
     profile = export(recording, tmp_path / "callgrind.out.1")
     assert_same(annotated(profile), recording, "self")
     inclusive = annotated(profile, "--inclusive=yes")
-    assert inclusive.pop("[all]") == pytest.approx(sum(annotated(profile).values()), abs=9)
+    # The call to each outermost function is rounded by itself.
+    roots = {call["function"] for call in exact_rows("calls", recording) if call["depth"] == 0}
+    assert abs(inclusive.pop("[all]") - sum(reported(recording, "self").values())) <= len(roots) / 2
     assert_same(inclusive, recording, "total")
 
 
