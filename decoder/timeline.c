@@ -135,16 +135,7 @@ void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
 	struct tw_totals *sum = &timeline->seen;
 	sum->first = sum->last ? TW_MIN(sum->first, totals->first) : totals->first;
 	sum->last = TW_MAX(sum->last, totals->last);
-	sum->instructions += totals->instructions;
-	sum->branches += totals->branches;
-	sum->calls += totals->calls;
-	sum->returns += totals->returns;
-	sum->cycles += totals->cycles;
-	sum->stamps += totals->stamps;
-	sum->handed_over += totals->handed_over;
-	tw_time_add(&sum->user_time, totals->user_time);
-	for (int gap = 0; gap < TW_GAP_KINDS; gap++)
-		sum->gaps[gap] += totals->gaps[gap];
+	tw_totals_add(sum, totals);
 }
 
 bool tw_track_has_trigger(const struct tw_timeline *timeline, const struct tw_track *track)

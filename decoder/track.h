@@ -45,6 +45,21 @@ struct tw_totals {
 	uint64_t handed_over; // bytes that the fast engine left to libipt
 };
 
+// Adds all but `first` and `last`.
+static inline void tw_totals_add(struct tw_totals *sum, const struct tw_totals *more)
+{
+	sum->instructions += more->instructions;
+	sum->branches += more->branches;
+	sum->calls += more->calls;
+	sum->returns += more->returns;
+	for (size_t cause = 0; cause < TW_GAP_KINDS; cause++)
+		sum->gaps[cause] += more->gaps[cause];
+	sum->cycles += more->cycles;
+	sum->stamps += more->stamps;
+	sum->handed_over += more->handed_over;
+	tw_time_add(&sum->user_time, more->user_time);
+}
+
 enum tw_engine { TW_ENGINE_FAST, TW_ENGINE_LIBIPT };
 
 struct tw_decode_options {

@@ -127,26 +127,12 @@ static bool join_part(struct tw_join *join, const struct tw_part *part, struct t
 	return true;
 }
 
-static void add_totals(struct tw_totals *sum, const struct tw_totals *more)
-{
-	sum->instructions += more->instructions;
-	sum->branches += more->branches;
-	sum->calls += more->calls;
-	sum->returns += more->returns;
-	for (size_t cause = 0; cause < TW_GAP_KINDS; cause++)
-		sum->gaps[cause] += more->gaps[cause];
-	sum->cycles += more->cycles;
-	sum->stamps += more->stamps;
-	sum->handed_over += more->handed_over;
-	tw_time_add(&sum->user_time, more->user_time);
-}
-
 bool tw_join_chunk(struct tw_join *join, struct tw_findings *findings, uint64_t position,
 		   struct tw_error *err)
 {
 	if (findings->failed)
 		return tw_fail_memory(err);
-	add_totals(&join->totals, &findings->totals);
+	tw_totals_add(&join->totals, &findings->totals);
 	join->last_packet = TW_MAX(join->last_packet, findings->totals.last);
 	join->batch.position = position;
 	for (size_t i = 0; i < findings->parts.len && findings->branches.len; i++) {
