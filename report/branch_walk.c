@@ -84,9 +84,8 @@ static bool begin_flow(void *context, const struct tw_track *track, struct tw_er
 {
 	struct walk *walk = context;
 	tw_time start = tw_timeline_snapshot_start(walk->timeline, track->snapshot);
-	tw_time room = TW_TIME_MAX - start;
-	walk->from = start + TW_MIN(walk->choice->from, room);
-	walk->until = start + (walk->choice->until ? TW_MIN(walk->choice->until, room) : room);
+	walk->from = tw_time_sum(start, walk->choice->from);
+	walk->until = walk->choice->until ? tw_time_sum(start, walk->choice->until) : TW_TIME_MAX;
 	walk->instructions = walk->next_range = 0;
 	*walk->before = (struct tw_branch){ .kind = TW_BRANCH_GAP };
 	return !walk->sink->begin || walk->sink->begin(walk->sink->context, track, err);
