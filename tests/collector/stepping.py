@@ -104,8 +104,8 @@ def serving(*command, **options):
 
 
 @contextlib.contextmanager
-def attached(pid, path, options):
-    with started(TICKWISE, "attach", "--source", "step", "-o", path, *options.split(),
+def attached(pid, path, options, under=()):
+    with started(*under, TICKWISE, "attach", "--source", "step", "-o", path, *options.split(),
                  pid) as recorder:
         assert "recording process" in recorder.stderr.readline()
         yield recorder

@@ -102,9 +102,8 @@ def test_a_signal_ends_attach_with_a_snapshot(data, server, number):
 
 
 def test_under_nohup_a_hangup_does_not_end_the_recording(data, server):
-    with serving(server) as process, started("nohup", TICKWISE, "attach", "--source", "step", "-o",
-                                             data, "--trigger", "work", process.pid) as recorder:
-        assert "recording process" in recorder.stderr.readline()
+    with (serving(server) as process,
+          attached(process.pid, data, "--trigger work", under=["nohup"]) as recorder):
         recorder.send_signal(signal.SIGHUP)
         ask(process, 0, 0)
         ask(process, 1, 1)
