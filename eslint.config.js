@@ -15,6 +15,6 @@ export default [
         ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map(property => ({ property }))],
     },
   },
-  { files: ['report/page/**', 'bench/page/**'], languageOptions: { globals: globals.browser } },
+  { files: ['output/page/**', 'bench/page/**'], languageOptions: { globals: globals.browser } },
   { files: ['tests/**'], languageOptions: { globals: globals.node } },
 ];

@@ -39,7 +39,8 @@ subdir('image')
 subdir('recording')
 subdir('collector')
 subdir('decoder')
-subdir('report')
+subdir('analysis')
+subdir('output')
 
 core = declare_dependency(
   link_with: static_library('tickwise', library_sources, dependencies: libraries, pic: false),

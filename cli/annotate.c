@@ -1,5 +1,5 @@
 /* annotate.c: the command that shows a function's code with its counts and times. */
-#include "report/code/annotate.h"
+#include "output/commands/annotate.h"
 #include "cli/reading.h"
 
 struct settings {

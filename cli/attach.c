@@ -1,6 +1,6 @@
 // attach.c: the `attach` command.
 #include "cli/recording_options.h"
-#include "collector/sites.h"
+#include "collector/triggers/sites.h"
 
 static int attach(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {

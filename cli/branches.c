@@ -1,5 +1,5 @@
 /* branches.c: the command that lists every executed branch. */
-#include "report/branches.h"
+#include "output/commands/branches.h"
 #include "cli/reading.h"
 
 struct settings {

@@ -1,5 +1,5 @@
 /* calls.c: the command that shows the call timeline. */
-#include "report/calls.h"
+#include "output/commands/calls.h"
 #include "cli/reading.h"
 
 struct settings {

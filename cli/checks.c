@@ -1,5 +1,5 @@
 /* checks.c: the command that counts the safety checks that ran. */
-#include "report/code/checks.h"
+#include "output/commands/checks.h"
 #include "cli/reading.h"
 
 static bool show(struct tw_reading *reading, struct tw_error *err)

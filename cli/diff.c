@@ -1,5 +1,5 @@
 /* diff.c: the command that compares two recordings. */
-#include "report/answers/diff.h"
+#include "output/commands/diff.h"
 #include "base/cleanup.h"
 #include "cli/reading.h"
 
@@ -40,7 +40,7 @@ static bool compare(const struct settings *settings, const struct tw_arguments *
 	    !tw_reading_open(new, &settings->reading, arguments, new_path, err))
 		return false;
 	// FUNC may be inlined in only one of the builds.
-	old->choice.inlined = new->choice.inlined = old->choice.inlined || new->choice.inlined;
+	old->filter.inlined = new->filter.inlined = old->filter.inlined || new->filter.inlined;
 	old->label = "Old";
 	new->label = "New";
 	new->follows = true;

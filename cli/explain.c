@@ -1,6 +1,6 @@
 /* explain.c: the command that tells why a call was slow. */
+#include "output/commands/explain.h"
 #include "cli/reading.h"
-#include "report/answers/explain_view.h"
 
 static const struct tw_option choosing[] = {
 	TW_READ_SNAPSHOT,

@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/reading.h"
-#include "report/page/page.h"
+#include "output/page/page.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -93,7 +93,7 @@ static bool write_export(const struct settings *settings, struct tw_reading *rea
 		return false;
 	struct tw_export job = {
 		.timeline = reading->timeline,
-		.choice = &reading->choice,
+		.filter = &reading->filter,
 		.max_depth = reading->max_depth,
 		.min_duration = reading->min_duration,
 		.stream = output->stream,

@@ -1,5 +1,5 @@
 /* graph.c: the command that shows callers and callees. */
-#include "report/answers/graph.h"
+#include "output/commands/graph.h"
 #include "cli/reading.h"
 
 struct settings {

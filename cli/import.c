@@ -1,5 +1,5 @@
 /* import.c: `tickwise import`, which makes a recording of a bare trace. */
-#include "recording/import.h"
+#include "recording/writer/import.h"
 #include "base/cleanup.h"
 #include "cli/verb.h"
 

@@ -1,6 +1,6 @@
 /* info.c: the command that sums up a recording. */
 #include "cli/reading.h"
-#include "report/overview.h"
+#include "output/commands/overview.h"
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {

@@ -1,5 +1,5 @@
 /* latency.c: the command that shows how long a function's calls take. */
-#include "report/answers/latency.h"
+#include "output/commands/latency.h"
 #include "cli/reading.h"
 
 static bool show(struct tw_reading *reading, struct tw_error *err)

@@ -1,7 +1,7 @@
 /* pack.c: `tickwise pack`, which makes a bundle of a recording and its images. */
 #include "base/cleanup.h"
 #include "cli/verb.h"
-#include "recording/bundle.h"
+#include "recording/bundle/bundle.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* reading.c: the options, the opening and the ending that all reading commands share. */
 #include "cli/reading.h"
 
+#include "analysis/profile/coverage.h"
 #include "base/cleanup.h"
 #include "base/limits.h"
-#include "report/coverage.h"
 
 #include <string.h>
 
@@ -30,16 +30,16 @@ const struct tw_option tw_decoding_options[] = {
 	{ 0 },
 };
 
-static bool parse_call(const char *text, struct tw_choice *choice, struct tw_error *err)
+static bool parse_call(const char *text, struct tw_filter *filter, struct tw_error *err)
 {
 	if (!text)
-		choice->call = TW_CALL_ANY;
+		filter->call = TW_CALL_ANY;
 	else if (!strcmp(text, "trigger"))
-		choice->call = TW_CALL_TRIGGER;
+		filter->call = TW_CALL_TRIGGER;
 	else if (!strcmp(text, "slowest"))
-		choice->call = TW_CALL_SLOWEST;
-	else if (tw_parse_count(text, &choice->call_id, err))
-		choice->call = TW_CALL_ID;
+		filter->call = TW_CALL_SLOWEST;
+	else if (tw_parse_count(text, &filter->call_id, err))
+		filter->call = TW_CALL_ID;
 	else
 		return tw_fail(err, TW_USAGE,
 			       "give an id from 'tickwise calls', 'trigger' or 'slowest'",
@@ -58,7 +58,7 @@ static bool take_options(struct tw_reading *reading, struct tw_error *err)
 	    options->until.value <= options->from.value)
 		return tw_fail(err, TW_USAGE, "both count from the start of the snapshot",
 			       "--until must be later than --from");
-	reading->choice = (struct tw_choice){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
+	reading->filter = (struct tw_filter){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
 					      .thread = options->thread,
 					      .function = options->function,
 					      .inlined = options->inlined };
@@ -71,7 +71,7 @@ static bool take_options(struct tw_reading *reading, struct tw_error *err)
 		      !(terminal && !strcmp(terminal, "dumb"));
 	reading->display = (struct tw_display){ stdout, options->format, colour };
 	reading->summary = options->format == TW_FORMAT_TEXT ? stdout : NULL;
-	return parse_call(options->call, &reading->choice, err);
+	return parse_call(options->call, &reading->filter, err);
 }
 
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
@@ -86,10 +86,10 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	    !tw_timeline_open(reading->recording, &decoding, &reading->timeline, err))
 		return false;
 	reading->unit = tw_timeline_unit(reading->timeline);
-	return tw_duration_in(options->from, reading->unit, &reading->choice.from, err) &&
-	       tw_duration_in(options->until, reading->unit, &reading->choice.until, err) &&
+	return tw_duration_in(options->from, reading->unit, &reading->filter.from, err) &&
+	       tw_duration_in(options->until, reading->unit, &reading->filter.until, err) &&
 	       tw_duration_in(options->min_duration, reading->unit, &reading->min_duration, err) &&
-	       tw_timeline_resolve(reading->timeline, &reading->choice, err);
+	       tw_timeline_resolve(reading->timeline, &reading->filter, err);
 }
 
 void tw_reading_close(struct tw_reading *reading)
@@ -102,7 +102,7 @@ struct tw_query tw_reading_query(const struct tw_reading *reading)
 {
 	return (struct tw_query){ .timeline = reading->timeline,
 				  .search = &reading->search,
-				  .choice = reading->choice,
+				  .filter = reading->filter,
 				  .display = reading->display,
 				  .unit = reading->unit,
 				  .max_depth = reading->max_depth,
@@ -113,7 +113,7 @@ struct tw_query tw_reading_query(const struct tw_reading *reading)
 static bool print_summary(const struct tw_reading *reading, struct tw_error *err)
 {
 	struct tw_coverage coverage;
-	if (!tw_coverage_measure(reading->timeline, &reading->choice, &coverage, err))
+	if (!tw_coverage_measure(reading->timeline, &reading->filter, &coverage, err))
 		return false;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
 	if (reading->label)
@@ -166,8 +166,8 @@ static const char *remedy_for_gaps(const struct tw_totals *seen)
 static bool nothing_decodes(const struct tw_reading *reading)
 {
 	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
-	if (seen->instructions || seen->calls || seen->returns || reading->choice.from ||
-	    reading->choice.until)
+	if (seen->instructions || seen->calls || seen->returns || reading->filter.from ||
+	    reading->filter.until)
 		return false;
 	size_t count;
 	tw_timeline_tracks(reading->timeline, &count);

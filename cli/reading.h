@@ -6,8 +6,8 @@
 #pragma once
 
 #include "cli/verb.h"
-#include "decoder/timeline.h"
-#include "report/query.h"
+#include "decoder/timeline/timeline.h"
+#include "output/commands/query.h"
 
 struct tw_reading_options {
 	uint64_t snapshot;
@@ -89,7 +89,7 @@ struct tw_reading {
 	struct tw_recording *recording;
 	struct tw_timeline *timeline;
 	enum tw_unit unit;
-	struct tw_choice choice; // resolved
+	struct tw_filter filter; // resolved
 	uint32_t max_depth;      // UINT32_MAX if none was given
 	tw_time min_duration;
 	struct tw_display display; // stdout
@@ -104,7 +104,7 @@ struct tw_reading {
 
 typedef bool tw_show_fn(struct tw_reading *reading, struct tw_error *err);
 
-// What a verb hands to report/.
+// What a verb hands to output/.
 struct tw_query tw_reading_query(const struct tw_reading *reading);
 
 // The whole `run` of a verb whose operands are "[FILE]". `show` failing with TW_STOPPED is success.

@@ -1,6 +1,6 @@
 #include "cli/recording_options.h"
 
-#include "collector/sites.h"
+#include "collector/triggers/sites.h"
 
 #define OPTION(name, value, type, field, help) \
 	{ \

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/verb.h"
-#include "collector/record.h"
+#include "collector/session/record.h"
 
 extern const struct tw_option_group tw_recording_groups[];
 extern const struct tw_record_options tw_recording_defaults;

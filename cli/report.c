@@ -1,6 +1,6 @@
 /* report.c: the command that shows the flat profile. */
+#include "output/commands/report.h"
 #include "cli/reading.h"
-#include "report/flat.h"
 
 struct settings {
 	struct tw_reading_options reading;

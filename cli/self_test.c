@@ -3,9 +3,9 @@
 #include "base/cleanup.h"
 #include "collector/doctor/checkup.h"
 #include "collector/doctor/workload.h"
-#include "collector/pt/trial.h"
-#include "collector/record.h"
-#include "decoder/timeline.h"
+#include "collector/session/record.h"
+#include "collector/sources/pt/trial.h"
+#include "decoder/timeline/timeline.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -74,9 +74,9 @@ static bool decode(const struct tw_recording *recording, enum tw_engine engine,
 {
 	tw_cleanup(tw_timeline_close) struct tw_timeline *timeline = NULL;
 	struct tw_decode_options options = { .engine = engine };
-	struct tw_choice choice = { .call = TW_CALL_TRIGGER };
+	struct tw_filter filter = { .call = TW_CALL_TRIGGER };
 	if (!tw_timeline_open(recording, &options, &timeline, err) ||
-	    !tw_timeline_count(timeline, &(struct tw_choice){ 0 }, &(struct tw_span_sink){ 0 },
+	    !tw_timeline_count(timeline, &(struct tw_filter){ 0 }, &(struct tw_span_sink){ 0 },
 			       err))
 		return false;
 	struct watcher watcher = { .functions = tw_timeline_functions(timeline),
@@ -85,8 +85,8 @@ static bool decode(const struct tw_recording *recording, enum tw_engine engine,
 	watcher.seen.branches = totals->branches;
 	memcpy(watcher.seen.gaps, totals->gaps, sizeof(totals->gaps));
 	struct tw_span_sink sink = { .context = &watcher, .spans = watch_spans };
-	if (!tw_timeline_resolve(timeline, &choice, err) ||
-	    !tw_timeline_walk(timeline, &choice, TW_BY_ENTRY, &sink, err))
+	if (!tw_timeline_resolve(timeline, &filter, err) ||
+	    !tw_timeline_walk(timeline, &filter, TW_BY_ENTRY, &sink, err))
 		return false;
 	*out = watcher.seen;
 	return true;

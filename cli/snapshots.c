@@ -1,6 +1,6 @@
 /* snapshots.c: the command that lists a recording's snapshots. */
 #include "cli/reading.h"
-#include "report/overview.h"
+#include "output/commands/overview.h"
 
 struct settings {
 	struct tw_reading_options reading;

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "decoder/track.h"
-#include "image/source.h"
+#include "image/dwarf/source.h"
 
 enum {
 	TW_FUNCTION_KERNEL,  // [kernel]

@@ -1,7 +1,7 @@
 /* track.h: the unit of decoding, which is one thread's history in one snapshot. */
 #pragma once
 
-#include "recording/recording.h"
+#include "recording/reader/recording.h"
 
 // Every tw_time in the decoder counts from the recording's time origin and is never negative.
 // Without a real clock, a track's time is its start plus the thread's own instructions since.
@@ -16,7 +16,7 @@ struct tw_track {
 
 // A track, or its part from `from` to `until`. Decoding skips the chunks that lie more than
 // `margin` bytes outside; it does not trim what it delivers.
-struct tw_stretch {
+struct tw_time_range {
 	const struct tw_track *track;
 	tw_time from, until; // 0 and TW_TIME_MAX for all
 	uint64_t margin;

@@ -8,8 +8,8 @@
 #include "base/cleanup.h"
 #include "base/cursor.h"
 #include "base/vec.h"
-#include "image/elf_file.h"
-#include "image/source.h"
+#include "image/dwarf/source.h"
+#include "image/elf/elf_file.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

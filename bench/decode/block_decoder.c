@@ -4,7 +4,7 @@
  * Usage: block_decoder RECORDING [FILE OFFSET SIZE ADDRESS]...
  * Prints the instructions, the errors and the last time. */
 #include "base/cleanup.h"
-#include "recording/recording.h"
+#include "recording/reader/recording.h"
 
 #include <intel-pt.h>
 #include <inttypes.h>

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "collector/doctor/machine.h"
 #include "collector/doctor/obstacles.h"
-#include "collector/probe/calibrate.h"
-#include "collector/pt/trial.h"
+#include "collector/sources/probe/calibrate.h"
+#include "collector/sources/pt/trial.h"
 
 #include <errno.h>
 #include <signal.h>

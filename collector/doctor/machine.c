@@ -1,7 +1,7 @@
 #include "collector/doctor/machine.h"
 
 #include "base/cleanup.h"
-#include "collector/procfs.h"
+#include "collector/ptrace/procfs.h"
 
 #include <cpuid.h>
 #include <linux/capability.h>

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 #include "collector/doctor/machine.h"
-#include "collector/procfs.h"
+#include "collector/ptrace/procfs.h"
 
 #include <errno.h>
 #include <linux/capability.h>

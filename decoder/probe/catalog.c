@@ -2,7 +2,7 @@
 #include "decoder/probe/catalog.h"
 
 #include "base/cleanup.h"
-#include "image/demangle.h"
+#include "image/symbols/demangle.h"
 
 #include <inttypes.h>
 

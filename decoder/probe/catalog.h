@@ -3,7 +3,7 @@
 
 #include "decoder/functions.h"
 #include "decoder/probe/exports.h"
-#include "recording/probe.h"
+#include "recording/format/probe.h"
 
 struct tw_catalog_entry {
 	struct tw_object *object; // null if the recording has no mapping of it

@@ -7,7 +7,7 @@
 
 #include "base/limits.h"
 #include "decoder/probe/events.h"
-#include "recording/facts.h"
+#include "recording/format/metadata.h"
 
 #define TW_LATEST_TIME (TW_MAX_DAYS * 86400LL * 1000000000 * TW_TIME_SCALE)
 

@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "base/vec.h"
-#include "recording/probe.h"
+#include "recording/format/probe.h"
 
 struct tw_event_batch {
 	const uint8_t *data; // not aligned

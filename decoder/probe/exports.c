@@ -2,7 +2,7 @@
 #include "decoder/probe/exports.h"
 
 #include "base/cleanup.h"
-#include "image/elf_file.h"
+#include "image/elf/elf_file.h"
 
 #include <string.h>
 

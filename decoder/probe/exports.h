@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "recording/recording.h"
+#include "recording/reader/recording.h"
 
 struct tw_export {
 	struct tw_image *image; // null if several files define the name, so that the loader chose

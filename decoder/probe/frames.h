@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 #include "decoder/probe/events.h"
-#include "decoder/stack/builder.h"
+#include "decoder/spans/builder.h"
 
 struct tw_probe_frame {
 	uint32_t sp;

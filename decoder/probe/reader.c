@@ -1,5 +1,5 @@
-// reader.c: walks a probe recording's tracks for the timeline. See decoder/reader.h.
-#include "decoder/reader.h"
+// reader.c: walks a probe recording's tracks for the timeline. See decoder/spans/reader.h.
+#include "decoder/spans/reader.h"
 
 #include "base/cleanup.h"
 #include "decoder/probe/distortion.h"
@@ -112,10 +112,10 @@ static bool step(struct walk *walk, const struct tw_probe_event *event)
 	return !walk->builder->failed;
 }
 
-static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *stretch,
+static bool walk_stretch(struct probe_reader *reader, const struct tw_time_range *range,
 			 struct tw_builder *builder)
 {
-	const struct tw_track *track = stretch->track;
+	const struct tw_track *track = range->track;
 	const struct tw_probe_track *detail = &reader->survey.details.items[track->index];
 	struct walk walk = {
 		.reader = reader,
@@ -127,7 +127,7 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *s
 		.absence = detail->absences,
 		.absences_end = detail->absences_end,
 	};
-	bool ok = tw_builder_begin(builder, stretch);
+	bool ok = tw_builder_begin(builder, range);
 	struct tw_events events = detail->events;
 	for (struct tw_probe_event event; ok && tw_events_next(&events, &event);)
 		ok = step(&walk, &event);
@@ -143,7 +143,7 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_stretch *s
 	return tw_builder_end(builder, &walk.totals);
 }
 
-static bool walk_stretches(struct tw_reader *base, const struct tw_stretch *stretches, size_t count,
+static bool walk_stretches(struct tw_reader *base, const struct tw_time_range *ranges, size_t count,
 			   bool inlined, struct tw_builder *builder, struct tw_error *err)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
@@ -152,7 +152,7 @@ static bool walk_stretches(struct tw_reader *base, const struct tw_stretch *stre
 				reader->functions, tw_take(reader->notes), err))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		if (!walk_stretch(reader, &stretches[i], builder))
+		if (!walk_stretch(reader, &ranges[i], builder))
 			return false;
 	return true;
 }

@@ -5,7 +5,7 @@
  * complete before its kind says so, which lets workers walk without a lock. */
 #pragma once
 
-#include "image/space.h"
+#include "image/address_space/space.h"
 
 #include <stdbool.h>
 

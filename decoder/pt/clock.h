@@ -3,7 +3,7 @@
  * Both engines use it, and it sees only the scan and the constants of the recording. */
 #pragma once
 
-#include "decoder/flow.h"
+#include "decoder/pt/flow.h"
 #include "decoder/pt/scan.h"
 
 struct tw_clock {

@@ -1,5 +1,5 @@
 /* flow.c: a walk: chooses the chunks, has them decoded in parallel, and joins them in order. */
-#include "decoder/flow.h"
+#include "decoder/pt/flow.h"
 
 #include "base/cleanup.h"
 #include "base/limits.h"
@@ -165,38 +165,37 @@ static size_t chunks_by(struct tw_flow *flow, const tw_chunks *chunks, tw_time t
 }
 
 // Without a real clock, the time of a chunk is known only by decoding all before it.
-static void choose_chunks(struct tw_flow *flow, const struct tw_stretch *stretch,
+static void choose_chunks(struct tw_flow *flow, const struct tw_time_range *range,
 			  const tw_chunks *chunks, size_t *first, size_t *end)
 {
 	*first = 0;
 	*end = chunks->len;
 	if (flow->unit != TW_UNIT_NS || !chunks->len)
 		return;
-	if (stretch->from > stretch->track->start) {
-		*first = TW_MAX(chunks_by(flow, chunks, stretch->from - 1), 1) - 1;
+	if (range->from > range->track->start) {
+		*first = TW_MAX(chunks_by(flow, chunks, range->from - 1), 1) - 1;
 		uint64_t position = chunks->items[*first].position;
-		while (*first && position - chunks->items[*first].position < stretch->margin)
+		while (*first && position - chunks->items[*first].position < range->margin)
 			--*first;
 	}
-	if (stretch->until < TW_TIME_MAX) {
-		size_t after = TW_MAX(chunks_by(flow, chunks, stretch->until), *first + 1);
+	if (range->until < TW_TIME_MAX) {
+		size_t after = TW_MAX(chunks_by(flow, chunks, range->until), *first + 1);
 		for (*end = after; *end < chunks->len; ++*end)
 			if (chunks->items[*end].position - chunks->items[after].position >=
-			    stretch->margin)
+			    range->margin)
 				break;
 	}
 }
 
-static bool add_pieces(struct walk *walk, const struct tw_stretch *stretch)
+static bool add_pieces(struct walk *walk, const struct tw_time_range *range)
 {
-	const tw_chunks *chunks = &walk->flow->tracks.histories.items[stretch->track->index].chunks;
+	const tw_chunks *chunks = &walk->flow->tracks.histories.items[range->track->index].chunks;
 	size_t first, end;
-	choose_chunks(walk->flow, stretch, chunks, &first, &end);
+	choose_chunks(walk->flow, range, chunks, &first, &end);
 	if (first == end)
-		return tw_vec_push(&walk->pieces,
-				   (struct piece){ stretch->track, NULL, true, true });
+		return tw_vec_push(&walk->pieces, (struct piece){ range->track, NULL, true, true });
 	for (size_t i = first; i < end; i++)
-		if (!tw_vec_push(&walk->pieces, (struct piece){ stretch->track, &chunks->items[i],
+		if (!tw_vec_push(&walk->pieces, (struct piece){ range->track, &chunks->items[i],
 								i == first, i + 1 == end }))
 			return false;
 	return !walk->flow->scout.reader.failed;
@@ -260,7 +259,7 @@ static void end_walk(struct walk *walk)
 	walk->flow->walks--;
 }
 
-bool tw_flow_walk(struct tw_flow *flow, const struct tw_stretch *stretches, size_t count,
+bool tw_flow_walk(struct tw_flow *flow, const struct tw_time_range *ranges, size_t count,
 		  enum tw_detail detail, const struct tw_flow_sink *sink, struct tw_error *err)
 {
 	tw_cleanup(end_walk) struct walk walk = {
@@ -271,7 +270,7 @@ bool tw_flow_walk(struct tw_flow *flow, const struct tw_stretch *stretches, size
 	};
 	bool outermost = flow->walks++ == 0;
 	for (size_t i = 0; i < count; i++)
-		if (!add_pieces(&walk, &stretches[i]))
+		if (!add_pieces(&walk, &ranges[i]))
 			return tw_fail_memory(err);
 	// A thread is worth starting for two chunks.
 	unsigned jobs = TW_MAX(TW_MIN(flow->options.jobs, walk.pieces.len / 2), 1);

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "recording/facts.h"
+#include "recording/format/metadata.h"
 
 enum { TW_PSB_BYTES = 16 };
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "decoder/flow.h"
+#include "decoder/pt/flow.h"
 
 // A rate is the chance of it at each branch.
 struct tw_sim_options {

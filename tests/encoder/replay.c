@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
-#include "recording/writer.h"
+#include "recording/writer/writer.h"
 
 #include <inttypes.h>
 

@@ -30,7 +30,7 @@ bool tw_script_load(const struct tw_recording *recording, tw_script *script, str
 	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
 	struct tw_flow_sink sink = { script, begin_track, add_steps, NULL };
 	for (size_t i = 0; i < count; i++) {
-		struct tw_stretch all = { &tracks[i], 0, TW_TIME_MAX, 0 };
+		struct tw_time_range all = { &tracks[i], 0, TW_TIME_MAX, 0 };
 		if (!tw_flow_walk(flow, &all, 1, TW_DETAIL_BRANCHES, &sink, err))
 			return false;
 	}

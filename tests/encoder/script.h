@@ -1,7 +1,7 @@
 /* script.h: the branches of a recording, held in memory to be played again. */
 #pragma once
 
-#include "decoder/flow.h"
+#include "decoder/pt/flow.h"
 
 struct tw_script_step {
 	struct tw_branch branch;

@@ -2,7 +2,7 @@
  *
  * Usage: dump RECORDING fast|libipt totals|calls|branches JOBS */
 #include "base/cleanup.h"
-#include "decoder/flow.h"
+#include "decoder/pt/flow.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -55,7 +55,7 @@ static bool dump(char **arguments, struct tw_error *err)
 	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
 	struct tw_flow_sink sink = { stdout, NULL, print_branches, print_totals };
 	for (size_t i = 0; i < count; i++)
-		if (!tw_flow_walk(flow, &(struct tw_stretch){ &tracks[i], 0, TW_TIME_MAX, 0 }, 1,
+		if (!tw_flow_walk(flow, &(struct tw_time_range){ &tracks[i], 0, TW_TIME_MAX, 0 }, 1,
 				  detail, &sink, err))
 			return false;
 	return true;

@@ -157,11 +157,12 @@ decoded_tracks rig_decode(struct rig *rig, struct rig_request request)
 
 	size_t count;
 	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
-	tw_cleanup(tw_vec_free) TW_VEC(struct tw_stretch) stretches = { 0 };
+	tw_cleanup(tw_vec_free) TW_VEC(struct tw_time_range) stretches = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		struct tw_stretch stretch = { &tracks[i], request.from - shift,
-					      request.until ? request.until - shift : TW_TIME_MAX,
-					      0 };
+		struct tw_time_range stretch = { &tracks[i], request.from - shift,
+						 request.until ? request.until - shift
+							       : TW_TIME_MAX,
+						 0 };
 		assert_true(tw_vec_push(&stretches, stretch));
 	}
 	decoded_tracks decoded = { 0 };

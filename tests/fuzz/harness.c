@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/parse.h"
-#include "decoder/timeline.h"
+#include "decoder/timeline/timeline.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -131,7 +131,7 @@ static bool check_timeline(void)
 	tw_cleanup(tw_vec_free) open_spans open = { 0 };
 	struct tw_decode_options options = { .jobs = 1 };
 	struct tw_span_sink sink = { &open, .begin = begin_track, .spans = check_spans };
-	struct tw_choice all = { 0 };
+	struct tw_filter all = { 0 };
 	struct tw_error err = { 0 };
 	bool walked = tw_recording_open(input, &(struct tw_search){ 0 }, &recording, &err) &&
 		      tw_timeline_open(recording, &options, &timeline, &err) &&

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
-#include "recording/writer.h"
+#include "recording/writer/writer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len);
 

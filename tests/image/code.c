@@ -1,8 +1,8 @@
 /* code.c: what instructions do to the stack, and images that are made of bytes. */
 #include "base/cleanup.h"
 #include "base/vec.h"
+#include "image/elf/build_id.h"
 #include "image/instruction.h"
-#include "image/search.h"
 #include "tests/support/unit.h"
 
 #include <elf.h>

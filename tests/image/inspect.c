@@ -7,9 +7,9 @@
  *     inspect [-I PATH]... FILE at < ADDRESSES
  */
 #include "base/cleanup.h"
+#include "image/dwarf/source.h"
+#include "image/elf/unwind.h"
 #include "image/instruction.h"
-#include "image/source.h"
-#include "image/unwind.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* names.c: which names FUNC covers, and names that are made to hurt. */
 #include "base/buffer.h"
-#include "image/demangle.h"
 #include "image/image.h"
+#include "image/symbols/demangle.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* space.c: mappings over time, against a plain table of pages. */
-#include "image/space.h"
+#include "image/address_space/space.h"
 #include "base/cleanup.h"
 #include "tests/support/unit.h"
 

@@ -11,8 +11,9 @@ MAY_INCLUDE = {
     "recording": {"base", "image"},
     "collector": {"base", "image", "recording"},
     "decoder": {"base", "image", "recording"},
-    "report": {"base", "image", "recording", "decoder"},
-    "cli": {"base", "image", "recording", "collector", "decoder", "report"},
+    "analysis": {"base", "image", "recording", "decoder"},
+    "output": {"base", "image", "recording", "decoder", "analysis"},
+    "cli": {"base", "image", "recording", "collector", "decoder", "analysis", "output"},
     "include": set(),
 }
 

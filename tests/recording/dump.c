@@ -3,7 +3,7 @@
  *     dump FILE [IMAGES...]
  */
 #include "base/cleanup.h"
-#include "recording/recording.h"
+#include "recording/reader/recording.h"
 
 #include <inttypes.h>
 #include <zlib.h>

@@ -1,8 +1,8 @@
 /* round_trip.c: what the writer is given, the reader gives back, however early the file ends. */
 #include "base/buffer.h"
 #include "base/cleanup.h"
-#include "recording/recording.h"
-#include "recording/writer.h"
+#include "recording/reader/recording.h"
+#include "recording/writer/writer.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 // Which calls are folded. A letter is a call, a capital is pinned, and braces hold its callees.
-#include "report/loops.h"
+#include "analysis/profile/loops.h"
 #include "tests/support/unit.h"
 
 #include <ctype.h>

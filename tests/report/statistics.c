@@ -1,7 +1,7 @@
 // Percentiles, histograms and confidence intervals, against values that are known by reasoning.
+#include "analysis/diff/series.h"
+#include "analysis/latency/distribution.h"
 #include "base/cleanup.h"
-#include "report/answers/distribution.h"
-#include "report/answers/series.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

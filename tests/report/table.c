@@ -1,8 +1,8 @@
 // Tables in all three formats, with the names that would do harm if they were passed through.
-#include "report/table.h"
+#include "output/table/table.h"
 #include "base/cleanup.h"
 #include "base/vec.h"
-#include "report/escape.h"
+#include "output/table/escape.h"
 #include "tests/support/unit.h"
 
 #include <inttypes.h>

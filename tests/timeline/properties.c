@@ -30,22 +30,22 @@ static void emit(struct stage *stage, struct program *program, enum tw_branch_ki
 
 static void step(struct stage *stage, struct program *program, unsigned loss)
 {
-	unsigned *function = &program->functions[program->depth], choice = pick(program, 100);
+	unsigned *function = &program->functions[program->depth], filter = pick(program, 100);
 	unsigned site = pick(program, STAGE_SITES), callee = pick(program, STAGE_FUNCTIONS);
 	uint64_t here = stage_site(*function, site);
-	if (program->lost && choice < 10) {
+	if (program->lost && filter < 10) {
 		program->lost = false;
 		emit(stage, program, TW_BRANCH_RESUME, 0, here);
 	} else if (loss && !pick(program, loss)) {
 		emit(stage, program, TW_BRANCH_GAP, here, 0);
 		program->lost = true;
-	} else if (choice < 15) {
+	} else if (filter < 15) {
 		emit(stage, program, TW_BRANCH_SYSCALL, here, 0);
 		emit(stage, program, TW_BRANCH_RESUME, 0, here + STAGE_CALL_BYTES);
-	} else if (choice < 20 && callee != *function) {
+	} else if (filter < 20 && callee != *function) {
 		emit(stage, program, TW_BRANCH_JUMP, here, stage_entry(*function = callee));
 		program->calls[callee] += !program->lost;
-	} else if (!program->depth || (choice < 60 && program->depth + 1 < DEEPEST)) {
+	} else if (!program->depth || (filter < 60 && program->depth + 1 < DEEPEST)) {
 		emit(stage, program, TW_BRANCH_CALL, here, stage_entry(callee));
 		program->sites[program->depth] = site;
 		program->functions[++program->depth] = callee;

@@ -103,8 +103,8 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 	if (!stage->functions && !tw_functions_create(&stage->functions, err))
 		return false;
 	struct tw_track track = { .thread = &stage->thread, .bytes = twice ? 1 << 30 : 1 };
-	struct tw_stretch stretch = { &track, stage->from,
-				      stage->until ? stage->until : TW_TIME_MAX, 0 };
+	struct tw_time_range stretch = { &track, stage->from,
+					 stage->until ? stage->until : TW_TIME_MAX, 0 };
 	struct tw_span_sink sink = { .context = stage, .spans = keep_spans, .sums = stage->sums };
 	tw_cleanup(tw_order_free) struct tw_order_state state = { .order = order,
 								  .sink = &sink,

@@ -3,8 +3,8 @@
  * The branches run among real functions, a to h, in the test program's own image. */
 #pragma once
 
-#include "decoder/stack/follow.h"
-#include "decoder/stack/order.h"
+#include "decoder/callstack/follow.h"
+#include "decoder/spans/order.h"
 
 enum { STAGE_FUNCTIONS = 8, STAGE_CALL_BYTES = 5, STAGE_SITES = 8 };
 

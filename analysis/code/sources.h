@@ -1,0 +1,28 @@
+/* sources.h: the text of source lines, from files that are read on first use. */
+#pragma once
+
+#include "base/file.h"
+#include "base/map.h"
+#include "image/dwarf/source.h"
+
+struct tw_source_file {
+	struct tw_mapped bytes;
+	TW_VEC(size_t) lines; // the offset of each
+};
+
+// Set the first four fields, and zero the rest.
+struct tw_sources {
+	const char *const *folders; // tried before the path that the compiler saw
+	size_t folder_count;
+	uint64_t recorded_ns; // on CLOCK_REALTIME; a file that changed later gets a note
+	FILE *notes;
+	struct tw_map indexes; // from the hash of a path to its file plus one
+	TW_VEC(struct tw_source_file) files;
+};
+
+struct tw_source_text {
+	char text[200]; // without its indentation; empty if the line cannot be read
+};
+
+struct tw_source_text tw_source_text(struct tw_sources *sources, struct tw_line line);
+void tw_sources_free(struct tw_sources *sources);

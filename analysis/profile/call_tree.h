@@ -1,0 +1,33 @@
+/* call_tree.h: sums spans by the whole path of calls that led to them. */
+#pragma once
+
+#include "analysis/profile/ancestry.h"
+#include "base/map.h"
+#include "decoder/timeline/timeline.h"
+
+#define TW_NO_PATH UINT32_MAX
+
+struct tw_path {
+	uint32_t parent; // an earlier path, or TW_NO_PATH
+	uint32_t function;
+	uint64_t calls;        // the spans whose entry was seen
+	uint64_t instructions; // its own
+	tw_time self, total;
+};
+
+// A zeroed tree is empty.
+struct tw_call_tree {
+	TW_VEC(struct tw_path) paths; // in the order in which they were first taken
+	struct tw_map children;       // (parent, function) to path + 1
+	tw_ancestry open;
+};
+
+// Finds a path, or adds it with no cost.
+bool tw_call_tree_path(struct tw_call_tree *tree, uint32_t parent, uint32_t function, uint32_t *out,
+		       struct tw_error *err);
+// Adds the next span of a TW_BY_ENTRY walk, and gives its path.
+bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uint32_t *out,
+		      struct tw_error *err);
+// A sink that adds a TW_BY_ENTRY walk to the tree.
+struct tw_span_sink tw_call_tree_sink(struct tw_call_tree *tree);
+void tw_call_tree_free(struct tw_call_tree *tree);

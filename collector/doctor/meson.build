@@ -1,1 +1,0 @@
-library_sources += files('checkup.c', 'machine.c', 'obstacles.c', 'workload.c')

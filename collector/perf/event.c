@@ -1,0 +1,94 @@
+#include "collector/perf/event.h"
+
+#include "base/vec.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int tw_event_open(struct perf_event_attr attr, int32_t tid)
+{
+	attr.size = sizeof(attr);
+	attr.exclude_kernel = attr.exclude_hv = attr.sample_id_all = true;
+	attr.sample_type = PERF_SAMPLE_TIME;
+	return (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming, struct tw_event *out)
+{
+	size_t aux_offset = TW_PAGE_BYTES + data_bytes;
+	struct perf_event_mmap_page *page =
+		mmap(NULL, aux_offset, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *aux = NULL;
+	if (page != MAP_FAILED && aux_bytes) {
+		page->aux_offset = aux_offset;
+		page->aux_size = aux_bytes;
+		// Nothing but the protection chooses between overwriting and streaming.
+		aux = mmap(NULL, aux_bytes, PROT_READ | (streaming ? PROT_WRITE : 0), MAP_SHARED,
+			   fd, (off_t)aux_offset);
+	}
+	if (page != MAP_FAILED && aux != MAP_FAILED) {
+		*out = (struct tw_event){ fd, page, data_bytes, aux, aux_bytes };
+		return true;
+	}
+	int number = errno;
+	if (page != MAP_FAILED)
+		munmap(page, aux_offset);
+	close(fd);
+	errno = number;
+	return false;
+}
+
+void tw_event_close(struct tw_event *event)
+{
+	if (!event->page)
+		return;
+	if (event->aux)
+		munmap((void *)event->aux, event->aux_bytes);
+	munmap(event->page, TW_PAGE_BYTES + event->data_bytes);
+	close(event->fd);
+	*event = (struct tw_event){ 0 };
+}
+
+bool tw_event_time_conv(const struct tw_event *event, struct tw_time_conv *out)
+{
+	const volatile struct perf_event_mmap_page *page = event->page;
+	uint32_t sequence;
+	bool known;
+	do {
+		sequence = page->lock;
+		known = page->cap_user_time_zero;
+		*out = (struct tw_time_conv){ page->time_zero, page->time_mult, page->time_shift };
+	} while (page->lock != sequence || (sequence & 1));
+	return known;
+}
+
+// Records are made of aligned words, so reading them word by word joins one that wraps.
+static const void *word_at(const struct tw_event *event, uint64_t position)
+{
+	return (const uint8_t *)event->page + TW_PAGE_BYTES + (position & (event->data_bytes - 1));
+}
+
+bool tw_event_next(struct tw_event *event, struct tw_event_record *out)
+{
+	uint64_t tail = event->page->data_tail;
+	if (tail == __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE))
+		return false;
+	const struct perf_event_header *header = word_at(event, tail);
+	*out = (struct tw_event_record){
+		.type = header->type,
+		.time = *(const uint64_t *)word_at(event, tail + header->size - 8),
+	};
+	if (header->type == PERF_RECORD_SWITCH) {
+		out->out = header->misc & PERF_RECORD_MISC_SWITCH_OUT;
+		out->preempted = header->misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+	} else if (header->type == PERF_RECORD_AUX) {
+		out->aux_end = *(const uint64_t *)word_at(event, tail + 8) +
+			       *(const uint64_t *)word_at(event, tail + 16);
+		out->aux_flags = *(const uint64_t *)word_at(event, tail + 24);
+	}
+	// The kernel may overwrite the record as soon as it sees this.
+	__atomic_store_n(&event->page->data_tail, tail + header->size, __ATOMIC_RELEASE);
+	return true;
+}

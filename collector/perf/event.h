@@ -1,0 +1,41 @@
+/* event.h: one perf event on one thread, with its ring of sideband records and its AUX ring. */
+#pragma once
+
+#include "recording/format/metadata.h"
+
+#include <linux/perf_event.h>
+#include <stddef.h>
+
+#define TW_PAGE_BYTES ((size_t)4096)
+
+// A zeroed one is closed.
+struct tw_event {
+	int fd;
+	struct perf_event_mmap_page *page; // the ring of records follows it
+	size_t data_bytes;
+	const uint8_t *aux;
+	size_t aux_bytes;
+};
+
+// Opens the event for user space only, with every record stamped. The result is -1, with errno.
+int tw_event_open(struct perf_event_attr attr, int32_t tid);
+// Takes over `fd`, even if it fails, which sets errno. Sizes are powers of two; `aux_bytes` may be
+// 0. The AUX ring overwrites its oldest bytes unless `streaming`.
+bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming,
+		  struct tw_event *out);
+void tw_event_close(struct tw_event *event);
+
+// False if the kernel does not say how the TSC becomes perf time.
+bool tw_event_time_conv(const struct tw_event *event, struct tw_time_conv *out);
+
+// What a record says. Other fields than those of its type are zero.
+struct tw_event_record {
+	uint32_t type;
+	uint64_t time;
+	bool out, preempted; // PERF_RECORD_SWITCH
+	uint64_t aux_end;    // PERF_RECORD_AUX: the AUX ring's head
+	uint64_t aux_flags;
+};
+
+// Takes the oldest record from the ring, if there is one.
+bool tw_event_next(struct tw_event *event, struct tw_event_record *out);

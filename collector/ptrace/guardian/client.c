@@ -1,0 +1,169 @@
+#include "collector/ptrace/guardian/client.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct tw_guardian {
+	int32_t pid;
+	int socket;
+	unsigned holds;
+	bool lost;
+	// What came while a reply was awaited.
+	TW_VEC(struct tw_message *) queue;
+	size_t queue_head;
+	struct tw_message *current;
+	struct tw_message received;
+	struct tw_request request;
+};
+
+// Nothing that is aimed at tickwise, by terminal, process group or name, reaches it.
+_Noreturn static void become_guardian(int socket)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	setsid();
+	prctl(PR_SET_NAME, "tw-guardian");
+	dup2(socket, 0);
+	closefrom(1);
+	tw_guardian_serve(0);
+	_exit(0);
+}
+
+bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+		return tw_fail_errno(err, "cannot make a socket");
+	int32_t pid = fork();
+	if (pid == 0)
+		become_guardian(ends[1]);
+	close(ends[1]);
+	*out = pid > 0 ? calloc(1, sizeof(**out)) : NULL;
+	if (!*out) {
+		tw_error_set_errno(err, "cannot start the guardian process");
+		close(ends[0]);
+		return false;
+	}
+	(*out)->pid = pid;
+	(*out)->socket = ends[0];
+	return true;
+}
+
+void tw_guardian_dismiss(struct tw_guardian **guardian)
+{
+	struct tw_guardian *self = *guardian;
+	if (!self)
+		return;
+	// Unlike a close, this is not undone by a copy of the descriptor in some child.
+	shutdown(self->socket, SHUT_RDWR);
+	close(self->socket);
+	while (waitpid(self->pid, NULL, 0) < 0 && errno == EINTR)
+		continue;
+	for (size_t i = self->queue_head; i < self->queue.len; i++)
+		free(self->queue.items[i]);
+	tw_vec_free(&self->queue);
+	free(self->current);
+	free(self);
+	*guardian = NULL;
+}
+
+int32_t tw_guardian_pid(const struct tw_guardian *guardian)
+{
+	return guardian->pid;
+}
+
+int tw_guardian_fd(const struct tw_guardian *guardian)
+{
+	return guardian->socket;
+}
+
+size_t tw_guardian_queued(const struct tw_guardian *guardian)
+{
+	return guardian->queue.len - guardian->queue_head;
+}
+
+// Reads one message. A reply is left in `received` and gives true; any other joins the queue.
+static bool receive(struct tw_guardian *guardian, int flags)
+{
+	ssize_t len =
+		recv(guardian->socket, &guardian->received, sizeof(guardian->received), flags);
+	if (len < 0 && (errno == EAGAIN || errno == EINTR))
+		return false;
+	if (len <= 0) {
+		guardian->lost = true;
+		return false;
+	}
+	if (guardian->received.kind == TW_MESSAGE_REPLY)
+		return true;
+	struct tw_message *copy = malloc(sizeof(*copy));
+	if (copy && tw_vec_push(&guardian->queue, copy)) {
+		memcpy(copy, &guardian->received, len);
+	} else {
+		free(copy);
+		guardian->lost = true;
+	}
+	return false;
+}
+
+void tw_guardian_tell(struct tw_guardian *guardian, enum tw_request_kind kind, int32_t tid,
+		      const void *body, size_t len)
+{
+	guardian->request.kind = kind;
+	guardian->request.tid = tid;
+	if (len)
+		memcpy(guardian->request.patches, body, len);
+	while (!guardian->lost && send(guardian->socket, &guardian->request, TW_REQUEST_HEAD + len,
+				       MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+		// The guardian may itself be waiting to send.
+		guardian->lost = errno != EAGAIN;
+		poll(&(struct pollfd){ .fd = guardian->socket, .events = POLLIN | POLLOUT }, 1, -1);
+		receive(guardian, MSG_DONTWAIT);
+	}
+}
+
+const struct tw_message *tw_guardian_ask(struct tw_guardian *guardian, enum tw_request_kind kind,
+					 int32_t tid, const void *body, size_t len)
+{
+	tw_guardian_tell(guardian, kind, tid, body, len);
+	while (!guardian->lost && !receive(guardian, 0))
+		continue;
+	errno = guardian->lost ? EPIPE : (int)guardian->received.error;
+	return errno ? NULL : &guardian->received;
+}
+
+bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **out,
+		      struct tw_error *err)
+{
+	free(guardian->current);
+	guardian->current = NULL;
+	if (!tw_guardian_queued(guardian)) {
+		guardian->queue_head = guardian->queue.len = 0;
+		receive(guardian, MSG_DONTWAIT);
+	}
+	if (tw_guardian_queued(guardian))
+		guardian->current = guardian->queue.items[guardian->queue_head++];
+	*out = guardian->current;
+	if (!*out && guardian->lost)
+		return tw_fail(err, TW_SYSTEM, "check on the program, and record again",
+			       "the guardian process (%d) has died", guardian->pid);
+	return true;
+}
+
+bool tw_guardian_hold(struct tw_guardian *guardian)
+{
+	return guardian->holds++ || tw_guardian_ask(guardian, TW_REQUEST_HOLD, 0, NULL, 0);
+}
+
+void tw_guardian_release(struct tw_guardian *guardian)
+{
+	if (guardian->holds && --guardian->holds == 0)
+		tw_guardian_tell(guardian, TW_REQUEST_RELEASE, 0, NULL, 0);
+}

@@ -1,0 +1,108 @@
+/* protocol.h: the messages between tickwise and its guardian, the process that does all ptrace
+ * work.
+ *
+ * A tracer that dies while a thread has the trap flag, a debug register or an INT3 set takes the
+ * program with it. So the guardian is small, has a session and a name of its own, and when its
+ * socket closes it undoes all of that and detaches. Both ends are the same executable. */
+#pragma once
+
+#include "collector/ptrace/tracee.h"
+
+#define TW_DEBUG_REGISTERS 4
+
+// How a thread is to run.
+struct tw_thread_plan {
+	uint64_t breakpoints[TW_DEBUG_REGISTERS]; // 0 for none
+	// A stepped thread stops when its stack pointer is above the first and up to the second.
+	uint64_t frame, stack_top;
+	bool stepped;
+};
+
+enum tw_request_kind {
+	// These get no reply.
+	TW_REQUEST_RESUME,  // after an event
+	TW_REQUEST_PLAN,    // takes effect at once
+	TW_REQUEST_RELEASE, // ends a hold
+	TW_REQUEST_FORGET,  // the patches from args[0] up to args[1]
+	// These get one.
+	TW_REQUEST_FOLLOW, // a child that has yet to exec
+	TW_REQUEST_ATTACH, // to all threads of a process, which begins a hold
+	TW_REQUEST_HOLD,
+	TW_REQUEST_THREADS, // the stopped ones that share memory with `tid`, from the args[0]th on
+	TW_REQUEST_GET_REGISTERS,
+	TW_REQUEST_SET_REGISTERS,
+	TW_REQUEST_SYSCALL, // six arguments, the number, and the address of a SYSCALL
+	TW_REQUEST_PATCH,
+	TW_REQUEST_TRAP,      // a breakpoint for all threads, by an INT3 at args[0]
+	TW_REQUEST_STEP_OVER, // the INT3 at which the thread stands; only during a hold
+	TW_REQUEST_FLUSH,     // the steps made so far
+};
+
+#define TW_PATCHES_AT_ONCE 512
+
+struct tw_request {
+	enum tw_request_kind kind;
+	int32_t tid; // or a pid, for those about memory
+	union {
+		uint64_t args[8];
+		struct tw_thread_plan plan;
+		struct user_regs_struct registers;
+		struct tw_patch patches[TW_PATCHES_AT_ONCE];
+	};
+};
+
+// After any of these but an exit, the thread stays stopped until it is resumed.
+enum tw_event_kind { TW_EVENT_THREAD, TW_EVENT_FORK, TW_EVENT_EXEC, TW_EVENT_STOP, TW_EVENT_EXIT };
+
+enum tw_event_flag {
+	TW_STOP_BREAKPOINT = 1 << 0, // for the first time since it came to this instruction
+	TW_STOP_TRAP = 1 << 1,       // it stands on an INT3, and has to step over that
+	TW_STOP_MAPPED = 1 << 2,     // a stepped thread has made memory executable
+	TW_STOP_LEFT_FRAME = 1 << 3,
+	TW_STOP_JUMPED = 1 << 4, // a stepped thread came here by something other than a return
+	TW_FORK_SHARES_MEMORY = 1 << 5,
+	TW_EXIT_BY_OWN_SIGNAL = 1 << 6, // the fatal signal was delivered to this very thread
+};
+
+struct tw_event {
+	enum tw_event_kind kind;
+	unsigned flags;
+	int32_t pid, tid;
+	int32_t parent_pid;
+	int status; // of an exit, as from wait
+	uint64_t tsc;
+	uint64_t ip, sp, args[2];
+	char name[16]; // at an exit; may be empty
+};
+
+// One instruction that has run, or for a system call, has entered the kernel.
+struct tw_step {
+	uint64_t ip, next;
+	int32_t tid;
+	bool is_32bit;
+	uint8_t code[15];
+};
+
+enum tw_message_kind { TW_MESSAGE_REPLY, TW_MESSAGE_EVENT, TW_MESSAGE_STEPS };
+
+#define TW_STEPS_AT_ONCE 512
+#define TW_TIDS_AT_ONCE 4096
+
+struct tw_message {
+	enum tw_message_kind kind;
+	uint32_t count; // of steps or tids
+	int64_t error;  // of a reply: an errno, or 0
+	union {
+		int64_t result;
+		struct user_regs_struct registers;
+		int32_t tids[TW_TIDS_AT_ONCE];
+		struct tw_event event;
+		struct tw_step steps[TW_STEPS_AT_ONCE];
+	};
+};
+
+#define TW_REQUEST_HEAD offsetof(struct tw_request, args)
+#define TW_MESSAGE_HEAD offsetof(struct tw_message, result)
+
+// The guardian's main function. It returns when it has let every thread go.
+void tw_guardian_serve(int socket);

@@ -1,0 +1,152 @@
+#include "collector/ptrace/guardian/client.h"
+#include "collector/session/run.h"
+
+#include <string.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+bool tw_tracee_stop_all(struct tw_session *session, struct tw_error *err)
+{
+	struct tw_run *run = tw_run_of(session);
+	if (!run->stops++)
+		run->stopped_tsc = __rdtsc();
+	return tw_guardian_hold(session->guardian) ||
+	       tw_fail_errno(err, "cannot stop the program's threads");
+}
+
+void tw_tracee_resume_all(struct tw_session *session)
+{
+	struct tw_run *run = tw_run_of(session);
+	if (run->stops && !--run->stops) {
+		uint64_t now = __rdtsc();
+		tw_vec_each(task, &session->tasks)
+			tw_session_held(session, *task, run->stopped_tsc, now);
+	}
+	tw_guardian_release(session->guardian);
+}
+
+bool tw_tracee_threads(struct tw_session *session, const struct tw_process *process, tw_tids *out,
+		       struct tw_error *err)
+{
+	for (uint64_t listed = 0;; listed += TW_TIDS_AT_ONCE) {
+		const struct tw_message *reply =
+			tw_guardian_ask(session->guardian, TW_REQUEST_THREADS, process->pid,
+					&listed, sizeof(listed));
+		if (!reply)
+			return tw_fail_errno(err, "cannot list the threads of %d", process->pid);
+		for (size_t i = 0; i < reply->count; i++)
+			if (!tw_vec_push(out, reply->tids[i]))
+				return tw_fail_memory(err);
+		if (reply->count < TW_TIDS_AT_ONCE)
+			return true;
+	}
+}
+
+bool tw_tracee_registers(struct tw_session *session, int32_t tid, struct user_regs_struct *out,
+			 struct tw_error *err)
+{
+	const struct tw_message *reply =
+		tw_guardian_ask(session->guardian, TW_REQUEST_GET_REGISTERS, tid, NULL, 0);
+	if (!reply)
+		return tw_fail_errno(err, "cannot read the registers of thread %d", tid);
+	*out = reply->registers;
+	return true;
+}
+
+bool tw_tracee_set_registers(struct tw_session *session, int32_t tid,
+			     const struct user_regs_struct *registers, struct tw_error *err)
+{
+	return tw_guardian_ask(session->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
+			       sizeof(*registers)) ||
+	       tw_fail_errno(err, "cannot set the registers of thread %d", tid);
+}
+
+static uint64_t find_syscall_in(const struct tw_process *process, const struct tw_module *module)
+{
+	uint8_t page[4096];
+	struct tw_error ignored;
+	for (uint64_t at = module->start; at < module->end; at += sizeof(page)) {
+		const uint8_t *found = tw_tracee_read(process, at, page, sizeof(page), &ignored)
+					       ? memmem(page, sizeof(page), "\x0f\x05", 2)
+					       : NULL;
+		if (found)
+			return at + (found - page);
+	}
+	return 0;
+}
+
+// The vDSO is never patched or unloaded, but a kernel may be booted without it.
+static uint64_t find_syscall(const struct tw_process *process)
+{
+	uint64_t found = 0;
+	tw_vec_each(module, &process->modules)
+		if (!strcmp((*module)->name, "[vdso]"))
+			found = find_syscall_in(process, *module);
+	tw_vec_each(module, &process->modules)
+		if (!found && (*module)->image)
+			found = find_syscall_in(process, *module);
+	return found;
+}
+
+static bool inject(struct tw_session *session, const struct tw_task *task, long number,
+		   const uint64_t args[6], int64_t *result, struct tw_error *err)
+{
+	struct tw_process *process = task->process;
+	if (!process->syscall_instruction)
+		process->syscall_instruction = find_syscall(process);
+	uint64_t body[8] = { [6] = number, [7] = process->syscall_instruction };
+	memcpy(body, args, 6 * sizeof(*args));
+	const struct tw_message *reply = tw_guardian_ask(session->guardian, TW_REQUEST_SYSCALL,
+							 task->tid, body, sizeof(body));
+	if (!reply)
+		return tw_fail_errno(err, "cannot run system call %ld in thread %d", number,
+				     task->tid);
+	*result = reply->result;
+	return true;
+}
+
+bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, long number,
+		       const uint64_t args[6], int64_t *result, struct tw_error *err)
+{
+	// To the hardware, our SYSCALL would be the program's.
+	struct tw_recorder *source = session->source;
+	struct tw_task *traced = tw_session_task(session, task->tid);
+	if (session->setup.source != TW_SOURCE_PT || !task->source_data || task->paused)
+		return inject(session, task, number, args, result, err);
+	return tw_recorder_try(source, freeze, traced, err) &&
+	       inject(session, task, number, args, result, err) &&
+	       tw_recorder_try(source, thaw, traced, err);
+}
+
+static bool fail_access(const struct tw_process *process, const char *verb, uint64_t address,
+			struct tw_error *err)
+{
+	return tw_fail(err, TW_SYSTEM, "", "cannot %s the memory of process %d at %#lx", verb,
+		       process->pid, address);
+}
+
+bool tw_tracee_read(const struct tw_process *process, uint64_t address, void *bytes, size_t len,
+		    struct tw_error *err)
+{
+	return pread(process->memory_fd, bytes, len, (off_t)address) == (ssize_t)len ||
+	       fail_access(process, "read", address, err);
+}
+
+bool tw_tracee_write(const struct tw_process *process, uint64_t address, const void *bytes,
+		     size_t len, struct tw_error *err)
+{
+	return pwrite(process->memory_fd, bytes, len, (off_t)address) == (ssize_t)len ||
+	       fail_access(process, "write", address, err);
+}
+
+bool tw_tracee_patch(struct tw_session *session, const struct tw_process *process,
+		     const struct tw_patch *patches, size_t count, struct tw_error *err)
+{
+	for (size_t sent = 0; sent < count; sent += TW_PATCHES_AT_ONCE)
+		if (!tw_guardian_ask(session->guardian, TW_REQUEST_PATCH, process->pid,
+				     patches + sent,
+				     TW_MIN(count - sent, TW_PATCHES_AT_ONCE) * sizeof(*patches)))
+			return tw_fail_errno(err, "cannot patch the code of process %d",
+					     process->pid);
+	return true;
+}

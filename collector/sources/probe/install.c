@@ -1,0 +1,253 @@
+/* install.c: puts a module's probes into a live process.
+ *
+ * The program is sound after every step, since tickwise may die at any: stubs are in place before
+ * a thread is moved into them, and threads are out of the way before a byte of theirs changes. */
+#include "collector/sources/probe/prober.h"
+
+#include "base/cleanup.h"
+#include "collector/sources/probe/resume.h"
+#include "collector/sources/probe/surroundings.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+struct job {
+	struct tw_prober *prober;
+	struct tw_task *task;
+	const struct tw_module *module;
+	struct tw_probed_process *process;
+	struct tw_stubs stubs;
+	tw_patches patches;
+	bool has_stranger;
+	bool *altered; // for each of the plan's symbols: its bytes in memory are not the file's
+};
+
+static void job_free(struct job *job)
+{
+	tw_buffer_free(&job->stubs.code.bytes);
+	tw_vec_free(&job->patches);
+	free(job->altered);
+}
+
+static bool map_stubs(struct job *job, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, wanted, address;
+	// Moved instructions must reach the image's data too.
+	uint64_t high = job->module->end;
+	tw_vec_each(op, &job->stubs.plan->ops)
+		if (op->displacement_at)
+			high = TW_MAX(high, op->target + job->module->bias);
+	if (!tw_room_near(job->task->tid, job->module->start, high, size, &wanted, err))
+		return false;
+	uint64_t args[6] = { wanted, size, PROT_READ | PROT_EXEC,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1 };
+	if (!tw_inject(session, job->task, SYS_mmap, args, "map the probes' code", &address, err))
+		return false;
+	job->stubs.code.address = address;
+	return tw_session_claim(session, job->task->process, address, size, err);
+}
+
+// Others than the session's are too young to have been announced; they are seated when they are.
+static bool open_arena(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	struct tw_prober *prober = job->prober;
+	if (job->process->arena)
+		return true;
+	if (!tw_arena_create(prober->session, job->task, job->stubs.code.address, &prober->settings,
+			     &job->process->arena, err))
+		return false;
+	tw_vec_each(tid, tids) {
+		struct tw_task *task = tw_session_task(prober->session, *tid);
+		if (task && task->process == job->task->process &&
+		    !tw_prober_seat(prober, task, err))
+			return false;
+	}
+	return true;
+}
+
+// Another tool's breakpoint, or the program's own patch, would be lost or copied.
+static bool find_altered(struct job *job, struct tw_error *err)
+{
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_module *module = job->module;
+	uint64_t low = TW_MAX(plan->symbols.items->address + module->bias, module->start);
+	const struct tw_planned_symbol *last = tw_vec_last(&plan->symbols);
+	uint64_t high = TW_MAX(low, TW_MIN(last->address + last->size + module->bias, module->end));
+	tw_cleanup(tw_free) uint8_t *memory = malloc(high - low + 1);
+	job->altered = calloc(plan->symbols.len, sizeof(*job->altered));
+	if (!memory || !job->altered)
+		return tw_fail_memory(err);
+	if (!tw_tracee_read(job->task->process, low, memory, high - low, err))
+		return false;
+	size_t count = 0, len;
+	tw_vec_each(symbol, &plan->symbols) {
+		uint64_t start = symbol->address + module->bias;
+		bool inside = start >= low && start + symbol->size <= high;
+		bool same = inside && !memcmp(memory + (start - low),
+					      tw_image_code(plan->image, symbol->address, &len),
+					      symbol->size);
+		job->altered[symbol - plan->symbols.items] = !same;
+		count += inside && !same;
+	}
+	if (count)
+		tw_note(job->prober->session->notes,
+			"%zu functions of %s get no probes: their code in memory is not the file's",
+			count, module->name);
+	return true;
+}
+
+static int compare_with_symbol(const void *address, const void *item)
+{
+	const struct tw_planned_symbol *symbol = item;
+	uint64_t at = *(const uint64_t *)address;
+	return at < symbol->address ? -1 : at - symbol->address >= symbol->size;
+}
+
+static bool is_altered(const struct job *job, const struct tw_op *op)
+{
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_planned_symbol *symbol =
+		bsearch(&op->address, plan->symbols.items, plan->symbols.len, sizeof(*symbol),
+			compare_with_symbol);
+	return job->altered[symbol - plan->symbols.items];
+}
+
+static bool write_stubs(struct job *job, struct tw_error *err)
+{
+	struct tw_stubs *stubs = &job->stubs;
+	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
+	runtime.options_hash = tw_chooser_hash(&job->prober->chooser);
+	if (!tw_stubs_write(stubs, runtime, job->prober->chooser.records, err))
+		return false;
+	tw_vec_each(op, &stubs->plan->ops)
+		if (!is_altered(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
+			return tw_fail_memory(err);
+	if (stubs->code.out_of_reach)
+		return tw_fail(
+			err, TW_UNAVAILABLE, "choose other functions with --only or --except",
+			"the code and data of %s lie too far apart for probes", job->module->name);
+	return tw_tracee_write(job->task->process, stubs->code.address, stubs->code.bytes.data,
+			       stubs->code.bytes.len, err);
+}
+
+// A thread at a door needs no help, and may be in a system call that is going to restart.
+static uint64_t into_stub(void *context, uint64_t address)
+{
+	const struct job *job = context;
+	const struct tw_plan *plan = job->stubs.plan;
+	const struct tw_op *op = tw_plan_moved(plan, address - job->stubs.bias);
+	if (!op || op->door || is_altered(job, op))
+		return 0;
+	return job->stubs.code.address + op->stub_body;
+}
+
+static bool move_threads(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	tw_vec_each(tid, tids) {
+		struct user_regs_struct registers;
+		if (!tw_tracee_registers(session, *tid, &registers, err))
+			return false;
+		if (tw_detour_thread(job->task->process->memory_fd, &registers, into_stub, job) &&
+		    !tw_tracee_set_registers(session, *tid, &registers, err))
+			return false;
+	}
+	return true;
+}
+
+// The stubs of an earlier recording lead back into the code as that one had left it.
+static uint64_t find_stranger(void *context, uint64_t address)
+{
+	struct job *job = context;
+	const struct tw_module *module = tw_process_module_at(job->task->process, address);
+	if (!module || module->image)
+		return 0;
+	for (uint64_t page = address & ~4095ULL; page >= module->start; page -= 4096) {
+		struct tw_runtime runtime;
+		struct tw_error ignored;
+		if (!tw_tracee_read(job->task->process, page, &runtime, sizeof(runtime), &ignored))
+			break;
+		if (memcmp(runtime.hooks, tw_runtime_code + offsetof(struct tw_runtime, hooks),
+			   sizeof(runtime.hooks)) == 0) {
+			job->has_stranger |=
+				runtime.options_hash != tw_chooser_hash(&job->prober->chooser);
+			break;
+		}
+	}
+	return 0;
+}
+
+static bool check_for_strangers(struct job *job, const tw_tids *tids, struct tw_error *err)
+{
+	for (size_t i = 0; !job->process->arena && i < tids->len; i++) {
+		struct user_regs_struct registers;
+		if (!tw_tracee_registers(job->prober->session, tids->items[i], &registers, err))
+			return false;
+		if (registers.gs_base)
+			tw_detour_thread(job->task->process->memory_fd, &registers, find_stranger,
+					 job);
+		if (job->has_stranger)
+			return tw_fail(
+				err, TW_UNAVAILABLE, "let it run for a moment, and attach again",
+				"thread %d has not yet left the probes of an earlier recording",
+				tids->items[i]);
+	}
+	return true;
+}
+
+static bool install_stopped(struct job *job, struct tw_error *err)
+{
+	struct tw_session *session = job->prober->session;
+	struct tw_process *process = job->task->process;
+	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
+	if (!tw_tracee_threads(session, process, &tids, err) ||
+	    !check_for_strangers(job, &tids, err) || !find_altered(job, err) ||
+	    !map_stubs(job, err) || !open_arena(job, &tids, err) || !write_stubs(job, err))
+		return false;
+	if (!job->prober->chooser.records &&
+	    !tw_announce_patches(session, job->task, job->module, &job->stubs.code, &job->patches,
+				 err))
+		return false;
+	if (!move_threads(job, &tids, err) ||
+	    !tw_tracee_patch(session, process, job->patches.items, job->patches.len, err))
+		return false;
+	struct tw_installation installation = { job->stubs.plan, job->stubs.bias,
+						job->stubs.code.address };
+	return tw_vec_push(&job->process->installations, installation) || tw_fail_memory(err);
+}
+
+bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
+		       const struct tw_module *module, struct tw_error *err)
+{
+	tw_cleanup(job_free) struct job job = {
+		.prober = prober,
+		.task = task,
+		.module = module,
+		.process = tw_prober_data(prober, task->process),
+		.stubs = { .bias = module->bias, .code.light = prober->calibration.costs.light },
+	};
+	if (!tw_prober_plan(prober, task->tid, module, &job.stubs.plan, err) ||
+	    (job.stubs.plan && !tw_store_plan(prober, module, job.stubs.plan, err)))
+		return false;
+	if (!job.stubs.plan || !job.stubs.plan->ops.len)
+		return true;
+	if (tw_is_sandboxed(task->tid)) {
+		if (!job.process->arena && task->process->pid == prober->session->options->pid)
+			return tw_fail(
+				err, TW_UNAVAILABLE,
+				"start it with `tickwise run`, or run tickwise in the same container",
+				"process %d has a seccomp filter, which might kill it for mapping the probes",
+				task->process->pid);
+		tw_note(prober->session->notes,
+			"%s gets no probes: process %d has a seccomp filter by now", module->name,
+			task->process->pid);
+		return true;
+	}
+	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->chooser.records, err) ||
+	    !tw_tracee_stop_all(prober->session, err))
+		return false;
+	bool ok = install_stopped(&job, err);
+	tw_tracee_resume_all(prober->session);
+	return ok;
+}

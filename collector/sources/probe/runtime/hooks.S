@@ -1,0 +1,147 @@
+/* hooks.S: what a probe runs: it appends one event to its thread's ring.
+ *
+ * A hook keeps every register and flag, and the red zone, since optimised callers rely on more
+ * than the ABI promises. A signal handler may run other hooks between any two instructions. */
+#include "collector/sources/probe/shared.h"
+
+// The stack inside a hook.
+#define SAVED_RSI 8
+#define SAVED_RAX 32
+#define SITE 48
+#define PROGRAM_SP (SITE + 8 + TW_RED_ZONE)
+
+#define EVENT_SIGNAL 0x20
+#define KERNEL_UCONTEXT_BYTES 304
+
+	.intel_syntax noprefix
+
+	.section .head, "ax"
+	.globl tw_runtime
+	.hidden tw_runtime
+tw_runtime: // struct tw_runtime
+slots:	.quad 0
+slots_bytes: .quad 0
+ring_mask: .quad 0
+	.quad 0, 0, 0, 0, 0
+	.irp hook, 000, 001, 010, 011, 100, 101, 110, 111
+	.long hook_\hook - tw_runtime
+	.endr
+
+// Calls a C function as f(slot, site, the program's sp, its rdi, its rsi). The C code uses no
+// vector register. RCX keeps the slot, and RAX gets the result.
+.macro call_c function
+	push rbp
+	mov rbp, rsp
+	.irp reg, rcx, rdi, r8, r9, r10, r11
+	push \reg
+	.endr
+	and rsp, -16
+	mov r8, [rbp + 8 + SAVED_RSI]
+	xchg rcx, rdi
+	mov esi, [rbp + 8 + SITE]
+	lea rdx, [rbp + 8 + PROGRAM_SP]
+	call \function
+	lea rsp, [rbp - 48]
+	.irp reg, r11, r10, r9, r8, rdi, rcx, rbp
+	pop \reg
+	.endr
+.endm
+
+// The fences keep a function's instructions from running in the shadow of its probes'. They then
+// take their times one after the other, and the probes' share can be subtracted. A fourth fence, at
+// the end of a closing hook, would do the same for the caller, but adds a third to the cost.
+.macro hook light, watched, closes
+	.p2align 6
+hook_\light\watched\closes:
+	.if !\light && \closes
+	lfence
+	.endif
+	push rax
+	push rcx
+	push rdx
+	push rsi
+	lahf
+	seto al
+	push rax
+
+	// The GS base is 0 in a thread with no slot, and anything in a program that sets its own.
+	rdgsbase rcx
+	mov rax, rcx
+	sub rax, [rip + slots]
+	cmp rax, [rip + slots_bytes]
+	jae 2f
+
+	.if !\closes
+	lea rax, [rsp + PROGRAM_SP + 8 + KERNEL_UCONTEXT_BYTES]
+	cmp rax, rsi
+	je 4f
+	.endif
+
+1:	mov rsi, [rcx + TW_SLOT_HEAD]
+	cmp rsi, [rcx + TW_SLOT_LIMIT]
+	jae 3f
+	.if !\light && !\closes
+	lfence
+	.endif
+	rdtsc
+	shl rdx, 32
+	or rdx, rax
+	// If a signal handler has added events meanwhile, start over, so that times stay in order.
+	mov rax, rsi
+	add rsi, 16
+	cmpxchg [rcx + TW_SLOT_HEAD], rsi
+	jne 1b
+	and rax, [rip + ring_mask]
+	mov esi, [rsp + SITE]
+	mov [rcx + rax + TW_SLOT_RING + 8], esi
+	lea rsi, [rsp + PROGRAM_SP]
+	mov [rcx + rax + TW_SLOT_RING + 12], esi
+	// The time goes last: a fresh one shows that the event is whole.
+	mov [rcx + rax + TW_SLOT_RING], rdx
+
+	.if \watched && \closes
+	call_c tw_watch_exit
+	.elseif \watched
+	call_c tw_watch_entry
+	.endif
+
+2:	pop rax
+	add al, 127 // overflows if SETO gave 1
+	sahf
+	pop rsi
+	pop rdx
+	pop rcx
+	pop rax
+	.if !\light && !\closes
+	lfence
+	.endif
+	ret 8 + TW_RED_ZONE
+
+3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
+	je 2b
+	call_c tw_make_room
+	test al, al
+	jnz 1b
+	jmp 2b
+
+	.if !\closes
+	// The kernel enters every handler with RAX zero, and with RDX and RSI at the context and
+	// the siginfo that lie above its return address.
+4:	lea rax, [rsp + PROGRAM_SP + 8]
+	xor rax, rdx
+	or rax, [rsp + SAVED_RAX]
+	jnz 1b
+	or dword ptr [rsp + SITE], EVENT_SIGNAL
+	jmp 1b
+	.endif
+.endm
+
+	.text
+	.irp light, 0, 1
+	.irp watched, 0, 1
+	hook \light, \watched, 0
+	hook \light, \watched, 1
+	.endr
+	.endr
+
+	.section .note.GNU-stack, "", @progbits

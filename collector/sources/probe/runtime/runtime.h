@@ -1,0 +1,30 @@
+/* runtime.h: the C part of the code that is injected into a traced program.
+ *
+ * It runs on the program's threads, in the middle of anything, so it has no library, no writable
+ * data of its own and no vector registers, and it leaves errno alone. A signal handler may enter it
+ * again at any point: that may spoil a measurement, but must never lead a store astray. */
+#pragma once
+
+#include "collector/sources/probe/shared.h"
+
+#pragma GCC visibility push(hidden)
+
+extern const struct tw_runtime tw_runtime;
+
+#define tw_load(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define tw_store(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+
+// Hooks call these three. The first gives false if the event must be dropped.
+bool tw_make_room(struct tw_slot *slot);
+void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uint64_t arg0,
+		    uint64_t arg1);
+void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp);
+
+bool tw_collector_lives(void);
+void tw_wake_collector(void);
+// Sleeps a little while `word` holds `value`. False if waiting, begun at `since`, is in vain.
+bool tw_await_collector(uint32_t *word, uint32_t value, uint64_t since);
+// False if the word differs, or is no longer mapped. This makes a system call.
+bool tw_still_holds(uint64_t address, uint32_t value);
+
+#pragma GCC visibility pop

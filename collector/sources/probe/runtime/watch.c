@@ -1,0 +1,158 @@
+/* watch.c: times each outermost call of the trigger, and holds its thread after a slow one.
+ *
+ * A call is known by its stack pointer. It may never end (longjmp, exceptions), and fibers may
+ * have several open on one thread, so open calls form a set and not a stack. */
+#include "collector/sources/probe/runtime/runtime.h"
+
+#include "base/vec.h"
+
+enum {
+	// A call that is further than this below another is taken to be on another stack.
+	STACK_REACH = 32 * 1024,
+	// An open call that is this many ticks old may have been unwound.
+	CHECK_INTERVAL = 1 << 18,
+	EVENT = sizeof(struct tw_probe_event),
+};
+
+static uint32_t open_count(const struct tw_slot *slot)
+{
+	uint32_t count = tw_load(slot->open_count);
+	return TW_MIN(count, TW_OPEN_CALLS);
+}
+
+// The time of the event that the hook has just written.
+static uint64_t event_time(struct tw_slot *slot)
+{
+	return tw_slot_event(slot, tw_runtime.ring_mask, slot->head - EVENT)->tsc;
+}
+
+static void forget(struct tw_slot *slot, uint32_t index, uint32_t count)
+{
+	if (index != count - 1)
+		slot->open[index] = slot->open[count - 1];
+	slot->open_count = count - 1;
+}
+
+// Its stack may have been unmapped, so only the kernel can safely look for its return address.
+static bool is_alive(struct tw_open_call *call, uint64_t now)
+{
+	if (!call->return_address || now - call->checked < CHECK_INTERVAL)
+		return true;
+	call->checked = now;
+	return tw_still_holds(call->sp, call->return_address);
+}
+
+// Also forgets the calls that an entry at `sp` shows to have been unwound.
+static bool is_recursive(struct tw_slot *slot, uint64_t sp, uint64_t now)
+{
+	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
+		struct tw_open_call *call = &slot->open[i];
+		if (sp + STACK_REACH < call->lowest_sp || sp > call->sp + STACK_REACH)
+			continue;
+		if (sp < call->sp && is_alive(call, now)) {
+			call->lowest_sp = TW_MIN(call->lowest_sp, sp);
+			return true;
+		}
+		forget(slot, i, count--);
+	}
+	return false;
+}
+
+void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uint64_t arg0,
+		    uint64_t arg1)
+{
+	uint64_t now = event_time(slot);
+	if (is_recursive(slot, (uint64_t)sp, now))
+		return;
+	uint32_t count = open_count(slot);
+	uint32_t index = count < TW_OPEN_CALLS ? count++ : slot->head / EVENT % (TW_OPEN_CALLS - 1);
+	bool is_zone = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN;
+	slot->open[index] = (struct tw_open_call){
+		.sp = (uint64_t)sp,
+		.lowest_sp = (uint64_t)sp,
+		.return_address = is_zone ? 0 : *sp,
+		.start = now,
+		.checked = now,
+		.head = slot->head - EVENT,
+		.paused = slot->paused,
+		.args = { arg0, arg1 },
+		.site = site,
+	};
+	slot->open_count = count;
+}
+
+// Adds a call that has just ended to the thread's sums, and gives its ticks.
+static uint64_t count_call(struct tw_slot *slot, const struct tw_open_call *call, uint64_t end)
+{
+	const struct tw_arena_header *arena = tw_runtime.arena;
+	uint64_t inside = (slot->head - call->head) / EVENT - 2;
+	uint64_t cost = (arena->call_cost + inside * arena->event_cost + 128) / 256;
+	int64_t own = end - call->start - (slot->paused - call->paused) - cost;
+	uint64_t ticks = own < 0 ? 0 : TW_MIN((uint64_t)own, TW_LONGEST_CALL);
+
+	struct tw_durations *durations = &slot->durations;
+	if (!durations->calls++ || ticks < durations->min)
+		durations->min = ticks;
+	durations->max = TW_MAX(durations->max, ticks);
+	durations->sum += ticks;
+	durations->squares += (unsigned __int128)ticks * ticks;
+	durations->events_inside += inside;
+	durations->buckets[tw_bucket_of(ticks)]++;
+	return ticks;
+}
+
+static void hold(struct tw_slot *slot)
+{
+	uint32_t ticket = slot->posted + 1;
+	tw_store(slot->posted, ticket);
+	tw_wake_collector();
+	uint64_t since = slot->slow_end;
+	for (uint32_t served; (int32_t)(ticket - (served = tw_load(slot->served))) > 0;)
+		if (!tw_await_collector(&slot->served, served, since))
+			break;
+	slot->paused += __builtin_ia32_rdtsc() - since;
+}
+
+static bool has_probe(uint64_t return_address)
+{
+	uint64_t low = 0, high = tw_runtime.return_count;
+	while (low < high) {
+		uint64_t middle = (low + high) / 2;
+		if (tw_runtime.returns[middle] == return_address)
+			return true;
+		if (tw_runtime.returns[middle] < return_address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return false;
+}
+
+void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
+{
+	// A compiler may pop arguments between a zone's two markers.
+	uint64_t slack = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_END ? STACK_REACH : 0;
+	bool in_caller = (site & TW_EVENT_KIND_MASK) == TW_EVENT_LIBRARY_RETURN;
+	sp -= in_caller ? sizeof(uint64_t) : 0;
+	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
+		struct tw_open_call *call = &slot->open[i];
+		if (sp - call->sp > slack)
+			continue;
+		if (!in_caller && has_probe(call->return_address))
+			return;
+		uint64_t end = event_time(slot);
+		uint64_t ticks = count_call(slot, call, end);
+		// A collector that has not served the last call is stopped: do not wait again.
+		bool is_slow = ticks > tw_load(tw_runtime.arena->threshold) &&
+			       slot->posted == tw_load(slot->served);
+		if (is_slow) {
+			slot->slow = *call;
+			slot->slow_end = end;
+			slot->slow_ticks = ticks;
+		}
+		forget(slot, i, count);
+		if (is_slow)
+			hold(slot);
+		return;
+	}
+}

@@ -1,0 +1,113 @@
+// store.c: writes the blobs that are about the whole run, as recording/format/probe.h lays them
+// out.
+#include "collector/sources/probe/prober.h"
+
+#include "base/cleanup.h"
+
+#include <math.h>
+
+void tw_store_part(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed, size_t size)
+{
+	struct tw_probe_header header = { TW_PROBE_VERSION, part, size };
+	tw_buffer_add(blob, &header, sizeof(header));
+	tw_buffer_add(blob, fixed, size);
+}
+
+static bool write_blob(const struct tw_prober *prober, enum tw_blob_kind kind,
+		       const struct tw_buffer *blob, struct tw_error *err)
+{
+	if (blob->failed)
+		return tw_fail_memory(err);
+	tw_writer_blob(prober->session->writer, (struct tw_stamp){ 0 }, kind, blob->data,
+		       blob->len);
+	return true;
+}
+
+static bool store_costs(struct tw_prober *prober, struct tw_error *err)
+{
+	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
+	const struct tw_probe_costs *costs = &prober->calibration.costs;
+	tw_store_part(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
+	prober->costs_written = true;
+	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
+}
+
+static void add_text(struct tw_buffer *blob, const char *text)
+{
+	tw_buffer_add(blob, text, strlen(text) + 1);
+}
+
+bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module, struct tw_plan *plan,
+		   struct tw_error *err)
+{
+	if (!prober->chooser.records || plan->stored || plan->obstacle || !plan->functions.len)
+		return true;
+	plan->stored = true;
+	if (!prober->costs_written && !store_costs(prober, err))
+		return false;
+	struct tw_probe_table table = { .first = plan->first,
+					.count = plan->functions.len,
+					.build_id_len = module->build_id.len };
+	memcpy(table.build_id, module->build_id.bytes, sizeof(table.build_id));
+	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
+	tw_store_part(&blob, TW_PROBE_TABLE, &table, sizeof(table));
+	add_text(&blob, module->name);
+	tw_vec_each(function, &plan->functions) {
+		struct tw_probe_function stored = { function->address, function->skip };
+		tw_buffer_add(&blob, &stored, sizeof(stored));
+		add_text(&blob, function->name ? function->name : "");
+	}
+	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
+}
+
+void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more)
+{
+	if (!more->calls)
+		return;
+	sum->min = sum->calls ? TW_MIN(sum->min, more->min) : more->min;
+	sum->max = TW_MAX(sum->max, more->max);
+	sum->sum += more->sum;
+	sum->events_inside += more->events_inside;
+	sum->squares += more->squares;
+	// A running thread may be between two counts, so the buckets alone give the total.
+	for (size_t i = 0; i < TW_BUCKETS; i++) {
+		uint64_t calls = __atomic_load_n(&more->buckets[i], __ATOMIC_RELAXED);
+		sum->buckets[i] += calls;
+		sum->calls += calls;
+	}
+}
+
+static int64_t picoseconds(const struct tw_prober *prober, long double ticks)
+{
+	return llroundl(ticks * TW_TIME_SCALE / prober->calibration.ticks_per_ns);
+}
+
+bool tw_store_histogram(struct tw_prober *prober, const struct tw_durations *durations,
+			struct tw_error *err)
+{
+	if (!durations->calls)
+		return true;
+	const struct tw_probe_costs *costs = &prober->calibration.costs;
+	long double mean = (long double)durations->sum / durations->calls;
+	long double variance = (long double)durations->squares / durations->calls - mean * mean;
+	struct tw_histogram histogram = {
+		.calls = durations->calls,
+		.min = picoseconds(prober, durations->min),
+		.max = picoseconds(prober, durations->max),
+		.mean = picoseconds(prober, mean),
+		.stddev = picoseconds(prober, sqrtl(fmaxl(variance, 0))),
+		.uncertainty = costs->resolution + costs->uncertainty[0] +
+			       (int64_t)(durations->events_inside / (double)durations->calls *
+					 (costs->uncertainty[0] + costs->uncertainty[1]) / 2),
+	};
+	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
+	tw_store_part(&blob, TW_PROBE_HISTOGRAM, &histogram, sizeof(histogram));
+	for (uint32_t i = 0; i < TW_BUCKETS; i++) {
+		struct tw_histogram_bucket bucket = { picoseconds(prober, tw_bucket_start(i)),
+						      picoseconds(prober, tw_bucket_start(i + 1)),
+						      durations->buckets[i] };
+		if (bucket.calls)
+			tw_buffer_add(&blob, &bucket, sizeof(bucket));
+	}
+	return write_blob(prober, TW_BLOB_HISTOGRAM, &blob, err);
+}

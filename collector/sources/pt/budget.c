@@ -1,0 +1,117 @@
+#include "collector/sources/pt/budget.h"
+
+#include "base/cleanup.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+// Root may lock any amount. Rings of the default size leave the rest of memory to the program.
+#define MEMORY_SHARE 8
+
+static size_t live_threads(const struct tw_pt_budget *budget)
+{
+	size_t count = 0;
+	tw_vec_each(process, &budget->session->processes)
+		count += (*process)->threads_alive;
+	return TW_MAX(count, 1);
+}
+
+static bool open_ring(struct tw_pt_budget *budget, struct tw_pt_thread *thread, uint64_t bytes,
+		      struct tw_pt_refusal *refusal)
+{
+	struct tw_event ring;
+	if (!tw_pt_ring_open(&budget->plan, thread->history.task->tid, bytes, &ring, refusal))
+		return false;
+	// Edge-triggered, as the event of a thread that has gone stays readable for ever.
+	struct epoll_event interest = { .events = EPOLLIN | EPOLLET };
+	if (epoll_ctl(budget->epoll_fd, EPOLL_CTL_ADD, ring.fd, &interest)) {
+		*refusal = (struct tw_pt_refusal){ .number = errno };
+		tw_event_close(&ring);
+		return false;
+	}
+	tw_pt_history_adopt(&thread->history, ring);
+	if (thread->running)
+		tw_pt_ring_start(&ring);
+	budget->smallest = TW_MIN(budget->smallest, bytes);
+	return true;
+}
+
+// The thread is not stopped for this. A count of its time on a CPU tells whether trace is missing.
+static void shrink(struct tw_pt_budget *budget, struct tw_pt_thread *thread)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_TASK_CLOCK };
+	tw_cleanup(tw_close_fd) int clock = tw_event_open(attr, thread->history.task->tid);
+	tw_pt_history_retire(&thread->history);
+	struct tw_pt_refusal refusal;
+	if (!open_ring(budget, thread, budget->share, &refusal))
+		tw_pt_budget_give_up(budget, thread, refusal);
+	uint64_t ran;
+	if (thread->running && (clock < 0 || read(clock, &ran, sizeof(ran)) != sizeof(ran) || ran))
+		thread->history.lost_before = true;
+}
+
+static void halve_share(struct tw_pt_budget *budget, size_t threads)
+{
+	budget->share /= 2;
+	budget->crowd = threads;
+	tw_vec_each(task, &budget->session->tasks) {
+		struct tw_pt_thread *thread = (*task)->source_data;
+		if (thread && thread->history.ring.aux_bytes > budget->share)
+			shrink(budget, thread);
+	}
+}
+
+bool tw_pt_budget_equip(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+			struct tw_pt_refusal *refusal)
+{
+	bool chosen = budget->session->options->buffer;
+	size_t threads = live_threads(budget);
+	budget->most_threads = TW_MAX(budget->most_threads, threads);
+	while (budget->share < budget->wanted && threads * 4 <= budget->crowd) {
+		budget->share *= 2;
+		budget->crowd /= 2;
+	}
+	uint64_t spare_memory = sysconf(_SC_PHYS_PAGES) * TW_PAGE_BYTES / MEMORY_SHARE;
+	for (uint64_t bytes = budget->share;; bytes /= 2) {
+		bool smallest = bytes == TW_PT_SMALLEST_RING;
+		if (!chosen && !smallest && bytes * threads > spare_memory)
+			*refusal = (struct tw_pt_refusal){ ENOMEM, true };
+		else if (open_ring(budget, thread, bytes, refusal))
+			return true;
+		if (!refusal->memory || smallest)
+			return false;
+		budget->shrank_for = *refusal;
+		if (!chosen)
+			halve_share(budget, threads);
+	}
+}
+
+void tw_pt_budget_give_up(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+			  struct tw_pt_refusal refusal)
+{
+	if (thread->untraced || refusal.number == ESRCH)
+		return;
+	thread->untraced = true;
+	budget->untraced++;
+	budget->untraced_for = refusal;
+	tw_writer_untraced(budget->session->writer,
+			   tw_session_stamp(budget->session, thread->history.task));
+}
+
+void tw_pt_budget_report(const struct tw_pt_budget *budget)
+{
+	FILE *notes = budget->session->notes;
+	struct tw_error why;
+	if (budget->smallest < budget->wanted) {
+		tw_pt_explain(budget->shrank_for, budget->wanted, budget->most_threads, &why);
+		tw_note(notes, "the history per thread shrank from %s to %s: %s; %s",
+			tw_show_size(budget->wanted).text, tw_show_size(budget->smallest).text,
+			why.cause, why.remedy);
+	}
+	if (budget->untraced) {
+		tw_pt_explain(budget->untraced_for, budget->wanted, budget->most_threads, &why);
+		tw_note(notes, "%zu thread%s not traced: %s; %s", budget->untraced,
+			budget->untraced == 1 ? " was" : "s were", why.cause, why.remedy);
+	}
+}

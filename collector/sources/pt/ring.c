@@ -1,0 +1,123 @@
+#include "collector/sources/pt/ring.h"
+
+#include <errno.h>
+#include <intel-pt.h>
+#include <sys/ioctl.h>
+#include <x86intrin.h>
+
+// No run of PAD packets is nearly this long.
+#define ZEROS_IF_UNWRITTEN 1024
+
+// Each context switch adds about 70 bytes, and the collector may be away, writing a snapshot.
+static uint64_t sideband_bytes(uint64_t bytes)
+{
+	return TW_MIN(TW_MAX(bytes / 16, 2 * TW_PAGE_BYTES), 64 * TW_PAGE_BYTES);
+}
+
+uint64_t tw_pt_ring_cost(uint64_t bytes)
+{
+	return TW_PAGE_BYTES + sideband_bytes(bytes) + bytes;
+}
+
+bool tw_pt_ring_open(const struct tw_pt_plan *plan, int32_t tid, uint64_t bytes,
+		     struct tw_event *out, struct tw_pt_refusal *refusal)
+{
+	struct tw_pt_setup setup = tw_pt_choose(&plan->pmu, plan->timing, bytes);
+	struct perf_event_attr attr = {
+		.type = plan->pmu.type,
+		.config = tw_pt_config(&plan->pmu, &setup),
+		.sample_period = 1,
+		.disabled = true,
+		.context_switch = true,
+		.watermark = true,
+		.wakeup_watermark = sideband_bytes(bytes) / 4,
+		// The driver also fills a streaming ring in chunks of this size, and stops when no
+		// whole chunk is free.
+		.aux_watermark = TW_MIN(TW_MAX(bytes / 8, TW_PAGE_BYTES), 256 * TW_PAGE_BYTES),
+	};
+	int fd = tw_event_open(attr, tid);
+	if (fd >= 0 && tw_event_map(fd, sideband_bytes(bytes), bytes, plan->streaming, out))
+		return true;
+	*refusal = (struct tw_pt_refusal){ errno, fd >= 0 && (errno == EPERM || errno == ENOMEM) };
+	return false;
+}
+
+// These ioctls cannot fail on an open event, even after its thread has gone.
+void tw_pt_ring_start(const struct tw_event *ring)
+{
+	ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+void tw_pt_ring_stop(const struct tw_event *ring)
+{
+	ioctl(ring->fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+uint64_t tw_pt_ring_head(const struct tw_event *ring)
+{
+	return __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+}
+
+// TSC packets lack the top byte.
+static uint64_t widen_past_tsc(uint64_t low)
+{
+	uint64_t now = __rdtsc();
+	return now - ((int64_t)((now - low) << 8) >> 8);
+}
+
+// The offset of the first PSB whose header is all there, or `len`.
+static size_t find_psb(const uint8_t *data, size_t len, uint64_t *tsc)
+{
+	struct pt_config config;
+	pt_config_init(&config);
+	config.begin = (uint8_t *)data;
+	config.end = config.begin + len;
+	struct pt_packet_decoder *decoder = pt_pkt_alloc_decoder(&config);
+	uint64_t offset = len;
+	while (decoder && offset == len && pt_pkt_sync_forward(decoder) >= 0) {
+		struct pt_packet packet = { 0 };
+		while (packet.type != ppt_psbend &&
+		       pt_pkt_next(decoder, &packet, sizeof(packet)) > 0)
+			if (packet.type == ppt_tsc)
+				*tsc = widen_past_tsc(packet.payload.tsc.tsc);
+		if (packet.type == ppt_psbend)
+			pt_pkt_get_sync_offset(decoder, &offset);
+	}
+	pt_pkt_free_decoder(decoder);
+	return offset;
+}
+
+struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
+{
+	size_t head = tw_pt_ring_head(ring) & (ring->aux_bytes - 1);
+	size_t rest = ring->aux_bytes - head;
+	struct tw_pt_bytes bytes = { .parts = { { ring->aux + head, 0 }, { ring->aux, head } } };
+	bytes.wrapped = rest < ZEROS_IF_UNWRITTEN;
+	for (size_t i = 0; i < ZEROS_IF_UNWRITTEN && !bytes.wrapped; i++)
+		bytes.wrapped = ring->aux[head + i];
+	if (!bytes.wrapped)
+		return bytes;
+	bytes.parts[0].len = rest;
+	for (size_t i = 0; i < 2 && (i == 0 || !bytes.parts[0].len); i++) {
+		size_t useless =
+			find_psb(bytes.parts[i].data, bytes.parts[i].len, &bytes.first_tsc);
+		bytes.parts[i].data += useless;
+		bytes.parts[i].len -= useless;
+	}
+	return bytes;
+}
+
+struct tw_pt_bytes tw_pt_ring_unread(const struct tw_event *ring, uint64_t head)
+{
+	uint64_t tail = ring->page->aux_tail;
+	size_t start = tail & (ring->aux_bytes - 1);
+	size_t len = head > tail ? head - tail : 0;
+	size_t first = TW_MIN(len, ring->aux_bytes - start);
+	return (struct tw_pt_bytes){ .parts = { { ring->aux + start, first },
+						{ ring->aux, len - first } } };
+}
+
+void tw_pt_ring_consume(struct tw_event *ring, uint64_t head)
+{
+	__atomic_store_n(&ring->page->aux_tail, head, __ATOMIC_RELEASE);
+}

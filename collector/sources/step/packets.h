@@ -1,0 +1,38 @@
+/* packets.h: writes one thread's instructions as the PT packets that a CPU would, tracing user
+ * space with `tsc` and `noretcomp`, into a ring.
+ *
+ * The ring is a list of blocks that each begin with a PSB, so the oldest can always be dropped. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/vec.h"
+#include "collector/ptrace/guardian/protocol.h"
+
+struct tw_packet_block {
+	struct tw_buffer bytes;
+	uint64_t tsc;
+};
+
+// Zero all but `capacity` to begin.
+struct tw_packets {
+	uint64_t capacity; // 0 keeps everything
+	TW_VEC(struct tw_packet_block) blocks;
+	size_t first;   // the blocks before it have been dropped
+	uint64_t bytes; // in all but the last block
+	bool wrapped, failed;
+
+	bool enabled; // in user space
+	bool is_32bit;
+	uint64_t ip; // of the next instruction, while enabled
+	uint64_t last_ip;
+	uint8_t tnt, tnt_bits;
+};
+
+// `tsc` is the time at which the instruction began. Gives the number of instructions that a decoder
+// will count for it.
+unsigned tw_packets_step(struct tw_packets *packets, const struct tw_step *step, uint64_t tsc);
+// Ends the flow as an interrupt would.
+void tw_packets_stop(struct tw_packets *packets);
+// Drops the first `count` blocks that are left.
+void tw_packets_drop(struct tw_packets *packets, size_t count);
+void tw_packets_free(struct tw_packets *packets);

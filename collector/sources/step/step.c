@@ -1,0 +1,159 @@
+/* step.c: the source that has the guardian single-step threads, and writes their flow as PT.
+ *
+ * Its clock counts the instructions of all threads together. That only puts events in order. */
+#include "collector/sources/step/packets.h"
+
+#define MIN_BUFFER 1024
+#define LONG_RUN 1000000 // instructions
+
+struct step_source {
+	struct tw_recorder recorder;
+	struct tw_session *session;
+	uint64_t clock;
+};
+
+static struct step_source *source_of(struct tw_recorder *recorder)
+{
+	return (struct step_source *)recorder;
+}
+
+static uint64_t step_time(struct tw_recorder *self, uint64_t tsc)
+{
+	(void)tsc;
+	return source_of(self)->clock;
+}
+
+static bool follow_pause(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
+{
+	(void)self, (void)err;
+	task->stepped = !task->paused;
+	return true;
+}
+
+static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
+{
+	struct tw_packets *packets = task->source_data = calloc(1, sizeof(*packets));
+	if (!packets)
+		return tw_fail_memory(err);
+	packets->capacity = source_of(self)->session->setup.buffer_bytes;
+	return follow_pause(self, task, err);
+}
+
+static void thread_free(struct tw_recorder *self, struct tw_task *task)
+{
+	(void)self;
+	if (task->source_data)
+		tw_packets_free(task->source_data);
+	free(task->source_data);
+}
+
+// Hands over all blocks but the last `kept`.
+static void hand_over(struct step_source *source, struct tw_task *task, struct tw_capture *capture,
+		      size_t kept)
+{
+	struct tw_packets *packets = task->source_data;
+	size_t count = packets->blocks.len - packets->first - kept;
+	for (size_t i = packets->first; i < packets->first + count; i++) {
+		const struct tw_buffer *bytes = &packets->blocks.items[i].bytes;
+		tw_capture_trace(capture, task, source->clock, bytes->data, bytes->len,
+				 packets->wrapped && i == packets->first);
+	}
+	source->session->unsaved_bytes -= packets->bytes;
+	packets->wrapped = false;
+	tw_packets_drop(packets, count);
+}
+
+static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_t count,
+		    struct tw_error *err)
+{
+	struct step_source *source = source_of(self);
+	struct tw_session *session = source->session;
+	if (source->clock <= LONG_RUN && source->clock + count > LONG_RUN &&
+	    !session->options->region)
+		tw_note(session->notes,
+			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
+	for (const struct tw_step *step = steps; step < steps + count; step++) {
+		struct tw_task *task = tw_session_task(session, step->tid);
+		if (!task || !task->stepped)
+			continue;
+		struct tw_packets *packets = task->source_data;
+		uint64_t before = packets->bytes;
+		task->instructions += tw_packets_step(packets, step, source->clock++);
+		session->unsaved_bytes += packets->bytes - before;
+		if (packets->failed)
+			return tw_fail_memory(err);
+		if (session->stream && packets->bytes)
+			hand_over(source, task, session->stream, 1);
+	}
+	return true;
+}
+
+static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
+		 struct tw_error *err)
+{
+	struct tw_packets *packets = task->source_data;
+	if (!packets)
+		return true;
+	tw_packets_stop(packets);
+	if (packets->wrapped) {
+		task->kept_since = packets->blocks.items[packets->first].tsc;
+		task->ring_bytes = packets->capacity;
+	}
+	hand_over(source_of(self), task, capture, 0);
+	return !packets->failed || tw_fail_memory(err);
+}
+
+static void destroy(struct tw_recorder *self)
+{
+	free(self);
+}
+
+static const struct tw_recorder_ops step_ops = {
+	.time = step_time,
+	.thread_begin = thread_begin,
+	.thread_free = thread_free,
+	.resume = follow_pause,
+	.pause = follow_pause,
+	.stepped = stepped,
+	.save = save,
+	.destroy = destroy,
+};
+
+static bool check_options(const struct tw_record_options *options, struct tw_error *err)
+{
+	if (options->timing != TW_TIMING_PRECISE)
+		return tw_fail(
+			err, TW_USAGE, "leave it out",
+			"the step source counts instructions, so it cannot honour --timing light");
+	if (options->full && options->buffer)
+		return tw_fail(err, TW_USAGE, "leave out one of them",
+			       "with --full, the step source has no buffer");
+	if (options->buffer && options->buffer < MIN_BUFFER)
+		return tw_fail(err, TW_USAGE, "give 1K or more", "a buffer of %s is too small",
+			       tw_show_size(options->buffer).text);
+	return true;
+}
+
+bool tw_step_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
+{
+	const struct tw_record_options *options = session->options;
+	if (!check_options(options, err))
+		return false;
+	struct step_source *source = malloc(sizeof(*source));
+	if (!source)
+		return tw_fail_memory(err);
+	*source = (struct step_source){ .recorder = { .ops = &step_ops, .fd = -1 },
+					.session = session,
+					.clock = 1 };
+	// Stepping is slow enough that all of a run or a region fits, unless one waits for a
+	// trigger.
+	bool waits = (options->trigger || options->trigger_entry) && !options->full;
+	session->setup = (struct tw_setup){ .source = TW_SOURCE_STEP,
+					    .conv = { .mult = 1 },
+					    .pt = { .tsc = true, .noretcomp = true },
+					    .buffer_bytes = options->buffer };
+	if (waits && !options->buffer)
+		session->setup.buffer_bytes = TW_DEFAULT_BUFFER;
+	*out = &source->recorder;
+	return true;
+}

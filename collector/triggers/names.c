@@ -1,0 +1,207 @@
+#include "collector/triggers/names.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "image/dwarf/source.h"
+
+#include <gelf.h>
+#include <string.h>
+
+enum { SPANNED, ENTRY, NAMES };
+enum { HOLDERS_SHOWN = 5 };
+
+static const char *name_of(const struct tw_run *run, int which)
+{
+	const struct tw_record_options *options = run->session.options;
+	return which == SPANNED ? tw_spanned_name(options) : options->trigger_entry;
+}
+
+static bool has_site(const struct tw_shelved *shelved, int which)
+{
+	unsigned roles =
+		which == SPANNED ? TW_SITE_CALL | TW_SITE_OPEN : TW_SITE_ENTRY | TW_SITE_LINE;
+	tw_vec_each(site, &shelved->sites)
+		if (site->roles & roles)
+			return true;
+	return false;
+}
+
+static bool is_line(const char *name)
+{
+	uint32_t line;
+	return tw_split_line(name, &line) > 0;
+}
+
+// Lists the other functions into which FUNC was inlined. The list stays empty if there are none.
+static void list_holders(struct tw_image *image, const char *func, struct tw_buffer *list)
+{
+	tw_cleanup(tw_vec_free) tw_addresses entries = { 0 };
+	tw_cleanup(tw_map_free) struct tw_map holders = { 0 };
+	struct tw_error ignored;
+	if (is_line(func) || !tw_image_has_debug_info(image) ||
+	    !tw_image_find_inlined(image, func, &entries, &ignored))
+		return;
+	tw_vec_each(entry, &entries) {
+		uint32_t symbol = tw_image_symbol_at(image, *entry);
+		if (symbol == TW_NO_SYMBOL || tw_map_find(&holders, symbol) ||
+		    tw_image_symbol_matches(image, symbol, func) ||
+		    !tw_map_set(&holders, symbol, 1))
+			continue;
+		if (holders.len <= HOLDERS_SHOWN)
+			tw_buffer_format(list, "%s%.100s", list->len ? ", " : "",
+					 tw_image_symbol_name(image, symbol));
+	}
+	if (holders.len > HOLDERS_SHOWN)
+		tw_buffer_format(list, " and %zu more", holders.len - HOLDERS_SHOWN);
+}
+
+bool tw_names_search(struct tw_run *run, const struct tw_module *module, struct tw_error *err)
+{
+	struct tw_shelved *shelved = module->shelved;
+	if (!module->image || shelved->searched)
+		return true;
+	shelved->searched = true;
+	if (!tw_sites_find(module->image, module->is_program, run->session.options, &shelved->sites,
+			   err))
+		return false;
+	for (int which = 0; which < NAMES; which++) {
+		const char *name = name_of(run, which);
+		if (!name || !has_site(shelved, which))
+			continue;
+		run->found[which] = true;
+		tw_cleanup(tw_buffer_free) struct tw_buffer holders = { 0 };
+		list_holders(module->image, name, &holders);
+		if (holders.len)
+			tw_note(run->session.notes,
+				"%s is also inlined into %s; those copies will be missed", name,
+				(char *)holders.data);
+	}
+	return true;
+}
+
+static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
+{
+	static const char zone[] = "tickwise_zone_begin_";
+	uint32_t count;
+	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++) {
+		if (symbols[i].kind != TW_SYMBOL_FUNCTION || symbols[i].unnamed)
+			continue;
+		const char *name = tw_image_symbol_name(image, i);
+		tw_suggest(near, strncmp(name, zone, strlen(zone)) ? name : name + strlen(zone));
+	}
+}
+
+// Returns whether the remedy offers near matches.
+static bool explain(const struct tw_process *process, const struct tw_module *program,
+		    const char *name, struct tw_error *err)
+{
+	const char *where = program ? program->name : "the program";
+	if (is_line(name)) {
+		tw_error_set(err, TW_NOT_FOUND,
+			     "build with -g, and choose a line that has a statement",
+			     "%s and its libraries have no code for %s", where, name);
+		return false;
+	}
+	tw_error_set(err, TW_NOT_FOUND,
+		     "'nm -C' lists a program's names; in a stripped one, give 0xADDRESS",
+		     "%s and its libraries have no function %s", where, name);
+	struct tw_suggestions near = { .typed = name };
+	tw_vec_each(module, &process->modules)
+		if ((*module)->image)
+			suggest_from((*module)->image, &near);
+	tw_suggestions_offer(&near, "", err);
+	return near.count > 0;
+}
+
+static bool is_among(const char *name, const char *const *names, size_t count)
+{
+	for (size_t i = 0; name && i < count; i++)
+		if (!strcmp(name, names[i]))
+			return true;
+	return false;
+}
+
+// Whether the module can load a library or, if it is the program, start another.
+static bool brings_code(const struct tw_module *module)
+{
+	enum { LOADERS = 2 };
+	static const char *const names[] = { "dlopen",      "dlmopen",     "execv",  "execve",
+					     "execvp",      "execvpe",     "execl",  "execle",
+					     "execlp",      "fexecve",     "system", "popen",
+					     "posix_spawn", "posix_spawnp" };
+	size_t len, count = module->is_program ? TW_COUNT(names) : LOADERS;
+	const uint8_t *bytes = tw_image_bytes(module->image, &len);
+	Elf *elf = elf_memory((char *)bytes, len);
+	bool found = false;
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
+			continue;
+		Elf_Data *data = elf_getdata(section, NULL);
+		GElf_Sym symbol;
+		for (int i = 0; !found && gelf_getsym(data, i, &symbol); i++)
+			found = symbol.st_shndx == SHN_UNDEF &&
+				is_among(elf_strptr(elf, header.sh_link, symbol.st_name), names,
+					 count);
+	}
+	elf_end(elf);
+	return found;
+}
+
+static bool may_bring_more_code(const struct tw_process *process)
+{
+	tw_vec_each(module, &process->modules)
+		if ((*module)->image && brings_code(*module))
+			return true;
+	return false;
+}
+
+static bool check_name(struct tw_run *run, const struct tw_process *process, int which,
+		       struct tw_error *err)
+{
+	const char *name = name_of(run, which);
+	const struct tw_module *program = NULL;
+	tw_vec_each(module, &process->modules)
+		if ((*module)->is_program)
+			program = *module;
+	tw_cleanup(tw_buffer_free) struct tw_buffer holders = { 0 };
+	if (program)
+		list_holders(program->image, name, &holders);
+	if (holders.len)
+		return tw_fail(
+			err, TW_NOT_FOUND,
+			"name one of those, use --trigger-entry FILE:LINE, or mark it noinline",
+			"%s has no code of its own: it is inlined into %s", name,
+			(char *)holders.data);
+	struct tw_error *unknown = &run->unknown[which];
+	bool suggests = explain(process, program, name, unknown);
+	if (!may_bring_more_code(process)) {
+		*err = *unknown;
+		return false;
+	}
+	tw_note(run->session.notes, "%s yet; waiting for it to be loaded%s%s", unknown->cause,
+		suggests ? ", or " : "", suggests ? unknown->remedy : "");
+	return true;
+}
+
+bool tw_names_check(struct tw_run *run, const struct tw_process *process, struct tw_error *err)
+{
+	tw_vec_each(module, &process->modules)
+		if (!tw_names_search(run, *module, err))
+			return false;
+	for (int which = 0; which < NAMES; which++)
+		if (name_of(run, which) && !run->found[which] &&
+		    !check_name(run, process, which, err))
+			return false;
+	return true;
+}
+
+bool tw_names_all_found(const struct tw_run *run, struct tw_error *err)
+{
+	for (int which = 0; which < NAMES; which++)
+		if (name_of(run, which) && !run->found[which])
+			return tw_fail(err, TW_NOT_FOUND, run->unknown[which].remedy,
+				       "no code that was loaded has %s", name_of(run, which));
+	return true;
+}

@@ -1,0 +1,114 @@
+#include "collector/triggers/sites.h"
+
+#include "base/cleanup.h"
+#include "image/dwarf/source.h"
+
+#include <string.h>
+#include <strings.h>
+
+size_t tw_split_line(const char *text, uint32_t *line)
+{
+	const char *colon = strrchr(text, ':');
+	if (!colon || colon == text || !colon[1] || colon[1 + strspn(colon + 1, "0123456789")])
+		return 0;
+	unsigned long number = strtoul(colon + 1, NULL, 10);
+	*line = TW_MIN(number, UINT32_MAX);
+	return colon - text;
+}
+
+static bool is_zone_marker(const char *symbol, const char *prefix, const char *zone)
+{
+	return !strncmp(symbol, prefix, strlen(prefix)) && !strcmp(symbol + strlen(prefix), zone);
+}
+
+static unsigned marker_roles(const char *symbol)
+{
+	static const struct {
+		const char *name;
+		enum tw_role role;
+	} markers[] = {
+		{ "tickwise_snapshot", TW_SITE_MARKER },
+		{ "magic_trace_stop_indicator", TW_SITE_MARKER },
+		{ "tickwise_slow", TW_SITE_SLOW_MARKER },
+		{ "tickwise_traced", TW_SITE_TRACED },
+		{ "tickwise_start", TW_SITE_OPEN },
+		{ "tickwise_stop", TW_SITE_CLOSE },
+	};
+	for (size_t i = 0; i < TW_COUNT(markers); i++)
+		if (!strcmp(symbol, markers[i].name))
+			return markers[i].role;
+	return 0;
+}
+
+struct search {
+	struct tw_image *image;
+	bool is_program;
+	const char *spanned, *entry;
+	bool markers;
+};
+
+static bool covers(const struct search *search, uint32_t index, const char *func)
+{
+	return func && (search->is_program || strncasecmp(func, "0x", 2) != 0) &&
+	       tw_image_symbol_matches(search->image, index, func);
+}
+
+static unsigned roles_of(const struct search *search, uint32_t index, const char *symbol)
+{
+	unsigned roles = search->markers ? marker_roles(symbol) : 0;
+	if (!strcmp(symbol, "_dl_debug_state"))
+		roles |= TW_SITE_LOADER;
+	if (search->spanned && is_zone_marker(symbol, "tickwise_zone_begin_", search->spanned))
+		roles |= TW_SITE_OPEN;
+	else if (search->spanned && is_zone_marker(symbol, "tickwise_zone_end_", search->spanned))
+		roles |= TW_SITE_CLOSE;
+	else if (covers(search, index, search->spanned))
+		roles |= TW_SITE_CALL;
+	if (search->entry && !is_zone_marker(symbol, "tickwise_zone_end_", search->entry) &&
+	    (is_zone_marker(symbol, "tickwise_zone_begin_", search->entry) ||
+	     covers(search, index, search->entry)))
+		roles |= TW_SITE_ENTRY;
+	return roles;
+}
+
+static bool find_line(struct tw_image *image, const char *text, size_t file_len, uint32_t line,
+		      tw_sites *out, struct tw_error *err)
+{
+	tw_cleanup(tw_free) char *file = strndup(text, file_len);
+	tw_cleanup(tw_vec_free) tw_addresses addresses = { 0 };
+	if (!file)
+		return tw_fail_memory(err);
+	if (tw_image_has_debug_info(image) &&
+	    !tw_image_find_line(image, file, line, &addresses, err))
+		return false;
+	tw_vec_each(address, &addresses)
+		if (!tw_vec_push(out, (struct tw_site){ *address, TW_SITE_LINE }))
+			return tw_fail_memory(err);
+	return true;
+}
+
+bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_record_options *options,
+		   tw_sites *out, struct tw_error *err)
+{
+	struct search search = { .image = image,
+				 .is_program = is_program,
+				 .spanned = tw_spanned_name(options),
+				 .entry = options->trigger_entry,
+				 .markers = !tw_names_a_function(options) && !options->full };
+	uint32_t line, count;
+	size_t file_len = search.entry ? tw_split_line(search.entry, &line) : 0;
+	if (file_len) {
+		if (!find_line(image, search.entry, file_len, line, out, err))
+			return false;
+		search.entry = NULL;
+	}
+	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++) {
+		unsigned roles = symbols[i].kind == TW_SYMBOL_FUNCTION
+					 ? roles_of(&search, i, symbols[i].name)
+					 : 0;
+		if (roles && !tw_vec_push(out, (struct tw_site){ symbols[i].address, roles }))
+			return tw_fail_memory(err);
+	}
+	return true;
+}

@@ -1,0 +1,78 @@
+#include "decoder/callstack/fibers.h"
+
+#include <string.h>
+
+// A fiber that is forgotten comes back like a trace that starts in mid-call.
+enum { MOST_PARKED = 1024, MOST_PARKED_FRAMES = 1024, FRAMES_SEARCHED = 8 };
+
+static tw_frame_list unpark(struct tw_stack *stack, size_t index)
+{
+	tw_frame_list *parked = stack->parked.items, fiber = parked[index];
+	memmove(parked + index, parked + index + 1,
+		(--stack->parked.len - index) * sizeof(*parked));
+	return fiber;
+}
+
+void tw_fibers_park(struct tw_stack *stack)
+{
+	if (stack->parked.len == MOST_PARKED) {
+		tw_frame_list oldest = unpark(stack, 0);
+		tw_vec_free(&oldest);
+	}
+	tw_frame_list fiber = { 0 };
+	size_t count = TW_MIN(stack->frames.len - 1, MOST_PARKED_FRAMES);
+	if (count && tw_vec_fill(&fiber, count) && tw_vec_push(&stack->parked, fiber)) {
+		memcpy(fiber.items, stack->top + 1 - count, count * sizeof(*fiber.items));
+	} else if (count) {
+		tw_vec_free(&fiber);
+		stack->builder->failed = !tw_fail_memory(stack->builder->err);
+	}
+	tw_stack_pop(stack, 0);
+	tw_stack_cut(stack);
+}
+
+// How many frames lie under the one that returns to the address; SIZE_MAX if none does.
+static size_t frames_under(const tw_frame_list *fiber, uint64_t address, bool any_frame)
+{
+	size_t searched = any_frame ? TW_MIN(fiber->len, FRAMES_SEARCHED) : 1;
+	for (size_t i = fiber->len; i > fiber->len - searched; i--)
+		if (fiber->items[i - 1].return_address == address)
+			return i - 1;
+	return SIZE_MAX;
+}
+
+static bool same_callers(const tw_frame_list *a, const tw_frame_list *b)
+{
+	bool same = a->len == b->len;
+	for (size_t i = 0; same && i < a->len; i++)
+		same = a->items[i].return_address == b->items[i].return_address;
+	return same;
+}
+
+bool tw_fibers_resume(struct tw_stack *stack, uint64_t address, bool any_frame)
+{
+	// Schedulers mostly take turns, so of several candidates the longest parked is likeliest.
+	size_t chosen = 0, count = SIZE_MAX;
+	for (; chosen < stack->parked.len; chosen++)
+		if ((count = frames_under(&stack->parked.items[chosen], address, any_frame)) !=
+		    SIZE_MAX)
+			break;
+	if (count == SIZE_MAX)
+		return false;
+	tw_frame_list fiber = unpark(stack, chosen);
+	bool certain = count + 1 == fiber.len;
+	for (size_t i = chosen; certain && i < stack->parked.len; i++)
+		certain = frames_under(&stack->parked.items[i], address, false) == SIZE_MAX ||
+			  same_callers(&stack->parked.items[i], &fiber);
+	tw_fibers_park(stack);
+	tw_stack_restore(stack, fiber.items, count, certain ? 0 : TW_SPAN_UNCERTAIN);
+	tw_vec_free(&fiber);
+	return true;
+}
+
+void tw_fibers_forget(struct tw_stack *stack)
+{
+	tw_vec_each(fiber, &stack->parked)
+		tw_vec_free(fiber);
+	stack->parked.len = 0;
+}

@@ -1,0 +1,196 @@
+#include "decoder/callstack/frames.h"
+
+bool tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+		   struct tw_builder *builder, struct tw_error *err)
+{
+	*stack = (struct tw_stack){ .builder = builder, .inlines = inlines };
+	if (!tw_vec_push(&stack->frames, (struct tw_frame){ .roles = TW_ROLE_REVEALED }))
+		return tw_fail_memory(err);
+	stack->top = stack->frames.items;
+	return tw_places_init(&stack->places, functions, &builder->failed, err);
+}
+
+void tw_stack_free(struct tw_stack *stack)
+{
+	tw_vec_each(fiber, &stack->parked)
+		tw_vec_free(fiber);
+	tw_vec_free(&stack->parked);
+	tw_vec_free(&stack->frames);
+	tw_places_free(&stack->places);
+}
+
+static bool push_frame(struct tw_stack *stack, struct tw_frame frame, size_t level)
+{
+	frame.level = level;
+	if (!tw_vec_push(&stack->frames, frame))
+		return !(stack->builder->failed = !tw_fail_memory(stack->builder->err));
+	stack->top = tw_vec_last(&stack->frames);
+	return true;
+}
+
+void tw_stack_push(struct tw_stack *stack, struct tw_frame frame, uint32_t flags,
+		   uint64_t call_site)
+{
+	frame.inlined = NULL;
+	if (push_frame(stack, frame, stack->builder->stack.len) && !(frame.roles & TW_ROLE_HIDDEN))
+		tw_builder_open(stack->builder,
+				frame.roles & TW_ROLE_ZONE ? frame.zone : frame.function, flags,
+				call_site);
+}
+
+void tw_stack_pop_to(struct tw_stack *stack, size_t count, uint32_t flags)
+{
+	if (!count || count >= stack->frames.len)
+		return;
+	tw_builder_close_to(stack->builder, stack->frames.items[count].level, flags);
+	stack->frames.len = count;
+	stack->top = tw_vec_last(&stack->frames);
+}
+
+void tw_stack_pop_to_call(struct tw_stack *stack)
+{
+	while (stack->top->roles & (TW_ROLE_HIDDEN | TW_ROLE_ZONE))
+		tw_stack_pop(stack, 0);
+}
+
+void tw_stack_cut(struct tw_stack *stack)
+{
+	tw_stack_pop_to(stack, 1, TW_SPAN_CUT_END);
+	tw_builder_cut(stack->builder);
+}
+
+static const struct tw_inlined *inlined_at(const struct tw_stack *stack,
+					   const struct tw_place *place)
+{
+	uint64_t end;
+	return stack->inlines && place->image && place->kind == TW_PLACE_FUNCTION
+		       ? tw_image_inlined_at(place->image, place->address - place->bias, &end)
+		       : NULL;
+}
+
+void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, size_t count,
+		      uint32_t flags)
+{
+	for (const struct tw_frame *frame = frames; frame < frames + count; frame++) {
+		if (stack->inlines && frame->return_address && !tw_stack_is_empty(stack) &&
+		    !(stack->top->roles & TW_ROLE_HIDDEN)) {
+			struct tw_place call = tw_stack_place(stack, frame->return_address - 1);
+			tw_stack_inline(stack, call.image, inlined_at(stack, &call), UINT64_MAX);
+		}
+		tw_stack_push(stack, *frame,
+			      flags | TW_SPAN_CUT_START |
+				      (frame->roles & TW_ROLE_SIGNAL ? TW_SPAN_SIGNAL : 0),
+			      0);
+	}
+}
+
+static uint32_t number_inlined(struct tw_stack *stack, struct tw_image *image,
+			       const struct tw_inlined *copy)
+{
+	uint32_t function = TW_FUNCTION_UNKNOWN;
+	stack->builder->failed |= !tw_functions_add_inlined(stack->places.functions, image, copy,
+							    &function, stack->builder->err);
+	return function;
+}
+
+void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return)
+{
+	// What has run so far ran in the call just before a return address.
+	struct tw_place place = tw_stack_place(stack, address - by_return);
+	bool passing = place.kind != TW_PLACE_FUNCTION && place.kind != TW_PLACE_ORPHAN;
+	struct tw_frame frame =
+		tw_frame_for(&place, 0, TW_ROLE_REVEALED | (passing ? TW_ROLE_PROVISIONAL : 0));
+	frame.called = UINT64_MAX;
+	frame.inlined = inlined_at(stack, &place);
+	for (const struct tw_inlined *copy = frame.inlined; copy; copy = copy->parent)
+		tw_builder_reveal(stack->builder, number_inlined(stack, place.image, copy),
+				  TW_SPAN_INLINED);
+	tw_builder_reveal(stack->builder, place.function, 0);
+	push_frame(stack, frame, 0);
+}
+
+void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags)
+{
+	struct tw_builder *builder = stack->builder;
+	struct tw_frame old = *stack->top;
+	// An inlined retpoline makes an indirect call by calling a label that then jumps.
+	if (old.roles & TW_ROLE_HIDDEN) {
+		tw_stack_pop(stack, 0);
+		tw_stack_push(stack, tw_frame_for(place, old.return_address, 0), flags,
+			      old.return_address - 1 - old.bias);
+		return;
+	}
+	tw_stack_pop_to_call(stack);
+	old = *stack->top;
+	struct tw_frame frame = tw_frame_for(place, old.return_address,
+					     old.roles & (TW_ROLE_SIGNAL | TW_ROLE_REVEALED));
+	frame.interrupted = old.interrupted;
+	if (old.roles & TW_ROLE_UNBOUND)
+		frame.roles |=
+			TW_ROLE_RESOLVER | (old.roles & TW_ROLE_PROVISIONAL ? 0 : TW_ROLE_WAS_TAIL);
+	if (old.roles & TW_ROLE_PROVISIONAL) {
+		frame.level = old.level;
+		*stack->top = frame;
+		tw_builder_rename(builder, place->function);
+		return;
+	}
+	if (!(old.roles & TW_ROLE_RESOLVER) || old.roles & TW_ROLE_WAS_TAIL)
+		flags |= TW_SPAN_TAIL;
+	if (old.roles & TW_ROLE_SIGNAL)
+		flags |= TW_SPAN_SIGNAL;
+	uint64_t call_site =
+		old.level < builder->stack.len ? builder->stack.items[old.level].call_site : 0;
+	tw_stack_pop(stack, 0);
+	tw_stack_push(stack, frame, flags, call_site);
+}
+
+bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call)
+{
+	struct tw_builder *builder = stack->builder;
+	if (tw_stack_is_empty(stack) || builder->stack.len != stack->top->level + 1)
+		return false;
+	*call = *tw_vec_last(&builder->stack);
+	return tw_builder_retract(builder);
+}
+
+void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call)
+{
+	tw_builder_open(stack->builder, call->function, call->flags & ~TW_SPAN_START_ESTIMATED,
+			call->call_site);
+}
+
+static uint32_t depth_of(const struct tw_inlined *copy)
+{
+	return copy ? copy->depth : 0;
+}
+
+static const struct tw_inlined *ancestor(const struct tw_inlined *copy, uint32_t depth)
+{
+	while (depth_of(copy) > depth)
+		copy = copy->parent;
+	return copy;
+}
+
+// The compiler interleaves an inlined call with its surroundings, so it may come in pieces. The
+// piece that runs its entry is the call; the others are cut, unless inlines.c knows better.
+void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struct tw_inlined *copy,
+		     uint64_t address)
+{
+	struct tw_builder *builder = stack->builder;
+	struct tw_frame *frame = stack->top;
+	uint32_t depth = TW_MIN(depth_of(copy), depth_of(frame->inlined));
+	const struct tw_inlined *shared = ancestor(copy, depth);
+	for (const struct tw_inlined *open = ancestor(frame->inlined, depth); open != shared;) {
+		open = open->parent;
+		shared = shared->parent;
+	}
+	tw_builder_close_to(builder, frame->level + 1 + depth_of(shared), 0);
+	for (depth = depth_of(shared) + 1; depth <= depth_of(copy); depth++)
+		tw_builder_open(builder, number_inlined(stack, image, ancestor(copy, depth)),
+				TW_SPAN_INLINED | TW_SPAN_CUT_START, 0);
+	frame->inlined = copy;
+	for (; copy && !builder->failed; copy = copy->parent)
+		if (copy->entry == address)
+			builder->stack.items[frame->level + copy->depth].flags &=
+				~TW_SPAN_CUT_START;
+}

@@ -1,0 +1,137 @@
+/* frames.h: a thread's call stack as its branches imply it, kept in step with the open spans.
+ *
+ * Invariant: frames[0] is a sentinel that no address matches. Each other frame owns the builder's
+ * spans from its `level` up to the next frame's: its own, unless it is hidden, and then those of
+ * the functions inlined where it stands. */
+#pragma once
+
+#include "decoder/callstack/places.h"
+#include "decoder/pt/flow.h"
+#include "decoder/spans/builder.h"
+
+// A frame with no role is a plain call, and takes the fast paths.
+enum tw_role {
+	TW_ROLE_PROVISIONAL = 1 << 0, // a call of a PLT entry or thunk, still to reach its function
+	TW_ROLE_HIDDEN = 1 << 1,      // a call inside a function, or of a zone marker: no span
+	TW_ROLE_JUMPS = 1 << 2,       // a hidden one whose return is really a jump
+	TW_ROLE_ZONE = 1 << 3,        // no call, but a zone of the frame below
+	TW_ROLE_SIGNAL = 1 << 4,
+	TW_ROLE_RETURNED = 1 << 5, // a signal handler that has only its sigreturn left
+	TW_ROLE_REVEALED = 1 << 6, // it has callers that the trace has not shown
+	TW_ROLE_UNBOUND = 1 << 7,  // in a PLT, on the way to the lazy resolver
+	TW_ROLE_RESOLVER = 1 << 8, // the lazy resolver, which stands in for the function called
+	TW_ROLE_WAS_TAIL = 1 << 9, // and that call was a tail call
+};
+
+// Where a thread that left user space may come back: from `at` to `at + slack`.
+struct tw_comeback {
+	uint64_t at;
+	uint8_t slack;
+};
+
+struct tw_frame {
+	uint64_t return_address; // 0: unknown
+	uint64_t low, size;      // of the symbol that it is running in
+	uint64_t bias;
+	uint64_t
+		called; // a bit for each return address of its calls, to tell where a longjmp lands
+	const struct tw_inlined *inlined; // the innermost open copy
+	uint32_t function;
+	uint32_t level;
+	uint32_t roles;
+	uint32_t zone;
+	struct tw_comeback interrupted; // under a signal handler
+};
+
+typedef TW_VEC(struct tw_frame) tw_frame_list;
+
+struct tw_stack {
+	struct tw_frame *top;
+	tw_frame_list frames;
+	struct tw_builder *builder;
+	const struct tw_view *view;
+	struct tw_places places;
+	bool inlines;
+	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
+};
+
+bool tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+		   struct tw_builder *builder, struct tw_error *err);
+void tw_stack_free(struct tw_stack *stack);
+
+static inline bool tw_stack_is_empty(const struct tw_stack *stack)
+{
+	return stack->frames.len == 1;
+}
+
+static inline struct tw_place tw_stack_place(struct tw_stack *stack, uint64_t address)
+{
+	return *tw_place_at(&stack->places, stack->view, address);
+}
+
+// Direct calls within 256 bytes of each other never share a bit, wherever the image was loaded.
+static inline uint64_t tw_call_bit(uint64_t return_address)
+{
+	return 1ULL << (return_address / 4 % 64);
+}
+
+static inline bool tw_frame_holds(const struct tw_frame *frame, uint64_t address)
+{
+	return address - frame->low < frame->size;
+}
+
+// Whether a jump leads out of the frame's symbol, or calls it again through a pointer.
+static inline bool tw_frame_is_left(const struct tw_frame *frame, const struct tw_branch *jump)
+{
+	return !tw_frame_holds(frame, jump->to) ||
+	       (jump->flags & TW_BRANCH_INDIRECT && jump->to == frame->low);
+}
+
+static inline void tw_frame_move(struct tw_frame *frame, const struct tw_place *place)
+{
+	frame->low = place->low;
+	frame->size = place->size;
+}
+
+static inline struct tw_frame tw_frame_for(const struct tw_place *place, uint64_t return_address,
+					   uint32_t roles)
+{
+	return (struct tw_frame){ .return_address = return_address,
+				  .low = place->low,
+				  .size = place->size,
+				  .bias = place->bias,
+				  .function = place->function,
+				  .roles = roles };
+}
+
+// Pushes a frame and, unless it is hidden, opens its span.
+void tw_stack_push(struct tw_stack *stack, struct tw_frame frame, uint32_t flags,
+		   uint64_t call_site);
+// Ends frames until `count` are left, the sentinel included.
+void tw_stack_pop_to(struct tw_stack *stack, size_t count, uint32_t flags);
+
+static inline void tw_stack_pop(struct tw_stack *stack, uint32_t flags)
+{
+	tw_stack_pop_to(stack, stack->frames.len - 1, flags);
+}
+
+// Ends the hidden frames and zones on top, to get at the call that they lie in.
+void tw_stack_pop_to_call(struct tw_stack *stack);
+// The stack is lost: every frame ends as cut, and a new segment begins.
+void tw_stack_cut(struct tw_stack *stack);
+// Opens frames again that were ended earlier, as cut.
+void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, size_t count,
+		      uint32_t flags);
+// With an empty stack, code runs at `address`: its function was called before the segment.
+void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return);
+// Control goes on in another function in place of the top frame.
+void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags);
+
+// Takes back the span of a call that has only just begun, to open it again at a later time.
+bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call);
+void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call);
+
+// Makes `copy` the innermost open inlined function of the top frame, whose next instruction is at
+// `address` in `image`.
+void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struct tw_inlined *copy,
+		     uint64_t address);

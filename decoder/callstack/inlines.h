@@ -1,0 +1,47 @@
+/* inlines.h: finds where, between two branches, inlined functions begin and end.
+ *
+ * No packet marks those places, so their times are estimates between the branches around them. */
+#pragma once
+
+#include "decoder/callstack/frames.h"
+
+// An instruction at which the inlined functions may change.
+struct tw_inline_step {
+	const struct tw_inlined *copy;
+	uint64_t address; // in the image
+	uint32_t before;  // instructions of the run
+};
+
+// Straight-line code. Its steps are worked out once.
+struct tw_run {
+	const struct tw_image *image;
+	uint64_t address;
+	uint32_t instructions;
+	size_t first_step, steps;
+};
+
+// The last branch back that a frame took, from `high` to `low` in its image.
+struct tw_lap {
+	uint64_t low, high;
+	uint64_t number, frame_id;
+	const struct tw_inlined *copy; // that holds the branch
+};
+
+struct tw_inlines {
+	TW_VEC(struct tw_lap) laps; // by frame
+	uint64_t lap_count;
+	struct tw_map counted_in; // a lap's number, by inlined copy
+	struct tw_map run_index;
+	TW_VEC(struct tw_run) runs;
+	TW_VEC(struct tw_inline_step) steps;
+	struct tw_map instructions_in; // by image
+};
+
+// Follows the code from `address` up to a branch. It moves the clock over all but the last stretch
+// of it, whose instructions it returns.
+uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address,
+			   const struct tw_branch *branch);
+
+// Says how to get debug info, if most of the code that ran has none.
+void tw_inlines_advise(const struct tw_inlines *inlines);
+void tw_inlines_free(struct tw_inlines *inlines);

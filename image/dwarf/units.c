@@ -1,0 +1,263 @@
+/* units.c: opens an image's DWARF, and indexes its units by address.
+ *
+ * The index comes from the units themselves, since clang writes no .debug_aranges, and a program
+ * that mixes compilers has one that covers only a part of it. */
+#include "image/dwarf/units.h"
+
+#include "image/elf/debug_file.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <sys/stat.h>
+
+// Left alone, libdw would open whatever path the file names, be it a FIFO, and trust what it finds.
+static bool open_shared(struct tw_image *image, struct tw_units *units, const char *from)
+{
+	const char *link;
+	const void *bytes;
+	ssize_t len = dwelf_dwarf_gnu_debugaltlink(units->dwarf, &link, &bytes);
+	if (len <= 0)
+		return true;
+	struct tw_build_id id = tw_build_id_from(bytes, (size_t)len);
+	units->shared_path = tw_debug_file_open_shared(image, from, link, id, &units->shared_file);
+	if (units->shared_path)
+		units->shared = dwarf_begin_elf(units->shared_file.handle, DWARF_C_READ, NULL);
+	if (units->shared)
+		dwarf_setalt(units->dwarf, units->shared);
+	else
+		tw_debug_file_advise(
+			image, "keeps a part of its debug info in %s, which is missing", link);
+	return units->shared;
+}
+
+static bool add_unit(const struct tw_image *image, struct tw_units *units, Dwarf_Die *root)
+{
+	size_t known = units->ranges.len;
+	Dwarf_Addr base, start, end;
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(root, at, &base, &start, &end)) > 0;) {
+		// Linkers move what describes discarded code to address 0 or 1.
+		struct tw_unit_range range = { start, end, units->units.len };
+		if (start > 1 && start < end && tw_image_region_at(image, start) &&
+		    !tw_vec_push(&units->ranges, range))
+			break;
+	}
+	if (units->ranges.len == known ||
+	    tw_vec_push(&units->units, (struct tw_unit_info){ .root = *root }))
+		return true;
+	units->ranges.len = known;
+	return false;
+}
+
+static int by_start_then_unit(const void *a, const void *b)
+{
+	const struct tw_unit_range *first = a, *second = b;
+	return first->start != second->start ? TW_COMPARE(first->start, second->start)
+					     : TW_COMPARE(first->unit, second->unit);
+}
+
+// Every unit that uses an inline function or a template may claim the one copy that was linked.
+static void drop_overlaps(struct tw_units *units)
+{
+	tw_vec_sort(&units->ranges, by_start_then_unit);
+	size_t kept = 0;
+	uint64_t covered = 0;
+	tw_vec_each(range, &units->ranges) {
+		range->start = TW_MAX(range->start, covered);
+		if (range->start < range->end) {
+			covered = range->end;
+			units->ranges.items[kept++] = *range;
+		}
+	}
+	units->ranges.len = kept;
+}
+
+// libdw reads what there is of a unit, and does not say so.
+static bool is_whole(Dwarf *dwarf, Dwarf_Die *root)
+{
+	Dwarf_Off start = dwarf_dieoffset(root) - dwarf_cuoffset(root), end;
+	Dwarf_Die last;
+	return dwarf_nextcu(dwarf, start, &end, NULL, NULL, NULL, NULL) == 0 &&
+	       dwarf_offdie(dwarf, end - 1, &last);
+}
+
+// False if the units do not read to their end.
+static bool index_units(const struct tw_image *image, struct tw_units *units)
+{
+	Dwarf_CU *unit = NULL;
+	Dwarf_Die root;
+	uint8_t type;
+	int status;
+	bool whole = true;
+	while ((status = dwarf_get_units(units->dwarf, unit, &unit, NULL, &type, &root, NULL)) == 0)
+		if (!root.addr || dwarf_tag(&root) == DW_TAG_invalid)
+			whole = false;
+		else if (type == DW_UT_compile || type == DW_UT_skeleton)
+			whole &= add_unit(image, units, &root) && is_whole(units->dwarf, &root);
+	drop_overlaps(units);
+	return whole && status > 0;
+}
+
+static void read_units(struct tw_image *image, void *data)
+{
+	struct tw_units *units = data;
+	const struct tw_elf *separate = tw_debug_file(image);
+	const struct tw_elf *elf = separate ? separate : &image->elf;
+	if (!tw_elf_has_dwarf(elf))
+		return;
+	units->dwarf = dwarf_begin_elf(elf->handle, DWARF_C_READ, NULL);
+	const char *path = separate ? tw_image_debug_path(image) : image->path;
+	if (units->dwarf && !open_shared(image, units, path))
+		return;
+	if (!units->dwarf || !index_units(image, units) || units->units.len == 0)
+		tw_debug_file_advise(image, "has debug info that is cut off, damaged or too new");
+}
+
+static void free_units(void *data)
+{
+	struct tw_units *units = data;
+	tw_vec_each(unit, &units->units) {
+		tw_vec_free(&unit->copies);
+		tw_vec_free(&unit->stretches);
+	}
+	tw_vec_free(&units->units);
+	tw_vec_free(&units->ranges);
+	tw_map_free(&units->paths);
+	tw_map_free(&units->names);
+	tw_map_free(&units->parents);
+	dwarf_end(units->dwarf);
+	dwarf_end(units->shared);
+	tw_elf_close(&units->shared_file);
+	free(units->shared_path);
+}
+
+struct tw_units *tw_image_units(struct tw_image *image)
+{
+	static const struct tw_part_reader reader = { TW_PART_DWARF, sizeof(struct tw_units),
+						      read_units, free_units };
+	static struct tw_units none;
+	struct tw_units *units = tw_image_part(image, &reader);
+	return units ? units : &none;
+}
+
+struct tw_unit_info *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end)
+{
+	size_t before = tw_vec_count_up_to(&units->ranges, address);
+	if (before > 0 && address < units->ranges.items[before - 1].end) {
+		*end = units->ranges.items[before - 1].end;
+		return &units->units.items[units->ranges.items[before - 1].unit];
+	}
+	*end = before < units->ranges.len ? units->ranges.items[before].start : UINT64_MAX;
+	return NULL;
+}
+
+bool tw_image_has_debug_info(struct tw_image *image)
+{
+	return tw_image_units(image)->units.len > 0;
+}
+
+void tw_image_note_no_debug_info(struct tw_image *image)
+{
+	if (!tw_image_has_debug_info(image))
+		tw_debug_file_advise(image, "has no debug info, so no lines or inlined functions");
+}
+
+size_t tw_image_debug_files(struct tw_image *image, const char *paths[2])
+{
+	size_t count = 0;
+	if (tw_image_debug_path(image))
+		paths[count++] = tw_image_debug_path(image);
+	const struct tw_elf *separate = tw_debug_file(image);
+	struct tw_section link;
+	tw_image_guard(image);
+	if (tw_elf_section_named(separate ? separate : &image->elf, ".gnu_debugaltlink", &link) &&
+	    tw_image_units(image)->shared_path)
+		paths[count++] = tw_image_units(image)->shared_path;
+	return count;
+}
+
+static const char *text_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+// `path` as seen from the folder in which the unit was compiled. The caller frees it.
+static char *from_build_folder(Dwarf_Die *root, const char *path)
+{
+	const char *folder = path[0] == '/' ? NULL : text_of(root, DW_AT_comp_dir);
+	size_t len = folder ? strlen(folder) : 0;
+	// libdw has already joined a relative folder, such as Debian's "./malloc", to some names.
+	if (len == 0 || (strncmp(path, folder, len) == 0 && path[len] == '/'))
+		return strdup(path);
+	char *full;
+	return asprintf(&full, "%s/%s", folder, path) < 0 ? NULL : full;
+}
+
+Dwarf_Die tw_unit_contents(struct tw_unit_info *unit)
+{
+	const char *name = text_of(&unit->root, DW_AT_dwo_name);
+	if (!name)
+		name = text_of(&unit->root, DW_AT_GNU_dwo_name);
+	tw_cleanup(tw_free) char *path = name ? from_build_folder(&unit->root, name) : NULL;
+	struct stat status;
+	Dwarf_Die split;
+	if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+	    dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 &&
+	    split.addr)
+		return split;
+	return unit->root;
+}
+
+// Takes out each "." and, with the folder before it, each "..", so that a file has one name.
+static char *simplify(char *path)
+{
+	if (!path)
+		return NULL;
+	char *start = path + (path[0] == '/'), *fixed = start, *to = start;
+	for (const char *from = start; *from;) {
+		size_t len = strcspn(from, "/"), whole = len + (from[len] == '/');
+		bool up = len == 2 && strncmp(from, "..", 2) == 0;
+		if (up && to > fixed) {
+			for (to--; to > fixed && to[-1] != '/';)
+				to--;
+		} else if (len > 1 || (len == 1 && *from != '.')) {
+			to = (char *)memmove(to, from, whole) + whole;
+			fixed = up ? to : fixed;
+		}
+		from += whole;
+	}
+	*to = '\0';
+	return path;
+}
+
+const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *file)
+{
+	uint64_t *known = tw_map_insert(&tw_image_units(image)->paths, (uintptr_t)file);
+	Dwarf_Die root;
+	if (!known || (!*known && !dwarf_diecu(die, &root, NULL, NULL)))
+		return file;
+	if (!*known)
+		*known = (uintptr_t)tw_image_keep(image, simplify(from_build_folder(&root, file)));
+	return (const char *)(uintptr_t)*known;
+}
+
+void tw_walk_dies(Dwarf_Die *root, bool (*visit)(void *context, Dwarf_Die *die, size_t depth),
+		  void *context)
+{
+	Dwarf_Die path[TW_MAX_DIE_DEPTH];
+	size_t depth = 0;
+	if (dwarf_child(root, &path[0]) != 0)
+		return;
+	// A damaged link to a sibling could lead back among DIEs that were visited.
+	for (const void *last = root->addr; path[depth].addr > last;) {
+		last = path[depth].addr;
+		if (visit(context, &path[depth], depth) && depth + 1 < TW_MAX_DIE_DEPTH &&
+		    dwarf_child(&path[depth], &path[depth + 1]) == 0) {
+			depth++;
+			continue;
+		}
+		while (dwarf_siblingof(&path[depth], &path[depth]) != 0)
+			if (depth-- == 0)
+				return;
+	}
+}

@@ -1,0 +1,62 @@
+/* units.h: an image's DWARF, as compilation units that are found by address. Private to image/. */
+#pragma once
+
+#include "base/map.h"
+#include "image/dwarf/source.h"
+#include "image/internal.h"
+
+#include <elfutils/libdw.h>
+
+// From `address` to the next stretch's, this is the innermost inlined copy.
+struct tw_inlined_stretch {
+	uint64_t address;
+	const struct tw_inlined *copy; // or null
+};
+
+struct tw_unit_info {
+	Dwarf_Die root;
+	atomic_bool inlined_read;
+	TW_VEC(struct tw_inlined) copies;
+	TW_VEC(struct tw_inlined_stretch) stretches;
+};
+
+struct tw_unit_range {
+	uint64_t start, end;
+	size_t unit;
+};
+
+struct tw_units {
+	Dwarf *dwarf, *shared;
+	struct tw_elf shared_file; // dwz's
+	char *shared_path;
+	TW_VEC(struct tw_unit_info) units;
+	TW_VEC(struct tw_unit_range) ranges; // by address, never overlapping
+	// These grow under the lock.
+	struct tw_map paths;   // from libdw's name of a source file to its full path
+	struct tw_map names;   // from a function's DIE to its name
+	struct tw_map parents; // from a DIE to the namespace, type or function around it
+};
+
+// Never null.
+struct tw_units *tw_image_units(struct tw_image *image);
+// The unit for an address, or null. The answer is the same up to, but not at, `*end`.
+struct tw_unit_info *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end);
+
+// The rest are called under the image's lock.
+
+// The root of the unit's functions, which -gsplit-dwarf puts in another file.
+Dwarf_Die tw_unit_contents(struct tw_unit_info *unit);
+// The full path of a file that the DIE's unit names.
+const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *file);
+
+// Visits the DIEs below a root in order, those at the top with depth 0. `visit` says whether to
+// enter one.
+enum { TW_MAX_DIE_DEPTH = 512 };
+void tw_walk_dies(Dwarf_Die *root, bool (*visit)(void *context, Dwarf_Die *die, size_t depth),
+		  void *context);
+
+// Fills in the names and the declaration of the function that a DIE is a copy of.
+void tw_describe_origin(struct tw_image *image, Dwarf_Die *die, struct tw_inlined *out);
+// The place that a DIE's own pair of attributes gives. The file is "" if it is unknown.
+struct tw_line tw_die_place(struct tw_image *image, Dwarf_Die *die, unsigned file_attribute,
+			    unsigned line_attribute);

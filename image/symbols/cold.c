@@ -1,0 +1,130 @@
+/* cold.c: tells the parts that a compiler moved out of functions, and whose they are.
+ *
+ * Compilers write a cold part's unwind entry straight after its function's, and linkers keep that
+ * order. That holds without symbols, and between static functions of one name. */
+#include "base/map.h"
+#include "image/elf/eh_frame.h"
+#include "image/elf/unwind.h"
+#include "image/symbols/symbols.h"
+
+enum jumps { ANY_JUMP, CONDITIONAL_JUMP };
+
+// Whether a jump with a 32-bit distance leads from one symbol into the other. Bytes that only
+// look like one would also have to hit that small target, so there is no need to decode.
+static bool jumps_into(const struct tw_image *image, const struct tw_symbol *from,
+		       const struct tw_symbol *into, enum jumps which)
+{
+	struct tw_cursor code = tw_symbol_code(image, from);
+	for (size_t at = 0; at + 5 <= code.len; at++) {
+		int32_t distance;
+		memcpy(&distance, code.data + at + 1, sizeof(distance));
+		if (from->address + at + 5 + (uint64_t)distance - into->address >= into->size)
+			continue;
+		if ((at > 0 && code.data[at - 1] == 0x0f && (code.data[at] & 0xf0) == 0x80) ||
+		    (which == ANY_JUMP && code.data[at] == 0xe9))
+			return true;
+	}
+	return false;
+}
+
+// The length of the function's name in "name.cold" or "name.cold.3", or 0.
+static size_t owner_name_len(const char *name)
+{
+	const char *suffix = strstr(name, ".cold");
+	return suffix && (suffix[5] == '\0' || suffix[5] == '.') ? (size_t)(suffix - name) : 0;
+}
+
+static bool starts_in_mid_frame(struct tw_image *image, const struct tw_frame *frame)
+{
+	if (!frame || !frame->inherits || frame->signal)
+		return false;
+	int64_t size = tw_image_frame_size(image, frame->start);
+	return size != TW_FRAME_UNKNOWN && size != tw_image_word_size(image);
+}
+
+// `before` is the function whose unwind entry precedes the symbol's, or null.
+static bool is_cold(struct tw_image *image, const struct tw_symbol *symbol,
+		    const struct tw_frame *frame, const struct tw_symbol *before)
+{
+	if (!symbol->unnamed) {
+		size_t len = owner_name_len(symbol->name);
+		if (len == 0 || symbol->name[len + strlen(".cold")] == '\0')
+			return len > 0;
+		// LLVM numbers parts that are real functions, and gcc 8 ones that are not.
+	}
+	if (!before)
+		return false;
+	if (starts_in_mid_frame(image, frame))
+		return jumps_into(image, before, symbol, ANY_JUMP);
+	// The part of a function with no frame looks like a function. But it lies elsewhere, and
+	// gcc, which makes such parts, makes no conditional tail calls.
+	return symbol->address != before->address + before->size &&
+	       jumps_into(image, before, symbol, CONDITIONAL_JUMP);
+}
+
+// For code without unwind tables. `orphans` leads from the hash of an owner's name to a cold part,
+// and `next` on to other parts of that name; both hold indexes plus one.
+static void adopt(const struct tw_image *image, struct tw_symbol_table *table,
+		  const struct tw_map *orphans, const uint32_t *next)
+{
+	enum { MAX_NAMESAKES = 64 };
+	tw_vec_each(function, &table->symbols) {
+		if (function->kind != TW_SYMBOL_FUNCTION || function->unnamed)
+			continue;
+		const uint64_t *first =
+			tw_map_find(orphans, tw_hash_bytes(function->name, strlen(function->name)));
+		uint64_t link = first ? *first : 0;
+		for (size_t tried = 0; link && tried < MAX_NAMESAKES;
+		     tried++, link = next[link - 1]) {
+			struct tw_symbol *part = &table->symbols.items[link - 1];
+			if (part->owner == link - 1 || jumps_into(image, function, part, ANY_JUMP))
+				part->owner = function->owner;
+		}
+	}
+}
+
+static bool tie_by_name(const struct tw_image *image, struct tw_symbol_table *table)
+{
+	tw_cleanup(tw_map_free) struct tw_map orphans = { 0 };
+	tw_cleanup(tw_vec_free) TW_VEC(uint32_t) next = { 0 };
+	for (uint32_t i = 0; i < table->symbols.len; i++) {
+		const struct tw_symbol *part = &table->symbols.items[i];
+		if (part->kind != TW_SYMBOL_COLD || part->owner != i)
+			continue;
+		uint64_t *first = tw_map_insert(
+			&orphans, tw_hash_bytes(part->name, owner_name_len(part->name)));
+		if (!first || !tw_vec_fill(&next, table->symbols.len))
+			return false;
+		next.items[i] = (uint32_t)*first;
+		*first = i + 1;
+	}
+	if (next.items)
+		adopt(image, table, &orphans, next.items);
+	return true;
+}
+
+bool tw_tie_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
+{
+	const tw_frames *frames = tw_image_frames(image);
+	size_t at = 0;
+	tw_vec_each(symbol, &table->symbols) {
+		if (symbol->kind != TW_SYMBOL_FUNCTION ||
+		    (!symbol->unnamed && !owner_name_len(symbol->name)))
+			continue;
+		while (at < frames->len && frames->items[at].start < symbol->address)
+			at++;
+		const struct tw_frame *frame =
+			at < frames->len && frames->items[at].start == symbol->address
+				? &frames->items[at]
+				: NULL;
+		const struct tw_symbol *before =
+			frame ? tw_symbol_table_entry(table, frame->previous) : NULL;
+		if (before && (before == symbol || before->kind != TW_SYMBOL_FUNCTION))
+			before = NULL;
+		if (is_cold(image, symbol, frame, before)) {
+			symbol->kind = TW_SYMBOL_COLD;
+			symbol->owner = before ? before->owner : symbol->owner;
+		}
+	}
+	return tie_by_name(image, table);
+}

@@ -1,0 +1,272 @@
+/* match.c: whether FUNC, as a user types it, covers a name.
+ *
+ * Both are taken apart into scopes, and compared from the right. What the user leaves out (outer
+ * scopes, template arguments, parameters, a clone's suffix) matches anything. */
+#include "base/cleanup.h"
+#include "base/vec.h"
+#include "image/image.h"
+#include "image/symbols/demangle.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { MAX_SCOPES = 16 };
+
+struct text {
+	const char *start, *end;
+};
+
+struct scope {
+	struct text name;       // "push_back", "operator<<", "{lambda()#1}" or "<Vec<T> as Drop>"
+	struct text arguments;  // "<int>"
+	struct text parameters; // "(int const&)"
+};
+
+struct path {
+	struct scope scopes[MAX_SCOPES]; // the innermost ones, if there are more
+	size_t len;
+	bool global; // it began with "::"
+};
+
+static bool is_word(char c)
+{
+	return isalnum((unsigned char)c) || c == '_' || c == '$' || (unsigned char)c >= 0x80;
+}
+
+static size_t len_of(struct text text)
+{
+	return (size_t)(text.end - text.start);
+}
+
+static bool begins(struct text text, const char *prefix)
+{
+	return len_of(text) >= strlen(prefix) && memcmp(text.start, prefix, strlen(prefix)) == 0;
+}
+
+static bool equal_but_for_spaces(struct text a, struct text b)
+{
+	for (;; a.start++, b.start++) {
+		while (a.start < a.end && *a.start == ' ')
+			a.start++;
+		while (b.start < b.end && *b.start == ' ')
+			b.start++;
+		if (a.start == a.end || b.start == b.end || *a.start != *b.start)
+			return a.start == a.end && b.start == b.end;
+	}
+}
+
+// Takes a bracketed group off the front. Within other brackets, < and > may be operators.
+static struct text take_group(struct text *rest)
+{
+	const char *start = rest->start, *at = start;
+	int angles = 0, others = 0;
+	do {
+		if (strchr("([{", *at))
+			others++;
+		else if (strchr(")]}", *at))
+			others--;
+		else if (others == 0 && *at == '<')
+			angles++;
+		else if (others == 0 && *at == '>' && at[-1] != '-')
+			angles--;
+	} while (++at < rest->end && (angles > 0 || others > 0));
+	rest->start = at;
+	return (struct text){ start, at };
+}
+
+static bool is_operator(struct text text)
+{
+	size_t len = strlen("operator");
+	return begins(text, "operator") && len_of(text) > len && !is_word(text.start[len]);
+}
+
+static void skip_operator(struct text *rest)
+{
+	static const char *const signs[] = { "()", "<=>", "<<=", "<<", "<=", "<" };
+	rest->start += strlen("operator");
+	for (size_t i = 0; i < TW_COUNT(signs); i++) {
+		if (begins(*rest, signs[i])) {
+			rest->start += strlen(signs[i]);
+			rest->start += begins(*rest, " <");
+			return;
+		}
+	}
+	bool names_type = *rest->start == ' '; // a conversion, new or delete
+	while (rest->start < rest->end && *rest->start != '(' &&
+	       (names_type || *rest->start != '<'))
+		rest->start++;
+}
+
+static struct scope take_scope(struct text *rest)
+{
+	struct scope scope = { .name.start = rest->start };
+	if (is_operator(*rest))
+		skip_operator(rest);
+	else if (strchr("<({", *rest->start))
+		take_group(rest);
+	else
+		do
+			rest->start++;
+		while (rest->start < rest->end && !strchr("<([: ", *rest->start));
+	scope.name.end = rest->start;
+	while (begins(*rest, "[")) // an ABI tag
+		take_group(rest);
+	rest->start += begins(*rest, "::<") && !begins(*rest, "::<impl ") ? 2 : 0;
+	if (begins(*rest, "<"))
+		scope.arguments = take_group(rest);
+	if (begins(*rest, "("))
+		scope.parameters = take_group(rest);
+	return scope;
+}
+
+static void skip_qualifiers(struct text *rest)
+{
+	static const char *const words[] = { " const", " volatile", " &&", " &" };
+	for (size_t i = 0; i < TW_COUNT(words); i++)
+		rest->start += begins(*rest, words[i]) ? strlen(words[i]) : 0;
+	while (begins(*rest, " [clone ")) {
+		rest->start++;
+		take_group(rest);
+	}
+}
+
+static void add_scope(struct path *path, struct scope scope)
+{
+	if (path->len == MAX_SCOPES)
+		memmove(path->scopes, path->scopes + 1, --path->len * sizeof(scope));
+	path->scopes[path->len++] = scope;
+}
+
+static void parse(struct text rest, struct path *path)
+{
+	path->len = 0;
+	path->global = begins(rest, "::");
+	while (rest.start < rest.end) {
+		if (begins(rest, "::")) {
+			rest.start += 2;
+		} else if (*rest.start == ' ') { // all before was a return type
+			rest.start++;
+			path->len = 0;
+		} else {
+			add_scope(path, take_scope(&rest));
+			skip_qualifiers(&rest);
+		}
+	}
+}
+
+static bool covers_scope(const struct scope *typed, const struct scope *scope)
+{
+	return equal_but_for_spaces(typed->name, scope->name) &&
+	       (!typed->arguments.start ||
+		equal_but_for_spaces(typed->arguments, scope->arguments)) &&
+	       (!typed->parameters.start ||
+		equal_but_for_spaces(typed->parameters, scope->parameters));
+}
+
+// Drops the innermost scopes of both for as long as they agree. True if all that was typed did.
+static bool drop_common(struct path *typed, struct path *name)
+{
+	while (typed->len && name->len) {
+		const struct scope *scope = &name->scopes[name->len - 1];
+		if (covers_scope(&typed->scopes[typed->len - 1], scope))
+			typed->len--;
+		else if (!begins(scope->name, "(anonymous"))
+			return false;
+		name->len--;
+	}
+	return typed->len == 0 && (!typed->global || name->len == 0);
+}
+
+static bool covers_type(struct path typed, struct text type)
+{
+	struct path path;
+	while (begins(type, "&"))
+		type.start++;
+	parse(type, &path);
+	return drop_common(&typed, &path);
+}
+
+// Rust puts a method in "<Type>", "<Type as Trait>" or "<impl Trait for Type>": either will do.
+static bool covers_impl(const struct path *typed, struct text impl)
+{
+	if (!begins(impl, "<") || len_of(impl) < 3)
+		return false;
+	struct text inside = { impl.start + 1, impl.end - 1 };
+	for (struct text rest = inside; rest.start < rest.end;) {
+		if (begins(rest, " as ") || begins(rest, " for "))
+			return covers_type(*typed, (struct text){ inside.start, rest.start }) ||
+			       covers_type(*typed, rest);
+		if (*rest.start == '<')
+			take_group(&rest);
+		else
+			rest.start++;
+	}
+	return covers_type(*typed, inside);
+}
+
+static struct text whole(const char *text)
+{
+	return (struct text){ text, text + strlen(text) };
+}
+
+static bool covers(struct path typed, const char *func, const char *demangled)
+{
+	if (strcmp(func, demangled) == 0)
+		return true;
+	if (strstr(func, " [clone "))
+		return false;
+	struct path name;
+	parse(whole(demangled), &name);
+	size_t typed_len = typed.len;
+	return typed_len && (drop_common(&typed, &name) ||
+			     (typed.len && typed.len < typed_len && name.len &&
+			      covers_impl(&typed, name.scopes[name.len - 1].name)));
+}
+
+// Go's names have dots too, so only the suffixes that compilers give to copies count.
+static bool is_clone_suffix(const char *suffix)
+{
+	static const char *const words[] = { "cold",       "constprop", "isra",
+					     "llvm",       "part",      "__uniq",
+					     "localalias", "lto_priv",  "specialized" };
+	if (*suffix++ != '.')
+		return false;
+	size_t len = strcspn(suffix, ".@");
+	for (size_t i = 0; i < TW_COUNT(words); i++)
+		if (len == strlen(words[i]) && memcmp(suffix, words[i], len) == 0)
+			return true;
+	return len > 0 && strspn(suffix, "0123456789") == len;
+}
+
+// A mangled name spells out its own identifier, which spares demangling most of them. Only names
+// in std have abbreviations, and only those beyond ASCII are encoded.
+static bool may_be_in(const char *mangled, const struct path *typed)
+{
+	struct text word = typed->scopes[typed->len - 1].name;
+	word.start += begins(word, "~");
+	for (const char *at = word.start; at < word.end; at++)
+		if (!isalnum((unsigned char)*at) && *at != '_')
+			return true;
+	return begins(typed->scopes[0].name, "std") ||
+	       memmem(mangled, strlen(mangled), word.start, len_of(word));
+}
+
+bool tw_name_matches(const char *name, const char *func)
+{
+	const char *bare = strncmp(func, "::", 2) == 0 ? func + 2 : func;
+	size_t len = strlen(bare);
+	if (len && strncmp(name, bare, len) == 0 &&
+	    (name[len] == '\0' || name[len] == '@' || is_clone_suffix(name + len)))
+		return true;
+	bool mangled = tw_name_is_mangled(name);
+	if (!mangled && !strpbrk(name, ":(<"))
+		return false;
+	struct path typed;
+	parse(whole(func), &typed);
+	if (!mangled)
+		return covers(typed, func, name);
+	if (typed.len == 0 || !may_be_in(name, &typed))
+		return false;
+	tw_cleanup(tw_free) char *demangled = tw_demangle(name, tw_name_unversioned_len(name));
+	return demangled && covers(typed, func, demangled);
+}

@@ -1,0 +1,215 @@
+/* symbols.c: builds an image's table of symbols on first use, and answers from it. */
+#include "image/symbols/symbols.h"
+
+#include "image/elf/debug_file.h"
+#include "image/elf/eh_frame.h"
+#include "image/symbols/demangle.h"
+
+struct tw_symbol *tw_symbol_table_at(const struct tw_symbol_table *table, uint64_t address)
+{
+	struct tw_symbol *symbol = tw_vec_at_or_before(&table->symbols, address);
+	return symbol && address - symbol->address < symbol->size ? symbol : NULL;
+}
+
+struct tw_symbol *tw_symbol_table_entry(const struct tw_symbol_table *table, uint64_t address)
+{
+	struct tw_symbol *symbol = tw_symbol_table_at(table, address);
+	return symbol && symbol->address == address ? symbol : NULL;
+}
+
+struct tw_cursor tw_symbol_code(const struct tw_image *image, const struct tw_symbol *symbol)
+{
+	struct tw_cursor code = tw_image_cursor(image, symbol->address);
+	code.len = TW_MIN(code.len, symbol->size - symbol->padding);
+	return code;
+}
+
+// Merges sorted claims into sorted claims.
+static bool merge(tw_claims *claims, const tw_claims *more)
+{
+	size_t mine = claims->len, theirs = more->len;
+	if (!tw_vec_fill(claims, mine + theirs))
+		return false;
+	while (theirs > 0) {
+		struct tw_claim *to = &claims->items[mine + theirs - 1];
+		if (mine > 0 && claims->items[mine - 1].address > more->items[theirs - 1].address)
+			*to = claims->items[--mine];
+		else
+			*to = more->items[--theirs];
+	}
+	return true;
+}
+
+static bool claim_frames(struct tw_image *image, tw_claims *claims)
+{
+	const tw_frames *frames = tw_image_frames(image);
+	tw_vec_each(frame, frames) {
+		struct tw_claim claim = { .address = frame->start,
+					  .size = frame->end - frame->start,
+					  .source = TW_CLAIM_FRAME };
+		// The entry for a signal's return starts a byte early, to serve a return address.
+		if (!frame->signal &&
+		    tw_image_region_at(image, frame->start)->kind != TW_SYMBOL_PLT &&
+		    !tw_vec_push(claims, claim))
+			return false;
+	}
+	return true;
+}
+
+// Returns the end of the text, past its NUL. printf would cost as much as finding the function.
+static char *put_hex(char *out, uint64_t value)
+{
+	for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
+		*out++ = "0123456789abcdef"[value >> shift & 15];
+	*out++ = '\0';
+	return out;
+}
+
+static bool name_the_rest(struct tw_image *image, struct tw_symbol_table *table)
+{
+	const char *file = basename(image->name);
+	size_t file_len = strnlen(file, 255), room = file_len + sizeof("+0x") + 16, count = 0;
+	tw_vec_each(symbol, &table->symbols)
+		count += symbol->unnamed;
+	char *names = malloc(count * room + 1);
+	if (!names || !tw_vec_push(&image->texts, names)) {
+		free(names);
+		return false;
+	}
+	tw_vec_each(symbol, &table->symbols) {
+		if (symbol->unnamed) {
+			symbol->name = names;
+			names = put_hex(stpcpy(mempcpy(names, file, file_len), "+0x"),
+					symbol->address);
+		}
+	}
+	return true;
+}
+
+static bool build(struct tw_image *image, struct tw_symbol_table *table)
+{
+	tw_cleanup(tw_vec_free) tw_claims claims = { 0 };
+	tw_cleanup(tw_vec_free) tw_claims others = { 0 };
+	tw_cleanup(tw_vec_free) tw_claims frames = { 0 };
+	struct tw_claim entry = { .address = image->entry, .source = TW_CLAIM_GUESS };
+	if (!tw_claim_symbols(image, &claims, &table->stripped))
+		return false;
+	tw_vec_sort_by_address(&claims);
+	if (!tw_claim_plt(image, &claims, &others) || !tw_vec_push(&others, entry))
+		return false;
+	tw_vec_sort_by_address(&others);
+	if (!claim_frames(image, &frames) || !merge(&frames, &others) || !merge(&claims, &frames) ||
+	    !tw_tile(image, &claims, table) || !tw_guess_functions(image, table) ||
+	    !tw_tie_ifuncs(image, table) || !tw_tie_cold_parts(image, table) ||
+	    !name_the_rest(image, table))
+		return false;
+	table->shown = calloc(table->symbols.len + 1, sizeof(*table->shown));
+	return table->shown;
+}
+
+static void free_table(void *data)
+{
+	struct tw_symbol_table *table = data;
+	tw_vec_free(&table->symbols);
+	tw_vec_free(&table->aliases);
+	free(table->shown);
+}
+
+static void read_table(struct tw_image *image, void *data)
+{
+	if (build(image, data))
+		return;
+	free_table(data);
+	tw_note(tw_image_notes(image), "out of memory for the symbols of %s", image->name);
+}
+
+static const struct tw_symbol_table *table_of(struct tw_image *image)
+{
+	static const struct tw_part_reader reader = { TW_PART_SYMBOLS,
+						      sizeof(struct tw_symbol_table), read_table,
+						      free_table };
+	static const struct tw_symbol_table none;
+	const struct tw_symbol_table *table = tw_image_part(image, &reader);
+	return table ? table : &none;
+}
+
+const struct tw_symbol *tw_image_symbols(struct tw_image *image, uint32_t *count)
+{
+	const struct tw_symbol_table *table = table_of(image);
+	if (count)
+		*count = (uint32_t)table->symbols.len;
+	return table->symbols.items;
+}
+
+uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address)
+{
+	const struct tw_symbol_table *table = table_of(image);
+	const struct tw_symbol *symbol = tw_symbol_table_at(table, address);
+	return symbol ? (uint32_t)(symbol - table->symbols.items) : TW_NO_SYMBOL;
+}
+
+static const char *show(struct tw_image *image, const struct tw_symbol *symbol)
+{
+	if (symbol->kind == TW_SYMBOL_STUB)
+		return "[tickwise stub]";
+	if (symbol->unnamed)
+		return symbol->name;
+	size_t len = tw_name_unversioned_len(symbol->name);
+	const char *mark = symbol->resolver                ? "@resolver"
+			   : symbol->kind == TW_SYMBOL_PLT ? symbol->name + len
+							   : "";
+	tw_cleanup(tw_free) char *demangled = tw_demangle(symbol->name, len);
+	if (demangled)
+		return tw_image_format(image, "%s%s", demangled, mark);
+	if (strcmp(symbol->name + len, mark) == 0)
+		return symbol->name;
+	return tw_image_format(image, "%.*s%s", (int)len, symbol->name, mark);
+}
+
+const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol)
+{
+	const struct tw_symbol_table *table = table_of(image);
+	if (symbol >= table->symbols.len)
+		return "[unknown]";
+	const char *shown = atomic_load_explicit(&table->shown[symbol], memory_order_acquire);
+	if (shown)
+		return shown;
+	tw_image_guard(image);
+	if (!table->shown[symbol])
+		table->shown[symbol] = show(image, &table->symbols.items[symbol]);
+	if (table->symbols.items[symbol].unnamed && table->stripped && image->name[0] == '/')
+		tw_debug_file_advise(image, "is stripped, so some functions are named by address");
+	return table->shown[symbol];
+}
+
+static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol *symbol,
+		     const char *func)
+{
+	if (tw_name_matches(symbol->name, func))
+		return true;
+	for (size_t i = tw_vec_count_up_to(&table->aliases, symbol->address);
+	     i-- > 0 && table->aliases.items[i].address == symbol->address;)
+		if (tw_name_matches(table->aliases.items[i].name, func))
+			return true;
+	return false;
+}
+
+bool tw_image_symbol_matches(struct tw_image *image, uint32_t index, const char *func)
+{
+	const struct tw_symbol_table *table = table_of(image);
+	if (index >= table->symbols.len)
+		return false;
+	const struct tw_symbol *symbol = &table->symbols.items[index];
+	if (func[0] == '0' && (func[1] == 'x' || func[1] == 'X')) {
+		char *end;
+		uint64_t address = strtoull(func, &end, 16);
+		return *end == '\0' &&
+		       address - symbol->address < (image->is_library ? 1 : symbol->size);
+	}
+	if (symbol->resolver || (symbol->kind == TW_SYMBOL_PLT && strchr(func, '@')))
+		return symbol->unnamed ? strcmp(symbol->name, func) == 0
+				       : strcmp(tw_image_symbol_name(image, index), func) == 0;
+	return has_name(table, symbol, func) ||
+	       (symbol->owner != index &&
+		has_name(table, &table->symbols.items[symbol->owner], func));
+}

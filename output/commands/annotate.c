@@ -1,0 +1,382 @@
+/* annotate.c: writes listings, as text and for programs. */
+#include "output/commands/annotate.h"
+
+#include "analysis/code/listing.h"
+#include "analysis/code/source_location.h"
+#include "analysis/code/sources.h"
+#include "base/buffer.h"
+#include "base/cleanup.h"
+#include "image/symbols/demangle.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+enum { MAX_IDLE_SHOWN = 3, MAX_TARGETS_SHOWN = 8 };
+
+struct annotation {
+	const struct tw_query *query;
+	const struct tw_annotate_options *options;
+	struct tw_disassembler disassembler;
+	struct tw_sources sources;
+	struct tw_runs runs;
+	tw_listings listings;
+	struct tw_table *table;
+	struct tw_buffer text; // scratch
+	bool any_stall;
+};
+
+// One instruction, as it is being written.
+struct row {
+	const struct tw_listing *listing;
+	const struct tw_listed *entry;
+	const struct tw_block *block;
+	struct tw_disassembled insn;
+	struct tw_whereabouts where;
+};
+
+static void free_annotation(struct annotation *annotation)
+{
+	tw_table_destroy(&annotation->table);
+	tw_disassembler_close(&annotation->disassembler);
+	tw_sources_free(&annotation->sources);
+	tw_runs_free(&annotation->runs);
+	tw_listings_free(&annotation->listings);
+	tw_buffer_free(&annotation->text);
+}
+
+// Empties the scratch text, and returns what it held, or null.
+static const char *take_text(struct annotation *annotation)
+{
+	struct tw_buffer *text = &annotation->text;
+	const char *held = text->len && !text->failed ? (const char *)text->data : NULL;
+	text->len = 0;
+	return held;
+}
+
+// As "name+0x12", or "+0x12" inside the function that is listed.
+static void add_place(struct tw_buffer *text, const struct tw_listing *from, struct tw_image *image,
+		      uint64_t address)
+{
+	uint32_t index = image ? tw_image_symbol_at(image, address) : TW_NO_SYMBOL;
+	if (index == TW_NO_SYMBOL) {
+		tw_buffer_format(text, "0x%" PRIx64, address);
+		return;
+	}
+	uint64_t offset = address - tw_image_symbols(image, NULL)[index].address;
+	if (!offset || !from || image != from->image || index != from->symbol)
+		tw_buffer_format(text, "%s", tw_image_symbol_name(image, index));
+	if (offset)
+		tw_buffer_format(text, "+0x%" PRIx64, offset);
+}
+
+static const char *instruction_text(struct annotation *annotation, const struct row *row)
+{
+	struct tw_buffer *text = &annotation->text;
+	struct tw_image *image = row->listing->image;
+	tw_buffer_format(text, "%s", row->insn.text);
+	const char *loaded =
+		row->insn.slot ? tw_image_function_in_slot(image, row->insn.slot) : NULL;
+	if (row->entry->insn.target) {
+		tw_buffer_format(text, " <");
+		add_place(text, row->listing, image, row->entry->insn.target);
+		tw_buffer_format(text, ">");
+	} else if (loaded) {
+		tw_cleanup(tw_free) char *plain = tw_demangle(loaded, strlen(loaded));
+		tw_buffer_format(text, " <%s>", plain ? plain : loaded);
+	}
+	return take_text(annotation);
+}
+
+// Stalls matter where they are much of a block's time, and that is a visible part of the whole.
+static bool is_stalled(const struct row *row)
+{
+	const struct tw_spent *spent = &row->block->spent;
+	return row->block->stalls && spent->stall_time >= spent->time / 4 &&
+	       spent->stall_time >= row->listing->spent.time / 50;
+}
+
+static double ratio(double part, double whole)
+{
+	return whole > 0 ? part / whole : NAN;
+}
+
+static void count_if(struct tw_table *table, bool known, uint64_t count)
+{
+	if (known)
+		tw_table_count(table, count);
+	else
+		tw_table_null(table);
+}
+
+static void time_if(struct tw_table *table, bool known, double time)
+{
+	if (known)
+		tw_table_time(table, tw_time_round(time));
+	else
+		tw_table_null(table);
+}
+
+static const char *targets_text(struct annotation *annotation, const struct row *row)
+{
+	for (size_t i = 0; i < row->entry->targets; i++) {
+		const struct tw_target *target =
+			&row->listing->targets.items[row->entry->first_target + i];
+		tw_buffer_format(&annotation->text, "%s", i ? "|" : "");
+		add_place(&annotation->text, NULL, target->image, target->address);
+		tw_buffer_format(&annotation->text, "=%" PRIu64, target->count);
+	}
+	return take_text(annotation);
+}
+
+static const struct tw_column fields[] = {
+	{ .field = "function" }, { .field = "image" },       { .field = "address" },
+	{ .field = "block" },    { .field = "instruction" }, { .field = "file" },
+	{ .field = "line" },     { .field = "inlined" },     { .field = "executions" },
+	{ .field = "taken" },    { .field = "targets" },     { .field = "loads" },
+	{ .field = "time" },     { .field = "time_min" },    { .field = "time_max" },
+	{ .field = "unit" },     { .field = "cycles" },      { .field = "ipc" },
+	{ .field = "stalls" },   { .field = "stall_time" },
+};
+
+static bool write_fields(struct annotation *annotation, const struct row *row, struct tw_error *err)
+{
+	struct tw_table *table = annotation->table;
+	const struct tw_listing *listing = row->listing;
+	tw_table_name(table, tw_image_symbol_name(listing->image, listing->symbol));
+	tw_table_name(table, tw_image_name(listing->image));
+	tw_table_address(table, row->entry->address);
+	tw_table_address(table, listing->entries.items[row->block->first].address);
+	tw_table_text(table, instruction_text(annotation, row));
+	tw_line_cells(table, row->where.line);
+	tw_table_text(table, row->where.inlined);
+	tw_table_count(table, row->entry->executions);
+	count_if(table, row->entry->insn.kind == TW_INSN_CONDITIONAL, row->entry->taken);
+	tw_table_text(table, targets_text(annotation, row));
+	tw_table_count(table, row->insn.loads);
+
+	const struct tw_spent *spent = &row->block->spent;
+	bool first = row->entry->begins_block, has_cycles = first && listing->spent.cycles > 0;
+	// A clock that counts instructions leaves no doubt, even about a part of a run.
+	bool exact = annotation->query->unit == TW_UNIT_INSTRUCTIONS;
+	time_if(table, first, spent->time);
+	time_if(table, first, exact ? spent->time : spent->time_min);
+	time_if(table, first, exact ? spent->time : spent->time_max);
+	tw_table_unit(table);
+	tw_table_real(table, has_cycles ? spent->cycles : NAN, 1);
+	tw_table_real(table,
+		      has_cycles ? ratio((double)row->block->instructions, spent->cycles) : NAN, 3);
+	count_if(table, has_cycles, row->block->stalls);
+	time_if(table, has_cycles, spent->stall_time);
+	return tw_table_end_row(table, err);
+}
+
+static const struct tw_column titles[] = {
+	{ .title = "share" },
+	{ .title = "time" },
+	{ .title = "cycles each" },
+	{ .title = "IPC" },
+	{ .title = "count" },
+	{ .title = "taken" },
+	{ NULL, "wait", TW_ALIGN_LEFT },
+	{ .title = "address" },
+	{ NULL, "code", TW_ALIGN_LEFT },
+};
+
+// A row that has only its last cell.
+tw_printf(4) static bool write_remark(struct annotation *annotation, enum tw_style style,
+				      struct tw_error *err, const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	tw_table_style(annotation->table, style);
+	for (size_t i = 1; i < TW_COUNT(titles); i++)
+		tw_table_null(annotation->table);
+	tw_table_text(annotation->table, text);
+	return tw_table_end_row(annotation->table, err);
+}
+
+static bool write_source(struct annotation *annotation, struct tw_line line, struct tw_line *shown,
+			 struct tw_error *err)
+{
+	if (!line.file ||
+	    (shown->file && line.line == shown->line && strcmp(line.file, shown->file) == 0))
+		return true;
+	*shown = line;
+	struct tw_source_text source = tw_source_text(&annotation->sources, line);
+	return write_remark(annotation, TW_STYLE_BOLD, err, "%s:%u%s%s", basename(line.file),
+			    line.line, *source.text ? "  " : "", source.text);
+}
+
+static bool write_targets(struct annotation *annotation, const struct row *row,
+			  struct tw_error *err)
+{
+	size_t count = row->entry->targets;
+	size_t shown = annotation->options->all ? count : TW_MIN(count, MAX_TARGETS_SHOWN);
+	for (size_t i = 0; i < shown; i++) {
+		const struct tw_target *target =
+			&row->listing->targets.items[row->entry->first_target + i];
+		add_place(&annotation->text, row->listing, target->image, target->address);
+		const char *place = take_text(annotation);
+		if (!write_remark(annotation, TW_STYLE_PLAIN, err, "    → %s ×%s",
+				  place ? place : "?", tw_show_count(target->count).text))
+			return false;
+	}
+	return shown == count ||
+	       write_remark(annotation, TW_STYLE_DIM, err, "    → %zu more", count - shown);
+}
+
+static bool write_text(struct annotation *annotation, const struct row *row, struct tw_error *err)
+{
+	struct tw_table *table = annotation->table;
+	const struct tw_listed *entry = row->entry;
+	const struct tw_spent *spent = &row->block->spent;
+	bool first = entry->begins_block && entry->executions, stalled = is_stalled(row);
+	double runs = (double)entry->executions;
+	annotation->any_stall |= stalled;
+	tw_table_style(table, !entry->executions           ? TW_STYLE_DIM
+			      : stalled && row->insn.loads ? TW_STYLE_BAD
+							   : TW_STYLE_PLAIN);
+	tw_table_percent(table, first ? ratio(spent->time, row->listing->spent.time) : NAN);
+	time_if(table, first && annotation->query->unit == TW_UNIT_NS, spent->time);
+	tw_table_real(table, first && spent->cycles > 0 ? spent->cycles / runs : NAN, 1);
+	tw_table_real(table, first ? ratio((double)row->block->instructions, spent->cycles) : NAN,
+		      2);
+	tw_table_count(table, entry->executions);
+	tw_table_percent(table, entry->insn.kind == TW_INSN_CONDITIONAL
+					? ratio((double)entry->taken, runs)
+					: NAN);
+	if (stalled && first)
+		tw_table_format(table, "stall ×%s%s", tw_show_count(row->block->stalls).text,
+				row->insn.loads ? ", load" : "");
+	else
+		tw_table_text(table, stalled && row->insn.loads ? "load" : NULL);
+	tw_table_address(table, entry->address);
+	tw_buffer_format(&annotation->text, "  ");
+	tw_table_text(table, instruction_text(annotation, row));
+	return tw_table_end_row(table, err) && write_targets(annotation, row, err);
+}
+
+static void write_heading(const struct annotation *annotation, const struct tw_listing *listing)
+{
+	const struct tw_query *query = annotation->query;
+	const struct tw_spent *spent = &listing->spent;
+	char times[128] = "";
+	int len = query->unit != TW_UNIT_NS
+			  ? 0
+			  : snprintf(times, sizeof(times), " in %s",
+				     tw_show_time(tw_time_round(spent->time), query->unit).text);
+	if (spent->cycles > 0)
+		snprintf(times + len, sizeof(times) - (size_t)len, ", %.2f per cycle",
+			 (double)listing->instructions / spent->cycles);
+	tw_display_line(&query->display, TW_STYLE_BOLD, "%s%s%s (%s): %s instructions%s",
+			listing->only_copies ? query->filter.function : "",
+			listing->only_copies ? ", inlined in " : "",
+			tw_image_symbol_name(listing->image, listing->symbol),
+			basename(tw_image_name(listing->image)),
+			tw_show_count(listing->instructions).text, times);
+}
+
+// How many entries from this one on are folded into one line.
+static size_t idle_from(const struct tw_listing *listing, size_t first)
+{
+	size_t end = first;
+	while (end < listing->entries.len && listing->entries.items[end].executions == 0)
+		end++;
+	return end - first > MAX_IDLE_SHOWN ? end - first : 0;
+}
+
+static bool write_listing(struct annotation *annotation, const struct tw_listing *listing,
+			  struct tw_error *err)
+{
+	bool text = tw_query_is_text(annotation->query), ok = true;
+	struct tw_line shown = { 0 };
+	tw_image_note_no_debug_info(listing->image);
+	for (size_t i = 0; ok && i < listing->entries.len; i++) {
+		size_t idle = text && !annotation->options->all ? idle_from(listing, i) : 0;
+		if (idle) {
+			ok = write_remark(annotation, TW_STYLE_DIM, err,
+					  "  … %s instructions did not run",
+					  tw_show_count(idle).text);
+			i += idle - 1;
+			continue;
+		}
+		const struct tw_listed *entry = &listing->entries.items[i];
+		struct row row = { listing, entry, &listing->blocks.items[entry->block],
+				   .where = tw_whereabouts_of(listing->image, entry->address) };
+		tw_disassemble(&annotation->disassembler, listing->image, entry->address,
+			       &row.insn);
+		ok = text ? write_source(annotation, row.where.own_line, &shown, err) &&
+				     write_text(annotation, &row, err)
+			  : write_fields(annotation, &row, err);
+	}
+	return ok;
+}
+
+static bool write_all_fields(struct annotation *annotation, struct tw_error *err)
+{
+	if (!tw_query_table(annotation->query, fields, TW_COUNT(fields), &annotation->table, err))
+		return false;
+	bool ok = true;
+	tw_vec_each(listing, &annotation->listings)
+		ok = ok && write_listing(annotation, listing, err);
+	return tw_table_finish_after(annotation->table, ok, err);
+}
+
+static bool write_all_text(struct annotation *annotation, struct tw_error *err)
+{
+	const struct tw_query *query = annotation->query;
+	const struct tw_display *display = &query->display;
+	tw_vec_each(listing, &annotation->listings) {
+		if (listing != annotation->listings.items)
+			tw_display_line(display, TW_STYLE_PLAIN, "%s", "");
+		write_heading(annotation, listing);
+		tw_table_destroy(&annotation->table);
+		if (!tw_query_table(query, titles, TW_COUNT(titles), &annotation->table, err) ||
+		    !tw_table_finish_after(annotation->table,
+					   write_listing(annotation, listing, err), err))
+			return false;
+	}
+	if (query->unit == TW_UNIT_NS)
+		tw_display_line(
+			display, TW_STYLE_DIM,
+			"Counts are exact. Times leave out callees, and are estimates: between two "
+			"stamps, each instruction gets an equal share.");
+	if (annotation->any_stall)
+		tw_display_line(
+			display, TW_STYLE_DIM,
+			"A stall lies in one of the marked blocks that run together. A load may "
+			"have waited there, but the trace does not tell why.");
+	return true;
+}
+
+bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_options *options,
+			struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	tw_cleanup(free_annotation) struct annotation annotation = {
+		.query = query,
+		.options = options,
+		.sources = { .folders = options->source_folders,
+			     .folder_count = options->source_folder_count,
+			     .recorded_ns = tw_recording_wall_ns(recording, recording->began),
+			     .notes = options->notes },
+	};
+	// Addresses tell what belongs to FUNC, so there is no need to find its calls.
+	struct tw_query code = *query;
+	code.filter.function = NULL;
+	const char *func = query->filter.function;
+	if (!tw_runs_count(&code, &annotation.runs, err) ||
+	    !tw_listings_build(&annotation.runs, func, query->filter.inlined, &annotation.listings,
+			       err) ||
+	    !tw_disassembler_open(options->syntax, &annotation.disassembler, err))
+		return false;
+	if (annotation.listings.len == 0)
+		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
+			       "no instruction of %s ran in the chosen trace", func);
+	return (tw_query_is_text(query) ? write_all_text : write_all_fields)(&annotation, err);
+}

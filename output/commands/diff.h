@@ -1,0 +1,16 @@
+/* diff.h: shows what changed between two recordings, and whether that is a regression. */
+#pragma once
+
+#include "analysis/diff/comparison.h"
+#include "output/commands/query.h"
+
+struct tw_diff_options {
+	enum tw_metric metric;
+	bool gated;
+	double max_regression; // a fraction
+	FILE *notes;
+};
+
+// `queries` are by enum tw_age, and differ only in what depends on the recording.
+bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options *options,
+		  bool *regressed, struct tw_error *err);

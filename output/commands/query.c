@@ -1,0 +1,122 @@
+/* query.c: the cells and headings that several answers share. */
+#include "output/commands/query.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
+		    struct tw_table **out, struct tw_error *err)
+{
+	if (!tw_table_open(&query->display, columns, count, query->unit, out, err))
+		return false;
+	tw_table_limit(*out, query->limit);
+	return true;
+}
+
+static bool counts_instructions(const struct tw_query *query)
+{
+	return tw_timeline_recording(query->timeline)->setup.source != TW_SOURCE_PROBE;
+}
+
+const char *tw_instructions_title(const struct tw_query *query)
+{
+	return counts_instructions(query) && query->unit == TW_UNIT_NS ? "instructions" : NULL;
+}
+
+void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count)
+{
+	if (counts_instructions(query))
+		tw_table_count(table, count);
+	else
+		tw_table_null(table);
+}
+
+void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function)
+{
+	struct tw_functions *functions = tw_timeline_functions(query->timeline);
+	struct tw_function found = tw_functions_get(functions, function);
+	tw_table_name(table, tw_function_name(functions, function));
+	const char *image = tw_function_image_name(functions, function);
+	tw_table_name(table, !*image ? NULL : tw_query_is_text(query) ? basename(image) : image);
+	if (found.image)
+		tw_table_address(table, found.address);
+	else
+		tw_table_null(table);
+}
+
+void tw_line_cells(struct tw_table *table, struct tw_line line)
+{
+	tw_table_name(table, line.file);
+	if (line.file)
+		tw_table_id(table, line.line);
+	else
+		tw_table_null(table);
+}
+
+enum tw_style tw_function_style(uint32_t function)
+{
+	if (tw_function_is_gap(function))
+		return TW_STYLE_BAD;
+	return function < TW_FUNCTION_FIRST ? TW_STYLE_DIM : TW_STYLE_PLAIN;
+}
+
+void tw_track_heading(const struct tw_query *query, struct tw_table *table,
+		      const struct tw_track *track, bool first)
+{
+	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
+	enum tw_reason reason = track->snapshot < recording->snapshots.len
+					? recording->snapshots.items[track->snapshot].reason
+					: TW_REASON_UNKNOWN;
+	char why[32] = "";
+	if (reason != TW_REASON_UNKNOWN)
+		snprintf(why, sizeof(why), " (%s)", tw_reason_name(reason));
+	if (!first)
+		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
+	tw_table_line(table, TW_STYLE_BOLD, "Snapshot %u%s, thread %d%s%s", track->snapshot + 1,
+		      why, track->thread->tid, *track->thread->name ? " " : "",
+		      track->thread->name);
+}
+
+struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
+			       tw_time time)
+{
+	tw_time offset = time - tw_timeline_snapshot_start(query->timeline, track->snapshot);
+	struct tw_shown shown = tw_show_count(TW_MAX(offset, 0) / TW_TIME_SCALE);
+	size_t len = strlen(shown.text);
+	snprintf(shown.text + len, sizeof(shown.text) - len, "%s",
+		 query->unit == TW_UNIT_NS ? " ns" : "");
+	return shown;
+}
+
+const char *tw_duration_mark(uint32_t span_flags)
+{
+	if (span_flags & TW_SPAN_CUT)
+		return "≥";
+	return span_flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED) ? "~" : "";
+}
+
+char *tw_query_command(const struct tw_query *query, uint64_t call_id)
+{
+	const char *path = tw_timeline_recording(query->timeline)->path;
+	char *command = NULL;
+	size_t len;
+	FILE *stream = open_memstream(&command, &len);
+	if (!stream)
+		return NULL;
+	fprintf(stream, "tickwise calls --call %" PRIu64 "%s", call_id,
+		query->filter.inlined ? " --inline" : "");
+	for (size_t i = 0; i < query->search->count; i++) {
+		fputs(" --images ", stream);
+		tw_text_print_word(stream, query->search->paths[i]);
+	}
+	if (strcmp(path, TW_DEFAULT_RECORDING) != 0) {
+		fputs(*path == '-' ? " -- " : " ", stream);
+		tw_text_print_word(stream, path);
+	}
+	if (!fclose(stream))
+		return command;
+	free(command);
+	return NULL;
+}

@@ -1,0 +1,51 @@
+/* query.h: what is asked of a recording, and where the answer goes. */
+#pragma once
+
+#include "decoder/timeline/timeline.h"
+#include "output/table/table.h"
+
+#define TW_DEFAULT_RECORDING "tickwise.data"
+
+struct tw_query {
+	struct tw_timeline *timeline;
+	const struct tw_search *search; // that the recording was opened with
+	struct tw_filter filter;        // resolved
+	struct tw_display display;
+	enum tw_unit unit;
+	uint32_t max_depth; // below the outermost calls that are chosen; UINT32_MAX for all
+	tw_time min_duration;
+	uint64_t limit; // of rows; 0: none
+};
+
+static inline bool tw_query_is_text(const struct tw_query *query)
+{
+	return query->display.format == TW_FORMAT_TEXT;
+}
+
+// Opens the table of the answer, with the query's limit.
+bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
+		    struct tw_table **out, struct tw_error *err);
+
+// The title of a column of instructions, which text has only if they are worth showing.
+const char *tw_instructions_title(const struct tw_query *query);
+// A cell that is unknown under a source that counts no instructions.
+void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count);
+
+// Writes the cells `function`, `image` and `address`.
+void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function);
+// Writes the cells `file` and `line`.
+void tw_line_cells(struct tw_table *table, struct tw_line line);
+// Gaps are drawn so that they cannot be taken for code, and time outside the program recedes.
+enum tw_style tw_function_style(uint32_t function);
+
+// In text, the line that introduces a track's rows.
+void tw_track_heading(const struct tw_query *query, struct tw_table *table,
+		      const struct tw_track *track, bool first);
+// Time since the start of a track's snapshot, in whole units, as --from and --until take it.
+struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
+			       tw_time time);
+// What goes before a duration in text: "≥" if the span is cut, "~" if it is an estimate.
+const char *tw_duration_mark(uint32_t span_flags);
+
+// The command that shows a call, ready to paste into a shell. Null when memory runs out.
+char *tw_query_command(const struct tw_query *query, uint64_t call_id);

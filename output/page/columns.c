@@ -1,0 +1,149 @@
+#include "output/page/columns.h"
+
+#include "base/limits.h"
+#include "output/export/protobuf.h"
+
+#define SECOND (1000000000ll * TW_TIME_SCALE)
+#define ADDRESS_BITS 47
+
+// Numbers the distinct keys from 0. Sets `*failed` when memory runs out.
+static uint64_t number_of(struct tw_map *numbers, uint64_t key, bool *failed)
+{
+	uint64_t *number = tw_map_insert(numbers, key);
+	*failed |= !number;
+	if (number && !*number)
+		*number = numbers->len;
+	return number ? *number - 1 : 0;
+}
+
+static bool find_site(struct tw_page_spans *spans, const struct tw_span *span,
+		      const struct tw_ancestor *parent, uint64_t *out, struct tw_error *err)
+{
+	bool failed = false;
+	struct tw_image *image = NULL;
+	if (parent && span->call_site)
+		image = tw_functions_get(spans->labels.functions, parent->function).image;
+	uint64_t place = number_of(&spans->image_numbers, (uintptr_t)image, &failed)
+			 << ADDRESS_BITS;
+	place = number_of(&spans->place_numbers, place ^ span->call_site, &failed);
+	*out = number_of(&spans->site_numbers, place << 32 | span->function, &failed);
+	if (failed)
+		return tw_fail_memory(err);
+	if (*out < spans->sites.len)
+		return true;
+	struct tw_page_site site = { 0 };
+	if (image && !tw_image_line_at(image, span->call_site, &site.called_from))
+		site.called_from = (struct tw_line){ 0 };
+	return tw_labels_index(&spans->labels, span->function, &site.label, err) &&
+	       (tw_vec_push(&spans->sites, site) || tw_fail_memory(err));
+}
+
+static uint64_t zigzag(int64_t value)
+{
+	return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
+}
+
+static void add_values(struct tw_page_spans *spans, const struct tw_span *span, uint64_t site)
+{
+	struct tw_page_track *track = tw_vec_last(&spans->tracks);
+	tw_time seconds = span->start / SECOND - track->last_start / SECOND;
+	tw_time duration = span->end - span->start;
+	const uint64_t values[TW_COLUMNS] = {
+		[TW_COLUMN_SITE] = site,
+		[TW_COLUMN_LEVEL] = spans->open.len,
+		[TW_COLUMN_FLAGS] = span->flags,
+		[TW_COLUMN_SECONDS] = (uint64_t)seconds,
+		[TW_COLUMN_START] = (uint64_t)(seconds ? span->start % SECOND
+						       : span->start - track->last_start),
+		[TW_COLUMN_DURATION] = (uint64_t)duration,
+		[TW_COLUMN_BELOW] = zigzag(duration - span->duration_min),
+		[TW_COLUMN_ABOVE] = zigzag(span->duration_max - duration),
+		[TW_COLUMN_INSTRUCTIONS] = span->instructions,
+		[TW_COLUMN_ID] = zigzag((int64_t)(span->id - spans->last_id)),
+	};
+	for (size_t i = 0; i < TW_COLUMNS; i++)
+		tw_proto_varint(&spans->columns[i], values[i]);
+	track->last_start = span->start;
+	track->spans++;
+	spans->last_id = span->id;
+	spans->count++;
+}
+
+// False when memory runs out.
+static bool note_trigger(struct tw_page_spans *spans, const struct tw_span *span)
+{
+	if (spans->in_trigger) {
+		struct tw_span *call = &tw_vec_last(&spans->triggers)->call.span;
+		spans->in_trigger = span->depth > call->depth || tw_span_continues(call, span);
+	}
+	if (spans->in_trigger || !(span->flags & TW_SPAN_TRIGGER))
+		return true;
+	struct tw_call call = { .track = tw_vec_last(&spans->tracks)->track, .span = *span };
+	spans->in_trigger = true;
+	return tw_vec_push(&spans->triggers, (struct tw_page_trigger){ call, spans->count });
+}
+
+static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+{
+	struct tw_page_spans *spans = context;
+	struct tw_page_track entry = { .track = track, .aside = spans->aside };
+	spans->open.len = 0;
+	spans->in_trigger = false;
+	return tw_vec_push(&spans->tracks, entry) || tw_fail_memory(err);
+}
+
+static bool add_batch(void *context, const struct tw_span *batch, size_t len, struct tw_error *err)
+{
+	struct tw_page_spans *spans = context;
+	if (!spans->aside && spans->count + len > TW_MAX_PAGE_SPANS)
+		return tw_fail(
+			err, TW_LIMIT,
+			"choose less with --snapshot, --thread, --from and --until, --call, "
+			"--max-depth or --min-duration; or export --to perfetto, which has no limit",
+			"a page holds at most %s calls, and more than that are chosen",
+			tw_show_count(TW_MAX_PAGE_SPANS).text);
+	for (const struct tw_span *span = batch; span < batch + len; span++) {
+		uint64_t site;
+		if (!find_site(spans, span, tw_ancestry_parent(&spans->open, span), &site, err))
+			return false;
+		if (!spans->aside && !note_trigger(spans, span))
+			return tw_fail_memory(err);
+		add_values(spans, span, site);
+		if (!tw_ancestry_push(&spans->open, span, 0, err))
+			return false;
+	}
+	return true;
+}
+
+static bool end_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
+		      struct tw_error *err)
+{
+	(void)track, (void)totals, (void)err;
+	struct tw_page_spans *spans = context;
+	if (!tw_vec_last(&spans->tracks)->spans)
+		spans->tracks.len--;
+	return true;
+}
+
+bool tw_page_add_spans(struct tw_page_spans *spans, const struct tw_export *job, bool aside,
+		       struct tw_error *err)
+{
+	spans->aside = aside;
+	struct tw_span_sink sink = { spans, .begin = begin_track, .spans = add_batch,
+				     .end = end_track };
+	return tw_export_walk(job, &sink, err);
+}
+
+void tw_page_spans_free(struct tw_page_spans *spans)
+{
+	for (size_t i = 0; i < TW_COLUMNS; i++)
+		tw_buffer_free(&spans->columns[i]);
+	tw_labels_free(&spans->labels);
+	tw_vec_free(&spans->sites);
+	tw_vec_free(&spans->tracks);
+	tw_vec_free(&spans->triggers);
+	tw_map_free(&spans->site_numbers);
+	tw_map_free(&spans->place_numbers);
+	tw_map_free(&spans->image_numbers);
+	tw_vec_free(&spans->open);
+}

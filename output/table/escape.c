@@ -1,0 +1,62 @@
+/* escape.c: untrusted text as an inert value of CSV, JSON or DOT. */
+#include "output/table/escape.h"
+
+#include "base/cleanup.h"
+#include "base/text.h"
+
+#include <string.h>
+
+void tw_escape_csv(struct tw_buffer *out, const char *text)
+{
+	tw_cleanup(tw_free) char *shown = tw_text_printable(text);
+	if (!shown) {
+		out->failed = true;
+		return;
+	}
+	// In many languages a spreadsheet also splits fields at semicolons.
+	size_t quotes = strpbrk(shown, "\",;") != NULL;
+	tw_buffer_add(out, "\"", quotes);
+	if (*shown && strchr("=+-@", *shown))
+		tw_buffer_add(out, "'", 1);
+	for (const char *at = shown; *at; at++)
+		tw_buffer_add(out, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+	tw_buffer_add(out, "\"", quotes);
+}
+
+// JSON is often read in a terminal too, where these would act.
+static bool is_control(uint32_t code)
+{
+	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+	       (code >= 0x2066 && code <= 0x2069);
+}
+
+void tw_escape_json(struct tw_buffer *out, const char *text)
+{
+	tw_buffer_add(out, "\"", 1);
+	while (*text) {
+		uint32_t code = 0;
+		size_t len = tw_utf8_next(text, &code);
+		if (!len)
+			tw_buffer_format(out, "\\\\x%02x", (uint8_t)*text);
+		else if (code == '"' || code == '\\')
+			tw_buffer_format(out, "\\%c", *text);
+		else if (is_control(code))
+			tw_buffer_format(out, "\\u%04x", code);
+		else
+			tw_buffer_add(out, text, len);
+		text += len ? len : 1;
+	}
+	tw_buffer_add(out, "\"", 1);
+}
+
+void tw_escape_dot(struct tw_buffer *out, const char *text)
+{
+	tw_cleanup(tw_free) char *shown = tw_text_printable(text);
+	out->failed |= !shown;
+	for (const char *at = shown; at && *at; at++) {
+		if (*at == '"' || *at == '\\')
+			tw_buffer_add(out, "\\", 1);
+		// Graphviz expands entities in labels.
+		tw_buffer_add(out, *at == '&' ? "&amp;" : at, *at == '&' ? 5 : 1);
+	}
+}

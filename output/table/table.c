@@ -1,0 +1,457 @@
+/* table.c: writes rows as aligned text, RFC 4180 CSV or JSON. */
+#include "output/table/table.h"
+
+#include "base/cleanup.h"
+#include "base/map.h"
+#include "output/table/escape.h"
+#include "output/table/grid.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+#define WRITE_BYTES (64 << 10)
+#define GRID_CELLS 32768
+#define LEAD_MAX 32
+// Short strings are copied as one block of this size, which is faster than their exact length.
+#define BLOCK 32
+#define RECENT_NAMES 1024
+
+// What comes before a cell in CSV or JSON: a separator, and in JSON the key.
+struct lead {
+	char text[LEAD_MAX];
+	uint32_t len;
+	bool dropped;
+	// Times mostly share their leading digits with the row before.
+	uint64_t thousands;
+	char digits[BLOCK / 2];
+	size_t digits_len;
+};
+
+struct name {
+	const char *text;
+	uint32_t offset, len; // in `encoded`
+};
+
+struct tw_table {
+	struct tw_buffer out;
+	struct lead *next; // for the next cell
+	size_t phrase_offset;
+	const struct lead *phrase_lead;
+	struct tw_display display;
+	enum tw_unit unit;
+	uint64_t rows, limit;
+	bool single;
+	enum tw_style style;
+	struct tw_grid grid;
+	struct tw_buffer encoded;
+	struct tw_map names; // the address of a name, to its offset and length in `encoded`
+	struct name recent[RECENT_NAMES];
+	struct lead leads[];
+};
+
+static void put(struct tw_table *table, const char *text)
+{
+	tw_buffer_add(&table->out, text, strlen(text));
+}
+
+static bool add_column(struct tw_table *table, const struct tw_column *column, bool first,
+		       struct lead *lead)
+{
+	if (table->display.format == TW_FORMAT_TEXT) {
+		lead->dropped = !column->title;
+		struct tw_grid_column shown = { column->title, column->align, 0 };
+		return lead->dropped || tw_vec_push(&table->grid.columns, shown);
+	}
+	lead->dropped = !column->field;
+	if (lead->dropped)
+		return true;
+	if (table->display.format == TW_FORMAT_JSON) {
+		snprintf(lead->text, LEAD_MAX, "%c\"%s\":", first ? '{' : ',', column->field);
+	} else {
+		lead->text[0] = first ? '\0' : ',';
+		tw_buffer_format(&table->out, "%s%s", lead->text, column->field);
+	}
+	lead->len = strlen(lead->text);
+	return true;
+}
+
+bool tw_table_open(const struct tw_display *display, const struct tw_column *columns, size_t count,
+		   enum tw_unit unit, struct tw_table **out, struct tw_error *err)
+{
+	tw_cleanup(tw_table_destroy) struct tw_table *table =
+		calloc(1, sizeof(*table) + count * sizeof(struct lead));
+	if (!table)
+		return tw_fail_memory(err);
+	table->display = *display;
+	table->grid.colour = display->colour;
+	table->unit = unit;
+	table->next = table->leads;
+	bool first = true;
+	for (size_t i = 0; i < count; i++) {
+		if (!add_column(table, &columns[i], first, &table->leads[i]))
+			return tw_fail_memory(err);
+		first &= table->leads[i].dropped;
+	}
+	if (display->format != TW_FORMAT_TEXT)
+		put(table, display->format == TW_FORMAT_CSV ? "\r\n" : "[\n");
+	*out = tw_take(table);
+	return true;
+}
+
+void tw_table_destroy(struct tw_table **table)
+{
+	if (!*table)
+		return;
+	tw_buffer_free(&(*table)->out);
+	tw_buffer_free(&(*table)->encoded);
+	tw_map_free(&(*table)->names);
+	tw_grid_free(&(*table)->grid);
+	free(tw_take(*table));
+}
+
+void tw_table_single(struct tw_table *table)
+{
+	table->single = true;
+	if (table->display.format == TW_FORMAT_JSON)
+		table->out.len = 0;
+}
+
+void tw_table_limit(struct tw_table *table, uint64_t rows)
+{
+	table->limit = rows;
+}
+
+static inline bool is_text(const struct tw_table *table)
+{
+	return table->display.format == TW_FORMAT_TEXT;
+}
+
+static inline bool has_room(struct tw_buffer *out, size_t len)
+{
+	return out->cap - out->len >= len || tw_buffer_room(out, len);
+}
+
+// Begins a cell of CSV or JSON, with room for `len` bytes and a block. Null if it is dropped.
+static inline char *begin_cell(struct tw_table *table, size_t len)
+{
+	const struct lead *lead = table->next++;
+	struct tw_buffer *out = &table->out;
+	if (lead->dropped || !has_room(out, LEAD_MAX + len + BLOCK))
+		return NULL;
+	char *at = (char *)out->data + out->len;
+	memcpy(at, lead->text, LEAD_MAX);
+	return at + lead->len;
+}
+
+static inline void end_cell(struct tw_table *table, const char *end)
+{
+	table->out.len = (const uint8_t *)end - table->out.data;
+}
+
+// A cell that needs neither quotes nor escapes.
+static void bare_cell(struct tw_table *table, const char *text)
+{
+	if (is_text(table)) {
+		if (!table->next++->dropped)
+			tw_grid_cell(&table->grid, table->style, text);
+		return;
+	}
+	size_t len = strlen(text);
+	char *at = begin_cell(table, len);
+	if (at)
+		end_cell(table, mempcpy(at, text, len));
+}
+
+void tw_table_null(struct tw_table *table)
+{
+	bare_cell(table, table->display.format == TW_FORMAT_JSON ? "null" : "");
+}
+
+static void escape(const struct tw_table *table, const char *text, struct tw_buffer *out)
+{
+	(table->display.format == TW_FORMAT_JSON ? tw_escape_json : tw_escape_csv)(out, text);
+}
+
+void tw_table_text(struct tw_table *table, const char *text)
+{
+	if (!text) {
+		tw_table_null(table);
+	} else if (is_text(table)) {
+		bare_cell(table, text);
+	} else {
+		char *at = begin_cell(table, 0);
+		if (at) {
+			end_cell(table, at);
+			escape(table, text, &table->out);
+		}
+	}
+}
+
+static bool recall_name(struct tw_table *table, const char *text, struct name *name)
+{
+	struct tw_buffer *encoded = &table->encoded;
+	uint64_t *known = tw_map_find(&table->names, (uintptr_t)text);
+	uint64_t place = known ? *known : 0;
+	if (!known) {
+		size_t offset = encoded->len;
+		escape(table, text, encoded);
+		place = (uint64_t)offset << 32 | (encoded->len - offset);
+		if (!tw_buffer_room(encoded, BLOCK) || encoded->len > UINT32_MAX ||
+		    !tw_map_set(&table->names, (uintptr_t)text, place))
+			return false;
+	}
+	*name = (struct name){ text, place >> 32, (uint32_t)place };
+	return true;
+}
+
+void tw_table_name(struct tw_table *table, const char *text)
+{
+	struct name *name =
+		&table->recent[((uintptr_t)text * 0x9e3779b97f4a7c15ULL >> 32) % RECENT_NAMES];
+	if (!text || is_text(table) || (name->text != text && !recall_name(table, text, name))) {
+		tw_table_text(table, text);
+		return;
+	}
+	char *at = begin_cell(table, name->len);
+	if (!at)
+		return;
+	if (name->len <= BLOCK)
+		memcpy(at, table->encoded.data + name->offset, BLOCK);
+	else
+		memcpy(at, table->encoded.data + name->offset, name->len);
+	end_cell(table, at + name->len);
+}
+
+// Null when memory runs out.
+#define FORMAT_ARGUMENTS(format) \
+	({ \
+		va_list args; \
+		va_start(args, format); \
+		char *text_ = NULL; \
+		int len_ = vasprintf(&text_, format, args); \
+		va_end(args); \
+		len_ < 0 ? NULL : text_; \
+	})
+
+void tw_table_format(struct tw_table *table, const char *format, ...)
+{
+	if (table->next->dropped) {
+		table->next++;
+		return;
+	}
+	tw_cleanup(tw_free) char *text = FORMAT_ARGUMENTS(format);
+	table->out.failed |= !text;
+	tw_table_text(table, text);
+}
+
+void tw_table_id(struct tw_table *table, uint64_t id)
+{
+	if (is_text(table)) {
+		char text[TW_DECIMAL_MAX];
+		*tw_put_decimal(text, id) = '\0';
+		bare_cell(table, text);
+		return;
+	}
+	char *at = begin_cell(table, TW_DECIMAL_MAX);
+	if (at)
+		end_cell(table, tw_put_decimal(at, id));
+}
+
+void tw_table_count(struct tw_table *table, uint64_t count)
+{
+	if (is_text(table) && !table->next->dropped)
+		bare_cell(table, tw_show_count(count).text);
+	else
+		tw_table_id(table, count);
+}
+
+void tw_table_address(struct tw_table *table, uint64_t address)
+{
+	char text[sizeof("\"0x0123456789abcdef\"")], *at = text + sizeof(text);
+	bool quoted = table->display.format == TW_FORMAT_JSON;
+	*--at = '\0';
+	if (quoted)
+		*--at = '"';
+	do
+		*--at = "0123456789abcdef"[address % 16];
+	while (address /= 16);
+	*--at = 'x';
+	*--at = '0';
+	if (quoted)
+		*--at = '"';
+	bare_cell(table, at);
+}
+
+static inline void put_three_digits(char *at, uint32_t value)
+{
+	uint32_t hundreds = value / 100, tens = value / 10;
+	uint32_t digits =
+		0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
+	memcpy(at, &digits, sizeof(digits));
+}
+
+// As tw_put_time, with few branches for the CPU to mispredict.
+static inline char *put_time(char *at, tw_time time, struct lead *lead)
+{
+	uint64_t thousands = (uint64_t)time / (1000 * TW_TIME_SCALE);
+	uint32_t rest = (uint64_t)time % (1000 * TW_TIME_SCALE), fraction = rest % TW_TIME_SCALE;
+	if (time < 0 || !thousands)
+		return tw_put_time(at, time);
+	if (thousands != lead->thousands)
+		lead->digits_len = tw_put_decimal(lead->digits, thousands) - lead->digits;
+	lead->thousands = thousands;
+	memcpy(at, lead->digits, sizeof(lead->digits));
+	at += lead->digits_len;
+	put_three_digits(at, rest / TW_TIME_SCALE);
+	at[3] = '.';
+	put_three_digits(at + 4, fraction);
+	return at + 3 + 2 * (fraction != 0) + (fraction % 100 != 0) + (fraction % 10 != 0);
+}
+
+void tw_table_time(struct tw_table *table, tw_time time)
+{
+	if (is_text(table)) {
+		bare_cell(table, table->next->dropped ? "" : tw_show_time(time, table->unit).text);
+		return;
+	}
+	struct lead *lead = table->next;
+	char *at = begin_cell(table, TW_DECIMAL_MAX);
+	if (at)
+		end_cell(table, put_time(at, time, lead));
+}
+
+static void real_cell(struct tw_table *table, double value, int decimals, const char *suffix)
+{
+	char text[64];
+	if (!isfinite(value)) {
+		tw_table_null(table);
+		return;
+	}
+	snprintf(text, sizeof(text), "%.*f%s", decimals, value, suffix);
+	bare_cell(table, text);
+}
+
+void tw_table_real(struct tw_table *table, double value, int decimals)
+{
+	real_cell(table, value, decimals, "");
+}
+
+void tw_table_percent(struct tw_table *table, double ratio)
+{
+	real_cell(table, ratio * 100, is_text(table) ? 1 : 3, is_text(table) ? "%" : "");
+}
+
+void tw_table_unit(struct tw_table *table)
+{
+	tw_table_name(table, tw_unit_name(table->unit));
+}
+
+bool tw_table_repeat(struct tw_table *table, const struct tw_phrase *phrase)
+{
+	struct tw_buffer *out = &table->out;
+	if (!phrase->cells || !has_room(out, sizeof(phrase->text))) {
+		table->phrase_offset = out->len;
+		table->phrase_lead = table->next;
+		return false;
+	}
+	for (size_t at = 0; at < phrase->len; at += BLOCK)
+		memcpy(out->data + out->len + at, phrase->text + at, BLOCK);
+	out->len += phrase->len;
+	table->next += phrase->cells;
+	return true;
+}
+
+void tw_table_keep(struct tw_table *table, struct tw_phrase *phrase)
+{
+	size_t len = table->out.len - table->phrase_offset;
+	if (!len || len > sizeof(phrase->text))
+		return;
+	memcpy(phrase->text, table->out.data + table->phrase_offset, len);
+	phrase->len = len;
+	phrase->cells = table->next - table->phrase_lead;
+}
+
+// Writes all but the last `kept` bytes.
+static bool write_out(struct tw_table *table, size_t kept, struct tw_error *err)
+{
+	struct tw_buffer *out = &table->out;
+	if (is_text(table))
+		tw_grid_flush(&table->grid, out);
+	if (out->failed)
+		return tw_fail_memory(err);
+	size_t len = out->len - kept;
+	if (!len)
+		return true;
+	bool written = fwrite(out->data, 1, len, table->display.stream) == len;
+	memmove(out->data, out->data + len, kept);
+	out->len = kept;
+	if (written)
+		return true;
+	return errno == EPIPE ? tw_stop(err) : tw_fail_errno(err, "cannot write the results");
+}
+
+// The comma after a row of JSON stays in the buffer, since the last one has to be taken back.
+#define JSON_BETWEEN 2
+
+bool tw_table_end_row(struct tw_table *table, struct tw_error *err)
+{
+	bool json = table->display.format == TW_FORMAT_JSON;
+	if (!is_text(table) && has_room(&table->out, 4)) {
+		memcpy(table->out.data + table->out.len, json ? "},\n" : "\r\n\0", 4);
+		table->out.len += 2 + json;
+	}
+	table->next = table->leads;
+	table->style = TW_STYLE_PLAIN;
+	table->rows++;
+	if ((table->out.len >= WRITE_BYTES || table->grid.cells.len >= GRID_CELLS) &&
+	    !write_out(table, json ? JSON_BETWEEN : 0, err))
+		return false;
+	return table->rows != table->limit || tw_stop(err);
+}
+
+bool tw_table_finish(struct tw_table *table, struct tw_error *err)
+{
+	if (table->display.format == TW_FORMAT_JSON && !table->out.failed) {
+		if (table->rows) {
+			table->out.len -= JSON_BETWEEN;
+			put(table, "\n");
+		}
+		put(table, table->single ? "" : "]\n");
+	}
+	return write_out(table, 0, err);
+}
+
+bool tw_table_finish_after(struct tw_table *table, bool ok, struct tw_error *err)
+{
+	if (!ok && err->code != TW_STOPPED)
+		return false;
+	return tw_table_finish(table, err) && ok;
+}
+
+void tw_table_style(struct tw_table *table, enum tw_style style)
+{
+	table->style = style;
+}
+
+void tw_table_line(struct tw_table *table, enum tw_style style, const char *format, ...)
+{
+	if (!is_text(table))
+		return;
+	tw_cleanup(tw_free) char *text = FORMAT_ARGUMENTS(format);
+	table->out.failed |= !text;
+	tw_grid_line(&table->grid, style, text ? text : "");
+}
+
+void tw_display_line(const struct tw_display *display, enum tw_style style, const char *format, ...)
+{
+	tw_cleanup(tw_free) char *text = FORMAT_ARGUMENTS(format);
+	tw_cleanup(tw_grid_free) struct tw_grid grid = { .colour = display->colour };
+	tw_cleanup(tw_buffer_free) struct tw_buffer line = { 0 };
+	tw_grid_line(&grid, style, text ? text : "");
+	tw_grid_flush(&grid, &line);
+	if (line.len)
+		fwrite(line.data, 1, line.len, display->stream);
+}

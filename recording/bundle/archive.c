@@ -1,0 +1,199 @@
+#include "recording/bundle/archive.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/units.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <zlib.h>
+
+#define BLOCK_BYTES (64 << 10)
+
+struct unpacker {
+	const char *path;
+	FILE *notes;
+	struct archive *archive;
+	uint64_t bytes, entries;
+	bool broken;
+};
+
+static void unpacker_free(struct unpacker *unpacker)
+{
+	archive_read_free(unpacker->archive);
+}
+
+static void member_free(struct tw_member *member)
+{
+	free(member->name);
+	free(member->path);
+	tw_close_fd(&member->fd);
+}
+
+void tw_members_free(tw_members *members)
+{
+	tw_vec_each(member, members)
+		member_free(member);
+	tw_vec_free(members);
+}
+
+static bool check_size(const struct unpacker *unpacker, uint64_t more, struct tw_error *err)
+{
+	return more <= TW_MAX_DECOMPRESSED_BYTES - unpacker->bytes ||
+	       tw_fail(err, TW_LIMIT,
+		       "unpack it yourself, then open the recording with --images FOLDER",
+		       "%s expands past the limit of %s", unpacker->path,
+		       tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text);
+}
+
+// Each member stays open, and the usual soft limit on open files is only 1,024.
+static void allow_more_files(int fd)
+{
+	struct rlimit limit;
+	if (!getrlimit(RLIMIT_NOFILE, &limit) && (rlim_t)fd >= limit.rlim_cur / 2) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+static bool create_member(const char *name, struct tw_member *member, struct tw_error *err)
+{
+	const char *folder = getenv("TMPDIR");
+	folder = folder && *folder ? folder : P_tmpdir;
+	char path[PATH_MAX];
+	snprintf(path, sizeof(path), "%s/tickwise-XXXXXX", folder);
+	member->fd = mkostemp(path, O_CLOEXEC);
+	if (member->fd < 0 || unlink(path)) {
+		tw_error_set_errno(err, "cannot unpack into %s", folder);
+		tw_error_remedy(err, "set TMPDIR to a folder that you can write");
+		return false;
+	}
+	allow_more_files(member->fd);
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", member->fd);
+	member->path = strdup(path);
+	member->name = strdup(name ? name : "");
+	return (member->path && member->name) || tw_fail_memory(err);
+}
+
+struct tw_shown tw_member_checksum(uint32_t crc)
+{
+	struct tw_shown checksum;
+	snprintf(checksum.text, sizeof(checksum.text), "%08x", crc);
+	return checksum;
+}
+
+static bool has_other_checksum(struct archive_entry *entry, const char *checksum)
+{
+	const char *name;
+	const void *value;
+	size_t len;
+	archive_entry_xattr_reset(entry);
+	while (archive_entry_xattr_next(entry, &name, &value, &len) == ARCHIVE_OK)
+		if (name && !strcmp(name, TW_MEMBER_CHECKSUM))
+			return len != strlen(checksum) || memcmp(value, checksum, len) != 0;
+	return false;
+}
+
+static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry,
+			  tw_members *members, struct tw_error *err)
+{
+	tw_cleanup(member_free) struct tw_member member = { .fd = -1 };
+	if (!create_member(archive_entry_pathname(entry), &member, err))
+		return false;
+	uint8_t block[BLOCK_BYTES];
+	uint32_t crc = 0;
+	ssize_t len;
+	while ((len = archive_read_data(unpacker->archive, block, sizeof(block))) > 0) {
+		if (!check_size(unpacker, len, err))
+			return false;
+		unpacker->bytes += len;
+		crc = crc32_z(crc, block, len);
+		if (!tw_write_all(member.fd, block, len))
+			return tw_fail_errno(err,
+					     "cannot unpack %s into the folder for temporary files",
+					     unpacker->path);
+	}
+	unpacker->broken = len < 0;
+	member.damaged =
+		unpacker->broken || has_other_checksum(entry, tw_member_checksum(crc).text);
+	if (member.damaged && !unpacker->broken)
+		tw_note(unpacker->notes, "%s is damaged in %s", unpacker->path, member.name);
+	if (!tw_vec_push(members, member))
+		return tw_fail_memory(err);
+	member = (struct tw_member){ .fd = -1 };
+	return true;
+}
+
+static bool unpack_entry(struct unpacker *unpacker, struct archive_entry *entry,
+			 tw_members *members, struct tw_error *err)
+{
+	if (++unpacker->entries > TW_MAX_ARCHIVE_ENTRIES)
+		return tw_fail(err, TW_LIMIT,
+			       "unpack it yourself, then open the recording with --images FOLDER",
+			       "%s is past the limit of %s files", unpacker->path,
+			       tw_show_count(TW_MAX_ARCHIVE_ENTRIES).text);
+	uint64_t size = archive_entry_size(entry);
+	if (!check_size(unpacker, size, err))
+		return false;
+	if (archive_entry_filetype(entry) == AE_IFREG &&
+	    (size || !archive_entry_size_is_set(entry)))
+		return unpack_member(unpacker, entry, members, err);
+	// Passing over an entry decompresses it too.
+	unpacker->bytes += size;
+	return true;
+}
+
+// Only these filters are asked for, since for some others libarchive would run a program.
+static struct archive *open_archive(int fd)
+{
+	struct archive *archive = archive_read_new();
+	if (!archive)
+		return NULL;
+	archive_read_support_filter_zstd(archive);
+	archive_read_support_filter_gzip(archive);
+	archive_read_support_filter_bzip2(archive);
+	archive_read_support_filter_xz(archive);
+	archive_read_support_format_tar(archive);
+	archive_read_support_format_raw(archive);
+	if (archive_read_open_fd(archive, fd, BLOCK_BYTES) == ARCHIVE_OK)
+		return archive;
+	archive_read_free(archive);
+	return NULL;
+}
+
+static bool is_plain_file(struct archive *archive)
+{
+	return archive_format(archive) == ARCHIVE_FORMAT_RAW &&
+	       archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE;
+}
+
+bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struct tw_error *err)
+{
+	tw_cleanup(tw_close_fd) int fd = -1;
+	uint64_t size;
+	if (!tw_file_open(path, &fd, &size, err))
+		return false;
+	tw_cleanup(unpacker_free) struct unpacker unpacker = {
+		.path = path,
+		.notes = notes,
+		.archive = open_archive(fd),
+	};
+	while (unpacker.archive && !unpacker.broken) {
+		struct archive_entry *entry;
+		int status = archive_read_next_header(unpacker.archive, &entry);
+		if (status == ARCHIVE_EOF || is_plain_file(unpacker.archive))
+			break;
+		unpacker.broken = status != ARCHIVE_OK && status != ARCHIVE_WARN;
+		if (!unpacker.broken && !unpack_entry(&unpacker, entry, members, err))
+			return false;
+	}
+	if (unpacker.broken && unpacker.bytes)
+		tw_note(notes, "%s is cut off or damaged; reading what it holds up to there", path);
+	return true;
+}

@@ -1,0 +1,194 @@
+#include "recording/bundle/bundle.h"
+
+#include "base/cleanup.h"
+#include "base/file.h"
+#include "base/limits.h"
+#include "base/map.h"
+#include "base/progress.h"
+#include "image/dwarf/source.h"
+#include "recording/cache/objects.h"
+#include "recording/cache/owner.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#define STEP_BYTES (4 << 20)
+#define MAX_MISSING_NOTED 20
+
+struct file {
+	char *name;
+	const uint8_t *bytes;
+	size_t len;
+	struct tw_mapped mapped; // only a debug file is mapped here
+};
+
+struct bundle {
+	const char *path;
+	TW_VEC(struct file) files;
+	struct tw_map debug_files; // by inode: many images may share one
+	uint64_t total, done;
+	struct tw_output output;
+	struct archive *archive;
+	struct tw_progress progress;
+};
+
+static void file_free(struct file *file)
+{
+	free(file->name);
+	tw_file_unmap(&file->mapped);
+}
+
+static void bundle_free(struct bundle *bundle)
+{
+	tw_progress_end(&bundle->progress);
+	archive_write_free(bundle->archive);
+	tw_output_discard(&bundle->output);
+	tw_vec_each(file, &bundle->files)
+		file_free(file);
+	tw_vec_free(&bundle->files);
+	tw_map_free(&bundle->debug_files);
+}
+
+// Takes over the file.
+static bool list(struct bundle *bundle, struct file file, struct tw_error *err)
+{
+	bundle->total += file.len;
+	if (file.name && tw_vec_push(&bundle->files, file))
+		return true;
+	file_free(&file);
+	return tw_fail_memory(err);
+}
+
+static bool list_debug_file(struct bundle *bundle, const struct tw_object *object, const char *path,
+			    const char *leaf, struct tw_error *err)
+{
+	struct stat status;
+	if (stat(path, &status))
+		return tw_fail_errno(err, "cannot read %s", path);
+	const uint64_t identity[] = { status.st_dev, status.st_ino };
+	uint64_t *listed =
+		tw_map_insert(&bundle->debug_files, tw_hash_bytes(identity, sizeof(identity)));
+	if (!listed || (*listed)++)
+		return listed || tw_fail_memory(err);
+	struct tw_mapped mapped;
+	return tw_file_map(path, TW_MAX_IMAGE_BYTES, &mapped, err) &&
+	       list(bundle,
+		    (struct file){ tw_object_member_name(object, leaf), mapped.data, mapped.len,
+				   mapped },
+		    err);
+}
+
+static bool list_image(struct bundle *bundle, const struct tw_object *object,
+		       struct tw_image *image, struct tw_error *err)
+{
+	struct file file = { .name = tw_object_member_name(object, NULL) };
+	file.bytes = tw_image_bytes(image, &file.len);
+	if (!list(bundle, file, err))
+		return false;
+	const char *paths[2], *separate = tw_image_debug_path(image);
+	size_t count = tw_image_debug_files(image, paths);
+	for (size_t i = 0; i < count; i++) {
+		const char *leaf =
+			separate && !strcmp(paths[i], separate) ? "debug" : "debug-shared";
+		if (!list_debug_file(bundle, object, paths[i], leaf, err))
+			return false;
+	}
+	return true;
+}
+
+static bool list_files(struct bundle *bundle, const struct tw_recording *recording, FILE *notes,
+		       struct tw_packed *packed, struct tw_error *err)
+{
+	// The recording comes first, so that a bundle that is cut off still has it.
+	struct file first = { .name = strdup("./perf.data") };
+	first.bytes = tw_recording_bytes(recording, &first.len);
+	if (!list(bundle, first, err))
+		return false;
+	tw_vec_each(object, &recording->objects) {
+		struct tw_image *image = (*object)->load(*object);
+		if (image && !list_image(bundle, *object, image, err))
+			return false;
+		packed->images += image != NULL;
+		if (!image && !(*object)->anonymous && packed->missing++ < MAX_MISSING_NOTED)
+			tw_note(notes, "%s is missing, and is left out", (*object)->name);
+	}
+	packed->debug_files = bundle->debug_files.len;
+	if (bundle->total > TW_MAX_DECOMPRESSED_BYTES || bundle->files.len > TW_MAX_ARCHIVE_ENTRIES)
+		return tw_fail(err, TW_LIMIT,
+			       "copy the recording as it is, and ~/.debug with it for --images",
+			       "the bundle would hold %s in %s files, past the limit of %s in %s",
+			       tw_show_size(bundle->total).text,
+			       tw_show_count(bundle->files.len).text,
+			       tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text,
+			       tw_show_count(TW_MAX_ARCHIVE_ENTRIES).text);
+	return true;
+}
+
+static bool fail_archive(const struct bundle *bundle, struct tw_error *err)
+{
+	errno = archive_errno(bundle->archive) > 0 ? archive_errno(bundle->archive) : EIO;
+	return tw_fail_errno(err, "cannot write %s", bundle->path);
+}
+
+static bool write_header(struct bundle *bundle, const struct file *file)
+{
+	struct archive_entry *entry = archive_entry_new();
+	if (!entry)
+		return false;
+	archive_entry_set_pathname(entry, file->name);
+	archive_entry_set_mode(entry, AE_IFREG | 0600);
+	archive_entry_set_size(entry, file->len);
+	struct tw_shown checksum = tw_member_checksum(crc32_z(0, file->bytes, file->len));
+	archive_entry_xattr_add_entry(entry, TW_MEMBER_CHECKSUM, checksum.text,
+				      strlen(checksum.text));
+	int status = archive_write_header(bundle->archive, entry);
+	archive_entry_free(entry);
+	return status == ARCHIVE_OK;
+}
+
+static bool write_file(struct bundle *bundle, const struct file *file)
+{
+	if (!write_header(bundle, file))
+		return false;
+	for (size_t at = 0; at < file->len; at += STEP_BYTES) {
+		ssize_t len = TW_MIN(file->len - at, STEP_BYTES);
+		if (archive_write_data(bundle->archive, file->bytes + at, len) != len)
+			return false;
+		tw_progress_update(&bundle->progress, bundle->done += len);
+	}
+	return true;
+}
+
+static bool write_files(struct bundle *bundle, struct tw_error *err)
+{
+	struct archive *archive = bundle->archive = archive_write_new();
+	if (!archive)
+		return tw_fail_memory(err);
+	// GNU tar warns about attributes in libarchive's own notation.
+	if (archive_write_add_filter_zstd(archive) || archive_write_set_format_pax(archive) ||
+	    archive_write_set_options(archive, "pax:xattrheader=SCHILY") ||
+	    archive_write_set_bytes_in_last_block(archive, 1) ||
+	    archive_write_open_fd(archive, fileno(bundle->output.stream)))
+		return fail_archive(bundle, err);
+	tw_vec_each(file, &bundle->files)
+		if (!write_file(bundle, file))
+			return fail_archive(bundle, err);
+	return !archive_write_close(archive) || fail_archive(bundle, err);
+}
+
+bool tw_bundle_write(const struct tw_recording *recording, const char *path, FILE *notes,
+		     struct tw_packed *packed, struct tw_error *err)
+{
+	tw_cleanup(bundle_free) struct bundle bundle = { .path = path };
+	*packed = (struct tw_packed){ 0 };
+	if (!tw_output_open(path, &bundle.output, err) ||
+	    !list_files(&bundle, recording, notes, packed, err))
+		return false;
+	tw_sudo_hand_over(fileno(bundle.output.stream));
+	bundle.progress = tw_progress_begin(notes, "packing", bundle.total);
+	return write_files(&bundle, err) && tw_output_commit(&bundle.output, err);
+}

@@ -1,0 +1,92 @@
+/* metadata.h: what a recording says about a run, in the same form for its writer and its reader.
+ *
+ * A "perf time" is in nanoseconds on the sideband's clock. Under `step` it is the number of
+ * instructions stepped so far in the whole recording, from 1. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum tw_source { TW_SOURCE_PT, TW_SOURCE_STEP, TW_SOURCE_PROBE };
+
+const char *tw_source_name(enum tw_source source);
+
+// perf time = zero + (TSC * mult >> shift), modulo 2^64.
+struct tw_time_conv {
+	uint64_t zero;
+	uint32_t mult; // 0: the TSC's rate is unknown
+	uint16_t shift;
+};
+
+static inline uint64_t tw_perf_time(const struct tw_time_conv *conv, uint64_t tsc)
+{
+	return conv->zero + (uint64_t)((unsigned __int128)tsc * conv->mult >> conv->shift);
+}
+
+struct tw_time_conv tw_time_conv_for_hz(uint64_t tsc_hz);
+
+// How PT was set up. A zero ratio or family is unknown.
+struct tw_pt_setup {
+	uint16_t family;
+	uint8_t model, stepping;
+	bool tsc, mtc, cyc, noretcomp;
+	bool kernel; // ring 0 was traced too
+	uint8_t mtc_period, cyc_threshold, psb_period;
+	uint8_t nonturbo_ratio;
+	uint32_t tsc_ratio_n, tsc_ratio_d; // TSC ticks to crystal ticks
+};
+
+struct tw_setup {
+	enum tw_source source;
+	struct tw_time_conv conv;
+	struct tw_pt_setup pt;
+	uint64_t buffer_bytes; // history per thread; 0 if all was kept
+	const char *command;   // as typed; may be null
+	const char *trigger;   // FUNC as typed; may be null
+};
+
+// These numbers are stored in recordings.
+enum tw_reason {
+	TW_REASON_UNKNOWN, // another tool made it
+	TW_REASON_TRIGGER, // a call returned
+	TW_REASON_ENTRY,   // an address was reached
+	TW_REASON_REGION,
+	TW_REASON_SLOW,    // a call returned late
+	TW_REASON_TYPICAL, // ordinary calls, kept to compare a slow one with
+	TW_REASON_MARKER,
+	TW_REASON_INTERVAL,
+	TW_REASON_SIGNAL,
+	TW_REASON_DURATION,
+	TW_REASON_EXIT,
+	TW_REASON_CRASH,
+	TW_REASON_FULL,
+};
+
+const char *tw_reason_name(enum tw_reason reason);
+
+struct tw_snapshot {
+	enum tw_reason reason;
+	int32_t pid, tid;  // the thread that fired; 0 for none
+	uint64_t time;     // perf time at which it fired
+	uint64_t wall_ns;  // the same on CLOCK_REALTIME; 0: unknown
+	uint64_t address;  // run-time address of the trigger's entry, or of the line; 0 for none
+	uint64_t duration; // of the trigger call as the collector saw it, in the unit; 0: unknown
+	uint64_t args[2];
+	bool has_args;
+};
+
+// A stretch in which tickwise itself kept a thread from running, in perf time.
+struct tw_hold {
+	int32_t tid;
+	uint64_t start, end;
+};
+
+// Data that only its own producer and consumer understand. These numbers are stored in recordings.
+enum tw_blob_kind {
+	TW_BLOB_PROBE_SETUP = 1, // recording/format/probe.h lays out these three
+	TW_BLOB_PROBE_EVENTS,
+	TW_BLOB_HISTOGRAM,
+};
+
+// A blob of up to this many bytes is read where it lies in the file; a larger one is copied.
+#define TW_BLOB_IN_PLACE 65280

@@ -1,0 +1,73 @@
+#include "recording/format/private_records.h"
+
+// Two such texts and the rest of the setup must fit in one record.
+#define MAX_TEXT 16384
+
+static void encode_text(struct tw_buffer *out, const char *text)
+{
+	if (text)
+		tw_buffer_add(out, text, strnlen(text, MAX_TEXT));
+	tw_buffer_le(out, 0, 1);
+}
+
+static const char *decode_text(struct tw_cursor *in)
+{
+	const char *text = tw_cursor_string(in);
+	return *text ? text : NULL;
+}
+
+// PT's own settings are not here: perf's records hold them. But perf keeps the CPU's model in a
+// table at the end of the file, which a killed recorder never writes.
+void tw_setup_encode(struct tw_buffer *out, const struct tw_setup *setup)
+{
+	tw_buffer_le(out, setup->source, 2);
+	tw_buffer_le(out, setup->conv.shift, 2);
+	tw_buffer_le(out, setup->conv.mult, 4);
+	tw_buffer_le(out, setup->conv.zero, 8);
+	tw_buffer_le(out, setup->buffer_bytes, 8);
+	tw_buffer_le(out, setup->pt.family, 2);
+	tw_buffer_le(out, setup->pt.model, 1);
+	tw_buffer_le(out, setup->pt.stepping, 1);
+	encode_text(out, setup->command);
+	encode_text(out, setup->trigger);
+}
+
+struct tw_setup tw_setup_decode(struct tw_cursor *in)
+{
+	struct tw_setup setup = { 0 };
+	setup.source = tw_cursor_le(in, 2);
+	setup.conv.shift = tw_cursor_le(in, 2);
+	setup.conv.mult = tw_cursor_le(in, 4);
+	setup.conv.zero = tw_cursor_le(in, 8);
+	setup.buffer_bytes = tw_cursor_le(in, 8);
+	setup.pt.family = tw_cursor_le(in, 2);
+	setup.pt.model = tw_cursor_le(in, 1);
+	setup.pt.stepping = tw_cursor_le(in, 1);
+	setup.command = decode_text(in);
+	setup.trigger = decode_text(in);
+	return setup;
+}
+
+void tw_snapshot_encode(struct tw_buffer *out, const struct tw_snapshot *snapshot)
+{
+	tw_buffer_le(out, snapshot->reason, 4);
+	tw_buffer_le(out, snapshot->has_args, 4);
+	tw_buffer_le(out, snapshot->wall_ns, 8);
+	tw_buffer_le(out, snapshot->address, 8);
+	tw_buffer_le(out, snapshot->duration, 8);
+	tw_buffer_add(out, snapshot->args, sizeof(snapshot->args));
+}
+
+struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in)
+{
+	struct tw_snapshot snapshot = { 0 };
+	uint64_t reason = tw_cursor_le(in, 4);
+	snapshot.reason = reason <= TW_REASON_FULL ? reason : TW_REASON_UNKNOWN;
+	snapshot.has_args = tw_cursor_le(in, 4);
+	snapshot.wall_ns = tw_cursor_le(in, 8);
+	snapshot.address = tw_cursor_le(in, 8);
+	snapshot.duration = tw_cursor_le(in, 8);
+	snapshot.args[0] = tw_cursor_le(in, 8);
+	snapshot.args[1] = tw_cursor_le(in, 8);
+	return snapshot;
+}

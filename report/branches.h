@@ -1,7 +1,0 @@
-/* branches.h: lists every executed branch. */
-#pragma once
-
-#include "report/query.h"
-
-// `lines` adds the fields of source lines, which text always shows.
-bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error *err);
