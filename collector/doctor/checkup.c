@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "collector/doctor/machine.h"
 #include "collector/doctor/obstacles.h"
-#include "collector/sources/probe/calibrate.h"
+#include "collector/sources/probe/timing/calibrate.h"
 #include "collector/sources/pt/trial.h"
 
 #include <errno.h>

@@ -1,3 +1,5 @@
+#include "collector/ptrace/tracee.h"
+
 #include "collector/ptrace/guardian/client.h"
 #include "collector/session/run.h"
 
@@ -10,7 +12,7 @@ bool tw_tracee_stop_all(struct tw_session *session, struct tw_error *err)
 	struct tw_run *run = tw_run_of(session);
 	if (!run->stops++)
 		run->stopped_tsc = __rdtsc();
-	return tw_guardian_hold(session->guardian) ||
+	return tw_guardian_stop_all(session->guardian) ||
 	       tw_fail_errno(err, "cannot stop the program's threads");
 }
 
@@ -22,22 +24,22 @@ void tw_tracee_resume_all(struct tw_session *session)
 		tw_vec_each(task, &session->tasks)
 			tw_session_held(session, *task, run->stopped_tsc, now);
 	}
-	tw_guardian_release(session->guardian);
+	tw_guardian_resume_all(session->guardian);
 }
 
 bool tw_tracee_threads(struct tw_session *session, const struct tw_process *process, tw_tids *out,
 		       struct tw_error *err)
 {
-	for (uint64_t listed = 0;; listed += TW_TIDS_AT_ONCE) {
+	for (uint64_t listed = 0;; listed += TW_MAX_TIDS) {
 		const struct tw_message *reply =
-			tw_guardian_ask(session->guardian, TW_REQUEST_THREADS, process->pid,
-					&listed, sizeof(listed));
+			tw_guardian_call(session->guardian, TW_REQUEST_THREADS, process->pid,
+					 &listed, sizeof(listed));
 		if (!reply)
 			return tw_fail_errno(err, "cannot list the threads of %d", process->pid);
 		for (size_t i = 0; i < reply->count; i++)
 			if (!tw_vec_push(out, reply->tids[i]))
 				return tw_fail_memory(err);
-		if (reply->count < TW_TIDS_AT_ONCE)
+		if (reply->count < TW_MAX_TIDS)
 			return true;
 	}
 }
@@ -46,7 +48,7 @@ bool tw_tracee_registers(struct tw_session *session, int32_t tid, struct user_re
 			 struct tw_error *err)
 {
 	const struct tw_message *reply =
-		tw_guardian_ask(session->guardian, TW_REQUEST_GET_REGISTERS, tid, NULL, 0);
+		tw_guardian_call(session->guardian, TW_REQUEST_GET_REGISTERS, tid, NULL, 0);
 	if (!reply)
 		return tw_fail_errno(err, "cannot read the registers of thread %d", tid);
 	*out = reply->registers;
@@ -56,8 +58,8 @@ bool tw_tracee_registers(struct tw_session *session, int32_t tid, struct user_re
 bool tw_tracee_set_registers(struct tw_session *session, int32_t tid,
 			     const struct user_regs_struct *registers, struct tw_error *err)
 {
-	return tw_guardian_ask(session->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
-			       sizeof(*registers)) ||
+	return tw_guardian_call(session->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
+				sizeof(*registers)) ||
 	       tw_fail_errno(err, "cannot set the registers of thread %d", tid);
 }
 
@@ -96,8 +98,8 @@ static bool inject(struct tw_session *session, const struct tw_task *task, long 
 		process->syscall_instruction = find_syscall(process);
 	uint64_t body[8] = { [6] = number, [7] = process->syscall_instruction };
 	memcpy(body, args, 6 * sizeof(*args));
-	const struct tw_message *reply = tw_guardian_ask(session->guardian, TW_REQUEST_SYSCALL,
-							 task->tid, body, sizeof(body));
+	const struct tw_message *reply = tw_guardian_call(session->guardian, TW_REQUEST_SYSCALL,
+							  task->tid, body, sizeof(body));
 	if (!reply)
 		return tw_fail_errno(err, "cannot run system call %ld in thread %d", number,
 				     task->tid);
@@ -142,10 +144,10 @@ bool tw_tracee_write(const struct tw_process *process, uint64_t address, const v
 bool tw_tracee_patch(struct tw_session *session, const struct tw_process *process,
 		     const struct tw_patch *patches, size_t count, struct tw_error *err)
 {
-	for (size_t sent = 0; sent < count; sent += TW_PATCHES_AT_ONCE)
-		if (!tw_guardian_ask(session->guardian, TW_REQUEST_PATCH, process->pid,
-				     patches + sent,
-				     TW_MIN(count - sent, TW_PATCHES_AT_ONCE) * sizeof(*patches)))
+	for (size_t sent = 0; sent < count; sent += TW_MAX_PATCHES)
+		if (!tw_guardian_call(session->guardian, TW_REQUEST_PATCH, process->pid,
+				      patches + sent,
+				      TW_MIN(count - sent, TW_MAX_PATCHES) * sizeof(*patches)))
 			return tw_fail_errno(err, "cannot patch the code of process %d",
 					     process->pid);
 	return true;

@@ -5,6 +5,7 @@
  * a system call, its RIP is just after the SYSCALL and the kernel will step it back by two. */
 #pragma once
 
+#include "collector/ptrace/patch.h"
 #include "collector/session/session.h"
 
 #include <sys/user.h>
@@ -36,15 +37,6 @@ bool tw_tracee_read(const struct tw_process *process, uint64_t address, void *by
 		    struct tw_error *err);
 bool tw_tracee_write(const struct tw_process *process, uint64_t address, const void *bytes,
 		     size_t len, struct tw_error *err);
-
-#define TW_PATCH_MAX 23
-
-struct tw_patch {
-	uint64_t address;
-	uint64_t detour; // where a thread at `address` must go when the patch is taken back, or 0
-	uint8_t len;
-	uint8_t bytes[TW_PATCH_MAX];
-};
 
 // Writes bytes that the guardian takes back when the recording ends or tickwise dies: with all
 // threads stopped, newest first, in forked children too, and only where the bytes are still these.

@@ -4,6 +4,7 @@
 #include "collector/doctor/obstacles.h"
 #include "collector/ptrace/guardian/client.h"
 #include "collector/ptrace/procfs.h"
+#include "collector/ptrace/tracee.h"
 #include "collector/session/events.h"
 #include "collector/session/lifecycle.h"
 #include "collector/session/modules.h"
@@ -17,7 +18,7 @@ bool tw_join_child(struct tw_run *run, struct tw_child *child, int *exec_error,
 		   struct tw_error *err)
 {
 	run->root = child->pid;
-	if (!tw_guardian_ask(run->session.guardian, TW_REQUEST_FOLLOW, child->pid, NULL, 0))
+	if (!tw_guardian_call(run->session.guardian, TW_REQUEST_SEIZE_CHILD, child->pid, NULL, 0))
 		return tw_obstacle_ptrace(0, errno, err);
 	*exec_error = tw_child_release(child);
 	if (!*exec_error)
@@ -78,7 +79,7 @@ bool tw_join_running(struct tw_run *run, int32_t pid, struct tw_error *err)
 		return tw_fail(err, TW_USAGE, "give another pid", "tickwise cannot trace itself");
 	if (!look_ahead(run, pid, err))
 		return false;
-	if (!tw_guardian_ask(run->session.guardian, TW_REQUEST_ATTACH, run->root, NULL, 0))
+	if (!tw_guardian_call(run->session.guardian, TW_REQUEST_ATTACH, run->root, NULL, 0))
 		return tw_obstacle_ptrace(run->root, errno, err);
 	if (!tw_tracee_stop_all(&run->session, err) || !begin_stopped(run, err))
 		return false;

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/guardian/client.h"
 #include "collector/ptrace/procfs.h"
+#include "collector/ptrace/tracee.h"
 #include "collector/session/lifecycle.h"
 #include "collector/session/modules.h"
 #include "collector/triggers/breakpoints.h"
@@ -129,7 +130,7 @@ static bool on_loader(struct tw_run *run, struct tw_task *task, unsigned roles,
 	       on_loaded(run, task, err);
 }
 
-static bool on_stop(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+static bool on_stop(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		    struct tw_error *err)
 {
 	if ((event->flags & TW_STOP_MAPPED) && !tw_modules_scan(run, task->process, task->tid, err))
@@ -169,7 +170,7 @@ static bool pass_over_unreadable(struct tw_run *run, struct tw_task *task, struc
 	return true;
 }
 
-static bool on_exec(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
+static bool on_exec(struct tw_run *run, const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_process *old = tw_family_find(run, event->pid);
 	if (old && !end_old_program(run, old, err))
@@ -191,7 +192,7 @@ static bool on_exec(struct tw_run *run, const struct tw_event *event, struct tw_
 	return tw_events_begin_recording(run, task, err);
 }
 
-static bool on_fork(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
+static bool on_fork(struct tw_run *run, const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_process *parent = tw_family_find(run, event->parent_pid);
 	if (!parent || !parent->begun)
@@ -209,7 +210,7 @@ static bool on_fork(struct tw_run *run, const struct tw_event *event, struct tw_
 	       tw_family_begin_task(run, task, err);
 }
 
-static bool on_thread(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
+static bool on_thread(struct tw_run *run, const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_process *process = tw_family_find(run, event->pid);
 	if (!process)
@@ -227,8 +228,8 @@ static enum tw_reason reason_for_exit(int status)
 	return WIFSIGNALED(status) ? TW_REASON_SIGNAL : TW_REASON_EXIT;
 }
 
-static bool on_exit_event(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
-			  struct tw_error *err)
+static bool on_exit_event(struct tw_run *run, struct tw_task *task,
+			  const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_process *process = task->process;
 	enum tw_reason reason = reason_for_exit(event->status);
@@ -254,19 +255,19 @@ static bool on_exit_event(struct tw_run *run, struct tw_task *task, const struct
 	       tw_snapshots_take(run, facts, 0, err);
 }
 
-static bool dispatch(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
+static bool dispatch(struct tw_run *run, const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_task *task = tw_session_task(&run->session, event->tid);
 	switch (event->kind) {
-	case TW_EVENT_THREAD:
+	case TW_PTRACE_THREAD:
 		return on_thread(run, event, err);
-	case TW_EVENT_FORK:
+	case TW_PTRACE_FORK:
 		return on_fork(run, event, err);
-	case TW_EVENT_EXEC:
+	case TW_PTRACE_EXEC:
 		return on_exec(run, event, err);
-	case TW_EVENT_STOP:
+	case TW_PTRACE_STOP:
 		return !task || on_stop(run, task, event, err);
-	case TW_EVENT_EXIT:
+	case TW_PTRACE_EXIT:
 		if (!task && event->tid == run->root && !run->executed)
 			tw_run_end(run, TW_REASON_UNKNOWN, 0, 0);
 		return !task || on_exit_event(run, task, event, err);
@@ -274,7 +275,7 @@ static bool dispatch(struct tw_run *run, const struct tw_event *event, struct tw
 	return true;
 }
 
-static void resume(struct tw_run *run, const struct tw_event *event)
+static void resume(struct tw_run *run, const struct tw_ptrace_event *event)
 {
 	struct tw_session *session = &run->session;
 	struct tw_task *task = tw_session_task(session, event->tid);
@@ -283,14 +284,14 @@ static void resume(struct tw_run *run, const struct tw_event *event)
 		tw_triggers_send_plan(run, task);
 	if (event->flags & TW_STOP_TRAP) {
 		if (tw_tracee_stop_all(session, &ignored))
-			tw_guardian_ask(session->guardian, TW_REQUEST_STEP_OVER, event->tid, NULL,
-					0);
+			tw_guardian_call(session->guardian, TW_REQUEST_STEP_OVER, event->tid, NULL,
+					 0);
 		tw_tracee_resume_all(session);
 	}
 	if (task)
 		tw_session_held(session, task, event->tsc, __rdtsc());
 	if (!(event->flags & TW_STOP_TRAP))
-		tw_guardian_tell(session->guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
+		tw_guardian_send(session->guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
 }
 
 // Only SIGKILL takes a thread out of a stop, and then the guardian cannot read its registers.
@@ -301,16 +302,16 @@ static bool is_stopped(struct tw_run *run, int32_t tid)
 	return tw_tracee_registers(&run->session, tid, &registers, &ignored);
 }
 
-bool tw_events_handle(struct tw_run *run, const struct tw_event *event, struct tw_error *err)
+bool tw_events_handle(struct tw_run *run, const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	if (!dispatch(run, event, err)) {
-		bool killed = event->kind != TW_EVENT_EXIT && !is_stopped(run, event->tid);
+		bool killed = event->kind != TW_PTRACE_EXIT && !is_stopped(run, event->tid);
 		if (!killed || !run->recording)
 			return false;
 		*err = (struct tw_error){ 0 };
 	}
 	// After the last snapshot, the thread goes on when the guardian lets go of it.
-	if (event->kind != TW_EVENT_EXIT && !run->ending)
+	if (event->kind != TW_PTRACE_EXIT && !run->ending)
 		resume(run, event);
 	return true;
 }

@@ -5,7 +5,8 @@
 #include "collector/session/run.h"
 
 // Handles the event and lets its thread go on.
-bool tw_events_handle(struct tw_run *run, const struct tw_event *event, struct tw_error *err);
+bool tw_events_handle(struct tw_run *run, const struct tw_ptrace_event *event,
+		      struct tw_error *err);
 
 // Creates the file, and starts to record the process of a stopped thread.
 bool tw_events_begin_recording(struct tw_run *run, struct tw_task *task, struct tw_error *err);

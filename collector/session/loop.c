@@ -99,7 +99,7 @@ static bool serve_guardian(struct tw_run *run, struct tw_error *err)
 static bool catch_up(struct tw_run *run, struct tw_error *err)
 {
 	struct tw_guardian *guardian = run->session.guardian;
-	tw_guardian_ask(guardian, TW_REQUEST_FLUSH, 0, NULL, 0);
+	tw_guardian_call(guardian, TW_REQUEST_FLUSH, 0, NULL, 0);
 	for (size_t left = tw_guardian_queued(guardian); left && !run->ending; left--)
 		if (!serve_guardian(run, err))
 			return false;

@@ -66,7 +66,7 @@ static void drop(struct tw_run *run, struct tw_process *process, struct tw_modul
 {
 	if (module->told && module->image) {
 		uint64_t range[] = { module->start, module->end };
-		tw_guardian_tell(run->session.guardian, TW_REQUEST_FORGET, process->pid, range,
+		tw_guardian_send(run->session.guardian, TW_REQUEST_FORGET, process->pid, range,
 				 sizeof(range));
 		tw_breakpoints_remove(process, module);
 	}

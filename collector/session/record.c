@@ -81,7 +81,7 @@ static bool wind_up(struct tw_run *run, bool well, struct tw_outcome *out, struc
 		tw_recorder_try(recorder, finish, well ? err : &later) && well;
 	if (!well && !run->program_started && out->child.pid && !out->exec_error)
 		kill(out->child.pid, SIGKILL);
-	tw_guardian_dismiss(&session->guardian);
+	tw_guardian_shutdown(&session->guardian);
 	if (!run->recording)
 		return well;
 	well = tw_snapshots_write(run, well ? err : &later) && well;

@@ -1,6 +1,7 @@
 #include "collector/triggers/breakpoints.h"
 
 #include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/tracee.h"
 #include "collector/triggers/names.h"
 
 #include <string.h>
@@ -125,8 +126,8 @@ static bool plant_trap(struct tw_run *run, const struct tw_process *process,
 		       struct breakpoint *breakpoint, struct tw_error *err)
 {
 	breakpoint->trapped = true;
-	return tw_guardian_ask(run->session.guardian, TW_REQUEST_TRAP, process->pid,
-			       &breakpoint->address, sizeof(breakpoint->address)) ||
+	return tw_guardian_call(run->session.guardian, TW_REQUEST_TRAP, process->pid,
+				&breakpoint->address, sizeof(breakpoint->address)) ||
 	       tw_fail_errno(err, "cannot put a breakpoint at %#lx in process %d",
 			     breakpoint->address, process->pid);
 }
@@ -167,7 +168,7 @@ unsigned tw_breakpoints_at(const struct tw_process *process, uint64_t address, u
 }
 
 void tw_breakpoints_plan(const struct tw_process *process, unsigned muted,
-			 struct tw_thread_plan *plan)
+			 struct tw_thread_mode *plan)
 {
 	for (size_t i = 0; process->breakpoints && i < TW_DEBUG_REGISTERS; i++) {
 		uint64_t address = process->breakpoints->registers[i], origin;

@@ -18,7 +18,7 @@ bool tw_breakpoints_plant(struct tw_run *run, struct tw_process *process, bool *
 			  struct tw_error *err);
 // Fills in the registers, but for sites that have only roles in `muted`.
 void tw_breakpoints_plan(const struct tw_process *process, unsigned muted,
-			 struct tw_thread_plan *plan);
+			 struct tw_thread_mode *plan);
 
 // The roles of the site at an address, or 0. `origin` is where it was before any patch moved it.
 unsigned tw_breakpoints_at(const struct tw_process *process, uint64_t address, uint64_t *origin);

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/tracee.h"
 #include "collector/session/modules.h"
 #include "collector/triggers/breakpoints.h"
 
@@ -31,7 +32,7 @@ static bool has_open_call(const struct tw_task *task)
 
 void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task)
 {
-	struct tw_thread_plan plan = { .stepped = task->stepped };
+	struct tw_thread_mode plan = { .stepped = task->stepped };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
 	tw_breakpoints_plan(task->process, watched || (call && call->muted) ? TW_SITE_CALL : 0,
@@ -42,7 +43,8 @@ void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task)
 		plan.frame = call->sp;
 		plan.stack_top = call->stack_end;
 	}
-	tw_guardian_tell(run->session.guardian, TW_REQUEST_PLAN, task->tid, &plan, sizeof(plan));
+	tw_guardian_send(run->session.guardian, TW_REQUEST_SET_MODE, task->tid, &plan,
+			 sizeof(plan));
 }
 
 static struct tw_recorder *latency_probe(struct tw_run *run)
@@ -159,7 +161,7 @@ static bool begin_region(struct tw_run *run, struct tw_task *task, struct tw_err
 	       tw_recorder_try(run->session.source, resume, task, err);
 }
 
-static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		      bool is_zone, struct tw_error *err)
 {
 	if (!task->call)
@@ -220,8 +222,8 @@ bool tw_triggers_thread_end(struct tw_run *run, struct tw_task *task, enum tw_re
 	return !has_open_call(task) || close_call(run, task, reason, __rdtsc(), err);
 }
 
-static bool check_return(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
-			 struct tw_error *err)
+static bool check_return(struct tw_run *run, struct tw_task *task,
+			 const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_followed_call *call = task->call;
 	if (!has_open_call(task) || call->is_zone)
@@ -241,7 +243,7 @@ static bool check_return(struct tw_run *run, struct tw_task *task, const struct 
 	return !run->by_region || close_call(run, task, TW_REASON_REGION, event->tsc, err);
 }
 
-static bool is_nested(const struct tw_task *task, const struct tw_event *event)
+static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *event)
 {
 	const struct tw_followed_call *call = task->call;
 	if (call->is_zone)
@@ -251,7 +253,7 @@ static bool is_nested(const struct tw_task *task, const struct tw_event *event)
 	return call->watched || (deeper && frame_is_intact(task));
 }
 
-static bool enter(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+static bool enter(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		  bool is_zone, struct tw_error *err)
 {
 	struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
@@ -268,8 +270,8 @@ static bool enter(struct tw_run *run, struct tw_task *task, const struct tw_even
 	return run->ending || open_call(run, task, event, is_zone, err);
 }
 
-static bool leave_zone(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
-		       struct tw_error *err)
+static bool leave_zone(struct tw_run *run, struct tw_task *task,
+		       const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_followed_call *call = task->call;
 	if (!has_open_call(task) || !call->is_zone)
@@ -293,7 +295,7 @@ void tw_triggers_check_muted(struct tw_run *run)
 	}
 }
 
-static bool reach(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+static bool reach(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		  unsigned roles, uint64_t origin, struct tw_error *err)
 {
 	struct tw_snapshot facts = facts_of(
@@ -308,7 +310,7 @@ static bool reach(struct tw_run *run, struct tw_task *task, const struct tw_even
 	return task->paused || fire(run, facts, 0, err);
 }
 
-bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		      struct tw_error *err)
 {
 	uint64_t origin;

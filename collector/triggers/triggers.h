@@ -9,7 +9,7 @@
 #include "collector/session/run.h"
 
 // Handles a stop of a recorded process's thread, and leaves it stopped.
-bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_event *event,
+bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
 		      struct tw_error *err);
 // The thread has ended, perhaps inside a region.
 bool tw_triggers_thread_end(struct tw_run *run, struct tw_task *task, enum tw_reason reason,

@@ -1,7 +1,7 @@
 // clock.c: removing the probes' cost, against a simulated TSC whose true times are known.
 #include "decoder/probe/clock.h"
 
-#include "collector/sources/probe/shared.h"
+#include "collector/sources/probe/runtime/shared.h"
 #include "tests/support/unit.h"
 
 enum { NS = TW_TIME_SCALE, STEP = 10 * NS, CALLS = 100000 };

@@ -1,5 +1,7 @@
 #include "collector/ptrace/guardian/client.h"
 
+#include "base/vec.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
@@ -57,7 +59,7 @@ bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err)
 	return true;
 }
 
-void tw_guardian_dismiss(struct tw_guardian **guardian)
+void tw_guardian_shutdown(struct tw_guardian **guardian)
 {
 	struct tw_guardian *self = *guardian;
 	if (!self)
@@ -113,7 +115,7 @@ static bool receive(struct tw_guardian *guardian, int flags)
 	return false;
 }
 
-void tw_guardian_tell(struct tw_guardian *guardian, enum tw_request_kind kind, int32_t tid,
+void tw_guardian_send(struct tw_guardian *guardian, enum tw_request_kind kind, int32_t tid,
 		      const void *body, size_t len)
 {
 	guardian->request.kind = kind;
@@ -129,10 +131,10 @@ void tw_guardian_tell(struct tw_guardian *guardian, enum tw_request_kind kind, i
 	}
 }
 
-const struct tw_message *tw_guardian_ask(struct tw_guardian *guardian, enum tw_request_kind kind,
-					 int32_t tid, const void *body, size_t len)
+const struct tw_message *tw_guardian_call(struct tw_guardian *guardian, enum tw_request_kind kind,
+					  int32_t tid, const void *body, size_t len)
 {
-	tw_guardian_tell(guardian, kind, tid, body, len);
+	tw_guardian_send(guardian, kind, tid, body, len);
 	while (!guardian->lost && !receive(guardian, 0))
 		continue;
 	errno = guardian->lost ? EPIPE : (int)guardian->received.error;
@@ -157,13 +159,13 @@ bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **ou
 	return true;
 }
 
-bool tw_guardian_hold(struct tw_guardian *guardian)
+bool tw_guardian_stop_all(struct tw_guardian *guardian)
 {
-	return guardian->holds++ || tw_guardian_ask(guardian, TW_REQUEST_HOLD, 0, NULL, 0);
+	return guardian->holds++ || tw_guardian_call(guardian, TW_REQUEST_STOP_ALL, 0, NULL, 0);
 }
 
-void tw_guardian_release(struct tw_guardian *guardian)
+void tw_guardian_resume_all(struct tw_guardian *guardian)
 {
 	if (guardian->holds && --guardian->holds == 0)
-		tw_guardian_tell(guardian, TW_REQUEST_RELEASE, 0, NULL, 0);
+		tw_guardian_send(guardian, TW_REQUEST_RESUME_ALL, 0, NULL, 0);
 }

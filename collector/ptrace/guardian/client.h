@@ -1,29 +1,30 @@
 /* client.h: tickwise's end of the socket to its guardian. */
 #pragma once
 
+#include "base/error.h"
 #include "collector/ptrace/guardian/protocol.h"
 
 struct tw_guardian;
 
 bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err);
 // Returns when the program's code is restored and all its threads are free.
-void tw_guardian_dismiss(struct tw_guardian **guardian);
+void tw_guardian_shutdown(struct tw_guardian **guardian);
 int32_t tw_guardian_pid(const struct tw_guardian *guardian);
 // Readable when there is a message, besides those that are queued already.
 int tw_guardian_fd(const struct tw_guardian *guardian);
 size_t tw_guardian_queued(const struct tw_guardian *guardian);
 
 // For requests that get no reply. If the guardian is dead, the next call that can fail says so.
-void tw_guardian_tell(struct tw_guardian *guardian, enum tw_request_kind kind, int32_t tid,
+void tw_guardian_send(struct tw_guardian *guardian, enum tw_request_kind kind, int32_t tid,
 		      const void *body, size_t len);
 // The reply lasts until the next request. Null, with errno set, on any failure.
-const struct tw_message *tw_guardian_ask(struct tw_guardian *guardian, enum tw_request_kind kind,
-					 int32_t tid, const void *body, size_t len);
+const struct tw_message *tw_guardian_call(struct tw_guardian *guardian, enum tw_request_kind kind,
+					  int32_t tid, const void *body, size_t len);
 
 // Gives the next event or batch of steps, which lasts until the next call, or null for none yet.
 bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **out,
 		      struct tw_error *err);
 
 // These nest. The hold that TW_REQUEST_ATTACH begins lasts until the first of them ends.
-bool tw_guardian_hold(struct tw_guardian *guardian);
-void tw_guardian_release(struct tw_guardian *guardian);
+bool tw_guardian_stop_all(struct tw_guardian *guardian);
+void tw_guardian_resume_all(struct tw_guardian *guardian);

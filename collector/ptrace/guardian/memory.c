@@ -1,7 +1,7 @@
 /* memory.c: changes a traced program's code, and remembers how to change it back. */
+#include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/ward.h"
 #include "collector/ptrace/procfs.h"
-#include "collector/sources/probe/resume.h"
 
 #include <errno.h>
 #include <fcntl.h>

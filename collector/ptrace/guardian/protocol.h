@@ -6,12 +6,16 @@
  * socket closes it undoes all of that and detaches. Both ends are the same executable. */
 #pragma once
 
-#include "collector/ptrace/tracee.h"
+#include "collector/ptrace/patch.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/user.h>
 
 #define TW_DEBUG_REGISTERS 4
 
 // How a thread is to run.
-struct tw_thread_plan {
+struct tw_thread_mode {
 	uint64_t breakpoints[TW_DEBUG_REGISTERS]; // 0 for none
 	// A stepped thread stops when its stack pointer is above the first and up to the second.
 	uint64_t frame, stack_top;
@@ -20,14 +24,14 @@ struct tw_thread_plan {
 
 enum tw_request_kind {
 	// These get no reply.
-	TW_REQUEST_RESUME,  // after an event
-	TW_REQUEST_PLAN,    // takes effect at once
-	TW_REQUEST_RELEASE, // ends a hold
-	TW_REQUEST_FORGET,  // the patches from args[0] up to args[1]
+	TW_REQUEST_RESUME,     // after an event
+	TW_REQUEST_SET_MODE,   // takes effect at once
+	TW_REQUEST_RESUME_ALL, // ends a hold
+	TW_REQUEST_FORGET,     // the patches from args[0] up to args[1]
 	// These get one.
-	TW_REQUEST_FOLLOW, // a child that has yet to exec
-	TW_REQUEST_ATTACH, // to all threads of a process, which begins a hold
-	TW_REQUEST_HOLD,
+	TW_REQUEST_SEIZE_CHILD, // a child that has yet to exec
+	TW_REQUEST_ATTACH,      // to all threads of a process, which begins a hold
+	TW_REQUEST_STOP_ALL,
 	TW_REQUEST_THREADS, // the stopped ones that share memory with `tid`, from the args[0]th on
 	TW_REQUEST_GET_REGISTERS,
 	TW_REQUEST_SET_REGISTERS,
@@ -38,23 +42,29 @@ enum tw_request_kind {
 	TW_REQUEST_FLUSH,     // the steps made so far
 };
 
-#define TW_PATCHES_AT_ONCE 512
+#define TW_MAX_PATCHES 512
 
 struct tw_request {
 	enum tw_request_kind kind;
 	int32_t tid; // or a pid, for those about memory
 	union {
 		uint64_t args[8];
-		struct tw_thread_plan plan;
+		struct tw_thread_mode plan;
 		struct user_regs_struct registers;
-		struct tw_patch patches[TW_PATCHES_AT_ONCE];
+		struct tw_patch patches[TW_MAX_PATCHES];
 	};
 };
 
 // After any of these but an exit, the thread stays stopped until it is resumed.
-enum tw_event_kind { TW_EVENT_THREAD, TW_EVENT_FORK, TW_EVENT_EXEC, TW_EVENT_STOP, TW_EVENT_EXIT };
+enum tw_ptrace_event_kind {
+	TW_PTRACE_THREAD,
+	TW_PTRACE_FORK,
+	TW_PTRACE_EXEC,
+	TW_PTRACE_STOP,
+	TW_PTRACE_EXIT
+};
 
-enum tw_event_flag {
+enum tw_ptrace_event_flag {
 	TW_STOP_BREAKPOINT = 1 << 0, // for the first time since it came to this instruction
 	TW_STOP_TRAP = 1 << 1,       // it stands on an INT3, and has to step over that
 	TW_STOP_MAPPED = 1 << 2,     // a stepped thread has made memory executable
@@ -64,8 +74,8 @@ enum tw_event_flag {
 	TW_EXIT_BY_OWN_SIGNAL = 1 << 6, // the fatal signal was delivered to this very thread
 };
 
-struct tw_event {
-	enum tw_event_kind kind;
+struct tw_ptrace_event {
+	enum tw_ptrace_event_kind kind;
 	unsigned flags;
 	int32_t pid, tid;
 	int32_t parent_pid;
@@ -85,8 +95,8 @@ struct tw_step {
 
 enum tw_message_kind { TW_MESSAGE_REPLY, TW_MESSAGE_EVENT, TW_MESSAGE_STEPS };
 
-#define TW_STEPS_AT_ONCE 512
-#define TW_TIDS_AT_ONCE 4096
+#define TW_MAX_STEPS 512
+#define TW_MAX_TIDS 4096
 
 struct tw_message {
 	enum tw_message_kind kind;
@@ -95,9 +105,9 @@ struct tw_message {
 	union {
 		int64_t result;
 		struct user_regs_struct registers;
-		int32_t tids[TW_TIDS_AT_ONCE];
-		struct tw_event event;
-		struct tw_step steps[TW_STEPS_AT_ONCE];
+		int32_t tids[TW_MAX_TIDS];
+		struct tw_ptrace_event event;
+		struct tw_step steps[TW_MAX_STEPS];
 	};
 };
 

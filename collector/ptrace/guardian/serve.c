@@ -33,7 +33,7 @@ static void list_threads(const struct tw_wards *wards, const struct tw_memory *m
 			continue;
 		if (skip)
 			skip--;
-		else if (reply->count < TW_TIDS_AT_ONCE)
+		else if (reply->count < TW_MAX_TIDS)
 			reply->tids[reply->count++] = ward->tid;
 	}
 }
@@ -65,7 +65,7 @@ static int serve_thread(struct tw_wards *wards, const struct tw_request *request
 			struct tw_message *reply)
 {
 	struct tw_ward *ward = tw_ward_find(wards, request->tid);
-	if (ward && request->kind == TW_REQUEST_PLAN) {
+	if (ward && request->kind == TW_REQUEST_SET_MODE) {
 		ward->plan = request->plan;
 		ward->replanned = true;
 		if (ward->state != TW_WARD_STOPPED)
@@ -97,14 +97,14 @@ static int serve(struct tw_wards *wards, const struct tw_request *request, size_
 		 struct tw_message *reply)
 {
 	switch (request->kind) {
-	case TW_REQUEST_FOLLOW:
+	case TW_REQUEST_SEIZE_CHILD:
 		return tw_wards_follow(wards, request->tid);
 	case TW_REQUEST_ATTACH:
 		return tw_wards_attach(wards, request->tid);
-	case TW_REQUEST_HOLD:
+	case TW_REQUEST_STOP_ALL:
 		tw_wards_hold(wards);
 		return 0;
-	case TW_REQUEST_RELEASE:
+	case TW_REQUEST_RESUME_ALL:
 		tw_wards_release(wards);
 		return 0;
 	case TW_REQUEST_FLUSH:
@@ -132,7 +132,7 @@ static bool serve_requests(struct tw_wards *wards)
 			return false;
 		reply.count = 0;
 		reply.error = serve(wards, &request, len - TW_REQUEST_HEAD, &reply);
-		if (request.kind >= TW_REQUEST_FOLLOW)
+		if (request.kind >= TW_REQUEST_SEIZE_CHILD)
 			tw_wards_send(
 				wards, &reply,
 				TW_MAX(sizeof(reply.registers), reply.count * sizeof(int32_t)));

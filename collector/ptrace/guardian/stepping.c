@@ -69,7 +69,7 @@ static void record(struct tw_wards *wards, struct tw_ward *ward)
 		return;
 	ward->step.next = ward->registers.rip;
 	wards->steps.steps[wards->steps.count++] = ward->step;
-	if (wards->steps.count == TW_STEPS_AT_ONCE)
+	if (wards->steps.count == TW_MAX_STEPS)
 		tw_wards_flush(wards);
 	if (ward->registers.rsp > ward->plan.frame && ward->registers.rsp <= ward->plan.stack_top)
 		tw_ward_flag_stop(ward, TW_STOP_LEFT_FRAME);

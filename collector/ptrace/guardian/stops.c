@@ -27,9 +27,9 @@ static unsigned long event_message(int32_t tid)
 static void end(struct tw_wards *wards, struct tw_ward *ward, int status)
 {
 	bool own = WIFSIGNALED(status) && WTERMSIG(status) == ward->last_signal;
-	ward->news = (struct tw_event){ .kind = TW_EVENT_EXIT,
-					.flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
-					.status = status };
+	ward->news = (struct tw_ptrace_event){ .kind = TW_PTRACE_EXIT,
+					       .flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
+					       .status = status };
 	ward->stopped_tsc = __rdtsc();
 	tw_procfs_name(ward->tid, ward->news.name);
 	if (ward->memory)
@@ -66,8 +66,8 @@ static void on_clone(struct tw_wards *wards, const struct tw_ward *parent, int e
 		return;
 	uint64_t flags = clone_flags(parent, event);
 	child->pid = flags & CLONE_THREAD ? parent->pid : tid;
-	child->news = (struct tw_event){
-		.kind = flags & CLONE_THREAD ? TW_EVENT_THREAD : TW_EVENT_FORK,
+	child->news = (struct tw_ptrace_event){
+		.kind = flags & CLONE_THREAD ? TW_PTRACE_THREAD : TW_PTRACE_FORK,
 		.flags = flags & CLONE_VM ? TW_FORK_SHARES_MEMORY : 0,
 		.parent_pid = parent->pid,
 	};
@@ -96,7 +96,7 @@ static struct tw_ward *on_exec(struct tw_wards *wards, int32_t pid)
 				 .memory = tw_memory_open(pid, NULL),
 				 .state = ward->state,
 				 .errand = former ? former->errand : TW_ERRAND_NONE,
-				 .news.kind = TW_EVENT_EXEC,
+				 .news.kind = TW_PTRACE_EXEC,
 				 .has_news = true };
 	if (former && former != ward)
 		tw_ward_remove(wards, former);

@@ -93,7 +93,7 @@ void tw_wards_send(struct tw_wards *wards, const struct tw_message *message, siz
 void tw_ward_flag_stop(struct tw_ward *ward, unsigned flags)
 {
 	if (!ward->has_news)
-		ward->news = (struct tw_event){ .kind = TW_EVENT_STOP };
+		ward->news = (struct tw_ptrace_event){ .kind = TW_PTRACE_STOP };
 	ward->news.flags |= flags;
 	ward->has_news = true;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/vec.h"
 #include "collector/ptrace/guardian/protocol.h"
 
 #include <sched.h>
@@ -54,11 +55,11 @@ struct tw_ward {
 	bool job_stopped;   // by job control
 	int last_signal;
 
-	struct tw_event news; // to be sent at the next stop between instructions
+	struct tw_ptrace_event news; // to be sent at the next stop between instructions
 	bool has_news;
 	bool awaited; // tickwise has yet to resume it
 
-	struct tw_thread_plan plan;
+	struct tw_thread_mode plan;
 	bool replanned;
 	uint64_t armed[TW_DEBUG_REGISTERS], control; // what the debug registers hold
 

@@ -2,12 +2,17 @@
  *
  * The program is sound after every step, since tickwise may die at any: stubs are in place before
  * a thread is moved into them, and threads are out of the way before a byte of theirs changes. */
-#include "collector/sources/probe/prober.h"
+#include "collector/sources/probe/install.h"
 
 #include "base/cleanup.h"
-#include "collector/sources/probe/resume.h"
-#include "collector/sources/probe/surroundings.h"
+#include "collector/ptrace/detour.h"
+#include "collector/ptrace/tracee.h"
+#include "collector/sources/probe/plan_cache.h"
+#include "collector/sources/probe/process/inspect.h"
+#include "collector/sources/probe/process/patched_images.h"
+#include "collector/sources/probe/store.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -27,6 +32,36 @@ static void job_free(struct job *job)
 	tw_buffer_free(&job->stubs.code.bytes);
 	tw_vec_free(&job->patches);
 	free(job->altered);
+}
+
+bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
+{
+	struct tw_session *session = prober->session;
+	struct tw_probed_process *process = tw_prober_data(prober, task->process);
+	struct tw_probed_thread *thread = tw_prober_data(prober, task);
+	if (!process->arena || !thread || thread->slot_requested)
+		return true;
+	thread->slot_requested = true;
+	if (!tw_arena_assign_slot(process->arena, session, task, &thread->slot, err))
+		return false;
+	if (!thread->slot) {
+		if (!prober->noted_no_slot)
+			tw_note(session->notes,
+				"thread %d gets no probes: all rings are taken, or it uses the GS register",
+				task->tid);
+		prober->noted_no_slot = true;
+		if (prober->filter.records)
+			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+		return true;
+	}
+	thread->slot->recording = !task->paused || !prober->filter.records;
+	if (prober->filter.records && !tw_switches_open(&thread->switches, task->tid) &&
+	    errno != ESRCH && !prober->noted_no_switches) {
+		tw_note(session->notes,
+			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
+		prober->noted_no_switches = true;
+	}
+	return true;
 }
 
 static bool map_stubs(struct job *job, struct tw_error *err)
@@ -60,7 +95,7 @@ static bool open_arena(struct job *job, const tw_tids *tids, struct tw_error *er
 	tw_vec_each(tid, tids) {
 		struct tw_task *task = tw_session_task(prober->session, *tid);
 		if (task && task->process == job->task->process &&
-		    !tw_prober_seat(prober, task, err))
+		    !tw_prober_assign_slot(prober, task, err))
 			return false;
 	}
 	return true;
@@ -117,8 +152,8 @@ static bool write_stubs(struct job *job, struct tw_error *err)
 {
 	struct tw_stubs *stubs = &job->stubs;
 	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
-	runtime.options_hash = tw_chooser_hash(&job->prober->chooser);
-	if (!tw_stubs_write(stubs, runtime, job->prober->chooser.records, err))
+	runtime.options_hash = tw_probe_filter_hash(&job->prober->filter);
+	if (!tw_stubs_write(stubs, runtime, job->prober->filter.records, err))
 		return false;
 	tw_vec_each(op, &stubs->plan->ops)
 		if (!is_altered(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
@@ -171,7 +206,7 @@ static uint64_t find_stranger(void *context, uint64_t address)
 		if (memcmp(runtime.hooks, tw_runtime_code + offsetof(struct tw_runtime, hooks),
 			   sizeof(runtime.hooks)) == 0) {
 			job->has_stranger |=
-				runtime.options_hash != tw_chooser_hash(&job->prober->chooser);
+				runtime.options_hash != tw_probe_filter_hash(&job->prober->filter);
 			break;
 		}
 	}
@@ -205,9 +240,9 @@ static bool install_stopped(struct job *job, struct tw_error *err)
 	    !check_for_strangers(job, &tids, err) || !find_altered(job, err) ||
 	    !map_stubs(job, err) || !open_arena(job, &tids, err) || !write_stubs(job, err))
 		return false;
-	if (!job->prober->chooser.records &&
-	    !tw_announce_patches(session, job->task, job->module, &job->stubs.code, &job->patches,
-				 err))
+	if (!job->prober->filter.records &&
+	    !tw_patched_images_write(session, job->task, job->module, &job->stubs.code,
+				     &job->patches, err))
 		return false;
 	if (!move_threads(job, &tids, err) ||
 	    !tw_tracee_patch(session, process, job->patches.items, job->patches.len, err))
@@ -228,7 +263,7 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		.stubs = { .bias = module->bias, .code.light = prober->calibration.costs.light },
 	};
 	if (!tw_prober_plan(prober, task->tid, module, &job.stubs.plan, err) ||
-	    (job.stubs.plan && !tw_store_plan(prober, module, job.stubs.plan, err)))
+	    (job.stubs.plan && !tw_prober_write_plan(prober, module, job.stubs.plan, err)))
 		return false;
 	if (!job.stubs.plan || !job.stubs.plan->ops.len)
 		return true;
@@ -244,7 +279,7 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 			task->process->pid);
 		return true;
 	}
-	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->chooser.records, err) ||
+	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->filter.records, err) ||
 	    !tw_tracee_stop_all(prober->session, err))
 		return false;
 	bool ok = install_stopped(&job, err);

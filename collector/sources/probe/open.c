@@ -1,12 +1,12 @@
 // open.c: sets the probes up, as a source or as the latency trigger of another.
-#include "collector/sources/probe/prober.h"
+#include "collector/sources/probe/source.h"
 
 #include <math.h>
 #include <sys/eventfd.h>
 
 enum {
 	SERVICE_PERIOD_MS = 10,
-	PATIENCE_SECONDS = 5,
+	TIMEOUT_SECONDS = 5,
 };
 
 #define LARGEST_RING (16ULL << 30)
@@ -17,7 +17,7 @@ static struct tw_arena_header arena_header(const struct tw_calibration *calibrat
 	double per_ps = 256 * calibration->ticks_per_ns / 1000;
 	return (struct tw_arena_header){
 		.threshold = UINT64_MAX,
-		.patience = PATIENCE_SECONDS * 1e9 * calibration->ticks_per_ns,
+		.timeout = TIMEOUT_SECONDS * 1e9 * calibration->ticks_per_ns,
 		.streaming = streaming,
 		.call_cost = (costs->between[0][1] + costs->watched[0]) * per_ps,
 		.event_cost = (costs->between[0][0] + costs->between[1][1] + costs->between[0][1] +
@@ -40,14 +40,14 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 		(struct tw_recorder){ &tw_prober_ops, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 				      records ? SERVICE_PERIOD_MS : 0 };
 	prober->session = session;
-	prober->chooser = (struct tw_chooser){ options, records,
-					       calloc(options->only.len + 1, sizeof(bool)) };
+	prober->filter = (struct tw_probe_filter){ options, records,
+						   calloc(options->only.len + 1, sizeof(bool)) };
 	prober->calibration = calibration;
 	prober->settings =
 		(struct tw_arena_settings){ arena_header(&calibration, records && options->full),
 					    ring_bytes, prober->recorder.fd };
 	prober->next_function = TW_SAMPLE_FUNCTION + 1;
-	if (prober->recorder.fd < 0 || !prober->chooser.only_used) {
+	if (prober->recorder.fd < 0 || !prober->filter.only_used) {
 		tw_error_set_errno(err, "cannot set up the probes");
 		tw_prober_ops.destroy(&prober->recorder);
 		return false;

@@ -2,9 +2,10 @@
  *
  * A probe claims its place by moving the head, and fills it afterwards. So a place may still hold
  * an event of the lap before, which its time gives away. */
-#include "collector/sources/probe/prober.h"
+#include "collector/sources/probe/ring.h"
 
 #include "base/cleanup.h"
+#include "collector/sources/probe/store.h"
 
 #include <x86intrin.h>
 
@@ -87,7 +88,7 @@ static bool hand_over(struct tw_prober *prober, struct tw_task *task, struct tw_
 	do {
 		size_t len = TW_MIN(count - at, TW_EVENTS_PER_BATCH);
 		blob.len = 0;
-		tw_store_part(&blob, TW_PROBE_EVENTS, &batch, sizeof(batch));
+		tw_probe_blob_begin(&blob, TW_PROBE_EVENTS, &batch, sizeof(batch));
 		if (len)
 			tw_buffer_add(&blob, events + at, len * EVENT);
 		if (blob.failed)
@@ -112,8 +113,8 @@ static void hand_over_switches(struct tw_prober *prober, struct tw_task *task,
 	thread->switches.seen.len = 0;
 }
 
-bool tw_ring_save(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
-		  bool whole, struct tw_error *err)
+bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
+			 bool whole, struct tw_error *err)
 {
 	struct tw_probed_thread *thread = task->source_data;
 	struct tw_slot *slot = thread ? thread->slot : NULL;
@@ -126,7 +127,7 @@ bool tw_ring_save(struct tw_prober *prober, struct tw_task *task, struct tw_capt
 	struct stretch stretch = { thread->saved, settled_head(slot, size), false };
 	// A slow call must be whole, even if another snapshot has taken its beginning.
 	uint64_t call_from = slot->slow.head & -(uint64_t)EVENT;
-	if (task == prober->firing && !streaming && call_from < stretch.from) {
+	if (task == prober->slow_task && !streaming && call_from < stretch.from) {
 		stretch.from = call_from;
 		thread->saved_tsc = 0;
 	}

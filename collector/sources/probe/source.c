@@ -1,10 +1,13 @@
 // source.c: the probes as the session sees them: a recorder. See prober.h and
 // collector/sources/source.h.
-#include "collector/sources/probe/prober.h"
+#include "collector/sources/probe/source.h"
 
 #include "base/cleanup.h"
+#include "collector/sources/probe/install.h"
+#include "collector/sources/probe/plan_cache.h"
+#include "collector/sources/probe/ring.h"
+#include "collector/sources/probe/store.h"
 
-#include <errno.h>
 #include <math.h>
 #include <sys/eventfd.h>
 #include <x86intrin.h>
@@ -63,41 +66,11 @@ static void process_end(struct tw_recorder *self, struct tw_process *ended)
 	free(process);
 }
 
-bool tw_prober_seat(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
-{
-	struct tw_session *session = prober->session;
-	struct tw_probed_process *process = tw_prober_data(prober, task->process);
-	struct tw_probed_thread *thread = tw_prober_data(prober, task);
-	if (!process->arena || !thread || thread->seated)
-		return true;
-	thread->seated = true;
-	if (!tw_arena_seat(process->arena, session, task, &thread->slot, err))
-		return false;
-	if (!thread->slot) {
-		if (!prober->noted_unseated)
-			tw_note(session->notes,
-				"thread %d gets no probes: all rings are taken, or it uses the GS register",
-				task->tid);
-		prober->noted_unseated = true;
-		if (prober->chooser.records)
-			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
-		return true;
-	}
-	thread->slot->recording = !task->paused || !prober->chooser.records;
-	if (prober->chooser.records && !tw_switches_open(&thread->switches, task->tid) &&
-	    errno != ESRCH && !prober->noted_no_switches) {
-		tw_note(session->notes,
-			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
-		prober->noted_no_switches = true;
-	}
-	return true;
-}
-
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
 	tw_prober_data(prober, task) = calloc(1, sizeof(struct tw_probed_thread));
-	return tw_prober_data(prober, task) ? tw_prober_seat(prober, task, err)
+	return tw_prober_data(prober, task) ? tw_prober_assign_slot(prober, task, err)
 					    : tw_fail_memory(err);
 }
 
@@ -121,7 +94,7 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 	if (thread->slot) {
 		struct tw_probed_process *process = tw_prober_data(prober, task->process);
 		tw_durations_add(&prober->durations, &thread->slot->durations);
-		tw_arena_vacate(process->arena, thread->slot);
+		tw_arena_free_slot(process->arena, thread->slot);
 	}
 	tw_switches_close(&thread->switches);
 	free(thread);
@@ -192,7 +165,7 @@ static bool pause_thread(struct tw_recorder *self, struct tw_task *task, struct 
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
-	return tw_ring_save(prober_of(self), task, capture, true, err);
+	return tw_prober_save_ring(prober_of(self), task, capture, true, err);
 }
 
 // The run-time address of a function's entry, or 0.
@@ -221,9 +194,9 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 		.duration_ns = llround(slot->slow_ticks / prober->calibration.ticks_per_ns),
 		.args = { slot->slow.args[0], slot->slow.args[1] },
 	};
-	prober->firing = task;
+	prober->slow_task = task;
 	bool ok = tw_session_slow_call(prober->session, &call, err);
-	prober->firing = NULL;
+	prober->slow_task = NULL;
 	tw_arena_post(&slot->served, ticket);
 	return ok;
 }
@@ -241,7 +214,7 @@ static bool service(struct tw_recorder *self, struct tw_error *err)
 			continue;
 		tw_switches_drain(&thread->switches, &prober->calibration);
 		if (prober->settings.header.streaming &&
-		    !tw_ring_save(prober, task, session->stream, false, err))
+		    !tw_prober_save_ring(prober, task, session->stream, false, err))
 			return false;
 		if (!serve_slow_call(prober, task, thread->slot, err))
 			return false;
@@ -286,7 +259,7 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	tw_vec_each(owner, &session->processes) {
 		struct tw_probed_process *process = tw_prober_data(prober, *owner);
 		if (process && process->arena)
-			tw_arena_abandon(process->arena);
+			tw_arena_disconnect(process->arena);
 	}
 	struct tw_durations durations = prober->durations;
 	tw_vec_each(task, &session->tasks) {
@@ -298,9 +271,9 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 		tw_arena_post(&slot->drains, slot->drains + 1);
 		tw_durations_add(&durations, &slot->durations);
 	}
-	if (prober->chooser.records)
+	if (prober->filter.records)
 		tw_prober_note_coverage(prober);
-	return tw_store_histogram(prober, &durations, err);
+	return tw_prober_write_histogram(prober, &durations, err);
 }
 
 static void destroy(struct tw_recorder *self)
@@ -313,7 +286,7 @@ static void destroy(struct tw_recorder *self)
 	tw_vec_free(&prober->plans);
 	tw_vec_free(&prober->copied);
 	tw_close_fd(&self->fd);
-	free(prober->chooser.only_used);
+	free(prober->filter.only_used);
 	free(prober);
 }
 

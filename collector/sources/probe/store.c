@@ -1,12 +1,13 @@
 // store.c: writes the blobs that are about the whole run, as recording/format/probe.h lays them
 // out.
-#include "collector/sources/probe/prober.h"
+#include "collector/sources/probe/store.h"
 
 #include "base/cleanup.h"
 
 #include <math.h>
 
-void tw_store_part(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed, size_t size)
+void tw_probe_blob_begin(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed,
+			 size_t size)
 {
 	struct tw_probe_header header = { TW_PROBE_VERSION, part, size };
 	tw_buffer_add(blob, &header, sizeof(header));
@@ -27,7 +28,7 @@ static bool store_costs(struct tw_prober *prober, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
 	const struct tw_probe_costs *costs = &prober->calibration.costs;
-	tw_store_part(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
+	tw_probe_blob_begin(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
 	prober->costs_written = true;
 	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
 }
@@ -37,10 +38,10 @@ static void add_text(struct tw_buffer *blob, const char *text)
 	tw_buffer_add(blob, text, strlen(text) + 1);
 }
 
-bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module, struct tw_plan *plan,
-		   struct tw_error *err)
+bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *module,
+			  struct tw_plan *plan, struct tw_error *err)
 {
-	if (!prober->chooser.records || plan->stored || plan->obstacle || !plan->functions.len)
+	if (!prober->filter.records || plan->stored || plan->obstacle || !plan->functions.len)
 		return true;
 	plan->stored = true;
 	if (!prober->costs_written && !store_costs(prober, err))
@@ -50,7 +51,7 @@ bool tw_store_plan(struct tw_prober *prober, const struct tw_module *module, str
 					.build_id_len = module->build_id.len };
 	memcpy(table.build_id, module->build_id.bytes, sizeof(table.build_id));
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
-	tw_store_part(&blob, TW_PROBE_TABLE, &table, sizeof(table));
+	tw_probe_blob_begin(&blob, TW_PROBE_TABLE, &table, sizeof(table));
 	add_text(&blob, module->name);
 	tw_vec_each(function, &plan->functions) {
 		struct tw_probe_function stored = { function->address, function->skip };
@@ -82,8 +83,8 @@ static int64_t picoseconds(const struct tw_prober *prober, long double ticks)
 	return llroundl(ticks * TW_TIME_SCALE / prober->calibration.ticks_per_ns);
 }
 
-bool tw_store_histogram(struct tw_prober *prober, const struct tw_durations *durations,
-			struct tw_error *err)
+bool tw_prober_write_histogram(struct tw_prober *prober, const struct tw_durations *durations,
+			       struct tw_error *err)
 {
 	if (!durations->calls)
 		return true;
@@ -101,7 +102,7 @@ bool tw_store_histogram(struct tw_prober *prober, const struct tw_durations *dur
 					 (costs->uncertainty[0] + costs->uncertainty[1]) / 2),
 	};
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
-	tw_store_part(&blob, TW_PROBE_HISTOGRAM, &histogram, sizeof(histogram));
+	tw_probe_blob_begin(&blob, TW_PROBE_HISTOGRAM, &histogram, sizeof(histogram));
 	for (uint32_t i = 0; i < TW_BUCKETS; i++) {
 		struct tw_histogram_bucket bucket = { picoseconds(prober, tw_bucket_start(i)),
 						      picoseconds(prober, tw_bucket_start(i + 1)),

@@ -1,7 +1,7 @@
 #include "collector/sources/pt/trial.h"
 
 #include "collector/doctor/obstacles.h"
-#include "collector/sources/probe/calibrate.h"
+#include "collector/sources/probe/timing/calibrate.h"
 
 #include <sys/resource.h>
 #include <time.h>
@@ -28,9 +28,9 @@ static void lift_memory_limit(void)
 
 static struct tw_time_conv measure_tsc(void)
 {
-	struct tw_clock_pair start = tw_clock_pair_now();
+	struct tw_tsc_sample start = tw_tsc_sample_now();
 	nanosleep(&(struct timespec){ .tv_nsec = CALIBRATION_NS }, NULL);
-	struct tw_clock_pair end = tw_clock_pair_now();
+	struct tw_tsc_sample end = tw_tsc_sample_now();
 	return tw_time_conv_for_hz((end.tsc - start.tsc) * 1000000000 / (end.ns - start.ns));
 }
 

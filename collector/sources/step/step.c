@@ -3,6 +3,8 @@
  * Its clock counts the instructions of all threads together. That only puts events in order. */
 #include "collector/sources/step/packets.h"
 
+#include "collector/session/session.h"
+
 #define MIN_BUFFER 1024
 #define LONG_RUN 1000000 // instructions
 

@@ -31,7 +31,7 @@ void tw_wake_collector(void)
 
 bool tw_await_collector(uint32_t *word, uint32_t value, uint64_t since)
 {
-	if (!tw_collector_lives() || __builtin_ia32_rdtsc() - since > tw_runtime.arena->patience)
+	if (!tw_collector_lives() || __builtin_ia32_rdtsc() - since > tw_runtime.arena->timeout)
 		return false;
 	struct timespec nap = { .tv_nsec = 20 * 1000 * 1000 };
 	futex((uint64_t)word, FUTEX_WAIT, value, (uint64_t)&nap, 0);

@@ -2,7 +2,7 @@
  *
  * A hook keeps every register and flag, and the red zone, since optimised callers rely on more
  * than the ABI promises. A signal handler may run other hooks between any two instructions. */
-#include "collector/sources/probe/shared.h"
+#include "collector/sources/probe/runtime/shared.h"
 
 // The stack inside a hook.
 #define SAVED_RSI 8
@@ -119,7 +119,7 @@ hook_\light\watched\closes:
 
 3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
 	je 2b
-	call_c tw_make_room
+	call_c tw_raise_limit
 	test al, al
 	jnz 1b
 	jmp 2b

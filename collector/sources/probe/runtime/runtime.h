@@ -5,7 +5,7 @@
  * again at any point: that may spoil a measurement, but must never lead a store astray. */
 #pragma once
 
-#include "collector/sources/probe/shared.h"
+#include "collector/sources/probe/runtime/shared.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -15,7 +15,7 @@ extern const struct tw_runtime tw_runtime;
 #define tw_store(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 
 // Hooks call these three. The first gives false if the event must be dropped.
-bool tw_make_room(struct tw_slot *slot);
+bool tw_raise_limit(struct tw_slot *slot);
 void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uint64_t arg0,
 		    uint64_t arg1);
 void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp);

@@ -1,0 +1,68 @@
+// resume.c: finds the places at which a stopped thread will go on. See resume.h.
+#include "collector/ptrace/detour.h"
+
+#include <sys/ucontext.h>
+#include <unistd.h>
+
+enum {
+	USER_CODE_SEGMENT = 0x33,
+	// How far above the stack pointer a running handler's frame is sought.
+	SEARCH_BYTES = 1 << 20,
+	MAX_STACKS = 4,
+	// Words of a signal frame, counted from its saved stack pointer.
+	AT_RIP = REG_RIP - REG_RSP,
+	AT_FLAGS = REG_EFL - REG_RSP,
+	AT_SEGMENTS = REG_CSGSFS - REG_RSP,
+};
+
+struct search {
+	int memory_fd;
+	tw_detour_fn *detour;
+	void *context;
+	uint64_t stacks[MAX_STACKS];
+	size_t stack_count;
+};
+
+// User code always runs with interrupts enabled, and the kernel stores zeros for FS and GS.
+static bool is_signal_frame(const uint64_t *words)
+{
+	return (words[AT_SEGMENTS] & 0xffffffffffff) == USER_CODE_SEGMENT &&
+	       (words[AT_FLAGS] & ~0x3ffdfdULL) == 0x202;
+}
+
+static void visit_frame(struct search *search, uint64_t address, const uint64_t *words)
+{
+	uint64_t to = search->detour(search->context, words[AT_RIP]);
+	if (to && pwrite(search->memory_fd, &to, sizeof(to), address + AT_RIP * sizeof(to)) < 0)
+		return;
+	// A handler on an alternate stack may have interrupted another on the thread's own.
+	if (words[0] - address > SEARCH_BYTES && search->stack_count < MAX_STACKS)
+		search->stacks[search->stack_count++] = words[0];
+}
+
+static void search_stack(struct search *search, uint64_t sp)
+{
+	uint64_t words[4096];
+	for (uint64_t at = sp & ~7ULL; at - (sp & ~7ULL) < SEARCH_BYTES;) {
+		ssize_t got = pread(search->memory_fd, words, sizeof(words), at);
+		ssize_t count = got / (ssize_t)sizeof(*words) - AT_SEGMENTS;
+		for (ssize_t i = 0; i < count; i++)
+			if (is_signal_frame(words + i))
+				visit_frame(search, at + i * sizeof(*words), words + i);
+		if (got < (ssize_t)sizeof(words))
+			return;
+		at += count * sizeof(*words);
+	}
+}
+
+bool tw_detour_thread(int memory_fd, struct user_regs_struct *registers, tw_detour_fn *detour,
+		      void *context)
+{
+	struct search search = { memory_fd, detour, context, { registers->rsp }, 1 };
+	for (size_t i = 0; i < search.stack_count; i++)
+		search_stack(&search, search.stacks[i]);
+	uint64_t to = detour(context, registers->rip);
+	if (to)
+		registers->rip = to;
+	return to;
+}

@@ -1,0 +1,16 @@
+/* detour.h: moves a stopped thread off code that is about to change.
+ *
+ * A thread goes on at its RIP, and also at the RIP that the kernel saved on its stack for each
+ * signal handler that it is in. Both kinds are moved. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/user.h>
+
+// Where a thread that would go on at `address` must go on instead; 0 to leave it.
+typedef uint64_t tw_detour_fn(void *context, uint64_t address);
+
+// `memory_fd` is the process's /proc/PID/mem. True if `registers` changed and must be written back.
+bool tw_detour_thread(int memory_fd, struct user_regs_struct *registers, tw_detour_fn *detour,
+		      void *context);

@@ -1,0 +1,13 @@
+/* patch.h: a change to a tracee's code, which the guardian undoes when it detaches. */
+#pragma once
+
+#include <stdint.h>
+
+#define TW_PATCH_MAX 23
+
+struct tw_patch {
+	uint64_t address;
+	uint64_t detour; // where a thread at `address` must go when the patch is undone, or 0
+	uint8_t len;
+	uint8_t bytes[TW_PATCH_MAX];
+};

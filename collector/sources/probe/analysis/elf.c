@@ -1,0 +1,108 @@
+// linking.c: reads segments, sections and relocations through libelf. See linking.h.
+#include "collector/sources/probe/analysis/elf.h"
+
+#include "base/cleanup.h"
+
+#include <gelf.h>
+#include <string.h>
+
+static Elf *open_elf(const struct tw_image *image)
+{
+	size_t len;
+	const uint8_t *bytes = tw_image_bytes(image, &len);
+	elf_version(EV_CURRENT);
+	return elf_memory((char *)bytes, len);
+}
+
+static void close_elf(Elf **elf)
+{
+	elf_end(*elf);
+}
+
+bool tw_linked_loads(const struct tw_image *image, tw_loads *out)
+{
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	size_t len;
+	const uint8_t *bytes = tw_image_bytes(image, &len);
+	GElf_Phdr header;
+	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
+		if (header.p_type != PT_LOAD || header.p_offset > len)
+			continue;
+		struct tw_load segment = { header.p_vaddr,
+					   TW_MIN(header.p_filesz, len - header.p_offset),
+					   bytes + header.p_offset };
+		if (!tw_vec_push(out, segment))
+			return false;
+	}
+	return true;
+}
+
+bool tw_linked_absolute(const struct tw_image *image)
+{
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	GElf_Ehdr header;
+	return gelf_getehdr(elf, &header) && header.e_type == ET_EXEC;
+}
+
+static bool relocates_code(Elf_Scn *dynamic)
+{
+	Elf_Data *data = elf_getdata(dynamic, NULL);
+	GElf_Dyn entry;
+	for (int i = 0; gelf_getdyn(data, i, &entry); i++)
+		if (entry.d_tag == DT_TEXTREL ||
+		    (entry.d_tag == DT_FLAGS && entry.d_un.d_val & DF_TEXTREL))
+			return true;
+	return false;
+}
+
+const char *tw_linked_obstacle(const struct tw_image *image)
+{
+	if (tw_image_is_32bit(image))
+		return "it is 32-bit code";
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	size_t names = 0;
+	elf_getshdrstrndx(elf, &names);
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
+		const char *name = elf_strptr(elf, names, header.sh_name);
+		if (name && !strcmp(name, ".go.buildinfo"))
+			return "Go's runtime stops a program that runs code it does not know";
+		if (header.sh_type == SHT_DYNAMIC && relocates_code(section))
+			return "the loader rewrites its code (it has text relocations)";
+	}
+	return NULL;
+}
+
+static bool add_imports(Elf *elf, Elf_Scn *relocations, size_t link, struct tw_map *out)
+{
+	GElf_Shdr table;
+	if (!gelf_getshdr(elf_getscn(elf, link), &table) || table.sh_type != SHT_DYNSYM)
+		return true;
+	Elf_Data *symbols = elf_getdata(elf_getscn(elf, link), NULL);
+	Elf_Data *data = elf_getdata(relocations, NULL);
+	GElf_Rela rela;
+	for (int i = 0; gelf_getrela(data, i, &rela); i++) {
+		unsigned type = GELF_R_TYPE(rela.r_info);
+		GElf_Sym symbol;
+		if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
+		    !gelf_getsym(symbols, GELF_R_SYM(rela.r_info), &symbol) ||
+		    symbol.st_shndx != SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_OBJECT)
+			continue;
+		// libelf points into the image's own bytes, as strings need no conversion.
+		const char *name = elf_strptr(elf, table.sh_link, symbol.st_name);
+		if (name && *name && !tw_map_set(out, rela.r_offset, (uintptr_t)name))
+			return false;
+	}
+	return true;
+}
+
+bool tw_linked_imports(const struct tw_image *image, struct tw_map *out)
+{
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);)
+		if (header.sh_type == SHT_RELA && !(header.sh_flags & SHF_COMPRESSED) &&
+		    !add_imports(elf, section, header.sh_link, out))
+			return false;
+	return true;
+}

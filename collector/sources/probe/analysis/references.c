@@ -1,0 +1,153 @@
+// references.c: scans an image's code and data for addresses of code. See references.h.
+#include "collector/sources/probe/analysis/references.h"
+
+#include "base/cleanup.h"
+#include "collector/sources/probe/analysis/elf.h"
+#include "image/dwarf/source.h"
+#include "image/elf/unwind.h"
+
+#include <string.h>
+
+struct scan {
+	struct tw_references *references;
+	tw_addresses tables; // data whose address code computes
+	bool absolute;       // the image is not position-independent
+};
+
+bool tw_decode(const uint8_t *code, size_t len, ZydisDecodedInstruction *out)
+{
+	ZydisDecoder decoder;
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, true);
+	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, len, out));
+}
+
+static bool mark(struct tw_references *references, uint64_t address, enum tw_reference how)
+{
+	uint64_t offset = address - references->start;
+	if (offset < references->size)
+		references->marks[offset] |= how;
+	return offset < references->size;
+}
+
+static bool scan_instruction(struct scan *scan, const struct tw_symbol *symbol, uint64_t next,
+			     const ZydisDecodedInstruction *insn)
+{
+	struct tw_references *references = scan->references;
+	uint64_t target = 0;
+	if (insn->raw.imm[0].is_relative) {
+		target = next + insn->raw.imm[0].value.s;
+		if (target - symbol->address < symbol->size)
+			return true;
+		mark(references, target, TW_REFERENCE_JUMP);
+	} else if (scan->absolute && insn->raw.imm[0].size >= 32) {
+		mark(references, insn->raw.imm[0].value.u, TW_REFERENCE_POINTER);
+	}
+	if (tw_is_rip_relative(insn)) {
+		target = next + insn->raw.disp.value;
+		if (insn->mnemonic == ZYDIS_MNEMONIC_LEA) {
+			mark(references, target, TW_REFERENCE_ADDRESS);
+			return tw_vec_push(&scan->tables, target);
+		}
+		mark(references, target, TW_REFERENCE_READ);
+	}
+	return !target || insn->mnemonic != ZYDIS_MNEMONIC_JMP ||
+	       tw_vec_push(&references->jumps, (struct tw_outward_jump){ symbol->address, target });
+}
+
+static bool scan_symbol(struct scan *scan, struct tw_image *image, const struct tw_symbol *symbol)
+{
+	size_t len = 0;
+	const uint8_t *code = tw_image_code(image, symbol->address, &len);
+	for (size_t at = 0; code && at < TW_MIN(len, symbol->size);) {
+		ZydisDecodedInstruction insn;
+		if (!tw_decode(code + at, len - at, &insn)) {
+			at++;
+			continue;
+		}
+		at += insn.length;
+		if (!scan_instruction(scan, symbol, symbol->address + at, &insn))
+			return false;
+	}
+	return true;
+}
+
+// Relocations' addends and the dynamic symbols' values are among these words too.
+static void scan_words(struct tw_references *references, const struct tw_load *segment)
+{
+	for (size_t at = -segment->address % 8; at + 8 <= segment->size; at += 8) {
+		uint64_t word;
+		memcpy(&word, segment->bytes + at, sizeof(word));
+		mark(references, word, TW_REFERENCE_POINTER);
+	}
+}
+
+// A position-independent switch has offsets from its table's start. The table ends at the next
+// thing whose address is taken, or at the first entry that leads to no code.
+static void scan_tables(struct scan *scan, const struct tw_load *segment)
+{
+	for (size_t i = 0; i < scan->tables.len; i++) {
+		uint64_t table = scan->tables.items[i], start = table - segment->address;
+		if (start >= segment->size)
+			continue;
+		uint64_t len = segment->size - start;
+		if (i + 1 < scan->tables.len)
+			len = TW_MIN(len, scan->tables.items[i + 1] - table);
+		for (uint64_t at = 0; at + 4 <= len; at += 4) {
+			int32_t offset;
+			memcpy(&offset, segment->bytes + start + at, sizeof(offset));
+			if (!mark(scan->references, table + offset, TW_REFERENCE_TABLE))
+				break;
+		}
+	}
+}
+
+int tw_compare_addresses(const void *a, const void *b)
+{
+	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static bool scan_image(struct scan *scan, struct tw_image *image, const tw_loads *segments)
+{
+	uint32_t count;
+	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++)
+		if (!scan_symbol(scan, image, &symbols[i]))
+			return false;
+	tw_vec_sort(&scan->tables, tw_compare_addresses);
+	tw_vec_each(segment, segments) {
+		scan_words(scan->references, segment);
+		scan_tables(scan, segment);
+	}
+	size_t pad_count;
+	const uint64_t *pads = tw_image_landing_pads(image, &pad_count);
+	for (size_t i = 0; i < pad_count; i++)
+		mark(scan->references, pads[i], TW_REFERENCE_JUMP);
+	return true;
+}
+
+bool tw_references_find(struct tw_image *image, struct tw_references *out, struct tw_error *err)
+{
+	*out = (struct tw_references){ 0 };
+	uint32_t count;
+	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
+	if (!count)
+		return true;
+	out->start = symbols[0].address;
+	out->size = symbols[count - 1].address + symbols[count - 1].size - out->start;
+	out->marks = calloc(out->size + 1, 1);
+
+	tw_cleanup(tw_vec_free) tw_loads segments = { 0 };
+	struct scan scan = { .references = out, .absolute = tw_linked_absolute(image) };
+	bool ok = out->marks && tw_linked_loads(image, &segments) &&
+		  scan_image(&scan, image, &segments);
+	tw_vec_free(&scan.tables);
+	return ok || tw_fail_memory(err);
+}
+
+void tw_references_free(struct tw_references *references)
+{
+	free(references->marks);
+	tw_vec_free(&references->jumps);
+	*references = (struct tw_references){ 0 };
+}

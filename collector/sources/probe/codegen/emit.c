@@ -1,0 +1,98 @@
+// code.c: encodes the instructions of stubs. See code.h.
+#include "collector/sources/probe/codegen/emit.h"
+
+int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to)
+{
+	int64_t distance = (int64_t)(to - from);
+	code->out_of_reach |= distance != (int32_t)distance;
+	return (int32_t)distance;
+}
+
+void tw_code_displacement(struct tw_code_block *code, uint64_t target)
+{
+	tw_buffer_le(&code->bytes, tw_code_distance(code, tw_code_here(code) + 4, target), 4);
+}
+
+void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target)
+{
+	tw_buffer_le(&code->bytes, opcode, 1);
+	tw_code_displacement(code, target);
+}
+
+static void add_to_sp(struct tw_code_block *code, int8_t bytes)
+{
+	tw_buffer_add(&code->bytes, (uint8_t[]){ 0x48, 0x8d, 0x64, 0x24, bytes }, 5); // LEA
+}
+
+static void call_hook(struct tw_code_block *code, uint32_t site)
+{
+	struct tw_runtime runtime;
+	memcpy(&runtime, tw_runtime_code, sizeof(runtime));
+	tw_buffer_le(&code->bytes, 0x68, 1); // PUSH
+	tw_buffer_le(&code->bytes, site, 4);
+	uint32_t hook = runtime.hooks[code->light][(site & TW_EVENT_WATCHED) != 0][site & 1];
+	tw_code_branch(code, TW_OPCODE_CALL, code->address + hook);
+}
+
+void tw_code_probe(struct tw_code_block *code, uint32_t site)
+{
+	add_to_sp(code, -TW_RED_ZONE);
+	call_hook(code, site);
+}
+
+// The return address is safe meanwhile, as the kernel builds no signal frame in the red zone.
+void tw_code_late_probe(struct tw_code_block *code, uint32_t site)
+{
+	add_to_sp(code, 8 - TW_RED_ZONE);
+	call_hook(code, site);
+	add_to_sp(code, -8);
+}
+
+void tw_code_align(struct tw_code_block *code, size_t alignment)
+{
+	for (size_t left = -tw_code_here(code) % alignment; left; left--)
+		tw_buffer_le(&code->bytes, 0xcc, 1);
+}
+
+static void jump_on(struct tw_code_block *code)
+{
+	tw_code_branch(code, TW_OPCODE_JUMP, (tw_code_here(code) + TW_JUMP_BYTES + 31) & ~31ULL);
+	tw_code_align(code, 32);
+}
+
+// It takes the same jumps as a patched function does.
+static uint64_t write_empty_function(struct tw_code_block *code, uint32_t flags, uint64_t callee)
+{
+	tw_code_align(code, 32);
+	uint64_t entry = tw_code_here(code);
+	jump_on(code);
+	tw_code_probe(code, TW_EVENT_ENTRY | flags);
+	jump_on(code);
+	if (callee)
+		tw_code_branch(code, TW_OPCODE_CALL, callee);
+	jump_on(code);
+	tw_code_probe(code, TW_EVENT_RETURN | flags);
+	tw_buffer_le(&code->bytes, 0xc3, 1);
+	return entry;
+}
+
+tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags)
+{
+	return (tw_sample_fn *)write_empty_function(code, 0, write_empty_function(code, flags, 0));
+}
+
+void tw_code_begin(struct tw_code_block *code)
+{
+	code->bytes.len = 0;
+	code->out_of_reach = false;
+	tw_buffer_add(&code->bytes, tw_runtime_code, tw_runtime_size);
+}
+
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
+		 struct tw_error *err)
+{
+	if (code->bytes.failed)
+		return tw_fail_memory(err);
+	memcpy(code->bytes.data, settings, offsetof(struct tw_runtime, hooks));
+	return true;
+}

@@ -1,0 +1,39 @@
+/* emit.h: writes the few instructions that stubs are made of. */
+#pragma once
+
+#include "base/buffer.h"
+#include "collector/sources/probe/runtime/shared.h"
+
+enum { TW_JUMP_BYTES = 5, TW_SHORT_JUMP_BYTES = 2 };
+enum { TW_OPCODE_CALL = 0xe8, TW_OPCODE_JUMP = 0xe9, TW_OPCODE_SHORT_JUMP = 0xeb };
+
+// A copy of the runtime, followed by stubs.
+struct tw_code_block {
+	struct tw_buffer bytes;
+	uint64_t address; // of its first byte
+	bool light;
+	bool out_of_reach; // a displacement did not fit
+};
+
+static inline uint64_t tw_code_here(const struct tw_code_block *code)
+{
+	return code->address + code->bytes.len;
+}
+
+// Starts the block, or starts it over.
+void tw_code_begin(struct tw_code_block *code);
+// Gives the runtime its settings, but for `hooks`. Fails if memory has run out at any point.
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
+		 struct tw_error *err);
+// Writes a function that makes a round of sample events; the inner two get `flags`.
+tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags);
+int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to);
+// The last four bytes of an instruction, which lead to `target`.
+void tw_code_displacement(struct tw_code_block *code, uint64_t target);
+void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target);
+// Records an event, and changes no register.
+void tw_code_probe(struct tw_code_block *code, uint32_t site);
+// The same for an event that a call has just overtaken, so that the stack is a word deeper.
+void tw_code_late_probe(struct tw_code_block *code, uint32_t site);
+// Fills with INT3 up to a multiple of `alignment`.
+void tw_code_align(struct tw_code_block *code, size_t alignment);

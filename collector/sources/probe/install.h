@@ -1,0 +1,10 @@
+/* install.h: puts probes into a live process. */
+#pragma once
+
+#include "collector/sources/probe/prober.h"
+
+// Installs a module's probes in the process of `task`, which is stopped.
+bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
+		       const struct tw_module *module, struct tw_error *err);
+// Gives a stopped thread its ring buffer, if its process has an arena.
+bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err);

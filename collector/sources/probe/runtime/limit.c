@@ -1,0 +1,79 @@
+/* limit.c: what a probe does after each stretch of a few thousand events.
+ *
+ * Page faults and waits would pass for the program's own time. So they are gathered here, and an
+ * event tells the decoder how long they took. */
+#include "collector/sources/probe/runtime/runtime.h"
+
+#include "base/vec.h"
+
+enum {
+	PAGE = 4096,
+	LONGEST_STRETCH = 16 * PAGE,
+	SAMPLE_ROUNDS = 8,
+	EVENT = sizeof(struct tw_probe_event),
+};
+
+static void touch_pages(struct tw_slot *slot, uint64_t until)
+{
+	uint64_t mask = tw_runtime.ring_mask;
+	for (; slot->touched < until && slot->touched <= mask; slot->touched += PAGE)
+		__atomic_fetch_or(&tw_slot_event(slot, mask, slot->touched)->site, 0,
+				  __ATOMIC_RELAXED);
+}
+
+// Wakes the collector when the ring is half full, and waits when it is full. If the collector does
+// not come, events are overwritten, which it will see and record as a gap.
+static void await_drain(struct tw_slot *slot, uint64_t until, uint64_t since)
+{
+	uint64_t size = tw_runtime.ring_mask + 1;
+	for (;;) {
+		uint32_t drains = tw_load(slot->drains);
+		uint64_t drained = tw_load(slot->drained);
+		if (until <= drained + size / 2 || slot->gave_up_at == drained + 1)
+			return;
+		tw_wake_collector();
+		if (until <= drained + size)
+			return;
+		if (!tw_await_collector(&slot->drains, drains, since))
+			slot->gave_up_at = drained + 1;
+	}
+}
+
+static void record_pause(struct tw_slot *slot, uint64_t since)
+{
+	uint64_t head = tw_load(slot->head), now;
+	do
+		now = __builtin_ia32_rdtsc();
+	while (!__atomic_compare_exchange_n(&slot->head, &head, head + EVENT, false,
+					    __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE));
+	struct tw_probe_event *event = tw_slot_event(slot, tw_runtime.ring_mask, head);
+	event->site = TW_EVENT_PAUSE;
+	event->sp = TW_MIN((now - since) / TW_PAUSE_TICKS, UINT32_MAX);
+	tw_store(event->tsc, now);
+}
+
+bool tw_raise_limit(struct tw_slot *slot)
+{
+	if (!tw_collector_lives()) {
+		slot->recording = 0;
+		return false;
+	}
+	uint64_t since = __builtin_ia32_rdtsc();
+	uint64_t head = tw_load(slot->head);
+	// Stretches grow, so that a short-lived thread pays for few pages.
+	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, LONGEST_STRETCH);
+	uint64_t until = head + TW_MIN(head + PAGE, longest);
+	touch_pages(slot, until);
+	if (tw_runtime.arena->streaming)
+		await_drain(slot, until, since);
+	tw_store(slot->limit, until - EVENT);
+	for (int round = 0; tw_runtime.sample && round < SAMPLE_ROUNDS; round++)
+		tw_runtime.sample();
+	record_pause(slot, since);
+	// A watched call is relieved of the cost of every event in it, so these must not count
+	// twice.
+	uint64_t events = (slot->head - head) / EVENT;
+	slot->paused +=
+		__builtin_ia32_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;
+	return true;
+}

@@ -1,0 +1,126 @@
+/* shared.h: the memory that the code injected into a program shares with the collector.
+ *
+ * An arena is a header page and then equal slots, one for each thread: a tw_slot and its ring. A
+ * thread's GS base points at its slot, which is how a probe finds it in any program, with no lock
+ * and no thread-local storage. The program can scribble on all this, so the collector trusts none
+ * of it. All zeros must mean "record nothing". Assembly includes this file too. */
+#pragma once
+
+#define TW_ARENA_HEADER_BYTES 4096
+#define TW_SLOT_HEAD 0
+#define TW_SLOT_LIMIT 8
+#define TW_SLOT_RECORDING 16
+#define TW_SLOT_RING 32768
+
+// A stub steps over the red zone and pushes its site before it calls a hook.
+#define TW_RED_ZONE 128
+
+#ifndef __ASSEMBLER__
+
+#include "recording/format/probe.h"
+
+#include <stddef.h>
+
+#define TW_SMALLEST_RING 16384
+
+struct tw_arena_header {
+	uint32_t owner;     // a robust futex: the kernel marks it when the collector dies
+	uint32_t doorbell;  // a futex that wakes the collector
+	uint64_t threshold; // in ticks; longer calls are reported
+	uint64_t timeout;   // the most ticks that a thread waits for the collector
+	uint32_t streaming; // wait for the collector instead of overwriting events
+	// What the probes add to a watched call, and for each event inside it, in 256ths of a tick.
+	uint32_t call_cost, event_cost;
+};
+
+// An outermost call of the watched function that has not ended.
+struct tw_open_call {
+	uint64_t sp;
+	uint64_t lowest_sp;      // of the recursive calls inside it
+	uint64_t return_address; // 0 for a zone
+	uint64_t start, checked; // TSC at its entry, and when it was last seen to be alive
+	uint64_t head, paused;   // the slot's, at its entry
+	uint64_t args[2];
+	uint32_t site;
+};
+
+#define TW_OPEN_CALLS 64
+
+// Durations in ticks are counted in buckets: 64 of width 1, then 64 for each power of two.
+#define TW_BUCKET_BITS 6
+#define TW_LONGEST_CALL ((1ULL << 47) - 1)
+#define TW_BUCKETS ((48 - TW_BUCKET_BITS) << TW_BUCKET_BITS)
+
+static inline uint32_t tw_bucket_of(uint64_t ticks)
+{
+	unsigned shift = 63 - TW_BUCKET_BITS - __builtin_clzll(ticks | 1 << TW_BUCKET_BITS);
+	return (shift << TW_BUCKET_BITS) + (ticks >> shift);
+}
+
+static inline uint64_t tw_bucket_start(uint32_t bucket)
+{
+	unsigned shift = bucket >> TW_BUCKET_BITS ? (bucket >> TW_BUCKET_BITS) - 1 : 0;
+	return (uint64_t)(bucket - (shift << TW_BUCKET_BITS)) << shift;
+}
+
+struct tw_durations {
+	unsigned __int128 squares;
+	uint64_t calls, sum, min, max;
+	uint64_t events_inside;
+	uint64_t buckets[TW_BUCKETS];
+};
+
+// Positions in a ring count bytes from the thread's start, and never wrap.
+struct tw_slot {
+	uint64_t head;      // where the next event goes
+	uint64_t limit;     // from here on, a probe asks tw_raise_limit first
+	uint32_t recording; // the collector's switch
+	uint64_t touched;   // the ring's pages are in memory up to here
+	uint64_t paused;    // ticks spent in tw_raise_limit, or waiting after a slow call
+
+	uint64_t drained;    // the collector has taken the events before this
+	uint64_t gave_up_at; // 1 + `drained`, if waiting for it to move has timed out
+	uint32_t drains;     // a futex: the collector raises it when `drained` moves
+
+	uint32_t posted, served; // slow calls; the thread waits on the second, a futex
+	struct tw_open_call slow;
+	uint64_t slow_end, slow_ticks;
+
+	uint32_t open_count;
+	struct tw_open_call open[TW_OPEN_CALLS];
+	struct tw_durations durations;
+};
+
+_Static_assert(offsetof(struct tw_slot, head) == TW_SLOT_HEAD &&
+		       offsetof(struct tw_slot, limit) == TW_SLOT_LIMIT &&
+		       offsetof(struct tw_slot, recording) == TW_SLOT_RECORDING &&
+		       sizeof(struct tw_slot) <= TW_SLOT_RING,
+	       "the assembly's offsets");
+
+static inline struct tw_probe_event *tw_slot_event(struct tw_slot *slot, uint64_t ring_mask,
+						   uint64_t position)
+{
+	return (struct tw_probe_event *)((char *)slot + TW_SLOT_RING + (position & ring_mask));
+}
+
+typedef void tw_sample_fn(void);
+
+// The first bytes of the runtime. The collector fills in all but `hooks` in each copy. It is
+// read-only in the program, so no stray write can send a probe's stores elsewhere.
+struct tw_runtime {
+	uint64_t slots, slots_bytes;
+	uint64_t ring_mask;
+	struct tw_arena_header *arena;
+	tw_sample_fn *sample; // makes one round of sample events; null for none
+	// The return addresses at which a probe ends the watched call, in rising order.
+	const uint64_t *returns;
+	uint64_t return_count;
+	uint64_t options_hash;   // two recordings with the same one move the same instructions
+	uint32_t hooks[2][2][2]; // their offsets, by [light][watched][closes a call]
+};
+
+// The runtime, as the build makes it from runtime/.
+extern const uint8_t tw_runtime_code[];
+extern const size_t tw_runtime_size;
+
+#endif

@@ -1,0 +1,49 @@
+// switches.c: context switches from a perf event, on the TSC's scale. See switches.h.
+#include "collector/sources/probe/timing/switches.h"
+
+#include <string.h>
+#include <time.h>
+
+enum { RING_BYTES = 32 * 1024, MOST_KEPT = 1 << 16 };
+
+// In a VM the kernel seldom says how the TSC becomes its own clock, so ask for one we can read.
+bool tw_switches_open(struct tw_switches *switches, int32_t tid)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.context_switch = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC_RAW,
+	};
+	int fd = tw_event_open(attr, tid);
+	return fd >= 0 && tw_event_map(fd, RING_BYTES, 0, false, &switches->event);
+}
+
+void tw_switches_drain(struct tw_switches *switches, const struct tw_calibration *calibration)
+{
+	struct tw_tsc_sample now = { 0 }, began = calibration->began;
+	struct tw_event_record record;
+	while (switches->event.page && tw_event_next(&switches->event, &record)) {
+		if (record.type != PERF_RECORD_SWITCH)
+			continue;
+		// Counting back from a fresh pair keeps the error small however long the run is.
+		now = now.tsc ? now : tw_tsc_sample_now();
+		double ticks_per_ns = (double)(now.tsc - began.tsc) / (now.ns - began.ns);
+		int64_t ticks_ago = (double)(int64_t)(now.ns - record.time) * ticks_per_ns;
+		if (switches->seen.len == MOST_KEPT) {
+			switches->seen.len /= 2;
+			memcpy(switches->seen.items, switches->seen.items + switches->seen.len,
+			       switches->seen.len * sizeof(*switches->seen.items));
+		}
+		struct tw_cpu_change change = { now.tsc - ticks_ago, record.out, record.preempted };
+		if (!tw_vec_push(&switches->seen, change))
+			return;
+	}
+}
+
+void tw_switches_close(struct tw_switches *switches)
+{
+	tw_event_close(&switches->event);
+	tw_vec_free(&switches->seen);
+}
