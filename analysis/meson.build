@@ -19,6 +19,6 @@ library_sources += files(
   'profile/coverage.c',
   'profile/groups.c',
   'profile/loops.c',
-  'profile/places.c',
   'profile/profile.c',
+  'profile/symbolizer.c',
 )

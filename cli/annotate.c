@@ -15,13 +15,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	options.source_folders = settings->sources.items;
 	options.source_folder_count = settings->sources.len;
 	options.notes = reading->search.notes;
-	struct tw_query query = tw_reading_query(reading);
-	return tw_show_annotation(&query, &options, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read_function(settings, arguments, show, err);
+	return tw_show_annotation(&reading->query, &options, err);
 }
 
 static const struct tw_option choosing[] = {
@@ -70,5 +64,6 @@ const struct tw_verb tw_verb_annotate = {
 	.max_operands = 2,
 	.groups = groups,
 	.settings_size = sizeof(struct settings),
-	.run = run,
+	.run = tw_read_function,
+	.show = show,
 };

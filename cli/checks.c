@@ -4,19 +4,13 @@
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	struct tw_query query = tw_reading_query(reading);
-	return tw_show_checks(&query, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
+	return tw_show_checks(&reading->query, err);
 }
 
 static const struct tw_option showing[] = { TW_READ_FORMAT, TW_READ_LIMIT, { 0 } };
 
 static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_choosing_options, 0 },
+	{ "Choosing", tw_filter_options, 0 },
 	{ "Showing", showing, 0 },
 	{ "Decoding", tw_decoding_options, 0 },
 	{ 0 },
@@ -36,5 +30,6 @@ const struct tw_verb tw_verb_checks = {
 	.max_operands = 1,
 	.groups = groups,
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

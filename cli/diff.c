@@ -40,11 +40,12 @@ static bool compare(const struct settings *settings, const struct tw_arguments *
 	    !tw_reading_open(new, &settings->reading, arguments, new_path, err))
 		return false;
 	// FUNC may be inlined in only one of the builds.
-	old->filter.inlined = new->filter.inlined = old->filter.inlined || new->filter.inlined;
+	old->query.filter.inlined |= new->query.filter.inlined;
+	new->query.filter.inlined = old->query.filter.inlined;
 	old->label = "Old";
 	new->label = "New";
-	new->follows = true;
-	struct tw_query queries[] = { tw_reading_query(old), tw_reading_query(new) };
+	new->follows_summary = true;
+	struct tw_query queries[] = { old->query, new->query };
 	bool regressed = false, ok = tw_show_diff(queries, &options, &regressed, err);
 	new->status = regressed ? TW_EXIT_CHECK : TW_EXIT_OK;
 	return ok || err->code == TW_STOPPED;

@@ -14,13 +14,7 @@ static const struct tw_option choosing[] = {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	struct tw_query query = tw_reading_query(reading);
-	return tw_show_explanation(&query, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read_function(settings, arguments, show, err);
+	return tw_show_explanation(&reading->query, err);
 }
 
 static const struct tw_option showing[] = {
@@ -46,5 +40,6 @@ const struct tw_verb tw_verb_explain = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(choosing, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = run,
+	.run = tw_read_function,
+	.show = show,
 };

@@ -92,10 +92,10 @@ static bool write_export(const struct settings *settings, struct tw_reading *rea
 	if (!tw_output_open(settings->output, output, err))
 		return false;
 	struct tw_export job = {
-		.timeline = reading->timeline,
-		.filter = &reading->filter,
-		.max_depth = reading->max_depth,
-		.min_duration = reading->min_duration,
+		.timeline = reading->query.timeline,
+		.filter = &reading->query.filter,
+		.max_depth = reading->query.max_depth,
+		.min_duration = reading->query.min_duration,
 		.stream = output->stream,
 	};
 	return settings->format->write(&job, err);
@@ -147,7 +147,7 @@ const struct tw_verb tw_verb_export = {
 		   "tickwise export --to perfetto --snapshot 2 -o slow.pftrace",
 	.max_operands = 1,
 	.groups = (const struct tw_option_group[]){ { "Writing", writing_options, 0 },
-						    { "Choosing", tw_choosing_options, 0 },
+						    { "Choosing", tw_filter_options, 0 },
 						    { "Decoding", tw_decoding_options, 0 },
 						    { 0 } },
 	.settings_size = sizeof(struct settings),

@@ -10,15 +10,9 @@ struct settings {
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct settings *settings = reading->settings;
-	struct tw_query query = tw_reading_query(reading);
 	if (settings->graph.form != TW_GRAPH_TEXT)
 		reading->summary = NULL;
-	return tw_show_graph(&query, &settings->graph, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
+	return tw_show_graph(&reading->query, &settings->graph, err);
 }
 
 static const struct tw_option showing[] = {
@@ -42,7 +36,8 @@ const struct tw_verb tw_verb_graph = {
 	.example = "tickwise graph --function parse\n"
 		   "tickwise graph --format dot --limit 40 | dot -Tsvg -o graph.svg",
 	.max_operands = 1,
-	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
+	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct settings),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

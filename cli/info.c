@@ -4,15 +4,9 @@
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	struct tw_query query = tw_reading_query(reading);
-	reading->describes = true;
+	reading->allow_undecodable = true;
 	reading->summary = NULL;
-	return tw_show_info(&query, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
+	return tw_show_info(&reading->query, err);
 }
 
 static const struct tw_option showing[] = {
@@ -33,5 +27,6 @@ const struct tw_verb tw_verb_info = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_track_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

@@ -4,13 +4,7 @@
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	struct tw_query query = tw_reading_query(reading);
-	return tw_show_latency(&query, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read_function(settings, arguments, show, err);
+	return tw_show_latency(&reading->query, err);
 }
 
 static const struct tw_option showing[] = {
@@ -35,5 +29,6 @@ const struct tw_verb tw_verb_latency = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(tw_range_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = run,
+	.run = tw_read_function,
+	.show = show,
 };

@@ -31,8 +31,9 @@ static void free_tables(struct tables *tables)
 
 static bool build_tables(const struct tw_parsed *parsed, struct tables *tables)
 {
-	tw_buffer_format(&tables->letters, "%s:h", parsed->verb->takes_command ? "+" : "");
-	tw_verb_each_option(group, option, parsed->verb) {
+	tw_buffer_format(&tables->letters, "%s:h",
+			 parsed->arguments.verb->takes_command ? "+" : "");
+	tw_verb_each_option(group, option, parsed->arguments.verb) {
 		int code =
 			option->letter ? option->letter : FIRST_LONG_ONLY + (int)tables->longs.len;
 		bool valued = option->type != TW_OPTION_FLAG;
@@ -144,13 +145,13 @@ static bool read_options(struct tw_parsed *parsed, const struct tables *tables, 
 		while (known->name && known->val != wanted)
 			known++;
 		if (!known->name || !is_spelled_out(typed, known->name))
-			return refuse_option(parsed->verb, typed, err);
+			return refuse_option(parsed->arguments.verb, typed, err);
 		if (code == 'h')
 			return parsed->wants_help = true;
 		if (code == ':' || code == '?' || (known->has_arg && !*optarg)) {
 			tw_error_set(err, TW_USAGE, "", "--%s %s", known->name,
 				     known->has_arg ? "needs a value" : "takes no value");
-			return fail_usage(parsed->verb, err);
+			return fail_usage(parsed->arguments.verb, err);
 		}
 		if (!set_value(&tables->targets.items[known - tables->longs.items], optarg, err))
 			return tw_fail(err, err->code, err->remedy, "--%s: %s", known->name,
@@ -163,7 +164,8 @@ static bool read_options(struct tw_parsed *parsed, const struct tables *tables, 
 bool tw_parse_verb(const struct tw_verb *verb, int argc, char **argv, struct tw_parsed *out,
 		   struct tw_error *err)
 {
-	*out = (struct tw_parsed){ .verb = verb, .settings = calloc(1, verb->settings_size + 1) };
+	*out = (struct tw_parsed){ .arguments.verb = verb,
+				   .settings = calloc(1, verb->settings_size + 1) };
 	tw_cleanup(free_tables) struct tables tables = { 0 };
 	if (!out->settings || !build_tables(out, &tables))
 		return tw_fail_memory(err);
@@ -190,7 +192,7 @@ void tw_parsed_free(struct tw_parsed *parsed)
 {
 	if (!parsed->settings)
 		return;
-	tw_verb_each_option(group, option, parsed->verb)
+	tw_verb_each_option(group, option, parsed->arguments.verb)
 		if (option->type == TW_OPTION_TEXTS)
 			tw_vec_free((char *)parsed->settings + group->offset + option->offset);
 	tw_vec_free(&parsed->arguments.given);

@@ -4,7 +4,6 @@
 #include "cli/verb.h"
 
 struct tw_parsed {
-	const struct tw_verb *verb;
 	void *settings;
 	struct tw_arguments arguments;
 	bool wants_help;

@@ -42,26 +42,21 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 			       reading->recording->path,
 			       tw_source_name(reading->recording->setup.source));
 	bool only_skipped = ((const struct settings *)reading->options)->skipped;
-	struct tw_query query = tw_reading_query(reading);
-	reading->describes = true;
+	const struct tw_query *query = &reading->query;
+	reading->allow_undecodable = true;
 	reading->summary = NULL;
 	tw_cleanup(tw_catalog_free) struct tw_catalog catalog = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_catalog_read(reading->recording, &catalog, err) ||
-	    !tw_query_table(&query, columns, TW_COUNT(columns), &table, err))
+	    !tw_query_table(query, columns, TW_COUNT(columns), &table, err))
 		return false;
 	for (uint32_t i = TW_SAMPLE_FUNCTION + 1; i < catalog.entries.len; i++) {
 		if (only_skipped && !catalog.entries.items[i].skip)
 			continue;
-		if (!show_entry(&query, table, &catalog, i, err))
+		if (!show_entry(query, table, &catalog, i, err))
 			return err->code == TW_STOPPED && tw_table_finish(table, err);
 	}
 	return tw_table_finish(table, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
 }
 
 static const struct tw_option showing[] = {
@@ -92,5 +87,6 @@ const struct tw_verb tw_verb_probes = {
 	.max_operands = 1,
 	.groups = groups,
 	.settings_size = sizeof(struct settings),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

@@ -15,7 +15,7 @@ const struct tw_option tw_range_options[] = {
 	TW_READ_SNAPSHOT, TW_READ_THREAD, TW_READ_FROM, TW_READ_UNTIL, { 0 },
 };
 
-const struct tw_option tw_choosing_options[] = {
+const struct tw_option tw_filter_options[] = {
 	TW_READ_SNAPSHOT, TW_READ_THREAD,   TW_READ_FROM, TW_READ_UNTIL,
 	TW_READ_CALL,     TW_READ_FUNCTION, { 0 },
 };
@@ -58,20 +58,23 @@ static bool take_options(struct tw_reading *reading, struct tw_error *err)
 	    options->until.value <= options->from.value)
 		return tw_fail(err, TW_USAGE, "both count from the start of the snapshot",
 			       "--until must be later than --from");
-	reading->filter = (struct tw_filter){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
-					      .thread = options->thread,
-					      .function = options->function,
-					      .inlined = options->inlined };
+	reading->query.filter =
+		(struct tw_filter){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
+				    .thread = options->thread,
+				    .function = options->function,
+				    .inlined = options->inlined };
 	bool limited = tw_option_given(reading->arguments, "max-depth");
-	reading->max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
+	reading->query.max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
 	reading->search = (struct tw_search){ options->images.items, options->images.len, stderr };
+	reading->query.search = &reading->search;
+	reading->query.limit = options->limit;
 
 	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
 	bool colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
 		      !(terminal && !strcmp(terminal, "dumb"));
-	reading->display = (struct tw_display){ stdout, options->format, colour };
+	reading->query.display = (struct tw_display){ stdout, options->format, colour };
 	reading->summary = options->format == TW_FORMAT_TEXT ? stdout : NULL;
-	return parse_call(options->call, &reading->filter, err);
+	return parse_call(options->call, &reading->query.filter, err);
 }
 
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
@@ -83,47 +86,38 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	if (!take_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
 			       &reading->recording, err) ||
-	    !tw_timeline_open(reading->recording, &decoding, &reading->timeline, err))
+	    !tw_timeline_open(reading->recording, &decoding, &reading->query.timeline, err))
 		return false;
-	reading->unit = tw_timeline_unit(reading->timeline);
-	return tw_duration_in(options->from, reading->unit, &reading->filter.from, err) &&
-	       tw_duration_in(options->until, reading->unit, &reading->filter.until, err) &&
-	       tw_duration_in(options->min_duration, reading->unit, &reading->min_duration, err) &&
-	       tw_timeline_resolve(reading->timeline, &reading->filter, err);
+	reading->query.unit = tw_timeline_unit(reading->query.timeline);
+	return tw_duration_in(options->from, reading->query.unit, &reading->query.filter.from,
+			      err) &&
+	       tw_duration_in(options->until, reading->query.unit, &reading->query.filter.until,
+			      err) &&
+	       tw_duration_in(options->min_duration, reading->query.unit,
+			      &reading->query.min_duration, err) &&
+	       tw_timeline_resolve(reading->query.timeline, &reading->query.filter, err);
 }
 
 void tw_reading_close(struct tw_reading *reading)
 {
-	tw_timeline_close(&reading->timeline);
+	tw_timeline_close(&reading->query.timeline);
 	tw_recording_close(&reading->recording);
-}
-
-struct tw_query tw_reading_query(const struct tw_reading *reading)
-{
-	return (struct tw_query){ .timeline = reading->timeline,
-				  .search = &reading->search,
-				  .filter = reading->filter,
-				  .display = reading->display,
-				  .unit = reading->unit,
-				  .max_depth = reading->max_depth,
-				  .min_duration = reading->min_duration,
-				  .limit = reading->options->limit };
 }
 
 static bool print_summary(const struct tw_reading *reading, struct tw_error *err)
 {
 	struct tw_coverage coverage;
-	if (!tw_coverage_measure(reading->timeline, &reading->filter, &coverage, err))
+	if (!tw_coverage_measure(reading->query.timeline, &reading->query.filter, &coverage, err))
 		return false;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
 	if (reading->label)
 		tw_buffer_format(&text, "%s: %s. ", reading->label, reading->recording->path);
 	tw_buffer_format(&text, "Source: %s. Clock: %s.",
 			 tw_source_name(reading->recording->setup.source),
-			 tw_clock_description(reading->timeline));
+			 tw_clock_description(reading->query.timeline));
 	if (coverage.snapshots) {
 		tw_buffer_format(&text, " Covers ");
-		tw_coverage_describe(&coverage, reading->unit, &text);
+		tw_coverage_describe(&coverage, reading->query.unit, &text);
 		tw_buffer_format(&text, ".");
 	}
 	if (text.failed)
@@ -132,16 +126,16 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 		tw_note(reading->summary, "%s", text.data);
 		return true;
 	}
-	if (!reading->follows)
+	if (!reading->follows_summary)
 		putchar('\n');
-	tw_display_line(&reading->display, TW_STYLE_DIM, "%s", text.data);
+	tw_display_line(&reading->query.display, TW_STYLE_DIM, "%s", text.data);
 	return true;
 }
 
 static bool describe_loss(const struct tw_reading *reading, struct tw_buffer *out,
 			  struct tw_error *err)
 {
-	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
+	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
 	tw_cleanup(tw_vec_free) tw_objects missing = { 0 };
 	if (seen->gaps[TW_GAP_MISSING_IMAGE] &&
 	    !tw_missing_images(reading->recording, &missing, err))
@@ -165,24 +159,24 @@ static const char *remedy_for_gaps(const struct tw_totals *seen)
 
 static bool nothing_decodes(const struct tw_reading *reading)
 {
-	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
-	if (seen->instructions || seen->calls || seen->returns || reading->filter.from ||
-	    reading->filter.until)
+	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
+	if (seen->instructions || seen->calls || seen->returns || reading->query.filter.from ||
+	    reading->query.filter.until)
 		return false;
 	size_t count;
-	tw_timeline_tracks(reading->timeline, &count);
+	tw_timeline_tracks(reading->query.timeline, &count);
 	return tw_gap_count(seen) || (!count && reading->recording->streams.len);
 }
 
 // Notes what was lost, or fails if that is everything.
 static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 {
-	const struct tw_totals *seen = tw_timeline_seen(reading->timeline);
+	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
 	const char *path = reading->recording->path;
 	tw_cleanup(tw_buffer_free) struct tw_buffer loss = { 0 };
 	if (!describe_loss(reading, &loss, err))
 		return false;
-	if (!reading->describes && nothing_decodes(reading))
+	if (!reading->allow_undecodable && nothing_decodes(reading))
 		return tw_fail(err, TW_BAD_INPUT,
 			       seen->gaps[TW_GAP_MISSING_IMAGE]
 				       ? remedy_for_gaps(seen)
@@ -197,10 +191,10 @@ static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 {
-	if (!ok && (err->code != TW_STOPPED || !reading->timeline)) {
+	if (!ok && (err->code != TW_STOPPED || !reading->query.timeline)) {
 		// That a call was not found says less than that nothing decodes.
-		if (err->code == TW_NOT_FOUND && reading->timeline &&
-		    tw_gap_count(tw_timeline_seen(reading->timeline)))
+		if (err->code == TW_NOT_FOUND && reading->query.timeline &&
+		    tw_gap_count(tw_timeline_seen(reading->query.timeline)))
 			report_loss(reading, err);
 		return tw_exit_for(err);
 	}
@@ -209,28 +203,27 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 		return reading->status;
 	if (!report_loss(reading, err) || (reading->summary && !print_summary(reading, err)))
 		return tw_exit_for(err);
-	bool lossy =
-		reading->recording->cut_off || tw_gap_count(tw_timeline_seen(reading->timeline));
+	bool lossy = reading->recording->cut_off ||
+		     tw_gap_count(tw_timeline_seen(reading->query.timeline));
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }
 
 static int read_file(void *settings, const struct tw_arguments *arguments, const char *path,
-		     tw_show_fn *show, struct tw_error *err)
+		     struct tw_error *err)
 {
 	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
-	bool ok = tw_reading_open(&reading, settings, arguments, path, err) && show(&reading, err);
+	bool ok = tw_reading_open(&reading, settings, arguments, path, err) &&
+		  arguments->verb->show(&reading, err);
 	return tw_reading_finish(&reading, ok, err);
 }
 
-int tw_read(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
-	    struct tw_error *err)
+int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
-	return read_file(settings, arguments, arguments->operands[0], show, err);
+	return read_file(settings, arguments, arguments->operands[0], err);
 }
 
-int tw_read_function(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
-		     struct tw_error *err)
+int tw_read_function(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	((struct tw_reading_options *)settings)->function = arguments->operands[0];
-	return read_file(settings, arguments, arguments->operands[1], show, err);
+	return read_file(settings, arguments, arguments->operands[1], err);
 }

@@ -69,7 +69,7 @@ extern const struct tw_option tw_track_options[];
 // Those, --from and --until: for a verb whose operand is FUNC
 extern const struct tw_option tw_range_options[];
 // Those, --call and --function
-extern const struct tw_option tw_choosing_options[];
+extern const struct tw_option tw_filter_options[];
 // --engine, --jobs, --strict and --images
 extern const struct tw_option tw_decoding_options[];
 
@@ -87,32 +87,20 @@ struct tw_reading {
 	const struct tw_arguments *arguments;
 	struct tw_search search;
 	struct tw_recording *recording;
-	struct tw_timeline *timeline;
-	enum tw_unit unit;
-	struct tw_filter filter; // resolved
-	uint32_t max_depth;      // UINT32_MAX if none was given
-	tw_time min_duration;
-	struct tw_display display; // stdout
+	struct tw_query query; // its display is stdout
 
 	// A verb may change these before it returns.
 	FILE *summary;     // where source, clock and coverage are told: stdout for text, else null
 	const char *label; // starts the summary, for a verb that reads several recordings
-	bool follows;      // its summary comes right after another
-	bool describes;    // it succeeds even when none of the trace decodes
-	int status;        // its exit status if nothing else is wrong
+	bool follows_summary;   // its summary comes right after another
+	bool allow_undecodable; // it succeeds even when none of the trace decodes
+	int status;             // its exit status if nothing else is wrong
 };
 
-typedef bool tw_show_fn(struct tw_reading *reading, struct tw_error *err);
-
-// What a verb hands to output/.
-struct tw_query tw_reading_query(const struct tw_reading *reading);
-
 // The whole `run` of a verb whose operands are "[FILE]". `show` failing with TW_STOPPED is success.
-int tw_read(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
-	    struct tw_error *err);
+int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
 // The same for "FUNC [FILE]". FUNC becomes the choice's function.
-int tw_read_function(void *settings, const struct tw_arguments *arguments, tw_show_fn *show,
-		     struct tw_error *err);
+int tw_read_function(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
 
 // The steps of those two, for a verb that reads several recordings. `reading` must start zeroed
 // and stay where it is; a null path is the default.

@@ -10,13 +10,7 @@ struct settings {
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct settings *settings = reading->settings;
-	struct tw_query query = tw_reading_query(reading);
-	return tw_show_flat(&query, &settings->flat, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
+	return tw_show_flat(&reading->query, &settings->flat, err);
 }
 
 static const struct tw_option showing[] = {
@@ -42,7 +36,8 @@ const struct tw_verb tw_verb_report = {
 	.example = "tickwise report --limit 20\n"
 		   "tickwise report --function parse --inline --sort total",
 	.max_operands = 1,
-	.groups = TW_READING_GROUPS(tw_choosing_options, showing),
+	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct settings),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

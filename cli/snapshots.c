@@ -10,14 +10,8 @@ struct settings {
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct settings *settings = reading->settings;
-	struct tw_query query = tw_reading_query(reading);
-	reading->describes = true;
-	return tw_show_snapshots(&query, settings->order, err);
-}
-
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	return tw_read(settings, arguments, show, err);
+	reading->allow_undecodable = true;
+	return tw_show_snapshots(&reading->query, settings->order, err);
 }
 
 static const struct tw_option showing[] = {
@@ -42,5 +36,6 @@ const struct tw_verb tw_verb_snapshots = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_track_options, showing),
 	.settings_size = sizeof(struct settings),
-	.run = run,
+	.run = tw_read,
+	.show = show,
 };

@@ -44,7 +44,10 @@ struct tw_option_group {
 	size_t offset;                   // of the group's structure in the verb's settings
 };
 
+struct tw_reading;
+
 struct tw_arguments {
+	const struct tw_verb *verb;
 	char **operands; // ends with a null
 	size_t count;
 	tw_texts given; // the names of the options that were typed
@@ -65,6 +68,8 @@ struct tw_verb {
 	const void *defaults; // null for zeroed settings
 	// Returns the exit status. If it also sets an error, the caller prints that.
 	int (*run)(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
+	// Prints the results, when `run` is tw_read or tw_read_function (reading.h).
+	bool (*show)(struct tw_reading *reading, struct tw_error *err);
 };
 
 // The usual status for a failure: 2 for TW_USAGE, else 1.

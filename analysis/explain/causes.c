@@ -158,7 +158,7 @@ static void write_path(const struct search *search, uint32_t node, struct tw_buf
 		tw_buffer_format(out, " > %s", name_of(search, chain[--len]));
 }
 
-void tw_place_describe(const struct tw_place *place, struct tw_buffer *out)
+void tw_place_describe(const struct tw_addr_location *place, struct tw_buffer *out)
 {
 	if (place->line.file)
 		tw_buffer_format(out, "%s:%u", basename(place->line.file), place->line.line);
@@ -302,18 +302,19 @@ static struct tw_line find_line(const struct search *search, const struct findin
 }
 
 // The branch that led to it, sought in the function itself or else in the nearest of its callers.
-static struct tw_place find_turn(const struct search *search, const struct finding *finding)
+static struct tw_addr_location find_turn(const struct search *search, const struct finding *finding)
 {
 	uint32_t node = finding->with_callees ? search->nodes[finding->node].parent : finding->node;
 	bool by_choice = finding->with_callees || finding->kind == TW_CAUSE_MORE_WORK ||
 			 finding->kind == TW_CAUSE_MORE_CALLS;
 	for (size_t up = 0; by_choice && node != TW_NO_PATH && up < NAMED_CALLERS; up++) {
-		const struct tw_place *turn = tw_trails_turn(search->trails, name_of(search, node));
+		const struct tw_addr_location *turn =
+			tw_trails_turn(search->trails, name_of(search, node));
 		if (turn)
 			return *turn;
 		node = search->nodes[node].parent;
 	}
-	return (struct tw_place){ 0 };
+	return (struct tw_addr_location){ 0 };
 }
 
 static bool describe(const struct search *search, const struct finding *finding,

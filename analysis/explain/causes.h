@@ -12,4 +12,4 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_contrast *contrast,
 		    struct tw_error *err);
 
 // "table.c:42", or "insert+0x1c" without debug info.
-void tw_place_describe(const struct tw_place *place, struct tw_buffer *out);
+void tw_place_describe(const struct tw_addr_location *place, struct tw_buffer *out);

@@ -40,9 +40,9 @@ static bool find_node(struct builder *builder, const struct tw_span *span, uint3
 	if (builder->active.items[span->function] || !open->len)
 		return true;
 	const struct tw_ancestor *caller = tw_vec_last(open);
-	if (!tw_call_tree_path(&builder->tree, caller->mark, span->function, out, err))
+	if (!tw_call_tree_path(&builder->tree, caller->data, span->function, out, err))
 		return false;
-	struct tw_contrast_node node = { caller->mark, .function = span->function };
+	struct tw_contrast_node node = { caller->data, .function = span->function };
 	node.call_site = span->flags & TW_SPAN_TAIL ? 0 : span->call_site;
 	return *out < builder->nodes->len || tw_vec_push(builder->nodes, node) ||
 	       tw_fail_memory(err);
@@ -65,12 +65,12 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 	tw_time duration = span->end - span->start;
 	cost->doubt += (double)(duration - span->duration_min);
 	if (open->len)
-		builder->nodes->items[tw_vec_last(open)->mark].sides[builder->side].doubt +=
+		builder->nodes->items[tw_vec_last(open)->data].sides[builder->side].doubt +=
 			(double)(span->duration_max - duration);
 	// An interpreter's handlers can jump to each other without end.
 	if (open->len && tw_vec_last(open)->depth == span->depth &&
 	    builder->active.items[span->function]) {
-		tw_vec_last(open)->mark = node;
+		tw_vec_last(open)->data = node;
 		return true;
 	}
 	builder->active.items[span->function]++;

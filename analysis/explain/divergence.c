@@ -30,7 +30,7 @@ struct comparison {
 	struct tw_map sites;   // the key of a place, to its site + 1
 	struct tw_map lane_of; // the name of a function, to its lane + 1
 	TW_VEC(struct lane) lanes;
-	struct tw_places *places;
+	struct tw_symbolizer *places;
 };
 
 static void free_comparison(struct comparison *comparison)
@@ -43,14 +43,14 @@ static void free_comparison(struct comparison *comparison)
 }
 
 // The same for one instruction in any process, wherever its image was loaded.
-static uint64_t key_of(const struct tw_place *place)
+static uint64_t key_of(const struct tw_addr_location *place)
 {
 	return place->function ? (uintptr_t)place->function * 0x9e3779b97f4a7c15ULL + place->offset
 			       : place->address;
 }
 
 static bool count_branch(struct comparison *comparison, const struct tw_branch *branch,
-			 const struct tw_place *from)
+			 const struct tw_addr_location *from)
 {
 	uint64_t *index = tw_map_insert(&comparison->sites, key_of(from));
 	if (index && !*index &&
@@ -67,7 +67,8 @@ static bool count_branch(struct comparison *comparison, const struct tw_branch *
 	return true;
 }
 
-static bool keep_step(struct comparison *comparison, struct step step, const struct tw_place *from)
+static bool keep_step(struct comparison *comparison, struct step step,
+		      const struct tw_addr_location *from)
 {
 	comparison->overflowed |= comparison->steps.len == MOST_STEPS;
 	if (comparison->overflowed)
@@ -91,7 +92,7 @@ static bool differ(struct step a, struct step b)
 }
 
 static bool compare_step(struct comparison *comparison, struct step step,
-			 const struct tw_place *from)
+			 const struct tw_addr_location *from)
 {
 	struct tw_trails *trails = comparison->trails;
 	if (!trails->parted && comparison->compared++ < comparison->steps.len &&
@@ -109,7 +110,7 @@ static bool compare_step(struct comparison *comparison, struct step step,
 }
 
 static bool follow_path(struct comparison *comparison, const struct tw_branch *branch,
-			const struct tw_place *from, const struct tw_place *to)
+			const struct tw_addr_location *from, const struct tw_addr_location *to)
 {
 	// Where a return leads was settled before, and the last one leads out of the call.
 	struct step step = { key_of(from),
@@ -125,10 +126,10 @@ static bool add_branches(void *context, const struct tw_branch_batch *batch, str
 		const struct tw_branch *branch = &batch->items[i];
 		// Interrupts come when they like, so they are no part of the path.
 		if (branch->kind <= TW_BRANCH_SYSCALL) {
-			struct tw_place from =
-				tw_place_at(comparison->places, batch->view, branch->from);
-			struct tw_place to =
-				tw_place_at(comparison->places, batch->view, branch->to);
+			struct tw_addr_location from =
+				tw_symbolize(comparison->places, batch->view, branch->from);
+			struct tw_addr_location to =
+				tw_symbolize(comparison->places, batch->view, branch->to);
 			if (!count_branch(comparison, branch, &from) ||
 			    !follow_path(comparison, branch, &from, &to))
 				return tw_fail_memory(err);
@@ -154,7 +155,7 @@ bool tw_trails_compare(struct tw_timeline *timeline, const struct tw_call *slow,
 	if (tw_timeline_recording(timeline)->setup.source == TW_SOURCE_PROBE)
 		return true;
 	tw_cleanup(free_comparison) struct comparison comparison = {
-		out, .places = calloc(1, sizeof(struct tw_places))
+		out, .places = calloc(1, sizeof(struct tw_symbolizer))
 	};
 	if (!comparison.places)
 		return tw_fail_memory(err);
@@ -208,7 +209,7 @@ const struct tw_trail_site *tw_trails_stall(const struct tw_trails *trails, cons
 	return most_extra(trails, function, false);
 }
 
-const struct tw_place *tw_trails_turn(const struct tw_trails *trails, const char *function)
+const struct tw_addr_location *tw_trails_turn(const struct tw_trails *trails, const char *function)
 {
 	tw_vec_each(turn, &trails->turns)
 		if (turn->function && !strcmp(turn->function, function))

@@ -131,7 +131,8 @@ static void tell_cause(const struct tw_explanation *found, const struct tw_cause
 				 found->typical.track ? "extra " : "", cause->sentence);
 }
 
-static void tell_place(const char *lead, const struct tw_place *place, struct tw_buffer *text)
+static void tell_place(const char *lead, const struct tw_addr_location *place,
+		       struct tw_buffer *text)
 {
 	tw_buffer_format(text, "%s", lead);
 	tw_place_describe(place, text);
@@ -150,7 +151,7 @@ static void tell_paths(const struct tw_explanation *found, const struct tw_trail
 		return;
 	// Most calls differ a little from each other, so the first parting may be of no
 	// consequence.
-	const struct tw_place *turn = found->causes.len ? &found->causes.items->turn : NULL;
+	const struct tw_addr_location *turn = found->causes.len ? &found->causes.items->turn : NULL;
 	bool later = turn && turn->function &&
 		     (turn->function != trails->parting.function ||
 		      turn->offset != trails->parting.offset);

@@ -1,7 +1,7 @@
 /* explain.h: why one call of a function took longer than its typical calls. */
 #pragma once
 
-#include "analysis/profile/places.h"
+#include "analysis/profile/symbolizer.h"
 #include "decoder/timeline/calls.h"
 
 enum tw_cause_kind {
@@ -27,8 +27,9 @@ struct tw_cause {
 	tw_time time, typical_time;
 	uint64_t calls, instructions; // the instructions are the function's own
 	double typical_calls, typical_instructions;
-	struct tw_line line;  // where it is in the source; the file is null if that is unknown
-	struct tw_place turn; // the branch that led to it; the function is null if there is none
+	struct tw_line line; // where it is in the source; the file is null if that is unknown
+	struct tw_addr_location
+		turn; // the branch that led to it; the function is null if there is none
 };
 
 struct tw_explanation {

@@ -1,7 +1,7 @@
-/* ancestry.h: the spans that are open around each span of a TW_BY_ENTRY walk.
+/* ancestry.h: the stack of spans that enclose the current one, for spans read in TW_BY_ENTRY order.
  *
- * A chosen call has no ancestors here, whatever its depth. A zeroed ancestry is empty; empty it
- * again when a track begins. */
+ * Only pushed spans are on it, so a call that a filter selects has no ancestors, whatever its
+ * depth. A zeroed stack is empty; empty it again at the start of each track. */
 #pragma once
 
 #include "base/vec.h"
@@ -10,13 +10,13 @@
 struct tw_ancestor {
 	tw_time end;
 	uint32_t depth, function;
-	uint64_t mark; // the user's own
+	uint64_t data; // as given to tw_ancestry_push
 };
 
 typedef TW_VEC(struct tw_ancestor) tw_ancestry;
 
-// Takes off the innermost ancestor if `span` lies outside it, or is null. Call it until it gives
-// null; what it gives lasts until the next push.
+// Pops the innermost ancestor, unless it is the parent of `span`; a null span has no parent. Call
+// it until it returns null. The result is valid until the next push.
 static inline const struct tw_ancestor *tw_ancestry_leave(tw_ancestry *open,
 							  const struct tw_span *span)
 {
@@ -29,7 +29,7 @@ static inline const struct tw_ancestor *tw_ancestry_leave(tw_ancestry *open,
 	return last;
 }
 
-// Leaves all that `span` lies outside. Gives its parent, or null.
+// Pops the ancestors that ended before `span`. Returns its parent, or null.
 static inline const struct tw_ancestor *tw_ancestry_parent(tw_ancestry *open,
 							   const struct tw_span *span)
 {
@@ -38,9 +38,9 @@ static inline const struct tw_ancestor *tw_ancestry_parent(tw_ancestry *open,
 	return open->len ? tw_vec_last(open) : NULL;
 }
 
-static inline bool tw_ancestry_push(tw_ancestry *open, const struct tw_span *span, uint64_t mark,
+static inline bool tw_ancestry_push(tw_ancestry *open, const struct tw_span *span, uint64_t data,
 				    struct tw_error *err)
 {
-	struct tw_ancestor ancestor = { span->end, span->depth, span->function, mark };
+	struct tw_ancestor ancestor = { span->end, span->depth, span->function, data };
 	return tw_vec_push(open, ancestor) || tw_fail_memory(err);
 }

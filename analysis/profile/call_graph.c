@@ -55,7 +55,7 @@ static uint64_t find_edge(struct builder *builder, uint32_t caller, const struct
 static void leave(struct builder *builder, const struct tw_span *span)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&builder->open, span));) {
-		builder->active.items[left->mark]--;
+		builder->active.items[left->data]--;
 		builder->inside.items[left->function]--;
 	}
 }

@@ -21,7 +21,7 @@ bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uin
 		      struct tw_error *err)
 {
 	const struct tw_ancestor *parent = tw_ancestry_parent(&tree->open, span);
-	if (!tw_call_tree_path(tree, parent ? parent->mark : TW_NO_PATH, span->function, out, err))
+	if (!tw_call_tree_path(tree, parent ? parent->data : TW_NO_PATH, span->function, out, err))
 		return false;
 	struct tw_path *path = &tree->paths.items[*out];
 	path->calls += !(span->flags & TW_SPAN_CUT_START);
@@ -48,9 +48,11 @@ static bool begin_track(void *tree, const struct tw_track *track, struct tw_erro
 	return true;
 }
 
-struct tw_span_sink tw_call_tree_sink(struct tw_call_tree *tree)
+bool tw_call_tree_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+			struct tw_call_tree *out, struct tw_error *err)
 {
-	return (struct tw_span_sink){ tree, .begin = begin_track, .spans = add_spans };
+	struct tw_span_sink sink = { out, .begin = begin_track, .spans = add_spans };
+	return tw_timeline_walk(timeline, filter, TW_BY_ENTRY, &sink, err);
 }
 
 void tw_call_tree_free(struct tw_call_tree *tree)

@@ -28,6 +28,7 @@ bool tw_call_tree_path(struct tw_call_tree *tree, uint32_t parent, uint32_t func
 // Adds the next span of a TW_BY_ENTRY walk, and gives its path.
 bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err);
-// A sink that adds a TW_BY_ENTRY walk to the tree.
-struct tw_span_sink tw_call_tree_sink(struct tw_call_tree *tree);
+// Adds all the spans that pass the filter.
+bool tw_call_tree_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+			struct tw_call_tree *out, struct tw_error *err);
 void tw_call_tree_free(struct tw_call_tree *tree);

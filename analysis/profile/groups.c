@@ -76,7 +76,7 @@ static bool group_of(struct builder *builder, uint32_t function, uint32_t *out)
 static void leave(struct builder *builder, const struct tw_span *span)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&builder->open, span));)
-		builder->active.items[left->mark]--;
+		builder->active.items[left->data]--;
 }
 
 static bool add_by_name(void *context, const struct tw_span *spans, size_t len,

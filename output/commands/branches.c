@@ -1,7 +1,7 @@
 /* branches.c: lists every executed branch. */
 #include "output/commands/branches.h"
 
-#include "analysis/profile/places.h"
+#include "analysis/profile/symbolizer.h"
 #include "base/cleanup.h"
 #include "decoder/timeline/branches.h"
 
@@ -52,7 +52,7 @@ struct listing {
 	const struct tw_track *track, *introduced;
 	struct tw_phrase thread;
 	bool estimated;
-	struct tw_places places;
+	struct tw_symbolizer places;
 	struct edge edges[KEPT_EDGES];
 };
 
@@ -68,8 +68,8 @@ static void write_edge(struct listing *listing, const struct tw_view *view,
 		       const struct tw_branch *branch)
 {
 	struct tw_table *table = listing->table;
-	struct tw_place from = tw_place_at(&listing->places, view, branch->from);
-	struct tw_place to = tw_place_at(&listing->places, view, branch->to);
+	struct tw_addr_location from = tw_symbolize(&listing->places, view, branch->from);
+	struct tw_addr_location to = tw_symbolize(&listing->places, view, branch->to);
 	tw_table_unit(table);
 	tw_table_name(table, kind_names[branch->kind]);
 	address_cell(table, from.address);
@@ -104,7 +104,7 @@ static void write_fields(struct listing *listing, const struct tw_view *view,
 	}
 }
 
-static void place_cells(struct tw_table *table, const struct tw_place *place)
+static void place_cells(struct tw_table *table, const struct tw_addr_location *place)
 {
 	tw_table_style(table, TW_STYLE_PLAIN);
 	if (!place->function)
@@ -126,8 +126,8 @@ static void write_text(struct listing *listing, const struct tw_view *view,
 		       const struct tw_branch *branch)
 {
 	struct tw_table *table = listing->table;
-	struct tw_place from = tw_place_at(&listing->places, view, branch->from);
-	struct tw_place to = tw_place_at(&listing->places, view, branch->to);
+	struct tw_addr_location from = tw_symbolize(&listing->places, view, branch->from);
+	struct tw_addr_location to = tw_symbolize(&listing->places, view, branch->to);
 	if (listing->introduced != listing->track)
 		tw_track_heading(listing->query, table, listing->track, !listing->introduced);
 	listing->introduced = listing->track;

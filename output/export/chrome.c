@@ -134,7 +134,7 @@ static void add_marker(struct chrome *writer, const struct tw_marker *marker)
 static void end_calls(struct chrome *writer, const struct tw_span *next)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&writer->open, next));) {
-		if (left->mark)
+		if (left->data)
 			continue;
 		const struct head *head = &writer->heads.items[left->function];
 		char *at = open_event(writer, 'E', left->end, head->len);

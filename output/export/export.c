@@ -39,7 +39,7 @@ static bool prune(void *context, const struct tw_span *spans, size_t len, struct
 		bool wanted = span->end - span->start >= pruner->job->min_duration ||
 			      tw_function_is_gap(span->function);
 		bool keep = wanted && pruner->open.len <= pruner->job->max_depth &&
-			    (!parent || parent->mark);
+			    (!parent || parent->data);
 		if (!tw_ancestry_push(&pruner->open, span, keep, err))
 			return false;
 		if (keep && !tw_vec_push(&pruner->kept, *span))

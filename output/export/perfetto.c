@@ -216,7 +216,7 @@ HOT void end_slices(struct perfetto *writer, const struct tw_span *next)
 {
 	struct event event;
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&writer->open, next));) {
-		if (!open_event(writer, left->end, left->mark, &event))
+		if (!open_event(writer, left->end, left->data, &event))
 			continue;
 		event.end = tw_put_field(event.end, TW_EVENT_TYPE, TW_EVENT_END);
 		close_event(writer, &event);
@@ -272,7 +272,7 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 			return false;
 		begin_slice(writer, span, track);
 
-		struct tw_ipc_sample sample;
+		struct tw_ipc_sample sample = { 0 };
 		if (!writer->open.len)
 			writer->window.open = false;
 		if (cycles_per_ns > 0 && tw_ipc_observe(&writer->window, span, &sample))

@@ -44,8 +44,7 @@ static bool shorten(const struct tw_call_tree *whole, struct tw_call_tree *out,
 static bool build(const struct tw_export *job, struct tw_call_tree *out, struct tw_error *err)
 {
 	tw_cleanup(tw_call_tree_free) struct tw_call_tree whole = { 0 };
-	struct tw_span_sink sink = tw_call_tree_sink(&whole);
-	return tw_timeline_walk(job->timeline, job->filter, TW_BY_ENTRY, &sink, err) &&
+	return tw_call_tree_build(job->timeline, job->filter, &whole, err) &&
 	       shorten(&whole, out, err);
 }
 
