@@ -35,16 +35,16 @@ struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
 
 struct tw_probe_clock {
 	const struct tw_probe_costs *costs;
-	tw_time raw;   // of the last event, as measured
-	tw_time time;  // the same, with the cost removed
-	tw_time drift; // the sum of the uncertainties so far
-	tw_time debt;
+	tw_time raw;         // of the last event, as measured
+	tw_time time;        // the same, with the cost removed
+	tw_time uncertainty; // the sum of the uncertainties so far
+	tw_time carry;
 	uint32_t last_site;        // 0: the next interval has no known cost
 	tw_time paused, pause_end; // since the last event
 };
 
 // Takes in an event that is not the program's.
-static inline void tw_probe_clock_note(struct tw_probe_clock *clock,
+static inline void tw_probe_clock_skip(struct tw_probe_clock *clock,
 				       const struct tw_tsc_scale *scale,
 				       const struct tw_probe_event *event)
 {
@@ -58,7 +58,7 @@ static inline void tw_probe_clock_note(struct tw_probe_clock *clock,
 }
 
 // Moves on to an event of the program, or with `site` 0 to the end of the track.
-static inline void tw_probe_clock_tick(struct tw_probe_clock *clock, tw_time raw, uint32_t site)
+static inline void tw_probe_clock_advance(struct tw_probe_clock *clock, tw_time raw, uint32_t site)
 {
 	enum {
 		PAUSE_UNCERTAINTY = 8
@@ -73,13 +73,13 @@ static inline void tw_probe_clock_tick(struct tw_probe_clock *clock, tw_time raw
 			length -= costs->watched[closed];
 		// A call with none inside pays no debts: its mean would come out short.
 		if (closed || !closes) {
-			length -= clock->debt;
-			clock->debt = 0;
+			length -= clock->carry;
+			clock->carry = 0;
 		}
 		if (length < 0)
-			clock->debt = TW_MIN(clock->debt - length,
-					     (tw_time)costs->resolution + costs->uncertainty[0]);
-		clock->drift +=
+			clock->carry = TW_MIN(clock->carry - length,
+					      (tw_time)costs->resolution + costs->uncertainty[0]);
+		clock->uncertainty +=
 			costs->uncertainty[closed] * (clock->paused ? PAUSE_UNCERTAINTY : 1);
 	}
 	clock->time += TW_MIN(TW_MAX(length, 0), TW_LATEST_TIME - clock->time);

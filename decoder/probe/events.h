@@ -53,7 +53,7 @@ static inline bool tw_event_closes(const struct tw_probe_event *event)
 }
 
 // Whether it tells of the program, and not of the probes.
-static inline bool tw_event_is_real(const struct tw_probe_event *event)
+static inline bool tw_event_from_program(const struct tw_probe_event *event)
 {
 	return tw_event_function(event) != TW_SAMPLE_FUNCTION;
 }

@@ -2,8 +2,8 @@
 #include "decoder/spans/reader.h"
 
 #include "base/cleanup.h"
-#include "decoder/probe/distortion.h"
 #include "decoder/probe/frames.h"
+#include "decoder/probe/overhead.h"
 
 // How far a context switch may seem to cross an event, since the two come from different clocks.
 #define CLOCKS_AGREE_WITHIN (2000LL * TW_TIME_SCALE)
@@ -13,8 +13,8 @@ struct probe_reader {
 	const struct tw_recording *recording;
 	struct tw_functions *functions;
 	struct tw_catalog catalog;
-	struct tw_survey survey;
-	FILE *notes; // null once the note on distortion is settled
+	struct tw_probe_tracks tracks;
+	FILE *notes; // null once the note on overhead is settled
 };
 
 struct walk {
@@ -22,7 +22,7 @@ struct walk {
 	struct tw_builder *builder;
 	struct tw_probe_clock clock;
 	struct tw_probe_frames frames;
-	const struct tw_time_off *absence, *absences_end;
+	const struct tw_off_cpu *off_cpu, *off_cpu_end;
 	struct tw_totals totals;
 	bool in_gap;
 };
@@ -34,13 +34,13 @@ static void advance(struct walk *walk, tw_time time)
 	tw_builder_advance(walk->builder, moment, true, 0);
 }
 
-// An absence that an event falls into has lost its true end, and is left out.
-static void show_absences(struct walk *walk, const struct tw_probe_clock *before, bool is_last)
+// An off-CPU interval that an event falls into has lost its true end, and is left out.
+static void show_off_cpu(struct walk *walk, const struct tw_probe_clock *before, bool is_last)
 {
 	const struct tw_probe_clock *after = &walk->clock;
-	for (; walk->absence < walk->absences_end && walk->absence->start < after->raw;
-	     walk->absence++) {
-		const struct tw_time_off *off = walk->absence;
+	for (; walk->off_cpu < walk->off_cpu_end && walk->off_cpu->start < after->raw;
+	     walk->off_cpu++) {
+		const struct tw_off_cpu *off = walk->off_cpu;
 		if (walk->in_gap || off->start + CLOCKS_AGREE_WITHIN < before->raw)
 			continue;
 		if (!is_last && off->end - CLOCKS_AGREE_WITHIN > after->raw) {
@@ -64,14 +64,14 @@ static void show_absences(struct walk *walk, const struct tw_probe_clock *before
 
 static void move_to(struct walk *walk, tw_time raw, uint32_t site)
 {
-	if (walk->absence < walk->absences_end && walk->absence->start < raw) {
+	if (walk->off_cpu < walk->off_cpu_end && walk->off_cpu->start < raw) {
 		struct tw_probe_clock before = walk->clock;
-		tw_probe_clock_tick(&walk->clock, raw, site);
-		show_absences(walk, &before, !site);
+		tw_probe_clock_advance(&walk->clock, raw, site);
+		show_off_cpu(walk, &before, !site);
 	} else {
-		tw_probe_clock_tick(&walk->clock, raw, site);
+		tw_probe_clock_advance(&walk->clock, raw, site);
 	}
-	walk->builder->drift = walk->clock.drift;
+	walk->builder->drift = walk->clock.uncertainty;
 	advance(walk, walk->clock.time);
 	if (walk->in_gap) {
 		tw_builder_close(walk->builder, 0);
@@ -93,8 +93,8 @@ static void begin_gap(struct walk *walk)
 static bool step(struct walk *walk, const struct tw_probe_event *event)
 {
 	struct probe_reader *reader = walk->reader;
-	if (!tw_event_is_real(event)) {
-		tw_probe_clock_note(&walk->clock, &reader->survey.scale, event);
+	if (!tw_event_from_program(event)) {
+		tw_probe_clock_skip(&walk->clock, &reader->tracks.scale, event);
 		if (event->site == TW_EVENT_LOST)
 			begin_gap(walk);
 		return true;
@@ -106,7 +106,7 @@ static bool step(struct walk *walk, const struct tw_probe_event *event)
 	if (!function && !tw_catalog_function(&reader->catalog, reader->functions, number,
 					      &function, walk->builder->err))
 		return false;
-	move_to(walk, tw_tsc_to_time(&reader->survey.scale, event->tsc), event->site);
+	move_to(walk, tw_tsc_to_time(&reader->tracks.scale, event->tsc), event->site);
 	tw_probe_frames_step(&walk->frames, event, function, entry->image_name);
 	walk->totals.stamps++;
 	return !walk->builder->failed;
@@ -116,7 +116,7 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_time_range
 			 struct tw_builder *builder)
 {
 	const struct tw_track *track = range->track;
-	const struct tw_probe_track *detail = &reader->survey.details.items[track->index];
+	const struct tw_probe_track *detail = &reader->tracks.details.items[track->index];
 	struct walk walk = {
 		.reader = reader,
 		.builder = builder,
@@ -124,8 +124,8 @@ static bool walk_stretch(struct probe_reader *reader, const struct tw_time_range
 			   .raw = detail->raw_start,
 			   .time = track->start },
 		.frames.builder = builder,
-		.absence = detail->absences,
-		.absences_end = detail->absences_end,
+		.off_cpu = detail->off_cpu,
+		.off_cpu_end = detail->off_cpu_end,
 	};
 	bool ok = tw_builder_begin(builder, range);
 	struct tw_events events = detail->events;
@@ -148,8 +148,8 @@ static bool walk_stretches(struct tw_reader *base, const struct tw_time_range *r
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
 	(void)inlined; // the timeline has said that probes cannot see those
-	if (!tw_note_distortion(reader->recording, &reader->survey, &reader->catalog,
-				reader->functions, tw_take(reader->notes), err))
+	if (!tw_note_overhead(reader->recording, &reader->tracks, &reader->catalog,
+			      reader->functions, tw_take(reader->notes), err))
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (!walk_stretch(reader, &ranges[i], builder))
@@ -163,7 +163,7 @@ static bool add_names(struct tw_reader *base, struct tw_error *err)
 	struct probe_reader *reader = (struct probe_reader *)base;
 	uint32_t function;
 	for (uint32_t i = 1; i < reader->catalog.entries.len; i++)
-		if ((*reader->catalog.entries.items[i].name || reader->survey.calls.items[i]) &&
+		if ((*reader->catalog.entries.items[i].name || reader->tracks.calls.items[i]) &&
 		    !tw_catalog_function(&reader->catalog, reader->functions, i, &function, err))
 			return false;
 	return true;
@@ -172,7 +172,7 @@ static bool add_names(struct tw_reader *base, struct tw_error *err)
 static void close_reader(struct tw_reader *base)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
-	tw_survey_free(&reader->survey);
+	tw_probe_tracks_free(&reader->tracks);
 	tw_catalog_free(&reader->catalog);
 	free(reader);
 }
@@ -188,14 +188,14 @@ bool tw_probe_reader_open(const struct tw_recording *recording,
 					 .functions = functions,
 					 .notes = options->notes };
 	if (!tw_catalog_read(recording, &reader->catalog, err) ||
-	    !tw_survey_make(recording, &reader->catalog, &reader->survey, err)) {
+	    !tw_probe_tracks_find(recording, &reader->catalog, &reader->tracks, err)) {
 		close_reader(&reader->reader);
 		return false;
 	}
 	reader->reader = (struct tw_reader){
-		.tracks = reader->survey.tracks.items,
-		.track_count = reader->survey.tracks.len,
-		.origin = reader->survey.origin,
+		.tracks = reader->tracks.tracks.items,
+		.track_count = reader->tracks.tracks.len,
+		.origin = reader->tracks.origin,
 		.unit = TW_UNIT_NS,
 		.walk = walk_stretches,
 		.add_zones = add_names,

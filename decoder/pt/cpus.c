@@ -232,7 +232,7 @@ static bool is_history_missing(const struct split *split, const struct slice *ea
 
 static bool gather(struct split *split, uint32_t snapshot, struct tw_tracks *tracks)
 {
-	tw_histories *histories = &tracks->histories;
+	tw_thread_traces *traces = &tracks->traces;
 	tw_vec_sort(&split->slices, by_thread_and_time);
 	tw_vec_sort(&split->covers, by_cpu_and_time);
 	tw_vec_each(slice, &split->slices) {
@@ -241,14 +241,14 @@ static bool gather(struct split *split, uint32_t snapshot, struct tw_tracks *tra
 			continue;
 		}
 		if (slice == split->slices.items || slice[-1].thread != slice->thread) {
-			struct tw_history history = { snapshot, slice->thread,
-						      .first_tsc = slice->chunk.tsc };
-			if (!tw_vec_push(histories, history))
+			struct tw_thread_trace history = { snapshot, slice->thread,
+							   .first_tsc = slice->chunk.tsc };
+			if (!tw_vec_push(traces, history))
 				return false;
 		} else {
 			slice->chunk.lost_before = is_history_missing(split, slice - 1, slice);
 		}
-		struct tw_history *history = tw_vec_last(histories);
+		struct tw_thread_trace *history = tw_vec_last(traces);
 		slice->chunk.position = history->bytes;
 		history->bytes += slice->bytes;
 		if (!tw_vec_push(&history->chunks, slice->chunk))

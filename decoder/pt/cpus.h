@@ -1,4 +1,4 @@
-/* cpus.h: splits trace that was recorded per CPU into the histories of threads.
+/* cpus.h: splits trace that was recorded per CPU into the traces of threads.
  *
  * The thread can change only while user code is not running, so each resume is matched by its time
  * against the context switches of its CPU. */

@@ -11,10 +11,10 @@
 #include <sched.h>
 
 // The memory of a walk, which the next one reuses.
-struct crew {
-	struct crew *next;
+struct worker_pool {
+	struct worker_pool *next;
 	TW_VEC(struct tw_worker) workers;
-	TW_VEC(struct tw_findings) slots;
+	TW_VEC(struct tw_branch_buffer) slots;
 };
 
 struct tw_flow {
@@ -22,9 +22,9 @@ struct tw_flow {
 	struct tw_decode_options options;
 	struct tw_tracks tracks;
 	enum tw_unit unit;
-	struct tw_worker scout;      // reads the times of chunks
+	struct tw_worker tsc_reader; // reads the times of chunks
 	struct tw_blocks *blocks[2]; // without symbols and with them
-	struct crew *idle;
+	struct worker_pool *idle;
 	unsigned walks; // under way
 };
 
@@ -40,7 +40,7 @@ struct walk {
 	struct tw_job job;
 	const struct tw_flow_sink *sink;
 	TW_VEC(struct piece) pieces;
-	struct crew *crew;
+	struct worker_pool *pool;
 	struct tw_join join;
 	struct tw_progress progress;
 };
@@ -86,7 +86,7 @@ bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_o
 	flow->recording = recording;
 	flow->options = *options;
 	flow->options.jobs = options->jobs ? TW_MIN(options->jobs, TW_MAX_JOBS) : usable_cpus();
-	if (!tw_tracks_find(recording, &flow->scout, &flow->tracks))
+	if (!tw_tracks_find(recording, &flow->tsc_reader, &flow->tracks))
 		return tw_fail_memory(err);
 	for (size_t i = 0; i < TW_COUNT(flow->blocks) && options->engine == TW_ENGINE_FAST; i++)
 		if (!(flow->blocks[i] = tw_blocks_create(i)))
@@ -103,30 +103,30 @@ bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_o
 	return true;
 }
 
-static void free_crew(struct crew *crew)
+static void free_pool(struct worker_pool *pool)
 {
-	tw_vec_each(worker, &crew->workers)
+	tw_vec_each(worker, &pool->workers)
 		tw_worker_free(worker);
-	tw_vec_each(findings, &crew->slots) {
-		tw_vec_free(&findings->branches);
-		tw_vec_free(&findings->parts);
+	tw_vec_each(buffer, &pool->slots) {
+		tw_vec_free(&buffer->branches);
+		tw_vec_free(&buffer->runs);
 	}
-	tw_vec_free(&crew->workers);
-	tw_vec_free(&crew->slots);
-	free(crew);
+	tw_vec_free(&pool->workers);
+	tw_vec_free(&pool->slots);
+	free(pool);
 }
 
 void tw_flow_close(struct tw_flow **flow)
 {
 	if (!*flow)
 		return;
-	for (struct crew *crew = (*flow)->idle, *next; crew; crew = next) {
-		next = crew->next;
-		free_crew(crew);
+	for (struct worker_pool *pool = (*flow)->idle, *next; pool; pool = next) {
+		next = pool->next;
+		free_pool(pool);
 	}
 	for (size_t i = 0; i < TW_COUNT((*flow)->blocks); i++)
 		tw_blocks_destroy(&(*flow)->blocks[i]);
-	tw_worker_free(&(*flow)->scout);
+	tw_worker_free(&(*flow)->tsc_reader);
 	tw_tracks_free(&(*flow)->tracks);
 	free(*flow);
 	*flow = NULL;
@@ -154,7 +154,7 @@ static size_t chunks_by(struct tw_flow *flow, const tw_chunks *chunks, tw_time t
 	size_t low = 0, high = chunks->len;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		uint64_t tsc = tw_first_tsc(&flow->scout, &flow->recording->setup.pt,
+		uint64_t tsc = tw_first_tsc(&flow->tsc_reader, &flow->recording->setup.pt,
 					    chunks->items + middle, chunks->items + high);
 		if (tsc && tw_clock_time(&flow->tracks.clock, tsc) <= time)
 			low = middle + 1;
@@ -189,7 +189,7 @@ static void choose_chunks(struct tw_flow *flow, const struct tw_time_range *rang
 
 static bool add_pieces(struct walk *walk, const struct tw_time_range *range)
 {
-	const tw_chunks *chunks = &walk->flow->tracks.histories.items[range->track->index].chunks;
+	const tw_chunks *chunks = &walk->flow->tracks.traces.items[range->track->index].chunks;
 	size_t first, end;
 	choose_chunks(walk->flow, range, chunks, &first, &end);
 	if (first == end)
@@ -198,7 +198,7 @@ static bool add_pieces(struct walk *walk, const struct tw_time_range *range)
 		if (!tw_vec_push(&walk->pieces, (struct piece){ range->track, &chunks->items[i],
 								i == first, i + 1 == end }))
 			return false;
-	return !walk->flow->scout.reader.failed;
+	return !walk->flow->tsc_reader.reader.failed;
 }
 
 static void decode_piece(void *context, size_t index, unsigned worker, size_t slot)
@@ -206,8 +206,8 @@ static void decode_piece(void *context, size_t index, unsigned worker, size_t sl
 	struct walk *walk = context;
 	const struct piece *piece = &walk->pieces.items[index];
 	if (piece->chunk)
-		tw_worker_decode(&walk->crew->workers.items[worker], &walk->job, piece->track,
-				 piece->chunk, &walk->crew->slots.items[slot]);
+		tw_worker_decode(&walk->pool->workers.items[worker], &walk->job, piece->track,
+				 piece->chunk, &walk->pool->slots.items[slot]);
 }
 
 static bool deliver_piece(void *context, size_t index, size_t slot, struct tw_error *err)
@@ -227,7 +227,7 @@ static bool deliver_piece(void *context, size_t index, size_t slot, struct tw_er
 	}
 	if (piece->chunk) {
 		walk->join.lost |= piece->chunk->lost_before;
-		if (!tw_join_chunk(&walk->join, &walk->crew->slots.items[slot],
+		if (!tw_join_chunk(&walk->join, &walk->pool->slots.items[slot],
 				   piece->track->position + piece->chunk->position, err))
 			return false;
 	}
@@ -237,23 +237,23 @@ static bool deliver_piece(void *context, size_t index, size_t slot, struct tw_er
 	       (!sink->end || sink->end(sink->context, piece->track, &walk->join.totals, err));
 }
 
-static bool hire_crew(struct walk *walk, unsigned jobs)
+static bool acquire_pool(struct walk *walk, unsigned jobs)
 {
 	struct tw_flow *flow = walk->flow;
-	walk->crew = flow->idle ? flow->idle : calloc(1, sizeof(*walk->crew));
-	if (!walk->crew)
+	walk->pool = flow->idle ? flow->idle : calloc(1, sizeof(*walk->pool));
+	if (!walk->pool)
 		return false;
-	flow->idle = walk->crew->next;
-	return tw_vec_fill(&walk->crew->workers, jobs) &&
-	       tw_vec_fill(&walk->crew->slots, tw_pool_slots(jobs));
+	flow->idle = walk->pool->next;
+	return tw_vec_fill(&walk->pool->workers, jobs) &&
+	       tw_vec_fill(&walk->pool->slots, tw_pool_slots(jobs));
 }
 
 static void end_walk(struct walk *walk)
 {
 	tw_progress_end(&walk->progress);
-	if (walk->crew) {
-		walk->crew->next = walk->flow->idle;
-		walk->flow->idle = walk->crew;
+	if (walk->pool) {
+		walk->pool->next = walk->flow->idle;
+		walk->flow->idle = walk->pool;
 	}
 	tw_vec_free(&walk->pieces);
 	walk->flow->walks--;
@@ -274,7 +274,7 @@ bool tw_flow_walk(struct tw_flow *flow, const struct tw_time_range *ranges, size
 			return tw_fail_memory(err);
 	// A thread is worth starting for two chunks.
 	unsigned jobs = TW_MAX(TW_MIN(flow->options.jobs, walk.pieces.len / 2), 1);
-	if (!hire_crew(&walk, jobs))
+	if (!acquire_pool(&walk, jobs))
 		return tw_fail_memory(err);
 	walk.progress = tw_progress_begin(outermost ? flow->options.notes : NULL, "decoding",
 					  walk.pieces.len);

@@ -73,14 +73,15 @@ static bool is_in_gap(const struct tw_join *join, enum tw_gap cause)
 }
 
 // Sets how many of a segment's first branches only repeat what is known.
-static bool meet(struct tw_join *join, const struct tw_part *part, const struct tw_branch *branches,
-		 size_t len, size_t *repeated, struct tw_error *err)
+static bool meet(struct tw_join *join, const struct tw_branch_run *run,
+		 const struct tw_branch *branches, size_t len, size_t *repeated,
+		 struct tw_error *err)
 {
 	bool lost = join->lost, running = is_holding_end(join);
 	join->lost = false;
 	if (!join->begun)
 		return true;
-	if (!lost && running && part->from_psb && branches[0].to == join->last.from) {
+	if (!lost && running && run->from_psb && branches[0].to == join->last.from) {
 		*repeated = 1;
 		return join->carried < MOST_CARRIED ||
 		       deliver_made_up(join, TW_BRANCH_JUMP, TW_GAP_NONE, err);
@@ -96,17 +97,17 @@ static bool meet(struct tw_join *join, const struct tw_part *part, const struct 
 	}
 	if (!lost && branches[0].kind == TW_BRANCH_GAP)
 		return !running || deliver_made_up(join, TW_BRANCH_GAP, branches[0].gap, err);
-	return !(lost || running || part->from_psb) ||
+	return !(lost || running || run->from_psb) ||
 	       deliver_made_up(join, TW_BRANCH_GAP, TW_GAP_LOST, err);
 }
 
-static bool join_part(struct tw_join *join, const struct tw_part *part, struct tw_branch *branches,
-		      size_t len, struct tw_error *err)
+static bool join_run(struct tw_join *join, const struct tw_branch_run *run,
+		     struct tw_branch *branches, size_t len, struct tw_error *err)
 {
 	size_t repeated = 0;
 	if (!len)
 		return true;
-	if (part->opens_segment && !meet(join, part, branches, len, &repeated, err))
+	if (run->opens_segment && !meet(join, run, branches, len, &repeated, err))
 		return false;
 	if (!repeated && branches[0].kind == TW_BRANCH_GAP && is_in_gap(join, branches[0].gap))
 		repeated = 1;
@@ -115,8 +116,8 @@ static bool join_part(struct tw_join *join, const struct tw_part *part, struct t
 
 	struct tw_branch *end = &branches[len - 1];
 	bool ends = end->kind == TW_BRANCH_END;
-	join->batch.view = part->view;
-	join->batch.cycles_per_ns = part->cycles_per_ns;
+	join->batch.view = run->view;
+	join->batch.cycles_per_ns = run->cycles_per_ns;
 	if (!deliver(join, branches + repeated, len - repeated - ends, err))
 		return false;
 	if (ends) {
@@ -127,19 +128,19 @@ static bool join_part(struct tw_join *join, const struct tw_part *part, struct t
 	return true;
 }
 
-bool tw_join_chunk(struct tw_join *join, struct tw_findings *findings, uint64_t position,
+bool tw_join_chunk(struct tw_join *join, struct tw_branch_buffer *buffer, uint64_t position,
 		   struct tw_error *err)
 {
-	if (findings->failed)
+	if (buffer->failed)
 		return tw_fail_memory(err);
-	tw_totals_add(&join->totals, &findings->totals);
-	join->last_packet = TW_MAX(join->last_packet, findings->totals.last);
+	tw_totals_add(&join->totals, &buffer->totals);
+	join->last_packet = TW_MAX(join->last_packet, buffer->totals.last);
 	join->batch.position = position;
-	for (size_t i = 0; i < findings->parts.len && findings->branches.len; i++) {
-		const struct tw_part *part = &findings->parts.items[i];
-		size_t end = i + 1 < findings->parts.len ? part[1].first : findings->branches.len;
-		if (!join_part(join, part, findings->branches.items + part->first,
-			       end - part->first, err))
+	for (size_t i = 0; i < buffer->runs.len && buffer->branches.len; i++) {
+		const struct tw_branch_run *run = &buffer->runs.items[i];
+		size_t end = i + 1 < buffer->runs.len ? run[1].first : buffer->branches.len;
+		if (!join_run(join, run, buffer->branches.items + run->first, end - run->first,
+			      err))
 			return false;
 	}
 	return true;

@@ -1,10 +1,10 @@
-/* join.h: makes one track out of the findings of its chunks, and hands it to the sink.
+/* join.h: makes one track out of the branch buffers of its chunks, and hands it to the sink.
  *
  * Each segment was decoded as if it were a whole trace. Joining takes out the seams, puts in a gap
  * where two do not meet, and keeps time from running backwards. */
 #pragma once
 
-#include "decoder/pt/trail.h"
+#include "decoder/pt/engines/branch_buffer.h"
 
 struct tw_join {
 	const struct tw_track *track;
@@ -22,7 +22,7 @@ struct tw_join {
 	struct tw_branch_batch batch;
 };
 
-bool tw_join_chunk(struct tw_join *join, struct tw_findings *findings, uint64_t position,
+bool tw_join_chunk(struct tw_join *join, struct tw_branch_buffer *buffer, uint64_t position,
 		   struct tw_error *err);
 // Delivers the end, and completes the totals.
 bool tw_join_finish(struct tw_join *join, struct tw_error *err);

@@ -37,12 +37,12 @@ uint64_t tw_first_tsc(struct tw_worker *worker, const struct tw_pt_setup *setup,
 }
 
 static bool add_thread_history(const struct tw_recording *recording, struct tw_worker *worker,
-			       const struct tw_source_bytes *source, tw_histories *histories)
+			       const struct tw_source_bytes *source, tw_thread_traces *traces)
 {
 	const struct tw_stream *stream = source->stream;
-	if (!tw_vec_fill(histories, histories->len + 1))
+	if (!tw_vec_fill(traces, traces->len + 1))
 		return false;
-	struct tw_history *history = tw_vec_last(histories);
+	struct tw_thread_trace *history = tw_vec_last(traces);
 	history->snapshot = stream->snapshot;
 	history->thread = tw_recording_thread(recording, stream->tid);
 	history->bytes = stream->bytes;
@@ -77,7 +77,7 @@ static bool find_cpu_origin(const struct tw_recording *recording, struct tw_work
 
 static int by_snapshot_and_tid(const void *left, const void *right)
 {
-	const struct tw_history *a = left, *b = right;
+	const struct tw_thread_trace *a = left, *b = right;
 	if (a->snapshot != b->snapshot)
 		return TW_COMPARE(a->snapshot, b->snapshot);
 	return TW_COMPARE(a->thread->tid, b->thread->tid);
@@ -93,7 +93,7 @@ static bool find_histories(const struct tw_recording *recording, struct tw_worke
 		struct tw_source_bytes *source = &tracks->sources.items[i];
 		if (!tw_source_bytes_init(source, stream) ||
 		    (stream->tid >= 0 &&
-		     !add_thread_history(recording, worker, source, &tracks->histories)))
+		     !add_thread_history(recording, worker, source, &tracks->traces)))
 			return false;
 	}
 	uint64_t origin;
@@ -102,14 +102,14 @@ static bool find_histories(const struct tw_recording *recording, struct tw_worke
 	struct tw_clock clock = tw_clock_for(&recording->setup, origin);
 	if (!tw_split_cpus(recording, &clock, worker, tracks))
 		return false;
-	tw_vec_sort(&tracks->histories, by_snapshot_and_tid);
+	tw_vec_sort(&tracks->traces, by_snapshot_and_tid);
 	return !worker->reader.failed;
 }
 
 static void set_clock(const struct tw_recording *recording, struct tw_tracks *tracks)
 {
 	uint64_t origin = UINT64_MAX;
-	tw_vec_each(history, &tracks->histories) {
+	tw_vec_each(history, &tracks->traces) {
 		if (history->first_tsc && recording->setup.conv.mult) {
 			origin = TW_MIN(origin,
 					tw_perf_time(&recording->setup.conv, history->first_tsc));
@@ -122,13 +122,12 @@ static void set_clock(const struct tw_recording *recording, struct tw_tracks *tr
 bool tw_tracks_find(const struct tw_recording *recording, struct tw_worker *worker,
 		    struct tw_tracks *out)
 {
-	if (!find_histories(recording, worker, out) ||
-	    !tw_vec_fill(&out->tracks, out->histories.len))
+	if (!find_histories(recording, worker, out) || !tw_vec_fill(&out->tracks, out->traces.len))
 		return false;
 	set_clock(recording, out);
 	uint64_t position = 0;
-	for (size_t i = 0; i < out->histories.len; i++) {
-		const struct tw_history *history = &out->histories.items[i];
+	for (size_t i = 0; i < out->traces.len; i++) {
+		const struct tw_thread_trace *history = &out->traces.items[i];
 		// With no TSC of its own, it is shown where its snapshot was taken.
 		tw_time start = 0;
 		if (history->first_tsc)
@@ -152,9 +151,9 @@ void tw_tracks_free(struct tw_tracks *tracks)
 {
 	tw_vec_each(source, &tracks->sources)
 		tw_vec_free(&source->starts);
-	tw_vec_each(history, &tracks->histories)
+	tw_vec_each(history, &tracks->traces)
 		tw_vec_free(&history->chunks);
 	tw_vec_free(&tracks->sources);
-	tw_vec_free(&tracks->histories);
+	tw_vec_free(&tracks->traces);
 	tw_vec_free(&tracks->tracks);
 }

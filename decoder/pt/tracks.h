@@ -4,7 +4,7 @@
 #include "decoder/pt/worker.h"
 
 // One thread's chunks in one snapshot, in order of time.
-struct tw_history {
+struct tw_thread_trace {
 	uint32_t snapshot;
 	const struct tw_thread *thread;
 	tw_chunks chunks;
@@ -12,11 +12,11 @@ struct tw_history {
 	uint64_t first_tsc; // 0 if it has none
 };
 
-typedef TW_VEC(struct tw_history) tw_histories;
+typedef TW_VEC(struct tw_thread_trace) tw_thread_traces;
 
 struct tw_tracks {
 	TW_VEC(struct tw_source_bytes) sources; // by stream
-	tw_histories histories;                 // by track
+	tw_thread_traces traces;                // by track
 	TW_VEC(struct tw_track) tracks;
 	struct tw_clock clock;
 	uint64_t unclaimed_bytes; // of CPUs, where no context switch tells the thread

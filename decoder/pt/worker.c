@@ -169,7 +169,7 @@ static bool follow(struct task *task, bool fast)
 {
 	struct tw_trail *trail = &task->trail;
 	struct tw_worker *worker = task->worker;
-	while (trail->item < trail->scan->items.len && !trail->findings->failed && seek(task)) {
+	while (trail->item < trail->scan->items.len && !trail->buffer->failed && seek(task)) {
 		enum tw_halt halt = TW_HALT_PACKET;
 		if (tw_trail_proceed(trail))
 			halt = fast ? tw_fast_run(worker->fast, task->job->blocks, trail)
@@ -209,7 +209,7 @@ static bool scan_segment(struct task *task)
 	       tw_worker_bound(worker, task->job->clock, segment, task->track->start);
 }
 
-static bool begin_trail(struct task *task, struct tw_findings *findings)
+static bool begin_trail(struct task *task, struct tw_branch_buffer *buffer)
 {
 	struct tw_worker *worker = task->worker;
 	if (!scan_segment(task))
@@ -220,78 +220,77 @@ static bool begin_trail(struct task *task, struct tw_findings *findings)
 		.times = worker->times.items,
 		.counts = worker->counts.items,
 		.detail = task->job->detail,
-		.findings = findings,
+		.buffer = buffer,
 		.view_at = view_at,
 		.context = task,
 		.bits = 64,
 		.view = view_at(task, worker->times.items),
 		.direct_budget = DIRECT_BUDGET + DIRECT_BUDGET_PER_ITEM * worker->scan.items.len,
-		.first_branch = findings->branches.len,
-		.first_part = findings->parts.len,
+		.first_branch = buffer->branches.len,
+		.first_run = buffer->runs.len,
 	};
 	worker->reference.setup = &task->job->recording->setup.pt;
 	tw_reference_begin(&worker->reference, &task->segment);
-	struct tw_part part = {
-		.first = findings->branches.len,
+	struct tw_branch_run run = {
+		.first = buffer->branches.len,
 		.view = task->trail.view,
 		.cycles_per_ns = tw_clock_cycles_per_ns(task->job->clock, &worker->scan),
 		.opens_segment = true,
 		.from_psb = worker->scan.from_psb,
 	};
-	return tw_vec_push(&findings->parts, part);
+	return tw_vec_push(&buffer->runs, run);
 }
 
 static void finish_trail(struct task *task)
 {
 	const struct tw_trail *trail = &task->trail;
-	struct tw_findings *findings = trail->findings;
-	struct tw_totals *totals = &findings->totals;
+	struct tw_branch_buffer *buffer = trail->buffer;
+	struct tw_totals *totals = &buffer->totals;
 	struct tw_packet_time *times = task->worker->times.items;
 	totals->instructions += trail->instructions - trail->cut_instructions;
 	totals->branches += trail->branches;
 	totals->calls += trail->calls;
 	totals->returns += trail->returns;
 	tw_clock_estimate(trail->scan, trail->counts, times);
-	if (findings->branches.len > trail->first_branch)
+	if (buffer->branches.len > trail->first_branch)
 		tw_clock_place(trail->scan, times, trail->cut_instructions,
-			       findings->branches.items + trail->first_branch,
-			       findings->branches.len - trail->first_branch, totals);
+			       buffer->branches.items + trail->first_branch,
+			       buffer->branches.len - trail->first_branch, totals);
 	// Up to the last packet of user code, which tells how long a last gap is.
 	size_t count = trail->scan->packets.len;
 	if (count > 1)
 		totals->last = TW_MAX(totals->last, times[count - 2].time);
 }
 
-static bool decode_segment(struct task *task, struct tw_findings *findings)
+static bool decode_segment(struct task *task, struct tw_branch_buffer *buffer)
 {
-	if (!begin_trail(task, findings))
+	if (!begin_trail(task, buffer))
 		return false;
 	if (!follow(task, task->job->blocks)) {
-		findings->branches.len = task->trail.first_branch;
-		findings->parts.len = task->trail.first_part;
-		findings->totals.handed_over += task->segment.len;
-		if (!begin_trail(task, findings))
+		buffer->branches.len = task->trail.first_branch;
+		buffer->runs.len = task->trail.first_run;
+		buffer->totals.handed_over += task->segment.len;
+		if (!begin_trail(task, buffer))
 			return false;
 		follow(task, false);
 	}
-	if (!findings->failed)
+	if (!buffer->failed)
 		finish_trail(task);
-	return !findings->failed;
+	return !buffer->failed;
 }
 
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 		      const struct tw_track *track, const struct tw_chunk *chunk,
-		      struct tw_findings *findings)
+		      struct tw_branch_buffer *buffer)
 {
-	findings->branches.len = findings->parts.len = 0;
-	findings->totals = (struct tw_totals){ 0 };
-	findings->failed = job->blocks && !worker->fast && !(worker->fast = tw_fast_create());
+	buffer->branches.len = buffer->runs.len = 0;
+	buffer->totals = (struct tw_totals){ 0 };
+	buffer->failed = job->blocks && !worker->fast && !(worker->fast = tw_fast_create());
 
 	struct task task = { .worker = worker, .job = job, .track = track, .chunk = chunk };
 	tw_segments_begin(&worker->reader, chunk);
-	while (!findings->failed &&
-	       tw_segments_next(&worker->reader, &task.segment, &task.too_long))
+	while (!buffer->failed && tw_segments_next(&worker->reader, &task.segment, &task.too_long))
 		if (task.segment.offset + task.segment.len > chunk->keep_from)
-			findings->failed = !decode_segment(&task, findings);
-	findings->failed |= worker->reader.failed;
+			buffer->failed = !decode_segment(&task, buffer);
+	buffer->failed |= worker->reader.failed;
 }

@@ -1,8 +1,8 @@
 /* worker.h: decodes one chunk after another, on one thread, reusing its memory. */
 #pragma once
 
-#include "decoder/pt/chunk.h"
-#include "decoder/pt/engine.h"
+#include "decoder/pt/engines/libipt.h"
+#include "decoder/pt/packets/chunk.h"
 
 // What all workers of a walk share.
 struct tw_job {
@@ -30,7 +30,7 @@ bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
 
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 		      const struct tw_track *track, const struct tw_chunk *chunk,
-		      struct tw_findings *findings);
+		      struct tw_branch_buffer *buffer);
 
 // Late, so that it gives the last mappings.
 #define TW_UNKNOWN_PERF_TIME (UINT64_MAX - 1)

@@ -27,7 +27,7 @@ static tw_time event_after(struct simulation *simulation, tw_time own, uint32_t 
 {
 	simulation->now += own + costs.between[simulation->site & 1][site & 1];
 	simulation->site = site;
-	tw_probe_clock_tick(&simulation->clock, simulation->now / STEP * STEP, site);
+	tw_probe_clock_advance(&simulation->clock, simulation->now / STEP * STEP, site);
 	return simulation->clock.time;
 }
 
@@ -42,19 +42,19 @@ TEST(short_calls_and_their_caller_are_unbiased)
 	tw_time whole = event_after(&simulation, 0, RETURN) - start;
 	assert_in_range(inside / CALLS, 10900, 11100);
 	assert_in_range(whole / CALLS, 12137 - 1000, 12137 + 1000);
-	assert_true(llabs(whole - 12137LL * CALLS) <= simulation.clock.drift);
+	assert_true(llabs(whole - 12137LL * CALLS) <= simulation.clock.uncertainty);
 }
 
 TEST(a_pause_is_left_out)
 {
 	struct tw_tsc_scale nanoseconds = { .conv.mult = 1 };
 	struct tw_probe_clock clock = { .costs = &costs };
-	tw_probe_clock_tick(&clock, 0, ENTRY);
+	tw_probe_clock_advance(&clock, 0, ENTRY);
 	struct tw_probe_event pause = { 1700, TW_EVENT_PAUSE, 1600 / TW_PAUSE_TICKS };
-	tw_probe_clock_note(&clock, &nanoseconds, &pause);
+	tw_probe_clock_skip(&clock, &nanoseconds, &pause);
 	assert_int_equal(tw_probe_clock_since(&clock, 50LL * NS), 50 * NS);
 	assert_int_equal(tw_probe_clock_since(&clock, 900LL * NS), 100 * NS);
-	tw_probe_clock_tick(&clock, 1727LL * NS, RETURN);
+	tw_probe_clock_advance(&clock, 1727LL * NS, RETURN);
 	assert_int_equal(clock.time, 100 * NS);
 }
 

@@ -1,9 +1,9 @@
-/* survey.h: a probe recording's tracks, and what must be known of each before it is walked. */
+/* tracks.h: a probe recording's tracks, and what must be known of each before it is walked. */
 #pragma once
 
-#include "decoder/probe/absence.h"
 #include "decoder/probe/catalog.h"
 #include "decoder/probe/clock.h"
+#include "decoder/probe/off_cpu.h"
 
 // Removing the probes' cost shortens a track. Its end stays where it was, since that is the moment
 // at which threads are compared, so its start comes later than it really did.
@@ -13,20 +13,20 @@ struct tw_probe_track {
 	tw_time raw_start, raw_end;
 	tw_time removed;
 	uint64_t calls;
-	const struct tw_time_off *absences, *absences_end; // those that overlap it
+	const struct tw_off_cpu *off_cpu, *off_cpu_end; // those that overlap it
 };
 
-struct tw_survey {
+struct tw_probe_tracks {
 	struct tw_tsc_scale scale;
 	uint64_t origin; // as a perf time
 	TW_VEC(struct tw_event_batch) batches;
 	TW_VEC(struct tw_track) tracks;
 	TW_VEC(struct tw_probe_track) details; // for each track
-	TW_VEC(tw_absences) absences;          // for each of the recording's threads
+	TW_VEC(tw_off_cpu_list) off_cpu;       // for each of the recording's threads
 	TW_VEC(uint64_t) calls;                // for each of the catalog's entries
 };
 
 // `out` must be zeroed, and be freed even if this fails.
-bool tw_survey_make(const struct tw_recording *recording, const struct tw_catalog *catalog,
-		    struct tw_survey *out, struct tw_error *err);
-void tw_survey_free(struct tw_survey *survey);
+bool tw_probe_tracks_find(const struct tw_recording *recording, const struct tw_catalog *catalog,
+			  struct tw_probe_tracks *out, struct tw_error *err);
+void tw_probe_tracks_free(struct tw_probe_tracks *tracks);

@@ -1,5 +1,5 @@
 /* estimate.c: places what has no time of its own between its bounds, by instruction count. */
-#include "decoder/pt/clock.h"
+#include "decoder/pt/time/clock.h"
 
 #define USUAL_INSTRUCTION (TW_TIME_SCALE / 3)
 

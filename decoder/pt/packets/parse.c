@@ -1,6 +1,6 @@
-/* scan.c: tells packets apart. The common ones have a loop of their own. */
-#include "decoder/pt/scanner.h"
-#include "decoder/pt/search.h"
+/* parse.c: tells packets apart. The common ones have a loop of their own. */
+#include "decoder/pt/packets/scanner.h"
+#include "decoder/pt/packets/search.h"
 
 #include <string.h>
 

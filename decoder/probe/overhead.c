@@ -1,5 +1,5 @@
-// distortion.c: see distortion.h.
-#include "decoder/probe/distortion.h"
+// overhead.c: see distortion.h.
+#include "decoder/probe/overhead.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -12,18 +12,18 @@ enum { FEWEST_CALLS = 1000, MOST_SUGGESTED = 4 };
 static double time_on_cpu(const struct tw_probe_track *track)
 {
 	tw_time time = track->raw_end - track->raw_start - track->removed;
-	for (const struct tw_time_off *off = track->absences; off != track->absences_end; off++)
+	for (const struct tw_off_cpu *off = track->off_cpu; off != track->off_cpu_end; off++)
 		if (off->start >= track->raw_start && off->start < track->raw_end)
 			time -= TW_MIN(TW_MIN(off->end, track->raw_end) - off->start, time);
 	return (double)time;
 }
 
 // The share of the time that went to probes, on the tracks where that is much; else 0.
-static double probes_share(const struct tw_survey *survey, uint64_t *all_calls)
+static double probes_share(const struct tw_probe_tracks *tracks, uint64_t *all_calls)
 {
 	double cost = 0, elapsed = 0;
 	uint64_t calls = 0;
-	tw_vec_each(track, &survey->details) {
+	tw_vec_each(track, &tracks->details) {
 		double own = (double)track->calls *
 			     (track->costs.between[0][1] + track->costs.between[1][0]);
 		double length = time_on_cpu(track) + own;
@@ -38,11 +38,11 @@ static double probes_share(const struct tw_survey *survey, uint64_t *all_calls)
 }
 
 // The most called function with fewer calls than `before`, or with as many and a higher number.
-static uint32_t next_busiest(const struct tw_survey *survey, uint32_t before)
+static uint32_t next_busiest(const struct tw_probe_tracks *tracks, uint32_t before)
 {
-	const uint64_t *calls = survey->calls.items;
+	const uint64_t *calls = tracks->calls.items;
 	uint32_t best = 0;
-	for (uint32_t i = 1; i < survey->calls.len; i++)
+	for (uint32_t i = 1; i < tracks->calls.len; i++)
 		if ((!before || calls[i] < calls[before] ||
 		     (calls[i] == calls[before] && i > before)) &&
 		    calls[i] > calls[best])
@@ -50,12 +50,12 @@ static uint32_t next_busiest(const struct tw_survey *survey, uint32_t before)
 	return best;
 }
 
-bool tw_note_distortion(const struct tw_recording *recording, const struct tw_survey *survey,
-			struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
-			struct tw_error *err)
+bool tw_note_overhead(const struct tw_recording *recording, const struct tw_probe_tracks *tracks,
+		      struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
+		      struct tw_error *err)
 {
 	uint64_t all_calls = 0, excepted = 0;
-	double share = probes_share(survey, &all_calls);
+	double share = probes_share(tracks, &all_calls);
 	if (!notes || share == 0)
 		return true;
 	tw_cleanup(tw_free) char *options = NULL;
@@ -64,8 +64,8 @@ bool tw_note_distortion(const struct tw_recording *recording, const struct tw_su
 	if (!stream)
 		return tw_fail_memory(err);
 	uint32_t number = 0, function;
-	for (int i = 0; i < MOST_SUGGESTED && (number = next_busiest(survey, number)); i++) {
-		if (survey->calls.items[number] < WORTH_EXCEPTING * all_calls)
+	for (int i = 0; i < MOST_SUGGESTED && (number = next_busiest(tracks, number)); i++) {
+		if (tracks->calls.items[number] < WORTH_EXCEPTING * all_calls)
 			break;
 		if (!tw_catalog_function(catalog, functions, number, &function, err))
 			return false;
@@ -74,7 +74,7 @@ bool tw_note_distortion(const struct tw_recording *recording, const struct tw_su
 			continue;
 		fputs(" --except ", stream);
 		tw_text_print_word(stream, tw_function_name(functions, function));
-		excepted += survey->calls.items[number];
+		excepted += tracks->calls.items[number];
 	}
 	if (fflush(stream))
 		return tw_fail_memory(err);

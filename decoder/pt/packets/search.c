@@ -1,6 +1,6 @@
-#include "decoder/pt/search.h"
+#include "decoder/pt/packets/search.h"
 
-#include "decoder/pt/scan.h"
+#include "decoder/pt/packets/scan.h"
 
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
-/* scan_flow.c: follows a thread into and out of user code, by its packets alone. */
-#include "decoder/pt/scanner.h"
+/* control.c: follows a thread into and out of user code, by its packets alone. */
+#include "decoder/pt/packets/scanner.h"
 
 struct tw_packet *tw_scanner_add(struct tw_scanner *scanner, enum tw_packet_kind kind, uint64_t ip)
 {

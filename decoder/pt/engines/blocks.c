@@ -1,9 +1,9 @@
-#include "decoder/pt/blocks.h"
+#include "decoder/pt/engines/blocks.h"
 
 #include "base/map.h"
 #include "base/table.h"
 #include "base/vec.h"
-#include "decoder/pt/trail.h"
+#include "decoder/pt/engines/queue.h"
 #include "image/instruction.h"
 
 #include <pthread.h>

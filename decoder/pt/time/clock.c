@@ -3,7 +3,7 @@
  * Marks tell the TSC and CYCs count core cycles. Between two marks whose cycle counts are known,
  * cycles are spread evenly, and the bounds widen by as much as their number disagrees with the
  * core's stated frequency. Past a break, they count on from the nearer mark at that frequency. */
-#include "decoder/pt/clock.h"
+#include "decoder/pt/time/clock.h"
 
 #include "base/limits.h"
 

@@ -1,4 +1,4 @@
-#include "decoder/pt/trail.h"
+#include "decoder/pt/engines/queue.h"
 
 // Real trace gives a few branches a byte. Past this, it is treated as damaged.
 #define MOST_BRANCHES_IN_CHUNK (8u << 20)
@@ -12,15 +12,15 @@ bool tw_stays_in_symbol(const struct tw_view *view, uint64_t from, uint64_t to)
 	       tw_image_symbol_at(here.image, here.address + (to - from));
 }
 
-static bool reserve(struct tw_findings *findings)
+static bool reserve(struct tw_branch_buffer *buffer)
 {
-	findings->failed |= !tw_vec_reserve(&findings->branches, findings->branches.len + 1024);
-	return !findings->failed;
+	buffer->failed |= !tw_vec_reserve(&buffer->branches, buffer->branches.len + 1024);
+	return !buffer->failed;
 }
 
 bool tw_trail_grow(struct tw_trail *trail)
 {
-	return trail->findings->branches.len < MOST_BRANCHES_IN_CHUNK && reserve(trail->findings);
+	return trail->buffer->branches.len < MOST_BRANCHES_IN_CHUNK && reserve(trail->buffer);
 }
 
 static bool is_wanted(const struct tw_trail *trail, const struct tw_branch *branch)
@@ -47,31 +47,31 @@ void tw_trail_add(struct tw_trail *trail, enum tw_branch_kind kind, uint64_t fro
 	branch.kind = kind;
 	branch.len = len;
 	branch.flags = flags;
-	struct tw_findings *findings = trail->findings;
-	if (is_wanted(trail, &branch) && reserve(findings))
-		findings->branches.items[findings->branches.len++] = branch;
+	struct tw_branch_buffer *buffer = trail->buffer;
+	if (is_wanted(trail, &branch) && reserve(buffer))
+		buffer->branches.items[buffer->branches.len++] = branch;
 }
 
 void tw_trail_add_gap(struct tw_trail *trail, enum tw_gap cause)
 {
 	tw_trail_add(trail, TW_BRANCH_GAP, trail->running ? trail->ip : 0, 0, 0, 0);
-	if (!trail->findings->failed)
-		tw_vec_last(&trail->findings->branches)->gap = cause;
+	if (!trail->buffer->failed)
+		tw_vec_last(&trail->buffer->branches)->gap = cause;
 	trail->running = false;
 }
 
 static void use_view(struct tw_trail *trail, const struct tw_view *view)
 {
-	struct tw_findings *findings = trail->findings;
-	struct tw_part *part = tw_vec_last(&findings->parts);
+	struct tw_branch_buffer *buffer = trail->buffer;
+	struct tw_branch_run *run = tw_vec_last(&buffer->runs);
 	trail->view = view;
-	if (part->first == findings->branches.len) {
-		part->view = view;
-	} else if (part->view != view) {
-		struct tw_part next = { .first = findings->branches.len,
-					.view = view,
-					.cycles_per_ns = part->cycles_per_ns };
-		findings->failed |= !tw_vec_push(&findings->parts, next);
+	if (run->first == buffer->branches.len) {
+		run->view = view;
+	} else if (run->view != view) {
+		struct tw_branch_run next = { .first = buffer->branches.len,
+					      .view = view,
+					      .cycles_per_ns = run->cycles_per_ns };
+		buffer->failed |= !tw_vec_push(&buffer->runs, next);
 	}
 }
 
@@ -92,8 +92,8 @@ void tw_trail_resume(struct tw_trail *trail)
 
 void tw_trail_cut(struct tw_trail *trail)
 {
-	trail->findings->branches.len = trail->first_branch;
-	trail->findings->parts.len = trail->first_part + 1;
+	trail->buffer->branches.len = trail->first_branch;
+	trail->buffer->runs.len = trail->first_run + 1;
 	use_view(trail, trail->view);
 	trail->cut_instructions = trail->instructions;
 	trail->branches = trail->calls = trail->returns = 0;

@@ -2,7 +2,7 @@
  *
  * `sprint` takes the common blocks and items, and `step` the rest, one at a time. Whatever neither
  * expects is a mismatch, for which the caller asks libipt. */
-#include "decoder/pt/engine.h"
+#include "decoder/pt/engines/libipt.h"
 #include "image/instruction.h"
 
 #include <string.h>
@@ -173,14 +173,12 @@ INLINE bool take_branch(struct stride *stride, struct tw_fast *fast, struct tw_t
 INLINE struct tw_block *sprint(struct tw_fast *fast, struct tw_trail *trail, struct tw_block *block,
 			       enum tw_detail detail)
 {
-	struct tw_findings *findings = trail->findings;
-	struct stride stride = { block,
-				 trail->scan->items.items,
-				 trail->counts,
-				 trail->item,
-				 trail->instructions,
-				 findings->branches.items + findings->branches.len };
-	const struct tw_branch *full = findings->branches.items + findings->branches.cap;
+	struct tw_branch_buffer *buffer = trail->buffer;
+	struct stride stride = {
+		block,       trail->scan->items.items, trail->counts,
+		trail->item, trail->instructions,      buffer->branches.items + buffer->branches.len
+	};
+	const struct tw_branch *full = buffer->branches.items + buffer->branches.cap;
 	int64_t budget = trail->direct_budget;
 	for (;;) {
 		unsigned kind = tw_block_kind(stride.block),
@@ -203,7 +201,7 @@ INLINE struct tw_block *sprint(struct tw_fast *fast, struct tw_trail *trail, str
 	trail->branches += (stride.at - trail->item) + (budget - trail->direct_budget);
 	trail->item = stride.at;
 	trail->instructions = stride.instructions;
-	findings->branches.len = stride.out - findings->branches.items;
+	buffer->branches.len = stride.out - buffer->branches.items;
 	return stride.block;
 }
 
@@ -263,7 +261,7 @@ static struct tw_block *look_up(struct tw_fast *fast, struct tw_trail *trail, en
 		return NULL;
 	}
 	block = tw_blocks_find(fast->blocks, trail->view, trail->bits, trail->ip);
-	trail->findings->failed |= !block;
+	trail->buffer->failed |= !block;
 	return *cache_slot(fast, trail->ip) = block;
 }
 

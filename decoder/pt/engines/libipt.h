@@ -1,8 +1,8 @@
-/* engine.h: the two ways to follow a trail through the code. Each worker has its own of both. */
+/* libipt.h: the two ways to follow a trail through the code. Each worker has its own of both. */
 #pragma once
 
-#include "decoder/pt/blocks.h"
-#include "decoder/pt/trail.h"
+#include "decoder/pt/engines/blocks.h"
+#include "decoder/pt/engines/queue.h"
 
 // The fast engine: a loop over the graph of blocks.
 struct tw_fast;

@@ -4,7 +4,7 @@
  * they do not depend on the number of jobs. */
 #pragma once
 
-#include "decoder/pt/scan.h"
+#include "decoder/pt/packets/scan.h"
 #include "decoder/track.h"
 
 // A stream whose pieces can be found by offset.

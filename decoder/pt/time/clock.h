@@ -4,7 +4,7 @@
 #pragma once
 
 #include "decoder/pt/flow.h"
-#include "decoder/pt/scan.h"
+#include "decoder/pt/packets/scan.h"
 
 struct tw_clock {
 	struct tw_time_conv conv;

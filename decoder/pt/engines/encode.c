@@ -1,8 +1,8 @@
-/* recode.c: writes a scan's packets anew, in their plainest form, for libipt.
+/* encode.c: writes a scan's packets anew, in their plainest form, for libipt.
  *
  * libipt starts only at a PSB, and knows neither to pass over kernel trace nor, in older releases,
  * the newer packets. Every IP here is whole, so a PSB can be put before any packet. */
-#include "decoder/pt/engine.h"
+#include "decoder/pt/engines/libipt.h"
 
 #include <string.h>
 

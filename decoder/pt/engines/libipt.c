@@ -1,8 +1,8 @@
-/* reference.c: follows a trail with libipt's instruction decoder.
+/* libipt.c: follows a trail with libipt's instruction decoder.
  *
  * libipt alone decides where the flow goes. The trail's items are taken in step with it, only so
  * that each branch meets the packet that times it. */
-#include "decoder/pt/engine.h"
+#include "decoder/pt/engines/libipt.h"
 #include "image/instruction.h"
 
 #include <intel-pt.h>
@@ -246,7 +246,7 @@ enum tw_halt tw_reference_run(struct tw_reference *reference, struct tw_trail *t
 	struct run run = { .trail = trail };
 	if (!configure(reference, trail, &config) ||
 	    !(run.decoder = pt_insn_alloc_decoder(&config))) {
-		trail->findings->failed = true;
+		trail->buffer->failed = true;
 		return TW_HALT_MISMATCH;
 	}
 	pt_image_set_callback(pt_insn_get_image(run.decoder), read_code, trail);

@@ -1,5 +1,5 @@
-/* scan_time.c: turns TSC, TMA, MTC and CBR packets into marks. */
-#include "decoder/pt/scanner.h"
+/* timing.c: turns TSC, TMA, MTC and CBR packets into marks. */
+#include "decoder/pt/packets/scanner.h"
 
 static void add_mark(struct tw_scanner *scanner, enum tw_mark_kind kind)
 {

@@ -1,10 +1,11 @@
-/* trail.h: what an engine works on: the items still to follow, and the branches found so far.
+/* queue.h: what an engine works on: the items still to follow, and the branches found so far.
  *
  * An engine starts where user code runs at `ip`, and goes on until it cannot. It follows branches
  * itself and has every other item handled here, so that both engines agree on those. */
 #pragma once
 
-#include "decoder/pt/clock.h"
+#include "decoder/pt/engines/branch_buffer.h"
+#include "decoder/pt/time/clock.h"
 
 // Why an engine returned.
 enum tw_halt {
@@ -15,29 +16,12 @@ enum tw_halt {
 	TW_HALT_FILTERED,  // a branch left the traced range
 };
 
-// Branches that share a view.
-struct tw_part {
-	size_t first;
-	const struct tw_view *view;
-	double cycles_per_ns;
-	bool opens_segment;
-	bool from_psb; // its first branch is a resume that only repeats where the thread is
-};
-
-// What a chunk decodes to.
-struct tw_findings {
-	TW_VEC(struct tw_branch) branches;
-	TW_VEC(struct tw_part) parts;
-	struct tw_totals totals; // `last` is the time of its last packet, and `first` is not set
-	bool failed;             // memory ran out
-};
-
 struct tw_trail {
 	struct tw_scan *scan;
 	const struct tw_packet_time *times;
 	uint32_t *counts; // `instructions` at each item that was taken
 	enum tw_detail detail;
-	struct tw_findings *findings;
+	struct tw_branch_buffer *buffer;
 	// The mappings of whichever thread resumes at a packet.
 	const struct tw_view *(*view_at)(void *context, const struct tw_packet_time *time);
 	void *context;
@@ -51,8 +35,8 @@ struct tw_trail {
 	// Direct branches take no packets, so only this ends a loop of them.
 	int64_t direct_budget;
 
-	// Where the segment's findings start, and how many instructions were cut from before that.
-	size_t first_branch, first_part;
+	// Where the segment's buffer start, and how many instructions were cut from before that.
+	size_t first_branch, first_run;
 	uint32_t cut_instructions;
 };
 

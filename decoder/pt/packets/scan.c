@@ -1,5 +1,5 @@
-/* scan_edit.c: changes to a finished scan. */
-#include "decoder/pt/scan.h"
+/* scan.c: changes to a finished scan. */
+#include "decoder/pt/packets/scan.h"
 
 static uint32_t first_ending_after(const struct tw_scan *scan, uint32_t offset)
 {

@@ -4,7 +4,7 @@
  * The arrays have room for whatever the segment can hold, so nothing here can fail. */
 #pragma once
 
-#include "decoder/pt/scan.h"
+#include "decoder/pt/packets/scan.h"
 
 enum tw_scanner_state {
 	TW_SCANNER_USER,

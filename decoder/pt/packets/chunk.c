@@ -1,6 +1,6 @@
-#include "decoder/pt/chunk.h"
+#include "decoder/pt/packets/chunk.h"
 
-#include "decoder/pt/search.h"
+#include "decoder/pt/packets/search.h"
 
 #include <string.h>
 

@@ -1,9 +1,0 @@
-/* distortion.h: warns when probes took so much of the time that the rest is in doubt. */
-#pragma once
-
-#include "decoder/probe/survey.h"
-
-// The note names the --except options that would remove most of the probes' calls.
-bool tw_note_distortion(const struct tw_recording *recording, const struct tw_survey *survey,
-			struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
-			struct tw_error *err);

@@ -1,0 +1,9 @@
+/* overhead.h: warns when probes took so much of the time that the rest is in doubt. */
+#pragma once
+
+#include "decoder/probe/tracks.h"
+
+// The note names the --except options that would remove most of the probes' calls.
+bool tw_note_overhead(const struct tw_recording *recording, const struct tw_probe_tracks *tracks,
+		      struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
+		      struct tw_error *err);

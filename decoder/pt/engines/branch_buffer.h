@@ -1,0 +1,20 @@
+/* branch_buffer.h: the branches that one chunk decodes to. */
+#pragma once
+
+#include "decoder/pt/flow.h"
+
+// Consecutive branches of one segment that ran under the same mappings.
+struct tw_branch_run {
+	size_t first; // its index in `branches`; it ends where the next run starts
+	const struct tw_view *view;
+	double cycles_per_ns;
+	bool opens_segment;
+	bool from_psb; // its first branch is a resume that only restates the IP, from a PSB+
+};
+
+struct tw_branch_buffer {
+	TW_VEC(struct tw_branch) branches;
+	TW_VEC(struct tw_branch_run) runs;
+	struct tw_totals totals; // `last` is the time of the last packet, and `first` is not set
+	bool failed;             // memory ran out
+};
