@@ -1,4 +1,4 @@
-/* text.h: showing untrusted text, and guessing what a mistyped word meant. */
+/* text.h: escapes untrusted text, so that it cannot control a terminal or a shell. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,16 +18,3 @@ char *tw_text_printable(const char *text);
 
 // Writes one word of a command that is safe to paste into a shell.
 void tw_text_print_word(FILE *stream, const char *text);
-
-// Collects the names that are nearest to what was typed. It keeps pointers, not copies.
-struct tw_suggestions {
-	const char *typed;
-	const char *names[3];
-	size_t distances[3], count;
-};
-
-void tw_suggest(struct tw_suggestions *suggestions, const char *candidate);
-struct tw_error;
-// If any name was near, replaces the remedy with "did you mean ...?".
-void tw_suggestions_offer(const struct tw_suggestions *suggestions, const char *prefix,
-			  struct tw_error *err);

@@ -1,6 +1,6 @@
 // main.c: finds the verb, runs it, and turns its outcome into a message and an exit status.
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/suggest.h"
 #include "cli/help.h"
 #include "cli/parse.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/suggest.h"
 
 #include <getopt.h>
 #include <string.h>

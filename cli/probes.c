@@ -36,7 +36,7 @@ static bool show_entry(const struct tw_query *query, struct tw_table *table,
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	if (reading->recording->setup.source != TW_SOURCE_PROBE)
+	if (!tw_source_caps(reading->recording->setup.source)->patches_code)
 		return tw_fail(err, TW_UNAVAILABLE, "record with --source probe",
 			       "%s is from %s, which sees every function without probes",
 			       reading->recording->path,

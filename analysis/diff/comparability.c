@@ -125,7 +125,7 @@ bool tw_fairness_check(const struct tw_timeline *old, const struct tw_timeline *
 				 tw_source_name(after->setup.source));
 	else if (tw_timeline_unit(old) != tw_timeline_unit(new))
 		tw_buffer_format(reason, "only one has a real clock");
-	else if (source == TW_SOURCE_PROBE && !check_probes(before, after, reason))
+	else if (tw_source_caps(source)->patches_code && !check_probes(before, after, reason))
 		return tw_fail_memory(err);
 	return !reason->failed || tw_fail_memory(err);
 }

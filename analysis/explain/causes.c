@@ -356,7 +356,7 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_contrast *contrast,
 		.functions = tw_timeline_functions(timeline),
 		.unit = tw_timeline_unit(timeline),
 		.counts_instructions =
-			tw_timeline_recording(timeline)->setup.source != TW_SOURCE_PROBE,
+			tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches,
 		.compares = explanation->typical.track,
 		.nodes = contrast->items,
 		.trails = trails,

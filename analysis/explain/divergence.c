@@ -152,7 +152,7 @@ bool tw_trails_compare(struct tw_timeline *timeline, const struct tw_call *slow,
 		       const struct tw_call *typical, bool inlined, struct tw_trails *out,
 		       struct tw_error *err)
 {
-	if (tw_timeline_recording(timeline)->setup.source == TW_SOURCE_PROBE)
+	if (!tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches)
 		return true;
 	tw_cleanup(free_comparison) struct comparison comparison = {
 		out, .places = calloc(1, sizeof(struct tw_symbolizer))

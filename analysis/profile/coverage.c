@@ -96,7 +96,7 @@ const char *tw_clock_description(const struct tw_timeline *timeline)
 	const struct tw_setup *setup = &tw_timeline_recording(timeline)->setup;
 	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
 		return "instructions, not real time";
-	if (setup->source == TW_SOURCE_PROBE)
+	if (tw_source_caps(setup->source)->patches_code)
 		return "TSC, less the probes' cost";
 	if (setup->pt.cyc)
 		return "CPU cycles";

@@ -1,7 +1,7 @@
 #include "collector/triggers/names.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
+#include "base/suggest.h"
 #include "image/dwarf/source.h"
 
 #include <gelf.h>

@@ -192,7 +192,7 @@ void tw_away_resume(struct tw_away *away, struct tw_stack *stack, const struct t
 {
 	show_absence(away, stack, branch);
 	struct tw_place place = tw_stack_place(stack, branch->to);
-	uint32_t program = tw_view_program(stack->view);
+	uint32_t program = tw_view_exec_count(stack->view);
 	if (program != away->program)
 		tw_fibers_forget(stack);
 	if (away->absence == TW_AWAY_UNKNOWN || away->absence == TW_AWAY_GAP ||

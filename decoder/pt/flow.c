@@ -58,7 +58,7 @@ static void note_calibration(const struct tw_flow *flow)
 {
 	const struct tw_setup *setup = &flow->recording->setup;
 	FILE *notes = flow->options.notes;
-	if (setup->source != TW_SOURCE_PT || !flow->tracks.tracks.len)
+	if (!tw_source_caps(setup->source)->has_time || !flow->tracks.tracks.len)
 		return;
 	if (!flow->tracks.has_time) {
 		tw_note(notes, "%s, so durations are counted in instructions",

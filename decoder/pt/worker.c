@@ -77,7 +77,7 @@ static bool may_be_deferred(const struct task *task, const struct tw_packet *tip
 {
 	enum { FULL_TNT = 6 };
 	const struct tw_packet *before = tip - 1, *after = tip + 1;
-	if (task->job->recording->setup.source == TW_SOURCE_STEP)
+	if (!tw_source_caps(task->job->recording->setup.source)->defers_tips)
 		return false;
 	for (unsigned n = 0; n < FULL_TNT && before->kind == TW_PACKET_TIP; n++)
 		before--;

@@ -1,8 +1,8 @@
 // choice.c: checks what a user chose to see, and finds the parts of the recording that hold it.
+#include "base/suggest.h"
 #include "decoder/timeline/state.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "decoder/timeline/spans_filter.h"
 
 #include <fnmatch.h>

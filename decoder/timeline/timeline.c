@@ -12,7 +12,7 @@ static bool open_reader(struct tw_timeline *timeline, const struct tw_decode_opt
 			struct tw_error *err)
 {
 	const struct tw_recording *recording = timeline->recording;
-	if (recording->setup.source == TW_SOURCE_PROBE)
+	if (!tw_source_caps(recording->setup.source)->has_branches)
 		return tw_probe_reader_open(recording, options, timeline->functions,
 					    &timeline->reader, err);
 	return tw_flow_open(recording, options, &timeline->flow, err) &&

@@ -252,7 +252,7 @@ const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time,
 	return &space->views.items[low];
 }
 
-uint32_t tw_view_program(const struct tw_view *view)
+uint32_t tw_view_exec_count(const struct tw_view *view)
 {
 	return view->program;
 }

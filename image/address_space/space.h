@@ -43,7 +43,7 @@ bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space 
 // Never null. The view holds up to, but not at, `*until`.
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until);
 // Goes up at each exec.
-uint32_t tw_view_program(const struct tw_view *view);
+uint32_t tw_view_exec_count(const struct tw_view *view);
 const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address);
 
 struct tw_location {

@@ -34,7 +34,7 @@ static const struct tw_recording *recording_of(const struct diff *diff, enum tw_
 
 static bool counts_instructions(const struct diff *diff, enum tw_age age)
 {
-	return recording_of(diff, age)->setup.source != TW_SOURCE_PROBE;
+	return tw_source_caps(recording_of(diff, age)->setup.source)->has_branches;
 }
 
 static bool compare(struct diff *diff, struct tw_error *err)
@@ -54,7 +54,7 @@ static bool compare(struct diff *diff, struct tw_error *err)
 			return tw_fail(
 				err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
 				"%s holds no whole call of %s", path, query->filter.function);
-		method.stepped &= recording_of(diff, age)->setup.source == TW_SOURCE_STEP;
+		method.stepped &= !tw_source_caps(recording_of(diff, age)->setup.source)->has_time;
 		method.probed |= !counts_instructions(diff, age);
 	}
 	method.timed = comparison->metric == TW_METRIC_TIME && diff->queries->unit == TW_UNIT_NS;

@@ -69,7 +69,7 @@ static bool gather(struct info *info, struct tw_error *err)
 
 static bool has_branches(const struct info *info)
 {
-	return info->recording->setup.source != TW_SOURCE_PROBE;
+	return tw_source_caps(info->recording->setup.source)->has_branches;
 }
 
 static tw_time probe_resolution(const struct tw_recording *recording)

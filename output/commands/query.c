@@ -17,7 +17,7 @@ bool tw_query_table(const struct tw_query *query, const struct tw_column *column
 
 static bool counts_instructions(const struct tw_query *query)
 {
-	return tw_timeline_recording(query->timeline)->setup.source != TW_SOURCE_PROBE;
+	return tw_source_caps(tw_timeline_recording(query->timeline)->setup.source)->has_branches;
 }
 
 const char *tw_instructions_title(const struct tw_query *query)

@@ -31,7 +31,7 @@ static inline bool tw_export_prunes(const struct tw_export *job)
 
 static inline bool tw_export_counts_instructions(const struct tw_export *job)
 {
-	return tw_timeline_recording(job->timeline)->setup.source != TW_SOURCE_PROBE;
+	return tw_source_caps(tw_timeline_recording(job->timeline)->setup.source)->has_branches;
 }
 
 // A TW_BY_ENTRY walk of the choice, without the spans that are too deep or too short.

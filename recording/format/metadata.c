@@ -2,14 +2,20 @@
 
 #include "base/vec.h"
 
+const struct tw_source_caps *tw_source_caps(enum tw_source source)
+{
+	static const struct tw_source_caps caps[] = {
+		[TW_SOURCE_PT] = { "pt", .has_branches = true, .has_time = true,
+				   .defers_tips = true },
+		[TW_SOURCE_STEP] = { "step", .has_branches = true },
+		[TW_SOURCE_PROBE] = { "probe", .has_time = true, .patches_code = true },
+	};
+	return &caps[source];
+}
+
 const char *tw_source_name(enum tw_source source)
 {
-	static const char *const names[] = {
-		[TW_SOURCE_PT] = "pt",
-		[TW_SOURCE_STEP] = "step",
-		[TW_SOURCE_PROBE] = "probe",
-	};
-	return names[source];
+	return tw_source_caps(source)->name;
 }
 
 const char *tw_reason_name(enum tw_reason reason)

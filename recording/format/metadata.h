@@ -9,6 +9,16 @@
 
 enum tw_source { TW_SOURCE_PT, TW_SOURCE_STEP, TW_SOURCE_PROBE };
 
+// What a source's recordings hold. Code that reads them tests these, never the source itself.
+struct tw_source_caps {
+	const char *name;
+	bool has_branches; // PT packets: every branch, and so instruction counts
+	bool has_time;     // the clock is the TSC; otherwise it counts instructions
+	bool patches_code; // calls are timed by probes, which add overhead and may skip functions
+	bool defers_tips;  // a TIP may come after TNT bits of later branches (SDM: "Deferred TIPs")
+};
+
+const struct tw_source_caps *tw_source_caps(enum tw_source source);
 const char *tw_source_name(enum tw_source source);
 
 // perf time = zero + (TSC * mult >> shift), modulo 2^64.

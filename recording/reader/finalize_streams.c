@@ -150,7 +150,8 @@ static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
 	bool only_new = follows && !recording->format_version && carries_on(buffer, chunk);
 	struct tw_overlap overlap = { 0 };
 	if (follows)
-		overlap = tw_find_overlap(&buffer->piece, &chunk->piece);
+		overlap = tw_find_overlap(tw_cursor_over(buffer->piece.data, buffer->piece.len),
+					  tw_cursor_over(chunk->piece.data, chunk->piece.len));
 	if (overlap.nothing_new) {
 		chunk->piece.len = 0;
 		return true;

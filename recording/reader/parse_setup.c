@@ -125,7 +125,7 @@ void tw_settle_setup(struct tw_intake *intake)
 	struct tw_setup *setup = &intake->recording->setup;
 	const uint64_t *info = intake->info;
 	intake->recording->unit =
-		setup->source == TW_SOURCE_STEP ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
+		!tw_source_caps(setup->source)->has_time ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
 	if (!intake->has_pt)
 		return;
 	tw_vec_each(attr, &intake->events.attrs)

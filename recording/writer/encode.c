@@ -111,7 +111,7 @@ void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_bui
 
 static enum tw_event_id first_event(const struct tw_setup *setup)
 {
-	return setup->source == TW_SOURCE_PROBE ? TW_ID_SIDEBAND : TW_ID_TRACE;
+	return !tw_source_caps(setup->source)->has_branches ? TW_ID_SIDEBAND : TW_ID_TRACE;
 }
 
 static uint64_t pt_config(const struct tw_pt_setup *pt)
@@ -192,7 +192,7 @@ struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setu
 		struct tw_perf_section ids = { sizeof(header) + i * 8, 8 };
 		tw_buffer_add(out, &ids, sizeof(ids));
 	}
-	if (setup->source != TW_SOURCE_PROBE)
+	if (tw_source_caps(setup->source)->has_branches)
 		encode_pt_info(out, setup);
 	size_t start = tw_encode_begin_addition(out, (struct tw_stamp){ 0 }, TW_ADDITION_SETUP);
 	tw_setup_encode(out, setup);
@@ -258,7 +258,7 @@ void tw_encode_tables(struct tw_buffer *out, const struct tw_setup *setup,
 	uint64_t features = 1 << TW_FEATURE_BUILD_ID | 1 << TW_FEATURE_ARCH |
 			    (setup->pt.family != 0) << TW_FEATURE_CPUID |
 			    1 << TW_FEATURE_EVENT_DESC |
-			    (setup->source != TW_SOURCE_PROBE) << TW_FEATURE_AUXTRACE;
+			    (tw_source_caps(setup->source)->has_branches) << TW_FEATURE_AUXTRACE;
 	header->features[0] = features;
 	header->data.size = data_end - header->data.offset;
 	size_t start = out->len, entry = start;

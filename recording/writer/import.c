@@ -59,19 +59,19 @@ static bool add_image(struct tw_writer *writer, const struct tw_import_image *wa
 	return true;
 }
 
-static struct tw_setup setup_for(const struct tw_import *import, const struct tw_survey *survey,
-				 FILE *notes)
+static struct tw_setup setup_for(const struct tw_import *import,
+				 const struct tw_packet_summary *summary, FILE *notes)
 {
 	struct tw_setup setup = { .source = TW_SOURCE_PT, .pt = import->pt };
-	setup.pt.tsc = survey->tsc;
-	setup.pt.cyc = survey->cyc;
-	setup.pt.mtc = survey->mtc;
+	setup.pt.tsc = summary->tsc;
+	setup.pt.cyc = summary->cyc;
+	setup.pt.mtc = summary->mtc;
 	setup.conv = tw_time_conv_for_hz(import->tsc_hz);
-	if (survey->tsc && !import->tsc_hz)
+	if (summary->tsc && !import->tsc_hz)
 		tw_note(notes,
 			"without --tsc-hz the trace's times cannot be read, so durations are "
 			"counted in instructions");
-	if (import->tsc_hz && survey->mtc && !(import->has_mtc_period && setup.pt.tsc_ratio_n)) {
+	if (import->tsc_hz && summary->mtc && !(import->has_mtc_period && setup.pt.tsc_ratio_n)) {
 		tw_note(notes,
 			"without --mtc-period and --tsc-ratio the trace's MTC packets cannot "
 			"be read, so times are less exact");
@@ -80,28 +80,28 @@ static struct tw_setup setup_for(const struct tw_import *import, const struct tw
 	return setup;
 }
 
-static bool survey_trace(const char *path, const struct tw_mapped *trace, struct tw_survey *survey,
-			 struct tw_error *err)
+static bool check_trace(const char *path, const struct tw_mapped *trace,
+			struct tw_packet_summary *summary, struct tw_error *err)
 {
 	if (tw_is_perf_data(trace->data, trace->len))
 		return tw_fail(err, TW_BAD_INPUT, "read it as it is, with `tickwise info`",
 			       "%s is a recording already, and no bare trace", path);
-	if (trace->len)
-		*survey = tw_survey_packets(trace->data, trace->len);
-	return survey->psb || tw_fail(err, TW_BAD_INPUT,
-				      "give the bytes that the CPU wrote, with nothing around them",
-				      "%s is not an Intel PT trace: it %s", path,
-				      trace->len ? "has no PSB packet" : "is empty");
+	*summary = tw_summarize_packets(trace->data, trace->len);
+	return summary->psb ||
+	       tw_fail(err, TW_BAD_INPUT,
+		       "give the bytes that the CPU wrote, with nothing around them",
+		       "%s is not an Intel PT trace: it %s", path,
+		       trace->len ? "has no PSB packet" : "is empty");
 }
 
 bool tw_import(const struct tw_import *import, const char *path, FILE *notes, struct tw_error *err)
 {
 	tw_cleanup(tw_file_unmap) struct tw_mapped trace = { 0 };
-	struct tw_survey survey = { 0 };
+	struct tw_packet_summary summary = { 0 };
 	if (!tw_file_map(import->trace, TW_MAX_FILE_BYTES, &trace, err) ||
-	    !survey_trace(import->trace, &trace, &survey, err))
+	    !check_trace(import->trace, &trace, &summary, err))
 		return false;
-	struct tw_setup setup = setup_for(import, &survey, notes);
+	struct tw_setup setup = setup_for(import, &summary, notes);
 	tw_cleanup(tw_writer_destroy) struct tw_writer *writer = NULL;
 	if (!tw_writer_create_whole(path, &setup, notes, &writer, err))
 		return false;
@@ -110,8 +110,8 @@ bool tw_import(const struct tw_import *import, const char *path, FILE *notes, st
 	for (size_t i = 0; i < import->image_count; i++)
 		if (!add_image(writer, &import->images[i], err))
 			return false;
-	struct tw_snapshot snapshot = { .time = tw_perf_time(&setup.conv, survey.last_tsc) };
-	return tw_writer_trace(writer, the_thread, survey.last_tsc, trace.data, trace.len, false,
+	struct tw_snapshot snapshot = { .time = tw_perf_time(&setup.conv, summary.last_tsc) };
+	return tw_writer_trace(writer, the_thread, summary.last_tsc, trace.data, trace.len, false,
 			       err) &&
 	       tw_writer_end_snapshot(writer, &snapshot, err) && tw_writer_finish(writer, err);
 }

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "base/cleanup.h"
+#include "base/suggest.h"
 #include "base/vec.h"
 #include "tests/support/unit.h"
 

@@ -49,9 +49,9 @@ static void announce_view(struct replay *replay, const struct tw_script_track *t
 	bool first = step == track->steps.items;
 	// Other threads of the process may have started earlier.
 	struct tw_stamp stamp = now(replay);
-	if (first && !tw_view_program(view))
+	if (first && !tw_view_exec_count(view))
 		stamp.time = 0;
-	if (!first && tw_view_program(view) != tw_view_program(step[-1].view))
+	if (!first && tw_view_exec_count(view) != tw_view_exec_count(step[-1].view))
 		tw_writer_comm(replay->writer, stamp, track->track.thread->name, true);
 	for (; step <= tw_vec_last(&track->steps) && step->view == view; step++) {
 		const struct tw_mapping *mapping = tw_view_find(view, step->branch.to);

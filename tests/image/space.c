@@ -41,8 +41,8 @@ TEST(a_view_lasts_until_an_address_changes_its_meaning)
 	assert_ptr_equal(tw_view_find(view_at(space, 30), 8 * PAGE)->object, &objects[2]);
 	assert_null(tw_view_find(view_at(space, 30), 10 * PAGE));
 	assert_null(tw_view_find(view_at(space, 40), PAGE));
-	assert_int_equal(tw_view_program(view_at(space, 39)) + 1,
-			 tw_view_program(view_at(space, 40)));
+	assert_int_equal(tw_view_exec_count(view_at(space, 39)) + 1,
+			 tw_view_exec_count(view_at(space, 40)));
 }
 
 struct page {

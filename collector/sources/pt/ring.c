@@ -1,7 +1,8 @@
 #include "collector/sources/pt/ring.h"
 
+#include "recording/format/packets.h"
+
 #include <errno.h>
-#include <intel-pt.h>
 #include <sys/ioctl.h>
 #include <x86intrin.h>
 
@@ -66,25 +67,16 @@ static uint64_t widen_past_tsc(uint64_t low)
 }
 
 // The offset of the first PSB whose header is all there, or `len`.
-static size_t find_psb(const uint8_t *data, size_t len, uint64_t *tsc)
+static size_t first_sync_point(const uint8_t *data, size_t len, uint64_t *tsc)
 {
-	struct pt_config config;
-	pt_config_init(&config);
-	config.begin = (uint8_t *)data;
-	config.end = config.begin + len;
-	struct pt_packet_decoder *decoder = pt_pkt_alloc_decoder(&config);
-	uint64_t offset = len;
-	while (decoder && offset == len && pt_pkt_sync_forward(decoder) >= 0) {
-		struct pt_packet packet = { 0 };
-		while (packet.type != ppt_psbend &&
-		       pt_pkt_next(decoder, &packet, sizeof(packet)) > 0)
-			if (packet.type == ppt_tsc)
-				*tsc = widen_past_tsc(packet.payload.tsc.tsc);
-		if (packet.type == ppt_psbend)
-			pt_pkt_get_sync_offset(decoder, &offset);
+	for (size_t at = 0; (at += tw_find_psb(data + at, len - at)) < len; at += TW_PSB_BYTES) {
+		struct tw_packet_summary header = tw_summarize_psb(data + at, len - at);
+		if (header.tsc)
+			*tsc = widen_past_tsc(header.last_tsc);
+		if (header.psbend)
+			return at;
 	}
-	pt_pkt_free_decoder(decoder);
-	return offset;
+	return len;
 }
 
 struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
@@ -100,7 +92,7 @@ struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 	bytes.parts[0].len = rest;
 	for (size_t i = 0; i < 2 && (i == 0 || !bytes.parts[0].len); i++) {
 		size_t useless =
-			find_psb(bytes.parts[i].data, bytes.parts[i].len, &bytes.first_tsc);
+			first_sync_point(bytes.parts[i].data, bytes.parts[i].len, &bytes.first_tsc);
 		bytes.parts[i].data += useless;
 		bytes.parts[i].len -= useless;
 	}

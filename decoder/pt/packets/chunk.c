@@ -1,6 +1,6 @@
 #include "decoder/pt/packets/chunk.h"
 
-#include "decoder/pt/packets/search.h"
+#include "recording/format/packets.h"
 
 #include <string.h>
 

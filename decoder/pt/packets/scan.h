@@ -9,8 +9,7 @@
 
 #include "base/vec.h"
 #include "recording/format/metadata.h"
-
-enum { TW_PSB_BYTES = 16 };
+#include "recording/format/packets.h"
 
 enum tw_packet_kind {
 	TW_PACKET_TNT,
