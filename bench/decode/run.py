@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
 """Times tickwise beside libipt's block decoder and `perf script`, on the same files in one run.
 
-Each workload is single-stepped once (kept in the build folder), and then played again by the test
-encoder with CYC timing until its trace is large enough. Times are of whole processes, by the wall
-clock. A shared machine changes its speed from second to second, which a long run averages and a
-short one does not. So ours and the peers take turns for many rounds, and their means count."""
+Times are wall-clock times of whole processes. A shared machine's speed varies from second to
+second, so the programs run interleaved for many rounds, and the means are compared."""
 
 import argparse
 import json
@@ -19,14 +17,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
-WORKLOADS = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "Tight loops"}
-CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
+from workloads import TITLES, Command, encode, output_of, stepped
+
 MIB = 1 << 20
 PERF_EVERY = 5  # rounds, as it takes longer than all the others together
 MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
 
-Command = list[str | Path]
 Timer = Callable[[], float]
 
 
@@ -34,10 +30,6 @@ Timer = Callable[[], float]
 class Cost:
     seconds: float
     output: str
-
-
-def output_of(command: Command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, errors="replace").stdout
 
 
 def cost_of(command: Command, copies: int = 1, keep_output: bool = False) -> Cost:
@@ -54,33 +46,15 @@ def cost_of(command: Command, copies: int = 1, keep_output: bool = False) -> Cos
 class Bench:
     def __init__(self, build: Path, scratch: Path, runs: int) -> None:
         self.build, self.scratch, self.runs = build, scratch, runs
-        self.kept = build / "bench" / "decode" / "workloads"
-        self.kept.mkdir(parents=True, exist_ok=True)
+        self.cache = build / "bench" / "decode" / "workloads"
+        self.cache.mkdir(parents=True, exist_ok=True)
         self.tickwise = build / "tickwise"
-        os.environ["HOME"] = str(self.kept)  # for the images that recordings keep
-
-    def stepped(self, name: str) -> Path:
-        recording = self.kept / f"{name}.step"
-        if recording.exists():
-            return recording
-        print(f"single-stepping {name}, once", file=sys.stderr)
-        command: Command = [self.kept / name]
-        if name == "compiler":
-            command = [output_of(["g++", "-print-prog-name=cc1plus"]).strip(), "-quiet",
-                       "-nostdinc", HERE / "compiled.cpp", "-o", os.devnull]
-        else:
-            output_of(["gcc", "-O2", "-g", HERE / f"{name}.c", "-lsqlite3", "-o", *command])
-        region = "c_parse_file" if name == "compiler" else "work"
-        partial = self.kept / "partial"
-        output_of([self.tickwise, "run", "--source", "step", "--full", "--region", region,
-                   "-o", partial, "--", *command])
-        return partial.rename(recording)
+        os.environ["HOME"] = str(self.cache)  # for the image cache
 
     def encoded(self, name: str, size: int, *options: str) -> Path:
-        path = self.scratch / f"{name}-{size}.data"
-        output_of([self.build / "tests" / "encoder" / "encode", *CLOCK, "--size", str(size),
-                   *options, self.stepped(name), path])
-        return path
+        return encode(self.build / "tests" / "encoder" / "encode",
+                      stepped(self.tickwise, self.cache, name),
+                      self.scratch / f"{name}-{size}.data", "--size", str(size), *options)
 
     def ours(self, *arguments: str | Path, copies: int = 1) -> Timer:
         return lambda: cost_of([self.tickwise, *arguments], copies).seconds
@@ -152,7 +126,7 @@ class Bench:
         }
 
     def peak_memory(self, *arguments: str | Path) -> int:
-        """The most that it holds besides mapped files, sampled every 10 ms."""
+        """Peak anonymous RSS in bytes, sampled every 10 ms."""
         peak = 0
         with subprocess.Popen([self.tickwise, *arguments], stdout=subprocess.DEVNULL,
                               stderr=subprocess.DEVNULL) as process:
@@ -165,7 +139,7 @@ class Bench:
         return peak << 10
 
     def print_growth(self, name: str) -> None:
-        print(f"\n| `report` of {WORKLOADS[name]} | Time | For each MiB | "
+        print(f"\n| `report` of {TITLES[name]} | Time | For each MiB | "
               "Memory besides the file (target 256 MiB) |\n|---|--:|--:|--:|")
         for size in (32, 1024):
             path = self.encoded(name, size * MIB)
@@ -179,15 +153,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--runs", type=int, default=15)
-    parser.add_argument("--only", choices=[*WORKLOADS, "growth"], action="append")
+    parser.add_argument("--only", choices=[*TITLES, "growth"], action="append")
     parser.add_argument("--noretcomp", action="store_true", help="give every return a TIP")
     arguments = parser.parse_args()
-    chosen = arguments.only or [*WORKLOADS, "growth"]
+    chosen = arguments.only or [*TITLES, "growth"]
     options = ["--noretcomp"] if arguments.noretcomp else []
     with tempfile.TemporaryDirectory(dir=arguments.build) as scratch:
         bench = Bench(arguments.build.resolve(), Path(scratch), arguments.runs)
         columns = {title: bench.column(name, *options)
-                   for name, title in WORKLOADS.items() if name in chosen}
+                   for name, title in TITLES.items() if name in chosen}
         if columns:
             print("| | " + " | ".join(columns) + " |\n|---|" + "--:|" * len(columns))
             for row in next(iter(columns.values())):

@@ -1,0 +1,1 @@
+"""`./dev compare`: runs two builds of tickwise on the same recordings."""
