@@ -1,4 +1,3 @@
-// resume.c: finds the places at which a stopped thread will go on. See resume.h.
 #include "collector/ptrace/detour.h"
 
 #include <sys/ucontext.h>
@@ -6,7 +5,7 @@
 
 enum {
 	USER_CODE_SEGMENT = 0x33,
-	// How far above the stack pointer a running handler's frame is sought.
+	// How far above the stack pointer to search for signal frames.
 	SEARCH_BYTES = 1 << 20,
 	MAX_STACKS = 4,
 	// Words of a signal frame, counted from its saved stack pointer.
@@ -15,7 +14,7 @@ enum {
 	AT_SEGMENTS = REG_CSGSFS - REG_RSP,
 };
 
-struct search {
+struct frame_search {
 	int memory_fd;
 	tw_detour_fn *detour;
 	void *context;
@@ -30,7 +29,7 @@ static bool is_signal_frame(const uint64_t *words)
 	       (words[AT_FLAGS] & ~0x3ffdfdULL) == 0x202;
 }
 
-static void visit_frame(struct search *search, uint64_t address, const uint64_t *words)
+static void visit_frame(struct frame_search *search, uint64_t address, const uint64_t *words)
 {
 	uint64_t to = search->detour(search->context, words[AT_RIP]);
 	if (to && pwrite(search->memory_fd, &to, sizeof(to), address + AT_RIP * sizeof(to)) < 0)
@@ -40,7 +39,7 @@ static void visit_frame(struct search *search, uint64_t address, const uint64_t 
 		search->stacks[search->stack_count++] = words[0];
 }
 
-static void search_stack(struct search *search, uint64_t sp)
+static void search_stack(struct frame_search *search, uint64_t sp)
 {
 	uint64_t words[4096];
 	for (uint64_t at = sp & ~7ULL; at - (sp & ~7ULL) < SEARCH_BYTES;) {
@@ -58,7 +57,7 @@ static void search_stack(struct search *search, uint64_t sp)
 bool tw_detour_thread(int memory_fd, struct user_regs_struct *registers, tw_detour_fn *detour,
 		      void *context)
 {
-	struct search search = { memory_fd, detour, context, { registers->rsp }, 1 };
+	struct frame_search search = { memory_fd, detour, context, { registers->rsp }, 1 };
 	for (size_t i = 0; i < search.stack_count; i++)
 		search_stack(&search, search.stacks[i]);
 	uint64_t to = detour(context, registers->rip);

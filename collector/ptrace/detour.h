@@ -1,14 +1,14 @@
 /* detour.h: moves a stopped thread off code that is about to change.
  *
- * A thread goes on at its RIP, and also at the RIP that the kernel saved on its stack for each
- * signal handler that it is in. Both kinds are moved. */
+ * A thread resumes at its RIP, and later at the RIP saved in the signal frame of each handler that
+ * it is in. All of these are redirected. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/user.h>
 
-// Where a thread that would go on at `address` must go on instead; 0 to leave it.
+// Where a thread that would resume at `address` must resume instead; 0 to leave it.
 typedef uint64_t tw_detour_fn(void *context, uint64_t address);
 
 // `memory_fd` is the process's /proc/PID/mem. True if `registers` changed and must be written back.

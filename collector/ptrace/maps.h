@@ -9,7 +9,7 @@ struct tw_area {
 	uint64_t device, inode;
 	const char *name; // "" for none
 	bool executable;
-	bool deleted; // the name no longer leads to it
+	bool deleted; // the file was unlinked or replaced
 };
 
 struct tw_maps {

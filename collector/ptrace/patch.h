@@ -7,7 +7,7 @@
 
 struct tw_patch {
 	uint64_t address;
-	uint64_t detour; // where a thread at `address` must go when the patch is undone, or 0
+	uint64_t detour; // where to move a thread at `address` when the patch is undone, or 0
 	uint8_t len;
 	uint8_t bytes[TW_PATCH_MAX];
 };

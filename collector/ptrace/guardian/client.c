@@ -16,7 +16,7 @@ struct tw_guardian {
 	int socket;
 	unsigned holds;
 	bool lost;
-	// What came while a reply was awaited.
+	// Events and steps that arrived while waiting for a reply.
 	TW_VEC(struct tw_message *) queue;
 	size_t queue_head;
 	struct tw_message *current;
@@ -24,7 +24,7 @@ struct tw_guardian {
 	struct tw_request request;
 };
 
-// Nothing that is aimed at tickwise, by terminal, process group or name, reaches it.
+// No signal sent to tickwise by its terminal, process group or name reaches the guardian.
 _Noreturn static void become_guardian(int socket)
 {
 	sigset_t all;
@@ -64,7 +64,7 @@ void tw_guardian_shutdown(struct tw_guardian **guardian)
 	struct tw_guardian *self = *guardian;
 	if (!self)
 		return;
-	// Unlike a close, this is not undone by a copy of the descriptor in some child.
+	// Unlike close(), this takes effect even if a child has inherited the descriptor.
 	shutdown(self->socket, SHUT_RDWR);
 	close(self->socket);
 	while (waitpid(self->pid, NULL, 0) < 0 && errno == EINTR)
@@ -124,7 +124,7 @@ void tw_guardian_send(struct tw_guardian *guardian, enum tw_request_kind kind, i
 		memcpy(guardian->request.patches, body, len);
 	while (!guardian->lost && send(guardian->socket, &guardian->request, TW_REQUEST_HEAD + len,
 				       MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
-		// The guardian may itself be waiting to send.
+		// The guardian may itself be blocked in send(), so keep reading.
 		guardian->lost = errno != EAGAIN;
 		poll(&(struct pollfd){ .fd = guardian->socket, .events = POLLIN | POLLOUT }, 1, -1);
 		receive(guardian, MSG_DONTWAIT);

@@ -1,4 +1,4 @@
-/* client.h: tickwise's end of the socket to its guardian. */
+/* client.h: tickwise's end of the socket to the guardian process. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 struct tw_guardian;
 
 bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err);
-// Returns when the program's code is restored and all its threads are free.
+// Returns when the program's code is restored and all its threads are detached.
 void tw_guardian_shutdown(struct tw_guardian **guardian);
 int32_t tw_guardian_pid(const struct tw_guardian *guardian);
 // Readable when there is a message, besides those that are queued already.
@@ -25,6 +25,6 @@ const struct tw_message *tw_guardian_call(struct tw_guardian *guardian, enum tw_
 bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **out,
 		      struct tw_error *err);
 
-// These nest. The hold that TW_REQUEST_ATTACH begins lasts until the first of them ends.
+// Pairs may nest. The first outermost resume also ends the stop of TW_REQUEST_ATTACH.
 bool tw_guardian_stop_all(struct tw_guardian *guardian);
 void tw_guardian_resume_all(struct tw_guardian *guardian);

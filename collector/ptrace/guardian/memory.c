@@ -1,6 +1,5 @@
-/* memory.c: changes a traced program's code, and remembers how to change it back. */
-#include "collector/ptrace/detour.h"
-#include "collector/ptrace/guardian/ward.h"
+#include "collector/ptrace/guardian/memory.h"
+
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>
@@ -10,20 +9,12 @@
 
 #define INT3 0xcc
 
-static bool copy_map(struct tw_map *map, const struct tw_map *from)
+static bool log_change(struct tw_memory *memory, const struct tw_undo *undo)
 {
-	tw_map_each(slot, from)
-		if (!tw_map_set(map, slot->key, slot->value))
-			return false;
-	return true;
-}
-
-static bool copy_changes(struct tw_memory *memory, const struct tw_memory *from)
-{
-	tw_vec_each(undo, &from->undos)
-		if (!tw_vec_push(&memory->undos, *undo))
-			return false;
-	return copy_map(&memory->traps, &from->traps) && copy_map(&memory->detours, &from->detours);
+	const struct tw_patch *patch = &undo->patch;
+	return tw_vec_push(&memory->undos, *undo) &&
+	       (!patch->detour || tw_map_set(&memory->detours, patch->address, patch->detour)) &&
+	       (!undo->is_trap || tw_map_set(&memory->traps, patch->address, undo->original[0]));
 }
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from)
@@ -33,14 +24,15 @@ struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_fro
 		return NULL;
 	memory->fd = tw_procfs_open(tid, "mem", O_RDWR);
 	memory->users = 1;
-	if (forked_from && !copy_changes(memory, forked_from)) {
-		tw_memory_drop(memory);
-		return NULL;
-	}
+	for (size_t i = 0; forked_from && i < forked_from->undos.len; i++)
+		if (!log_change(memory, &forked_from->undos.items[i])) {
+			tw_memory_release(memory);
+			return NULL;
+		}
 	return memory;
 }
 
-void tw_memory_drop(struct tw_memory *memory)
+void tw_memory_release(struct tw_memory *memory)
 {
 	if (!memory || --memory->users)
 		return;
@@ -62,35 +54,32 @@ static bool store(const struct tw_memory *memory, uint64_t address, const void *
 	return pwrite(memory->fd, bytes, len, (off_t)address) == (ssize_t)len;
 }
 
-int tw_memory_patch(struct tw_memory *memory, const struct tw_patch *patch)
+static int apply(struct tw_memory *memory, const struct tw_patch *patch, bool is_trap)
 {
-	struct tw_undo undo = { .patch = *patch };
+	struct tw_undo undo = { .patch = *patch, .is_trap = is_trap };
 	if (patch->len > TW_PATCH_MAX || !load(memory, patch->address, undo.original, patch->len))
 		return EFAULT;
-	if (!tw_vec_push(&memory->undos, undo) ||
-	    (patch->detour && !tw_map_set(&memory->detours, patch->address, patch->detour)))
+	if (!log_change(memory, &undo))
 		return ENOMEM;
 	return store(memory, patch->address, patch->bytes, patch->len) ? 0 : EFAULT;
 }
 
-int tw_memory_trap(struct tw_memory *memory, uint64_t address)
+int tw_memory_patch(struct tw_memory *memory, const struct tw_patch *patch)
 {
-	uint8_t hidden;
-	if (tw_map_find(&memory->traps, address))
-		return 0;
-	if (!load(memory, address, &hidden, 1))
-		return EFAULT;
-	if (!tw_map_set(&memory->traps, address, hidden))
-		return ENOMEM;
-	return tw_memory_patch(
-		memory, &(struct tw_patch){ .address = address, .len = 1, .bytes = { INT3 } });
+	return apply(memory, patch, false);
 }
 
-void tw_memory_show_trap(const struct tw_memory *memory, uint64_t address, bool shown)
+int tw_memory_add_trap(struct tw_memory *memory, uint64_t address)
 {
-	const uint64_t *hidden = tw_map_find(&memory->traps, address);
-	if (hidden)
-		store(memory, address, &(uint8_t){ shown ? INT3 : *hidden }, 1);
+	struct tw_patch trap = { .address = address, .len = 1, .bytes = { INT3 } };
+	return tw_map_find(&memory->traps, address) ? 0 : apply(memory, &trap, true);
+}
+
+void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, bool enabled)
+{
+	const uint64_t *original = tw_map_find(&memory->traps, address);
+	if (original)
+		store(memory, address, &(uint8_t){ enabled ? INT3 : *original }, 1);
 }
 
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end)
@@ -107,18 +96,8 @@ void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end)
 	memory->undos.len = kept;
 }
 
-static uint64_t find_detour(void *detours, uint64_t address)
+void tw_memory_restore(struct tw_memory *memory)
 {
-	const uint64_t *to = tw_map_find(detours, address);
-	return to ? *to : 0;
-}
-
-void tw_memory_restore(struct tw_ward *ward)
-{
-	struct tw_memory *memory = ward->memory;
-	if (memory->detours.len && ward->state == TW_WARD_STOPPED &&
-	    tw_detour_thread(memory->fd, &ward->registers, find_detour, &memory->detours))
-		tw_ward_store_registers(ward);
 	while (memory->undos.len) {
 		const struct tw_undo *undo = &memory->undos.items[--memory->undos.len];
 		const struct tw_patch *patch = &undo->patch;

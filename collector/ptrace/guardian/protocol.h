@@ -1,9 +1,9 @@
 /* protocol.h: the messages between tickwise and its guardian, the process that does all ptrace
  * work.
  *
- * A tracer that dies while a thread has the trap flag, a debug register or an INT3 set takes the
- * program with it. So the guardian is small, has a session and a name of its own, and when its
- * socket closes it undoes all of that and detaches. Both ends are the same executable. */
+ * If a tracer dies while a thread has the trap flag, a debug register or an INT3 set, the next
+ * SIGTRAP kills the program. So the guardian is small, has its own session and process name, and
+ * when its socket closes it undoes all of those and detaches. Both ends are the same executable. */
 #pragma once
 
 #include "collector/ptrace/patch.h"
@@ -17,7 +17,7 @@
 // How a thread is to run.
 struct tw_thread_mode {
 	uint64_t breakpoints[TW_DEBUG_REGISTERS]; // 0 for none
-	// A stepped thread stops when its stack pointer is above the first and up to the second.
+	// A stepped thread stops when frame < RSP <= stack_top: it has left that frame.
 	uint64_t frame, stack_top;
 	bool stepped;
 };
@@ -26,11 +26,11 @@ enum tw_request_kind {
 	// These get no reply.
 	TW_REQUEST_RESUME,     // after an event
 	TW_REQUEST_SET_MODE,   // takes effect at once
-	TW_REQUEST_RESUME_ALL, // ends a hold
+	TW_REQUEST_RESUME_ALL, // ends a STOP_ALL or an ATTACH
 	TW_REQUEST_FORGET,     // the patches from args[0] up to args[1]
-	// These get one.
+	// These get a reply.
 	TW_REQUEST_SEIZE_CHILD, // a child that has yet to exec
-	TW_REQUEST_ATTACH,      // to all threads of a process, which begins a hold
+	TW_REQUEST_ATTACH,      // to all threads of a process, which stay stopped
 	TW_REQUEST_STOP_ALL,
 	TW_REQUEST_THREADS, // the stopped ones that share memory with `tid`, from the args[0]th on
 	TW_REQUEST_GET_REGISTERS,
@@ -38,8 +38,8 @@ enum tw_request_kind {
 	TW_REQUEST_SYSCALL, // six arguments, the number, and the address of a SYSCALL
 	TW_REQUEST_PATCH,
 	TW_REQUEST_TRAP,      // a breakpoint for all threads, by an INT3 at args[0]
-	TW_REQUEST_STEP_OVER, // the INT3 at which the thread stands; only during a hold
-	TW_REQUEST_FLUSH,     // the steps made so far
+	TW_REQUEST_STEP_OVER, // the INT3 at the thread's RIP; only while all are stopped
+	TW_REQUEST_FLUSH,     // sends the steps made so far
 };
 
 #define TW_MAX_PATCHES 512
@@ -49,7 +49,7 @@ struct tw_request {
 	int32_t tid; // or a pid, for those about memory
 	union {
 		uint64_t args[8];
-		struct tw_thread_mode plan;
+		struct tw_thread_mode mode;
 		struct user_regs_struct registers;
 		struct tw_patch patches[TW_MAX_PATCHES];
 	};
@@ -65,8 +65,8 @@ enum tw_ptrace_event_kind {
 };
 
 enum tw_ptrace_event_flag {
-	TW_STOP_BREAKPOINT = 1 << 0, // for the first time since it came to this instruction
-	TW_STOP_TRAP = 1 << 1,       // it stands on an INT3, and has to step over that
+	TW_STOP_BREAKPOINT = 1 << 0, // a new hit, not a retry after a signal
+	TW_STOP_TRAP = 1 << 1,       // RIP is at our INT3, which must be stepped over
 	TW_STOP_MAPPED = 1 << 2,     // a stepped thread has made memory executable
 	TW_STOP_LEFT_FRAME = 1 << 3,
 	TW_STOP_JUMPED = 1 << 4, // a stepped thread came here by something other than a return

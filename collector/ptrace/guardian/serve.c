@@ -1,5 +1,9 @@
-/* serve.c: the guardian's main loop, which answers tickwise and outlives it. */
-#include "collector/ptrace/guardian/ward.h"
+// serve.c: the guardian's main loop. It serves tickwise's requests, and detaches when they end.
+#include "collector/ptrace/detour.h"
+#include "collector/ptrace/guardian/inject.h"
+#include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/seize.h"
+#include "collector/ptrace/guardian/stops.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,104 +12,105 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// How long steps may wait here for more.
+// How long a partial batch of steps may wait before it is sent.
 #define FLUSH_MS 20
 #define STEPS_PER_POLL 32
 
-// A process outlives its leader, so a pid may have to stand for any of its threads.
-static struct tw_ward *find_any(const struct tw_wards *wards, int32_t id)
+// Finds a thread by tid, or any thread of a process: its leader may have exited.
+static struct tw_tracee *find_any(const struct tw_tracer *tracer, int32_t id)
 {
-	struct tw_ward *ward = tw_ward_find(wards, id);
-	if (ward)
-		return ward;
-	tw_map_each(slot, &wards->by_tid)
-		if (tw_ward_of(slot)->pid == id)
-			return tw_ward_of(slot);
+	struct tw_tracee *tracee = tw_tracer_find(tracer, id);
+	if (tracee)
+		return tracee;
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_tracee_of(slot)->pid == id)
+			return tw_tracee_of(slot);
 	return NULL;
 }
 
-static void list_threads(const struct tw_wards *wards, const struct tw_memory *memory,
+static void list_threads(const struct tw_tracer *tracer, const struct tw_memory *memory,
 			 uint64_t skip, struct tw_message *reply)
 {
-	tw_map_each(slot, &wards->by_tid) {
-		const struct tw_ward *ward = tw_ward_of(slot);
-		if (ward->memory != memory || ward->state != TW_WARD_STOPPED)
+	tw_map_each(slot, &tracer->by_tid) {
+		const struct tw_tracee *tracee = tw_tracee_of(slot);
+		if (tracee->memory != memory || tracee->state != TW_TRACEE_STOPPED)
 			continue;
 		if (skip)
 			skip--;
 		else if (reply->count < TW_MAX_TIDS)
-			reply->tids[reply->count++] = ward->tid;
+			reply->tids[reply->count++] = tracee->tid;
 	}
 }
 
-static int serve_memory(struct tw_wards *wards, const struct tw_request *request, size_t body,
+static int serve_memory(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
 			struct tw_message *reply)
 {
-	const struct tw_ward *ward = find_any(wards, request->tid);
-	if (!ward || !ward->memory)
+	const struct tw_tracee *tracee = find_any(tracer, request->tid);
+	if (!tracee || !tracee->memory)
 		return ESRCH;
 	int error = 0;
 	switch (request->kind) {
 	case TW_REQUEST_FORGET:
-		tw_memory_forget(ward->memory, request->args[0], request->args[1]);
+		tw_memory_forget(tracee->memory, request->args[0], request->args[1]);
 		return 0;
 	case TW_REQUEST_THREADS:
-		list_threads(wards, ward->memory, request->args[0], reply);
+		list_threads(tracer, tracee->memory, request->args[0], reply);
 		return 0;
 	case TW_REQUEST_TRAP:
-		return tw_memory_trap(ward->memory, request->args[0]);
+		return tw_memory_add_trap(tracee->memory, request->args[0]);
 	default:
 		for (size_t i = 0; !error && i < body / sizeof(struct tw_patch); i++)
-			error = tw_memory_patch(ward->memory, &request->patches[i]);
+			error = tw_memory_patch(tracee->memory, &request->patches[i]);
 		return error;
 	}
 }
 
-static int serve_thread(struct tw_wards *wards, const struct tw_request *request,
+static int serve_thread(struct tw_tracer *tracer, const struct tw_request *request,
 			struct tw_message *reply)
 {
-	struct tw_ward *ward = tw_ward_find(wards, request->tid);
-	if (ward && request->kind == TW_REQUEST_SET_MODE) {
-		ward->plan = request->plan;
-		ward->replanned = true;
-		if (ward->state != TW_WARD_STOPPED)
-			tw_ptrace(PTRACE_INTERRUPT, ward->tid, 0, 0);
+	struct tw_tracee *tracee = tw_tracer_find(tracer, request->tid);
+	if (tracee && request->kind == TW_REQUEST_SET_MODE) {
+		tracee->mode = request->mode;
+		tracee->mode_changed = true;
+		if (tracee->state != TW_TRACEE_STOPPED)
+			tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 		return 0;
 	}
-	if (!ward || ward->state != TW_WARD_STOPPED)
+	if (!tracee || tracee->state != TW_TRACEE_STOPPED)
 		return ESRCH;
 	switch (request->kind) {
 	case TW_REQUEST_RESUME:
-		tw_ward_set_awaited(wards, ward, false);
-		tw_ward_proceed(wards, ward, 0);
+		tw_tracer_set_reported(tracer, tracee, false);
+		tw_tracer_proceed(tracer, tracee, 0);
 		return 0;
 	case TW_REQUEST_GET_REGISTERS:
-		return ptrace(PTRACE_GETREGS, ward->tid, NULL, &reply->registers) == 0 ? 0 : ESRCH;
+		return ptrace(PTRACE_GETREGS, tracee->tid, NULL, &reply->registers) == 0 ? 0
+											 : ESRCH;
 	case TW_REQUEST_SET_REGISTERS:
-		ward->registers = request->registers;
-		tw_ward_store_registers(ward);
+		tracee->registers = request->registers;
+		tw_tracee_store_registers(tracee);
 		return 0;
 	case TW_REQUEST_SYSCALL:
-		return tw_ward_syscall(wards, ward, request->args, &reply->result);
+		return tw_inject_syscall(tracer, tracee, request->args, &reply->result);
 	default:
-		tw_ward_step_over(wards, ward);
+		tw_step_over_trap(tracer, tracee);
 		return 0;
 	}
 }
 
-static int serve(struct tw_wards *wards, const struct tw_request *request, size_t body,
+static int serve(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
 		 struct tw_message *reply)
 {
 	switch (request->kind) {
 	case TW_REQUEST_SEIZE_CHILD:
-		return tw_wards_follow(wards, request->tid);
+		return tw_seize_child(tracer, request->tid);
 	case TW_REQUEST_ATTACH:
-		return tw_wards_attach(wards, request->tid);
+		return tw_seize_process(tracer, request->tid);
 	case TW_REQUEST_STOP_ALL:
-		tw_wards_hold(wards);
+		tw_tracer_stop_all(tracer);
 		return 0;
 	case TW_REQUEST_RESUME_ALL:
-		tw_wards_release(wards);
+		tw_tracer_resume_all(tracer);
 		return 0;
 	case TW_REQUEST_FLUSH:
 		return 0;
@@ -113,35 +118,35 @@ static int serve(struct tw_wards *wards, const struct tw_request *request, size_
 	case TW_REQUEST_THREADS:
 	case TW_REQUEST_PATCH:
 	case TW_REQUEST_TRAP:
-		return serve_memory(wards, request, body, reply);
+		return serve_memory(tracer, request, body, reply);
 	default:
-		return serve_thread(wards, request, reply);
+		return serve_thread(tracer, request, reply);
 	}
 }
 
-// False when it is time to leave.
-static bool serve_requests(struct tw_wards *wards)
+// False when the socket has closed.
+static bool serve_requests(struct tw_tracer *tracer)
 {
 	static struct tw_request request;
 	static struct tw_message reply;
 	for (;;) {
-		ssize_t len = recv(wards->socket, &request, sizeof(request), MSG_DONTWAIT);
+		ssize_t len = recv(tracer->socket, &request, sizeof(request), MSG_DONTWAIT);
 		if (len < 0 && errno == EAGAIN)
 			return true;
 		if (len < (ssize_t)TW_REQUEST_HEAD)
 			return false;
 		reply.count = 0;
-		reply.error = serve(wards, &request, len - TW_REQUEST_HEAD, &reply);
+		reply.error = serve(tracer, &request, len - TW_REQUEST_HEAD, &reply);
 		if (request.kind >= TW_REQUEST_SEIZE_CHILD)
-			tw_wards_send(
-				wards, &reply,
+			tw_tracer_send(
+				tracer, &reply,
 				TW_MAX(sizeof(reply.registers), reply.count * sizeof(int32_t)));
 	}
 }
 
-// All stops are gathered before any thread runs again, or wait would always favour the same one.
+// Collects all stops before restarting any thread, or waitpid would always favour the same one.
 // Returns whether there may be more.
-static bool serve_stops(struct tw_wards *wards, bool wait_for_one)
+static bool serve_stops(struct tw_tracer *tracer, bool wait_for_one)
 {
 	static struct {
 		int32_t tid;
@@ -155,45 +160,59 @@ static bool serve_stops(struct tw_wards *wards, bool wait_for_one)
 			break;
 	}
 	for (size_t i = 0; i < count; i++)
-		tw_wards_handle(wards, stops[i].tid, stops[i].status);
+		tw_tracer_handle(tracer, stops[i].tid, stops[i].status);
 	return count == TW_COUNT(stops);
 }
 
-// While a step is under way there is no need to poll, as wait will soon return, unless a thread
-// needs an answer from tickwise.
-static void serve_steps(struct tw_wards *wards)
+// While a single step is under way waitpid returns soon, so skip poll(), unless a tracee is waiting
+// for a request from tickwise.
+static void serve_steps(struct tw_tracer *tracer)
 {
-	for (int i = 0; i < STEPS_PER_POLL && wards->stepping && !wards->awaited; i++) {
-		if (wards->by_tid.len == 1)
-			tw_wards_wait(wards);
+	for (int i = 0; i < STEPS_PER_POLL && tracer->stepping && !tracer->reported; i++) {
+		if (tracer->by_tid.len == 1)
+			tw_tracer_wait(tracer);
 		else
-			serve_stops(wards, true);
+			serve_stops(tracer, true);
 	}
 }
 
-static void let_all_go(struct tw_wards *wards)
+static uint64_t find_detour(void *detours, uint64_t address)
 {
-	tw_wards_hold(wards);
-	wards->detaching = true;
-	tw_map_each(slot, &wards->by_tid)
-		if (tw_ward_of(slot)->memory)
-			tw_memory_restore(tw_ward_of(slot));
-	// A removal may move an entry to a slot that has been passed, so go round again.
-	for (size_t before = 0; before != wards->by_tid.len;) {
-		before = wards->by_tid.len;
-		tw_map_each(slot, &wards->by_tid)
-			if (tw_ward_of(slot)->state == TW_WARD_STOPPED)
-				tw_ward_proceed(wards, tw_ward_of(slot), 0);
+	const uint64_t *to = tw_map_find(detours, address);
+	return to ? *to : 0;
+}
+
+// Undoes the changes to the tracee's memory, first moving it off any jump that will be gone.
+static void restore_code(struct tw_tracee *tracee)
+{
+	struct tw_memory *memory = tracee->memory;
+	if (memory->detours.len && tracee->state == TW_TRACEE_STOPPED &&
+	    tw_detour_thread(memory->fd, &tracee->registers, find_detour, &memory->detours))
+		tw_tracee_store_registers(tracee);
+	tw_memory_restore(memory);
+}
+
+static void detach_all(struct tw_tracer *tracer)
+{
+	tw_tracer_stop_all(tracer);
+	tracer->detaching = true;
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_tracee_of(slot)->memory)
+			restore_code(tw_tracee_of(slot));
+	// Removing a tracee can move another to a map slot already visited, so repeat.
+	for (size_t before = 0; before != tracer->by_tid.len;) {
+		before = tracer->by_tid.len;
+		tw_tracer_resume_all(tracer);
 	}
-	// Those that wait in vfork stop only now that their children run.
-	while (wards->by_tid.len && tw_wards_wait(wards))
+	// Threads blocked in vfork can stop only now that their children run.
+	while (tracer->by_tid.len && tw_tracer_wait(tracer))
 		continue;
 }
 
 void tw_guardian_serve(int socket)
 {
-	static struct tw_wards wards = { .steps.kind = TW_MESSAGE_STEPS };
-	wards.socket = socket;
+	static struct tw_tracer tracer = { .steps.kind = TW_MESSAGE_STEPS };
+	tracer.socket = socket;
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
@@ -202,15 +221,15 @@ void tw_guardian_serve(int socket)
 		{ .fd = signalfd(-1, &child, SFD_NONBLOCK), .events = POLLIN },
 	};
 	while (watched[1].fd >= 0) {
-		if (poll(watched, TW_COUNT(watched), wards.steps.count ? FLUSH_MS : -1) == 0)
-			tw_wards_flush(&wards);
-		if (watched[0].revents && !serve_requests(&wards))
+		if (poll(watched, TW_COUNT(watched), tracer.steps.count ? FLUSH_MS : -1) == 0)
+			tw_tracer_flush(&tracer);
+		if (watched[0].revents && !serve_requests(&tracer))
 			break;
 		struct signalfd_siginfo info;
 		if (watched[1].revents && read(watched[1].fd, &info, sizeof(info)) > 0)
-			while (serve_stops(&wards, false))
+			while (serve_stops(&tracer, false))
 				continue;
-		serve_steps(&wards);
+		serve_steps(&tracer);
 	}
-	let_all_go(&wards);
+	detach_all(&tracer);
 }

@@ -1,8 +1,6 @@
-/* stepping.c: runs a thread one instruction at a time, in such a way that it cannot tell.
- *
- * A system call is run from stop to stop instead, with the program's own signal mask and no trap
- * flag. Breakpoints are found by comparing addresses, which leaves the debug registers free. */
-#include "collector/ptrace/guardian/ward.h"
+#include "collector/ptrace/guardian/stepping.h"
+
+#include "collector/ptrace/guardian/signals.h"
 #include "image/instruction.h"
 
 #include <string.h>
@@ -11,13 +9,17 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-static void fetch(struct tw_ward *ward, uint64_t ip)
+#define TRAP_FLAG 0x100ull
+#define RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
+#define SYSCALL_LENGTH 2
+
+static void fetch(struct tw_tracee *tracee, uint64_t ip)
 {
-	ward->step = (struct tw_step){ .ip = ip,
-				       .tid = ward->tid,
-				       .is_32bit = tw_registers_are_32bit(&ward->registers) };
-	// Where this fails, so will the instruction.
-	(void)!pread(ward->memory->fd, ward->step.code, sizeof(ward->step.code), (off_t)ip);
+	tracee->step = (struct tw_step){ .ip = ip,
+					 .tid = tracee->tid,
+					 .is_32bit = tw_registers_are_32bit(&tracee->registers) };
+	// If the code cannot be read, the instruction will fault anyway.
+	(void)!pread(tracee->memory->fd, tracee->step.code, sizeof(tracee->step.code), (off_t)ip);
 }
 
 static bool starts_with(const struct tw_step *step, const char *bytes)
@@ -32,11 +34,6 @@ static bool enters_kernel(const struct tw_step *step)
 	       starts_with(step, "\xcd\x80");
 }
 
-static bool pushes_flags(const struct tw_step *step)
-{
-	return starts_with(step, "\x9c") || starts_with(step, "\x66\x9c");
-}
-
 // Zeroed if the bytes are no instruction.
 static struct tw_instruction decode(const struct tw_step *step)
 {
@@ -46,134 +43,135 @@ static struct tw_instruction decode(const struct tw_step *step)
 	return decoded ? instruction : (struct tw_instruction){ 0 };
 }
 
-static uint64_t end_of(const struct tw_step *step)
+static uint64_t next_ip(const struct tw_step *step)
 {
 	return step->ip + decode(step).len;
 }
 
-static void clear_saved_trap_flag(const struct tw_ward *ward, uint64_t flags_address)
+static void clear_saved_trap_flag(const struct tw_tracee *tracee, uint64_t flags_address)
 {
 	uint8_t byte;
 	off_t address = (off_t)flags_address + 1;
-	if (pread(ward->memory->fd, &byte, 1, address) != 1)
+	if (pread(tracee->memory->fd, &byte, 1, address) != 1)
 		return;
-	byte &= ~(TW_TRAP_FLAG >> 8);
-	(void)!pwrite(ward->memory->fd, &byte, 1, address);
+	byte &= ~(TRAP_FLAG >> 8);
+	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
-static void record(struct tw_wards *wards, struct tw_ward *ward)
+static void record(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
-	ward->repeating = false;
-	ward->stepping_over = false;
-	if (!ward->plan.stepped)
+	tracee->repeating = false;
+	tracee->stepping_over = false;
+	if (!tracee->mode.stepped)
 		return;
-	ward->step.next = ward->registers.rip;
-	wards->steps.steps[wards->steps.count++] = ward->step;
-	if (wards->steps.count == TW_MAX_STEPS)
-		tw_wards_flush(wards);
-	if (ward->registers.rsp > ward->plan.frame && ward->registers.rsp <= ward->plan.stack_top)
-		tw_ward_flag_stop(ward, TW_STOP_LEFT_FRAME);
+	tracee->step.next = tracee->registers.rip;
+	tracer->steps.steps[tracer->steps.count++] = tracee->step;
+	if (tracer->steps.count == TW_MAX_STEPS)
+		tw_tracer_flush(tracer);
+	if (tracee->registers.rsp > tracee->mode.frame &&
+	    tracee->registers.rsp <= tracee->mode.stack_top)
+		tw_tracee_flag_stop(tracee, TW_STOP_LEFT_FRAME);
 }
 
-static bool reaches_breakpoint(struct tw_ward *ward)
+static bool reaches_breakpoint(struct tw_tracee *tracee)
 {
-	if (ward->repeating || ward->stepping_over || (ward->registers.eflags & TW_RESUME_FLAG))
+	if (tracee->repeating || tracee->stepping_over || (tracee->registers.eflags & RESUME_FLAG))
 		return false;
 	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++) {
-		if (ward->plan.breakpoints[i] && ward->plan.breakpoints[i] == ward->registers.rip) {
-			ward->registers.eflags |= TW_RESUME_FLAG;
-			tw_ward_store_registers(ward);
+		if (tracee->mode.breakpoints[i] &&
+		    tracee->mode.breakpoints[i] == tracee->registers.rip) {
+			tracee->registers.eflags |= RESUME_FLAG;
+			tw_tracee_store_registers(tracee);
 			return true;
 		}
 	}
 	return false;
 }
 
-static enum tw_errand choose_errand(struct tw_ward *ward, int signal)
+static enum tw_pending_operation choose_operation(struct tw_tracee *tracee, int signal)
 {
-	if (signal && tw_ward_catches(ward, signal))
-		return TW_ERRAND_ENTER_HANDLER;
-	if (tw_ward_will_restart(ward))
-		return TW_ERRAND_ENTER_KERNEL;
-	if (ward->repeating)
-		return TW_ERRAND_REPEAT;
-	fetch(ward, ward->registers.rip);
-	return enters_kernel(&ward->step) ? TW_ERRAND_ENTER_KERNEL : TW_ERRAND_INSTRUCTION;
+	if (signal && tw_signal_has_handler(tracee, signal))
+		return TW_PENDING_HANDLER;
+	if (tw_syscall_will_restart(tracee))
+		return TW_PENDING_SYSCALL_ENTRY;
+	if (tracee->repeating)
+		return TW_PENDING_REP;
+	fetch(tracee, tracee->registers.rip);
+	return enters_kernel(&tracee->step) ? TW_PENDING_SYSCALL_ENTRY : TW_PENDING_STEP;
 }
 
-// After a POPF the kernel takes our trap flag for the program's, and no longer clears it.
-static void clear_trap_flag(struct tw_ward *ward)
+// After a POPF the kernel treats our trap flag as the program's, and no longer clears it.
+static void clear_trap_flag(struct tw_tracee *tracee)
 {
-	if (ward->was_stepped && (ward->registers.eflags & TW_TRAP_FLAG)) {
-		ward->registers.eflags &= ~TW_TRAP_FLAG;
-		tw_ward_store_registers(ward);
+	if (tracee->was_stepped && (tracee->registers.eflags & TRAP_FLAG)) {
+		tracee->registers.eflags &= ~TRAP_FLAG;
+		tw_tracee_store_registers(tracee);
 	}
 }
 
-void tw_stepping_run(struct tw_wards *wards, struct tw_ward *ward, int signal)
+void tw_stepping_run(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
 {
-	if (!signal && !tw_ward_will_restart(ward) && reaches_breakpoint(ward)) {
-		bool jumped = decode(&ward->step).kind != TW_INSN_RETURN;
-		tw_ward_flag_stop(ward, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
-		tw_ward_report(wards, ward);
+	if (!signal && !tw_syscall_will_restart(tracee) && reaches_breakpoint(tracee)) {
+		bool jumped = decode(&tracee->step).kind != TW_INSN_RETURN;
+		tw_tracee_flag_stop(tracee, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
+		tw_tracer_report(tracer, tracee);
 		return;
 	}
-	ward->errand = choose_errand(ward, signal);
+	tracee->pending = choose_operation(tracee, signal);
 	uint64_t stops[TW_DEBUG_REGISTERS] = { 0 };
 	enum __ptrace_request request = PTRACE_SINGLESTEP;
-	if (ward->errand == TW_ERRAND_REPEAT) {
-		stops[TW_DEBUG_REGISTERS - 1] = end_of(&ward->step);
+	if (tracee->pending == TW_PENDING_REP) {
+		stops[TW_DEBUG_REGISTERS - 1] = next_ip(&tracee->step);
 		request = PTRACE_CONT;
-	} else if (ward->errand == TW_ERRAND_ENTER_KERNEL) {
+	} else if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
 		request = PTRACE_SYSCALL;
 	}
-	if (ward->errand == TW_ERRAND_INSTRUCTION || ward->errand == TW_ERRAND_REPEAT)
-		tw_ward_unmask_trap(ward);
+	if (tracee->pending == TW_PENDING_STEP || tracee->pending == TW_PENDING_REP)
+		tw_sigtrap_unblock(tracee);
 	else
-		tw_ward_remask_trap(ward);
+		tw_sigtrap_reblock(tracee);
 	if (request != PTRACE_SINGLESTEP)
-		clear_trap_flag(ward);
-	ward->was_stepped = true;
-	tw_ward_arm(ward, stops);
-	tw_ward_continue(wards, ward, request, signal);
+		clear_trap_flag(tracee);
+	tracee->was_stepped = true;
+	tw_tracee_set_breakpoints(tracee, stops);
+	tw_tracer_restart(tracer, tracee, request, signal);
 }
 
-static void ran_instruction(struct tw_wards *wards, struct tw_ward *ward)
+static void ran_instruction(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
-	if (ward->registers.rip == ward->step.ip && decode(&ward->step).repeats) {
-		ward->repeating = true;
+	if (tracee->registers.rip == tracee->step.ip && decode(&tracee->step).repeats) {
+		tracee->repeating = true;
 		return;
 	}
-	if (pushes_flags(&ward->step))
-		clear_saved_trap_flag(ward, ward->registers.rsp);
-	record(wards, ward);
+	if (starts_with(&tracee->step, "\x9c") || starts_with(&tracee->step, "\x66\x9c")) // PUSHF
+		clear_saved_trap_flag(tracee, tracee->registers.rsp);
+	record(tracer, tracee);
 }
 
-bool tw_stepping_trapped(struct tw_wards *wards, struct tw_ward *ward, int code)
+bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_tracee *tracee, int code)
 {
-	// A system call with a prefix is stepped like any instruction, and then has this other
-	// code.
+	// A SYSCALL with a prefix is single-stepped, and the kernel then reports TRAP_BRKPT.
 	bool stepped = code == TRAP_TRACE ||
-		       (code == TRAP_BRKPT && (int32_t)ward->registers.orig_rax >= 0);
-	if (ward->errand == TW_ERRAND_INSTRUCTION && stepped) {
-		ran_instruction(wards, ward);
-	} else if (ward->errand == TW_ERRAND_REPEAT && code == TRAP_HWBKPT) {
-		ward->registers.eflags &= ~TW_RESUME_FLAG;
-		tw_ward_store_registers(ward);
-		record(wards, ward);
-	} else if (ward->errand == TW_ERRAND_ENTER_HANDLER && code == SIGTRAP) {
+		       (code == TRAP_BRKPT && (int32_t)tracee->registers.orig_rax >= 0);
+	if (tracee->pending == TW_PENDING_STEP && stepped) {
+		ran_instruction(tracer, tracee);
+	} else if (tracee->pending == TW_PENDING_REP && code == TRAP_HWBKPT) {
+		tracee->registers.eflags &= ~RESUME_FLAG;
+		tw_tracee_store_registers(tracee);
+		record(tracer, tracee);
+	} else if (tracee->pending == TW_PENDING_HANDLER && code == SIGTRAP) {
 		size_t flags_at = offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
-		if (!tw_registers_are_32bit(&ward->registers))
-			clear_saved_trap_flag(ward, ward->registers.rdx + flags_at);
-		ward->repeating = false;
+		if (!tw_registers_are_32bit(&tracee->registers))
+			clear_saved_trap_flag(tracee, tracee->registers.rdx + flags_at);
+		tracee->repeating = false;
 	} else {
 		return false;
 	}
-	ward->errand = TW_ERRAND_NONE;
+	tracee->pending = TW_PENDING_NONE;
 	return true;
 }
 
-static bool made_code(const struct user_regs_struct *registers)
+static bool mapped_code(const struct user_regs_struct *registers)
 {
 	enum { MPROTECT_32BIT = 125, MMAP2_32BIT = 192 };
 	uint64_t number = registers->orig_rax;
@@ -184,43 +182,43 @@ static bool made_code(const struct user_regs_struct *registers)
 	return maps && (registers->rdx & PROT_EXEC);
 }
 
-void tw_stepping_syscall_stop(struct tw_wards *wards, struct tw_ward *ward)
+void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
-	if (ward->errand == TW_ERRAND_ENTER_KERNEL) {
-		// SYSENTER says that it came from elsewhere, so keep what was fetched before it.
-		if (!starts_with(&ward->step, "\x0f\x34"))
-			fetch(ward, ward->registers.rip - TW_SYSCALL_LENGTH);
-		record(wards, ward);
-		ward->errand = TW_ERRAND_LEAVE_KERNEL;
-		ward->in_syscall = true;
+	if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
+		// After SYSENTER, RIP is a fixed address in the vDSO, so keep the earlier fetch.
+		if (!starts_with(&tracee->step, "\x0f\x34"))
+			fetch(tracee, tracee->registers.rip - SYSCALL_LENGTH);
+		record(tracer, tracee);
+		tracee->pending = TW_PENDING_SYSCALL_EXIT;
+		tracee->in_syscall = true;
 		return;
 	}
-	ward->errand = TW_ERRAND_NONE;
-	if (ward->plan.stepped && made_code(&ward->registers))
-		tw_ward_flag_stop(ward, TW_STOP_MAPPED);
+	tracee->pending = TW_PENDING_NONE;
+	if (tracee->mode.stepped && mapped_code(&tracee->registers))
+		tw_tracee_flag_stop(tracee, TW_STOP_MAPPED);
 }
 
-void tw_stepping_interrupted(struct tw_wards *wards, struct tw_ward *ward)
+void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
-	// An INT3 of the program's, or a REP instruction that ended just short of its breakpoint.
-	bool may_have_run =
-		ward->errand == TW_ERRAND_INSTRUCTION || ward->errand == TW_ERRAND_REPEAT;
-	if (may_have_run && ward->registers.rip != ward->step.ip &&
-	    ward->registers.rip == end_of(&ward->step))
-		record(wards, ward);
-	if (ward->stepping_over) {
-		ward->passed_ip = ward->registers.rip;
-		ward->passed_sp = ward->registers.rsp;
+	// It has run if it was the program's own INT3, or a REP instruction that finished just
+	// before its breakpoint could fire.
+	bool may_have_run = tracee->pending == TW_PENDING_STEP || tracee->pending == TW_PENDING_REP;
+	if (may_have_run && tracee->registers.rip != tracee->step.ip &&
+	    tracee->registers.rip == next_ip(&tracee->step))
+		record(tracer, tracee);
+	if (tracee->stepping_over) {
+		tracee->retry_ip = tracee->registers.rip;
+		tracee->retry_sp = tracee->registers.rsp;
 	}
-	ward->stepping_over = false;
-	ward->repeating &= ward->registers.rip == ward->step.ip;
-	ward->errand = TW_ERRAND_NONE;
+	tracee->stepping_over = false;
+	tracee->repeating &= tracee->registers.rip == tracee->step.ip;
+	tracee->pending = TW_PENDING_NONE;
 }
 
-void tw_stepping_leave(struct tw_ward *ward)
+void tw_stepping_leave(struct tw_tracee *tracee)
 {
-	tw_ward_remask_trap(ward);
-	clear_trap_flag(ward);
-	ward->was_stepped = false;
-	ward->repeating = false;
+	tw_sigtrap_reblock(tracee);
+	clear_trap_flag(tracee);
+	tracee->was_stepped = false;
+	tracee->repeating = false;
 }

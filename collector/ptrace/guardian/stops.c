@@ -1,21 +1,14 @@
-/* stops.c: works out what each ptrace stop means. */
-#include "collector/ptrace/guardian/ward.h"
+#include "collector/ptrace/guardian/stops.h"
+
+#include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/signals.h"
+#include "collector/ptrace/guardian/stepping.h"
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <x86intrin.h>
-
-void tw_wards_set_options(int32_t tid)
-{
-	tw_ptrace(PTRACE_SETOPTIONS, tid, 0,
-		  PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-			  PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
-			  PTRACE_O_TRACEEXIT);
-}
 
 static unsigned long event_message(int32_t tid)
 {
@@ -24,20 +17,20 @@ static unsigned long event_message(int32_t tid)
 	return value;
 }
 
-static void end(struct tw_wards *wards, struct tw_ward *ward, int status)
+static void on_exit_status(struct tw_tracer *tracer, struct tw_tracee *tracee, int status)
 {
-	bool own = WIFSIGNALED(status) && WTERMSIG(status) == ward->last_signal;
-	ward->news = (struct tw_ptrace_event){ .kind = TW_PTRACE_EXIT,
-					       .flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
-					       .status = status };
-	ward->stopped_tsc = __rdtsc();
-	tw_procfs_name(ward->tid, ward->news.name);
-	if (ward->memory)
-		tw_ward_report(wards, ward);
-	tw_ward_remove(wards, ward);
+	bool own = WIFSIGNALED(status) && WTERMSIG(status) == tracee->last_signal;
+	tracee->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_EXIT,
+						  .flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
+						  .status = status };
+	tracee->stopped_tsc = __rdtsc();
+	tw_procfs_name(tracee->tid, tracee->event.name);
+	if (tracee->memory)
+		tw_tracer_report(tracer, tracee);
+	tw_tracer_remove(tracer, tracee);
 }
 
-static uint64_t clone_flags(const struct tw_ward *parent, int event)
+static uint64_t clone_flags(const struct tw_tracee *parent, int event)
 {
 	enum { CLONE_32BIT = 120 };
 	const struct user_regs_struct *registers = &parent->registers;
@@ -56,17 +49,17 @@ static bool is_traced(int32_t tid)
 }
 
 // The child's first stop may come before this or after it.
-static void on_clone(struct tw_wards *wards, const struct tw_ward *parent, int event)
+static void on_clone(struct tw_tracer *tracer, const struct tw_tracee *parent, int event)
 {
 	int32_t tid = (int32_t)event_message(parent->tid);
-	struct tw_ward *child = tw_ward_find(wards, tid);
+	struct tw_tracee *child = tw_tracer_find(tracer, tid);
 	if (!child && is_traced(tid))
-		child = tw_ward_add(wards, tid);
+		child = tw_tracer_add(tracer, tid);
 	if (!child)
 		return;
 	uint64_t flags = clone_flags(parent, event);
 	child->pid = flags & CLONE_THREAD ? parent->pid : tid;
-	child->news = (struct tw_ptrace_event){
+	child->event = (struct tw_ptrace_event){
 		.kind = flags & CLONE_THREAD ? TW_PTRACE_THREAD : TW_PTRACE_FORK,
 		.flags = flags & CLONE_VM ? TW_FORK_SHARES_MEMORY : 0,
 		.parent_pid = parent->pid,
@@ -77,177 +70,165 @@ static void on_clone(struct tw_wards *wards, const struct tw_ward *parent, int e
 	} else {
 		child->memory = tw_memory_open(tid, parent->memory);
 	}
-	child->has_news = child->memory != NULL;
-	if (child->state == TW_WARD_STOPPED)
-		tw_ward_proceed(wards, child, 0);
+	child->has_event = child->memory != NULL;
+	if (child->state == TW_TRACEE_STOPPED)
+		tw_tracer_proceed(tracer, child, 0);
 }
 
-// A thread that execs takes the id of its process, and a leader may vanish without a word.
-static struct tw_ward *on_exec(struct tw_wards *wards, int32_t pid)
+// A thread that execs takes over the leader's tid, and the old leader's exit may go unreported.
+static struct tw_tracee *on_exec(struct tw_tracer *tracer, int32_t pid)
 {
-	struct tw_ward *former = tw_ward_find(wards, (int32_t)event_message(pid));
-	struct tw_ward *ward = tw_ward_find(wards, pid);
-	if (!ward)
-		ward = tw_ward_add(wards, pid);
-	if (!ward)
+	struct tw_tracee *former = tw_tracer_find(tracer, (int32_t)event_message(pid));
+	struct tw_tracee *tracee = tw_tracer_add(tracer, pid);
+	if (!tracee)
 		return NULL;
-	struct tw_ward fresh = { .pid = pid,
-				 .tid = pid,
-				 .memory = tw_memory_open(pid, NULL),
-				 .state = ward->state,
-				 .errand = former ? former->errand : TW_ERRAND_NONE,
-				 .news.kind = TW_PTRACE_EXEC,
-				 .has_news = true };
-	if (former && former != ward)
-		tw_ward_remove(wards, former);
-	tw_ward_set_awaited(wards, ward, false);
-	tw_memory_drop(ward->memory);
-	*ward = fresh;
-	return ward;
+	struct tw_tracee fresh = { .pid = pid,
+				   .tid = pid,
+				   .memory = tw_memory_open(pid, NULL),
+				   .state = tracee->state,
+				   .pending = former ? former->pending : TW_PENDING_NONE,
+				   .event.kind = TW_PTRACE_EXEC,
+				   .has_event = true };
+	if (former && former != tracee)
+		tw_tracer_remove(tracer, former);
+	tw_tracer_set_reported(tracer, tracee, false);
+	tw_memory_release(tracee->memory);
+	*tracee = fresh;
+	return tracee;
 }
 
-static bool at_own_trap(struct tw_ward *ward)
+static bool at_own_trap(struct tw_tracee *tracee)
 {
-	struct user_regs_struct *registers = &ward->registers;
-	if (!ward->memory || !tw_map_find(&ward->memory->traps, registers->rip - 1))
+	struct user_regs_struct *registers = &tracee->registers;
+	if (!tracee->memory || !tw_map_find(&tracee->memory->traps, registers->rip - 1))
 		return false;
 	registers->rip--;
-	tw_ward_store_registers(ward);
-	bool again = ward->passed_ip == registers->rip && ward->passed_sp == registers->rsp;
+	tw_tracee_store_registers(tracee);
+	bool again = tracee->retry_ip == registers->rip && tracee->retry_sp == registers->rsp;
 	if (again)
-		ward->passed_ip = 0;
-	tw_ward_flag_stop(ward, TW_STOP_TRAP | (again ? 0 : TW_STOP_BREAKPOINT));
+		tracee->retry_ip = 0;
+	tw_tracee_flag_stop(tracee, TW_STOP_TRAP | (again ? 0 : TW_STOP_BREAKPOINT));
 	return true;
 }
 
-static bool is_own_sigtrap(struct tw_wards *wards, struct tw_ward *ward)
+static bool is_own_sigtrap(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
 	siginfo_t info;
-	if (ptrace(PTRACE_GETSIGINFO, ward->tid, NULL, &info) != 0)
+	if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
 		return true;
-	if (info.si_code == SI_KERNEL && at_own_trap(ward)) {
-		ward->errand = TW_ERRAND_NONE;
-	} else if (tw_stepping_trapped(wards, ward, info.si_code)) {
+	if (info.si_code == SI_KERNEL && at_own_trap(tracee)) {
+		tracee->pending = TW_PENDING_NONE;
+	} else if (tw_stepping_trapped(tracer, tracee, info.si_code)) {
 		return true;
 	} else if (info.si_code == TRAP_HWBKPT) {
-		tw_ward_flag_stop(ward, TW_STOP_BREAKPOINT);
+		tw_tracee_flag_stop(tracee, TW_STOP_BREAKPOINT);
 	} else {
 		return false;
 	}
-	tw_ward_mend_mask(ward);
+	tw_sigtrap_infer_blocked(tracee);
 	return true;
 }
 
-static void on_signal(struct tw_wards *wards, struct tw_ward *ward, int signal)
+static void on_signal(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
 {
-	if (signal == SIGTRAP && is_own_sigtrap(wards, ward)) {
-		tw_ward_proceed(wards, ward, 0);
+	if (signal == SIGTRAP && is_own_sigtrap(tracer, tracee)) {
+		tw_tracer_proceed(tracer, tracee, 0);
 		return;
 	}
-	tw_stepping_interrupted(wards, ward);
-	tw_ward_mend_wait(ward);
-	ward->last_signal = signal;
-	tw_ward_proceed(wards, ward, signal);
+	tw_stepping_interrupted(tracer, tracee);
+	tw_syscall_force_restart(tracee);
+	tracee->last_signal = signal;
+	tw_tracer_proceed(tracer, tracee, signal);
 }
 
-static void on_event_stop(struct tw_wards *wards, struct tw_ward *ward, int signal)
+static void on_event_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
 {
-	ward->job_stopped = signal != SIGTRAP;
-	if (tw_ward_trap_pending(ward)) {
-		// This stop overtook a step or a breakpoint, which comes before any instruction.
-		tw_ward_continue(wards, ward, PTRACE_CONT, 0);
+	tracee->group_stopped = signal != SIGTRAP;
+	if (tw_sigtrap_pending(tracee)) {
+		// The SIGTRAP of a step or a breakpoint is queued, and will stop it again at once.
+		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 		return;
 	}
-	if (!ward->stepping_over || ward->errand == TW_ERRAND_REPEAT)
-		tw_stepping_interrupted(wards, ward);
-	tw_ward_mend_wait(ward);
-	tw_ward_proceed(wards, ward, 0);
+	if (!tracee->stepping_over || tracee->pending == TW_PENDING_REP)
+		tw_stepping_interrupted(tracer, tracee);
+	tw_syscall_force_restart(tracee);
+	tw_tracer_proceed(tracer, tracee, 0);
 }
 
-static void on_syscall_stop(struct tw_wards *wards, struct tw_ward *ward)
+static void on_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee)
 {
-	tw_stepping_syscall_stop(wards, ward);
-	if (!ward->in_syscall && (tw_ward_wait_was_broken(ward) || tw_ward_will_restart(ward))) {
-		// Only at a stop inside the kernel's signal code is a restart sure to happen.
-		tw_ptrace(PTRACE_INTERRUPT, ward->tid, 0, 0);
-		tw_ward_continue(wards, ward, PTRACE_CONT, 0);
+	tw_stepping_syscall_stop(tracer, tracee);
+	if (!tracee->in_syscall &&
+	    (tw_syscall_interrupted_by_stop(tracee) || tw_syscall_will_restart(tracee))) {
+		// A restart is certain only from a stop in the kernel's signal path.
+		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 		return;
 	}
-	tw_ward_proceed(wards, ward, 0);
+	tw_tracer_proceed(tracer, tracee, 0);
 }
 
-static void on_stop(struct tw_wards *wards, struct tw_ward *ward, int event, int signal)
+static void on_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int event, int signal)
 {
-	ward->stopped_tsc = __rdtsc();
-	if (ptrace(PTRACE_GETREGS, ward->tid, NULL, &ward->registers) != 0)
+	tracee->stopped_tsc = __rdtsc();
+	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &tracee->registers) != 0)
 		return; // killed meanwhile
-	tw_ward_set_state(wards, ward, TW_WARD_STOPPED);
-	ward->at_event_stop = event == PTRACE_EVENT_STOP;
-	ward->in_syscall = event && !ward->at_event_stop;
-	if (ward->at_event_stop) {
-		on_event_stop(wards, ward, signal);
+	tw_tracer_set_state(tracer, tracee, TW_TRACEE_STOPPED);
+	tracee->at_event_stop = event == PTRACE_EVENT_STOP;
+	tracee->in_syscall = event && !tracee->at_event_stop;
+	if (tracee->at_event_stop) {
+		on_event_stop(tracer, tracee, signal);
 	} else if (event) {
 		if (event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_VFORK_DONE)
-			on_clone(wards, ward, event);
-		tw_ward_proceed(wards, ward, 0);
+			on_clone(tracer, tracee, event);
+		tw_tracer_proceed(tracer, tracee, 0);
 		if (event == PTRACE_EVENT_VFORK)
-			tw_ward_set_state(wards, ward, TW_WARD_VFORKING);
+			tw_tracer_set_state(tracer, tracee, TW_TRACEE_VFORKING);
 	} else if (signal == TW_SYSCALL_STOP) {
-		on_syscall_stop(wards, ward);
+		on_syscall_stop(tracer, tracee);
 	} else {
-		on_signal(wards, ward, signal);
+		on_signal(tracer, tracee, signal);
 	}
 }
 
-void tw_wards_handle(struct tw_wards *wards, int32_t tid, int status)
+void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 {
-	struct tw_ward *ward = tw_ward_find(wards, tid);
+	struct tw_tracee *tracee = tw_tracer_find(tracer, tid);
 	int event = status >> 16;
-	if (!WIFSTOPPED(status)) {
-		if (ward)
-			end(wards, ward, status);
-		return;
-	}
-	if (event == PTRACE_EVENT_EXIT) {
-		// It is never kept here: an exec or a core dump in a sibling would wait for it.
-		if (ward)
-			end(wards, ward, (int)event_message(tid));
-		tw_ptrace(PTRACE_DETACH, tid, 0, 0);
+	if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) {
+		if (tracee)
+			on_exit_status(tracer, tracee,
+				       WIFSTOPPED(status) ? (int)event_message(tid) : status);
+		// Never keep a thread at its exit stop: a sibling's exec or core dump would wait.
+		if (WIFSTOPPED(status))
+			tw_ptrace(PTRACE_DETACH, tid, 0, 0);
 		return;
 	}
 	if (event == PTRACE_EVENT_EXEC)
-		ward = on_exec(wards, tid);
-	else if (!ward)
-		ward = tw_ward_add(wards, tid);
-	if (ward)
-		on_stop(wards, ward, event, WSTOPSIG(status));
+		tracee = on_exec(tracer, tid);
+	else if (!tracee)
+		tracee = tw_tracer_add(tracer, tid);
+	if (tracee)
+		on_stop(tracer, tracee, event, WSTOPSIG(status));
 	else
 		tw_ptrace(PTRACE_DETACH, tid, 0, 0);
 }
 
-bool tw_wards_wait(struct tw_wards *wards)
+bool tw_tracer_wait(struct tw_tracer *tracer)
 {
 	int status;
 	int32_t tid = waitpid(-1, &status, __WALL);
 	if (tid > 0)
-		tw_wards_handle(wards, tid, status);
+		tw_tracer_handle(tracer, tid, status);
 	return tid > 0 || errno == EINTR;
 }
 
-void tw_wards_hold(struct tw_wards *wards)
+void tw_tracer_stop_all(struct tw_tracer *tracer)
 {
-	wards->holding = true;
-	tw_map_each(slot, &wards->by_tid)
-		if (tw_ward_of(slot)->state == TW_WARD_RUNNING)
-			tw_ptrace(PTRACE_INTERRUPT, tw_ward_of(slot)->tid, 0, 0);
-	while (wards->running && tw_wards_wait(wards))
+	tracer->all_stopped = true;
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_tracee_of(slot)->state == TW_TRACEE_RUNNING)
+			tw_ptrace(PTRACE_INTERRUPT, tw_tracee_of(slot)->tid, 0, 0);
+	while (tracer->running && tw_tracer_wait(tracer))
 		continue;
-}
-
-void tw_wards_release(struct tw_wards *wards)
-{
-	wards->holding = false;
-	tw_map_each(slot, &wards->by_tid)
-		if (tw_ward_of(slot)->state == TW_WARD_STOPPED)
-			tw_ward_proceed(wards, tw_ward_of(slot), 0);
 }

@@ -1,0 +1,119 @@
+#include "collector/ptrace/guardian/inject.h"
+
+#include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/signals.h"
+#include "collector/ptrace/guardian/stepping.h"
+#include "collector/ptrace/guardian/stops.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+struct syscall_injection {
+	struct tw_tracer *tracer;
+	int32_t tid;
+	int status;          // of the last stop
+	int deferred_signal; // SIGSTOP, which cannot be blocked; sent again afterwards
+};
+
+static bool is_event_stop(int status)
+{
+	return status >> 16 == PTRACE_EVENT_STOP;
+}
+
+// False if the thread has ended. Handles other threads' stops too, since a dying thread group
+// leader is not reported until they are reaped.
+static bool await_stop(struct syscall_injection *injection)
+{
+	for (;;) {
+		int status;
+		int32_t tid = waitpid(-1, &status, __WALL);
+		if (tid < 0)
+			return false;
+		if (tid == injection->tid && WIFSTOPPED(status) &&
+		    (status >> 16 == 0 || is_event_stop(status))) {
+			injection->status = status;
+			return true;
+		}
+		tw_tracer_handle(injection->tracer, tid, status);
+		if (tid == injection->tid)
+			return false;
+	}
+}
+
+// Returns 0 at the next syscall-stop. All signals are blocked, so one that arrives is a fault.
+static int reach_syscall_stop(struct syscall_injection *injection)
+{
+	for (;;) {
+		tw_ptrace(PTRACE_SYSCALL, injection->tid, 0, 0);
+		if (!await_stop(injection))
+			return ESRCH;
+		int signal = WSTOPSIG(injection->status);
+		if (signal == TW_SYSCALL_STOP)
+			return 0;
+		if (is_event_stop(injection->status))
+			continue;
+		if (signal != SIGSTOP)
+			return EFAULT;
+		injection->deferred_signal = signal;
+	}
+}
+
+int tw_inject_syscall(struct tw_tracer *tracer, struct tw_tracee *tracee, const uint64_t args[8],
+		      int64_t *result)
+{
+	struct syscall_injection injection = { .tracer = tracer, .tid = tracee->tid };
+	tw_stepping_leave(tracee);
+	tw_tracee_set_breakpoints(tracee, NULL);
+	uint64_t mask = tw_sigmask_get(tracee);
+	tw_sigmask_set(tracee, UINT64_MAX);
+	struct user_regs_struct call = tracee->registers;
+	call.rdi = args[0];
+	call.rsi = args[1];
+	call.rdx = args[2];
+	call.r10 = args[3];
+	call.r8 = args[4];
+	call.r9 = args[5];
+	call.rax = args[6];
+	call.rip = args[7];
+	call.orig_rax = -1; // keeps an interrupted call from restarting now
+	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &call);
+	int error = reach_syscall_stop(&injection);
+	if (!error)
+		error = reach_syscall_stop(&injection);
+	if (error == ESRCH)
+		return error;
+	ptrace(PTRACE_GETREGS, tracee->tid, NULL, &call);
+	*result = (int64_t)call.rax;
+
+	// Return to a stop in the kernel's signal path, where an interrupted call restarts.
+	tw_tracee_store_registers(tracee);
+	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+	tw_ptrace(PTRACE_CONT, tracee->tid, 0, 0);
+	if (!await_stop(&injection))
+		return ESRCH;
+	tw_sigmask_set(tracee, mask);
+	tracee->at_event_stop = true;
+	tracee->group_stopped = WSTOPSIG(injection.status) != SIGTRAP;
+	if (injection.deferred_signal)
+		syscall(SYS_tgkill, tracee->pid, tracee->tid, injection.deferred_signal);
+	return error;
+}
+
+void tw_step_over_trap(struct tw_tracer *tracer, struct tw_tracee *tracee)
+{
+	int32_t tid = tracee->tid;
+	uint64_t address = tracee->registers.rip;
+	struct tw_memory *memory = tracee->memory;
+	memory->users++; // the thread may die
+	tw_memory_enable_trap(memory, address, false);
+	tw_tracer_set_reported(tracer, tracee, false);
+	tracee->stepping_over = true;
+	tw_tracer_proceed(tracer, tracee, 0);
+	while ((tracee = tw_tracer_find(tracer, tid)) && tracee->state == TW_TRACEE_RUNNING &&
+	       tw_tracer_wait(tracer))
+		continue;
+	tw_memory_enable_trap(memory, address, true);
+	tw_memory_release(memory);
+}

@@ -1,0 +1,104 @@
+/* tracer.h: the guardian's table of tracees, one for each thread, and the basic operations on them.
+ *
+ * Invariant: a tracee stays stopped only between two instructions, with no signal of ours pending
+ * and none of its own suppressed, so it can be detached at any time. At any other ptrace stop it is
+ * restarted at once, to stop again at the next such point. */
+#pragma once
+
+#include "collector/ptrace/guardian/affinity.h"
+#include "collector/ptrace/guardian/memory.h"
+#include "collector/ptrace/guardian/protocol.h"
+
+#include <signal.h>
+#include <sys/ptrace.h>
+
+#define TW_SYSCALL_STOP (SIGTRAP | 0x80)
+
+enum tw_tracee_state { TW_TRACEE_RUNNING, TW_TRACEE_STOPPED, TW_TRACEE_VFORKING };
+
+// What a stepped tracee was last restarted to do.
+enum tw_pending_operation {
+	TW_PENDING_NONE,
+	TW_PENDING_STEP,
+	TW_PENDING_REP, // finish a REP instruction at full speed
+	TW_PENDING_SYSCALL_ENTRY,
+	TW_PENDING_SYSCALL_EXIT,
+	TW_PENDING_HANDLER, // enter a signal handler
+};
+
+struct tw_tracee {
+	int32_t pid, tid;
+	struct tw_memory *memory; // null until its parent's clone event has been seen
+	enum tw_tracee_state state;
+	struct user_regs_struct registers; // while stopped
+	uint64_t stopped_tsc;
+	bool in_syscall;    // the stop is inside a system call
+	bool at_event_stop; // PTRACE_EVENT_STOP, the only stop at which PTRACE_LISTEN works
+	bool group_stopped; // by job control
+	int last_signal;
+
+	struct tw_ptrace_event event; // to be reported at the next stop between instructions
+	bool has_event;
+	bool reported; // an event was sent, and tickwise has yet to resume the tracee
+
+	struct tw_thread_mode mode;
+	bool mode_changed;
+	uint64_t debug_addresses[TW_DEBUG_REGISTERS], dr7; // as last written
+
+	enum tw_pending_operation pending;
+	struct tw_step step;
+	bool was_stepped;    // so the trap flag may still be set
+	bool repeating;      // the last step ran one iteration of a REP instruction
+	bool mask_checked;   // SIGTRAP is known to be unblocked
+	bool trap_unblocked; // for tracing only: the program had SIGTRAP blocked
+	bool stepping_over;  // one of our INT3s
+	// A signal cut short the step over an INT3 here, so the next hit is not a new one.
+	uint64_t retry_ip, retry_sp;
+};
+
+struct tw_tracer {
+	int socket;
+	struct tw_map by_tid;
+	size_t running, reported; // numbers of tracees
+	bool all_stopped, detaching;
+	struct tw_message steps; // not yet sent
+	int32_t stepping;        // a tracee that is running a single step, so will stop at once
+	struct tw_affinity affinity;
+};
+
+static inline long tw_ptrace(enum __ptrace_request request, int32_t tid, uint64_t address,
+			     uint64_t data)
+{
+	return ptrace(request, tid, address, data);
+}
+
+static inline bool tw_registers_are_32bit(const struct user_regs_struct *registers)
+{
+	return registers->cs == 0x23;
+}
+
+static inline struct tw_tracee *tw_tracee_of(const struct tw_map_slot *slot)
+{
+	return (struct tw_tracee *)(uintptr_t)slot->value;
+}
+
+struct tw_tracee *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid);
+// Finds the tracee, or adds it as running. Null when memory runs out.
+struct tw_tracee *tw_tracer_add(struct tw_tracer *tracer, int32_t tid);
+void tw_tracer_remove(struct tw_tracer *tracer, struct tw_tracee *tracee);
+void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_tracee *tracee,
+			 enum tw_tracee_state state);
+void tw_tracer_set_reported(struct tw_tracer *tracer, struct tw_tracee *tracee, bool reported);
+void tw_tracer_restart(struct tw_tracer *tracer, struct tw_tracee *tracee,
+		       enum __ptrace_request request, int signal);
+
+void tw_tracee_store_registers(const struct tw_tracee *tracee);
+// Sets the debug registers. Null clears them.
+void tw_tracee_set_breakpoints(struct tw_tracee *tracee, const uint64_t *addresses);
+// Adds TW_STOP_* flags to the tracee's next event.
+void tw_tracee_flag_stop(struct tw_tracee *tracee, unsigned flags);
+
+// These send to tickwise: the steps so far, then also a message or the tracee's event.
+void tw_tracer_flush(struct tw_tracer *tracer);
+void tw_tracer_send(struct tw_tracer *tracer, const struct tw_message *message, size_t body);
+void tw_tracer_report(struct tw_tracer *tracer, struct tw_tracee *tracee);
