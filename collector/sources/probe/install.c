@@ -1,7 +1,3 @@
-/* install.c: puts a module's probes into a live process.
- *
- * The program is sound after every step, since tickwise may die at any: stubs are in place before
- * a thread is moved into them, and threads are out of the way before a byte of theirs changes. */
 #include "collector/sources/probe/install.h"
 
 #include "base/cleanup.h"
@@ -16,22 +12,22 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-struct job {
+struct install_job {
 	struct tw_prober *prober;
 	struct tw_task *task;
 	const struct tw_module *module;
 	struct tw_probed_process *process;
 	struct tw_stubs stubs;
 	tw_patches patches;
-	bool has_stranger;
-	bool *altered; // for each of the plan's symbols: its bytes in memory are not the file's
+	bool in_old_stubs;
+	bool *modified; // per symbol of the plan: its bytes in memory differ from the file's
 };
 
-static void job_free(struct job *job)
+static void job_free(struct install_job *job)
 {
 	tw_buffer_free(&job->stubs.code.bytes);
 	tw_vec_free(&job->patches);
-	free(job->altered);
+	free(job->modified);
 }
 
 bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
@@ -64,7 +60,7 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 	return true;
 }
 
-static bool map_stubs(struct job *job, struct tw_error *err)
+static bool map_stubs(struct install_job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
 	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, wanted, address;
@@ -73,18 +69,19 @@ static bool map_stubs(struct job *job, struct tw_error *err)
 	tw_vec_each(op, &job->stubs.plan->ops)
 		if (op->displacement_at)
 			high = TW_MAX(high, op->target + job->module->bias);
-	if (!tw_room_near(job->task->tid, job->module->start, high, size, &wanted, err))
+	if (!tw_find_free_range(job->task->tid, job->module->start, high, size, &wanted, err))
 		return false;
 	uint64_t args[6] = { wanted, size, PROT_READ | PROT_EXEC,
 			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1 };
-	if (!tw_inject(session, job->task, SYS_mmap, args, "map the probes' code", &address, err))
+	if (!tw_checked_syscall(session, job->task, SYS_mmap, args, "map the probes' code",
+				&address, err))
 		return false;
 	job->stubs.code.address = address;
 	return tw_session_claim(session, job->task->process, address, size, err);
 }
 
-// Others than the session's are too young to have been announced; they are seated when they are.
-static bool open_arena(struct job *job, const tw_tids *tids, struct tw_error *err)
+// A thread that the session does not know yet is new, and gets its slot when it is reported.
+static bool open_arena(struct install_job *job, const tw_tids *tids, struct tw_error *err)
 {
 	struct tw_prober *prober = job->prober;
 	if (job->process->arena)
@@ -101,8 +98,9 @@ static bool open_arena(struct job *job, const tw_tids *tids, struct tw_error *er
 	return true;
 }
 
-// Another tool's breakpoint, or the program's own patch, would be lost or copied.
-static bool find_altered(struct job *job, struct tw_error *err)
+// Functions whose code differs from the file are left alone: another tool's breakpoint, or the
+// program's own patch, would be overwritten or copied.
+static bool find_modified(struct install_job *job, struct tw_error *err)
 {
 	const struct tw_plan *plan = job->stubs.plan;
 	const struct tw_module *module = job->module;
@@ -110,8 +108,8 @@ static bool find_altered(struct job *job, struct tw_error *err)
 	const struct tw_planned_symbol *last = tw_vec_last(&plan->symbols);
 	uint64_t high = TW_MAX(low, TW_MIN(last->address + last->size + module->bias, module->end));
 	tw_cleanup(tw_free) uint8_t *memory = malloc(high - low + 1);
-	job->altered = calloc(plan->symbols.len, sizeof(*job->altered));
-	if (!memory || !job->altered)
+	job->modified = calloc(plan->symbols.len, sizeof(*job->modified));
+	if (!memory || !job->modified)
 		return tw_fail_memory(err);
 	if (!tw_tracee_read(job->task->process, low, memory, high - low, err))
 		return false;
@@ -122,7 +120,7 @@ static bool find_altered(struct job *job, struct tw_error *err)
 		bool same = inside && !memcmp(memory + (start - low),
 					      tw_image_code(plan->image, symbol->address, &len),
 					      symbol->size);
-		job->altered[symbol - plan->symbols.items] = !same;
+		job->modified[symbol - plan->symbols.items] = !same;
 		count += inside && !same;
 	}
 	if (count)
@@ -139,16 +137,16 @@ static int compare_with_symbol(const void *address, const void *item)
 	return at < symbol->address ? -1 : at - symbol->address >= symbol->size;
 }
 
-static bool is_altered(const struct job *job, const struct tw_op *op)
+static bool is_modified(const struct install_job *job, const struct tw_op *op)
 {
 	const struct tw_plan *plan = job->stubs.plan;
 	const struct tw_planned_symbol *symbol =
 		bsearch(&op->address, plan->symbols.items, plan->symbols.len, sizeof(*symbol),
 			compare_with_symbol);
-	return job->altered[symbol - plan->symbols.items];
+	return job->modified[symbol - plan->symbols.items];
 }
 
-static bool write_stubs(struct job *job, struct tw_error *err)
+static bool write_stubs(struct install_job *job, struct tw_error *err)
 {
 	struct tw_stubs *stubs = &job->stubs;
 	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
@@ -156,7 +154,7 @@ static bool write_stubs(struct job *job, struct tw_error *err)
 	if (!tw_stubs_write(stubs, runtime, job->prober->filter.records, err))
 		return false;
 	tw_vec_each(op, &stubs->plan->ops)
-		if (!is_altered(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
+		if (!is_modified(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
 			return tw_fail_memory(err);
 	if (stubs->code.out_of_reach)
 		return tw_fail(
@@ -166,18 +164,19 @@ static bool write_stubs(struct job *job, struct tw_error *err)
 			       stubs->code.bytes.len, err);
 }
 
-// A thread at a door needs no help, and may be in a system call that is going to restart.
+// A thread at the start of a patch jump stays: it will take the jump, and may be in a system call
+// that is going to restart.
 static uint64_t into_stub(void *context, uint64_t address)
 {
-	const struct job *job = context;
+	const struct install_job *job = context;
 	const struct tw_plan *plan = job->stubs.plan;
 	const struct tw_op *op = tw_plan_moved(plan, address - job->stubs.bias);
-	if (!op || op->door || is_altered(job, op))
+	if (!op || op->jump_len || is_modified(job, op))
 		return 0;
 	return job->stubs.code.address + op->stub_body;
 }
 
-static bool move_threads(struct job *job, const tw_tids *tids, struct tw_error *err)
+static bool move_threads(struct install_job *job, const tw_tids *tids, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
 	tw_vec_each(tid, tids) {
@@ -191,10 +190,11 @@ static bool move_threads(struct job *job, const tw_tids *tids, struct tw_error *
 	return true;
 }
 
-// The stubs of an earlier recording lead back into the code as that one had left it.
-static uint64_t find_stranger(void *context, uint64_t address)
+// Looks for a thread in the stubs of an earlier recording with other options. Those stubs jump back
+// to addresses that our patches may cover.
+static uint64_t find_old_stubs(void *context, uint64_t address)
 {
-	struct job *job = context;
+	struct install_job *job = context;
 	const struct tw_module *module = tw_process_module_at(job->task->process, address);
 	if (!module || module->image)
 		return 0;
@@ -205,7 +205,7 @@ static uint64_t find_stranger(void *context, uint64_t address)
 			break;
 		if (memcmp(runtime.hooks, tw_runtime_code + offsetof(struct tw_runtime, hooks),
 			   sizeof(runtime.hooks)) == 0) {
-			job->has_stranger |=
+			job->in_old_stubs |=
 				runtime.options_hash != tw_probe_filter_hash(&job->prober->filter);
 			break;
 		}
@@ -213,16 +213,16 @@ static uint64_t find_stranger(void *context, uint64_t address)
 	return 0;
 }
 
-static bool check_for_strangers(struct job *job, const tw_tids *tids, struct tw_error *err)
+static bool check_old_stubs(struct install_job *job, const tw_tids *tids, struct tw_error *err)
 {
 	for (size_t i = 0; !job->process->arena && i < tids->len; i++) {
 		struct user_regs_struct registers;
 		if (!tw_tracee_registers(job->prober->session, tids->items[i], &registers, err))
 			return false;
 		if (registers.gs_base)
-			tw_detour_thread(job->task->process->memory_fd, &registers, find_stranger,
+			tw_detour_thread(job->task->process->memory_fd, &registers, find_old_stubs,
 					 job);
-		if (job->has_stranger)
+		if (job->in_old_stubs)
 			return tw_fail(
 				err, TW_UNAVAILABLE, "let it run for a moment, and attach again",
 				"thread %d has not yet left the probes of an earlier recording",
@@ -231,14 +231,14 @@ static bool check_for_strangers(struct job *job, const tw_tids *tids, struct tw_
 	return true;
 }
 
-static bool install_stopped(struct job *job, struct tw_error *err)
+static bool install_stopped(struct install_job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
 	struct tw_process *process = job->task->process;
 	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
-	if (!tw_tracee_threads(session, process, &tids, err) ||
-	    !check_for_strangers(job, &tids, err) || !find_altered(job, err) ||
-	    !map_stubs(job, err) || !open_arena(job, &tids, err) || !write_stubs(job, err))
+	if (!tw_tracee_threads(session, process, &tids, err) || !check_old_stubs(job, &tids, err) ||
+	    !find_modified(job, err) || !map_stubs(job, err) || !open_arena(job, &tids, err) ||
+	    !write_stubs(job, err))
 		return false;
 	if (!job->prober->filter.records &&
 	    !tw_patched_images_write(session, job->task, job->module, &job->stubs.code,
@@ -255,7 +255,7 @@ static bool install_stopped(struct job *job, struct tw_error *err)
 bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		       const struct tw_module *module, struct tw_error *err)
 {
-	tw_cleanup(job_free) struct job job = {
+	tw_cleanup(job_free) struct install_job job = {
 		.prober = prober,
 		.task = task,
 		.module = module,
@@ -267,7 +267,7 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		return false;
 	if (!job.stubs.plan || !job.stubs.plan->ops.len)
 		return true;
-	if (tw_is_sandboxed(task->tid)) {
+	if (tw_has_foreign_seccomp(task->tid)) {
 		if (!job.process->arena && task->process->pid == prober->session->options->pid)
 			return tw_fail(
 				err, TW_UNAVAILABLE,

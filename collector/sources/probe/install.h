@@ -1,4 +1,7 @@
-/* install.h: puts probes into a live process. */
+/* install.h: installs a module's probes in a live process.
+ *
+ * Invariant: the program can run after every step, since tickwise may die at any of them. Stubs are
+ * written before a thread is moved into them, and threads are moved before code changes. */
 #pragma once
 
 #include "collector/sources/probe/prober.h"

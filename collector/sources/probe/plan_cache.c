@@ -1,5 +1,3 @@
-// plans.c: keeps one plan for each image of a recording, and tells the user what they fall short
-// of.
 #include "collector/sources/probe/plan_cache.h"
 
 #include "collector/sources/probe/process/inspect.h"
@@ -10,8 +8,9 @@ static bool check_trigger(struct tw_prober *prober, const struct tw_plan *plan,
 	const char *trigger = prober->session->options->trigger, *refusal = NULL;
 	bool watched = false;
 	tw_vec_each(function, &plan->functions) {
-		if (function->watched && (plan->obstacle || function->skip))
-			refusal = plan->obstacle ? plan->obstacle : tw_skip_text(function->skip);
+		if (function->watched && (plan->unpatchable || function->skip))
+			refusal = plan->unpatchable ? plan->unpatchable
+						    : tw_skip_text(function->skip);
 		else
 			watched |= function->watched;
 	}
@@ -34,7 +33,7 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 		    struct tw_plan **out, struct tw_error *err)
 {
 	*out = NULL;
-	// The loader runs before anything is ready, and the session has a breakpoint in it.
+	// Never patch the loader: it runs before probes are set up, and holds our breakpoint.
 	if (!module->image || module->name[0] == '[' || (module->is_loader && !module->is_program))
 		return true;
 	tw_vec_each(known, &prober->plans)
@@ -51,12 +50,12 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 	if (!tw_plan_make(&prober->filter, module, prober->next_function,
 			  !tw_may_have_shadow_stack(tid), plan, err))
 		return false;
-	prober->next_function += plan->obstacle ? 0 : plan->functions.len;
+	prober->next_function += plan->unpatchable ? 0 : plan->functions.len;
 	if (!check_trigger(prober, plan, err))
 		return false;
-	if (plan->obstacle)
+	if (plan->unpatchable)
 		tw_note(prober->session->notes, "%s gets no probes: %s", module->name,
-			plan->obstacle);
+			plan->unpatchable);
 	return true;
 }
 
@@ -71,7 +70,7 @@ void tw_prober_note_coverage(const struct tw_prober *prober)
 	bool notable = false;
 	tw_vec_each(plan, &prober->plans)
 		tw_vec_each(function, &(*plan)->functions) {
-			chosen += function->address && !(*plan)->obstacle;
+			chosen += function->address && !(*plan)->unpatchable;
 			skipped += function->skip != TW_SKIP_NONE;
 			// Every program has a few such, in the C library's start-up code.
 			notable |= function->skip && function->skip != TW_SKIP_NO_BOUNDS;

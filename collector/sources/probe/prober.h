@@ -1,10 +1,11 @@
-/* prober.h: the state of the probes in one recording. Private to collector/probe/.
+/* prober.h: the state of the probes in one recording. Private to collector/sources/probe/.
  *
- * One recorder serves as the `probe` source, and as the latency trigger's probe under `pt`. As the
- * second it patches only the trigger, and nobody reads its rings. */
+ * A prober has one of two roles: the `probe` source, or the timer of the latency trigger under
+ * `pt`. As the timer it patches only the trigger function, and its ring buffers are never read. */
 #pragma once
 
 #include "collector/sources/probe/codegen/stubs.h"
+#include "collector/sources/probe/plan/planner.h"
 #include "collector/sources/probe/process/arena.h"
 #include "collector/sources/probe/timing/calibrate.h"
 #include "collector/sources/probe/timing/switches.h"
@@ -23,8 +24,8 @@ struct tw_probed_process {
 
 struct tw_probed_thread {
 	struct tw_slot *slot; // null if it has none
-	bool slot_requested;  // it has been offered one
-	uint64_t saved;       // the position up to which events were handed over
+	bool slot_requested;  // assignment has been tried
+	uint64_t saved;       // ring position up to which events have been saved
 	uint64_t saved_tsc;   // the time of the last of them
 	uint64_t stopped_tsc; // when it ended or was paused; 0 while it is recorded
 	struct tw_switches switches;
@@ -36,15 +37,15 @@ struct tw_prober {
 	struct tw_probe_filter filter;
 	struct tw_calibration calibration;
 	struct tw_arena_settings settings;
-	TW_VEC(struct tw_plan *) plans; // one for each image seen, by their functions' numbers
+	TW_VEC(struct tw_plan *) plans; // one per image, in order of function number
 	uint32_t next_function;
-	struct tw_durations durations;        // of the threads that are gone
+	struct tw_durations durations;        // of the threads that have exited
 	TW_VEC(struct tw_probe_event) copied; // from the ring that is being saved
 	const struct tw_task *slow_task;      // the thread whose slow call is being reported
 	bool costs_written, watching;
 	bool noted_no_slot, noted_no_switches;
 };
 
-// The session gives each of the two roles its own pointer.
+// A process or thread has a separate data pointer for each of the two roles.
 #define tw_prober_data(prober, owner) \
 	(*((prober)->filter.records ? &(owner)->source_data : &(owner)->latency_data))

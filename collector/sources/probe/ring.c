@@ -1,7 +1,5 @@
-/* ring.c: copies events out of a ring that its thread may still be writing.
- *
- * A probe claims its place by moving the head, and fills it afterwards. So a place may still hold
- * an event of the lap before, which its time gives away. */
+/* ring.c: a probe reserves an entry by advancing the head, and fills it afterwards. So an entry may
+ * still hold an event from the previous lap of the ring, which its old timestamp reveals. */
 #include "collector/sources/probe/ring.h"
 
 #include "base/cleanup.h"
@@ -11,13 +9,13 @@
 
 enum {
 	EVENT = sizeof(struct tw_probe_event),
-	// How far the TSCs of two CPUs may differ. The smallest ring takes much longer for a lap.
+	// The allowed TSC skew between CPUs. A lap of the smallest ring takes much longer.
 	SKEW_TICKS = 2048,
 };
 
-struct stretch {
+struct ring_range {
 	uint64_t from, until;
-	bool overwritten; // there were events between those saved before and these
+	bool overwritten; // events just before `from` were lost
 };
 
 static uint64_t head_of(const struct tw_slot *slot)
@@ -30,8 +28,8 @@ static uint64_t time_at(struct tw_slot *slot, uint64_t size, uint64_t position)
 	return __atomic_load_n(&tw_slot_event(slot, size - 1, position)->tsc, __ATOMIC_ACQUIRE);
 }
 
-// The head, but before a last place that is not filled yet.
-static uint64_t settled_head(struct tw_slot *slot, uint64_t size)
+// The head, less the last entry if that is reserved but not yet filled.
+static uint64_t committed_head(struct tw_slot *slot, uint64_t size)
 {
 	uint64_t head = head_of(slot);
 	if (!head)
@@ -41,13 +39,13 @@ static uint64_t settled_head(struct tw_slot *slot, uint64_t size)
 	return !last || last + SKEW_TICKS < before ? head - EVENT : head;
 }
 
-// Leaves the events in `prober->copied`, and narrows the stretch to those that are sound.
-static bool copy_ring(struct tw_prober *prober, struct tw_slot *slot, struct stretch *stretch,
+// Copies the range to `prober->copied`, and narrows it to what was not overwritten meanwhile.
+static bool copy_ring(struct tw_prober *prober, struct tw_slot *slot, struct ring_range *range,
 		      struct tw_probe_event **events)
 {
-	uint64_t size = prober->settings.ring_bytes, wanted = stretch->from;
-	uint64_t from = stretch->until - TW_MIN(stretch->until - wanted, size);
-	uint64_t bytes = stretch->until - from, to_edge = TW_MIN(bytes, size - from % size);
+	uint64_t size = prober->settings.ring_bytes, wanted = range->from;
+	uint64_t from = range->until - TW_MIN(range->until - wanted, size);
+	uint64_t bytes = range->until - from, to_edge = TW_MIN(bytes, size - from % size);
 	if (!tw_vec_reserve(&prober->copied, bytes / EVENT))
 		return false;
 	memcpy(prober->copied.items, tw_slot_event(slot, size - 1, from), to_edge);
@@ -56,16 +54,17 @@ static bool copy_ring(struct tw_prober *prober, struct tw_slot *slot, struct str
 	__atomic_thread_fence(__ATOMIC_ACQUIRE);
 
 	uint64_t head = head_of(slot), oldest = head - TW_MIN(head, size);
-	stretch->from = TW_MIN(TW_MAX(from, oldest), stretch->until);
-	stretch->overwritten = stretch->from != wanted;
-	*events = prober->copied.items + (stretch->from - from) / EVENT;
+	range->from = TW_MIN(TW_MAX(from, oldest), range->until);
+	range->overwritten = range->from != wanted;
+	*events = prober->copied.items + (range->from - from) / EVENT;
 	return true;
 }
 
-// A signal handler that runs between a probe's claim and its store leaves such a place for longer.
-// If there is time, wait for it; else mark it. Gives the number of events to hand over.
-static size_t vet_events(struct tw_probed_thread *thread, struct tw_probe_event *events,
-			 size_t count, size_t may_wait_from)
+// An entry stays unfilled while a signal handler runs between its reservation and its store. From
+// index `may_wait_from` on, stop at such an entry and retry later; before it, mark the entry lost.
+// Returns the number of events to write.
+static size_t validate_events(struct tw_probed_thread *thread, struct tw_probe_event *events,
+			      size_t count, size_t may_wait_from)
 {
 	for (size_t i = 0; i < count; i++) {
 		if (events[i].tsc && events[i].tsc + SKEW_TICKS >= thread->saved_tsc)
@@ -78,9 +77,9 @@ static size_t vet_events(struct tw_probed_thread *thread, struct tw_probe_event 
 	return count;
 }
 
-static bool hand_over(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
-		      const struct tw_probe_event *events, size_t count,
-		      struct tw_probe_batch batch)
+static bool write_events(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
+			 const struct tw_probe_event *events, size_t count,
+			 struct tw_probe_batch batch)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
 	uint64_t time = tw_perf_time(&prober->session->setup.conv, __rdtsc());
@@ -100,8 +99,8 @@ static bool hand_over(struct tw_prober *prober, struct tw_task *task, struct tw_
 	return true;
 }
 
-static void hand_over_switches(struct tw_prober *prober, struct tw_task *task,
-			       struct tw_capture *capture, uint64_t since_tsc)
+static void write_switches(struct tw_prober *prober, struct tw_task *task,
+			   struct tw_capture *capture, uint64_t since_tsc)
 {
 	struct tw_probed_thread *thread = task->source_data;
 	tw_switches_drain(&thread->switches, &prober->calibration);
@@ -124,34 +123,34 @@ bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct 
 	bool streaming = prober->settings.header.streaming;
 	struct tw_probe_batch batch = { .until = thread->stopped_tsc ? thread->stopped_tsc
 								     : __rdtsc() };
-	struct stretch stretch = { thread->saved, settled_head(slot, size), false };
-	// A slow call must be whole, even if another snapshot has taken its beginning.
+	struct ring_range range = { thread->saved, committed_head(slot, size), false };
+	// Save a slow call from its start, even if an earlier snapshot has that part.
 	uint64_t call_from = slot->slow.head & -(uint64_t)EVENT;
-	if (task == prober->slow_task && !streaming && call_from < stretch.from) {
-		stretch.from = call_from;
+	if (task == prober->slow_task && !streaming && call_from < range.from) {
+		range.from = call_from;
 		thread->saved_tsc = 0;
 	}
-	bool has_news = stretch.until > stretch.from;
-	// At the end of a stream, even no events tell how long the open calls went on.
-	if (!has_news && !(streaming && whole && thread->saved))
+	bool has_events = range.until > range.from;
+	// A stream ends with a batch even if it is empty: its time bounds the open calls.
+	if (!has_events && !(streaming && whole && thread->saved))
 		return true;
 
 	struct tw_probe_event *events = NULL;
-	if (has_news && !copy_ring(prober, slot, &stretch, &events))
+	if (has_events && !copy_ring(prober, slot, &range, &events))
 		return tw_fail_memory(err);
-	size_t count = has_news ? (stretch.until - stretch.from) / EVENT : 0;
+	size_t count = has_events ? (range.until - range.from) / EVENT : 0;
 	size_t recent = TW_MIN(count, size / 4 / EVENT);
-	count = vet_events(thread, events, count, whole ? count : count - recent);
-	thread->saved = stretch.from + count * EVENT;
+	count = validate_events(thread, events, count, whole ? count : count - recent);
+	thread->saved = range.from + count * EVENT;
 	if (streaming) {
 		__atomic_store_n(&slot->drained, thread->saved, __ATOMIC_RELEASE);
 		tw_arena_post(&slot->drains, slot->drains + 1);
-		batch.lost_before = stretch.overwritten;
-	} else if (stretch.overwritten && count) {
+		batch.lost_before = range.overwritten;
+	} else if (range.overwritten && count) {
 		task->kept_since = tw_perf_time(&prober->session->setup.conv, events->tsc);
 		task->ring_bytes = size;
 	}
 	batch.until = whole ? batch.until : 0;
-	hand_over_switches(prober, task, capture, streaming || !count ? 0 : events->tsc);
-	return hand_over(prober, task, capture, events, count, batch) || tw_fail_memory(err);
+	write_switches(prober, task, capture, streaming || !count ? 0 : events->tsc);
+	return write_events(prober, task, capture, events, count, batch) || tw_fail_memory(err);
 }

@@ -1,5 +1,3 @@
-// store.c: writes the blobs that are about the whole run, as recording/format/probe.h lays them
-// out.
 #include "collector/sources/probe/store.h"
 
 #include "base/cleanup.h"
@@ -24,15 +22,6 @@ static bool write_blob(const struct tw_prober *prober, enum tw_blob_kind kind,
 	return true;
 }
 
-static bool store_costs(struct tw_prober *prober, struct tw_error *err)
-{
-	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
-	const struct tw_probe_costs *costs = &prober->calibration.costs;
-	tw_probe_blob_begin(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
-	prober->costs_written = true;
-	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
-}
-
 static void add_text(struct tw_buffer *blob, const char *text)
 {
 	tw_buffer_add(blob, text, strlen(text) + 1);
@@ -41,16 +30,22 @@ static void add_text(struct tw_buffer *blob, const char *text)
 bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *module,
 			  struct tw_plan *plan, struct tw_error *err)
 {
-	if (!prober->filter.records || plan->stored || plan->obstacle || !plan->functions.len)
+	if (!prober->filter.records || plan->stored || plan->unpatchable || !plan->functions.len)
 		return true;
 	plan->stored = true;
-	if (!prober->costs_written && !store_costs(prober, err))
-		return false;
+	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
+	if (!prober->costs_written) {
+		const struct tw_probe_costs *costs = &prober->calibration.costs;
+		tw_probe_blob_begin(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
+		prober->costs_written = true;
+		if (!write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err))
+			return false;
+		blob.len = 0;
+	}
 	struct tw_probe_table table = { .first = plan->first,
 					.count = plan->functions.len,
 					.build_id_len = module->build_id.len };
 	memcpy(table.build_id, module->build_id.bytes, sizeof(table.build_id));
-	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
 	tw_probe_blob_begin(&blob, TW_PROBE_TABLE, &table, sizeof(table));
 	add_text(&blob, module->name);
 	tw_vec_each(function, &plan->functions) {
@@ -70,7 +65,7 @@ void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more)
 	sum->sum += more->sum;
 	sum->events_inside += more->events_inside;
 	sum->squares += more->squares;
-	// A running thread may be between two counts, so the buckets alone give the total.
+	// A running thread may be midway through an update, so take the total from the buckets.
 	for (size_t i = 0; i < TW_BUCKETS; i++) {
 		uint64_t calls = __atomic_load_n(&more->buckets[i], __ATOMIC_RELAXED);
 		sum->buckets[i] += calls;

@@ -1,9 +1,8 @@
-// body.c: decodes a symbol, and refuses it unless all of its flow is understood. See body.h.
 #include "collector/sources/probe/analysis/disassemble.h"
 
 #include "image/elf/unwind.h"
 
-struct body {
+struct symbol_code {
 	struct tw_image *image;
 	const struct tw_references *references;
 	const struct tw_symbol *symbol;
@@ -12,12 +11,18 @@ struct body {
 	tw_ops *ops;
 };
 
+// Whether only the return address is on the function's stack there, as far as the CFI tells.
+static bool has_no_frame(struct tw_image *image, uint64_t address)
+{
+	int64_t frame = tw_image_frame_size(image, address);
+	return frame == 8 || frame == TW_FRAME_UNKNOWN;
+}
+
 bool tw_symbol_is_called(struct tw_image *image, const struct tw_symbol *symbol)
 {
 	if (symbol->kind != TW_SYMBOL_FUNCTION)
 		return symbol->kind == TW_SYMBOL_PLT;
-	int64_t frame = tw_image_frame_size(image, symbol->address);
-	return frame == 8 || frame == TW_FRAME_UNKNOWN;
+	return has_no_frame(image, symbol->address);
 }
 
 static bool uses_stack_pointer(const ZydisDecodedInstruction *insn)
@@ -39,12 +44,12 @@ static void classify_branch(const ZydisDecodedInstruction *insn, struct tw_op *o
 		op->kind = direct ? (is_call ? TW_OP_CALL : TW_OP_JUMP)
 				  : (is_call ? TW_OP_INDIRECT_CALL : TW_OP_INDIRECT_JUMP);
 		// A moved call pushes its return address first, which would shift such an operand.
-		op->fixed |= !direct && (insn->raw.modrm.reg & 1 || // far
-					 (is_call && uses_stack_pointer(insn)));
+		op->immovable |= !direct && (insn->raw.modrm.reg & 1 || // far
+					     (is_call && uses_stack_pointer(insn)));
 	} else {
 		// LOOP, JRCXZ and XBEGIN have no long form, or must stay where they are.
 		op->kind = TW_OP_CONDITIONAL;
-		op->fixed |= (insn->opcode & 0xf0) != (op->is_short ? 0x70 : 0x80);
+		op->immovable |= (insn->opcode & 0xf0) != (op->is_short ? 0x70 : 0x80);
 	}
 }
 
@@ -59,19 +64,19 @@ static struct tw_op classify(const ZydisDecodedInstruction *insn, uint64_t addre
 	if (tw_is_rip_relative(insn)) {
 		op.displacement_at = insn->raw.disp.offset;
 		op.target = address + op.len + insn->raw.disp.value;
-		op.fixed = insn->address_width != 64;
+		op.immovable = insn->address_width != 64;
 	}
 	switch (insn->mnemonic) {
 	case ZYDIS_MNEMONIC_RET:
 		op.kind = TW_OP_RETURN;
-		op.leaves = true;
+		op.exits = true;
 		break;
 	case ZYDIS_MNEMONIC_UD0:
 	case ZYDIS_MNEMONIC_UD1:
 	case ZYDIS_MNEMONIC_UD2:
 	case ZYDIS_MNEMONIC_HLT:
 		op.kind = TW_OP_TRAP;
-		op.fixed = true;
+		op.immovable = true;
 		break;
 	// The kernel, a handler or a thread's cancellation looks at the address of these.
 	case ZYDIS_MNEMONIC_SYSCALL:
@@ -79,20 +84,21 @@ static struct tw_op classify(const ZydisDecodedInstruction *insn, uint64_t addre
 	case ZYDIS_MNEMONIC_INT:
 	case ZYDIS_MNEMONIC_INT1:
 	case ZYDIS_MNEMONIC_INT3:
-		op.fixed = true;
+		op.immovable = true;
 		break;
 	default:
 		if (insn->raw.imm[0].is_relative || insn->mnemonic == ZYDIS_MNEMONIC_CALL ||
 		    insn->mnemonic == ZYDIS_MNEMONIC_JMP)
 			classify_branch(insn, &op);
 	}
-	// For now, this only says that it could be padding.
-	op.dead = insn->mnemonic == ZYDIS_MNEMONIC_NOP || insn->mnemonic == ZYDIS_MNEMONIC_INT3;
+	// Only a candidate so far; find_padding decides.
+	op.is_padding =
+		insn->mnemonic == ZYDIS_MNEMONIC_NOP || insn->mnemonic == ZYDIS_MNEMONIC_INT3;
 	return op;
 }
 
-// Padding is taken up to the first byte that is no filler, or that something refers to.
-static bool decode(struct body *body, enum tw_skip *skip)
+// Decodes the symbol, then its padding up to the first byte that is no filler or is referred to.
+static bool decode(struct symbol_code *body, enum tw_skip *skip)
 {
 	const struct tw_symbol *symbol = body->symbol;
 	for (uint64_t at = 0; at < symbol->size;) {
@@ -109,7 +115,7 @@ static bool decode(struct body *body, enum tw_skip *skip)
 		unsigned marks = tw_references_at(body->references, address);
 		unsigned as_data = TW_REFERENCE_READ | TW_REFERENCE_ADDRESS;
 		if (address >= body->end) {
-			if (!op.dead || (marks | inside) & (as_data | TW_REFERENCE_JUMP))
+			if (!op.is_padding || (marks | inside) & (as_data | TW_REFERENCE_JUMP))
 				return true;
 			marks = 0;
 		}
@@ -119,7 +125,7 @@ static bool decode(struct body *body, enum tw_skip *skip)
 			*skip = TW_SKIP_UNKNOWN_JUMPS;
 		if (*skip)
 			return true;
-		op.pinned = marks || !at;
+		op.entry_point = marks || !at;
 		if (!tw_vec_push(body->ops, op))
 			return false;
 		at += op.len;
@@ -138,8 +144,8 @@ static struct tw_op *op_holding(const tw_ops *ops, uint64_t address)
 	return &ops->items[low];
 }
 
-// `first_source` lists only short branches, so `reached` notes the targets of all.
-static enum tw_skip link_branches(const struct body *body, bool *reached)
+// Links each branch within the symbol to its target.
+static enum tw_skip link_branches(const struct symbol_code *body)
 {
 	tw_vec_each(op, body->ops) {
 		if (!tw_op_is_direct(op) ||
@@ -153,15 +159,15 @@ static enum tw_skip link_branches(const struct body *body, bool *reached)
 		}
 		if (op->target >= target->address + target->len)
 			return TW_SKIP_UNKNOWN_JUMPS;
-		reached[target - body->ops->items] = true;
+		target->branch_target = true;
 		if (target->address != op->target) { // as when it skips a LOCK prefix
-			target->fixed = true;
+			target->immovable = true;
 			if (target + 1 < body->ops->items + body->ops->len)
-				target[1].pinned = true;
+				target[1].entry_point = true;
 			continue;
 		}
 		op->target_index = target - body->ops->items;
-		target->pinned |= op->fixed;
+		target->entry_point |= op->immovable;
 		if (op->is_short) {
 			op->next_source = target->first_source;
 			target->first_source = op - body->ops->items;
@@ -170,28 +176,29 @@ static enum tw_skip link_branches(const struct body *body, bool *reached)
 	return TW_SKIP_NONE;
 }
 
-// Code that nothing is known to reach is data, or the target of a table that we have missed.
-static enum tw_skip find_padding(const struct body *body, const bool *reached)
+// Unreachable code other than padding is data, or the target of a jump table that we missed.
+static enum tw_skip find_padding(const struct symbol_code *body)
 {
 	const struct tw_op *before = NULL;
 	tw_vec_each(op, body->ops) {
-		bool is_padding = op->address >= body->end;
+		bool past_end = op->address >= body->end;
 		// A call at the very end is one that does not return.
-		bool returned_to = before && tw_op_is_call(before) && !is_padding;
+		bool returned_to = before && tw_op_is_call(before) && !past_end;
 		bool fallen_to = before && tw_op_falls_through(before);
-		op->pinned |= returned_to || (before && before->kind == TW_OP_TRAP && !op->dead);
-		bool live = op->pinned || fallen_to || reached[op - body->ops->items];
-		if (!live && !op->dead && op->kind != TW_OP_TRAP)
+		op->entry_point |=
+			returned_to || (before && before->kind == TW_OP_TRAP && !op->is_padding);
+		bool live = op->entry_point || fallen_to || op->branch_target;
+		if (!live && !op->is_padding && op->kind != TW_OP_TRAP)
 			return TW_SKIP_UNKNOWN_JUMPS;
-		op->dead &= !live;
-		op->fixed &= !op->dead;
+		op->is_padding &= !live;
+		op->immovable &= !op->is_padding;
 		before = op;
 	}
 	return TW_SKIP_NONE;
 }
 
-// Compilers end a function with fillers or a trap after a call that does not return.
-static bool runs_on(const struct body *body)
+// Whether execution can run into the next symbol. Fillers after a noreturn call do not count.
+static bool falls_off_end(const struct symbol_code *body)
 {
 	for (const struct tw_op *op = tw_vec_last(body->ops);; op--) {
 		const uint8_t *bytes = body->code + (op->address - body->symbol->address);
@@ -205,7 +212,7 @@ static bool runs_on(const struct body *body)
 }
 
 // Whether the instructions before an indirect jump add a table's entry to its base.
-static bool follows_table_lookup(const struct body *body, const struct tw_op *jump)
+static bool follows_table_lookup(const struct symbol_code *body, const struct tw_op *jump)
 {
 	enum { LOOK_BACK = 4 };
 	ZydisDecodedInstruction insn;
@@ -228,12 +235,12 @@ static bool follows_table_lookup(const struct body *body, const struct tw_op *ju
 	return false;
 }
 
-// Whether a table of whole pointers leads to code that is reached in no other way.
-static bool has_pointed_labels(const struct body *body, const bool *reached)
+// Whether a table of absolute pointers leads to code that is reached in no other way.
+static bool has_computed_goto_labels(const struct symbol_code *body)
 {
 	for (size_t i = 1; i < body->ops->len; i++) {
 		const struct tw_op *op = &body->ops->items[i];
-		if (!op->dead && !reached[i] && !tw_op_falls_through(op - 1) &&
+		if (!op->is_padding && !op->branch_target && !tw_op_falls_through(op - 1) &&
 		    !tw_op_is_call(op - 1) &&
 		    tw_references_at(body->references, op->address) & TW_REFERENCE_POINTER)
 			return true;
@@ -242,7 +249,7 @@ static bool has_pointed_labels(const struct body *body, const bool *reached)
 }
 
 // A mistake here misplaces the end of a call on the timeline, but cannot harm the program.
-static bool is_tail_call(const struct body *body, const struct tw_op *op, bool has_labels)
+static bool is_tail_call(const struct symbol_code *body, const struct tw_op *op, bool has_labels)
 {
 	if (tw_op_is_direct(op)) {
 		uint32_t count, index = tw_image_symbol_at(body->image, op->target);
@@ -257,26 +264,25 @@ static bool is_tail_call(const struct body *body, const struct tw_op *op, bool h
 	} else if (!op->displacement_at && (has_labels || follows_table_lookup(body, op))) {
 		return false;
 	}
-	int64_t frame = tw_image_frame_size(body->image, op->address);
-	return frame == 8 || frame == TW_FRAME_UNKNOWN;
+	return has_no_frame(body->image, op->address);
 }
 
-static void find_tail_calls(const struct body *body, const bool *reached)
+static void find_tail_calls(const struct symbol_code *body)
 {
-	bool has_labels = has_pointed_labels(body, reached);
+	bool has_labels = has_computed_goto_labels(body);
 	tw_vec_each(op, body->ops)
 		if (op->target_index == TW_NO_OP &&
 		    (op->kind == TW_OP_JUMP || op->kind == TW_OP_CONDITIONAL ||
 		     op->kind == TW_OP_INDIRECT_JUMP))
-			op->leaves = is_tail_call(body, op, has_labels);
+			op->exits = is_tail_call(body, op, has_labels);
 }
 
-bool tw_body_read(struct tw_image *image, const struct tw_references *references,
-		  const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
-		  struct tw_error *err)
+bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *references,
+			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
+			   struct tw_error *err)
 {
 	size_t len = 0;
-	struct body body = {
+	struct symbol_code body = {
 		.image = image,
 		.references = references,
 		.symbol = symbol,
@@ -290,19 +296,13 @@ bool tw_body_read(struct tw_image *image, const struct tw_references *references
 		return tw_fail_memory(err);
 	if (!*skip && !ops->len)
 		*skip = TW_SKIP_NO_BOUNDS;
-	if (*skip)
-		return true;
-
-	bool *reached = calloc(ops->len, sizeof(*reached));
-	if (!reached)
-		return tw_fail_memory(err);
-	*skip = link_branches(&body, reached);
 	if (!*skip)
-		*skip = find_padding(&body, reached);
-	if (!*skip && runs_on(&body))
+		*skip = link_branches(&body);
+	if (!*skip)
+		*skip = find_padding(&body);
+	if (!*skip && falls_off_end(&body))
 		*skip = TW_SKIP_RUNS_ON;
 	if (!*skip)
-		find_tail_calls(&body, reached);
-	free(reached);
+		find_tail_calls(&body);
 	return true;
 }

@@ -1,7 +1,7 @@
-/* disassemble.h: one symbol's instructions, with all that decides which of them may move.
+/* disassemble.h: decodes one symbol, and refuses it unless all its control flow is understood.
  *
- * A probe needs a five-byte jump, so it displaces instructions, which then run in a stub. The way
- * from the original code into a moved instruction is its "door". */
+ * A probe needs a five-byte jump, so it displaces instructions, which then run in a stub. The
+ * "patch jump" leads from the original code to the moved copy of an instruction. */
 #pragma once
 
 #include "base/vec.h"
@@ -21,28 +21,31 @@ enum tw_op_kind {
 
 #define TW_NO_OP UINT32_MAX
 
+enum { TW_JUMP_BYTES = 5, TW_SHORT_JUMP_BYTES = 2 };
+
 struct tw_op {
 	uint64_t address;
 	uint64_t target; // of a direct branch, or of a RIP-relative operand
 	// Probes, as sites; 0 for none.
-	uint32_t on_arrival; // when coming through its door or from the instruction before
-	uint32_t on_leaving; // before it leaves the function
-	uint32_t on_calling; // as it enters a library
-	// The two-byte branches to it, as a list through their indexes.
+	uint32_t on_arrival; // on arrival by its patch jump or from the previous instruction
+	uint32_t on_exit;    // before it leaves the function
+	uint32_t on_call;    // as it enters a library
+	// The short branches to it, as a linked list of indexes.
 	uint32_t first_source, next_source;
 	uint32_t target_index; // if it branches within the symbol
-	// Where its stub lies in the block of code, and where past the probe at its arrival.
+	// Offsets in the code block: of its stub, and of the code after the `on_arrival` probe.
 	uint32_t stub, stub_body;
 	uint8_t len;
 	uint8_t kind;            // enum tw_op_kind
-	uint8_t displacement_at; // the offset of a RIP-relative operand's; or 0
-	uint8_t door;            // the length of the jump that takes its place; or 0
-	int16_t island;          // from its address to the long jump that a short door leads to
+	uint8_t displacement_at; // the offset of a RIP-relative displacement, or 0
+	uint8_t jump_len;        // the length of its patch jump, or 0
+	int16_t island;          // the distance to the branch island of a short patch jump
 	bool is_short : 1;       // a branch that reaches only 127 bytes
-	bool leaves : 1;         // a return or a tail call
-	bool pinned : 1;         // it may be reached in a way that cannot be redirected
-	bool fixed : 1;          // it cannot move
-	bool dead : 1;           // padding
+	bool exits : 1;          // a return or a tail call
+	bool entry_point : 1;    // it may be reached in a way that cannot be redirected
+	bool immovable : 1;
+	bool branch_target : 1; // of a jump within the symbol
+	bool is_padding : 1;
 	bool moved : 1;
 	bool redirected : 1; // it stays, but branches to a stub
 };
@@ -62,14 +65,13 @@ static inline bool tw_op_is_direct(const struct tw_op *op)
 // Whether the next instruction can follow directly; a call's return does not count.
 static inline bool tw_op_falls_through(const struct tw_op *op)
 {
-	return !op->dead && (op->kind == TW_OP_PLAIN || op->kind == TW_OP_CONDITIONAL);
+	return !op->is_padding && (op->kind == TW_OP_PLAIN || op->kind == TW_OP_CONDITIONAL);
 }
 
 // Replaces the contents of `ops`. `*skip` says why the symbol must be left alone, if it must.
-bool tw_body_read(struct tw_image *image, const struct tw_references *references,
-		  const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
-		  struct tw_error *err);
+bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *references,
+			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
+			   struct tw_error *err);
 
-// Whether a symbol is entered by calls, and is not a part of a function that the compiler split
-// off.
+// Whether a symbol is entered by calls, unlike a cold part that the compiler split off.
 bool tw_symbol_is_called(struct tw_image *image, const struct tw_symbol *symbol);

@@ -1,4 +1,3 @@
-// linking.c: reads segments, sections and relocations through libelf. See linking.h.
 #include "collector/sources/probe/analysis/elf.h"
 
 #include "base/cleanup.h"
@@ -19,29 +18,24 @@ static void close_elf(Elf **elf)
 	elf_end(*elf);
 }
 
-bool tw_linked_loads(const struct tw_image *image, tw_loads *out)
+bool tw_elf_load_segments(const struct tw_image *image, tw_load_segments *out, bool *absolute)
 {
 	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	GElf_Ehdr file;
+	*absolute = gelf_getehdr(elf, &file) && file.e_type == ET_EXEC;
 	size_t len;
 	const uint8_t *bytes = tw_image_bytes(image, &len);
 	GElf_Phdr header;
 	for (int i = 0; gelf_getphdr(elf, i, &header); i++) {
 		if (header.p_type != PT_LOAD || header.p_offset > len)
 			continue;
-		struct tw_load segment = { header.p_vaddr,
-					   TW_MIN(header.p_filesz, len - header.p_offset),
-					   bytes + header.p_offset };
+		struct tw_load_segment segment = { header.p_vaddr,
+						   TW_MIN(header.p_filesz, len - header.p_offset),
+						   bytes + header.p_offset };
 		if (!tw_vec_push(out, segment))
 			return false;
 	}
 	return true;
-}
-
-bool tw_linked_absolute(const struct tw_image *image)
-{
-	tw_cleanup(close_elf) Elf *elf = open_elf(image);
-	GElf_Ehdr header;
-	return gelf_getehdr(elf, &header) && header.e_type == ET_EXEC;
 }
 
 static bool relocates_code(Elf_Scn *dynamic)
@@ -55,7 +49,7 @@ static bool relocates_code(Elf_Scn *dynamic)
 	return false;
 }
 
-const char *tw_linked_obstacle(const struct tw_image *image)
+const char *tw_elf_unpatchable(const struct tw_image *image)
 {
 	if (tw_image_is_32bit(image))
 		return "it is 32-bit code";
@@ -96,7 +90,7 @@ static bool add_imports(Elf *elf, Elf_Scn *relocations, size_t link, struct tw_m
 	return true;
 }
 
-bool tw_linked_imports(const struct tw_image *image, struct tw_map *out)
+bool tw_elf_imports(const struct tw_image *image, struct tw_map *out)
 {
 	tw_cleanup(close_elf) Elf *elf = open_elf(image);
 	GElf_Shdr header;

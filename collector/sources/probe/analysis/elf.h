@@ -6,19 +6,17 @@
 #include "image/image.h"
 
 // The part of a loaded segment that the file holds.
-struct tw_load {
+struct tw_load_segment {
 	uint64_t address, size;
 	const uint8_t *bytes;
 };
 
-typedef TW_VEC(struct tw_load) tw_loads;
+typedef TW_VEC(struct tw_load_segment) tw_load_segments;
 
-// False when memory runs out.
-bool tw_linked_loads(const struct tw_image *image, tw_loads *out);
-// Whether it is linked for one address.
-bool tw_linked_absolute(const struct tw_image *image);
+// Also tells whether the image is linked at a fixed address. False when memory runs out.
+bool tw_elf_load_segments(const struct tw_image *image, tw_load_segments *out, bool *absolute);
 // Why none of its code may be patched, or null.
-const char *tw_linked_obstacle(const struct tw_image *image);
-// From the address of each GOT slot of a function that another image defines, to a pointer to its
-// name, which lasts as long as the image. False when memory runs out.
-bool tw_linked_imports(const struct tw_image *image, struct tw_map *out);
+const char *tw_elf_unpatchable(const struct tw_image *image);
+// Maps the GOT slot of each imported function to a pointer to its name, which lasts as long as the
+// image. False when memory runs out.
+bool tw_elf_imports(const struct tw_image *image, struct tw_map *out);

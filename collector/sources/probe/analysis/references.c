@@ -1,4 +1,3 @@
-// references.c: scans an image's code and data for addresses of code. See references.h.
 #include "collector/sources/probe/analysis/references.h"
 
 #include "base/cleanup.h"
@@ -8,7 +7,7 @@
 
 #include <string.h>
 
-struct scan {
+struct reference_scan {
 	struct tw_references *references;
 	tw_addresses tables; // data whose address code computes
 	bool absolute;       // the image is not position-independent
@@ -30,8 +29,8 @@ static bool mark(struct tw_references *references, uint64_t address, enum tw_ref
 	return offset < references->size;
 }
 
-static bool scan_instruction(struct scan *scan, const struct tw_symbol *symbol, uint64_t next,
-			     const ZydisDecodedInstruction *insn)
+static bool scan_instruction(struct reference_scan *scan, const struct tw_symbol *symbol,
+			     uint64_t next, const ZydisDecodedInstruction *insn)
 {
 	struct tw_references *references = scan->references;
 	uint64_t target = 0;
@@ -55,7 +54,8 @@ static bool scan_instruction(struct scan *scan, const struct tw_symbol *symbol, 
 	       tw_vec_push(&references->jumps, (struct tw_outward_jump){ symbol->address, target });
 }
 
-static bool scan_symbol(struct scan *scan, struct tw_image *image, const struct tw_symbol *symbol)
+static bool scan_symbol(struct reference_scan *scan, struct tw_image *image,
+			const struct tw_symbol *symbol)
 {
 	size_t len = 0;
 	const uint8_t *code = tw_image_code(image, symbol->address, &len);
@@ -73,7 +73,7 @@ static bool scan_symbol(struct scan *scan, struct tw_image *image, const struct 
 }
 
 // Relocations' addends and the dynamic symbols' values are among these words too.
-static void scan_words(struct tw_references *references, const struct tw_load *segment)
+static void scan_words(struct tw_references *references, const struct tw_load_segment *segment)
 {
 	for (size_t at = -segment->address % 8; at + 8 <= segment->size; at += 8) {
 		uint64_t word;
@@ -82,9 +82,9 @@ static void scan_words(struct tw_references *references, const struct tw_load *s
 	}
 }
 
-// A position-independent switch has offsets from its table's start. The table ends at the next
-// thing whose address is taken, or at the first entry that leads to no code.
-static void scan_tables(struct scan *scan, const struct tw_load *segment)
+// A position-independent jump table holds offsets from its own start. It ends at the next object
+// whose address is taken, or at the first entry that does not lead to code.
+static void scan_tables(struct reference_scan *scan, const struct tw_load_segment *segment)
 {
 	for (size_t i = 0; i < scan->tables.len; i++) {
 		uint64_t table = scan->tables.items[i], start = table - segment->address;
@@ -107,7 +107,8 @@ int tw_compare_addresses(const void *a, const void *b)
 	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static bool scan_image(struct scan *scan, struct tw_image *image, const tw_loads *segments)
+static bool scan_image(struct reference_scan *scan, struct tw_image *image,
+		       const tw_load_segments *segments)
 {
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
@@ -137,9 +138,9 @@ bool tw_references_find(struct tw_image *image, struct tw_references *out, struc
 	out->size = symbols[count - 1].address + symbols[count - 1].size - out->start;
 	out->marks = calloc(out->size + 1, 1);
 
-	tw_cleanup(tw_vec_free) tw_loads segments = { 0 };
-	struct scan scan = { .references = out, .absolute = tw_linked_absolute(image) };
-	bool ok = out->marks && tw_linked_loads(image, &segments) &&
+	tw_cleanup(tw_vec_free) tw_load_segments segments = { 0 };
+	struct reference_scan scan = { .references = out };
+	bool ok = out->marks && tw_elf_load_segments(image, &segments, &scan.absolute) &&
 		  scan_image(&scan, image, &segments);
 	tw_vec_free(&scan.tables);
 	return ok || tw_fail_memory(err);
@@ -149,5 +150,4 @@ void tw_references_free(struct tw_references *references)
 {
 	free(references->marks);
 	tw_vec_free(&references->jumps);
-	*references = (struct tw_references){ 0 };
 }

@@ -1,6 +1,7 @@
 /* references.h: finds every address in an image's code that anything refers to.
  *
- * A patch must not cover such an address. A false find only costs room, so guesses err that way. */
+ * A patch must not cover such an address. A false positive only costs room, so guesses err that
+ * way. */
 #pragma once
 
 #include "base/vec.h"
@@ -36,7 +37,7 @@ static inline unsigned tw_references_at(const struct tw_references *references, 
 	return offset < references->size ? references->marks[offset] : 0;
 }
 
-// For items that begin with an address.
+// For qsort and bsearch, on items whose first field is an address.
 int tw_compare_addresses(const void *a, const void *b);
 
 bool tw_decode(const uint8_t *code, size_t len, ZydisDecodedInstruction *out);

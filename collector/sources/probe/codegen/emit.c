@@ -1,5 +1,6 @@
-// code.c: encodes the instructions of stubs. See code.h.
 #include "collector/sources/probe/codegen/emit.h"
+
+#include "collector/sources/probe/analysis/disassemble.h"
 
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to)
 {
@@ -8,15 +9,10 @@ int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to)
 	return (int32_t)distance;
 }
 
-void tw_code_displacement(struct tw_code_block *code, uint64_t target)
-{
-	tw_buffer_le(&code->bytes, tw_code_distance(code, tw_code_here(code) + 4, target), 4);
-}
-
 void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target)
 {
 	tw_buffer_le(&code->bytes, opcode, 1);
-	tw_code_displacement(code, target);
+	tw_buffer_le(&code->bytes, tw_code_distance(code, tw_code_here(code) + 4, target), 4);
 }
 
 static void add_to_sp(struct tw_code_block *code, int8_t bytes)
@@ -40,7 +36,7 @@ void tw_code_probe(struct tw_code_block *code, uint32_t site)
 	call_hook(code, site);
 }
 
-// The return address is safe meanwhile, as the kernel builds no signal frame in the red zone.
+// The return address survives in the red zone, where the kernel builds no signal frame.
 void tw_code_late_probe(struct tw_code_block *code, uint32_t site)
 {
 	add_to_sp(code, 8 - TW_RED_ZONE);
@@ -54,23 +50,23 @@ void tw_code_align(struct tw_code_block *code, size_t alignment)
 		tw_buffer_le(&code->bytes, 0xcc, 1);
 }
 
-static void jump_on(struct tw_code_block *code)
+static void jump_to_next_block(struct tw_code_block *code)
 {
 	tw_code_branch(code, TW_OPCODE_JUMP, (tw_code_here(code) + TW_JUMP_BYTES + 31) & ~31ULL);
 	tw_code_align(code, 32);
 }
 
-// It takes the same jumps as a patched function does.
+// The function makes the same jumps as a patched one, so that it costs the same.
 static uint64_t write_empty_function(struct tw_code_block *code, uint32_t flags, uint64_t callee)
 {
 	tw_code_align(code, 32);
 	uint64_t entry = tw_code_here(code);
-	jump_on(code);
+	jump_to_next_block(code);
 	tw_code_probe(code, TW_EVENT_ENTRY | flags);
-	jump_on(code);
+	jump_to_next_block(code);
 	if (callee)
 		tw_code_branch(code, TW_OPCODE_CALL, callee);
-	jump_on(code);
+	jump_to_next_block(code);
 	tw_code_probe(code, TW_EVENT_RETURN | flags);
 	tw_buffer_le(&code->bytes, 0xc3, 1);
 	return entry;

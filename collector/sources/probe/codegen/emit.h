@@ -4,7 +4,6 @@
 #include "base/buffer.h"
 #include "collector/sources/probe/runtime/shared.h"
 
-enum { TW_JUMP_BYTES = 5, TW_SHORT_JUMP_BYTES = 2 };
 enum { TW_OPCODE_CALL = 0xe8, TW_OPCODE_JUMP = 0xe9, TW_OPCODE_SHORT_JUMP = 0xeb };
 
 // A copy of the runtime, followed by stubs.
@@ -22,18 +21,17 @@ static inline uint64_t tw_code_here(const struct tw_code_block *code)
 
 // Starts the block, or starts it over.
 void tw_code_begin(struct tw_code_block *code);
-// Gives the runtime its settings, but for `hooks`. Fails if memory has run out at any point.
+// Fills in the runtime's settings, except `hooks`. Fails if memory ran out at any point.
 bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
 		 struct tw_error *err);
-// Writes a function that makes a round of sample events; the inner two get `flags`.
+// Writes a function that records four events, to sample their overhead. The inner two get `flags`.
 tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags);
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to);
-// The last four bytes of an instruction, which lead to `target`.
-void tw_code_displacement(struct tw_code_block *code, uint64_t target);
+// An opcode and a 32-bit displacement to `target`.
 void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target);
-// Records an event, and changes no register.
+// Writes a probe: code that records an event and changes no register.
 void tw_code_probe(struct tw_code_block *code, uint32_t site);
-// The same for an event that a call has just overtaken, so that the stack is a word deeper.
+// The same, for a probe due before a call that has already pushed its return address.
 void tw_code_late_probe(struct tw_code_block *code, uint32_t site);
 // Fills with INT3 up to a multiple of `alignment`.
 void tw_code_align(struct tw_code_block *code, size_t alignment);

@@ -1,4 +1,3 @@
-// stubs.c: encodes moved instructions with their probes, and the jumps to them. See stubs.h.
 #include "collector/sources/probe/codegen/stubs.h"
 
 enum { MODRM_OPERATION = 0x38, MODRM_JUMP = 0x20 };
@@ -17,7 +16,7 @@ static uint64_t branch_target(const struct tw_stubs *stubs, const struct tw_op *
 	return moved ? stubs->code.address + moved->stub_body : op->target + stubs->bias;
 }
 
-// An indirect call is copied as the jump through the same operand.
+// Copies an instruction and adjusts a RIP-relative operand. An indirect call becomes a jump.
 static void copy(struct tw_stubs *stubs, const struct tw_op *op)
 {
 	struct tw_code_block *code = &stubs->code;
@@ -36,13 +35,13 @@ static void copy(struct tw_stubs *stubs, const struct tw_op *op)
 	tw_buffer_add(&code->bytes, bytes, op->len);
 }
 
-// The probes that run as it branches, and the instruction, with any call or condition taken off.
+// Writes the exit and call probes, then the instruction; any direct branch becomes a plain jump.
 static void write_action(struct tw_stubs *stubs, const struct tw_op *op)
 {
-	if (op->on_leaving)
-		tw_code_probe(&stubs->code, op->on_leaving);
-	if (op->on_calling)
-		tw_code_probe(&stubs->code, op->on_calling);
+	if (op->on_exit)
+		tw_code_probe(&stubs->code, op->on_exit);
+	if (op->on_call)
+		tw_code_probe(&stubs->code, op->on_call);
 	if (tw_op_is_direct(op))
 		tw_code_branch(&stubs->code, TW_OPCODE_JUMP, branch_target(stubs, op));
 	else
@@ -53,7 +52,7 @@ static void write_conditional(struct tw_stubs *stubs, const struct tw_op *op)
 {
 	struct tw_buffer *bytes = &stubs->code.bytes;
 	uint8_t condition = original_bytes(stubs, op)[op->len - (op->is_short ? 2 : 5)] & 0xf;
-	if (!op->on_leaving && !op->on_calling) {
+	if (!op->on_exit && !op->on_call) {
 		tw_buffer_le(bytes, 0x0f, 1);
 		tw_code_branch(&stubs->code, 0x80 | condition, branch_target(stubs, op));
 		return;
@@ -132,13 +131,6 @@ bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool sam
 	return tw_code_end(&stubs->code, &settings, err);
 }
 
-// Its last five bytes are an opcode and a distance.
-static void aim(struct tw_stubs *stubs, struct tw_patch *patch, uint64_t target)
-{
-	int32_t distance = tw_code_distance(&stubs->code, patch->address + patch->len, target);
-	memcpy(patch->bytes + patch->len - sizeof(distance), &distance, sizeof(distance));
-}
-
 bool tw_stubs_patch(struct tw_stubs *stubs, const struct tw_op *op, tw_patches *patches)
 {
 	uint64_t stub = stubs->code.address + op->stub;
@@ -150,10 +142,10 @@ bool tw_stubs_patch(struct tw_stubs *stubs, const struct tw_op *op, tw_patches *
 	} else if (op->redirected) {
 		memcpy(patch.bytes, original_bytes(stubs, op), op->len);
 		stub = branch_target(stubs, op);
-	} else if (!op->door) {
+	} else if (!op->jump_len) {
 		return true;
 	} else {
-		if (op->door == TW_SHORT_JUMP_BYTES) {
+		if (op->jump_len == TW_SHORT_JUMP_BYTES) {
 			patch.len = TW_SHORT_JUMP_BYTES;
 			patch.bytes[0] = TW_OPCODE_SHORT_JUMP;
 			patch.bytes[1] = op->island - TW_SHORT_JUMP_BYTES;
@@ -165,6 +157,8 @@ bool tw_stubs_patch(struct tw_stubs *stubs, const struct tw_op *op, tw_patches *
 		patch.len = TW_JUMP_BYTES;
 		patch.bytes[0] = TW_OPCODE_JUMP;
 	}
-	aim(stubs, &patch, stub);
+	// Every kind of patch ends with a 32-bit displacement.
+	int32_t distance = tw_code_distance(&stubs->code, patch.address + patch.len, stub);
+	memcpy(patch.bytes + patch.len - sizeof(distance), &distance, sizeof(distance));
 	return tw_vec_push(patches, patch);
 }

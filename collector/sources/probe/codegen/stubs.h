@@ -13,8 +13,8 @@ struct tw_stubs {
 
 typedef TW_VEC(struct tw_patch) tw_patches;
 
-// Set `plan`, `bias` and `code.light`, and call this to learn the size. Then set `code.address` and
-// call it again: the offsets that the first time leaves in the plan serve the second.
+// Two passes. Set `plan`, `bias` and `code.light`, and call this to learn the size and the offsets
+// of the stubs. Then set `code.address` and call it again.
 bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples,
 		    struct tw_error *err);
 // Appends the patches that one of the plan's instructions needs. False when memory runs out.

@@ -1,4 +1,3 @@
-// callers.c: finds calls through the PLT and the GOT. See callers.h.
 #include "collector/sources/probe/plan/call_sites.h"
 
 #include "base/cleanup.h"
@@ -7,7 +6,7 @@
 
 #include <string.h>
 
-// The slot that a PLT entry jumps through, or 0.
+// The GOT slot that a PLT entry jumps through, or 0.
 static uint64_t slot_of(struct tw_image *image, const struct tw_symbol *entry)
 {
 	size_t len = 0;
@@ -23,71 +22,71 @@ static uint64_t slot_of(struct tw_image *image, const struct tw_symbol *entry)
 }
 
 static bool add_function(struct tw_probe_filter *filter, const struct tw_module *module,
-			 struct tw_callers *callers, uint64_t slot, const char *symbol_name)
+			 struct tw_call_sites *sites, uint64_t slot, const char *symbol_name)
 {
 	tw_cleanup(tw_free) char *demangled = tw_demangle(symbol_name, strlen(symbol_name));
 	if (!tw_probe_filter_import(filter, module, demangled ? demangled : symbol_name))
 		return true;
-	struct tw_plan *plan = callers->plan;
-	return tw_map_set(&callers->imports, slot, plan->first + plan->functions.len) &&
+	struct tw_plan *plan = sites->plan;
+	return tw_map_set(&sites->imports, slot, plan->first + plan->functions.len) &&
 	       tw_vec_push(&plan->functions, (struct tw_planned_function){ 0 }) &&
 	       (tw_vec_last(&plan->functions)->name = strdup(symbol_name));
 }
 
-bool tw_callers_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
-			     struct tw_callers *callers, struct tw_error *err)
+bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
+				struct tw_call_sites *sites, struct tw_error *err)
 {
 	tw_cleanup(tw_map_free) struct tw_map names = { 0 };
-	if (!tw_linked_imports(module->image, &names))
+	if (!tw_elf_imports(module->image, &names))
 		return tw_fail_memory(err);
 	tw_map_each(slot, &names)
-		if (!add_function(filter, module, callers, slot->key, (const char *)slot->value))
+		if (!add_function(filter, module, sites, slot->key, (const char *)slot->value))
 			return tw_fail_memory(err);
 
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(module->image, &count);
-	for (uint32_t i = 0; callers->imports.len && i < count; i++) {
+	for (uint32_t i = 0; sites->imports.len && i < count; i++) {
 		if (symbols[i].kind != TW_SYMBOL_PLT)
 			continue;
 		uint64_t *number =
-			tw_map_find(&callers->imports, slot_of(module->image, &symbols[i]));
-		if (number && !tw_map_set(&callers->imports, symbols[i].address, *number))
+			tw_map_find(&sites->imports, slot_of(module->image, &symbols[i]));
+		if (number && !tw_map_set(&sites->imports, symbols[i].address, *number))
 			return tw_fail_memory(err);
 	}
 	return true;
 }
 
-bool tw_callers_find_returns(struct tw_callers *callers, const struct tw_references *references,
-			     struct tw_error *err)
+bool tw_call_sites_find_returns(struct tw_call_sites *sites, const struct tw_references *references,
+				struct tw_error *err)
 {
 	enum { LONGEST_CHAIN = 4 }; // of tail calls
 	for (int round = 0; round < LONGEST_CHAIN; round++)
 		tw_vec_each(jump, &references->jumps) {
-			const uint64_t *import = tw_map_find(&callers->imports, jump->target);
-			const uint64_t *chained = tw_map_find(&callers->returns, jump->target);
+			const uint64_t *import = tw_map_find(&sites->imports, jump->target);
+			const uint64_t *chained = tw_map_find(&sites->returns, jump->target);
 			uint32_t number = import    ? *import
 					  : chained ? *chained >> TW_EVENT_FUNCTION_SHIFT
 						    : 0;
-			if (number && !tw_map_find(&callers->imports, jump->symbol_address) &&
-			    !tw_map_set(&callers->returns, jump->symbol_address,
+			if (number && !tw_map_find(&sites->imports, jump->symbol_address) &&
+			    !tw_map_set(&sites->returns, jump->symbol_address,
 					tw_site(number, TW_EVENT_LIBRARY_RETURN)))
 				return tw_fail_memory(err);
 		}
 	return true;
 }
 
-bool tw_callers_probe(const struct tw_callers *callers, tw_ops *ops)
+bool tw_call_sites_probe(const struct tw_call_sites *sites, tw_ops *ops)
 {
 	bool any = false;
 	tw_vec_each(op, ops) {
-		if ((!tw_op_is_call(op) && !op->leaves) || op->fixed || !op->target)
+		if ((!tw_op_is_call(op) && !op->exits) || op->immovable || !op->target)
 			continue;
-		bool returns = tw_op_is_call(op) && op != tw_vec_last(ops) && !op[1].dead;
-		const uint64_t *import = tw_map_find(&callers->imports, op->target);
-		const uint64_t *site = returns ? tw_map_find(&callers->returns, op->target) : NULL;
+		bool returns = tw_op_is_call(op) && op != tw_vec_last(ops) && !op[1].is_padding;
+		const uint64_t *import = tw_map_find(&sites->imports, op->target);
+		const uint64_t *site = returns ? tw_map_find(&sites->returns, op->target) : NULL;
 		if (import)
-			op->on_calling = tw_site(*import, returns ? TW_EVENT_LIBRARY_CALL
-								  : TW_EVENT_LIBRARY_JUMP);
+			op->on_call = tw_site(*import, returns ? TW_EVENT_LIBRARY_CALL
+							       : TW_EVENT_LIBRARY_JUMP);
 		if (returns && (import || site))
 			op[1].on_arrival =
 				import ? tw_site(*import, TW_EVENT_LIBRARY_RETURN) : *site;
@@ -96,13 +95,13 @@ bool tw_callers_probe(const struct tw_callers *callers, tw_ops *ops)
 	return any;
 }
 
-bool tw_callers_drop_return(tw_ops *ops, uint32_t index)
+bool tw_call_sites_drop_return(tw_ops *ops, uint32_t index)
 {
 	struct tw_op *op = &ops->items[index];
 	if (!index || !op->on_arrival)
 		return false;
-	if (op[-1].on_calling)
-		op[-1].on_calling ^= TW_EVENT_LIBRARY_CALL ^ TW_EVENT_LIBRARY_JUMP;
+	if (op[-1].on_call)
+		op[-1].on_call ^= TW_EVENT_LIBRARY_CALL ^ TW_EVENT_LIBRARY_JUMP;
 	op->on_arrival = 0;
 	return true;
 }

@@ -1,4 +1,3 @@
-// choice.c: matches functions against --only, --except and the triggers. See choice.h.
 #include "collector/sources/probe/plan/filter.h"
 
 #include "base/map.h"
@@ -6,8 +5,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
-// A symbol of a module, or a bare name that the module calls.
-struct candidate {
+// A symbol of a module, or the name of an import or a zone.
+struct filter_candidate {
 	const struct tw_module *module;
 	uint32_t symbol;
 	const char *name;
@@ -22,7 +21,7 @@ const char *tw_zone_of(const char *symbol_name, bool *begins)
 	return ends ? symbol_name + strlen(TW_ZONE_END) : NULL;
 }
 
-static bool is_named(const struct candidate *candidate, const char *func)
+static bool is_named(const struct filter_candidate *candidate, const char *func)
 {
 	if (!func)
 		return false;
@@ -31,12 +30,10 @@ static bool is_named(const struct candidate *candidate, const char *func)
 	return tw_image_symbol_matches(candidate->module->image, candidate->symbol, func);
 }
 
-static bool name_matches(const struct candidate *candidate, const char *glob)
+static bool name_matches(const struct filter_candidate *candidate, const char *glob)
 {
-	if (!strcmp(glob, "*"))
-		return true;
-	// C++ names have these characters too, so what is typed may be either.
-	if (is_named(candidate, glob))
+	// C++ names contain glob characters too, so try the text as a plain name first.
+	if (!strcmp(glob, "*") || is_named(candidate, glob))
 		return true;
 	if (!strpbrk(glob, "*?[\\"))
 		return false;
@@ -51,7 +48,7 @@ static bool file_matches(const struct tw_module *module, const char *glob)
 	return !fnmatch(glob, strchr(glob, '/') ? module->name : basename(module->name), 0);
 }
 
-static bool glob_matches(const struct candidate *candidate, const char *glob)
+static bool glob_matches(const struct filter_candidate *candidate, const char *glob)
 {
 	const char *at = strrchr(glob, '@');
 	if (!at)
@@ -62,7 +59,7 @@ static bool glob_matches(const struct candidate *candidate, const char *glob)
 	return file_matches(candidate->module, at + 1) && name_matches(candidate, name);
 }
 
-static bool is_chosen(struct tw_probe_filter *filter, const struct candidate *candidate,
+static bool is_chosen(struct tw_probe_filter *filter, const struct filter_candidate *candidate,
 		      bool anyway)
 {
 	const struct tw_record_options *options = filter->options;
@@ -75,14 +72,14 @@ static bool is_chosen(struct tw_probe_filter *filter, const struct candidate *ca
 	return chosen;
 }
 
-enum tw_interest tw_probe_filter_symbol(struct tw_probe_filter *filter,
-					const struct tw_module *module, uint32_t symbol)
+enum tw_probe_selection tw_probe_filter_symbol(struct tw_probe_filter *filter,
+					       const struct tw_module *module, uint32_t symbol)
 {
 	const struct tw_record_options *options = filter->options;
 	uint32_t count;
 	const char *name = tw_image_symbols(module->image, &count)[symbol].name;
 	bool begins;
-	struct candidate candidate = { module, symbol, tw_zone_of(name, &begins) };
+	struct filter_candidate candidate = { module, symbol, tw_zone_of(name, &begins) };
 	if (tw_times_every_call(options) && is_named(&candidate, options->trigger))
 		return TW_WATCHED;
 	// The session patches that function itself.
@@ -97,7 +94,7 @@ enum tw_interest tw_probe_filter_symbol(struct tw_probe_filter *filter,
 bool tw_probe_filter_import(struct tw_probe_filter *filter, const struct tw_module *module,
 			    const char *name)
 {
-	struct candidate candidate = { module, TW_NO_SYMBOL, name };
+	struct filter_candidate candidate = { module, TW_NO_SYMBOL, name };
 	return filter->records && is_chosen(filter, &candidate, false);
 }
 

@@ -1,6 +1,6 @@
-/* filter.h: which functions get probes, by the options.
+/* filter.h: selects the functions that get probes, by --only, --except and the triggers.
  *
- * A GLOB of --only and --except is NAME, NAME@FILE, or a FILE that has ".so" in it. */
+ * A GLOB is NAME, NAME@FILE, or a FILE that contains ".so". */
 #pragma once
 
 #include "collector/session/options.h"
@@ -11,19 +11,19 @@
 
 struct tw_probe_filter {
 	const struct tw_record_options *options;
-	bool records;    // else only the latency trigger's function is wanted
-	bool *only_used; // for each glob of --only
+	bool records;    // false if only the latency trigger needs probes
+	bool *only_used; // per glob of --only: it has matched
 };
 
-enum tw_interest { TW_IGNORED, TW_PROBED, TW_WATCHED };
+enum tw_probe_selection { TW_IGNORED, TW_PROBED, TW_WATCHED };
 
-enum tw_interest tw_probe_filter_symbol(struct tw_probe_filter *filter,
-					const struct tw_module *module, uint32_t symbol);
+enum tw_probe_selection tw_probe_filter_symbol(struct tw_probe_filter *filter,
+					       const struct tw_module *module, uint32_t symbol);
 // Whether the module's calls of a function in another file get probes. The name is demangled.
 bool tw_probe_filter_import(struct tw_probe_filter *filter, const struct tw_module *module,
 			    const char *name);
 
-// Equal for options that choose alike.
+// Equal for options that select the same functions.
 uint64_t tw_probe_filter_hash(const struct tw_probe_filter *filter);
 
 // The zone that a symbol is a marker of, or null.

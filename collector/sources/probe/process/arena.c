@@ -1,7 +1,6 @@
-/* arena.c: see arena.h.
- *
- * The program is made to create a memfd, map it and close it, so it keeps no descriptor. The file
- * grows only as slots are used: a program that locks all its memory does not get 4 GiB of ours. */
+/* arena.c: the program is made to create a memfd, map it and close it, so it keeps no descriptor.
+ * The file grows only as slots are used, so that mlockall() in the program does not fault in 4
+ * GiB. */
 #include "collector/sources/probe/process/arena.h"
 
 #include "base/cleanup.h"
@@ -19,8 +18,8 @@
 #include <sys/syscall.h>
 
 #define MEMFD_NAME "tickwise"
-#define MOST_SLOTS 1024
-#define MOST_BYTES (256ULL << 30) // of address space
+#define MAX_SLOTS 1024
+#define MAX_BYTES (256ULL << 30) // of address space
 
 struct tw_arena {
 	unsigned users;
@@ -29,10 +28,10 @@ struct tw_arena {
 	uint64_t remote; // its address in the program
 	uint64_t bytes, slot_bytes;
 	uint64_t used_bytes; // the file's size
-	TW_VEC(uint64_t) vacant;
+	TW_VEC(uint64_t) free_slots;
 
 	pthread_t listener;
-	bool listening, leaving;
+	bool listening, stopping;
 	struct robust_list_head robust;
 	struct robust_list owned;
 };
@@ -58,8 +57,8 @@ void tw_arena_post(uint32_t *futex, uint32_t value)
 	syscall(SYS_futex, futex, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
 }
 
-// A futex cannot be polled, so this thread turns the doorbell into an eventfd. It also owns the
-// robust futex, which the kernel clears when the thread ends, however that comes about.
+// A futex cannot be polled, so this thread forwards the doorbell to an eventfd. It also owns the
+// robust futex, which the kernel releases when the thread ends, even by SIGKILL.
 static void *listen_for_doorbell(void *context)
 {
 	struct tw_arena *arena = context;
@@ -71,7 +70,7 @@ static void *listen_for_doorbell(void *context)
 	tw_arena_post(&header->owner, gettid());
 	for (;;) {
 		uint32_t rung = __atomic_load_n(&header->doorbell, __ATOMIC_ACQUIRE);
-		if (__atomic_load_n(&arena->leaving, __ATOMIC_ACQUIRE))
+		if (__atomic_load_n(&arena->stopping, __ATOMIC_ACQUIRE))
 			return NULL;
 		eventfd_write(arena->wake_fd, 1);
 		syscall(SYS_futex, &header->doorbell, FUTEX_WAIT, rung, NULL, NULL, 0);
@@ -98,7 +97,7 @@ void tw_arena_disconnect(struct tw_arena *arena)
 {
 	if (!arena->listening)
 		return;
-	__atomic_store_n(&arena->leaving, true, __ATOMIC_RELEASE);
+	__atomic_store_n(&arena->stopping, true, __ATOMIC_RELEASE);
 	uint32_t *doorbell = &tw_arena_header(arena)->doorbell;
 	__atomic_fetch_add(doorbell, 1, __ATOMIC_RELEASE);
 	syscall(SYS_futex, doorbell, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
@@ -106,7 +105,7 @@ void tw_arena_disconnect(struct tw_arena *arena)
 	arena->listening = false;
 }
 
-static void punch(const struct tw_arena *arena, uint64_t offset, uint64_t bytes)
+static void punch_hole(const struct tw_arena *arena, uint64_t offset, uint64_t bytes)
 {
 	fallocate(arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
 }
@@ -126,20 +125,20 @@ void tw_arena_release(struct tw_arena **pointer)
 	if (arena->memory)
 		munmap(arena->memory, arena->bytes);
 	if (arena->used_bytes)
-		punch(arena, 0, arena->used_bytes);
+		punch_hole(arena, 0, arena->used_bytes);
 	tw_close_fd(&arena->fd);
-	tw_vec_free(&arena->vacant);
+	tw_vec_free(&arena->free_slots);
 	free(arena);
 }
 
-// Under a limit on address space, the program needs nearly all of it for itself.
-static uint64_t affordable_bytes(pid_t pid, uint64_t slot_bytes)
+// Takes at most a sixteenth of RLIMIT_AS, leaving the rest to the program.
+static uint64_t arena_size(pid_t pid, uint64_t slot_bytes)
 {
-	uint64_t bytes = MOST_BYTES;
+	uint64_t bytes = MAX_BYTES;
 	struct rlimit limit;
 	if (!prlimit(pid, RLIMIT_AS, NULL, &limit))
 		bytes = TW_MIN(bytes, limit.rlim_cur / 16);
-	uint64_t slots = TW_MIN(bytes / slot_bytes, MOST_SLOTS);
+	uint64_t slots = TW_MIN(bytes / slot_bytes, MAX_SLOTS);
 	return TW_ARENA_HEADER_BYTES + TW_MAX(slots, 1) * slot_bytes;
 }
 
@@ -152,22 +151,23 @@ static bool map_both(struct tw_arena *arena, struct tw_session *session, const s
 	if (arena->fd < 0 || ftruncate(arena->fd, TW_ARENA_HEADER_BYTES))
 		return tw_fail_errno(err, "cannot share memory with the program through %s", path);
 	arena->used_bytes = TW_ARENA_HEADER_BYTES;
-	arena->bytes = affordable_bytes(task->tid, arena->slot_bytes);
+	arena->bytes = arena_size(task->tid, arena->slot_bytes);
 	void *memory = mmap(NULL, arena->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, arena->fd, 0);
 	if (memory == MAP_FAILED)
 		return tw_fail_errno(err, "cannot map rings of that size (try a smaller --buffer)");
 	arena->memory = memory;
 	uint64_t args[6] = { 0, arena->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, remote_fd };
 	int64_t ignored;
-	return tw_inject(session, task, SYS_mmap, args, "map the probes' rings", &arena->remote,
-			 err) &&
+	return tw_checked_syscall(session, task, SYS_mmap, args, "map the probes' rings",
+				  &arena->remote, err) &&
 	       tw_tracee_syscall(session, task, SYS_madvise,
 				 (uint64_t[6]){ arena->remote, arena->bytes, MADV_DONTDUMP },
 				 &ignored, err);
 }
 
-bool tw_inject(struct tw_session *session, const struct tw_task *task, long number,
-	       const uint64_t args[6], const char *purpose, uint64_t *out, struct tw_error *err)
+bool tw_checked_syscall(struct tw_session *session, const struct tw_task *task, long number,
+			const uint64_t args[6], const char *purpose, uint64_t *out,
+			struct tw_error *err)
 {
 	int64_t result;
 	if (!tw_tracee_syscall(session, task, number, args, &result, err))
@@ -191,12 +191,13 @@ bool tw_arena_create(struct tw_session *session, const struct tw_task *task, uin
 				    .slot_bytes = TW_SLOT_RING + settings->ring_bytes };
 	uint64_t fd;
 	if (!tw_tracee_write(task->process, scratch, MEMFD_NAME, sizeof(MEMFD_NAME), err) ||
-	    !tw_inject(session, task, SYS_memfd_create, (uint64_t[6]){ scratch, MFD_CLOEXEC },
-		       "create memory for the probes", &fd, err))
+	    !tw_checked_syscall(session, task, SYS_memfd_create,
+				(uint64_t[6]){ scratch, MFD_CLOEXEC },
+				"create memory for the probes", &fd, err))
 		return false;
 	bool mapped = map_both(arena, session, task, fd, err);
 	struct tw_error ignored;
-	tw_inject(session, task, SYS_close, (uint64_t[6]){ fd }, "", &fd, &ignored);
+	tw_checked_syscall(session, task, SYS_close, (uint64_t[6]){ fd }, "", &fd, &ignored);
 	if (!mapped)
 		return false;
 	*tw_arena_header(arena) = settings->header;
@@ -206,16 +207,11 @@ bool tw_arena_create(struct tw_session *session, const struct tw_task *task, uin
 	return true;
 }
 
-bool tw_is_in_an_arena(int32_t tid, uint64_t address)
-{
-	return tw_is_mapped_from(tid, address, "/memfd:" MEMFD_NAME);
-}
-
-// Its offset, or 0. A slot must lie within the file before a probe touches it.
+// Returns the slot's offset, or 0. The file must cover a slot before a probe touches it.
 static uint64_t take_slot(struct tw_arena *arena)
 {
-	if (arena->vacant.len)
-		return arena->vacant.items[--arena->vacant.len];
+	if (arena->free_slots.len)
+		return arena->free_slots.items[--arena->free_slots.len];
 	uint64_t offset = arena->used_bytes;
 	if (offset == arena->bytes || ftruncate(arena->fd, offset + arena->slot_bytes))
 		return 0;
@@ -230,10 +226,11 @@ bool tw_arena_assign_slot(struct tw_arena *arena, struct tw_session *session,
 	struct user_regs_struct registers;
 	if (!tw_tracee_registers(session, task->tid, &registers, err))
 		return false;
-	// A thread inherits its creator's base, and keeps the one of an earlier recording.
+	// A GS base in an arena is ours: inherited from the parent, or left by an earlier
+	// recording.
 	if (registers.gs ||
 	    (registers.gs_base && registers.gs_base - arena->remote >= arena->bytes &&
-	     !tw_is_in_an_arena(task->tid, registers.gs_base)))
+	     !tw_is_mapped_from(task->tid, registers.gs_base, "/memfd:" MEMFD_NAME)))
 		return true;
 	uint64_t offset = take_slot(arena);
 	registers.gs_base = offset ? arena->remote + offset : 0;
@@ -244,6 +241,6 @@ bool tw_arena_assign_slot(struct tw_arena *arena, struct tw_session *session,
 void tw_arena_free_slot(struct tw_arena *arena, struct tw_slot *slot)
 {
 	uint64_t offset = (uint8_t *)slot - arena->memory;
-	punch(arena, offset, arena->slot_bytes);
-	(void)tw_vec_push(&arena->vacant, offset); // else the slot is only lost
+	punch_hole(arena, offset, arena->slot_bytes);
+	(void)tw_vec_push(&arena->free_slots, offset); // failure only wastes the slot
 }

@@ -1,4 +1,3 @@
-// surroundings.c: see surroundings.h.
 #include "collector/sources/probe/process/inspect.h"
 
 #include "base/cleanup.h"
@@ -11,11 +10,11 @@
 
 #define LOWEST_ADDRESS 0x10000ULL
 #define REACH (0x7fffULL << 16)
-#define ROOM_TO_GROW (1ULL << 30)
+#define GROWTH_MARGIN (1ULL << 30)
 
-// Below the image is best. Above it the heap may grow up and the stack down, so keep well clear.
-bool tw_room_near(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
-		  struct tw_error *err)
+// Prefers a gap below the image. Above it the heap grows up and the stack down, so leave a margin.
+bool tw_find_free_range(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
+			struct tw_error *err)
 {
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	tw_maps_read(tid, &maps);
@@ -23,10 +22,10 @@ bool tw_room_near(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint6
 	uint64_t gap = LOWEST_ADDRESS;
 	tw_vec_each(area, &maps.areas) {
 		uint64_t below = area->start - size;
-		uint64_t above = TW_MAX(gap, (high + ROOM_TO_GROW) & ~0xfffULL);
+		uint64_t above = TW_MAX(gap, (high + GROWTH_MARGIN) & ~0xfffULL);
 		if (area->start <= low && area->start >= gap + size && high - below < REACH)
 			*out = below;
-		else if (!*out && above + size + ROOM_TO_GROW <= area->start &&
+		else if (!*out && above + size + GROWTH_MARGIN <= area->start &&
 			 above + size - low < REACH)
 			*out = above;
 		gap = area->end;
@@ -44,7 +43,7 @@ bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name)
 	       !strcmp(maps.areas.items[index].name, name);
 }
 
-bool tw_is_sandboxed(int32_t tid)
+bool tw_has_foreign_seccomp(int32_t tid)
 {
 	uint64_t mode = 0, filters = 0, own_filters = 0;
 	tw_procfs_status(tid, "Seccomp", 10, &mode);
@@ -55,7 +54,7 @@ bool tw_is_sandboxed(int32_t tid)
 
 bool tw_may_have_shadow_stack(int32_t tid)
 {
-	// The loader turns it on if asked to, but only after the program has been patched.
+	// With this tunable the loader may enable it, but only after the program has been patched.
 	const char *tunables = getenv("GLIBC_TUNABLES");
 	if (tunables && strcasestr(tunables, "shstk"))
 		return true;

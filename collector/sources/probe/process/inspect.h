@@ -5,10 +5,10 @@
 
 #include <stdint.h>
 
-// Finds free room for `size` bytes from which a 32-bit distance reaches all of `low` to `high`.
-bool tw_room_near(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
-		  struct tw_error *err);
+// Finds `size` unmapped bytes from which a 32-bit displacement reaches all of `low` to `high`.
+bool tw_find_free_range(int32_t tid, uint64_t low, uint64_t high, uint64_t size, uint64_t *out,
+			struct tw_error *err);
 bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name);
 bool tw_may_have_shadow_stack(int32_t tid);
-// Whether a seccomp filter that tickwise is not under might kill it for a system call of ours.
-bool tw_is_sandboxed(int32_t tid);
+// Whether it has a seccomp filter that tickwise lacks, which might kill it for an injected call.
+bool tw_has_foreign_seccomp(int32_t tid);

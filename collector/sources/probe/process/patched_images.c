@@ -1,7 +1,3 @@
-/* patched_images.c: tells PT decoders of patched code.
- *
- * They follow the trace through the code's bytes, so they need the bytes that really ran. Both
- * files get a build-id of their own, which is how perf finds them in its cache too. */
 #include "collector/sources/probe/process/patched_images.h"
 
 #include "base/cleanup.h"
@@ -96,7 +92,7 @@ static void write_patched_file(const struct tw_module *module, const tw_patches 
 			tw_image_code(module->image, patch->address - module->bias, &left);
 		memcpy(file->data + (code - original), patch->bytes, patch->len);
 	}
-	// A file with no build-id gets one from its contents when it is kept.
+	// A file with no build-id gets one from its contents when it is stored.
 	struct tw_build_id id = tw_image_build_id(module->image);
 	uint8_t *stored = id.len ? memmem(file->data, len, id.bytes, id.len) : NULL;
 	if (stored)
@@ -105,8 +101,8 @@ static void write_patched_file(const struct tw_module *module, const tw_patches 
 }
 
 // perf tells files apart by name, so each needs its own.
-static bool announce(struct tw_session *session, const struct tw_task *task, struct tw_mmap mmap,
-		     const char *suffix, const struct tw_buffer *file, struct tw_error *err)
+static bool write_image(struct tw_session *session, const struct tw_task *task, struct tw_mmap mmap,
+			const char *suffix, const struct tw_buffer *file, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer name = { 0 };
 	tw_buffer_format(&name, "%s%s", mmap.name, suffix);
@@ -135,6 +131,6 @@ bool tw_patched_images_write(struct tw_session *session, const struct tw_task *t
 					.size = module->end - module->start,
 					.offset = module->offset,
 					.name = module->name };
-	return announce(session, task, stub_mmap, ".stubs", &stub_file, err) &&
-	       announce(session, task, patched_mmap, ".patched", &patched_file, err);
+	return write_image(session, task, stub_mmap, ".stubs", &stub_file, err) &&
+	       write_image(session, task, patched_mmap, ".patched", &patched_file, err);
 }

@@ -1,4 +1,7 @@
-/* patched_images.h: stores the patched code in the recording, for PT decoders. */
+/* patched_images.h: stores patched code in the recording, for PT decoders.
+ *
+ * A decoder follows the trace through the code, so it needs the bytes that really ran. The stubs
+ * and the patched image each get their own build-id, by which perf also finds them in its cache. */
 #pragma once
 
 #include "collector/session/session.h"

@@ -1,4 +1,4 @@
-// futex.c: all that the runtime asks of the kernel. A seccomp filter hardly ever forbids futex.
+// futex.c: the runtime's only system call, one that seccomp filters hardly ever forbid.
 #include "collector/sources/probe/runtime/runtime.h"
 
 #include <linux/futex.h>
@@ -18,7 +18,7 @@ static long futex(uint64_t word, int operation, uint32_t value, uint64_t timeout
 	return result;
 }
 
-bool tw_collector_lives(void)
+bool tw_collector_alive(void)
 {
 	return tw_load(tw_runtime.arena->owner) & FUTEX_TID_MASK;
 }
@@ -31,15 +31,15 @@ void tw_wake_collector(void)
 
 bool tw_await_collector(uint32_t *word, uint32_t value, uint64_t since)
 {
-	if (!tw_collector_lives() || __builtin_ia32_rdtsc() - since > tw_runtime.arena->timeout)
+	if (!tw_collector_alive() || __builtin_ia32_rdtsc() - since > tw_runtime.arena->timeout)
 		return false;
-	struct timespec nap = { .tv_nsec = 20 * 1000 * 1000 };
-	futex((uint64_t)word, FUTEX_WAIT, value, (uint64_t)&nap, 0);
+	struct timespec timeout = { .tv_nsec = 20 * 1000 * 1000 };
+	futex((uint64_t)word, FUTEX_WAIT, value, (uint64_t)&timeout, 0);
 	return true;
 }
 
-// Requeueing no waiter does nothing but compare the word.
-bool tw_still_holds(uint64_t address, uint32_t value)
+// A requeue of zero waiters only compares the word, and fails safely if it is unmapped.
+bool tw_word_equals(uint64_t address, uint32_t value)
 {
 	return futex(address, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, value) >= 0;
 }

@@ -47,9 +47,9 @@ ring_mask: .quad 0
 	.endr
 .endm
 
-// The fences keep a function's instructions from running in the shadow of its probes'. They then
-// take their times one after the other, and the probes' share can be subtracted. A fourth fence, at
-// the end of a closing hook, would do the same for the caller, but adds a third to the cost.
+// The fences keep a function's instructions from overlapping its probes' in the pipeline. Their
+// times then add up, and the probes' share can be subtracted. A fourth fence, at the end of a
+// closing hook, would do the same for the caller, but adds a third to the cost.
 .macro hook light, watched, closes
 	.p2align 6
 hook_\light\watched\closes:
@@ -96,7 +96,7 @@ hook_\light\watched\closes:
 	mov [rcx + rax + TW_SLOT_RING + 8], esi
 	lea rsi, [rsp + PROGRAM_SP]
 	mov [rcx + rax + TW_SLOT_RING + 12], esi
-	// The time goes last: a fresh one shows that the event is whole.
+	// The time is stored last: a recent one shows that the event is complete.
 	mov [rcx + rax + TW_SLOT_RING], rdx
 
 	.if \watched && \closes

@@ -1,14 +1,14 @@
-/* limit.c: what a probe does after each stretch of a few thousand events.
+/* limit.c: the probes' slow path, taken every few thousand events.
  *
- * Page faults and waits would pass for the program's own time. So they are gathered here, and an
- * event tells the decoder how long they took. */
+ * Page faults on the ring and waits for the collector would be mistaken for the program's own time.
+ * So they are concentrated here, and a pause event tells the decoder how long they took. */
 #include "collector/sources/probe/runtime/runtime.h"
 
 #include "base/vec.h"
 
 enum {
 	PAGE = 4096,
-	LONGEST_STRETCH = 16 * PAGE,
+	MAX_LIMIT_STEP = 16 * PAGE,
 	SAMPLE_ROUNDS = 8,
 	EVENT = sizeof(struct tw_probe_event),
 };
@@ -21,8 +21,8 @@ static void touch_pages(struct tw_slot *slot, uint64_t until)
 				  __ATOMIC_RELAXED);
 }
 
-// Wakes the collector when the ring is half full, and waits when it is full. If the collector does
-// not come, events are overwritten, which it will see and record as a gap.
+// Wakes the collector when the ring is half full, and waits when it is full. After a timeout,
+// events are overwritten, which the collector detects and records as a gap.
 static void await_drain(struct tw_slot *slot, uint64_t until, uint64_t since)
 {
 	uint64_t size = tw_runtime.ring_mask + 1;
@@ -54,14 +54,14 @@ static void record_pause(struct tw_slot *slot, uint64_t since)
 
 bool tw_raise_limit(struct tw_slot *slot)
 {
-	if (!tw_collector_lives()) {
+	if (!tw_collector_alive()) {
 		slot->recording = 0;
 		return false;
 	}
 	uint64_t since = __builtin_ia32_rdtsc();
 	uint64_t head = tw_load(slot->head);
-	// Stretches grow, so that a short-lived thread pays for few pages.
-	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, LONGEST_STRETCH);
+	// The step grows, so that a short-lived thread faults in few pages.
+	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, MAX_LIMIT_STEP);
 	uint64_t until = head + TW_MIN(head + PAGE, longest);
 	touch_pages(slot, until);
 	if (tw_runtime.arena->streaming)
@@ -70,8 +70,7 @@ bool tw_raise_limit(struct tw_slot *slot)
 	for (int round = 0; tw_runtime.sample && round < SAMPLE_ROUNDS; round++)
 		tw_runtime.sample();
 	record_pause(slot, since);
-	// A watched call is relieved of the cost of every event in it, so these must not count
-	// twice.
+	// count_call subtracts the cost of each event, so leave that out of the pause.
 	uint64_t events = (slot->head - head) / EVENT;
 	slot->paused +=
 		__builtin_ia32_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;

@@ -1,8 +1,8 @@
 /* runtime.h: the C part of the code that is injected into a traced program.
  *
- * It runs on the program's threads, in the middle of anything, so it has no library, no writable
- * data of its own and no vector registers, and it leaves errno alone. A signal handler may enter it
- * again at any point: that may spoil a measurement, but must never lead a store astray. */
+ * It runs on the program's threads at any point, so it uses no library, no writable data of its own
+ * and no vector registers, and it leaves errno alone. A signal handler may re-enter it at any
+ * instruction: that may spoil a measurement, but must never cause a store to a wrong address. */
 #pragma once
 
 #include "collector/sources/probe/runtime/shared.h"
@@ -20,11 +20,12 @@ void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uin
 		    uint64_t arg1);
 void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp);
 
-bool tw_collector_lives(void);
+bool tw_collector_alive(void);
 void tw_wake_collector(void);
-// Sleeps a little while `word` holds `value`. False if waiting, begun at `since`, is in vain.
+// Sleeps briefly while `word` holds `value`. False if the collector is dead, or if the wait that
+// began at TSC `since` has timed out.
 bool tw_await_collector(uint32_t *word, uint32_t value, uint64_t since);
 // False if the word differs, or is no longer mapped. This makes a system call.
-bool tw_still_holds(uint64_t address, uint32_t value);
+bool tw_word_equals(uint64_t address, uint32_t value);
 
 #pragma GCC visibility pop

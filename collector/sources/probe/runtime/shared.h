@@ -1,9 +1,9 @@
 /* shared.h: the memory that the code injected into a program shares with the collector.
  *
- * An arena is a header page and then equal slots, one for each thread: a tw_slot and its ring. A
- * thread's GS base points at its slot, which is how a probe finds it in any program, with no lock
- * and no thread-local storage. The program can scribble on all this, so the collector trusts none
- * of it. All zeros must mean "record nothing". Assembly includes this file too. */
+ * An arena is a header page and then equal slots, one per thread: a tw_slot and its ring buffer. A
+ * thread's GS base points at its slot, so a probe finds it in any program, with no lock and no
+ * thread-local storage. The program can overwrite all this, so the collector trusts none of it. All
+ * zeros must mean "record nothing". Assembly includes this file too. */
 #pragma once
 
 #define TW_ARENA_HEADER_BYTES 4096
@@ -12,7 +12,7 @@
 #define TW_SLOT_RECORDING 16
 #define TW_SLOT_RING 32768
 
-// A stub steps over the red zone and pushes its site before it calls a hook.
+// A stub skips the red zone and pushes its site (see tw_probe_event) before it calls a hook.
 #define TW_RED_ZONE 128
 
 #ifndef __ASSEMBLER__
@@ -33,7 +33,7 @@ struct tw_arena_header {
 	uint32_t call_cost, event_cost;
 };
 
-// An outermost call of the watched function that has not ended.
+// An outermost call of the watched function (the latency trigger) that has not ended.
 struct tw_open_call {
 	uint64_t sp;
 	uint64_t lowest_sp;      // of the recursive calls inside it
@@ -73,16 +73,16 @@ struct tw_durations {
 // Positions in a ring count bytes from the thread's start, and never wrap.
 struct tw_slot {
 	uint64_t head;      // where the next event goes
-	uint64_t limit;     // from here on, a probe asks tw_raise_limit first
-	uint32_t recording; // the collector's switch
+	uint64_t limit;     // from here on, a probe calls tw_raise_limit first
+	uint32_t recording; // set and cleared by the collector
 	uint64_t touched;   // the ring's pages are in memory up to here
 	uint64_t paused;    // ticks spent in tw_raise_limit, or waiting after a slow call
 
-	uint64_t drained;    // the collector has taken the events before this
+	uint64_t drained;    // the collector has read the events before this
 	uint64_t gave_up_at; // 1 + `drained`, if waiting for it to move has timed out
-	uint32_t drains;     // a futex: the collector raises it when `drained` moves
+	uint32_t drains;     // a futex that the collector increments when `drained` moves
 
-	uint32_t posted, served; // slow calls; the thread waits on the second, a futex
+	uint32_t posted, served; // counts of slow calls; the thread waits on `served`, a futex
 	struct tw_open_call slow;
 	uint64_t slow_end, slow_ticks;
 
@@ -106,16 +106,16 @@ static inline struct tw_probe_event *tw_slot_event(struct tw_slot *slot, uint64_
 typedef void tw_sample_fn(void);
 
 // The first bytes of the runtime. The collector fills in all but `hooks` in each copy. It is
-// read-only in the program, so no stray write can send a probe's stores elsewhere.
+// read-only in the program, so no stray write can redirect a probe's stores.
 struct tw_runtime {
 	uint64_t slots, slots_bytes;
 	uint64_t ring_mask;
 	struct tw_arena_header *arena;
-	tw_sample_fn *sample; // makes one round of sample events; null for none
+	tw_sample_fn *sample; // records four events to sample their overhead; or null
 	// The return addresses at which a probe ends the watched call, in rising order.
 	const uint64_t *returns;
 	uint64_t return_count;
-	uint64_t options_hash;   // two recordings with the same one move the same instructions
+	uint64_t options_hash;   // recordings with equal hashes move the same instructions
 	uint32_t hooks[2][2][2]; // their offsets, by [light][watched][closes a call]
 };
 

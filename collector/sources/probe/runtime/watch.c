@@ -1,6 +1,7 @@
-/* watch.c: times each outermost call of the trigger, and holds its thread after a slow one.
+/* watch.c: times each outermost call of the latency trigger, and blocks its thread after a slow one
+ * until the collector has taken a snapshot.
  *
- * A call is known by its stack pointer. It may never end (longjmp, exceptions), and fibers may
+ * A call is identified by its stack pointer. It may never end (longjmp, exceptions), and fibers may
  * have several open on one thread, so open calls form a set and not a stack. */
 #include "collector/sources/probe/runtime/runtime.h"
 
@@ -26,23 +27,24 @@ static uint64_t event_time(struct tw_slot *slot)
 	return tw_slot_event(slot, tw_runtime.ring_mask, slot->head - EVENT)->tsc;
 }
 
-static void forget(struct tw_slot *slot, uint32_t index, uint32_t count)
+static void remove_call(struct tw_slot *slot, uint32_t index, uint32_t count)
 {
 	if (index != count - 1)
 		slot->open[index] = slot->open[count - 1];
 	slot->open_count = count - 1;
 }
 
-// Its stack may have been unmapped, so only the kernel can safely look for its return address.
+// Whether the call's return address is still on its stack. That may have been unmapped, so only the
+// kernel can read it safely.
 static bool is_alive(struct tw_open_call *call, uint64_t now)
 {
 	if (!call->return_address || now - call->checked < CHECK_INTERVAL)
 		return true;
 	call->checked = now;
-	return tw_still_holds(call->sp, call->return_address);
+	return tw_word_equals(call->sp, call->return_address);
 }
 
-// Also forgets the calls that an entry at `sp` shows to have been unwound.
+// Also removes the calls that an entry at `sp` shows to have been unwound.
 static bool is_recursive(struct tw_slot *slot, uint64_t sp, uint64_t now)
 {
 	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
@@ -53,7 +55,7 @@ static bool is_recursive(struct tw_slot *slot, uint64_t sp, uint64_t now)
 			call->lowest_sp = TW_MIN(call->lowest_sp, sp);
 			return true;
 		}
-		forget(slot, i, count--);
+		remove_call(slot, i, count--);
 	}
 	return false;
 }
@@ -101,7 +103,7 @@ static uint64_t count_call(struct tw_slot *slot, const struct tw_open_call *call
 	return ticks;
 }
 
-static void hold(struct tw_slot *slot)
+static void report_slow_call(struct tw_slot *slot)
 {
 	uint32_t ticket = slot->posted + 1;
 	tw_store(slot->posted, ticket);
@@ -142,7 +144,8 @@ void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
 			return;
 		uint64_t end = event_time(slot);
 		uint64_t ticks = count_call(slot, call, end);
-		// A collector that has not served the last call is stopped: do not wait again.
+		// If the last slow call is still unserved the collector is stalled: do not wait
+		// again.
 		bool is_slow = ticks > tw_load(tw_runtime.arena->threshold) &&
 			       slot->posted == tw_load(slot->served);
 		if (is_slow) {
@@ -150,9 +153,9 @@ void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
 			slot->slow_end = end;
 			slot->slow_ticks = ticks;
 		}
-		forget(slot, i, count);
+		remove_call(slot, i, count);
 		if (is_slow)
-			hold(slot);
+			report_slow_call(slot);
 		return;
 	}
 }

@@ -1,8 +1,6 @@
-/* calibrate.c: see calibrate.h.
- *
- * An empty function calls another, both with probes. The times between their four events are then
- * all cost. Each is averaged over a batch, since the TSC may be coarser than they are, and the
- * median batch is believed, since interrupts spoil some. */
+/* calibrate.c: an empty function calls another, both with probes, so the intervals between their
+ * four events are pure overhead. Each interval is averaged over a batch, since the TSC may be
+ * coarser than it is. The median batch is used, since interrupts spoil some. */
 #include "collector/sources/probe/timing/calibrate.h"
 
 #include "base/cleanup.h"
@@ -28,7 +26,7 @@ enum {
 // The intervals of a round, in order.
 enum { OPEN_OPEN, OPEN_CLOSE, CLOSE_CLOSE, CLOSE_OPEN };
 
-struct bench {
+struct calibration_bench {
 	uint8_t *memory;
 	struct tw_slot *slot;
 	tw_sample_fn *outer[2]; // the second calls a watched function
@@ -53,13 +51,13 @@ struct tw_tsc_sample tw_tsc_sample_now(void)
 	return best;
 }
 
-static void bench_close(struct bench *bench)
+static void bench_close(struct calibration_bench *bench)
 {
 	if (bench->memory != MAP_FAILED)
 		munmap(bench->memory, BENCH_BYTES);
 }
 
-static bool bench_open(struct bench *bench, bool light, struct tw_error *err)
+static bool bench_open(struct calibration_bench *bench, bool light, struct tw_error *err)
 {
 	bench->memory =
 		mmap(NULL, BENCH_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -89,8 +87,9 @@ static bool bench_open(struct bench *bench, bool light, struct tw_error *err)
 	return true;
 }
 
-// Gives the mean ticks of each interval.
-static void run_batch(const struct bench *bench, bool watched, double means[][BATCHES], int batch)
+// Stores the mean ticks of each interval.
+static void run_batch(const struct calibration_bench *bench, bool watched, double means[][BATCHES],
+		      int batch)
 {
 	tw_sample_fn *outer = bench->outer[watched];
 	bench->slot->head = 0;
@@ -113,8 +112,8 @@ static int compare_doubles(const void *a, const void *b)
 	return TW_COMPARE(*(const double *)a, *(const double *)b);
 }
 
-// Some CPUs advance the TSC in steps. Then most lengths never occur among the differences of two
-// readings, and the longest run of absent ones gives the step.
+// Some CPUs advance the TSC in steps of many ticks. Then most values never occur as the difference
+// of two readings, and the widest gap between those that do is the step.
 static unsigned measure_step(void)
 {
 	enum { LONGEST = 512 };
@@ -139,8 +138,8 @@ static unsigned measure_step(void)
 	return step;
 }
 
-// Probes in a real program meet colder caches and predictors than these. Where no fence parts them
-// from the program's own instructions, those can also hide a share of their cost.
+// Probes in a real program meet colder caches and predictors than these, and without a fence they
+// overlap the program's own instructions. `share` is the part of the cost that may differ.
 static double uncertainty(const double sorted[BATCHES], double share)
 {
 	double spread = sorted[BATCHES * 3 / 4] - sorted[BATCHES / 4];
@@ -153,7 +152,7 @@ bool tw_calibrate(bool light, struct tw_calibration *out, struct tw_error *err)
 		return tw_fail(err, TW_UNAVAILABLE,
 			       "use Linux 5.9 or later on a CPU with FSGSBASE, or --source step",
 			       "probes need the RDGSBASE instruction, which is not enabled here");
-	tw_cleanup(bench_close) struct bench bench = { 0 };
+	tw_cleanup(bench_close) struct calibration_bench bench = { 0 };
 	if (!bench_open(&bench, light, err))
 		return false;
 

@@ -1,4 +1,5 @@
-/* calibrate.h: measures the TSC and the probes, by running the real hooks in this process. */
+/* calibrate.h: measures the TSC's rate and the probes' overhead, by running the hooks in this
+ * process. */
 #pragma once
 
 #include "base/error.h"

@@ -1,12 +1,11 @@
-// switches.c: context switches from a perf event, on the TSC's scale. See switches.h.
 #include "collector/sources/probe/timing/switches.h"
 
 #include <string.h>
 #include <time.h>
 
-enum { RING_BYTES = 32 * 1024, MOST_KEPT = 1 << 16 };
+enum { RING_BYTES = 32 * 1024, MAX_KEPT = 1 << 16 };
 
-// In a VM the kernel seldom says how the TSC becomes its own clock, so ask for one we can read.
+// In a VM the kernel seldom publishes its TSC conversion, so ask for a clock that we can read too.
 bool tw_switches_open(struct tw_switches *switches, int32_t tid)
 {
 	struct perf_event_attr attr = {
@@ -27,16 +26,17 @@ void tw_switches_drain(struct tw_switches *switches, const struct tw_calibration
 	while (switches->event.page && tw_event_next(&switches->event, &record)) {
 		if (record.type != PERF_RECORD_SWITCH)
 			continue;
-		// Counting back from a fresh pair keeps the error small however long the run is.
+		// Converting from a fresh sample keeps the error small however long the run is.
 		now = now.tsc ? now : tw_tsc_sample_now();
 		double ticks_per_ns = (double)(now.tsc - began.tsc) / (now.ns - began.ns);
 		int64_t ticks_ago = (double)(int64_t)(now.ns - record.time) * ticks_per_ns;
-		if (switches->seen.len == MOST_KEPT) {
+		if (switches->seen.len == MAX_KEPT) {
 			switches->seen.len /= 2;
 			memcpy(switches->seen.items, switches->seen.items + switches->seen.len,
 			       switches->seen.len * sizeof(*switches->seen.items));
 		}
-		struct tw_cpu_change change = { now.tsc - ticks_ago, record.out, record.preempted };
+		struct tw_probe_switch change = { now.tsc - ticks_ago, record.out,
+						  record.preempted };
 		if (!tw_vec_push(&switches->seen, change))
 			return;
 	}
