@@ -1,6 +1,7 @@
 library_sources += files(
   'code/disassembly.c',
   'code/failure.c',
+  'code/line_profile.c',
   'code/listing.c',
   'code/runs.c',
   'code/selection.c',
@@ -20,5 +21,8 @@ library_sources += files(
   'profile/groups.c',
   'profile/loops.c',
   'profile/profile.c',
+  'profile/stacks.c',
   'profile/symbolizer.c',
+  'timeline/pruning.c',
+  'timeline/trigger_calls.c',
 )

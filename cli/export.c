@@ -12,15 +12,15 @@
 
 enum { TIMELINE = 1 << 0, BINARY = 1 << 1 };
 
-struct format {
-	bool (*write)(const struct tw_export *job, struct tw_error *err);
-	const char *names[4]; // globs
+struct export_format {
+	tw_export_format *write;
+	const char *globs[4]; // of the file names that imply it
 	const char *opens_with;
-	unsigned traits;
+	unsigned flags;
 };
 
 // In the order of FORMAT_NAMES.
-static const struct format formats[] = {
+static const struct export_format formats[] = {
 	{ tw_export_perfetto,
 	  { "*.pftrace", "*.perfetto-trace", "*.perfetto" },
 	  "ui.perfetto.dev",
@@ -32,43 +32,44 @@ static const struct format formats[] = {
 	{ tw_export_page, { "*.html", "*.htm" }, "a web browser", TIMELINE },
 };
 
-struct settings {
+struct export_settings {
 	struct tw_reading_options reading;
 	int to;
 	const char *output;
-	const struct format *format;
+	const struct export_format *format;
 };
 
-static const struct format *format_for(const char *path)
+static const struct export_format *format_for(const char *path)
 {
-	for (const struct format *format = formats; format < formats + TW_COUNT(formats); format++)
-		for (const char *const *name = format->names; *name; name++)
-			if (fnmatch(*name, basename(path), FNM_CASEFOLD) == 0)
+	for (const struct export_format *format = formats; format < formats + TW_COUNT(formats);
+	     format++)
+		for (const char *const *glob = format->globs; *glob; glob++)
+			if (fnmatch(*glob, basename(path), FNM_CASEFOLD) == 0)
 				return format;
 	return NULL;
 }
 
-static bool settle_format(struct settings *settings, const struct tw_arguments *arguments,
+static bool choose_format(struct export_settings *settings, const struct tw_arguments *arguments,
 			  struct tw_error *err)
 {
 	if (!settings->output)
 		return tw_fail(err, TW_USAGE, "add -o OUT, such as -o timeline.html",
 			       "export needs a file to write");
-	const struct format *format = tw_option_given(arguments, "to")
-					      ? &formats[settings->to]
-					      : format_for(settings->output);
+	const struct export_format *format = tw_option_given(arguments, "to")
+						     ? &formats[settings->to]
+						     : format_for(settings->output);
 	if (!format)
 		return tw_fail(err, TW_USAGE,
 			       "add --to " FORMAT_NAMES
 			       ", or end the name in .pftrace, .json, .pprof, "
 			       ".callgrind, .folded or .html",
 			       "the name %s does not tell which format to write", settings->output);
-	if (!(format->traits & TIMELINE) &&
+	if (!(format->flags & TIMELINE) &&
 	    (tw_option_given(arguments, "max-depth") || tw_option_given(arguments, "min-duration")))
 		return tw_fail(
 			err, TW_USAGE, "leave them out, or export a timeline",
 			"a profile adds up every call, so --max-depth and --min-duration do not apply");
-	if (format->traits & BINARY && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
+	if (format->flags & BINARY && strcmp(settings->output, "-") == 0 && isatty(STDOUT_FILENO))
 		return tw_fail(err, TW_USAGE, "name a file with -o, or use a pipe",
 			       "this format is not text, and would garble the terminal");
 	settings->format = format;
@@ -82,7 +83,7 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_ino == second.st_ino;
 }
 
-static bool write_export(const struct settings *settings, struct tw_reading *reading,
+static bool write_export(const struct export_settings *settings, struct tw_reading *reading,
 			 struct tw_output *output, struct tw_error *err)
 {
 	reading->summary = stderr;
@@ -94,24 +95,23 @@ static bool write_export(const struct settings *settings, struct tw_reading *rea
 	struct tw_export job = {
 		.timeline = reading->query.timeline,
 		.filter = &reading->query.filter,
-		.max_depth = reading->query.max_depth,
-		.min_duration = reading->query.min_duration,
+		.pruning = { reading->query.max_depth, reading->query.min_duration },
 		.stream = output->stream,
 	};
-	return settings->format->write(&job, err);
+	return tw_export_write(&job, settings->format->write, err);
 }
 
 static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
-	struct settings *settings = context;
-	if (!settle_format(settings, arguments, err))
+	struct export_settings *settings = context;
+	if (!choose_format(settings, arguments, err))
 		return tw_exit_for(err);
 	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
 	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
 	bool written = tw_reading_open(&reading, &settings->reading, arguments,
 				       arguments->operands[0], err) &&
 		       write_export(settings, &reading, &output, err);
-	// Only now is it known whether any of the trace decoded. If none did, nothing is replaced.
+	// Commit only after this, so that a trace of which nothing decodes replaces no file.
 	int status = tw_reading_finish(&reading, written, err);
 	if (!written || status == TW_EXIT_FAILURE)
 		return status;
@@ -125,9 +125,9 @@ static int run(void *context, const struct tw_arguments *arguments, struct tw_er
 }
 
 static const struct tw_option writing_options[] = {
-	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct settings, output),
+	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct export_settings, output),
 	  "The file to write, or - for standard output", 'o' },
-	{ "to", FORMAT_NAMES, TW_OPTION_CHOICE, offsetof(struct settings, to),
+	{ "to", FORMAT_NAMES, TW_OPTION_CHOICE, offsetof(struct export_settings, to),
 	  "The format, if the end of OUT's name does not tell it", 0 },
 	TW_READ_INLINE,
 	TW_READ_MAX_DEPTH,
@@ -150,6 +150,6 @@ const struct tw_verb tw_verb_export = {
 						    { "Choosing", tw_filter_options, 0 },
 						    { "Decoding", tw_decoding_options, 0 },
 						    { 0 } },
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct export_settings),
 	.run = run,
 };

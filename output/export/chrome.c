@@ -1,58 +1,57 @@
 /* chrome.c: spans as events in the JSON format of Chrome's trace viewer.
  *
- * Its times are microseconds that readers hold in doubles. With three decimals, and counted from
- * the time origin rather than from boot, they keep every nanosecond. */
+ * Its times are microseconds, which readers hold in doubles. Written with three decimals, and
+ * counted from the time origin rather than from boot, they keep every nanosecond. */
 #include "analysis/profile/ancestry.h"
+#include "analysis/profile/rounding.h"
 #include "base/cleanup.h"
 #include "base/map.h"
-#include "output/export/markers.h"
+#include "output/export/export.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-// More than the numbers and flags of an event can take.
-#define EVENT_ROOM 384
+// An upper bound on the bytes of an event, without its name.
+#define EVENT_MAX 384
 
-// Where a function's name lies, as a field, in `texts`.
-struct head {
+// Where a function's "name" field, ready to copy, lies in `name_text`.
+struct chrome_name {
 	size_t start, len; // a length of 0: not made yet
 };
 
-struct chrome {
-	const struct tw_export *job;
-	struct tw_buffer out, texts;
-	struct tw_labels labels;
-	TW_VEC(struct head) heads; // by function
+struct chrome_writer {
+	struct tw_export *job;
+	struct tw_buffer name_text;
+	TW_VEC(struct chrome_name) names; // by function
 	struct tw_map named_processes, named_threads;
 
 	const struct tw_track *track;
-	char ids[48];     // the track's "pid" and "tid"
-	tw_ancestry open; // each mark says that the span is an instant, and needs no end
+	char ids[48];     // the current track's "pid" and "tid" fields
+	tw_ancestry open; // a span's `data` is whether it is an instant event, which has no end
 };
 
-static void free_chrome(struct chrome *writer)
+static void free_writer(struct chrome_writer *writer)
 {
-	tw_buffer_free(&writer->out);
-	tw_buffer_free(&writer->texts);
-	tw_labels_free(&writer->labels);
-	tw_vec_free(&writer->heads);
+	tw_buffer_free(&writer->name_text);
+	tw_vec_free(&writer->names);
 	tw_map_free(&writer->named_processes);
 	tw_map_free(&writer->named_threads);
 	tw_vec_free(&writer->open);
 }
 
-static void add_metadata(struct chrome *writer, const char *what, const char *key, const char *text)
+static void add_metadata(struct chrome_writer *writer, const char *what, const char *key,
+			 const char *text)
 {
-	tw_buffer_format(&writer->out,
+	tw_buffer_format(&writer->job->out,
 			 ",\n{\"ph\":\"M\",%s,\"name\":\"%s\",\"args\":{\"%s\":", writer->ids, what,
 			 key);
-	tw_add_json(&writer->out, text);
-	tw_buffer_format(&writer->out, "}}");
+	tw_add_json(&writer->job->out, text);
+	tw_buffer_format(&writer->job->out, "}}");
 }
 
 static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
 {
-	struct chrome *writer = context;
+	struct chrome_writer *writer = context;
 	const struct tw_timeline *timeline = writer->job->timeline;
 	uint32_t pid = tw_viewer_id(track->thread->pid), tid = tw_viewer_id(track->thread->tid);
 	writer->track = track;
@@ -70,47 +69,47 @@ static bool begin_track(void *context, const struct tw_track *track, struct tw_e
 	       tw_fail_memory(err);
 }
 
-static bool find_head(struct chrome *writer, uint32_t function, const struct head **out,
-		      struct tw_error *err)
+// Null when memory runs out.
+static const struct chrome_name *find_name(struct chrome_writer *writer, uint32_t function)
 {
-	if (!tw_vec_fill(&writer->heads, (size_t)function + 1))
-		return tw_fail_memory(err);
-	struct head *head = &writer->heads.items[function];
-	*out = head;
-	if (head->len)
-		return true;
-	uint32_t index;
-	if (!tw_labels_index(&writer->labels, function, &index, err))
-		return false;
-	const struct tw_label *label = &writer->labels.list.items[index];
-	struct tw_buffer *texts = &writer->texts;
-	head->start = texts->len;
-	tw_buffer_format(texts, ",\"name\":");
-	tw_add_json(texts, label->name);
-	head->len = texts->len - head->start;
-	return !texts->failed || tw_fail_memory(err);
+	if (!tw_vec_fill(&writer->names, (size_t)function + 1))
+		return NULL;
+	struct chrome_name *name = &writer->names.items[function];
+	if (name->len)
+		return name;
+	const struct tw_label *label = tw_label_of(&writer->job->labels, function);
+	if (!label)
+		return NULL;
+	name->start = writer->name_text.len;
+	tw_buffer_format(&writer->name_text, ",\"name\":");
+	tw_add_json(&writer->name_text, label->name);
+	name->len = writer->name_text.len - name->start;
+	return writer->name_text.failed ? NULL : name;
 }
 
-// Begins an event, up to and with its time. Null when memory runs out.
-static char *open_event(struct chrome *writer, char phase, tw_time time, size_t extra)
+// Writes an event's fields up to its time and its name, if any. Null when memory runs out.
+static char *open_event(struct chrome_writer *writer, char phase, tw_time time,
+			const struct chrome_name *name)
 {
-	char *at = (char *)tw_buffer_room(&writer->out, EVENT_ROOM + extra);
+	char *at = (char *)tw_buffer_room(&writer->job->out, EVENT_MAX + (name ? name->len : 0));
 	if (!at)
 		return NULL;
 	at = stpcpy(at, ",\n{\"ph\":\"");
 	*at++ = phase;
 	at = stpcpy(stpcpy(stpcpy(at, "\","), writer->ids), ",\"ts\":");
-	// Whole nanoseconds are thousandths of a microsecond.
-	return tw_put_time(at, (tw_time)tw_whole_units(time));
+	// tw_put_time divides by 1000, which turns whole nanoseconds into microseconds.
+	at = tw_put_time(at, (tw_time)tw_whole_units(time));
+	return name ? mempcpy(at, writer->name_text.data + name->start, name->len) : at;
 }
 
-static void close_event(struct chrome *writer, char *end)
+static void close_event(struct chrome_writer *writer, char *end)
 {
 	*end++ = '}';
-	writer->out.len = (size_t)((uint8_t *)end - writer->out.data);
+	writer->job->out.len = (size_t)((uint8_t *)end - writer->job->out.data);
 }
 
-// These would be arguments, but speedscope takes calls with unlike arguments for unlike functions.
+// Flags are categories, not arguments: speedscope treats different arguments as different
+// functions.
 static char *put_categories(char *at, const struct tw_span *span)
 {
 	at = stpcpy(stpcpy(at, ",\"cat\":\""), tw_function_kind(span->function));
@@ -121,29 +120,29 @@ static char *put_categories(char *at, const struct tw_span *span)
 	return stpcpy(at, "\"");
 }
 
-static void add_marker(struct chrome *writer, const struct tw_marker *marker)
+static void add_marker(struct chrome_writer *writer, const struct tw_marker *marker)
 {
-	char *at = open_event(writer, 'i', marker->time, 0);
+	char *at = open_event(writer, 'i', marker->time, NULL);
 	if (at)
-		close_event(writer, at + sprintf(at, ",\"s\":\"g\",\"cat\":\"%s\",\"name\":\"%s\"",
-						 marker->kind, marker->name.text));
+		close_event(writer,
+			    at + sprintf(at, ",\"s\":\"g\",\"cat\":\"%s\",\"name\":\"%s\"",
+					 tw_marker_category(marker),
+					 tw_show_marker(writer->job->timeline, marker).text));
 }
 
-// Events with a duration would be half as many, but readers nest those by comparing times, which
-// cannot tell a short call from its neighbour once both are rounded.
-static void end_calls(struct chrome *writer, const struct tw_span *next)
+// Ends the open calls that do not contain `next`: all of them, if it is null.
+// Complete ("X") events would halve the file, but readers nest those by comparing times, and after
+// rounding that cannot tell a short call's child from its neighbour.
+static void end_calls(struct chrome_writer *writer, const struct tw_span *next)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&writer->open, next));) {
 		if (left->data)
 			continue;
-		const struct head *head = &writer->heads.items[left->function];
-		char *at = open_event(writer, 'E', left->end, head->len);
+		char *at = open_event(writer, 'E', left->end, &writer->names.items[left->function]);
 		if (!at)
 			continue;
-		at = mempcpy(at, writer->texts.data + head->start, head->len);
-		// Of an end and a begin at one time, speedscope takes the begin first if their
-		// names and arguments are alike, and its stack stays wrong. Empty arguments set
-		// them apart.
+		// When an end and a begin have the same time, name and arguments, speedscope takes
+		// the begin first and its stack stays wrong. An empty "args" makes them differ.
 		if (next && tw_whole_units(next->start) == tw_whole_units(left->end))
 			at = stpcpy(at, ",\"args\":{}");
 		close_event(writer, at);
@@ -152,60 +151,55 @@ static void end_calls(struct chrome *writer, const struct tw_span *next)
 
 static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
 {
-	struct chrome *writer = context;
+	struct chrome_writer *writer = context;
 	for (const struct tw_span *span = spans; span < spans + len; span++) {
 		end_calls(writer, span);
-		// speedscope pairs a begin and an end at the same time with the wrong calls.
+		// speedscope mismatches the begin and end events of a call that has no duration.
 		bool instant = tw_whole_units(span->start) == tw_whole_units(span->end);
-		const struct head *head;
-		if (!find_head(writer, span->function, &head, err) ||
-		    !tw_ancestry_push(&writer->open, span, instant, err))
-			return false;
-		char *at = open_event(writer, instant ? 'i' : 'B', span->start, head->len);
+		const struct chrome_name *name = find_name(writer, span->function);
+		char *at = name ? open_event(writer, instant ? 'i' : 'B', span->start, name) : NULL;
 		if (!at)
 			return tw_fail_memory(err);
-		at = mempcpy(at, writer->texts.data + head->start, head->len);
+		if (!tw_ancestry_push(&writer->open, span, instant, err))
+			return false;
 		close_event(writer,
 			    put_categories(instant ? stpcpy(at, ",\"s\":\"t\"") : at, span));
-		if (tw_span_is_marked(span)) {
-			struct tw_marker marker = tw_span_marker(writer->job, writer->track, span);
+		if (tw_span_has_marker(span)) {
+			struct tw_marker marker = tw_span_marker(writer->track, span);
 			add_marker(writer, &marker);
 		}
 	}
-	return tw_export_spill(writer->job, &writer->out, err);
+	return tw_export_flush_if_full(writer->job, err);
 }
 
 static bool end_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
 		      struct tw_error *err)
 {
-	struct chrome *writer = context;
+	struct chrome_writer *writer = context;
 	end_calls(writer, NULL);
 	struct tw_marker marker;
-	if (tw_crash_marker(writer->job, track, totals, &marker))
+	if (tw_crash_marker(writer->job->timeline, writer->job->filter, track, totals, &marker))
 		add_marker(writer, &marker);
-	return tw_export_spill(writer->job, &writer->out, err);
+	return tw_export_flush_if_full(writer->job, err);
 }
 
-bool tw_export_chrome(const struct tw_export *job, struct tw_error *err)
+bool tw_export_chrome(struct tw_export *job, struct tw_error *err)
 {
-	tw_cleanup(free_chrome) struct chrome writer = {
-		.job = job,
-		.labels.functions = tw_timeline_functions(job->timeline),
-	};
-	// The first event is there so that every other one can begin with a comma.
-	tw_buffer_format(&writer.out,
+	tw_cleanup(free_writer) struct chrome_writer writer = { .job = job };
+	// The first event is there so that each of the rest can begin with a comma.
+	tw_buffer_format(&job->out,
 			 "{\"traceEvents\":[\n"
 			 "{\"ph\":\"M\",\"pid\":0,\"tid\":0,\"name\":\"tickwise\",\"args\":{}}");
 	struct tw_span_sink sink = { &writer, .begin = begin_track, .spans = add_spans,
 				     .end = end_track };
-	if (!tw_export_walk(job, &sink, err))
+	if (!tw_pruned_walk(job->timeline, job->filter, job->pruning, &sink, err))
 		return false;
 	tw_buffer_format(
-		&writer.out,
+		&job->out,
 		"\n],\n\"displayTimeUnit\":\"ns\",\n"
 		"\"otherData\":{\"source\":\"%s\",\"unit\":\"%s\",\"time_origin\":\"%" PRIu64
 		"\"}}\n",
 		tw_source_name(tw_timeline_recording(job->timeline)->setup.source),
 		tw_unit_name(tw_timeline_unit(job->timeline)), tw_timeline_origin(job->timeline));
-	return tw_export_flush(job, &writer.out, err);
+	return true;
 }

@@ -1,11 +1,11 @@
-/* deflate.h: compresses an export's bytes as they are made. */
+/* deflate.h: streaming gzip compression, which both pprof and browsers can undo. */
 #pragma once
 
 #include "base/buffer.h"
 
 #include <zlib.h>
 
-// Writes the gzip format, which both pprof and browsers unpack. A zeroed one is ready to use.
+// A zeroed one is ready to use.
 struct tw_deflate {
 	z_stream stream;
 	bool started;

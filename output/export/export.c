@@ -1,83 +1,31 @@
-/* export.c: the walk and the writing that all formats share. */
 #include "output/export/export.h"
-
-#include "analysis/profile/ancestry.h"
-#include "base/cleanup.h"
 
 #include <errno.h>
 
 // Small enough to stay in the processor's cache, large enough that writes are few.
-#define SPILL_BYTES ((size_t)128 << 10)
+#define FLUSH_BYTES ((size_t)128 << 10)
 
-struct pruner {
-	const struct tw_export *job;
-	const struct tw_span_sink *sink;
-	tw_ancestry open;
-	TW_VEC(struct tw_span) kept;
-};
-
-static void free_pruner(struct pruner *pruner)
+static bool flush(struct tw_export *job, struct tw_error *err)
 {
-	tw_vec_free(&pruner->open);
-	tw_vec_free(&pruner->kept);
-}
-
-static bool begin_pruned(void *context, const struct tw_track *track, struct tw_error *err)
-{
-	struct pruner *pruner = context;
-	pruner->open.len = 0;
-	return pruner->sink->begin(pruner->sink->context, track, err);
-}
-
-static bool prune(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	struct pruner *pruner = context;
-	pruner->kept.len = 0;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		const struct tw_ancestor *parent = tw_ancestry_parent(&pruner->open, span);
-		// A gap says that the picture is incomplete, so its being short does not hide it.
-		bool wanted = span->end - span->start >= pruner->job->min_duration ||
-			      tw_function_is_gap(span->function);
-		bool keep = wanted && pruner->open.len <= pruner->job->max_depth &&
-			    (!parent || parent->data);
-		if (!tw_ancestry_push(&pruner->open, span, keep, err))
-			return false;
-		if (keep && !tw_vec_push(&pruner->kept, *span))
-			return tw_fail_memory(err);
-	}
-	return !pruner->kept.len || pruner->sink->spans(pruner->sink->context, pruner->kept.items,
-							pruner->kept.len, err);
-}
-
-static bool end_pruned(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		       struct tw_error *err)
-{
-	const struct pruner *pruner = context;
-	return pruner->sink->end(pruner->sink->context, track, totals, err);
-}
-
-bool tw_export_walk(const struct tw_export *job, const struct tw_span_sink *sink,
-		    struct tw_error *err)
-{
-	tw_cleanup(free_pruner) struct pruner pruner = { .job = job, .sink = sink };
-	struct tw_span_sink pruned = { &pruner, .begin = begin_pruned, .spans = prune,
-				       .end = end_pruned };
-	return tw_timeline_walk(job->timeline, job->filter, TW_BY_ENTRY,
-				tw_export_prunes(job) ? &pruned : sink, err);
-}
-
-bool tw_export_flush(const struct tw_export *job, struct tw_buffer *buffer, struct tw_error *err)
-{
-	if (buffer->failed)
+	if (job->out.failed)
 		return tw_fail_memory(err);
-	if (buffer->len && fwrite(buffer->data, buffer->len, 1, job->stream) != 1)
+	if (job->out.len && fwrite(job->out.data, job->out.len, 1, job->stream) != 1)
 		return errno == EPIPE ? tw_stop(err)
 				      : tw_fail_errno(err, "cannot write the export");
-	buffer->len = 0;
+	job->out.len = 0;
 	return true;
 }
 
-bool tw_export_spill(const struct tw_export *job, struct tw_buffer *buffer, struct tw_error *err)
+bool tw_export_flush_if_full(struct tw_export *job, struct tw_error *err)
 {
-	return (buffer->len < SPILL_BYTES && !buffer->failed) || tw_export_flush(job, buffer, err);
+	return (job->out.len < FLUSH_BYTES && !job->out.failed) || flush(job, err);
+}
+
+bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err)
+{
+	job->labels.functions = tw_timeline_functions(job->timeline);
+	bool written = format(job, err) && flush(job, err);
+	tw_labels_free(&job->labels);
+	tw_buffer_free(&job->out);
+	return written;
 }

@@ -1,21 +1,10 @@
 /* folded.c: a line for each call stack with its self time, as flame graph tools read them. */
+#include "analysis/profile/stacks.h"
 #include "base/cleanup.h"
-#include "output/export/stacks.h"
+#include "output/export/export.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-struct folded {
-	const struct tw_export *job;
-	struct tw_labels labels;
-	struct tw_buffer out;
-};
-
-static void free_folded(struct folded *writer)
-{
-	tw_labels_free(&writer->labels);
-	tw_buffer_free(&writer->out);
-}
 
 // The format has no escapes, and a semicolon, as in Rust's "[u8; 4]", would split the frame.
 static void add_frame(struct tw_buffer *out, const char *name)
@@ -27,25 +16,28 @@ static void add_frame(struct tw_buffer *out, const char *name)
 			out->data[i] = ':';
 }
 
-static bool add_line(void *context, const struct tw_stack *stack, struct tw_error *err)
+bool tw_export_folded(struct tw_export *job, struct tw_error *err)
 {
-	struct folded *writer = context;
-	if (!stack->self)
-		return true;
-	for (size_t i = stack->len; i-- > 0;) {
-		add_frame(&writer->out, writer->labels.list.items[stack->frames[i]].name);
-		tw_buffer_add(&writer->out, i ? ";" : " ", 1);
+	tw_cleanup(tw_vec_free) tw_stacks stacks = { 0 };
+	tw_cleanup(tw_vec_free) TW_VEC(const char *) names = { 0 }; // innermost first
+	if (!tw_stacks_build(job->timeline, job->filter, &stacks, err))
+		return false;
+	for (uint32_t i = 0; i < stacks.len; i++) {
+		if (!stacks.items[i].self)
+			continue;
+		for (uint32_t at = i; at != TW_NO_PATH; at = stacks.items[at].parent) {
+			const struct tw_label *label =
+				tw_label_of(&job->labels, stacks.items[at].function);
+			if (!label || !tw_vec_push(&names, label->name))
+				return tw_fail_memory(err);
+		}
+		while (names.len) {
+			add_frame(&job->out, names.items[--names.len]);
+			tw_buffer_add(&job->out, names.len ? ";" : " ", 1);
+		}
+		tw_buffer_format(&job->out, "%" PRIu64 "\n", stacks.items[i].self);
+		if (!tw_export_flush_if_full(job, err))
+			return false;
 	}
-	tw_buffer_format(&writer->out, "%" PRIu64 "\n", stack->self);
-	return tw_export_spill(writer->job, &writer->out, err);
-}
-
-bool tw_export_folded(const struct tw_export *job, struct tw_error *err)
-{
-	tw_cleanup(free_folded) struct folded writer = {
-		.job = job,
-		.labels.functions = tw_timeline_functions(job->timeline),
-	};
-	return tw_export_stacks(job, &writer.labels, add_line, &writer, err) &&
-	       tw_export_flush(job, &writer.out, err);
+	return true;
 }

@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "output/table/escape.h"
 
-#include <string.h>
-
 static bool add_label(struct tw_labels *labels, uint32_t function)
 {
 	struct tw_line line;
@@ -19,18 +17,16 @@ static bool add_label(struct tw_labels *labels, uint32_t function)
 	label->file = tw_text_printable(line.file);
 	label->line = line.line;
 	label->function = function;
-	labels->places.items[function] = (uint32_t)labels->list.len;
+	label->id = labels->ids.items[function] = (uint32_t)labels->list.len;
 	return label->name && label->image && label->file;
 }
 
-bool tw_labels_index(struct tw_labels *labels, uint32_t function, uint32_t *out,
-		     struct tw_error *err)
+const struct tw_label *tw_label_of(struct tw_labels *labels, uint32_t function)
 {
-	if (!tw_vec_fill(&labels->places, (size_t)function + 1) ||
-	    (!labels->places.items[function] && !add_label(labels, function)))
-		return tw_fail_memory(err);
-	*out = labels->places.items[function] - 1;
-	return true;
+	if (!tw_vec_fill(&labels->ids, (size_t)function + 1) ||
+	    (!labels->ids.items[function] && !add_label(labels, function)))
+		return NULL;
+	return &labels->list.items[labels->ids.items[function] - 1];
 }
 
 void tw_labels_free(struct tw_labels *labels)
@@ -41,7 +37,7 @@ void tw_labels_free(struct tw_labels *labels)
 		free(label->file);
 	}
 	tw_vec_free(&labels->list);
-	tw_vec_free(&labels->places);
+	tw_vec_free(&labels->ids);
 }
 
 const char *tw_function_kind(uint32_t function)
@@ -57,22 +53,36 @@ const char *tw_function_kind(uint32_t function)
 	return tw_function_is_gap(function) ? "gap" : "code";
 }
 
-struct tw_words tw_show_flags(uint32_t flags, const char *between)
+struct tw_label_text tw_show_flags(uint32_t flags, const char *separator)
 {
-	struct tw_words shown = { "" };
-	tw_span_flags_text(flags, between, shown.text);
+	struct tw_label_text shown = { "" };
+	tw_span_flags_text(flags, separator, shown.text);
 	return shown;
 }
 
-struct tw_words tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns)
+struct tw_label_text tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns)
 {
 	const char *clock = "real time";
 	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
 		clock = viewer_says_ns ? "no real time: 1 ns here is 1 instruction"
 				       : "no real time: it counts instructions";
-	struct tw_words shown;
+	struct tw_label_text shown;
 	snprintf(shown.text, sizeof(shown.text), "source %s, %s",
 		 tw_source_name(tw_timeline_recording(timeline)->setup.source), clock);
+	return shown;
+}
+
+struct tw_label_text tw_show_marker(const struct tw_timeline *timeline,
+				    const struct tw_marker *marker)
+{
+	uint32_t index = marker->track->snapshot;
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	struct tw_label_text shown;
+	if (marker->gap)
+		snprintf(shown.text, sizeof(shown.text), "gap: %s", tw_gap_name(marker->gap));
+	else
+		snprintf(shown.text, sizeof(shown.text), "snapshot %u: %s", index + 1,
+			 tw_reason_name(recording->snapshots.items[index].reason));
 	return shown;
 }
 

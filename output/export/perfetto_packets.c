@@ -1,8 +1,11 @@
 #include "output/export/perfetto_packets.h"
 
-enum { STATE_CLEARED = 1 };
-// The trace's own clock, and the first id that a sequence may define for itself.
-enum { CLOCK_TRACE = 6, CLOCK_STEPS = 64 };
+#include "analysis/profile/rounding.h"
+
+enum { INCREMENTAL_STATE_CLEARED = 1 };
+// The trace's default clock (BOOTTIME), and the first id that a sequence may give a clock of its
+// own.
+enum { CLOCK_TRACE = 6, CLOCK_DELTAS = 64 };
 enum { SNAPSHOT_CLOCK = 1 };
 enum { CLOCK_ID = 1, CLOCK_TIMESTAMP = 2, CLOCK_IS_INCREMENTAL = 3 };
 enum { DEFAULTS_EVENT = 11 };
@@ -25,7 +28,7 @@ enum {
 enum { ENTRY_ID = 1, ENTRY_TEXT = 2, ENTRY_FUNCTION = 3, ENTRY_LINE = 4 };
 
 // A packet, and the one message in it.
-struct packet {
+struct perfetto_packet {
 	struct tw_buffer *out;
 	size_t outer, inner;
 };
@@ -33,17 +36,17 @@ struct packet {
 static size_t open_bare_packet(struct tw_buffer *out)
 {
 	size_t packet = tw_proto_open(out, TW_TRACE_PACKET);
-	tw_proto_number(out, TW_PACKET_SEQUENCE, TW_THE_SEQUENCE);
+	tw_proto_number(out, TW_PACKET_SEQUENCE, TW_SEQUENCE_ID);
 	return packet;
 }
 
-static struct packet open_packet(struct tw_buffer *out, enum tw_packet_field field)
+static struct perfetto_packet open_packet(struct tw_buffer *out, enum tw_packet_field field)
 {
 	size_t outer = open_bare_packet(out);
-	return (struct packet){ out, outer, tw_proto_open(out, field) };
+	return (struct perfetto_packet){ out, outer, tw_proto_open(out, field) };
 }
 
-static void close_packet(const struct packet *packet)
+static void close_packet(const struct perfetto_packet *packet)
 {
 	tw_proto_close(packet->out, packet->inner);
 	tw_proto_close(packet->out, packet->outer);
@@ -67,10 +70,10 @@ static void intern(struct tw_buffer *out, unsigned table, uint64_t id, const cha
 void tw_perfetto_start(struct tw_buffer *out)
 {
 	size_t first = open_bare_packet(out);
-	tw_proto_number(out, TW_PACKET_SEQUENCE_FLAGS, STATE_CLEARED);
+	tw_proto_number(out, TW_PACKET_SEQUENCE_FLAGS, INCREMENTAL_STATE_CLEARED);
 	tw_proto_close(out, first);
 
-	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_DURATION_MIN, "duration_min");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_DURATION_MAX, "duration_max");
 	intern(out, INTERNED_ANNOTATION_NAME, TW_ARG_FLAGS, "flags");
@@ -84,20 +87,20 @@ static void add_clock(struct tw_buffer *out, unsigned id)
 	size_t clock = tw_proto_open(out, SNAPSHOT_CLOCK);
 	tw_proto_number(out, CLOCK_ID, id);
 	tw_proto_number(out, CLOCK_TIMESTAMP, 0);
-	tw_proto_number(out, CLOCK_IS_INCREMENTAL, id == CLOCK_STEPS);
+	tw_proto_number(out, CLOCK_IS_INCREMENTAL, id == CLOCK_DELTAS);
 	tw_proto_close(out, clock);
 }
 
 void tw_perfetto_use_track(struct tw_buffer *out, uint64_t track)
 {
 	// Perfetto refuses clock snapshots that go backwards, so all of them are taken at 0.
-	struct packet packet = open_packet(out, TW_PACKET_CLOCK_SNAPSHOT);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_CLOCK_SNAPSHOT);
 	add_clock(out, CLOCK_TRACE);
-	add_clock(out, CLOCK_STEPS);
+	add_clock(out, CLOCK_DELTAS);
 	close_packet(&packet);
 
 	packet = open_packet(out, TW_PACKET_DEFAULTS);
-	tw_proto_number(out, TW_PACKET_CLOCK, CLOCK_STEPS);
+	tw_proto_number(out, TW_PACKET_CLOCK, CLOCK_DELTAS);
 	size_t event = tw_proto_open(out, DEFAULTS_EVENT);
 	tw_proto_number(out, TW_EVENT_TRACK, track);
 	tw_proto_close(out, event);
@@ -106,7 +109,7 @@ void tw_perfetto_use_track(struct tw_buffer *out, uint64_t track)
 
 void tw_perfetto_process(struct tw_buffer *out, uint64_t track, int32_t pid, const char *name)
 {
-	struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	size_t process = tw_proto_open(out, TRACK_PROCESS);
 	tw_proto_number(out, TASK_PID, tw_viewer_id(pid));
@@ -117,7 +120,7 @@ void tw_perfetto_process(struct tw_buffer *out, uint64_t track, int32_t pid, con
 
 void tw_perfetto_thread(struct tw_buffer *out, uint64_t track, const struct tw_thread *thread)
 {
-	struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	size_t task = tw_proto_open(out, TRACK_THREAD);
 	tw_proto_number(out, TASK_PID, tw_viewer_id(thread->pid));
@@ -130,7 +133,7 @@ void tw_perfetto_thread(struct tw_buffer *out, uint64_t track, const struct tw_t
 void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, const char *name,
 		       bool counter)
 {
-	struct packet packet = open_packet(out, TW_PACKET_TRACK);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_TRACK);
 	tw_proto_number(out, TRACK_ID, track);
 	tw_proto_number(out, TRACK_PARENT, parent);
 	add_untrusted(out, TRACK_NAME, name);
@@ -139,14 +142,14 @@ void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, c
 	close_packet(&packet);
 }
 
-struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
-					  const struct tw_label *label)
+struct tw_begin_fields tw_perfetto_function(struct tw_buffer *out, const struct tw_label *label)
 {
-	struct tw_event_head head = { 0 };
-	uint8_t *end = tw_put_field(head.bytes, TW_EVENT_TYPE, TW_EVENT_BEGIN);
+	uint32_t id = label->id;
+	struct tw_begin_fields fields = { 0 };
+	uint8_t *end = tw_put_field(fields.bytes, TW_EVENT_TYPE, TW_EVENT_BEGIN);
 	end = tw_put_field(end, TW_EVENT_NAME_ID, id);
 
-	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_NAME, id, label->name);
 	if (label->function < TW_FUNCTION_FIRST) {
 		intern(out, INTERNED_CATEGORY, id, tw_function_kind(label->function));
@@ -161,19 +164,19 @@ struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
 		end = tw_put_field(end, TW_EVENT_SOURCE_ID, id);
 	}
 	close_packet(&packet);
-	head.len = (uint8_t)(end - head.bytes);
-	return head;
+	fields.len = (uint8_t)(end - fields.bytes);
+	return fields;
 }
 
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags)
 {
-	struct packet packet = open_packet(out, TW_PACKET_INTERNED);
+	struct perfetto_packet packet = open_packet(out, TW_PACKET_INTERNED);
 	intern(out, INTERNED_ANNOTATION_TEXT, flags, tw_show_flags(flags, "|").text);
 	close_packet(&packet);
 }
 
-static struct packet open_event(struct tw_buffer *out, uint64_t track, tw_time time,
-				enum tw_event_type type)
+static struct perfetto_packet open_event(struct tw_buffer *out, uint64_t track, tw_time time,
+					 enum tw_event_type type)
 {
 	size_t outer = open_bare_packet(out);
 	tw_proto_number(out, TW_PACKET_TIMESTAMP, tw_whole_units(time));
@@ -181,7 +184,7 @@ static struct packet open_event(struct tw_buffer *out, uint64_t track, tw_time t
 	size_t inner = tw_proto_open(out, TW_PACKET_EVENT);
 	tw_proto_number(out, TW_EVENT_TYPE, type);
 	tw_proto_number(out, TW_EVENT_TRACK, track);
-	return (struct packet){ out, outer, inner };
+	return (struct perfetto_packet){ out, outer, inner };
 }
 
 static void annotate(struct tw_buffer *out, enum tw_annotation name, uint64_t value)
@@ -193,19 +196,19 @@ static void annotate(struct tw_buffer *out, enum tw_annotation name, uint64_t va
 }
 
 void tw_perfetto_marker(struct tw_buffer *out, uint64_t track, const struct tw_marker *marker,
-			const struct tw_track *about)
+			const char *name)
 {
-	struct packet packet = open_event(out, track, marker->time, TW_EVENT_INSTANT);
-	tw_proto_text(out, TW_EVENT_CATEGORY, marker->kind);
-	tw_proto_text(out, TW_EVENT_NAME, marker->name.text);
-	annotate(out, TW_ARG_SNAPSHOT, about->snapshot + 1);
-	annotate(out, TW_ARG_TID, tw_viewer_id(about->thread->tid));
+	struct perfetto_packet packet = open_event(out, track, marker->time, TW_EVENT_INSTANT);
+	tw_proto_text(out, TW_EVENT_CATEGORY, tw_marker_category(marker));
+	tw_proto_text(out, TW_EVENT_NAME, name);
+	annotate(out, TW_ARG_SNAPSHOT, marker->track->snapshot + 1);
+	annotate(out, TW_ARG_TID, tw_viewer_id(marker->track->thread->tid));
 	close_packet(&packet);
 }
 
-void tw_perfetto_count(struct tw_buffer *out, uint64_t track, tw_time time, double value)
+void tw_perfetto_counter(struct tw_buffer *out, uint64_t track, tw_time time, double value)
 {
-	struct packet packet = open_event(out, track, time, TW_EVENT_COUNT);
+	struct perfetto_packet packet = open_event(out, track, time, TW_EVENT_COUNT);
 	tw_proto_double(out, TW_EVENT_COUNTER, value);
 	close_packet(&packet);
 }

@@ -1,14 +1,14 @@
 /* perfetto_packets.h: the packets of a Perfetto trace, with field numbers from its protos.
  *
- * The whole trace is one sequence. A slice is two packets of a few bytes: its names are interned,
- * its track is the sequence's default, and its time is the step from the slice packet before. */
+ * The whole trace is one packet sequence. A slice is two packets of a few bytes: its names are
+ * interned, its track is the sequence's default, and its time is a delta from the last slice
+ * packet. */
 #pragma once
 
 #include "output/export/labels.h"
-#include "output/export/markers.h"
 #include "output/export/protobuf.h"
 
-enum { TW_TRACE_PACKET = 1, TW_THE_SEQUENCE = 1 };
+enum { TW_TRACE_PACKET = 1, TW_SEQUENCE_ID = 1 };
 
 enum tw_packet_field {
 	TW_PACKET_CLOCK_SNAPSHOT = 6,
@@ -51,28 +51,27 @@ enum tw_annotation {
 	TW_ARG_TID,
 };
 
-// The fields that a function gives to each event that begins a call of it.
-struct tw_event_head {
+// The encoded fields that are the same in every begin event of one function.
+struct tw_begin_fields {
 	uint8_t bytes[23];
 	uint8_t len; // 0: the function is not interned yet
 };
 
 void tw_perfetto_start(struct tw_buffer *out);
-// Makes a track that of the slices that follow, and sets their clock back to 0.
+// Sets the default track for the slices that follow, and resets their incremental clock to 0.
 void tw_perfetto_use_track(struct tw_buffer *out, uint64_t track);
 
-// Tracks are numbered from 1 by the caller. Names may be untrusted.
+// Track descriptors. The caller numbers tracks from 1. Names may be untrusted.
 void tw_perfetto_process(struct tw_buffer *out, uint64_t track, int32_t pid, const char *name);
 void tw_perfetto_thread(struct tw_buffer *out, uint64_t track, const struct tw_thread *thread);
 void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, const char *name,
 		       bool counter);
 
-struct tw_event_head tw_perfetto_function(struct tw_buffer *out, uint32_t id,
-					  const struct tw_label *label);
-// A set of public flags is its own id.
+// These intern a function's text under its label's id, and a set of public flags under its value.
+struct tw_begin_fields tw_perfetto_function(struct tw_buffer *out, const struct tw_label *label);
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags);
 
-// These two carry whole times, so they may come in any order.
+// These two carry absolute times, so they may come in any order.
 void tw_perfetto_marker(struct tw_buffer *out, uint64_t track, const struct tw_marker *marker,
-			const struct tw_track *about);
-void tw_perfetto_count(struct tw_buffer *out, uint64_t track, tw_time time, double value);
+			const char *name);
+void tw_perfetto_counter(struct tw_buffer *out, uint64_t track, tw_time time, double value);

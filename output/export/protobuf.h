@@ -13,7 +13,7 @@ enum tw_wire { TW_WIRE_VARINT = 0, TW_WIRE_FIXED64 = 1, TW_WIRE_BYTES = 2 };
 static inline uint8_t *tw_put_varint(uint8_t *out, uint64_t value)
 {
 	if (__builtin_expect(value < 1 << 14, 1)) {
-		// One byte or two is a coin toss for times, so it is decided without a branch.
+		// For time deltas, a branch on one byte or two would be mispredicted often.
 		unsigned more = value >= 0x80;
 		out[0] = (uint8_t)(value | more << 7);
 		out[1] = (uint8_t)(value >> 7);
@@ -30,7 +30,7 @@ static inline uint8_t *tw_put_field(uint8_t *out, unsigned field, uint64_t value
 	return tw_put_varint(tw_put_varint(out, field << 3 | TW_WIRE_VARINT), value);
 }
 
-// Begins a message of under 128 bytes, and returns its start, which tw_put_close needs.
+// Begins a message of under 128 bytes. Returns the start of its body, which tw_put_close needs.
 static inline uint8_t *tw_put_open(uint8_t *out, unsigned field)
 {
 	return tw_put_varint(out, field << 3 | TW_WIRE_BYTES) + 1;
@@ -42,11 +42,12 @@ static inline uint8_t *tw_put_close(uint8_t *start, uint8_t *end)
 	return end;
 }
 
+// The tw_proto_ functions append to a buffer.
 void tw_proto_varint(struct tw_buffer *out, uint64_t value); // bare, as in a packed field
 void tw_proto_number(struct tw_buffer *out, unsigned field, uint64_t value);
 void tw_proto_double(struct tw_buffer *out, unsigned field, double value);
 void tw_proto_text(struct tw_buffer *out, unsigned field, const char *text);
 
-// A message or a packed field of any length is what is written between these two.
+// Whatever is appended between these two becomes a length-delimited field, of any length.
 size_t tw_proto_open(struct tw_buffer *out, unsigned field);
 void tw_proto_close(struct tw_buffer *out, size_t opened);

@@ -22,20 +22,22 @@ static bool find_site(struct tw_page_spans *spans, const struct tw_span *span,
 	bool failed = false;
 	struct tw_image *image = NULL;
 	if (parent && span->call_site)
-		image = tw_functions_get(spans->labels.functions, parent->function).image;
-	uint64_t place = number_of(&spans->image_numbers, (uintptr_t)image, &failed)
-			 << ADDRESS_BITS;
-	place = number_of(&spans->place_numbers, place ^ span->call_site, &failed);
-	*out = number_of(&spans->site_numbers, place << 32 | span->function, &failed);
+		image = tw_functions_get(spans->job->labels.functions, parent->function).image;
+	uint64_t address = number_of(&spans->image_numbers, (uintptr_t)image, &failed)
+			   << ADDRESS_BITS;
+	address = number_of(&spans->address_numbers, address ^ span->call_site, &failed);
+	*out = number_of(&spans->site_numbers, address << 32 | span->function, &failed);
 	if (failed)
 		return tw_fail_memory(err);
 	if (*out < spans->sites.len)
 		return true;
-	struct tw_page_site site = { 0 };
+	const struct tw_label *label = tw_label_of(&spans->job->labels, span->function);
+	if (!label)
+		return tw_fail_memory(err);
+	struct tw_page_site site = { .label = label->id - 1 };
 	if (image && !tw_image_line_at(image, span->call_site, &site.called_from))
 		site.called_from = (struct tw_line){ 0 };
-	return tw_labels_index(&spans->labels, span->function, &site.label, err) &&
-	       (tw_vec_push(&spans->sites, site) || tw_fail_memory(err));
+	return tw_vec_push(&spans->sites, site) || tw_fail_memory(err);
 }
 
 static uint64_t zigzag(int64_t value)
@@ -69,33 +71,18 @@ static void add_values(struct tw_page_spans *spans, const struct tw_span *span, 
 	spans->count++;
 }
 
-// False when memory runs out.
-static bool note_trigger(struct tw_page_spans *spans, const struct tw_span *span)
-{
-	if (spans->in_trigger) {
-		struct tw_span *call = &tw_vec_last(&spans->triggers)->call.span;
-		spans->in_trigger = span->depth > call->depth || tw_span_continues(call, span);
-	}
-	if (spans->in_trigger || !(span->flags & TW_SPAN_TRIGGER))
-		return true;
-	struct tw_call call = { .track = tw_vec_last(&spans->tracks)->track, .span = *span };
-	spans->in_trigger = true;
-	return tw_vec_push(&spans->triggers, (struct tw_page_trigger){ call, spans->count });
-}
-
 static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
 {
 	struct tw_page_spans *spans = context;
-	struct tw_page_track entry = { .track = track, .aside = spans->aside };
+	struct tw_page_track entry = { .track = track, .baseline = spans->baseline };
 	spans->open.len = 0;
-	spans->in_trigger = false;
 	return tw_vec_push(&spans->tracks, entry) || tw_fail_memory(err);
 }
 
 static bool add_batch(void *context, const struct tw_span *batch, size_t len, struct tw_error *err)
 {
 	struct tw_page_spans *spans = context;
-	if (!spans->aside && spans->count + len > TW_MAX_PAGE_SPANS)
+	if (!spans->baseline && spans->count + len > TW_MAX_PAGE_SPANS)
 		return tw_fail(
 			err, TW_LIMIT,
 			"choose less with --snapshot, --thread, --from and --until, --call, "
@@ -106,7 +93,9 @@ static bool add_batch(void *context, const struct tw_span *batch, size_t len, st
 		uint64_t site;
 		if (!find_site(spans, span, tw_ancestry_parent(&spans->open, span), &site, err))
 			return false;
-		if (!spans->aside && !note_trigger(spans, span))
+		if (!spans->baseline &&
+		    !tw_trigger_calls_add(&spans->triggers, tw_vec_last(&spans->tracks)->track,
+					  span))
 			return tw_fail_memory(err);
 		add_values(spans, span, site);
 		if (!tw_ancestry_push(&spans->open, span, 0, err))
@@ -125,25 +114,26 @@ static bool end_track(void *context, const struct tw_track *track, const struct 
 	return true;
 }
 
-bool tw_page_add_spans(struct tw_page_spans *spans, const struct tw_export *job, bool aside,
-		       struct tw_error *err)
+bool tw_page_add_spans(struct tw_page_spans *spans, struct tw_export *job,
+		       const struct tw_filter *baseline, struct tw_error *err)
 {
-	spans->aside = aside;
+	spans->baseline = baseline;
+	spans->job = job;
 	struct tw_span_sink sink = { spans, .begin = begin_track, .spans = add_batch,
 				     .end = end_track };
-	return tw_export_walk(job, &sink, err);
+	return tw_pruned_walk(job->timeline, baseline ? baseline : job->filter, job->pruning, &sink,
+			      err);
 }
 
 void tw_page_spans_free(struct tw_page_spans *spans)
 {
 	for (size_t i = 0; i < TW_COLUMNS; i++)
 		tw_buffer_free(&spans->columns[i]);
-	tw_labels_free(&spans->labels);
 	tw_vec_free(&spans->sites);
 	tw_vec_free(&spans->tracks);
-	tw_vec_free(&spans->triggers);
+	tw_vec_free(&spans->triggers.list);
 	tw_map_free(&spans->site_numbers);
-	tw_map_free(&spans->place_numbers);
+	tw_map_free(&spans->address_numbers);
 	tw_map_free(&spans->image_numbers);
 	tw_vec_free(&spans->open);
 }

@@ -24,7 +24,7 @@ def strip_module_syntax(source: str) -> str:
 
 
 def allowed_by_hash(text: str) -> str:
-    """The content security policy's word for exactly this script or style."""
+    """The hash source that lets a content security policy allow exactly this script or style."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 

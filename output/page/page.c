@@ -2,29 +2,27 @@
 
 #include "base/cleanup.h"
 #include "output/export/deflate.h"
-#include "output/page/facts.h"
+#include "output/page/metadata.h"
 
 #include <string.h>
 
-// The page before and after its data. embed.py makes them.
+// The page before and after its data. embed.py generates them.
 extern const char tw_page_head[], tw_page_tail[];
 
-static bool pack(const struct tw_export *job, struct tw_buffer *packed, struct tw_error *err)
+static bool compress_data(struct tw_export *job, struct tw_buffer *gzip, struct tw_error *err)
 {
-	tw_cleanup(tw_page_spans_free) struct tw_page_spans spans = {
-		.labels.functions = tw_timeline_functions(job->timeline),
-	};
-	tw_cleanup(tw_buffer_free) struct tw_buffer facts = { 0 };
-	if (!tw_page_add_spans(&spans, job, false, err) ||
-	    !tw_page_add_facts(&facts, &spans, job, err))
+	tw_cleanup(tw_page_spans_free) struct tw_page_spans spans = { 0 };
+	tw_cleanup(tw_buffer_free) struct tw_buffer metadata = { 0 };
+	if (!tw_page_add_spans(&spans, job, NULL, err) ||
+	    !tw_page_add_metadata(&metadata, &spans, job, err))
 		return false;
-	tw_buffer_add(&facts, "", 1);
+	tw_buffer_add(&metadata, "", 1);
 
 	tw_cleanup(tw_deflate_free) struct tw_deflate deflate = { 0 };
-	tw_deflate(&deflate, &facts, packed, false);
+	tw_deflate(&deflate, &metadata, gzip, false);
 	for (size_t i = 0; i < TW_COLUMNS; i++)
-		tw_deflate(&deflate, &spans.columns[i], packed, i == TW_COLUMNS - 1);
-	return !packed->failed || tw_fail_memory(err);
+		tw_deflate(&deflate, &spans.columns[i], gzip, i == TW_COLUMNS - 1);
+	return !gzip->failed || tw_fail_memory(err);
 }
 
 // Takes one to three bytes.
@@ -41,18 +39,17 @@ static void add_base64(struct tw_buffer *out, const uint8_t *bytes, size_t len)
 	tw_buffer_add(out, group, sizeof(group));
 }
 
-bool tw_export_page(const struct tw_export *job, struct tw_error *err)
+bool tw_export_page(struct tw_export *job, struct tw_error *err)
 {
-	tw_cleanup(tw_buffer_free) struct tw_buffer packed = { 0 };
-	tw_cleanup(tw_buffer_free) struct tw_buffer out = { 0 };
-	if (!pack(job, &packed, err))
+	tw_cleanup(tw_buffer_free) struct tw_buffer gzip = { 0 };
+	if (!compress_data(job, &gzip, err))
 		return false;
-	tw_buffer_add(&out, tw_page_head, strlen(tw_page_head));
-	for (size_t at = 0; at < packed.len; at += 3) {
-		add_base64(&out, packed.data + at, TW_MIN(packed.len - at, 3));
-		if (!tw_export_spill(job, &out, err))
+	tw_buffer_add(&job->out, tw_page_head, strlen(tw_page_head));
+	for (size_t at = 0; at < gzip.len; at += 3) {
+		add_base64(&job->out, gzip.data + at, TW_MIN(gzip.len - at, 3));
+		if (!tw_export_flush_if_full(job, err))
 			return false;
 	}
-	tw_buffer_add(&out, tw_page_tail, strlen(tw_page_tail));
-	return tw_export_flush(job, &out, err);
+	tw_buffer_add(&job->out, tw_page_tail, strlen(tw_page_tail));
+	return true;
 }

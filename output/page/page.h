@@ -1,10 +1,10 @@
-/* page.h: writes the chosen spans as one HTML file that needs nothing else.
+/* page.h: writes the filtered spans as one self-contained HTML file.
  *
  * The file is a fixed page around one block of base64, which holds everything from the recording.
- * So no name can be taken for markup. js/data.js describes the block from the reading side. */
+ * So no name can be taken for markup. js/data.js describes the block, and decodes it. */
 #pragma once
 
 #include "output/export/export.h"
 
 // Fails with TW_LIMIT past TW_MAX_PAGE_SPANS.
-bool tw_export_page(const struct tw_export *job, struct tw_error *err);
+tw_export_format tw_export_page;

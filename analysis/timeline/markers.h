@@ -1,0 +1,39 @@
+/* markers.h: the instants that a timeline points out: triggers, gaps and crashes. */
+#pragma once
+
+#include "decoder/timeline/timeline.h"
+
+struct tw_marker {
+	const struct tw_track *track;
+	tw_time time;
+	enum tw_gap gap; // TW_GAP_NONE: it marks what caused the track's snapshot
+};
+
+// Whether a marker belongs at the span's start.
+static inline bool tw_span_has_marker(const struct tw_span *span)
+{
+	return span->flags & TW_SPAN_TRIGGER || tw_function_is_gap(span->function);
+}
+
+static inline struct tw_marker tw_span_marker(const struct tw_track *track,
+					      const struct tw_span *span)
+{
+	bool gap = tw_function_is_gap(span->function);
+	return (struct tw_marker){ track, span->start,
+				   gap ? span->function - TW_FUNCTION_GAP : TW_GAP_NONE };
+}
+
+// A crash has no span, so its marker goes at the track's last event, which `totals` gives.
+// False if the thread did not crash, or if the filter may have left that event out.
+static inline bool tw_crash_marker(const struct tw_timeline *timeline,
+				   const struct tw_filter *filter, const struct tw_track *track,
+				   const struct tw_totals *totals, struct tw_marker *out)
+{
+	const struct tw_snapshot *snapshot =
+		&tw_timeline_recording(timeline)->snapshots.items[track->snapshot];
+	if (snapshot->reason != TW_REASON_CRASH || snapshot->tid != track->thread->tid ||
+	    filter->until || filter->function || filter->call != TW_CALL_ANY)
+		return false;
+	*out = (struct tw_marker){ track, totals->last, TW_GAP_NONE };
+	return true;
+}
