@@ -1,6 +1,5 @@
 // attach.c: the `attach` command.
 #include "cli/recording_options.h"
-#include "collector/triggers/sites.h"
 
 static int attach(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
@@ -14,12 +13,12 @@ static int attach(void *settings, const struct tw_arguments *arguments, struct t
 	}
 	options->pid = (int32_t)pid;
 	struct tw_outcome outcome;
-	bool recorded = tw_record_and_tell(options, arguments, &outcome, err);
+	bool recorded = tw_record_and_report(options, arguments, &outcome, err);
 	tw_record_close(&outcome);
 	if (!recorded)
 		return tw_recording_failure(err);
 	err->code = TW_OK;
-	return tw_names_a_function(options) && !outcome.hit ? TW_EXIT_NO_HIT : TW_EXIT_OK;
+	return tw_trigger_name(options) && !outcome.hit ? TW_EXIT_NO_HIT : TW_EXIT_OK;
 }
 
 const struct tw_verb tw_verb_attach = {

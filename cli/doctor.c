@@ -1,7 +1,7 @@
 /* doctor.c: says what this machine can trace. */
 #include "cli/self_test.h"
 #include "cli/verb.h"
-#include "collector/doctor/checkup.h"
+#include "collector/doctor/checks.h"
 
 struct settings {
 	bool self_test;
@@ -21,7 +21,7 @@ static int run(void *context, const struct tw_arguments *arguments, struct tw_er
 	const struct settings *settings = context;
 	if (settings->self_test)
 		return tw_self_test(err) ? TW_EXIT_OK : TW_EXIT_FAILURE;
-	return tw_checkup(stdout) ? TW_EXIT_OK : TW_EXIT_FAILURE;
+	return tw_doctor_check(stdout) ? TW_EXIT_OK : TW_EXIT_FAILURE;
 }
 
 const struct tw_verb tw_verb_doctor = {

@@ -1,7 +1,5 @@
 #include "cli/recording_options.h"
 
-#include "collector/triggers/sites.h"
-
 #define OPTION(name, value, type, field, help) \
 	{ \
 		name, value, TW_OPTION_##type, offsetof(struct tw_record_options, field), help, 0 \
@@ -75,8 +73,7 @@ static bool check_given(const struct tw_record_options *options,
 
 static void tell(const struct tw_record_options *options, const struct tw_outcome *outcome)
 {
-	const char *name =
-		tw_spanned_name(options) ? tw_spanned_name(options) : options->trigger_entry;
+	const char *name = tw_trigger_name(options);
 	if (name && !outcome->hit)
 		tw_note(stderr, "%s was never hit%s", name,
 			options->slower_than.value ? " by a call that slow"
@@ -87,8 +84,8 @@ static void tell(const struct tw_record_options *options, const struct tw_outcom
 		options->output);
 }
 
-bool tw_record_and_tell(struct tw_record_options *options, const struct tw_arguments *arguments,
-			struct tw_outcome *outcome, struct tw_error *err)
+bool tw_record_and_report(struct tw_record_options *options, const struct tw_arguments *arguments,
+			  struct tw_outcome *outcome, struct tw_error *err)
 {
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
 	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))

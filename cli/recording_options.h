@@ -2,12 +2,12 @@
 #pragma once
 
 #include "cli/verb.h"
-#include "collector/session/record.h"
+#include "collector/control/record.h"
 
 extern const struct tw_option_group tw_recording_groups[];
 extern const struct tw_record_options tw_recording_defaults;
 
 // Records, and says what came of it.
-bool tw_record_and_tell(struct tw_record_options *options, const struct tw_arguments *arguments,
-			struct tw_outcome *outcome, struct tw_error *err);
+bool tw_record_and_report(struct tw_record_options *options, const struct tw_arguments *arguments,
+			  struct tw_outcome *outcome, struct tw_error *err);
 int tw_recording_failure(const struct tw_error *err);

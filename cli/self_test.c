@@ -1,10 +1,10 @@
 #include "cli/self_test.h"
 
 #include "base/cleanup.h"
-#include "collector/doctor/checkup.h"
+#include "collector/control/record.h"
+#include "collector/doctor/checks.h"
 #include "collector/doctor/workload.h"
-#include "collector/session/record.h"
-#include "collector/sources/pt/trial.h"
+#include "collector/sources/pt/detect.h"
 #include "decoder/timeline/timeline.h"
 
 #include <inttypes.h>
@@ -174,7 +174,7 @@ static bool record(const struct tw_workload *workload, enum tw_timing timing, co
 	return recorded;
 }
 
-static bool test_timing(const struct tw_pt_trial *trial, enum tw_timing timing, const char *path,
+static bool test_timing(const struct tw_pt_support *trial, enum tw_timing timing, const char *path,
 			unsigned *failures, struct tw_error *err)
 {
 	tw_cleanup(tw_workload_stop) struct tw_workload workload = { 0 };
@@ -206,7 +206,7 @@ static bool test_timing(const struct tw_pt_trial *trial, enum tw_timing timing, 
 }
 
 // A recording that fails a check is kept, for the bug report.
-static bool test_in(const char *folder, const struct tw_pt_trial *trial, enum tw_timing timing)
+static bool test_in(const char *folder, const struct tw_pt_support *trial, enum tw_timing timing)
 {
 	char path[PATH_MAX + 16];
 	snprintf(path, sizeof(path), "%s/%s.data", folder,
@@ -222,8 +222,8 @@ static bool test_in(const char *folder, const struct tw_pt_trial *trial, enum tw
 
 bool tw_self_test(struct tw_error *err)
 {
-	struct tw_pt_trial trial;
-	if (!tw_pt_try(&(struct tw_record_options){ .buffer = RING_BYTES }, &trial, err))
+	struct tw_pt_support trial;
+	if (!tw_pt_detect(&(struct tw_record_options){ .buffer = RING_BYTES }, &trial, err))
 		return false;
 	char folder[PATH_MAX];
 	const char *temporary = getenv("TMPDIR");
@@ -231,7 +231,7 @@ bool tw_self_test(struct tw_error *err)
 	if (!mkdtemp(folder))
 		return tw_fail_errno(err, "cannot create %s", folder);
 	fputs("tickwise " TW_VERSION " on ", stdout);
-	tw_checkup_print_machine(stdout);
+	tw_doctor_print_machine(stdout);
 	bool passed = test_in(folder, &trial, TW_TIMING_PRECISE);
 	if (trial.plan.pmu.has_cyc)
 		passed &= test_in(folder, &trial, TW_TIMING_LIGHT);

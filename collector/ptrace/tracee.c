@@ -1,38 +1,50 @@
 #include "collector/ptrace/tracee.h"
 
 #include "collector/ptrace/guardian/client.h"
-#include "collector/session/run.h"
 
 #include <string.h>
 #include <unistd.h>
 #include <x86intrin.h>
 
-bool tw_tracee_stop_all(struct tw_session *session, struct tw_error *err)
+struct tw_task *tw_tracee_task(const struct tw_tracee *tracee, int32_t tid)
 {
-	struct tw_run *run = tw_run_of(session);
-	if (!run->stops++)
-		run->stopped_tsc = __rdtsc();
-	return tw_guardian_stop_all(session->guardian) ||
+	const uint64_t *found = tw_map_find(&tracee->task_by_tid, tid);
+	return found ? (struct tw_task *)(uintptr_t)*found : NULL;
+}
+
+struct tw_process *tw_tracee_process(const struct tw_tracee *tracee, int32_t pid)
+{
+	const struct tw_task *leader = tw_tracee_task(tracee, pid);
+	if (leader)
+		return leader->process;
+	tw_vec_each(process, &tracee->processes)
+		if ((*process)->pid == pid)
+			return *process;
+	return NULL;
+}
+
+bool tw_tracee_stop_all(struct tw_tracee *tracee, struct tw_error *err)
+{
+	if (!tracee->stop_depth++)
+		tracee->stopped_tsc = __rdtsc();
+	return tw_guardian_stop_all(tracee->guardian) ||
 	       tw_fail_errno(err, "cannot stop the program's threads");
 }
 
-void tw_tracee_resume_all(struct tw_session *session)
+void tw_tracee_resume_all(struct tw_tracee *tracee)
 {
-	struct tw_run *run = tw_run_of(session);
-	if (run->stops && !--run->stops) {
-		uint64_t now = __rdtsc();
-		tw_vec_each(task, &session->tasks)
-			tw_session_held(session, *task, run->stopped_tsc, now);
-	}
-	tw_guardian_resume_all(session->guardian);
+	if (tracee->stop_depth && !--tracee->stop_depth)
+		tw_vec_each(task, &tracee->tasks)
+			tw_task_add_hold(*task, tracee->stopped_tsc);
+	tw_guardian_resume_all(tracee->guardian);
 }
 
-bool tw_tracee_threads(struct tw_session *session, const struct tw_process *process, tw_tids *out,
+bool tw_tracee_threads(struct tw_tracee *tracee, const struct tw_process *process, tw_tids *out,
 		       struct tw_error *err)
 {
 	for (uint64_t listed = 0;; listed += TW_MAX_TIDS) {
 		const struct tw_message *reply =
-			tw_guardian_call(session->guardian, TW_REQUEST_THREADS, process->pid,
+			tw_guardian_call(tracee->guardian, TW_REQUEST_THREADS, process->pid,
 					 &listed, sizeof(listed));
 		if (!reply)
 			return tw_fail_errno(err, "cannot list the threads of %d", process->pid);
@@ -44,21 +56,21 @@ bool tw_tracee_threads(struct tw_session *session, const struct tw_process *proc
 	}
 }
 
-bool tw_tracee_registers(struct tw_session *session, int32_t tid, struct user_regs_struct *out,
+bool tw_tracee_registers(struct tw_tracee *tracee, int32_t tid, struct user_regs_struct *out,
 			 struct tw_error *err)
 {
 	const struct tw_message *reply =
-		tw_guardian_call(session->guardian, TW_REQUEST_GET_REGISTERS, tid, NULL, 0);
+		tw_guardian_call(tracee->guardian, TW_REQUEST_GET_REGISTERS, tid, NULL, 0);
 	if (!reply)
 		return tw_fail_errno(err, "cannot read the registers of thread %d", tid);
 	*out = reply->registers;
 	return true;
 }
 
-bool tw_tracee_set_registers(struct tw_session *session, int32_t tid,
+bool tw_tracee_set_registers(struct tw_tracee *tracee, int32_t tid,
 			     const struct user_regs_struct *registers, struct tw_error *err)
 {
-	return tw_guardian_call(session->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
+	return tw_guardian_call(tracee->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
 				sizeof(*registers)) ||
 	       tw_fail_errno(err, "cannot set the registers of thread %d", tid);
 }
@@ -90,34 +102,21 @@ static uint64_t find_syscall(const struct tw_process *process)
 	return found;
 }
 
-static bool inject(struct tw_session *session, const struct tw_task *task, long number,
-		   const uint64_t args[6], int64_t *result, struct tw_error *err)
+bool tw_tracee_syscall(struct tw_tracee *tracee, const struct tw_task *task, long number,
+		       const uint64_t args[6], int64_t *result, struct tw_error *err)
 {
 	struct tw_process *process = task->process;
 	if (!process->syscall_instruction)
 		process->syscall_instruction = find_syscall(process);
 	uint64_t body[8] = { [6] = number, [7] = process->syscall_instruction };
 	memcpy(body, args, 6 * sizeof(*args));
-	const struct tw_message *reply = tw_guardian_call(session->guardian, TW_REQUEST_SYSCALL,
+	const struct tw_message *reply = tw_guardian_call(tracee->guardian, TW_REQUEST_SYSCALL,
 							  task->tid, body, sizeof(body));
 	if (!reply)
 		return tw_fail_errno(err, "cannot run system call %ld in thread %d", number,
 				     task->tid);
 	*result = reply->result;
 	return true;
-}
-
-bool tw_tracee_syscall(struct tw_session *session, const struct tw_task *task, long number,
-		       const uint64_t args[6], int64_t *result, struct tw_error *err)
-{
-	// To the hardware, our SYSCALL would be the program's.
-	struct tw_recorder *source = session->source;
-	struct tw_task *traced = tw_session_task(session, task->tid);
-	if (session->setup.source != TW_SOURCE_PT || !task->source_data || task->paused)
-		return inject(session, task, number, args, result, err);
-	return tw_recorder_try(source, freeze, traced, err) &&
-	       inject(session, task, number, args, result, err) &&
-	       tw_recorder_try(source, thaw, traced, err);
 }
 
 static bool fail_access(const struct tw_process *process, const char *verb, uint64_t address,
@@ -141,14 +140,21 @@ bool tw_tracee_write(const struct tw_process *process, uint64_t address, const v
 	       fail_access(process, "write", address, err);
 }
 
-bool tw_tracee_patch(struct tw_session *session, const struct tw_process *process,
+bool tw_tracee_patch(struct tw_tracee *tracee, const struct tw_process *process,
 		     const struct tw_patch *patches, size_t count, struct tw_error *err)
 {
 	for (size_t sent = 0; sent < count; sent += TW_MAX_PATCHES)
-		if (!tw_guardian_call(session->guardian, TW_REQUEST_PATCH, process->pid,
+		if (!tw_guardian_call(tracee->guardian, TW_REQUEST_PATCH, process->pid,
 				      patches + sent,
 				      TW_MIN(count - sent, TW_MAX_PATCHES) * sizeof(*patches)))
 			return tw_fail_errno(err, "cannot patch the code of process %d",
 					     process->pid);
 	return true;
+}
+
+void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,
+			      const struct tw_module *module)
+{
+	uint64_t range[] = { module->start, module->end };
+	tw_guardian_send(tracee->guardian, TW_REQUEST_FORGET, process->pid, range, sizeof(range));
 }

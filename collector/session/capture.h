@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "collector/session/process.h"
+#include "collector/ptrace/process.h"
 #include "recording/writer/writer.h"
 
 // What one thread gave.

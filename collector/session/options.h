@@ -33,3 +33,16 @@ static inline bool tw_times_every_call(const struct tw_record_options *options)
 {
 	return options->slower_than.value || options->slowest;
 }
+
+// The function whose calls are followed from entry to return; may be null.
+static inline const char *tw_followed_function(const struct tw_record_options *options)
+{
+	return options->trigger ? options->trigger : options->region;
+}
+
+// The name given to --trigger, --region or --trigger-entry; may be null.
+static inline const char *tw_trigger_name(const struct tw_record_options *options)
+{
+	return tw_followed_function(options) ? tw_followed_function(options)
+					     : options->trigger_entry;
+}

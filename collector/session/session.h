@@ -1,51 +1,74 @@
-/* session.h: one recording in progress, as far as a source may use it. */
+/* session.h: what every part of a recording in progress shares: the options, the traced program,
+ * the recorders, the file and the clock. State with one owner is in that owner's own struct. */
 #pragma once
 
+#include "collector/ptrace/tracee.h"
 #include "collector/session/capture.h"
 #include "collector/session/options.h"
-#include "collector/sources/source.h"
 
-struct tw_guardian;
+#include <x86intrin.h>
+
+#define TW_MAX_RECORDERS 3 // the source, the latency probe and the triggers
+
+// What the source can do. The collector asks this, and never which source it has.
+struct tw_recording_caps {
+	bool has_time;     // its clock is in nanoseconds; else it counts instructions
+	bool patches_code; // so it can record some functions and leave out others
+	// The CPU traces all that the thread runs, our injected code included, into a buffer that
+	// can be read only while tracing is paused.
+	bool in_hardware;
+};
 
 struct tw_session {
 	const struct tw_record_options *options;
 	FILE *notes;
-	struct tw_setup setup;
-	struct tw_recorder *source, *latency;
-	struct tw_guardian *guardian;
-	struct tw_writer *writer; // there from the first process_begin on
+	struct tw_tracee tracee;
+	struct {
+		struct tw_recorder *items[TW_MAX_RECORDERS];
+		size_t len;
+	} recorders;
+	// Null until the function names in the options are checked and recording begins.
+	struct tw_writer *writer;
 	// With --full, the one open snapshot; else null. A source adds to it in any callback, and
-	// the session writes it out afterwards. `save` brings the rest, at the end.
+	// the main loop writes it out. `save` brings the rest at the end.
 	struct tw_capture *stream;
-	uint64_t unsaved_bytes; // that a source with no ring holds; they count towards --max-size
-	TW_VEC(struct tw_task *) tasks;
-	TW_VEC(struct tw_process *) processes;
+	bool by_region; // threads are recorded only inside --region, or between markers
+	bool ending;
+	struct tw_snapshot last; // once `ending`: the final snapshot's reason and thread
+
+	// Set by the source.
+	struct tw_recorder *source;
+	struct tw_recording_caps caps;
+	struct tw_setup setup;
+	uint64_t instructions;  // the clock of a source without time
+	uint64_t unsaved_bytes; // held by a source with no ring buffer; they count for --max-size
 };
 
-// Null if there is none.
-struct tw_task *tw_session_task(const struct tw_session *session, int32_t tid);
+// The perf time of a TSC reading; 0 before recording begins.
+static inline uint64_t tw_session_time(const struct tw_session *session, uint64_t tsc)
+{
+	if (!session->writer)
+		return 0;
+	return session->caps.has_time ? tw_perf_time(&session->setup.conv, tsc)
+				      : session->instructions;
+}
 
-// The thread, and the perf time now.
-struct tw_stamp tw_session_stamp(const struct tw_session *session, const struct tw_task *task);
+static inline uint64_t tw_session_now(const struct tw_session *session)
+{
+	return tw_session_time(session, __rdtsc());
+}
 
-// Tells the session of executable memory that the caller has mapped and announces itself, so that
-// it is neither written as anonymous code nor passed to `mapped`.
-bool tw_session_claim(struct tw_session *session, struct tw_process *process, uint64_t start,
-		      uint64_t size, struct tw_error *err);
+static inline struct tw_stamp tw_session_stamp(const struct tw_session *session,
+					       const struct tw_task *task)
+{
+	return (struct tw_stamp){ task->process->pid, task->tid, tw_session_now(session) };
+}
 
-struct tw_slow_call {
-	struct tw_task *task;
-	uint64_t address;            // of the function's entry, at run time
-	uint64_t start_tsc, end_tsc; // the thread has been waiting since the second
-	uint64_t duration_ns;
-	uint64_t args[2];
-};
-
-// The latency probe calls this from `service`, and lets the thread go on when it returns. The
-// session applies --skip and the limits, takes the snapshot and records the hold.
-bool tw_session_slow_call(struct tw_session *session, const struct tw_slow_call *call,
-			  struct tw_error *err);
-
-// Records that a source kept a thread waiting between two TSC readings.
-void tw_session_held(struct tw_session *session, struct tw_task *task, uint64_t from_tsc,
-		     uint64_t until_tsc);
+// Asks the main loop to stop. The first reason stands; TW_REASON_UNKNOWN takes no final snapshot.
+static inline void tw_session_end(struct tw_session *session, enum tw_reason reason, int32_t pid,
+				  int32_t tid)
+{
+	if (!session->ending)
+		session->last = (struct tw_snapshot){ .reason = reason, .pid = pid, .tid = tid };
+	session->ending = true;
+}

@@ -1,110 +1,143 @@
-/* source.h: what the session asks of a source of trace.
+/* source.h: the interfaces of a recorder, which is anything that follows the traced program.
  *
- * The session follows the program through the guardian, writes names and mappings, runs the
- * triggers and decides on snapshots. A source only fills a ring per thread and copies it out.
- * All callbacks come on one thread, and any may be null but `time` and `save`. One that fails ends
- * the recording with its error; the program is let go unharmed. A thread can be killed at any
- * moment, so a callback that fails after its process has died is not counted as a failure.
+ * Every recorder follows processes and threads. One of them, the source, also keeps a history for
+ * each thread and copies it out for snapshots. Any may time calls of the trigger.
  *
- * The order, for a program that is launched or attached to:
- *   process_begin, thread_begin for each thread, mapped ... thread_end ... process_end
- * An exec is the end of a process and its threads, and the beginning of new ones with the same
- * ids. A forked child gets no `mapped` for what it inherits. */
+ * All callbacks run on one thread. One that fails ends the recording, and the program is detached
+ * unharmed. A thread can be killed at any moment, so a failure after its death is ignored. */
 #pragma once
 
-#include "collector/session/process.h"
-#include "recording/format/metadata.h"
+#include "collector/session/session.h"
 
-struct tw_capture;
-struct tw_session;
-struct tw_recorder;
 struct tw_step;
 
-struct tw_recorder_ops {
-	// The perf time of a TSC reading.
-	uint64_t (*time)(struct tw_recorder *self, uint64_t tsc);
-
-	// The modules of a program that is about to be attached to and still runs, for work that
-	// would keep it stopped later. There is no writer yet, and only the images last.
-	bool (*foresee)(struct tw_recorder *self, const struct tw_process *process,
+// Following processes and threads. Any callback may be null. The order is:
+//   process_begin, thread_begin for each thread, mapped ... thread_end, thread_free, process_end
+// An exec ends a process and its threads, and begins new ones with the same ids. A forked child
+// gets no `mapped` for what it inherits.
+struct tw_follow_ops {
+	// Before attaching, while the program still runs: for slow work on its modules that would
+	// keep it stopped later. There is no writer yet, and only the images outlive the call.
+	bool (*prepare)(struct tw_recorder *self, const struct tw_process *process,
 			struct tw_error *err);
-	// All threads of the process are stopped, and `task` is one of them, good for
-	// tw_tracee_syscall. `parent` is null unless the process is a fresh fork of it.
+	// All threads of the process are stopped, and `task` is one of them. `parent` is null
+	// unless the process has just been forked from it.
 	bool (*process_begin)(struct tw_recorder *self, struct tw_task *task,
 			      struct tw_process *parent, struct tw_error *err);
 	// The thread is stopped. Start recording it, unless `task->paused`.
 	bool (*thread_begin)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
 	// These modules are new, and their constructors have not run (on attach, they have). `task`
-	// is stopped; other threads may run. The first call holds the program, and the last one
-	// before `main` has `process->loaded` set. Breakpoints are planted afterwards.
+	// is stopped; other threads may run. The first call includes the executable, and the last
+	// one before `main` has `process->loaded` set. Breakpoints are set afterwards.
 	bool (*mapped)(struct tw_recorder *self, struct tw_task *task,
 		       struct tw_module *const *modules, size_t count, struct tw_error *err);
-	// It is gone from memory, and the guardian has forgotten the patches in it.
+	// Updates `address` if a patch has moved that instruction. Not asked of function entries.
+	void (*relocate)(struct tw_recorder *self, struct tw_process *process, uint64_t *address);
+	// The module is gone from memory, and the guardian has forgotten its patches.
 	void (*unmapped)(struct tw_recorder *self, struct tw_process *process,
 			 const struct tw_module *module);
-	// The thread runs no more, and its process's memory may be gone. Its last `save` follows.
+	// The thread has exited, and its process's memory may be gone. Its last `save` follows.
 	void (*thread_end)(struct tw_recorder *self, struct tw_task *task);
-	// Release everything. These come for every thread and process that began, even if that
-	// failed, and also for those that still run when the recording ends.
+	// Free all state. These come for every thread and process that began, even if that failed,
+	// and also for those that still run when the recording ends.
 	void (*thread_free)(struct tw_recorder *self, struct tw_task *task);
 	void (*process_end)(struct tw_recorder *self, struct tw_process *process);
+};
 
-	// Around a region. The thread is stopped at a breakpoint.
-	bool (*resume)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
-	bool (*pause)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
-
-	// A snapshot freezes each of its threads, the firing one first, then saves each, then thaws
-	// each. Only the firing thread is held meanwhile. Paused and ended threads are only saved.
-	bool (*freeze)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
-	// Hands over what the ring has gained since it was last saved, if anything.
+// Giving up history. Only `stepped` may be null.
+struct tw_history_ops {
+	// Called at the edges of a region, with the thread stopped. A source that is `in_hardware`
+	// is also paused around each `save`, while the thread may run on.
+	void (*pause)(struct tw_recorder *self, struct tw_task *task);
+	void (*resume)(struct tw_recorder *self, struct tw_task *task);
+	// Copies out what the thread has recorded since it was last saved, if anything.
 	bool (*save)(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		     struct tw_error *err);
-	bool (*thaw)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
-
-	// Called when `fd` is readable, and every `period_ms`. Drain sideband here, fill
-	// `session->stream` if there is one, and report slow calls.
-	bool (*service)(struct tw_recorder *self, struct tw_error *err);
-
-	// Instructions that the guardian has stepped, in order.
+	// Instructions that the guardian has single-stepped, in order.
 	bool (*stepped)(struct tw_recorder *self, const struct tw_step *steps, size_t count,
 			struct tw_error *err);
+};
 
-	// Where the instruction at an address runs now, if a patch has moved it. Not asked about
-	// the entries of functions.
-	uint64_t (*relocate)(struct tw_recorder *self, struct tw_process *process,
-			     uint64_t address);
-
-	// Of the latency probe. From now on, report only calls longer than this; UINT64_MAX: none.
+// Timing every call of the trigger, for --slower-than and --slowest.
+struct tw_timer_ops {
+	// From now on, report only calls longer than this; UINT64_MAX for none. May be null.
 	void (*set_threshold)(struct tw_recorder *self, uint64_t ns);
-	// Of the latency probe: how many calls it has timed, slow or not.
+	// How many calls have been timed, slow or not.
 	uint64_t (*calls_timed)(struct tw_recorder *self);
-	// Of the latency probe: whether the thread is inside a call, or waits to report one.
-	// Another thread's snapshot then leaves its ring alone, as the call may turn out slow too.
+	// Whether the thread is inside a call, or waits to report one. Other threads' snapshots
+	// then leave its history alone, as this call may turn out slow too.
 	bool (*in_call)(struct tw_recorder *self, struct tw_task *task);
+};
 
-	// After the last snapshot, before the guardian restores the code and detaches: release
-	// waiting threads, write what covers the whole run, and give closing notes.
+struct tw_slow_call {
+	struct tw_task *task;
+	uint64_t address;            // of the function's entry, at run time
+	uint64_t start_tsc, end_tsc; // the thread has been waiting since the second
+	uint64_t duration_ns;
+	uint64_t args[2];
+};
+
+// The first member of each recorder's own struct. All pointers but `follow` may be null.
+struct tw_recorder {
+	const struct tw_follow_ops *follow;
+	const struct tw_history_ops *history;
+	const struct tw_timer_ops *timer;
+
+	// Called when `fd` (-1 for none) is readable, and every `period_ms` (0 for never): to drain
+	// sideband records, fill `session->stream` and report slow calls.
+	bool (*poll)(struct tw_recorder *self, struct tw_error *err);
+	int fd;
+	unsigned period_ms;
+	// After the last snapshot, before the guardian restores the code and detaches: to release
+	// waiting threads, write what covers the whole run, and print closing notes.
 	bool (*finish)(struct tw_recorder *self, struct tw_error *err);
 	void (*destroy)(struct tw_recorder *self);
+
+	// Set by the triggers. A timer calls it from `poll`, and releases the thread afterwards.
+	bool (*report_slow_call)(void *context, const struct tw_slow_call *call,
+				 struct tw_error *err);
+	void *context;
 };
 
-// The first member of a source's own structure.
-struct tw_recorder {
-	const struct tw_recorder_ops *ops;
-	int fd;             // to poll, perhaps an epoll; -1 for none
-	unsigned period_ms; // 0 for none
-};
+// Calls a callback, such as follow->unmapped, of every recorder that has it.
+#define tw_notify(session, callback, ...) \
+	do { \
+		tw_vec_each(each_, &(session)->recorders) \
+			if ((*each_)->callback) \
+				(*each_)->callback(*each_, __VA_ARGS__); \
+	} while (0)
 
-// Each checks that it can work here and can honour `session->options`, and fills in
-// `session->setup` but for its command and trigger. There is no program and no writer yet.
-// TW_UNAVAILABLE from the first makes `--source auto` go on to the second, quoting the cause.
-// The session itself refuses --only and --except for all but `probe`.
-bool tw_pt_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err);
-bool tw_probe_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err);
-bool tw_step_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err);
+// The same for a callback that can fail. It stops at the first failure, and gives false.
+#define tw_try_notify(session, callback, ...) \
+	({ \
+		bool ok_ = true; \
+		tw_vec_each(each_, &(session)->recorders) \
+			ok_ = ok_ && \
+			      (!(*each_)->callback || (*each_)->callback(*each_, __VA_ARGS__)); \
+		ok_; \
+	})
 
-// The probe that times every call of --trigger, for --slower-than and --slowest under `pt` and
-// `probe`. It is opened after the source, and gets each process, thread and mapping callback,
-// `relocate`, `service`, `finish` and `destroy` after the source does. It may give null, if the
-// source does this job too and has the two latency callbacks. The trigger gets no breakpoint.
+// tw_tracee_syscall, hidden from a trace that would show it as the program's own.
+static inline bool tw_source_syscall(struct tw_session *session, const struct tw_task *task,
+				     long number, const uint64_t args[6], int64_t *result,
+				     struct tw_error *err)
+{
+	struct tw_task *traced = tw_tracee_task(&session->tracee, task->tid);
+	bool hide = session->caps.in_hardware && task->source_data && !task->paused;
+	if (hide)
+		session->source->history->pause(session->source, traced);
+	bool ran = tw_tracee_syscall(&session->tracee, task, number, args, result, err);
+	if (hide && ran)
+		session->source->history->resume(session->source, traced);
+	return ran;
+}
+
+// Each checks that it works here and can honour `session->options`, and then sets the session's
+// `source`, `caps` and `setup` (all but its command and trigger). There is no program and no writer
+// yet. TW_UNAVAILABLE from the first makes `--source auto` try the second, quoting the cause.
+bool tw_pt_open(struct tw_session *session, struct tw_error *err);
+bool tw_probe_open(struct tw_session *session, struct tw_error *err);
+bool tw_step_open(struct tw_session *session, struct tw_error *err);
+
+// Opens probes that only time the trigger, for a source that has time but no `timer`.
 bool tw_latency_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err);

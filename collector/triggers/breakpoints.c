@@ -1,8 +1,7 @@
 #include "collector/triggers/breakpoints.h"
 
 #include "collector/ptrace/guardian/client.h"
-#include "collector/ptrace/tracee.h"
-#include "collector/triggers/names.h"
+#include "collector/sources/source.h"
 
 #include <string.h>
 
@@ -50,7 +49,8 @@ static void sort_and_merge(struct tw_breakpoints *set)
 }
 
 // Makes a function that is "mov $0, %eax; ret" return 1.
-static void show_presence(struct tw_run *run, const struct tw_process *process, uint64_t address)
+static void show_presence(struct tw_session *session, const struct tw_process *process,
+			  uint64_t address)
 {
 	static const uint8_t expected[] = { 0xb8, 0, 0, 0, 0, 0xc3 };
 	uint8_t code[sizeof(expected)];
@@ -58,51 +58,46 @@ static void show_presence(struct tw_run *run, const struct tw_process *process, 
 	struct tw_error ignored; // then the program only goes on as if it were not traced
 	if (tw_tracee_read(process, address, code, sizeof(code), &ignored) &&
 	    memcmp(code, expected, sizeof(code)) == 0)
-		tw_tracee_patch(&run->session, process, &patch, 1, &ignored);
+		tw_tracee_patch(&session->tracee, process, &patch, 1, &ignored);
 }
 
-static bool add_site(struct tw_run *run, struct tw_process *process, const struct tw_module *module,
-		     struct tw_site site)
+static bool add_site(struct tw_session *session, struct tw_process *process,
+		     const struct tw_module *module, struct tw_site site)
 {
 	uint64_t origin = module->bias + site.address;
 	struct breakpoint breakpoint = { origin, origin, site.roles, false };
 	if (!site.roles || origin < module->start || origin >= module->end)
 		return true;
 	if (site.roles & TW_SITE_TRACED) {
-		show_presence(run, process, origin);
+		show_presence(session, process, origin);
 		return true;
 	}
-	tw_run_each_recorder(recorder, run) if ((site.roles & TW_SITE_LINE) && process->begun &&
-						recorder->ops->relocate) breakpoint.address =
-		recorder->ops->relocate(recorder, process, breakpoint.address);
+	if ((site.roles & TW_SITE_LINE) && process->begun)
+		tw_notify(session, follow->relocate, process, &breakpoint.address);
 	return tw_vec_push(&process->breakpoints->all, breakpoint);
 }
 
-static unsigned wanted_roles(const struct tw_run *run, const struct tw_process *process)
+static unsigned wanted_roles(const struct tw_session *session, const struct tw_process *process)
 {
 	if (!process->begun)
 		return LOADING_ROLES;
-	bool probed = tw_times_every_call(run->session.options) && tw_run_unit(run) == TW_UNIT_NS;
+	bool probed = tw_times_every_call(session->options) && session->caps.has_time;
 	return probed ? ~(unsigned)(TW_SITE_CALL | TW_SITE_OPEN | TW_SITE_CLOSE) : ~0u;
 }
 
-bool tw_breakpoints_add(struct tw_run *run, struct tw_process *process,
-			const struct tw_module *module, struct tw_error *err)
+bool tw_breakpoints_add(struct tw_session *session, struct tw_process *process,
+			const struct tw_module *module, const tw_sites *sites, struct tw_error *err)
 {
-	if (!module->image)
-		return true;
-	if (!tw_names_search(run, module, err))
-		return false;
 	if (!process->breakpoints)
 		process->breakpoints = calloc(1, sizeof(*process->breakpoints));
 	bool added = process->breakpoints != NULL;
-	unsigned wanted = wanted_roles(run, process);
-	tw_vec_each(site, &module->shelved->sites)
-		added = added && add_site(run, process, module,
+	unsigned wanted = wanted_roles(session, process);
+	tw_vec_each(site, sites)
+		added = added && add_site(session, process, module,
 					  (struct tw_site){ site->address, site->roles & wanted });
 	if (added && module->is_program && !process->loaded)
 		added = add_site(
-			run, process, module,
+			session, process, module,
 			(struct tw_site){ process->entry - module->bias, TW_SITE_PROGRAM });
 	if (!added)
 		return tw_fail_memory(err);
@@ -122,17 +117,17 @@ void tw_breakpoints_remove(struct tw_process *process, const struct tw_module *m
 	set->all.len = kept;
 }
 
-static bool plant_trap(struct tw_run *run, const struct tw_process *process,
+static bool plant_trap(struct tw_session *session, const struct tw_process *process,
 		       struct breakpoint *breakpoint, struct tw_error *err)
 {
 	breakpoint->trapped = true;
-	return tw_guardian_call(run->session.guardian, TW_REQUEST_TRAP, process->pid,
+	return tw_guardian_call(session->tracee.guardian, TW_REQUEST_TRAP, process->pid,
 				&breakpoint->address, sizeof(breakpoint->address)) ||
 	       tw_fail_errno(err, "cannot put a breakpoint at %#lx in process %d",
 			     breakpoint->address, process->pid);
 }
 
-bool tw_breakpoints_plant(struct tw_run *run, struct tw_process *process, bool *changed,
+bool tw_breakpoints_plant(struct tw_session *session, struct tw_process *process, bool *changed,
 			  struct tw_error *err)
 {
 	struct tw_breakpoints *set = process->breakpoints;
@@ -151,7 +146,7 @@ bool tw_breakpoints_plant(struct tw_run *run, struct tw_process *process, bool *
 				continue;
 			if (used < room)
 				registers[used++] = each->address;
-			else if (!plant_trap(run, process, each, err))
+			else if (!plant_trap(session, process, each, err))
 				return false;
 		}
 	}

@@ -5,16 +5,18 @@
 #pragma once
 
 #include "collector/ptrace/guardian/protocol.h"
-#include "collector/session/run.h"
+#include "collector/session/session.h"
+#include "collector/triggers/sites.h"
 
 // This one holds the return address of a thread's open call.
 #define TW_RETURN_REGISTER (TW_DEBUG_REGISTERS - 1)
 
-bool tw_breakpoints_add(struct tw_run *run, struct tw_process *process,
-			const struct tw_module *module, struct tw_error *err);
+bool tw_breakpoints_add(struct tw_session *session, struct tw_process *process,
+			const struct tw_module *module, const tw_sites *sites,
+			struct tw_error *err);
 void tw_breakpoints_remove(struct tw_process *process, const struct tw_module *module);
 // Gives each site a register or an INT3. `changed` tells whether threads need new plans.
-bool tw_breakpoints_plant(struct tw_run *run, struct tw_process *process, bool *changed,
+bool tw_breakpoints_plant(struct tw_session *session, struct tw_process *process, bool *changed,
 			  struct tw_error *err);
 // Fills in the registers, but for sites that have only roles in `muted`.
 void tw_breakpoints_plan(const struct tw_process *process, unsigned muted,

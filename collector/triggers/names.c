@@ -10,17 +10,17 @@
 enum { SPANNED, ENTRY, NAMES };
 enum { HOLDERS_SHOWN = 5 };
 
-static const char *name_of(const struct tw_run *run, int which)
+static const char *name_of(const struct tw_names *names, int which)
 {
-	const struct tw_record_options *options = run->session.options;
-	return which == SPANNED ? tw_spanned_name(options) : options->trigger_entry;
+	const struct tw_record_options *options = names->session->options;
+	return which == SPANNED ? tw_followed_function(options) : options->trigger_entry;
 }
 
-static bool has_site(const struct tw_shelved *shelved, int which)
+static bool has_site(const tw_sites *sites, int which)
 {
 	unsigned roles =
 		which == SPANNED ? TW_SITE_CALL | TW_SITE_OPEN : TW_SITE_ENTRY | TW_SITE_LINE;
-	tw_vec_each(site, &shelved->sites)
+	tw_vec_each(site, sites)
 		if (site->roles & roles)
 			return true;
 	return false;
@@ -55,28 +55,33 @@ static void list_holders(struct tw_image *image, const char *func, struct tw_buf
 		tw_buffer_format(list, " and %zu more", holders.len - HOLDERS_SHOWN);
 }
 
-bool tw_names_search(struct tw_run *run, const struct tw_module *module, struct tw_error *err)
+const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *module,
+				struct tw_error *err)
 {
-	struct tw_shelved *shelved = module->shelved;
-	if (!module->image || shelved->searched)
-		return true;
-	shelved->searched = true;
-	if (!tw_sites_find(module->image, module->is_program, run->session.options, &shelved->sites,
-			   err))
-		return false;
+	const uint64_t *index = tw_map_find(&names->index_of, (uintptr_t)module->image);
+	if (index)
+		return &names->sites.items[*index];
+	if (!tw_vec_push(&names->sites, (tw_sites){ 0 }) ||
+	    !tw_map_set(&names->index_of, (uintptr_t)module->image, names->sites.len - 1)) {
+		(void)tw_fail_memory(err);
+		return NULL;
+	}
+	tw_sites *sites = tw_vec_last(&names->sites);
+	if (!tw_sites_find(module->image, module->is_program, names->session->options, sites, err))
+		return NULL;
 	for (int which = 0; which < NAMES; which++) {
-		const char *name = name_of(run, which);
-		if (!name || !has_site(shelved, which))
+		const char *name = name_of(names, which);
+		if (!name || !has_site(sites, which))
 			continue;
-		run->found[which] = true;
+		names->found[which] = true;
 		tw_cleanup(tw_buffer_free) struct tw_buffer holders = { 0 };
 		list_holders(module->image, name, &holders);
 		if (holders.len)
-			tw_note(run->session.notes,
+			tw_note(names->session->notes,
 				"%s is also inlined into %s; those copies will be missed", name,
 				(char *)holders.data);
 	}
-	return true;
+	return sites;
 }
 
 static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
@@ -114,10 +119,10 @@ static bool explain(const struct tw_process *process, const struct tw_module *pr
 	return near.count > 0;
 }
 
-static bool is_among(const char *name, const char *const *names, size_t count)
+static bool is_among(const char *name, const char *const *imports, size_t count)
 {
 	for (size_t i = 0; name && i < count; i++)
-		if (!strcmp(name, names[i]))
+		if (!strcmp(name, imports[i]))
 			return true;
 	return false;
 }
@@ -126,11 +131,11 @@ static bool is_among(const char *name, const char *const *names, size_t count)
 static bool brings_code(const struct tw_module *module)
 {
 	enum { LOADERS = 2 };
-	static const char *const names[] = { "dlopen",      "dlmopen",     "execv",  "execve",
-					     "execvp",      "execvpe",     "execl",  "execle",
-					     "execlp",      "fexecve",     "system", "popen",
-					     "posix_spawn", "posix_spawnp" };
-	size_t len, count = module->is_program ? TW_COUNT(names) : LOADERS;
+	static const char *const imports[] = { "dlopen",      "dlmopen",     "execv",  "execve",
+					       "execvp",      "execvpe",     "execl",  "execle",
+					       "execlp",      "fexecve",     "system", "popen",
+					       "posix_spawn", "posix_spawnp" };
+	size_t len, count = module->is_program ? TW_COUNT(imports) : LOADERS;
 	const uint8_t *bytes = tw_image_bytes(module->image, &len);
 	Elf *elf = elf_memory((char *)bytes, len);
 	bool found = false;
@@ -142,7 +147,7 @@ static bool brings_code(const struct tw_module *module)
 		GElf_Sym symbol;
 		for (int i = 0; !found && gelf_getsym(data, i, &symbol); i++)
 			found = symbol.st_shndx == SHN_UNDEF &&
-				is_among(elf_strptr(elf, header.sh_link, symbol.st_name), names,
+				is_among(elf_strptr(elf, header.sh_link, symbol.st_name), imports,
 					 count);
 	}
 	elf_end(elf);
@@ -157,10 +162,10 @@ static bool may_bring_more_code(const struct tw_process *process)
 	return false;
 }
 
-static bool check_name(struct tw_run *run, const struct tw_process *process, int which,
+static bool check_name(struct tw_names *names, const struct tw_process *process, int which,
 		       struct tw_error *err)
 {
-	const char *name = name_of(run, which);
+	const char *name = name_of(names, which);
 	const struct tw_module *program = NULL;
 	tw_vec_each(module, &process->modules)
 		if ((*module)->is_program)
@@ -174,34 +179,42 @@ static bool check_name(struct tw_run *run, const struct tw_process *process, int
 			"name one of those, use --trigger-entry FILE:LINE, or mark it noinline",
 			"%s has no code of its own: it is inlined into %s", name,
 			(char *)holders.data);
-	struct tw_error *unknown = &run->unknown[which];
+	struct tw_error *unknown = &names->unknown[which];
 	bool suggests = explain(process, program, name, unknown);
 	if (!may_bring_more_code(process)) {
 		*err = *unknown;
 		return false;
 	}
-	tw_note(run->session.notes, "%s yet; waiting for it to be loaded%s%s", unknown->cause,
+	tw_note(names->session->notes, "%s yet; waiting for it to be loaded%s%s", unknown->cause,
 		suggests ? ", or " : "", suggests ? unknown->remedy : "");
 	return true;
 }
 
-bool tw_names_check(struct tw_run *run, const struct tw_process *process, struct tw_error *err)
+bool tw_names_check(struct tw_names *names, const struct tw_process *process, struct tw_error *err)
 {
 	tw_vec_each(module, &process->modules)
-		if (!tw_names_search(run, *module, err))
+		if ((*module)->image && !tw_names_search(names, *module, err))
 			return false;
 	for (int which = 0; which < NAMES; which++)
-		if (name_of(run, which) && !run->found[which] &&
-		    !check_name(run, process, which, err))
+		if (name_of(names, which) && !names->found[which] &&
+		    !check_name(names, process, which, err))
 			return false;
 	return true;
 }
 
-bool tw_names_all_found(const struct tw_run *run, struct tw_error *err)
+bool tw_names_all_found(const struct tw_names *names, struct tw_error *err)
 {
 	for (int which = 0; which < NAMES; which++)
-		if (name_of(run, which) && !run->found[which])
-			return tw_fail(err, TW_NOT_FOUND, run->unknown[which].remedy,
-				       "no code that was loaded has %s", name_of(run, which));
+		if (name_of(names, which) && !names->found[which])
+			return tw_fail(err, TW_NOT_FOUND, names->unknown[which].remedy,
+				       "no code that was loaded has %s", name_of(names, which));
 	return true;
+}
+
+void tw_names_free(struct tw_names *names)
+{
+	tw_vec_each(sites, &names->sites)
+		tw_vec_free(sites);
+	tw_vec_free(&names->sites);
+	tw_map_free(&names->index_of);
 }

@@ -1,11 +1,25 @@
-/* names.h: finds the names that the user gave in a process, and explains those it cannot find. */
+/* names.h: looks up the function names of the options in each image, and explains those that it
+ * cannot find. */
 #pragma once
 
-#include "collector/session/run.h"
+#include "collector/session/session.h"
+#include "collector/triggers/sites.h"
 
-// Fills in the sites of the module's image, once, and notes inlined copies that they miss.
-bool tw_names_search(struct tw_run *run, const struct tw_module *module, struct tw_error *err);
-// Refuses a name that is not in the process, unless it may yet load or start code that has it.
-bool tw_names_check(struct tw_run *run, const struct tw_process *process, struct tw_error *err);
-// At the end: fails if a name that was waited for never came.
-bool tw_names_all_found(const struct tw_run *run, struct tw_error *err);
+// All but `session` starts as zero.
+struct tw_names {
+	const struct tw_session *session;
+	TW_VEC(tw_sites) sites; // of each image searched, at the image's own addresses
+	struct tw_map index_of; // in `sites`, by the image's pointer
+	bool found[2];          // the name of --trigger or --region, and that of --trigger-entry
+	struct tw_error unknown[2]; // why each was not found at the start
+};
+
+// The sites in the module's image, valid until the next call; null on failure. The first search of
+// an image also warns of inlined copies, which breakpoints miss.
+const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *module,
+				struct tw_error *err);
+// Refuses a name that is not in the process, unless it may yet load or exec code that has it.
+bool tw_names_check(struct tw_names *names, const struct tw_process *process, struct tw_error *err);
+// At the end: fails if a name was never loaded.
+bool tw_names_all_found(const struct tw_names *names, struct tw_error *err);
+void tw_names_free(struct tw_names *names);

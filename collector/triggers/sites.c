@@ -92,9 +92,9 @@ bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_reco
 {
 	struct search search = { .image = image,
 				 .is_program = is_program,
-				 .spanned = tw_spanned_name(options),
+				 .spanned = tw_followed_function(options),
 				 .entry = options->trigger_entry,
-				 .markers = !tw_names_a_function(options) && !options->full };
+				 .markers = !tw_trigger_name(options) && !options->full };
 	uint32_t line, count;
 	size_t file_len = search.entry ? tw_split_line(search.entry, &line) : 0;
 	if (file_len) {

@@ -25,17 +25,6 @@ struct tw_site {
 
 typedef TW_VEC(struct tw_site) tw_sites;
 
-// The name whose calls are followed to their end; may be null.
-static inline const char *tw_spanned_name(const struct tw_record_options *options)
-{
-	return options->trigger ? options->trigger : options->region;
-}
-
-static inline bool tw_names_a_function(const struct tw_record_options *options)
-{
-	return tw_spanned_name(options) || options->trigger_entry;
-}
-
 // The length of FILE if the text is FILE:LINE, else 0.
 size_t tw_split_line(const char *text, uint32_t *line);
 

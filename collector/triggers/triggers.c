@@ -2,11 +2,8 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/guardian/client.h"
-#include "collector/ptrace/tracee.h"
-#include "collector/session/modules.h"
+#include "collector/ptrace/maps.h"
 #include "collector/triggers/breakpoints.h"
-
-#include <x86intrin.h>
 
 // Waking from a breakpoint takes microseconds and more, so shorter calls are left to the trace.
 #define SHORTEST_TIMED_NS 10000000
@@ -30,7 +27,7 @@ static bool has_open_call(const struct tw_task *task)
 	return task->call && task->call->open;
 }
 
-void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task)
+void tw_triggers_send_plan(struct tw_tracee *tracee, const struct tw_task *task)
 {
 	struct tw_thread_mode plan = { .stepped = task->stepped };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
@@ -43,47 +40,25 @@ void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task)
 		plan.frame = call->sp;
 		plan.stack_top = call->stack_end;
 	}
-	tw_guardian_send(run->session.guardian, TW_REQUEST_SET_MODE, task->tid, &plan,
-			 sizeof(plan));
+	tw_guardian_send(tracee->guardian, TW_REQUEST_SET_MODE, task->tid, &plan, sizeof(plan));
 }
 
-static struct tw_recorder *latency_probe(struct tw_run *run)
+static bool is_skipped(struct tw_triggers *triggers)
 {
-	return run->session.latency ? run->session.latency : run->session.source;
-}
-
-void tw_triggers_set_threshold(struct tw_run *run, uint64_t ns)
-{
-	struct tw_recorder *probe = latency_probe(run);
-	if (probe->ops->set_threshold)
-		probe->ops->set_threshold(probe, ns);
-}
-
-uint64_t tw_triggers_calls_timed(struct tw_run *run)
-{
-	struct tw_recorder *probe = latency_probe(run);
-	return probe->ops->calls_timed ? probe->ops->calls_timed(probe) : run->calls_timed;
-}
-
-bool tw_triggers_in_call(struct tw_run *run, struct tw_task *task)
-{
-	struct tw_recorder *probe = latency_probe(run);
-	return has_open_call(task) || (probe->ops->in_call && probe->ops->in_call(probe, task));
-}
-
-static bool is_skipped(struct tw_run *run)
-{
-	bool skipped = run->skipped < run->session.options->skip;
-	run->skipped += skipped;
+	bool skipped = triggers->skipped < triggers->session->options->skip;
+	triggers->skipped += skipped;
 	return skipped;
 }
 
-static bool fire(struct tw_run *run, struct tw_snapshot facts, uint64_t began, struct tw_error *err)
+static bool fire(struct tw_triggers *triggers, struct tw_snapshot facts, uint64_t began,
+		 struct tw_error *err)
 {
-	bool wanted = facts.reason == TW_REASON_SLOW
-			      ? tw_snapshots_want(run, facts.duration)
-			      : !run->ending && !run->snapshots.wants_typical;
-	return !wanted || is_skipped(run) || tw_snapshots_take(run, facts, began, err);
+	bool too_fast = facts.reason == TW_REASON_SLOW &&
+			facts.duration < triggers->snapshots->min_duration;
+	bool wanted =
+		!too_fast && !triggers->session->ending && !triggers->snapshots->wants_typical;
+	return !wanted || is_skipped(triggers) ||
+	       tw_snapshots_take(triggers->snapshots, facts, began, err);
 }
 
 static struct tw_snapshot facts_of(const struct tw_task *task, enum tw_reason reason, uint64_t time,
@@ -98,24 +73,25 @@ static struct tw_snapshot facts_of(const struct tw_task *task, enum tw_reason re
 				     .has_args = true };
 }
 
-bool tw_session_slow_call(struct tw_session *session, const struct tw_slow_call *call,
-			  struct tw_error *err)
+static bool on_slow_call(void *context, const struct tw_slow_call *call, struct tw_error *err)
 {
-	struct tw_run *run = tw_run_of(session);
-	struct tw_snapshot facts =
-		facts_of(call->task, TW_REASON_SLOW, tw_run_time(run, call->end_tsc), call->address,
-			 call->args);
+	struct tw_triggers *triggers = context;
+	struct tw_snapshot facts = facts_of(call->task, TW_REASON_SLOW,
+					    tw_session_time(triggers->session, call->end_tsc),
+					    call->address, call->args);
 	facts.duration = call->duration_ns;
-	bool fired = fire(run, facts, tw_run_time(run, call->start_tsc), err);
-	tw_session_held(session, call->task, call->end_tsc, __rdtsc());
+	bool fired =
+		fire(triggers, facts, tw_session_time(triggers->session, call->start_tsc), err);
+	tw_task_add_hold(call->task, call->end_tsc);
 	return fired;
 }
 
 // A clock that stands still while we hold the thread.
-static uint64_t own_clock(const struct tw_run *run, const struct tw_task *task, uint64_t tsc)
+static uint64_t own_clock(const struct tw_session *session, const struct tw_task *task,
+			  uint64_t tsc)
 {
-	return tw_run_unit(run) == TW_UNIT_NS ? tw_run_time(run, tsc) - task->held
-					      : task->instructions;
+	return session->caps.has_time ? tw_session_time(session, tsc - task->held_ticks)
+				      : task->instructions;
 }
 
 static uint64_t read_return_address(const struct tw_task *task, uint64_t sp)
@@ -150,19 +126,21 @@ static void watch_frame(struct tw_task *task)
 	call->watched = true;
 }
 
-static bool begin_region(struct tw_run *run, struct tw_task *task, struct tw_error *err)
+static bool begin_region(struct tw_triggers *triggers, struct tw_task *task, struct tw_error *err)
 {
-	task->call->skipped = is_skipped(run);
+	task->call->skipped = is_skipped(triggers);
 	if (task->call->skipped)
 		return true;
 	task->paused = false;
-	run->entered_region = true;
-	return tw_modules_refresh(run, task->process, task->tid, err) &&
-	       tw_recorder_try(run->session.source, resume, task, err);
+	triggers->entered_region = true;
+	if (!tw_modules_refresh(triggers->snapshots->modules, task->process, task->tid, err))
+		return false;
+	triggers->session->source->history->resume(triggers->session->source, task);
+	return true;
 }
 
-static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
-		      bool is_zone, struct tw_error *err)
+static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
+		      const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
 	if (!task->call)
 		task->call = calloc(1, sizeof(*task->call));
@@ -174,12 +152,12 @@ static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_
 					   .address = event->ip,
 					   .args = { event->args[0], event->args[1] },
 					   .sp = event->sp,
-					   .began = tw_run_time(run, event->tsc),
-					   .clock = own_clock(run, task, event->tsc),
+					   .began = tw_session_time(triggers->session, event->tsc),
+					   .clock = own_clock(triggers->session, task, event->tsc),
 					   .stack_start = call->stack_start,
 					   .stack_end = call->stack_end };
 	call->return_address = read_return_address(task, event->sp);
-	if (run->by_region && !begin_region(run, task, err))
+	if (triggers->session->by_region && !begin_region(triggers, task, err))
 		return false;
 	if (task->stepped && !is_zone)
 		watch_frame(task);
@@ -187,42 +165,44 @@ static bool open_call(struct tw_run *run, struct tw_task *task, const struct tw_
 }
 
 // `reason` is TW_REASON_TRIGGER if the call has returned. A region ends in any case.
-static bool close_call(struct tw_run *run, struct tw_task *task, enum tw_reason reason,
+static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
 		       uint64_t tsc, struct tw_error *err)
 {
+	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
 	call->open = false;
-	run->muted_calls -= call->muted;
+	triggers->recursing -= call->muted;
 	struct tw_snapshot facts =
-		facts_of(task, reason, tw_run_time(run, tsc), call->address, call->args);
-	uint64_t duration = own_clock(run, task, tsc) - call->clock;
+		facts_of(task, reason, tw_session_time(session, tsc), call->address, call->args);
+	uint64_t duration = own_clock(session, task, tsc) - call->clock;
 	if (reason == TW_REASON_TRIGGER &&
-	    (tw_run_unit(run) != TW_UNIT_NS || duration >= SHORTEST_TIMED_NS))
+	    (!session->caps.has_time || duration >= SHORTEST_TIMED_NS))
 		facts.duration = duration;
 	facts.has_args = !call->is_zone;
-	if (run->by_region) {
+	if (session->by_region) {
 		if (call->skipped)
 			return true;
 		task->paused = true;
 		facts.reason = reason == TW_REASON_TRIGGER ? TW_REASON_REGION : reason;
-		return (task->exited || tw_recorder_try(run->session.source, pause, task, err)) &&
-		       tw_snapshots_take_region(run, task, facts, call->began, err);
+		if (!task->exited)
+			session->source->history->pause(session->source, task);
+		return tw_snapshots_take_region(triggers->snapshots, task, facts, call->began, err);
 	}
 	if (reason != TW_REASON_TRIGGER)
 		return true;
-	run->calls_timed++;
-	if (tw_times_every_call(run->session.options))
+	triggers->calls_timed++;
+	if (tw_times_every_call(session->options))
 		facts.reason = TW_REASON_SLOW;
-	return fire(run, facts, call->began, err);
+	return fire(triggers, facts, call->began, err);
 }
 
-bool tw_triggers_thread_end(struct tw_run *run, struct tw_task *task, enum tw_reason reason,
-			    struct tw_error *err)
+bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
+			    enum tw_reason reason, struct tw_error *err)
 {
-	return !has_open_call(task) || close_call(run, task, reason, __rdtsc(), err);
+	return !has_open_call(task) || close_call(triggers, task, reason, __rdtsc(), err);
 }
 
-static bool check_return(struct tw_run *run, struct tw_task *task,
+static bool check_return(struct tw_triggers *triggers, struct tw_task *task,
 			 const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_followed_call *call = task->call;
@@ -233,14 +213,15 @@ static bool check_return(struct tw_run *run, struct tw_task *task,
 			 event->sp <= call->sp + sizeof(uint64_t);
 	if (at_return) {
 		bool returned = !(event->flags & TW_STOP_JUMPED) && frame_is_intact(task);
-		return close_call(run, task, returned ? TW_REASON_TRIGGER : TW_REASON_REGION,
+		return close_call(triggers, task, returned ? TW_REASON_TRIGGER : TW_REASON_REGION,
 				  event->tsc, err);
 	}
 	if (!(event->flags & TW_STOP_LEFT_FRAME))
 		return true;
 	// It may only have switched to a fiber, so a trigger still waits for the return.
 	call->watched = false;
-	return !run->by_region || close_call(run, task, TW_REASON_REGION, event->tsc, err);
+	return !triggers->session->by_region ||
+	       close_call(triggers, task, TW_REASON_REGION, event->tsc, err);
 }
 
 static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *event)
@@ -253,24 +234,24 @@ static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *
 	return call->watched || (deeper && frame_is_intact(task));
 }
 
-static bool enter(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
-		  bool is_zone, struct tw_error *err)
+static bool enter(struct tw_triggers *triggers, struct tw_task *task,
+		  const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
 	struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
-	if (call && !tw_spanned_name(run->session.options))
+	if (call && !tw_followed_function(triggers->session->options))
 		return true; // tickwise_start does not nest
 	if (call && is_nested(task, event)) {
 		call->nested += is_zone;
-		run->muted_calls += !call->is_zone && !call->muted;
+		triggers->recursing += !call->is_zone && !call->muted;
 		call->muted = !call->is_zone;
 		return true;
 	}
-	if (call && !close_call(run, task, TW_REASON_REGION, event->tsc, err))
+	if (call && !close_call(triggers, task, TW_REASON_REGION, event->tsc, err))
 		return false;
-	return run->ending || open_call(run, task, event, is_zone, err);
+	return triggers->session->ending || open_call(triggers, task, event, is_zone, err);
 }
 
-static bool leave_zone(struct tw_run *run, struct tw_task *task,
+static bool leave_zone(struct tw_triggers *triggers, struct tw_task *task,
 		       const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_followed_call *call = task->call;
@@ -280,51 +261,87 @@ static bool leave_zone(struct tw_run *run, struct tw_task *task,
 		call->nested--;
 		return true;
 	}
-	return close_call(run, task, TW_REASON_TRIGGER, event->tsc, err);
+	return close_call(triggers, task, TW_REASON_TRIGGER, event->tsc, err);
 }
 
-void tw_triggers_check_muted(struct tw_run *run)
+void tw_triggers_check_recursing(struct tw_triggers *triggers)
 {
-	tw_vec_each(each, &run->session.tasks) {
+	tw_vec_each(each, &triggers->session->tracee.tasks) {
 		struct tw_task *task = *each;
 		if (!has_open_call(task) || !task->call->muted || frame_is_intact(task))
 			continue;
 		task->call->muted = false;
-		run->muted_calls--;
-		tw_triggers_send_plan(run, task);
+		triggers->recursing--;
+		tw_triggers_send_plan(&triggers->session->tracee, task);
 	}
 }
 
-static bool reach(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
-		  unsigned roles, uint64_t origin, struct tw_error *err)
+static bool reach(struct tw_triggers *triggers, struct tw_task *task,
+		  const struct tw_ptrace_event *event, unsigned roles, uint64_t origin,
+		  struct tw_error *err)
 {
 	struct tw_snapshot facts = facts_of(
 		task, roles & (TW_SITE_ENTRY | TW_SITE_LINE) ? TW_REASON_ENTRY : TW_REASON_MARKER,
-		tw_run_time(run, event->tsc), origin, event->args);
+		tw_session_time(triggers->session, event->tsc), origin, event->args);
 	facts.has_args = roles != TW_SITE_LINE;
 	if (roles & TW_SITE_SLOW_MARKER) {
-		facts.duration = tw_run_unit(run) == TW_UNIT_NS ? event->args[0] : 0;
+		facts.duration = triggers->session->caps.has_time ? event->args[0] : 0;
 		facts.args[0] = event->args[1];
 		facts.args[1] = 0;
 	}
-	return task->paused || fire(run, facts, 0, err);
+	return task->paused || fire(triggers, facts, 0, err);
 }
 
-bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
-		      struct tw_error *err)
+bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
+		      const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	uint64_t origin;
 	unsigned roles = tw_breakpoints_at(task->process, event->ip, &origin);
-	if (!check_return(run, task, event, err))
+	if (!check_return(triggers, task, event, err))
 		return false;
 	if (!(event->flags & TW_STOP_BREAKPOINT))
 		return true;
-	if ((roles & TW_SITE_CLOSE) && !leave_zone(run, task, event, err))
+	if ((roles & TW_SITE_CLOSE) && !leave_zone(triggers, task, event, err))
 		return false;
 	unsigned firing =
 		roles & (TW_SITE_ENTRY | TW_SITE_LINE | TW_SITE_MARKER | TW_SITE_SLOW_MARKER);
-	if (firing && !reach(run, task, event, firing, origin, err))
+	if (firing && !reach(triggers, task, event, firing, origin, err))
 		return false;
 	return !(roles & (TW_SITE_CALL | TW_SITE_OPEN)) ||
-	       enter(run, task, event, roles & TW_SITE_OPEN, err);
+	       enter(triggers, task, event, roles & TW_SITE_OPEN, err);
+}
+
+static void unmapped(struct tw_recorder *self, struct tw_process *process,
+		     const struct tw_module *module)
+{
+	(void)self;
+	tw_breakpoints_remove(process, module);
+}
+
+static uint64_t calls_timed(struct tw_recorder *self)
+{
+	return ((struct tw_triggers *)self)->calls_timed;
+}
+
+static bool in_call(struct tw_recorder *self, struct tw_task *task)
+{
+	(void)self;
+	return has_open_call(task);
+}
+
+void tw_triggers_init(struct tw_triggers *triggers, struct tw_snapshots *snapshots)
+{
+	static const struct tw_follow_ops follow = { .unmapped = unmapped };
+	static const struct tw_timer_ops timer = { .calls_timed = calls_timed, .in_call = in_call };
+	struct tw_session *session = snapshots->session;
+	*triggers =
+		(struct tw_triggers){ .recorder = { .follow = &follow, .timer = &timer, .fd = -1 },
+				      .session = session,
+				      .snapshots = snapshots,
+				      .names.session = session };
+	session->recorders.items[session->recorders.len++] = &triggers->recorder;
+	tw_vec_each(each, &session->recorders) {
+		(*each)->report_slow_call = on_slow_call;
+		(*each)->context = triggers;
+	}
 }

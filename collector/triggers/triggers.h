@@ -1,25 +1,37 @@
-/* triggers.h: turns breakpoint hits and slow calls into snapshots, in one way for all sources.
+/* triggers.h: turns breakpoint hits and slow calls into snapshots, in the same way for all sources.
  *
- * A call is followed from its entry to its return address, and is known by its stack pointer and
- * by that address still being on the stack. So only the outermost of recursive calls counts, and
- * one that longjmp or an exception has left is dropped. */
+ * A call is followed by a breakpoint at its entry and one at its return address. It is identified
+ * by its stack pointer, and by that return address still being on the stack. So only the outermost
+ * of recursive calls counts, and a call left by longjmp or an exception is dropped. */
 #pragma once
 
 #include "collector/ptrace/guardian/protocol.h"
-#include "collector/session/run.h"
+#include "collector/snapshots/snapshots.h"
+#include "collector/sources/source.h"
+#include "collector/triggers/names.h"
 
-// Handles a stop of a recorded process's thread, and leaves it stopped.
-bool tw_triggers_stop(struct tw_run *run, struct tw_task *task, const struct tw_ptrace_event *event,
-		      struct tw_error *err);
-// The thread has ended, perhaps inside a region.
-bool tw_triggers_thread_end(struct tw_run *run, struct tw_task *task, enum tw_reason reason,
-			    struct tw_error *err);
-// Lest every inner call stop it, a thread has no breakpoint at the entry of a function that it is
-// recursing in. While `run->muted_calls`, this must look now and then whether it was thrown out.
-void tw_triggers_check_muted(struct tw_run *run);
-// Tells the guardian how the thread is to run from now on.
-void tw_triggers_send_plan(struct tw_run *run, const struct tw_task *task);
-// These work whether the latency probe or breakpoints time the calls of the trigger.
-void tw_triggers_set_threshold(struct tw_run *run, uint64_t ns);
-uint64_t tw_triggers_calls_timed(struct tw_run *run);
-bool tw_triggers_in_call(struct tw_run *run, struct tw_task *task);
+struct tw_triggers {
+	struct tw_recorder recorder;
+	struct tw_session *session;
+	struct tw_snapshots *snapshots;
+	struct tw_names names;
+	uint64_t skipped;     // hits that --skip has used up
+	uint64_t calls_timed; // by breakpoints
+	size_t recursing;     // threads inside a recursive call of the trigger
+	bool entered_region;
+};
+
+// Joins the session's recorders, after all that time calls. tw_names_free releases `names`.
+void tw_triggers_init(struct tw_triggers *triggers, struct tw_snapshots *snapshots);
+
+// Handles a stop of a recorded thread, and leaves it stopped.
+bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
+		      const struct tw_ptrace_event *event, struct tw_error *err);
+// The thread has exited. If it was in a region, that region's snapshot gets `reason`.
+bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
+			    enum tw_reason reason, struct tw_error *err);
+// A thread that recurses loses its entry breakpoint, or every inner call would stop it. Call this
+// often while `recursing`: it restores the breakpoint if longjmp or an exception left the call.
+void tw_triggers_check_recursing(struct tw_triggers *triggers);
+// Sends the guardian the thread's debug registers, and whether to single-step it.
+void tw_triggers_send_plan(struct tw_tracee *tracee, const struct tw_task *task);

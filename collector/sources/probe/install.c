@@ -77,7 +77,7 @@ static bool map_stubs(struct install_job *job, struct tw_error *err)
 				&address, err))
 		return false;
 	job->stubs.code.address = address;
-	return tw_session_claim(session, job->task->process, address, size, err);
+	return tw_process_add_injected(job->task->process, address, size, err);
 }
 
 // A thread that the session does not know yet is new, and gets its slot when it is reported.
@@ -90,7 +90,7 @@ static bool open_arena(struct install_job *job, const tw_tids *tids, struct tw_e
 			     &job->process->arena, err))
 		return false;
 	tw_vec_each(tid, tids) {
-		struct tw_task *task = tw_session_task(prober->session, *tid);
+		struct tw_task *task = tw_tracee_task(&prober->session->tracee, *tid);
 		if (task && task->process == job->task->process &&
 		    !tw_prober_assign_slot(prober, task, err))
 			return false;
@@ -181,10 +181,10 @@ static bool move_threads(struct install_job *job, const tw_tids *tids, struct tw
 	struct tw_session *session = job->prober->session;
 	tw_vec_each(tid, tids) {
 		struct user_regs_struct registers;
-		if (!tw_tracee_registers(session, *tid, &registers, err))
+		if (!tw_tracee_registers(&session->tracee, *tid, &registers, err))
 			return false;
 		if (tw_detour_thread(job->task->process->memory_fd, &registers, into_stub, job) &&
-		    !tw_tracee_set_registers(session, *tid, &registers, err))
+		    !tw_tracee_set_registers(&session->tracee, *tid, &registers, err))
 			return false;
 	}
 	return true;
@@ -217,7 +217,8 @@ static bool check_old_stubs(struct install_job *job, const tw_tids *tids, struct
 {
 	for (size_t i = 0; !job->process->arena && i < tids->len; i++) {
 		struct user_regs_struct registers;
-		if (!tw_tracee_registers(job->prober->session, tids->items[i], &registers, err))
+		if (!tw_tracee_registers(&job->prober->session->tracee, tids->items[i], &registers,
+					 err))
 			return false;
 		if (registers.gs_base)
 			tw_detour_thread(job->task->process->memory_fd, &registers, find_old_stubs,
@@ -236,16 +237,16 @@ static bool install_stopped(struct install_job *job, struct tw_error *err)
 	struct tw_session *session = job->prober->session;
 	struct tw_process *process = job->task->process;
 	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
-	if (!tw_tracee_threads(session, process, &tids, err) || !check_old_stubs(job, &tids, err) ||
-	    !find_modified(job, err) || !map_stubs(job, err) || !open_arena(job, &tids, err) ||
-	    !write_stubs(job, err))
+	if (!tw_tracee_threads(&session->tracee, process, &tids, err) ||
+	    !check_old_stubs(job, &tids, err) || !find_modified(job, err) || !map_stubs(job, err) ||
+	    !open_arena(job, &tids, err) || !write_stubs(job, err))
 		return false;
 	if (!job->prober->filter.records &&
 	    !tw_patched_images_write(session, job->task, job->module, &job->stubs.code,
 				     &job->patches, err))
 		return false;
 	if (!move_threads(job, &tids, err) ||
-	    !tw_tracee_patch(session, process, job->patches.items, job->patches.len, err))
+	    !tw_tracee_patch(&session->tracee, process, job->patches.items, job->patches.len, err))
 		return false;
 	struct tw_installation installation = { job->stubs.plan, job->stubs.bias,
 						job->stubs.code.address };
@@ -280,9 +281,9 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		return true;
 	}
 	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->filter.records, err) ||
-	    !tw_tracee_stop_all(prober->session, err))
+	    !tw_tracee_stop_all(&prober->session->tracee, err))
 		return false;
 	bool ok = install_stopped(&job, err);
-	tw_tracee_resume_all(prober->session);
+	tw_tracee_resume_all(&prober->session->tracee);
 	return ok;
 }

@@ -5,7 +5,7 @@
 #include <sys/eventfd.h>
 
 enum {
-	SERVICE_PERIOD_MS = 10,
+	POLL_PERIOD_MS = 10,
 	TIMEOUT_SECONDS = 5,
 };
 
@@ -36,9 +36,9 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 	struct tw_prober *prober = calloc(1, sizeof(*prober));
 	if (!prober)
 		return tw_fail_memory(err);
-	prober->recorder =
-		(struct tw_recorder){ &tw_prober_ops, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-				      records ? SERVICE_PERIOD_MS : 0 };
+	prober->recorder = tw_prober_recorder;
+	prober->recorder.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	prober->recorder.period_ms = records ? POLL_PERIOD_MS : 0;
 	prober->session = session;
 	prober->filter = (struct tw_probe_filter){ options, records,
 						   calloc(options->only.len + 1, sizeof(bool)) };
@@ -49,14 +49,14 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 	prober->next_function = TW_SAMPLE_FUNCTION + 1;
 	if (prober->recorder.fd < 0 || !prober->filter.only_used) {
 		tw_error_set_errno(err, "cannot set up the probes");
-		tw_prober_ops.destroy(&prober->recorder);
+		prober->recorder.destroy(&prober->recorder);
 		return false;
 	}
 	*out = &prober->recorder;
 	return true;
 }
 
-bool tw_probe_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
+bool tw_probe_open(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
 	if (options->buffer > LARGEST_RING)
@@ -65,10 +65,12 @@ bool tw_probe_open(struct tw_session *session, struct tw_recorder **out, struct 
 	uint64_t ring_bytes = TW_SMALLEST_RING;
 	while (ring_bytes < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
 		ring_bytes *= 2;
-	if (!open_prober(session, true, ring_bytes, out, err))
+	if (!open_prober(session, true, ring_bytes, &session->source, err))
 		return false;
 
-	const struct tw_calibration *calibration = &((struct tw_prober *)*out)->calibration;
+	const struct tw_calibration *calibration =
+		&((struct tw_prober *)session->source)->calibration;
+	session->caps = (struct tw_recording_caps){ .has_time = true, .patches_code = true };
 	struct tw_setup *setup = &session->setup;
 	setup->source = TW_SOURCE_PROBE;
 	setup->buffer_bytes = options->full ? 0 : ring_bytes;
@@ -80,7 +82,5 @@ bool tw_probe_open(struct tw_session *session, struct tw_recorder **out, struct 
 
 bool tw_latency_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
 {
-	*out = NULL;
-	return session->setup.source == TW_SOURCE_PROBE ||
-	       open_prober(session, false, TW_SMALLEST_RING, out, err);
+	return open_prober(session, false, TW_SMALLEST_RING, out, err);
 }

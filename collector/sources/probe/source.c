@@ -1,5 +1,3 @@
-// source.c: the probes as the session sees them: a recorder. See prober.h and
-// collector/sources/source.h.
 #include "collector/sources/probe/source.h"
 
 #include "base/cleanup.h"
@@ -23,12 +21,7 @@ static struct tw_slot *slot_of(const struct tw_prober *prober, struct tw_task *t
 	return thread ? thread->slot : NULL;
 }
 
-static uint64_t perf_time(struct tw_recorder *self, uint64_t tsc)
-{
-	return tw_perf_time(&prober_of(self)->session->setup.conv, tsc);
-}
-
-static bool foresee(struct tw_recorder *self, const struct tw_process *process,
+static bool prepare(struct tw_recorder *self, const struct tw_process *process,
 		    struct tw_error *err)
 {
 	struct tw_plan *plan;
@@ -121,29 +114,28 @@ static void unmapped(struct tw_recorder *self, struct tw_process *owner,
 	}
 }
 
-static uint64_t relocate(struct tw_recorder *self, struct tw_process *owner, uint64_t address)
+static void relocate(struct tw_recorder *self, struct tw_process *owner, uint64_t *address)
 {
 	struct tw_probed_process *process = tw_prober_data(prober_of(self), owner);
 	tw_vec_each(installation, &process->installations) {
 		const struct tw_op *op =
-			tw_plan_moved(installation->plan, address - installation->bias);
-		if (op && !op->on_arrival)
-			return installation->stubs + op->stub_body;
+			tw_plan_moved(installation->plan, *address - installation->bias);
+		if (op && !op->on_arrival) {
+			*address = installation->stubs + op->stub_body;
+			return;
+		}
 	}
-	return address;
 }
 
-static bool resume(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
+static void resume(struct tw_recorder *self, struct tw_task *task)
 {
-	(void)err;
 	struct tw_probed_thread *thread = task->source_data;
 	thread->stopped_tsc = 0;
 	if (!thread->slot)
-		return true;
+		return;
 	if (!prober_of(self)->session->stream)
 		thread->saved = thread->slot->head & -sizeof(struct tw_probe_event);
 	thread->slot->recording = true;
-	return true;
 }
 
 static void stop_recording(struct tw_slot *slot)
@@ -152,14 +144,13 @@ static void stop_recording(struct tw_slot *slot)
 	__atomic_store_n(&slot->limit, 0, __ATOMIC_RELEASE);
 }
 
-static bool pause_thread(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
+static void pause_thread(struct tw_recorder *self, struct tw_task *task)
 {
-	(void)self, (void)err;
+	(void)self;
 	struct tw_probed_thread *thread = task->source_data;
 	thread->stopped_tsc = __rdtsc();
 	if (thread->slot)
 		stop_recording(thread->slot);
-	return true;
 }
 
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
@@ -195,20 +186,20 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 		.args = { slot->slow.args[0], slot->slow.args[1] },
 	};
 	prober->slow_task = task;
-	bool ok = tw_session_slow_call(prober->session, &call, err);
+	bool ok = prober->recorder.report_slow_call(prober->recorder.context, &call, err);
 	prober->slow_task = NULL;
 	tw_arena_post(&slot->served, ticket);
 	return ok;
 }
 
-static bool service(struct tw_recorder *self, struct tw_error *err)
+static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
 	struct tw_session *session = prober->session;
 	eventfd_t rung;
 	eventfd_read(self->fd, &rung);
-	for (size_t i = 0; i < session->tasks.len; i++) {
-		struct tw_task *task = session->tasks.items[i];
+	for (size_t i = 0; i < session->tracee.tasks.len; i++) {
+		struct tw_task *task = session->tracee.tasks.items[i];
 		struct tw_probed_thread *thread = tw_prober_data(prober, task);
 		if (!thread || !thread->slot)
 			continue;
@@ -228,7 +219,7 @@ static void set_threshold(struct tw_recorder *self, uint64_t ns)
 	double ticks = ns * prober->calibration.ticks_per_ns;
 	uint64_t threshold = ticks < TW_LONGEST_CALL ? (uint64_t)ticks : UINT64_MAX;
 	prober->settings.header.threshold = threshold;
-	tw_vec_each(owner, &prober->session->processes) {
+	tw_vec_each(owner, &prober->session->tracee.processes) {
 		struct tw_probed_process *process = tw_prober_data(prober, *owner);
 		if (process && process->arena)
 			tw_arena_header(process->arena)->threshold = threshold;
@@ -239,7 +230,7 @@ static uint64_t calls_timed(struct tw_recorder *self)
 {
 	struct tw_prober *prober = prober_of(self);
 	uint64_t calls = prober->durations.calls;
-	tw_vec_each(task, &prober->session->tasks) {
+	tw_vec_each(task, &prober->session->tracee.tasks) {
 		struct tw_slot *slot = slot_of(prober, *task);
 		calls += slot ? slot->durations.calls : 0;
 	}
@@ -256,13 +247,13 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
 	struct tw_session *session = prober->session;
-	tw_vec_each(owner, &session->processes) {
+	tw_vec_each(owner, &session->tracee.processes) {
 		struct tw_probed_process *process = tw_prober_data(prober, *owner);
 		if (process && process->arena)
 			tw_arena_disconnect(process->arena);
 	}
 	struct tw_durations durations = prober->durations;
-	tw_vec_each(task, &session->tasks) {
+	tw_vec_each(task, &session->tracee.tasks) {
 		struct tw_slot *slot = slot_of(prober, *task);
 		if (!slot)
 			continue;
@@ -290,9 +281,8 @@ static void destroy(struct tw_recorder *self)
 	free(prober);
 }
 
-const struct tw_recorder_ops tw_prober_ops = {
-	.time = perf_time,
-	.foresee = foresee,
+static const struct tw_follow_ops follow_ops = {
+	.prepare = prepare,
 	.process_begin = process_begin,
 	.thread_begin = thread_begin,
 	.mapped = mapped,
@@ -300,14 +290,18 @@ const struct tw_recorder_ops tw_prober_ops = {
 	.thread_end = thread_end,
 	.thread_free = thread_free,
 	.process_end = process_end,
-	.resume = resume,
-	.pause = pause_thread,
-	.save = save,
-	.service = service,
 	.relocate = relocate,
-	.set_threshold = set_threshold,
-	.calls_timed = calls_timed,
-	.in_call = in_call,
+};
+
+const struct tw_recorder tw_prober_recorder = {
+	.follow = &follow_ops,
+	.history = &(const struct tw_history_ops){ .pause = pause_thread,
+						   .resume = resume,
+						   .save = save },
+	.timer = &(const struct tw_timer_ops){ .set_threshold = set_threshold,
+					       .calls_timed = calls_timed,
+					       .in_call = in_call },
+	.poll = poll_slots,
 	.finish = finish,
 	.destroy = destroy,
 };

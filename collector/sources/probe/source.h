@@ -1,6 +1,7 @@
-/* source.h: the callbacks through which the session drives the probes. */
+/* source.h: the probes as a recorder (see collector/sources/source.h). */
 #pragma once
 
 #include "collector/sources/probe/prober.h"
 
-extern const struct tw_recorder_ops tw_prober_ops;
+// The callbacks; open.c fills in the rest of a copy.
+extern const struct tw_recorder tw_prober_recorder;

@@ -11,7 +11,7 @@
 static size_t live_threads(const struct tw_pt_budget *budget)
 {
 	size_t count = 0;
-	tw_vec_each(process, &budget->session->processes)
+	tw_vec_each(process, &budget->session->tracee.processes)
 		count += (*process)->threads_alive;
 	return TW_MAX(count, 1);
 }
@@ -55,7 +55,7 @@ static void halve_share(struct tw_pt_budget *budget, size_t threads)
 {
 	budget->share /= 2;
 	budget->crowd = threads;
-	tw_vec_each(task, &budget->session->tasks) {
+	tw_vec_each(task, &budget->session->tracee.tasks) {
 		struct tw_pt_thread *thread = (*task)->source_data;
 		if (thread && thread->history.ring.aux_bytes > budget->share)
 			shrink(budget, thread);

@@ -5,9 +5,9 @@
  * keep their history. A size that the user chose is never taken from a thread that has it. */
 #pragma once
 
-#include "collector/ring/history.h"
 #include "collector/session/session.h"
-#include "collector/sources/pt/trial.h"
+#include "collector/sources/pt/detect.h"
+#include "collector/sources/pt/history.h"
 
 struct tw_pt_thread {
 	struct tw_pt_history history;

@@ -1,7 +1,7 @@
 #include "collector/sources/pt/pmu.h"
 
-#include "collector/doctor/machine.h"
-#include "collector/doctor/obstacles.h"
+#include "collector/host/diagnose.h"
+#include "collector/host/machine.h"
 
 #include <string.h>
 
@@ -49,7 +49,7 @@ bool tw_pt_pmu_read(struct tw_pt_pmu *out, struct tw_error *err)
 {
 	long type = tw_setting_number(TW_PT_SYSFS "/type", 10, -1);
 	if (type < 0)
-		return tw_obstacle_no_pt(err);
+		return tw_diagnose_no_pt(err);
 	*out = (struct tw_pt_pmu){
 		.type = type,
 		.format = { FORMAT(pt), FORMAT(branch), FORMAT(tsc), FORMAT(mtc),

@@ -4,6 +4,7 @@
 #include "collector/sources/pt/budget.h"
 
 #include "base/cleanup.h"
+#include "collector/sources/source.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -24,11 +25,6 @@ static struct pt_source *source_of(struct tw_recorder *self)
 	return (struct pt_source *)self;
 }
 
-static uint64_t perf_time(struct tw_recorder *self, uint64_t tsc)
-{
-	return tw_perf_time(&source_of(self)->budget.session->setup.conv, tsc);
-}
-
 static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_module *const *modules,
 		   size_t count, struct tw_error *err)
 {
@@ -38,8 +34,10 @@ static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_mod
 }
 
 // Once recording is under way, a thread that gets no ring is only listed as untraced.
-static void run_thread(struct pt_source *source, struct tw_pt_thread *thread)
+static void start_thread(struct tw_recorder *self, struct tw_task *task)
 {
+	struct pt_source *source = source_of(self);
+	struct tw_pt_thread *thread = task->source_data;
 	struct tw_pt_refusal refusal;
 	thread->running = true;
 	if (thread->history.ring.page)
@@ -89,13 +87,6 @@ static void stop_thread(struct tw_recorder *self, struct tw_task *task)
 		tw_pt_ring_stop(&thread->history.ring);
 }
 
-static bool freeze(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	(void)err;
-	stop_thread(self, task);
-	return true;
-}
-
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
@@ -103,13 +94,6 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 	if (thread)
 		tw_pt_history_clear(&thread->history);
 	free(thread);
-}
-
-static bool thaw(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	(void)err;
-	run_thread(source_of(self), task->source_data);
-	return true;
 }
 
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
@@ -121,7 +105,7 @@ static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_captu
 	return !source_of(self)->losses.memory || tw_fail_memory(err);
 }
 
-static bool service(struct tw_recorder *self, struct tw_error *err)
+static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 {
 	struct pt_source *source = source_of(self);
 	struct tw_session *session = source->budget.session;
@@ -130,7 +114,7 @@ static bool service(struct tw_recorder *self, struct tw_error *err)
 	struct epoll_event ready[64];
 	while (epoll_wait(self->fd, ready, TW_COUNT(ready), 0) == TW_COUNT(ready))
 		continue;
-	tw_vec_each(task, &session->tasks) {
+	tw_vec_each(task, &session->tracee.tasks) {
 		struct tw_pt_thread *thread = (*task)->source_data;
 		if (!thread || !thread->history.ring.page)
 			continue;
@@ -139,7 +123,7 @@ static bool service(struct tw_recorder *self, struct tw_error *err)
 		else
 			tw_pt_history_drain(&thread->history);
 		if (!thread->history.ring.page && thread->running)
-			run_thread(source, thread);
+			start_thread(self, *task);
 	}
 	return !source->losses.memory || tw_fail_memory(err);
 }
@@ -170,36 +154,22 @@ static void destroy(struct tw_recorder *self)
 	free(self);
 }
 
-static const struct tw_recorder_ops ops = {
-	.time = perf_time,
+static const struct tw_follow_ops follow_ops = {
 	.thread_begin = thread_begin,
 	.mapped = mapped,
 	.thread_end = stop_thread,
 	.thread_free = thread_free,
-	.resume = thaw,
-	.pause = freeze,
-	.freeze = freeze,
-	.save = save,
-	.thaw = thaw,
-	.service = service,
-	.finish = finish,
-	.destroy = destroy,
 };
 
-static void state_limits(const struct tw_session *session, const struct tw_pt_trial *trial)
-{
-	const char *shortfall = tw_pt_timing_shortfall(&trial->plan.pmu);
-	if (shortfall)
-		tw_note(session->notes, "%s", shortfall);
-	if (!trial->kernel_clock)
-		tw_note(session->notes, "%s", TW_PT_NO_KERNEL_CLOCK);
-}
+static const struct tw_history_ops history_ops = { .pause = stop_thread,
+						   .resume = start_thread,
+						   .save = save };
 
-bool tw_pt_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
+bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
-	struct tw_pt_trial trial;
-	if (!tw_pt_try(options, &trial, err)) {
+	struct tw_pt_support trial;
+	if (!tw_pt_detect(options, &trial, err)) {
 		if (err->code == TW_UNAVAILABLE && options->source == TW_CHOOSE_PT)
 			tw_error_remedy(
 				err,
@@ -212,7 +182,13 @@ bool tw_pt_open(struct tw_session *session, struct tw_recorder **out, struct tw_
 		return tw_fail_memory(err);
 	int epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	*source = (struct pt_source){
-		.recorder = { &ops, epoll_fd, options->full ? STREAM_PERIOD_MS : 0 },
+		.recorder = { .follow = &follow_ops,
+			      .history = &history_ops,
+			      .poll = poll_rings,
+			      .fd = epoll_fd,
+			      .period_ms = options->full ? STREAM_PERIOD_MS : 0,
+			      .finish = finish,
+			      .destroy = destroy },
 		.budget = { .session = session,
 			    .plan = trial.plan,
 			    .epoll_fd = epoll_fd,
@@ -230,7 +206,12 @@ bool tw_pt_open(struct tw_session *session, struct tw_recorder **out, struct tw_
 	session->setup.conv = trial.conv;
 	session->setup.pt = tw_pt_choose(&trial.plan.pmu, options->timing, trial.fits);
 	session->setup.buffer_bytes = options->full ? 0 : trial.fits;
-	state_limits(session, &trial);
-	*out = &source->recorder;
+	session->caps = (struct tw_recording_caps){ .has_time = true, .in_hardware = true };
+	session->source = &source->recorder;
+	const char *shortfall = tw_pt_timing_shortfall(&trial.plan.pmu);
+	if (shortfall)
+		tw_note(session->notes, "%s", shortfall);
+	if (!trial.kernel_clock)
+		tw_note(session->notes, "%s", TW_PT_NO_KERNEL_CLOCK);
 	return true;
 }

@@ -3,7 +3,7 @@
  * Its clock counts the instructions of all threads together. That only puts events in order. */
 #include "collector/sources/step/packets.h"
 
-#include "collector/session/session.h"
+#include "collector/sources/source.h"
 
 #define MIN_BUFFER 1024
 #define LONG_RUN 1000000 // instructions
@@ -11,25 +11,17 @@
 struct step_source {
 	struct tw_recorder recorder;
 	struct tw_session *session;
-	uint64_t clock;
 };
 
-static struct step_source *source_of(struct tw_recorder *recorder)
+static struct tw_session *session_of(struct tw_recorder *self)
 {
-	return (struct step_source *)recorder;
+	return ((struct step_source *)self)->session;
 }
 
-static uint64_t step_time(struct tw_recorder *self, uint64_t tsc)
+static void update_stepping(struct tw_recorder *self, struct tw_task *task)
 {
-	(void)tsc;
-	return source_of(self)->clock;
-}
-
-static bool follow_pause(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
-{
-	(void)self, (void)err;
+	(void)self;
 	task->stepped = !task->paused;
-	return true;
 }
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
@@ -37,8 +29,9 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	struct tw_packets *packets = task->source_data = calloc(1, sizeof(*packets));
 	if (!packets)
 		return tw_fail_memory(err);
-	packets->capacity = source_of(self)->session->setup.buffer_bytes;
-	return follow_pause(self, task, err);
+	packets->capacity = session_of(self)->setup.buffer_bytes;
+	update_stepping(self, task);
+	return true;
 }
 
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
@@ -50,17 +43,17 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 }
 
 // Hands over all blocks but the last `kept`.
-static void hand_over(struct step_source *source, struct tw_task *task, struct tw_capture *capture,
+static void hand_over(struct tw_session *session, struct tw_task *task, struct tw_capture *capture,
 		      size_t kept)
 {
 	struct tw_packets *packets = task->source_data;
 	size_t count = packets->blocks.len - packets->first - kept;
 	for (size_t i = packets->first; i < packets->first + count; i++) {
 		const struct tw_buffer *bytes = &packets->blocks.items[i].bytes;
-		tw_capture_trace(capture, task, source->clock, bytes->data, bytes->len,
+		tw_capture_trace(capture, task, session->instructions, bytes->data, bytes->len,
 				 packets->wrapped && i == packets->first);
 	}
-	source->session->unsaved_bytes -= packets->bytes;
+	session->unsaved_bytes -= packets->bytes;
 	packets->wrapped = false;
 	tw_packets_drop(packets, count);
 }
@@ -68,24 +61,23 @@ static void hand_over(struct step_source *source, struct tw_task *task, struct t
 static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_t count,
 		    struct tw_error *err)
 {
-	struct step_source *source = source_of(self);
-	struct tw_session *session = source->session;
-	if (source->clock <= LONG_RUN && source->clock + count > LONG_RUN &&
+	struct tw_session *session = session_of(self);
+	if (session->instructions <= LONG_RUN && session->instructions + count > LONG_RUN &&
 	    !session->options->region)
 		tw_note(session->notes,
 			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
 	for (const struct tw_step *step = steps; step < steps + count; step++) {
-		struct tw_task *task = tw_session_task(session, step->tid);
+		struct tw_task *task = tw_tracee_task(&session->tracee, step->tid);
 		if (!task || !task->stepped)
 			continue;
 		struct tw_packets *packets = task->source_data;
 		uint64_t before = packets->bytes;
-		task->instructions += tw_packets_step(packets, step, source->clock++);
+		task->instructions += tw_packets_step(packets, step, session->instructions++);
 		session->unsaved_bytes += packets->bytes - before;
 		if (packets->failed)
 			return tw_fail_memory(err);
 		if (session->stream && packets->bytes)
-			hand_over(source, task, session->stream, 1);
+			hand_over(session, task, session->stream, 1);
 	}
 	return true;
 }
@@ -101,7 +93,7 @@ static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_captu
 		task->kept_since = packets->blocks.items[packets->first].tsc;
 		task->ring_bytes = packets->capacity;
 	}
-	hand_over(source_of(self), task, capture, 0);
+	hand_over(session_of(self), task, capture, 0);
 	return !packets->failed || tw_fail_memory(err);
 }
 
@@ -110,15 +102,10 @@ static void destroy(struct tw_recorder *self)
 	free(self);
 }
 
-static const struct tw_recorder_ops step_ops = {
-	.time = step_time,
-	.thread_begin = thread_begin,
-	.thread_free = thread_free,
-	.resume = follow_pause,
-	.pause = follow_pause,
-	.stepped = stepped,
-	.save = save,
-	.destroy = destroy,
+static const struct tw_follow_ops follow_ops = { .thread_begin = thread_begin,
+						 .thread_free = thread_free };
+static const struct tw_history_ops history_ops = {
+	.pause = update_stepping, .resume = update_stepping, .save = save, .stepped = stepped
 };
 
 static bool check_options(const struct tw_record_options *options, struct tw_error *err)
@@ -136,7 +123,7 @@ static bool check_options(const struct tw_record_options *options, struct tw_err
 	return true;
 }
 
-bool tw_step_open(struct tw_session *session, struct tw_recorder **out, struct tw_error *err)
+bool tw_step_open(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
 	if (!check_options(options, err))
@@ -144,9 +131,10 @@ bool tw_step_open(struct tw_session *session, struct tw_recorder **out, struct t
 	struct step_source *source = malloc(sizeof(*source));
 	if (!source)
 		return tw_fail_memory(err);
-	*source = (struct step_source){ .recorder = { .ops = &step_ops, .fd = -1 },
-					.session = session,
-					.clock = 1 };
+	*source = (struct step_source){
+		{ .follow = &follow_ops, .history = &history_ops, .fd = -1, .destroy = destroy },
+		session
+	};
 	// Stepping is slow enough that all of a run or a region fits, unless one waits for a
 	// trigger.
 	bool waits = (options->trigger || options->trigger_entry) && !options->full;
@@ -156,6 +144,7 @@ bool tw_step_open(struct tw_session *session, struct tw_recorder **out, struct t
 					    .buffer_bytes = options->buffer };
 	if (waits && !options->buffer)
 		session->setup.buffer_bytes = TW_DEFAULT_BUFFER;
-	*out = &source->recorder;
+	session->instructions = 1;
+	session->source = &source->recorder;
 	return true;
 }

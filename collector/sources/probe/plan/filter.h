@@ -3,8 +3,8 @@
  * A GLOB is NAME, NAME@FILE, or a FILE that contains ".so". */
 #pragma once
 
+#include "collector/ptrace/process.h"
 #include "collector/session/options.h"
-#include "collector/session/process.h"
 
 #define TW_ZONE_BEGIN "tickwise_zone_begin_"
 #define TW_ZONE_END "tickwise_zone_end_"

@@ -160,7 +160,7 @@ static bool map_both(struct tw_arena *arena, struct tw_session *session, const s
 	int64_t ignored;
 	return tw_checked_syscall(session, task, SYS_mmap, args, "map the probes' rings",
 				  &arena->remote, err) &&
-	       tw_tracee_syscall(session, task, SYS_madvise,
+	       tw_source_syscall(session, task, SYS_madvise,
 				 (uint64_t[6]){ arena->remote, arena->bytes, MADV_DONTDUMP },
 				 &ignored, err);
 }
@@ -170,7 +170,7 @@ bool tw_checked_syscall(struct tw_session *session, const struct tw_task *task, 
 			struct tw_error *err)
 {
 	int64_t result;
-	if (!tw_tracee_syscall(session, task, number, args, &result, err))
+	if (!tw_source_syscall(session, task, number, args, &result, err))
 		return false;
 	*out = result;
 	errno = result < 0 ? (int)-result : 0;
@@ -224,7 +224,7 @@ bool tw_arena_assign_slot(struct tw_arena *arena, struct tw_session *session,
 {
 	*out = NULL;
 	struct user_regs_struct registers;
-	if (!tw_tracee_registers(session, task->tid, &registers, err))
+	if (!tw_tracee_registers(&session->tracee, task->tid, &registers, err))
 		return false;
 	// A GS base in an arena is ours: inherited from the parent, or left by an earlier
 	// recording.
@@ -235,7 +235,7 @@ bool tw_arena_assign_slot(struct tw_arena *arena, struct tw_session *session,
 	uint64_t offset = take_slot(arena);
 	registers.gs_base = offset ? arena->remote + offset : 0;
 	*out = offset ? (struct tw_slot *)(arena->memory + offset) : NULL;
-	return tw_tracee_set_registers(session, task->tid, &registers, err);
+	return tw_tracee_set_registers(&session->tracee, task->tid, &registers, err);
 }
 
 void tw_arena_free_slot(struct tw_arena *arena, struct tw_slot *slot)

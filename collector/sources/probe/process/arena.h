@@ -2,8 +2,8 @@
  * forks. runtime/shared.h has the layout. */
 #pragma once
 
-#include "collector/session/session.h"
 #include "collector/sources/probe/runtime/shared.h"
+#include "collector/sources/source.h"
 
 struct tw_arena;
 
@@ -35,7 +35,7 @@ void tw_arena_free_slot(struct tw_arena *arena, struct tw_slot *slot);
 // Stores to a futex in an arena, and wakes its waiters.
 void tw_arena_post(uint32_t *futex, uint32_t value);
 
-// Like tw_tracee_syscall, but the call's own failure is an error too: "process N cannot PURPOSE".
+// Like tw_source_syscall, but the call's own failure is an error too: "process N cannot PURPOSE".
 bool tw_checked_syscall(struct tw_session *session, const struct tw_task *task, long number,
 			const uint64_t args[6], const char *purpose, uint64_t *out,
 			struct tw_error *err);

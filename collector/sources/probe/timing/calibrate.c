@@ -32,25 +32,6 @@ struct calibration_bench {
 	tw_sample_fn *outer[2]; // the second calls a watched function
 };
 
-struct tw_tsc_sample tw_tsc_sample_now(void)
-{
-	struct tw_tsc_sample best = { 0 };
-	uint64_t narrowest = UINT64_MAX;
-	for (int i = 0; i < 5; i++) {
-		struct timespec now;
-		uint64_t before = __rdtsc();
-		clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-		_mm_lfence();
-		uint64_t width = __rdtsc() - before;
-		if (width < narrowest) {
-			narrowest = width;
-			best.tsc = before + width / 2;
-			best.ns = now.tv_sec * 1000000000ULL + now.tv_nsec;
-		}
-	}
-	return best;
-}
-
 static void bench_close(struct calibration_bench *bench)
 {
 	if (bench->memory != MAP_FAILED)

@@ -3,14 +3,8 @@
 #pragma once
 
 #include "base/error.h"
+#include "collector/host/clock.h"
 #include "recording/format/probe.h"
-
-// A TSC reading, and CLOCK_MONOTONIC_RAW at the same moment.
-struct tw_tsc_sample {
-	uint64_t tsc, ns;
-};
-
-struct tw_tsc_sample tw_tsc_sample_now(void);
 
 struct tw_calibration {
 	struct tw_tsc_sample began;

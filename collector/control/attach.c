@@ -1,0 +1,90 @@
+#include "collector/control/attach.h"
+
+#include "base/cleanup.h"
+#include "collector/control/lifecycle.h"
+#include "collector/host/diagnose.h"
+#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/procfs.h"
+
+#include <errno.h>
+#include <string.h>
+
+bool tw_join_child(struct tw_events *events, struct tw_child *child, int *exec_error,
+		   struct tw_error *err)
+{
+	events->root = child->pid;
+	if (!tw_guardian_call(events->session->tracee.guardian, TW_REQUEST_SEIZE_CHILD, child->pid,
+			      NULL, 0))
+		return tw_diagnose_ptrace(0, errno, err);
+	*exec_error = tw_child_release(child);
+	if (!*exec_error)
+		return true;
+	return tw_fail(
+		err, TW_NOT_FOUND,
+		*exec_error == ENOENT ? "check its name; one in this folder needs ./ before it"
+				      : "check that it is a program, and may be executed",
+		"cannot run %s: %s", events->session->options->command[0], strerror(*exec_error));
+}
+
+// Symbols and debug info can take seconds to read, so that is done while the program still runs.
+static bool look_ahead(struct tw_events *events, int32_t tid, struct tw_error *err)
+{
+	struct tw_process *process =
+		tw_lifecycle_add_process(events->session, events->root, tid, err);
+	if (!process)
+		return false;
+	bool known =
+		tw_modules_scan(events->modules, process, tid, err) &&
+		(!process->modules.len || tw_names_check(&events->triggers->names, process, err)) &&
+		tw_try_notify(events->session, follow->prepare, process, err);
+	tw_lifecycle_free_process(events->session, process);
+	return known;
+}
+
+static bool begin_stopped(struct tw_events *events, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
+	if (!tw_tracee_threads(&session->tracee, &(struct tw_process){ .pid = events->root }, &tids,
+			       err))
+		return false;
+	if (!tids.len)
+		return tw_diagnose_ptrace(events->root, ESRCH, err);
+	struct tw_process *process =
+		tw_lifecycle_add_process(session, events->root, tids.items[0], err);
+	if (!process)
+		return false;
+	process->loaded = true;
+	tw_vec_each(tid, &tids)
+		if (!tw_lifecycle_add_task(session, process, *tid, err))
+			return false;
+	struct tw_task *leader = tw_tracee_task(&session->tracee, events->root);
+	struct tw_task *first = leader ? leader : session->tracee.tasks.items[0];
+	if (!tw_modules_scan(events->modules, process, first->tid, err) ||
+	    !tw_events_begin_recording(events, first, err))
+		return false;
+	tw_vec_each(task, &session->tracee.tasks)
+		tw_triggers_send_plan(&session->tracee, *task);
+	return true;
+}
+
+bool tw_join_running(struct tw_events *events, int32_t pid, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	uint64_t group; // a thread's id will do
+	if (!tw_procfs_status(pid, "Tgid", 10, &group))
+		return tw_diagnose_ptrace(pid, ESRCH, err);
+	events->root = (int32_t)group;
+	events->executed = events->program_started = true;
+	if (events->root == getpid())
+		return tw_fail(err, TW_USAGE, "give another pid", "tickwise cannot trace itself");
+	if (!look_ahead(events, pid, err))
+		return false;
+	if (!tw_guardian_call(session->tracee.guardian, TW_REQUEST_ATTACH, events->root, NULL, 0))
+		return tw_diagnose_ptrace(events->root, errno, err);
+	if (!tw_tracee_stop_all(&session->tracee, err) || !begin_stopped(events, err))
+		return false;
+	tw_tracee_resume_all(&session->tracee);
+	tw_note(session->notes, "recording process %d; Ctrl-C ends the recording", events->root);
+	return true;
+}

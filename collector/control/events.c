@@ -1,0 +1,334 @@
+#include "collector/control/events.h"
+
+#include "base/cleanup.h"
+#include "collector/control/lifecycle.h"
+#include "collector/host/clock.h"
+#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/procfs.h"
+#include "collector/triggers/breakpoints.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+typedef TW_VEC(struct tw_module *) module_list;
+
+// The program marks its own regions, so what was recorded before the first is not wanted.
+static bool record_by_markers(struct tw_events *events, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	session->by_region = true;
+	bool paused = tw_tracee_stop_all(&session->tracee, err);
+	tw_vec_each(each, &session->tracee.tasks) {
+		struct tw_task *task = *each;
+		if (!task->begun)
+			continue;
+		task->paused = true;
+		session->source->history->pause(session->source, task);
+		paused = paused && tw_snapshots_discard(events->snapshots, task, err);
+		tw_triggers_send_plan(&session->tracee, task);
+	}
+	tw_capture_trim(&events->snapshots->backlog, 0, 0);
+	tw_tracee_resume_all(&session->tracee);
+	return paused;
+}
+
+static bool replant(struct tw_events *events, const struct tw_task *stopped, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	struct tw_process *process = stopped->process;
+	bool changed;
+	if (!tw_breakpoints_plant(session, process, &changed, err))
+		return false;
+	if (changed && process->threads_alive > 1)
+		tw_vec_each(task, &session->tracee.tasks)
+			if ((*task)->process == process && *task != stopped)
+				tw_triggers_send_plan(&session->tracee, *task);
+	bool has_markers = !session->by_region && !tw_trigger_name(session->options) &&
+			   tw_breakpoints_have(process, TW_SITE_OPEN);
+	return !has_markers || record_by_markers(events, err);
+}
+
+// Hands the modules that are new to the sources, and then plants their breakpoints.
+static bool tell_modules(struct tw_events *events, struct tw_task *task, bool even_none,
+			 struct tw_error *err)
+{
+	struct tw_process *process = task->process;
+	tw_cleanup(tw_vec_free) module_list fresh = { 0 };
+	tw_vec_each(module, &process->modules) {
+		if (!(*module)->announced && !tw_vec_push(&fresh, *module))
+			return tw_fail_memory(err);
+		(*module)->announced = process->begun;
+	}
+	if (process->begun && (fresh.len || even_none) &&
+	    !tw_try_notify(events->session, follow->mapped, task, fresh.items, fresh.len, err))
+		return false;
+	tw_vec_each(module, &fresh) {
+		if (!(*module)->image)
+			continue;
+		const tw_sites *sites = tw_names_search(&events->triggers->names, *module, err);
+		if (!sites || !tw_breakpoints_add(events->session, process, *module, sites, err))
+			return false;
+	}
+	return replant(events, task, err);
+}
+
+static bool begin_process(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+{
+	if (!tw_lifecycle_begin_process(events->snapshots, task, NULL, err))
+		return false;
+	tw_vec_each(each, &events->session->tracee.tasks)
+		if ((*each)->process == task->process &&
+		    !tw_lifecycle_begin_task(events->snapshots, *each, err))
+			return false;
+	return tell_modules(events, task, true, err);
+}
+
+bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	session->setup.command = tw_procfs_command(task->tid);
+	if (!tw_writer_create(session->options->output, &session->setup, session->notes,
+			      &session->writer, err))
+		return false;
+	events->snapshots->file = (struct tw_capture_file){ .writer = session->writer,
+							    .conv = session->setup.conv,
+							    .streamed = session->stream != NULL };
+	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
+	return begin_process(events, task, err);
+}
+
+// The libraries that the program starts with are mapped, and none of its own code has run.
+static bool on_loaded(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+{
+	task->process->loaded = true;
+	bool announced = events->session->writer
+				 ? tell_modules(events, task, true, err)
+				 : tw_names_check(&events->triggers->names, task->process, err) &&
+					   tw_events_begin_recording(events, task, err);
+	events->program_started |= announced;
+	return announced;
+}
+
+static size_t count_libraries(const struct tw_process *process)
+{
+	size_t count = 0;
+	tw_vec_each(module, &process->modules)
+		count += (*module)->image && (*module)->inode && !(*module)->is_program &&
+			 !(*module)->is_loader;
+	return count;
+}
+
+// The loader calls its hook before it maps the first libraries, and again when all are there.
+static bool on_loader(struct tw_events *events, struct tw_task *task, unsigned roles,
+		      struct tw_error *err)
+{
+	struct tw_process *process = task->process;
+	if (!tw_modules_scan(events->modules, process, task->tid, err))
+		return false;
+	if (process->loaded)
+		return tell_modules(events, task, false, err);
+	return !((roles & TW_SITE_PROGRAM) || count_libraries(process)) ||
+	       on_loaded(events, task, err);
+}
+
+static bool on_stop(struct tw_events *events, struct tw_task *task,
+		    const struct tw_ptrace_event *event, struct tw_error *err)
+{
+	if ((event->flags & TW_STOP_MAPPED) &&
+	    !tw_modules_scan(events->modules, task->process, task->tid, err))
+		return false;
+	uint64_t origin;
+	unsigned roles = tw_breakpoints_at(task->process, event->ip, &origin);
+	if ((event->flags & TW_STOP_BREAKPOINT) && (roles & (TW_SITE_LOADER | TW_SITE_PROGRAM)) &&
+	    !on_loader(events, task, roles, err))
+		return false;
+	return !task->begun || tw_triggers_stop(events->triggers, task, event, err);
+}
+
+static bool end_old_program(struct tw_events *events, struct tw_process *process,
+			    struct tw_error *err)
+{
+	bool saved = true;
+	for (size_t i = events->session->tracee.tasks.len; process->threads_alive && i-- > 0;) {
+		struct tw_task *task = events->session->tracee.tasks.items[i];
+		if (task->process == process)
+			saved = tw_lifecycle_end_task(events->triggers, task, TW_REASON_REGION,
+						      err) &&
+				saved;
+	}
+	tw_lifecycle_free_process(events->session, process);
+	return saved;
+}
+
+// The kernel shows the memory of such a process only to root.
+static bool pass_over_unreadable(struct tw_events *events, struct tw_task *task,
+				 struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	if (!session->writer)
+		return tw_fail(err, TW_UNAVAILABLE, "make the program readable, or use sudo",
+			       "cannot read the memory of %s", task->name);
+	if (!events->noted_unreadable)
+		tw_note(session->notes, "%s (%d) is not recorded, as only root may read its memory",
+			task->name, task->tid);
+	events->noted_unreadable = true;
+	tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+	return true;
+}
+
+static bool on_exec(struct tw_events *events, const struct tw_ptrace_event *event,
+		    struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	struct tw_process *old = tw_tracee_process(&session->tracee, event->pid);
+	if (old && !end_old_program(events, old, err))
+		return false;
+	struct tw_process *process = tw_lifecycle_add_process(session, event->pid, event->tid, err);
+	struct tw_task *task =
+		process ? tw_lifecycle_add_task(session, process, event->tid, err) : NULL;
+	if (!task || !tw_modules_scan(events->modules, process, task->tid, err))
+		return false;
+	events->executed = true;
+	if (process->memory_fd < 0)
+		return pass_over_unreadable(events, task, err);
+	process->loaded = !process->loader_base;
+	if (session->writer)
+		return begin_process(events, task, err);
+	if (process->loaded)
+		return on_loaded(events, task, err);
+	if (tw_trigger_name(session->options))
+		return tell_modules(events, task, false, err);
+	return tw_events_begin_recording(events, task, err);
+}
+
+static bool on_fork(struct tw_events *events, const struct tw_ptrace_event *event,
+		    struct tw_error *err)
+{
+	struct tw_process *parent = tw_tracee_process(&events->session->tracee, event->parent_pid);
+	if (!parent || !parent->begun)
+		return true;
+	struct tw_process *process =
+		tw_lifecycle_add_process(events->session, event->pid, event->tid, err);
+	struct tw_task *task =
+		process ? tw_lifecycle_add_task(events->session, process, event->tid, err) : NULL;
+	if (!task)
+		return false;
+	if (process->memory_fd < 0)
+		return pass_over_unreadable(events, task, err);
+	return tw_modules_inherit(process, parent, err) &&
+	       tw_breakpoints_inherit(process, parent, err) &&
+	       tw_lifecycle_begin_process(events->snapshots, task, parent, err) &&
+	       tw_lifecycle_begin_task(events->snapshots, task, err);
+}
+
+static bool on_thread(struct tw_events *events, const struct tw_ptrace_event *event,
+		      struct tw_error *err)
+{
+	struct tw_process *process = tw_tracee_process(&events->session->tracee, event->pid);
+	if (!process)
+		return true;
+	struct tw_task *task = tw_lifecycle_add_task(events->session, process, event->tid, err);
+	return task && (!process->begun || tw_lifecycle_begin_task(events->snapshots, task, err));
+}
+
+static enum tw_reason reason_for_exit(int status)
+{
+	static const int crashes[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS };
+	for (size_t i = 0; WIFSIGNALED(status) && i < TW_COUNT(crashes); i++)
+		if (WTERMSIG(status) == crashes[i])
+			return TW_REASON_CRASH;
+	return WIFSIGNALED(status) ? TW_REASON_SIGNAL : TW_REASON_EXIT;
+}
+
+static bool on_exit_event(struct tw_events *events, struct tw_task *task,
+			  const struct tw_ptrace_event *event, struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	struct tw_process *process = task->process;
+	enum tw_reason reason = reason_for_exit(event->status);
+	if (event->name[0])
+		memcpy(task->name, event->name, sizeof(task->name));
+	if (event->flags & TW_EXIT_BY_OWN_SIGNAL)
+		process->crashed_tid = task->tid;
+	if (!tw_lifecycle_end_task(events->triggers, task, reason, err))
+		return false;
+	if (process->threads_alive)
+		return true;
+	struct tw_snapshot facts = { .reason = reason,
+				     .pid = process->pid,
+				     .tid = process->crashed_tid ? process->crashed_tid
+								 : process->pid,
+				     .time = tw_session_now(session) };
+	bool child_crashed =
+		process->begun && reason == TW_REASON_CRASH && facts.pid != events->root;
+	tw_lifecycle_free_process(session, process);
+	if (facts.pid == events->root)
+		tw_session_end(session, reason, facts.pid, facts.tid);
+	// Where nothing is overwritten, the crash will be in the next snapshot anyway.
+	return !child_crashed || !session->setup.buffer_bytes || session->by_region ||
+	       tw_snapshots_take(events->snapshots, facts, 0, err);
+}
+
+static bool dispatch(struct tw_events *events, const struct tw_ptrace_event *event,
+		     struct tw_error *err)
+{
+	struct tw_task *task = tw_tracee_task(&events->session->tracee, event->tid);
+	switch (event->kind) {
+	case TW_PTRACE_THREAD:
+		return on_thread(events, event, err);
+	case TW_PTRACE_FORK:
+		return on_fork(events, event, err);
+	case TW_PTRACE_EXEC:
+		return on_exec(events, event, err);
+	case TW_PTRACE_STOP:
+		return !task || on_stop(events, task, event, err);
+	case TW_PTRACE_EXIT:
+		if (!task && event->tid == events->root && !events->executed)
+			tw_session_end(events->session, TW_REASON_UNKNOWN, 0, 0);
+		return !task || on_exit_event(events, task, event, err);
+	}
+	return true;
+}
+
+static void resume(struct tw_session *session, const struct tw_ptrace_event *event)
+{
+	struct tw_task *task = tw_tracee_task(&session->tracee, event->tid);
+	struct tw_error ignored; // the guardian has died, and the main loop will say so
+	if (task)
+		tw_triggers_send_plan(&session->tracee, task);
+	if (event->flags & TW_STOP_TRAP) {
+		if (tw_tracee_stop_all(&session->tracee, &ignored))
+			tw_guardian_call(session->tracee.guardian, TW_REQUEST_STEP_OVER, event->tid,
+					 NULL, 0);
+		tw_tracee_resume_all(&session->tracee);
+	}
+	if (task)
+		tw_task_add_hold(task, event->tsc);
+	if (!(event->flags & TW_STOP_TRAP))
+		tw_guardian_send(session->tracee.guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
+}
+
+// Only SIGKILL takes a thread out of a stop, and then the guardian cannot read its registers.
+static bool is_stopped(struct tw_session *session, int32_t tid)
+{
+	struct user_regs_struct registers;
+	struct tw_error ignored;
+	return tw_tracee_registers(&session->tracee, tid, &registers, &ignored);
+}
+
+bool tw_events_handle(struct tw_events *events, const struct tw_ptrace_event *event,
+		      struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	if (!dispatch(events, event, err)) {
+		bool killed = event->kind != TW_PTRACE_EXIT && !is_stopped(session, event->tid);
+		if (!killed || !session->writer)
+			return false;
+		*err = (struct tw_error){ 0 };
+	}
+	// After the last snapshot, the thread goes on when the guardian lets go of it.
+	if (event->kind != TW_PTRACE_EXIT && !session->ending)
+		resume(session, event);
+	return true;
+}

@@ -1,0 +1,24 @@
+/* events.h: follows the program through the guardian's ptrace events: clone, fork, exec, stop and
+ * exit. Recording begins as soon as the function names of the options have been checked. */
+#pragma once
+
+#include "collector/triggers/triggers.h"
+
+struct tw_events {
+	struct tw_session *session;
+	struct tw_modules *modules;
+	struct tw_snapshots *snapshots;
+	struct tw_triggers *triggers;
+	int32_t root;         // the process that was launched or attached to
+	bool executed;        // a launched program has reached its exec
+	bool program_started; // its own code may have run, so a failure must leave it running
+	bool noted_unreadable;
+};
+
+// Handles the event and resumes its thread.
+bool tw_events_handle(struct tw_events *events, const struct tw_ptrace_event *event,
+		      struct tw_error *err);
+
+// Creates the file, and starts to record the process of a stopped thread.
+bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task,
+			       struct tw_error *err);

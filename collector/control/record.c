@@ -1,0 +1,148 @@
+#include "collector/control/record.h"
+
+#include "base/cleanup.h"
+#include "collector/control/attach.h"
+#include "collector/control/lifecycle.h"
+#include "collector/control/loop.h"
+#include "collector/control/select_source.h"
+#include "collector/host/clock.h"
+#include "collector/ptrace/guardian/client.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+
+// Signals are read from a descriptor, so the program inherits its dispositions untouched.
+static bool listen_for_signals(bool attaching, sigset_t *original, int *fd, struct tw_error *err)
+{
+	static const int heard[] = { SIGINT, SIGTERM, SIGQUIT, SIGUSR2, SIGCHLD, SIGPIPE, SIGXFSZ };
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < TW_COUNT(heard); i++)
+		sigaddset(&set, heard[i]);
+	struct sigaction hangup;
+	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // not nohup
+		sigaddset(&set, SIGHUP);
+	// Ctrl-Z would leave somebody else's program waiting for us.
+	if (attaching)
+		sigaddset(&set, SIGTSTP);
+	sigprocmask(SIG_BLOCK, &set, original);
+	*fd = signalfd(-1, &set, SFD_CLOEXEC);
+	return *fd >= 0 || tw_fail_errno(err, "cannot listen for signals");
+}
+
+// Each traced process or thread may take descriptors, here and in the guardian.
+static void allow_many_files(int32_t pid)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	prlimit(pid, RLIMIT_NOFILE, &limit, NULL);
+}
+
+// Else a socket or the recording could become stderr. The program finds them closed all the same.
+static void fill_closed_streams(void)
+{
+	int fd;
+	while ((fd = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && fd <= 2)
+		continue;
+	tw_close_fd(&fd);
+}
+
+// The child is forked before a source is opened, so that it inherits nothing of one.
+static bool start(struct tw_events *events, struct tw_outcome *out, struct tw_error *err)
+{
+	const struct tw_record_options *options = events->session->options;
+	fill_closed_streams();
+	if (!listen_for_signals(!options->command, &out->mask, &out->signal_fd, err) ||
+	    !tw_guardian_start(&events->session->tracee.guardian, err))
+		return false;
+	int32_t guardian = tw_guardian_pid(events->session->tracee.guardian);
+	if (options->command &&
+	    !tw_child_start(options->command, &out->mask, guardian, &out->child, err))
+		return false;
+	allow_many_files(0);
+	allow_many_files(guardian);
+	if (!tw_select_source(events->snapshots, err))
+		return false;
+	tw_triggers_init(events->triggers, events->snapshots);
+	return options->command ? tw_join_child(events, &out->child, &out->exec_error, err)
+				: tw_join_running(events, options->pid, err);
+}
+
+// The first failure is the one to report, but whatever can still be saved is.
+static bool wind_up(struct tw_events *events, bool well, struct tw_outcome *out,
+		    struct tw_error *err)
+{
+	struct tw_session *session = events->session;
+	struct tw_error later;
+	session->ending = true;
+	well = well && (!session->writer || tw_snapshots_take_last(events->snapshots, err));
+	tw_vec_each(each, &session->recorders)
+		if (session->writer && (*each)->finish)
+			well = (*each)->finish(*each, well ? err : &later) && well;
+	if (!well && !events->program_started && out->child.pid && !out->exec_error)
+		kill(out->child.pid, SIGKILL);
+	tw_guardian_shutdown(&session->tracee.guardian);
+	if (!session->writer)
+		return well;
+	well = tw_snapshots_write(events->snapshots, well ? err : &later) && well;
+	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
+	well = tw_writer_finish(session->writer, well ? err : &later) && well;
+	out->has_file = true;
+	out->snapshots = events->snapshots->written;
+	out->bytes = tw_writer_size(session->writer);
+	out->hit = events->snapshots->hits || events->triggers->entered_region;
+	return well;
+}
+
+static void release(struct tw_events *events)
+{
+	struct tw_session *session = events->session;
+	tw_lifecycle_free(events->snapshots);
+	tw_vec_each(each, &session->recorders)
+		if ((*each)->destroy)
+			(*each)->destroy(*each);
+	tw_names_free(&events->triggers->names);
+	tw_snapshots_free(events->snapshots);
+	tw_dso_cache_free(&events->modules->dsos);
+	tw_writer_destroy(&session->writer);
+	free((char *)session->setup.command);
+}
+
+bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_outcome *out,
+	       struct tw_error *err)
+{
+	*out = (struct tw_outcome){ .child.socket = -1, .signal_fd = -1 };
+	if (!tw_record_options_check(options, err))
+		return false;
+	struct tw_session session = { .options = options,
+				      .notes = notes,
+				      .by_region = options->region != NULL };
+	struct tw_modules modules = { .session = &session };
+	struct tw_snapshots snapshots = { .session = &session, .modules = &modules };
+	struct tw_triggers triggers = { 0 };
+	tw_cleanup(release) struct tw_events events = { .session = &session,
+							.modules = &modules,
+							.snapshots = &snapshots,
+							.triggers = &triggers };
+	bool well = start(&events, out, err) &&
+		    tw_loop(&events, out->signal_fd, &out->interrupted, err);
+	return wind_up(&events, well, out, err) &&
+	       (!options->command || !session.writer || tw_names_all_found(&triggers.names, err));
+}
+
+int tw_record_close(struct tw_outcome *outcome)
+{
+	if (outcome->signal_fd < 0)
+		return 0;
+	int status = outcome->child.pid ? tw_child_wait(&outcome->child, outcome->signal_fd) : 0;
+	struct signalfd_siginfo late;
+	fcntl(outcome->signal_fd, F_SETFL, O_NONBLOCK);
+	while (read(outcome->signal_fd, &late, sizeof(late)) > 0)
+		continue;
+	close(outcome->signal_fd);
+	sigprocmask(SIG_SETMASK, &outcome->mask, NULL);
+	return status;
+}

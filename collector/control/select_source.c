@@ -1,0 +1,105 @@
+#include "collector/control/select_source.h"
+
+#include "base/cleanup.h"
+#include "collector/ptrace/procfs.h"
+#include "collector/sources/source.h"
+
+static void offer_probe(struct tw_error *err)
+{
+	tw_cleanup(tw_free) char *typed = tw_procfs_command(getpid());
+	tw_error_remedy(
+		err,
+		"probes need no PT, but patch the running program until tickwise detaches: %s --source probe",
+		typed ? typed : "tickwise attach PID");
+}
+
+static bool open_best(struct tw_session *session, struct tw_error *err)
+{
+	const struct tw_record_options *options = session->options;
+	if (options->command && (options->only.len || options->except.len))
+		return tw_probe_open(session, err);
+	struct tw_error why_not;
+	if (tw_pt_open(session, &why_not))
+		return true;
+	if (why_not.code != TW_UNAVAILABLE || !options->command) {
+		*err = why_not;
+		if (why_not.code == TW_UNAVAILABLE)
+			offer_probe(err);
+		return false;
+	}
+	tw_note(session->notes, "using --source probe, as %s", why_not.cause);
+	session->setup = (struct tw_setup){ 0 };
+	return tw_probe_open(session, err);
+}
+
+static bool open_source(struct tw_session *session, struct tw_error *err)
+{
+	switch (session->options->source) {
+	case TW_CHOOSE_PT:
+		return tw_pt_open(session, err);
+	case TW_CHOOSE_PROBE:
+		return tw_probe_open(session, err);
+	case TW_CHOOSE_STEP:
+		return tw_step_open(session, err);
+	default:
+		return open_best(session, err);
+	}
+}
+
+static enum tw_unit unit_of(const struct tw_session *session)
+{
+	return session->caps.has_time ? TW_UNIT_NS : TW_UNIT_INSTRUCTIONS;
+}
+
+static bool check_fit(const struct tw_session *session, struct tw_error *err)
+{
+	const struct tw_record_options *options = session->options;
+	if (!session->caps.patches_code && (options->only.len || options->except.len))
+		return tw_fail(err, TW_USAGE,
+			       "add --source probe, or narrow the trace with --region",
+			       "the %s source records all functions, so it cannot honour %s",
+			       tw_source_name(session->setup.source),
+			       options->only.len ? "--only" : "--except");
+	// These two are by the wall clock, or under `step` by instructions too.
+	const struct tw_duration *timers[] = { &options->every, &options->duration };
+	tw_time unused;
+	for (size_t i = 0; i < TW_COUNT(timers); i++)
+		if (timers[i]->unit != TW_UNIT_NS &&
+		    !tw_duration_in(*timers[i], unit_of(session), &unused, err))
+			return false;
+	return true;
+}
+
+static bool set_up_latency(struct tw_snapshots *snapshots, struct tw_error *err)
+{
+	struct tw_session *session = snapshots->session;
+	tw_time threshold = 0;
+	if (session->options->slower_than.value) {
+		if (!tw_duration_in(session->options->slower_than, unit_of(session), &threshold,
+				    err))
+			return false;
+		snapshots->min_duration = threshold / TW_TIME_SCALE + 1;
+	}
+	if (session->caps.has_time && !session->source->timer) {
+		if (!tw_latency_open(session, &session->recorders.items[session->recorders.len],
+				     err))
+			return false;
+		session->recorders.len++;
+	}
+	tw_snapshots_set_threshold(snapshots, threshold / TW_TIME_SCALE);
+	return true;
+}
+
+bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
+{
+	struct tw_session *session = snapshots->session;
+	const struct tw_record_options *options = session->options;
+	if (options->full)
+		session->stream = &snapshots->backlog;
+	if (!open_source(session, err))
+		return false;
+	session->recorders.items[session->recorders.len++] = session->source;
+	session->setup.trigger = tw_trigger_name(options);
+	return check_fit(session, err) &&
+	       (!tw_times_every_call(options) || set_up_latency(snapshots, err));
+}

@@ -1,0 +1,35 @@
+/* clock.h: reads the system's clocks. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+#include <x86intrin.h>
+
+static inline uint64_t tw_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+// A TSC reading, and CLOCK_MONOTONIC_RAW at the same moment.
+struct tw_tsc_sample {
+	uint64_t tsc, ns;
+};
+
+// Keeps the tightest of a few tries, as an interrupt may come between the two readings.
+static inline struct tw_tsc_sample tw_tsc_sample_now(void)
+{
+	struct tw_tsc_sample best = { 0 };
+	uint64_t narrowest = UINT64_MAX;
+	for (int i = 0; i < 5; i++) {
+		uint64_t before = __rdtsc(), ns = tw_clock_ns(CLOCK_MONOTONIC_RAW);
+		_mm_lfence();
+		uint64_t width = __rdtsc() - before;
+		if (width < narrowest) {
+			narrowest = width;
+			best = (struct tw_tsc_sample){ before + width / 2, ns };
+		}
+	}
+	return best;
+}

@@ -1,0 +1,83 @@
+/* process.h: a traced process, its threads and its executable mappings. Times are perf times. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "image/image.h"
+#include "recording/format/metadata.h"
+
+// An executable mapping.
+struct tw_module {
+	uint64_t start, end, offset, inode;
+	uint64_t bias;          // run-time address minus address in the image
+	const char *name;       // a path, "[vdso]" or "//anon"
+	struct tw_image *image; // null if no ELF file backs it; shared between processes
+	struct tw_build_id build_id;
+	bool is_program, is_loader;
+
+	// Owned by snapshots/modules.c.
+	struct tw_dso *dso; // null for anonymous memory
+	uint64_t since;     // the time of its MMAP2 record
+	bool injected;      // mapped by tickwise, not by the program
+	bool written;       // to the recording
+	bool announced;     // to the recorders
+};
+
+struct tw_process {
+	int32_t pid;
+	int memory_fd; // /proc/PID/mem, or -1
+	size_t threads_alive;
+	bool begun;  // the recorders have had its process_begin
+	bool loaded; // the dynamic loader has mapped its initial libraries
+	int32_t crashed_tid;
+	uint64_t syscall_instruction;       // the address of one, or 0 if not looked for yet
+	TW_VEC(struct tw_module *) modules; // sorted by address
+	void *source_data, *latency_data;   // private to the source, and to the latency probe
+	struct tw_breakpoints *breakpoints; // private to triggers/breakpoints.c
+
+	// Owned by snapshots/modules.c.
+	uint64_t entry, loader_base; // AT_ENTRY and AT_BASE
+	uint64_t scanned;            // when `modules` was last compared with /proc/PID/maps
+	size_t areas, skipped_scans; // that file's lines then, and the refreshes skipped since
+};
+
+// A thread.
+struct tw_task {
+	int32_t tid;
+	struct tw_process *process;
+	size_t index; // in tw_tracee.tasks
+	char name[16];
+	uint64_t born;
+	bool begun; // the recorders have had its thread_begin
+	bool exited;
+	bool paused; // outside a region, so not recorded
+	void *source_data, *latency_data;
+	struct tw_followed_call *call; // private to triggers/triggers.c
+
+	// When tickwise kept it stopped since its last snapshot, and for how long in all, by the
+	// TSC.
+	TW_VEC(struct tw_hold) holds;
+	uint64_t held_ticks;
+
+	// Set by a source's `save` if the ring buffer has wrapped since the previous save: the time
+	// of the oldest trace left, and the buffer's size.
+	uint64_t kept_since, ring_bytes;
+	// Set by a source that wants the thread single-stepped, and counts its instructions.
+	bool stepped;
+	uint64_t instructions;
+};
+
+// The first module that ends after the address, or null.
+struct tw_module *tw_process_module_from(const struct tw_process *process, uint64_t address);
+// Null if no executable mapping is known there.
+struct tw_module *tw_process_module_at(const struct tw_process *process, uint64_t address);
+// Inserts a copy.
+bool tw_process_add_module(struct tw_process *process, const struct tw_module *module,
+			   struct tw_error *err);
+// Registers executable memory that the caller has mapped and writes to the recording itself, so
+// that it is not taken for the program's JIT code.
+bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_t size,
+			     struct tw_error *err);
+
+// Records that tickwise kept the thread stopped from `since_tsc` until now.
+void tw_task_add_hold(struct tw_task *task, uint64_t since_tsc);

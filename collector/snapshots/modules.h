@@ -1,0 +1,25 @@
+/* modules.h: keeps each process's list of executable mappings in step with /proc/PID/maps, and
+ * writes each mapping to the recording once. */
+#pragma once
+
+#include "collector/session/session.h"
+#include "collector/snapshots/dso_cache.h"
+
+struct tw_modules {
+	struct tw_session *session;
+	struct tw_dso_cache dsos;
+	uint64_t written; // MMAP2 records
+};
+
+// Updates the list, and writes what is new if the process has begun. The caller announces new
+// modules to the recorders. `tid` is any live thread of the process, and need not be stopped.
+bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int32_t tid,
+		     struct tw_error *err);
+// A scan for code that the loader did not map, such as a JIT compiler's. It is mostly skipped if
+// the maps are so long that reading them every time would slow the program.
+bool tw_modules_refresh(struct tw_modules *modules, struct tw_process *process, int32_t tid,
+			struct tw_error *err);
+// Writes the mappings that the recording lacks.
+void tw_modules_write(struct tw_modules *modules, struct tw_process *process);
+bool tw_modules_inherit(struct tw_process *child, const struct tw_process *parent,
+			struct tw_error *err);

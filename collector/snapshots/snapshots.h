@@ -1,0 +1,55 @@
+/* snapshots.h: takes snapshots, decides which to keep and when there are enough, and writes them.
+ *
+ * Taking one only copies the ring buffers to memory. It is written by a later tw_snapshots_write,
+ * when the thread that fired the trigger runs again. */
+#pragma once
+
+#include "collector/snapshots/modules.h"
+
+struct tw_taken {
+	struct tw_snapshot facts;
+	struct tw_capture capture;
+};
+
+// All but the first two members start as zero.
+struct tw_snapshots {
+	struct tw_session *session;
+	struct tw_modules *modules;
+	// For the next snapshot: the trace of threads that have exited, and what --full streams.
+	struct tw_capture backlog;
+	TW_VEC(struct tw_taken) pending; // by time. Under --slowest, until the recording ends
+	struct tw_capture_file file;
+	uint64_t taken, hits, written; // hits are those that a trigger took
+	uint64_t forks;                // written; they count towards the file's limit on threads
+	uint64_t min_duration;         // of a slow call that would be kept, in the clock's unit
+	bool noted_buffer, noted_size;
+	// After the last slow call, recording goes on to catch ordinary calls to compare it with,
+	// until the count of timed calls or the wall clock reaches these.
+	bool wants_typical;
+	uint64_t typical_calls, typical_deadline;
+};
+
+// Of all threads. `began` is the perf time of the trigger call's entry, or 0.
+bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot facts, uint64_t began,
+		       struct tw_error *err);
+// Of one thread, whose region has just ended.
+bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
+			      struct tw_snapshot facts, uint64_t began, struct tw_error *err);
+// The one that is due when the recording ends, if any is.
+bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err);
+
+// Tells every timer that only calls longer than this are wanted.
+void tw_snapshots_set_threshold(struct tw_snapshots *snapshots, uint64_t threshold);
+// Moves the history of a thread that has exited to the backlog.
+bool tw_snapshots_save_exited(struct tw_snapshots *snapshots, struct tw_task *task,
+			      struct tw_error *err);
+// Drops the oldest of those. Call it only when a thread starts, so that a process that exits keeps
+// the history of all its threads.
+void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots);
+// Drops what the thread has recorded so far.
+bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
+			  struct tw_error *err);
+
+// Writes what is ready, and ends the session if a limit is reached.
+bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err);
+void tw_snapshots_free(struct tw_snapshots *snapshots);

@@ -1,0 +1,79 @@
+#include "collector/sources/pt/detect.h"
+
+#include "collector/host/clock.h"
+#include "collector/host/diagnose.h"
+
+#include <sys/resource.h>
+#include <time.h>
+
+// The kernel's table of a ring's pages is one allocation, which bounds the ring.
+#define LARGEST_RING ((uint64_t)2 << 30)
+#define CALIBRATION_NS 20000000
+
+bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
+		   struct tw_error *err)
+{
+	if (refusal.memory)
+		return tw_diagnose_ring(threads * tw_pt_ring_cost(bytes), refusal.number, err);
+	return tw_diagnose_perf(refusal.number, err);
+}
+
+// A launched program has been forked by now, and does not inherit this.
+static void lift_memory_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+static struct tw_time_conv measure_tsc(void)
+{
+	struct tw_tsc_sample start = tw_tsc_sample_now();
+	nanosleep(&(struct timespec){ .tv_nsec = CALIBRATION_NS }, NULL);
+	struct tw_tsc_sample end = tw_tsc_sample_now();
+	return tw_time_conv_for_hz((end.tsc - start.tsc) * 1000000000 / (end.ns - start.ns));
+}
+
+static bool find_fit(struct tw_pt_support *trial, bool may_shrink, struct tw_error *err)
+{
+	struct tw_event ring;
+	struct tw_pt_refusal *refusal = &trial->shrank_for;
+	trial->fits = trial->wanted;
+	while (!tw_pt_ring_open(&trial->plan, 0, trial->fits, &ring, refusal)) {
+		if (!refusal->memory || trial->fits == TW_PT_SMALLEST_RING)
+			return tw_pt_explain(*refusal, trial->wanted, 1, err);
+		trial->fits /= 2;
+	}
+	trial->kernel_clock = tw_event_time_conv(&ring, &trial->conv);
+	tw_event_close(&ring);
+	if (trial->fits == trial->wanted || may_shrink)
+		return true;
+	tw_pt_explain(*refusal, trial->wanted, 1, err);
+	err->code = TW_LIMIT;
+	bool large = trial->fits >> 20;
+	tw_error_remedy(err, "%s; --buffer %llu%c fits as it is", err->remedy,
+			(unsigned long long)trial->fits >> (large ? 20 : 10), large ? 'M' : 'K');
+	return false;
+}
+
+bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support *out,
+		  struct tw_error *err)
+{
+	*out = (struct tw_pt_support){
+		.plan = { .timing = options->timing, .streaming = options->full },
+		.wanted = TW_PT_SMALLEST_RING,
+	};
+	if (!tw_pt_pmu_read(&out->plan.pmu, err))
+		return false;
+	if (options->buffer > LARGEST_RING)
+		return tw_fail(err, TW_LIMIT, "choose a smaller --buffer, or use --full",
+			       "a PT ring holds at most %s", tw_show_size(LARGEST_RING).text);
+	while (out->wanted < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
+		out->wanted *= 2;
+	lift_memory_limit();
+	if (!find_fit(out, !options->buffer, err))
+		return false;
+	if (!out->kernel_clock)
+		out->conv = measure_tsc();
+	return true;
+}

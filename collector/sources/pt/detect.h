@@ -1,0 +1,25 @@
+/* detect.h: finds out whether PT can be used, and with how much history, by opening it on
+ * ourselves.
+ */
+#pragma once
+
+#include "collector/sources/pt/ring.h"
+
+struct tw_pt_support {
+	struct tw_pt_plan plan;
+	uint64_t wanted, fits;           // bytes of history for one thread
+	struct tw_pt_refusal shrank_for; // if less fits than is wanted
+	struct tw_time_conv conv;
+	bool kernel_clock; // `conv` is the kernel's own, so its records can be matched to the trace
+};
+
+#define TW_PT_NO_KERNEL_CLOCK \
+	"the kernel does not trust this machine's TSC, so its rate was measured, and [off-cpu] shows as [kernel]"
+
+// Fails with TW_UNAVAILABLE, or with TW_LIMIT if only the chosen --buffer is at fault.
+bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support *out,
+		  struct tw_error *err);
+
+// Says what a refusal of rings of this size, for so many threads, means for the user.
+bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
+		   struct tw_error *err);
