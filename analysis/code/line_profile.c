@@ -1,6 +1,6 @@
 #include "analysis/code/line_profile.h"
 
-#include "analysis/code/runs.h"
+#include "analysis/code/ranges.h"
 #include "analysis/profile/rounding.h"
 #include "base/cleanup.h"
 #include "base/map.h"
@@ -110,23 +110,23 @@ static bool add_calls(struct line_profiler *profiler, const tw_edges *edges)
 	return true;
 }
 
-static bool add_run(struct line_profiler *profiler, const struct tw_run *run)
+static bool add_range(struct line_profiler *profiler, const struct tw_code_range *range)
 {
-	for (struct tw_run_steps step = tw_run_begin(run); tw_run_step(&step);) {
-		uint64_t key = symbol_key(step.image, tw_image_symbol_at(step.image, step.address));
+	for (struct tw_range_cursor at = tw_range_begin(range); tw_range_next(&at);) {
+		uint64_t key = symbol_key(at.image, tw_image_symbol_at(at.image, at.address));
 		const uint64_t *function = tw_map_find(&profiler->by_symbol, key);
 		if (!function)
 			continue;
 		struct tw_line defined = profiler->profiled.items[*function].defined;
-		key = *function << 32 | line_at(step.image, defined, step.address);
+		key = *function << 32 | line_at(at.image, defined, at.address);
 		uint64_t *index = tw_map_insert(&profiler->by_line, key);
 		if (!index ||
 		    (!*index && !tw_vec_push(&profiler->sums, (struct line_sum){ .key = key })))
 			return false;
 		if (!*index)
 			*index = profiler->sums.len;
-		profiler->sums.items[*index - 1].instructions += run->executions;
-		profiler->sums.items[*index - 1].time += run->spent.time / run->instructions;
+		profiler->sums.items[*index - 1].instructions += range->executions;
+		profiler->sums.items[*index - 1].time += range->spent.time / range->instructions;
 	}
 	return true;
 }
@@ -173,7 +173,7 @@ static bool add_lines(struct line_profiler *profiler)
 bool tw_line_profile_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 			   struct tw_line_profile *out, struct tw_error *err)
 {
-	tw_cleanup(tw_runs_free) struct tw_runs runs = { 0 };
+	tw_cleanup(tw_code_ranges_free) struct tw_code_ranges ranges = { 0 };
 	tw_cleanup(free_profiler) struct line_profiler profiler = {
 		.functions = tw_timeline_functions(timeline),
 		.out = out,
@@ -185,12 +185,11 @@ bool tw_line_profile_build(struct tw_timeline *timeline, const struct tw_filter 
 		return tw_fail_memory(err);
 	bool has_branches =
 		tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches;
-	struct tw_query query = { .timeline = timeline, .filter = *filter };
 	if (has_branches && !filter->inlined && profiler.by_symbol.len &&
-	    !tw_runs_count(&query, &runs, err))
+	    !tw_code_ranges_count(timeline, filter, &ranges, err))
 		return false;
-	tw_vec_each(run, &runs.list)
-		if (!add_run(&profiler, run))
+	tw_vec_each(range, &ranges.list)
+		if (!add_range(&profiler, range))
 			return tw_fail_memory(err);
 	return add_lines(&profiler) || tw_fail_memory(err);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 struct building {
-	const struct tw_runs *runs;
+	const struct tw_code_ranges *runs;
 	struct tw_selection selection;
 	struct tw_map executed; // of the listing in hand: the addresses that ran
 	struct tw_map entries;  // of the listing in hand: from an address to its entry
@@ -28,7 +28,7 @@ static bool list_symbol(struct building *building, struct tw_listing *listing,
 	uint64_t end = symbol->address + symbol->size;
 	bool follows = false;
 	for (uint64_t address = symbol->address; address < end;) {
-		struct tw_listed entry = { .address = address, .begins_block = !follows };
+		struct tw_listed_insn entry = { .address = address, .begins_block = !follows };
 		if (!tw_image_instruction(listing->image, address, &entry.insn))
 			entry.insn = (struct tw_instruction){ .len = 1 };
 		bool wanted =
@@ -50,8 +50,9 @@ static bool list_symbol(struct building *building, struct tw_listing *listing,
 static bool list_code(struct building *building, struct tw_listing *listing)
 {
 	tw_vec_each(run, &listing->runs)
-		for (struct tw_run_steps steps = tw_run_begin(&building->runs->list.items[*run]);
-		     tw_run_step(&steps);)
+		for (struct tw_range_cursor steps =
+			     tw_range_begin(&building->runs->list.items[*run]);
+		     tw_range_next(&steps);)
 			if (!tw_map_insert(&building->executed, steps.address))
 				return false;
 	const struct tw_symbol *symbols = tw_image_symbols(listing->image, NULL);
@@ -61,18 +62,18 @@ static bool list_code(struct building *building, struct tw_listing *listing)
 	return ok;
 }
 
-static struct tw_listed *entry_at(const struct building *building, const struct tw_listing *listing,
-				  uint64_t address)
+static struct tw_listed_insn *entry_at(const struct building *building,
+				       const struct tw_listing *listing, uint64_t address)
 {
 	const uint64_t *index = tw_map_find(&building->entries, address);
 	return index ? &listing->entries.items[*index] : NULL;
 }
 
 static bool count_run(struct building *building, struct tw_listing *listing,
-		      const struct tw_run *run)
+		      const struct tw_code_range *run)
 {
-	struct tw_listed *entry = NULL;
-	for (struct tw_run_steps steps = tw_run_begin(run); tw_run_step(&steps);) {
+	struct tw_listed_insn *entry = NULL;
+	for (struct tw_range_cursor steps = tw_range_begin(run); tw_range_next(&steps);) {
 		entry = entry_at(building, listing, steps.address);
 		if (entry)
 			entry->executions += run->executions;
@@ -82,18 +83,18 @@ static bool count_run(struct building *building, struct tw_listing *listing,
 	if (!entry || !(run->flags & TW_BRANCH_INDIRECT) || run->kind == TW_BRANCH_RETURN)
 		return true;
 	struct tw_location to = tw_view_locate(run->view, run->to);
-	struct tw_listed *within =
+	struct tw_listed_insn *within =
 		to.image == listing->image ? entry_at(building, listing, to.address) : NULL;
 	if (within)
 		within->begins_block = true;
-	struct tw_target target = { (size_t)(entry - listing->entries.items), to.image,
-				    to.image ? to.address : run->to, run->executions };
+	struct tw_indirect_target target = { (size_t)(entry - listing->entries.items), to.image,
+					     to.image ? to.address : run->to, run->executions };
 	return tw_vec_push(&listing->targets, target);
 }
 
 static int by_destination(const void *a, const void *b)
 {
-	const struct tw_target *first = a, *second = b;
+	const struct tw_indirect_target *first = a, *second = b;
 	int order = TW_COMPARE(first->entry, second->entry);
 	order = order ? order : TW_COMPARE(first->address, second->address);
 	return order ? order
@@ -103,7 +104,7 @@ static int by_destination(const void *a, const void *b)
 
 static int by_count(const void *a, const void *b)
 {
-	const struct tw_target *first = a, *second = b;
+	const struct tw_indirect_target *first = a, *second = b;
 	return first->entry == second->entry && first->count != second->count
 		       ? TW_COMPARE(second->count, first->count)
 		       : by_destination(a, b);
@@ -123,7 +124,7 @@ static void settle_targets(struct tw_listing *listing)
 	targets->len = kept;
 	tw_vec_sort(targets, by_count);
 	while (kept-- > 0) {
-		struct tw_listed *entry = &listing->entries.items[targets->items[kept].entry];
+		struct tw_listed_insn *entry = &listing->entries.items[targets->items[kept].entry];
 		entry->first_target = kept;
 		entry->targets++;
 	}
@@ -132,17 +133,17 @@ static void settle_targets(struct tw_listing *listing)
 static bool form_blocks(struct building *building, struct tw_listing *listing)
 {
 	tw_vec_each(entry, &listing->entries) {
-		struct tw_listed *target =
+		struct tw_listed_insn *target =
 			entry->insn.target ? entry_at(building, listing, entry->insn.target) : NULL;
 		if (target)
 			target->begins_block = true;
 	}
 	for (size_t i = 0; i < listing->entries.len; i++) {
-		struct tw_listed *entry = &listing->entries.items[i];
+		struct tw_listed_insn *entry = &listing->entries.items[i];
 		// Counts also change where trace begins or ends, and where the unwinder lands.
 		entry->begins_block |= i == 0 || entry->executions != entry[-1].executions;
 		if (entry->begins_block &&
-		    !tw_vec_push(&listing->blocks, (struct tw_block){ .first = i }))
+		    !tw_vec_push(&listing->blocks, (struct tw_basic_block){ .first = i }))
 			return false;
 		entry->block = listing->blocks.len - 1;
 		listing->blocks.items[entry->block].len++;
@@ -154,31 +155,31 @@ static bool form_blocks(struct building *building, struct tw_listing *listing)
 
 // Nothing tells where in a run its time went, so its blocks share it by their instructions.
 static void time_run(const struct building *building, struct tw_listing *listing,
-		     const struct tw_run *run)
+		     const struct tw_code_range *run)
 {
-	struct tw_block *block = NULL;
+	struct tw_basic_block *block = NULL;
 	uint32_t in_block = 0, in_listing = 0;
-	struct tw_run_steps steps = tw_run_begin(run);
+	struct tw_range_cursor steps = tw_range_begin(run);
 	for (bool more = true; more;) {
-		more = tw_run_step(&steps);
-		const struct tw_listed *entry =
+		more = tw_range_next(&steps);
+		const struct tw_listed_insn *entry =
 			more ? entry_at(building, listing, steps.address) : NULL;
-		struct tw_block *next = entry ? &listing->blocks.items[entry->block] : NULL;
+		struct tw_basic_block *next = entry ? &listing->blocks.items[entry->block] : NULL;
 		if (block && next != block) {
-			tw_spent_add(&block->spent, &run->spent,
-				     (double)in_block / run->instructions);
+			tw_code_cost_add(&block->spent, &run->spent,
+					 (double)in_block / run->instructions);
 			block->stalls += run->stalls;
 			in_listing += in_block;
 		}
 		in_block = next == block ? in_block + 1 : 1;
 		block = next;
 	}
-	tw_spent_add(&listing->spent, &run->spent, (double)in_listing / run->instructions);
+	tw_code_cost_add(&listing->spent, &run->spent, (double)in_listing / run->instructions);
 }
 
 static bool fill(struct building *building, struct tw_listing *listing)
 {
-	const struct tw_run *runs = building->runs->list.items;
+	const struct tw_code_range *runs = building->runs->list.items;
 	tw_map_free(&building->executed);
 	tw_map_free(&building->entries);
 	if (!list_code(building, listing))
@@ -202,8 +203,8 @@ static int by_cost(const void *a, const void *b)
 	return order ? order : TW_COMPARE(first->symbol, second->symbol);
 }
 
-bool tw_listings_build(const struct tw_runs *runs, const char *func, bool inlined, tw_listings *out,
-		       struct tw_error *err)
+bool tw_listings_build(const struct tw_code_ranges *runs, const char *func, bool inlined,
+		       tw_listings *out, struct tw_error *err)
 {
 	tw_cleanup(free_building) struct building building = {
 		.runs = runs, .selection = { .func = func, .inlined = inlined, .listings = out }

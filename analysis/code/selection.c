@@ -77,11 +77,11 @@ static bool add_cold_parts(struct tw_selection *selection, struct tw_image *imag
 	return true;
 }
 
-bool tw_select(struct tw_selection *selection, const struct tw_runs *runs)
+bool tw_select(struct tw_selection *selection, const struct tw_code_ranges *runs)
 {
 	for (size_t i = 0; i < runs->list.len; i++)
-		for (struct tw_run_steps steps = tw_run_begin(&runs->list.items[i]);
-		     tw_run_step(&steps);)
+		for (struct tw_range_cursor steps = tw_range_begin(&runs->list.items[i]);
+		     tw_range_next(&steps);)
 			if (!assign(selection, i, steps.image, steps.address))
 				return false;
 	tw_cleanup(tw_map_free) struct tw_map images = { 0 };

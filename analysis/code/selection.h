@@ -14,7 +14,7 @@ struct tw_selection {
 };
 
 // Adds a listing for each, with only its parts and runs filled in. False when memory runs out.
-bool tw_select(struct tw_selection *selection, const struct tw_runs *runs);
+bool tw_select(struct tw_selection *selection, const struct tw_code_ranges *runs);
 // Whether an address lies in an inlined copy of FUNC.
 bool tw_selection_covers_copy(struct tw_selection *selection, struct tw_image *image,
 			      uint64_t address);

@@ -17,21 +17,23 @@ static bool is_library(const char *file)
 	return false;
 }
 
-struct tw_whereabouts tw_whereabouts_of(struct tw_image *image, uint64_t address)
+struct tw_source_location tw_source_location_at(struct tw_image *image, uint64_t address)
 {
 	uint64_t end;
 	const struct tw_inlined *copy = tw_image_inlined_at(image, address, &end);
-	struct tw_whereabouts found = { .inlined = copy ? copy->name : NULL };
+	struct tw_source_location found = { .inlined = copy ? copy->name : NULL };
 	tw_image_line_at(image, address, &found.line);
-	found.own_line = found.line;
-	for (; copy && is_library(found.own_line.file ? found.own_line.file : copy->declared.file);
+	found.user_line = found.line;
+	for (;
+	     copy && is_library(found.user_line.file ? found.user_line.file : copy->declared.file);
 	     copy = copy->parent) {
-		found.own_line = copy->called_from.line ? copy->called_from : (struct tw_line){ 0 };
+		found.user_line =
+			copy->called_from.line ? copy->called_from : (struct tw_line){ 0 };
 		found.library = copy->name;
 	}
 	uint32_t symbol = tw_image_symbol_at(image, address);
 	if (symbol != TW_NO_SYMBOL)
 		symbol = tw_image_symbols(image, NULL)[symbol].owner;
-	found.own_function = copy ? copy->name : tw_image_symbol_name(image, symbol);
+	found.user_function = copy ? copy->name : tw_image_symbol_name(image, symbol);
 	return found;
 }

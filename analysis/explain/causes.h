@@ -1,15 +1,47 @@
-/* causes.h: splits a slow call's extra time among its causes, and puts each into words. */
+/* causes.h: attributes a slow call's extra time to causes. No time is in two of them. */
 #pragma once
 
-#include "analysis/explain/contrast.h"
+#include "analysis/explain/cost_tree.h"
 #include "analysis/explain/divergence.h"
-#include "analysis/explain/explain.h"
-#include "base/buffer.h"
 
-// Fills in the explanation's causes, largest first. Its calls must be set.
-bool tw_causes_find(struct tw_timeline *timeline, const tw_contrast *contrast,
-		    const struct tw_trails *trails, struct tw_explanation *explanation,
-		    struct tw_error *err);
+enum tw_cause_kind {
+	TW_CAUSE_NEW_CALLEE, // a callee that typical calls do not make
+	TW_CAUSE_MORE_CALLS, // more calls of one that they do make
+	TW_CAUSE_MORE_WORK,  // more instructions in the function itself, such as a longer loop
+	TW_CAUSE_STALL,      // about the same instructions, run more slowly
+	TW_CAUSE_SELF_TIME,  // more self time, with nothing to tell why
+	TW_CAUSE_KERNEL,
+	TW_CAUSE_OFF_CPU,
+	TW_CAUSE_GAP, // trace was lost
+};
 
-// "table.c:42", or "insert+0x1c" without debug info.
-void tw_place_describe(const struct tw_addr_location *place, struct tw_buffer *out);
+#define TW_CAUSE_FRAMES 8
+
+struct tw_cause {
+	enum tw_cause_kind kind;
+	bool with_callees; // it includes all that `subject` calls, not just its self time
+	bool ambiguous;    // much of the stall may lie in the caller or a callee instead
+	uint32_t subject;  // the function, or pseudo-function such as [kernel], that took longer
+	uint32_t caller;   // of a subject with callees
+	uint32_t function; // the subject, or the function in it that entered the kernel or blocked
+	uint32_t hottest;  // the callee that has most of the subject's time; 0: none
+	// The innermost frames of the call stack, innermost first, without the slow call's own.
+	uint32_t frames[TW_CAUSE_FRAMES], frame_count;
+	bool frames_omitted;
+	tw_time time, typical_time, extra;
+	double share;                 // of all extra time, at most 1
+	tw_time wait;                 // the part of `time` in the kernel or off CPU, as `kind` says
+	uint64_t calls, instructions; // instructions exclude callees
+	double typical_calls, typical_instructions;
+	struct tw_line line;               // the file is null if it is unknown
+	const struct tw_branch_site *site; // the loop or the stall; may be null
+	struct tw_addr_location
+		turn; // the branch that led to it; the function is null if there is none
+};
+
+typedef TW_VEC(struct tw_cause) tw_causes;
+
+// Lists the largest causes, largest first; none unless there is extra time. They point into
+// `divergence`.
+bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
+		    const struct tw_divergence *divergence, tw_causes *out, struct tw_error *err);

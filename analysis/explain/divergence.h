@@ -1,34 +1,35 @@
-/* divergence.h: compares the branches of a slow call with those of a typical one. */
+/* divergence.h: finds where the control flow of a slow call diverges from a typical call's. */
 #pragma once
 
 #include "analysis/profile/symbolizer.h"
 #include "decoder/timeline/calls.h"
 
 // A branch instruction that either call ran.
-struct tw_trail_site {
+struct tw_branch_site {
 	struct tw_addr_location place;
-	uint64_t loops, typical_loops; // how often it jumped back
-	tw_time wait, typical_wait;    // the time from the branch before it, in all
+	uint64_t loops, typical_loops; // how often it jumped backwards
+	tw_time time, typical_time;    // the total time from the previous branch to it
 };
 
 // A zeroed one is empty.
-struct tw_trails {
-	TW_VEC(struct tw_trail_site) sites;
-	bool parted;
-	struct tw_addr_location parting; // the first branch that went another way
-	bool same;                       // every branch was compared, and none did
-	TW_VEC(struct tw_addr_location)
-		turns; // the first such branch of each function, taken alone
+struct tw_divergence {
+	TW_VEC(struct tw_branch_site) sites;
+	bool diverged;
+	bool same;                     // every branch was compared, and none diverged
+	struct tw_addr_location first; // the first branch that diverged
+	// The first of each function, when only that function's branches are compared.
+	TW_VEC(struct tw_addr_location) by_function;
 };
 
 // Leaves `out` empty under a source that has no branches. `typical` may have no track.
-bool tw_trails_compare(struct tw_timeline *timeline, const struct tw_call *slow,
-		       const struct tw_call *typical, bool inlined, struct tw_trails *out,
-		       struct tw_error *err);
-void tw_trails_free(struct tw_trails *trails);
+bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow,
+			const struct tw_call *typical, bool inlined, struct tw_divergence *out,
+			struct tw_error *err);
+void tw_divergence_free(struct tw_divergence *divergence);
 
-// Of a function's branches, the one with the most extra turns, or the most extra time; or null.
-const struct tw_trail_site *tw_trails_loop(const struct tw_trails *trails, const char *function);
-const struct tw_trail_site *tw_trails_stall(const struct tw_trails *trails, const char *function);
-// Where its own branches first went another way; or null.
-const struct tw_addr_location *tw_trails_turn(const struct tw_trails *trails, const char *function);
+// The function's branch with the most extra `loops`, or else the most extra time; null if none.
+const struct tw_branch_site *tw_divergence_site(const struct tw_divergence *divergence,
+						const char *function, bool loops);
+// The function's first branch that diverged; null if none.
+const struct tw_addr_location *tw_divergence_turn(const struct tw_divergence *divergence,
+						  const char *function);

@@ -1,17 +1,12 @@
-/* explain.c: picks the slow call and the typical ones, and words the answer. */
+/* explain.c: picks the slow call and the typical ones, and compares them. */
 #include "analysis/explain/explain.h"
 
-#include "analysis/explain/causes.h"
 #include "base/cleanup.h"
 
-#include <math.h>
-
 #define SAMPLE_SIZE 1024
-// A further cause gets a sentence of its own if it has this share of the extra time.
-#define NOTABLE_SHARE 0.2
 
 // An even sample of the other calls, of bounded size.
-struct sample {
+struct call_sample {
 	const struct tw_recording *recording;
 	uint64_t slow_id;
 	bool from_typical; // it is of the snapshots that were taken to compare with
@@ -19,7 +14,7 @@ struct sample {
 	TW_VEC(struct tw_call) calls;
 };
 
-static void free_sample(struct sample *sample)
+static void free_sample(struct call_sample *sample)
 {
 	tw_vec_free(&sample->calls);
 }
@@ -35,7 +30,7 @@ static bool keep_slowest(void *context, const struct tw_call *call, struct tw_er
 
 static bool add_to_sample(void *context, const struct tw_call *call, struct tw_error *err)
 {
-	struct sample *sample = context;
+	struct call_sample *sample = context;
 	if (call->nested || call->span.flags & TW_SPAN_CUT || call->span.id == sample->slow_id)
 		return true;
 	const struct tw_recording *recording = sample->recording;
@@ -67,8 +62,8 @@ static int quickest_first(const void *a, const void *b)
 static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *population,
 			 struct tw_map *ids, struct tw_explanation *out, struct tw_error *err)
 {
-	tw_cleanup(free_sample) struct sample sample = { tw_timeline_recording(timeline),
-							 .slow_id = out->slow.span.id };
+	tw_cleanup(free_sample) struct call_sample sample = { tw_timeline_recording(timeline),
+							      .slow_id = out->slow.span.id };
 	if (!tw_invocations_walk(timeline, population, add_to_sample, &sample, err))
 		return false;
 	out->compared = sample.seen;
@@ -83,112 +78,17 @@ static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *p
 	return true;
 }
 
-// Takes the text over, and empties the buffer.
-static bool add_sentence(struct tw_explanation *out, struct tw_buffer *text)
+static enum tw_caveat find_caveat(const struct tw_explanation *found)
 {
-	if (text->failed || (text->len && !tw_vec_push(&out->sentences, (char *)text->data)))
-		return false;
-	*text = (struct tw_buffer){ 0 };
-	return true;
-}
-
-static void tell_duration(struct tw_timeline *timeline, const struct tw_explanation *found,
-			  struct tw_buffer *text)
-{
-	enum tw_unit unit = tw_timeline_unit(timeline);
-	tw_time slow = tw_call_time(&found->slow);
-	tw_time typical = tw_call_time(&found->typical);
-	tw_buffer_format(
-		text, "This call of %s took %s%s",
-		tw_function_name(tw_timeline_functions(timeline), found->slow.span.function),
-		found->slow.span.flags & TW_SPAN_CUT ? "at least " : "",
-		tw_show_time(slow, unit).text);
-	double times = (double)slow / (double)typical;
-	if (!found->typical.track)
-		tw_buffer_format(text, "; the trace has no other whole call to compare it with.");
-	else if (slow <= typical || found->extra <= 0)
-		tw_buffer_format(text, ", which is no longer than a typical call's %s.",
-				 tw_show_time(typical, unit).text);
-	else if (typical && times >= 10)
-		tw_buffer_format(text, ", %s times a typical call's %s.",
-				 tw_show_count(llround(times)).text,
-				 tw_show_time(typical, unit).text);
-	else if (typical && times >= 2)
-		tw_buffer_format(text, ", %.1f times a typical call's %s.", times,
-				 tw_show_time(typical, unit).text);
-	else
-		tw_buffer_format(text, ", %s more than a typical call's %s.",
-				 tw_show_time(slow - typical, unit).text,
-				 tw_show_time(typical, unit).text);
-}
-
-static void tell_cause(const struct tw_explanation *found, const struct tw_cause *cause,
-		       struct tw_buffer *text)
-{
-	double share = fmin((double)cause->extra / (double)found->extra, 1);
-	if (cause == found->causes.items || share >= NOTABLE_SHARE)
-		tw_buffer_format(text, "%.0f%% of the %stime: %s", 100 * share,
-				 found->typical.track ? "extra " : "", cause->sentence);
-}
-
-static void tell_place(const char *lead, const struct tw_addr_location *place,
-		       struct tw_buffer *text)
-{
-	tw_buffer_format(text, "%s", lead);
-	tw_place_describe(place, text);
-	if (place->line.file && place->function)
-		tw_buffer_format(text, ", in %s", place->function);
-	tw_buffer_format(text, ".");
-}
-
-static void tell_paths(const struct tw_explanation *found, const struct tw_trails *trails,
-		       struct tw_buffer *text)
-{
-	if (trails->same)
-		tw_buffer_format(text,
-				 "It took the same path as the typical call, branch for branch.");
-	if (!trails->parted)
-		return;
-	// Most calls differ a little from each other, so the first parting may be of no
-	// consequence.
-	const struct tw_addr_location *turn = found->causes.len ? &found->causes.items->turn : NULL;
-	bool later = turn && turn->function &&
-		     (turn->function != trails->parting.function ||
-		      turn->offset != trails->parting.offset);
-	tell_place("The paths first part at ", &trails->parting, text);
-	if (later)
-		tell_place(" The turn that matters is at ", turn, text);
-}
-
-static void tell_doubts(const struct tw_explanation *found, struct tw_buffer *text)
-{
-	const struct tw_span *slow = &found->slow.span, *typical = &found->typical.span;
+	const struct tw_span *slow = &found->slow.span;
 	if (slow->flags & TW_SPAN_CUT_START)
-		tw_buffer_format(text, "The trace lacks its start; a larger --buffer keeps more.");
-	else if (found->causes.len && found->typical.track &&
-		 slow->duration_min <= typical->duration_max)
-		tw_buffer_format(text, "The difference is within the clock's uncertainty.");
-	else if (found->causes.len && found->causes.items->kind == TW_CAUSE_SLOWER &&
-		 !slow->instructions)
-		tw_buffer_format(text,
-				 "Probes cannot tell a longer loop from a stall or an interrupt; "
-				 "the source pt can, and step shows the loops.");
-}
-
-static bool word_answer(struct tw_timeline *timeline, const struct tw_trails *trails,
-			struct tw_explanation *out)
-{
-	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
-	tell_duration(timeline, out, &text);
-	bool ok = add_sentence(out, &text);
-	tw_vec_each(cause, &out->causes) {
-		tell_cause(out, cause, &text);
-		ok = ok && add_sentence(out, &text);
-	}
-	tell_paths(out, trails, &text);
-	ok = ok && add_sentence(out, &text);
-	tell_doubts(out, &text);
-	return ok && add_sentence(out, &text);
+		return TW_CAVEAT_CUT_START;
+	if (!found->causes.len)
+		return TW_CAVEAT_NONE;
+	if (found->typical.track && slow->duration_min <= found->typical.span.duration_max)
+		return TW_CAVEAT_UNCERTAINTY;
+	bool self_time = found->causes.items->kind == TW_CAUSE_SELF_TIME;
+	return self_time && !slow->instructions ? TW_CAVEAT_NO_BRANCHES : TW_CAVEAT_NONE;
 }
 
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
@@ -205,26 +105,27 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 		population.function =
 			tw_function_name(tw_timeline_functions(timeline), out->slow.span.function);
 	tw_cleanup(tw_map_free) struct tw_map typical = { 0 };
-	tw_cleanup(tw_vec_free) tw_contrast contrast = { 0 };
-	tw_cleanup(tw_trails_free) struct tw_trails trails = { 0 };
+	tw_cleanup(tw_vec_free) tw_cost_tree tree = { 0 };
 	if (!pick_typical(timeline, &population, &typical, out, err) ||
-	    !tw_contrast_build(timeline, &out->slow, &population, &typical, &contrast, err) ||
-	    !tw_trails_compare(timeline, &out->slow, &out->typical, filter->inlined, &trails,
-			       err) ||
-	    !tw_causes_find(timeline, &contrast, &trails, out, err))
+	    !tw_cost_tree_build(timeline, &out->slow, &population, &typical, &tree, err) ||
+	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter->inlined,
+				&out->divergence, err) ||
+	    !tw_causes_find(timeline, &tree, &out->divergence, &out->causes, err))
 		return false;
-	out->parting = trails.parting.line;
-	return word_answer(timeline, &trails, out) || tw_fail_memory(err);
+	tw_time slow = tw_call_time(&out->slow), median = tw_call_time(&out->typical);
+	out->slowdown = median ? (double)slow / (double)median : 0;
+	out->slower = slow > median && tw_cost_tree_extra(&tree) > 0;
+	// Most calls differ a little from each other, so the first divergence may not matter.
+	const struct tw_addr_location *first = &out->divergence.first;
+	const struct tw_addr_location *turn = out->causes.len ? &out->causes.items->turn : first;
+	out->later_turn = turn->function &&
+			  (turn->function != first->function || turn->offset != first->offset);
+	out->caveat = find_caveat(out);
+	return true;
 }
 
 void tw_explanation_free(struct tw_explanation *explanation)
 {
-	tw_vec_each(sentence, &explanation->sentences)
-		free(*sentence);
-	tw_vec_each(cause, &explanation->causes) {
-		free(cause->path);
-		free(cause->sentence);
-	}
-	tw_vec_free(&explanation->sentences);
 	tw_vec_free(&explanation->causes);
+	tw_divergence_free(&explanation->divergence);
 }

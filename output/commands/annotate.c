@@ -3,10 +3,10 @@
 
 #include "analysis/code/listing.h"
 #include "analysis/code/source_location.h"
-#include "analysis/code/sources.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "image/symbols/demangle.h"
+#include "output/commands/source_text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,7 +20,7 @@ struct annotation {
 	const struct tw_annotate_options *options;
 	struct tw_disassembler disassembler;
 	struct tw_sources sources;
-	struct tw_runs runs;
+	struct tw_code_ranges runs;
 	tw_listings listings;
 	struct tw_table *table;
 	struct tw_buffer text; // scratch
@@ -30,10 +30,10 @@ struct annotation {
 // One instruction, as it is being written.
 struct row {
 	const struct tw_listing *listing;
-	const struct tw_listed *entry;
-	const struct tw_block *block;
+	const struct tw_listed_insn *entry;
+	const struct tw_basic_block *block;
 	struct tw_disassembled insn;
-	struct tw_whereabouts where;
+	struct tw_source_location where;
 };
 
 static void free_annotation(struct annotation *annotation)
@@ -41,7 +41,7 @@ static void free_annotation(struct annotation *annotation)
 	tw_table_destroy(&annotation->table);
 	tw_disassembler_close(&annotation->disassembler);
 	tw_sources_free(&annotation->sources);
-	tw_runs_free(&annotation->runs);
+	tw_code_ranges_free(&annotation->runs);
 	tw_listings_free(&annotation->listings);
 	tw_buffer_free(&annotation->text);
 }
@@ -92,7 +92,7 @@ static const char *instruction_text(struct annotation *annotation, const struct 
 // Stalls matter where they are much of a block's time, and that is a visible part of the whole.
 static bool is_stalled(const struct row *row)
 {
-	const struct tw_spent *spent = &row->block->spent;
+	const struct tw_code_cost *spent = &row->block->spent;
 	return row->block->stalls && spent->stall_time >= spent->time / 4 &&
 	       spent->stall_time >= row->listing->spent.time / 50;
 }
@@ -121,7 +121,7 @@ static void time_if(struct tw_table *table, bool known, double time)
 static const char *targets_text(struct annotation *annotation, const struct row *row)
 {
 	for (size_t i = 0; i < row->entry->targets; i++) {
-		const struct tw_target *target =
+		const struct tw_indirect_target *target =
 			&row->listing->targets.items[row->entry->first_target + i];
 		tw_buffer_format(&annotation->text, "%s", i ? "|" : "");
 		add_place(&annotation->text, NULL, target->image, target->address);
@@ -156,7 +156,7 @@ static bool write_fields(struct annotation *annotation, const struct row *row, s
 	tw_table_text(table, targets_text(annotation, row));
 	tw_table_count(table, row->insn.loads);
 
-	const struct tw_spent *spent = &row->block->spent;
+	const struct tw_code_cost *spent = &row->block->spent;
 	bool first = row->entry->begins_block, has_cycles = first && listing->spent.cycles > 0;
 	// A clock that counts instructions leaves no doubt, even about a part of a run.
 	bool exact = annotation->query->unit == TW_UNIT_INSTRUCTIONS;
@@ -218,7 +218,7 @@ static bool write_targets(struct annotation *annotation, const struct row *row,
 	size_t count = row->entry->targets;
 	size_t shown = annotation->options->all ? count : TW_MIN(count, MAX_TARGETS_SHOWN);
 	for (size_t i = 0; i < shown; i++) {
-		const struct tw_target *target =
+		const struct tw_indirect_target *target =
 			&row->listing->targets.items[row->entry->first_target + i];
 		add_place(&annotation->text, row->listing, target->image, target->address);
 		const char *place = take_text(annotation);
@@ -233,8 +233,8 @@ static bool write_targets(struct annotation *annotation, const struct row *row,
 static bool write_text(struct annotation *annotation, const struct row *row, struct tw_error *err)
 {
 	struct tw_table *table = annotation->table;
-	const struct tw_listed *entry = row->entry;
-	const struct tw_spent *spent = &row->block->spent;
+	const struct tw_listed_insn *entry = row->entry;
+	const struct tw_code_cost *spent = &row->block->spent;
 	bool first = entry->begins_block && entry->executions, stalled = is_stalled(row);
 	double runs = (double)entry->executions;
 	annotation->any_stall |= stalled;
@@ -264,7 +264,7 @@ static bool write_text(struct annotation *annotation, const struct row *row, str
 static void write_heading(const struct annotation *annotation, const struct tw_listing *listing)
 {
 	const struct tw_query *query = annotation->query;
-	const struct tw_spent *spent = &listing->spent;
+	const struct tw_code_cost *spent = &listing->spent;
 	char times[128] = "";
 	int len = query->unit != TW_UNIT_NS
 			  ? 0
@@ -305,12 +305,12 @@ static bool write_listing(struct annotation *annotation, const struct tw_listing
 			i += idle - 1;
 			continue;
 		}
-		const struct tw_listed *entry = &listing->entries.items[i];
+		const struct tw_listed_insn *entry = &listing->entries.items[i];
 		struct row row = { listing, entry, &listing->blocks.items[entry->block],
-				   .where = tw_whereabouts_of(listing->image, entry->address) };
+				   .where = tw_source_location_at(listing->image, entry->address) };
 		tw_disassemble(&annotation->disassembler, listing->image, entry->address,
 			       &row.insn);
-		ok = text ? write_source(annotation, row.where.own_line, &shown, err) &&
+		ok = text ? write_source(annotation, row.where.user_line, &shown, err) &&
 				     write_text(annotation, &row, err)
 			  : write_fields(annotation, &row, err);
 	}
@@ -370,7 +370,7 @@ bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_o
 	struct tw_query code = *query;
 	code.filter.function = NULL;
 	const char *func = query->filter.function;
-	if (!tw_runs_count(&code, &annotation.runs, err) ||
+	if (!tw_code_ranges_count(code.timeline, &code.filter, &annotation.runs, err) ||
 	    !tw_listings_build(&annotation.runs, func, query->filter.inlined, &annotation.listings,
 			       err) ||
 	    !tw_disassembler_open(options->syntax, &annotation.disassembler, err))

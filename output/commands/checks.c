@@ -2,7 +2,7 @@
 #include "output/commands/checks.h"
 
 #include "analysis/code/failure.h"
-#include "analysis/code/runs.h"
+#include "analysis/code/ranges.h"
 #include "analysis/code/source_location.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
@@ -13,21 +13,21 @@ struct check {
 	const char *kind;
 	struct tw_image *image;
 	uint64_t address; // of its branch; of several on one line, the lowest
-	struct tw_whereabouts where;
+	struct tw_source_location where;
 	uint64_t executions, failures, instructions;
 };
 
 struct checks {
 	const struct tw_query *query;
 	struct tw_disassembler disassembler;
-	struct tw_runs runs;
+	struct tw_code_ranges runs;
 	TW_VEC(struct check) list;
 };
 
 static void free_checks(struct checks *checks)
 {
 	tw_disassembler_close(&checks->disassembler);
-	tw_runs_free(&checks->runs);
+	tw_code_ranges_free(&checks->runs);
 	tw_vec_free(&checks->list);
 }
 
@@ -43,11 +43,11 @@ static uint64_t instructions_of(const struct checks *checks, const struct check 
 	return insn.compares || strcmp(check->kind, TW_STACK_PROTECTOR) == 0 ? 2 : 1;
 }
 
-static bool add_run(struct checks *checks, const struct tw_run *run)
+static bool add_run(struct checks *checks, const struct tw_code_range *run)
 {
-	struct tw_run_steps steps = tw_run_begin(run);
+	struct tw_range_cursor steps = tw_range_begin(run);
 	uint64_t before = steps.address, last = steps.address;
-	while (tw_run_step(&steps)) {
+	while (tw_range_next(&steps)) {
 		before = last;
 		last = steps.address;
 	}
@@ -65,12 +65,12 @@ static bool add_run(struct checks *checks, const struct tw_run *run)
 	struct check check = { .kind = failure.kind,
 			       .image = steps.image,
 			       .address = last,
-			       .where = tw_whereabouts_of(steps.image, last),
+			       .where = tw_source_location_at(steps.image, last),
 			       .executions = run->executions,
 			       .failures = failed ? run->executions : 0 };
 	// Compilers merge the calls of several checks, so the branch knows its line better.
-	if (!check.where.own_line.file)
-		check.where = tw_whereabouts_of(steps.image, failure.address);
+	if (!check.where.user_line.file)
+		check.where = tw_source_location_at(steps.image, failure.address);
 	check.instructions = run->executions * instructions_of(checks, &check, before);
 	tw_image_note_no_debug_info(steps.image);
 	return tw_vec_push(&checks->list, check);
@@ -83,10 +83,10 @@ static int compare_text(const char *a, const char *b)
 
 static int compare_lines(const struct check *a, const struct check *b)
 {
-	int order = compare_text(a->where.own_line.file, b->where.own_line.file);
-	order = order ? order : TW_COMPARE(a->where.own_line.line, b->where.own_line.line);
+	int order = compare_text(a->where.user_line.file, b->where.user_line.file);
+	order = order ? order : TW_COMPARE(a->where.user_line.line, b->where.user_line.line);
 	order = order ? order : strcmp(a->kind, b->kind);
-	order = order ? order : strcmp(a->where.own_function, b->where.own_function);
+	order = order ? order : strcmp(a->where.user_function, b->where.user_function);
 	return order ? order : strcmp(tw_image_name(a->image), tw_image_name(b->image));
 }
 
@@ -176,7 +176,7 @@ static void write_summary(const struct checks *checks)
 static void write_text(const struct checks *checks, struct tw_table *table,
 		       const struct check *check)
 {
-	const struct tw_whereabouts *where = &check->where;
+	const struct tw_source_location *where = &check->where;
 	tw_table_count(table, check->executions);
 	tw_table_percent(table, share_of(checks, check));
 	if (check->failures)
@@ -184,21 +184,21 @@ static void write_text(const struct checks *checks, struct tw_table *table,
 	else
 		tw_table_null(table);
 	tw_table_name(table, check->kind);
-	if (where->own_line.file)
-		tw_table_format(table, "%s:%u", basename(where->own_line.file),
-				where->own_line.line);
+	if (where->user_line.file)
+		tw_table_format(table, "%s:%u", basename(where->user_line.file),
+				where->user_line.line);
 	else
 		tw_table_text(table, basename(tw_image_name(check->image)));
-	tw_table_text(table, where->own_function);
+	tw_table_text(table, where->user_function);
 }
 
 static void write_fields(const struct checks *checks, struct tw_table *table,
 			 const struct check *check)
 {
-	const struct tw_whereabouts *where = &check->where;
+	const struct tw_source_location *where = &check->where;
 	tw_table_name(table, check->kind);
-	tw_line_cells(table, where->own_line);
-	tw_table_text(table, where->own_function);
+	tw_line_cells(table, where->user_line);
+	tw_table_text(table, where->user_function);
 	tw_table_count(table, check->executions);
 	tw_table_count(table, check->failures);
 	tw_table_count(table, check->instructions);
@@ -244,7 +244,7 @@ static bool write_table(const struct checks *checks, struct tw_error *err)
 bool tw_show_checks(const struct tw_query *query, struct tw_error *err)
 {
 	tw_cleanup(free_checks) struct checks checks = { .query = query };
-	if (!tw_runs_count(query, &checks.runs, err) ||
+	if (!tw_code_ranges_count(query->timeline, &query->filter, &checks.runs, err) ||
 	    !tw_disassembler_open(TW_SYNTAX_ATT, &checks.disassembler, err))
 		return false;
 	tw_vec_each(run, &checks.runs.list)

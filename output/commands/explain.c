@@ -1,22 +1,22 @@
-/* explain.c: shows an explanation: the answer in words, then the ranked causes. */
 #include "output/commands/explain.h"
 
-#include "analysis/explain/explain.h"
 #include "base/cleanup.h"
+#include "output/commands/sentences.h"
 
 #include <math.h>
 
 static bool write_cause(const struct tw_query *query, struct tw_table *table,
-			const struct tw_explanation *found, const struct tw_cause *cause,
-			struct tw_error *err)
+			const struct tw_explanation *found, const struct tw_sentences *words,
+			size_t index, struct tw_error *err)
 {
+	const struct tw_cause *cause = &found->causes.items[index];
 	bool counted = found->slow.span.instructions;
-	tw_table_id(table, cause - found->causes.items + 1);
+	tw_table_id(table, index + 1);
 	tw_table_text(table, tw_cause_name(cause->kind));
 	tw_table_text(table,
 		      tw_function_name(tw_timeline_functions(query->timeline), cause->function));
 	tw_table_time(table, cause->extra);
-	tw_table_percent(table, fmin((double)cause->extra / (double)found->extra, 1));
+	tw_table_percent(table, cause->share);
 	tw_table_time(table, cause->time);
 	if (found->typical.track)
 		tw_table_time(table, cause->typical_time);
@@ -28,21 +28,21 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	tw_instructions_cell(query, table, cause->instructions);
 	tw_table_real(table, found->typical.track && counted ? cause->typical_instructions : NAN,
 		      3);
-	tw_table_text(table, cause->path);
+	tw_table_text(table, words->paths.items[index]);
 	tw_line_cells(table, cause->line);
 	tw_line_cells(table, cause->turn.line);
-	tw_line_cells(table, found->parting);
+	tw_line_cells(table, found->divergence.first.line);
 	tw_table_id(table, found->slow.span.id);
 	if (found->typical.track)
 		tw_table_id(table, found->typical.span.id);
 	else
 		tw_table_null(table);
-	tw_table_text(table, cause->sentence);
+	tw_table_text(table, words->causes.items[index]);
 	return tw_table_end_row(table, err);
 }
 
 static bool write_causes(const struct tw_query *query, const struct tw_explanation *found,
-			 struct tw_error *err)
+			 const struct tw_sentences *words, struct tw_error *err)
 {
 	const struct tw_column columns[] = {
 		{ .field = "rank" },
@@ -74,13 +74,13 @@ static bool write_causes(const struct tw_query *query, const struct tw_explanati
 	if (found->causes.len)
 		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
 	bool ok = true;
-	tw_vec_each(cause, &found->causes)
-		ok = ok && write_cause(query, table, found, cause, err);
+	for (size_t i = 0; ok && i < found->causes.len; i++)
+		ok = write_cause(query, table, found, words, i, err);
 	return tw_table_finish_after(table, ok, err) || err->code == TW_STOPPED;
 }
 
-static bool point_to(const struct tw_query *query, const char *label, const struct tw_call *call,
-		     struct tw_error *err)
+static bool write_command_for(const struct tw_query *query, const char *label,
+			      const struct tw_call *call, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *command = tw_query_command(query, call->span.id);
 	if (!command)
@@ -93,18 +93,20 @@ static bool point_to(const struct tw_query *query, const char *label, const stru
 bool tw_show_explanation(const struct tw_query *query, struct tw_error *err)
 {
 	tw_cleanup(tw_explanation_free) struct tw_explanation found = { 0 };
-	if (!tw_explain(query->timeline, &query->filter, &found, err))
+	tw_cleanup(tw_sentences_free) struct tw_sentences words = { 0 };
+	if (!tw_explain(query->timeline, &query->filter, &found, err) ||
+	    !tw_sentences_build(query->timeline, &found, &words, err))
 		return false;
 	if (!tw_query_is_text(query))
-		return write_causes(query, &found, err);
-	tw_vec_each(sentence, &found.sentences)
+		return write_causes(query, &found, &words, err);
+	tw_vec_each(sentence, &words.summary)
 		tw_display_line(&query->display, TW_STYLE_BOLD, "%s", *sentence);
-	if (!write_causes(query, &found, err))
+	if (!write_causes(query, &found, &words, err))
 		return false;
 	char median[80];
 	snprintf(median, sizeof(median), "The median of %s other%s",
 		 tw_show_count(found.compared).text, found.compared == 1 ? "" : "s");
 	fputc('\n', query->display.stream);
-	return point_to(query, "This call", &found.slow, err) &&
-	       (!found.typical.track || point_to(query, median, &found.typical, err));
+	return write_command_for(query, "This call", &found.slow, err) &&
+	       (!found.typical.track || write_command_for(query, median, &found.typical, err));
 }

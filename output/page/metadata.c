@@ -1,7 +1,7 @@
 #include "output/page/metadata.h"
 
-#include "analysis/explain/explain.h"
 #include "base/cleanup.h"
+#include "output/commands/sentences.h"
 
 #include <inttypes.h>
 
@@ -45,12 +45,13 @@ static void add_line(struct tw_buffer *out, const char *file, uint32_t line)
 	add_number(out, "line", line);
 }
 
-static void add_cause(struct tw_buffer *out, const struct tw_cause *cause)
+static void add_cause(struct tw_buffer *out, const struct tw_cause *cause, const char *path,
+		      const char *sentence)
 {
 	open_value(out, NULL, "{");
 	add_text(out, "kind", tw_cause_name(cause->kind));
-	add_text(out, "path", cause->path);
-	add_text(out, "sentence", cause->sentence);
+	add_text(out, "path", path);
+	add_text(out, "sentence", sentence);
 	add_number(out, "extra", cause->extra);
 	add_line(out, cause->line.file, cause->line.line);
 	tw_buffer_format(out, "}");
@@ -69,6 +70,9 @@ static bool add_explanation(struct tw_buffer *out, struct tw_page_spans *spans,
 		*err = reason;
 		return false;
 	}
+	tw_cleanup(tw_sentences_free) struct tw_sentences words = { 0 };
+	if (!tw_sentences_build(job->timeline, &explanation, &words, err))
+		return false;
 	uint64_t typical = spans->count;
 	if (explanation.typical.track) {
 		filter = tw_call_filter_of(&explanation.typical, job->filter->inlined);
@@ -80,12 +84,13 @@ static bool add_explanation(struct tw_buffer *out, struct tw_page_spans *spans,
 	add_number(out, "typical", spans->count > typical ? (int64_t)typical : -1);
 	add_number(out, "compared", (int64_t)explanation.compared);
 	open_value(out, "sentences", "[");
-	tw_vec_each(sentence, &explanation.sentences)
+	tw_vec_each(sentence, &words.summary)
 		add_text(out, NULL, *sentence);
 	tw_buffer_format(out, "]");
 	open_value(out, "causes", "[");
 	for (size_t i = 0; i < TW_MIN(explanation.causes.len, MAX_CAUSES); i++)
-		add_cause(out, &explanation.causes.items[i]);
+		add_cause(out, &explanation.causes.items[i], words.paths.items[i],
+			  words.causes.items[i]);
 	tw_buffer_format(out, "]}");
 	return true;
 }

@@ -1,12 +1,12 @@
-/* contrast.c: one slow call beside the mean of some typical ones, by path of calls. */
-#include "analysis/explain/contrast.h"
+/* cost_tree.c: adds the spans of the slow call, and then of the typical calls, to one tree. */
+#include "analysis/explain/cost_tree.h"
 
 #include "base/cleanup.h"
 
-struct builder {
-	tw_contrast *nodes;
+struct cost_tree_builder {
+	tw_cost_tree *nodes;
 	struct tw_call_tree tree; // numbers the paths, and marks each open span with its node
-	enum tw_side side;
+	enum tw_cost_side side;
 	const struct tw_map *wanted;
 	struct tw_span call; // the outermost one, so far
 	bool has_call, taking;
@@ -14,15 +14,16 @@ struct builder {
 	TW_VEC(uint32_t) node_of; // for each active function
 };
 
-static void free_builder(struct builder *builder)
+static void free_builder(struct cost_tree_builder *builder)
 {
 	tw_call_tree_free(&builder->tree);
 	tw_vec_free(&builder->active);
 	tw_vec_free(&builder->node_of);
 }
 
-// A function that left by a tail call stays open, as the caller of what it jumped to.
-static void leave(struct builder *builder, const struct tw_span *span)
+// Pops the frames that `span` lies outside, or all if it is null. A function that made a tail call
+// stays on the stack, as the parent of its target.
+static void leave(struct cost_tree_builder *builder, const struct tw_span *span)
 {
 	for (tw_ancestry *open = &builder->tree.open; open->len; open->len--) {
 		const struct tw_ancestor *last = tw_vec_last(open);
@@ -32,7 +33,7 @@ static void leave(struct builder *builder, const struct tw_span *span)
 	}
 }
 
-static bool find_node(struct builder *builder, const struct tw_span *span, uint32_t *out,
+static bool find_node(struct cost_tree_builder *builder, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err)
 {
 	const tw_ancestry *open = &builder->tree.open;
@@ -42,13 +43,14 @@ static bool find_node(struct builder *builder, const struct tw_span *span, uint3
 	const struct tw_ancestor *caller = tw_vec_last(open);
 	if (!tw_call_tree_path(&builder->tree, caller->data, span->function, out, err))
 		return false;
-	struct tw_contrast_node node = { caller->data, .function = span->function };
+	struct tw_cost_node node = { caller->data, .function = span->function };
 	node.call_site = span->flags & TW_SPAN_TAIL ? 0 : span->call_site;
 	return *out < builder->nodes->len || tw_vec_push(builder->nodes, node) ||
 	       tw_fail_memory(err);
 }
 
-static bool add_span(struct builder *builder, const struct tw_span *span, struct tw_error *err)
+static bool add_span(struct cost_tree_builder *builder, const struct tw_span *span,
+		     struct tw_error *err)
 {
 	tw_ancestry *open = &builder->tree.open;
 	leave(builder, span);
@@ -58,16 +60,16 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 		return tw_fail_memory(err);
 	if (!find_node(builder, span, &node, err))
 		return false;
-	struct tw_side_cost *cost = &builder->nodes->items[node].sides[builder->side];
+	struct tw_mean_cost *cost = &builder->nodes->items[node].sides[builder->side];
 	cost->calls++;
 	cost->instructions += (double)span->self_instructions;
 	cost->self += (double)span->self;
 	tw_time duration = span->end - span->start;
-	cost->doubt += (double)(duration - span->duration_min);
+	cost->uncertainty += (double)(duration - span->duration_min);
 	if (open->len)
-		builder->nodes->items[tw_vec_last(open)->data].sides[builder->side].doubt +=
+		builder->nodes->items[tw_vec_last(open)->data].sides[builder->side].uncertainty +=
 			(double)(span->duration_max - duration);
-	// An interpreter's handlers can jump to each other without end.
+	// A cycle of tail calls, as between an interpreter's handlers, must not grow the stack.
 	if (open->len && tw_vec_last(open)->depth == span->depth &&
 	    builder->active.items[span->function]) {
 		tw_vec_last(open)->data = node;
@@ -80,7 +82,7 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 
 static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
 {
-	struct builder *builder = context;
+	struct cost_tree_builder *builder = context;
 	for (const struct tw_span *span = spans; span < spans + len; span++) {
 		bool inside =
 			builder->has_call &&
@@ -103,39 +105,39 @@ static bool begin_track(void *context, const struct tw_track *track, struct tw_e
 {
 	(void)track;
 	(void)err;
-	struct builder *builder = context;
+	struct cost_tree_builder *builder = context;
 	builder->has_call = false;
 	return true;
 }
 
-static void sum_up(tw_contrast *nodes, enum tw_side side, double calls)
+static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, double calls)
 {
 	for (size_t i = nodes->len; i--;) {
-		struct tw_contrast_node *node = &nodes->items[i];
-		struct tw_side_cost *cost = &node->sides[side];
+		struct tw_cost_node *node = &nodes->items[i];
+		struct tw_mean_cost *cost = &node->sides[side];
 		cost->calls /= calls;
 		cost->instructions /= calls;
 		cost->self /= calls;
-		cost->doubt /= calls;
+		cost->uncertainty /= calls;
 		cost->total += cost->self;
 		cost->kernel += node->function == TW_FUNCTION_KERNEL ? cost->self : 0;
 		cost->off_cpu += node->function == TW_FUNCTION_OFF_CPU ? cost->self : 0;
 		if (!i)
 			break;
-		struct tw_side_cost *above = &nodes->items[node->parent].sides[side];
+		struct tw_mean_cost *above = &nodes->items[node->parent].sides[side];
 		above->total += cost->total;
 		above->kernel += cost->kernel;
 		above->off_cpu += cost->off_cpu;
 	}
 }
 
-bool tw_contrast_build(struct tw_timeline *timeline, const struct tw_call *slow,
-		       const struct tw_filter *population, const struct tw_map *typical,
-		       tw_contrast *out, struct tw_error *err)
+bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
+			const struct tw_filter *population, const struct tw_map *typical,
+			tw_cost_tree *out, struct tw_error *err)
 {
-	tw_cleanup(free_builder) struct builder builder = { out, .wanted = typical };
+	tw_cleanup(free_builder) struct cost_tree_builder builder = { out, .wanted = typical };
 	struct tw_span_sink sink = { &builder, .begin = begin_track, .spans = add_spans };
-	struct tw_contrast_node root = { TW_NO_PATH, .function = slow->span.function };
+	struct tw_cost_node root = { TW_NO_PATH, .function = slow->span.function };
 	struct tw_filter one = tw_call_window(timeline, slow, population->inlined);
 	uint32_t first;
 	if (!tw_vec_push(out, root))
@@ -146,7 +148,7 @@ bool tw_contrast_build(struct tw_timeline *timeline, const struct tw_call *slow,
 	builder.side = TW_TYPICAL;
 	if (typical->len && !tw_timeline_walk(timeline, population, TW_BY_ENTRY, &sink, err))
 		return false;
-	sum_up(out, TW_SLOW, 1);
-	sum_up(out, TW_TYPICAL, (double)TW_MAX(typical->len, 1));
+	average_and_total(out, TW_SLOW, 1);
+	average_and_total(out, TW_TYPICAL, (double)TW_MAX(typical->len, 1));
 	return true;
 }

@@ -1,5 +1,5 @@
-/* runs.c: sums the flow by run. */
-#include "analysis/code/runs.h"
+/* ranges.c: sums the flow by run. */
+#include "analysis/code/ranges.h"
 
 #include "base/cleanup.h"
 #include "base/map.h"
@@ -10,20 +10,20 @@
 enum { STALL_CYCLES = 80, STALL_CYCLES_PER_INSTRUCTION = 4 };
 
 struct counting {
-	struct tw_runs *runs;
+	struct tw_code_ranges *runs;
 	struct tw_map known; // from a run's hash, or the next free number, to its index plus one
 	struct tw_branch before;
 	uint32_t last; // the index plus one of the run that was counted last
 };
 
-static bool is_same(const struct tw_run *a, const struct tw_run *b)
+static bool is_same(const struct tw_code_range *a, const struct tw_code_range *b)
 {
 	return a->start == b->start && a->to == b->to && a->instructions == b->instructions &&
 	       a->kind == b->kind && a->view == b->view;
 }
 
 // Gives an index plus one, or 0 when memory runs out.
-static uint32_t find_or_add(struct counting *counting, const struct tw_run *run)
+static uint32_t find_or_add(struct counting *counting, const struct tw_code_range *run)
 {
 	__auto_type list = &counting->runs->list;
 	uint64_t identity[] = { (uintptr_t)run->view, run->start, run->to, run->instructions };
@@ -39,7 +39,7 @@ static uint32_t find_or_add(struct counting *counting, const struct tw_run *run)
 }
 
 // Most runs are followed by one of two others, which spares the hash table.
-static struct tw_run *next_run(struct counting *counting, const struct tw_run *run)
+static struct tw_code_range *next_run(struct counting *counting, const struct tw_code_range *run)
 {
 	__auto_type list = &counting->runs->list;
 	uint32_t previous = counting->last;
@@ -59,7 +59,7 @@ static struct tw_run *next_run(struct counting *counting, const struct tw_run *r
 	return &list->items[counting->last - 1];
 }
 
-static void add_execution(struct tw_run *run, const struct tw_branch *before,
+static void add_execution(struct tw_code_range *run, const struct tw_branch *before,
 			  const struct tw_branch *end, double cycles_per_time)
 {
 	double time = (double)(end->time - before->time);
@@ -86,7 +86,7 @@ static bool count_batch(void *context, const struct tw_branch_batch *batch, stru
 	     before = end++) {
 		if (end->instructions == 0)
 			continue;
-		struct tw_run wanted = {
+		struct tw_code_range wanted = {
 			.view = batch->view,
 			.start = before->kind < TW_BRANCH_TX_BEGIN ? before->to : before->from,
 			.to = end->kind == TW_BRANCH_RETURN ? 0 : end->to,
@@ -94,7 +94,7 @@ static bool count_batch(void *context, const struct tw_branch_batch *batch, stru
 			.kind = end->kind,
 			.flags = end->flags & TW_BRANCH_INDIRECT,
 		};
-		struct tw_run *run = next_run(counting, &wanted);
+		struct tw_code_range *run = next_run(counting, &wanted);
 		if (!run)
 			return tw_fail_memory(err);
 		add_execution(run, before, end, batch->cycles_per_ns / TW_TIME_SCALE);
@@ -103,22 +103,22 @@ static bool count_batch(void *context, const struct tw_branch_batch *batch, stru
 	return true;
 }
 
-bool tw_runs_count(const struct tw_query *query, struct tw_runs *out, struct tw_error *err)
+bool tw_code_ranges_count(struct tw_timeline *timeline, const struct tw_filter *filter,
+			  struct tw_code_ranges *out, struct tw_error *err)
 {
 	struct counting counting = { .runs = out };
 	struct tw_flow_sink sink = { .context = &counting, .branches = count_batch };
-	bool ok =
-		tw_branch_walk_after(query->timeline, &query->filter, &sink, &counting.before, err);
+	bool ok = tw_branch_walk_after(timeline, filter, &sink, &counting.before, err);
 	tw_map_free(&counting.known);
 	return ok;
 }
 
-void tw_runs_free(struct tw_runs *runs)
+void tw_code_ranges_free(struct tw_code_ranges *runs)
 {
 	tw_vec_free(&runs->list);
 }
 
-void tw_spent_add(struct tw_spent *sum, const struct tw_spent *run, double part)
+void tw_code_cost_add(struct tw_code_cost *sum, const struct tw_code_cost *run, double part)
 {
 	sum->time += run->time * part;
 	sum->time_min += part < 1 ? 0 : run->time_min;
@@ -127,15 +127,15 @@ void tw_spent_add(struct tw_spent *sum, const struct tw_spent *run, double part)
 	sum->stall_time += run->stall_time * part;
 }
 
-struct tw_run_steps tw_run_begin(const struct tw_run *run)
+struct tw_range_cursor tw_range_begin(const struct tw_code_range *run)
 {
 	struct tw_location start = tw_view_locate(run->view, run->start);
-	return (struct tw_run_steps){ .image = start.image,
-				      .address = start.address,
-				      .left = start.image ? run->instructions : 0 };
+	return (struct tw_range_cursor){ .image = start.image,
+					 .address = start.address,
+					 .left = start.image ? run->instructions : 0 };
 }
 
-bool tw_run_step(struct tw_run_steps *steps)
+bool tw_range_next(struct tw_range_cursor *steps)
 {
 	if (steps->left == 0)
 		return false;

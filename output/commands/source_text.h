@@ -1,4 +1,4 @@
-/* sources.h: the text of source lines, from files that are read on first use. */
+/* source_text.h: the text of source lines, from files that are read on first use. */
 #pragma once
 
 #include "base/file.h"

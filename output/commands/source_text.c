@@ -1,5 +1,5 @@
-/* sources.c: finds source files, and indexes their lines. */
-#include "analysis/code/sources.h"
+/* source_text.c: finds source files, and indexes their lines. */
+#include "output/commands/source_text.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,0 +1,38 @@
+/* cost_tree.h: a call tree that holds the cost of one slow call beside the mean of typical calls.
+ *
+ * Recursion is folded into the outermost call of its function, so that its cost is in one node.
+ * The target of a tail call is a child of the function that jumped. */
+#pragma once
+
+#include "analysis/profile/call_tree.h"
+#include "decoder/timeline/calls.h"
+
+enum tw_cost_side { TW_SLOW, TW_TYPICAL };
+
+// Per call of the root.
+struct tw_mean_cost {
+	double calls, instructions, self;
+	double uncertainty;            // how much of `self` may belong to its caller or its callees
+	double total, kernel, off_cpu; // these three include callees
+};
+
+struct tw_cost_node {
+	uint32_t parent; // an earlier node; TW_NO_PATH for the root, which is the first
+	uint32_t function;
+	struct tw_mean_cost sides[2];
+	uint64_t call_site; // of its first call, in the image of its parent; 0: unknown
+};
+
+typedef TW_VEC(struct tw_cost_node) tw_cost_tree;
+
+// The keys of `typical` are the ids of the typical calls, which `population` must select.
+bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
+			const struct tw_filter *population, const struct tw_map *typical,
+			tw_cost_tree *out, struct tw_error *err);
+
+// How much longer the slow call took than the mean typical one.
+static inline tw_time tw_cost_tree_extra(const tw_cost_tree *tree)
+{
+	const struct tw_mean_cost *root = tree->items->sides;
+	return tw_time_round(root[TW_SLOW].total - root[TW_TYPICAL].total);
+}

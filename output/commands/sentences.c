@@ -1,0 +1,216 @@
+#include "output/commands/sentences.h"
+
+#include "base/buffer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// After the first cause, the summary has only those with this share of the extra time.
+#define NOTABLE_SHARE 0.2
+
+struct sentence_writer {
+	const struct tw_explanation *found;
+	struct tw_functions *functions;
+	enum tw_unit unit;
+	struct tw_buffer text; // the sentence so far; a failed allocation is remembered here
+};
+
+#define SAY(...) tw_buffer_format(&writer->text, __VA_ARGS__)
+#define NAME(function) tw_function_name(writer->functions, function)
+#define TIME(time) tw_show_time(time, writer->unit).text
+#define COUNT(count) tw_show_count(count).text
+
+const char *tw_cause_name(enum tw_cause_kind kind)
+{
+	static const char *const names[] = {
+		[TW_CAUSE_NEW_CALLEE] = "new-callee", [TW_CAUSE_MORE_CALLS] = "more-calls",
+		[TW_CAUSE_MORE_WORK] = "more-work",   [TW_CAUSE_STALL] = "stall",
+		[TW_CAUSE_SELF_TIME] = "own-time",    [TW_CAUSE_KERNEL] = "kernel",
+		[TW_CAUSE_OFF_CPU] = "off-cpu",       [TW_CAUSE_GAP] = "gap",
+	};
+	return names[kind];
+}
+
+// Moves the text so far, if any was written, to the end of a list.
+static void end_sentence(struct sentence_writer *writer, tw_sentence_list *list)
+{
+	struct tw_buffer *text = &writer->text;
+	if (text->data && !text->failed && tw_vec_push(list, (char *)text->data))
+		*text = (struct tw_buffer){ 0 };
+	text->failed |= text->data != NULL;
+}
+
+static struct tw_shown show_mean_count(double count)
+{
+	struct tw_shown shown = tw_show_count(llround(count));
+	if (count < 10 && fabs(count - round(count)) > count / 20)
+		snprintf(shown.text, sizeof(shown.text), "%.2g", count);
+	return shown;
+}
+
+// "table.c:42", or "insert+0x1c" without debug info.
+static void say_place(struct sentence_writer *writer, const char *lead,
+		      const struct tw_addr_location *place)
+{
+	if (place->line.file)
+		SAY("%s%s:%u", lead, basename(place->line.file), place->line.line);
+	else if (place->function)
+		SAY("%s%s+%#" PRIx64, lead, place->function, place->offset);
+	else
+		SAY("%s%#" PRIx64, lead, place->address);
+}
+
+static void say_new_callee(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	SAY("%s called %s", NAME(cause->caller), NAME(cause->subject));
+	if (cause->calls > 1)
+		SAY(" %s times", COUNT(cause->calls));
+	if (cause->line.file)
+		SAY(" at %s:%u", basename(cause->line.file), cause->line.line);
+	SAY(", which typical calls do not");
+	if (cause->kind == TW_CAUSE_OFF_CPU)
+		SAY("; it was off CPU for %s, in %s", TIME(cause->wait), NAME(cause->function));
+	else if (cause->kind == TW_CAUSE_KERNEL)
+		SAY("; it was in the kernel for %s, from %s", TIME(cause->wait),
+		    NAME(cause->function));
+	else if (cause->hottest)
+		SAY("; most of that time is in %s", NAME(cause->hottest));
+}
+
+static void say_more_work(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	SAY("%s ran %s instructions instead of %s", NAME(cause->subject),
+	    COUNT(cause->instructions), show_mean_count(cause->typical_instructions).text);
+	if (!cause->site)
+		return;
+	say_place(writer, ": the loop at ", &cause->site->place);
+	SAY(" went round %s times instead of %s", COUNT(cause->site->loops),
+	    COUNT(cause->site->typical_loops));
+}
+
+static void say_stall(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	SAY("%s stalled: its %s instructions took %s, against %s for the usual %s",
+	    NAME(cause->subject), COUNT(cause->instructions), TIME(cause->time),
+	    TIME(cause->typical_time), show_mean_count(cause->typical_instructions).text);
+	if (cause->site)
+		say_place(writer, ", mostly near ", &cause->site->place);
+	if (cause->ambiguous)
+		SAY("; or just across a call from there, which the trace cannot tell apart");
+}
+
+static void say_time_spent(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	const char *where = cause->kind == TW_CAUSE_SELF_TIME    ? "in its own code"
+			    : cause->kind == TW_CAUSE_KERNEL     ? "in the kernel"
+			    : cause->kind == TW_CAUSE_GAP        ? "where the trace is lost"
+			    : cause->subject == TW_FUNCTION_HELD ? "held by tickwise"
+								 : "off CPU";
+	SAY("%s spent %s %s", NAME(cause->function), TIME(cause->time), where);
+	if (cause->typical_time)
+		SAY(" instead of %s", TIME(cause->typical_time));
+	else if (writer->found->typical.track)
+		SAY(", which typical calls do not");
+}
+
+static void say_cause(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	if (cause->kind == TW_CAUSE_MORE_CALLS)
+		SAY("%s was called %s time%s instead of %s", NAME(cause->subject),
+		    COUNT(cause->calls), cause->calls == 1 ? "" : "s",
+		    show_mean_count(cause->typical_calls).text);
+	else if (cause->with_callees)
+		say_new_callee(writer, cause);
+	else if (cause->kind == TW_CAUSE_MORE_WORK)
+		say_more_work(writer, cause);
+	else if (cause->kind == TW_CAUSE_STALL)
+		say_stall(writer, cause);
+	else
+		say_time_spent(writer, cause);
+	SAY(".");
+}
+
+static void say_duration(struct sentence_writer *writer, const struct tw_explanation *found)
+{
+	tw_time slow = tw_call_time(&found->slow), typical = tw_call_time(&found->typical);
+	SAY("This call of %s took %s%s", NAME(found->slow.span.function),
+	    found->slow.span.flags & TW_SPAN_CUT ? "at least " : "", TIME(slow));
+	if (!found->typical.track)
+		SAY("; the trace has no other whole call to compare it with.");
+	else if (!found->slower)
+		SAY(", which is no longer than a typical call's %s.", TIME(typical));
+	else if (found->slowdown >= 10)
+		SAY(", %s times a typical call's %s.", COUNT(llround(found->slowdown)),
+		    TIME(typical));
+	else if (found->slowdown >= 2)
+		SAY(", %.1f times a typical call's %s.", found->slowdown, TIME(typical));
+	else
+		SAY(", %s more than a typical call's %s.", TIME(slow - typical), TIME(typical));
+}
+
+static void say_branch(struct sentence_writer *writer, const char *lead,
+		       const struct tw_addr_location *place)
+{
+	say_place(writer, lead, place);
+	if (place->line.file && place->function)
+		SAY(", in %s", place->function);
+	SAY(".");
+}
+
+bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanation *found,
+			struct tw_sentences *out, struct tw_error *err)
+{
+	static const char *const caveats[] = {
+		[TW_CAVEAT_CUT_START] = "The trace lacks its start; a larger --buffer keeps more.",
+		[TW_CAVEAT_UNCERTAINTY] = "The difference is within the clock's uncertainty.",
+		[TW_CAVEAT_NO_BRANCHES] =
+			"Probes cannot tell a longer loop from a stall or an interrupt; the source pt can, and step shows the loops.",
+	};
+	struct sentence_writer *writer =
+		&(struct sentence_writer){ found, tw_timeline_functions(timeline),
+					   .unit = tw_timeline_unit(timeline) };
+	say_duration(writer, found);
+	end_sentence(writer, &out->summary);
+	tw_vec_each(cause, &found->causes) {
+		say_cause(writer, cause);
+		end_sentence(writer, &out->causes);
+		SAY("%s%s", NAME(found->slow.span.function), cause->frames_omitted ? " > ..." : "");
+		for (size_t i = cause->frame_count; i--;)
+			SAY(" > %s", NAME(cause->frames[i]));
+		end_sentence(writer, &out->paths);
+		if (cause != found->causes.items && cause->share < NOTABLE_SHARE)
+			continue;
+		SAY("%.0f%% of the %stime: ", 100 * cause->share,
+		    found->typical.track ? "extra " : "");
+		say_cause(writer, cause);
+		end_sentence(writer, &out->summary);
+	}
+	if (found->divergence.same)
+		SAY("It took the same path as the typical call, branch for branch.");
+	if (found->divergence.diverged)
+		say_branch(writer, "The paths first part at ", &found->divergence.first);
+	if (found->divergence.diverged && found->later_turn)
+		say_branch(writer, " The turn that matters is at ", &found->causes.items->turn);
+	end_sentence(writer, &out->summary);
+	if (found->caveat)
+		SAY("%s", caveats[found->caveat]);
+	end_sentence(writer, &out->summary);
+	bool failed = writer->text.failed;
+	tw_buffer_free(&writer->text);
+	return !failed || tw_fail_memory(err);
+}
+
+static void free_list(tw_sentence_list *list)
+{
+	tw_vec_each(sentence, list)
+		free(*sentence);
+	tw_vec_free(list);
+}
+
+void tw_sentences_free(struct tw_sentences *sentences)
+{
+	free_list(&sentences->summary);
+	free_list(&sentences->causes);
+	free_list(&sentences->paths);
+}
