@@ -14,7 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "tests"))
-from page.browser import Browser, what_is_missing  # noqa: E402
+from page.browser import Browser, missing_dependency  # noqa: E402
 
 SPANS = 1_000_000
 THREADS = 2
@@ -75,8 +75,8 @@ def measure(browser: Browser, page: Path) -> list[str]:
 
 
 def main(build: str) -> None:
-    if what_is_missing():
-        sys.exit(what_is_missing())
+    if missing_dependency():
+        sys.exit(missing_dependency())
     print("| Recording | Spans | Page | Drawn in | Redraw, slowest zoom | Slowest frame |")
     print("|---|--:|--:|--:|--:|--:|")
     print(f"| target | {SPANS:,} | 15 MB | 2 s | 33 ms | |")

@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 SOURCE = HERE.parents[1]
 sys.path.insert(0, str(SOURCE / "tests"))
-from page.browser import Browser, what_is_missing  # noqa: E402
+from page.browser import Browser, missing_dependency  # noqa: E402
 
 
 def make_page(tickwise: Path, folder: str) -> Path:
@@ -37,13 +37,13 @@ def make_page(tickwise: Path, folder: str) -> Path:
 
 
 def main(build: str) -> None:
-    if what_is_missing():
-        sys.exit(what_is_missing())
+    if missing_dependency():
+        sys.exit(missing_dependency())
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
         browser.open(make_page(Path(build).resolve() / "tickwise", folder), width=1280, height=650)
         browser("click", "#why")
         browser("mouse.move", 0, 0)
-        browser.settle()
+        browser.wait_for_paint()
         browser("screenshot", {"path": str(HERE / "timeline.png")})
 
 

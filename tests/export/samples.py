@@ -13,7 +13,7 @@ from support import build, record, run, tickwise
 YEAR = 365 * 24 * 3600 * 10**9
 SIX_SECONDS = 6 * 10**9
 
-# Each name, and the inert text that it must become.
+# Each name, and the escaped text that it must become.
 HOSTILE = {
     b"</script><img src=x onerror=alert(1)>": "</script><img src=x onerror=alert(1)>",
     b"=1+1": "=1+1",
@@ -31,7 +31,7 @@ def scratch(name):
 
 
 def exact_rows(*arguments):
-    """A reading command's rows, with decimals that no float has rounded."""
+    """A reading command's rows, with times as exact Decimals instead of floats."""
     return json.loads(tickwise(*arguments, "--format", "json").stdout, parse_float=Decimal)
 
 
@@ -63,7 +63,7 @@ def triggered():
 
 @functools.cache
 def timed():
-    """The same on a simulated core with noise, so that times have fractions and bounds."""
+    """`stepped` on a simulated core with noise, so that times have fractions and bounds."""
     encode(stepped(), scratch("timed.data"), "--noise", "0.3", "--off-cpu", "restock,20us")
     return scratch("timed.data")
 
@@ -96,7 +96,7 @@ def optimised():
 
 @functools.cache
 def hostile():
-    """Functions, threads, a source file and a program, all with names that would do harm."""
+    """Functions, threads, a source file and a program, named to attack HTML, CSV or a terminal."""
     image = build("export/names.c", "-O0", "-static", "-pthread").read_bytes()
     names = {**dict(enumerate(HOSTILE)), "file": b"</script>\n\x1b\xff"}
     for key, name in names.items():
@@ -118,25 +118,24 @@ class Trace:
         self.addresses = {name: int(address, 16) for address, _, name in symbols}
         self.now = now
         self.bytes = bytearray()
-        self.synchronise()
+        self.psb()
 
-    def address(self, header, name, offset=0):
+    def ip_packet(self, header, name, offset=0):
         self.bytes += struct.pack("<BQ", 0xc0 | header, self.addresses[name] + offset)
 
-    def tell_time(self):
-        """A TSC packet."""
+    def tsc(self):
         self.bytes += b"\x19" + int(self.now).to_bytes(7, "little")
 
-    def synchronise(self):
+    def psb(self):
         """PSB, TSC, CBR, MODE.Exec, FUP and PSBEND."""
         self.bytes += b"\x02\x82" * 8
-        self.tell_time()
+        self.tsc()
         self.bytes += b"\x02\x03\x14\x00\x99\x01"
-        self.address(0x1d, "_start")
+        self.ip_packet(0x1d, "_start")
         self.bytes += b"\x02\x23"
 
-    def wait(self, ns):
-        """A CYC packet."""
+    def cyc(self, ns):
+        """Lets `ns` nanoseconds pass."""
         self.now += ns
         cycles = int(2 * ns)
         self.bytes.append((cycles & 31) << 3 | (cycles > 31) << 2 | 3)
@@ -146,33 +145,33 @@ class Trace:
             cycles >>= 7
 
     def branch(self, after, name, offset=0):
-        """A TIP packet."""
-        self.wait(after)
-        self.address(0x0d, name, offset)
+        """An indirect branch to a symbol, `after` nanoseconds from now: CYC and TIP."""
+        self.cyc(after)
+        self.ip_packet(0x0d, name, offset)
 
-    def call(self, name, lasting):
+    def call(self, name, duration):
         self.branch(10, name)
-        self.branch(lasting, "_start", 2)
+        self.branch(duration, "_start", 2)
 
     def call_wrapper(self):
         self.branch(10, "wrapper")
         self.branch(40, "wrapper", 6)
         self.branch(5, "_start", 2)
 
-    def call_sleeper(self, lasting):
+    def call_sleeper(self, duration):
         """All but 20 ns of it lie between a TIP.PGD and a TIP.PGE."""
         self.branch(10, "sleeper")
-        self.wait(10)
+        self.cyc(10)
         self.bytes.append(0x01)
-        self.now += lasting - 20
-        self.tell_time()
-        self.address(0x11, "sleeper", 2)
+        self.now += duration - 20
+        self.tsc()
+        self.ip_packet(0x11, "sleeper", 2)
         self.branch(10, "_start", 2)
 
-    def overflow(self, lasting):
+    def overflow(self, duration):
         self.bytes += b"\x02\xf3"
-        self.now += lasting
-        self.synchronise()
+        self.now += duration
+        self.psb()
 
     def save(self, name):
         raw, recording = scratch(f"{name}.pt"), scratch(f"{name}.data")
@@ -190,15 +189,15 @@ def scripted():
     trace.call("brief", 3)
     trace.call_sleeper(SIX_SECONDS)
     trace.call("brief", 3)
-    for lasting in (490, 115):
-        trace.call("busy", lasting)
+    for duration in (490, 115):
+        trace.call("busy", duration)
     trace.call_wrapper()
     trace.overflow(300)
     trace.call("brief", 7.5)
     return trace.save("scripted")
 
 
-def crowded(calls):
+def many_calls(calls):
     """At least that many calls, each 10 ns after the one before."""
     trace, batch = Trace(YEAR), 10_000
     # With a short TIP and a TNT bit for the return, a call takes six bytes.
@@ -206,5 +205,5 @@ def crowded(calls):
     for _ in range(calls // batch + 1):
         trace.bytes += one * batch
         trace.now += 10 * batch
-        trace.synchronise()
-    return trace.save("crowded")
+        trace.psb()
+    return trace.save("many_calls")

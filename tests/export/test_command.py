@@ -14,10 +14,10 @@ FORMATS = {"perfetto": ".pftrace", "chrome": ".json", "pprof": ".pb.gz", "callgr
 
 
 @pytest.mark.parametrize("name", FORMATS)
-def test_the_name_tells_the_format_and_decoding_options_change_nothing(tmp_path, name):
-    told = export(samples.stepped(), tmp_path / "out.folded.txt", "--to", name, "--jobs", "1")
-    guessed = export(samples.stepped(), tmp_path / f"out{FORMATS[name]}", "--engine", "libipt")
-    assert told.read_bytes() == guessed.read_bytes() != b""
+def test_the_file_name_implies_the_format_and_decoding_options_change_nothing(tmp_path, name):
+    explicit = export(samples.stepped(), tmp_path / "out.folded.txt", "--to", name, "--jobs", "1")
+    implied = export(samples.stepped(), tmp_path / f"out{FORMATS[name]}", "--engine", "libipt")
+    assert explicit.read_bytes() == implied.read_bytes() != b""
 
 
 def test_standard_output_gets_the_export_alone(tmp_path):
@@ -69,15 +69,15 @@ def test_nothing_is_written_if_nothing_decodes(tmp_path):
     assert "none of the trace" in done.stderr and list(tmp_path.iterdir()) == []
 
 
-def test_a_closed_pipe_is_no_fault():
+def test_a_closed_pipe_is_not_an_error():
     script = 'trap "" PIPE; "$0" export --to chrome -o - "$1" | head -c 1'
     done = run("bash", "-o", "pipefail", "-c", script, TICKWISE, samples.deep())
     assert done.stdout == "{" and "cannot" not in done.stderr
 
 
 @plain_only
-def test_too_many_calls_for_a_page_are_refused_with_a_way_out(tmp_path):
-    recording = samples.crowded(4_000_001)
+def test_too_many_calls_for_a_page_are_refused_with_a_remedy(tmp_path):
+    recording = samples.many_calls(4_000_001)
     out = tmp_path / "out.html"
     done = tickwise("export", "-o", out, recording, status=1)
     assert "at most 4,000,000 calls" in done.stderr and "--until" in done.stderr

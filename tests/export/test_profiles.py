@@ -20,14 +20,14 @@ def reported(recording, field):
     return +sums
 
 
-def assert_same(found, recording, field, slack=0.5):
+def assert_same(found, recording, field, tolerance=0.5):
     """Counts of instructions are exact; times are rounded to whole nanoseconds."""
     expected = reported(recording, field)
     assert len(expected) > 2
     if all(value == int(value) for value in reported(recording, "self").values()):
-        slack = 0
+        tolerance = 0
     wrong = {name: (found[name], expected[name]) for name in {*found, *expected}
-             if abs(found[name] - expected[name]) > slack}
+             if abs(found[name] - expected[name]) > tolerance}
     assert not wrong
 
 
@@ -47,7 +47,7 @@ def test_pprof(pprof, tmp_path, sample):
     profile = export(recording, tmp_path / "out.pprof")
     flat, cumulative = pprof_top(pprof, profile)
     assert_same(flat, recording, "self")
-    assert_same(cumulative, recording, "total", slack=len(flat))
+    assert_same(cumulative, recording, "total", tolerance=len(flat))
     assert_same(pprof_top(pprof, "-sample_index=calls", profile)[0], recording, "calls")
 
 
@@ -117,10 +117,10 @@ def test_folded(tmp_path, sample):
         own[frames[-1]] += cost
         total.update(dict.fromkeys(frames, cost))
     assert_same(own, recording, "self")
-    assert_same(total, recording, "total", slack=len(own))
+    assert_same(total, recording, "total", tolerance=len(own))
 
 
-def test_a_deep_recursion_is_not_spelled_out(tmp_path):
+def test_a_deep_recursion_is_collapsed(tmp_path):
     stacks = folded(export(samples.deep(), tmp_path / "out.folded"))
     assert max(len(frames) for frames, _ in stacks) == 513
 

@@ -14,7 +14,7 @@ COMMANDS = [["info"], ["snapshots"], ["branches"], ["calls"], ["report"], ["grap
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=" ".join)
-def test_neither_a_terminal_nor_a_spreadsheet_would_act(command):
+def test_no_terminal_escape_or_spreadsheet_formula_gets_through(command):
     text = tickwise(*command, samples.hostile())
     table = tickwise(*command, "--format", "csv", samples.hostile()).stdout
     assert (text.stdout + text.stderr + table).replace("\n", "").isprintable()

@@ -37,7 +37,7 @@ def test_slices_are_the_calls(perfetto, tmp_path, name, sample):
 
 
 @both_formats
-def test_a_year_of_uptime_costs_no_nanosecond(perfetto, tmp_path, name):
+def test_nanoseconds_stay_exact_after_a_year_of_uptime(perfetto, tmp_path, name):
     assert int(rows("info", samples.scripted())["time_origin"]) >= samples.YEAR - 1000
     slices = perfetto(export(samples.scripted(), tmp_path / name), SLICES)
     before, long, after = [(ts, dur) for _, depth, _, ts, dur in slices if depth == 1][:3]
@@ -46,7 +46,7 @@ def test_a_year_of_uptime_costs_no_nanosecond(perfetto, tmp_path, name):
 
 
 @both_formats
-def test_chosen_calls_keep_their_nesting(perfetto, tmp_path, name):
+def test_filtered_calls_keep_their_nesting(perfetto, tmp_path, name):
     options = ["--function", "fib", "--max-depth", "2", "--min-duration", "20insn"]
     calls = exact_rows("calls", samples.stepped(), *options)
     for tid in {call["tid"] for call in calls}:
@@ -87,10 +87,10 @@ def test_perfetto_has_bounds_and_flags(perfetto, tmp_path):
     calls = rows("calls", samples.scripted())
     assert any(call["duration_max"] - call["duration_min"] > 30 for call in calls)
     assert len(found) == len(calls)
-    for (least, most, flags), call in zip(found, calls):
+    for (low, high, flags), call in zip(found, calls):
         assert flags == (call["flags"] or None)
         if call["duration_min"] != call["duration_max"]:
-            assert 0 <= call["duration_min"] - least < 1 and 0 <= most - call["duration_max"] < 1
+            assert 0 <= call["duration_min"] - low < 1 and 0 <= high - call["duration_max"] < 1
 
 
 def test_chrome_has_categories_for_what_is_not_measured_code(perfetto, tmp_path):
@@ -123,7 +123,7 @@ def test_perfetto_has_instructions_per_cycle(perfetto, tmp_path):
     assert perfetto(export(samples.stepped(), trace), "select * from counter") == []
 
 
-def test_a_stack_deeper_than_perfetto_takes_carries_on_in_further_tracks(perfetto, tmp_path):
+def test_a_stack_too_deep_for_perfetto_continues_in_further_tracks(perfetto, tmp_path):
     slices = perfetto(export(samples.deep(), tmp_path / "out.pftrace"),
                       "select name, ts, dur from slice where category is null order by id")
     calls = rows("calls", samples.deep())
@@ -132,7 +132,7 @@ def test_a_stack_deeper_than_perfetto_takes_carries_on_in_further_tracks(perfett
 
 
 @both_formats
-def test_instructions_do_not_pass_for_time(tmp_path, name):
+def test_instruction_counts_are_not_presented_as_time(tmp_path, name):
     assert b"1 ns here is 1 instruction" in export(samples.stepped(), tmp_path / name).read_bytes()
 
 

@@ -1,4 +1,4 @@
-// Lends a headless Chromium to browser.py.
+// Runs a headless Chromium, and takes commands for it from browser.py.
 //
 // usage: node browser.js CHROMIUM PIXEL_RATIO
 // Each line of input is [METHOD, ARGUMENT...], where METHOD is one of `extras` or a path into
@@ -14,7 +14,7 @@ const browser = await chromium.launch({
 const page = await browser.newPage({ deviceScaleFactor: Number(process.argv[3]), offline: true });
 page.setDefaultTimeout(60_000);
 
-// Whatever a quiet, self-contained page would not do.
+// Errors, dialogs and requests, none of which a self-contained page should cause.
 const problems = [];
 page.on('console', message => {
   if (message.type() === 'error') problems.push(`console: ${message.text()}`);

@@ -11,7 +11,7 @@ NODE_MODULES = HERE.parents[1] / "node_modules"
 CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 
 
-def what_is_missing():
+def missing_dependency():
     """Why no browser can be driven here, or None."""
     if not CHROMIUM:
         return "chromium is not on PATH, nor named by CHROMIUM"
@@ -51,6 +51,6 @@ class Browser:
         self.visit(path, **options)
         self("waitForSelector", "#latency h2")
 
-    def settle(self):
+    def wait_for_paint(self):
         """Waits until what was just done has been drawn."""
         self("evaluate", "new Promise(r => requestAnimationFrame(() => requestAnimationFrame(r)))")

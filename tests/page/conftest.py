@@ -2,20 +2,20 @@
 
 import pytest
 
-from page.browser import Browser, what_is_missing
+from page.browser import Browser, missing_dependency
 
 
 @pytest.fixture(scope="session")
 def chromium():
-    if what_is_missing():
-        pytest.skip(what_is_missing())
+    if missing_dependency():
+        pytest.skip(missing_dependency())
     with Browser() as started:
         yield started
 
 
 @pytest.fixture
 def browser(chromium):
-    """Fails a test whose page logs an error, opens a dialog or asks for anything else."""
+    """Fails a test whose page logs an error, opens a dialog or requests another resource."""
     chromium("takeProblems")
     yield chromium
     assert chromium("takeProblems") == []

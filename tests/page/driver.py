@@ -1,4 +1,4 @@
-"""Works the page as a user does, and reads back what a user would see."""
+"""Operates the page as a user does, and reads back what a user would see."""
 
 from decimal import Decimal
 
@@ -34,7 +34,7 @@ def measured(browser):
 
 def in_view(browser):
     """The times at the chart's left and right edges, from the snapshot's start."""
-    browser.settle()
+    browser.wait_for_paint()
     view = browser("evaluate", "({...document.getElementById('range').dataset})")
     return float(view["from"]) / 1000, (float(view["from"]) + float(view["length"])) / 1000
 
@@ -61,7 +61,7 @@ def drag(browser, start, end):
     browser("mouse.down")
     browser("mouse.move", *end, {"steps": 2})
     browser("mouse.up")
-    browser.settle()
+    browser.wait_for_paint()
 
 
 def press(browser, *keys):
@@ -77,7 +77,7 @@ def find(browser, text, steps=1):
 
 def pixels(browser, x, y, count):
     """The colours of a run of the chart's pixels, from a point in the window."""
-    browser.settle()
+    browser.wait_for_paint()
     box = chart_box(browser)
     data = browser("evaluate", f"""[...document.getElementById('chart').getContext('2d')
         .getImageData({round(x - box['x'])}, {round(y - box['y'])}, {count}, 1).data]""")

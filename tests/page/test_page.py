@@ -1,4 +1,4 @@
-"""Drives the page in a real browser, and holds what it shows against the reading commands."""
+"""Drives the page in a real browser, and compares what it shows with the reading commands."""
 
 import functools
 import re
@@ -62,7 +62,7 @@ def test_it_opens_on_the_slowest_trigger_call_with_the_answer(browser):
     assert_shows(browser, triggers()[1])
 
 
-def test_the_slow_call_is_drawn_above_a_typical_one_that_was_not_chosen(browser):
+def test_the_slow_call_is_drawn_above_a_typical_one_outside_the_filter(browser):
     browser.open(page("triggered", "--call", "slowest"))
     browser("click", "#why")
     assert "restock" in texts(browser, "#answer li")[0]
@@ -275,11 +275,11 @@ def test_hostile_names_stay_text(browser):
         assert details(browser)["function"] == name == texts(browser, "#latency h2")[0]
     assert details(browser)["Source"].startswith("script>\\x0a\\x1b\\xff:")
     press(browser, "2", "3")
-    browser.settle()
+    browser.wait_for_paint()
     assert texts(browser, "img") == []
 
 
-def test_a_page_says_what_it_lacks(browser):
+def test_a_page_says_what_was_left_out(browser):
     browser.open(page("stepped", "--min-duration", "100insn"))
     assert "shorter than 100 insn are left out" in texts(browser, "#notice")[0]
     browser.visit(page("stepped", "--min-duration", "1000000000insn"))

@@ -1,4 +1,4 @@
-"""speedscope runs in a browser. It opens an export, and saves what it made of it."""
+"""speedscope runs in a browser. It opens an export, and saves the profile that it parsed."""
 
 import json
 from collections import Counter
@@ -43,7 +43,7 @@ def test_speedscope_finds_the_self_times_of_the_report(chromium, tmp_path, name)
     assert speedscope(chromium, export(samples.stepped(), tmp_path / name)) == +expected
 
 
-def test_calls_that_round_to_nothing_do_not_unsettle_its_stacks(chromium, tmp_path):
+def test_calls_that_round_to_nothing_do_not_corrupt_its_stacks(chromium, tmp_path):
     recording = encode(samples.stepped(), tmp_path / "fast.data", "--cpi", "0.1", "--noretcomp")
     expected, stack, empty = Counter(), [], 0
     for call in exact_rows("calls", recording):
