@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/control/lifecycle.h"
 #include "collector/host/diagnose.h"
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "collector/control/loop.h"
 
 #include "collector/host/clock.h"
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -6,7 +6,7 @@
 #include "collector/control/loop.h"
 #include "collector/control/select_source.h"
 #include "collector/host/clock.h"
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/guardian/guardian.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
 #include "collector/ptrace/tracee.h"
 
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 
 #include <string.h>
 #include <unistd.h>

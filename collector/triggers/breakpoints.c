@@ -1,6 +1,6 @@
 #include "collector/triggers/breakpoints.h"
 
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 #include "collector/sources/source.h"
 
 #include <string.h>

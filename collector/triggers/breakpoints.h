@@ -4,7 +4,7 @@
  * thread needs all the others stopped for a moment. */
 #pragma once
 
-#include "collector/ptrace/guardian/protocol.h"
+#include "collector/ptrace/protocol.h"
 #include "collector/session/session.h"
 #include "collector/triggers/sites.h"
 

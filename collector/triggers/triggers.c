@@ -1,7 +1,7 @@
 #include "collector/triggers/triggers.h"
 
 #include "base/cleanup.h"
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 #include "collector/ptrace/maps.h"
 #include "collector/triggers/breakpoints.h"
 

@@ -5,7 +5,7 @@
  * of recursive calls counts, and a call left by longjmp or an exception is dropped. */
 #pragma once
 
-#include "collector/ptrace/guardian/protocol.h"
+#include "collector/ptrace/protocol.h"
 #include "collector/snapshots/snapshots.h"
 #include "collector/sources/source.h"
 #include "collector/triggers/names.h"

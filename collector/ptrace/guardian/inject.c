@@ -60,12 +60,12 @@ static int reach_syscall_stop(struct syscall_injection *injection)
 	}
 }
 
-int tw_inject_syscall(struct tw_tracer *tracer, struct tw_tracee *tracee, const uint64_t args[8],
+int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
 		      int64_t *result)
 {
 	struct syscall_injection injection = { .tracer = tracer, .tid = tracee->tid };
 	tw_stepping_leave(tracee);
-	tw_tracee_set_breakpoints(tracee, NULL);
+	tw_lwp_set_breakpoints(tracee, NULL);
 	uint64_t mask = tw_sigmask_get(tracee);
 	tw_sigmask_set(tracee, UINT64_MAX);
 	struct user_regs_struct call = tracee->registers;
@@ -88,7 +88,7 @@ int tw_inject_syscall(struct tw_tracer *tracer, struct tw_tracee *tracee, const 
 	*result = (int64_t)call.rax;
 
 	// Return to a stop in the kernel's signal path, where an interrupted call restarts.
-	tw_tracee_store_registers(tracee);
+	tw_lwp_store_registers(tracee);
 	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 	tw_ptrace(PTRACE_CONT, tracee->tid, 0, 0);
 	if (!await_stop(&injection))
@@ -101,7 +101,7 @@ int tw_inject_syscall(struct tw_tracer *tracer, struct tw_tracee *tracee, const 
 	return error;
 }
 
-void tw_step_over_trap(struct tw_tracer *tracer, struct tw_tracee *tracee)
+void tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	int32_t tid = tracee->tid;
 	uint64_t address = tracee->registers.rip;
@@ -111,7 +111,7 @@ void tw_step_over_trap(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	tw_tracer_set_reported(tracer, tracee, false);
 	tracee->stepping_over = true;
 	tw_tracer_proceed(tracer, tracee, 0);
-	while ((tracee = tw_tracer_find(tracer, tid)) && tracee->state == TW_TRACEE_RUNNING &&
+	while ((tracee = tw_tracer_find(tracer, tid)) && tracee->state == TW_LWP_RUNNING &&
 	       tw_tracer_wait(tracer))
 		continue;
 	tw_memory_enable_trap(memory, address, true);

@@ -2,7 +2,7 @@
 
 #include "collector/ptrace/guardian/stepping.h"
 
-static void run(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+static void run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if ((tracee->mode.stepped || tracee->stepping_over) && tracee->memory &&
 	    tracee->memory->fd >= 0) {
@@ -10,11 +10,11 @@ static void run(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
 		return;
 	}
 	tw_stepping_leave(tracee);
-	tw_tracee_set_breakpoints(tracee, tracee->mode.breakpoints);
+	tw_lwp_set_breakpoints(tracee, tracee->mode.breakpoints);
 	tw_tracer_restart(tracer, tracee, PTRACE_CONT, signal);
 }
 
-static void stay_group_stopped(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static void stay_group_stopped(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	if (!tracee->at_event_stop)
 		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
@@ -23,7 +23,7 @@ static void stay_group_stopped(struct tw_tracer *tracer, struct tw_tracee *trace
 
 // Finishes the system call or delivers the signal. If the tracee is needed stopped, it is
 // interrupted before its next instruction; any stop consumes an earlier PTRACE_INTERRUPT.
-static void continue_to_next_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+static void continue_to_next_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (tracer->all_stopped || tracer->detaching || tracee->has_event || tracee->mode_changed ||
 	    tracee->group_stopped)
@@ -36,18 +36,18 @@ static void continue_to_next_stop(struct tw_tracer *tracer, struct tw_tracee *tr
 		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 }
 
-static void detach(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static void detach(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tw_stepping_leave(tracee);
-	tw_tracee_set_breakpoints(tracee, NULL);
+	tw_lwp_set_breakpoints(tracee, NULL);
 	tw_affinity_restore(&tracer->affinity);
 	if (tw_ptrace(PTRACE_DETACH, tracee->tid, 0, 0) == 0)
 		tw_tracer_remove(tracer, tracee);
 	else
-		tw_tracer_set_state(tracer, tracee, TW_TRACEE_RUNNING);
+		tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }
 
-void tw_tracer_proceed(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+void tw_tracer_proceed(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (signal || tracee->in_syscall) {
 		continue_to_next_stop(tracer, tracee, signal);
@@ -70,6 +70,6 @@ void tw_tracer_resume_all(struct tw_tracer *tracer)
 {
 	tracer->all_stopped = false;
 	tw_map_each(slot, &tracer->by_tid)
-		if (tw_tracee_of(slot)->state == TW_TRACEE_STOPPED)
-			tw_tracer_proceed(tracer, tw_tracee_of(slot), 0);
+		if (tw_lwp_of(slot)->state == TW_LWP_STOPPED)
+			tw_tracer_proceed(tracer, tw_lwp_of(slot), 0);
 }

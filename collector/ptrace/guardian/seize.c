@@ -16,7 +16,7 @@ static int seize(struct tw_tracer *tracer, int32_t pid, int32_t tid, struct tw_m
 		(*memory)->users++;
 	else
 		*memory = tw_memory_open(tid, NULL);
-	struct tw_tracee *tracee = *memory ? tw_tracer_add(tracer, tid) : NULL;
+	struct tw_lwp *tracee = *memory ? tw_tracer_add(tracer, tid) : NULL;
 	if (!tracee)
 		return ENOMEM;
 	tracee->pid = pid;
@@ -27,7 +27,7 @@ static int seize(struct tw_tracer *tracer, int32_t pid, int32_t tid, struct tw_m
 static void follow_clones(const struct tw_tracer *tracer)
 {
 	tw_map_each(slot, &tracer->by_tid)
-		tw_ptrace(PTRACE_SETOPTIONS, tw_tracee_of(slot)->tid, 0,
+		tw_ptrace(PTRACE_SETOPTIONS, tw_lwp_of(slot)->tid, 0,
 			  PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
 				  PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE |
 				  PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT);
@@ -50,7 +50,7 @@ static int seize_listed(struct tw_tracer *tracer, int32_t pid, size_t *seized)
 		return ESRCH;
 	struct tw_memory *memory = NULL;
 	tw_map_each(slot, &tracer->by_tid)
-		memory = memory ? memory : tw_tracee_of(slot)->memory;
+		memory = memory ? memory : tw_lwp_of(slot)->memory;
 	int error = 0;
 	for (const struct dirent *entry; !error && (entry = readdir(folder));) {
 		int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);

@@ -13,20 +13,20 @@ static uint64_t bit_of(int signal)
 	return 1ull << (signal - 1);
 }
 
-uint64_t tw_sigmask_get(const struct tw_tracee *tracee)
+uint64_t tw_sigmask_get(const struct tw_lwp *tracee)
 {
 	uint64_t mask = 0;
 	ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(mask), &mask);
 	return mask;
 }
 
-void tw_sigmask_set(const struct tw_tracee *tracee, uint64_t mask)
+void tw_sigmask_set(const struct tw_lwp *tracee, uint64_t mask)
 {
 	ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(mask), &mask);
 }
 
 // A mask changes only in a system call or on entering a handler, so it is read once until then.
-void tw_sigtrap_unblock(struct tw_tracee *tracee)
+void tw_sigtrap_unblock(struct tw_lwp *tracee)
 {
 	if (tracee->mask_checked)
 		return;
@@ -37,7 +37,7 @@ void tw_sigtrap_unblock(struct tw_tracee *tracee)
 		tw_sigmask_set(tracee, mask & ~bit_of(SIGTRAP));
 }
 
-void tw_sigtrap_reblock(struct tw_tracee *tracee)
+void tw_sigtrap_reblock(struct tw_lwp *tracee)
 {
 	if (tracee->trap_unblocked)
 		tw_sigmask_set(tracee, tw_sigmask_get(tracee) | bit_of(SIGTRAP));
@@ -47,7 +47,7 @@ void tw_sigtrap_reblock(struct tw_tracee *tracee)
 
 // A breakpoint hit at full speed has already unblocked SIGTRAP, so its old state is lost. Threads
 // that block it usually block everything, so infer it from SIGILL and SIGABRT.
-void tw_sigtrap_infer_blocked(struct tw_tracee *tracee)
+void tw_sigtrap_infer_blocked(struct tw_lwp *tracee)
 {
 	if (tracee->mask_checked)
 		return;
@@ -56,7 +56,7 @@ void tw_sigtrap_infer_blocked(struct tw_tracee *tracee)
 	tracee->mask_checked = true;
 }
 
-bool tw_sigtrap_pending(const struct tw_tracee *tracee)
+bool tw_sigtrap_pending(const struct tw_lwp *tracee)
 {
 	siginfo_t queue[16];
 	struct __ptrace_peeksiginfo_args window = { .nr = TW_COUNT(queue) };
@@ -69,7 +69,7 @@ bool tw_sigtrap_pending(const struct tw_tracee *tracee)
 	return false;
 }
 
-bool tw_signal_has_handler(const struct tw_tracee *tracee, int signal)
+bool tw_signal_has_handler(const struct tw_lwp *tracee, int signal)
 {
 	uint64_t caught = 0;
 	return tw_procfs_status(tracee->tid, "SigCgt", 16, &caught) && (caught & bit_of(signal));
@@ -84,7 +84,7 @@ static int syscall_error(const struct user_regs_struct *registers)
 	return result < 0 && result > -4096 ? (int)-result : 0;
 }
 
-bool tw_syscall_will_restart(const struct tw_tracee *tracee)
+bool tw_syscall_will_restart(const struct tw_lwp *tracee)
 {
 	int error = syscall_error(&tracee->registers);
 	return error == RESTART_SYS || error == RESTART_NO_INTR || error == RESTART_NO_HANDLER ||
@@ -92,7 +92,7 @@ bool tw_syscall_will_restart(const struct tw_tracee *tracee)
 }
 
 // signal(7) lists these, under "Interruption of system calls by stop signals".
-bool tw_syscall_interrupted_by_stop(const struct tw_tracee *tracee)
+bool tw_syscall_interrupted_by_stop(const struct tw_lwp *tracee)
 {
 	static const uint16_t waits[] = {
 		SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
@@ -110,10 +110,10 @@ bool tw_syscall_interrupted_by_stop(const struct tw_tracee *tracee)
 	return false;
 }
 
-void tw_syscall_force_restart(struct tw_tracee *tracee)
+void tw_syscall_force_restart(struct tw_lwp *tracee)
 {
 	if (!tw_syscall_interrupted_by_stop(tracee))
 		return;
 	tracee->registers.rax = -RESTART_NO_HANDLER;
-	tw_tracee_store_registers(tracee);
+	tw_lwp_store_registers(tracee);
 }

@@ -13,7 +13,7 @@
 #define RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
 #define SYSCALL_LENGTH 2
 
-static void fetch(struct tw_tracee *tracee, uint64_t ip)
+static void fetch(struct tw_lwp *tracee, uint64_t ip)
 {
 	tracee->step = (struct tw_step){ .ip = ip,
 					 .tid = tracee->tid,
@@ -48,7 +48,7 @@ static uint64_t next_ip(const struct tw_step *step)
 	return step->ip + decode(step).len;
 }
 
-static void clear_saved_trap_flag(const struct tw_tracee *tracee, uint64_t flags_address)
+static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_address)
 {
 	uint8_t byte;
 	off_t address = (off_t)flags_address + 1;
@@ -58,7 +58,7 @@ static void clear_saved_trap_flag(const struct tw_tracee *tracee, uint64_t flags
 	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
-static void record(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tracee->repeating = false;
 	tracee->stepping_over = false;
@@ -70,10 +70,10 @@ static void record(struct tw_tracer *tracer, struct tw_tracee *tracee)
 		tw_tracer_flush(tracer);
 	if (tracee->registers.rsp > tracee->mode.frame &&
 	    tracee->registers.rsp <= tracee->mode.stack_top)
-		tw_tracee_flag_stop(tracee, TW_STOP_LEFT_FRAME);
+		tw_lwp_flag_stop(tracee, TW_STOP_LEFT_FRAME);
 }
 
-static bool reaches_breakpoint(struct tw_tracee *tracee)
+static bool reaches_breakpoint(struct tw_lwp *tracee)
 {
 	if (tracee->repeating || tracee->stepping_over || (tracee->registers.eflags & RESUME_FLAG))
 		return false;
@@ -81,14 +81,14 @@ static bool reaches_breakpoint(struct tw_tracee *tracee)
 		if (tracee->mode.breakpoints[i] &&
 		    tracee->mode.breakpoints[i] == tracee->registers.rip) {
 			tracee->registers.eflags |= RESUME_FLAG;
-			tw_tracee_store_registers(tracee);
+			tw_lwp_store_registers(tracee);
 			return true;
 		}
 	}
 	return false;
 }
 
-static enum tw_pending_operation choose_operation(struct tw_tracee *tracee, int signal)
+static enum tw_pending_operation choose_operation(struct tw_lwp *tracee, int signal)
 {
 	if (signal && tw_signal_has_handler(tracee, signal))
 		return TW_PENDING_HANDLER;
@@ -101,19 +101,19 @@ static enum tw_pending_operation choose_operation(struct tw_tracee *tracee, int 
 }
 
 // After a POPF the kernel treats our trap flag as the program's, and no longer clears it.
-static void clear_trap_flag(struct tw_tracee *tracee)
+static void clear_trap_flag(struct tw_lwp *tracee)
 {
 	if (tracee->was_stepped && (tracee->registers.eflags & TRAP_FLAG)) {
 		tracee->registers.eflags &= ~TRAP_FLAG;
-		tw_tracee_store_registers(tracee);
+		tw_lwp_store_registers(tracee);
 	}
 }
 
-void tw_stepping_run(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (!signal && !tw_syscall_will_restart(tracee) && reaches_breakpoint(tracee)) {
 		bool jumped = decode(&tracee->step).kind != TW_INSN_RETURN;
-		tw_tracee_flag_stop(tracee, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
+		tw_lwp_flag_stop(tracee, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
 		tw_tracer_report(tracer, tracee);
 		return;
 	}
@@ -133,11 +133,11 @@ void tw_stepping_run(struct tw_tracer *tracer, struct tw_tracee *tracee, int sig
 	if (request != PTRACE_SINGLESTEP)
 		clear_trap_flag(tracee);
 	tracee->was_stepped = true;
-	tw_tracee_set_breakpoints(tracee, stops);
+	tw_lwp_set_breakpoints(tracee, stops);
 	tw_tracer_restart(tracer, tracee, request, signal);
 }
 
-static void ran_instruction(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static void ran_instruction(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	if (tracee->registers.rip == tracee->step.ip && decode(&tracee->step).repeats) {
 		tracee->repeating = true;
@@ -148,7 +148,7 @@ static void ran_instruction(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	record(tracer, tracee);
 }
 
-bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_tracee *tracee, int code)
+bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_lwp *tracee, int code)
 {
 	// A SYSCALL with a prefix is single-stepped, and the kernel then reports TRAP_BRKPT.
 	bool stepped = code == TRAP_TRACE ||
@@ -157,7 +157,7 @@ bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_tracee *tracee, int
 		ran_instruction(tracer, tracee);
 	} else if (tracee->pending == TW_PENDING_REP && code == TRAP_HWBKPT) {
 		tracee->registers.eflags &= ~RESUME_FLAG;
-		tw_tracee_store_registers(tracee);
+		tw_lwp_store_registers(tracee);
 		record(tracer, tracee);
 	} else if (tracee->pending == TW_PENDING_HANDLER && code == SIGTRAP) {
 		size_t flags_at = offsetof(ucontext_t, uc_mcontext.gregs[REG_EFL]);
@@ -182,7 +182,7 @@ static bool mapped_code(const struct user_regs_struct *registers)
 	return maps && (registers->rdx & PROT_EXEC);
 }
 
-void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee)
+void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
 		// After SYSENTER, RIP is a fixed address in the vDSO, so keep the earlier fetch.
@@ -195,10 +195,10 @@ void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee
 	}
 	tracee->pending = TW_PENDING_NONE;
 	if (tracee->mode.stepped && mapped_code(&tracee->registers))
-		tw_tracee_flag_stop(tracee, TW_STOP_MAPPED);
+		tw_lwp_flag_stop(tracee, TW_STOP_MAPPED);
 }
 
-void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_tracee *tracee)
+void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	// It has run if it was the program's own INT3, or a REP instruction that finished just
 	// before its breakpoint could fire.
@@ -215,7 +215,7 @@ void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	tracee->pending = TW_PENDING_NONE;
 }
 
-void tw_stepping_leave(struct tw_tracee *tracee)
+void tw_stepping_leave(struct tw_lwp *tracee)
 {
 	tw_sigtrap_reblock(tracee);
 	clear_trap_flag(tracee);

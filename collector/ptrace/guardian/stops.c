@@ -17,7 +17,7 @@ static unsigned long event_message(int32_t tid)
 	return value;
 }
 
-static void on_exit_status(struct tw_tracer *tracer, struct tw_tracee *tracee, int status)
+static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int status)
 {
 	bool own = WIFSIGNALED(status) && WTERMSIG(status) == tracee->last_signal;
 	tracee->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_EXIT,
@@ -30,7 +30,7 @@ static void on_exit_status(struct tw_tracer *tracer, struct tw_tracee *tracee, i
 	tw_tracer_remove(tracer, tracee);
 }
 
-static uint64_t clone_flags(const struct tw_tracee *parent, int event)
+static uint64_t clone_flags(const struct tw_lwp *parent, int event)
 {
 	enum { CLONE_32BIT = 120 };
 	const struct user_regs_struct *registers = &parent->registers;
@@ -49,10 +49,10 @@ static bool is_traced(int32_t tid)
 }
 
 // The child's first stop may come before this or after it.
-static void on_clone(struct tw_tracer *tracer, const struct tw_tracee *parent, int event)
+static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int event)
 {
 	int32_t tid = (int32_t)event_message(parent->tid);
-	struct tw_tracee *child = tw_tracer_find(tracer, tid);
+	struct tw_lwp *child = tw_tracer_find(tracer, tid);
 	if (!child && is_traced(tid))
 		child = tw_tracer_add(tracer, tid);
 	if (!child)
@@ -71,24 +71,24 @@ static void on_clone(struct tw_tracer *tracer, const struct tw_tracee *parent, i
 		child->memory = tw_memory_open(tid, parent->memory);
 	}
 	child->has_event = child->memory != NULL;
-	if (child->state == TW_TRACEE_STOPPED)
+	if (child->state == TW_LWP_STOPPED)
 		tw_tracer_proceed(tracer, child, 0);
 }
 
 // A thread that execs takes over the leader's tid, and the old leader's exit may go unreported.
-static struct tw_tracee *on_exec(struct tw_tracer *tracer, int32_t pid)
+static struct tw_lwp *on_exec(struct tw_tracer *tracer, int32_t pid)
 {
-	struct tw_tracee *former = tw_tracer_find(tracer, (int32_t)event_message(pid));
-	struct tw_tracee *tracee = tw_tracer_add(tracer, pid);
+	struct tw_lwp *former = tw_tracer_find(tracer, (int32_t)event_message(pid));
+	struct tw_lwp *tracee = tw_tracer_add(tracer, pid);
 	if (!tracee)
 		return NULL;
-	struct tw_tracee fresh = { .pid = pid,
-				   .tid = pid,
-				   .memory = tw_memory_open(pid, NULL),
-				   .state = tracee->state,
-				   .pending = former ? former->pending : TW_PENDING_NONE,
-				   .event.kind = TW_PTRACE_EXEC,
-				   .has_event = true };
+	struct tw_lwp fresh = { .pid = pid,
+				.tid = pid,
+				.memory = tw_memory_open(pid, NULL),
+				.state = tracee->state,
+				.pending = former ? former->pending : TW_PENDING_NONE,
+				.event.kind = TW_PTRACE_EXEC,
+				.has_event = true };
 	if (former && former != tracee)
 		tw_tracer_remove(tracer, former);
 	tw_tracer_set_reported(tracer, tracee, false);
@@ -97,21 +97,21 @@ static struct tw_tracee *on_exec(struct tw_tracer *tracer, int32_t pid)
 	return tracee;
 }
 
-static bool at_own_trap(struct tw_tracee *tracee)
+static bool at_own_trap(struct tw_lwp *tracee)
 {
 	struct user_regs_struct *registers = &tracee->registers;
 	if (!tracee->memory || !tw_map_find(&tracee->memory->traps, registers->rip - 1))
 		return false;
 	registers->rip--;
-	tw_tracee_store_registers(tracee);
+	tw_lwp_store_registers(tracee);
 	bool again = tracee->retry_ip == registers->rip && tracee->retry_sp == registers->rsp;
 	if (again)
 		tracee->retry_ip = 0;
-	tw_tracee_flag_stop(tracee, TW_STOP_TRAP | (again ? 0 : TW_STOP_BREAKPOINT));
+	tw_lwp_flag_stop(tracee, TW_STOP_TRAP | (again ? 0 : TW_STOP_BREAKPOINT));
 	return true;
 }
 
-static bool is_own_sigtrap(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static bool is_own_sigtrap(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	siginfo_t info;
 	if (ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) != 0)
@@ -121,7 +121,7 @@ static bool is_own_sigtrap(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	} else if (tw_stepping_trapped(tracer, tracee, info.si_code)) {
 		return true;
 	} else if (info.si_code == TRAP_HWBKPT) {
-		tw_tracee_flag_stop(tracee, TW_STOP_BREAKPOINT);
+		tw_lwp_flag_stop(tracee, TW_STOP_BREAKPOINT);
 	} else {
 		return false;
 	}
@@ -129,7 +129,7 @@ static bool is_own_sigtrap(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	return true;
 }
 
-static void on_signal(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+static void on_signal(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (signal == SIGTRAP && is_own_sigtrap(tracer, tracee)) {
 		tw_tracer_proceed(tracer, tracee, 0);
@@ -141,7 +141,7 @@ static void on_signal(struct tw_tracer *tracer, struct tw_tracee *tracee, int si
 	tw_tracer_proceed(tracer, tracee, signal);
 }
 
-static void on_event_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int signal)
+static void on_event_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	tracee->group_stopped = signal != SIGTRAP;
 	if (tw_sigtrap_pending(tracee)) {
@@ -155,7 +155,7 @@ static void on_event_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, in
 	tw_tracer_proceed(tracer, tracee, 0);
 }
 
-static void on_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee)
+static void on_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tw_stepping_syscall_stop(tracer, tracee);
 	if (!tracee->in_syscall &&
@@ -168,12 +168,12 @@ static void on_syscall_stop(struct tw_tracer *tracer, struct tw_tracee *tracee)
 	tw_tracer_proceed(tracer, tracee, 0);
 }
 
-static void on_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int event, int signal)
+static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, int signal)
 {
 	tracee->stopped_tsc = __rdtsc();
 	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &tracee->registers) != 0)
 		return; // killed meanwhile
-	tw_tracer_set_state(tracer, tracee, TW_TRACEE_STOPPED);
+	tw_tracer_set_state(tracer, tracee, TW_LWP_STOPPED);
 	tracee->at_event_stop = event == PTRACE_EVENT_STOP;
 	tracee->in_syscall = event && !tracee->at_event_stop;
 	if (tracee->at_event_stop) {
@@ -183,7 +183,7 @@ static void on_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int even
 			on_clone(tracer, tracee, event);
 		tw_tracer_proceed(tracer, tracee, 0);
 		if (event == PTRACE_EVENT_VFORK)
-			tw_tracer_set_state(tracer, tracee, TW_TRACEE_VFORKING);
+			tw_tracer_set_state(tracer, tracee, TW_LWP_VFORKING);
 	} else if (signal == TW_SYSCALL_STOP) {
 		on_syscall_stop(tracer, tracee);
 	} else {
@@ -193,7 +193,7 @@ static void on_stop(struct tw_tracer *tracer, struct tw_tracee *tracee, int even
 
 void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 {
-	struct tw_tracee *tracee = tw_tracer_find(tracer, tid);
+	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	int event = status >> 16;
 	if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) {
 		if (tracee)
@@ -227,8 +227,8 @@ void tw_tracer_stop_all(struct tw_tracer *tracer)
 {
 	tracer->all_stopped = true;
 	tw_map_each(slot, &tracer->by_tid)
-		if (tw_tracee_of(slot)->state == TW_TRACEE_RUNNING)
-			tw_ptrace(PTRACE_INTERRUPT, tw_tracee_of(slot)->tid, 0, 0);
+		if (tw_lwp_of(slot)->state == TW_LWP_RUNNING)
+			tw_ptrace(PTRACE_INTERRUPT, tw_lwp_of(slot)->tid, 0, 0);
 	while (tracer->running && tw_tracer_wait(tracer))
 		continue;
 }

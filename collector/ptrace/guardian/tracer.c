@@ -2,15 +2,15 @@
 
 #include <sys/socket.h>
 
-struct tw_tracee *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid)
+struct tw_lwp *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid)
 {
 	const uint64_t *found = tw_map_find(&tracer->by_tid, tid);
-	return found ? (struct tw_tracee *)(uintptr_t)*found : NULL;
+	return found ? (struct tw_lwp *)(uintptr_t)*found : NULL;
 }
 
-struct tw_tracee *tw_tracer_add(struct tw_tracer *tracer, int32_t tid)
+struct tw_lwp *tw_tracer_add(struct tw_tracer *tracer, int32_t tid)
 {
-	struct tw_tracee *tracee = tw_tracer_find(tracer, tid);
+	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	if (tracee)
 		return tracee;
 	tracee = calloc(1, sizeof(*tracee));
@@ -23,42 +23,41 @@ struct tw_tracee *tw_tracer_add(struct tw_tracer *tracer, int32_t tid)
 	return tracee;
 }
 
-void tw_tracer_remove(struct tw_tracer *tracer, struct tw_tracee *tracee)
+void tw_tracer_remove(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	tw_tracer_set_state(tracer, tracee, TW_TRACEE_STOPPED);
+	tw_tracer_set_state(tracer, tracee, TW_LWP_STOPPED);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tw_map_remove(&tracer->by_tid, tracee->tid);
 	tw_memory_release(tracee->memory);
 	free(tracee);
 }
 
-void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_tracee *tracee,
-			 enum tw_tracee_state state)
+void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_lwp *tracee, enum tw_lwp_state state)
 {
-	tracer->running += (state == TW_TRACEE_RUNNING) - (tracee->state == TW_TRACEE_RUNNING);
+	tracer->running += (state == TW_LWP_RUNNING) - (tracee->state == TW_LWP_RUNNING);
 	tracee->state = state;
-	if (state != TW_TRACEE_RUNNING && tracer->stepping == tracee->tid)
+	if (state != TW_LWP_RUNNING && tracer->stepping == tracee->tid)
 		tracer->stepping = 0;
 }
 
-void tw_tracer_set_reported(struct tw_tracer *tracer, struct tw_tracee *tracee, bool reported)
+void tw_tracer_set_reported(struct tw_tracer *tracer, struct tw_lwp *tracee, bool reported)
 {
 	tracer->reported += reported - tracee->reported;
 	tracee->reported = reported;
 }
 
-void tw_tracee_store_registers(const struct tw_tracee *tracee)
+void tw_lwp_store_registers(const struct tw_lwp *tracee)
 {
 	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &tracee->registers);
 }
 
-static void set_debug_register(const struct tw_tracee *tracee, size_t number, uint64_t value)
+static void set_debug_register(const struct tw_lwp *tracee, size_t number, uint64_t value)
 {
 	tw_ptrace(PTRACE_POKEUSER, tracee->tid, offsetof(struct user, u_debugreg) + number * 8,
 		  value);
 }
 
-void tw_tracee_set_breakpoints(struct tw_tracee *tracee, const uint64_t *addresses)
+void tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses)
 {
 	uint64_t dr7 = 0;
 	for (size_t i = 0; addresses && i < TW_DEBUG_REGISTERS; i++) {
@@ -93,7 +92,7 @@ void tw_tracer_send(struct tw_tracer *tracer, const struct tw_message *message, 
 	transmit(tracer, message, body);
 }
 
-void tw_tracee_flag_stop(struct tw_tracee *tracee, unsigned flags)
+void tw_lwp_flag_stop(struct tw_lwp *tracee, unsigned flags)
 {
 	if (!tracee->has_event)
 		tracee->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_STOP };
@@ -101,7 +100,7 @@ void tw_tracee_flag_stop(struct tw_tracee *tracee, unsigned flags)
 	tracee->has_event = true;
 }
 
-void tw_tracer_report(struct tw_tracer *tracer, struct tw_tracee *tracee)
+void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	struct tw_message message;
 	message.kind = TW_MESSAGE_EVENT;
@@ -121,7 +120,7 @@ void tw_tracer_report(struct tw_tracer *tracer, struct tw_tracee *tracee)
 }
 
 // ptrace fails only if the thread was killed, which waitpid will report.
-void tw_tracer_restart(struct tw_tracer *tracer, struct tw_tracee *tracee,
+void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		       enum __ptrace_request request, int signal)
 {
 	if (request == PTRACE_SINGLESTEP && !signal) {
@@ -132,5 +131,5 @@ void tw_tracer_restart(struct tw_tracer *tracer, struct tw_tracee *tracee,
 		tw_affinity_restore(&tracer->affinity);
 	}
 	tw_ptrace(request, tracee->tid, 0, signal);
-	tw_tracer_set_state(tracer, tracee, TW_TRACEE_RUNNING);
+	tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }

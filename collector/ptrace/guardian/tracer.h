@@ -7,14 +7,14 @@
 
 #include "collector/ptrace/guardian/affinity.h"
 #include "collector/ptrace/guardian/memory.h"
-#include "collector/ptrace/guardian/protocol.h"
+#include "collector/ptrace/protocol.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
 
 #define TW_SYSCALL_STOP (SIGTRAP | 0x80)
 
-enum tw_tracee_state { TW_TRACEE_RUNNING, TW_TRACEE_STOPPED, TW_TRACEE_VFORKING };
+enum tw_lwp_state { TW_LWP_RUNNING, TW_LWP_STOPPED, TW_LWP_VFORKING };
 
 // What a stepped tracee was last restarted to do.
 enum tw_pending_operation {
@@ -26,10 +26,11 @@ enum tw_pending_operation {
 	TW_PENDING_HANDLER, // enter a signal handler
 };
 
-struct tw_tracee {
+// One tracee. ptrace deals in threads, which gdb and ps call LWPs.
+struct tw_lwp {
 	int32_t pid, tid;
 	struct tw_memory *memory; // null until its parent's clone event has been seen
-	enum tw_tracee_state state;
+	enum tw_lwp_state state;
 	struct user_regs_struct registers; // while stopped
 	uint64_t stopped_tsc;
 	bool in_syscall;    // the stop is inside a system call
@@ -77,28 +78,27 @@ static inline bool tw_registers_are_32bit(const struct user_regs_struct *registe
 	return registers->cs == 0x23;
 }
 
-static inline struct tw_tracee *tw_tracee_of(const struct tw_map_slot *slot)
+static inline struct tw_lwp *tw_lwp_of(const struct tw_map_slot *slot)
 {
-	return (struct tw_tracee *)(uintptr_t)slot->value;
+	return (struct tw_lwp *)(uintptr_t)slot->value;
 }
 
-struct tw_tracee *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid);
+struct tw_lwp *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid);
 // Finds the tracee, or adds it as running. Null when memory runs out.
-struct tw_tracee *tw_tracer_add(struct tw_tracer *tracer, int32_t tid);
-void tw_tracer_remove(struct tw_tracer *tracer, struct tw_tracee *tracee);
-void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_tracee *tracee,
-			 enum tw_tracee_state state);
-void tw_tracer_set_reported(struct tw_tracer *tracer, struct tw_tracee *tracee, bool reported);
-void tw_tracer_restart(struct tw_tracer *tracer, struct tw_tracee *tracee,
+struct tw_lwp *tw_tracer_add(struct tw_tracer *tracer, int32_t tid);
+void tw_tracer_remove(struct tw_tracer *tracer, struct tw_lwp *tracee);
+void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_lwp *tracee, enum tw_lwp_state state);
+void tw_tracer_set_reported(struct tw_tracer *tracer, struct tw_lwp *tracee, bool reported);
+void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		       enum __ptrace_request request, int signal);
 
-void tw_tracee_store_registers(const struct tw_tracee *tracee);
+void tw_lwp_store_registers(const struct tw_lwp *tracee);
 // Sets the debug registers. Null clears them.
-void tw_tracee_set_breakpoints(struct tw_tracee *tracee, const uint64_t *addresses);
+void tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses);
 // Adds TW_STOP_* flags to the tracee's next event.
-void tw_tracee_flag_stop(struct tw_tracee *tracee, unsigned flags);
+void tw_lwp_flag_stop(struct tw_lwp *tracee, unsigned flags);
 
 // These send to tickwise: the steps so far, then also a message or the tracee's event.
 void tw_tracer_flush(struct tw_tracer *tracer);
 void tw_tracer_send(struct tw_tracer *tracer, const struct tw_message *message, size_t body);
-void tw_tracer_report(struct tw_tracer *tracer, struct tw_tracee *tracee);
+void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee);

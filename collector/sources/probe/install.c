@@ -20,14 +20,14 @@ struct install_job {
 	struct tw_stubs stubs;
 	tw_patches patches;
 	bool in_old_stubs;
-	bool *modified; // per symbol of the plan: its bytes in memory differ from the file's
+	struct tw_map modified; // the indexes of symbols whose bytes differ from the file's
 };
 
 static void job_free(struct install_job *job)
 {
 	tw_buffer_free(&job->stubs.code.bytes);
 	tw_vec_free(&job->patches);
-	free(job->modified);
+	tw_map_free(&job->modified);
 }
 
 bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
@@ -105,11 +105,10 @@ static bool find_modified(struct install_job *job, struct tw_error *err)
 	const struct tw_plan *plan = job->stubs.plan;
 	const struct tw_module *module = job->module;
 	uint64_t low = TW_MAX(plan->symbols.items->address + module->bias, module->start);
-	const struct tw_planned_symbol *last = tw_vec_last(&plan->symbols);
+	const struct tw_symbol *last = tw_vec_last(&plan->symbols);
 	uint64_t high = TW_MAX(low, TW_MIN(last->address + last->size + module->bias, module->end));
 	tw_cleanup(tw_free) uint8_t *memory = malloc(high - low + 1);
-	job->modified = calloc(plan->symbols.len, sizeof(*job->modified));
-	if (!memory || !job->modified)
+	if (!memory)
 		return tw_fail_memory(err);
 	if (!tw_tracee_read(job->task->process, low, memory, high - low, err))
 		return false;
@@ -120,7 +119,9 @@ static bool find_modified(struct install_job *job, struct tw_error *err)
 		bool same = inside && !memcmp(memory + (start - low),
 					      tw_image_code(plan->image, symbol->address, &len),
 					      symbol->size);
-		job->modified[symbol - plan->symbols.items] = !same;
+		if (!same && !tw_map_insert(&job->modified,
+					    tw_image_symbol_at(plan->image, symbol->address)))
+			return tw_fail_memory(err);
 		count += inside && !same;
 	}
 	if (count)
@@ -130,20 +131,11 @@ static bool find_modified(struct install_job *job, struct tw_error *err)
 	return true;
 }
 
-static int compare_with_symbol(const void *address, const void *item)
-{
-	const struct tw_planned_symbol *symbol = item;
-	uint64_t at = *(const uint64_t *)address;
-	return at < symbol->address ? -1 : at - symbol->address >= symbol->size;
-}
-
+// The patches of a symbol are applied all together or not at all.
 static bool is_modified(const struct install_job *job, const struct tw_op *op)
 {
-	const struct tw_plan *plan = job->stubs.plan;
-	const struct tw_planned_symbol *symbol =
-		bsearch(&op->address, plan->symbols.items, plan->symbols.len, sizeof(*symbol),
-			compare_with_symbol);
-	return job->modified[symbol - plan->symbols.items];
+	return job->modified.len &&
+	       tw_map_find(&job->modified, tw_image_symbol_at(job->module->image, op->address));
 }
 
 static bool write_stubs(struct install_job *job, struct tw_error *err)

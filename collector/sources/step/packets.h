@@ -6,7 +6,7 @@
 
 #include "base/buffer.h"
 #include "base/vec.h"
-#include "collector/ptrace/guardian/protocol.h"
+#include "collector/ptrace/protocol.h"
 
 struct tw_packet_block {
 	struct tw_buffer bytes;

@@ -21,7 +21,7 @@ bool tw_decode(const uint8_t *code, size_t len, ZydisDecodedInstruction *out)
 	return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, len, out));
 }
 
-static bool mark(struct tw_references *references, uint64_t address, enum tw_reference how)
+static bool mark(struct tw_references *references, uint64_t address, enum tw_reference_kind how)
 {
 	uint64_t offset = address - references->start;
 	if (offset < references->size)

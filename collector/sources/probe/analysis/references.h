@@ -9,7 +9,7 @@
 
 #include <Zydis/Zydis.h>
 
-enum tw_reference {
+enum tw_reference_kind {
 	TW_REFERENCE_JUMP = 1 << 0,    // a direct branch from another symbol, or a landing pad
 	TW_REFERENCE_POINTER = 1 << 1, // what may be a pointer, in data or as a constant
 	TW_REFERENCE_TABLE = 1 << 2,   // what may be an entry of a relative jump table
@@ -24,7 +24,7 @@ struct tw_outward_jump {
 
 struct tw_references {
 	uint64_t start, size;
-	uint8_t *marks; // enum tw_reference, for each byte
+	uint8_t *marks; // enum tw_reference_kind, for each byte
 	TW_VEC(struct tw_outward_jump) jumps;
 };
 

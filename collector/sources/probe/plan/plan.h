@@ -10,20 +10,15 @@ struct tw_planned_function {
 	bool watched; // it is the latency trigger
 };
 
-// A symbol that has patches. They are applied all together or not at all.
-struct tw_planned_symbol {
-	uint64_t address, size;
-};
-
 struct tw_plan {
 	struct tw_image *image;
 	const char *unpatchable; // why the image gets no probes at all, or null
 	uint32_t first;          // the number of its first function
 	TW_VEC(struct tw_planned_function) functions;
-	TW_VEC(struct tw_planned_symbol) symbols; // by address
-	tw_ops ops;                               // the moved and redirected ones, by address
-	bool stored;                              // the recording has its table
-	bool trigger_jumps_away; // the latency trigger may tail-call code with no probes
+	TW_VEC(struct tw_symbol) symbols; // the patched ones, by address
+	tw_ops ops;                       // the moved and redirected ones, by address
+	bool stored;                      // the recording has its table
+	bool trigger_jumps_away;          // the latency trigger may tail-call code with no probes
 };
 
 // The moved instruction that starts at an address of the image, or null.

@@ -103,8 +103,7 @@ static bool keep_ops(struct probe_planner *planner, const struct tw_symbol *symb
 	tw_vec_each(op, &planner->ops)
 		if ((op->moved || op->redirected) && !tw_vec_push(&plan->ops, *op))
 			return false;
-	struct tw_planned_symbol planned = { symbol->address, symbol->size };
-	return plan->ops.len == before || tw_vec_push(&plan->symbols, planned);
+	return plan->ops.len == before || tw_vec_push(&plan->symbols, *symbol);
 }
 
 // A function's exits may lie in its cold parts, and the trigger's in the functions that it

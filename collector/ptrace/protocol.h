@@ -1,9 +1,4 @@
-/* protocol.h: the messages between tickwise and its guardian, the process that does all ptrace
- * work.
- *
- * If a tracer dies while a thread has the trap flag, a debug register or an INT3 set, the next
- * SIGTRAP kills the program. So the guardian is small, has its own session and process name, and
- * when its socket closes it undoes all of those and detaches. Both ends are the same executable. */
+/* protocol.h: the messages between tickwise and its guardian process (guardian/guardian.h). */
 #pragma once
 
 #include "collector/ptrace/patch.h"
@@ -113,6 +108,3 @@ struct tw_message {
 
 #define TW_REQUEST_HEAD offsetof(struct tw_request, args)
 #define TW_MESSAGE_HEAD offsetof(struct tw_message, result)
-
-// The guardian's main function. It returns when it has let every thread go.
-void tw_guardian_serve(int socket);

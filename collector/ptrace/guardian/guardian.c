@@ -1,4 +1,5 @@
-// serve.c: the guardian's main loop. It serves tickwise's requests, and detaches when they end.
+#include "collector/ptrace/guardian/guardian.h"
+
 #include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/inject.h"
 #include "collector/ptrace/guardian/resume.h"
@@ -7,6 +8,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -17,14 +19,14 @@
 #define STEPS_PER_POLL 32
 
 // Finds a thread by tid, or any thread of a process: its leader may have exited.
-static struct tw_tracee *find_any(const struct tw_tracer *tracer, int32_t id)
+static struct tw_lwp *find_any(const struct tw_tracer *tracer, int32_t id)
 {
-	struct tw_tracee *tracee = tw_tracer_find(tracer, id);
+	struct tw_lwp *tracee = tw_tracer_find(tracer, id);
 	if (tracee)
 		return tracee;
 	tw_map_each(slot, &tracer->by_tid)
-		if (tw_tracee_of(slot)->pid == id)
-			return tw_tracee_of(slot);
+		if (tw_lwp_of(slot)->pid == id)
+			return tw_lwp_of(slot);
 	return NULL;
 }
 
@@ -32,8 +34,8 @@ static void list_threads(const struct tw_tracer *tracer, const struct tw_memory 
 			 uint64_t skip, struct tw_message *reply)
 {
 	tw_map_each(slot, &tracer->by_tid) {
-		const struct tw_tracee *tracee = tw_tracee_of(slot);
-		if (tracee->memory != memory || tracee->state != TW_TRACEE_STOPPED)
+		const struct tw_lwp *tracee = tw_lwp_of(slot);
+		if (tracee->memory != memory || tracee->state != TW_LWP_STOPPED)
 			continue;
 		if (skip)
 			skip--;
@@ -45,7 +47,7 @@ static void list_threads(const struct tw_tracer *tracer, const struct tw_memory 
 static int serve_memory(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
 			struct tw_message *reply)
 {
-	const struct tw_tracee *tracee = find_any(tracer, request->tid);
+	const struct tw_lwp *tracee = find_any(tracer, request->tid);
 	if (!tracee || !tracee->memory)
 		return ESRCH;
 	int error = 0;
@@ -68,15 +70,15 @@ static int serve_memory(struct tw_tracer *tracer, const struct tw_request *reque
 static int serve_thread(struct tw_tracer *tracer, const struct tw_request *request,
 			struct tw_message *reply)
 {
-	struct tw_tracee *tracee = tw_tracer_find(tracer, request->tid);
+	struct tw_lwp *tracee = tw_tracer_find(tracer, request->tid);
 	if (tracee && request->kind == TW_REQUEST_SET_MODE) {
 		tracee->mode = request->mode;
 		tracee->mode_changed = true;
-		if (tracee->state != TW_TRACEE_STOPPED)
+		if (tracee->state != TW_LWP_STOPPED)
 			tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 		return 0;
 	}
-	if (!tracee || tracee->state != TW_TRACEE_STOPPED)
+	if (!tracee || tracee->state != TW_LWP_STOPPED)
 		return ESRCH;
 	switch (request->kind) {
 	case TW_REQUEST_RESUME:
@@ -84,11 +86,10 @@ static int serve_thread(struct tw_tracer *tracer, const struct tw_request *reque
 		tw_tracer_proceed(tracer, tracee, 0);
 		return 0;
 	case TW_REQUEST_GET_REGISTERS:
-		return ptrace(PTRACE_GETREGS, tracee->tid, NULL, &reply->registers) == 0 ? 0
-											 : ESRCH;
+		return ptrace(PTRACE_GETREGS, tracee->tid, NULL, &reply->registers) ? ESRCH : 0;
 	case TW_REQUEST_SET_REGISTERS:
 		tracee->registers = request->registers;
-		tw_tracee_store_registers(tracee);
+		tw_lwp_store_registers(tracee);
 		return 0;
 	case TW_REQUEST_SYSCALL:
 		return tw_inject_syscall(tracer, tracee, request->args, &reply->result);
@@ -183,12 +184,12 @@ static uint64_t find_detour(void *detours, uint64_t address)
 }
 
 // Undoes the changes to the tracee's memory, first moving it off any jump that will be gone.
-static void restore_code(struct tw_tracee *tracee)
+static void restore_code(struct tw_lwp *tracee)
 {
 	struct tw_memory *memory = tracee->memory;
-	if (memory->detours.len && tracee->state == TW_TRACEE_STOPPED &&
+	if (memory->detours.len && tracee->state == TW_LWP_STOPPED &&
 	    tw_detour_thread(memory->fd, &tracee->registers, find_detour, &memory->detours))
-		tw_tracee_store_registers(tracee);
+		tw_lwp_store_registers(tracee);
 	tw_memory_restore(memory);
 }
 
@@ -197,8 +198,8 @@ static void detach_all(struct tw_tracer *tracer)
 	tw_tracer_stop_all(tracer);
 	tracer->detaching = true;
 	tw_map_each(slot, &tracer->by_tid)
-		if (tw_tracee_of(slot)->memory)
-			restore_code(tw_tracee_of(slot));
+		if (tw_lwp_of(slot)->memory)
+			restore_code(tw_lwp_of(slot));
 	// Removing a tracee can move another to a map slot already visited, so repeat.
 	for (size_t before = 0; before != tracer->by_tid.len;) {
 		before = tracer->by_tid.len;
@@ -209,7 +210,7 @@ static void detach_all(struct tw_tracer *tracer)
 		continue;
 }
 
-void tw_guardian_serve(int socket)
+static void main_loop(int socket)
 {
 	static struct tw_tracer tracer = { .steps.kind = TW_MESSAGE_STEPS };
 	tracer.socket = socket;
@@ -232,4 +233,36 @@ void tw_guardian_serve(int socket)
 		serve_steps(&tracer);
 	}
 	detach_all(&tracer);
+}
+
+// No signal sent to tickwise by its terminal, process group or name reaches the guardian.
+_Noreturn static void become_guardian(int socket)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	signal(SIGCHLD, SIG_DFL);
+	setsid();
+	prctl(PR_SET_NAME, "tw-guardian");
+	dup2(socket, 0);
+	closefrom(1);
+	main_loop(0);
+	_exit(0);
+}
+
+bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+		return tw_fail_errno(err, "cannot make a socket");
+	int32_t pid = fork();
+	if (pid == 0)
+		become_guardian(ends[1]);
+	close(ends[1]);
+	*out = pid > 0 ? tw_guardian_connect(pid, ends[0]) : NULL;
+	if (!*out) {
+		tw_error_set_errno(err, "cannot start the guardian process");
+		close(ends[0]);
+	}
+	return *out;
 }

@@ -1,12 +1,10 @@
-#include "collector/ptrace/guardian/client.h"
+#include "collector/ptrace/client.h"
 
 #include "base/vec.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,39 +22,14 @@ struct tw_guardian {
 	struct tw_request request;
 };
 
-// No signal sent to tickwise by its terminal, process group or name reaches the guardian.
-_Noreturn static void become_guardian(int socket)
+struct tw_guardian *tw_guardian_connect(int32_t pid, int socket)
 {
-	sigset_t all;
-	sigfillset(&all);
-	sigprocmask(SIG_SETMASK, &all, NULL);
-	signal(SIGCHLD, SIG_DFL);
-	setsid();
-	prctl(PR_SET_NAME, "tw-guardian");
-	dup2(socket, 0);
-	closefrom(1);
-	tw_guardian_serve(0);
-	_exit(0);
-}
-
-bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err)
-{
-	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-		return tw_fail_errno(err, "cannot make a socket");
-	int32_t pid = fork();
-	if (pid == 0)
-		become_guardian(ends[1]);
-	close(ends[1]);
-	*out = pid > 0 ? calloc(1, sizeof(**out)) : NULL;
-	if (!*out) {
-		tw_error_set_errno(err, "cannot start the guardian process");
-		close(ends[0]);
-		return false;
+	struct tw_guardian *guardian = calloc(1, sizeof(*guardian));
+	if (guardian) {
+		guardian->pid = pid;
+		guardian->socket = socket;
 	}
-	(*out)->pid = pid;
-	(*out)->socket = ends[0];
-	return true;
+	return guardian;
 }
 
 void tw_guardian_shutdown(struct tw_guardian **guardian)

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "collector/ptrace/guardian/protocol.h"
+#include "collector/ptrace/protocol.h"
 
 struct tw_guardian;
 
-bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err);
+// For tw_guardian_start. Null when memory runs out.
+struct tw_guardian *tw_guardian_connect(int32_t pid, int socket);
 // Returns when the program's code is restored and all its threads are detached.
 void tw_guardian_shutdown(struct tw_guardian **guardian);
 int32_t tw_guardian_pid(const struct tw_guardian *guardian);
