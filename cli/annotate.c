@@ -2,7 +2,7 @@
 #include "output/commands/annotate.h"
 #include "cli/reading.h"
 
-struct settings {
+struct annotate_settings {
 	struct tw_reading_options reading;
 	struct tw_annotate_options annotate;
 	tw_texts sources;
@@ -10,7 +10,7 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = (const struct settings *)reading->options;
+	const struct annotate_settings *settings = reading->settings;
 	struct tw_annotate_options options = settings->annotate;
 	options.source_folders = settings->sources.items;
 	options.source_folder_count = settings->sources.len;
@@ -25,27 +25,12 @@ static const struct tw_option choosing[] = {
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_LIMIT,
-	{ .name = "all",
-	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, annotate.all),
-	  .help = "Also list the code that did not run, and every indirect target" },
-	{ .name = "syntax",
-	  .value = "att|intel",
-	  .type = TW_OPTION_CHOICE,
-	  .offset = offsetof(struct settings, annotate.syntax),
-	  .help = "How instructions are written" },
-	{ .name = "sources",
-	  .value = "PATH",
-	  .type = TW_OPTION_TEXTS,
-	  .offset = offsetof(struct settings, sources),
-	  .help = "A folder that holds the source files, if they have moved" },
-	{ 0 },
-};
-
-static const struct tw_option_group groups[] = {
-	{ "Choosing", choosing, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
+	TW_OPTION_IN(struct annotate_settings, "all", NULL, FLAG, annotate.all,
+		     "Also list the code that did not run, and every indirect target"),
+	TW_OPTION_IN(struct annotate_settings, "syntax", "att|intel", CHOICE, annotate.syntax,
+		     "How instructions are written"),
+	TW_OPTION_IN(struct annotate_settings, "sources", "PATH", TEXTS, sources,
+		     "A folder that holds the source files, if they have moved"),
 	{ 0 },
 };
 
@@ -62,8 +47,8 @@ const struct tw_verb tw_verb_annotate = {
 		   "tickwise annotate parse --call slowest --syntax intel",
 	.min_operands = 1,
 	.max_operands = 2,
-	.groups = groups,
-	.settings_size = sizeof(struct settings),
+	.groups = TW_READING_GROUPS(choosing, showing),
+	.settings_size = sizeof(struct annotate_settings),
 	.run = tw_read_function,
 	.show = show,
 };

@@ -9,13 +9,6 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 
 static const struct tw_option showing[] = { TW_READ_FORMAT, TW_READ_LIMIT, { 0 } };
 
-static const struct tw_option_group groups[] = {
-	{ "Choosing", tw_filter_options, 0 },
-	{ "Showing", showing, 0 },
-	{ "Decoding", tw_decoding_options, 0 },
-	{ 0 },
-};
-
 const struct tw_verb tw_verb_checks = {
 	.name = "checks",
 	.operands = "[FILE]",
@@ -28,7 +21,7 @@ const struct tw_verb tw_verb_checks = {
 	.example = "tickwise checks\n"
 		   "tickwise checks --function parse --format csv",
 	.max_operands = 1,
-	.groups = groups,
+	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
 	.run = tw_read,
 	.show = show,

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-struct settings {
+struct diff_settings {
 	struct tw_reading_options reading;
 	enum tw_metric metric;
 	const char *max_regression;
@@ -23,7 +23,7 @@ static bool parse_percent(const char *text, double *fraction, struct tw_error *e
 		       "--max-regression: '%s' is not a percentage", text);
 }
 
-static bool compare(const struct settings *settings, const struct tw_arguments *arguments,
+static bool compare(const struct diff_settings *settings, const struct tw_arguments *arguments,
 		    struct tw_reading *old, struct tw_reading *new, struct tw_error *err)
 {
 	struct tw_diff_options options = { settings->metric, settings->max_regression,
@@ -66,10 +66,10 @@ static const struct tw_option choosing[] = {
 };
 
 static const struct tw_option comparing[] = {
-	TW_OWN_OPTION("metric", "time|instructions", CHOICE, metric,
-		      "What is compared (default: time)"),
-	TW_OWN_OPTION(
-		"max-regression", "PCT", TEXT, max_regression,
+	TW_OPTION_IN(struct diff_settings, "metric", "time|instructions", CHOICE, metric,
+		     "What is compared (default: time)"),
+	TW_OPTION_IN(
+		struct diff_settings, "max-regression", "PCT", TEXT, max_regression,
 		"Exit with 3 if the total, or a call of --function, grew by more than PCT percent and that is not noise"),
 	{ 0 },
 };
@@ -97,6 +97,6 @@ const struct tw_verb tw_verb_diff = {
 		   "tickwise diff before.data after.data --function parse --max-regression 10",
 	.max_operands = 2,
 	.groups = groups,
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct diff_settings),
 	.run = run,
 };

@@ -1,4 +1,4 @@
-/* disassembly.c: capstone writes the text, and Zydis gives the facts.
+/* disassembly.c: capstone writes the text, and Zydis gives the length and the operands.
  *
  * capstone 4 rejects or misreads some AVX-512 instructions, so Zydis also writes those. */
 #include "analysis/code/disassembly.h"
@@ -30,7 +30,7 @@ void tw_disassembler_close(struct tw_disassembler *disassembler)
 			cs_close(&disassembler->handles[i]);
 }
 
-static void note_operand(const ZydisDisassembledInstruction *insn,
+static void read_operand(const ZydisDisassembledInstruction *insn,
 			 const ZydisDecodedOperand *operand, struct tw_disassembled *out)
 {
 	if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
@@ -52,7 +52,7 @@ static void note_operand(const ZydisDisassembledInstruction *insn,
 	}
 }
 
-static void note_facts(const ZydisDisassembledInstruction *insn, struct tw_disassembled *out)
+static void read_properties(const ZydisDisassembledInstruction *insn, struct tw_disassembled *out)
 {
 	const ZydisDecodedInstruction *info = &insn->info;
 	out->len = info->length;
@@ -64,7 +64,7 @@ static void note_facts(const ZydisDisassembledInstruction *insn, struct tw_disas
 	size_t count = info->meta.category == ZYDIS_CATEGORY_STRINGOP ? info->operand_count
 								      : info->operand_count_visible;
 	for (size_t i = 0; i < count; i++)
-		note_operand(insn, &insn->operands[i], out);
+		read_operand(insn, &insn->operands[i], out);
 }
 
 bool tw_disassemble(const struct tw_disassembler *disassembler, const struct tw_image *image,
@@ -75,19 +75,20 @@ bool tw_disassemble(const struct tw_disassembler *disassembler, const struct tw_
 	*out = (struct tw_disassembled){ .len = 1 };
 	if (!code)
 		return false;
-	bool narrow = tw_image_is_32bit(image);
+	bool is_32bit = tw_image_is_32bit(image);
 	ZydisDisassembledInstruction insn;
 	__auto_type decode =
 		disassembler->syntax == TW_SYNTAX_ATT ? ZydisDisassembleATT : ZydisDisassembleIntel;
-	if (!ZYAN_SUCCESS(
-		    decode(narrow ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32 : ZYDIS_MACHINE_MODE_LONG_64,
-			   address, code, len, &insn))) {
+	if (!ZYAN_SUCCESS(decode(is_32bit ? ZYDIS_MACHINE_MODE_LONG_COMPAT_32
+					  : ZYDIS_MACHINE_MODE_LONG_64,
+				 address, code, len, &insn))) {
 		snprintf(out->text, sizeof(out->text), ".byte 0x%02x", *code);
 		return true;
 	}
-	note_facts(&insn, out);
+	read_properties(&insn, out);
 	cs_insn *known = NULL;
-	size_t count = cs_disasm(disassembler->handles[narrow], code, out->len, address, 1, &known);
+	size_t count =
+		cs_disasm(disassembler->handles[is_32bit], code, out->len, address, 1, &known);
 	if (count == 1 && known->size == out->len)
 		snprintf(out->text, sizeof(out->text), "%s%s%s", known->mnemonic,
 			 *known->op_str ? " " : "", known->op_str);

@@ -1,4 +1,4 @@
-/* disassembly.h: instructions as text that people read, and what they read from memory. */
+/* disassembly.h: an instruction as text, and what it reads from memory. */
 #pragma once
 
 #include "image/image.h"

@@ -1,5 +1,4 @@
-/* failure.c: follows code to its first call, and looks the callee up among those that report a
- * failed check. */
+/* failure.c: follows code to its first call, and looks the callee up among known handlers. */
 #include "analysis/code/failure.h"
 
 #include "base/cleanup.h"
@@ -16,7 +15,7 @@ enum { MAX_INSTRUCTIONS = 64 };
 // Globs of demangled names. The first that matches counts.
 static const struct {
 	const char *kind, *pattern;
-} reporters[] = {
+} handlers[] = {
 	{ "bounds", "core::panicking::panic_bounds_check" },
 	{ "bounds", "core::slice::*_fail" },
 	{ "bounds", "core::str::*_fail" },
@@ -50,15 +49,15 @@ static const struct {
 	{ "abort", "std::terminate()" },
 };
 
-static const char *kind_reported_by(const char *name)
+static const char *kind_of_handler(const char *name)
 {
 	size_t len = tw_name_unversioned_len(name);
 	tw_cleanup(tw_free) char *plain = tw_demangle(name, len);
 	if (!plain)
 		plain = strndup(name, len);
-	for (size_t i = 0; plain && i < TW_COUNT(reporters); i++)
-		if (fnmatch(reporters[i].pattern, plain, 0) == 0)
-			return reporters[i].kind;
+	for (size_t i = 0; plain && i < TW_COUNT(handlers); i++)
+		if (fnmatch(handlers[i].pattern, plain, 0) == 0)
+			return handlers[i].kind;
 	return NULL;
 }
 
@@ -70,8 +69,8 @@ static const char *function_at(struct tw_image *image, uint64_t address)
 									  : NULL;
 }
 
-// The function that the last of some instructions calls: the latest that one of them names, in the
-// GOT or as a constant. Unoptimised Rust loads it into a register first.
+// The target of the indirect call that ends `path`: the last function that any of its instructions
+// names, by a GOT slot or a constant. Unoptimised Rust loads it into a register first.
 static const char *indirect_callee(const struct tw_disassembler *disassembler,
 				   struct tw_image *image, const uint64_t *path, size_t len)
 {
@@ -108,5 +107,5 @@ struct tw_failure tw_failure_from(const struct tw_disassembler *disassembler,
 		callee = function_at(image, insn.target);
 	else if (insn.kind == TW_INSN_INDIRECT_CALL)
 		callee = indirect_callee(disassembler, image, path, len);
-	return (struct tw_failure){ callee ? kind_reported_by(callee) : NULL, address };
+	return (struct tw_failure){ callee ? kind_of_handler(callee) : NULL, address };
 }

@@ -1,7 +1,6 @@
-/* failure.h: tells whether code leads straight to a failure, and of which kind.
+/* failure.h: tells whether code leads straight to a panic, an abort or a trap.
  *
- * Nothing in the code says why a path ends, so the kind comes from the function that the language's
- * runtime has for reporting it. */
+ * The kind of failure comes from the name of the handler that it calls, such as __assert_fail. */
 #pragma once
 
 #include "analysis/code/disassembly.h"

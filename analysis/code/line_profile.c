@@ -126,7 +126,7 @@ static bool add_range(struct line_profiler *profiler, const struct tw_code_range
 		if (!*index)
 			*index = profiler->sums.len;
 		profiler->sums.items[*index - 1].instructions += range->executions;
-		profiler->sums.items[*index - 1].time += range->spent.time / range->instructions;
+		profiler->sums.items[*index - 1].time += range->cost.time / range->instructions;
 	}
 	return true;
 }

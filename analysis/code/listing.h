@@ -1,12 +1,11 @@
-/* listing.h: the instructions of FUNC, in blocks, with what the trace says about each. */
+/* listing.h: the instructions of a function, in basic blocks, with their counts and times. */
 #pragma once
 
-#include "analysis/code/disassembly.h"
 #include "analysis/code/ranges.h"
 
 // Where an indirect jump or call went.
 struct tw_indirect_target {
-	size_t entry;
+	size_t entry;           // the index of that instruction
 	struct tw_image *image; // null if no image is there; the address is then that of run time
 	uint64_t address, count;
 };
@@ -20,31 +19,34 @@ struct tw_listed_insn {
 	bool begins_block;
 };
 
-// Instructions that run together: only the first is jumped to, and only the last is a branch.
+// Only its first instruction is jumped to, and only its last is a branch. Unknown ratios are NaN.
 struct tw_basic_block {
-	size_t first, len;
+	size_t first;
 	uint64_t instructions; // that were executed
 	uint64_t stalls;       // executions that lay in a stall
-	struct tw_code_cost spent;
+	struct tw_code_cost cost;
+	double share; // of the listing's time
+	double cycles_each, ipc;
+	bool stalled; // stalls are much of its time, and a visible part of the listing's
 };
 
-// A function that FUNC covers, with its cold parts; or the copies of FUNC inlined in one.
+// A function that FUNC matches, with its cold parts; or the copies of FUNC inlined in one.
 struct tw_listing {
 	struct tw_image *image;
 	uint32_t symbol;
-	bool only_copies;
-	TW_VEC(uint32_t) cold_parts;
-	TW_VEC(size_t) runs; // that pass through it
-	TW_VEC(struct tw_listed_insn) entries;
+	bool inlined_only;
+	TW_VEC(size_t) ranges; // that pass through it; of use only while it is built
+	TW_VEC(struct tw_listed_insn) insns;
 	TW_VEC(struct tw_basic_block) blocks;
 	TW_VEC(struct tw_indirect_target) targets;
 	uint64_t instructions;
-	struct tw_code_cost spent;
+	struct tw_code_cost cost;
+	double ipc;
 };
 
 typedef TW_VEC(struct tw_listing) tw_listings;
 
-// Lists what ran of FUNC, the costliest function first. `inlined` adds its inlined copies.
-bool tw_listings_build(const struct tw_code_ranges *runs, const char *func, bool inlined,
+// Lists what ran of the filter's FUNC, the costliest first. Fails with TW_NOT_FOUND if nothing did.
+bool tw_listings_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 		       tw_listings *out, struct tw_error *err);
 void tw_listings_free(tw_listings *listings);

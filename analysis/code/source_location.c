@@ -1,4 +1,4 @@
-/* source_location.c: climbs out of inlined library code. */
+/* source_location.c: walks up the inlined frames until it leaves the standard library. */
 #include "analysis/code/source_location.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* source_location.h: where an instruction comes from, as the program's author sees it. */
+/* source_location.h: the source line and function of an instruction, in the user's own code. */
 #pragma once
 
 #include "image/dwarf/source.h"
@@ -6,8 +6,7 @@
 struct tw_source_location {
 	struct tw_line line; // the innermost; the file is null if it is unknown
 	const char *inlined; // the innermost inlined function, or null
-	// The same past any inlined code of the language's own library: for v[i], where v is
-	// indexed.
+	// The same outside any inlined standard library code: for v[i], the line that indexes v.
 	struct tw_line user_line;
 	const char *user_function; // inlined or not; never null
 	const char *library;       // the library's function that is called there, or null

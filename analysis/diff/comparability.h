@@ -1,10 +1,23 @@
-/* comparability.h: whether two recordings were measured alike, so that a difference is the
- * program's. */
+/* comparability.h: checks that two recordings were measured in the same way, so that a difference
+ * between them comes from the program. */
 #pragma once
 
-#include "base/buffer.h"
 #include "decoder/timeline/timeline.h"
 
-// Leaves `reason` empty if they were.
-bool tw_fairness_check(const struct tw_timeline *old, const struct tw_timeline *new,
-		       struct tw_buffer *reason, struct tw_error *err);
+enum tw_mismatch {
+	TW_MISMATCH_NONE,
+	TW_MISMATCH_SOURCE,
+	TW_MISMATCH_CLOCK,  // only one has real time
+	TW_MISMATCH_TIMING, // only one used --timing light
+	TW_MISMATCH_PROBE,  // only one has a probe on some function
+	TW_MISMATCH_IMAGES, // their probes are in different numbers of images
+};
+
+struct tw_comparability {
+	enum tw_mismatch mismatch;
+	const char *function; // for TW_MISMATCH_PROBE
+};
+
+// `out` must start zeroed. False when memory runs out.
+bool tw_comparability_check(const struct tw_timeline *old, const struct tw_timeline *new,
+			    struct tw_comparability *out);

@@ -1,42 +1,41 @@
-/* comparison.c: two recordings side by side, by function. */
 #include "analysis/diff/comparison.h"
 
+#include "analysis/profile/coverage.h"
 #include "base/cleanup.h"
+#include "base/map.h"
 #include "decoder/timeline/calls.h"
 
 #include <math.h>
 #include <string.h>
 
-// Between two runs of one build, layout and frequency move all times by about this much.
+// Between two runs of one build, memory layout and CPU frequency move all times by about this much.
 #define RUN_TO_RUN 0.02
-// Each run measures the probes' cost anew, and its error moves all calls alike.
+// Each run measures the probes' overhead anew, and the error of that shifts all calls alike.
 #define CALIBRATION_ERROR (2 * TW_TIME_SCALE)
+// A change that may be noise is notable only if it exceeds the total divided by this.
+#define NOTABLE_PART 200
+#define MAX_SEARCHES 20
 
-struct reader {
-	struct tw_comparison *comparison;
-	enum tw_age age;
-	struct tw_functions *functions;
-	TW_VEC(uint32_t) rows; // by function: its row + 1
-};
-
-static void free_reader(struct reader *reader)
+static const struct tw_recording *recording_of(const struct tw_comparison *comparison,
+					       enum tw_diff_side side)
 {
-	tw_vec_free(&reader->rows);
+	return tw_timeline_recording(comparison->timelines[side]);
 }
 
-const char *tw_verdict_name(enum tw_verdict verdict)
+static const struct tw_source_caps *caps_of(const struct tw_comparison *comparison,
+					    enum tw_diff_side side)
 {
-	static const char *const names[] = {
-		[TW_VERDICT_SAME] = "same",         [TW_VERDICT_NOISE] = "noise",
-		[TW_VERDICT_UNSURE] = "unsure",     [TW_VERDICT_SLOWER] = "slower",
-		[TW_VERDICT_FASTER] = "faster",     [TW_VERDICT_APPEARED] = "appeared",
-		[TW_VERDICT_VANISHED] = "vanished",
-	};
-	return names[verdict];
+	return tw_source_caps(recording_of(comparison, side)->setup.source);
+}
+
+static bool is_real_time(const struct tw_comparison *comparison)
+{
+	return comparison->metric == TW_METRIC_TIME &&
+	       tw_timeline_unit(comparison->timelines[TW_OLD]) == TW_UNIT_NS;
 }
 
 // Compilers number the clones of a function anew in each build.
-static size_t lasting_length(const char *name)
+static size_t length_without_clone_suffix(const char *name)
 {
 	static const char *const clones[] = { ".isra.", ".constprop.", ".lto_priv.", ".llvm." };
 	size_t len = strlen(name);
@@ -51,12 +50,13 @@ static size_t lasting_length(const char *name)
 	return bracketed ? len - strlen(lead) : len;
 }
 
-// The row + 1, or 0 when memory runs out.
-static uint32_t find_row(struct tw_comparison *comparison, const char *full_name)
+// Gives the row + 1, or 0 when memory runs out. `names` maps a name's hash to the same.
+static uint32_t find_row(struct tw_comparison *comparison, struct tw_map *names,
+			 const char *full_name)
 {
-	tw_cleanup(tw_free) char *name = strndup(full_name, lasting_length(full_name));
+	tw_cleanup(tw_free) char *name = strndup(full_name, length_without_clone_suffix(full_name));
 	uint64_t key = name ? tw_hash_bytes(name, strlen(name)) : 0, *found;
-	while ((found = name ? tw_map_insert(&comparison->names, key++) : NULL) && *found)
+	while ((found = name ? tw_map_insert(names, key++) : NULL) && *found)
 		if (!strcmp(comparison->functions.items[*found - 1].name, name))
 			return *found;
 	if (!found || !tw_vec_fill(&comparison->functions, comparison->functions.len + 1))
@@ -65,70 +65,89 @@ static uint32_t find_row(struct tw_comparison *comparison, const char *full_name
 	return *found = comparison->functions.len;
 }
 
-static void add_call(struct tw_measured *measured, enum tw_metric metric,
+static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 		     const struct tw_span *span)
 {
-	measured->calls += !(span->flags & TW_SPAN_CUT_START);
+	stats->calls += !(span->flags & TW_SPAN_CUT_START);
 	if (span->flags & TW_SPAN_CUT)
 		return;
 	double time = (double)(span->end - span->start), instructions = (double)span->instructions;
-	measured->time += time;
-	measured->instructions += instructions;
-	tw_series_add(&measured->whole, metric == TW_METRIC_TIME ? time : instructions);
+	stats->time += time;
+	stats->instructions += instructions;
+	tw_series_add(&stats->whole, metric == TW_METRIC_TIME ? time : instructions);
 }
 
-static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
+struct comparison_reader {
+	struct tw_comparison *comparison;
+	enum tw_diff_side side;
+	struct tw_map *names;
+	TW_VEC(uint32_t) rows; // by function: its row + 1
+};
+
+static bool add_span(struct comparison_reader *reader, const struct tw_span *span)
 {
-	struct reader *reader = context;
 	struct tw_comparison *comparison = reader->comparison;
-	struct tw_measured *total = &comparison->total.sides[reader->age];
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		if (!tw_vec_fill(&reader->rows, (size_t)span->function + 1))
-			return tw_fail_memory(err);
-		uint32_t *row = &reader->rows.items[span->function];
-		if (!*row) {
-			*row = find_row(comparison,
-					tw_function_name(reader->functions, span->function));
-			if (!*row)
-				return tw_fail_memory(err);
-			struct tw_measured *first =
-				&comparison->functions.items[*row - 1].sides[reader->age];
-			first->image = tw_functions_get(reader->functions, span->function).image;
-			first->outside = span->function < TW_FUNCTION_FIRST;
-		}
-		struct tw_measured *measured =
-			&comparison->functions.items[*row - 1].sides[reader->age];
-		add_call(measured, comparison->metric, span);
-		tw_series_add(&measured->own, comparison->metric == TW_METRIC_TIME
-						      ? (double)span->self
-						      : (double)span->self_instructions);
-		tw_time_add(&measured->self, span->self);
-		tw_time_add(&total->self, span->self);
-		total->instructions += (double)span->self_instructions;
+	if (!tw_vec_fill(&reader->rows, (size_t)span->function + 1))
+		return false;
+	uint32_t *row = &reader->rows.items[span->function];
+	if (!*row) {
+		struct tw_functions *functions =
+			tw_timeline_functions(comparison->timelines[reader->side]);
+		*row = find_row(comparison, reader->names,
+				tw_function_name(functions, span->function));
+		if (!*row)
+			return false;
+		struct tw_function_stats *first =
+			&comparison->functions.items[*row - 1].sides[reader->side];
+		first->image = tw_functions_get(functions, span->function).image;
+		first->pseudo = span->function < TW_FUNCTION_FIRST;
 	}
+	struct tw_function_stats *stats =
+		&comparison->functions.items[*row - 1].sides[reader->side];
+	struct tw_function_stats *total = &comparison->total.sides[reader->side];
+	add_call(stats, comparison->metric, span);
+	bool by_time = comparison->metric == TW_METRIC_TIME;
+	tw_series_add(&stats->own, by_time ? (double)span->self : (double)span->self_instructions);
+	tw_time_add(&stats->self, span->self);
+	tw_time_add(&total->self, span->self);
+	total->instructions += (double)span->self_instructions;
+	return true;
+}
+
+static bool add_spans(void *reader, const struct tw_span *spans, size_t len, struct tw_error *err)
+{
+	for (size_t i = 0; i < len; i++)
+		if (!add_span(reader, &spans[i]))
+			return tw_fail_memory(err);
 	return true;
 }
 
 static bool add_invocation(void *context, const struct tw_call *call, struct tw_error *err)
 {
 	(void)err;
-	struct reader *reader = context;
+	struct comparison_reader *reader = context;
 	struct tw_comparison *comparison = reader->comparison;
 	if (!call->nested)
-		add_call(&comparison->total.sides[reader->age], comparison->metric, &call->span);
+		add_call(&comparison->total.sides[reader->side], comparison->metric, &call->span);
 	return true;
 }
 
-bool tw_comparison_add(struct tw_comparison *comparison, enum tw_age age,
-		       struct tw_timeline *timeline, const struct tw_filter *filter,
-		       struct tw_error *err)
+// Leaves sums in `time` and `instructions`.
+static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
+		      struct tw_map *names, struct tw_error *err)
 {
-	tw_cleanup(free_reader) struct reader reader = { comparison, age,
-							 .functions =
-								 tw_timeline_functions(timeline) };
+	const struct tw_recording *recording = recording_of(comparison, side);
+	const struct tw_filter *filter = comparison->filters[side];
+	struct tw_function_stats *total = &comparison->total.sides[side];
+	if (comparison->metric == TW_METRIC_INSTRUCTIONS &&
+	    !caps_of(comparison, side)->has_branches)
+		return tw_fail(err, TW_UNAVAILABLE, "record with --source step or --source pt",
+			       "%s is from probes, which count no instructions", recording->path);
+	struct comparison_reader reader = { comparison, side, .names = names };
 	struct tw_span_sink sink = { &reader, .spans = add_spans };
-	struct tw_measured *total = &comparison->total.sides[age];
-	if (!tw_timeline_walk(timeline, filter, TW_ANY_ORDER, &sink, err))
+	bool ok = tw_timeline_walk(comparison->timelines[side], filter, TW_ANY_ORDER, &sink, err);
+	tw_vec_free(&reader.rows);
+	if (!ok)
 		return false;
 	if (!filter->function) {
 		total->time = (double)total->self;
@@ -138,20 +157,25 @@ bool tw_comparison_add(struct tw_comparison *comparison, enum tw_age age,
 		return true;
 	}
 	total->instructions = 0;
-	return tw_invocations_walk(timeline, filter, add_invocation, &reader, err);
+	if (!tw_invocations_walk(comparison->timelines[side], filter, add_invocation, &reader, err))
+		return false;
+	return total->whole.count ||
+	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
+		       "%s holds no whole call of %s", recording->path, filter->function);
 }
 
 // A total is measured once, so its noise is taken from the calls that make it up. Their margins
-// are added as if they all erred the same way, as under a change of frequency they do.
-static struct tw_estimate estimate_total(const struct tw_comparison *comparison, enum tw_age age)
+// are added as if fully correlated, which under a change of frequency they are.
+static struct tw_estimate estimate_total(const struct tw_comparison *comparison,
+					 enum tw_diff_side side)
 {
-	struct tw_estimate total = tw_series_mean(&comparison->total.sides[age].whole);
+	struct tw_estimate total = tw_series_mean(&comparison->total.sides[side].whole);
 	double known = 0, margins = 0;
 	tw_vec_each(function, &comparison->functions) {
-		const struct tw_series *own = &function->sides[age].own;
+		const struct tw_series *own = &function->sides[side].own;
 		struct tw_estimate mean = tw_series_mean(own);
-		// A few waits may as well not have happened.
-		if (isnan(mean.margin) && function->sides[age].outside)
+		// A few waits are chance events, so all of their time counts as noise.
+		if (isnan(mean.margin) && function->sides[side].pseudo)
 			mean.margin = mean.value;
 		if (isnan(mean.margin))
 			continue;
@@ -162,50 +186,64 @@ static struct tw_estimate estimate_total(const struct tw_comparison *comparison,
 	return total;
 }
 
-static void judge(struct tw_compared *row, struct tw_estimate old, struct tw_estimate new,
-		  bool exact, bool timed)
+// Also turns the sums of `stats` into means. Outliers are left out of real times.
+static struct tw_estimate estimate_call(const struct tw_comparison *comparison,
+					struct tw_function_stats *stats)
 {
-	if (exact)
-		old.margin = new.margin = 0;
-	row->change = tw_change_between(old, new, timed ? RUN_TO_RUN : 0);
-	if (row->change.value == 0 && !timed)
-		row->verdict = TW_VERDICT_SAME;
-	else if (row->change.low > 0)
-		row->verdict = TW_VERDICT_SLOWER;
-	else if (row->change.high < 0)
-		row->verdict = TW_VERDICT_FASTER;
-	else
-		row->verdict = isnan(row->change.low) ? TW_VERDICT_UNSURE : TW_VERDICT_NOISE;
-}
-
-static struct tw_estimate estimate_call(struct tw_measured *measured, struct tw_method method)
-{
-	if (!method.timed || !measured->whole.count)
-		return tw_series_mean(&measured->whole);
-	struct tw_estimate mean = tw_series_calm_mean(&measured->whole);
-	measured->time = mean.value * (double)measured->whole.count;
-	mean.margin = hypot(mean.margin, method.probed ? CALIBRATION_ERROR : 0);
+	double count = (double)stats->whole.count;
+	bool trim = is_real_time(comparison) && count > 0;
+	struct tw_estimate mean = (trim ? tw_series_trimmed_mean : tw_series_mean)(&stats->whole);
+	if (trim && (caps_of(comparison, TW_OLD)->patches_code ||
+		     caps_of(comparison, TW_NEW)->patches_code))
+		mean.margin = hypot(mean.margin, CALIBRATION_ERROR);
+	stats->time = trim ? mean.value : stats->time / count;
+	stats->instructions /= count;
 	return mean;
 }
 
-static void judge_calls(struct tw_compared *row, struct tw_method method)
+static void judge(const struct tw_comparison *comparison, struct tw_comparison_row *row)
 {
-	struct tw_measured *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
-	// Instructions have no noise, but a ring that holds other calls is another sample of them.
-	bool exact = method.stepped || (!method.timed && old->whole.count == new->whole.count);
-	judge(row, estimate_call(old, method), estimate_call(new, method), exact, method.timed);
+	struct tw_function_stats *sides = row->sides;
+	bool timed = is_real_time(comparison);
+	bool stepped =
+		!caps_of(comparison, TW_OLD)->has_time && !caps_of(comparison, TW_NEW)->has_time;
+	bool single = row == &comparison->total && !comparison->filters[TW_OLD]->function;
+	struct tw_estimate old = single ? estimate_total(comparison, TW_OLD)
+					: estimate_call(comparison, &sides[TW_OLD]);
+	struct tw_estimate new = single ? estimate_total(comparison, TW_NEW)
+					: estimate_call(comparison, &sides[TW_NEW]);
+	// Instruction counts have no noise, unless two ring buffers hold different samples of
+	// calls.
+	if (stepped || (!timed && sides[TW_OLD].whole.count == sides[TW_NEW].whole.count))
+		old.margin = new.margin = 0;
+	row->change = tw_change_between(old, new, timed ? RUN_TO_RUN : 0);
+	// Nanoseconds cannot be compared with instructions.
+	if (comparison->metric == TW_METRIC_TIME &&
+	    tw_timeline_unit(comparison->timelines[TW_OLD]) !=
+		    tw_timeline_unit(comparison->timelines[TW_NEW]))
+		row->change = (struct tw_change){ NAN, NAN, NAN };
+	if (row->name && (!sides[TW_OLD].own.count || !sides[TW_NEW].own.count))
+		row->verdict = sides[TW_OLD].own.count ? TW_VERDICT_VANISHED : TW_VERDICT_APPEARED;
+	else if (row->change.value == 0 && !timed)
+		row->verdict = TW_VERDICT_SAME;
+	else if (row->change.low > 0 || row->change.high < 0)
+		row->verdict = row->change.low > 0 ? TW_VERDICT_SLOWER : TW_VERDICT_FASTER;
+	else
+		row->verdict = isnan(row->change.low) ? TW_VERDICT_UNSURE : TW_VERDICT_NOISE;
+	row->notable = row->verdict >= TW_VERDICT_SLOWER ||
+		       sides[TW_OLD].calls != sides[TW_NEW].calls ||
+		       llabs(sides[TW_NEW].self - sides[TW_OLD].self) >
+			       comparison->total.sides[TW_OLD].self / NOTABLE_PART;
 }
 
-static double own_cost(const struct tw_measured *measured)
+static double own_cost(const struct tw_function_stats *stats)
 {
-	return measured->own.count
-		       ? tw_series_mean(&measured->own).value * (double)measured->own.count
-		       : 0;
+	return stats->own.count ? tw_series_mean(&stats->own).value * (double)stats->own.count : 0;
 }
 
 static int most_changed_first(const void *a, const void *b)
 {
-	const struct tw_compared *rows[] = { a, b };
+	const struct tw_comparison_row *rows[] = { a, b };
 	double moved[2];
 	for (size_t i = 0; i < 2; i++)
 		moved[i] = round(fabs(own_cost(&rows[i]->sides[TW_NEW]) -
@@ -214,22 +252,29 @@ static int most_changed_first(const void *a, const void *b)
 	return order ? order : strcmp(rows[0]->name, rows[1]->name);
 }
 
-void tw_comparison_judge(struct tw_comparison *comparison, struct tw_method method)
+bool tw_comparison_build(struct tw_comparison *comparison, struct tw_error *err)
 {
-	tw_vec_each(row, &comparison->functions) {
-		judge_calls(row, method);
-		if (!row->sides[TW_OLD].own.count)
-			row->verdict = TW_VERDICT_APPEARED;
-		else if (!row->sides[TW_NEW].own.count)
-			row->verdict = TW_VERDICT_VANISHED;
+	struct tw_timeline **timelines = comparison->timelines;
+	tw_cleanup(tw_map_free) struct tw_map names = { 0 };
+	if (!tw_comparability_check(timelines[TW_OLD], timelines[TW_NEW],
+				    &comparison->comparability))
+		return tw_fail_memory(err);
+	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++) {
+		const struct tw_filter *filter = comparison->filters[side];
+		struct tw_coverage coverage;
+		if (!read_side(comparison, side, &names, err) ||
+		    !tw_coverage_measure(timelines[side], filter, &coverage, err))
+			return false;
+		// A ring buffer that has wrapped is equally full whatever the program does.
+		if (!filter->function && !comparison->wrapped && coverage.to_the_end &&
+		    coverage.covered < coverage.elapsed / 2)
+			comparison->wrapped = recording_of(comparison, side)->path;
 	}
-	if (method.by_call)
-		judge_calls(&comparison->total, method);
-	else
-		judge(&comparison->total, estimate_total(comparison, TW_OLD),
-		      estimate_total(comparison, TW_NEW), !method.timed, method.timed);
-	tw_map_free(&comparison->names);
+	tw_vec_each(row, &comparison->functions)
+		judge(comparison, row);
+	judge(comparison, &comparison->total);
 	tw_vec_sort(&comparison->functions, most_changed_first);
+	return true;
 }
 
 void tw_comparison_free(struct tw_comparison *comparison)
@@ -237,5 +282,50 @@ void tw_comparison_free(struct tw_comparison *comparison)
 	tw_vec_each(row, &comparison->functions)
 		free(row->name);
 	tw_vec_free(&comparison->functions);
-	tw_map_free(&comparison->names);
+}
+
+enum tw_gate tw_comparison_gate(const struct tw_comparison *comparison, double max_regression)
+{
+	// The slack keeps rounding from failing a change of exactly the limit.
+	if (comparison->comparability.mismatch ||
+	    !(comparison->total.change.value > max_regression + 1e-12))
+		return TW_GATE_PASSED;
+	return comparison->total.verdict == TW_VERDICT_SLOWER ? TW_GATE_FAILED
+							      : TW_GATE_MAYBE_NOISE;
+}
+
+static bool ran_in(const struct tw_comparison *comparison, enum tw_diff_side side,
+		   const char *file_name)
+{
+	tw_vec_each(object, &recording_of(comparison, side)->objects)
+		if (!strcmp(basename((*object)->name), file_name))
+			return true;
+	return false;
+}
+
+bool tw_comparison_is_inlined(struct tw_comparison *comparison, const struct tw_comparison_row *row)
+{
+	enum tw_diff_side has = row->verdict == TW_VERDICT_VANISHED ? TW_OLD : TW_NEW;
+	if (row->verdict < TW_VERDICT_APPEARED || !row->sides[has].image ||
+	    comparison->filters[has]->inlined || comparison->inline_searches++ >= MAX_SEARCHES)
+		return false;
+	const char *own = basename(tw_image_name(row->sides[has].image));
+	// Only the executable is likely to be renamed, and it is among the first files mapped.
+	bool renamed = !ran_in(comparison, !has, own);
+	const struct tw_recording *recording = recording_of(comparison, !has);
+	size_t count =
+		renamed ? TW_MIN(recording->objects.len, MAX_SEARCHES) : recording->objects.len;
+	for (struct tw_object *const *object = recording->objects.items; count--; object++) {
+		const char *other = basename((*object)->name);
+		if ((*object)->anonymous ||
+		    (renamed ? ran_in(comparison, has, other) : strcmp(other, own) != 0))
+			continue;
+		struct tw_image *image = (*object)->load(*object);
+		tw_cleanup(tw_vec_free) tw_addresses copies = { 0 };
+		struct tw_error ignored;
+		if (image && tw_image_find_inlined(image, row->name, &copies, &ignored) &&
+		    copies.len)
+			return true;
+	}
+	return false;
 }

@@ -1,67 +1,66 @@
-/* comparison.h: two recordings side by side, by function.
+/* comparison.h: compares two recordings by function, and judges whether each change is noise.
  *
  * Functions are matched by name alone, since a new build has new addresses and may have a new path.
  */
 #pragma once
 
+#include "analysis/diff/comparability.h"
 #include "analysis/diff/series.h"
-#include "base/map.h"
-#include "decoder/timeline/timeline.h"
 
 enum tw_metric { TW_METRIC_TIME, TW_METRIC_INSTRUCTIONS };
-enum tw_age { TW_OLD, TW_NEW };
+enum tw_diff_side { TW_OLD, TW_NEW };
 
-// From TW_VERDICT_SLOWER on, the change is certain.
+// From TW_VERDICT_SLOWER on, the change is significant.
 enum tw_verdict {
 	TW_VERDICT_SAME,
-	TW_VERDICT_NOISE,  // the interval holds no change
-	TW_VERDICT_UNSURE, // too few calls to tell noise
+	TW_VERDICT_NOISE,  // the confidence interval includes zero
+	TW_VERDICT_UNSURE, // there is no interval, as with too few calls
 	TW_VERDICT_SLOWER,
 	TW_VERDICT_FASTER,
 	TW_VERDICT_APPEARED,
 	TW_VERDICT_VANISHED,
 };
 
-const char *tw_verdict_name(enum tw_verdict verdict);
-
 // One function in one recording.
-struct tw_measured {
+struct tw_function_stats {
 	uint64_t calls;
 	tw_time self;
-	double time, instructions; // of the whole calls, with their callees
-	struct tw_series whole;    // in the metric: those calls
-	struct tw_series own;      // in the metric: every span's own part
+	double time, instructions; // means of the whole calls, with callees; NaN if there is none
+	struct tw_series whole;    // the metric of each whole call
+	struct tw_series own;      // the metric of each span, without callees
 	struct tw_image *image;
-	bool outside; // it is no function, but such as [off-cpu]
+	bool pseudo; // it is a pseudo-function, such as [off-cpu]
 };
 
-struct tw_compared {
+struct tw_comparison_row {
 	char *name;
-	struct tw_measured sides[2];
+	struct tw_function_stats sides[2];
 	struct tw_change change; // per call
 	enum tw_verdict verdict;
+	bool notable; // the change is significant, or large, or in the number of calls
 };
 
-// Set `metric`, and zero the rest.
+// Set the first three fields, and zero the rest.
 struct tw_comparison {
+	struct tw_timeline *timelines[2];
+	const struct tw_filter *filters[2];
 	enum tw_metric metric;
-	// All that is chosen, as if it were one call; or the outermost calls of a chosen function.
-	struct tw_compared total;
-	TW_VEC(struct tw_compared) functions; // by how much their own cost changed
-	struct tw_map names;                  // the hash of a name, to its function + 1
+	struct tw_comparability comparability;
+	// The outermost calls of the filter's function; without one, everything as a single call.
+	struct tw_comparison_row total;
+	TW_VEC(struct tw_comparison_row) functions; // by how much their self cost changed
+	const char *wrapped; // the path of a recording whose total covers just the end of its run
+	size_t inline_searches; // so far
 };
 
-bool tw_comparison_add(struct tw_comparison *comparison, enum tw_age age,
-		       struct tw_timeline *timeline, const struct tw_filter *filter,
-		       struct tw_error *err);
-// How the figures in the metric came about.
-struct tw_method {
-	bool by_call; // a function was chosen
-	bool timed;   // they are real time
-	bool stepped; // both recordings were stepped, so nothing in them is noise
-	bool probed;  // either has had the probes' cost taken out
-};
-
-// Call this after both are added. It leaves disturbances out of the `time` of whole calls.
-void tw_comparison_judge(struct tw_comparison *comparison, struct tw_method method);
+bool tw_comparison_build(struct tw_comparison *comparison, struct tw_error *err);
 void tw_comparison_free(struct tw_comparison *comparison);
+
+enum tw_gate { TW_GATE_PASSED, TW_GATE_MAYBE_NOISE, TW_GATE_FAILED };
+
+// Whether the total grew by more than a fraction. Recordings that are not comparable pass.
+enum tw_gate tw_comparison_gate(const struct tw_comparison *comparison, double max_regression);
+// Whether a function that appeared or vanished is inlined in the other build. This reads all of an
+// image's debug info, so only the first few such rows are looked up, and later ones give false.
+bool tw_comparison_is_inlined(struct tw_comparison *comparison,
+			      const struct tw_comparison_row *row);

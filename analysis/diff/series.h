@@ -1,7 +1,7 @@
-/* series.h: the mean of noisy measurements, and how far it can be trusted.
+/* series.h: the mean of noisy measurements and its confidence interval, by batch means.
  *
- * Neighbouring calls share their noise, such as a change of frequency, so the calls themselves are
- * no independent samples. The means of a few long batches of them nearly are. */
+ * Neighbouring calls share their noise, such as a change of CPU frequency, so single calls are not
+ * independent samples. The means of a few long batches of them nearly are. */
 #pragma once
 
 #include <stdint.h>
@@ -32,16 +32,15 @@ struct tw_estimate {
 };
 
 struct tw_estimate tw_series_mean(const struct tw_series *series);
-// Leaves out up to an eighth of the batches, if they lie far above the others. So few events could
-// never prove a change, but one preemption among them would hide any.
-struct tw_estimate tw_series_calm_mean(const struct tw_series *series);
+// Leaves out up to an eighth of the batches, if they are outliers above the others. So few could
+// never prove a change, but a single preemption would widen the interval enough to hide any.
+struct tw_estimate tw_series_trimmed_mean(const struct tw_series *series);
 
 // As fractions: 0.2 is a fifth more. The bounds are NaN if either margin is.
 struct tw_change {
 	double value, low, high;
 };
 
-// Two runs always differ somewhat as wholes, which no figure from inside them can show. So the
-// interval is never narrower than `least_margin`.
+// `min_margin` stands for the variation between whole runs, which cannot be measured within one.
 struct tw_change tw_change_between(struct tw_estimate old, struct tw_estimate new,
-				   double least_margin);
+				   double min_margin);

@@ -216,7 +216,7 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
 		.functions = tw_timeline_functions(timeline),
 		.unit = tw_timeline_unit(timeline),
 		.counts_instructions =
-			tw_timeline_recording(timeline)->setup.source != TW_SOURCE_PROBE,
+			tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches,
 		.compares = root[TW_TYPICAL].calls > 0,
 		.nodes = tree->items,
 		.divergence = divergence,

@@ -1,4 +1,3 @@
-/* distribution.c: how durations are spread: their moments, their percentiles and a histogram. */
 #include "analysis/latency/distribution.h"
 
 #include "recording/format/probe.h"
@@ -7,47 +6,49 @@
 
 #define EQUAL_BINS 16
 
-bool tw_distribution_add(struct tw_distribution *spread, tw_time duration, tw_time doubt,
-			 struct tw_error *err)
+bool tw_distribution_add(struct tw_distribution *distribution, tw_time duration,
+			 tw_time uncertainty, struct tw_error *err)
 {
-	uint64_t *count = tw_map_insert(&spread->counts, duration);
+	uint64_t *count = tw_map_insert(&distribution->counts, duration);
 	if (!count)
 		return tw_fail_memory(err);
 	++*count;
-	spread->calls++;
-	spread->uncertainty += (double)doubt;
+	distribution->calls++;
+	distribution->uncertainty += (double)uncertainty;
 	return true;
 }
 
-static int rising(const void *a, const void *b)
+static int ascending(const void *a, const void *b)
 {
-	return TW_COMPARE(((const struct tw_tally *)a)->value, ((const struct tw_tally *)b)->value);
+	return TW_COMPARE(((const struct tw_duration_count *)a)->value,
+			  ((const struct tw_duration_count *)b)->value);
 }
 
-bool tw_distribution_seal(struct tw_distribution *spread, struct tw_error *err)
+bool tw_distribution_finish(struct tw_distribution *distribution, struct tw_error *err)
 {
-	tw_map_each(slot, &spread->counts)
-		if (!tw_vec_push(&spread->tallies, (struct tw_tally){ slot->key, slot->value }))
+	tw_map_each(slot, &distribution->counts)
+		if (!tw_vec_push(&distribution->values,
+				 (struct tw_duration_count){ slot->key, slot->value }))
 			return tw_fail_memory(err);
-	tw_map_free(&spread->counts);
-	if (!spread->tallies.len)
+	tw_map_free(&distribution->counts);
+	if (!distribution->values.len)
 		return true;
-	tw_vec_sort(&spread->tallies, rising);
-	spread->min = spread->tallies.items->value;
-	spread->max = tw_vec_last(&spread->tallies)->value;
-	double calls = (double)spread->calls, sum = 0, squares = 0;
-	tw_vec_each(tally, &spread->tallies)
-		sum += (double)tally->value * (double)tally->calls;
-	spread->mean = sum / calls;
-	tw_vec_each(tally, &spread->tallies)
-		squares += pow((double)tally->value - spread->mean, 2) * (double)tally->calls;
-	spread->stddev = calls > 1 ? sqrt(squares / (calls - 1)) : 0;
-	spread->uncertainty /= calls;
+	tw_vec_sort(&distribution->values, ascending);
+	distribution->min = distribution->values.items->value;
+	distribution->max = tw_vec_last(&distribution->values)->value;
+	double calls = (double)distribution->calls, sum = 0, squares = 0;
+	tw_vec_each(entry, &distribution->values)
+		sum += (double)entry->value * (double)entry->calls;
+	distribution->mean = sum / calls;
+	tw_vec_each(entry, &distribution->values)
+		squares += pow((double)entry->value - distribution->mean, 2) * (double)entry->calls;
+	distribution->stddev = calls > 1 ? sqrt(squares / (calls - 1)) : 0;
+	distribution->uncertainty /= calls;
 	return true;
 }
 
 // Keeps untrusted values where rounding and scaling cannot overflow.
-static tw_time sane(int64_t value)
+static tw_time clamp_time(int64_t value)
 {
 	return TW_MIN(TW_MAX(value, 0), TW_TIME_MAX / 16);
 }
@@ -55,20 +56,20 @@ static tw_time sane(int64_t value)
 static bool read_buckets(struct tw_cursor *cursor, const struct tw_histogram *whole,
 			 struct tw_distribution *out, struct tw_error *err)
 {
-	out->min = sane(whole->min);
-	out->max = TW_MAX(sane(whole->max), out->min);
-	out->mean = (double)sane(whole->mean);
-	out->stddev = (double)sane(whole->stddev);
-	out->uncertainty = (double)sane(whole->uncertainty);
+	out->min = clamp_time(whole->min);
+	out->max = TW_MAX(clamp_time(whole->max), out->min);
+	out->mean = (double)clamp_time(whole->mean);
+	out->stddev = (double)clamp_time(whole->stddev);
+	out->uncertainty = (double)clamp_time(whole->uncertainty);
 	for (struct tw_histogram_bucket bucket; tw_histogram_next(cursor, &bucket);) {
-		tw_time middle = (sane(bucket.low) + sane(bucket.high)) / 2;
-		struct tw_tally tally = { TW_MIN(TW_MAX(middle, out->min), out->max),
-					  TW_MIN(bucket.calls, UINT64_MAX - out->calls) };
-		if (!tw_vec_push(&out->tallies, tally))
+		tw_time middle = (clamp_time(bucket.low) + clamp_time(bucket.high)) / 2;
+		struct tw_duration_count entry = { TW_MIN(TW_MAX(middle, out->min), out->max),
+						   TW_MIN(bucket.calls, UINT64_MAX - out->calls) };
+		if (!tw_vec_push(&out->values, entry))
 			return tw_fail_memory(err);
-		out->calls += tally.calls;
+		out->calls += entry.calls;
 	}
-	tw_vec_sort(&out->tallies, rising);
+	tw_vec_sort(&out->values, ascending);
 	return true;
 }
 
@@ -84,74 +85,77 @@ bool tw_distribution_of_run(const struct tw_recording *recording, struct tw_dist
 	return true;
 }
 
-void tw_distribution_free(struct tw_distribution *spread)
+void tw_distribution_free(struct tw_distribution *distribution)
 {
-	tw_vec_free(&spread->tallies);
-	tw_map_free(&spread->counts);
+	tw_vec_free(&distribution->values);
+	tw_map_free(&distribution->counts);
 }
 
-bool tw_distribution_tail(const struct tw_distribution *spread, uint64_t one_in, tw_time *out)
+bool tw_distribution_quantile(const struct tw_distribution *distribution, uint64_t one_in,
+			      tw_time *out)
 {
 	// Even one call has a median.
-	if (spread->calls < one_in && one_in > 2)
+	if (distribution->calls < one_in && one_in > 2)
 		return false;
-	uint64_t rank = spread->calls - spread->calls / one_in, seen = 0;
-	tw_vec_each(tally, &spread->tallies) {
-		*out = tally->value;
-		if ((seen += tally->calls) >= rank)
+	uint64_t rank = distribution->calls - distribution->calls / one_in, seen = 0;
+	tw_vec_each(entry, &distribution->values) {
+		*out = entry->value;
+		if ((seen += entry->calls) >= rank)
 			return true;
 	}
 	return false;
 }
 
-// The least round number above `value`: one of `marks`, in tenths, times a power of ten.
-static tw_time next_mark(tw_time value, const uint8_t *marks)
+// The least round number above `value`: one of `steps`, in tenths, times a power of ten.
+static tw_time next_round_number(tw_time value, const uint8_t *steps)
 {
 	for (tw_time tenth = TW_TIME_SCALE / 10; tenth < TW_TIME_MAX / 100; tenth *= 10)
-		for (const uint8_t *mark = marks; *mark; mark++)
-			if (*mark * tenth > value && *mark * tenth % TW_TIME_SCALE == 0)
-				return *mark * tenth;
+		for (const uint8_t *step = steps; *step; step++)
+			if (*step * tenth > value && *step * tenth % TW_TIME_SCALE == 0)
+				return *step * tenth;
 	return TW_TIME_MAX;
 }
 
-static const uint8_t fine_marks[] = { 10, 15, 20, 30, 50, 70, 0 };
-static const uint8_t plain_marks[] = { 10, 20, 50, 0 };
-static const uint8_t decade_marks[] = { 10, 0 };
+static const uint8_t fine_steps[] = { 10, 15, 20, 30, 50, 70, 0 };
+static const uint8_t coarse_steps[] = { 10, 20, 50, 0 };
+static const uint8_t decade_steps[] = { 10, 0 };
 
 static void equal_edges(tw_time min, tw_time max, struct tw_bins *bins)
 {
 	// Edges are shown with three digits, so finer ones would read the same.
-	tw_time width = next_mark(TW_MAX((max - min) / EQUAL_BINS, max / 500), plain_marks);
+	tw_time width =
+		next_round_number(TW_MAX((max - min) / EQUAL_BINS, max / 500), coarse_steps);
 	bins->edges[0] = min - min % width;
 	for (; bins->count < TW_MAX_BINS && (!bins->count || bins->edges[bins->count] <= max);
 	     bins->count++)
 		bins->edges[bins->count + 1] = tw_time_sum(bins->edges[bins->count], width);
 }
 
-static bool logarithmic_edges(tw_time min, tw_time max, const uint8_t *marks, struct tw_bins *bins)
+static bool logarithmic_edges(tw_time min, tw_time max, const uint8_t *steps, struct tw_bins *bins)
 {
 	*bins = (struct tw_bins){ 0 };
-	for (tw_time edge; (edge = next_mark(bins->edges[0], marks)) <= min && edge < TW_TIME_MAX;)
+	for (tw_time edge;
+	     (edge = next_round_number(bins->edges[0], steps)) <= min && edge < TW_TIME_MAX;)
 		bins->edges[0] = edge;
 	for (; bins->count < TW_MAX_BINS && bins->edges[bins->count] <= max; bins->count++)
-		bins->edges[bins->count + 1] = next_mark(bins->edges[bins->count], marks);
+		bins->edges[bins->count + 1] = next_round_number(bins->edges[bins->count], steps);
 	return bins->edges[bins->count] > max;
 }
 
-struct tw_bins tw_distribution_bins(const struct tw_distribution *spread)
+struct tw_bins tw_distribution_bins(const struct tw_distribution *distribution)
 {
 	struct tw_bins bins = { 0 };
-	tw_time min = spread->min, max = spread->max;
+	tw_time min = distribution->min, max = distribution->max;
 	if (max / 8 <= TW_MAX(min, TW_TIME_SCALE))
 		equal_edges(min, max, &bins);
-	else if (!logarithmic_edges(min, max, fine_marks, &bins) &&
-		 !logarithmic_edges(min, max, plain_marks, &bins))
-		logarithmic_edges(min, max, decade_marks, &bins);
+	else if (!logarithmic_edges(min, max, fine_steps, &bins) &&
+		 !logarithmic_edges(min, max, coarse_steps, &bins))
+		logarithmic_edges(min, max, decade_steps, &bins);
 	size_t bin = 0;
-	tw_vec_each(tally, &spread->tallies) {
-		while (bin + 1 < bins.count && tally->value >= bins.edges[bin + 1])
+	tw_vec_each(entry, &distribution->values) {
+		while (bin + 1 < bins.count && entry->value >= bins.edges[bin + 1])
 			bin++;
-		bins.calls[bin] += tally->calls;
+		bins.calls[bin] += entry->calls;
 	}
 	return bins;
 }

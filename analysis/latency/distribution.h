@@ -1,10 +1,10 @@
-/* distribution.h: how durations are spread: their moments, their percentiles and a histogram. */
+/* distribution.h: the mean, deviation, percentiles and histogram of a set of durations. */
 #pragma once
 
 #include "base/map.h"
 #include "recording/reader/recording.h"
 
-struct tw_tally {
+struct tw_duration_count {
 	tw_time value;
 	uint64_t calls;
 };
@@ -14,32 +14,33 @@ struct tw_distribution {
 	uint64_t calls;
 	tw_time min, max;
 	double mean, stddev;
-	double uncertainty;              // of a single call, on average
-	TW_VEC(struct tw_tally) tallies; // rising
-	struct tw_map counts;            // until it is sealed
+	double uncertainty;                      // of a single call, on average
+	TW_VEC(struct tw_duration_count) values; // ascending
+	struct tw_map counts; // from a duration to its calls, until it is finished
 };
 
-// `doubt` is how far the truth can lie from `duration`.
-bool tw_distribution_add(struct tw_distribution *spread, tw_time duration, tw_time doubt,
-			 struct tw_error *err);
+// `uncertainty` is how far the truth can lie from `duration`.
+bool tw_distribution_add(struct tw_distribution *distribution, tw_time duration,
+			 tw_time uncertainty, struct tw_error *err);
 // Call this after the last addition, and before reading any figure.
-bool tw_distribution_seal(struct tw_distribution *spread, struct tw_error *err);
-// Fills an empty one with the trigger's calls of the whole run, if the recording has them.
+bool tw_distribution_finish(struct tw_distribution *distribution, struct tw_error *err);
+// Fills an empty one from the recording's histogram of all trigger calls, if it has one.
 bool tw_distribution_of_run(const struct tw_recording *recording, struct tw_distribution *out,
 			    struct tw_error *err);
-void tw_distribution_free(struct tw_distribution *spread);
+void tw_distribution_free(struct tw_distribution *distribution);
 
 // The least duration that at most one call in `one_in` exceeds, so 100 gives the 99th percentile.
 // False if there are too few calls to tell.
-bool tw_distribution_tail(const struct tw_distribution *spread, uint64_t one_in, tw_time *out);
+bool tw_distribution_quantile(const struct tw_distribution *distribution, uint64_t one_in,
+			      tw_time *out);
 
 #define TW_MAX_BINS 24
 
 struct tw_bins {
 	size_t count;
-	tw_time edges[TW_MAX_BINS + 1]; // round numbers; a bin holds its lower edge
+	tw_time edges[TW_MAX_BINS + 1]; // round numbers; a bin includes its lower edge
 	uint64_t calls[TW_MAX_BINS];
 };
 
-// The bins are of equal width if the durations are of one order, else logarithmic.
-struct tw_bins tw_distribution_bins(const struct tw_distribution *spread);
+// The bins are of equal width if the durations are of one order of magnitude, else logarithmic.
+struct tw_bins tw_distribution_bins(const struct tw_distribution *distribution);

@@ -1,4 +1,3 @@
-/* annotate.c: writes listings, as text and for programs. */
 #include "output/commands/annotate.h"
 
 #include "analysis/code/listing.h"
@@ -13,14 +12,13 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { MAX_IDLE_SHOWN = 3, MAX_TARGETS_SHOWN = 8 };
+enum { MAX_UNEXECUTED_SHOWN = 3, MAX_TARGETS_SHOWN = 8 };
 
 struct annotation {
 	const struct tw_query *query;
 	const struct tw_annotate_options *options;
 	struct tw_disassembler disassembler;
 	struct tw_sources sources;
-	struct tw_code_ranges runs;
 	tw_listings listings;
 	struct tw_table *table;
 	struct tw_buffer text; // scratch
@@ -28,7 +26,7 @@ struct annotation {
 };
 
 // One instruction, as it is being written.
-struct row {
+struct annotate_row {
 	const struct tw_listing *listing;
 	const struct tw_listed_insn *entry;
 	const struct tw_basic_block *block;
@@ -41,7 +39,6 @@ static void free_annotation(struct annotation *annotation)
 	tw_table_destroy(&annotation->table);
 	tw_disassembler_close(&annotation->disassembler);
 	tw_sources_free(&annotation->sources);
-	tw_code_ranges_free(&annotation->runs);
 	tw_listings_free(&annotation->listings);
 	tw_buffer_free(&annotation->text);
 }
@@ -71,7 +68,7 @@ static void add_place(struct tw_buffer *text, const struct tw_listing *from, str
 		tw_buffer_format(text, "+0x%" PRIx64, offset);
 }
 
-static const char *instruction_text(struct annotation *annotation, const struct row *row)
+static const char *instruction_text(struct annotation *annotation, const struct annotate_row *row)
 {
 	struct tw_buffer *text = &annotation->text;
 	struct tw_image *image = row->listing->image;
@@ -87,19 +84,6 @@ static const char *instruction_text(struct annotation *annotation, const struct 
 		tw_buffer_format(text, " <%s>", plain ? plain : loaded);
 	}
 	return take_text(annotation);
-}
-
-// Stalls matter where they are much of a block's time, and that is a visible part of the whole.
-static bool is_stalled(const struct row *row)
-{
-	const struct tw_code_cost *spent = &row->block->spent;
-	return row->block->stalls && spent->stall_time >= spent->time / 4 &&
-	       spent->stall_time >= row->listing->spent.time / 50;
-}
-
-static double ratio(double part, double whole)
-{
-	return whole > 0 ? part / whole : NAN;
 }
 
 static void count_if(struct tw_table *table, bool known, uint64_t count)
@@ -118,7 +102,7 @@ static void time_if(struct tw_table *table, bool known, double time)
 		tw_table_null(table);
 }
 
-static const char *targets_text(struct annotation *annotation, const struct row *row)
+static const char *targets_text(struct annotation *annotation, const struct annotate_row *row)
 {
 	for (size_t i = 0; i < row->entry->targets; i++) {
 		const struct tw_indirect_target *target =
@@ -140,14 +124,15 @@ static const struct tw_column fields[] = {
 	{ .field = "stalls" },   { .field = "stall_time" },
 };
 
-static bool write_fields(struct annotation *annotation, const struct row *row, struct tw_error *err)
+static bool write_fields(struct annotation *annotation, const struct annotate_row *row,
+			 struct tw_error *err)
 {
 	struct tw_table *table = annotation->table;
 	const struct tw_listing *listing = row->listing;
 	tw_table_name(table, tw_image_symbol_name(listing->image, listing->symbol));
 	tw_table_name(table, tw_image_name(listing->image));
 	tw_table_address(table, row->entry->address);
-	tw_table_address(table, listing->entries.items[row->block->first].address);
+	tw_table_address(table, listing->insns.items[row->block->first].address);
 	tw_table_text(table, instruction_text(annotation, row));
 	tw_line_cells(table, row->where.line);
 	tw_table_text(table, row->where.inlined);
@@ -156,19 +141,16 @@ static bool write_fields(struct annotation *annotation, const struct row *row, s
 	tw_table_text(table, targets_text(annotation, row));
 	tw_table_count(table, row->insn.loads);
 
-	const struct tw_code_cost *spent = &row->block->spent;
-	bool first = row->entry->begins_block, has_cycles = first && listing->spent.cycles > 0;
-	// A clock that counts instructions leaves no doubt, even about a part of a run.
-	bool exact = annotation->query->unit == TW_UNIT_INSTRUCTIONS;
-	time_if(table, first, spent->time);
-	time_if(table, first, exact ? spent->time : spent->time_min);
-	time_if(table, first, exact ? spent->time : spent->time_max);
+	const struct tw_code_cost *cost = &row->block->cost;
+	bool first = row->entry->begins_block, has_cycles = first && listing->cost.cycles > 0;
+	time_if(table, first, cost->time);
+	time_if(table, first, cost->time_min);
+	time_if(table, first, cost->time_max);
 	tw_table_unit(table);
-	tw_table_real(table, has_cycles ? spent->cycles : NAN, 1);
-	tw_table_real(table,
-		      has_cycles ? ratio((double)row->block->instructions, spent->cycles) : NAN, 3);
+	tw_table_real(table, has_cycles ? cost->cycles : NAN, 1);
+	tw_table_real(table, has_cycles ? row->block->ipc : NAN, 3);
 	count_if(table, has_cycles, row->block->stalls);
-	time_if(table, has_cycles, spent->stall_time);
+	time_if(table, has_cycles, cost->stall_time);
 	return tw_table_end_row(table, err);
 }
 
@@ -212,7 +194,7 @@ static bool write_source(struct annotation *annotation, struct tw_line line, str
 			    line.line, *source.text ? "  " : "", source.text);
 }
 
-static bool write_targets(struct annotation *annotation, const struct row *row,
+static bool write_targets(struct annotation *annotation, const struct annotate_row *row,
 			  struct tw_error *err)
 {
 	size_t count = row->entry->targets;
@@ -230,26 +212,24 @@ static bool write_targets(struct annotation *annotation, const struct row *row,
 	       write_remark(annotation, TW_STYLE_DIM, err, "    → %zu more", count - shown);
 }
 
-static bool write_text(struct annotation *annotation, const struct row *row, struct tw_error *err)
+static bool write_text(struct annotation *annotation, const struct annotate_row *row,
+		       struct tw_error *err)
 {
 	struct tw_table *table = annotation->table;
 	const struct tw_listed_insn *entry = row->entry;
-	const struct tw_code_cost *spent = &row->block->spent;
-	bool first = entry->begins_block && entry->executions, stalled = is_stalled(row);
-	double runs = (double)entry->executions;
+	bool first = entry->begins_block && entry->executions, stalled = row->block->stalled;
 	annotation->any_stall |= stalled;
 	tw_table_style(table, !entry->executions           ? TW_STYLE_DIM
 			      : stalled && row->insn.loads ? TW_STYLE_BAD
 							   : TW_STYLE_PLAIN);
-	tw_table_percent(table, first ? ratio(spent->time, row->listing->spent.time) : NAN);
-	time_if(table, first && annotation->query->unit == TW_UNIT_NS, spent->time);
-	tw_table_real(table, first && spent->cycles > 0 ? spent->cycles / runs : NAN, 1);
-	tw_table_real(table, first ? ratio((double)row->block->instructions, spent->cycles) : NAN,
-		      2);
+	tw_table_percent(table, first ? row->block->share : NAN);
+	time_if(table, first && annotation->query->unit == TW_UNIT_NS, row->block->cost.time);
+	tw_table_real(table, first ? row->block->cycles_each : NAN, 1);
+	tw_table_real(table, first ? row->block->ipc : NAN, 2);
 	tw_table_count(table, entry->executions);
-	tw_table_percent(table, entry->insn.kind == TW_INSN_CONDITIONAL
-					? ratio((double)entry->taken, runs)
-					: NAN);
+	bool conditional = entry->executions && entry->insn.kind == TW_INSN_CONDITIONAL;
+	tw_table_percent(table,
+			 conditional ? (double)entry->taken / (double)entry->executions : NAN);
 	if (stalled && first)
 		tw_table_format(table, "stall ×%s%s", tw_show_count(row->block->stalls).text,
 				row->insn.loads ? ", load" : "");
@@ -264,30 +244,30 @@ static bool write_text(struct annotation *annotation, const struct row *row, str
 static void write_heading(const struct annotation *annotation, const struct tw_listing *listing)
 {
 	const struct tw_query *query = annotation->query;
-	const struct tw_code_cost *spent = &listing->spent;
+	const struct tw_code_cost *cost = &listing->cost;
 	char times[128] = "";
 	int len = query->unit != TW_UNIT_NS
 			  ? 0
 			  : snprintf(times, sizeof(times), " in %s",
-				     tw_show_time(tw_time_round(spent->time), query->unit).text);
-	if (spent->cycles > 0)
+				     tw_show_time(tw_time_round(cost->time), query->unit).text);
+	if (cost->cycles > 0)
 		snprintf(times + len, sizeof(times) - (size_t)len, ", %.2f per cycle",
-			 (double)listing->instructions / spent->cycles);
+			 listing->ipc);
 	tw_display_line(&query->display, TW_STYLE_BOLD, "%s%s%s (%s): %s instructions%s",
-			listing->only_copies ? query->filter.function : "",
-			listing->only_copies ? ", inlined in " : "",
+			listing->inlined_only ? query->filter.function : "",
+			listing->inlined_only ? ", inlined in " : "",
 			tw_image_symbol_name(listing->image, listing->symbol),
 			basename(tw_image_name(listing->image)),
 			tw_show_count(listing->instructions).text, times);
 }
 
-// How many entries from this one on are folded into one line.
-static size_t idle_from(const struct tw_listing *listing, size_t first)
+// How many instructions from this one on never ran, if there are enough to fold into one line.
+static size_t unexecuted_from(const struct tw_listing *listing, size_t first)
 {
 	size_t end = first;
-	while (end < listing->entries.len && listing->entries.items[end].executions == 0)
+	while (end < listing->insns.len && listing->insns.items[end].executions == 0)
 		end++;
-	return end - first > MAX_IDLE_SHOWN ? end - first : 0;
+	return end - first > MAX_UNEXECUTED_SHOWN ? end - first : 0;
 }
 
 static bool write_listing(struct annotation *annotation, const struct tw_listing *listing,
@@ -296,18 +276,19 @@ static bool write_listing(struct annotation *annotation, const struct tw_listing
 	bool text = tw_query_is_text(annotation->query), ok = true;
 	struct tw_line shown = { 0 };
 	tw_image_note_no_debug_info(listing->image);
-	for (size_t i = 0; ok && i < listing->entries.len; i++) {
-		size_t idle = text && !annotation->options->all ? idle_from(listing, i) : 0;
-		if (idle) {
+	for (size_t i = 0; ok && i < listing->insns.len; i++) {
+		size_t folded = text && !annotation->options->all ? unexecuted_from(listing, i) : 0;
+		if (folded) {
 			ok = write_remark(annotation, TW_STYLE_DIM, err,
 					  "  … %s instructions did not run",
-					  tw_show_count(idle).text);
-			i += idle - 1;
+					  tw_show_count(folded).text);
+			i += folded - 1;
 			continue;
 		}
-		const struct tw_listed_insn *entry = &listing->entries.items[i];
-		struct row row = { listing, entry, &listing->blocks.items[entry->block],
-				   .where = tw_source_location_at(listing->image, entry->address) };
+		const struct tw_listed_insn *entry = &listing->insns.items[i];
+		struct annotate_row row = { listing, entry, &listing->blocks.items[entry->block],
+					    .where = tw_source_location_at(listing->image,
+									   entry->address) };
 		tw_disassemble(&annotation->disassembler, listing->image, entry->address,
 			       &row.insn);
 		ok = text ? write_source(annotation, row.where.user_line, &shown, err) &&
@@ -366,17 +347,8 @@ bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_o
 			     .recorded_ns = tw_recording_wall_ns(recording, recording->began),
 			     .notes = options->notes },
 	};
-	// Addresses tell what belongs to FUNC, so there is no need to find its calls.
-	struct tw_query code = *query;
-	code.filter.function = NULL;
-	const char *func = query->filter.function;
-	if (!tw_code_ranges_count(code.timeline, &code.filter, &annotation.runs, err) ||
-	    !tw_listings_build(&annotation.runs, func, query->filter.inlined, &annotation.listings,
-			       err) ||
+	if (!tw_listings_build(query->timeline, &query->filter, &annotation.listings, err) ||
 	    !tw_disassembler_open(options->syntax, &annotation.disassembler, err))
 		return false;
-	if (annotation.listings.len == 0)
-		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-			       "no instruction of %s ran in the chosen trace", func);
 	return (tw_query_is_text(query) ? write_all_text : write_all_fields)(&annotation, err);
 }

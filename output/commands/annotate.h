@@ -1,4 +1,4 @@
-/* annotate.h: a function's source and disassembly, with exact counts and with times. */
+/* annotate.h: prints a function's source and disassembly, with counts and times. */
 #pragma once
 
 #include "analysis/code/disassembly.h"
@@ -6,12 +6,12 @@
 
 struct tw_annotate_options {
 	enum tw_syntax syntax;
-	bool all; // text also lists long stretches that did not run
+	bool all; // text also lists long stretches of code that did not run
 	const char *const *source_folders;
 	size_t source_folder_count;
 	FILE *notes;
 };
 
-// FUNC is the choice's function.
+// The query's filter names the function.
 bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_options *options,
 			struct tw_error *err);

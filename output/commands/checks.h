@@ -1,4 +1,4 @@
-/* checks.h: counts the conditional branches that ran only to guard against a failure. */
+/* checks.h: prints the safety checks that ran, by source line. */
 #pragma once
 
 #include "output/commands/query.h"

@@ -1,93 +1,29 @@
-/* diff.c: shows what changed between two recordings, and whether that is a regression. */
 #include "output/commands/diff.h"
 
-#include "analysis/diff/comparability.h"
-#include "analysis/profile/coverage.h"
+#include "base/buffer.h"
 #include "base/cleanup.h"
 
 #include <math.h>
-#include <string.h>
 
-// Seeking a function among inlined copies reads all of an image's debug info.
-#define MOST_SOUGHT 20
-// Text shows a change that may be noise only if it is more than one such part of the total.
-#define NOTABLE_PART 200
-
-struct diff {
-	const struct tw_query *queries;
-	struct tw_comparison comparison;
-	struct tw_buffer unfair;
-	bool by_call, same_unit;
-	size_t sought;
+static const char *const verdict_names[] = {
+	[TW_VERDICT_SAME] = "same",         [TW_VERDICT_NOISE] = "noise",
+	[TW_VERDICT_UNSURE] = "unsure",     [TW_VERDICT_SLOWER] = "slower",
+	[TW_VERDICT_FASTER] = "faster",     [TW_VERDICT_APPEARED] = "appeared",
+	[TW_VERDICT_VANISHED] = "vanished",
 };
 
-static void free_diff(struct diff *diff)
+// The metric of the mean call.
+static struct tw_shown show_call(const struct tw_comparison *diff,
+				 const struct tw_comparison_row *row, enum tw_diff_side side)
 {
-	tw_comparison_free(&diff->comparison);
-	tw_buffer_free(&diff->unfair);
-}
-
-static const struct tw_recording *recording_of(const struct diff *diff, enum tw_age age)
-{
-	return tw_timeline_recording(diff->queries[age].timeline);
-}
-
-static bool counts_instructions(const struct diff *diff, enum tw_age age)
-{
-	return tw_source_caps(recording_of(diff, age)->setup.source)->has_branches;
-}
-
-static bool compare(struct diff *diff, struct tw_error *err)
-{
-	struct tw_comparison *comparison = &diff->comparison;
-	struct tw_method method = { diff->by_call, .stepped = true };
-	for (enum tw_age age = TW_OLD; age <= TW_NEW; age++) {
-		const struct tw_query *query = &diff->queries[age];
-		const char *path = recording_of(diff, age)->path;
-		if (comparison->metric == TW_METRIC_INSTRUCTIONS && !counts_instructions(diff, age))
-			return tw_fail(err, TW_UNAVAILABLE,
-				       "record with --source step or --source pt",
-				       "%s is from probes, which count no instructions", path);
-		if (!tw_comparison_add(comparison, age, query->timeline, &query->filter, err))
-			return false;
-		if (!comparison->total.sides[age].whole.count)
-			return tw_fail(
-				err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-				"%s holds no whole call of %s", path, query->filter.function);
-		method.stepped &= !tw_source_caps(recording_of(diff, age)->setup.source)->has_time;
-		method.probed |= !counts_instructions(diff, age);
-	}
-	method.timed = comparison->metric == TW_METRIC_TIME && diff->queries->unit == TW_UNIT_NS;
-	tw_comparison_judge(comparison, method);
-	return true;
-}
-
-// Nanoseconds cannot be set against instructions.
-static void forget_change(struct tw_compared *row)
-{
-	row->change = (struct tw_change){ NAN, NAN, NAN };
-	if (row->verdict != TW_VERDICT_APPEARED && row->verdict != TW_VERDICT_VANISHED)
-		row->verdict = TW_VERDICT_UNSURE;
-}
-
-static double per_call(const struct tw_measured *measured, double sum)
-{
-	return sum / (double)measured->whole.count;
-}
-
-// The metric of one call, for people.
-static struct tw_shown show_call(const struct diff *diff, const struct tw_compared *row,
-				 enum tw_age age)
-{
-	const struct tw_measured *measured = &row->sides[age];
-	if (!measured->whole.count)
+	const struct tw_function_stats *stats = &row->sides[side];
+	if (!stats->whole.count)
 		return (struct tw_shown){ "" };
-	if (diff->comparison.metric == TW_METRIC_TIME)
-		return tw_show_time(tw_time_round(per_call(measured, measured->time)),
-				    diff->queries[age].unit);
-	return tw_show_time(
-		tw_time_round(per_call(measured, measured->instructions) * TW_TIME_SCALE),
-		TW_UNIT_INSTRUCTIONS);
+	if (diff->metric == TW_METRIC_TIME)
+		return tw_show_time(tw_time_round(stats->time),
+				    tw_timeline_unit(diff->timelines[side]));
+	return tw_show_time(tw_time_round(stats->instructions * TW_TIME_SCALE),
+			    TW_UNIT_INSTRUCTIONS);
 }
 
 static struct tw_shown show_interval(struct tw_change change)
@@ -101,69 +37,25 @@ static struct tw_shown show_interval(struct tw_change change)
 	return shown;
 }
 
-static bool ran_in(const struct diff *diff, enum tw_age age, const char *file_name)
-{
-	tw_vec_each(object, &recording_of(diff, age)->objects)
-		if (!strcmp(basename((*object)->name), file_name))
-			return true;
-	return false;
-}
-
-// Whether a function that only one recording calls is inlined in the other's build of its image.
-static bool is_inlined(struct diff *diff, const struct tw_compared *row)
-{
-	enum tw_age has = row->verdict == TW_VERDICT_VANISHED ? TW_OLD : TW_NEW;
-	if (!row->sides[has].image || diff->queries->filter.inlined ||
-	    diff->sought++ >= MOST_SOUGHT)
-		return false;
-	const char *own = basename(tw_image_name(row->sides[has].image));
-	// Only the program itself is likely to have a new name, and it is among the first mapped.
-	bool renamed = !ran_in(diff, !has, own);
-	const struct tw_recording *recording = recording_of(diff, !has);
-	size_t count =
-		renamed ? TW_MIN(recording->objects.len, MOST_SOUGHT) : recording->objects.len;
-	for (struct tw_object *const *object = recording->objects.items; count--; object++) {
-		const char *other = basename((*object)->name);
-		if ((*object)->anonymous ||
-		    (renamed ? ran_in(diff, has, other) : strcmp(other, own) != 0))
-			continue;
-		struct tw_image *image = (*object)->load(*object);
-		tw_cleanup(tw_vec_free) tw_addresses copies = { 0 };
-		struct tw_error ignored;
-		if (image && tw_image_find_inlined(image, row->name, &copies, &ignored) &&
-		    copies.len)
-			return true;
-	}
-	return false;
-}
-
-static const char *verdict_text(struct diff *diff, const struct tw_compared *row)
-{
-	if (row->verdict == TW_VERDICT_VANISHED && is_inlined(diff, row))
-		return "vanished (inlined)";
-	if (row->verdict == TW_VERDICT_APPEARED && is_inlined(diff, row))
-		return "appeared (was inlined)";
-	return tw_verdict_name(row->verdict);
-}
-
-static void text_cells(struct diff *diff, struct tw_table *table, const struct tw_compared *row)
+static void text_cells(const struct tw_query *queries, struct tw_comparison *diff,
+		       struct tw_table *table, const struct tw_comparison_row *row)
 {
 	static const enum tw_style styles[] = { [TW_VERDICT_NOISE] = TW_STYLE_DIM,
 						[TW_VERDICT_UNSURE] = TW_STYLE_DIM,
 						[TW_VERDICT_SLOWER] = TW_STYLE_BAD,
 						[TW_VERDICT_FASTER] = TW_STYLE_GOOD,
 						[TW_VERDICT_VANISHED] = TW_STYLE_PLAIN };
-	const struct tw_measured *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
+	const struct tw_function_stats *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
 	tw_table_style(table, styles[row->verdict]);
-	if (diff->same_unit)
+	if (queries[TW_OLD].unit == queries[TW_NEW].unit)
 		tw_table_format(table, "%s%s", new->self > old->self ? "+" : "",
-				tw_show_time(new->self - old->self, diff->queries->unit).text);
+				tw_show_time(new->self - old->self, queries->unit).text);
 	else
 		tw_table_null(table);
 	tw_table_count(table, old->calls);
 	tw_table_count(table, new->calls);
-	for (enum tw_age age = TW_OLD; age <= TW_NEW; age++)
-		tw_table_real(table, per_call(&row->sides[age], row->sides[age].instructions), 0);
+	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++)
+		tw_table_real(table, row->sides[side].instructions, 0);
 	tw_table_text(table, show_call(diff, row, TW_OLD).text);
 	tw_table_text(table, show_call(diff, row, TW_NEW).text);
 	if (isfinite(row->change.value))
@@ -171,78 +63,72 @@ static void text_cells(struct diff *diff, struct tw_table *table, const struct t
 	else
 		tw_table_null(table);
 	tw_table_text(table, show_interval(row->change).text);
-	tw_table_text(table, verdict_text(diff, row));
+	if (tw_comparison_is_inlined(diff, row))
+		tw_table_text(table, row->verdict == TW_VERDICT_VANISHED
+					     ? "vanished (inlined)"
+					     : "appeared (was inlined)");
+	else
+		tw_table_text(table, verdict_names[row->verdict]);
 	tw_table_text(table, row->name);
 }
 
-static void field_cells(const struct diff *diff, struct tw_table *table,
-			const struct tw_compared *row)
+static void field_cells(const struct tw_query *queries, struct tw_table *table,
+			const struct tw_comparison_row *row)
 {
-	bool is_total = row == &diff->comparison.total;
-	tw_table_text(table, is_total ? "[total]" : row->name);
-	tw_table_text(table, tw_verdict_name(row->verdict));
+	tw_table_text(table, row->name ? row->name : "[total]");
+	tw_table_text(table, verdict_names[row->verdict]);
 	tw_table_percent(table, row->change.value);
 	tw_table_percent(table, row->change.low);
 	tw_table_percent(table, row->change.high);
-	for (enum tw_age age = TW_OLD; age <= TW_NEW; age++) {
-		const struct tw_measured *side = &row->sides[age];
-		if (is_total && !diff->by_call)
-			tw_table_null(table);
+	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++) {
+		const struct tw_function_stats *stats = &row->sides[side];
+		enum tw_source source = tw_timeline_recording(queries[side].timeline)->setup.source;
+		if (row->name || queries->filter.function)
+			tw_table_count(table, stats->calls);
 		else
-			tw_table_count(table, side->calls);
-		tw_table_real(table, per_call(side, side->time) / TW_TIME_SCALE, 3);
+			tw_table_null(table);
+		tw_table_real(table, stats->time / TW_TIME_SCALE, 3);
 		tw_table_real(table,
-			      counts_instructions(diff, age) ? per_call(side, side->instructions)
-							     : NAN,
-			      3);
-		tw_table_time(table, side->self);
-		tw_table_text(table, tw_unit_name(diff->queries[age].unit));
+			      tw_source_caps(source)->has_branches ? stats->instructions : NAN, 3);
+		tw_table_time(table, stats->self);
+		tw_table_text(table, tw_unit_name(queries[side].unit));
 	}
 }
 
-static bool is_notable(const struct diff *diff, const struct tw_compared *row)
+static bool write_rows(const struct tw_query *queries, struct tw_comparison *diff,
+		       struct tw_table *table, struct tw_error *err)
 {
-	const struct tw_measured *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
-	if (row->verdict >= TW_VERDICT_SLOWER || old->calls != new->calls)
-		return true;
-	return llabs(new->self - old->self) >
-	       diff->comparison.total.sides[TW_OLD].self / NOTABLE_PART;
-}
-
-static bool write_rows(struct diff *diff, struct tw_table *table, struct tw_error *err)
-{
-	const struct tw_query *query = diff->queries;
-	bool text = tw_query_is_text(query);
-	size_t unchanged = 0;
+	bool text = tw_query_is_text(queries);
+	size_t omitted = 0;
 	if (!text) {
-		field_cells(diff, table, &diff->comparison.total);
+		field_cells(queries, table, &diff->total);
 		if (!tw_table_end_row(table, err))
 			return false;
 	}
-	tw_vec_each(row, &diff->comparison.functions) {
-		if (text && !is_notable(diff, row)) {
-			unchanged++;
+	tw_vec_each(row, &diff->functions) {
+		if (text && !row->notable) {
+			omitted++;
 			continue;
 		}
 		if (text)
-			text_cells(diff, table, row);
+			text_cells(queries, diff, table, row);
 		else
-			field_cells(diff, table, row);
+			field_cells(queries, table, row);
 		if (!tw_table_end_row(table, err))
 			return false;
 	}
-	if (unchanged)
+	if (omitted)
 		tw_table_line(table, TW_STYLE_DIM,
 			      "Left out: %s function%s with little or no change.",
-			      tw_show_count(unchanged).text, unchanged == 1 ? "" : "s");
+			      tw_show_count(omitted).text, omitted == 1 ? "" : "s");
 	return true;
 }
 
-static bool write_table(struct diff *diff, struct tw_error *err)
+static bool write_table(const struct tw_query *queries, struct tw_comparison *diff,
+			struct tw_error *err)
 {
-	bool counts = diff->comparison.metric == TW_METRIC_TIME &&
-		      tw_instructions_title(&diff->queries[TW_OLD]) &&
-		      tw_instructions_title(&diff->queries[TW_NEW]);
+	bool counts = diff->metric == TW_METRIC_TIME && tw_instructions_title(&queries[TW_OLD]) &&
+		      tw_instructions_title(&queries[TW_NEW]);
 	const struct tw_column titles[] = {
 		{ .title = "self change" },
 		{ .title = "old calls" },
@@ -266,19 +152,19 @@ static bool write_table(struct diff *diff, struct tw_error *err)
 		{ .field = "new_instructions" }, { .field = "new_self" },
 		{ .field = "new_unit" },
 	};
-	bool text = tw_query_is_text(diff->queries);
+	bool text = tw_query_is_text(queries);
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	return tw_query_table(diff->queries, text ? titles : fields,
+	return tw_query_table(queries, text ? titles : fields,
 			      text ? TW_COUNT(titles) : TW_COUNT(fields), &table, err) &&
-	       tw_table_finish_after(table, write_rows(diff, table, err), err);
+	       tw_table_finish_after(table, write_rows(queries, diff, table, err), err);
 }
 
-static void describe_total(const struct diff *diff, struct tw_buffer *out)
+static void describe_total(const struct tw_comparison *diff, const char *function,
+			   struct tw_buffer *out)
 {
-	const struct tw_compared *total = &diff->comparison.total;
-	tw_buffer_format(out, "%s: %s%s, was %s",
-			 diff->by_call ? diff->queries->filter.function : "Total",
-			 show_call(diff, total, TW_NEW).text, diff->by_call ? " per call" : "",
+	const struct tw_comparison_row *total = &diff->total;
+	tw_buffer_format(out, "%s: %s%s, was %s", function ? function : "Total",
+			 show_call(diff, total, TW_NEW).text, function ? " per call" : "",
 			 show_call(diff, total, TW_OLD).text);
 	if (!isfinite(total->change.value))
 		return;
@@ -292,68 +178,60 @@ static void describe_total(const struct diff *diff, struct tw_buffer *out)
 				 percent);
 	else
 		tw_buffer_format(out, ": %.*f%% %s", fabs(percent) < 0.1 ? 4 : 1, fabs(percent),
-				 tw_verdict_name(total->verdict));
+				 verdict_names[total->verdict]);
 	if (total->change.low < total->change.high && isfinite(total->change.high))
 		tw_buffer_format(out, " (%s, with %d%% confidence)",
 				 show_interval(total->change).text, TW_CONFIDENCE);
 }
 
-// A ring that has wrapped is equally full whatever the program does, so its total says little.
-static bool warn_of_partial_totals(const struct diff *diff, FILE *notes, struct tw_error *err)
+static void note_mismatch(const struct tw_comparison *diff, const struct tw_diff_options *options)
 {
-	for (enum tw_age age = TW_OLD; age <= TW_NEW && !diff->by_call; age++) {
-		const struct tw_query *query = &diff->queries[age];
-		struct tw_coverage coverage;
-		if (!tw_coverage_measure(query->timeline, &query->filter, &coverage, err))
-			return false;
-		if (coverage.to_the_end && coverage.covered < coverage.elapsed / 2) {
-			tw_note(notes,
-				"%s holds only the end of its run, so its total says little; compare per call with --function, or record with --full",
-				recording_of(diff, age)->path);
-			break;
-		}
-	}
-	return true;
-}
-
-static bool gate(const struct diff *diff, const struct tw_diff_options *options)
-{
-	const struct tw_compared *total = &diff->comparison.total;
-	if (diff->unfair.len)
-		tw_note(options->notes, "the recordings cannot be compared fairly%s: %s",
-			options->gated ? ", so --max-regression is not applied" : "",
-			diff->unfair.data);
-	// The slack keeps rounding from failing a change of exactly the limit.
-	if (!options->gated || diff->unfair.len ||
-	    !(total->change.value > options->max_regression + 1e-12))
-		return false;
-	if (total->verdict != TW_VERDICT_SLOWER)
-		tw_note(options->notes,
-			"the change is past --max-regression, but may be noise; record more calls, or use --source step, which has none");
-	return total->verdict == TW_VERDICT_SLOWER;
+	static const char *const reasons[] = {
+		[TW_MISMATCH_SOURCE] = "their sources differ: ",
+		[TW_MISMATCH_CLOCK] = "only one has a real clock",
+		[TW_MISMATCH_TIMING] = "only one was recorded with --timing light",
+		[TW_MISMATCH_PROBE] = "they have different probes: only one has a probe on ",
+		[TW_MISMATCH_IMAGES] = "they have probes in different images",
+	};
+	enum tw_mismatch mismatch = diff->comparability.mismatch;
+	char sources[64] = "";
+	if (mismatch == TW_MISMATCH_SOURCE)
+		snprintf(sources, sizeof(sources), "%s and %s",
+			 tw_source_name(
+				 tw_timeline_recording(diff->timelines[TW_OLD])->setup.source),
+			 tw_source_name(
+				 tw_timeline_recording(diff->timelines[TW_NEW])->setup.source));
+	tw_note(options->notes, "the recordings cannot be compared fairly%s: %s%s",
+		options->gated ? ", so --max-regression is not applied" : "", reasons[mismatch],
+		mismatch == TW_MISMATCH_PROBE ? diff->comparability.function : sources);
 }
 
 bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options *options,
 		  bool *regressed, struct tw_error *err)
 {
-	tw_cleanup(free_diff) struct diff diff = { queries, .comparison.metric = options->metric,
-						   .by_call = queries->filter.function,
-						   .same_unit = queries[TW_OLD].unit ==
-								queries[TW_NEW].unit };
-	if (!tw_fairness_check(queries[TW_OLD].timeline, queries[TW_NEW].timeline, &diff.unfair,
-			       err) ||
-	    !compare(&diff, err) || !warn_of_partial_totals(&diff, options->notes, err))
+	tw_cleanup(tw_comparison_free) struct tw_comparison diff = {
+		.timelines = { queries[TW_OLD].timeline, queries[TW_NEW].timeline },
+		.filters = { &queries[TW_OLD].filter, &queries[TW_NEW].filter },
+		.metric = options->metric,
+	};
+	if (!tw_comparison_build(&diff, err))
 		return false;
-	if (!diff.same_unit && options->metric == TW_METRIC_TIME) {
-		forget_change(&diff.comparison.total);
-		tw_vec_each(row, &diff.comparison.functions)
-			forget_change(row);
-	}
 	tw_cleanup(tw_buffer_free) struct tw_buffer answer = { 0 };
-	describe_total(&diff, &answer);
+	describe_total(&diff, queries->filter.function, &answer);
 	if (answer.failed)
 		return tw_fail_memory(err);
-	*regressed = gate(&diff, options);
+	if (diff.wrapped)
+		tw_note(options->notes,
+			"%s holds only the end of its run, so its total says little; compare per call with --function, or record with --full",
+			diff.wrapped);
+	if (diff.comparability.mismatch)
+		note_mismatch(&diff, options);
+	enum tw_gate gate = options->gated ? tw_comparison_gate(&diff, options->max_regression)
+					   : TW_GATE_PASSED;
+	*regressed = gate == TW_GATE_FAILED;
+	if (gate == TW_GATE_MAYBE_NOISE)
+		tw_note(options->notes,
+			"the change is past --max-regression, but may be noise; record more calls, or use --source step, which has none");
 	if (*regressed)
 		tw_note(options->notes, "regression of more than %g%%. %s",
 			100 * options->max_regression, answer.data);
@@ -361,5 +239,5 @@ bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options
 		tw_display_line(&queries->display, TW_STYLE_BOLD, "%s.", answer.data);
 		fputc('\n', queries->display.stream);
 	}
-	return write_table(&diff, err);
+	return write_table(queries, &diff, err);
 }

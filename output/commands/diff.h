@@ -1,4 +1,4 @@
-/* diff.h: shows what changed between two recordings, and whether that is a regression. */
+/* diff.h: prints what changed between two recordings, and whether that is a regression. */
 #pragma once
 
 #include "analysis/diff/comparison.h"
@@ -11,6 +11,6 @@ struct tw_diff_options {
 	FILE *notes;
 };
 
-// `queries` are by enum tw_age, and differ only in what depends on the recording.
+// `queries` is indexed by enum tw_diff_side. The two differ only in what depends on the recording.
 bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options *options,
 		  bool *regressed, struct tw_error *err);

@@ -1,4 +1,4 @@
-/* latency.h: shows how long the calls of the chosen function take. */
+/* latency.h: prints the percentiles, the histogram and the slowest of a function's calls. */
 #pragma once
 
 #include "output/commands/query.h"

@@ -21,14 +21,14 @@ static bool open_at(const struct tw_sources *sources, const char *path, struct t
 	return true;
 }
 
-// Under a folder, the longest ending of the path that exists is taken.
+// Tries each suffix of the path under each folder, the longest first, and then the path itself.
 static void find_file(const struct tw_sources *sources, const char *path, struct tw_mapped *out)
 {
-	for (const char *ending = path; ending; ending = strchr(ending + 1, '/')) {
+	for (const char *suffix = path; suffix; suffix = strchr(suffix + 1, '/')) {
 		for (size_t i = 0; i < sources->folder_count; i++) {
 			char joined[PATH_MAX];
 			if (snprintf(joined, sizeof(joined), "%s/%s", sources->folders[i],
-				     ending + (*ending == '/')) < (int)sizeof(joined) &&
+				     suffix + (*suffix == '/')) < (int)sizeof(joined) &&
 			    open_at(sources, joined, out))
 				return;
 		}

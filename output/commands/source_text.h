@@ -14,7 +14,7 @@ struct tw_source_file {
 struct tw_sources {
 	const char *const *folders; // tried before the path that the compiler saw
 	size_t folder_count;
-	uint64_t recorded_ns; // on CLOCK_REALTIME; a file that changed later gets a note
+	uint64_t recorded_ns; // on CLOCK_REALTIME; a file that changed later gets a warning
 	FILE *notes;
 	struct tw_map indexes; // from the hash of a path to its file plus one
 	TW_VEC(struct tw_source_file) files;

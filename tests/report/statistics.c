@@ -10,37 +10,38 @@
 
 TEST(percentiles_of_one_to_a_thousand)
 {
-	tw_cleanup(tw_distribution_free) struct tw_distribution spread = { 0 };
+	tw_cleanup(tw_distribution_free) struct tw_distribution distribution = { 0 };
 	for (tw_time i = 0; i < 1000; i++)
-		assert_ok(tw_distribution_add(&spread, (i * 7 % 1000 + 1) * NS, 2 * NS, &err));
-	assert_ok(tw_distribution_seal(&spread, &err));
+		assert_ok(
+			tw_distribution_add(&distribution, (i * 7 % 1000 + 1) * NS, 2 * NS, &err));
+	assert_ok(tw_distribution_finish(&distribution, &err));
 	static const tw_time expected[][2] = {
 		{ 2, 500 }, { 10, 900 }, { 100, 990 }, { 1000, 999 }
 	};
 	tw_time time;
 	for (size_t i = 0; i < TW_COUNT(expected); i++) {
-		assert_true(tw_distribution_tail(&spread, expected[i][0], &time));
+		assert_true(tw_distribution_quantile(&distribution, expected[i][0], &time));
 		assert_int_equal(time, expected[i][1] * NS);
 	}
-	assert_false(tw_distribution_tail(&spread, 10000, &time));
-	assert_int_equal(llround(spread.mean), 500500);
-	assert_int_equal(llround(spread.stddev), llround(sqrt(1000.0 * 1001 / 12) * NS));
-	assert_int_equal(llround(spread.uncertainty), 2 * NS);
+	assert_false(tw_distribution_quantile(&distribution, 10000, &time));
+	assert_int_equal(llround(distribution.mean), 500500);
+	assert_int_equal(llround(distribution.stddev), llround(sqrt(1000.0 * 1001 / 12) * NS));
+	assert_int_equal(llround(distribution.uncertainty), 2 * NS);
 }
 
 TEST(every_call_is_in_the_bin_that_its_edges_name)
 {
 	for (uint64_t seed = 0; seed < 2000; seed++) {
-		tw_cleanup(tw_distribution_free) struct tw_distribution spread = { 0 };
+		tw_cleanup(tw_distribution_free) struct tw_distribution distribution = { 0 };
 		uint64_t random = seed;
 		tw_time times[20], least = tw_test_random(&random) >> (8 + seed % 56);
 		unsigned shift = 8 + tw_test_random(&random) % 56;
 		for (size_t i = 0; i < TW_COUNT(times); i++) {
 			times[i] = least + (tw_time)(tw_test_random(&random) >> shift);
-			assert_ok(tw_distribution_add(&spread, times[i], 0, &err));
+			assert_ok(tw_distribution_add(&distribution, times[i], 0, &err));
 		}
-		assert_ok(tw_distribution_seal(&spread, &err));
-		struct tw_bins bins = tw_distribution_bins(&spread);
+		assert_ok(tw_distribution_finish(&distribution, &err));
+		struct tw_bins bins = tw_distribution_bins(&distribution);
 		uint64_t all = 0;
 		for (size_t bin = 0; bin < bins.count; all += bins.calls[bin++]) {
 			uint64_t inside = 0;
@@ -81,7 +82,7 @@ static struct tw_estimate noisy_run(uint64_t *seed, double cost)
 			pace = 1 + (double)(tw_test_random(seed) % 400) / 1000;
 		tw_series_add(&series, cost * pace + (tw_test_random(seed) % 1000 ? 0 : 2000));
 	}
-	return tw_series_calm_mean(&series);
+	return tw_series_trimmed_mean(&series);
 }
 
 TEST(noise_that_lasts_is_seldom_taken_for_a_change)
@@ -97,19 +98,19 @@ TEST(noise_that_lasts_is_seldom_taken_for_a_change)
 	assert_in_range(missed, 0, 10);
 }
 
-static double calm_mean_with_slow_calls(int one_in)
+static double trimmed_mean_with_slow_calls(int one_in)
 {
 	struct tw_series series = { 0 };
 	for (int i = 1; i <= 1024; i++)
 		tw_series_add(&series, i % one_in ? 100 : 100 + 1024 * one_in);
-	return tw_series_calm_mean(&series).value;
+	return tw_series_trimmed_mean(&series).value;
 }
 
 TEST(a_lone_disturbance_is_left_out_but_a_recurring_one_counts)
 {
-	assert_true(calm_mean_with_slow_calls(512) == 100);
-	assert_true(calm_mean_with_slow_calls(256) == 100 + 1024);
-	assert_true(calm_mean_with_slow_calls(16) == 100 + 1024);
+	assert_true(trimmed_mean_with_slow_calls(512) == 100);
+	assert_true(trimmed_mean_with_slow_calls(256) == 100 + 1024);
+	assert_true(trimmed_mean_with_slow_calls(16) == 100 + 1024);
 }
 
 int main(void)

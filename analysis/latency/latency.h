@@ -1,0 +1,19 @@
+/* latency.h: measures the durations of a function's calls, and finds the slowest. */
+#pragma once
+
+#include "analysis/latency/distribution.h"
+#include "decoder/timeline/calls.h"
+
+struct tw_latency {
+	const char *name; // the function's; as it was typed, if that matches several
+	struct tw_distribution distribution;
+	bool whole_run; // the distribution is of every call that the trigger timed, traced or not
+	uint64_t cut;   // calls that the trace holds only in part
+	TW_VEC(struct tw_call) slowest; // slowest first
+};
+
+// `filter` names the function, and `listed` limits `slowest`. Fails with TW_NOT_FOUND if there is
+// no whole call. `out` must start zeroed, and be freed even after a failure.
+bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
+			struct tw_latency *out, struct tw_error *err);
+void tw_latency_free(struct tw_latency *latency);
