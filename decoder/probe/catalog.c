@@ -1,4 +1,3 @@
-// catalog.c: reads the probes' setup blobs. See catalog.h.
 #include "decoder/probe/catalog.h"
 
 #include "base/cleanup.h"
@@ -7,7 +6,7 @@
 #include <inttypes.h>
 
 // No probe is this slow, even under emulation, and sums of such costs cannot overflow.
-#define MOST_COST_PS 100000000U
+#define MAX_COST_PS 100000000U
 
 bool tw_probe_check_version(const struct tw_recording *recording, const struct tw_blob *blob,
 			    struct tw_error *err)
@@ -25,7 +24,8 @@ static uint64_t object_key(const char *name, const uint8_t *id, size_t id_len)
 	return tw_hash_bytes(name, strlen(name)) ^ tw_hash_bytes(id, id_len);
 }
 
-// A table that does not carry on from those before is damaged, or follows one that is.
+// A table whose numbers do not continue the earlier ones is ignored: it, or one before it, is
+// damaged. False when memory runs out.
 static bool read_table(struct tw_catalog *catalog, const struct tw_map *objects,
 		       const struct tw_probe_table *table, struct tw_cursor *cur)
 {
@@ -54,9 +54,9 @@ static void bound_costs(struct tw_probe_costs *costs)
 {
 	for (int i = 0; i < 2; i++) {
 		for (int j = 0; j < 2; j++)
-			costs->between[i][j] = TW_MIN(costs->between[i][j], MOST_COST_PS);
-		costs->watched[i] = TW_MIN(costs->watched[i], MOST_COST_PS);
-		costs->uncertainty[i] = TW_MIN(costs->uncertainty[i], MOST_COST_PS);
+			costs->between[i][j] = TW_MIN(costs->between[i][j], MAX_COST_PS);
+		costs->watched[i] = TW_MIN(costs->watched[i], MAX_COST_PS);
+		costs->uncertainty[i] = TW_MIN(costs->uncertainty[i], MAX_COST_PS);
 	}
 }
 
@@ -95,7 +95,8 @@ void tw_catalog_free(struct tw_catalog *catalog)
 	tw_exports_free(&catalog->exports);
 }
 
-// It is the very function that other sources show, if that can be told.
+// Resolves a library call to the symbol that defines it, where that is unambiguous, so that it is
+// the same function as under the other sources.
 static bool name_import(struct tw_catalog *catalog, struct tw_catalog_entry *entry,
 			struct tw_functions *functions, struct tw_error *err)
 {

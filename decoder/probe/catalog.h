@@ -1,4 +1,4 @@
-/* catalog.h: what a probe recording says of its probes: what they cost, and where they were. */
+/* catalog.h: a probe recording's table of probes: their functions and their measured cost. */
 #pragma once
 
 #include "decoder/functions.h"
@@ -19,7 +19,8 @@ struct tw_catalog {
 	const struct tw_recording *recording;
 	struct tw_exports exports;
 	struct tw_probe_costs costs;
-	TW_VEC(struct tw_catalog_entry) entries; // by the numbers in events; the first is unused
+	TW_VEC(struct tw_catalog_entry)
+	entries; // by the function number in events; entry 0 is unused
 };
 
 // `out` must be freed even if this fails.
@@ -27,7 +28,7 @@ bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *ou
 		     struct tw_error *err);
 void tw_catalog_free(struct tw_catalog *catalog);
 
-// The function of a number in an event; TW_FUNCTION_UNKNOWN if no table has it.
+// Maps an event's function number to one of `functions`; TW_FUNCTION_UNKNOWN if it is invalid.
 bool tw_catalog_function(struct tw_catalog *catalog, struct tw_functions *functions,
 			 uint32_t number, uint32_t *out, struct tw_error *err);
 

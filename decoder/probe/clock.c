@@ -1,14 +1,14 @@
-/* clock.c: learns what probes cost on one track. See clock.h.
+/* clock.c: estimates what the probes cost on one track.
  *
- * The cost moves with the core's frequency and with what its sibling is doing, by far more than the
- * accuracy wanted, so the measurement at the recording's start is only a first guess. */
+ * The cost varies with the core's frequency and its SMT sibling's load, by far more than the
+ * accuracy wanted, so the measurement at the recording's start is only a prior. */
 #include "decoder/probe/clock.h"
 
 enum {
-	GUESS_WEIGHT = 8, // in samples
-	// Of each run of samples, the first round meets cold caches and predictors.
+	PRIOR_WEIGHT = 8, // in samples
+	// The first samples of each burst run with cold caches and predictors.
 	WARM_UP = 4,
-	// A sample that is this many times the guess was interrupted.
+	// A sample this many times the prior was interrupted.
 	OUTLIER = 4,
 };
 
@@ -35,7 +35,7 @@ struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
 	for (int i = 0; i < 2; i++)
 		for (int j = 0; j < 2; j++)
 			costs.between[i][j] =
-				(seen[i][j].sum + (tw_time)costs.between[i][j] * GUESS_WEIGHT) /
-				(seen[i][j].count + GUESS_WEIGHT);
+				(seen[i][j].sum + (tw_time)costs.between[i][j] * PRIOR_WEIGHT) /
+				(seen[i][j].count + PRIOR_WEIGHT);
 	return costs;
 }

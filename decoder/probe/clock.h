@@ -1,8 +1,8 @@
-/* clock.h: the time that a thread would have taken with no probes.
+/* clock.h: the time that a thread would have taken without probes.
  *
- * The probes' cost is taken out of each interval between two events. A coarse TSC makes some
- * intervals read shorter than that cost. What could not be taken from one is owed by the next, so
- * that sums stay unbiased although time never runs backwards. */
+ * The probes' cost is subtracted from each interval between two events. With a coarse TSC, some
+ * intervals measure less than that cost. The remainder is carried to the next interval, so sums
+ * stay unbiased and time never runs backwards. */
 #pragma once
 
 #include "base/limits.h"
@@ -29,7 +29,16 @@ static inline tw_time tw_tsc_to_time(const struct tw_tsc_scale *scale, uint64_t 
 	return tsc > scale->origin ? tw_ticks_to_time(scale, tsc - scale->origin) : 0;
 }
 
-// The costs as the track's own sample events show them. With few of those, the ones at start count.
+// Converts a perf time to a tw_time from `origin`, clamped to the valid range.
+static inline tw_time tw_time_since(uint64_t origin, uint64_t perf_time)
+{
+	if (perf_time <= origin)
+		return 0;
+	return (tw_time)TW_MIN(perf_time - origin, TW_LATEST_TIME / TW_TIME_SCALE) * TW_TIME_SCALE;
+}
+
+// Estimates the costs from a track's calibration events. The fewer it has, the more weight goes to
+// `at_start`, the costs measured when recording began.
 struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
 				   const struct tw_tsc_scale *scale, struct tw_events events);
 
@@ -38,12 +47,13 @@ struct tw_probe_clock {
 	tw_time raw;         // of the last event, as measured
 	tw_time time;        // the same, with the cost removed
 	tw_time uncertainty; // the sum of the uncertainties so far
-	tw_time carry;
-	uint32_t last_site;        // 0: the next interval has no known cost
-	tw_time paused, pause_end; // since the last event
+	tw_time carry;       // cost still to be subtracted
+	uint32_t last_site;  // 0: the next interval has no known cost
+	tw_time paused,
+		pause_end; // time that the runtime reported as its own, since the last event
 };
 
-// Takes in an event that is not the program's.
+// Accounts for an event that the runtime made: a loss, a pause or a calibration sample.
 static inline void tw_probe_clock_skip(struct tw_probe_clock *clock,
 				       const struct tw_tsc_scale *scale,
 				       const struct tw_probe_event *event)
@@ -57,12 +67,11 @@ static inline void tw_probe_clock_skip(struct tw_probe_clock *clock,
 	clock->pause_end = tw_tsc_to_time(scale, event->tsc);
 }
 
-// Moves on to an event of the program, or with `site` 0 to the end of the track.
+// Advances to an event of the program, or with `site` 0 to the end of the track.
 static inline void tw_probe_clock_advance(struct tw_probe_clock *clock, tw_time raw, uint32_t site)
 {
-	enum {
-		PAUSE_UNCERTAINTY = 8
-	}; // in events: the way into a pause and out of it is not timed
+	// As a multiple of an event's: entering and leaving a pause is not timed.
+	enum { PAUSE_UNCERTAINTY = 8 };
 	const struct tw_probe_costs *costs = clock->costs;
 	raw = TW_MAX(raw, clock->raw);
 	tw_time length = raw - clock->raw - TW_MIN(clock->paused, raw - clock->raw);
@@ -71,7 +80,7 @@ static inline void tw_probe_clock_advance(struct tw_probe_clock *clock, tw_time 
 		length -= costs->between[closed][closes];
 		if (clock->last_site & TW_EVENT_WATCHED)
 			length -= costs->watched[closed];
-		// A call with none inside pays no debts: its mean would come out short.
+		// A leaf call takes no carry, which would bias its mean low.
 		if (closed || !closes) {
 			length -= clock->carry;
 			clock->carry = 0;
@@ -88,7 +97,7 @@ static inline void tw_probe_clock_advance(struct tw_probe_clock *clock, tw_time 
 	clock->paused = 0;
 }
 
-// How long after the last event a measured time before the next one lies, without the pause.
+// The time from the last event to `raw`, which is before the next event, less any pause.
 static inline tw_time tw_probe_clock_since(const struct tw_probe_clock *clock, tw_time raw)
 {
 	tw_time unspent = TW_MIN(TW_MAX(clock->pause_end - raw, 0), clock->paused);

@@ -1,4 +1,4 @@
-/* events.h: one track's probe events, as they lie in the file. */
+/* events.h: iterates over one track's probe events, in place in the file. */
 #pragma once
 
 #include "base/units.h"
@@ -8,7 +8,7 @@
 struct tw_event_batch {
 	const uint8_t *data; // not aligned
 	size_t count;
-	uint64_t until;
+	uint64_t until; // the TSC at which the ring buffer was read
 	bool lost_before;
 	uint32_t snapshot;
 	int32_t tid;
@@ -20,7 +20,7 @@ struct tw_events {
 	size_t next;
 };
 
-// A loss between two batches comes as a TW_EVENT_LOST.
+// Yields a TW_EVENT_LOST before each batch that follows a loss.
 static inline bool tw_events_next(struct tw_events *events, struct tw_probe_event *out)
 {
 	while (__builtin_expect(events->next == events->batch->count, false)) {
@@ -52,7 +52,7 @@ static inline bool tw_event_closes(const struct tw_probe_event *event)
 	return event->site & 1;
 }
 
-// Whether it tells of the program, and not of the probes.
+// False for the runtime's own events: calibration samples, pauses and losses.
 static inline bool tw_event_from_program(const struct tw_probe_event *event)
 {
 	return tw_event_function(event) != TW_SAMPLE_FUNCTION;

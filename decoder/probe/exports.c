@@ -1,4 +1,3 @@
-// exports.c: reads the dynamic symbols of every image, on first use. See exports.h.
 #include "decoder/probe/exports.h"
 
 #include "base/cleanup.h"
@@ -6,7 +5,8 @@
 
 #include <string.h>
 
-#define OLD_VERSION 0x8000 // in a symbol's version: new programs do not link to it
+#define HIDDEN_VERSION \
+	0x8000 // in a versym: not the default version, so new programs do not link to it
 
 static bool add_export(struct tw_exports *exports, const char *name, struct tw_export export)
 {
@@ -43,7 +43,7 @@ static bool read_image(struct tw_exports *exports, struct tw_image *image)
 		GElf_Versym version;
 		const char *name = tw_elf_symbol(&symbols, i, &symbol);
 		if (!name || symbol.st_shndx == SHN_UNDEF ||
-		    (gelf_getversym(versions, (int)i, &version) && version & OLD_VERSION))
+		    (gelf_getversym(versions, (int)i, &version) && version & HIDDEN_VERSION))
 			continue;
 		bool is_ifunc = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
 		if (!add_export(exports, name,

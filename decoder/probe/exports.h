@@ -1,15 +1,15 @@
-/* exports.h: which of a recording's libraries defines a function that was called by name. */
+/* exports.h: finds which of a recording's libraries exports a symbol. */
 #pragma once
 
 #include "base/map.h"
 #include "recording/reader/recording.h"
 
 struct tw_export {
-	struct tw_image *image; // null if several files define the name, so that the loader chose
-	uint64_t address;       // 0 for an ifunc, whose code the loader chose
+	struct tw_image *image; // null if several files define it, so the dynamic linker chose
+	uint64_t address;       // 0 for an ifunc, whose target is chosen at run time
 };
 
-// A zeroed one has read nothing yet.
+// Zero it before use. The dynamic symbols of all images are read at the first look-up.
 struct tw_exports {
 	TW_VEC(struct tw_export) list;
 	struct tw_map by_name; // from a hash to 1 + an index

@@ -1,14 +1,6 @@
-// off_cpu.c: joins a thread's context switches with the holds of tickwise. See absence.h.
 #include "decoder/probe/off_cpu.h"
 
 #include "decoder/probe/clock.h"
-
-tw_time tw_time_since(uint64_t origin, uint64_t perf_time)
-{
-	if (perf_time <= origin)
-		return 0;
-	return (tw_time)TW_MIN(perf_time - origin, TW_LATEST_TIME / TW_TIME_SCALE) * TW_TIME_SCALE;
-}
 
 static int compare_starts(const void *a, const void *b)
 {
@@ -17,7 +9,8 @@ static int compare_starts(const void *a, const void *b)
 					     : TW_COMPARE(first->end, second->end);
 }
 
-// A held thread leaves its CPU before we learn of it, and gets it back after we let go.
+// A thread that we stop leaves its CPU before the hold begins, and gets it back after the hold
+// ends. The two overlapping intervals become one hold.
 static void merge_overlaps(tw_off_cpu_list *off_cpu)
 {
 	size_t kept = 0;

@@ -1,13 +1,12 @@
-// overhead.c: see distortion.h.
 #include "decoder/probe/overhead.h"
 
 #include "base/cleanup.h"
 #include "base/text.h"
 
-enum { FEWEST_CALLS = 1000, MOST_SUGGESTED = 4 };
+enum { MIN_CALLS = 1000, MAX_SUGGESTED = 4 };
 
-#define WORTH_A_NOTE 0.33   // of a thread's time
-#define WORTH_EXCEPTING 0.1 // of the calls
+#define NOTED_SHARE 0.33    // of a thread's time
+#define SUGGESTED_SHARE 0.1 // of the calls
 
 static double time_on_cpu(const struct tw_probe_track *track)
 {
@@ -18,7 +17,8 @@ static double time_on_cpu(const struct tw_probe_track *track)
 	return (double)time;
 }
 
-// The share of the time that went to probes, on the tracks where that is much; else 0.
+// The probes' share of the time, over the tracks where it exceeds NOTED_SHARE. 0 if those tracks
+// have too few of the calls to matter.
 static double probes_share(const struct tw_probe_tracks *tracks, uint64_t *all_calls)
 {
 	double cost = 0, elapsed = 0;
@@ -28,16 +28,17 @@ static double probes_share(const struct tw_probe_tracks *tracks, uint64_t *all_c
 			     (track->costs.between[0][1] + track->costs.between[1][0]);
 		double length = time_on_cpu(track) + own;
 		*all_calls += track->calls;
-		if (own <= WORTH_A_NOTE * length)
+		if (own <= NOTED_SHARE * length)
 			continue;
 		cost += own;
 		elapsed += length;
 		calls += track->calls;
 	}
-	return calls >= FEWEST_CALLS && calls >= *all_calls / 2 ? cost / elapsed : 0;
+	return calls >= MIN_CALLS && calls >= *all_calls / 2 ? cost / elapsed : 0;
 }
 
-// The most called function with fewer calls than `before`, or with as many and a higher number.
+// The function after `before` in order of falling call count, and then of number. 0 starts and ends
+// the order.
 static uint32_t next_busiest(const struct tw_probe_tracks *tracks, uint32_t before)
 {
 	const uint64_t *calls = tracks->calls.items;
@@ -64,8 +65,8 @@ bool tw_note_overhead(const struct tw_recording *recording, const struct tw_prob
 	if (!stream)
 		return tw_fail_memory(err);
 	uint32_t number = 0, function;
-	for (int i = 0; i < MOST_SUGGESTED && (number = next_busiest(tracks, number)); i++) {
-		if (tracks->calls.items[number] < WORTH_EXCEPTING * all_calls)
+	for (int i = 0; i < MAX_SUGGESTED && (number = next_busiest(tracks, number)); i++) {
+		if (tracks->calls.items[number] < SUGGESTED_SHARE * all_calls)
 			break;
 		if (!tw_catalog_function(catalog, functions, number, &function, err))
 			return false;

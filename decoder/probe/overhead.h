@@ -1,4 +1,5 @@
-/* overhead.h: warns when probes took so much of the time that the rest is in doubt. */
+/* overhead.h: warns when the probes' overhead is so large that the corrected times are
+ * uncertain. */
 #pragma once
 
 #include "decoder/probe/tracks.h"

@@ -1,4 +1,3 @@
-// tracks.c: sorts batches of events into tracks, and measures each. See tracks.h.
 #include "decoder/probe/tracks.h"
 
 // A damaged batch is left as an empty one after a loss, so that it shows as a gap.
@@ -32,7 +31,7 @@ static int compare_batches(const void *a, const void *b)
 	return order ? order : TW_COMPARE(first->order, second->order);
 }
 
-// 0 if the program has no event there.
+// The TSC of the program's first event, or 0.
 static uint64_t first_tsc(struct tw_events events)
 {
 	for (struct tw_probe_event event; tw_events_next(&events, &event);)
@@ -86,7 +85,8 @@ static void measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 		if (tw_event_function(&event) < tracks->calls.len)
 			tracks->calls.items[tw_event_function(&event)] += !tw_event_closes(&event);
 	}
-	// Open calls are known to have lasted until the ring was read; the snapshot may be earlier.
+	// Open calls lasted at least until the ring buffer was read. The track ends then, or at the
+	// snapshot's time if that is earlier.
 	tw_time until = tw_tsc_to_time(scale, events.end[-1].until);
 	if (snapshot->time)
 		until = TW_MIN(until, tw_time_since(tracks->origin, snapshot->time));

@@ -1,16 +1,16 @@
-/* tracks.h: a probe recording's tracks, and what must be known of each before it is walked. */
+/* tracks.h: groups a probe recording's events into tracks, and measures each in a first pass. */
 #pragma once
 
 #include "decoder/probe/catalog.h"
 #include "decoder/probe/clock.h"
 #include "decoder/probe/off_cpu.h"
 
-// Removing the probes' cost shortens a track. Its end stays where it was, since that is the moment
-// at which threads are compared, so its start comes later than it really did.
+// Subtracting the probes' cost shortens a track by `removed`. Its end stays fixed, because threads
+// are compared at the snapshot's end, so its start is shown later than it really was.
 struct tw_probe_track {
 	struct tw_events events;
 	struct tw_probe_costs costs;
-	tw_time raw_start, raw_end;
+	tw_time raw_start, raw_end; // as measured
 	tw_time removed;
 	uint64_t calls;
 	const struct tw_off_cpu *off_cpu, *off_cpu_end; // those that overlap it

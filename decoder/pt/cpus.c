@@ -1,86 +1,48 @@
 #include "decoder/pt/cpus.h"
 
 #include "base/cleanup.h"
+#include "decoder/pt/packets/parse.h"
+#include "decoder/pt/sideband.h"
 
 // The part of one segment in which one thread ran.
-struct slice {
+struct cpu_slice {
 	struct tw_chunk chunk;
 	const struct tw_thread *thread;
 	uint64_t bytes;
 	uint64_t start, end; // perf times
-	bool breaks_off;     // the bytes after it were lost
+	bool lost_after;     // the bytes after it were lost
 };
 
-// A stretch of perf time for which a CPU's trace is there.
-struct cover {
+// A range of perf time that a CPU's trace covers without a loss.
+struct cpu_coverage {
 	int32_t cpu;
 	uint64_t start, end;
 };
 
-// The work on one snapshot.
-struct split {
+// The slices and coverage of the current snapshot.
+struct cpu_split {
 	const struct tw_recording *recording;
 	const struct tw_clock *clock;
 	struct tw_worker *worker;
-	TW_VEC(struct slice) slices;
-	TW_VEC(struct cover) covers;
+	TW_VEC(struct cpu_slice) slices;
+	TW_VEC(struct cpu_coverage) coverages;
 };
 
-// How many switches came by a time.
-static size_t switches_by(const struct tw_switch *switches, size_t count, uint64_t time)
-{
-	size_t low = 0;
-	while (low < count) {
-		size_t middle = low + (count - low) / 2;
-		if (switches[middle].time <= time)
-			low = middle + 1;
-		else
-			count = middle;
-	}
-	return low;
-}
-
-const struct tw_thread *tw_thread_on_cpu(const struct tw_recording *recording, int32_t cpu,
-					 uint64_t time)
-{
-	if (cpu < 0 || (size_t)cpu >= recording->cpus.len ||
-	    !recording->cpus.items[cpu].switches.len)
-		return recording->threads.len == 1 ? recording->threads.items : NULL;
-	const struct tw_cpu *log = &recording->cpus.items[cpu];
-	// With no clock, only a CPU that ran one thread tells whose trace it holds.
-	if (time == TW_UNKNOWN_PERF_TIME &&
-	    log->switches.items[0].tid != tw_vec_last(&log->switches)->tid)
-		return NULL;
-	size_t before = switches_by(log->switches.items, log->switches.len, time);
-	// With no thread on the CPU by the log, it is the one that the log names next.
-	bool vacant = !before || log->switches.items[before - 1].out;
-	size_t index = vacant && before < log->switches.len ? before : before - 1;
-	return tw_recording_thread(recording, log->switches.items[index].tid);
-}
-
-static uint64_t perf_time(const struct split *split, tw_time time)
+static uint64_t perf_time(const struct cpu_split *split, tw_time time)
 {
 	return split->clock->origin + TW_MAX(time, 0) / TW_TIME_SCALE;
 }
 
-static uint64_t tsc_before(const struct tw_scan *scan, size_t *mark, size_t packet)
+// The TSC of the last anchor before a packet. `*anchor` keeps the place between calls.
+static uint64_t tsc_before(const struct tw_scan *scan, size_t *anchor, size_t packet)
 {
-	while (*mark + 1 < scan->marks.len && scan->marks.items[*mark + 1].packet <= packet)
-		++*mark;
-	return scan->marks.len ? scan->marks.items[*mark].tsc : 0;
+	while (*anchor + 1 < scan->anchors.len && scan->anchors.items[*anchor + 1].packet <= packet)
+		++*anchor;
+	return scan->anchors.len ? scan->anchors.items[*anchor].tsc : 0;
 }
 
-static struct slice whole_segment(const struct tw_chunk *chunk, const struct tw_pt_segment *segment)
-{
-	struct slice slice = { .chunk = *chunk, .bytes = segment->len };
-	slice.chunk.begin = segment->offset;
-	slice.chunk.end = segment->offset + 1;
-	slice.chunk.lost_before = false;
-	return slice;
-}
-
-static void split_slice(struct slice *earlier, struct slice *later,
-			const struct tw_pt_segment *segment, uint32_t offset)
+static void split_at(struct cpu_slice *earlier, struct cpu_slice *later,
+		     const struct tw_pt_segment *segment, uint32_t offset)
 {
 	earlier->chunk.keep_until = later->chunk.keep_from = segment->offset + offset;
 	later->bytes = segment->len - offset;
@@ -88,28 +50,28 @@ static void split_slice(struct slice *earlier, struct slice *later,
 }
 
 // Whether the slice's thread was on another CPU between the slice's end and a time.
-static bool ran_elsewhere(const struct slice *slice, uint64_t time)
+static bool ran_elsewhere(const struct cpu_slice *slice, uint64_t time)
 {
 	const struct tw_thread *thread = slice->thread;
 	if (!thread)
 		return false;
-	size_t i = switches_by(thread->switches.items, thread->switches.len, slice->end);
+	size_t i = tw_switches_until(thread->switches.items, thread->switches.len, slice->end);
 	for (; i < thread->switches.len && thread->switches.items[i].time <= time; i++)
-		if (thread->switches.items[i].cpu != slice->chunk.source->stream->cpu)
+		if (thread->switches.items[i].cpu != slice->chunk.index->stream->cpu)
 			return true;
 	return false;
 }
 
 // Adds a slice for each run of one thread in the segment that was scanned.
-static bool slice_segment(struct split *split, const struct tw_chunk *chunk,
+static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 			  const struct tw_pt_segment *segment)
 {
 	const struct tw_scan *scan = &split->worker->scan;
 	const struct tw_packet_time *times = split->worker->times.items;
-	size_t first_slice = split->slices.len, mark = 0;
+	size_t first_slice = split->slices.len, anchor = 0;
 	for (size_t i = 0; i < scan->packets.len; i++) {
 		const struct tw_packet *packet = &scan->packets.items[i];
-		struct slice *open =
+		struct cpu_slice *open =
 			split->slices.len > first_slice ? tw_vec_last(&split->slices) : NULL;
 		// Trace that is lost or damaged before any resume is charged to whoever ran then.
 		bool starts = open ? packet->kind == TW_PACKET_RESUME
@@ -117,15 +79,18 @@ static bool slice_segment(struct split *split, const struct tw_chunk *chunk,
 		if (segment->offset + packet->end <= chunk->keep_from)
 			continue;
 		if (starts) {
-			struct slice slice = whole_segment(chunk, segment);
+			struct cpu_slice slice = { .chunk = *chunk, .bytes = segment->len };
+			slice.chunk.begin = segment->offset;
+			slice.chunk.end = segment->offset + 1;
+			slice.chunk.lost_before = false;
+			slice.chunk.tsc = tsc_before(scan, &anchor, i);
 			slice.start = tw_sideband_time(split->recording, split->clock, &times[i]);
-			slice.thread = tw_thread_on_cpu(split->recording,
-							chunk->source->stream->cpu, slice.start);
-			slice.chunk.tsc = tsc_before(scan, &mark, i);
+			slice.thread = tw_thread_on_cpu(split->recording, chunk->index->stream->cpu,
+							slice.start);
 			if (!open || open->thread != slice.thread ||
 			    ran_elsewhere(open, slice.start)) {
 				if (open)
-					split_slice(open, &slice, segment, packet[-1].end);
+					split_at(open, &slice, segment, packet[-1].end);
 				if (!tw_vec_push(&split->slices, slice))
 					return false;
 				open = tw_vec_last(&split->slices);
@@ -137,43 +102,40 @@ static bool slice_segment(struct split *split, const struct tw_chunk *chunk,
 	return true;
 }
 
-static bool cover_segment(struct split *split, int32_t cpu, bool continues)
+static bool add_coverage(struct cpu_split *split, int32_t cpu, bool continues)
 {
 	const struct tw_scan *scan = &split->worker->scan;
-	if (!scan->marks.len)
+	if (!scan->anchors.len)
 		return true;
-	struct cover cover = { cpu, perf_time(split, scan->marks.items[0].time),
-			       perf_time(split,
-					 split->worker->times.items[scan->packets.len - 1].max) };
+	struct cpu_coverage coverage = {
+		cpu, perf_time(split, scan->anchors.items[0].time),
+		perf_time(split, split->worker->times.items[scan->packets.len - 1].max)
+	};
 	if (!continues)
-		return tw_vec_push(&split->covers, cover);
-	tw_vec_last(&split->covers)->end = cover.end;
+		return tw_vec_push(&split->coverages, coverage);
+	tw_vec_last(&split->coverages)->end = coverage.end;
 	return true;
 }
 
-static bool slice_stream(struct split *split, const struct tw_source_bytes *source)
+static bool slice_stream(struct cpu_split *split, const struct tw_stream_index *index)
 {
 	struct tw_worker *worker = split->worker;
-	tw_cleanup(tw_vec_free) tw_chunks chunks = { 0 };
-	if (!tw_chunks_of(source, &chunks))
-		return false;
-	size_t first_slice = split->slices.len, first_cover = split->covers.len;
-	tw_vec_each(chunk, &chunks) {
+	size_t first_slice = split->slices.len, first_coverage = split->coverages.len;
+	tw_vec_each(chunk, &index->chunks) {
 		if (chunk->lost_before) {
 			if (split->slices.len > first_slice)
-				tw_vec_last(&split->slices)->breaks_off = true;
-			first_cover = split->covers.len;
+				tw_vec_last(&split->slices)->lost_after = true;
+			first_coverage = split->coverages.len;
 		}
 		struct tw_pt_segment segment;
-		bool too_long;
 		tw_segments_begin(&worker->reader, chunk);
-		while (tw_segments_next(&worker->reader, &segment, &too_long))
+		while (tw_segments_next(&worker->reader, &segment))
 			if (!tw_scan_segment(&segment, &split->recording->setup.pt,
 					     &worker->scan) ||
 			    !tw_worker_bound(worker, split->clock, &segment, 0) ||
 			    !slice_segment(split, chunk, &segment) ||
-			    !cover_segment(split, source->stream->cpu,
-					   split->covers.len > first_cover))
+			    !add_coverage(split, index->stream->cpu,
+					  split->coverages.len > first_coverage))
 				return false;
 	}
 	return true;
@@ -181,14 +143,14 @@ static bool slice_stream(struct split *split, const struct tw_source_bytes *sour
 
 static int by_thread_and_time(const void *left, const void *right)
 {
-	const struct slice *a = left, *b = right;
+	const struct cpu_slice *a = left, *b = right;
 	if (a->thread != b->thread)
 		return TW_COMPARE((uintptr_t)a->thread, (uintptr_t)b->thread);
 	// Times are estimates, but within one CPU the order of the bytes is certain.
 	if (a->start != b->start)
 		return TW_COMPARE(a->start, b->start);
-	if (a->chunk.source != b->chunk.source)
-		return TW_COMPARE(a->chunk.source, b->chunk.source);
+	if (a->chunk.index != b->chunk.index)
+		return TW_COMPARE(a->chunk.index, b->chunk.index);
 	if (a->chunk.begin != b->chunk.begin)
 		return TW_COMPARE(a->chunk.begin, b->chunk.begin);
 	return TW_COMPARE(a->chunk.keep_from, b->chunk.keep_from);
@@ -196,86 +158,89 @@ static int by_thread_and_time(const void *left, const void *right)
 
 static int by_cpu_and_time(const void *left, const void *right)
 {
-	const struct cover *a = left, *b = right;
+	const struct cpu_coverage *a = left, *b = right;
 	return a->cpu != b->cpu ? TW_COMPARE(a->cpu, b->cpu) : TW_COMPARE(a->start, b->start);
 }
 
-static bool is_covered(const struct split *split, const struct tw_switch *in)
+// Whether there is trace of the CPU from the time of a switch-in.
+static bool is_covered(const struct cpu_split *split, const struct tw_switch *in)
 {
 	// Tracing starts within this many nanoseconds of the switch's record, on either side.
 	enum { SLACK = 5000 };
-	struct cover key = { .cpu = in->cpu, .start = in->time + SLACK };
-	size_t low = 0, high = split->covers.len;
+	struct cpu_coverage key = { .cpu = in->cpu, .start = in->time + SLACK };
+	size_t low = 0, high = split->coverages.len;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (by_cpu_and_time(&split->covers.items[middle], &key) <= 0)
+		if (by_cpu_and_time(&split->coverages.items[middle], &key) <= 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low && split->covers.items[low - 1].cpu == in->cpu &&
-	       split->covers.items[low - 1].end >= in->time;
+	return low && split->coverages.items[low - 1].cpu == in->cpu &&
+	       split->coverages.items[low - 1].end >= in->time;
 }
 
-// Whether the thread ran between two of its slices, where there is no trace of it.
-static bool is_history_missing(const struct split *split, const struct slice *earlier,
-			       const struct slice *later)
+// Whether trace of the thread is missing between two of its slices.
+static bool is_trace_missing(const struct cpu_split *split, const struct cpu_slice *earlier,
+			     const struct cpu_slice *later)
 {
 	const struct tw_thread *thread = later->thread;
-	size_t i = switches_by(thread->switches.items, thread->switches.len, earlier->end);
+	size_t i = tw_switches_until(thread->switches.items, thread->switches.len, earlier->end);
 	for (; i < thread->switches.len && thread->switches.items[i].time <= later->start; i++)
 		if (!thread->switches.items[i].out &&
 		    !is_covered(split, &thread->switches.items[i]))
 			return true;
-	return earlier->breaks_off;
+	return earlier->lost_after;
 }
 
-static bool gather(struct split *split, uint32_t snapshot, struct tw_tracks *tracks)
+// Sorts the snapshot's slices into one trace for each thread.
+static bool gather(struct cpu_split *split, uint32_t snapshot, tw_thread_traces *traces,
+		   uint64_t *unclaimed_bytes)
 {
-	tw_thread_traces *traces = &tracks->traces;
 	tw_vec_sort(&split->slices, by_thread_and_time);
-	tw_vec_sort(&split->covers, by_cpu_and_time);
+	tw_vec_sort(&split->coverages, by_cpu_and_time);
 	tw_vec_each(slice, &split->slices) {
 		if (!slice->thread) {
-			tracks->unclaimed_bytes += slice->bytes;
+			*unclaimed_bytes += slice->bytes;
 			continue;
 		}
 		if (slice == split->slices.items || slice[-1].thread != slice->thread) {
-			struct tw_thread_trace history = { snapshot, slice->thread,
-							   .first_tsc = slice->chunk.tsc };
-			if (!tw_vec_push(traces, history))
+			struct tw_thread_trace trace = { snapshot, slice->thread,
+							 .first_tsc = slice->chunk.tsc };
+			if (!tw_vec_push(traces, trace))
 				return false;
 		} else {
-			slice->chunk.lost_before = is_history_missing(split, slice - 1, slice);
+			slice->chunk.lost_before = is_trace_missing(split, slice - 1, slice);
 		}
-		struct tw_thread_trace *history = tw_vec_last(traces);
-		slice->chunk.position = history->bytes;
-		history->bytes += slice->bytes;
-		if (!tw_vec_push(&history->chunks, slice->chunk))
+		struct tw_thread_trace *trace = tw_vec_last(traces);
+		slice->chunk.position = trace->bytes;
+		trace->bytes += slice->bytes;
+		if (!tw_vec_push(&trace->chunks, slice->chunk))
 			return false;
 	}
-	split->slices.len = split->covers.len = 0;
+	split->slices.len = split->coverages.len = 0;
 	return true;
 }
 
-static void free_split(struct split *split)
+static void free_split(struct cpu_split *split)
 {
 	tw_vec_free(&split->slices);
-	tw_vec_free(&split->covers);
+	tw_vec_free(&split->coverages);
 }
 
 bool tw_split_cpus(const struct tw_recording *recording, const struct tw_clock *clock,
-		   struct tw_worker *worker, struct tw_tracks *tracks)
+		   struct tw_worker *worker, const tw_stream_indexes *streams,
+		   tw_thread_traces *traces, uint64_t *unclaimed_bytes)
 {
-	tw_cleanup(free_split) struct split split = { .recording = recording,
-						      .clock = clock,
-						      .worker = worker };
-	tw_vec_each(source, &tracks->sources) {
-		uint32_t snapshot = source->stream->snapshot;
-		bool is_last = source == tw_vec_last(&tracks->sources) ||
-			       source[1].stream->snapshot != snapshot;
-		if ((source->stream->tid < 0 && !slice_stream(&split, source)) ||
-		    (is_last && !gather(&split, snapshot, tracks)))
+	tw_cleanup(free_split) struct cpu_split split = { .recording = recording,
+							  .clock = clock,
+							  .worker = worker };
+	tw_vec_each(index, streams) {
+		uint32_t snapshot = index->stream->snapshot;
+		bool is_last =
+			index == tw_vec_last(streams) || index[1].stream->snapshot != snapshot;
+		if ((index->stream->tid < 0 && !slice_stream(&split, index)) ||
+		    (is_last && !gather(&split, snapshot, traces, unclaimed_bytes)))
 			return false;
 	}
 	return true;

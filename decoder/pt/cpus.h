@@ -4,12 +4,10 @@
  * against the context switches of its CPU. */
 #pragma once
 
-#include "decoder/pt/tracks.h"
+#include "decoder/pt/worker.h"
 
-// The thread whose user code runs on a CPU at a perf time; null if the recording does not tell.
-const struct tw_thread *tw_thread_on_cpu(const struct tw_recording *recording, int32_t cpu,
-					 uint64_t time);
-
-// Adds a history for each thread and snapshot in the streams of CPUs. False when memory runs out.
+// Appends a trace for each thread and snapshot in the per-CPU streams. Bytes whose thread is not
+// known are added to `*unclaimed_bytes`. False when memory runs out.
 bool tw_split_cpus(const struct tw_recording *recording, const struct tw_clock *clock,
-		   struct tw_worker *worker, struct tw_tracks *tracks);
+		   struct tw_worker *worker, const tw_stream_indexes *streams,
+		   tw_thread_traces *traces, uint64_t *unclaimed_bytes);

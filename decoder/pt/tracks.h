@@ -3,23 +3,12 @@
 
 #include "decoder/pt/worker.h"
 
-// One thread's chunks in one snapshot, in order of time.
-struct tw_thread_trace {
-	uint32_t snapshot;
-	const struct tw_thread *thread;
-	tw_chunks chunks;
-	uint64_t bytes;
-	uint64_t first_tsc; // 0 if it has none
-};
-
-typedef TW_VEC(struct tw_thread_trace) tw_thread_traces;
-
 struct tw_tracks {
-	TW_VEC(struct tw_source_bytes) sources; // by stream
-	tw_thread_traces traces;                // by track
+	tw_stream_indexes streams;
+	tw_thread_traces traces; // by track
 	TW_VEC(struct tw_track) tracks;
 	struct tw_clock clock;
-	uint64_t unclaimed_bytes; // of CPUs, where no context switch tells the thread
+	uint64_t unclaimed_bytes; // of per-CPU streams, where no switch record names the thread
 	bool has_time;            // some TSC packet was found, and the TSC's rate is known
 };
 

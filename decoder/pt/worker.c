@@ -1,21 +1,22 @@
-/* worker.c: runs an engine over each segment, and finds a way back into the flow after a gap. */
+/* worker.c: runs an engine over each segment, and resynchronizes after each gap. */
 #include "decoder/pt/worker.h"
 
-#include "decoder/pt/cpus.h"
+#include "decoder/pt/packets/parse.h"
+#include "decoder/pt/sideband.h"
+#include "decoder/pt/time/estimate.h"
 
 // Direct branches allowed in a segment: far more than any compiler's code takes.
 enum { DIRECT_BUDGET = 4096, DIRECT_BUDGET_PER_ITEM = 8 };
 
 // One segment being decoded.
-struct task {
+struct segment_task {
 	struct tw_worker *worker;
 	const struct tw_job *job;
 	const struct tw_track *track;
 	const struct tw_chunk *chunk;
 	struct tw_pt_segment segment;
-	bool too_long;
-	struct tw_trail trail;
-	enum tw_gap gap; // the one that the trail is in, or was in last
+	struct tw_packet_queue queue;
+	enum tw_gap gap; // the current gap, or else the last one
 };
 
 void tw_worker_free(struct tw_worker *worker)
@@ -24,8 +25,9 @@ void tw_worker_free(struct tw_worker *worker)
 	tw_scan_free(&worker->scan);
 	tw_vec_free(&worker->times);
 	tw_vec_free(&worker->counts);
-	tw_fast_destroy(&worker->fast);
-	tw_reference_free(&worker->reference);
+	free(worker->fast);
+	tw_vec_free(&worker->encoder.bytes);
+	tw_vec_free(&worker->encoder.offsets);
 }
 
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
@@ -37,26 +39,12 @@ bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
 	return true;
 }
 
-uint64_t tw_sideband_time(const struct tw_recording *recording, const struct tw_clock *clock,
-			  const struct tw_packet_time *time)
-{
-	// The kernel stamps a record on its way back to user code, which may be after the last
-	// mark.
-	const tw_time way_back = 2000 * TW_TIME_SCALE;
-	if (!clock->conv.mult || !recording->setup.pt.tsc)
-		return TW_UNKNOWN_PERF_TIME;
-	tw_time at = time->time;
-	if (!time->exact && recording->unit == TW_UNIT_NS)
-		at += TW_MIN((time->max - at) / 2, way_back);
-	return clock->origin + at / TW_TIME_SCALE;
-}
-
 static const struct tw_view *view_at(void *context, const struct tw_packet_time *time)
 {
-	const struct task *task = context;
+	const struct segment_task *task = context;
 	const struct tw_recording *recording = task->job->recording;
 	uint64_t at = tw_sideband_time(recording, task->job->clock, time), until;
-	int32_t cpu = task->chunk->source->stream->tid < 0 ? task->chunk->source->stream->cpu : -1;
+	int32_t cpu = task->chunk->index->stream->tid < 0 ? task->chunk->index->stream->cpu : -1;
 	const struct tw_thread *thread = cpu < 0 ? NULL : tw_thread_on_cpu(recording, cpu, at);
 	return tw_space_view((thread ? thread : task->track->thread)->space, at, &until);
 }
@@ -71,9 +59,9 @@ static enum tw_gap why_no_code(const struct tw_view *view, uint64_t ip)
 	return location.mapping->object->anonymous ? TW_GAP_JIT : TW_GAP_MISSING_IMAGE;
 }
 
-// A deferred TIP stands behind bits that came after it, so flow cannot be taken up there. A CPU
+// A deferred TIP comes after TNT bits of later branches, so decoding cannot restart at it. A CPU
 // defers until the TNT is full or another kind of packet flushes it.
-static bool may_be_deferred(const struct task *task, const struct tw_packet *tip)
+static bool may_be_deferred(const struct segment_task *task, const struct tw_packet *tip)
 {
 	enum { FULL_TNT = 6 };
 	const struct tw_packet *before = tip - 1, *after = tip + 1;
@@ -87,44 +75,38 @@ static bool may_be_deferred(const struct task *task, const struct tw_packet *tip
 	       (before[1].item - before->item >= FULL_TNT || after->kind != TW_PACKET_TNT);
 }
 
-static bool has_code(const struct tw_view *view, uint64_t ip)
+// Whether decoding can restart at the next item.
+static bool can_resync(struct segment_task *task, bool after_cut)
 {
-	size_t len;
-	return tw_code_at(view, ip, &len);
-}
-
-// Whether to take up the flow again at the next item.
-static bool is_way_back(struct task *task, bool after_cut)
-{
-	struct tw_trail *trail = &task->trail;
-	const struct tw_packet *packet = tw_trail_packet(trail);
+	struct tw_packet_queue *queue = &task->queue;
+	const struct tw_packet *packet = tw_queue_packet(queue);
 	if (task->gap == TW_GAP_BAD_TRACE)
 		return false;
 	if (packet->kind == TW_PACKET_TIP)
-		return tw_trail_value(trail) == TW_ITEM_TIP && !may_be_deferred(task, packet) &&
-		       has_code(trail->view, packet->ip);
+		return tw_queue_value(queue) == TW_ITEM_TIP && !may_be_deferred(task, packet) &&
+		       tw_has_code(queue->view, packet->ip);
 	if (packet->kind != TW_PACKET_RESUME)
 		return false;
-	trail->view = view_at(task, &trail->times[packet - trail->scan->packets.items]);
-	trail->bits = packet->bits;
+	queue->view = view_at(task, &queue->times[packet - queue->scan->packets.items]);
+	queue->bits = packet->bits;
 	return after_cut || task->gap == TW_GAP_NONE || task->gap == TW_GAP_OVERFLOW ||
-	       has_code(trail->view, packet->ip);
+	       tw_has_code(queue->view, packet->ip);
 }
 
-static void open_gap(struct task *task, enum tw_gap cause)
+static void open_gap(struct segment_task *task, enum tw_gap cause)
 {
 	task->gap = cause;
-	tw_trail_add_gap(&task->trail, cause);
+	tw_queue_emit_gap(&task->queue, cause);
 }
 
-// Takes items while the flow is unknown or outside user code. Returns whether it runs again.
-static bool seek(struct task *task)
+// Skips items while the IP is unknown or outside user code. Returns whether user code runs again.
+static bool resync(struct segment_task *task)
 {
-	struct tw_trail *trail = &task->trail;
+	struct tw_packet_queue *queue = &task->queue;
 	for (bool after_cut = false;;) {
-		unsigned kind = tw_trail_packet(trail)->kind;
-		if (is_way_back(task, after_cut)) {
-			tw_trail_resume(trail);
+		unsigned kind = tw_queue_packet(queue)->kind;
+		if (can_resync(task, after_cut)) {
+			tw_queue_resume(queue);
 			return true;
 		}
 		if (after_cut && task->gap != TW_GAP_NONE)
@@ -133,9 +115,9 @@ static bool seek(struct task *task)
 		if (kind == TW_PACKET_PSB || kind == TW_PACKET_END)
 			return false;
 		if (after_cut)
-			tw_trail_cut(trail);
+			tw_queue_cut(queue);
 		else
-			tw_trail_take(trail);
+			tw_queue_pop(queue);
 		enum tw_gap cause = kind == TW_PACKET_BAD ? TW_GAP_BAD_TRACE : TW_GAP_OVERFLOW;
 		if ((kind == TW_PACKET_OVERFLOW || kind == TW_PACKET_BAD) && task->gap != cause &&
 		    task->gap != TW_GAP_BAD_TRACE)
@@ -145,41 +127,43 @@ static bool seek(struct task *task)
 	}
 }
 
-// The engine has come to a packet that ends its run.
-static void stop_at_packet(struct task *task)
+// Handles the packet at which an engine returned TW_HALT_PACKET.
+static void stop_at_packet(struct segment_task *task)
 {
-	struct tw_trail *trail = &task->trail;
-	unsigned kind = tw_trail_packet(trail)->kind;
+	struct tw_packet_queue *queue = &task->queue;
+	unsigned kind = tw_queue_packet(queue)->kind;
 	task->gap = TW_GAP_NONE;
-	if (!trail->running)
+	if (!queue->running)
 		return;
 	if (kind == TW_PACKET_OVERFLOW || kind == TW_PACKET_BAD) {
-		// Before the packet is taken, since the flow is lost from the one before it.
+		// Before the packet is popped: the gap starts at the time of the one before it.
 		open_gap(task, kind == TW_PACKET_BAD ? TW_GAP_BAD_TRACE : TW_GAP_OVERFLOW);
 		return;
 	}
 	if (kind == TW_PACKET_PSB)
-		tw_trail_take(trail);
-	tw_trail_add(trail, TW_BRANCH_END, trail->ip, 0, 0, 0);
-	trail->running = false;
+		tw_queue_pop(queue);
+	tw_queue_emit(queue, TW_BRANCH_END, queue->ip, 0, 0, 0);
+	queue->running = false;
 }
 
-// False if the fast engine wants the segment left to libipt.
-static bool follow(struct task *task, bool fast)
+// Decodes the whole queue. False if the fast engine must leave the segment to libipt.
+static bool follow(struct segment_task *task, bool fast)
 {
-	struct tw_trail *trail = &task->trail;
+	struct tw_packet_queue *queue = &task->queue;
 	struct tw_worker *worker = task->worker;
-	while (trail->item < trail->scan->items.len && !trail->buffer->failed && seek(task)) {
+	while (queue->item < queue->scan->items.len && !queue->buffer->failed && resync(task)) {
 		enum tw_halt halt = TW_HALT_PACKET;
-		if (tw_trail_proceed(trail))
-			halt = fast ? tw_fast_run(worker->fast, task->job->blocks, trail)
-				    : tw_reference_run(&worker->reference, trail);
+		if (tw_queue_proceed(queue))
+			halt = fast ? tw_fast_run(worker->fast, task->job->blocks, queue)
+				    : tw_libipt_run(&worker->encoder,
+						    &task->job->recording->setup.pt,
+						    task->segment.bytes, queue);
 		if (halt == TW_HALT_MISMATCH && fast)
 			return false;
 		if (halt == TW_HALT_PACKET)
 			stop_at_packet(task);
 		else if (halt == TW_HALT_NO_CODE)
-			open_gap(task, why_no_code(trail->view, trail->ip));
+			open_gap(task, why_no_code(queue->view, queue->ip));
 		else if (halt == TW_HALT_FILTERED)
 			open_gap(task, TW_GAP_FILTERED);
 		else if (halt == TW_HALT_NO_CALLER && task->gap != TW_GAP_NONE)
@@ -187,19 +171,19 @@ static bool follow(struct task *task, bool fast)
 		else
 			open_gap(task, TW_GAP_BAD_TRACE);
 	}
-	while (trail->item < trail->scan->items.len)
-		tw_trail_take(trail);
+	while (queue->item < queue->scan->items.len)
+		tw_queue_pop(queue);
 	return true;
 }
 
-static bool scan_segment(struct task *task)
+static bool scan_segment(struct segment_task *task)
 {
 	struct tw_worker *worker = task->worker;
 	const struct tw_pt_segment *segment = &task->segment;
 	const struct tw_chunk *chunk = task->chunk;
 	if (!tw_scan_segment(segment, &task->job->recording->setup.pt, &worker->scan))
 		return false;
-	if (task->too_long)
+	if (segment->too_long)
 		tw_vec_last(&worker->scan.packets)->kind = TW_PACKET_BAD;
 	if (chunk->keep_until < segment->offset + segment->len)
 		tw_scan_truncate(&worker->scan, chunk->keep_until - segment->offset);
@@ -209,13 +193,13 @@ static bool scan_segment(struct task *task)
 	       tw_worker_bound(worker, task->job->clock, segment, task->track->start);
 }
 
-static bool begin_trail(struct task *task, struct tw_branch_buffer *buffer)
+static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *buffer)
 {
 	struct tw_worker *worker = task->worker;
 	if (!scan_segment(task))
 		return false;
 	task->gap = TW_GAP_NONE;
-	task->trail = (struct tw_trail){
+	task->queue = (struct tw_packet_queue){
 		.scan = &worker->scan,
 		.times = worker->times.items,
 		.counts = worker->counts.items,
@@ -229,11 +213,10 @@ static bool begin_trail(struct task *task, struct tw_branch_buffer *buffer)
 		.first_branch = buffer->branches.len,
 		.first_run = buffer->runs.len,
 	};
-	worker->reference.setup = &task->job->recording->setup.pt;
-	tw_reference_begin(&worker->reference, &task->segment);
+	worker->encoder.offsets.len = 0;
 	struct tw_branch_run run = {
 		.first = buffer->branches.len,
-		.view = task->trail.view,
+		.view = task->queue.view,
 		.cycles_per_ns = tw_clock_cycles_per_ns(task->job->clock, &worker->scan),
 		.opens_segment = true,
 		.from_psb = worker->scan.from_psb,
@@ -241,41 +224,42 @@ static bool begin_trail(struct task *task, struct tw_branch_buffer *buffer)
 	return tw_vec_push(&buffer->runs, run);
 }
 
-static void finish_trail(struct task *task)
+static void finish_segment(struct segment_task *task)
 {
-	const struct tw_trail *trail = &task->trail;
-	struct tw_branch_buffer *buffer = trail->buffer;
+	const struct tw_packet_queue *queue = &task->queue;
+	struct tw_branch_buffer *buffer = queue->buffer;
 	struct tw_totals *totals = &buffer->totals;
 	struct tw_packet_time *times = task->worker->times.items;
-	totals->instructions += trail->instructions - trail->cut_instructions;
-	totals->branches += trail->branches;
-	totals->calls += trail->calls;
-	totals->returns += trail->returns;
-	tw_clock_estimate(trail->scan, trail->counts, times);
-	if (buffer->branches.len > trail->first_branch)
-		tw_clock_place(trail->scan, times, trail->cut_instructions,
-			       buffer->branches.items + trail->first_branch,
-			       buffer->branches.len - trail->first_branch, totals);
-	// Up to the last packet of user code, which tells how long a last gap is.
-	size_t count = trail->scan->packets.len;
+	totals->instructions += queue->instructions - queue->cut_instructions;
+	totals->branches += queue->branches;
+	totals->calls += queue->calls;
+	totals->returns += queue->returns;
+	tw_estimate_packets(queue->scan, queue->counts, times);
+	if (buffer->branches.len > queue->first_branch)
+		tw_estimate_branches(queue->scan, times, queue->cut_instructions,
+				     buffer->branches.items + queue->first_branch,
+				     buffer->branches.len - queue->first_branch, totals);
+	// The time of the last real packet, which gives a final gap its length.
+	size_t count = queue->scan->packets.len;
 	if (count > 1)
 		totals->last = TW_MAX(totals->last, times[count - 2].time);
 }
 
-static bool decode_segment(struct task *task, struct tw_branch_buffer *buffer)
+static bool decode_segment(struct segment_task *task, struct tw_branch_buffer *buffer)
 {
-	if (!begin_trail(task, buffer))
+	if (!begin_segment(task, buffer))
 		return false;
 	if (!follow(task, task->job->blocks)) {
-		buffer->branches.len = task->trail.first_branch;
-		buffer->runs.len = task->trail.first_run;
+		// The fast engine may have reordered items, so the segment is parsed again.
+		buffer->branches.len = task->queue.first_branch;
+		buffer->runs.len = task->queue.first_run;
 		buffer->totals.handed_over += task->segment.len;
-		if (!begin_trail(task, buffer))
+		if (!begin_segment(task, buffer))
 			return false;
 		follow(task, false);
 	}
 	if (!buffer->failed)
-		finish_trail(task);
+		finish_segment(task);
 	return !buffer->failed;
 }
 
@@ -287,9 +271,9 @@ void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 	buffer->totals = (struct tw_totals){ 0 };
 	buffer->failed = job->blocks && !worker->fast && !(worker->fast = tw_fast_create());
 
-	struct task task = { .worker = worker, .job = job, .track = track, .chunk = chunk };
+	struct segment_task task = { .worker = worker, .job = job, .track = track, .chunk = chunk };
 	tw_segments_begin(&worker->reader, chunk);
-	while (!buffer->failed && tw_segments_next(&worker->reader, &task.segment, &task.too_long))
+	while (!buffer->failed && tw_segments_next(&worker->reader, &task.segment))
 		if (task.segment.offset + task.segment.len > chunk->keep_from)
 			buffer->failed = !decode_segment(&task, buffer);
 	buffer->failed |= worker->reader.failed;

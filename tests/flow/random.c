@@ -1,8 +1,7 @@
 /* random.c: random programs, packet mixes and damage. TICKWISE_SEEDS multiplies their number. */
 #include "base/cleanup.h"
-#include "decoder/pt/packets/search.h"
+#include "decoder/pt/packets/padding.h"
 #include "recording/format/packets.h"
-#include "tests/flow/program.h"
 
 #include <string.h>
 

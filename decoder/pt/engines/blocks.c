@@ -1,19 +1,18 @@
 #include "decoder/pt/engines/blocks.h"
 
+#include "base/cleanup.h"
 #include "base/map.h"
 #include "base/table.h"
 #include "base/vec.h"
-#include "decoder/pt/engines/queue.h"
 #include "image/instruction.h"
 
 #include <pthread.h>
 #include <string.h>
 
-enum { LONGEST_BLOCK = 240, BLOCKS_IN_SLAB = TW_HUGE_PAGE / sizeof(struct tw_block) };
+enum { MAX_BLOCK_BYTES = 240, BLOCKS_IN_SLAB = TW_HUGE_PAGE / sizeof(struct tw_block) };
 
-// The blocks of one mapping, in one instruction set.
-struct region {
-	struct region *same_hash;
+// The blocks of one mapping, in one execution mode.
+struct block_region {
 	struct region_key {
 		struct tw_mapping mapping;
 		uint64_t bits;
@@ -24,7 +23,7 @@ struct region {
 struct tw_blocks {
 	pthread_mutex_t lock;
 	bool symbols;
-	struct tw_map regions;
+	struct tw_map regions; // by a hash of their key
 	TW_VEC(struct tw_block *) slabs;
 	size_t unused; // in the last slab
 };
@@ -33,7 +32,7 @@ struct tw_blocks *tw_blocks_create(bool symbols)
 {
 	struct tw_blocks *blocks = calloc(1, sizeof(*blocks));
 	if (blocks) {
-		// It is held for less time than going to sleep on it takes.
+		// Adaptive: it is held for less time than a sleep on it would take.
 		blocks->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 		blocks->symbols = symbols;
 	}
@@ -45,12 +44,9 @@ void tw_blocks_destroy(struct tw_blocks **blocks)
 	if (!*blocks)
 		return;
 	tw_map_each(slot, &(*blocks)->regions) {
-		for (struct region *region = (struct region *)slot->value, *next; region;
-		     region = next) {
-			next = region->same_hash;
-			tw_map_free(&region->blocks);
-			free(region);
-		}
+		struct block_region *region = (struct block_region *)slot->value;
+		tw_map_free(&region->blocks);
+		free(region);
 	}
 	tw_map_free(&(*blocks)->regions);
 	tw_vec_each(slab, &(*blocks)->slabs)
@@ -71,22 +67,29 @@ const uint8_t *tw_code_at(const struct tw_view *view, uint64_t address, size_t *
 	return code && *len ? code : NULL;
 }
 
-static struct region *region_of(struct tw_blocks *blocks, const struct tw_mapping *mapping,
-				unsigned bits)
+bool tw_stays_in_symbol(const struct tw_view *view, uint64_t from, uint64_t to)
+{
+	struct tw_location here = tw_view_locate(view, from);
+	if (!here.image || to < here.mapping->start || to >= here.mapping->end)
+		return false;
+	return tw_image_symbol_at(here.image, here.address) ==
+	       tw_image_symbol_at(here.image, here.address + (to - from));
+}
+
+static struct block_region *region_of(struct tw_blocks *blocks, const struct tw_mapping *mapping,
+				      unsigned bits)
 {
 	struct region_key key = { *mapping, bits };
-	uint64_t *head =
-		tw_map_insert(&blocks->regions, mapping->start ^ (uintptr_t)mapping->object << 16);
-	if (!head)
+	// Keys with the same hash take the following numbers.
+	uint64_t hash = mapping->start ^ (uintptr_t)mapping->object << 16;
+	for (const uint64_t *slot; (slot = tw_map_find(&blocks->regions, hash)); hash++)
+		if (!memcmp(&((struct block_region *)*slot)->key, &key, sizeof(key)))
+			return (struct block_region *)*slot;
+	tw_cleanup(tw_free) struct block_region *region = calloc(1, sizeof(*region));
+	if (!region || !tw_map_set(&blocks->regions, hash, (uintptr_t)region))
 		return NULL;
-	struct region *region = (struct region *)*head;
-	while (region && memcmp(&region->key, &key, sizeof(key)) != 0)
-		region = region->same_hash;
-	if (!region && (region = calloc(1, sizeof(*region)))) {
-		*region = (struct region){ .same_hash = (struct region *)*head, .key = key };
-		*head = (uintptr_t)region;
-	}
-	return region;
+	region->key = key;
+	return tw_take(region);
 }
 
 static struct tw_block *allocate(struct tw_blocks *blocks)
@@ -102,7 +105,8 @@ static struct tw_block *allocate(struct tw_blocks *blocks)
 	return *tw_vec_last(&blocks->slabs) + (BLOCKS_IN_SLAB - blocks->unused--);
 }
 
-static struct tw_block *intern(struct tw_blocks *blocks, struct region *region, uint64_t address)
+static struct tw_block *intern(struct tw_blocks *blocks, struct block_region *region,
+			       uint64_t address)
 {
 	uint64_t *slot = tw_map_insert(&region->blocks, address);
 	if (slot && !*slot) {
@@ -112,24 +116,25 @@ static struct tw_block *intern(struct tw_blocks *blocks, struct region *region, 
 		if (block)
 			*block = (struct tw_block){ .start = address,
 						    .kind = inside ? TW_BLOCK_UNDECODED
-								   : TW_BLOCK_ELSEWHERE };
+								   : TW_BLOCK_EXTERNAL };
 		*slot = (uintptr_t)block;
 	}
 	return slot ? (struct tw_block *)*slot : NULL;
 }
 
-// MOV to a control register, after any prefixes: it can end tracing although it is no branch.
+// MOV to a control register, with or without REX. It is no branch, but can disable tracing.
 static bool sets_control_register(const uint8_t *code, size_t len)
 {
 	return len >= 3 && code[len - 3] == 0x0f && code[len - 2] == 0x22 &&
 	       (len == 3 || (len == 4 && code[0] >> 4 == 4));
 }
 
-static enum tw_block_kind ending_of(const struct tw_instruction *instruction, const uint8_t *code)
+static enum tw_block_kind block_kind_of(const struct tw_instruction *instruction,
+					const uint8_t *code)
 {
 	switch (instruction->kind) {
 	case TW_INSN_PLAIN:
-		return sets_control_register(code, instruction->len) ? TW_BLOCK_RARE
+		return sets_control_register(code, instruction->len) ? TW_BLOCK_UNSUPPORTED
 								     : TW_BLOCK_PLAIN;
 	case TW_INSN_CONDITIONAL:
 		return TW_BLOCK_CONDITIONAL;
@@ -147,29 +152,29 @@ static enum tw_block_kind ending_of(const struct tw_instruction *instruction, co
 	case TW_INSN_SOFT_INT:
 		return TW_BLOCK_SYSCALL;
 	default:
-		return TW_BLOCK_RARE;
+		return TW_BLOCK_UNSUPPORTED;
 	}
 }
 
-// A block that is not yet in the graph, with the addresses that it leads to.
-struct draft {
+// A decoded block that is not yet in the graph, with the addresses of its successors.
+struct block_draft {
 	struct tw_block block;
 	uint64_t next[2];
 	bool has_next[2];
 };
 
-static struct draft decode(const struct tw_view *view, unsigned bits, uint64_t start)
+static struct block_draft decode(const struct tw_view *view, unsigned bits, uint64_t start)
 {
-	struct tw_block block = { .start = start, .kind = TW_BLOCK_RARE };
+	struct tw_block block = { .start = start, .kind = TW_BLOCK_UNSUPPORTED };
 	uint64_t target = 0;
 	size_t len = 0;
 	const uint8_t *code = tw_code_at(view, start, &len);
-	for (size_t at = 0; code && at < LONGEST_BLOCK; at += block.len) {
+	for (size_t at = 0; code && at < MAX_BLOCK_BYTES; at += block.len) {
 		struct tw_instruction instruction;
 		if (!tw_instruction_decode(code + at, len - at, start + at, bits, &instruction))
 			break;
-		enum tw_block_kind kind = ending_of(&instruction, code + at);
-		if (kind == TW_BLOCK_RARE)
+		enum tw_block_kind kind = block_kind_of(&instruction, code + at);
+		if (kind == TW_BLOCK_UNSUPPORTED)
 			break;
 		block.kind = kind;
 		block.count++;
@@ -180,36 +185,36 @@ static struct draft decode(const struct tw_view *view, unsigned bits, uint64_t s
 			break;
 	}
 	unsigned kind = block.kind;
-	bool goes_on = kind == TW_BLOCK_CONDITIONAL || kind == TW_BLOCK_CALL ||
-		       kind == TW_BLOCK_INDIRECT_CALL || kind == TW_BLOCK_PLAIN;
+	bool falls_through = kind == TW_BLOCK_CONDITIONAL || kind == TW_BLOCK_CALL ||
+			     kind == TW_BLOCK_INDIRECT_CALL || kind == TW_BLOCK_PLAIN;
 	bool direct =
 		kind == TW_BLOCK_CONDITIONAL || kind == TW_BLOCK_CALL || kind == TW_BLOCK_JUMP;
-	return (struct draft){ block,
-			       { start + block.last + block.len, target },
-			       { goes_on, direct } };
+	return (struct block_draft){ block,
+				     { start + block.last + block.len, target },
+				     { falls_through, direct } };
 }
 
-static void mark_ways_out(struct draft *draft, const struct tw_view *view)
+static void find_symbol_exits(struct block_draft *draft, const struct tw_view *view)
 {
 	struct tw_block *block = &draft->block;
 	if (block->kind != TW_BLOCK_CONDITIONAL && block->kind != TW_BLOCK_JUMP)
 		return;
-	for (size_t way = 0; way < 2; way++)
-		block->leaves[way] =
-			draft->has_next[way] &&
-			!tw_stays_in_symbol(view, block->start + block->last, draft->next[way]);
+	for (size_t edge = 0; edge < 2; edge++)
+		block->leaves[edge] =
+			draft->has_next[edge] &&
+			!tw_stays_in_symbol(view, block->start + block->last, draft->next[edge]);
 	if (block->kind == TW_BLOCK_CONDITIONAL && (block->leaves[0] || block->leaves[1]))
 		block->kind = TW_BLOCK_CONDITIONAL_OUT;
 }
 
-static bool publish(struct tw_blocks *blocks, struct region *region, struct tw_block *block,
-		    const struct draft *draft)
+static bool publish(struct tw_blocks *blocks, struct block_region *region, struct tw_block *block,
+		    const struct block_draft *draft)
 {
-	for (size_t way = 0; way < 2; way++) {
-		if (draft->has_next[way] &&
-		    !(block->next[way] = intern(blocks, region, draft->next[way])))
+	for (size_t edge = 0; edge < 2; edge++) {
+		if (draft->has_next[edge] &&
+		    !(block->next[edge] = intern(blocks, region, draft->next[edge])))
 			return false;
-		block->leaves[way] = draft->block.leaves[way];
+		block->leaves[edge] = draft->block.leaves[edge];
 	}
 	block->count = draft->block.count;
 	block->last = draft->block.last;
@@ -223,16 +228,16 @@ struct tw_block *tw_blocks_find(struct tw_blocks *blocks, const struct tw_view *
 {
 	const struct tw_mapping *mapping = tw_view_find(view, address);
 	pthread_mutex_lock(&blocks->lock);
-	struct region *region = region_of(blocks, mapping, bits);
+	struct block_region *region = region_of(blocks, mapping, bits);
 	struct tw_block *block = region ? intern(blocks, region, address) : NULL;
 	pthread_mutex_unlock(&blocks->lock);
 	if (!block || tw_block_kind(block) != TW_BLOCK_UNDECODED)
 		return block;
 
 	// Outside the lock: two workers may decode one block, and neither waits for the other.
-	struct draft draft = decode(view, bits, address);
+	struct block_draft draft = decode(view, bits, address);
 	if (blocks->symbols)
-		mark_ways_out(&draft, view);
+		find_symbol_exits(&draft, view);
 	pthread_mutex_lock(&blocks->lock);
 	bool ok = block->kind != TW_BLOCK_UNDECODED || publish(blocks, region, block, &draft);
 	pthread_mutex_unlock(&blocks->lock);

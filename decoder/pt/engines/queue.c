@@ -1,16 +1,9 @@
 #include "decoder/pt/engines/queue.h"
 
-// Real trace gives a few branches a byte. Past this, it is treated as damaged.
-#define MOST_BRANCHES_IN_CHUNK (8u << 20)
+#include "decoder/pt/engines/blocks.h"
 
-bool tw_stays_in_symbol(const struct tw_view *view, uint64_t from, uint64_t to)
-{
-	struct tw_location here = tw_view_locate(view, from);
-	if (!here.image || to < here.mapping->start || to >= here.mapping->end)
-		return false;
-	return tw_image_symbol_at(here.image, here.address) ==
-	       tw_image_symbol_at(here.image, here.address + (to - from));
-}
+// Real trace gives a few branches a byte. Past this, it is treated as damaged.
+#define MAX_CHUNK_BRANCHES (8u << 20)
 
 static bool reserve(struct tw_branch_buffer *buffer)
 {
@@ -18,53 +11,55 @@ static bool reserve(struct tw_branch_buffer *buffer)
 	return !buffer->failed;
 }
 
-bool tw_trail_grow(struct tw_trail *trail)
+bool tw_queue_reserve(struct tw_packet_queue *queue)
 {
-	return trail->buffer->branches.len < MOST_BRANCHES_IN_CHUNK && reserve(trail->buffer);
+	return queue->buffer->branches.len < MAX_CHUNK_BRANCHES && reserve(queue->buffer);
 }
 
-static bool is_wanted(const struct tw_trail *trail, const struct tw_branch *branch)
+static bool is_wanted(const struct tw_packet_queue *queue, const struct tw_branch *branch)
 {
-	if (trail->detail == TW_DETAIL_BRANCHES || branch->kind >= TW_BRANCH_SYSCALL)
+	if (queue->detail == TW_DETAIL_BRANCHES || branch->kind >= TW_BRANCH_SYSCALL)
 		return true;
-	if (trail->detail == TW_DETAIL_TOTALS)
+	if (queue->detail == TW_DETAIL_TOTALS)
 		return false;
 	return branch->kind <= TW_BRANCH_RETURN || branch->flags & TW_BRANCH_INDIRECT ||
-	       !tw_stays_in_symbol(trail->view, branch->from, branch->to);
+	       !tw_stays_in_symbol(queue->view, branch->from, branch->to);
 }
 
-void tw_trail_add(struct tw_trail *trail, enum tw_branch_kind kind, uint64_t from, uint64_t to,
-		  unsigned len, unsigned flags)
+void tw_queue_emit(struct tw_packet_queue *queue, enum tw_branch_kind kind, uint64_t from,
+		   uint64_t to, unsigned len, unsigned flags)
 {
-	trail->branches += kind <= TW_BRANCH_SYSCALL;
-	trail->calls += kind == TW_BRANCH_CALL;
-	trail->returns += kind == TW_BRANCH_RETURN;
+	queue->branches += kind <= TW_BRANCH_SYSCALL;
+	queue->calls += kind == TW_BRANCH_CALL;
+	queue->returns += kind == TW_BRANCH_RETURN;
 
-	uint32_t item = trail->scan->items.items[trail->item ? trail->item - 1 : 0];
-	struct tw_branch branch = tw_untimed_branch(TW_ITEM_PACKET(item), trail->instructions);
-	branch.from = from;
-	branch.to = to;
-	branch.kind = kind;
-	branch.len = len;
-	branch.flags = flags;
-	struct tw_branch_buffer *buffer = trail->buffer;
-	if (is_wanted(trail, &branch) && reserve(buffer))
+	uint32_t item = queue->scan->items.items[queue->item ? queue->item - 1 : 0];
+	struct tw_branch branch = { from,
+				    to,
+				    .time = TW_ITEM_PACKET(item),
+				    .instructions = queue->instructions,
+				    .kind = kind,
+				    .flags = flags,
+				    .len = len };
+	struct tw_branch_buffer *buffer = queue->buffer;
+	if (is_wanted(queue, &branch) && reserve(buffer))
 		buffer->branches.items[buffer->branches.len++] = branch;
 }
 
-void tw_trail_add_gap(struct tw_trail *trail, enum tw_gap cause)
+void tw_queue_emit_gap(struct tw_packet_queue *queue, enum tw_gap cause)
 {
-	tw_trail_add(trail, TW_BRANCH_GAP, trail->running ? trail->ip : 0, 0, 0, 0);
-	if (!trail->buffer->failed)
-		tw_vec_last(&trail->buffer->branches)->gap = cause;
-	trail->running = false;
+	tw_queue_emit(queue, TW_BRANCH_GAP, queue->running ? queue->ip : 0, 0, 0, 0);
+	if (!queue->buffer->failed)
+		tw_vec_last(&queue->buffer->branches)->gap = cause;
+	queue->running = false;
 }
 
-static void use_view(struct tw_trail *trail, const struct tw_view *view)
+// Starts a new run of branches if the mappings have changed.
+static void use_view(struct tw_packet_queue *queue, const struct tw_view *view)
 {
-	struct tw_branch_buffer *buffer = trail->buffer;
+	struct tw_branch_buffer *buffer = queue->buffer;
 	struct tw_branch_run *run = tw_vec_last(&buffer->runs);
-	trail->view = view;
+	queue->view = view;
 	if (run->first == buffer->branches.len) {
 		run->view = view;
 	} else if (run->view != view) {
@@ -75,34 +70,34 @@ static void use_view(struct tw_trail *trail, const struct tw_view *view)
 	}
 }
 
-void tw_trail_resume(struct tw_trail *trail)
+void tw_queue_resume(struct tw_packet_queue *queue)
 {
-	const struct tw_packet *packet = tw_trail_packet(trail);
+	const struct tw_packet *packet = tw_queue_packet(queue);
 	if (packet->kind == TW_PACKET_RESUME) {
-		trail->bits = packet->bits;
-		trail->view = trail->view_at(trail->context,
-					     &trail->times[packet - trail->scan->packets.items]);
+		queue->bits = packet->bits;
+		queue->view = queue->view_at(queue->context,
+					     &queue->times[packet - queue->scan->packets.items]);
 	}
-	use_view(trail, trail->view);
-	trail->ip = packet->ip;
-	trail->running = true;
-	tw_trail_take(trail);
-	tw_trail_add(trail, TW_BRANCH_RESUME, 0, trail->ip, 0, 0);
+	use_view(queue, queue->view);
+	queue->ip = packet->ip;
+	queue->running = true;
+	tw_queue_pop(queue);
+	tw_queue_emit(queue, TW_BRANCH_RESUME, 0, queue->ip, 0, 0);
 }
 
-void tw_trail_cut(struct tw_trail *trail)
+void tw_queue_cut(struct tw_packet_queue *queue)
 {
-	trail->buffer->branches.len = trail->first_branch;
-	trail->buffer->runs.len = trail->first_run + 1;
-	use_view(trail, trail->view);
-	trail->cut_instructions = trail->instructions;
-	trail->branches = trail->calls = trail->returns = 0;
-	tw_trail_take(trail);
-	if (trail->running)
-		tw_trail_add(trail, TW_BRANCH_RESUME, 0, trail->ip, 0, 0);
+	queue->buffer->branches.len = queue->first_branch;
+	queue->buffer->runs.len = queue->first_run + 1;
+	use_view(queue, queue->view);
+	queue->cut_instructions = queue->instructions;
+	queue->branches = queue->calls = queue->returns = 0;
+	tw_queue_pop(queue);
+	if (queue->running)
+		tw_queue_emit(queue, TW_BRANCH_RESUME, 0, queue->ip, 0, 0);
 }
 
-void tw_trail_reach(struct tw_trail *trail)
+void tw_queue_event(struct tw_packet_queue *queue)
 {
 	static const enum tw_branch_kind kinds[] = {
 		[TW_PACKET_INTERRUPT] = TW_BRANCH_INTERRUPT,
@@ -110,30 +105,30 @@ void tw_trail_reach(struct tw_trail *trail)
 		[TW_PACKET_TX_COMMIT] = TW_BRANCH_TX_COMMIT,
 		[TW_PACKET_TX_ABORT] = TW_BRANCH_TX_ABORT,
 	};
-	enum tw_branch_kind kind = kinds[tw_trail_packet(trail)->kind];
-	tw_trail_take(trail);
-	tw_trail_add(trail, kind, trail->ip, 0, 0, 0);
-	trail->running = kind != TW_BRANCH_INTERRUPT;
+	enum tw_branch_kind kind = kinds[tw_queue_packet(queue)->kind];
+	tw_queue_pop(queue);
+	tw_queue_emit(queue, kind, queue->ip, 0, 0, 0);
+	queue->running = kind != TW_BRANCH_INTERRUPT;
 }
 
-void tw_trail_leave(struct tw_trail *trail, unsigned len)
+void tw_queue_leave(struct tw_packet_queue *queue, unsigned len)
 {
-	tw_trail_take(trail);
-	tw_trail_add(trail, TW_BRANCH_SYSCALL, trail->ip, 0, len, 0);
-	trail->running = false;
+	tw_queue_pop(queue);
+	tw_queue_emit(queue, TW_BRANCH_SYSCALL, queue->ip, 0, len, 0);
+	queue->running = false;
 }
 
-bool tw_trail_proceed(struct tw_trail *trail)
+bool tw_queue_proceed(struct tw_packet_queue *queue)
 {
 	for (;;) {
-		const struct tw_packet *packet = tw_trail_packet(trail);
+		const struct tw_packet *packet = tw_queue_packet(queue);
 		if (packet->kind == TW_PACKET_CUT)
-			tw_trail_cut(trail);
-		else if (packet->kind == TW_PACKET_RESUME && !trail->running)
-			tw_trail_resume(trail);
+			tw_queue_cut(queue);
+		else if (packet->kind == TW_PACKET_RESUME && !queue->running)
+			tw_queue_resume(queue);
 		else if (packet->kind == TW_PACKET_PSB)
-			return trail->running && packet->ip != trail->ip;
+			return queue->running && packet->ip != queue->ip;
 		else
-			return trail->running && packet->kind < TW_PACKET_PSB;
+			return queue->running && packet->kind < TW_PACKET_PSB;
 	}
 }

@@ -1,7 +1,10 @@
-/* queue.h: what an engine works on: the items still to follow, and the branches found so far.
+/* queue.h: the packet queue that an engine consumes, and the output of the branches it finds.
  *
- * An engine starts where user code runs at `ip`, and goes on until it cannot. It follows branches
- * itself and has every other item handled here, so that both engines agree on those. */
+ * An engine starts with user code running at `ip` and goes on until it cannot. It consumes TNT bits
+ * and TIPs itself. All other packets are handled here, so both engines treat them alike.
+ *
+ * Engines emit untimed branches: `time` holds the index of the last packet consumed from, and
+ * `instructions` the count since the segment began. tw_estimate_branches replaces both. */
 #pragma once
 
 #include "decoder/pt/engines/branch_buffer.h"
@@ -12,14 +15,14 @@ enum tw_halt {
 	TW_HALT_PACKET,    // the next item is an overflow, damage or the end
 	TW_HALT_NO_CODE,   // no bytes are known at `ip`
 	TW_HALT_NO_CALLER, // a compressed return, whose call was not seen
-	TW_HALT_MISMATCH,  // packets and code disagree; from the fast engine, also: libipt may know
+	TW_HALT_MISMATCH,  // packets and code disagree, or the fast engine needs libipt
 	TW_HALT_FILTERED,  // a branch left the traced range
 };
 
-struct tw_trail {
+struct tw_packet_queue {
 	struct tw_scan *scan;
 	const struct tw_packet_time *times;
-	uint32_t *counts; // `instructions` at each item that was taken
+	uint32_t *counts; // by item: `instructions` when it was popped
 	enum tw_detail detail;
 	struct tw_branch_buffer *buffer;
 	// The mappings of whichever thread resumes at a packet.
@@ -32,53 +35,53 @@ struct tw_trail {
 	unsigned bits;
 	const struct tw_view *view;
 	uint32_t instructions, branches, calls, returns;
-	// Direct branches take no packets, so only this ends a loop of them.
+	// How many more direct branches may run. They consume no packets, so nothing else would end
+	// an infinite loop of them.
 	int64_t direct_budget;
 
-	// Where the segment's buffer start, and how many instructions were cut from before that.
+	// Where the segment's output starts in `buffer`, and the instructions before a
+	// TW_PACKET_CUT.
 	size_t first_branch, first_run;
 	uint32_t cut_instructions;
 };
 
-static inline const struct tw_packet *tw_trail_packet(const struct tw_trail *trail)
+static inline const struct tw_packet *tw_queue_packet(const struct tw_packet_queue *queue)
 {
-	return &trail->scan->packets.items[TW_ITEM_PACKET(trail->scan->items.items[trail->item])];
+	return &queue->scan->packets.items[TW_ITEM_PACKET(queue->scan->items.items[queue->item])];
 }
 
-static inline unsigned tw_trail_value(const struct tw_trail *trail)
+static inline unsigned tw_queue_value(const struct tw_packet_queue *queue)
 {
-	return TW_ITEM_VALUE(trail->scan->items.items[trail->item]);
+	return TW_ITEM_VALUE(queue->scan->items.items[queue->item]);
 }
 
-static inline void tw_trail_take(struct tw_trail *trail)
+static inline void tw_queue_pop(struct tw_packet_queue *queue)
 {
-	trail->counts[trail->item++] = trail->instructions;
+	queue->counts[queue->item++] = queue->instructions;
 }
 
-// Whether the next item happens when the flow reaches an address.
-static inline bool tw_trail_awaits_address(const struct tw_trail *trail)
+// Whether the next item is bound to an IP, and so happens when execution reaches that.
+static inline bool tw_queue_awaits_address(const struct tw_packet_queue *queue)
 {
-	unsigned kind = tw_trail_packet(trail)->kind;
+	unsigned kind = tw_queue_packet(queue)->kind;
 	return kind >= TW_PACKET_INTERRUPT && kind <= TW_PACKET_PSB;
 }
 
-// Makes room for at least one more branch. False if there can be no more.
-bool tw_trail_grow(struct tw_trail *trail);
-// Counts a branch whose instruction and item are taken, and keeps it if the detail asks for it.
-void tw_trail_add(struct tw_trail *trail, enum tw_branch_kind kind, uint64_t from, uint64_t to,
-		  unsigned len, unsigned flags);
-void tw_trail_add_gap(struct tw_trail *trail, enum tw_gap cause);
+// Makes room for at least one more branch. False if the chunk has too many, or memory ran out.
+bool tw_queue_reserve(struct tw_packet_queue *queue);
+// Counts a branch, and stores it if `detail` includes it. Its instruction must be counted and its
+// item popped already.
+void tw_queue_emit(struct tw_packet_queue *queue, enum tw_branch_kind kind, uint64_t from,
+		   uint64_t to, unsigned len, unsigned flags);
+void tw_queue_emit_gap(struct tw_packet_queue *queue, enum tw_gap cause);
 
-// Takes the next item, a resume or a TIP, and starts to run at its address.
-void tw_trail_resume(struct tw_trail *trail);
-// Takes the next item, a cut, and forgets what was found.
-void tw_trail_cut(struct tw_trail *trail);
-// Takes the next item, which awaited `ip`. It is no PSB.
-void tw_trail_reach(struct tw_trail *trail);
-// Takes the next item, a leave, for the far branch at `ip`.
-void tw_trail_leave(struct tw_trail *trail, unsigned len);
-// Takes the cuts and the resume that come next. Returns whether there is code to follow.
-bool tw_trail_proceed(struct tw_trail *trail);
-
-// Whether a direct jump or conditional is left out of TW_DETAIL_CALLS.
-bool tw_stays_in_symbol(const struct tw_view *view, uint64_t from, uint64_t to);
+// Pops a resume or a TIP, and starts to run at its IP.
+void tw_queue_resume(struct tw_packet_queue *queue);
+// Pops a TW_PACKET_CUT, and discards the segment's branches so far.
+void tw_queue_cut(struct tw_packet_queue *queue);
+// Pops an interrupt or a transaction event that is bound to `ip`.
+void tw_queue_event(struct tw_packet_queue *queue);
+// Pops the TIP.PGD of the far branch at `ip`, which is `len` bytes long.
+void tw_queue_leave(struct tw_packet_queue *queue, unsigned len);
+// Pops any cuts and resume that come next. Returns whether there is code to follow.
+bool tw_queue_proceed(struct tw_packet_queue *queue);

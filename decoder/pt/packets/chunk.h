@@ -1,45 +1,56 @@
-/* chunk.h: the unit of parallel work: the segments whose PSBs start in a range of a stream.
+/* chunk.h: cuts a stream into chunks, the units of parallel decoding, and reads their segments.
  *
- * A thread's stream is cut at fixed offsets without being read, so finding the chunks is free and
- * they do not depend on the number of jobs. */
+ * A chunk holds the segments whose PSBs start in a range of bytes. The ranges are fixed, so finding
+ * them reads no trace and does not depend on the number of jobs. */
 #pragma once
 
 #include "decoder/pt/packets/scan.h"
-#include "decoder/track.h"
-
-// A stream whose pieces can be found by offset.
-struct tw_source_bytes {
-	const struct tw_stream *stream;
-	TW_VEC(uint64_t) starts; // of each piece, and then the end
-};
-
-bool tw_source_bytes_init(struct tw_source_bytes *source, const struct tw_stream *stream);
+#include "recording/reader/recording.h"
 
 struct tw_chunk {
-	const struct tw_source_bytes *source;
+	const struct tw_stream_index *index;
 	uint64_t begin, end;
-	uint64_t limit; // where the bytes break off
-	// Only the packets that end after `keep_from`, and by `keep_until`, are the track's.
+	uint64_t limit; // the next data loss, or the end of the stream
+	// Only packets that end after `keep_from` and by `keep_until` belong to the track.
 	uint64_t keep_from, keep_until;
 	uint64_t position; // as in struct tw_track
-	uint64_t tsc;      // from just before its first packet, if that is known without reading it
+	uint64_t tsc;      // a TSC from just before its first packet; 0: read the chunk for it
 	bool lost_before;
 };
 
 typedef TW_VEC(struct tw_chunk) tw_chunks;
 
-// Appends the chunks of a whole stream.
-bool tw_chunks_of(const struct tw_source_bytes *source, tw_chunks *chunks);
+// A stream's chunks, and the offsets of its pieces (the AUX records that hold its bytes).
+struct tw_stream_index {
+	const struct tw_stream *stream;
+	TW_VEC(uint64_t) starts; // of each piece, and then the end
+	tw_chunks chunks;
+};
 
-// Copies a chunk's segments out of the file, which joins the pieces and allows reading past the
-// end.
+typedef TW_VEC(struct tw_stream_index) tw_stream_indexes;
+
+// `index` must be zeroed, and must not move afterwards. False when memory runs out.
+bool tw_stream_index_init(struct tw_stream_index *index, const struct tw_stream *stream);
+
+// One thread's chunks in one snapshot, in order of time.
+struct tw_thread_trace {
+	uint32_t snapshot;
+	const struct tw_thread *thread;
+	tw_chunks chunks;
+	uint64_t bytes;
+	uint64_t first_tsc; // 0 if it has none
+};
+
+typedef TW_VEC(struct tw_thread_trace) tw_thread_traces;
+
+// Copies a chunk's segments out of the file, to make them contiguous and safe to read past.
 struct tw_segment_reader {
 	const struct tw_chunk *chunk;
 	TW_VEC(uint8_t) bytes; // from the chunk's begin
-	size_t next;           // the offset there of the next PSB, or SIZE_MAX
+	size_t next;           // the offset in `bytes` of the next PSB, or SIZE_MAX
 	bool failed;           // memory ran out
 };
 
 void tw_segments_begin(struct tw_segment_reader *reader, const struct tw_chunk *chunk);
-// A segment lasts until the next call. `*too_long` tells that it was cut short.
-bool tw_segments_next(struct tw_segment_reader *reader, struct tw_pt_segment *out, bool *too_long);
+// The segment's bytes are valid until the next call.
+bool tw_segments_next(struct tw_segment_reader *reader, struct tw_pt_segment *out);

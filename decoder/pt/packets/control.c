@@ -1,41 +1,15 @@
-/* control.c: follows a thread into and out of user code, by its packets alone. */
-#include "decoder/pt/packets/scanner.h"
+#include "decoder/pt/packets/control.h"
 
-struct tw_packet *tw_scanner_add(struct tw_scanner *scanner, enum tw_packet_kind kind, uint64_t ip)
-{
-	struct tw_scan *scan = scanner->scan;
-	unsigned value = kind == TW_PACKET_TIP ? TW_ITEM_TIP : TW_ITEM_EVENT;
-	struct tw_packet *packet = &scan->packets.items[scan->packets.len];
-	*packet = (struct tw_packet){ .ip = ip,
-				      .cycles = scanner->cycles,
-				      .item = scan->items.len,
-				      .end = scanner->end,
-				      .kind = kind,
-				      .grade = scanner->grade,
-				      .bits = scanner->bits };
-	if (kind != TW_PACKET_TNT)
-		scan->items.items[scan->items.len++] = TW_ITEM(scan->packets.len, value);
-	scan->packets.len++;
-	scanner->tentative = false;
-	return packet;
-}
+#include "decoder/pt/packets/timing.h"
 
 void tw_scanner_finish(struct tw_scanner *scanner, enum tw_packet_kind kind)
 {
-	// Damage in the closing header is the next segment's to report.
+	// Damage in the closing PSB+ is reported with the next segment.
 	if (scanner->header == TW_HEADER_CLOSING)
 		kind = TW_PACKET_END;
 	if (!scanner->done && !scanner->closed)
-		tw_scanner_add(scanner, kind, 0)->grade = TW_GRADE_AFTER;
+		tw_scanner_add(scanner, kind, 0)->precision = TW_CYC_LOWER_BOUND;
 	scanner->done = true;
-}
-
-// The packet stays an end unless a FUP in its header tells where the thread is.
-void tw_scanner_close(struct tw_scanner *scanner)
-{
-	if (!scanner->closed)
-		tw_scanner_add(scanner, TW_PACKET_END, 0);
-	scanner->closed = true;
 }
 
 static void fail(struct tw_scanner *scanner)
@@ -48,10 +22,10 @@ static bool is_kernel(uint64_t ip)
 	return ip >> 47 == 0x1ffff;
 }
 
-// The CYC before an eligible packet is used up by it.
+// Call after a CYC-eligible packet, which consumes the pending CYC and FUP.
 static void end_eligible(struct tw_scanner *scanner)
 {
-	scanner->grade = TW_GRADE_SHARED;
+	scanner->precision = TW_CYC_THRESHOLD;
 	scanner->has_fup = false;
 	scanner->fup_use = TW_FUP_INTERRUPT;
 }
@@ -60,30 +34,32 @@ static void arrive(struct tw_scanner *scanner, uint64_t ip)
 {
 	if (is_kernel(ip)) {
 		scanner->state = TW_SCANNER_KERNEL;
-		scanner->scan->plain = false;
+		scanner->scan->libipt_compatible = false;
 	} else {
 		scanner->state = TW_SCANNER_USER;
-		scanner->scan->plain &= scanner->knows_mode;
+		scanner->scan->libipt_compatible &= scanner->knows_mode;
 		tw_scanner_add(scanner, TW_PACKET_RESUME, ip);
 	}
 }
 
-// By errata BDM70 and APL12, a PSB or an overflow may give an address although tracing is off.
+// Errata BDM70 and APL12: a PSB+ or an OVF may have a FUP although tracing is off. A TIP.PGE right
+// after it shows that, and retracts the resume.
 static void arrive_tentatively(struct tw_scanner *scanner, uint64_t ip)
 {
 	arrive(scanner, ip);
 	scanner->tentative = scanner->state == TW_SCANNER_USER;
 }
 
-static void take_back_resume(struct tw_scanner *scanner)
+static void retract_resume(struct tw_scanner *scanner)
 {
 	struct tw_scan *scan = scanner->scan;
 	scan->packets.len--;
 	scan->items.len--;
-	for (size_t i = scan->marks.len; i-- && scan->marks.items[i].packet > scan->packets.len;)
-		scan->marks.items[i].packet--;
+	for (size_t i = scan->anchors.len;
+	     i-- && scan->anchors.items[i].packet > scan->packets.len;)
+		scan->anchors.items[i].packet--;
 	scan->from_psb &= scan->packets.len > 0;
-	scan->plain = false;
+	scan->libipt_compatible = false;
 	scanner->state = TW_SCANNER_OFF;
 	scanner->tentative = false;
 }
@@ -98,17 +74,16 @@ void tw_scanner_tnt(struct tw_scanner *scanner, uint64_t bits)
 		tw_scanner_add(scanner, TW_PACKET_TNT, 0);
 		for (int bit = 62 - __builtin_clzll(bits); bit >= 0; bit--)
 			scan->items.items[scan->items.len++] = TW_ITEM(packet, bits >> bit & 1);
-		scan->plain &= scanner->fup_use == TW_FUP_INTERRUPT;
+		scan->libipt_compatible &= scanner->fup_use == TW_FUP_INTERRUPT;
 	}
 	end_eligible(scanner);
 }
 
+// With a FUP the exit is asynchronous; without, a far branch made it.
 static void leave(struct tw_scanner *scanner)
 {
-	if (scanner->has_fup)
-		tw_scanner_add(scanner, TW_PACKET_INTERRUPT, scanner->fup);
-	else
-		tw_scanner_add(scanner, TW_PACKET_LEAVE, 0);
+	tw_scanner_add(scanner, scanner->has_fup ? TW_PACKET_INTERRUPT : TW_PACKET_LEAVE,
+		       scanner->has_fup ? scanner->fup : 0);
 }
 
 void tw_scanner_tip(struct tw_scanner *scanner, const uint64_t *ip)
@@ -116,7 +91,7 @@ void tw_scanner_tip(struct tw_scanner *scanner, const uint64_t *ip)
 	if (scanner->header || scanner->state == TW_SCANNER_OFF || !ip) {
 		fail(scanner);
 	} else if (scanner->state != TW_SCANNER_USER) {
-		// By erratum SKD010, no FUP may have followed an overflow.
+		// Erratum SKD010: the FUP after an OVF may be missing.
 		arrive(scanner, *ip);
 	} else if (scanner->has_fup || is_kernel(*ip)) {
 		leave(scanner);
@@ -130,7 +105,7 @@ void tw_scanner_tip(struct tw_scanner *scanner, const uint64_t *ip)
 void tw_scanner_enable(struct tw_scanner *scanner, const uint64_t *ip)
 {
 	if (scanner->tentative && !scanner->header)
-		take_back_resume(scanner);
+		retract_resume(scanner);
 	if (scanner->header || scanner->state == TW_SCANNER_USER || !ip)
 		fail(scanner);
 	else
@@ -147,7 +122,7 @@ void tw_scanner_disable(struct tw_scanner *scanner, const uint64_t *ip)
 			tw_scanner_add(scanner, TW_PACKET_FILTERED, *ip);
 		else
 			leave(scanner);
-		scanner->scan->plain &= !ip || !is_kernel(*ip);
+		scanner->scan->libipt_compatible &= !ip || !is_kernel(*ip);
 	}
 	scanner->state = TW_SCANNER_OFF;
 	end_eligible(scanner);
@@ -158,52 +133,52 @@ void tw_scanner_fup(struct tw_scanner *scanner, const uint64_t *ip)
 	enum tw_fup_use use = scanner->fup_use;
 	scanner->fup_use = TW_FUP_INTERRUPT;
 	if (scanner->header) {
-		scanner->scan->plain &=
+		scanner->scan->libipt_compatible &=
 			scanner->header == TW_HEADER_CLOSING || (ip && !scanner->has_fup);
 		scanner->has_fup = ip;
 	} else if (scanner->state == TW_SCANNER_OVERFLOWED && ip) {
-		scanner->grade = TW_GRADE_AFTER;
+		scanner->precision = TW_CYC_LOWER_BOUND;
 		arrive_tentatively(scanner, *ip);
-		scanner->grade = TW_GRADE_SHARED;
+		scanner->precision = TW_CYC_THRESHOLD;
 	} else if (scanner->state != TW_SCANNER_USER || use == TW_FUP_NOTHING) {
-		scanner->scan->plain = false;
+		scanner->scan->libipt_compatible = false;
 	} else if (!ip || scanner->has_fup) {
 		fail(scanner);
 	} else if (use == TW_FUP_TRANSACTION) {
 		tw_scanner_add(scanner, scanner->transaction, *ip);
-		// An abort goes on to its handler as an interrupt does.
+		// After an abort, the same FUP also binds to the TIP that leads to the handler.
 		scanner->has_fup = scanner->transaction == TW_PACKET_TX_ABORT;
 		if (!scanner->has_fup)
-			scanner->grade = TW_GRADE_SHARED;
+			scanner->precision = TW_CYC_THRESHOLD;
 	} else {
 		scanner->has_fup = true;
 	}
 	scanner->fup = scanner->last_ip;
 }
 
-static void set_instruction_set(struct tw_scanner *scanner, uint8_t payload)
+static void set_exec_mode(struct tw_scanner *scanner, uint8_t payload)
 {
 	enum { CS_L = 1, CS_D = 2 };
 	uint8_t bits = payload & CS_L ? 64 : payload & CS_D ? 32 : 16;
 	if (scanner->header == TW_HEADER_CLOSING)
 		return;
-	scanner->scan->plain &= (payload & (CS_L | CS_D)) != (CS_L | CS_D);
+	scanner->scan->libipt_compatible &= (payload & (CS_L | CS_D)) != (CS_L | CS_D);
 	if (!scanner->header && scanner->state == TW_SCANNER_USER && !scanner->has_fup) {
 		scanner->scan->changes_mode |= bits != scanner->bits;
-		scanner->scan->plain &= bits != scanner->bits;
-		// With event trace it also reports the interrupt flag, with a FUP and no TIP.
+		scanner->scan->libipt_compatible &= bits != scanner->bits;
+		// Under Event Trace, MODE.Exec also reports RFLAGS.IF, with a FUP and no TIP.
 		scanner->fup_use = TW_FUP_NOTHING;
 	}
 	scanner->bits = bits;
 	scanner->knows_mode = true;
 }
 
-// The CYC before a MODE is left for the packet that it belongs to.
+// A CYC before a MODE stays pending for the packet that the MODE binds to.
 void tw_scanner_mode(struct tw_scanner *scanner, uint8_t payload)
 {
 	enum { LEAF_EXEC, LEAF_TSX, IN_TX = 1, ABORTED = 2 };
 	if (payload >> 5 == LEAF_EXEC) {
-		set_instruction_set(scanner, payload);
+		set_exec_mode(scanner, payload);
 	} else if (payload >> 5 != LEAF_TSX || (scanner->has_fup && !scanner->header)) {
 		fail(scanner);
 	} else if (!scanner->header && scanner->state == TW_SCANNER_USER) {
@@ -212,24 +187,23 @@ void tw_scanner_mode(struct tw_scanner *scanner, uint8_t payload)
 				       : payload & IN_TX ? TW_PACKET_TX_BEGIN
 							 : TW_PACKET_TX_COMMIT;
 	} else if (!scanner->header) {
-		scanner->scan->plain = false;
+		scanner->scan->libipt_compatible = false;
 	}
 }
 
 void tw_scanner_overflow(struct tw_scanner *scanner)
 {
-	if (scanner->header == TW_HEADER_CLOSING) {
-		tw_scanner_end_header(scanner);
-		return;
-	}
+	// An OVF also ends a PSB+.
 	if (scanner->header)
 		tw_scanner_end_header(scanner);
-	scanner->scan->plain = false;
-	scanner->grade = TW_GRADE_AFTER;
-	// Its CYC tells when the overflow ended, and the packet stands for when it began.
+	if (scanner->done)
+		return;
+	scanner->scan->libipt_compatible = false;
+	scanner->precision = TW_CYC_LOWER_BOUND;
+	// The OVF's own CYC gives the end of the overflow, but this packet stands for its start.
 	struct tw_packet *packet = tw_scanner_add(scanner, TW_PACKET_OVERFLOW, 0);
 	packet->cycles = scanner->scan->packets.len > 1 ? packet[-1].cycles : 0;
-	tw_scanner_break(scanner);
+	tw_scanner_add_anchor(scanner, TW_ANCHOR_BREAK);
 	if (!scanner->first_overflow)
 		scanner->first_overflow = scanner->scan->packets.len;
 	scanner->state = TW_SCANNER_OVERFLOWED;

@@ -1,6 +1,9 @@
-/* parse.c: tells packets apart. The common ones have a loop of their own. */
-#include "decoder/pt/packets/scanner.h"
-#include "decoder/pt/packets/search.h"
+/* parse.c: splits a segment's bytes into packets, and dispatches each by its opcode. */
+#include "decoder/pt/packets/parse.h"
+
+#include "decoder/pt/packets/control.h"
+#include "decoder/pt/packets/padding.h"
+#include "decoder/pt/packets/timing.h"
 
 #include <string.h>
 
@@ -37,7 +40,7 @@ enum {
 	EXT_CFE = 0x13,
 	EXT_EVD = 0x53,
 	EXT_BBP = 0x63,
-	// These also come with WITH_FUP.
+	// With the IP bit (WITH_FUP) set, a FUP follows these.
 	EXT_PTW_4 = 0x12,
 	EXT_PTW_8 = 0x32,
 	EXT_EXSTOP = 0x62,
@@ -74,9 +77,10 @@ static const uint8_t extended_lens[256] = {
 
 #define LOW(bits) ((UINT64_C(1) << (bits)) - 1)
 
-enum { IP_SUPPRESSED = 0, IP_SIGN_EXTENDED = 3, LONGEST_CYC = 5 };
+enum { IP_SUPPRESSED = 0, IP_SIGN_EXTENDED = 3, MAX_CYC_BYTES = 5 };
 
-// By the top three bits of an IP packet: its length, the bits that it holds and those that stay.
+// By the IPBytes field of an IP packet: the bits in its payload, the bits kept from the last IP,
+// and the packet's length.
 static const struct ip_form {
 	uint64_t given, kept;
 	size_t len;
@@ -105,7 +109,7 @@ static inline bool is_short_tnt(unsigned byte)
 
 typedef uint32_t four_items __attribute__((vector_size(16)));
 
-// By half its byte: a short TNT's bits, oldest first, and in the last lane their number.
+// By a short TNT's byte >> 1: its bits, oldest first, with their count in the last lane.
 static four_items short_tnts[128][2];
 
 __attribute__((constructor)) static void list_short_tnts(void)
@@ -118,8 +122,8 @@ __attribute__((constructor)) static void list_short_tnts(void)
 	}
 }
 
-// Writes eight items, and returns how many of them are the bits of the TNT.
-static inline unsigned spread_bits(uint32_t *items, uint32_t packet, unsigned byte)
+// Expands a short TNT into items and returns their count. It always writes eight.
+static inline unsigned expand_tnt(uint32_t *items, uint32_t packet, unsigned byte)
 {
 	const four_items *bits = short_tnts[byte >> 1];
 	four_items older = bits[0] + TW_ITEM(packet, 0), newer = bits[1] + TW_ITEM(packet, 0);
@@ -128,44 +132,46 @@ static inline unsigned spread_bits(uint32_t *items, uint32_t packet, unsigned by
 	return bits[1][3];
 }
 
-// Field by field, which spares the stores that would clear the rest.
+// Leaves `ip` alone: a compound literal would spend a store on clearing it.
 static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind,
-			      enum tw_grade grade, uint64_t cycles, uint32_t item, uint32_t end)
+			      enum tw_precision precision, uint64_t cycles, uint32_t item,
+			      uint32_t end)
 {
 	packet->cycles = cycles;
 	packet->item = item;
 	packet->end = end;
 	packet->kind = kind;
 	packet->bits = 0;
-	packet->grade = grade;
+	packet->precision = precision;
 }
 
-// Reads what nearly all trace of user code is made of: short CYCs, short TNTs and TIPs.
-static __attribute__((noinline)) size_t scan_common(struct tw_scanner *scanner,
-						    const uint8_t *bytes, size_t at, size_t end)
+// The hot loop. It parses the packets that make up nearly all user trace (CYCs of one or two bytes,
+// short TNTs and TIPs), and returns the offset of the first other one.
+static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
+						     const uint8_t *bytes, size_t at, size_t end)
 {
 	struct tw_scan *scan = scanner->scan;
 	struct tw_packet *packet = scan->packets.items + scan->packets.len;
 	uint32_t *items = scan->items.items;
 	uint32_t index = scan->packets.len, item = scan->items.len;
 	uint64_t cycles = scanner->cycles, last_ip = scanner->last_ip;
-	enum tw_grade grade = scanner->grade;
+	enum tw_precision precision = scanner->precision;
 
 	while (at < end) {
 		unsigned byte = bytes[at];
 		if (is_cyc(byte)) {
-			// Whether a second byte follows is a coin toss, so it takes no branch.
+			// Branchless, because whether a second byte follows is unpredictable.
 			unsigned more = byte >> 2 & 1, second = bytes[at + 1] & -more;
 			if ((second & 1) || second == OP_EXTENDED)
 				break;
 			cycles += byte >> 3 | second << 4;
-			grade = TW_GRADE_OWN;
+			precision = TW_CYC_EXACT;
 			at += 1 + more;
 			byte = bytes[at];
 		}
 		if (is_short_tnt(byte)) {
-			unsigned count = spread_bits(items + item, index, byte);
-			put_packet(packet++, TW_PACKET_TNT, grade, cycles, item, ++at);
+			unsigned count = expand_tnt(items + item, index, byte);
+			put_packet(packet++, TW_PACKET_TNT, precision, cycles, item, ++at);
 			item += count;
 		} else if ((byte & OP_IP_MASK) == OP_TIP) {
 			const struct ip_form *form = &ip_forms[byte >> 5];
@@ -176,18 +182,18 @@ static __attribute__((noinline)) size_t scan_common(struct tw_scanner *scanner,
 			at += form->len;
 			items[item] = TW_ITEM(index, TW_ITEM_TIP);
 			packet->ip = ip;
-			put_packet(packet++, TW_PACKET_TIP, grade, cycles, item++, at);
+			put_packet(packet++, TW_PACKET_TIP, precision, cycles, item++, at);
 		} else {
 			break;
 		}
 		index++;
-		grade = TW_GRADE_SHARED;
+		precision = TW_CYC_THRESHOLD;
 	}
 	scan->packets.len = index;
 	scan->items.len = item;
 	scanner->cycles = cycles;
 	scanner->last_ip = last_ip;
-	scanner->grade = grade;
+	scanner->precision = precision;
 	return at;
 }
 
@@ -202,7 +208,7 @@ static size_t cyc_len(const struct tw_scanner *scanner, const uint8_t *at)
 {
 	size_t len = 1;
 	for (bool more = at[0] & 4; more; more = at[len++] & 1) {
-		if (len == LONGEST_CYC)
+		if (len == MAX_CYC_BYTES)
 			return 0;
 		if (at[len] == OP_EXTENDED && at[len + 1] == EXT_OVF &&
 		    overflow_cuts_cyc(scanner->setup))
@@ -216,7 +222,7 @@ static bool is_block_item(const struct tw_scanner *scanner, unsigned byte)
 	return scanner->block_item_len && (byte & 7) == 4;
 }
 
-// 0 if no packet starts like this.
+// Returns 0 for an invalid opcode.
 static size_t packet_len(const struct tw_scanner *scanner, const uint8_t *at)
 {
 	if (is_cyc(*at))
@@ -249,7 +255,7 @@ static void read_cyc(struct tw_scanner *scanner, const uint8_t *at, size_t len)
 	for (size_t i = 1; i < len; i++)
 		cycles |= (uint64_t)(at[i] >> 1) << (7 * i - 2);
 	scanner->cycles += cycles;
-	scanner->grade = TW_GRADE_OWN;
+	scanner->precision = TW_CYC_EXACT;
 }
 
 static void read_ip_packet(struct tw_scanner *scanner, const uint8_t *at)
@@ -273,15 +279,15 @@ static void read_ip_packet(struct tw_scanner *scanner, const uint8_t *at)
 }
 
 // Power events, PTWRITE, event trace and the like say nothing about the flow.
-static void pass_over(struct tw_scanner *scanner, bool with_fup)
+static void skip_packet(struct tw_scanner *scanner, bool with_fup)
 {
-	scanner->scan->plain = false;
-	scanner->grade = TW_GRADE_SHARED;
+	scanner->scan->libipt_compatible = false;
+	scanner->precision = TW_CYC_THRESHOLD;
 	if (with_fup && !scanner->has_fup)
 		scanner->fup_use = TW_FUP_NOTHING;
 }
 
-// An event-trace packet shares its FUP with the TIP of an interrupt, but not for these types.
+// The FUP after a CFE normally belongs to an interrupt's TIP too. For these types it does not.
 static bool cfe_owns_fup(uint8_t payload)
 {
 	enum { IRET = 2, RSM = 4, VM_ENTRY = 7, UIRET = 13 };
@@ -294,7 +300,7 @@ static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
 {
 	uint64_t payload = load(at + 2);
 	switch (at[1]) {
-	case EXT_PSB: // the segment's own two are read elsewhere
+	case EXT_PSB: // the opening and closing PSBs are skipped, so this is damage
 		tw_scanner_finish(scanner, TW_PACKET_BAD);
 		break;
 	case EXT_PSBEND:
@@ -304,7 +310,7 @@ static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
 		tw_scanner_tnt(scanner, payload & LOW(48));
 		break;
 	case EXT_TMA: // libipt refuses one with reserved bits set
-		scanner->scan->plain &= !at[4] && at[6] <= 1;
+		scanner->scan->libipt_compatible &= !at[4] && at[6] <= 1;
 		tw_scanner_tma(scanner, payload, payload >> 24 & LOW(9));
 		break;
 	case EXT_CBR:
@@ -317,27 +323,27 @@ static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
 	case EXT_PIP:
 	case EXT_VMCS:
 		if (!scanner->header)
-			pass_over(scanner, false);
+			skip_packet(scanner, false);
 		break;
 	case EXT_CFE:
-		pass_over(scanner, cfe_owns_fup(payload));
+		skip_packet(scanner, cfe_owns_fup(payload));
 		break;
 	case EXT_BBP:
 		scanner->block_item_len = payload & 0x80 ? 5 : 9;
-		pass_over(scanner, false);
+		skip_packet(scanner, false);
 		break;
 	case EXT_BEP:
 	case EXT_BEP | WITH_FUP:
 		scanner->block_item_len = 0;
-		pass_over(scanner, at[1] & WITH_FUP);
+		skip_packet(scanner, at[1] & WITH_FUP);
 		break;
 	case EXT_PTW_4 | WITH_FUP:
 	case EXT_PTW_8 | WITH_FUP:
 	case EXT_EXSTOP | WITH_FUP:
-		pass_over(scanner, true);
+		skip_packet(scanner, true);
 		break;
 	default:
-		pass_over(scanner, false);
+		skip_packet(scanner, false);
 	}
 }
 
@@ -348,7 +354,7 @@ static void read_packet(struct tw_scanner *scanner, const uint8_t *at, size_t le
 	else if (*at == OP_MTC)
 		tw_scanner_mtc(scanner, at[1]);
 	else if (is_block_item(scanner, *at))
-		pass_over(scanner, false);
+		skip_packet(scanner, false);
 	else if (is_short_tnt(*at))
 		tw_scanner_tnt(scanner, *at >> 1);
 	else if (*at == OP_EXTENDED)
@@ -358,7 +364,7 @@ static void read_packet(struct tw_scanner *scanner, const uint8_t *at, size_t le
 	else if (*at == OP_MODE)
 		tw_scanner_mode(scanner, at[1]);
 	else if (*at == OP_TRIG)
-		pass_over(scanner, at[1] & WITH_FUP);
+		skip_packet(scanner, at[1] & WITH_FUP);
 	else
 		read_ip_packet(scanner, at);
 }
@@ -371,12 +377,12 @@ static bool is_in_common_state(const struct tw_scanner *scanner)
 }
 
 // Returns whether the last packet ended at `end`.
-static bool scan_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t at, size_t end)
+static bool parse_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t at, size_t end)
 {
-	enum { LONGEST_COMMON = 2 + 9 };
+	enum { MAX_COMMON_BYTES = 2 + 9 };
 	while (!scanner->done) {
-		if (end > LONGEST_COMMON && is_in_common_state(scanner))
-			at = scan_common(scanner, bytes, at, end - LONGEST_COMMON);
+		if (end > MAX_COMMON_BYTES && is_in_common_state(scanner))
+			at = parse_common(scanner, bytes, at, end - MAX_COMMON_BYTES);
 		if (at == end)
 			return true;
 		if (bytes[at] == OP_PAD) {
@@ -385,7 +391,7 @@ static bool scan_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t 
 		}
 		size_t len = packet_len(scanner, bytes + at);
 		scanner->end = TW_MIN(at + TW_MAX(len, 1), end);
-		if (!len && end - at >= 2) // or it may only be cut off
+		if (!len && end - at >= 2) // one byte may be a truncated packet
 			tw_scanner_finish(scanner, TW_PACKET_BAD);
 		if (!len || len > end - at)
 			return false;
@@ -395,51 +401,46 @@ static bool scan_range(struct tw_scanner *scanner, const uint8_t *bytes, size_t 
 	return false;
 }
 
-static bool make_room(struct tw_scan *scan, size_t bytes)
+// Reserves for the worst case, so that parsing cannot fail.
+static bool reset_scan(struct tw_scan *scan, size_t bytes)
 {
 	bytes += 16;
 	*scan = (struct tw_scan){ .packets = { scan->packets.items, 0, scan->packets.cap },
 				  .items = { scan->items.items, 0, scan->items.cap },
-				  .marks = { scan->marks.items, 0, scan->marks.cap },
-				  .doubts = { scan->doubts.items, 0, scan->doubts.cap },
-				  .plain = true };
+				  .anchors = { scan->anchors.items, 0, scan->anchors.cap },
+				  .uncertainties = { scan->uncertainties.items, 0,
+						     scan->uncertainties.cap },
+				  .libipt_compatible = true };
 	return tw_vec_reserve(&scan->packets, bytes) && tw_vec_reserve(&scan->items, 6 * bytes) &&
-	       tw_vec_reserve(&scan->marks, bytes / 2) && tw_vec_reserve(&scan->doubts, bytes / 8);
+	       tw_vec_reserve(&scan->anchors, bytes / 2) &&
+	       tw_vec_reserve(&scan->uncertainties, bytes / 8);
 }
 
 bool tw_scan_segment(const struct tw_pt_segment *segment, const struct tw_pt_setup *setup,
 		     struct tw_scan *scan)
 {
-	if (!make_room(scan, segment->readable))
+	if (!reset_scan(scan, segment->readable))
 		return false;
 	struct tw_scanner scanner = { .scan = scan,
 				      .setup = setup,
 				      .state = TW_SCANNER_OFF,
 				      .header = TW_HEADER_OPENING,
 				      .bits = 64,
-				      .grade = TW_GRADE_SHARED,
+				      .precision = TW_CYC_THRESHOLD,
 				      .reference = segment->tsc };
-	bool whole = scan_range(&scanner, segment->bytes, TW_PSB_BYTES, segment->len);
+	bool whole = parse_range(&scanner, segment->bytes, TW_PSB_BYTES, segment->len);
 	bool psb_follows = segment->readable > segment->len;
 	scanner.end = segment->len;
 	if (whole && psb_follows) {
-		// Its header tells up to where, and until when, this segment runs.
+		// The next PSB+ gives the IP and the time at which this segment ends.
 		scanner.header = TW_HEADER_CLOSING;
 		scanner.last_ip = 0;
 		scanner.has_fup = false;
-		scan_range(&scanner, segment->bytes, segment->len + TW_PSB_BYTES,
-			   segment->readable);
+		parse_range(&scanner, segment->bytes, segment->len + TW_PSB_BYTES,
+			    segment->readable);
 	}
 	tw_scanner_finish(&scanner, !whole && psb_follows ? TW_PACKET_BAD : TW_PACKET_END);
 	tw_vec_last(&scan->packets)->end = TW_MIN(tw_vec_last(&scan->packets)->end, segment->len);
 	scan->cycles = scanner.cycles;
 	return true;
-}
-
-void tw_scan_free(struct tw_scan *scan)
-{
-	tw_vec_free(&scan->packets);
-	tw_vec_free(&scan->items);
-	tw_vec_free(&scan->marks);
-	tw_vec_free(&scan->doubts);
 }

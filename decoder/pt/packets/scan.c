@@ -1,4 +1,3 @@
-/* scan.c: changes to a finished scan. */
 #include "decoder/pt/packets/scan.h"
 
 static uint32_t first_ending_after(const struct tw_scan *scan, uint32_t offset)
@@ -9,21 +8,21 @@ static uint32_t first_ending_after(const struct tw_scan *scan, uint32_t offset)
 	return index;
 }
 
-// The time of a packet that was never emitted is somewhere after that of the one before.
-static struct tw_packet made_up(const struct tw_scan *scan, uint32_t index,
-				enum tw_packet_kind kind, uint32_t offset)
+// A packet that the CPU never sent. Its time is only known to follow that of the one before.
+static struct tw_packet synthetic_packet(const struct tw_scan *scan, uint32_t index,
+					 enum tw_packet_kind kind, uint32_t offset)
 {
 	return (struct tw_packet){ .cycles = index ? scan->packets.items[index - 1].cycles : 0,
 				   .item = scan->packets.items[index].item,
 				   .end = offset,
 				   .kind = kind,
-				   .grade = TW_GRADE_AFTER };
+				   .precision = TW_CYC_LOWER_BOUND };
 }
 
 void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
 {
 	uint32_t index = first_ending_after(scan, offset);
-	struct tw_packet cut = made_up(scan, index, TW_PACKET_CUT, offset);
+	struct tw_packet cut = synthetic_packet(scan, index, TW_PACKET_CUT, offset);
 	for (size_t i = scan->packets.len++; i > index; i--) {
 		scan->packets.items[i] = scan->packets.items[i - 1];
 		scan->packets.items[i].item++;
@@ -32,11 +31,11 @@ void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
 		scan->items.items[i] = scan->items.items[i - 1] + TW_ITEM(1, 0);
 	scan->packets.items[index] = cut;
 	scan->items.items[cut.item] = TW_ITEM(index, TW_ITEM_EVENT);
-	tw_vec_each(mark, &scan->marks)
-		mark->packet += mark->packet >= TW_MAX(index, 1);
-	tw_vec_each(doubt, &scan->doubts) {
-		doubt->first += doubt->first > index;
-		doubt->end += doubt->end > index;
+	tw_vec_each(anchor, &scan->anchors)
+		anchor->packet += anchor->packet >= TW_MAX(index, 1);
+	tw_vec_each(uncertainty, &scan->uncertainties) {
+		uncertainty->first += uncertainty->first > index;
+		uncertainty->end += uncertainty->end > index;
 	}
 	scan->from_psb = false;
 }
@@ -44,14 +43,14 @@ void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
 void tw_scan_truncate(struct tw_scan *scan, uint32_t offset)
 {
 	uint32_t index = first_ending_after(scan, offset);
-	struct tw_packet end = made_up(scan, index, TW_PACKET_END, offset);
+	struct tw_packet end = synthetic_packet(scan, index, TW_PACKET_END, offset);
 	scan->packets.items[index] = end;
 	scan->packets.len = index + 1;
 	scan->items.items[end.item] = TW_ITEM(index, TW_ITEM_EVENT);
 	scan->items.len = end.item + 1;
-	tw_vec_each(mark, &scan->marks)
-		if (mark->packet >= index && index > 0)
-			mark->packet = index + 1;
+	tw_vec_each(anchor, &scan->anchors)
+		if (anchor->packet >= index && index > 0)
+			anchor->packet = index + 1;
 }
 
 bool tw_scan_undefer(struct tw_scan *scan, uint32_t at)
@@ -63,11 +62,20 @@ bool tw_scan_undefer(struct tw_scan *scan, uint32_t at)
 		tip++;
 	if (TW_ITEM_VALUE(items[tip]) != TW_ITEM_TIP)
 		return false;
-	// The bits that it overtakes came after it, so its time bounds them from now on.
+	// The bits that the TIP moves ahead of retired after its branch, so they take its packet's
+	// time as their lower bound.
 	uint32_t packet = TW_ITEM_PACKET(items[tip]);
 	for (; tip > at; tip--)
 		items[tip] = TW_ITEM(packet, TW_ITEM_VALUE(items[tip - 1]));
 	items[at] = TW_ITEM(packet, TW_ITEM_TIP);
 	scan->packets.items[packet].item = at;
 	return true;
+}
+
+void tw_scan_free(struct tw_scan *scan)
+{
+	tw_vec_free(&scan->packets);
+	tw_vec_free(&scan->items);
+	tw_vec_free(&scan->anchors);
+	tw_vec_free(&scan->uncertainties);
 }

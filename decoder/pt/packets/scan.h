@@ -1,8 +1,8 @@
-/* scan.h: reads the PT packets of one segment into flat arrays, for the engines and the clock.
+/* scan.h: the packets of one segment, parsed into flat arrays for the engines and the clock.
  *
- * A segment runs from one PSB to the next, and no decoder state crosses a PSB. The scan resolves
- * what needs no code: IP compression, which packet a FUP belongs to, the errata that add or drop
- * packets, and kernel trace, which it turns into the packets that user-only tracing gives.
+ * A segment runs from one PSB to the next, and no decoder state crosses a PSB. Parsing resolves all
+ * that needs no code: IP compression, which packet a FUP binds to, the errata that add or drop
+ * packets, and kernel trace, which is reduced to the packets that user-only tracing would give.
  *
  * Invariant: the last packet is TW_PACKET_PSB, TW_PACKET_END or TW_PACKET_BAD. */
 #pragma once
@@ -14,65 +14,66 @@
 enum tw_packet_kind {
 	TW_PACKET_TNT,
 	TW_PACKET_TIP,
-	TW_PACKET_RESUME,   // user code runs from `ip` on
-	TW_PACKET_LEAVE,    // a far branch left user space
-	TW_PACKET_FILTERED, // a branch to `ip` left the traced range
-	// These happen before the instruction at `ip`.
+	TW_PACKET_RESUME,   // TIP.PGE, or a FUP after PSB or OVF: user code runs from `ip`
+	TW_PACKET_LEAVE,    // TIP.PGD: a far branch left user space
+	TW_PACKET_FILTERED, // TIP.PGD: a branch to `ip` left the address filter's range
+	// These bind to a FUP: they happen before the instruction at `ip`.
 	TW_PACKET_INTERRUPT,
 	TW_PACKET_TX_BEGIN,
 	TW_PACKET_TX_COMMIT,
 	TW_PACKET_TX_ABORT,
 	TW_PACKET_PSB, // the next segment takes over
-	// These happen wherever the packet before them led.
-	TW_PACKET_CUT, // what came before belongs to another track
+	// These have no IP: they happen at the target of the packet before.
+	TW_PACKET_CUT, // synthetic: the packets before it belong to another track
 	TW_PACKET_OVERFLOW,
 	TW_PACKET_BAD,
 	TW_PACKET_END,
 };
 
 // What a packet's cycle count says about its time.
-enum tw_grade {
-	TW_GRADE_OWN,    // a CYC came with it
-	TW_GRADE_SHARED, // it came before the CYC threshold had passed
-	TW_GRADE_AFTER,  // only that it came later
+enum tw_precision {
+	TW_CYC_EXACT,       // a CYC came with it
+	TW_CYC_THRESHOLD,   // no CYC: it came within the CYC threshold of the last one
+	TW_CYC_LOWER_BOUND, // the count is only a lower bound
 };
 
 struct tw_packet {
 	uint64_t ip;
-	uint64_t cycles; // since the segment began
-	uint32_t item;   // its first
-	uint32_t end;    // the offset of the byte after it
-	uint8_t kind;    // enum tw_packet_kind
-	uint8_t bits;    // of a resume: 16, 32 or 64
-	uint8_t grade;   // enum tw_grade
+	uint64_t cycles;   // since the segment began
+	uint32_t item;     // the index of its first item
+	uint32_t end;      // the offset of the byte after it
+	uint8_t kind;      // enum tw_packet_kind
+	uint8_t bits;      // the execution mode from here on: 16, 32 or 64; 0: unchanged
+	uint8_t precision; // enum tw_precision
 };
 
-// An item is one answer to the question "where next?": its packet's index, shifted, and a value.
-// A TNT packet has one for each bit, and any other packet has one.
+// Items are what the engines consume: one for each bit of a TNT, and one for any other packet. An
+// item packs its packet's index with one of these values.
 enum { TW_ITEM_NOT_TAKEN, TW_ITEM_TAKEN, TW_ITEM_TIP, TW_ITEM_EVENT };
 #define TW_ITEM(packet, value) ((uint32_t)(packet) << 2 | (value))
 #define TW_ITEM_PACKET(item) ((item) >> 2)
 #define TW_ITEM_VALUE(item) (3 & (item))
 
-enum tw_mark_kind {
-	TW_MARK_TSC,  // of a PSB in user code
-	TW_MARK_WAKE, // any other TSC, before which the core's clock may have stood still
-	TW_MARK_MTC,
-	TW_MARK_BREAK, // no time: cycles were lost here, or changed their length
+enum tw_anchor_kind {
+	TW_ANCHOR_TSC,  // in a PSB+ while user code runs
+	TW_ANCHOR_WAKE, // any other TSC; the core's clock may have been stopped before it
+	TW_ANCHOR_MTC,
+	TW_ANCHOR_BREAK, // no TSC value: an OVF lost cycles, or a CBR changed their length
 };
 
-// A reading of the TSC, between two packets.
-struct tw_mark {
+// A time anchor: a point between two packets at which the TSC is known.
+struct tw_anchor {
 	uint64_t tsc, cycles;
-	int64_t time;    // the clock fills this in
-	uint32_t packet; // the first one after it
-	uint8_t kind;    // enum tw_mark_kind
-	uint8_t grade;   // enum tw_grade
-	uint8_t cbr;     // the core's ratio from here on; 0: unknown
+	int64_t time;      // set by tw_clock_bound
+	uint32_t packet;   // the index of the first packet after it
+	uint8_t kind;      // enum tw_anchor_kind
+	uint8_t precision; // enum tw_precision
+	uint8_t cbr;       // the core:bus ratio from here on; 0: unknown
 };
 
-// An overflow can hide whole turns of the MTC counter, so these packets may be `ticks` later.
-struct tw_doubt {
+// An overflow can hide whole wraps of the MTC counter, so the packets from `first` up to `end` may
+// be up to `ticks` TSC ticks later than their MTCs say.
+struct tw_uncertainty {
 	uint32_t first, end;
 	uint64_t ticks;
 };
@@ -80,35 +81,34 @@ struct tw_doubt {
 struct tw_scan {
 	TW_VEC(struct tw_packet) packets;
 	TW_VEC(uint32_t) items;
-	TW_VEC(struct tw_mark) marks;
-	TW_VEC(struct tw_doubt) doubts;
-	uint64_t cycles;   // in all
-	bool from_psb;     // its first packet is a resume that the PSB gave
-	bool plain;        // libipt can read its bytes as they are, and finds the same packets
-	bool changes_mode; // a TIP comes with another instruction set
+	TW_VEC(struct tw_anchor) anchors;
+	TW_VEC(struct tw_uncertainty) uncertainties;
+	uint64_t cycles;        // the sum of all CYCs
+	bool from_psb;          // the first packet is a resume, from the FUP of the PSB+
+	bool libipt_compatible; // libipt finds the same packets in the original bytes
+	bool changes_mode;      // a MODE.Exec changes the execution mode while user code runs
 	bool has_mtc;
 };
 
 struct tw_pt_segment {
-	// TW_SEGMENT_SLACK bytes past `readable` can be read too, and mean nothing.
+	// Reading up to TW_SEGMENT_SLACK bytes past `readable` is safe; their values are arbitrary.
 	const uint8_t *bytes;
 	size_t len;      // up to the next PSB
 	size_t readable; // more than `len` if a PSB follows
 	uint64_t offset; // in its stream
 	uint64_t tsc;    // as in struct tw_piece
+	bool too_long;   // it was cut off, because no PSB came in time
 };
 
 enum { TW_SEGMENT_SLACK = 64 };
 
-// False when memory runs out. Reuses the arrays of `scan`.
-bool tw_scan_segment(const struct tw_pt_segment *segment, const struct tw_pt_setup *setup,
-		     struct tw_scan *scan);
-// Puts a TW_PACKET_CUT before the first packet that ends after `offset`.
+// Inserts a TW_PACKET_CUT before the first packet that ends after `offset`.
 void tw_scan_cut(struct tw_scan *scan, uint32_t offset);
 // Drops the packets that end after `offset`.
 void tw_scan_truncate(struct tw_scan *scan, uint32_t offset);
 void tw_scan_free(struct tw_scan *scan);
 
-// Where a branch needs a TIP and `items[at]` is a TNT bit, the TIP may have been deferred behind
-// the rest of that TNT. If so, moves it to `at`.
+// Undoes a deferred TIP. A CPU may hold back a TIP until the TNT that it is filling is sent. Call
+// this when a branch needs a TIP but item `at` is a TNT bit: if a TIP follows that TNT, it is moved
+// to `at`. Returns whether one did.
 bool tw_scan_undefer(struct tw_scan *scan, uint32_t at);

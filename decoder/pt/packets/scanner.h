@@ -1,7 +1,6 @@
-/* scanner.h: the state that the three parts of the scan share.
+/* scanner.h: the parser's state, which the handlers of control-flow and timing packets update.
  *
- * scan.c reads bytes, scan_flow.c follows where the thread is, and scan_time.c follows the clocks.
- * The arrays have room for whatever the segment can hold, so nothing here can fail. */
+ * The scan's arrays have room for whatever the segment can hold, so no handler can fail. */
 #pragma once
 
 #include "decoder/pt/packets/scan.h"
@@ -10,59 +9,67 @@ enum tw_scanner_state {
 	TW_SCANNER_USER,
 	TW_SCANNER_OFF,
 	TW_SCANNER_KERNEL,
-	TW_SCANNER_OVERFLOWED, // no packet has said yet where the thread is
+	TW_SCANNER_OVERFLOWED, // after an OVF, until a packet gives an IP
 };
 
-// What the next FUP gives the address of.
+// What the next FUP binds to.
 enum tw_fup_use { TW_FUP_INTERRUPT, TW_FUP_TRANSACTION, TW_FUP_NOTHING };
 
-enum tw_header { TW_HEADER_NONE, TW_HEADER_OPENING, TW_HEADER_CLOSING };
+// Which PSB+ is being parsed: the segment's own, or that of the next segment.
+enum tw_psb_header { TW_HEADER_NONE, TW_HEADER_OPENING, TW_HEADER_CLOSING };
 
 struct tw_scanner {
 	struct tw_scan *scan;
 	const struct tw_pt_setup *setup;
-	uint32_t end; // of the packet at hand
+	uint32_t end; // the offset after the current packet
 	bool done;
 
 	enum tw_scanner_state state;
-	enum tw_header header;
+	enum tw_psb_header header;
 	enum tw_fup_use fup_use;
 	enum tw_packet_kind transaction;
 	uint64_t last_ip, fup;
 	bool has_fup;
-	bool tentative; // the last packet is a resume that an erratum may have made up
+	bool tentative; // the last packet is a resume that an erratum may have caused
 	bool closed;    // the last packet is the closing PSB
 	uint8_t bits;
 	bool knows_mode;
-	uint8_t block_item_len; // inside a block of PEBS data
+	uint8_t block_item_len; // of a BIP, between BBP and BEP; else 0
 
 	uint64_t cycles;
-	enum tw_grade grade; // of the next packet
-	uint64_t reference, tsc;
-	uint64_t crystal_origin, crystal_ticks; // the TSC at the last TMA's tick, and ticks since
-	uint32_t crystal;                       // the low bits of the last known tick
+	enum tw_precision precision; // of the next packet
+	uint64_t reference, tsc;     // `reference` supplies the top 8 bits, which TSC packets lack
+	uint64_t crystal_origin, crystal_ticks; // the TSC at the last TMA; crystal ticks since
+	uint32_t crystal;                       // the CTC bits of the last TMA or MTC
 	enum { TW_CRYSTAL_UNKNOWN, TW_CRYSTAL_FROM_TMA, TW_CRYSTAL_FROM_MTC } crystal_source;
 	uint8_t cbr;
-	uint32_t first_overflow; // the packet after it, if one came since the last TSC
+	uint32_t first_overflow; // the packet after the first OVF since the last TSC, or 0
 };
 
-struct tw_packet *tw_scanner_add(struct tw_scanner *scanner, enum tw_packet_kind kind, uint64_t ip);
-void tw_scanner_finish(struct tw_scanner *scanner, enum tw_packet_kind kind);
+static inline struct tw_packet *tw_scanner_add(struct tw_scanner *scanner, enum tw_packet_kind kind,
+					       uint64_t ip)
+{
+	struct tw_scan *scan = scanner->scan;
+	unsigned value = kind == TW_PACKET_TIP ? TW_ITEM_TIP : TW_ITEM_EVENT;
+	struct tw_packet *packet = &scan->packets.items[scan->packets.len];
+	*packet = (struct tw_packet){ .ip = ip,
+				      .cycles = scanner->cycles,
+				      .item = scan->items.len,
+				      .end = scanner->end,
+				      .kind = kind,
+				      .precision = scanner->precision,
+				      .bits = scanner->bits };
+	if (kind != TW_PACKET_TNT)
+		scan->items.items[scan->items.len++] = TW_ITEM(scan->packets.len, value);
+	scan->packets.len++;
+	scanner->tentative = false;
+	return packet;
+}
 
-// `bits` has a stop bit above the oldest.
-void tw_scanner_tnt(struct tw_scanner *scanner, uint64_t bits);
-// `ip` is null if it was suppressed.
-void tw_scanner_tip(struct tw_scanner *scanner, const uint64_t *ip);
-void tw_scanner_enable(struct tw_scanner *scanner, const uint64_t *ip);
-void tw_scanner_disable(struct tw_scanner *scanner, const uint64_t *ip);
-void tw_scanner_fup(struct tw_scanner *scanner, const uint64_t *ip);
-void tw_scanner_mode(struct tw_scanner *scanner, uint8_t payload);
-void tw_scanner_overflow(struct tw_scanner *scanner);
-void tw_scanner_close(struct tw_scanner *scanner);
-void tw_scanner_end_header(struct tw_scanner *scanner);
-
-void tw_scanner_tsc(struct tw_scanner *scanner, uint64_t low_bits);
-void tw_scanner_tma(struct tw_scanner *scanner, uint16_t crystal, uint16_t fast_counter);
-void tw_scanner_mtc(struct tw_scanner *scanner, uint8_t payload);
-void tw_scanner_cbr(struct tw_scanner *scanner, uint8_t ratio);
-void tw_scanner_break(struct tw_scanner *scanner);
+// Adds the segment's last packet, once. A FUP in the closing PSB+ turns it into a TW_PACKET_PSB.
+static inline void tw_scanner_close(struct tw_scanner *scanner)
+{
+	if (!scanner->closed)
+		tw_scanner_add(scanner, TW_PACKET_END, 0);
+	scanner->closed = true;
+}

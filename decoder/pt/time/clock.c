@@ -1,8 +1,9 @@
-/* clock.c: bounds the time of each packet, from marks and cycle counts.
+/* clock.c: bounds each packet's time from the time anchors and the cycle counts.
  *
- * Marks tell the TSC and CYCs count core cycles. Between two marks whose cycle counts are known,
- * cycles are spread evenly, and the bounds widen by as much as their number disagrees with the
- * core's stated frequency. Past a break, they count on from the nearer mark at that frequency. */
+ * Anchors give the TSC, and CYCs count core cycles. Between two anchors with known cycle counts,
+ * time is linear in cycles, and the bounds widen by as much as the count disagrees with the
+ * frequency that CBR states. Next to a break (an OVF or a CBR change), time is extrapolated from
+ * the one usable anchor at that frequency. */
 #include "decoder/pt/time/clock.h"
 
 #include "base/limits.h"
@@ -48,21 +49,30 @@ tw_time tw_clock_time(const struct tw_clock *clock, uint64_t tsc)
 	       (tw_time)((unsigned __int128)fraction * TW_TIME_SCALE >> clock->conv.shift);
 }
 
-// Time as a function of the cycle count.
-struct line {
+void tw_keep_times_in_order(struct tw_packet_time *times, size_t first, size_t end, size_t count)
+{
+	for (size_t i = TW_MAX(first, 1);
+	     i < count && (i < end || times[i].time < times[i - 1].time); i++) {
+		times[i].time = TW_MAX(times[i].time, times[i - 1].time);
+		times[i].max = TW_MAX(times[i].max, times[i].time);
+	}
+}
+
+// Time as a linear function of the cycle count.
+struct cycle_line {
 	bool known;
 	tw_time time;
 	uint64_t cycles;
-	double cycle; // its length
+	double cycle; // the slope: the length of a cycle
 	double error; // at `cycles`
-	double drift; // more error for each unit of time from there
+	double drift; // further error for each unit of time away from `cycles`
 };
 
-// The packets between two neighbouring marks.
-struct stretch {
+// The packets between two neighbouring anchors.
+struct anchor_interval {
 	uint32_t first, end;
-	tw_time earliest, latest; // the marks
-	tw_time min, max;         // the same, with their rounding
+	tw_time earliest, latest; // the times of the two anchors
+	tw_time min, max;         // the same, widened by their rounding
 	tw_time floor;            // no bound is lower
 };
 
@@ -81,35 +91,39 @@ static double cycle_at(const struct tw_clock *clock, uint8_t cbr)
 	return cbr ? clock->bus_cycle / cbr : clock->tick;
 }
 
-// The two clocks tick apart, so a mark is tied to a cycle no better than to the longer tick.
-static double mark_error(const struct tw_clock *clock, const struct tw_mark *mark, double cycle)
+// The TSC and the core clock are not in phase, so an anchor matches a cycle only to within the
+// longer of their periods.
+static double anchor_error(const struct tw_clock *clock, const struct tw_anchor *anchor,
+			   double cycle)
 {
-	double unsure_cycles = mark->grade == TW_GRADE_OWN ? 0 : (double)clock->threshold;
+	double unsure_cycles = anchor->precision == TW_CYC_EXACT ? 0 : (double)clock->threshold;
 	cycle *= 1 + DRIFT;
 	return at_least(cycle, clock->tick) + unsure_cycles * cycle + clock->rounding;
 }
 
-static struct line line_from(const struct tw_clock *clock, const struct tw_mark *mark, uint8_t cbr)
+static struct cycle_line line_from(const struct tw_clock *clock, const struct tw_anchor *anchor,
+				   uint8_t cbr)
 {
 	double cycle = cycle_at(clock, cbr);
-	return (struct line){ .known = true,
-			      .time = mark->time,
-			      .cycles = mark->cycles,
-			      .cycle = cycle,
-			      .error = mark_error(clock, mark, cycle),
-			      .drift = cbr ? clock->drift : 4 };
+	return (struct cycle_line){ .known = true,
+				    .time = anchor->time,
+				    .cycles = anchor->cycles,
+				    .cycle = cycle,
+				    .error = anchor_error(clock, anchor, cycle),
+				    .drift = cbr ? clock->drift : 4 };
 }
 
-static struct line line_between(const struct tw_clock *clock, const struct tw_mark *from,
-				const struct tw_mark *to)
+static struct cycle_line line_between(const struct tw_clock *clock, const struct tw_anchor *from,
+				      const struct tw_anchor *to)
 {
-	struct line line = line_from(clock, from, from->cbr);
+	struct cycle_line line = line_from(clock, from, from->cbr);
 	double cycles = (double)(to->cycles - from->cycles),
 	       elapsed = (double)(to->time - from->time);
-	double far_error = mark_error(clock, to, line.cycle);
+	double far_error = anchor_error(clock, to, line.cycle);
 	double mismatch = fabs(elapsed - cycles * line.cycle);
 	bool agree = mismatch <= line.error + far_error;
-	if (!agree && to->kind == TW_MARK_WAKE && elapsed > cycles * line.cycle)
+	// The excess is time for which the core was stopped.
+	if (!agree && to->kind == TW_ANCHOR_WAKE && elapsed > cycles * line.cycle)
 		return line;
 	line.error = at_least(line.error, far_error) + (agree ? 0 : at_most(mismatch, elapsed));
 	line.cycle = cycles ? elapsed / cycles : line.cycle;
@@ -117,45 +131,41 @@ static struct line line_between(const struct tw_clock *clock, const struct tw_ma
 	return line;
 }
 
-static struct tw_packet_time between_marks(const struct stretch *stretch)
-{
-	return (struct tw_packet_time){ .time = stretch->earliest,
-					.min = stretch->min,
-					.max = stretch->max };
-}
-
 static struct tw_packet_time on_line(const struct tw_clock *clock, const struct tw_packet *packet,
-				     const struct stretch *stretch, const struct line *line)
+				     const struct anchor_interval *interval,
+				     const struct cycle_line *line)
 {
 	double offset = (double)(int64_t)(packet->cycles - line->cycles) * line->cycle;
-	offset = at_least(offset, (double)(stretch->earliest - line->time));
-	offset = at_most(offset, (double)(stretch->latest - line->time));
+	offset = at_least(offset, (double)(interval->earliest - line->time));
+	offset = at_most(offset, (double)(interval->latest - line->time));
 	tw_time time = line->time + (tw_time)offset;
 	tw_time error = (tw_time)at_most(line->error + fabs(offset) * line->drift, WIDEST);
 	struct tw_packet_time out = {
 		.time = time,
-		.min = TW_MAX(time - error, stretch->floor),
+		.min = TW_MAX(time - error, interval->floor),
 		.max = time + error,
-		.exact = packet->grade <= (clock->threshold ? TW_GRADE_OWN : TW_GRADE_SHARED)
+		.exact = packet->precision <= (clock->threshold ? TW_CYC_EXACT : TW_CYC_THRESHOLD)
 	};
 	if (!out.exact) {
 		tw_time slack = (tw_time)at_most((double)clock->threshold * line->cycle, WIDEST);
-		out.min = TW_MAX(out.min, stretch->min);
-		out.max = packet->grade == TW_GRADE_AFTER ? stretch->max
-							  : TW_MIN(out.max + slack, stretch->max);
+		out.min = TW_MAX(out.min, interval->min);
+		out.max = packet->precision == TW_CYC_LOWER_BOUND
+				  ? interval->max
+				  : TW_MIN(out.max + slack, interval->max);
 	}
 	return out;
 }
 
-// The usual case of on_line: every cycle is counted, and the line runs from mark to mark.
-static uint32_t bound_steadily(const struct tw_packet *packets, const struct stretch *stretch,
-			       const struct line *line, struct tw_packet_time *times)
+// The fast path of on_line, for a line between two anchors and no CYC threshold. Returns the first
+// packet that it left out.
+static uint32_t bound_exact(const struct tw_packet *packets, const struct anchor_interval *interval,
+			    const struct cycle_line *line, struct tw_packet_time *times)
 {
 	const uint64_t cycles = line->cycles;
 	const double cycle = line->cycle;
 	const tw_time start = line->time, error = (tw_time)at_most(line->error, WIDEST);
-	uint32_t i = stretch->first, end = start - error >= stretch->floor ? stretch->end : i;
-	for (; i < end && packets[i].grade != TW_GRADE_AFTER; i++) {
+	uint32_t i = interval->first, end = start - error >= interval->floor ? interval->end : i;
+	for (; i < end && packets[i].precision != TW_CYC_LOWER_BOUND; i++) {
 		tw_time time =
 			start + (tw_time)((double)(int64_t)(packets[i].cycles - cycles) * cycle);
 		times[i].time = time;
@@ -166,65 +176,66 @@ static uint32_t bound_steadily(const struct tw_packet *packets, const struct str
 	return i;
 }
 
-static void bound_stretch(const struct tw_clock *clock, const struct tw_packet *packets,
-			  const struct stretch *stretch, const struct line *line,
-			  struct tw_packet_time *times)
+static void bound_interval(const struct tw_clock *clock, const struct tw_packet *packets,
+			   const struct anchor_interval *interval, const struct cycle_line *line,
+			   struct tw_packet_time *times)
 {
-	uint32_t i = stretch->first;
+	const struct tw_packet_time unknown = { interval->earliest, interval->min, interval->max,
+						.exact = false };
+	uint32_t i = interval->first;
 	if (line->known && !line->drift && !clock->threshold)
-		i = bound_steadily(packets, stretch, line, times);
-	for (; i < stretch->end; i++)
-		times[i] = line->known ? on_line(clock, &packets[i], stretch, line)
-				       : between_marks(stretch);
-	// The lines on the two sides of a break need not meet.
-	tw_keep_times_in_order(times, stretch->first, stretch->first, stretch->end);
+		i = bound_exact(packets, interval, line, times);
+	for (; i < interval->end; i++)
+		times[i] = line->known ? on_line(clock, &packets[i], interval, line) : unknown;
+	// The lines on either side of a break need not meet, so time could run backwards.
+	tw_keep_times_in_order(times, interval->first, interval->first, interval->end);
 }
 
-// Whether it is known at which cycle the mark came.
-static bool is_tied(const struct tw_clock *clock, const struct tw_mark *mark)
+// Whether the anchor's exact cycle count is known.
+static bool has_cycle_count(const struct tw_clock *clock, const struct tw_anchor *anchor)
 {
-	if (mark->kind == TW_MARK_MTC)
-		return mark->grade == TW_GRADE_OWN || !clock->threshold;
-	return mark->kind != TW_MARK_BREAK;
+	if (anchor->kind == TW_ANCHOR_MTC)
+		return anchor->precision == TW_CYC_EXACT || !clock->threshold;
+	return anchor->kind != TW_ANCHOR_BREAK;
 }
 
-// The line for the packets from a tied mark or a break up to the next of either.
-static struct line line_after(const struct tw_clock *clock, const struct tw_mark *from,
-			      const struct tw_mark *end)
+// The line for the packets from `from`, a break or an anchor with a cycle count, to the next such.
+static struct cycle_line line_after(const struct tw_clock *clock, const struct tw_anchor *from,
+				    const struct tw_anchor *end)
 {
-	const struct tw_mark *next = from + 1;
-	while (next < end && next->kind != TW_MARK_BREAK && !is_tied(clock, next))
+	const struct tw_anchor *next = from + 1;
+	while (next < end && next->kind != TW_ANCHOR_BREAK && !has_cycle_count(clock, next))
 		next++;
-	bool from_tied = from->kind != TW_MARK_BREAK;
-	bool to_tied = next < end && next->kind != TW_MARK_BREAK;
-	if (from_tied)
-		return to_tied ? line_between(clock, from, next)
-			       : line_from(clock, from, from->cbr);
-	// Counting back from a wake would leave out the time for which the core stood still.
-	if (to_tied && next->kind != TW_MARK_WAKE)
+	bool from_counted = from->kind != TW_ANCHOR_BREAK;
+	bool to_counted = next < end && next->kind != TW_ANCHOR_BREAK;
+	if (from_counted)
+		return to_counted ? line_between(clock, from, next)
+				  : line_from(clock, from, from->cbr);
+	// Extrapolating back from a wake would ignore the time for which the core was stopped.
+	if (to_counted && next->kind != TW_ANCHOR_WAKE)
 		return line_from(clock, next, from->cbr);
-	return (struct line){ .known = false };
+	return (struct cycle_line){ .known = false };
 }
 
-// Damage aside, marks are in order already.
-static void time_marks(const struct tw_clock *clock, struct tw_scan *scan, tw_time time)
+// Converts each anchor's TSC to a time. Only in damaged trace does TW_MAX change one.
+static void time_anchors(const struct tw_clock *clock, struct tw_scan *scan, tw_time time)
 {
-	tw_vec_each(mark, &scan->marks) {
-		if (mark->kind != TW_MARK_BREAK)
-			time = TW_MAX(time, tw_clock_time(clock, mark->tsc));
-		mark->time = time;
+	tw_vec_each(anchor, &scan->anchors) {
+		if (anchor->kind != TW_ANCHOR_BREAK)
+			time = TW_MAX(time, tw_clock_time(clock, anchor->tsc));
+		anchor->time = time;
 	}
 }
 
-// What bounds the packets after the last mark.
+// The upper bound of the packets after the last anchor.
 static tw_time end_of_scan(const struct tw_clock *clock, const struct tw_scan *scan,
 			   uint64_t reference)
 {
-	const struct tw_mark *last = scan->marks.len ? tw_vec_last(&scan->marks) : NULL;
+	const struct tw_anchor *last = scan->anchors.len ? tw_vec_last(&scan->anchors) : NULL;
 	tw_time time = last ? last->time : 0;
 	double rest;
-	if (last && scan->cycles && last->kind != TW_MARK_BREAK) {
-		struct line line = line_from(clock, last, last->cbr);
+	if (last && scan->cycles && last->kind != TW_ANCHOR_BREAK) {
+		struct cycle_line line = line_from(clock, last, last->cbr);
 		double cycles = (double)(scan->cycles - last->cycles + clock->threshold);
 		rest = cycles * line.cycle * (1 + line.drift) + line.error;
 	} else if (scan->has_mtc) {
@@ -235,12 +246,14 @@ static tw_time end_of_scan(const struct tw_clock *clock, const struct tw_scan *s
 	return TW_MIN(time + (tw_time)at_most(rest, WIDEST), LATEST);
 }
 
-static void widen_doubted(const struct tw_clock *clock, const struct tw_scan *scan,
-			  struct tw_packet_time *times)
+static void add_uncertainties(const struct tw_clock *clock, const struct tw_scan *scan,
+			      struct tw_packet_time *times)
 {
-	tw_vec_each(doubt, &scan->doubts) {
-		tw_time late = (tw_time)at_most((double)doubt->ticks * clock->tick, WIDEST / 2);
-		for (size_t i = doubt->first; i < TW_MIN(doubt->end, scan->packets.len); i++)
+	tw_vec_each(uncertainty, &scan->uncertainties) {
+		tw_time late =
+			(tw_time)at_most((double)uncertainty->ticks * clock->tick, WIDEST / 2);
+		for (size_t i = uncertainty->first; i < TW_MIN(uncertainty->end, scan->packets.len);
+		     i++)
 			times[i].max += late;
 	}
 }
@@ -248,36 +261,36 @@ static void widen_doubted(const struct tw_clock *clock, const struct tw_scan *sc
 void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
 		    uint64_t reference, struct tw_packet_time *times)
 {
-	time_marks(clock, scan, earliest);
-	const struct tw_mark *marks = scan->marks.items, *end = marks + scan->marks.len;
-	const struct tw_mark *next_time = marks;
+	time_anchors(clock, scan, earliest);
+	const struct tw_anchor *anchors = scan->anchors.items, *end = anchors + scan->anchors.len;
+	const struct tw_anchor *next_time = anchors;
 	tw_time last = TW_MAX(end_of_scan(clock, scan, reference), earliest);
 	tw_time rounding = (tw_time)at_most(clock->rounding, WIDEST / 4);
 	tw_time tick = (tw_time)at_most(clock->tick, WIDEST / 4);
-	struct line line = { .known = false };
-	struct stretch stretch = { .earliest = earliest, .floor = earliest };
+	struct cycle_line line = { .known = false };
+	struct anchor_interval interval = { .earliest = earliest, .floor = earliest };
 
-	for (const struct tw_mark *next = marks;; next++) {
-		while (next_time < end && (next_time < next || next_time->kind == TW_MARK_BREAK))
+	for (const struct tw_anchor *next = anchors;; next++) {
+		while (next_time < end && (next_time < next || next_time->kind == TW_ANCHOR_BREAK))
 			next_time++;
-		stretch.end =
+		interval.end =
 			next < end ? TW_MIN(next->packet, scan->packets.len) : scan->packets.len;
-		stretch.latest = next_time < end ? next_time->time : last;
-		stretch.min = TW_MAX(stretch.earliest - rounding, earliest);
-		stretch.max = stretch.latest + tick + rounding;
-		bound_stretch(clock, scan->packets.items, &stretch, &line, times);
+		interval.latest = next_time < end ? next_time->time : last;
+		interval.min = TW_MAX(interval.earliest - rounding, earliest);
+		interval.max = interval.latest + tick + rounding;
+		bound_interval(clock, scan->packets.items, &interval, &line, times);
 		if (next == end)
 			break;
-		stretch.first = TW_MAX(stretch.first, stretch.end);
-		stretch.earliest = next->time;
-		if (scan->cycles && (next->kind == TW_MARK_BREAK || is_tied(clock, next)))
+		interval.first = TW_MAX(interval.first, interval.end);
+		interval.earliest = next->time;
+		if (scan->cycles && (next->kind == TW_ANCHOR_BREAK || has_cycle_count(clock, next)))
 			line = line_after(clock, next, end);
 	}
-	widen_doubted(clock, scan, times);
+	add_uncertainties(clock, scan, times);
 }
 
 double tw_clock_cycles_per_ns(const struct tw_clock *clock, const struct tw_scan *scan)
 {
-	uint8_t cbr = scan->marks.len ? tw_vec_last(&scan->marks)->cbr : 0;
+	uint8_t cbr = scan->anchors.len ? tw_vec_last(&scan->anchors)->cbr : 0;
 	return cbr && clock->conv.mult ? TW_TIME_SCALE / cycle_at(clock, cbr) : 0;
 }

@@ -1,4 +1,4 @@
-/* search.h: finds the end of padding, with the widest vectors that this CPU has. */
+/* padding.h: finds the end of padding, with the widest vectors that this CPU has. */
 #pragma once
 
 #include <stddef.h>

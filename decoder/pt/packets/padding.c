@@ -1,15 +1,13 @@
-#include "decoder/pt/packets/search.h"
+#include "decoder/pt/packets/padding.h"
 
-#include "decoder/pt/packets/scan.h"
+#include "base/vec.h"
 
 #include <immintrin.h>
-
-enum { STRIDE = 32 };
 
 __attribute__((target("avx2"))) static size_t skip_zeros_avx2(const uint8_t *bytes, size_t at,
 							      size_t len)
 {
-	for (; at < len; at += STRIDE) {
+	for (; at < len; at += sizeof(__m256i)) {
 		__m256i lanes = _mm256_loadu_si256((const __m256i *)(bytes + at));
 		if (!_mm256_testz_si256(lanes, lanes))
 			break;
