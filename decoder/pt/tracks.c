@@ -25,9 +25,8 @@ uint64_t tw_first_tsc(struct tw_worker *worker, const struct tw_pt_setup *setup,
 			return chunk->tsc;
 		tw_segments_begin(&worker->reader, chunk);
 		while (tw_segments_next(&worker->reader, &segment)) {
-			uint64_t tsc = 0;
-			if (segment.offset + segment.len > chunk->keep_from)
-				tsc = tsc_of_header(worker, setup, segment);
+			bool kept = segment.offset + segment.len > chunk->keep_from;
+			uint64_t tsc = kept ? tsc_of_header(worker, setup, segment) : 0;
 			if (tsc)
 				return tsc;
 		}

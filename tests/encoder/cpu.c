@@ -1,3 +1,5 @@
+#include "tests/encoder/cpu.h"
+
 #include "tests/encoder/emit.h"
 
 #include <math.h>
@@ -30,26 +32,6 @@ struct tw_sim_options tw_sim_defaults(void)
 	};
 }
 
-double tw_sim_random(struct tw_sim *sim)
-{
-	return erand48(sim->random);
-}
-
-double tw_sim_ns(const struct tw_sim *sim)
-{
-	return tw_sim_ticks(sim) / tw_sim_ticks_per_ns(sim);
-}
-
-uint64_t tw_sim_tsc(const struct tw_sim *sim)
-{
-	return sim->options.first_tsc + (uint64_t)tw_sim_ticks(sim);
-}
-
-uint64_t tw_sim_perf_time(const struct tw_sim *sim)
-{
-	return tw_perf_time(&sim->options.setup.conv, tw_sim_tsc(sim));
-}
-
 void tw_sim_start(struct tw_sim *sim, const struct tw_sim_options *options, double start_ns)
 {
 	*sim = (struct tw_sim){ .options = *options, .cbr = options->cbr, .tnt = 1 };
@@ -67,7 +49,7 @@ void tw_sim_free(struct tw_sim *sim)
 	tw_vec_free(&sim->returns);
 }
 
-static void witness(struct tw_sim *sim, struct tw_branch branch)
+static void record_truth(struct tw_sim *sim, struct tw_branch branch)
 {
 	const struct tw_time_conv *conv = &sim->options.setup.conv;
 	if (!sim->truth)
@@ -75,8 +57,8 @@ static void witness(struct tw_sim *sim, struct tw_branch branch)
 	uint64_t fraction = sim->options.first_tsc * conv->mult & ((1ull << conv->shift) - 1);
 	branch.time =
 		llround((tw_sim_ns(sim) + ldexp((double)fraction, -conv->shift)) * TW_TIME_SCALE);
-	branch.instructions += sim->unwitnessed;
-	sim->unwitnessed = 0;
+	branch.instructions += sim->carried;
+	sim->carried = 0;
 	sim->bytes.failed |= !tw_vec_push(sim->truth, branch);
 }
 
@@ -93,15 +75,15 @@ static double with_noise(struct tw_sim *sim, double cost)
 
 static void spend(struct tw_sim *sim, double cycles)
 {
-	sim->owed += cycles;
-	uint64_t whole = (uint64_t)sim->owed;
-	sim->owed -= (double)whole;
+	sim->stall_cycles += cycles;
+	uint64_t whole = (uint64_t)sim->stall_cycles;
+	sim->stall_cycles -= (double)whole;
 	tw_emit_cycles(sim, whole);
 }
 
 void tw_sim_stall(struct tw_sim *sim, double ns)
 {
-	sim->owed += cycles_in(sim, ns);
+	sim->stall_cycles += cycles_in(sim, ns);
 }
 
 void tw_sim_kernel(struct tw_sim *sim, double ns)
@@ -111,29 +93,30 @@ void tw_sim_kernel(struct tw_sim *sim, double ns)
 
 void tw_sim_overflow(struct tw_sim *sim, uint64_t branches)
 {
-	if (!sim->losing) {
+	if (!sim->overflow_left) {
 		tw_emit_flush(sim);
 		if (sim->truth)
 			sim->truth->len -= sim->unconfirmed;
 		sim->unconfirmed = 0;
-		witness(sim, (struct tw_branch){ .kind = TW_BRANCH_GAP, .gap = TW_GAP_OVERFLOW });
+		record_truth(sim,
+			     (struct tw_branch){ .kind = TW_BRANCH_GAP, .gap = TW_GAP_OVERFLOW });
 	}
-	sim->losing = branches;
+	sim->overflow_left = branches;
 }
 
 static void end_overflow(struct tw_sim *sim)
 {
-	sim->losing = 0;
+	sim->overflow_left = 0;
 	tw_emit_overflow(sim);
 	if (sim->running) {
 		tw_emit_ip(sim, TW_EMIT_FUP, sim->ip);
-		witness(sim, (struct tw_branch){ .kind = TW_BRANCH_RESUME, .to = sim->ip });
+		record_truth(sim, (struct tw_branch){ .kind = TW_BRANCH_RESUME, .to = sim->ip });
 	}
 }
 
 void tw_sim_sleep(struct tw_sim *sim, double ns)
 {
-	if (sim->losing)
+	if (sim->overflow_left)
 		end_overflow(sim);
 	tw_emit_stop(sim, ns * tw_sim_ticks_per_ns(sim));
 }
@@ -159,7 +142,7 @@ static void emit_return(struct tw_sim *sim, uint64_t to)
 	}
 }
 
-// Returns whether the branch gave a packet.
+// Returns whether the branch produced a packet.
 static bool emit_branch(struct tw_sim *sim, const struct tw_branch *branch, bool after_abort)
 {
 	bool indirect = branch->flags & TW_BRANCH_INDIRECT;
@@ -205,12 +188,12 @@ static void retire(struct tw_sim *sim, const struct tw_branch *branch)
 		tw_sim_kernel(sim, with_noise(sim, sim->options.kernel_ns));
 	else if (!sim->aborting)
 		spend(sim, with_noise(sim, branch->instructions * sim->options.cpi));
-	if (!sim->losing && kind != TW_BRANCH_END) {
+	if (!sim->overflow_left && kind != TW_BRANCH_END) {
 		sim->unconfirmed =
 			emit_branch(sim, branch, sim->aborting) ? 0 : sim->unconfirmed + 1;
-		witness(sim, *branch);
-	} else if (!sim->losing) {
-		sim->unwitnessed += branch->instructions;
+		record_truth(sim, *branch);
+	} else if (!sim->overflow_left) {
+		sim->carried += branch->instructions;
 	}
 	sim->aborting = kind == TW_BRANCH_TX_ABORT;
 	sim->running = kind != TW_BRANCH_SYSCALL && kind != TW_BRANCH_INTERRUPT;
@@ -239,7 +222,7 @@ static void change_frequency(struct tw_sim *sim)
 		tw_emit_stop(sim, tw_sim_random(sim) * STOP_NS * tw_sim_ticks_per_ns(sim));
 }
 
-static void disturb(struct tw_sim *sim)
+static void add_random_events(struct tw_sim *sim)
 {
 	enum { LONGEST_OVERFLOW = 200 };
 	const struct tw_sim_options *options = &sim->options;
@@ -262,20 +245,20 @@ void tw_sim_play(struct tw_sim *sim, const struct tw_branch *branch)
 	retire(sim, branch);
 	if (sim->aborting)
 		return;
-	if (sim->losing) {
-		if (sim->losing-- == 1)
+	if (sim->overflow_left) {
+		if (sim->overflow_left-- == 1)
 			end_overflow(sim);
 		return;
 	}
 	if (branch->kind == TW_BRANCH_END ||
 	    sim->bytes.len - sim->last_psb >= sim->options.psb_bytes)
 		tw_emit_psb(sim);
-	disturb(sim);
+	add_random_events(sim);
 }
 
 void tw_sim_finish(struct tw_sim *sim)
 {
-	if (sim->losing)
+	if (sim->overflow_left)
 		end_overflow(sim);
 	tw_sim_preempt(sim);
 	// On a real machine, more MTCs come before the kernel has turned tracing off.

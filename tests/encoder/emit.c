@@ -4,22 +4,6 @@
 
 enum { MODE_64_BIT = 1, CYC_COUNTER_WRAP = 1 << 12 };
 
-double tw_sim_ticks(const struct tw_sim *sim)
-{
-	return sim->epoch + (double)(sim->cycle - sim->epoch_cycle) * sim->cycle_ticks;
-}
-
-double tw_sim_ticks_per_ns(const struct tw_sim *sim)
-{
-	const struct tw_time_conv *conv = &sim->options.setup.conv;
-	return ldexp(1.0 / conv->mult, conv->shift);
-}
-
-bool tw_sim_chance(struct tw_sim *sim, double rate)
-{
-	return rate > 0 && tw_sim_random(sim) < rate;
-}
-
 static void put_cyc(struct tw_sim *sim, struct tw_buffer *out)
 {
 	const struct tw_pt_setup *pt = &sim->options.setup.pt;
@@ -53,7 +37,7 @@ void tw_emit_flush(struct tw_sim *sim)
 			tw_buffer_le(&sim->bytes, 0, 1);
 }
 
-// What comes before each packet that may have a CYC.
+// Call before each CYC-eligible packet.
 static void begin_eligible(struct tw_sim *sim)
 {
 	tw_emit_flush(sim);
@@ -177,7 +161,7 @@ void tw_emit_cycles(struct tw_sim *sim, uint64_t cycles)
 		sim->cycle = TW_MAX(sim->cycle, sim->epoch_cycle + (uint64_t)fmax(edge, 0));
 		uint8_t payload = sim->next_mtc >> pt->mtc_period;
 		sim->next_mtc += 1u << pt->mtc_period;
-		if (sim->losing || tw_sim_chance(sim, sim->options.mtc_drop_rate))
+		if (sim->overflow_left || tw_sim_chance(sim, sim->options.mtc_drop_rate))
 			continue;
 		begin_eligible(sim);
 		tw_buffer_le(&sim->bytes, payload << 8 | 0x59, 2);

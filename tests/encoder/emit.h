@@ -1,7 +1,7 @@
-/* emit.h: the simulated CPU's clocks and packets, below the level of branches. */
+/* emit.h: writes the simulated CPU's packets, and advances its clocks. */
 #pragma once
 
-#include "tests/encoder/cpu.h"
+#include "tests/encoder/sim.h"
 
 // The top three bits of these say how the IP is compressed.
 enum tw_ip_opcode {
@@ -11,13 +11,9 @@ enum tw_ip_opcode {
 	TW_EMIT_FUP = 0x1d
 };
 
-double tw_sim_ticks(const struct tw_sim *sim);
-double tw_sim_ticks_per_ns(const struct tw_sim *sim);
-bool tw_sim_chance(struct tw_sim *sim, double rate);
-
 // Lets cycles pass, with their MTCs.
 void tw_emit_cycles(struct tw_sim *sim, uint64_t cycles);
-// The core stands still, and then says what time it is.
+// Stops the core's clock for so many TSC ticks, and then sends TSC, TMA and CBR.
 void tw_emit_stop(struct tw_sim *sim, double ticks);
 void tw_emit_frequency(struct tw_sim *sim, uint8_t cbr);
 void tw_emit_psb(struct tw_sim *sim);

@@ -80,12 +80,12 @@ static double ns_of(const char *text)
 	return (double)duration.value / TW_TIME_SCALE;
 }
 
-static void add_plant(struct tw_replay_options *replay, enum tw_plant_kind kind, char *text)
+static void add_injection(struct tw_replay_options *replay, enum tw_injection_kind kind, char *text)
 {
 	struct tw_error err;
-	struct tw_plant plant;
-	check(tw_plant_parse(text, kind, &plant, &err) &&
-		      (tw_vec_push(&replay->plants, plant) || tw_fail_memory(&err)),
+	struct tw_injection injection;
+	check(tw_injection_parse(text, kind, &injection, &err) &&
+		      (tw_vec_push(&replay->injections, injection) || tw_fail_memory(&err)),
 	      &err);
 }
 
@@ -105,9 +105,9 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case COPIES: replay->copies = (uint64_t)number; break;
 	case APART: replay->apart_ns = ns_of(text); break;
 	case UPTIME: sim->first_tsc *= 1 + (uint64_t)(number * 86400); break;
-	case STALL: add_plant(replay, TW_PLANT_STALL, text); break;
-	case OFF_CPU: add_plant(replay, TW_PLANT_SLEEP, text); break;
-	case OVERFLOW_AT: add_plant(replay, TW_PLANT_OVERFLOW, text); break;
+	case STALL: add_injection(replay, TW_INJECT_STALL, text); break;
+	case OFF_CPU: add_injection(replay, TW_INJECT_SLEEP, text); break;
+	case OVERFLOW_AT: add_injection(replay, TW_INJECT_OVERFLOW, text); break;
 	case GHZ: sim->cbr = lround(number * 10); break;
 	case CPI: sim->cpi = number; break;
 	case NOISE: sim->noise = number; break;

@@ -2,4 +2,5 @@
 simulator = declare_dependency(
   link_with: static_library('simulator', 'cpu.c', 'emit.c', dependencies: core, pic: false),
 )
-encoder = executable('encode', 'main.c', 'replay.c', 'script.c', dependencies: [simulator, core])
+encoder = executable('encode', 'inject.c', 'main.c', 'replay.c', 'script.c',
+  dependencies: [simulator, core])

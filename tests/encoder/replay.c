@@ -12,7 +12,7 @@ struct replay {
 	const struct tw_recording *source;
 	struct tw_replay_options *options;
 	struct tw_writer *writer;
-	struct tw_map announced; // views of a process, mappings of a view, and threads
+	struct tw_map written; // a set of the mappings and threads that have sideband records
 	struct tw_sim sim;
 	tw_truth truth;
 	struct tw_stamp stamp;
@@ -22,7 +22,7 @@ struct replay {
 static void free_replay(struct replay *replay)
 {
 	tw_writer_destroy(&replay->writer);
-	tw_map_free(&replay->announced);
+	tw_map_free(&replay->written);
 	tw_sim_free(&replay->sim);
 	tw_vec_free(&replay->truth);
 }
@@ -30,7 +30,7 @@ static void free_replay(struct replay *replay)
 static bool is_new(struct replay *replay, const void *what, const void *where, int32_t whose)
 {
 	const uintptr_t key[] = { (uintptr_t)what, (uintptr_t)where, (uintptr_t)whose };
-	uint64_t *seen = tw_map_insert(&replay->announced, tw_hash_bytes(key, sizeof(key)));
+	uint64_t *seen = tw_map_insert(&replay->written, tw_hash_bytes(key, sizeof(key)));
 	return seen && !(*seen)++;
 }
 
@@ -41,8 +41,8 @@ static struct tw_stamp now(const struct replay *replay)
 }
 
 // Writes the mappings that the steps from `step` on use, as far as they share its view.
-static void announce_view(struct replay *replay, const struct tw_script_track *track,
-			  const struct tw_script_step *step)
+static void write_mappings(struct replay *replay, const struct tw_script_track *track,
+			   const struct tw_script_step *step)
 {
 	const struct tw_view *view = step->view;
 	const struct tw_mapping *last = NULL;
@@ -76,28 +76,29 @@ static void sleep_off_cpu(struct replay *replay, double ns)
 	tw_sim_resume(sim, ip);
 }
 
-static void spring_plants(struct replay *replay, const struct tw_script_step *step)
+static void apply_injections(struct replay *replay, const struct tw_script_step *step)
 {
-	tw_vec_each(plant, &replay->options->plants) {
-		if (!tw_plant_fires(plant, step - 1, step))
+	tw_vec_each(injection, &replay->options->injections) {
+		if (!tw_injection_fires(injection, step - 1, step))
 			continue;
-		if (plant->kind == TW_PLANT_STALL)
-			tw_sim_stall(&replay->sim, plant->amount);
-		else if (plant->kind == TW_PLANT_SLEEP)
-			sleep_off_cpu(replay, plant->amount);
+		if (injection->kind == TW_INJECT_STALL)
+			tw_sim_stall(&replay->sim, injection->amount);
+		else if (injection->kind == TW_INJECT_SLEEP)
+			sleep_off_cpu(replay, injection->amount);
 		else
-			tw_sim_overflow(&replay->sim, (uint64_t)plant->amount);
+			tw_sim_overflow(&replay->sim, (uint64_t)injection->amount);
 	}
 }
 
-static void play_once(struct replay *replay, const struct tw_script_track *track, bool announce)
+static void play_once(struct replay *replay, const struct tw_script_track *track,
+		      bool with_sideband)
 {
 	tw_vec_each(step, &track->steps) {
 		bool first = step == track->steps.items;
-		if (announce && (first || step->view != step[-1].view))
-			announce_view(replay, track, step);
+		if (with_sideband && (first || step->view != step[-1].view))
+			write_mappings(replay, track, step);
 		if (!first)
-			spring_plants(replay, step);
+			apply_injections(replay, step);
 		tw_sim_play(&replay->sim, &step->branch);
 	}
 }
@@ -186,10 +187,10 @@ bool tw_replay(const struct tw_recording *source, const tw_script *script,
 	for (uint32_t i = 0; i < source->snapshots.len; i++)
 		if (!play_snapshot(&replay, script, i, &next, &clock_ns, err))
 			return false;
-	tw_vec_each(plant, &options->plants)
-		if (!plant->hits || plant->hits < plant->nth)
+	tw_vec_each(injection, &options->injections)
+		if (!injection->hits || injection->hits < injection->nth)
 			return tw_fail(err, TW_NOT_FOUND, "",
-				       "a planted place was reached only %" PRIu64 " times",
-				       plant->hits);
+				       "an injection's place was reached only %" PRIu64 " times",
+				       injection->hits);
 	return tw_writer_finish(replay.writer, err);
 }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "tests/encoder/cpu.h"
-#include "tests/encoder/script.h"
+#include "tests/encoder/inject.h"
 
 struct tw_replay_options {
 	struct tw_sim_options sim;
-	TW_VEC(struct tw_plant) plants;
+	TW_VEC(struct tw_injection) injections;
 	uint64_t repeat; // play each track this often,
 	uint64_t size;   // and until it has this many bytes
 	uint64_t ring;   // keep only so many of its last bytes; 0: all

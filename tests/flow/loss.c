@@ -1,7 +1,6 @@
 /* loss.c: trace that is missing, repeated, shared by threads, or in code that we do not have. */
 #include "base/cleanup.h"
 #include "tests/flow/program.h"
-#include "tests/flow/scene.h"
 
 #include <string.h>
 
@@ -19,22 +18,22 @@ TEST(snapshots_that_overlap_count_each_branch_once)
 		struct tw_sim_options options = tw_sim_defaults();
 		options.seed = seed;
 		options.psb_bytes = 300;
-		tw_cleanup(run_free) struct run run;
-		run_random_program(&run, &options, 2000);
+		tw_cleanup(scene_free) struct scene scene;
+		scene_run_random(&scene, &options, 2000);
 		// The first snapshot ends anywhere, and the second starts at the PSB before that.
-		const uint8_t *bytes = run.sim.bytes.data;
-		size_t end = 100 + seed * 7919 % (run.sim.bytes.len - 100), psb = end - 16;
+		const uint8_t *bytes = scene.sim.bytes.data;
+		size_t end = 100 + seed * 7919 % (scene.sim.bytes.len - 100), psb = end - 16;
 		while (memcmp(bytes + psb, bytes, 16) != 0)
 			psb--;
-		rig_add_piece(rig_stream(&run.rig, 0, -1), bytes, end, false);
-		struct tw_stream *second = rig_stream(&run.rig, 1, -1);
-		rig_add_piece(second, bytes + psb, run.sim.bytes.len - psb, false);
+		rig_add_piece(rig_stream(&scene.rig, 0, -1), bytes, end, false);
+		struct tw_stream *second = rig_stream(&scene.rig, 1, -1);
+		rig_add_piece(second, bytes + psb, scene.sim.bytes.len - psb, false);
 		second->repeated = end - psb;
 
 		tw_cleanup(rig_free_decoded) decoded_tracks tracks =
-			rig_decode_every_way(&run.rig, 0);
+			rig_decode_every_way(&scene.rig, 0);
 		uint64_t instructions = 0;
-		tw_vec_each(branch, &run.truth)
+		tw_vec_each(branch, &scene.truth)
 			instructions += branch->instructions;
 		assert_int_equal(tracks.items[0].totals.instructions +
 					 tracks.items[1].totals.instructions,
@@ -63,9 +62,9 @@ TEST(lost_bytes_are_one_gap)
 		gap++;
 	size_t after = decoded->branches.len - gap - 2;
 	assert_true(gap > 100 && after > 100);
-	assert_true_to(decoded->branches.items, scene.truth.items, gap);
-	assert_true_to(decoded->branches.items + gap + 2,
-		       scene.truth.items + scene.truth.len - after, after);
+	assert_matches_truth(decoded->branches.items, scene.truth.items, gap);
+	assert_matches_truth(decoded->branches.items + gap + 2,
+			     scene.truth.items + scene.truth.len - after, after);
 }
 
 // Leaves the loop by its indirect jump.
@@ -106,16 +105,15 @@ TEST(unknown_code_is_one_gap_that_names_its_cause_and_ends_on_the_way_back)
 		assert_int_equal(decoded->totals.handed_over, 0);
 		assert_int_equal(decoded->branches.len, known + 2 + scene.truth.len - back);
 		assert_int_equal(decoded->branches.items[known].from, ELSEWHERE);
-		assert_true_to(decoded->branches.items + known + 2, scene.truth.items + back,
-			       scene.truth.len - back);
+		assert_matches_truth(decoded->branches.items + known + 2, scene.truth.items + back,
+				     scene.truth.len - back);
 	}
 }
 
 TEST(code_follows_the_mapping_of_its_time)
 {
-	struct tw_sim_options options = tw_sim_defaults();
 	tw_cleanup(scene_free) struct scene scene;
-	scene_start(&scene, &options);
+	scene_start(&scene, NULL);
 	scene_play(&scene, 3, 0, 0);
 	tw_sim_preempt(&scene.sim);
 	tw_sim_kernel(&scene.sim, 1000);
@@ -123,14 +121,13 @@ TEST(code_follows_the_mapping_of_its_time)
 	tw_sim_resume(&scene.sim, SCENE_LOOP);
 	tw_sim_play(&scene.sim, &(struct tw_branch){ SCENE_LOOP + 1, .instructions = 2,
 						     .kind = TW_BRANCH_SYSCALL, .len = 2 });
-	assert_all_true_to(&scene_finish(&scene)->branches, &scene.truth);
+	assert_all_match_truth(&scene_finish(&scene)->branches, &scene.truth);
 }
 
 TEST(a_loop_of_direct_jumps_ends_in_a_gap)
 {
-	struct tw_sim_options options = tw_sim_defaults();
 	tw_cleanup(scene_free) struct scene scene;
-	scene_start(&scene, &options);
+	scene_start(&scene, NULL);
 	rig_map(&scene.rig, 0, 0x500000, "\x90\xeb\xfd", 3);
 	jump_out(&scene, 0x500000);
 	scene_play(&scene, 1, 0, 0);
@@ -141,9 +138,8 @@ TEST(a_loop_of_direct_jumps_ends_in_a_gap)
 
 TEST(megabytes_without_a_psb_end_in_a_gap)
 {
-	struct tw_sim_options options = tw_sim_defaults();
 	tw_cleanup(scene_free) struct scene scene;
-	scene_start(&scene, &options);
+	scene_start(&scene, NULL);
 	scene_play(&scene, 6, 0, 0);
 	tw_sim_preempt(&scene.sim);
 	tw_buffer_align(&scene.sim.bytes, 3 << 20);
@@ -152,7 +148,7 @@ TEST(megabytes_without_a_psb_end_in_a_gap)
 	assert_int_equal(decoded->totals.calls, 12);
 }
 
-TEST(kernel_trace_is_passed_over_and_compressed_returns_outlive_it)
+TEST(kernel_trace_is_skipped_and_compressed_returns_outlive_it)
 {
 	const uint64_t kernel = 0xffffffff81000000;
 	// FUP in `short`, TIP to the kernel, a TNT and a TIP there, PIP, and a TIP back.
@@ -160,9 +156,8 @@ TEST(kernel_trace_is_passed_over_and_compressed_returns_outlive_it)
 					{ 0xcd, kernel },
 					{ 0xcd, kernel + 64 },
 					{ 0xcd, SCENE_SHORT + 4 } };
-	struct tw_sim_options options = tw_sim_defaults();
 	tw_cleanup(scene_free) struct scene scene;
-	scene_start(&scene, &options);
+	scene_start(&scene, NULL);
 	for (size_t i = 0; i < TW_COUNT(packets); i++) {
 		tw_buffer_le(&scene.sim.bytes, packets[i][0], 1);
 		tw_buffer_le(&scene.sim.bytes, packets[i][1], 8);
@@ -177,7 +172,7 @@ TEST(kernel_trace_is_passed_over_and_compressed_returns_outlive_it)
 	assert_int_equal(decoded->branches.items[3].to, SCENE_SHORT + 4);
 }
 
-// Threads that take turns on two CPUs.
+// Threads that share two CPUs.
 struct machine {
 	struct rig rig;
 	struct program program;
@@ -209,7 +204,7 @@ static void start_machine(struct machine *machine, const struct tw_sim_options *
 		tw_sim_start(&machine->cpus[i], options, 0);
 }
 
-static void run_turn(struct machine *machine, int32_t thread, int32_t cpu, size_t branches)
+static void run_timeslice(struct machine *machine, int32_t thread, int32_t cpu, size_t branches)
 {
 	struct tw_sim *sim = &machine->cpus[cpu];
 	struct tw_switch record = { .pid = RIG_FIRST_TID,
@@ -251,41 +246,41 @@ TEST(threads_that_share_cpus_and_move_between_them_are_kept_apart)
 		start_machine(&machine, &options);
 		uint64_t random = seed;
 		for (int32_t turn = 0; turn < 40; turn++)
-			run_turn(&machine,
-				 turn < RIG_THREADS
-					 ? turn
-					 : (int32_t)(tw_test_random(&random) % RIG_THREADS),
-				 (int32_t)(tw_test_random(&random) % RIG_CPUS),
-				 1 + tw_test_random(&random) % 300);
+			run_timeslice(&machine,
+				      turn < RIG_THREADS
+					      ? turn
+					      : (int32_t)(tw_test_random(&random) % RIG_THREADS),
+				      (int32_t)(tw_test_random(&random) % RIG_CPUS),
+				      1 + tw_test_random(&random) % 300);
 		tw_cleanup(rig_free_decoded) decoded_tracks tracks = decode_machine(&machine, 0);
 		assert_int_equal(tracks.len, RIG_THREADS);
 		for (size_t i = 0; i < RIG_THREADS; i++)
-			assert_all_true_to(&tracks.items[i].branches, &machine.truths[i]);
+			assert_all_match_truth(&tracks.items[i].branches, &machine.truths[i]);
 	}
 }
 
-TEST(a_turn_on_a_cpu_whose_buffer_wrapped_is_a_gap)
+TEST(a_timeslice_on_a_cpu_whose_buffer_wrapped_is_a_gap)
 {
 	struct tw_sim_options options = tw_sim_defaults();
 	options.psb_bytes = 256;
 	tw_cleanup(free_machine) struct machine machine;
 	start_machine(&machine, &options);
 	const tw_truth *truth = &machine.truths[0];
-	run_turn(&machine, 0, 1, 100);
-	size_t first_turn = truth->len;
-	run_turn(&machine, 0, 0, 100);
+	run_timeslice(&machine, 0, 1, 100);
+	size_t first_timeslice = truth->len;
+	run_timeslice(&machine, 0, 0, 100);
 	size_t overwritten = machine.cpus[0].bytes.len, lost_until = truth->len;
-	run_turn(&machine, 1, 0, 2000);
-	run_turn(&machine, 0, 1, 100);
+	run_timeslice(&machine, 1, 0, 2000);
+	run_timeslice(&machine, 0, 1, 100);
 
 	tw_cleanup(rig_free_decoded) decoded_tracks tracks =
 		decode_machine(&machine, overwritten + 100);
 	const tw_truth *branches = &tracks.items[0].branches;
-	assert_int_equal(branches->len, first_turn + 1 + truth->len - lost_until);
-	assert_true_to(branches->items, truth->items, first_turn);
-	assert_int_equal(branches->items[first_turn].gap, TW_GAP_LOST);
-	assert_true_to(branches->items + first_turn + 1, truth->items + lost_until,
-		       truth->len - lost_until);
+	assert_int_equal(branches->len, first_timeslice + 1 + truth->len - lost_until);
+	assert_matches_truth(branches->items, truth->items, first_timeslice);
+	assert_int_equal(branches->items[first_timeslice].gap, TW_GAP_LOST);
+	assert_matches_truth(branches->items + first_timeslice + 1, truth->items + lost_until,
+			     truth->len - lost_until);
 }
 
 int main(void)
@@ -298,9 +293,9 @@ int main(void)
 		cmocka_unit_test(code_follows_the_mapping_of_its_time),
 		cmocka_unit_test(a_loop_of_direct_jumps_ends_in_a_gap),
 		cmocka_unit_test(megabytes_without_a_psb_end_in_a_gap),
-		cmocka_unit_test(kernel_trace_is_passed_over_and_compressed_returns_outlive_it),
+		cmocka_unit_test(kernel_trace_is_skipped_and_compressed_returns_outlive_it),
 		cmocka_unit_test(threads_that_share_cpus_and_move_between_them_are_kept_apart),
-		cmocka_unit_test(a_turn_on_a_cpu_whose_buffer_wrapped_is_a_gap),
+		cmocka_unit_test(a_timeslice_on_a_cpu_whose_buffer_wrapped_is_a_gap),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -57,8 +57,8 @@ static void choose_forms(struct program *program)
 			pick -= weights[form];
 		if (i >= straight && i < straight + 40)
 			form = WIDE;
-		// Each image ends in a jump; unconditional branches lead forward, so no loop is
-		// silent.
+		// Each image ends in a jump. Direct jumps and calls lead forward, so every loop
+		// produces packets.
 		struct program_instruction *instruction = &program->instructions[i];
 		instruction->form = i % HALF == HALF - 1 ? JUMP_RAX : form;
 		instruction->len = forms[instruction->form].len;
@@ -141,7 +141,7 @@ static size_t anywhere(struct runner *runner)
 	return below(&runner->seed, PROGRAM_INSTRUCTIONS);
 }
 
-// An event between two instructions: a PSB, an interrupt, a signal or a turn of a transaction.
+// An event between two instructions: a PSB, an interrupt, a signal or a TSX event.
 static void play_event(struct runner *runner, struct tw_sim *sim, uint32_t instructions)
 {
 	struct tw_branch event = { .from = here(runner), .instructions = instructions };
@@ -215,23 +215,14 @@ void runner_free(struct runner *runner)
 	tw_vec_free(&runner->stack);
 }
 
-void run_random_program(struct run *run, const struct tw_sim_options *options, size_t branches)
+void scene_run_random(struct scene *scene, const struct tw_sim_options *options, size_t branches)
 {
-	rig_init(&run->rig, &options->setup);
-	program_generate(&run->program, options->seed, &run->rig);
-	run->truth = (tw_truth){ 0 };
-	tw_sim_start(&run->sim, options, 0);
-	run->sim.truth = &run->truth;
-	struct runner runner = { .program = &run->program, .seed = options->seed };
-	runner_run(&runner, &run->sim, branches);
+	scene_init(scene, options);
+	struct program program;
+	program_generate(&program, options->seed, &scene->rig);
+	struct runner runner = { .program = &program, .seed = options->seed };
+	runner_run(&runner, &scene->sim, branches);
 	runner_free(&runner);
-	tw_sim_finish(&run->sim);
-	assert_false(run->sim.bytes.failed);
-}
-
-void run_free(struct run *run)
-{
-	rig_free(&run->rig);
-	tw_sim_free(&run->sim);
-	tw_vec_free(&run->truth);
+	tw_sim_finish(&scene->sim);
+	assert_false(scene->sim.bytes.failed);
 }

@@ -1,9 +1,9 @@
-/* program.h: random x86-64 programs, and random ways through them.
+/* program.h: random x86-64 programs, and random paths through them.
  *
  * The code is assembled here byte by byte, so its branches are known without any decoder. */
 #pragma once
 
-#include "tests/flow/rig.h"
+#include "tests/flow/scene.h"
 
 enum { PROGRAM_INSTRUCTIONS = 600 };
 
@@ -21,7 +21,7 @@ void program_generate(struct program *program, uint64_t seed, struct rig *rig);
 // Timing settings, packet forms and disturbances, as the seed picks them.
 struct tw_sim_options program_random_options(uint64_t seed);
 
-// One thread's way through a program.
+// One thread's path through a program.
 struct runner {
 	const struct program *program;
 	uint64_t seed;
@@ -34,14 +34,5 @@ struct runner {
 void runner_run(struct runner *runner, struct tw_sim *sim, size_t branches);
 void runner_free(struct runner *runner);
 
-// A random program that ran on one thread.
-struct run {
-	struct rig rig;
-	struct program program;
-	struct tw_sim sim;
-	tw_truth truth;
-};
-
-// The rig has no stream yet.
-void run_random_program(struct run *run, const struct tw_sim_options *options, size_t branches);
-void run_free(struct run *run);
+// Runs a random program to the end of its trace. The rig has no stream yet.
+void scene_run_random(struct scene *scene, const struct tw_sim_options *options, size_t branches);

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "decoder/pt/packets/padding.h"
 #include "recording/format/packets.h"
+#include "tests/flow/program.h"
 
 #include <string.h>
 
@@ -23,7 +24,7 @@ static bool next_seed(uint64_t count)
 	return current_seed;
 }
 
-// In pieces that end anywhere.
+// Adds the bytes as AUX records of random lengths.
 static void add_bytes(struct rig *rig, const uint8_t *bytes, size_t len, uint64_t seed)
 {
 	struct tw_stream *stream = rig_stream(rig, 0, -1);
@@ -37,12 +38,12 @@ TEST(both_engines_find_the_true_flow_within_the_true_times)
 {
 	for (current_seed = 0; next_seed(120);) {
 		struct tw_sim_options options = program_random_options(current_seed);
-		tw_cleanup(run_free) struct run run;
-		run_random_program(&run, &options, current_seed % 20 ? 4000 : 80000);
-		add_bytes(&run.rig, run.sim.bytes.data, run.sim.bytes.len, current_seed);
+		tw_cleanup(scene_free) struct scene scene;
+		scene_run_random(&scene, &options, current_seed % 20 ? 4000 : 80000);
+		add_bytes(&scene.rig, scene.sim.bytes.data, scene.sim.bytes.len, current_seed);
 		tw_cleanup(rig_free_decoded) decoded_tracks tracks =
-			rig_decode_every_way(&run.rig, run.sim.origin);
-		assert_all_true_to(&tracks.items[0].branches, &run.truth);
+			rig_decode_every_way(&scene.rig, scene.sim.origin);
+		assert_all_match_truth(&tracks.items[0].branches, &scene.truth);
 		assert_int_equal(tracks.items[0].totals.handed_over, 0);
 	}
 }
@@ -54,12 +55,12 @@ static size_t psb_from(const struct tw_buffer *bytes, size_t from)
 	return found ? (size_t)(found - bytes->data) : bytes->len;
 }
 
-static decoded_tracks decode_part(struct run *run, size_t start, size_t end)
+static decoded_tracks decode_part(struct scene *scene, size_t start, size_t end)
 {
-	struct tw_stream *stream = run->rig.recording.streams.items;
+	struct tw_stream *stream = scene->rig.recording.streams.items;
 	stream->pieces.len = stream->bytes = 0;
-	rig_add_piece(stream, run->sim.bytes.data + start, end - start, false);
-	return rig_decode(&run->rig, (struct rig_request){ .detail = TW_DETAIL_BRANCHES });
+	rig_add_piece(stream, scene->sim.bytes.data + start, end - start, false);
+	return rig_decode(&scene->rig, (struct rig_request){ .detail = TW_DETAIL_BRANCHES });
 }
 
 static void assert_same_flow(const struct tw_branch *got, const struct tw_branch *wanted,
@@ -77,27 +78,28 @@ TEST(damage_costs_no_more_than_its_segment_in_either_engine)
 		uint64_t seed = current_seed;
 		struct tw_sim_options options = program_random_options(seed);
 		options.psb_bytes = 256;
-		tw_cleanup(run_free) struct run run;
-		run_random_program(&run, &options, 1500);
-		struct tw_buffer *bytes = &run.sim.bytes;
+		tw_cleanup(scene_free) struct scene scene;
+		scene_run_random(&scene, &options, 1500);
+		struct tw_buffer *bytes = &scene.sim.bytes;
 		size_t first = tw_test_random(&seed) % bytes->len;
 		size_t end = first + 1 + tw_test_random(&seed) % (seed % 2 ? 1 : 12);
 		end = TW_MIN(end, bytes->len);
 		for (size_t i = first; i < end; i++)
 			bytes->data[i] = tw_test_random(&seed);
-		add_bytes(&run.rig, bytes->data, bytes->len, seed);
-		tw_cleanup(rig_free_decoded) decoded_tracks all = rig_decode_every_way(&run.rig, 0);
+		add_bytes(&scene.rig, bytes->data, bytes->len, seed);
+		tw_cleanup(rig_free_decoded) decoded_tracks all =
+			rig_decode_every_way(&scene.rig, 0);
 		const tw_truth *branches = &all.items[0].branches;
 
 		// The last few before the damage may wait for a deferred TIP, or be an end.
 		enum { UNSETTLED = 60 };
-		tw_cleanup(rig_free_decoded) decoded_tracks before = decode_part(&run, 0, first);
+		tw_cleanup(rig_free_decoded) decoded_tracks before = decode_part(&scene, 0, first);
 		size_t count = TW_MAX(before.items[0].branches.len, UNSETTLED) - UNSETTLED;
 		assert_true(count <= branches->len);
 		assert_same_flow(branches->items, before.items[0].branches.items, count);
 
 		tw_cleanup(rig_free_decoded) decoded_tracks after =
-			decode_part(&run, psb_from(bytes, end), bytes->len);
+			decode_part(&scene, psb_from(bytes, end), bytes->len);
 		const tw_truth *rest = &after.items[0].branches;
 		count = TW_MAX(rest->len, 1) - 1;
 		assert_true(count <= branches->len);

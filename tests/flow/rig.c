@@ -248,7 +248,8 @@ decoded_tracks rig_decode_every_way(struct rig *rig, uint64_t origin)
 	return all;
 }
 
-void assert_true_to(const struct tw_branch *branches, const struct tw_branch *truth, size_t count)
+void assert_matches_truth(const struct tw_branch *branches, const struct tw_branch *truth,
+			  size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct tw_branch *got = &branches[i], *wanted = &truth[i];
@@ -264,8 +265,8 @@ void assert_true_to(const struct tw_branch *branches, const struct tw_branch *tr
 	}
 }
 
-void assert_all_true_to(const tw_truth *branches, const tw_truth *truth)
+void assert_all_match_truth(const tw_truth *branches, const tw_truth *truth)
 {
-	assert_true_to(branches->items, truth->items, TW_MIN(branches->len, truth->len));
+	assert_matches_truth(branches->items, truth->items, TW_MIN(branches->len, truth->len));
 	assert_int_equal(branches->len, truth->len);
 }

@@ -11,7 +11,7 @@ struct rig_object {
 
 enum { RIG_THREADS = 4, RIG_CPUS = 2, RIG_FIRST_TID = 100 };
 
-// Its threads share one space.
+// All its threads share one address space.
 struct rig {
 	struct tw_recording recording;
 	struct tw_space *space;
@@ -53,6 +53,7 @@ void rig_free_decoded(decoded_tracks *tracks);
 // jobs disagrees.
 decoded_tracks rig_decode_every_way(struct rig *rig, uint64_t origin);
 
-// The same flow, and each true time within its bounds.
-void assert_true_to(const struct tw_branch *branches, const struct tw_branch *truth, size_t count);
-void assert_all_true_to(const tw_truth *branches, const tw_truth *truth);
+// Asserts the same control flow as the ground truth, and each true time within its bounds.
+void assert_matches_truth(const struct tw_branch *branches, const struct tw_branch *truth,
+			  size_t count);
+void assert_all_match_truth(const tw_truth *branches, const tw_truth *truth);

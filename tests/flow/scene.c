@@ -11,6 +11,14 @@ static const struct tw_branch round_of_loop[SCENE_BRANCHES] = {
 	{ SCENE_JNE, SCENE_LOOP, .instructions = 1, .kind = TW_BRANCH_TAKEN, .len = 2 },
 };
 
+void scene_init(struct scene *scene, const struct tw_sim_options *options)
+{
+	*scene = (struct scene){ .truth = { 0 } };
+	rig_init(&scene->rig, &options->setup);
+	tw_sim_start(&scene->sim, options, 0);
+	scene->sim.truth = &scene->truth;
+}
+
 void scene_start(struct scene *scene, const struct tw_sim_options *options)
 {
 	uint8_t code[SCENE_BYTES];
@@ -25,11 +33,9 @@ void scene_start(struct scene *scene, const struct tw_sim_options *options)
 	code[SCENE_JMP_RAX - SCENE_LOOP] = 0xff;
 	code[SCENE_JMP_RAX - SCENE_LOOP + 1] = 0xe0;
 
-	*scene = (struct scene){ .truth = { 0 } };
-	rig_init(&scene->rig, &options->setup);
+	struct tw_sim_options defaults = tw_sim_defaults();
+	scene_init(scene, options ? options : &defaults);
 	rig_map(&scene->rig, 0, SCENE_LOOP, code, sizeof(code));
-	tw_sim_start(&scene->sim, options, 0);
-	scene->sim.truth = &scene->truth;
 	tw_sim_resume(&scene->sim, SCENE_LOOP);
 }
 

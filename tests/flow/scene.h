@@ -1,4 +1,4 @@
-/* scene.h: one small program whose calls the tests spell out.
+/* scene.h: one thread on a simulated CPU, its ground truth, and a small loop for it to run.
  *
  *     loop:   nop x 8; call short; nop x 8; call long; jne loop; jmp *%rax
  *     short:  nop x 29; ret      10 ns at 3 GHz
@@ -26,7 +26,9 @@ struct scene {
 	decoded_tracks tracks;
 };
 
-// The thread is at the start of the loop.
+// Starts the CPU, with no code mapped.
+void scene_init(struct scene *scene, const struct tw_sim_options *options);
+// Also maps the loop, and resumes at its start. Null `options` are the defaults.
 void scene_start(struct scene *scene, const struct tw_sim_options *options);
 // `stall_before` is the branch of each round that is late by `stall_ns`.
 void scene_play(struct scene *scene, size_t rounds, size_t stall_before, double stall_ns);

@@ -17,7 +17,7 @@ TEST(a_stall_on_either_side_of_a_direct_call_stays_within_bounds)
 		scene_start(&scene, &options);
 		scene_play(&scene, 50, variant / 4, 80);
 		scene_play(&scene, 10, variant / 4, 5000);
-		assert_all_true_to(&scene_finish(&scene)->branches, &scene.truth);
+		assert_all_match_truth(&scene_finish(&scene)->branches, &scene.truth);
 	}
 }
 
@@ -34,7 +34,7 @@ TEST(a_stamped_branch_is_bounded_within_2_ns)
 		scene_start(&scene, &options);
 		scene_play(&scene, 200, 0, 0);
 		const tw_truth *branches = &scene_finish(&scene)->branches;
-		assert_all_true_to(branches, &scene.truth);
+		assert_all_match_truth(branches, &scene.truth);
 		tw_vec_each(branch, branches) {
 			assert_int_equal(!(branch->flags & TW_BRANCH_STAMPED),
 					 branch->kind == TW_BRANCH_CALL);
@@ -57,7 +57,8 @@ static double mean_ns(const tw_truth *branches, uint64_t function)
 	return sum / calls / NS;
 }
 
-// The calls alternate with a fixed period, which would alias with any fixed way to share out time.
+// The calls alternate with a fixed period, which would alias with any fixed rule for apportioning
+// time.
 TEST(means_of_10_and_50_ns_functions_are_within_a_tenth)
 {
 	static const struct {
@@ -96,7 +97,7 @@ TEST(time_survives_mtc_wrap_dropped_mtcs_and_frequency_changes)
 		scene_start(&scene, &options);
 		// The counter wraps every 256 periods, of 42 ns at the least.
 		scene_play(&scene, 500, 1, 42 << period);
-		assert_all_true_to(&scene_finish(&scene)->branches, &scene.truth);
+		assert_all_match_truth(&scene_finish(&scene)->branches, &scene.truth);
 	}
 }
 
@@ -107,19 +108,19 @@ TEST(cycles_that_overshoot_each_mtc_do_not_turn_time_back)
 	tw_cleanup(scene_free) struct scene scene;
 	scene_start(&scene, &options);
 	scene_play(&scene, 500, 0, 0);
-	assert_all_true_to(&scene_finish(&scene)->branches, &scene.truth);
+	assert_all_match_truth(&scene_finish(&scene)->branches, &scene.truth);
 }
 
-TEST(an_overflow_that_hides_turns_of_the_mtc_counter_widens_the_bounds)
+TEST(an_overflow_that_hides_wraps_of_the_mtc_counter_widens_the_bounds)
 {
 	struct tw_sim_options options = tw_sim_defaults();
 	options.psb_bytes = 1024;
 	tw_cleanup(scene_free) struct scene scene;
 	scene_start(&scene, &options);
 	scene_play(&scene, 10, 0, 0);
-	tw_sim_overflow(&scene.sim, 3000 * SCENE_BRANCHES); // 200 µs; a turn takes 85
+	tw_sim_overflow(&scene.sim, 3000 * SCENE_BRANCHES); // 200 µs; a wrap takes 85
 	scene_play(&scene, 4000, 0, 0);
-	assert_all_true_to(&scene_finish(&scene)->branches, &scene.truth);
+	assert_all_match_truth(&scene_finish(&scene)->branches, &scene.truth);
 }
 
 TEST(the_time_of_an_overflow_goes_to_the_gap)
@@ -150,7 +151,7 @@ TEST(with_only_tsc_packets_a_sleep_is_not_charged_to_the_code_before_it)
 	tw_sim_sleep(&scene.sim, 1e8);
 	tw_sim_resume(&scene.sim, ip);
 	const tw_truth *branches = &scene_finish(&scene)->branches;
-	assert_all_true_to(branches, &scene.truth);
+	assert_all_match_truth(branches, &scene.truth);
 	assert_in_range(branches->items[1 + 100 * SCENE_BRANCHES].time - branches->items[0].time,
 			6000 * NS, 7000 * NS);
 }
@@ -172,7 +173,7 @@ TEST(sleeps_of_3_and_6_seconds_across_the_wrap_of_56_bits_are_exact)
 	rig_add_piece(stream, scene.sim.bytes.data, scene.sim.bytes.len, false);
 	stream->pieces.items[0].tsc = tw_sim_tsc(&scene.sim);
 	const tw_truth *branches = &scene_decode(&scene)->branches;
-	assert_all_true_to(branches, &scene.truth);
+	assert_all_match_truth(branches, &scene.truth);
 	for (size_t i = 1; i <= 2; i++) {
 		tw_time slept = branches->items[2 * i].time - branches->items[2 * i - 1].time;
 		assert_true(llabs(slept - (tw_time)i * 3000000000 * NS) < NS);
@@ -180,17 +181,17 @@ TEST(sleeps_of_3_and_6_seconds_across_the_wrap_of_56_bits_are_exact)
 }
 
 // Decodes a trace as if the recording had left out some of the clock's settings.
-static void expect_note(void (*forget)(struct tw_setup *), const char *note, bool keeps_time)
+static void expect_note(const struct tw_setup *recorded, const char *note, bool keeps_time)
 {
 	struct tw_sim_options options = tw_sim_defaults();
 	options.psb_bytes = 256;
 	tw_cleanup(scene_free) struct scene scene;
 	scene_start(&scene, &options);
 	scene_play(&scene, 300, 1, 30);
-	forget(&scene.rig.recording.setup);
+	scene.rig.recording.setup = *recorded;
 	const struct decoded *decoded = scene_finish(&scene);
 	if (keeps_time)
-		assert_all_true_to(&decoded->branches, &scene.truth);
+		assert_all_match_truth(&decoded->branches, &scene.truth);
 	else
 		assert_int_equal(decoded->totals.last, 300 * 199 * TW_TIME_SCALE);
 
@@ -202,29 +203,18 @@ static void expect_note(void (*forget)(struct tw_setup *), const char *note, boo
 	assert_non_null(strstr(text, note));
 }
 
-static void forget_crystal(struct tw_setup *setup)
-{
-	setup->pt.tsc_ratio_n = setup->pt.tsc_ratio_d = 0;
-}
-
-static void forget_bus(struct tw_setup *setup)
-{
-	setup->pt.nonturbo_ratio = 0;
-}
-
-static void forget_tsc(struct tw_setup *setup)
-{
-	setup->conv = (struct tw_time_conv){ 0 };
-}
-
 TEST(missing_calibration_is_said_and_never_guessed_silently)
 {
-	expect_note(forget_crystal, "--tsc-ratio", true);
-	expect_note(forget_bus, "--nonturbo-ratio", true);
-	expect_note(forget_tsc, "counted in instructions", false);
+	struct tw_setup no_crystal = tw_sim_defaults().setup, no_bus = no_crystal, no_tsc = no_bus;
+	no_crystal.pt.tsc_ratio_n = no_crystal.pt.tsc_ratio_d = 0;
+	expect_note(&no_crystal, "--tsc-ratio", true);
+	no_bus.pt.nonturbo_ratio = 0;
+	expect_note(&no_bus, "--nonturbo-ratio", true);
+	no_tsc.conv = (struct tw_time_conv){ 0 };
+	expect_note(&no_tsc, "counted in instructions", false);
 }
 
-TEST(a_stretch_decodes_only_the_chunks_around_it)
+TEST(a_time_range_decodes_only_the_chunks_around_it)
 {
 	struct tw_sim_options options = tw_sim_defaults();
 	options.setup.pt.noretcomp = true;
@@ -258,13 +248,13 @@ int main(void)
 		cmocka_unit_test(means_of_10_and_50_ns_functions_are_within_a_tenth),
 		cmocka_unit_test(time_survives_mtc_wrap_dropped_mtcs_and_frequency_changes),
 		cmocka_unit_test(cycles_that_overshoot_each_mtc_do_not_turn_time_back),
-		cmocka_unit_test(an_overflow_that_hides_turns_of_the_mtc_counter_widens_the_bounds),
+		cmocka_unit_test(an_overflow_that_hides_wraps_of_the_mtc_counter_widens_the_bounds),
 		cmocka_unit_test(the_time_of_an_overflow_goes_to_the_gap),
 		cmocka_unit_test(
 			with_only_tsc_packets_a_sleep_is_not_charged_to_the_code_before_it),
 		cmocka_unit_test(sleeps_of_3_and_6_seconds_across_the_wrap_of_56_bits_are_exact),
 		cmocka_unit_test(missing_calibration_is_said_and_never_guessed_silently),
-		cmocka_unit_test(a_stretch_decodes_only_the_chunks_around_it),
+		cmocka_unit_test(a_time_range_decodes_only_the_chunks_around_it),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

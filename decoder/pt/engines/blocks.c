@@ -132,28 +132,21 @@ static bool sets_control_register(const uint8_t *code, size_t len)
 static enum tw_block_kind block_kind_of(const struct tw_instruction *instruction,
 					const uint8_t *code)
 {
-	switch (instruction->kind) {
-	case TW_INSN_PLAIN:
-		return sets_control_register(code, instruction->len) ? TW_BLOCK_UNSUPPORTED
-								     : TW_BLOCK_PLAIN;
-	case TW_INSN_CONDITIONAL:
-		return TW_BLOCK_CONDITIONAL;
-	case TW_INSN_JUMP:
-		return TW_BLOCK_JUMP;
-	case TW_INSN_CALL:
-		return TW_BLOCK_CALL;
-	case TW_INSN_INDIRECT_JUMP:
-		return TW_BLOCK_INDIRECT_JUMP;
-	case TW_INSN_INDIRECT_CALL:
-		return TW_BLOCK_INDIRECT_CALL;
-	case TW_INSN_RETURN:
-		return TW_BLOCK_RETURN;
-	case TW_INSN_SYSCALL:
-	case TW_INSN_SOFT_INT:
-		return TW_BLOCK_SYSCALL;
-	default:
+	static const uint8_t kinds[] = {
+		[TW_INSN_PLAIN] = TW_BLOCK_PLAIN,
+		[TW_INSN_CONDITIONAL] = TW_BLOCK_CONDITIONAL,
+		[TW_INSN_JUMP] = TW_BLOCK_JUMP,
+		[TW_INSN_CALL] = TW_BLOCK_CALL,
+		[TW_INSN_INDIRECT_JUMP] = TW_BLOCK_INDIRECT_JUMP,
+		[TW_INSN_INDIRECT_CALL] = TW_BLOCK_INDIRECT_CALL,
+		[TW_INSN_RETURN] = TW_BLOCK_RETURN,
+		[TW_INSN_SYSCALL] = TW_BLOCK_SYSCALL,
+		[TW_INSN_SOFT_INT] = TW_BLOCK_SYSCALL,
+	};
+	if (instruction->kind >= TW_COUNT(kinds) ||
+	    (instruction->kind == TW_INSN_PLAIN && sets_control_register(code, instruction->len)))
 		return TW_BLOCK_UNSUPPORTED;
-	}
+	return kinds[instruction->kind];
 }
 
 // A decoded block that is not yet in the graph, with the addresses of its successors.

@@ -1,6 +1,7 @@
-/* fast.c: the hot loop, run_blocks, takes the common blocks and items. slow_step takes the rest,
- * one at a time. Whatever neither expects is a mismatch, and the caller gives the segment to
- * libipt. */
+/* fast.c: the fast engine's two tiers.
+ *
+ * The hot loop, run_blocks, takes the common blocks and items. slow_step takes the rest, one at a
+ * time. Whatever neither expects is a mismatch, and the caller gives the segment to libipt. */
 #include "decoder/pt/engines/fast.h"
 
 #include "image/instruction.h"

@@ -39,10 +39,9 @@ struct tw_packet_queue {
 	// an infinite loop of them.
 	int64_t direct_budget;
 
-	// Where the segment's output starts in `buffer`, and the instructions before a
-	// TW_PACKET_CUT.
+	// The index in `buffer` of the segment's first branch and run.
 	size_t first_branch, first_run;
-	uint32_t cut_instructions;
+	uint32_t cut_instructions; // run before the TW_PACKET_CUT, if there was one
 };
 
 static inline const struct tw_packet *tw_queue_packet(const struct tw_packet_queue *queue)

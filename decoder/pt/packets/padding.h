@@ -1,4 +1,4 @@
-/* padding.h: finds the end of padding, with the widest vectors that this CPU has. */
+/* padding.h: skips PAD packets, with the widest vectors that this CPU has. */
 #pragma once
 
 #include <stddef.h>

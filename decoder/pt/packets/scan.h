@@ -43,7 +43,7 @@ struct tw_packet {
 	uint32_t item;     // the index of its first item
 	uint32_t end;      // the offset of the byte after it
 	uint8_t kind;      // enum tw_packet_kind
-	uint8_t bits;      // the execution mode from here on: 16, 32 or 64; 0: unchanged
+	uint8_t bits;      // the execution mode from here on: 16, 32 or 64; 0 from the hot loop
 	uint8_t precision; // enum tw_precision
 };
 
