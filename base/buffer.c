@@ -57,3 +57,13 @@ void tw_buffer_free(struct tw_buffer *buffer)
 	free(buffer->data);
 	*buffer = (struct tw_buffer){ 0 };
 }
+
+char *tw_asprintf(const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	char *text;
+	int len = vasprintf(&text, format, args);
+	va_end(args);
+	return len < 0 ? NULL : text;
+}

@@ -1,7 +1,7 @@
-/* buffer.h: bytes that are built up in memory. A zeroed buffer is empty.
+/* buffer.h: a growable byte buffer. A zeroed one is empty.
  *
- * When memory runs out, `failed` is set for good and further bytes are dropped, so a writer may
- * build a whole record and check once. */
+ * When memory runs out, `failed` is set and stays set, and further bytes are dropped, so a writer
+ * may build a whole record and check once. */
 #pragma once
 
 #include "base/error.h"
@@ -18,10 +18,13 @@ struct tw_buffer {
 // Room for `len` more bytes, or null. The caller fills some and adds their number to `len`.
 uint8_t *tw_buffer_room(struct tw_buffer *buffer, size_t len);
 void tw_buffer_add(struct tw_buffer *buffer, const void *bytes, size_t len);
-// `width` is at most 8.
+// Appends a little-endian integer of `width` bytes, at most 8.
 void tw_buffer_le(struct tw_buffer *buffer, uint64_t value, size_t width);
 // Appends zeros up to a multiple of `alignment`.
 void tw_buffer_align(struct tw_buffer *buffer, size_t alignment);
 // Leaves a NUL after the text, which `len` does not count.
 tw_printf(2) void tw_buffer_format(struct tw_buffer *buffer, const char *format, ...);
 void tw_buffer_free(struct tw_buffer *buffer);
+
+// Formats into a new string, which the caller frees. Null when memory runs out.
+tw_printf(1) char *tw_asprintf(const char *format, ...);

@@ -7,7 +7,7 @@
 
 #define tw_cleanup(fn) __attribute__((cleanup(fn)))
 
-// Hands a pointer on, so that its cleanup does nothing.
+// Moves ownership: gives the pointer and sets it to null, so that its cleanup does nothing.
 #define tw_take(pointer) \
 	({ \
 		__auto_type taken_ = (pointer); \

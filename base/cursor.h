@@ -1,7 +1,7 @@
 /* cursor.h: bounds-checked reading of untrusted little-endian bytes.
  *
  * Invariant: pos <= len. A read that does not fit moves nothing, gives zero or null, and sets
- * `overrun` for good, so a parser may read a whole record and check once. */
+ * `overrun`, which stays set, so a parser may read a whole record and check once. */
 #pragma once
 
 #include <stdbool.h>
@@ -35,13 +35,27 @@ static inline const uint8_t *tw_cursor_take(struct tw_cursor *cur, uint64_t len)
 	return cur->data + cur->pos - len;
 }
 
-// `width` is at most 8.
+// Takes the next `len` bytes as a cursor of their own, which is empty on overrun.
+static inline struct tw_cursor tw_cursor_slice(struct tw_cursor *cur, uint64_t len)
+{
+	const uint8_t *bytes = tw_cursor_take(cur, len);
+	return tw_cursor_over(bytes, bytes ? len : 0);
+}
+
+// Copies the next `size` bytes. On overrun it returns false and leaves `out` alone.
+static inline bool tw_cursor_read(struct tw_cursor *cur, void *out, size_t size)
+{
+	const uint8_t *bytes = tw_cursor_take(cur, size);
+	if (bytes)
+		memcpy(out, bytes, size);
+	return bytes;
+}
+
+// Reads an unsigned integer of `width` bytes, at most 8.
 static inline uint64_t tw_cursor_le(struct tw_cursor *cur, size_t width)
 {
 	uint64_t value = 0;
-	const uint8_t *bytes = tw_cursor_take(cur, width);
-	if (bytes)
-		memcpy(&value, bytes, width);
+	tw_cursor_read(cur, &value, width);
 	return value;
 }
 

@@ -10,7 +10,7 @@
 void tw_error_set(struct tw_error *err, enum tw_code code, const char *remedy, const char *format,
 		  ...)
 {
-	// Built aside, as the arguments may quote the error that this one replaces.
+	// Built in a copy, since the arguments may point into `*err`.
 	struct tw_error fresh = { .code = code };
 	va_list args;
 	va_start(args, format);

@@ -1,4 +1,4 @@
-/* error.h: a failure, with its cause and its remedy, and notes that are no failure.
+/* error.h: errors, each with a cause and a remedy, and warnings.
  *
  * A function that can fail returns false and fills in the caller's tw_error. */
 #pragma once
@@ -16,7 +16,7 @@ enum tw_code {
 	TW_LIMIT,       // input is past one of base/limits.h
 	TW_NOT_FOUND,   // no such file, function, thread, snapshot or call
 	TW_UNAVAILABLE, // this machine or this recording cannot give it
-	TW_STOPPED,     // a consumer has seen enough; no fault
+	TW_STOPPED,     // a consumer ended the iteration early; not an error
 };
 
 struct tw_error {
@@ -43,7 +43,7 @@ tw_printf(2) void tw_error_set_errno(struct tw_error *err, const char *format, .
 	tw_fail(err, TW_NO_MEMORY, "free some memory, or choose less to read", "out of memory")
 #define tw_stop(err) tw_fail(err, TW_STOPPED, "", "stopped")
 
-// Both make control characters harmless, so untrusted names may be passed as they are.
+// Both escape control characters, so untrusted names may be passed as they are.
 void tw_error_print(FILE *stream, const struct tw_error *err);
 // Writes "tickwise: TEXT" as one line. A null stream is silent.
 tw_printf(2) void tw_note(FILE *stream, const char *format, ...);

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/units.h"
 
@@ -22,7 +23,7 @@ static bool refuse_special(const char *path, mode_t mode, struct tw_error *err)
 
 bool tw_file_open(const char *path, int *fd, uint64_t *size, struct tw_error *err)
 {
-	// Merely opening a device can act on it, so look first, and again in case it was swapped.
+	// Opening a device can have side effects, so stat first, and again in case it was swapped.
 	struct stat status;
 	if (stat(path, &status))
 		return tw_fail_errno(err, "cannot read %s", path);
@@ -81,11 +82,10 @@ bool tw_write_all(int fd, const void *bytes, size_t len)
 static bool name_temporary(struct tw_output *output)
 {
 	tw_cleanup(tw_free) char *copy = strdup(output->path);
-	if (copy && asprintf(&output->temporary, "%s/.tickwise-%d-%d.tmp", dirname(copy), gettid(),
-			     fileno(output->stream)) >= 0)
-		return true;
-	output->temporary = NULL;
-	return false;
+	if (copy)
+		output->temporary = tw_asprintf("%s/.tickwise-%d-%d.tmp", dirname(copy), gettid(),
+						fileno(output->stream));
+	return output->temporary;
 }
 
 static int open_unnamed(struct tw_output *output)
@@ -100,11 +100,8 @@ static int open_unnamed(struct tw_output *output)
 		if (fd >= 0 || errno != EOPNOTSUPP)
 			return fd;
 	}
-	char *name;
-	if (asprintf(&name, "%s/.tickwise-XXXXXX", folder) < 0)
-		return -1;
-	output->temporary = name;
-	return mkostemp(name, O_CLOEXEC);
+	output->temporary = tw_asprintf("%s/.tickwise-XXXXXX", folder);
+	return output->temporary ? mkostemp(output->temporary, O_CLOEXEC) : -1;
 }
 
 static int open_output(const char *path, struct tw_output *output)
@@ -133,7 +130,7 @@ bool tw_output_open(const char *path, struct tw_output *out, struct tw_error *er
 	return false;
 }
 
-static bool give_name(struct tw_output *output)
+static bool link_into_place(struct tw_output *output)
 {
 	if (!output->temporary) {
 		char unnamed[40];
@@ -153,9 +150,10 @@ static bool give_name(struct tw_output *output)
 
 bool tw_output_commit(struct tw_output *output, struct tw_error *err)
 {
-	// Closing a duplicate brings out the errors that network file systems keep until a close.
+	// Network file systems report some write errors only on close, so close a duplicate.
 	bool done = !fflush(output->stream) && !ferror(output->stream) &&
-		    !close(dup(fileno(output->stream))) && (!output->path || give_name(output));
+		    !close(dup(fileno(output->stream))) &&
+		    (!output->path || link_into_place(output));
 	if (!done)
 		tw_error_set_errno(err, "cannot write %s",
 				   output->path ? output->path : "the output");

@@ -1,4 +1,4 @@
-/* file.h: opening files that may be anything, and writing files that are whole or absent. */
+/* file.h: opens untrusted paths safely, and writes files atomically. */
 #pragma once
 
 #include "base/error.h"
@@ -19,12 +19,13 @@ void tw_file_unmap(struct tw_mapped *mapped);
 
 bool tw_write_all(int fd, const void *bytes, size_t len); // sets errno
 
-// A file that only its owner can read, and that gets its name when it is committed. Until then it
-// has none, so not even SIGKILL leaves part of it behind. "-", a device or a FIFO is written as is.
+// An output file of mode 0600 that appears at its path only when committed. Until then it is an
+// O_TMPFILE, so not even SIGKILL leaves a partial file. "-", a device or a FIFO is written
+// directly.
 struct tw_output {
 	FILE *stream;
-	char *path;      // null when written as is
-	char *temporary; // only on file systems that have no unnamed files
+	char *path;      // null when written directly
+	char *temporary; // a temporary name, where O_TMPFILE cannot do without one
 };
 
 bool tw_output_open(const char *path, struct tw_output *out, struct tw_error *err);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-static size_t home(const struct tw_map *map, uint64_t key)
+static size_t home_slot(const struct tw_map *map, uint64_t key)
 {
 	unsigned __int128 product = (unsigned __int128)key * 0x9e3779b97f4a7c15ULL;
 	uint64_t mixed = ((uint64_t)product ^ (uint64_t)(product >> 64)) * 0xd6e8feb86659fd93ULL;
@@ -12,7 +12,7 @@ static size_t home(const struct tw_map *map, uint64_t key)
 // The key's slot, or the free one where it would go. A map is never more than half full.
 static struct tw_map_slot *probe(const struct tw_map *map, uint64_t key)
 {
-	size_t at = home(map, key);
+	size_t at = home_slot(map, key);
 	while (map->slots[at].used && map->slots[at].key != key)
 		at = (at + 1) & (map->cap - 1);
 	return &map->slots[at];
@@ -66,9 +66,9 @@ void tw_map_remove(struct tw_map *map, uint64_t key)
 		return;
 	size_t mask = map->cap - 1;
 	size_t hole = probe(map, key) - map->slots;
-	// Entries that were pushed past the hole move back, so that no search stops short at it.
+	// Backward-shift deletion: later entries move into the hole, so that no probe stops early.
 	for (size_t at = (hole + 1) & mask; map->slots[at].used; at = (at + 1) & mask) {
-		if (((at - home(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+		if (((at - home_slot(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
 			map->slots[hole] = map->slots[at];
 			hole = at;
 		}

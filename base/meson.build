@@ -4,6 +4,7 @@ library_sources += files(
   'file.c',
   'map.c',
   'progress.c',
+  'sort.c',
   'suggest.c',
   'table.c',
   'text.c',

@@ -1,6 +1,6 @@
-/* progress.h: one self-erasing line that shows how far long work has come.
+/* progress.h: a one-line progress indicator that erases itself.
  *
- * It stays silent on anything but a terminal, and for work that ends within half a second. */
+ * It prints nothing unless the stream is a terminal and the work takes over half a second. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* table.h: memory for tables that are read at random. */
+/* table.h: allocates large, randomly accessed tables so that they cause few TLB misses. */
 #pragma once
 
 #include <stddef.h>

@@ -27,7 +27,7 @@ size_t tw_utf8_next(const char *text, uint32_t *code)
 	return len;
 }
 
-// Controls, line separators and the marks that reorder text.
+// Control characters, line separators and bidirectional overrides.
 static bool is_harmful(uint32_t code)
 {
 	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-struct suffix {
+struct unit_suffix {
 	const char *words; // separated by spaces
 	uint64_t scale;
 	enum tw_unit unit;
@@ -16,7 +16,7 @@ struct suffix {
 
 #define NS ((uint64_t)TW_TIME_SCALE)
 
-static const struct suffix duration_suffixes[] = {
+static const struct unit_suffix duration_suffixes[] = {
 	{ "ps", NS / 1000, TW_UNIT_NS },
 	{ "ns nsec nanosecond nanoseconds", NS, TW_UNIT_NS },
 	// The micro sign and the Greek letter look alike, and keyboards differ in which they give.
@@ -29,13 +29,13 @@ static const struct suffix duration_suffixes[] = {
 	{ 0 },
 };
 
-static const struct suffix size_suffixes[] = {
+static const struct unit_suffix size_suffixes[] = {
 	{ .words = " b byte bytes", .scale = 1 },     { .words = "k kb kib", .scale = 1ULL << 10 },
 	{ .words = "m mb mib", .scale = 1ULL << 20 }, { .words = "g gb gib", .scale = 1ULL << 30 },
 	{ .words = "t tb tib", .scale = 1ULL << 40 }, { 0 },
 };
 
-// digits / divisor, and the word after it.
+// A parsed number, whose value is digits / divisor, and the word after it.
 struct quantity {
 	unsigned __int128 digits;
 	uint64_t divisor;
@@ -73,7 +73,8 @@ static bool split(const char *text, bool commas, struct quantity *out)
 		if (isdigit((unsigned char)*text)) {
 			if (fraction && out->divisor >= 1000000000000000ULL)
 				continue;
-			// Held just past the range, so that any length of digits is refused later.
+			// Saturates far above the valid range, so that any number of digits is
+			// refused later.
 			out->digits = TW_MIN(out->digits * 10 + (*text - '0'),
 					     (unsigned __int128)1 << 120);
 			out->divisor *= fraction ? 10 : 1;
@@ -91,7 +92,8 @@ static bool split(const char *text, bool commas, struct quantity *out)
 	return digits && !*skip_spaces(out->word + out->word_len);
 }
 
-static const struct suffix *find_suffix(const struct suffix *suffix, const struct quantity *typed)
+static const struct unit_suffix *find_suffix(const struct unit_suffix *suffix,
+					     const struct quantity *typed)
 {
 	for (; suffix->words; suffix++) {
 		for (const char *word = suffix->words; *word;) {
@@ -122,7 +124,7 @@ bool tw_parse_duration(const char *text, struct tw_duration *out, struct tw_erro
 	bool valid = split(text, true, &typed);
 	if (valid && !typed.word_len)
 		return tw_fail(err, TW_USAGE, remedy, "'%s' has no unit", text);
-	const struct suffix *suffix = valid ? find_suffix(duration_suffixes, &typed) : NULL;
+	const struct unit_suffix *suffix = valid ? find_suffix(duration_suffixes, &typed) : NULL;
 	if (!suffix)
 		return tw_fail(err, TW_USAGE, remedy, "'%s' is not a duration", text);
 	if (suffix->unit == TW_UNIT_NS && strchr(text, ','))
@@ -138,7 +140,7 @@ bool tw_parse_duration(const char *text, struct tw_duration *out, struct tw_erro
 bool tw_parse_size(const char *text, uint64_t *out, struct tw_error *err)
 {
 	struct quantity typed;
-	const struct suffix *suffix =
+	const struct unit_suffix *suffix =
 		split(text, false, &typed) ? find_suffix(size_suffixes, &typed) : NULL;
 	if (!suffix)
 		return tw_fail(err, TW_USAGE, "write a size as in 64K, 4M or 1.5G",

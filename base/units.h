@@ -12,7 +12,7 @@ typedef int64_t tw_time;
 #define TW_TIME_SCALE 1000
 #define TW_TIME_MAX INT64_MAX
 
-// For sums over many threads or over damaged trace: it stops at TW_TIME_MAX.
+// Saturates at TW_TIME_MAX, which sums over many threads or damaged trace can reach.
 static inline tw_time tw_time_sum(tw_time a, tw_time b)
 {
 	tw_time sum;
@@ -24,7 +24,7 @@ static inline void tw_time_add(tw_time *sum, tw_time more)
 	*sum = tw_time_sum(*sum, more);
 }
 
-// The nearest time that can be held.
+// Rounds to the nearest tw_time, saturating.
 tw_time tw_time_round(double time);
 
 struct tw_duration {
@@ -42,7 +42,7 @@ bool tw_duration_in(struct tw_duration duration, enum tw_unit unit, tw_time *out
 
 const char *tw_unit_name(enum tw_unit unit); // "ns" or "instructions"
 
-// Returned by value, to be used in place: printf("%s", tw_show_size(n).text).
+// Formatted text, returned by value to be used in place: printf("%s", tw_show_size(n).text).
 struct tw_shown {
 	char text[40];
 };

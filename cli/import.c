@@ -9,7 +9,7 @@
 
 #define UNSET UINT64_MAX
 
-struct settings {
+struct import_settings {
 	const char *raw, *output, *cpu, *tsc_ratio;
 	tw_texts images;
 	uint64_t mtc_period, nonturbo_ratio, tsc_hz;
@@ -39,7 +39,7 @@ static bool parse_numbers(const char *text, char separator, uint64_t *numbers, s
 	return true;
 }
 
-// Finds where `count` numbers at the end of `text` are set off by `separator`.
+// If `text` ends in `count` numbers, each after a `separator`, returns the first separator.
 static const char *parse_suffix(const char *text, char separator, uint64_t *numbers, size_t count)
 {
 	for (const char *at = text; (at = strchr(at, separator)); at++)
@@ -97,7 +97,7 @@ static bool parse_ratio(const char *text, struct tw_pt_setup *pt, struct tw_erro
 	return true;
 }
 
-static bool parse_clock(const struct settings *settings, struct tw_import *import,
+static bool parse_clock(const struct import_settings *settings, struct tw_import *import,
 			struct tw_error *err)
 {
 	import->has_mtc_period = settings->mtc_period != UNSET;
@@ -117,7 +117,7 @@ static bool parse_clock(const struct settings *settings, struct tw_import *impor
 	       (!settings->tsc_ratio || parse_ratio(settings->tsc_ratio, &import->pt, err));
 }
 
-static bool import_trace(const struct settings *settings, struct tw_error *err)
+static bool import_trace(const struct import_settings *settings, struct tw_error *err)
 {
 	if (!settings->raw)
 		return tw_fail(err, TW_USAGE, "name the trace with --raw PT.BIN",
@@ -141,7 +141,7 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 	return import_trace(settings, err) ? TW_EXIT_OK : tw_exit_for(err);
 }
 
-#define FIELD(name) offsetof(struct settings, name)
+#define FIELD(name) offsetof(struct import_settings, name)
 
 static const struct tw_option options[] = {
 	{ "raw", "FILE", TW_OPTION_TEXT, FIELD(raw), "The trace, as the CPU wrote it", 0 },
@@ -175,7 +175,8 @@ const struct tw_verb tw_verb_import = {
 	.example = "tickwise import --raw pt.bin --image hello --cpu 6/85/4 --mtc-period 3 "
 		   "--tsc-ratio 308/2 --nonturbo-ratio 37 --tsc-hz 3696000000 -o hello.data",
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },
-	.settings_size = sizeof(struct settings),
-	.defaults = &(const struct settings){ .output = "tickwise.data", .mtc_period = UNSET },
+	.settings_size = sizeof(struct import_settings),
+	.defaults =
+		&(const struct import_settings){ .output = "tickwise.data", .mtc_period = UNSET },
 	.run = run,
 };

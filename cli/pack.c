@@ -5,14 +5,14 @@
 
 #include <string.h>
 
-struct settings {
+struct pack_settings {
 	const char *output;
 	tw_texts images;
 	bool strict;
 };
 
-static bool pack(const struct settings *settings, const char *path, struct tw_packed *packed,
-		 struct tw_error *err)
+static bool pack(const struct pack_settings *settings, const char *path,
+		 struct tw_bundle_counts *packed, struct tw_error *err)
 {
 	if (!settings->output)
 		return tw_fail(err, TW_USAGE, "name it with -o, as in `-o slow.bundle`",
@@ -33,9 +33,9 @@ static const char *plural(size_t count)
 
 static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
-	const struct settings *settings = context;
+	const struct pack_settings *settings = context;
 	const char *path = arguments->count ? arguments->operands[0] : "tickwise.data";
-	struct tw_packed packed;
+	struct tw_bundle_counts packed;
 	if (!pack(settings, path, &packed, err))
 		return tw_exit_for(err);
 	tw_note(stderr, "packed %s with %zu image%s and %zu debug file%s into %s", path,
@@ -48,12 +48,12 @@ static int run(void *context, const struct tw_arguments *arguments, struct tw_er
 }
 
 static const struct tw_option options[] = {
-	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct settings, output),
+	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct pack_settings, output),
 	  "Where to write the bundle", 'o' },
-	{ "images", "PATH", TW_OPTION_TEXTS, offsetof(struct settings, images),
+	{ "images", "PATH", TW_OPTION_TEXTS, offsetof(struct pack_settings, images),
 	  "Also seek images and debug files in this file, folder or `perf archive`. Repeatable",
 	  0 },
-	{ "strict", NULL, TW_OPTION_FLAG, offsetof(struct settings, strict),
+	{ "strict", NULL, TW_OPTION_FLAG, offsetof(struct pack_settings, strict),
 	  "Exit with status 3 if an image is missing", 0 },
 	{ 0 },
 };
@@ -70,6 +70,6 @@ const struct tw_verb tw_verb_pack = {
 	.example = "tickwise pack -o slow.bundle\ntickwise calls slow.bundle",
 	.max_operands = 1,
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct pack_settings),
 	.run = run,
 };

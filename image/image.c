@@ -1,12 +1,10 @@
-/* image.c: opens an image, and lays out where its code is. */
-#include "image/internal.h"
+/* image.c: opens an image, and reads its segments and code sections. */
+#include "image/image.h"
 
-#include <stdarg.h>
-
-enum { PAGE = 4096 };
+#include "image/elf/state.h"
 
 // Only a flag tells a position-independent program from a shared library.
-static bool is_marked_program(const struct tw_image *image, const GElf_Phdr *dynamic)
+static bool is_pie(const struct tw_image *image, const GElf_Phdr *dynamic)
 {
 	struct tw_cursor file = tw_cursor_over(image->elf.bytes, image->elf.len);
 	tw_cursor_take(&file, dynamic->p_offset);
@@ -24,9 +22,9 @@ static bool read_segments(struct tw_image *image, bool *cut_off)
 	GElf_Phdr header;
 	for (size_t i = 0; i < count && gelf_getphdr(image->elf.handle, (int)i, &header); i++) {
 		if (header.p_type == PT_GNU_EH_FRAME)
-			image->frame_index = header.p_vaddr;
+			image->eh_frame_hdr = header.p_vaddr;
 		if (header.p_type == PT_DYNAMIC && image->is_library)
-			image->is_library = !is_marked_program(image, &header);
+			image->is_library = !is_pie(image, &header);
 		if (header.p_type != PT_LOAD)
 			continue;
 		uint64_t present = image->elf.len - TW_MIN(header.p_offset, image->elf.len);
@@ -67,8 +65,8 @@ static void drop_overlapping_regions(struct tw_image *image)
 static bool add_region(struct tw_image *image, uint64_t start, uint64_t size, const char *name)
 {
 	size_t present = tw_image_cursor(image, start).len;
-	struct tw_region region = { start, start + TW_MIN(size, present), name,
-				    kind_of_section(name) };
+	struct tw_code_region region = { start, start + TW_MIN(size, present), name,
+					 kind_of_section(name) };
 	return region.start == region.end || tw_vec_push(&image->regions, region);
 }
 
@@ -84,9 +82,9 @@ static bool read_regions(struct tw_image *image)
 		else if (!add_region(image, header->sh_addr, header->sh_size, section.name))
 			return false;
 	}
+	// A debug file has program headers, but they describe the bytes of another file.
 	if (image->regions.len == 0 && code_removed)
-		image->segments.len =
-			0; // a debug file, whose headers describe another file's bytes
+		image->segments.len = 0;
 	if (image->regions.len == 0)
 		tw_vec_each(segment, &image->segments)
 			if (segment->executable &&
@@ -99,8 +97,8 @@ static bool read_regions(struct tw_image *image)
 static bool read_layout(struct tw_image *image, struct tw_error *err)
 {
 	GElf_Ehdr header;
-	bool cut_off = false;
-	if (gelf_getehdr(image->elf.handle, &header)) {
+	bool cut_off = false, is_elf = gelf_getehdr(image->elf.handle, &header);
+	if (is_elf) {
 		if (header.e_machine != EM_X86_64 && header.e_machine != EM_386)
 			return tw_fail(
 				err, TW_BAD_INPUT, "name the file that the traced program ran",
@@ -109,16 +107,13 @@ static bool read_layout(struct tw_image *image, struct tw_error *err)
 		image->is_library = header.e_type == ET_DYN;
 		image->entry = header.e_entry;
 		image->build_id = tw_elf_build_id(&image->elf);
-		if (!read_segments(image, &cut_off))
-			return tw_fail_memory(err);
 	} else if (image->path) {
 		return tw_fail(err, TW_BAD_INPUT, "name a program or a shared library",
 			       "%s is not an ELF file", image->path);
-	} else if (!tw_vec_push(&image->segments, (struct tw_segment){ .size = image->elf.len,
-								       .executable = true })) {
-		return tw_fail_memory(err);
 	}
-	if (!read_regions(image))
+	struct tw_segment raw = { .size = image->elf.len, .executable = true };
+	if (!(is_elf ? read_segments(image, &cut_off) : tw_vec_push(&image->segments, raw)) ||
+	    !read_regions(image))
 		return tw_fail_memory(err);
 	tw_vec_each(segment, &image->segments)
 		if (segment->executable && !cut_off && !tw_vec_push(&image->code, *segment))
@@ -126,10 +121,11 @@ static bool read_layout(struct tw_image *image, struct tw_error *err)
 	return true;
 }
 
-// Takes over `elf`.
+// Takes ownership of `elf`, also on failure.
 static bool create(const char *name, const char *path, const struct tw_search *search,
 		   struct tw_elf *elf, struct tw_image **out, struct tw_error *err)
 {
+	static const struct tw_search no_search;
 	tw_cleanup(tw_image_close) struct tw_image *image = malloc(sizeof(*image));
 	if (!image) {
 		tw_elf_close(elf);
@@ -138,7 +134,7 @@ static bool create(const char *name, const char *path, const struct tw_search *s
 	*image = (struct tw_image){
 		.name = strdup(name),
 		.path = path ? strdup(path) : NULL,
-		.search = search,
+		.search = search ? search : &no_search,
 		.elf = *elf,
 		.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP,
 	};
@@ -165,12 +161,15 @@ bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct
 	       create(name, NULL, NULL, &elf, out, err);
 }
 
-static void destroy(struct tw_image *image)
+void tw_image_close(struct tw_image **pointer)
 {
-	for (size_t i = TW_PARTS; i-- > 0;) {
-		if (image->parts[i].data)
-			image->parts[i].destroy(image->parts[i].data);
-		free(image->parts[i].data);
+	struct tw_image *image = tw_take(*pointer);
+	if (!image)
+		return;
+	for (size_t i = TW_LAZY_KINDS; i-- > 0;) {
+		if (image->tables[i].data)
+			image->tables[i].destroy(image->tables[i].data);
+		free(image->tables[i].data);
 	}
 	tw_vec_each(text, &image->texts)
 		free(*text);
@@ -183,49 +182,6 @@ static void destroy(struct tw_image *image)
 	free(image->name);
 	free(image->path);
 	free(image);
-}
-
-void tw_image_close(struct tw_image **image)
-{
-	if (*image)
-		destroy(tw_take(*image));
-}
-
-void tw_image_read_part(struct tw_image *image, const struct tw_part_reader *reader)
-{
-	tw_image_guard(image);
-	struct tw_part *part = &image->parts[reader->kind];
-	if (atomic_load_explicit(&part->ready, memory_order_relaxed))
-		return;
-	part->data = calloc(1, reader->size);
-	part->destroy = reader->destroy;
-	if (part->data)
-		reader->read(image, part->data);
-	atomic_store_explicit(&part->ready, true, memory_order_release);
-}
-
-const char *tw_image_keep(struct tw_image *image, char *text)
-{
-	tw_image_guard(image);
-	if (text && tw_vec_push(&image->texts, text))
-		return text;
-	free(text);
-	return "?";
-}
-
-const char *tw_image_format(struct tw_image *image, const char *format, ...)
-{
-	char *text;
-	va_list args;
-	va_start(args, format);
-	int len = vasprintf(&text, format, args);
-	va_end(args);
-	return tw_image_keep(image, len < 0 ? NULL : text);
-}
-
-FILE *tw_image_notes(const struct tw_image *image)
-{
-	return image->search ? image->search->notes : NULL;
 }
 
 const char *tw_image_name(const struct tw_image *image)
@@ -263,61 +219,4 @@ const struct tw_segment *tw_image_segments(const struct tw_image *image, size_t 
 {
 	*count = image->code.len;
 	return image->code.items;
-}
-
-// lld packs segments, so one page of the file can belong to several, each at its own address.
-static int fit(const struct tw_segment *segment, uint64_t offset)
-{
-	uint64_t first_page = segment->offset - segment->offset % PAGE;
-	if (offset >= segment->offset + segment->size)
-		return 0;
-	if (offset < first_page)
-		return segment->executable ? 2 : 0;
-	if (!segment->executable)
-		return 1;
-	return offset == first_page || offset == segment->offset ? 4 : 3;
-}
-
-uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t offset)
-{
-	uint64_t shift = 0; // from offsets to addresses
-	int best = -1;
-	tw_vec_each(segment, &image->segments) {
-		if (fit(segment, offset) > best) {
-			best = fit(segment, offset);
-			shift = segment->address - segment->offset;
-		}
-	}
-	return start - offset - shift;
-}
-
-struct tw_cursor tw_image_cursor(const struct tw_image *image, uint64_t address)
-{
-	const struct tw_segment *segment = tw_vec_at_or_before(&image->segments, address);
-	if (!segment || address - segment->address >= segment->size)
-		return tw_cursor_over(NULL, 0);
-	uint64_t skipped = address - segment->address;
-	return tw_cursor_over(image->elf.bytes + segment->offset + skipped,
-			      segment->size - skipped);
-}
-
-const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, size_t *len)
-{
-	struct tw_cursor code = tw_image_cursor(image, address);
-	*len = code.len;
-	return code.data;
-}
-
-bool tw_image_instruction(const struct tw_image *image, uint64_t address,
-			  struct tw_instruction *out)
-{
-	struct tw_cursor code = tw_image_cursor(image, address);
-	return code.data &&
-	       tw_instruction_decode(code.data, code.len, address, image->is_32bit ? 32 : 64, out);
-}
-
-const struct tw_region *tw_image_region_at(const struct tw_image *image, uint64_t address)
-{
-	const struct tw_region *region = tw_vec_at_or_before(&image->regions, address);
-	return region && address < region->end ? region : NULL;
 }

@@ -1,4 +1,5 @@
-/* instruction.h: the length of an x86 instruction and what it does to the flow. */
+/* instruction.h: decodes an x86 instruction's length and its effect on control flow and the
+ * stack. */
 #pragma once
 
 #include <stdbool.h>

@@ -5,11 +5,11 @@
  *   uint64_t began = tickwise_begin();   a snapshot only if more than `threshold_ns` passed
  *   tickwise_end(began, threshold_ns, a);
  *
- *   tickwise_start();                    record this thread only in between; each stretch is
+ *   tickwise_start();                    record this thread only in between; each interval is
  *   tickwise_stop();                     a snapshot
  *
  *   TICKWISE_ZONE(parse);                shows the rest of this block as a call of `parse`
- *   TICKWISE_ZONE_BEGIN(parse);          the same for any stretch of one function
+ *   TICKWISE_ZONE_BEGIN(parse);          the same for any part of one function
  *   TICKWISE_ZONE_END(parse);
  *
  * A zone's name is an identifier, and serves as FUNC in --trigger, --region and `latency`.
@@ -86,7 +86,7 @@ int tickwise_clock_(int, struct tickwise_time_ *) __asm__("clock_gettime");
 TICKWISE_INLINE_ uint64_t tickwise_begin(void)
 {
 	struct tickwise_time_ now;
-	/* mov $0, %eax: tickwise changes the 0 while it is there. */
+	/* mov $0, %eax: tickwise changes the 0 while it is attached. */
 	TICKWISE_DEFINE_("tickwise_traced", "0xb8, 0, 0, 0, 0");
 	if (!tickwise_traced_() || tickwise_clock_(1 /* CLOCK_MONOTONIC */, &now))
 		return 0;

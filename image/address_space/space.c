@@ -1,49 +1,49 @@
-/* space.c: a process's mappings over time, as a treap whose versions share their nodes.
+/* space.c: stores the mappings in a persistent treap, whose versions share their nodes.
  *
- * A view and a forked child each hold a root, so neither copies the mappings, and a change costs
+ * Each view and each forked child holds a root, so neither copies the mappings, and a change copies
  * only the path that it touches. Invariant: a node with more than one reference never changes. */
 #include "image/address_space/space.h"
 
 #include "base/map.h"
-#include "base/vec.h"
+#include "base/sort.h"
 
-struct node {
+struct treap_node {
 	struct tw_mapping mapping;
-	struct node *left, *right;
+	struct treap_node *left, *right;
 	uint32_t references, priority;
 };
 
 struct tw_view {
 	uint64_t from;
-	struct node *root;
-	uint32_t program;
+	struct treap_node *root;
+	uint32_t exec_count;
 };
 
 struct tw_space {
-	TW_VEC(struct tw_view) views; // never empty; changes go to the last
+	TW_VEC(struct tw_view) views; // by time, from 0; changes go to the last
 };
 
-static struct node *hold(struct node *node)
+static struct treap_node *ref(struct treap_node *node)
 {
 	if (node)
 		node->references++;
 	return node;
 }
 
-static void release(struct node *node)
+static void unref(struct treap_node *node)
 {
-	struct node *pending =
-		NULL; // dead nodes, linked by `left`, whose right child is still held
+	// Freed nodes, linked by `left`, whose right child is still to be released.
+	struct treap_node *pending = NULL;
 	for (;;) {
 		while (node && --node->references == 0) {
-			struct node *left = node->left;
+			struct treap_node *left = node->left;
 			node->left = pending;
 			pending = node;
 			node = left;
 		}
 		if (!pending)
 			return;
-		struct node *dead = pending;
+		struct treap_node *dead = pending;
 		pending = dead->left;
 		node = dead->right;
 		free(dead);
@@ -51,16 +51,16 @@ static void release(struct node *node)
 }
 
 // Copies the shared nodes on the way to `start`, so that the tree may be split there.
-static bool own_path(struct node **link, uint64_t start)
+static bool unshare_path(struct treap_node **link, uint64_t start)
 {
 	while (*link) {
-		struct node *node = *link;
+		struct treap_node *node = *link;
 		if (node->references > 1) {
-			struct node *copy = malloc(sizeof(*copy));
+			struct treap_node *copy = malloc(sizeof(*copy));
 			if (!copy)
 				return false;
-			*copy = (struct node){ node->mapping, hold(node->left), hold(node->right),
-					       1, node->priority };
+			*copy = (struct treap_node){ node->mapping, ref(node->left),
+						     ref(node->right), 1, node->priority };
 			node->references--;
 			*link = node = copy;
 		}
@@ -69,7 +69,8 @@ static bool own_path(struct node **link, uint64_t start)
 	return true;
 }
 
-static void split(struct node *node, uint64_t start, struct node **below, struct node **rest)
+static void split(struct treap_node *node, uint64_t start, struct treap_node **below,
+		  struct treap_node **rest)
 {
 	while (node) {
 		if (node->mapping.start < start) {
@@ -86,9 +87,9 @@ static void split(struct node *node, uint64_t start, struct node **below, struct
 }
 
 // Touches only the facing edges of the two trees, which a split leaves unshared.
-static struct node *join(struct node *low, struct node *high)
+static struct treap_node *join(struct treap_node *low, struct treap_node *high)
 {
-	struct node *root, **link = &root;
+	struct treap_node *root, **link = &root;
 	while (low && high) {
 		if (low->priority > high->priority) {
 			*link = low;
@@ -104,28 +105,28 @@ static struct node *join(struct node *low, struct node *high)
 	return root;
 }
 
-// Puts a mapping in place of all that start inside it.
-static bool put(struct node **root, const struct tw_mapping *mapping)
+// Inserts a mapping, and removes all that start inside it.
+static bool put(struct treap_node **root, const struct tw_mapping *mapping)
 {
-	struct node *node = malloc(sizeof(*node));
-	if (!node || !own_path(root, mapping->start) || !own_path(root, mapping->end)) {
+	struct treap_node *node = malloc(sizeof(*node));
+	if (!node || !unshare_path(root, mapping->start) || !unshare_path(root, mapping->end)) {
 		free(node);
 		return false;
 	}
-	// A priority that no recording can foresee keeps the tree shallow.
+	// The priority depends on a heap address, so a crafted recording cannot unbalance the tree.
 	uint64_t seed[] = { (uintptr_t)node, mapping->start };
-	*node = (struct node){ .mapping = *mapping,
-			       .references = 1,
-			       .priority = (uint32_t)tw_hash_bytes(seed, sizeof(seed)) };
-	struct node *below, *inside, *above;
+	*node = (struct treap_node){ .mapping = *mapping,
+				     .references = 1,
+				     .priority = (uint32_t)tw_hash_bytes(seed, sizeof(seed)) };
+	struct treap_node *below, *inside, *above;
 	split(*root, mapping->start, &below, &above);
 	split(above, mapping->end, &inside, &above);
-	release(inside);
+	unref(inside);
 	*root = join(join(below, node), above);
 	return true;
 }
 
-static const struct tw_mapping *first_ending_after(const struct node *node, uint64_t address)
+static const struct tw_mapping *first_ending_after(const struct treap_node *node, uint64_t address)
 {
 	const struct tw_mapping *found = NULL;
 	while (node) {
@@ -139,14 +140,14 @@ static const struct tw_mapping *first_ending_after(const struct node *node, uint
 	return found;
 }
 
-static const struct tw_mapping *find(const struct node *root, uint64_t address)
+static const struct tw_mapping *find(const struct treap_node *root, uint64_t address)
 {
 	const struct tw_mapping *found = first_ending_after(root, address);
 	return found && found->start <= address ? found : NULL;
 }
 
 // Makes `address` a boundary between mappings.
-static bool cut(struct node **root, uint64_t address)
+static bool cut(struct treap_node **root, uint64_t address)
 {
 	const struct tw_mapping *across = find(*root, address);
 	if (!across || across->start == address)
@@ -158,7 +159,7 @@ static bool cut(struct node **root, uint64_t address)
 }
 
 // Whether the mapping gives any address other bytes than it has now.
-static bool replaces(const struct node *root, const struct tw_mapping *mapping)
+static bool replaces(const struct treap_node *root, const struct tw_mapping *mapping)
 {
 	for (const struct tw_mapping *old = first_ending_after(root, mapping->start);
 	     old && old->start < mapping->end; old = first_ending_after(root, old->end)) {
@@ -170,19 +171,19 @@ static bool replaces(const struct node *root, const struct tw_mapping *mapping)
 	return false;
 }
 
-// Takes over the reference to `root`.
-static bool begin_view(struct tw_space *space, uint64_t time, struct node *root, uint32_t program,
-		       struct tw_error *err)
+// Takes ownership of the reference to `root`.
+static bool begin_view(struct tw_space *space, uint64_t time, struct treap_node *root,
+		       uint32_t exec_count, struct tw_error *err)
 {
 	struct tw_view *last = tw_vec_last(&space->views);
 	if (time <= last->from) {
-		release(last->root);
-		*last = (struct tw_view){ last->from, root, program };
+		unref(last->root);
+		*last = (struct tw_view){ last->from, root, exec_count };
 		return true;
 	}
-	if (tw_vec_push(&space->views, (struct tw_view){ time, root, program }))
+	if (tw_vec_push(&space->views, (struct tw_view){ time, root, exec_count }))
 		return true;
-	release(root);
+	unref(root);
 	return tw_fail_memory(err);
 }
 
@@ -202,7 +203,7 @@ void tw_space_destroy(struct tw_space **space)
 	if (!*space)
 		return;
 	tw_vec_each(view, &(*space)->views)
-		release(view->root);
+		unref(view->root);
 	tw_vec_free(&(*space)->views);
 	free(*space);
 	*space = NULL;
@@ -215,16 +216,16 @@ bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping
 		return true;
 	struct tw_view *last = tw_vec_last(&space->views);
 	if (replaces(last->root, mapping) &&
-	    !begin_view(space, time, hold(last->root), last->program, err))
+	    !begin_view(space, time, ref(last->root), last->exec_count, err))
 		return false;
-	struct node **root = &tw_vec_last(&space->views)->root;
+	struct treap_node **root = &tw_vec_last(&space->views)->root;
 	return (cut(root, mapping->start) && cut(root, mapping->end) && put(root, mapping)) ||
 	       tw_fail_memory(err);
 }
 
 bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err)
 {
-	return begin_view(space, time, NULL, tw_vec_last(&space->views)->program + 1, err);
+	return begin_view(space, time, NULL, tw_vec_last(&space->views)->exec_count + 1, err);
 }
 
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
@@ -233,28 +234,21 @@ bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space 
 	const struct tw_view *last = tw_vec_last(&space->views);
 	// A child's first events can bear an earlier time than the record of its fork.
 	bool is_new = space->views.len == 1 && !last->root;
-	return begin_view(space, is_new ? 0 : time, hold(tw_vec_last(&parent->views)->root),
-			  last->program + !is_new, err);
+	return begin_view(space, is_new ? 0 : time, ref(tw_vec_last(&parent->views)->root),
+			  last->exec_count + !is_new, err);
 }
 
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until)
 {
-	size_t low = 0, high = space->views.len;
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-		if (space->views.items[middle].from <= time)
-			low = middle;
-		else
-			high = middle;
-	}
+	size_t next = tw_vec_count_up_to(&space->views, time);
 	if (until)
-		*until = high < space->views.len ? space->views.items[high].from : UINT64_MAX;
-	return &space->views.items[low];
+		*until = next < space->views.len ? space->views.items[next].from : UINT64_MAX;
+	return &space->views.items[next - 1];
 }
 
 uint32_t tw_view_exec_count(const struct tw_view *view)
 {
-	return view->program;
+	return view->exec_count;
 }
 
 const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address)

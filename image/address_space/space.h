@@ -1,12 +1,13 @@
-/* space.h: which file a process had mapped at an address, at a time.
+/* space.h: a process's executable mappings over time: which file was at an address, and when.
  *
- * Times are nanoseconds on the recording's sideband clock. Once built, all of this may be read
- * from several threads at once. */
+ * Times are those of perf records. Once built, all of this may be read from several threads at
+ * once. */
 #pragma once
 
-#include "image/image.h"
+#include "image/elf/code.h"
+#include "image/symbols/symbols.h"
 
-// A file that was mapped. All mappings of the same bytes share one.
+// A mapped file (a DSO, in perf's terms). All mappings of the same contents share one.
 struct tw_object {
 	const char *name; // a path, "[vdso]" or "//anon"
 	struct tw_build_id build_id;
@@ -24,10 +25,9 @@ struct tw_mapping {
 // The history of one process's executable mappings.
 struct tw_space;
 
-// A process's mappings during a stretch in which no address changed its meaning. It already holds
-// what is mapped later in that stretch, so a program that only loads libraries has one view, and
-// a new one begins only at an exec or where a mapping replaces another. Equal pointers mean the
-// same view.
+// The mappings during a period in which no mapped address changed its contents. A view already
+// includes what is mapped later in its period, so a program that only loads libraries has one. A
+// new view begins only at an exec, or when a mapping replaces another. Views compare by pointer.
 struct tw_view;
 
 bool tw_space_create(struct tw_space **out, struct tw_error *err);
@@ -36,11 +36,11 @@ void tw_space_destroy(struct tw_space **space);
 bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
 		  struct tw_error *err);
 bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err);
-// Starts over with what `parent` has mapped now.
+// Replaces all mappings with those that `parent` has now.
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
 		   struct tw_error *err);
 
-// Never null. The view holds up to, but not at, `*until`.
+// The view at a time; never null. It is valid up to, but not at, `*until`.
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until);
 // Goes up at each exec.
 uint32_t tw_view_exec_count(const struct tw_view *view);
@@ -49,7 +49,7 @@ const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t addre
 struct tw_location {
 	const struct tw_mapping *mapping; // null if nothing is mapped there
 	struct tw_image *image;           // null if it is missing
-	uint64_t address;                 // the image's own
+	uint64_t address;                 // the virtual address within the image
 };
 
 struct tw_location tw_view_locate(const struct tw_view *view, uint64_t address);

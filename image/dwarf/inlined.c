@@ -1,63 +1,65 @@
-/* inlined.c: flattens a unit's tree of inlined copies into stretches of addresses. */
+/* inlined.c: flattens a unit's tree of inlined copies into sorted address ranges. */
 #include "image/dwarf/units.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/match.h"
 
 #include <dwarf.h>
 
-// Copies are known by index plus one while their array still grows; 0 is none.
-struct piece {
+// `copy` is an index plus one, since the array of copies may still move; 0 is none.
+struct inline_range {
 	uint64_t start, end;
 	uint32_t copy, depth;
 };
 
-struct reading {
+struct inline_reader {
 	struct tw_image *image;
-	struct tw_unit_info *unit;
+	struct tw_compile_unit *unit;
 	TW_VEC(uint32_t) parents; // of each copy
-	TW_VEC(struct piece) pieces;
+	TW_VEC(struct inline_range) ranges;
 	uint32_t open[TW_MAX_DIE_DEPTH]; // the innermost copy at each depth of the walk
 };
 
-// gcc may name an entry whose instructions were all optimised away, and which is in no range.
-static uint64_t entry_of(Dwarf_Die *die, const struct piece *pieces, size_t count)
+// The first address of the copy. gcc's DW_AT_entry_pc may be in none of its ranges, if the
+// instructions there were optimised away.
+static uint64_t entry_of(Dwarf_Die *die, const struct inline_range *ranges, size_t count)
 {
 	Dwarf_Attribute attribute;
-	Dwarf_Addr entry = pieces[0].start;
+	Dwarf_Addr entry = ranges[0].start;
 	Dwarf_Word offset;
 	if (dwarf_attr(die, DW_AT_entry_pc, &attribute) &&
 	    dwarf_formaddr(&attribute, &entry) != 0 && dwarf_formudata(&attribute, &offset) == 0)
 		entry += offset;
 	for (size_t i = 0; i < count; i++)
-		if (entry >= pieces[i].start && entry < pieces[i].end)
+		if (entry >= ranges[i].start && entry < ranges[i].end)
 			return entry;
 	for (size_t i = 0; i < count; i++)
-		if (pieces[i].start > entry)
-			return pieces[i].start;
-	return pieces[0].start;
+		if (ranges[i].start > entry)
+			return ranges[i].start;
+	return ranges[0].start;
 }
 
 // Returns the new copy, or its parent if it has no code.
-static uint32_t add_copy(struct reading *reading, Dwarf_Die *die, uint32_t parent)
+static uint32_t add_copy(struct inline_reader *reader, Dwarf_Die *die, uint32_t parent)
 {
-	struct tw_unit_info *unit = reading->unit;
+	struct tw_compile_unit *unit = reader->unit;
 	struct tw_inlined copy = { .depth = parent ? unit->copies.items[parent - 1].depth + 1 : 1 };
-	struct piece piece = { .copy = (uint32_t)unit->copies.len + 1, .depth = copy.depth };
-	size_t first = reading->pieces.len;
+	struct inline_range range = { .copy = (uint32_t)unit->copies.len + 1, .depth = copy.depth };
+	size_t first = reader->ranges.len;
 	Dwarf_Addr base;
-	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &piece.start, &piece.end)) > 0;)
-		if (piece.start < piece.end && !tw_vec_push(&reading->pieces, piece))
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &range.start, &range.end)) > 0;)
+		if (range.start < range.end && !tw_vec_push(&reader->ranges, range))
 			break;
-	if (reading->pieces.len == first)
+	if (reader->ranges.len == first)
 		return parent;
-	copy.entry = entry_of(die, &reading->pieces.items[first], reading->pieces.len - first);
-	copy.called_from = tw_die_place(reading->image, die, DW_AT_call_file, DW_AT_call_line);
-	tw_describe_origin(reading->image, die, &copy);
-	if (!tw_vec_fill(&reading->parents, piece.copy) || !tw_vec_push(&unit->copies, copy)) {
-		reading->pieces.len = first;
+	copy.entry = entry_of(die, &reader->ranges.items[first], reader->ranges.len - first);
+	copy.called_from = tw_die_location(reader->image, die, DW_AT_call_file, DW_AT_call_line);
+	tw_describe_origin(reader->image, die, &copy);
+	if (!tw_vec_fill(&reader->parents, range.copy) || !tw_vec_push(&unit->copies, copy)) {
+		reader->ranges.len = first;
 		return parent;
 	}
-	reading->parents.items[piece.copy - 1] = parent;
-	return piece.copy;
+	reader->parents.items[range.copy - 1] = parent;
+	return range.copy;
 }
 
 // The copies in a function that the linker dropped have addresses near 0, which may be real code's.
@@ -90,16 +92,16 @@ static bool may_hold_code(Dwarf_Die *die)
 
 static bool visit(void *context, Dwarf_Die *die, size_t depth)
 {
-	struct reading *reading = context;
-	uint32_t parent = depth ? reading->open[depth - 1] : 0;
-	reading->open[depth] = parent;
+	struct inline_reader *reader = context;
+	uint32_t parent = depth ? reader->open[depth - 1] : 0;
+	reader->open[depth] = parent;
 	switch (dwarf_tag(die)) {
 	case DW_TAG_inlined_subroutine:
-		reading->open[depth] = add_copy(reading, die, parent);
+		reader->open[depth] = add_copy(reader, die, parent);
 		return true;
 	case DW_TAG_subprogram:
-		reading->open[depth] = 0;
-		return !was_discarded(reading->image, die);
+		reader->open[depth] = 0;
+		return !was_discarded(reader->image, die);
 	default:
 		return may_hold_code(die);
 	}
@@ -107,89 +109,91 @@ static bool visit(void *context, Dwarf_Die *die, size_t depth)
 
 static int outer_first(const void *a, const void *b)
 {
-	const struct piece *first = a, *second = b;
+	const struct inline_range *first = a, *second = b;
 	if (first->start != second->start)
 		return TW_COMPARE(first->start, second->start);
 	return first->depth != second->depth ? TW_COMPARE(first->depth, second->depth)
 					     : TW_COMPARE(first->copy, second->copy);
 }
 
-static bool begin_stretch(struct tw_unit_info *unit, uint64_t address, const struct piece *piece)
+static bool set_innermost(struct tw_compile_unit *unit, uint64_t address,
+			  const struct inline_range *range)
 {
-	const struct tw_inlined *copy = piece ? &unit->copies.items[piece->copy - 1] : NULL;
-	if (unit->stretches.len && tw_vec_last(&unit->stretches)->address == address)
-		unit->stretches.len--;
-	return (unit->stretches.len && tw_vec_last(&unit->stretches)->copy == copy) ||
-	       tw_vec_push(&unit->stretches, (struct tw_inlined_stretch){ address, copy });
+	const struct tw_inlined *copy = range ? &unit->copies.items[range->copy - 1] : NULL;
+	if (unit->innermost.len && tw_vec_last(&unit->innermost)->address == address)
+		unit->innermost.len--;
+	return (unit->innermost.len && tw_vec_last(&unit->innermost)->copy == copy) ||
+	       tw_vec_push(&unit->innermost, (struct tw_inlined_range){ address, copy });
 }
 
-typedef TW_VEC(struct piece) piece_stack;
+typedef TW_VEC(struct inline_range) range_stack;
 
-static bool close_up_to(struct tw_unit_info *unit, piece_stack *open, uint64_t address)
+static bool close_up_to(struct tw_compile_unit *unit, range_stack *open, uint64_t address)
 {
 	while (open->len && tw_vec_last(open)->end <= address) {
 		uint64_t end = tw_vec_last(open)->end;
 		while (open->len && tw_vec_last(open)->end <= end)
 			open->len--;
-		if (!begin_stretch(unit, end, open->len ? tw_vec_last(open) : NULL))
+		if (!set_innermost(unit, end, open->len ? tw_vec_last(open) : NULL))
 			return false;
 	}
 	return true;
 }
 
-static bool flatten(struct reading *reading)
+static bool flatten(struct inline_reader *reader)
 {
-	tw_cleanup(tw_vec_free) piece_stack open = { 0 };
-	tw_vec_sort(&reading->pieces, outer_first);
-	tw_vec_each(piece, &reading->pieces) {
-		if (!close_up_to(reading->unit, &open, piece->start) || !tw_vec_push(&open, *piece))
+	tw_cleanup(tw_vec_free) range_stack open = { 0 };
+	tw_vec_sort(&reader->ranges, outer_first);
+	tw_vec_each(range, &reader->ranges) {
+		if (!close_up_to(reader->unit, &open, range->start) || !tw_vec_push(&open, *range))
 			return false;
-		// A copy's ranges may be cut where one of its children runs on, which stays on top.
-		struct piece *at = tw_vec_last(&open);
+		// A parent's range may start inside a child's range. The deeper one must stay on
+		// top.
+		struct inline_range *at = tw_vec_last(&open);
 		for (size_t moves = 0;
 		     at > open.items && at[-1].depth > at->depth && moves < TW_MAX_DIE_DEPTH;
 		     at--, moves++) {
 			at[0] = at[-1];
-			at[-1] = *piece;
+			at[-1] = *range;
 		}
-		if (!begin_stretch(reading->unit, piece->start, tw_vec_last(&open)))
+		if (!set_innermost(reader->unit, range->start, tw_vec_last(&open)))
 			return false;
 	}
-	return close_up_to(reading->unit, &open, UINT64_MAX);
+	return close_up_to(reader->unit, &open, UINT64_MAX);
 }
 
-static void read_unit(struct tw_image *image, struct tw_unit_info *unit)
+static void read_unit(struct tw_image *image, struct tw_compile_unit *unit)
 {
 	if (atomic_load_explicit(&unit->inlined_read, memory_order_acquire))
 		return;
 	tw_image_guard(image);
 	if (unit->inlined_read)
 		return;
-	struct reading reading = { .image = image, .unit = unit };
+	struct inline_reader reader = { .image = image, .unit = unit };
 	Dwarf_Die root = tw_unit_contents(unit);
-	tw_walk_dies(&root, visit, &reading);
-	for (size_t i = 0; i < unit->copies.len && i < reading.parents.len; i++)
-		if (reading.parents.items[i])
+	tw_walk_dies(&root, visit, &reader);
+	for (size_t i = 0; i < unit->copies.len && i < reader.parents.len; i++)
+		if (reader.parents.items[i])
 			unit->copies.items[i].parent =
-				&unit->copies.items[reading.parents.items[i] - 1];
-	if (!flatten(&reading))
-		unit->stretches.len = 0;
-	tw_vec_free(&reading.parents);
-	tw_vec_free(&reading.pieces);
+				&unit->copies.items[reader.parents.items[i] - 1];
+	if (!flatten(&reader))
+		unit->innermost.len = 0;
+	tw_vec_free(&reader.parents);
+	tw_vec_free(&reader.ranges);
 	unit->inlined_read = true;
 }
 
 const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,
 					     uint64_t *end)
 {
-	struct tw_unit_info *unit = tw_units_find(tw_image_units(image), address, end);
+	struct tw_compile_unit *unit = tw_units_find(tw_image_units(image), address, end);
 	if (!unit)
 		return NULL;
 	read_unit(image, unit);
-	size_t before = tw_vec_count_up_to(&unit->stretches, address);
-	if (before < unit->stretches.len)
-		*end = TW_MIN(*end, unit->stretches.items[before].address);
-	return before ? unit->stretches.items[before - 1].copy : NULL;
+	size_t before = tw_vec_count_up_to(&unit->innermost, address);
+	if (before < unit->innermost.len)
+		*end = TW_MIN(*end, unit->innermost.items[before].address);
+	return before ? unit->innermost.items[before - 1].copy : NULL;
 }
 
 bool tw_inlined_matches(const struct tw_inlined *copy, const char *func)
@@ -198,15 +202,15 @@ bool tw_inlined_matches(const struct tw_inlined *copy, const char *func)
 	       (copy->linkage_name && strcmp(copy->linkage_name, func) == 0);
 }
 
-struct glance {
+struct name_filter {
 	const char *func;
-	struct tw_map cleared; // origins that FUNC cannot cover
+	struct tw_map rejected; // abstract origins that cannot match
 	bool found;
 };
 
-// Whatever form FUNC has, it spells out the function's own identifier. Operators and closures have
-// none, and are spelled in several ways.
-static bool spells(const char *func, const char *name)
+// Any form of `func` that matches contains the function's unqualified identifier. Operators and
+// closures have none, so they get a looser test.
+static bool contains_identifier(const char *func, const char *name)
 {
 	size_t len = strcspn(name, "<{( ");
 	if (len == 0)
@@ -219,58 +223,58 @@ static bool spells(const char *func, const char *name)
 	return false;
 }
 
-static bool glance_at(void *context, Dwarf_Die *die, size_t depth)
+static bool filter_die(void *context, Dwarf_Die *die, size_t depth)
 {
 	(void)depth;
-	struct glance *glance = context;
+	struct name_filter *filter = context;
 	Dwarf_Attribute link;
 	Dwarf_Die origin;
-	if (!glance->found && dwarf_tag(die) == DW_TAG_inlined_subroutine &&
+	if (!filter->found && dwarf_tag(die) == DW_TAG_inlined_subroutine &&
 	    dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &link), &origin) &&
-	    !tw_map_find(&glance->cleared, (uintptr_t)origin.addr)) {
+	    !tw_map_find(&filter->rejected, (uintptr_t)origin.addr)) {
 		const char *name = dwarf_diename(&origin);
-		glance->found = !name || spells(glance->func, name);
-		if (!glance->found)
-			tw_map_insert(&glance->cleared, (uintptr_t)origin.addr);
+		filter->found = !name || contains_identifier(filter->func, name);
+		if (!filter->found)
+			tw_map_insert(&filter->rejected, (uintptr_t)origin.addr);
 	}
-	return !glance->found && may_hold_code(die);
+	return !filter->found && may_hold_code(die);
 }
 
-// Reading a unit means parsing its line table and demangling its names, which a glance does not.
-static bool may_have_copies(struct tw_image *image, struct tw_unit_info *unit, const char *func)
+// A cheap test that rules out most units, without parsing their line tables or demangling.
+static bool may_have_copies(struct tw_image *image, struct tw_compile_unit *unit, const char *func)
 {
 	if (unit->inlined_read || tw_name_is_mangled(func))
 		return true;
 	tw_image_guard(image);
-	struct glance glance = { .func = func };
+	struct name_filter filter = { .func = func };
 	Dwarf_Die root = tw_unit_contents(unit);
-	tw_walk_dies(&root, glance_at, &glance);
-	tw_map_free(&glance.cleared);
-	return glance.found;
+	tw_walk_dies(&root, filter_die, &filter);
+	tw_map_free(&filter.rejected);
+	return filter.found;
 }
 
-// `verdicts` remembers the answer for each function, as 1 for no and 2 for yes.
-static bool is_copy_of(const struct tw_inlined *copy, const char *func, struct tw_map *verdicts)
+// `cache` remembers the answer for each function, as 1 for no and 2 for yes.
+static bool is_copy_of(const struct tw_inlined *copy, const char *func, struct tw_map *cache)
 {
 	const char *name = copy->linkage_name ? copy->linkage_name : copy->name;
-	uint64_t *verdict = tw_map_insert(verdicts, (uintptr_t)name);
-	if (verdict && !*verdict)
-		*verdict = 1 + tw_inlined_matches(copy, func);
-	return verdict ? *verdict == 2 : tw_inlined_matches(copy, func);
+	uint64_t *cached = tw_map_insert(cache, (uintptr_t)name);
+	if (cached && !*cached)
+		*cached = 1 + tw_inlined_matches(copy, func);
+	return cached ? *cached == 2 : tw_inlined_matches(copy, func);
 }
 
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,
 			   struct tw_error *err)
 {
 	struct tw_units *units = tw_image_units(image);
-	tw_cleanup(tw_map_free) struct tw_map verdicts = { 0 };
+	tw_cleanup(tw_map_free) struct tw_map cache = { 0 };
 	tw_vec_each(unit, &units->units) {
 		if (!may_have_copies(image, unit, func))
 			continue;
 		read_unit(image, unit);
 		tw_vec_each(copy, &unit->copies) {
 			uint64_t end;
-			if (is_copy_of(copy, func, &verdicts) &&
+			if (is_copy_of(copy, func, &cache) &&
 			    tw_units_find(units, copy->entry, &end) == unit &&
 			    !tw_vec_push(out, copy->entry))
 				return tw_fail_memory(err);

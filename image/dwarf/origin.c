@@ -1,5 +1,4 @@
 /* origin.c: the name of the function that an inlined copy came from. */
-#include "base/buffer.h"
 #include "image/dwarf/units.h"
 #include "image/symbols/demangle.h"
 
@@ -93,7 +92,7 @@ static const char *qualified_name(struct tw_image *image, Dwarf_Die declaration)
 		tw_buffer_format(&name, "%s%s", names[count], count ? "::" : "");
 	if (name.failed)
 		tw_buffer_free(&name);
-	return tw_image_keep(image, (char *)name.data);
+	return tw_image_own_string(image, (char *)name.data);
 }
 
 void tw_describe_origin(struct tw_image *image, Dwarf_Die *die, struct tw_inlined *out)
@@ -102,7 +101,7 @@ void tw_describe_origin(struct tw_image *image, Dwarf_Die *die, struct tw_inline
 	if (dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute) ||
 	    dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute))
 		out->linkage_name = dwarf_formstring(&attribute);
-	out->declared = tw_die_place(image, die, DW_AT_decl_file, DW_AT_decl_line);
+	out->declared = tw_die_location(image, die, DW_AT_decl_file, DW_AT_decl_line);
 
 	struct tw_map *names = &tw_image_units(image)->names;
 	Dwarf_Die declaration = declaration_of(*die);
@@ -114,7 +113,7 @@ void tw_describe_origin(struct tw_image *image, Dwarf_Die *die, struct tw_inline
 	}
 	const char *linkage = out->linkage_name;
 	char *demangled = linkage ? tw_demangle(linkage, strlen(linkage)) : NULL;
-	out->name =
-		demangled ? tw_image_keep(image, demangled) : qualified_name(image, declaration);
+	out->name = demangled ? tw_image_own_string(image, demangled)
+			      : qualified_name(image, declaration);
 	tw_map_set(names, (uintptr_t)declaration.addr, (uintptr_t)out->name);
 }

@@ -3,8 +3,8 @@
  * Each compilation unit is read when an address in it is first asked for. */
 #pragma once
 
-#include "base/vec.h"
-#include "image/image.h"
+#include "base/sort.h"
+#include "image/symbols/symbols.h"
 
 struct tw_line {
 	const char *file;
@@ -12,14 +12,14 @@ struct tw_line {
 };
 
 bool tw_image_has_debug_info(struct tw_image *image);
-// If it has none, says how to get some, once, on the stream of the image's tw_search.
+// If the image has no debug info, warns once, on its tw_search's stream, and says how to get some.
 void tw_image_note_no_debug_info(struct tw_image *image);
 // The other files that hold its debug info: the separate one, and the one that dwz shares.
 size_t tw_image_debug_files(struct tw_image *image, const char *paths[2]);
 // The innermost line, so inside any inlined function. False if there is none.
 bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out);
 
-// One inlined copy of a function. Equal pointers mean the same copy.
+// One inlined copy of a function (a DW_TAG_inlined_subroutine). Copies compare by pointer.
 struct tw_inlined {
 	const struct tw_inlined *parent; // the copy that this one lies in, or null
 	const char *name;                // demangled, with its namespaces
@@ -33,11 +33,10 @@ struct tw_inlined {
 const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,
 					     uint64_t *end);
 
-// Whether FUNC, as a user types it, covers the copy itself.
+// Whether `func`, as the user typed it, selects this copy. Its parents are not considered.
 bool tw_inlined_matches(const struct tw_inlined *copy, const char *func);
 
-typedef TW_VEC(uint64_t) tw_addresses;
-// These two read every unit. The first gives the entries of all inlined copies of FUNC.
+// These two read every unit. The first gives the entry addresses of all inlined copies of `func`.
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,
 			   struct tw_error *err);
 // The first address of a line in each function, or inlined copy, that has code for it. `file` may

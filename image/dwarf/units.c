@@ -10,7 +10,8 @@
 #include <elfutils/libdwelf.h>
 #include <sys/stat.h>
 
-// Left alone, libdw would open whatever path the file names, be it a FIFO, and trust what it finds.
+// Opens the .gnu_debugaltlink file. libdw would do so itself, but would block on a FIFO and not
+// check the build-id.
 static bool open_shared(struct tw_image *image, struct tw_units *units, const char *from)
 {
 	const char *link;
@@ -25,8 +26,8 @@ static bool open_shared(struct tw_image *image, struct tw_units *units, const ch
 	if (units->shared)
 		dwarf_setalt(units->dwarf, units->shared);
 	else
-		tw_debug_file_advise(
-			image, "keeps a part of its debug info in %s, which is missing", link);
+		tw_debug_file_warn(image, "keeps a part of its debug info in %s, which is missing",
+				   link);
 	return units->shared;
 }
 
@@ -42,7 +43,7 @@ static bool add_unit(const struct tw_image *image, struct tw_units *units, Dwarf
 			break;
 	}
 	if (units->ranges.len == known ||
-	    tw_vec_push(&units->units, (struct tw_unit_info){ .root = *root }))
+	    tw_vec_push(&units->units, (struct tw_compile_unit){ .root = *root }))
 		return true;
 	units->ranges.len = known;
 	return false;
@@ -55,7 +56,7 @@ static int by_start_then_unit(const void *a, const void *b)
 					     : TW_COMPARE(first->unit, second->unit);
 }
 
-// Every unit that uses an inline function or a template may claim the one copy that was linked.
+// Every unit that uses an inline function or a template may list the one copy that was linked.
 static void drop_overlaps(struct tw_units *units)
 {
 	tw_vec_sort(&units->ranges, by_start_then_unit);
@@ -71,8 +72,8 @@ static void drop_overlaps(struct tw_units *units)
 	units->ranges.len = kept;
 }
 
-// libdw reads what there is of a unit, and does not say so.
-static bool is_whole(Dwarf *dwarf, Dwarf_Die *root)
+// libdw silently accepts a truncated unit, so check that its last byte is there.
+static bool is_complete(Dwarf *dwarf, Dwarf_Die *root)
 {
 	Dwarf_Off start = dwarf_dieoffset(root) - dwarf_cuoffset(root), end;
 	Dwarf_Die last;
@@ -87,14 +88,15 @@ static bool index_units(const struct tw_image *image, struct tw_units *units)
 	Dwarf_Die root;
 	uint8_t type;
 	int status;
-	bool whole = true;
+	bool complete = true;
 	while ((status = dwarf_get_units(units->dwarf, unit, &unit, NULL, &type, &root, NULL)) == 0)
 		if (!root.addr || dwarf_tag(&root) == DW_TAG_invalid)
-			whole = false;
+			complete = false;
 		else if (type == DW_UT_compile || type == DW_UT_skeleton)
-			whole &= add_unit(image, units, &root) && is_whole(units->dwarf, &root);
+			complete &=
+				add_unit(image, units, &root) && is_complete(units->dwarf, &root);
 	drop_overlaps(units);
-	return whole && status > 0;
+	return complete && status > 0;
 }
 
 static void read_units(struct tw_image *image, void *data)
@@ -109,7 +111,7 @@ static void read_units(struct tw_image *image, void *data)
 	if (units->dwarf && !open_shared(image, units, path))
 		return;
 	if (!units->dwarf || !index_units(image, units) || units->units.len == 0)
-		tw_debug_file_advise(image, "has debug info that is cut off, damaged or too new");
+		tw_debug_file_warn(image, "has debug info that is cut off, damaged or too new");
 }
 
 static void free_units(void *data)
@@ -117,7 +119,7 @@ static void free_units(void *data)
 	struct tw_units *units = data;
 	tw_vec_each(unit, &units->units) {
 		tw_vec_free(&unit->copies);
-		tw_vec_free(&unit->stretches);
+		tw_vec_free(&unit->innermost);
 	}
 	tw_vec_free(&units->units);
 	tw_vec_free(&units->ranges);
@@ -132,14 +134,14 @@ static void free_units(void *data)
 
 struct tw_units *tw_image_units(struct tw_image *image)
 {
-	static const struct tw_part_reader reader = { TW_PART_DWARF, sizeof(struct tw_units),
+	static const struct tw_lazy_reader reader = { TW_LAZY_DWARF, sizeof(struct tw_units),
 						      read_units, free_units };
 	static struct tw_units none;
-	struct tw_units *units = tw_image_part(image, &reader);
+	struct tw_units *units = tw_image_table(image, &reader);
 	return units ? units : &none;
 }
 
-struct tw_unit_info *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end)
+struct tw_compile_unit *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end)
 {
 	size_t before = tw_vec_count_up_to(&units->ranges, address);
 	if (before > 0 && address < units->ranges.items[before - 1].end) {
@@ -158,7 +160,7 @@ bool tw_image_has_debug_info(struct tw_image *image)
 void tw_image_note_no_debug_info(struct tw_image *image)
 {
 	if (!tw_image_has_debug_info(image))
-		tw_debug_file_advise(image, "has no debug info, so no lines or inlined functions");
+		tw_debug_file_warn(image, "has no debug info, so no lines or inlined functions");
 }
 
 size_t tw_image_debug_files(struct tw_image *image, const char *paths[2])
@@ -182,23 +184,22 @@ static const char *text_of(Dwarf_Die *die, unsigned name)
 }
 
 // `path` as seen from the folder in which the unit was compiled. The caller frees it.
-static char *from_build_folder(Dwarf_Die *root, const char *path)
+static char *join_comp_dir(Dwarf_Die *root, const char *path)
 {
 	const char *folder = path[0] == '/' ? NULL : text_of(root, DW_AT_comp_dir);
 	size_t len = folder ? strlen(folder) : 0;
 	// libdw has already joined a relative folder, such as Debian's "./malloc", to some names.
 	if (len == 0 || (strncmp(path, folder, len) == 0 && path[len] == '/'))
 		return strdup(path);
-	char *full;
-	return asprintf(&full, "%s/%s", folder, path) < 0 ? NULL : full;
+	return tw_asprintf("%s/%s", folder, path);
 }
 
-Dwarf_Die tw_unit_contents(struct tw_unit_info *unit)
+Dwarf_Die tw_unit_contents(struct tw_compile_unit *unit)
 {
 	const char *name = text_of(&unit->root, DW_AT_dwo_name);
 	if (!name)
 		name = text_of(&unit->root, DW_AT_GNU_dwo_name);
-	tw_cleanup(tw_free) char *path = name ? from_build_folder(&unit->root, name) : NULL;
+	tw_cleanup(tw_free) char *path = name ? join_comp_dir(&unit->root, name) : NULL;
 	struct stat status;
 	Dwarf_Die split;
 	if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
@@ -208,23 +209,23 @@ Dwarf_Die tw_unit_contents(struct tw_unit_info *unit)
 	return unit->root;
 }
 
-// Takes out each "." and, with the folder before it, each "..", so that a file has one name.
-static char *simplify(char *path)
+// Removes "." and ".." components in place, so that a file has one name.
+static char *normalize_path(char *path)
 {
 	if (!path)
 		return NULL;
 	char *start = path + (path[0] == '/'), *fixed = start, *to = start;
 	for (const char *from = start; *from;) {
-		size_t len = strcspn(from, "/"), whole = len + (from[len] == '/');
+		size_t len = strcspn(from, "/"), with_slash = len + (from[len] == '/');
 		bool up = len == 2 && strncmp(from, "..", 2) == 0;
 		if (up && to > fixed) {
 			for (to--; to > fixed && to[-1] != '/';)
 				to--;
 		} else if (len > 1 || (len == 1 && *from != '.')) {
-			to = (char *)memmove(to, from, whole) + whole;
+			to = (char *)memmove(to, from, with_slash) + with_slash;
 			fixed = up ? to : fixed;
 		}
-		from += whole;
+		from += with_slash;
 	}
 	*to = '\0';
 	return path;
@@ -237,8 +238,29 @@ const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *fi
 	if (!known || (!*known && !dwarf_diecu(die, &root, NULL, NULL)))
 		return file;
 	if (!*known)
-		*known = (uintptr_t)tw_image_keep(image, simplify(from_build_folder(&root, file)));
+		*known = (uintptr_t)tw_image_own_string(image,
+							normalize_path(join_comp_dir(&root, file)));
 	return (const char *)(uintptr_t)*known;
+}
+
+struct tw_line tw_die_location(struct tw_image *image, Dwarf_Die *die, unsigned file_attribute,
+			       unsigned line_attribute)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word line = 0, index;
+	dwarf_formudata(dwarf_attr_integrate(die, line_attribute, &attribute), &line);
+	struct tw_line place = { "", (uint32_t)line };
+	// The index is into the files of the unit that holds the attribute, which may be another.
+	Dwarf_Die root;
+	Dwarf_Files *files;
+	if (dwarf_formudata(dwarf_attr_integrate(die, file_attribute, &attribute), &index) != 0 ||
+	    !dwarf_cu_die(attribute.cu, &root, NULL, NULL, NULL, NULL, NULL, NULL) ||
+	    dwarf_getsrcfiles(&root, &files, NULL) != 0)
+		return place;
+	const char *file = dwarf_filesrc(files, index, NULL, NULL);
+	if (file)
+		place.file = tw_units_path(image, &root, file);
+	return place;
 }
 
 void tw_walk_dies(Dwarf_Die *root, bool (*visit)(void *context, Dwarf_Die *die, size_t depth),

@@ -3,21 +3,21 @@
 
 #include "base/map.h"
 #include "image/dwarf/source.h"
-#include "image/internal.h"
+#include "image/elf/state.h"
 
 #include <elfutils/libdw.h>
 
-// From `address` to the next stretch's, this is the innermost inlined copy.
-struct tw_inlined_stretch {
+// From `address` up to the next range's, `copy` is the innermost inlined copy.
+struct tw_inlined_range {
 	uint64_t address;
 	const struct tw_inlined *copy; // or null
 };
 
-struct tw_unit_info {
+struct tw_compile_unit {
 	Dwarf_Die root;
 	atomic_bool inlined_read;
 	TW_VEC(struct tw_inlined) copies;
-	TW_VEC(struct tw_inlined_stretch) stretches;
+	TW_VEC(struct tw_inlined_range) innermost;
 };
 
 struct tw_unit_range {
@@ -27,9 +27,9 @@ struct tw_unit_range {
 
 struct tw_units {
 	Dwarf *dwarf, *shared;
-	struct tw_elf shared_file; // dwz's
+	struct tw_elf shared_file; // the .gnu_debugaltlink file, made by dwz
 	char *shared_path;
-	TW_VEC(struct tw_unit_info) units;
+	TW_VEC(struct tw_compile_unit) units;
 	TW_VEC(struct tw_unit_range) ranges; // by address, never overlapping
 	// These grow under the lock.
 	struct tw_map paths;   // from libdw's name of a source file to its full path
@@ -40,12 +40,12 @@ struct tw_units {
 // Never null.
 struct tw_units *tw_image_units(struct tw_image *image);
 // The unit for an address, or null. The answer is the same up to, but not at, `*end`.
-struct tw_unit_info *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end);
+struct tw_compile_unit *tw_units_find(struct tw_units *units, uint64_t address, uint64_t *end);
 
 // The rest are called under the image's lock.
 
 // The root of the unit's functions, which -gsplit-dwarf puts in another file.
-Dwarf_Die tw_unit_contents(struct tw_unit_info *unit);
+Dwarf_Die tw_unit_contents(struct tw_compile_unit *unit);
 // The full path of a file that the DIE's unit names.
 const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *file);
 
@@ -57,6 +57,7 @@ void tw_walk_dies(Dwarf_Die *root, bool (*visit)(void *context, Dwarf_Die *die, 
 
 // Fills in the names and the declaration of the function that a DIE is a copy of.
 void tw_describe_origin(struct tw_image *image, Dwarf_Die *die, struct tw_inlined *out);
-// The place that a DIE's own pair of attributes gives. The file is "" if it is unknown.
-struct tw_line tw_die_place(struct tw_image *image, Dwarf_Die *die, unsigned file_attribute,
-			    unsigned line_attribute);
+// The file and line in a pair of attributes, such as DW_AT_call_file and DW_AT_call_line. The file
+// is "" if it is unknown.
+struct tw_line tw_die_location(struct tw_image *image, Dwarf_Die *die, unsigned file_attribute,
+			       unsigned line_attribute);

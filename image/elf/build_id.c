@@ -1,6 +1,7 @@
 /* build_id.c: the layout of build-id caches, and the walk over --images. */
 #include "image/elf/build_id.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/vec.h"
 #include "image/elf/elf_file.h"
@@ -40,19 +41,17 @@ char *tw_cache_path(const char *root, struct tw_build_id id, const char *leaf)
 	if (!root || !*root || id.len == 0)
 		return NULL;
 	struct tw_build_id_text hex = tw_build_id_show(id);
-	char *path;
-	int len = asprintf(&path, "%s%s/.build-id/%.2s/%s%s%s", root, below, hex.text, hex.text + 2,
+	return tw_asprintf("%s%s/.build-id/%.2s/%s%s%s", root, below, hex.text, hex.text + 2,
 			   leaf ? "/" : "", leaf ? leaf : "");
-	return len < 0 ? NULL : path;
 }
 
-struct wanted {
+struct build_id_search {
 	struct tw_build_id id;
 	bool (*take)(void *context, const char *path);
 	void *context;
 };
 
-static bool offer(const struct wanted *wanted, const char *path)
+static bool try_file(const struct build_id_search *wanted, const char *path)
 {
 	tw_cleanup(tw_elf_close) struct tw_elf elf = { 0 };
 	struct tw_error ignored;
@@ -62,20 +61,20 @@ static bool offer(const struct wanted *wanted, const char *path)
 }
 
 // A folder that is laid out by build-id, as perf or as GDB does it, needs no walk.
-static bool offer_by_layout(const struct wanted *wanted, const char *folder)
+static bool try_cache_layout(const struct build_id_search *wanted, const char *folder)
 {
 	static const char *const endings[] = { "/elf", "/vdso", "/debug", ".debug", "" };
 	tw_cleanup(tw_free) char *entry = tw_cache_path(folder, wanted->id, NULL);
 	for (size_t i = 0; entry && i < TW_COUNT(endings); i++) {
 		char path[PATH_MAX];
 		if (snprintf(path, sizeof(path), "%s%s", entry, endings[i]) < (int)sizeof(path) &&
-		    offer(wanted, path))
+		    try_file(wanted, path))
 			return true;
 	}
 	return false;
 }
 
-static bool offer_by_walk(const struct wanted *wanted, const char *root)
+static bool try_tree(const struct build_id_search *wanted, const char *root)
 {
 	char *roots[] = { (char *)root, NULL };
 	FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
@@ -87,7 +86,7 @@ static bool offer_by_walk(const struct wanted *wanted, const char *root)
 		if (!entry)
 			break;
 		if (entry->fts_info != FTS_D && entry->fts_info != FTS_DP)
-			taken = offer(wanted, entry->fts_path);
+			taken = try_file(wanted, entry->fts_path);
 	}
 	fts_close(walk);
 	return taken;
@@ -96,13 +95,13 @@ static bool offer_by_walk(const struct wanted *wanted, const char *root)
 bool tw_search_by_id(const struct tw_search *search, struct tw_build_id id,
 		     bool (*take)(void *context, const char *path), void *context)
 {
-	const struct wanted wanted = { id, take, context };
+	const struct build_id_search wanted = { id, take, context };
 	size_t count = search && id.len ? search->count : 0;
 	for (size_t i = 0; i < count; i++)
-		if (offer_by_layout(&wanted, search->paths[i]))
+		if (try_cache_layout(&wanted, search->paths[i]))
 			return true;
 	for (size_t i = 0; i < count; i++)
-		if (offer_by_walk(&wanted, search->paths[i]))
+		if (try_tree(&wanted, search->paths[i]))
 			return true;
 	return false;
 }

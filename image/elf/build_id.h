@@ -1,14 +1,14 @@
 /* build_id.h: finding ELF files by build-id: in perf's cache, and among the paths of --images. */
 #pragma once
 
-#include "image/image.h"
+#include "image/types.h"
 
 struct tw_build_id_text {
 	char text[41];
 };
 
 struct tw_build_id_text tw_build_id_show(struct tw_build_id id);
-// Trailing zeros do not count, since older perf pads every id to 20 bytes. No id equals none.
+// Ignores trailing zeros, since older perf pads every id to 20 bytes. An empty id equals nothing.
 bool tw_build_id_equal(struct tw_build_id a, struct tw_build_id b);
 
 // Where a build-id cache keeps a file: ROOT/.build-id/ab/cdef.../LEAF. LEAF is "elf", "vdso" or
@@ -17,7 +17,7 @@ bool tw_build_id_equal(struct tw_build_id a, struct tw_build_id b);
 // is no id, no home or no memory.
 char *tw_cache_path(const char *root, struct tw_build_id id, const char *leaf);
 
-// Offers each ELF file in or under the search's paths that has the build-id, until one is taken,
-// which `take` tells by returning true. One may be a debug file: see tw_image_has_code.
+// Calls `take` on each ELF file with this build-id in or under the search's paths, until it returns
+// true. A file may be a debug file: see tw_image_has_code.
 bool tw_search_by_id(const struct tw_search *search, struct tw_build_id id,
 		     bool (*take)(void *context, const char *path), void *context);

@@ -1,7 +1,17 @@
-/* debug_file.h: finds the files that hold an image's symbols and DWARF. Private to image/. */
+/* debug_file.h: finds the separate files that hold an image's symbols and DWARF. */
 #pragma once
 
-#include "image/internal.h"
+#include "base/buffer.h"
+#include "image/types.h"
+
+// Appends the image's build-id to a patched copy of it. The copy has another id, and this trailer
+// lets it find the original's debug files.
+void tw_image_mark_copy(const struct tw_image *image, struct tw_buffer *copy);
+// The separate file that holds its debug info, or null.
+const char *tw_image_debug_path(struct tw_image *image);
+
+// The rest is private to image/.
+struct tw_elf;
 
 // The image's separate debug file, or null.
 const struct tw_elf *tw_debug_file(struct tw_image *image);
@@ -11,5 +21,5 @@ const struct tw_elf *tw_debug_file(struct tw_image *image);
 char *tw_debug_file_open_shared(const struct tw_image *image, const char *from, const char *link,
 				struct tw_build_id id, struct tw_elf *out);
 
-// Says, once for an image, what is wrong with its symbols or debug info, and how to get them.
-tw_printf(2) void tw_debug_file_advise(struct tw_image *image, const char *format, ...);
+// Warns, once per image, of what is wrong with its symbols or debug info, and how to get them.
+tw_printf(2) void tw_debug_file_warn(struct tw_image *image, const char *format, ...);

@@ -94,7 +94,7 @@ bool tw_elf_section_of_type(const struct tw_elf *elf, uint32_t type, struct tw_s
 	return false;
 }
 
-// perf cuts longer ones short too.
+// Truncates an id to 20 bytes, as perf does.
 struct tw_build_id tw_build_id_from(const void *bytes, size_t len)
 {
 	struct tw_build_id id = { .len = (uint8_t)TW_MIN(len, sizeof(id.bytes)) };

@@ -1,7 +1,7 @@
 /* elf_file.h: an ELF file, mapped and opened with libelf. */
 #pragma once
 
-#include "image/image.h"
+#include "image/types.h"
 
 #include <gelf.h>
 
@@ -22,7 +22,7 @@ struct tw_section {
 	const char *name; // never null
 };
 
-// Steps a zeroed section through all of them.
+// Iterates over the sections. Start with a zeroed `section`.
 bool tw_elf_next_section(const struct tw_elf *elf, struct tw_section *section);
 // The first section of that name that has bytes in this file.
 bool tw_elf_section_named(const struct tw_elf *elf, const char *name, struct tw_section *out);

@@ -5,19 +5,19 @@
 
 #include <dwarf.h>
 
-struct call_sites {
+struct lsda_table {
 	struct tw_cursor rows;
-	uint64_t code, pads; // what the rows' offsets count from
+	uint64_t code, pads; // the base addresses of the rows' offsets
 	uint8_t encoding;
 };
 
-struct call_site {
+struct lsda_call_site {
 	uint64_t start, end, pad; // a pad of 0 is none
 };
 
-static struct call_sites call_sites_of(const struct tw_image *image, const struct tw_frame *frame)
+static struct lsda_table call_sites_of(const struct tw_image *image, const struct tw_fde *frame)
 {
-	struct call_sites sites = { .code = frame->start, .pads = frame->start };
+	struct lsda_table sites = { .code = frame->start, .pads = frame->start };
 	if (!frame->lsda)
 		return sites;
 	struct tw_cursor cur = tw_image_cursor(image, frame->lsda);
@@ -25,17 +25,16 @@ static struct call_sites call_sites_of(const struct tw_image *image, const struc
 	if (pads_encoding != DW_EH_PE_omit)
 		sites.pads = tw_read_pointer(image, &cur, frame->lsda, pads_encoding);
 	if (tw_cursor_le(&cur, 1) != DW_EH_PE_omit)
-		tw_read_uleb(&cur); // where the types that it catches are
+		tw_read_leb(&cur, false); // the offset of the type table
 	sites.encoding = (uint8_t)tw_cursor_le(&cur, 1);
-	uint64_t len = tw_read_uleb(&cur);
-	const uint8_t *rows = tw_cursor_take(&cur, len);
+	struct tw_cursor rows = tw_cursor_slice(&cur, tw_read_leb(&cur, false));
 	if (!cur.overrun)
-		sites.rows = tw_cursor_over(rows, len);
+		sites.rows = rows;
 	return sites;
 }
 
-static bool next_call_site(const struct tw_image *image, const struct tw_frame *frame,
-			   struct call_sites *sites, struct call_site *out)
+static bool next_call_site(const struct tw_image *image, const struct tw_fde *frame,
+			   struct lsda_table *sites, struct lsda_call_site *out)
 {
 	if (tw_cursor_left(&sites->rows) == 0)
 		return false;
@@ -44,8 +43,9 @@ static bool next_call_site(const struct tw_image *image, const struct tw_frame *
 	out->end = out->start + tw_read_pointer(image, &sites->rows, 0, sites->encoding);
 	uint64_t pad = tw_read_pointer(image, &sites->rows, 0, sites->encoding);
 	out->pad = pad ? sites->pads + pad : 0;
-	tw_read_uleb(&sites->rows); // its action
-	// Where clang splits a function, each part's table claims to reach the end of the last.
+	tw_read_leb(&sites->rows, false); // its action
+	// Stop at a row outside the FDE: when clang splits a function, each part's table length
+	// runs to the end of the last part's table.
 	return !sites->rows.overrun && previous_end <= out->start && out->start <= out->end &&
 	       out->end <= frame->end;
 }
@@ -53,10 +53,11 @@ static bool next_call_site(const struct tw_image *image, const struct tw_frame *
 static void read_pads(struct tw_image *image, void *data)
 {
 	tw_addresses *pads = data;
-	const tw_frames *frames = tw_image_frames(image);
+	const tw_fdes *frames = tw_image_fdes(image);
 	tw_vec_each(frame, frames) {
-		struct call_sites sites = call_sites_of(image, frame);
-		for (struct call_site site = { 0 }; next_call_site(image, frame, &sites, &site);)
+		struct lsda_table sites = call_sites_of(image, frame);
+		for (struct lsda_call_site site = { 0 };
+		     next_call_site(image, frame, &sites, &site);)
 			if (site.start < site.end && site.pad && !tw_vec_push(pads, site.pad))
 				break;
 	}
@@ -65,9 +66,9 @@ static void read_pads(struct tw_image *image, void *data)
 
 const uint64_t *tw_image_landing_pads(struct tw_image *image, size_t *count)
 {
-	static const struct tw_part_reader reader = { TW_PART_LANDING_PADS, sizeof(tw_addresses),
+	static const struct tw_lazy_reader reader = { TW_LAZY_LANDING_PADS, sizeof(tw_addresses),
 						      read_pads, tw_vec_free };
-	const tw_addresses *pads = tw_image_part(image, &reader);
+	const tw_addresses *pads = tw_image_table(image, &reader);
 	*count = pads ? pads->len : 0;
 	return pads ? pads->items : NULL;
 }
@@ -83,11 +84,11 @@ bool tw_image_is_landing_pad(struct tw_image *image, uint64_t address)
 uint64_t tw_image_landing_pad_for(struct tw_image *image, uint64_t return_address)
 {
 	uint64_t call = return_address - 1;
-	const struct tw_frame *frame = tw_image_frame_at(image, call);
+	const struct tw_fde *frame = tw_image_fde_at(image, call);
 	if (!frame)
 		return 0;
-	struct call_sites sites = call_sites_of(image, frame);
-	for (struct call_site site = { 0 }; next_call_site(image, frame, &sites, &site);)
+	struct lsda_table sites = call_sites_of(image, frame);
+	for (struct lsda_call_site site = { 0 }; next_call_site(image, frame, &sites, &site);)
 		if (call < site.end)
 			return call >= site.start ? site.pad : 0;
 	return 0;

@@ -1,25 +1,26 @@
 /* relocations.c: reads load-time relocations, and tells from them what the GOT will hold. */
 #include "image/elf/relocations.h"
 
-struct section {
+struct relocation_section {
 	Elf_Data *data;
 	struct tw_elf_symbols symbols;
 	size_t count;
 };
 
-static struct section open_section(const struct tw_elf *elf, size_t index)
+static struct relocation_section open_section(const struct tw_elf *elf, size_t index)
 {
 	Elf_Scn *handle = elf_getscn(elf->handle, index);
 	GElf_Shdr header;
 	if (!gelf_getshdr(handle, &header) || !(header.sh_flags & SHF_ALLOC) ||
 	    (header.sh_type != SHT_RELA && header.sh_type != SHT_REL))
-		return (struct section){ 0 };
+		return (struct relocation_section){ 0 };
 	Elf_Data *data = elf_getdata(handle, NULL);
 	if (!data || !data->d_buf)
-		return (struct section){ 0 };
-	return (struct section){ data, tw_elf_symbols(elf, elf_getscn(elf->handle, header.sh_link)),
-				 data->d_size /
-					 gelf_fsize(elf->handle, data->d_type, 1, EV_CURRENT) };
+		return (struct relocation_section){ 0 };
+	return (struct relocation_section){
+		data, tw_elf_symbols(elf, elf_getscn(elf->handle, header.sh_link)),
+		data->d_size / gelf_fsize(elf->handle, data->d_type, 1, EV_CURRENT)
+	};
 }
 
 static uint64_t stored_at(const struct tw_image *image, uint64_t slot)
@@ -28,8 +29,8 @@ static uint64_t stored_at(const struct tw_image *image, uint64_t slot)
 	return tw_cursor_le(&bytes, tw_image_word_size(image));
 }
 
-static bool read_entry(const struct tw_image *image, const struct section *section, size_t index,
-		       struct tw_relocation *out)
+static bool read_entry(const struct tw_image *image, const struct relocation_section *section,
+		       size_t index, struct tw_relocation *out)
 {
 	GElf_Rela entry;
 	GElf_Rel plain;
@@ -57,7 +58,7 @@ bool tw_each_relocation(const struct tw_image *image,
 	size_t index = 0;
 	elf_getshdrnum(image->elf.handle, &index);
 	while (index-- > 0) {
-		struct section section = open_section(&image->elf, index);
+		struct relocation_section section = open_section(&image->elf, index);
 		struct tw_relocation relocation;
 		while (section.count-- > 0 &&
 		       read_entry(image, &section, section.count, &relocation))
@@ -67,21 +68,21 @@ bool tw_each_relocation(const struct tw_image *image,
 	return true;
 }
 
-struct got {
+struct got_table {
 	TW_VEC(struct tw_relocation) slots; // first, for tw_vec_free
 	uint64_t start, end;
 };
 
 static bool add_slot(void *context, const struct tw_relocation *relocation)
 {
-	struct got *got = context;
+	struct got_table *got = context;
 	return relocation->slot < got->start || relocation->slot >= got->end ||
 	       tw_vec_push(&got->slots, *relocation);
 }
 
 static void read_got(struct tw_image *image, void *data)
 {
-	struct got *got = data;
+	struct got_table *got = data;
 	struct tw_section section;
 	if (!tw_elf_section_named(&image->elf, ".got", &section))
 		return;
@@ -91,18 +92,16 @@ static void read_got(struct tw_image *image, void *data)
 	tw_vec_sort_by_address(&got->slots);
 }
 
-const char *tw_image_function_in_slot(struct tw_image *image, uint64_t slot)
+bool tw_got_slot(struct tw_image *image, uint64_t slot, struct tw_relocation *out)
 {
-	static const struct tw_part_reader reader = { TW_PART_GOT, sizeof(struct got), read_got,
-						      tw_vec_free };
-	const struct got *got = tw_image_part(image, &reader);
+	static const struct tw_lazy_reader reader = { TW_LAZY_GOT, sizeof(struct got_table),
+						      read_got, tw_vec_free };
+	const struct got_table *got = tw_image_table(image, &reader);
 	if (!got || slot < got->start || slot >= got->end)
-		return NULL;
+		return false;
 	const struct tw_relocation *relocation = tw_vec_at_or_before(&got->slots, slot);
-	bool relocated = relocation && relocation->slot == slot;
-	if (relocated && relocation->symbol)
-		return relocation->symbol;
-	uint32_t symbol =
-		tw_image_symbol_at(image, relocated ? relocation->address : stored_at(image, slot));
-	return symbol == TW_NO_SYMBOL ? NULL : tw_image_symbols(image, NULL)[symbol].name;
+	*out = relocation && relocation->slot == slot
+		       ? *relocation
+		       : (struct tw_relocation){ .address = stored_at(image, slot) };
+	return true;
 }

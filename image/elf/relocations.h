@@ -1,7 +1,7 @@
 /* relocations.h: the relocations that are applied when an image is loaded. Private to image/. */
 #pragma once
 
-#include "image/internal.h"
+#include "image/elf/state.h"
 
 struct tw_relocation {
 	uint64_t slot;
@@ -10,8 +10,10 @@ struct tw_relocation {
 	bool is_ifunc;      // the slot gets what the resolver at `address` returns
 };
 
-// Visits them from the last to the first, until `visit` returns false, which is then returned.
-// Those for functions in other files come last, after what may be a million others.
+// Visits the relocations until `visit` returns false, and then returns false. It goes backwards,
+// because those for imported functions come last, after what may be a million others.
 bool tw_each_relocation(const struct tw_image *image,
 			bool (*visit)(void *context, const struct tw_relocation *relocation),
 			void *context);
+// What a slot of .got holds once the image is loaded. False if the address is not in .got.
+bool tw_got_slot(struct tw_image *image, uint64_t slot, struct tw_relocation *out);

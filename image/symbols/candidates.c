@@ -1,8 +1,7 @@
-/* candidates.c: the claims that symbol tables make on code, and the choice among an address's
- * names. */
+/* candidates.c: reads candidates from ELF symbol tables, and ranks the names of an address. */
 #include "image/elf/debug_file.h"
 #include "image/symbols/demangle.h"
-#include "image/symbols/symbols.h"
+#include "image/symbols/table.h"
 
 static bool is_hidden(Elf_Data *versions, size_t index)
 {
@@ -11,8 +10,8 @@ static bool is_hidden(Elf_Data *versions, size_t index)
 	       (version & 0x8000);
 }
 
-static bool claim_table(const struct tw_image *image, const struct tw_elf *elf, uint32_t type,
-			tw_claims *claims)
+static bool add_table(const struct tw_image *image, const struct tw_elf *elf, uint32_t type,
+		      tw_symbol_candidates *candidates)
 {
 	struct tw_section section;
 	if (!elf || !tw_elf_section_of_type(elf, type, &section))
@@ -30,61 +29,63 @@ static bool claim_table(const struct tw_image *image, const struct tw_elf *elf, 
 		int what = GELF_ST_TYPE(symbol.st_info);
 		if (what != STT_FUNC && what != STT_GNU_IFUNC && what != STT_NOTYPE)
 			continue;
-		const struct tw_region *region = tw_image_region_at(image, symbol.st_value);
+		const struct tw_code_region *region = tw_image_region_at(image, symbol.st_value);
 		if (!region || region->kind == TW_SYMBOL_PLT)
 			continue;
-		struct tw_claim claim = {
+		struct tw_symbol_candidate candidate = {
 			.address = symbol.st_value,
 			.size = symbol.st_size,
 			.name = name,
-			.source = what == STT_NOTYPE ? TW_CLAIM_LABEL : TW_CLAIM_FUNCTION,
+			.source = what == STT_NOTYPE ? TW_CANDIDATE_LABEL : TW_CANDIDATE_FUNCTION,
 			.local = GELF_ST_BIND(symbol.st_info) == STB_LOCAL,
 			.secondary =
 				GELF_ST_BIND(symbol.st_info) == STB_WEAK || is_hidden(versions, i),
 			.resolver = what == STT_GNU_IFUNC,
 		};
-		if (!tw_vec_push(claims, claim))
+		if (!tw_vec_push(candidates, candidate))
 			return false;
 	}
 	return true;
 }
 
-bool tw_claim_symbols(struct tw_image *image, tw_claims *claims, bool *stripped)
+bool tw_add_elf_candidates(struct tw_image *image, tw_symbol_candidates *candidates, bool *stripped)
 {
-	if (!claim_table(image, &image->elf, SHT_SYMTAB, claims))
+	if (!add_table(image, &image->elf, SHT_SYMTAB, candidates))
 		return false;
-	if (claims->len == 0 && !claim_table(image, tw_debug_file(image), SHT_SYMTAB, claims))
+	if (candidates->len == 0 && !add_table(image, tw_debug_file(image), SHT_SYMTAB, candidates))
 		return false;
-	*stripped = claims->len == 0;
-	// A full table repeats the dynamic one, but `strip -K` leaves one that is not full.
-	return claim_table(image, &image->elf, SHT_DYNSYM, claims);
+	*stripped = candidates->len == 0;
+	// .symtab normally repeats .dynsym, but not after `strip -K`.
+	return add_table(image, &image->elf, SHT_DYNSYM, candidates);
 }
 
 // Lower is better. Of __GI___libc_malloc, __libc_malloc and malloc, people know the last.
 // strchr beats the weak `index`, and lseek both the outdated llseek and lseek64.
-static uint64_t obscurity(const struct tw_claim *claim)
+static uint64_t name_rank(const struct tw_symbol_candidate *candidate)
 {
-	size_t len = tw_name_unversioned_len(claim->name);
-	bool old_version = claim->name[len] == '@' && claim->name[len + 1] != '@';
-	uint64_t underscores = tw_name_is_mangled(claim->name) ? 0 : strspn(claim->name, "_");
-	bool internal = strncmp(claim->name, "__GI_", 5) == 0;
-	bool secondary = claim->secondary || old_version ||
-			 (len > 2 && memcmp(claim->name + len - 2, "64", 2) == 0);
-	return (uint64_t)claim->source << 48 | (uint64_t)internal << 43 |
-	       (uint64_t)claim->local << 42 | TW_MIN(underscores, 3) << 40 |
+	size_t len = tw_name_unversioned_len(candidate->name);
+	bool old_version = candidate->name[len] == '@' && candidate->name[len + 1] != '@';
+	uint64_t underscores =
+		tw_name_is_mangled(candidate->name) ? 0 : strspn(candidate->name, "_");
+	bool internal = strncmp(candidate->name, "__GI_", 5) == 0;
+	bool secondary = candidate->secondary || old_version ||
+			 (len > 2 && memcmp(candidate->name + len - 2, "64", 2) == 0);
+	return (uint64_t)candidate->source << 48 | (uint64_t)internal << 43 |
+	       (uint64_t)candidate->local << 42 | TW_MIN(underscores, 3) << 40 |
 	       (uint64_t)secondary << 39 | TW_MIN(len, UINT32_MAX);
 }
 
-const struct tw_claim *tw_best_claim(const struct tw_claim *first, const struct tw_claim *end)
+const struct tw_symbol_candidate *tw_best_candidate(const struct tw_symbol_candidate *first,
+						    const struct tw_symbol_candidate *end)
 {
-	const struct tw_claim *best = first;
-	for (const struct tw_claim *claim = first + 1;
-	     claim < end && claim->address == first->address; claim++) {
-		if (!claim->name)
+	const struct tw_symbol_candidate *best = first;
+	for (const struct tw_symbol_candidate *candidate = first + 1;
+	     candidate < end && candidate->address == first->address; candidate++) {
+		if (!candidate->name)
 			continue;
-		int order = best->name ? TW_COMPARE(obscurity(claim), obscurity(best)) : -1;
-		if (order < 0 || (order == 0 && strcmp(claim->name, best->name) < 0))
-			best = claim;
+		int order = best->name ? TW_COMPARE(name_rank(candidate), name_rank(best)) : -1;
+		if (order < 0 || (order == 0 && strcmp(candidate->name, best->name) < 0))
+			best = candidate;
 	}
 	return best;
 }

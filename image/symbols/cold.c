@@ -1,18 +1,18 @@
-/* cold.c: tells the parts that a compiler moved out of functions, and whose they are.
+/* cold.c: finds the cold parts that a compiler split from functions, and their owners.
  *
- * Compilers write a cold part's unwind entry straight after its function's, and linkers keep that
- * order. That holds without symbols, and between static functions of one name. */
+ * Compilers emit a cold part's FDE straight after its function's, and linkers keep that order. This
+ * works without symbols, and tells apart static functions of the same name. */
 #include "base/map.h"
 #include "image/elf/eh_frame.h"
 #include "image/elf/unwind.h"
-#include "image/symbols/symbols.h"
+#include "image/symbols/table.h"
 
-enum jumps { ANY_JUMP, CONDITIONAL_JUMP };
+enum jump_filter { ANY_JUMP, CONDITIONAL_JUMP };
 
-// Whether a jump with a 32-bit distance leads from one symbol into the other. Bytes that only
-// look like one would also have to hit that small target, so there is no need to decode.
+// Whether a rel32 jump leads from one symbol into the other. There is no need to decode: bytes that
+// only look like a jump are unlikely to hit so small a target.
 static bool jumps_into(const struct tw_image *image, const struct tw_symbol *from,
-		       const struct tw_symbol *into, enum jumps which)
+		       const struct tw_symbol *into, enum jump_filter which)
 {
 	struct tw_cursor code = tw_symbol_code(image, from);
 	for (size_t at = 0; at + 5 <= code.len; at++) {
@@ -34,9 +34,9 @@ static size_t owner_name_len(const char *name)
 	return suffix && (suffix[5] == '\0' || suffix[5] == '.') ? (size_t)(suffix - name) : 0;
 }
 
-static bool starts_in_mid_frame(struct tw_image *image, const struct tw_frame *frame)
+static bool starts_in_mid_frame(struct tw_image *image, const struct tw_fde *frame)
 {
-	if (!frame || !frame->inherits || frame->signal)
+	if (!frame || !frame->has_initial_rules || frame->signal)
 		return false;
 	int64_t size = tw_image_frame_size(image, frame->start);
 	return size != TW_FRAME_UNKNOWN && size != tw_image_word_size(image);
@@ -44,37 +44,37 @@ static bool starts_in_mid_frame(struct tw_image *image, const struct tw_frame *f
 
 // `before` is the function whose unwind entry precedes the symbol's, or null.
 static bool is_cold(struct tw_image *image, const struct tw_symbol *symbol,
-		    const struct tw_frame *frame, const struct tw_symbol *before)
+		    const struct tw_fde *frame, const struct tw_symbol *before)
 {
 	if (!symbol->unnamed) {
 		size_t len = owner_name_len(symbol->name);
 		if (len == 0 || symbol->name[len + strlen(".cold")] == '\0')
 			return len > 0;
-		// LLVM numbers parts that are real functions, and gcc 8 ones that are not.
+		// "name.cold.N" is ambiguous: a real function from LLVM, a cold part from gcc 8.
 	}
 	if (!before)
 		return false;
 	if (starts_in_mid_frame(image, frame))
 		return jumps_into(image, before, symbol, ANY_JUMP);
-	// The part of a function with no frame looks like a function. But it lies elsewhere, and
-	// gcc, which makes such parts, makes no conditional tail calls.
+	// The cold part of a function with no stack frame looks like a function itself. But it is
+	// not adjacent and is reached by a conditional jump, which gcc never uses for a tail call.
 	return symbol->address != before->address + before->size &&
 	       jumps_into(image, before, symbol, CONDITIONAL_JUMP);
 }
 
-// For code without unwind tables. `orphans` leads from the hash of an owner's name to a cold part,
-// and `next` on to other parts of that name; both hold indexes plus one.
-static void adopt(const struct tw_image *image, struct tw_symbol_table *table,
-		  const struct tw_map *orphans, const uint32_t *next)
+// For code without unwind tables. `unowned` maps the hash of an owner's name to a cold part, and
+// `next` chains the other parts of that name. Both hold indexes plus one.
+static void assign_owners(const struct tw_image *image, struct tw_symbol_table *table,
+			  const struct tw_map *unowned, const uint32_t *next)
 {
-	enum { MAX_NAMESAKES = 64 };
+	enum { MAX_SAME_NAME = 64 };
 	tw_vec_each(function, &table->symbols) {
 		if (function->kind != TW_SYMBOL_FUNCTION || function->unnamed)
 			continue;
 		const uint64_t *first =
-			tw_map_find(orphans, tw_hash_bytes(function->name, strlen(function->name)));
+			tw_map_find(unowned, tw_hash_bytes(function->name, strlen(function->name)));
 		uint64_t link = first ? *first : 0;
-		for (size_t tried = 0; link && tried < MAX_NAMESAKES;
+		for (size_t tried = 0; link && tried < MAX_SAME_NAME;
 		     tried++, link = next[link - 1]) {
 			struct tw_symbol *part = &table->symbols.items[link - 1];
 			if (part->owner == link - 1 || jumps_into(image, function, part, ANY_JUMP))
@@ -83,29 +83,29 @@ static void adopt(const struct tw_image *image, struct tw_symbol_table *table,
 	}
 }
 
-static bool tie_by_name(const struct tw_image *image, struct tw_symbol_table *table)
+static bool link_by_name(const struct tw_image *image, struct tw_symbol_table *table)
 {
-	tw_cleanup(tw_map_free) struct tw_map orphans = { 0 };
+	tw_cleanup(tw_map_free) struct tw_map unowned = { 0 };
 	tw_cleanup(tw_vec_free) TW_VEC(uint32_t) next = { 0 };
 	for (uint32_t i = 0; i < table->symbols.len; i++) {
 		const struct tw_symbol *part = &table->symbols.items[i];
 		if (part->kind != TW_SYMBOL_COLD || part->owner != i)
 			continue;
 		uint64_t *first = tw_map_insert(
-			&orphans, tw_hash_bytes(part->name, owner_name_len(part->name)));
+			&unowned, tw_hash_bytes(part->name, owner_name_len(part->name)));
 		if (!first || !tw_vec_fill(&next, table->symbols.len))
 			return false;
 		next.items[i] = (uint32_t)*first;
 		*first = i + 1;
 	}
 	if (next.items)
-		adopt(image, table, &orphans, next.items);
+		assign_owners(image, table, &unowned, next.items);
 	return true;
 }
 
-bool tw_tie_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
+bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
 {
-	const tw_frames *frames = tw_image_frames(image);
+	const tw_fdes *frames = tw_image_fdes(image);
 	size_t at = 0;
 	tw_vec_each(symbol, &table->symbols) {
 		if (symbol->kind != TW_SYMBOL_FUNCTION ||
@@ -113,7 +113,7 @@ bool tw_tie_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
 			continue;
 		while (at < frames->len && frames->items[at].start < symbol->address)
 			at++;
-		const struct tw_frame *frame =
+		const struct tw_fde *frame =
 			at < frames->len && frames->items[at].start == symbol->address
 				? &frames->items[at]
 				: NULL;
@@ -126,5 +126,5 @@ bool tw_tie_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
 			symbol->owner = before ? before->owner : symbol->owner;
 		}
 	}
-	return tie_by_name(image, table);
+	return link_by_name(image, table);
 }

@@ -10,7 +10,7 @@
 // keep their state on the stack, in proportion to the mangled length.
 enum { MAX_MANGLED = 4096, MAX_DEMANGLED = 65536 };
 
-struct output {
+struct demangled_text {
 	jmp_buf too_long;
 	size_t len;
 	char text[MAX_DEMANGLED];
@@ -18,7 +18,7 @@ struct output {
 
 static void append(const char *piece, size_t len, void *context)
 {
-	struct output *output = context;
+	struct demangled_text *output = context;
 	if (len > sizeof(output->text) - output->len)
 		longjmp(output->too_long, 1);
 	if (len)
@@ -26,7 +26,7 @@ static void append(const char *piece, size_t len, void *context)
 	output->len += len;
 }
 
-static bool demangle_into(struct output *output, const char *name)
+static bool demangle_into(struct demangled_text *output, const char *name)
 {
 	if (setjmp(output->too_long))
 		return false;
@@ -46,7 +46,7 @@ char *tw_demangle(const char *name, size_t len)
 	char mangled[MAX_MANGLED];
 	memcpy(mangled, name, len);
 	mangled[len] = '\0';
-	struct output output;
+	struct demangled_text output;
 	return demangle_into(&output, mangled) ? strndup(output.text, output.len) : NULL;
 }
 

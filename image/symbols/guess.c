@@ -1,5 +1,6 @@
 /* guess.c: finds functions in code that neither a symbol nor an unwind entry describes. */
-#include "image/symbols/symbols.h"
+#include "image/elf/code.h"
+#include "image/symbols/table.h"
 
 // Decoding costs about 30 ms a MiB.
 enum { MAX_BYTES_SWEPT = 8 << 20 };
@@ -33,8 +34,8 @@ static bool add_callees(const struct tw_image *image, const struct tw_symbol_tab
 }
 
 // The constructor and the destructor that gcc adds to every file have no unwind entries.
-static bool add_listed(const struct tw_image *image, const struct tw_symbol_table *table,
-		       uint32_t section_type, tw_addresses *found)
+static bool add_array_entries(const struct tw_image *image, const struct tw_symbol_table *table,
+			      uint32_t section_type, tw_addresses *found)
 {
 	struct tw_section section;
 	if (!tw_elf_section_of_type(&image->elf, section_type, &section))
@@ -47,7 +48,7 @@ static bool add_listed(const struct tw_image *image, const struct tw_symbol_tabl
 	return true;
 }
 
-// Works from the end, so that each symbol moves once. `cuts` is sorted, and has no repeats.
+// Splits symbols at `cuts`, which are sorted and unique. Works backwards, so that each moves once.
 static bool split(struct tw_symbol_table *table, const tw_addresses *cuts)
 {
 	size_t whole = table->symbols.len, cut = cuts->len;
@@ -77,8 +78,8 @@ bool tw_guess_functions(const struct tw_image *image, struct tw_symbol_table *ta
 {
 	tw_cleanup(tw_vec_free) tw_addresses found = { 0 };
 	if (!add_callees(image, table, &found) ||
-	    !add_listed(image, table, SHT_INIT_ARRAY, &found) ||
-	    !add_listed(image, table, SHT_FINI_ARRAY, &found))
+	    !add_array_entries(image, table, SHT_INIT_ARRAY, &found) ||
+	    !add_array_entries(image, table, SHT_FINI_ARRAY, &found))
 		return false;
 	tw_sort_unique(&found);
 	return split(table, &found);

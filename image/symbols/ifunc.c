@@ -1,11 +1,11 @@
-/* ifunc.c: lends the names of an ifunc to the functions that its resolver may choose.
+/* ifunc.c: gives the names of an ifunc to the functions that its resolver may choose.
  *
  * The symbol `strlen` is only the resolver. What runs, and what a user means, is __strlen_avx2 or
- * a sibling, which a stripped library does not name at all. */
-#include "image/symbols/symbols.h"
+ * another variant, which a stripped library does not name at all. */
+#include "image/symbols/table.h"
 
 // A resolver is a few comparisons, and has a few names.
-enum { MAX_RESOLVER_BYTES = 1024, MAX_NAMES_LENT = 16 };
+enum { MAX_RESOLVER_BYTES = 1024, MAX_NAMES = 16 };
 
 // The address that a `lea x(%rip),%reg` or a `mov $x,%reg` at the cursor loads, or 0.
 static uint64_t address_loaded(struct tw_cursor code, uint64_t base)
@@ -19,8 +19,8 @@ static uint64_t address_loaded(struct tw_cursor code, uint64_t base)
 	return code.overrun ? 0 : base + code.pos + distance;
 }
 
-// `sorted` is how many aliases are in order.
-static bool lend_names(struct tw_symbol_table *table, size_t sorted,
+// Only the first `sorted` aliases are in order; new ones are appended.
+static bool copy_names(struct tw_symbol_table *table, size_t sorted,
 		       const struct tw_symbol *resolver, struct tw_symbol *chosen)
 {
 	if (chosen->unnamed) {
@@ -32,7 +32,7 @@ static bool lend_names(struct tw_symbol_table *table, size_t sorted,
 	}
 	size_t at = tw_count_up_to(table->aliases.items, sorted, sizeof(struct tw_alias),
 				   resolver->address);
-	for (size_t lent = 0; lent < MAX_NAMES_LENT && at-- > 0; lent++) {
+	for (size_t copied = 0; copied < MAX_NAMES && at-- > 0; copied++) {
 		struct tw_alias alias = table->aliases.items[at];
 		if (alias.address != resolver->address)
 			break;
@@ -43,7 +43,7 @@ static bool lend_names(struct tw_symbol_table *table, size_t sorted,
 	return true;
 }
 
-bool tw_tie_ifuncs(struct tw_image *image, struct tw_symbol_table *table)
+bool tw_link_ifuncs(struct tw_image *image, struct tw_symbol_table *table)
 {
 	size_t sorted = table->aliases.len;
 	tw_vec_each(resolver, &table->symbols) {
@@ -55,7 +55,7 @@ bool tw_tie_ifuncs(struct tw_image *image, struct tw_symbol_table *table)
 			struct tw_symbol *chosen =
 				address ? tw_symbol_table_entry(table, address) : NULL;
 			if (chosen && !chosen->resolver && chosen->kind == TW_SYMBOL_FUNCTION &&
-			    !lend_names(table, sorted, resolver, chosen))
+			    !copy_names(table, sorted, resolver, chosen))
 				return false;
 		}
 	}

@@ -1,10 +1,11 @@
-/* match.c: whether FUNC, as a user types it, covers a name.
+/* match.c: splits both names into scopes, and compares those from the right.
  *
- * Both are taken apart into scopes, and compared from the right. What the user leaves out (outer
- * scopes, template arguments, parameters, a clone's suffix) matches anything. */
+ * What the user leaves out (outer scopes, template arguments, parameters, a clone's suffix) matches
+ * anything. */
+#include "image/symbols/match.h"
+
 #include "base/cleanup.h"
 #include "base/vec.h"
-#include "image/image.h"
 #include "image/symbols/demangle.h"
 
 #include <ctype.h>
@@ -12,18 +13,18 @@
 
 enum { MAX_SCOPES = 16 };
 
-struct text {
+struct substring {
 	const char *start, *end;
 };
 
-struct scope {
-	struct text name;       // "push_back", "operator<<", "{lambda()#1}" or "<Vec<T> as Drop>"
-	struct text arguments;  // "<int>"
-	struct text parameters; // "(int const&)"
+struct name_scope {
+	struct substring name; // "push_back", "operator<<", "{lambda()#1}" or "<Vec<T> as Drop>"
+	struct substring arguments;  // "<int>"
+	struct substring parameters; // "(int const&)"
 };
 
-struct path {
-	struct scope scopes[MAX_SCOPES]; // the innermost ones, if there are more
+struct qualified_name {
+	struct name_scope scopes[MAX_SCOPES]; // the innermost ones, if there are more
 	size_t len;
 	bool global; // it began with "::"
 };
@@ -33,17 +34,17 @@ static bool is_word(char c)
 	return isalnum((unsigned char)c) || c == '_' || c == '$' || (unsigned char)c >= 0x80;
 }
 
-static size_t len_of(struct text text)
+static size_t len_of(struct substring text)
 {
 	return (size_t)(text.end - text.start);
 }
 
-static bool begins(struct text text, const char *prefix)
+static bool begins(struct substring text, const char *prefix)
 {
 	return len_of(text) >= strlen(prefix) && memcmp(text.start, prefix, strlen(prefix)) == 0;
 }
 
-static bool equal_but_for_spaces(struct text a, struct text b)
+static bool equal_ignoring_spaces(struct substring a, struct substring b)
 {
 	for (;; a.start++, b.start++) {
 		while (a.start < a.end && *a.start == ' ')
@@ -56,7 +57,7 @@ static bool equal_but_for_spaces(struct text a, struct text b)
 }
 
 // Takes a bracketed group off the front. Within other brackets, < and > may be operators.
-static struct text take_group(struct text *rest)
+static struct substring take_group(struct substring *rest)
 {
 	const char *start = rest->start, *at = start;
 	int angles = 0, others = 0;
@@ -71,16 +72,16 @@ static struct text take_group(struct text *rest)
 			angles--;
 	} while (++at < rest->end && (angles > 0 || others > 0));
 	rest->start = at;
-	return (struct text){ start, at };
+	return (struct substring){ start, at };
 }
 
-static bool is_operator(struct text text)
+static bool is_operator(struct substring text)
 {
 	size_t len = strlen("operator");
 	return begins(text, "operator") && len_of(text) > len && !is_word(text.start[len]);
 }
 
-static void skip_operator(struct text *rest)
+static void skip_operator(struct substring *rest)
 {
 	static const char *const signs[] = { "()", "<=>", "<<=", "<<", "<=", "<" };
 	rest->start += strlen("operator");
@@ -97,9 +98,9 @@ static void skip_operator(struct text *rest)
 		rest->start++;
 }
 
-static struct scope take_scope(struct text *rest)
+static struct name_scope take_scope(struct substring *rest)
 {
-	struct scope scope = { .name.start = rest->start };
+	struct name_scope scope = { .name.start = rest->start };
 	if (is_operator(*rest))
 		skip_operator(rest);
 	else if (strchr("<({", *rest->start))
@@ -119,7 +120,7 @@ static struct scope take_scope(struct text *rest)
 	return scope;
 }
 
-static void skip_qualifiers(struct text *rest)
+static void skip_qualifiers(struct substring *rest)
 {
 	static const char *const words[] = { " const", " volatile", " &&", " &" };
 	for (size_t i = 0; i < TW_COUNT(words); i++)
@@ -130,14 +131,14 @@ static void skip_qualifiers(struct text *rest)
 	}
 }
 
-static void add_scope(struct path *path, struct scope scope)
+static void add_scope(struct qualified_name *path, struct name_scope scope)
 {
 	if (path->len == MAX_SCOPES)
 		memmove(path->scopes, path->scopes + 1, --path->len * sizeof(scope));
 	path->scopes[path->len++] = scope;
 }
 
-static void parse(struct text rest, struct path *path)
+static void parse(struct substring rest, struct qualified_name *path)
 {
 	path->len = 0;
 	path->global = begins(rest, "::");
@@ -154,21 +155,21 @@ static void parse(struct text rest, struct path *path)
 	}
 }
 
-static bool covers_scope(const struct scope *typed, const struct scope *scope)
+static bool matches_scope(const struct name_scope *typed, const struct name_scope *scope)
 {
-	return equal_but_for_spaces(typed->name, scope->name) &&
+	return equal_ignoring_spaces(typed->name, scope->name) &&
 	       (!typed->arguments.start ||
-		equal_but_for_spaces(typed->arguments, scope->arguments)) &&
+		equal_ignoring_spaces(typed->arguments, scope->arguments)) &&
 	       (!typed->parameters.start ||
-		equal_but_for_spaces(typed->parameters, scope->parameters));
+		equal_ignoring_spaces(typed->parameters, scope->parameters));
 }
 
-// Drops the innermost scopes of both for as long as they agree. True if all that was typed did.
-static bool drop_common(struct path *typed, struct path *name)
+// Pops matching innermost scopes off both. True if all the typed scopes matched.
+static bool drop_common(struct qualified_name *typed, struct qualified_name *name)
 {
 	while (typed->len && name->len) {
-		const struct scope *scope = &name->scopes[name->len - 1];
-		if (covers_scope(&typed->scopes[typed->len - 1], scope))
+		const struct name_scope *scope = &name->scopes[name->len - 1];
+		if (matches_scope(&typed->scopes[typed->len - 1], scope))
 			typed->len--;
 		else if (!begins(scope->name, "(anonymous"))
 			return false;
@@ -177,9 +178,9 @@ static bool drop_common(struct path *typed, struct path *name)
 	return typed->len == 0 && (!typed->global || name->len == 0);
 }
 
-static bool covers_type(struct path typed, struct text type)
+static bool matches_type(struct qualified_name typed, struct substring type)
 {
-	struct path path;
+	struct qualified_name path;
 	while (begins(type, "&"))
 		type.start++;
 	parse(type, &path);
@@ -187,40 +188,41 @@ static bool covers_type(struct path typed, struct text type)
 }
 
 // Rust puts a method in "<Type>", "<Type as Trait>" or "<impl Trait for Type>": either will do.
-static bool covers_impl(const struct path *typed, struct text impl)
+static bool matches_impl(const struct qualified_name *typed, struct substring impl)
 {
 	if (!begins(impl, "<") || len_of(impl) < 3)
 		return false;
-	struct text inside = { impl.start + 1, impl.end - 1 };
-	for (struct text rest = inside; rest.start < rest.end;) {
+	struct substring inside = { impl.start + 1, impl.end - 1 };
+	for (struct substring rest = inside; rest.start < rest.end;) {
 		if (begins(rest, " as ") || begins(rest, " for "))
-			return covers_type(*typed, (struct text){ inside.start, rest.start }) ||
-			       covers_type(*typed, rest);
+			return matches_type(*typed,
+					    (struct substring){ inside.start, rest.start }) ||
+			       matches_type(*typed, rest);
 		if (*rest.start == '<')
 			take_group(&rest);
 		else
 			rest.start++;
 	}
-	return covers_type(*typed, inside);
+	return matches_type(*typed, inside);
 }
 
-static struct text whole(const char *text)
+static struct substring whole(const char *text)
 {
-	return (struct text){ text, text + strlen(text) };
+	return (struct substring){ text, text + strlen(text) };
 }
 
-static bool covers(struct path typed, const char *func, const char *demangled)
+static bool matches(struct qualified_name typed, const char *func, const char *demangled)
 {
 	if (strcmp(func, demangled) == 0)
 		return true;
 	if (strstr(func, " [clone "))
 		return false;
-	struct path name;
+	struct qualified_name name;
 	parse(whole(demangled), &name);
 	size_t typed_len = typed.len;
 	return typed_len && (drop_common(&typed, &name) ||
 			     (typed.len && typed.len < typed_len && name.len &&
-			      covers_impl(&typed, name.scopes[name.len - 1].name)));
+			      matches_impl(&typed, name.scopes[name.len - 1].name)));
 }
 
 // Go's names have dots too, so only the suffixes that compilers give to copies count.
@@ -238,11 +240,11 @@ static bool is_clone_suffix(const char *suffix)
 	return len > 0 && strspn(suffix, "0123456789") == len;
 }
 
-// A mangled name spells out its own identifier, which spares demangling most of them. Only names
-// in std have abbreviations, and only those beyond ASCII are encoded.
-static bool may_be_in(const char *mangled, const struct path *typed)
+// A cheap test that avoids demangling most names: a mangled name contains its identifier verbatim,
+// unless it is in std, which has abbreviations, or is not ASCII.
+static bool may_be_in(const char *mangled, const struct qualified_name *typed)
 {
-	struct text word = typed->scopes[typed->len - 1].name;
+	struct substring word = typed->scopes[typed->len - 1].name;
 	word.start += begins(word, "~");
 	for (const char *at = word.start; at < word.end; at++)
 		if (!isalnum((unsigned char)*at) && *at != '_')
@@ -261,12 +263,12 @@ bool tw_name_matches(const char *name, const char *func)
 	bool mangled = tw_name_is_mangled(name);
 	if (!mangled && !strpbrk(name, ":(<"))
 		return false;
-	struct path typed;
+	struct qualified_name typed;
 	parse(whole(func), &typed);
 	if (!mangled)
-		return covers(typed, func, name);
+		return matches(typed, func, name);
 	if (typed.len == 0 || !may_be_in(name, &typed))
 		return false;
 	tw_cleanup(tw_free) char *demangled = tw_demangle(name, tw_name_unversioned_len(name));
-	return demangled && covers(typed, func, demangled);
+	return demangled && matches(typed, func, demangled);
 }

@@ -3,60 +3,47 @@
 
 #include "image/elf/debug_file.h"
 #include "image/elf/eh_frame.h"
+#include "image/elf/relocations.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/match.h"
+#include "image/symbols/table.h"
 
-struct tw_symbol *tw_symbol_table_at(const struct tw_symbol_table *table, uint64_t address)
+// Merges `more` into `candidates`. Both are sorted.
+static bool merge(tw_symbol_candidates *candidates, const tw_symbol_candidates *more)
 {
-	struct tw_symbol *symbol = tw_vec_at_or_before(&table->symbols, address);
-	return symbol && address - symbol->address < symbol->size ? symbol : NULL;
-}
-
-struct tw_symbol *tw_symbol_table_entry(const struct tw_symbol_table *table, uint64_t address)
-{
-	struct tw_symbol *symbol = tw_symbol_table_at(table, address);
-	return symbol && symbol->address == address ? symbol : NULL;
-}
-
-struct tw_cursor tw_symbol_code(const struct tw_image *image, const struct tw_symbol *symbol)
-{
-	struct tw_cursor code = tw_image_cursor(image, symbol->address);
-	code.len = TW_MIN(code.len, symbol->size - symbol->padding);
-	return code;
-}
-
-// Merges sorted claims into sorted claims.
-static bool merge(tw_claims *claims, const tw_claims *more)
-{
-	size_t mine = claims->len, theirs = more->len;
-	if (!tw_vec_fill(claims, mine + theirs))
+	size_t mine = candidates->len, theirs = more->len;
+	if (!tw_vec_fill(candidates, mine + theirs))
 		return false;
 	while (theirs > 0) {
-		struct tw_claim *to = &claims->items[mine + theirs - 1];
-		if (mine > 0 && claims->items[mine - 1].address > more->items[theirs - 1].address)
-			*to = claims->items[--mine];
+		struct tw_symbol_candidate *to = &candidates->items[mine + theirs - 1];
+		if (mine > 0 &&
+		    candidates->items[mine - 1].address > more->items[theirs - 1].address)
+			*to = candidates->items[--mine];
 		else
 			*to = more->items[--theirs];
 	}
 	return true;
 }
 
-static bool claim_frames(struct tw_image *image, tw_claims *claims)
+static bool add_fde_candidates(struct tw_image *image, tw_symbol_candidates *candidates)
 {
-	const tw_frames *frames = tw_image_frames(image);
+	const tw_fdes *frames = tw_image_fdes(image);
 	tw_vec_each(frame, frames) {
-		struct tw_claim claim = { .address = frame->start,
-					  .size = frame->end - frame->start,
-					  .source = TW_CLAIM_FRAME };
-		// The entry for a signal's return starts a byte early, to serve a return address.
+		struct tw_symbol_candidate candidate = { .address = frame->start,
+							 .size = frame->end - frame->start,
+							 .source = TW_CANDIDATE_FRAME };
+		// A signal trampoline's FDE starts a byte early, since unwinders look up the return
+		// address minus one.
 		if (!frame->signal &&
 		    tw_image_region_at(image, frame->start)->kind != TW_SYMBOL_PLT &&
-		    !tw_vec_push(claims, claim))
+		    !tw_vec_push(candidates, candidate))
 			return false;
 	}
 	return true;
 }
 
-// Returns the end of the text, past its NUL. printf would cost as much as finding the function.
+// Returns the end of the text, past its NUL. With printf, naming a function would cost as much as
+// finding it.
 static char *put_hex(char *out, uint64_t value)
 {
 	for (int shift = (63 - __builtin_clzll(value | 1)) / 4 * 4; shift >= 0; shift -= 4)
@@ -65,7 +52,7 @@ static char *put_hex(char *out, uint64_t value)
 	return out;
 }
 
-static bool name_the_rest(struct tw_image *image, struct tw_symbol_table *table)
+static bool name_by_address(struct tw_image *image, struct tw_symbol_table *table)
 {
 	const char *file = basename(image->name);
 	size_t file_len = strnlen(file, 255), room = file_len + sizeof("+0x") + 16, count = 0;
@@ -88,23 +75,24 @@ static bool name_the_rest(struct tw_image *image, struct tw_symbol_table *table)
 
 static bool build(struct tw_image *image, struct tw_symbol_table *table)
 {
-	tw_cleanup(tw_vec_free) tw_claims claims = { 0 };
-	tw_cleanup(tw_vec_free) tw_claims others = { 0 };
-	tw_cleanup(tw_vec_free) tw_claims frames = { 0 };
-	struct tw_claim entry = { .address = image->entry, .source = TW_CLAIM_GUESS };
-	if (!tw_claim_symbols(image, &claims, &table->stripped))
+	tw_cleanup(tw_vec_free) tw_symbol_candidates candidates = { 0 };
+	tw_cleanup(tw_vec_free) tw_symbol_candidates others = { 0 };
+	tw_cleanup(tw_vec_free) tw_symbol_candidates frames = { 0 };
+	struct tw_symbol_candidate entry = { .address = image->entry,
+					     .source = TW_CANDIDATE_GUESS };
+	if (!tw_add_elf_candidates(image, &candidates, &table->stripped))
 		return false;
-	tw_vec_sort_by_address(&claims);
-	if (!tw_claim_plt(image, &claims, &others) || !tw_vec_push(&others, entry))
+	tw_vec_sort_by_address(&candidates);
+	if (!tw_add_plt_candidates(image, &candidates, &others) || !tw_vec_push(&others, entry))
 		return false;
 	tw_vec_sort_by_address(&others);
-	if (!claim_frames(image, &frames) || !merge(&frames, &others) || !merge(&claims, &frames) ||
-	    !tw_tile(image, &claims, table) || !tw_guess_functions(image, table) ||
-	    !tw_tie_ifuncs(image, table) || !tw_tie_cold_parts(image, table) ||
-	    !name_the_rest(image, table))
+	if (!add_fde_candidates(image, &frames) || !merge(&frames, &others) ||
+	    !merge(&candidates, &frames) || !tw_build_symbol_ranges(image, &candidates, table) ||
+	    !tw_guess_functions(image, table) || !tw_link_ifuncs(image, table) ||
+	    !tw_link_cold_parts(image, table) || !name_by_address(image, table))
 		return false;
-	table->shown = calloc(table->symbols.len + 1, sizeof(*table->shown));
-	return table->shown;
+	table->display_names = calloc(table->symbols.len + 1, sizeof(*table->display_names));
+	return table->display_names;
 }
 
 static void free_table(void *data)
@@ -112,7 +100,7 @@ static void free_table(void *data)
 	struct tw_symbol_table *table = data;
 	tw_vec_free(&table->symbols);
 	tw_vec_free(&table->aliases);
-	free(table->shown);
+	free(table->display_names);
 }
 
 static void read_table(struct tw_image *image, void *data)
@@ -120,16 +108,16 @@ static void read_table(struct tw_image *image, void *data)
 	if (build(image, data))
 		return;
 	free_table(data);
-	tw_note(tw_image_notes(image), "out of memory for the symbols of %s", image->name);
+	tw_note(image->search->notes, "out of memory for the symbols of %s", image->name);
 }
 
 static const struct tw_symbol_table *table_of(struct tw_image *image)
 {
-	static const struct tw_part_reader reader = { TW_PART_SYMBOLS,
+	static const struct tw_lazy_reader reader = { TW_LAZY_SYMBOLS,
 						      sizeof(struct tw_symbol_table), read_table,
 						      free_table };
 	static const struct tw_symbol_table none;
-	const struct tw_symbol_table *table = tw_image_part(image, &reader);
+	const struct tw_symbol_table *table = tw_image_table(image, &reader);
 	return table ? table : &none;
 }
 
@@ -148,22 +136,33 @@ uint32_t tw_image_symbol_at(struct tw_image *image, uint64_t address)
 	return symbol ? (uint32_t)(symbol - table->symbols.items) : TW_NO_SYMBOL;
 }
 
-static const char *show(struct tw_image *image, const struct tw_symbol *symbol)
+const char *tw_image_function_in_slot(struct tw_image *image, uint64_t slot)
+{
+	struct tw_relocation target;
+	if (!tw_got_slot(image, slot, &target))
+		return NULL;
+	if (target.symbol)
+		return target.symbol;
+	const struct tw_symbol *symbol = tw_symbol_table_at(table_of(image), target.address);
+	return symbol ? symbol->name : NULL;
+}
+
+static const char *display_name(struct tw_image *image, const struct tw_symbol *symbol)
 {
 	if (symbol->kind == TW_SYMBOL_STUB)
 		return "[tickwise stub]";
 	if (symbol->unnamed)
 		return symbol->name;
 	size_t len = tw_name_unversioned_len(symbol->name);
-	const char *mark = symbol->resolver                ? "@resolver"
-			   : symbol->kind == TW_SYMBOL_PLT ? symbol->name + len
-							   : "";
+	const char *suffix = symbol->resolver                ? "@resolver"
+			     : symbol->kind == TW_SYMBOL_PLT ? symbol->name + len
+							     : "";
 	tw_cleanup(tw_free) char *demangled = tw_demangle(symbol->name, len);
 	if (demangled)
-		return tw_image_format(image, "%s%s", demangled, mark);
-	if (strcmp(symbol->name + len, mark) == 0)
+		return tw_image_own_string(image, tw_asprintf("%s%s", demangled, suffix));
+	if (strcmp(symbol->name + len, suffix) == 0)
 		return symbol->name;
-	return tw_image_format(image, "%.*s%s", (int)len, symbol->name, mark);
+	return tw_image_own_string(image, tw_asprintf("%.*s%s", (int)len, symbol->name, suffix));
 }
 
 const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol)
@@ -171,15 +170,16 @@ const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol)
 	const struct tw_symbol_table *table = table_of(image);
 	if (symbol >= table->symbols.len)
 		return "[unknown]";
-	const char *shown = atomic_load_explicit(&table->shown[symbol], memory_order_acquire);
-	if (shown)
-		return shown;
+	const char *name =
+		atomic_load_explicit(&table->display_names[symbol], memory_order_acquire);
+	if (name)
+		return name;
 	tw_image_guard(image);
-	if (!table->shown[symbol])
-		table->shown[symbol] = show(image, &table->symbols.items[symbol]);
+	if (!table->display_names[symbol])
+		table->display_names[symbol] = display_name(image, &table->symbols.items[symbol]);
 	if (table->symbols.items[symbol].unnamed && table->stripped && image->name[0] == '/')
-		tw_debug_file_advise(image, "is stripped, so some functions are named by address");
-	return table->shown[symbol];
+		tw_debug_file_warn(image, "is stripped, so some functions are named by address");
+	return table->display_names[symbol];
 }
 
 static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol *symbol,

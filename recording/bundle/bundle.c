@@ -7,7 +7,7 @@
 #include "base/progress.h"
 #include "image/dwarf/source.h"
 #include "recording/cache/objects.h"
-#include "recording/cache/owner.h"
+#include "recording/cache/sudo.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -19,16 +19,16 @@
 #define STEP_BYTES (4 << 20)
 #define MAX_MISSING_NOTED 20
 
-struct file {
+struct bundle_file {
 	char *name;
 	const uint8_t *bytes;
 	size_t len;
 	struct tw_mapped mapped; // only a debug file is mapped here
 };
 
-struct bundle {
+struct bundle_writer {
 	const char *path;
-	TW_VEC(struct file) files;
+	TW_VEC(struct bundle_file) files;
 	struct tw_map debug_files; // by inode: many images may share one
 	uint64_t total, done;
 	struct tw_output output;
@@ -36,13 +36,13 @@ struct bundle {
 	struct tw_progress progress;
 };
 
-static void file_free(struct file *file)
+static void file_free(struct bundle_file *file)
 {
 	free(file->name);
 	tw_file_unmap(&file->mapped);
 }
 
-static void bundle_free(struct bundle *bundle)
+static void bundle_free(struct bundle_writer *bundle)
 {
 	tw_progress_end(&bundle->progress);
 	archive_write_free(bundle->archive);
@@ -53,8 +53,8 @@ static void bundle_free(struct bundle *bundle)
 	tw_map_free(&bundle->debug_files);
 }
 
-// Takes over the file.
-static bool list(struct bundle *bundle, struct file file, struct tw_error *err)
+// Takes ownership of `file`, also on failure.
+static bool add_file(struct bundle_writer *bundle, struct bundle_file file, struct tw_error *err)
 {
 	bundle->total += file.len;
 	if (file.name && tw_vec_push(&bundle->files, file))
@@ -63,8 +63,8 @@ static bool list(struct bundle *bundle, struct file file, struct tw_error *err)
 	return tw_fail_memory(err);
 }
 
-static bool list_debug_file(struct bundle *bundle, const struct tw_object *object, const char *path,
-			    const char *leaf, struct tw_error *err)
+static bool add_debug_file(struct bundle_writer *bundle, const struct tw_object *object,
+			   const char *path, const char *leaf, struct tw_error *err)
 {
 	struct stat status;
 	if (stat(path, &status))
@@ -76,41 +76,42 @@ static bool list_debug_file(struct bundle *bundle, const struct tw_object *objec
 		return listed || tw_fail_memory(err);
 	struct tw_mapped mapped;
 	return tw_file_map(path, TW_MAX_IMAGE_BYTES, &mapped, err) &&
-	       list(bundle,
-		    (struct file){ tw_object_member_name(object, leaf), mapped.data, mapped.len,
-				   mapped },
-		    err);
+	       add_file(bundle,
+			(struct bundle_file){ tw_object_member_name(object, leaf), mapped.data,
+					      mapped.len, mapped },
+			err);
 }
 
-static bool list_image(struct bundle *bundle, const struct tw_object *object,
-		       struct tw_image *image, struct tw_error *err)
+static bool add_image(struct bundle_writer *bundle, const struct tw_object *object,
+		      struct tw_image *image, struct tw_error *err)
 {
-	struct file file = { .name = tw_object_member_name(object, NULL) };
+	struct bundle_file file = { .name = tw_object_member_name(object, NULL) };
 	file.bytes = tw_image_bytes(image, &file.len);
-	if (!list(bundle, file, err))
+	if (!add_file(bundle, file, err))
 		return false;
 	const char *paths[2], *separate = tw_image_debug_path(image);
 	size_t count = tw_image_debug_files(image, paths);
 	for (size_t i = 0; i < count; i++) {
 		const char *leaf =
 			separate && !strcmp(paths[i], separate) ? "debug" : "debug-shared";
-		if (!list_debug_file(bundle, object, paths[i], leaf, err))
+		if (!add_debug_file(bundle, object, paths[i], leaf, err))
 			return false;
 	}
 	return true;
 }
 
-static bool list_files(struct bundle *bundle, const struct tw_recording *recording, FILE *notes,
-		       struct tw_packed *packed, struct tw_error *err)
+static bool collect_files(struct bundle_writer *bundle, const struct tw_recording *recording,
+			  FILE *notes, struct tw_bundle_counts *packed, struct tw_error *err)
 {
-	// The recording comes first, so that a bundle that is cut off still has it.
-	struct file first = { .name = strdup("./perf.data") };
-	first.bytes = tw_recording_bytes(recording, &first.len);
-	if (!list(bundle, first, err))
+	// The recording comes first, so that a truncated bundle still has it.
+	struct bundle_file first = {
+		strdup("./perf.data"), recording->file.data, recording->file.len, { 0 }
+	};
+	if (!add_file(bundle, first, err))
 		return false;
 	tw_vec_each(object, &recording->objects) {
 		struct tw_image *image = (*object)->load(*object);
-		if (image && !list_image(bundle, *object, image, err))
+		if (image && !add_image(bundle, *object, image, err))
 			return false;
 		packed->images += image != NULL;
 		if (!image && !(*object)->anonymous && packed->missing++ < MAX_MISSING_NOTED)
@@ -128,13 +129,13 @@ static bool list_files(struct bundle *bundle, const struct tw_recording *recordi
 	return true;
 }
 
-static bool fail_archive(const struct bundle *bundle, struct tw_error *err)
+static bool fail_archive(const struct bundle_writer *bundle, struct tw_error *err)
 {
 	errno = archive_errno(bundle->archive) > 0 ? archive_errno(bundle->archive) : EIO;
 	return tw_fail_errno(err, "cannot write %s", bundle->path);
 }
 
-static bool write_header(struct bundle *bundle, const struct file *file)
+static bool write_header(struct bundle_writer *bundle, const struct bundle_file *file)
 {
 	struct archive_entry *entry = archive_entry_new();
 	if (!entry)
@@ -150,7 +151,7 @@ static bool write_header(struct bundle *bundle, const struct file *file)
 	return status == ARCHIVE_OK;
 }
 
-static bool write_file(struct bundle *bundle, const struct file *file)
+static bool write_file(struct bundle_writer *bundle, const struct bundle_file *file)
 {
 	if (!write_header(bundle, file))
 		return false;
@@ -163,12 +164,12 @@ static bool write_file(struct bundle *bundle, const struct file *file)
 	return true;
 }
 
-static bool write_files(struct bundle *bundle, struct tw_error *err)
+static bool write_files(struct bundle_writer *bundle, struct tw_error *err)
 {
 	struct archive *archive = bundle->archive = archive_write_new();
 	if (!archive)
 		return tw_fail_memory(err);
-	// GNU tar warns about attributes in libarchive's own notation.
+	// The SCHILY option is for GNU tar, which warns about libarchive's own xattr headers.
 	if (archive_write_add_filter_zstd(archive) || archive_write_set_format_pax(archive) ||
 	    archive_write_set_options(archive, "pax:xattrheader=SCHILY") ||
 	    archive_write_set_bytes_in_last_block(archive, 1) ||
@@ -181,14 +182,14 @@ static bool write_files(struct bundle *bundle, struct tw_error *err)
 }
 
 bool tw_bundle_write(const struct tw_recording *recording, const char *path, FILE *notes,
-		     struct tw_packed *packed, struct tw_error *err)
+		     struct tw_bundle_counts *packed, struct tw_error *err)
 {
-	tw_cleanup(bundle_free) struct bundle bundle = { .path = path };
-	*packed = (struct tw_packed){ 0 };
+	tw_cleanup(bundle_free) struct bundle_writer bundle = { .path = path };
+	*packed = (struct tw_bundle_counts){ 0 };
 	if (!tw_output_open(path, &bundle.output, err) ||
-	    !list_files(&bundle, recording, notes, packed, err))
+	    !collect_files(&bundle, recording, notes, packed, err))
 		return false;
-	tw_sudo_hand_over(fileno(bundle.output.stream));
+	tw_sudo_chown(fileno(bundle.output.stream));
 	bundle.progress = tw_progress_begin(notes, "packing", bundle.total);
 	return write_files(&bundle, err) && tw_output_commit(&bundle.output, err);
 }

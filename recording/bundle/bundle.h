@@ -3,10 +3,10 @@
 
 #include "recording/reader/recording.h"
 
-struct tw_packed {
+struct tw_bundle_counts {
 	size_t images, debug_files, missing;
 };
 
-// Each image that cannot be found gets a note.
+// Warns on `notes` about each image that cannot be found.
 bool tw_bundle_write(const struct tw_recording *recording, const char *path, FILE *notes,
-		     struct tw_packed *packed, struct tw_error *err);
+		     struct tw_bundle_counts *packed, struct tw_error *err);

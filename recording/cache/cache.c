@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "image/elf/build_id.h"
 #include "recording/cache/identity.h"
-#include "recording/cache/owner.h"
+#include "recording/cache/sudo.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,7 +16,7 @@ const char *tw_cache_leaf(const char *name)
 	return strcmp(name, "[vdso]") ? "elf" : "vdso";
 }
 
-// Makes the folders that lead to a path. A failure shows when the path is used.
+// Like `mkdir -p` on the path's directory. A failure shows when the path is used.
 static void make_parents(char *path)
 {
 	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -26,8 +26,9 @@ static void make_parents(char *path)
 	}
 }
 
-// perf expects each entry to be a link to a folder. It names the folders after the files' paths,
-// which come from the traced program; ours lie together, where they are also easy to remove.
+// perf expects each entry to be a symlink to a directory. It names those after the files' paths,
+// which the traced program controls. Ours all go under tickwise/, where they are also easy to
+// remove.
 static bool make_entry(const char *root, struct tw_build_id id, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *entry = tw_cache_path(root, id, NULL);
@@ -36,13 +37,14 @@ static bool make_entry(const char *root, struct tw_build_id id, struct tw_error 
 	struct stat status;
 	if (!stat(entry, &status) && S_ISDIR(status.st_mode))
 		return true;
-	char target[80], *folder;
+	char target[80];
 	snprintf(target, sizeof(target), "../../tickwise/%s", tw_build_id_show(id).text);
-	if (asprintf(&folder, "%.*s/%s/", (int)(strrchr(entry, '/') - entry), entry, target) < 0)
+	tw_cleanup(tw_free) char *folder =
+		tw_asprintf("%.*s/%s/", (int)(strrchr(entry, '/') - entry), entry, target);
+	if (!folder)
 		return tw_fail_memory(err);
 	make_parents(folder);
-	free(folder);
-	// What is there is a link to nothing, or a file from a cache of perf's old layout.
+	// Remove a dangling symlink, or a file from perf's old cache layout.
 	if (!lstat(entry, &status) && (stat(entry, &status) || !S_ISDIR(status.st_mode)))
 		unlink(entry);
 	return !symlink(target, entry) || errno == EEXIST ||
@@ -54,7 +56,7 @@ static bool store(const char *path, const struct tw_image *image, struct tw_erro
 	size_t len;
 	const uint8_t *bytes = tw_image_bytes(image, &len);
 	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
-	// Writing follows a symbolic link, and would wait on a FIFO.
+	// Remove anything but a regular file: writing would follow a symlink, or block on a FIFO.
 	struct stat status;
 	if (!lstat(path, &status) && !S_ISREG(status.st_mode))
 		unlink(path);
@@ -71,60 +73,58 @@ static size_t image_size(const struct tw_image *image)
 	return len;
 }
 
-static struct tw_build_id content_id(const struct tw_image *image)
-{
-	size_t len;
-	const uint8_t *bytes = tw_image_bytes(image, &len);
-	return tw_content_id(bytes, len);
-}
-
 static bool is_own_copy(const char *path)
 {
 	struct stat status;
 	return !lstat(path, &status) && S_ISREG(status.st_mode) && status.st_nlink == 1;
 }
 
-// Sets `*taken`, and keeps nothing, if the cache has other code under this id.
-static bool keep_as(const char *root, const struct tw_image *image, struct tw_build_id id,
-		    bool *taken, struct tw_error *err)
+// If the cache has different code under this id, sets `*taken` and stores nothing.
+static bool add_with_id(const char *root, const struct tw_image *image, struct tw_build_id id,
+			bool *taken, struct tw_error *err)
 {
 	const char *name = tw_image_name(image);
 	tw_cleanup(tw_free) char *path = tw_cache_path(root, id, tw_cache_leaf(name));
 	if (!path)
 		return tw_fail(err, TW_SYSTEM, "set HOME", "there is no home folder");
-	tw_cleanup(tw_image_close) struct tw_image *kept = tw_code_open_known(name, path, id, NULL);
-	*taken = kept && !tw_same_code(kept, image);
+	tw_cleanup(tw_image_close) struct tw_image *cached =
+		tw_code_open_checked(name, path, id, NULL);
+	*taken = cached && !tw_same_code(cached, image);
 	// Of two files with the same code, the larger has the more symbols.
-	bool kept_is_best = kept && image_size(kept) >= image_size(image);
-	if (*taken || (kept_is_best && is_own_copy(path)))
+	bool cached_is_best = cached && image_size(cached) >= image_size(image);
+	if (*taken || (cached_is_best && is_own_copy(path)))
 		return true;
-	return make_entry(root, id, err) && store(path, kept_is_best ? kept : image, err);
+	return make_entry(root, id, err) && store(path, cached_is_best ? cached : image, err);
 }
 
-static bool keep_in(const char *root, const struct tw_image *image, struct tw_build_id *id,
-		    struct tw_error *err)
+static bool add_to(const char *root, const struct tw_image *image, struct tw_build_id *id,
+		   struct tw_error *err)
 {
 	bool taken = true;
 	*id = tw_image_build_id(image);
-	if (id->len && !keep_as(root, image, *id, &taken, err))
+	if (id->len && !add_with_id(root, image, *id, &taken, err))
 		return false;
 	if (!taken)
 		return true;
-	*id = content_id(image);
-	return keep_as(root, image, *id, &taken, err);
+	size_t len;
+	const uint8_t *bytes = tw_image_bytes(image, &len);
+	*id = tw_content_id(bytes, len);
+	return add_with_id(root, image, *id, &taken, err);
 }
 
-bool tw_cache_keep(const struct tw_image *image, struct tw_build_id *id, struct tw_error *err)
+bool tw_cache_add(const struct tw_image *image, struct tw_build_id *id, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *root = tw_sudo_cache();
-	struct tw_owner owner;
-	if (!root || !tw_sudo_owner(&owner))
-		return keep_in(NULL, image, id, err);
-	// With the user's own rights, a link in the user's cache cannot lead root's writes astray.
-	gid_t gid = setfsgid(owner.gid);
-	uid_t uid = setfsuid(owner.uid);
-	bool kept = keep_in(root, image, id, err);
+	uid_t uid;
+	gid_t gid;
+	if (!root || !tw_sudo_user(&uid, &gid))
+		return add_to(NULL, image, id, err);
+	// Write as the invoking user, so that a symlink in their cache cannot redirect root's
+	// writes.
+	gid = setfsgid(gid);
+	uid = setfsuid(uid);
+	bool cached = add_to(root, image, id, err);
 	setfsuid(uid);
 	setfsgid(gid);
-	return kept;
+	return cached;
 }

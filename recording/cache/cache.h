@@ -1,13 +1,13 @@
-/* cache.h: keeps images in perf's build-id cache, where both perf and we find them again.
+/* cache.h: stores images in perf's build-id cache, where perf and tickwise both look.
  *
- * Invariant: what we keep is a copy of its own. perf keeps hard links, which change when the
- * original is rewritten in place, so we replace those that we meet. */
+ * Invariant: a stored image is an independent copy. perf stores hard links, which change when the
+ * original is rewritten in place, so any that are met are replaced by copies. */
 #pragma once
 
 #include "image/image.h"
 
-// "vdso" or "elf": the name under which perf seeks an image in its entry of the cache.
+// The file name that perf expects within an image's cache entry: "vdso" or "elf".
 const char *tw_cache_leaf(const char *name);
 
-// Gives the id under which the image can be found, even if keeping it then fails.
-bool tw_cache_keep(const struct tw_image *image, struct tw_build_id *id, struct tw_error *err);
+// Stores the image. Sets `*id` to the id to record for it, even if storing fails.
+bool tw_cache_add(const struct tw_image *image, struct tw_build_id *id, struct tw_error *err);

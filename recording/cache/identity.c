@@ -61,8 +61,8 @@ bool tw_code_open(const char *name, const char *path, const struct tw_search *se
 	return tw_image_open_bytes(name, file.data, file.len, out, err);
 }
 
-struct tw_image *tw_code_open_known(const char *name, const char *path, struct tw_build_id id,
-				    const struct tw_search *search)
+struct tw_image *tw_code_open_checked(const char *name, const char *path, struct tw_build_id id,
+				      const struct tw_search *search)
 {
 	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
 	struct tw_error ignored;
@@ -83,7 +83,7 @@ bool tw_same_code(const struct tw_image *a, const struct tw_image *b)
 		if (of_a[i].address != of_b[i].address || of_a[i].offset != of_b[i].offset ||
 		    of_a[i].size != of_b[i].size)
 			return false;
-		// Code may share a segment with the ELF header, which does change.
+		// Code may share a segment with the ELF header, which stripping changes.
 		size_t from = TW_MAX(of_a[i].offset, sizeof(Elf64_Ehdr));
 		size_t until = of_a[i].offset + of_a[i].size;
 		if (from < until && memcmp(a_bytes + from, b_bytes + from, until - from) != 0)

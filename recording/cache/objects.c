@@ -4,9 +4,10 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "image/elf/build_id.h"
+#include "image/image.h"
 #include "recording/cache/cache.h"
 #include "recording/cache/identity.h"
-#include "recording/cache/owner.h"
+#include "recording/cache/sudo.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -19,19 +20,19 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-struct object {
-	struct tw_object shown;
-	struct tw_objects *all;
+struct object_entry {
+	struct tw_object base;
+	struct tw_object_table *table;
 	struct tw_inode inode;
-	atomic_bool sought;
+	atomic_bool searched;
 	struct tw_image *image;
 };
 
-struct tw_objects {
-	TW_VEC(struct object *) items;
+struct tw_object_table {
+	TW_VEC(struct object_entry *) items;
 	struct tw_map index_of_key;
 	tw_members members;
-	// The user's files and folders, then the members of all archives.
+	// The `user_paths` files and folders of --images, then the members of all archives.
 	TW_VEC(const char *) paths;
 	size_t user_paths;
 	struct tw_search search;
@@ -40,7 +41,7 @@ struct tw_objects {
 	pthread_mutex_t lock;
 };
 
-static bool add_user_path(struct tw_objects *objects, const char *path, struct tw_error *err)
+static bool add_user_path(struct tw_object_table *objects, const char *path, struct tw_error *err)
 {
 	struct stat status;
 	if (stat(path, &status))
@@ -53,13 +54,15 @@ static bool add_user_path(struct tw_objects *objects, const char *path, struct t
 	       tw_fail_memory(err);
 }
 
-bool tw_objects_create(const struct tw_search *search, tw_members *members, struct timespec written,
-		       struct tw_objects **out, struct tw_error *err)
+bool tw_object_table_create(const struct tw_search *search, tw_members *members,
+			    struct timespec written, struct tw_object_table **out,
+			    struct tw_error *err)
 {
-	tw_cleanup(tw_objects_destroy) struct tw_objects *objects = malloc(sizeof(*objects));
+	tw_cleanup(tw_object_table_destroy) struct tw_object_table *objects =
+		malloc(sizeof(*objects));
 	if (!objects)
 		return tw_fail_memory(err);
-	*objects = (struct tw_objects){
+	*objects = (struct tw_object_table){
 		.members = *members,
 		.search.notes = search ? search->notes : NULL,
 		.sudo_cache = tw_sudo_cache(),
@@ -80,9 +83,9 @@ bool tw_objects_create(const struct tw_search *search, tw_members *members, stru
 	return true;
 }
 
-void tw_objects_destroy(struct tw_objects **objects)
+void tw_object_table_destroy(struct tw_object_table **objects)
 {
-	struct tw_objects *self = tw_take(*objects);
+	struct tw_object_table *self = tw_take(*objects);
 	if (!self)
 		return;
 	tw_vec_each(object, &self->items) {
@@ -102,106 +105,100 @@ char *tw_object_member_name(const struct tw_object *object, const char *leaf)
 	leaf = leaf ? leaf : tw_cache_leaf(object->name);
 	if (object->build_id.len)
 		return tw_cache_path(".", object->build_id, leaf);
-	// A path from a recording is not fit to be a member's name, but a checksum of it is.
+	// The recorded path is untrusted, so the member is named after its checksum.
 	struct tw_build_id path = tw_content_id(object->name, strlen(object->name));
-	char *name;
-	return asprintf(&name, "./without-id/%.16s-%" PRIu64 "/%s", tw_build_id_show(path).text,
-			((const struct object *)object)->inode.number, leaf) < 0
-		       ? NULL
-		       : name;
+	return tw_asprintf("./without-id/%.16s-%" PRIu64 "/%s", tw_build_id_show(path).text,
+			   ((const struct object_entry *)object)->inode.number, leaf);
 }
 
-static bool take_known(void *context, const char *path)
+static bool open_checked(void *context, const char *path)
 {
-	struct object *object = context;
+	struct object_entry *object = context;
 	if (path)
-		object->image = tw_code_open_known(object->shown.name, path, object->shown.build_id,
-						   &object->all->search);
+		object->image = tw_code_open_checked(object->base.name, path, object->base.build_id,
+						     &object->table->search);
 	return object->image;
 }
 
-static bool take_on_trust(void *context, const char *path)
+static bool open_unchecked(void *context, const char *path)
 {
-	struct object *object = context;
+	struct object_entry *object = context;
 	struct tw_error ignored;
-	return tw_image_open(object->shown.name, path, &object->all->search, &object->image,
+	return tw_image_open(object->base.name, path, &object->table->search, &object->image,
 			     &ignored);
 }
 
-typedef bool take_fn(void *object, const char *path);
+typedef bool open_fn(void *object, const char *path);
 
-static bool take_member(struct object *object, take_fn *take)
+static bool try_bundle(struct object_entry *object, open_fn *try_open)
 {
-	tw_cleanup(tw_free) char *name = tw_object_member_name(&object->shown, NULL);
-	tw_vec_each(member, &object->all->members)
+	tw_cleanup(tw_free) char *name = tw_object_member_name(&object->base, NULL);
+	tw_vec_each(member, &object->table->members)
 		if (name && !member->damaged && !strcmp(member->name, name) &&
-		    take(object, member->path))
+		    try_open(object, member->path))
 			return true;
 	return false;
 }
 
-static bool take_cached(struct object *object, const char *root)
+static bool try_cache(struct object_entry *object, const char *root)
 {
-	const char *leaves[] = { tw_cache_leaf(object->shown.name), NULL };
-	for (size_t i = 0; i < TW_COUNT(leaves); i++) {
-		tw_cleanup(tw_free) char *path =
-			tw_cache_path(root, object->shown.build_id, leaves[i]);
-		if (take_known(object, path))
-			return true;
-	}
-	return false;
+	const struct tw_build_id id = object->base.build_id;
+	tw_cleanup(tw_free) char *path = tw_cache_path(root, id, tw_cache_leaf(object->base.name));
+	tw_cleanup(tw_free) char *old_layout = tw_cache_path(root, id, NULL);
+	return open_checked(object, path) || open_checked(object, old_layout);
 }
 
-// Tries a folder as a copy of the traced machine's root, and as a heap of its files.
-static bool take_in_folder(struct object *object, const char *folder, take_fn *take)
+// Tries the folder as a sysroot, then as a flat directory of files.
+static bool try_folder(struct object_entry *object, const char *folder, open_fn *try_open)
 {
-	const char *names[] = { object->shown.name, basename(object->shown.name) };
+	const char *names[] = { object->base.name, basename(object->base.name) };
 	for (size_t i = 0; i < TW_COUNT(names); i++) {
 		char path[PATH_MAX];
 		if (snprintf(path, sizeof(path), "%s/%s", folder, names[i]) < PATH_MAX &&
-		    take(object, path))
+		    try_open(object, path))
 			return true;
 	}
 	return false;
 }
 
-static bool take_own_vdso(struct object *object)
+static bool try_own_vdso(struct object_entry *object)
 {
 	const Elf64_Ehdr *vdso = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
 	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
 	struct tw_error ignored;
-	if (vdso && !strcmp(object->shown.name, "[vdso]") &&
+	if (vdso && !strcmp(object->base.name, "[vdso]") &&
 	    tw_image_open_bytes("[vdso]", vdso, vdso->e_shoff + vdso->e_shnum * sizeof(Elf64_Shdr),
 				&image, &ignored) &&
-	    tw_build_id_equal(tw_image_build_id(image), object->shown.build_id))
+	    tw_build_id_equal(tw_image_build_id(image), object->base.build_id))
 		object->image = tw_take(image);
 	return object->image;
 }
 
-static bool seek_by_id(struct object *object)
+static bool find_by_id(struct object_entry *object)
 {
-	const struct tw_objects *all = object->all;
-	const char *name = object->shown.name;
-	if (take_member(object, take_known) || take_cached(object, NULL) ||
-	    (all->sudo_cache && take_cached(object, all->sudo_cache)) ||
-	    (*name == '/' && take_known(object, name)) || take_own_vdso(object))
+	const struct tw_object_table *table = object->table;
+	const char *name = object->base.name;
+	if (try_bundle(object, open_checked) || try_cache(object, NULL) ||
+	    (table->sudo_cache && try_cache(object, table->sudo_cache)) ||
+	    (*name == '/' && open_checked(object, name)) || try_own_vdso(object))
 		return true;
-	// These likely places also serve for a content id, which a search by build-id cannot find.
-	for (size_t i = 0; i < all->user_paths; i++)
-		if (take_known(object, all->paths.items[i]) ||
-		    take_cached(object, all->paths.items[i]) ||
-		    take_in_folder(object, all->paths.items[i], take_known))
+	// Try the likely places first. They also work for a content id, which the search by
+	// build-id cannot find.
+	for (size_t i = 0; i < table->user_paths; i++)
+		if (open_checked(object, table->paths.items[i]) ||
+		    try_cache(object, table->paths.items[i]) ||
+		    try_folder(object, table->paths.items[i], open_checked))
 			return true;
-	return tw_search_by_id(&all->search, object->shown.build_id, take_known, object);
+	return tw_search_by_id(&table->search, object->base.build_id, open_checked, object);
 }
 
-static bool is_unchanged(const struct object *object)
+static bool is_unchanged(const struct object_entry *object)
 {
 	tw_cleanup(tw_close_fd) int fd = -1;
 	uint64_t size;
 	struct tw_error ignored;
 	struct stat status;
-	if (!tw_file_open(object->shown.name, &fd, &size, &ignored) || fstat(fd, &status) ||
+	if (!tw_file_open(object->base.name, &fd, &size, &ignored) || fstat(fd, &status) ||
 	    status.st_ino != object->inode.number)
 		return false;
 	uint64_t generation = 0;
@@ -209,25 +206,25 @@ static bool is_unchanged(const struct object *object)
 	    generation != object->inode.generation)
 		return false;
 	// Unlike mtime, ctime cannot be set back.
-	const struct timespec *written = &object->all->written;
+	const struct timespec *written = &object->table->written;
 	return status.st_ctim.tv_sec != written->tv_sec
 		       ? status.st_ctim.tv_sec < written->tv_sec
 		       : status.st_ctim.tv_nsec <= written->tv_nsec;
 }
 
 // perf leaves out build-ids when it writes to a pipe, is killed or is given -B.
-static bool seek_without_id(struct object *object)
+static bool find_without_id(struct object_entry *object)
 {
-	const struct tw_objects *all = object->all;
-	const char *name = object->shown.name;
-	if (take_member(object, take_on_trust) ||
-	    (*name == '/' && is_unchanged(object) && take_on_trust(object, name)))
+	const struct tw_object_table *table = object->table;
+	const char *name = object->base.name;
+	if (try_bundle(object, open_unchecked) ||
+	    (*name == '/' && is_unchanged(object) && open_unchecked(object, name)))
 		return true;
-	for (size_t i = 0; i < all->user_paths; i++) {
-		const char *path = all->paths.items[i];
-		if ((!strcmp(basename(path), basename(name)) && take_on_trust(object, path)) ||
-		    take_in_folder(object, path, take_on_trust)) {
-			tw_note(all->search.notes,
+	for (size_t i = 0; i < table->user_paths; i++) {
+		const char *path = table->paths.items[i];
+		if ((!strcmp(basename(path), basename(name)) && open_unchecked(object, path)) ||
+		    try_folder(object, path, open_unchecked)) {
+			tw_note(table->search.notes,
 				"the recording has no build-id for %s, so the file of that name in "
 				"--images is used unchecked",
 				name);
@@ -237,28 +234,27 @@ static bool seek_without_id(struct object *object)
 	return false;
 }
 
-static void seek(struct object *object)
+static void find_image(struct object_entry *object)
 {
-	const struct tw_object *shown = &object->shown;
-	if (shown->anonymous ||
-	    (shown->build_id.len ? seek_by_id(object) : seek_without_id(object)))
+	const struct tw_object *base = &object->base;
+	if (base->anonymous || (base->build_id.len ? find_by_id(object) : find_without_id(object)))
 		return;
-	if (*shown->name == '/' && !access(shown->name, R_OK))
-		tw_note(object->all->search.notes,
+	if (*base->name == '/' && !access(base->name, R_OK))
+		tw_note(object->table->search.notes,
 			"%s %s the file that ran, so it is not used; give that file with --images",
-			shown->name, shown->build_id.len ? "is not" : "may not be");
+			base->name, base->build_id.len ? "is not" : "may not be");
 }
 
-static struct tw_image *load(struct tw_object *shown)
+static struct tw_image *load(struct tw_object *base)
 {
-	struct object *object = (struct object *)shown;
-	if (atomic_load_explicit(&object->sought, memory_order_acquire))
+	struct object_entry *object = (struct object_entry *)base;
+	if (atomic_load_explicit(&object->searched, memory_order_acquire))
 		return object->image;
-	pthread_mutex_lock(&object->all->lock);
-	if (!object->sought)
-		seek(object);
-	object->sought = true;
-	pthread_mutex_unlock(&object->all->lock);
+	pthread_mutex_lock(&object->table->lock);
+	if (!object->searched)
+		find_image(object);
+	object->searched = true;
+	pthread_mutex_unlock(&object->table->lock);
 	return object->image;
 }
 
@@ -273,20 +269,20 @@ static bool is_anonymous(const char *name)
 	return !*name || (*name == '[' && strncmp(name, "[vdso", 5) != 0);
 }
 
-static bool is_same(const struct object *a, const struct object *b)
+static bool is_same(const struct object_entry *a, const struct object_entry *b)
 {
-	if (a->shown.build_id.len || b->shown.build_id.len)
-		return tw_build_id_equal(a->shown.build_id, b->shown.build_id);
-	return a->shown.name == b->shown.name && !memcmp(&a->inode, &b->inode, sizeof(a->inode));
+	if (a->base.build_id.len || b->base.build_id.len)
+		return tw_build_id_equal(a->base.build_id, b->base.build_id);
+	return a->base.name == b->base.name && !memcmp(&a->inode, &b->inode, sizeof(a->inode));
 }
 
-struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
-				 struct tw_build_id id, struct tw_inode inode)
+struct tw_object *tw_object_table_get(struct tw_object_table *objects, const char *name,
+				      struct tw_build_id id, struct tw_inode inode)
 {
 	bool anonymous = !id.len && is_anonymous(name);
-	struct object wanted = {
-		.shown = { name, id, objects->items.len, anonymous, load },
-		.all = objects,
+	struct object_entry wanted = {
+		.base = { name, id, objects->items.len, anonymous, load },
+		.table = objects,
 		.inode = anonymous ? (struct tw_inode){ 0 } : inode,
 	};
 	const uint64_t by_name[] = { (uintptr_t)name, wanted.inode.number,
@@ -295,13 +291,13 @@ struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
 		id.len ? tw_hash_bytes(id.bytes, id.len) : tw_hash_bytes(by_name, sizeof(by_name));
 	for (const uint64_t *index; (index = tw_map_find(&objects->index_of_key, key)); key++)
 		if (is_same(objects->items.items[*index], &wanted))
-			return &objects->items.items[*index]->shown;
-	struct object *object = malloc(sizeof(*object));
+			return &objects->items.items[*index]->base;
+	struct object_entry *object = malloc(sizeof(*object));
 	if (!object || !tw_map_set(&objects->index_of_key, key, objects->items.len) ||
 	    !tw_vec_push(&objects->items, object)) {
 		free(object);
 		return NULL;
 	}
 	*object = wanted;
-	return &object->shown;
+	return &object->base;
 }

@@ -1,32 +1,35 @@
-/* objects.h: the files that a recording's processes had mapped, and the search for their bytes.
+/* objects.h: the table of files that the traced processes mapped (perf's DSOs). Each is searched
+ * for on first use.
  *
- * Invariant: other bytes are never decoded in an image's place. A file is taken only if it has the
+ * Invariant: trace is never decoded against the wrong code. A file is used only if it has the
  * recorded id or, where perf recorded none, if it is provably unchanged or the user names it. */
 #pragma once
 
 #include "image/address_space/space.h"
-#include "recording/bundle/archive.h"
+#include "recording/format/archive.h"
 
 #include <time.h>
 
-struct tw_objects;
+struct tw_object_table;
 
-// A file system gives a number to another file as soon as it is free, but in a new generation.
-// Either is 0 if it is unknown.
+// As in an MMAP2 record. Inode numbers are reused, but with a new generation. Either is 0 if it is
+// unknown.
 struct tw_inode {
 	uint64_t number, generation;
 };
 
-// Takes over the members of the recording's bundle, and unpacks the archives among `search`.
-// `written` is when the recording was last written.
-bool tw_objects_create(const struct tw_search *search, tw_members *members, struct timespec written,
-		       struct tw_objects **out, struct tw_error *err);
-void tw_objects_destroy(struct tw_objects **objects);
+// Takes ownership of the members of the recording's bundle, and unpacks any archives among the
+// paths of `search`. `written` is the recording's modification time.
+bool tw_object_table_create(const struct tw_search *search, tw_members *members,
+			    struct timespec written, struct tw_object_table **out,
+			    struct tw_error *err);
+void tw_object_table_destroy(struct tw_object_table **objects);
 
-// Finds an object, or adds it with the next index. Equal names must be equal pointers, and outlive
-// the objects. Null when memory runs out.
-struct tw_object *tw_objects_get(struct tw_objects *objects, const char *name,
-				 struct tw_build_id id, struct tw_inode inode);
+// Finds an object, or adds it with the next index. `name` must be interned, and outlive the table.
+// Null when memory runs out.
+struct tw_object *tw_object_table_get(struct tw_object_table *objects, const char *name,
+				      struct tw_build_id id, struct tw_inode inode);
 
-// What a bundle calls the object's image, or its file `leaf`. The caller frees the name.
+// The name in a bundle of the object's file `leaf`, or of its image if that is null. The caller
+// frees the name.
 char *tw_object_member_name(const struct tw_object *object, const char *leaf);

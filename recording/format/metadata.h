@@ -1,7 +1,7 @@
-/* metadata.h: what a recording says about a run, in the same form for its writer and its reader.
+/* metadata.h: the facts about a run that the writer stores and the reader returns.
  *
- * A "perf time" is in nanoseconds on the sideband's clock. Under `step` it is the number of
- * instructions stepped so far in the whole recording, from 1. */
+ * "Perf time" is the time in perf records, in nanoseconds. For a source without `has_time` it is
+ * the number of instructions executed so far in the whole recording, from 1. */
 #pragma once
 
 #include <stdbool.h>
@@ -50,18 +50,18 @@ struct tw_setup {
 	enum tw_source source;
 	struct tw_time_conv conv;
 	struct tw_pt_setup pt;
-	uint64_t buffer_bytes; // history per thread; 0 if all was kept
+	uint64_t buffer_bytes; // ring buffer size per thread; 0 if the whole run was streamed
 	const char *command;   // as typed; may be null
 	const char *trigger;   // FUNC as typed; may be null
 };
 
-// These numbers are stored in recordings.
+// Why a snapshot was taken. These numbers are stored in recordings.
 enum tw_reason {
-	TW_REASON_UNKNOWN, // another tool made it
+	TW_REASON_UNKNOWN, // recorded by another tool
 	TW_REASON_TRIGGER, // a call returned
 	TW_REASON_ENTRY,   // an address was reached
 	TW_REASON_REGION,
-	TW_REASON_SLOW,    // a call returned late
+	TW_REASON_SLOW,    // a call took longer than the threshold
 	TW_REASON_TYPICAL, // ordinary calls, kept to compare a slow one with
 	TW_REASON_MARKER,
 	TW_REASON_INTERVAL,
@@ -74,29 +74,37 @@ enum tw_reason {
 
 const char *tw_reason_name(enum tw_reason reason);
 
+// The thread and perf time of a record, as in perf's sample_id. State that was already in place
+// when recording began has time 0.
+struct tw_stamp {
+	int32_t pid, tid;
+	uint64_t time;
+};
+
 struct tw_snapshot {
 	enum tw_reason reason;
-	int32_t pid, tid;  // the thread that fired; 0 for none
-	uint64_t time;     // perf time at which it fired
+	int32_t pid, tid;  // the thread that hit the trigger; 0 for none
+	uint64_t time;     // perf time of the trigger
 	uint64_t wall_ns;  // the same on CLOCK_REALTIME; 0: unknown
 	uint64_t address;  // run-time address of the trigger's entry, or of the line; 0 for none
-	uint64_t duration; // of the trigger call as the collector saw it, in the unit; 0: unknown
+	uint64_t duration; // of the trigger call, in ns or instructions; 0: unknown
 	uint64_t args[2];
 	bool has_args;
 };
 
-// A stretch in which tickwise itself kept a thread from running, in perf time.
+// An interval, in perf time, during which tickwise itself kept a thread stopped.
 struct tw_hold {
 	int32_t tid;
 	uint64_t start, end;
 };
 
-// Data that only its own producer and consumer understand. These numbers are stored in recordings.
+// Blobs are data that recording/ stores without interpreting. These numbers are stored in
+// recordings.
 enum tw_blob_kind {
 	TW_BLOB_PROBE_SETUP = 1, // recording/format/probe.h lays out these three
 	TW_BLOB_PROBE_EVENTS,
 	TW_BLOB_HISTOGRAM,
 };
 
-// A blob of up to this many bytes is read where it lies in the file; a larger one is copied.
+// A blob of up to this size fits one record and is read in place; a larger one is copied.
 #define TW_BLOB_IN_PLACE 65280

@@ -2,10 +2,17 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define TW_PERF_MAGIC "PERFILE2"
 #define TW_PERF_PIPE_HEADER_SIZE 16
+
+static inline bool tw_is_perf_data(const uint8_t *bytes, size_t len)
+{
+	return len >= 8 && !memcmp(bytes, TW_PERF_MAGIC, 8);
+}
 
 struct tw_perf_section {
 	uint64_t offset, size;
@@ -18,7 +25,8 @@ struct tw_perf_header {
 	uint64_t features[4];
 };
 
-// Records that perf adds to the kernel's. They end in no sample id.
+// Record types that the perf tool adds to the kernel's (its perf_user_event_type). They have no
+// sample_id.
 enum tw_perf_record {
 	TW_PERF_ATTR = 64,
 	TW_PERF_TRACING_DATA = 66,
@@ -42,9 +50,9 @@ enum tw_perf_feature {
 
 #define TW_PERF_MISC_BUILD_ID_SIZE 0x8000
 #define TW_PERF_NAME_ALIGN 64
-#define TW_PERF_INTEL_PT 1 // the kind of an AUXTRACE_INFO
+#define TW_PERF_INTEL_PT 1 // the type field of an AUXTRACE_INFO
 
-#define TW_PERF_SWITCH_RECORDS 2 // a TW_INFO_SWITCH_SOURCE; below it are none, and a tracepoint
+#define TW_PERF_SWITCH_RECORDS 2 // in TW_INFO_SWITCH_SOURCE; 0 is none, 1 a tracepoint
 
 // The words of an AUXTRACE_INFO for Intel PT. Older files end early.
 enum tw_perf_pt_info {

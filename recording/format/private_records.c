@@ -16,8 +16,9 @@ static const char *decode_text(struct tw_cursor *in)
 	return *text ? text : NULL;
 }
 
-// PT's own settings are not here: perf's records hold them. But perf keeps the CPU's model in a
-// table at the end of the file, which a killed recorder never writes.
+// The PT configuration is left to perf's attr and AUXTRACE_INFO. The CPU model is repeated here,
+// because perf has it in a feature section at the end of the file, which a killed recorder never
+// writes.
 void tw_setup_encode(struct tw_buffer *out, const struct tw_setup *setup)
 {
 	tw_buffer_le(out, setup->source, 2);
@@ -67,7 +68,6 @@ struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in)
 	snapshot.wall_ns = tw_cursor_le(in, 8);
 	snapshot.address = tw_cursor_le(in, 8);
 	snapshot.duration = tw_cursor_le(in, 8);
-	snapshot.args[0] = tw_cursor_le(in, 8);
-	snapshot.args[1] = tw_cursor_le(in, 8);
+	tw_cursor_read(in, snapshot.args, sizeof(snapshot.args));
 	return snapshot;
 }

@@ -1,7 +1,7 @@
-/* private_records.h: what tickwise adds to perf.data, as docs/format.md lays it out.
+/* private_records.h: the records that tickwise adds to perf.data; docs/format.md has their layout.
  *
- * Each addition is the raw data of one sample. Later releases may add kinds and append fields
- * without a new version: a reader passes over what it does not know. */
+ * Each is the PERF_SAMPLE_RAW data of one sample, so perf accepts it. Later releases may add kinds
+ * and append fields without a new version: a reader skips what it does not know. */
 #pragma once
 
 #include "base/buffer.h"
@@ -9,20 +9,20 @@
 #include "recording/format/metadata.h"
 
 #define TW_FORMAT_VERSION 1
-#define TW_ADDITION_MAGIC 0x73697774 // "twis"
+#define TW_PRIVATE_MAGIC 0x73697774 // "twis"
 
-enum tw_addition_kind {
-	TW_ADDITION_SETUP = 1,
-	TW_ADDITION_SNAPSHOT,
-	TW_ADDITION_CLOCK,
-	TW_ADDITION_HOLD,
-	TW_ADDITION_UNTRACED,
-	TW_ADDITION_BLOB,
-	TW_ADDITION_PIECE, // about the next AUXTRACE record
+enum tw_private_kind {
+	TW_PRIVATE_SETUP = 1,
+	TW_PRIVATE_SNAPSHOT,
+	TW_PRIVATE_CLOCK,
+	TW_PRIVATE_HOLD,
+	TW_PRIVATE_UNTRACED,
+	TW_PRIVATE_BLOB,
+	TW_PRIVATE_PIECE, // padding and loss of the next AUXTRACE record
 };
 
 // `len` bytes follow.
-struct tw_addition {
+struct tw_private_header {
 	uint32_t magic;
 	uint16_t version, kind;
 	uint32_t len;
@@ -32,6 +32,6 @@ void tw_setup_encode(struct tw_buffer *out, const struct tw_setup *setup);
 // Its strings point into the cursor's bytes.
 struct tw_setup tw_setup_decode(struct tw_cursor *in);
 
-// The thread and the time are the sample's own, and are left out.
+// The thread and the time are not encoded: the enclosing sample has them.
 void tw_snapshot_encode(struct tw_buffer *out, const struct tw_snapshot *snapshot);
 struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in);

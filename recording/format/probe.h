@@ -1,8 +1,8 @@
-/* probe.h: how the probes' blobs are laid out in a recording.
+/* probe.h: the layout of the blobs that the probe source records.
  *
  * Every blob begins with a tw_probe_header. All is little-endian and has no padding. A later
  * release may append fields to a blob's fixed part, and add parts, kinds and reasons; any other
- * change needs a new version. Times are raw TSC readings: the probes' cost is still in them. */
+ * change needs a new version. Times are raw TSC readings, which include the probes' overhead. */
 #pragma once
 
 #include "base/cursor.h"
@@ -32,26 +32,25 @@ static inline bool tw_probe_read_part(struct tw_cursor *blob, enum tw_probe_part
 	struct tw_cursor cur = *blob;
 	if (tw_cursor_le(&cur, 2) != TW_PROBE_VERSION || tw_cursor_le(&cur, 2) != part)
 		return false;
-	uint64_t stored = tw_cursor_le(&cur, 4);
-	const uint8_t *bytes = tw_cursor_take(&cur, stored);
-	if (!bytes || stored < size)
+	struct tw_cursor stored = tw_cursor_slice(&cur, tw_cursor_le(&cur, 4));
+	if (!tw_cursor_read(&stored, fixed, size))
 		return false;
-	memcpy(fixed, bytes, size);
 	*blob = cur;
 	return true;
 }
 
-// What the probes add between two events, in picoseconds. Index 0 is an event that opens a call,
-// and 1 an event that closes one.
+// The overhead that probes add between two events, in picoseconds. Index 0 stands for an event that
+// opens a call, and 1 for an event that closes one.
 struct tw_probe_costs {
 	uint32_t between[2][2];  // by the earlier event, then the later
-	uint32_t watched[2];     // more, after an event with TW_EVENT_WATCHED
+	uint32_t watched[2];     // extra overhead after an event with TW_EVENT_WATCHED
 	uint32_t uncertainty[2]; // of the cost after an event
 	uint32_t resolution;     // the step in which the TSC advances
 	uint32_t light;          // 1 under --timing light
 };
 
-// The functions of one image that were chosen. Numbers run on from table to table, from 1.
+// The functions of one image that were selected for probing. They are numbered consecutively across
+// all tables, from 1.
 struct tw_probe_table {
 	uint32_t first, count;
 	uint8_t build_id_len, build_id[20], unused[3];
@@ -102,15 +101,16 @@ struct tw_probe_batch {
 };
 
 enum tw_event_kind {
-	TW_EVENT_LOST, // one event that its thread was interrupted in writing
-	// Probes did other work up to this event. `sp` tells for how long, in TW_PAUSE_TICKS.
+	TW_EVENT_LOST, // the thread was interrupted while writing this event
+	// Ends a period in which probe code did housekeeping. `sp` holds its length, in units of
+	// TW_PAUSE_TICKS.
 	TW_EVENT_PAUSE,
 	// Even kinds open a call and odd kinds close one.
 	TW_EVENT_ENTRY,
 	TW_EVENT_RETURN,
 	TW_EVENT_LIBRARY_CALL,
-	// In the caller, so `sp` is 8 above that of the call. It also follows calls of a function
-	// that may end by a jump, and then may have nothing to close.
+	// Recorded in the caller, so `sp` is 8 above that of the call. It is also recorded after
+	// calling a function that may end in a tail call, and then may have no call to close.
 	TW_EVENT_LIBRARY_RETURN,
 	TW_EVENT_ZONE_BEGIN,
 	TW_EVENT_ZONE_END,
@@ -120,14 +120,14 @@ enum tw_event_kind {
 
 #define TW_PAUSE_TICKS 16
 
-// An event's `site` is its kind, these flags, and above them the number of its function.
+// An event's `site` packs its kind, these flags, and above them its function's number.
 #define TW_EVENT_KIND_MASK 0xf
-#define TW_EVENT_WATCHED 0x10 // the latency trigger looked at it
-#define TW_EVENT_SIGNAL 0x20  // the kernel made this call
+#define TW_EVENT_WATCHED 0x10 // the latency trigger checked this event
+#define TW_EVENT_SIGNAL 0x20  // the call is the kernel's entry into a signal handler
 #define TW_EVENT_FUNCTION_SHIFT 6
-// Function 0 is empty. Now and then a thread calls it, and it calls itself once. These rounds of
-// four events show what probes cost at that time and on that core. A pause follows that covers
-// them.
+// Function 0 is an empty function for calibration. Each thread calls it periodically, and it calls
+// itself once. Those four events measure the probes' overhead at that time and on that core. A
+// pause event that covers them follows.
 #define TW_SAMPLE_FUNCTION 0
 #define TW_MAX_PROBED_FUNCTIONS (1u << 25)
 
@@ -153,8 +153,8 @@ struct tw_histogram_bucket {
 	uint64_t calls;
 };
 
-// A recording has at most one such blob, which is about `setup.trigger`. After this, take buckets
-// from the cursor with tw_histogram_next until that gives false. The values are untrusted.
+// A recording has at most one histogram, that of `setup.trigger`. After this call, read its buckets
+// with tw_histogram_next until that returns false. The values are untrusted.
 static inline bool tw_histogram_read(struct tw_cursor *blob, struct tw_histogram *out)
 {
 	return tw_probe_read_part(blob, TW_PROBE_HISTOGRAM, out, sizeof(*out));
@@ -162,8 +162,5 @@ static inline bool tw_histogram_read(struct tw_cursor *blob, struct tw_histogram
 
 static inline bool tw_histogram_next(struct tw_cursor *blob, struct tw_histogram_bucket *out)
 {
-	const uint8_t *bytes = tw_cursor_take(blob, sizeof(*out));
-	if (bytes)
-		memcpy(out, bytes, sizeof(*out));
-	return bytes;
+	return tw_cursor_read(blob, out, sizeof(*out));
 }

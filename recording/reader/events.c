@@ -3,11 +3,10 @@
 // Not in the headers of Linux 6.1.
 #define BRANCH_COUNTERS (1u << 19)
 
-bool tw_events_add(struct tw_events *events, struct tw_record *attr, struct tw_error *err)
+bool tw_attrs_add(struct tw_perf_attrs *events, struct tw_raw_record *attr, struct tw_error *err)
 {
 	struct perf_event_attr known = { 0 };
-	if (attr->body.len)
-		memcpy(&known, attr->body.data, TW_MIN(attr->body.len, sizeof(known)));
+	tw_cursor_read(&attr->body, &known, TW_MIN(attr->body.len, sizeof(known)));
 	while (tw_cursor_left(&attr->payload) >= 8)
 		if (!tw_map_set(&events->attr_of_id, tw_cursor_le(&attr->payload, 8),
 				events->attrs.len))
@@ -15,15 +14,16 @@ bool tw_events_add(struct tw_events *events, struct tw_record *attr, struct tw_e
 	return tw_vec_push(&events->attrs, known) || tw_fail_memory(err);
 }
 
-void tw_events_free(struct tw_events *events)
+void tw_attrs_free(struct tw_perf_attrs *events)
 {
 	tw_vec_free(&events->attrs);
 	tw_map_free(&events->attr_of_id);
 }
 
-// Layouts may differ only if each record carries an identifier: first in a sample, else last.
-static const struct perf_event_attr *attr_of(const struct tw_events *events,
-					     const struct tw_record *record)
+// Events may differ in layout only under PERF_SAMPLE_IDENTIFIER, which is the first word of a
+// sample and the last of any other record.
+static const struct perf_event_attr *attr_of(const struct tw_perf_attrs *events,
+					     const struct tw_raw_record *record)
 {
 	const struct perf_event_attr *first = &events->attrs.items[0];
 	struct tw_cursor body = record->body;
@@ -40,13 +40,13 @@ static void skip_words(struct tw_cursor *body, uint64_t count, uint64_t words_ea
 	tw_cursor_take(body, count > UINT16_MAX ? UINT64_MAX : count * words_each * 8);
 }
 
-// Passes over the fields of one word each among `fields`.
+// Skips one word for each of `fields` that is present.
 static void skip_fields(struct tw_cursor *body, uint64_t present, uint64_t fields)
 {
 	skip_words(body, __builtin_popcountll(present & fields), 1);
 }
 
-static void read_stamp(struct tw_cursor *body, uint64_t type, struct tw_sample *sample)
+static void read_sample_id(struct tw_cursor *body, uint64_t type, struct tw_perf_sample *sample)
 {
 	if (type & PERF_SAMPLE_TID) {
 		sample->pid = tw_cursor_le(body, 4);
@@ -75,9 +75,7 @@ static void skip_registers(struct tw_cursor *body, uint64_t mask)
 
 static struct tw_cursor take_sized(struct tw_cursor *body, size_t width)
 {
-	uint64_t len = tw_cursor_le(body, width);
-	const uint8_t *bytes = tw_cursor_take(body, len);
-	return tw_cursor_over(bytes, bytes ? len : 0);
+	return tw_cursor_slice(body, tw_cursor_le(body, width));
 }
 
 // The order of these fields is that of perf_event_open(2), and not that of their bits.
@@ -103,11 +101,11 @@ static void skip_to_trace(struct tw_cursor *body, const struct perf_event_attr *
 }
 
 static void read_sample(struct tw_cursor *body, const struct perf_event_attr *attr,
-			struct tw_sample *sample)
+			struct tw_perf_sample *sample)
 {
 	uint64_t type = attr->sample_type;
 	skip_fields(body, type, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP);
-	read_stamp(body, type, sample);
+	read_sample_id(body, type, sample);
 	bool ours = attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_BPF_OUTPUT;
 	if (!ours && !(type & PERF_SAMPLE_AUX))
 		return;
@@ -125,7 +123,7 @@ static void read_sample(struct tw_cursor *body, const struct perf_event_attr *at
 	}
 }
 
-static void read_trailer(struct tw_cursor *body, uint64_t type, struct tw_sample *sample)
+static void read_trailer(struct tw_cursor *body, uint64_t type, struct tw_perf_sample *sample)
 {
 	type &= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
 		PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
@@ -135,12 +133,15 @@ static void read_trailer(struct tw_cursor *body, uint64_t type, struct tw_sample
 		return;
 	body->len -= len;
 	struct tw_cursor trailer = tw_cursor_over(body->data + body->len, len);
-	read_stamp(&trailer, type, sample);
+	read_sample_id(&trailer, type, sample);
 }
 
-struct tw_sample tw_events_sample(const struct tw_events *events, struct tw_record *record)
+struct tw_perf_sample tw_attrs_read_sample(const struct tw_perf_attrs *events,
+					   struct tw_raw_record *record)
 {
-	struct tw_sample sample = { .pid = -1, .tid = -1, .cpu = -1 };
+	struct tw_perf_sample sample = {
+		.pid = -1, .tid = -1, .cpu = -1, .transient = record->transient
+	};
 	if (!events->attrs.len)
 		return sample;
 	const struct perf_event_attr *attr = attr_of(events, record);

@@ -1,65 +1,45 @@
-/* finalize_streams.c: joins the gathered records of trace into streams, one for each buffer in each
- * snapshot. */
-#include "recording/reader/parse.h"
+/* finalize_streams.c: joins the collected chunks of trace into streams, one for each AUX buffer in
+ * each snapshot. */
+#include "recording/reader/steps.h"
 
-#include "base/cleanup.h"
 #include "recording/format/packets.h"
 
 #define MAX_REPEATED_PIECES 64
 
 static int compare_losses(const void *left, const void *right)
 {
-	const struct tw_loss *a = left, *b = right;
+	const struct tw_aux_loss *a = left, *b = right;
 	return a->tid != b->tid   ? TW_COMPARE(a->tid, b->tid)
 	       : a->cpu != b->cpu ? TW_COMPARE(a->cpu, b->cpu)
 				  : TW_COMPARE(a->offset, b->offset);
 }
 
-// How far the first loss at or after `offset` in a stream's buffer lies from there.
-static uint64_t bytes_before_loss(const struct tw_intake *intake, const struct tw_stream *stream,
+// The distance from `offset` to the next loss in the stream's AUX buffer, or UINT64_MAX.
+static uint64_t bytes_before_loss(const struct tw_parser *parser, const struct tw_stream *stream,
 				  uint64_t offset)
 {
-	struct tw_loss key = { stream->tid, stream->cpu, offset };
-	size_t low = 0, high = intake->losses.len;
+	struct tw_aux_loss key = { stream->tid, stream->cpu, offset };
+	size_t low = 0, high = parser->losses.len;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
-		if (compare_losses(&intake->losses.items[middle], &key) < 0)
+		if (compare_losses(&parser->losses.items[middle], &key) < 0)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	if (low == intake->losses.len)
+	if (low == parser->losses.len)
 		return UINT64_MAX;
-	const struct tw_loss *loss = &intake->losses.items[low];
+	const struct tw_aux_loss *loss = &parser->losses.items[low];
 	return loss->tid == key.tid && loss->cpu == key.cpu ? loss->offset - offset : UINT64_MAX;
 }
 
-// What is known of one thread's or one CPU's buffer while its chunks are joined.
-struct buffer {
-	size_t stream;         // its latest, counted from 1
-	uint64_t end;          // the offset after its latest chunk
-	struct tw_piece piece; // of that chunk
-};
-
-struct joiner {
-	struct tw_intake *intake;
-	TW_VEC(struct buffer) buffers;
-	struct tw_map buffer_of_key;
-};
-
-static void joiner_free(struct joiner *joiner)
-{
-	tw_vec_free(&joiner->buffers);
-	tw_map_free(&joiner->buffer_of_key);
-}
-
-static struct buffer *buffer_of(struct joiner *joiner, const struct tw_chunk *chunk)
+static struct tw_aux_buffer *buffer_of(struct tw_parser *parser, const struct tw_aux_chunk *chunk)
 {
 	uint64_t key = (uint64_t)chunk->cpu << 32 | (uint32_t)chunk->tid;
-	uint64_t *number = tw_map_insert(&joiner->buffer_of_key, key);
-	if (number && !*number && tw_vec_push(&joiner->buffers, (struct buffer){ 0 }))
-		*number = joiner->buffers.len;
-	return number && *number ? &joiner->buffers.items[*number - 1] : NULL;
+	uint64_t *number = tw_map_insert(&parser->buffer_of_key, key);
+	if (number && !*number && tw_vec_push(&parser->buffers, (struct tw_aux_buffer){ 0 }))
+		*number = parser->buffers.len;
+	return number && *number ? &parser->buffers.items[*number - 1] : NULL;
 }
 
 static void drop_padding(struct tw_stream *stream, size_t padding)
@@ -71,20 +51,21 @@ static void drop_padding(struct tw_stream *stream, size_t padding)
 	stream->bytes -= padding;
 }
 
-// perf's streams say by their offsets where padding was added and where bytes are missing.
-static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream,
-			 const struct buffer *buffer, const struct tw_chunk *chunk)
+// Adds a chunk that perf streamed. Its offset shows where padding was added and where bytes were
+// lost.
+static bool add_streamed(struct tw_parser *parser, struct tw_stream *stream,
+			 const struct tw_aux_buffer *buffer, const struct tw_aux_chunk *chunk)
 {
 	struct tw_piece rest = chunk->piece;
 	uint64_t offset = chunk->offset, padding = buffer->end - offset;
 	if (stream->pieces.len && padding < 8)
 		drop_padding(stream, padding);
 	rest.lost_before = stream->pieces.len &&
-			   ((offset > buffer->end) || !bytes_before_loss(intake, stream, offset));
+			   ((offset > buffer->end) || !bytes_before_loss(parser, stream, offset));
 	stream->bytes += rest.len;
 	while (rest.len) {
 		struct tw_piece piece = rest;
-		uint64_t unbroken = bytes_before_loss(intake, stream, offset + 1);
+		uint64_t unbroken = bytes_before_loss(parser, stream, offset + 1);
 		// A loss among the padding belongs to the start of the next record.
 		if (rest.len > 8 && unbroken < rest.len - 8)
 			piece.len = unbroken + 1;
@@ -98,7 +79,7 @@ static bool add_streamed(struct tw_intake *intake, struct tw_stream *stream,
 }
 
 static struct tw_stream *latest_stream(const struct tw_recording *recording,
-				       const struct buffer *buffer)
+				       const struct tw_aux_buffer *buffer)
 {
 	return &recording->streams.items[buffer->stream - 1];
 }
@@ -108,17 +89,19 @@ static bool is_ring_size(uint64_t size)
 	return size >= 4096 && __builtin_popcountll(size) == 1;
 }
 
-// Of a ring that has not come full circle since the last snapshot, perf copies only what is new.
-// Its offsets then go on where the last copy ended, modulo the ring's size.
-static bool carries_on(const struct buffer *buffer, const struct tw_chunk *chunk)
+// If a ring buffer has not wrapped since the last snapshot, perf copies only the new bytes. Their
+// offset then continues from the last copy, modulo the ring's size.
+static bool is_continuation(const struct tw_aux_buffer *buffer, const struct tw_aux_chunk *chunk)
 {
-	uint64_t turn = (buffer->end - chunk->offset) / 8 * 8;
-	return !chunk->sampled && (!turn || is_ring_size(turn)) && !is_ring_size(chunk->piece.len);
+	uint64_t distance = (buffer->end - chunk->offset) / 8 * 8;
+	return !chunk->sampled && (!distance || is_ring_size(distance)) &&
+	       !is_ring_size(chunk->piece.len);
 }
 
 // Begins a stream with the end of an earlier one, from its last PSB on, so that decoding need not
 // wait for the next PSB.
-static bool repeat_end(const struct tw_stream *earlier, size_t padding, struct tw_stream *stream)
+static bool prepend_from_last_psb(const struct tw_stream *earlier, size_t padding,
+				  struct tw_stream *stream)
 {
 	const struct tw_piece *end = earlier->pieces.items + earlier->pieces.len, *first = end;
 	const uint8_t *psb = NULL;
@@ -141,13 +124,13 @@ static bool repeat_end(const struct tw_stream *earlier, size_t padding, struct t
 	return true;
 }
 
-// Begins a buffer's stream in another snapshot, and takes off the chunk what it need not repeat.
-// That is all of it if the thread has not run since the snapshot before.
-static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
-			 struct tw_chunk *chunk)
+// Starts a buffer's stream in a new snapshot, and trims from the chunk what the previous snapshot
+// already has. That is all of it if the thread has not run since.
+static bool begin_stream(struct tw_recording *recording, struct tw_aux_buffer *buffer,
+			 struct tw_aux_chunk *chunk)
 {
 	bool follows = buffer->stream && recording->setup.buffer_bytes;
-	bool only_new = follows && !recording->format_version && carries_on(buffer, chunk);
+	bool only_new = follows && !recording->format_version && is_continuation(buffer, chunk);
 	struct tw_overlap overlap = { 0 };
 	if (follows)
 		overlap = tw_find_overlap(tw_cursor_over(buffer->piece.data, buffer->piece.len),
@@ -165,8 +148,8 @@ static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
 		.repeated = overlap.repeated,
 	};
 	if ((only_new && !overlap.repeated &&
-	     !repeat_end(latest_stream(recording, buffer), (buffer->end - chunk->offset) % 8,
-			 &stream)) ||
+	     !prepend_from_last_psb(latest_stream(recording, buffer),
+				    (buffer->end - chunk->offset) % 8, &stream)) ||
 	    !tw_vec_push(&recording->streams, stream)) {
 		tw_vec_free(&stream.pieces);
 		return false;
@@ -175,33 +158,25 @@ static bool begin_stream(struct tw_recording *recording, struct buffer *buffer,
 	return true;
 }
 
-static bool add_to_stream(struct tw_intake *intake, struct buffer *buffer, struct tw_chunk chunk)
+static bool add_to_stream(struct tw_parser *parser, struct tw_aux_buffer *buffer,
+			  struct tw_aux_chunk chunk)
 {
-	struct tw_recording *recording = intake->recording;
-	bool begun = buffer->stream && latest_stream(recording, buffer)->snapshot == chunk.snapshot;
-	if (!begun && !begin_stream(recording, buffer, &chunk))
+	struct tw_recording *recording = parser->recording;
+	bool same_snapshot =
+		buffer->stream && latest_stream(recording, buffer)->snapshot == chunk.snapshot;
+	if (!same_snapshot && !begin_stream(recording, buffer, &chunk))
 		return false;
 	if (!chunk.piece.len)
 		return true;
 	struct tw_stream *stream = latest_stream(recording, buffer);
 	if (!recording->format_version && !recording->setup.buffer_bytes)
-		return add_streamed(intake, stream, buffer, &chunk);
+		return add_streamed(parser, stream, buffer, &chunk);
 	stream->bytes += chunk.piece.len;
 	return tw_vec_push(&stream->pieces, chunk.piece);
 }
 
-static bool join_chunk(struct joiner *joiner, const struct tw_chunk *chunk)
-{
-	struct buffer *buffer = buffer_of(joiner, chunk);
-	if (!buffer || !add_to_stream(joiner->intake, buffer, *chunk))
-		return false;
-	buffer->piece = chunk->piece;
-	buffer->end = chunk->offset + chunk->piece.len;
-	return true;
-}
-
-// A snapshot's time and the TSC of its chunks each stand in for the other.
-static void complete_times(struct tw_recording *recording, struct tw_chunk *chunk)
+// Derives a chunk's missing TSC from its snapshot's time, or the reverse.
+static void fill_in_times(struct tw_recording *recording, struct tw_aux_chunk *chunk)
 {
 	const struct tw_time_conv *conv = &recording->setup.conv;
 	struct tw_snapshot *snapshot = &recording->snapshots.items[chunk->snapshot];
@@ -223,18 +198,19 @@ static int compare_streams(const void *left, const void *right)
 					  : TW_COMPARE(a->tid, b->tid);
 }
 
-bool tw_settle_streams(struct tw_intake *intake, struct tw_error *err)
+bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err)
 {
-	if (!tw_intake_end_last_snapshot(intake, err))
-		return false;
-	tw_vec_sort(&intake->losses, compare_losses);
+	tw_vec_sort(&parser->losses, compare_losses);
 	// Backwards, so that a snapshot gets the time of its last chunk.
-	for (size_t i = intake->chunks.len; i--;)
-		complete_times(intake->recording, &intake->chunks.items[i]);
-	tw_cleanup(joiner_free) struct joiner joiner = { .intake = intake };
-	tw_vec_each(chunk, &intake->chunks)
-		if (!join_chunk(&joiner, chunk))
+	for (size_t i = parser->chunks.len; i--;)
+		fill_in_times(parser->recording, &parser->chunks.items[i]);
+	tw_vec_each(chunk, &parser->chunks) {
+		struct tw_aux_buffer *buffer = buffer_of(parser, chunk);
+		if (!buffer || !add_to_stream(parser, buffer, *chunk))
 			return tw_fail_memory(err);
-	tw_vec_sort(&intake->recording->streams, compare_streams);
+		buffer->piece = chunk->piece;
+		buffer->end = chunk->offset + chunk->piece.len;
+	}
+	tw_vec_sort(&parser->recording->streams, compare_streams);
 	return true;
 }

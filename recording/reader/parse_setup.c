@@ -1,23 +1,23 @@
-/* parse_setup.c: how the trace was set up, and on which CPU, as perf's own records tell it. */
-#include "recording/reader/parse.h"
+/* parse_setup.c: parses the PT configuration, CPU model, command line and build-ids from perf's own
+ * records and feature sections. */
+#include "recording/reader/steps.h"
 
 #include "base/cleanup.h"
 #include "image/elf/build_id.h"
 
-void tw_intake_trace_info(struct tw_intake *intake, struct tw_record *record)
+void tw_parse_auxtrace_info(struct tw_parser *parser, struct tw_raw_record *record)
 {
 	uint32_t kind = tw_cursor_le(&record->body, 8);
-	intake->has_pt = kind == TW_PERF_INTEL_PT;
-	intake->has_other_trace = !intake->has_pt;
+	parser->has_pt = kind == TW_PERF_INTEL_PT;
+	parser->has_other_trace = !parser->has_pt;
 	for (size_t i = 0; i < TW_INFO_WORDS && tw_cursor_left(&record->body) >= 8; i++)
-		intake->info[i] = tw_cursor_le(&record->body, 8);
+		parser->info[i] = tw_cursor_le(&record->body, 8);
 }
 
 static const char *take_string(struct tw_cursor *table)
 {
-	size_t len = tw_cursor_le(table, 4);
-	struct tw_cursor text = tw_cursor_over(tw_cursor_take(table, len), len);
-	return table->overrun ? "" : tw_cursor_string(&text);
+	struct tw_cursor text = tw_cursor_slice(table, tw_cursor_le(table, 4));
+	return tw_cursor_string(&text);
 }
 
 static void read_cpu(struct tw_pt_setup *pt, const char *text)
@@ -34,14 +34,15 @@ static void read_cpu(struct tw_pt_setup *pt, const char *text)
 	pt->stepping = numbers[2];
 }
 
-static bool read_command(struct tw_intake *intake, struct tw_cursor table, struct tw_error *err)
+static bool read_command(struct tw_parser *parser, struct tw_cursor table, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer line = { 0 };
 	for (uint32_t words = tw_cursor_le(&table, 4); words && !table.overrun; words--)
 		tw_buffer_format(&line, "%s%s", line.len ? " " : "", take_string(&table));
 	if (line.len)
-		intake->recording->setup.command = tw_intake_name(intake, (const char *)line.data);
-	return (!line.failed && (!line.len || intake->recording->setup.command)) ||
+		parser->recording->setup.command =
+			tw_parser_intern(parser, (const char *)line.data);
+	return (!line.failed && (!line.len || parser->recording->setup.command)) ||
 	       tw_fail_memory(err);
 }
 
@@ -55,56 +56,51 @@ static uint8_t unpadded_len(const uint8_t *id)
 	return len > 16 ? 20 : len > 8 ? 16 : len ? 8 : 0;
 }
 
-static bool read_build_id(struct tw_intake *intake, uint16_t misc, struct tw_cursor entry)
+static bool read_build_id(struct tw_parser *parser, uint16_t misc, struct tw_cursor entry)
 {
-	struct tw_build_id id;
-	tw_cursor_le(&entry, 4); // the machine
-	const uint8_t *bytes = tw_cursor_take(&entry, sizeof(id.bytes));
+	struct tw_build_id id = { 0 };
+	tw_cursor_le(&entry, 4); // the pid, which tells host from guest
+	tw_cursor_read(&entry, id.bytes, sizeof(id.bytes));
 	uint8_t len = tw_cursor_le(&entry, 4);
 	const char *name = tw_cursor_string(&entry);
 	if (entry.overrun || (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)
 		return true;
-	memcpy(id.bytes, bytes, sizeof(id.bytes));
-	id.len = misc & TW_PERF_MISC_BUILD_ID_SIZE && len <= 20 ? len : unpadded_len(bytes);
-	name = tw_intake_name(intake, name);
-	uint64_t *known = name ? tw_map_insert(&intake->build_id_of_name, (uintptr_t)name) : NULL;
+	id.len = misc & TW_PERF_MISC_BUILD_ID_SIZE && len <= 20 ? len : unpadded_len(id.bytes);
+	name = tw_parser_intern(parser, name);
+	uint64_t *known = name ? tw_map_insert(&parser->build_id_of_name, (uintptr_t)name) : NULL;
 	if (!known)
 		return false;
 	if (!*known)
-		*known = tw_vec_push(&intake->build_ids, id) ? intake->build_ids.len : 0;
-	else if (!tw_build_id_equal(intake->build_ids.items[*known - 1], id))
+		*known = tw_vec_push(&parser->build_ids, id) ? parser->build_ids.len : 0;
+	else if (!tw_build_id_equal(parser->build_ids.items[*known - 1], id))
 		// Two files had this name, and nothing tells which mapping was which.
-		intake->build_ids.items[*known - 1].len = 0;
+		parser->build_ids.items[*known - 1].len = 0;
 	return *known;
 }
 
-static bool read_build_ids(struct tw_intake *intake, struct tw_cursor table, struct tw_error *err)
+static bool read_build_ids(struct tw_parser *parser, struct tw_cursor table, struct tw_error *err)
 {
-	while (tw_cursor_left(&table)) {
-		tw_cursor_le(&table, 4);
-		uint16_t misc = tw_cursor_le(&table, 2);
-		uint64_t len = tw_cursor_le(&table, 2) - sizeof(struct perf_event_header);
-		const uint8_t *entry = tw_cursor_take(&table, len);
-		if (table.overrun)
-			break;
-		if (!read_build_id(intake, misc, tw_cursor_over(entry, len)))
+	struct perf_event_header header;
+	while (!table.overrun && tw_cursor_read(&table, &header, sizeof(header))) {
+		struct tw_cursor entry = tw_cursor_slice(&table, header.size - sizeof(header));
+		if (!read_build_id(parser, header.misc, entry))
 			return tw_fail_memory(err);
 	}
 	return true;
 }
 
-bool tw_intake_feature(struct tw_intake *intake, struct tw_record *record, struct tw_error *err)
+bool tw_parse_feature(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err)
 {
-	// Our own files say all of this elsewhere.
-	if (intake->recording->format_version)
+	// tickwise's own recordings have all this in private records and MMAP2 records.
+	if (parser->recording->format_version)
 		return true;
 	struct tw_cursor table = record->body;
 	if (record->misc == TW_FEATURE_BUILD_ID)
-		return read_build_ids(intake, table, err);
+		return read_build_ids(parser, table, err);
 	if (record->misc == TW_FEATURE_CMDLINE)
-		return read_command(intake, table, err);
+		return read_command(parser, table, err);
 	if (record->misc == TW_FEATURE_CPUID)
-		read_cpu(&intake->recording->setup.pt, take_string(&table));
+		read_cpu(&parser->recording->setup.pt, take_string(&table));
 	return true;
 }
 
@@ -120,21 +116,21 @@ static void read_config(struct tw_pt_setup *pt, const struct perf_event_attr *at
 	pt->kernel = !attr->exclude_kernel;
 }
 
-void tw_settle_setup(struct tw_intake *intake)
+void tw_finalize_setup(struct tw_parser *parser)
 {
-	struct tw_setup *setup = &intake->recording->setup;
-	const uint64_t *info = intake->info;
-	intake->recording->unit =
+	struct tw_setup *setup = &parser->recording->setup;
+	const uint64_t *info = parser->info;
+	parser->recording->unit =
 		!tw_source_caps(setup->source)->has_time ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
-	if (!intake->has_pt)
+	if (!parser->has_pt)
 		return;
-	tw_vec_each(attr, &intake->events.attrs)
+	tw_vec_each(attr, &parser->events.attrs)
 		if (attr->type == info[TW_INFO_PMU_TYPE])
 			read_config(&setup->pt, attr);
 	setup->pt.tsc_ratio_n = info[TW_INFO_TSC_RATIO_N];
 	setup->pt.tsc_ratio_d = info[TW_INFO_TSC_RATIO_D];
 	setup->pt.nonturbo_ratio = info[TW_INFO_NONTURBO_RATIO];
-	if (!intake->recording->format_version && info[TW_INFO_HAS_TIME_ZERO] &&
+	if (!parser->recording->format_version && info[TW_INFO_HAS_TIME_ZERO] &&
 	    info[TW_INFO_TIME_SHIFT] < 64)
 		setup->conv =
 			(struct tw_time_conv){ info[TW_INFO_TIME_ZERO], info[TW_INFO_TIME_MULT],

@@ -2,6 +2,10 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "base/sort.h"
+#include "recording/cache/objects.h"
+#include "recording/format/packets.h"
+#include "recording/format/perf.h"
 #include "recording/reader/parse.h"
 
 #include <errno.h>
@@ -41,7 +45,6 @@ static bool map_member(const tw_members *members, struct tw_mapped *file, struct
 static bool refuse(const char *path, const struct tw_mapped *file, bool is_archive,
 		   struct tw_error *err)
 {
-	static const uint8_t psb[] = { 2, 0x82, 2, 0x82, 2, 0x82, 2, 0x82 };
 	const char *remedy =
 		"give a recording by `tickwise run` or by `perf record -e intel_pt//u`";
 	if (!file->len)
@@ -55,7 +58,7 @@ static bool refuse(const char *path, const struct tw_mapped *file, bool is_archi
 		return tw_fail(err, TW_BAD_INPUT, remedy,
 			       "%s is from a big-endian machine, so it holds no Intel PT trace",
 			       path);
-	if (file->len >= sizeof(psb) && !memcmp(file->data, psb, sizeof(psb)))
+	if (tw_last_psb(file->data, TW_MIN(file->len, TW_PSB_BYTES)))
 		remedy =
 			"it looks like a bare trace: make a recording of it with `tickwise import`";
 	return tw_fail(err, TW_BAD_INPUT, remedy, "%s is not a perf.data file or a bundle", path);
@@ -64,18 +67,18 @@ static bool refuse(const char *path, const struct tw_mapped *file, bool is_archi
 bool tw_recording_open(const char *path, const struct tw_search *search, struct tw_recording **out,
 		       struct tw_error *err)
 {
-	struct tw_opened *opened = calloc(1, sizeof(*opened));
-	tw_cleanup(tw_recording_close) struct tw_recording *recording = (void *)opened;
-	if (!opened || !(recording->path = strdup(path)))
+	tw_cleanup(tw_recording_close) struct tw_recording *recording =
+		calloc(1, sizeof(*recording));
+	if (!recording || !(recording->path = strdup(path)))
 		return tw_fail_memory(err);
 	FILE *notes = search ? search->notes : NULL;
-	struct tw_mapped *file = &opened->file;
+	struct tw_mapped *file = &recording->file;
 	struct timespec written;
 	tw_cleanup(tw_members_free) tw_members members = { 0 };
 	if (!map_file(path, file, &written, err))
 		return false;
 	if (file->len && !tw_is_perf_data(file->data, file->len)) {
-		// A bundle's own time says nothing about the files of this machine.
+		// A bundle's mtime cannot show that a file on this machine is unchanged.
 		written = (struct timespec){ 0 };
 		if (!tw_archive_unpack(path, notes, &members, err) ||
 		    !map_member(&members, file, err))
@@ -83,8 +86,8 @@ bool tw_recording_open(const char *path, const struct tw_search *search, struct 
 	}
 	if (!tw_is_perf_data(file->data, file->len))
 		return refuse(path, file, members.len, err);
-	if (!tw_objects_create(search, &members, written, &opened->objects, err) ||
-	    !tw_intake_file(opened, notes, err))
+	if (!tw_object_table_create(search, &members, written, &recording->object_table, err) ||
+	    !tw_parse_recording(recording, notes, err))
 		return false;
 	*out = tw_take(recording);
 	return true;
@@ -93,7 +96,6 @@ bool tw_recording_open(const char *path, const struct tw_search *search, struct 
 void tw_recording_close(struct tw_recording **recording)
 {
 	struct tw_recording *self = tw_take(*recording);
-	struct tw_opened *opened = (struct tw_opened *)self;
 	if (!self)
 		return;
 	tw_vec_each(stream, &self->streams)
@@ -104,26 +106,19 @@ void tw_recording_close(struct tw_recording **recording)
 	}
 	tw_vec_each(cpu, &self->cpus)
 		tw_vec_free(&cpu->switches);
-	tw_vec_each(space, &opened->spaces)
+	tw_vec_each(space, &self->spaces)
 		tw_space_destroy(space);
-	tw_objects_destroy(&opened->objects);
-	tw_vec_each(copy, &opened->copies)
+	tw_object_table_destroy(&self->object_table);
+	tw_vec_each(copy, &self->copies)
 		free(*copy);
-	void *vectors[] = { &self->snapshots, &self->streams,  &self->threads,
-			    &self->cpus,      &self->objects,  &self->blobs,
-			    &opened->spaces,  &opened->copies, &opened->clock };
+	void *vectors[] = { &self->snapshots, &self->streams, &self->threads,
+			    &self->cpus,      &self->objects, &self->blobs,
+			    &self->spaces,    &self->copies,  &self->clock };
 	for (size_t i = 0; i < TW_COUNT(vectors); i++)
 		tw_vec_free(vectors[i]);
-	tw_file_unmap(&opened->file);
+	tw_file_unmap(&self->file);
 	free((char *)self->path);
-	free(opened);
-}
-
-const uint8_t *tw_recording_bytes(const struct tw_recording *recording, size_t *len)
-{
-	const struct tw_opened *opened = (const struct tw_opened *)recording;
-	*len = opened->file.len;
-	return opened->file.data;
+	free(self);
 }
 
 static int compare_tid(const void *tid, const void *thread)
@@ -141,14 +136,11 @@ const struct tw_thread *tw_recording_thread(const struct tw_recording *recording
 
 uint64_t tw_recording_wall_ns(const struct tw_recording *recording, uint64_t time)
 {
-	const struct tw_opened *opened = (const struct tw_opened *)recording;
-	const struct tw_clock_pair *pair = opened->clock.items;
-	if (!opened->clock.len)
+	if (!recording->clock.len)
 		return 0;
 	// The last pair that is not later, or else the first.
-	for (size_t count = opened->clock.len; count > 1; count -= count / 2)
-		if (pair[count / 2].time <= time)
-			pair += count / 2;
+	size_t count = tw_vec_count_up_to(&recording->clock, time);
+	const struct tw_clock_pair *pair = &recording->clock.items[count ? count - 1 : 0];
 	bool real_clock = recording->unit == TW_UNIT_NS && pair->wall_ns;
 	return pair->wall_ns + (real_clock ? time - pair->time : 0);
 }

@@ -9,62 +9,57 @@
 
 #include <zstd.h>
 
-#define INFLATE_STEP (256 << 10)
+#define OUTPUT_STEP (256 << 10)
 #define RECOPY "copy the file again, or record again"
 
 // perf's compressed records are pieces of one stream, and the records inside may straddle them.
-struct inflater {
+struct decompressor {
 	ZSTD_DCtx *stream;
 	struct tw_buffer pending;
 	uint64_t total;
 };
 
-static void inflater_free(struct inflater *inflater)
+static void decompressor_free(struct decompressor *decompressor)
 {
-	ZSTD_freeDCtx(inflater->stream);
-	tw_buffer_free(&inflater->pending);
+	ZSTD_freeDCtx(decompressor->stream);
+	tw_buffer_free(&decompressor->pending);
 }
 
-bool tw_is_perf_data(const uint8_t *bytes, size_t len)
+static void end_early(struct tw_record_scan *scan, enum tw_ending ending, uint64_t at)
 {
-	return len >= 8 && !memcmp(bytes, TW_PERF_MAGIC, 8);
-}
-
-static void end_early(struct tw_scan *scan, enum tw_ending ending, uint64_t at)
-{
-	if (scan->ending != TW_ENDING_WHOLE)
+	if (scan->ending != TW_ENDING_CLEAN)
 		return;
 	scan->ending = ending;
 	scan->ending_at = at;
 }
 
 // As much of the next `len` bytes as there is.
-static struct tw_cursor take_some(struct tw_cursor *from, uint64_t len)
+static struct tw_cursor take_up_to(struct tw_cursor *from, uint64_t len)
 {
 	size_t some = TW_MIN(len, tw_cursor_left(from));
 	from->overrun |= some < len;
-	return tw_cursor_over(tw_cursor_take(from, some), some);
+	return tw_cursor_slice(from, some);
 }
 
-// Moves past a record only if it is whole.
-static enum tw_ending take_record(struct tw_cursor *from, struct tw_record *record)
+// Advances past a record only if all of it is there.
+static enum tw_ending take_record(struct tw_cursor *from, struct tw_raw_record *record)
 {
 	struct tw_cursor rest = *from;
-	*record = (struct tw_record){ .type = tw_cursor_le(&rest, 4) };
-	record->misc = tw_cursor_le(&rest, 2);
-	size_t size = tw_cursor_le(&rest, 2);
-	if (rest.overrun)
-		return TW_ENDING_CUT;
-	if (size < sizeof(struct perf_event_header))
+	struct perf_event_header header;
+	if (!tw_cursor_read(&rest, &header, sizeof(header)))
+		return TW_ENDING_TRUNCATED;
+	if (header.size < sizeof(header))
 		return TW_ENDING_DAMAGED;
-	record->body = take_some(&rest, size - sizeof(struct perf_event_header));
+	*record = (struct tw_raw_record){ .type = header.type, .misc = header.misc };
+	record->body = take_up_to(&rest, header.size - sizeof(header));
 	if (rest.overrun)
-		return TW_ENDING_CUT;
+		return TW_ENDING_TRUNCATED;
 	*from = rest;
-	return TW_ENDING_WHOLE;
+	return TW_ENDING_CLEAN;
 }
 
-static bool visit(struct tw_scan *scan, struct tw_record *record, uint64_t at, struct tw_error *err)
+static bool visit(struct tw_record_scan *scan, struct tw_raw_record *record, uint64_t at,
+		  struct tw_error *err)
 {
 	if (!scan->visit(scan->context, record, err))
 		return false;
@@ -73,12 +68,12 @@ static bool visit(struct tw_scan *scan, struct tw_record *record, uint64_t at, s
 	return true;
 }
 
-static bool visit_inflated(struct tw_scan *scan, struct tw_buffer *pending, uint64_t at,
-			   struct tw_error *err)
+static bool visit_decompressed(struct tw_record_scan *scan, struct tw_buffer *pending, uint64_t at,
+			       struct tw_error *err)
 {
 	struct tw_cursor records = tw_cursor_over(pending->data, pending->len);
-	struct tw_record record;
-	enum tw_ending ending = TW_ENDING_WHOLE;
+	struct tw_raw_record record;
+	enum tw_ending ending = TW_ENDING_CLEAN;
 	while (!scan->ending && !(ending = take_record(&records, &record))) {
 		record.transient = true;
 		// perf compresses only what the kernel wrote.
@@ -92,25 +87,25 @@ static bool visit_inflated(struct tw_scan *scan, struct tw_buffer *pending, uint
 	return true;
 }
 
-static bool inflate(struct tw_scan *scan, struct inflater *inflater, struct tw_cursor bytes,
-		    uint64_t at, struct tw_error *err)
+static bool decompress(struct tw_record_scan *scan, struct decompressor *decompressor,
+		       struct tw_cursor bytes, uint64_t at, struct tw_error *err)
 {
-	if (!inflater->stream && !(inflater->stream = ZSTD_createDCtx()))
+	if (!decompressor->stream && !(decompressor->stream = ZSTD_createDCtx()))
 		return tw_fail_memory(err);
 	ZSTD_inBuffer in = { bytes.data, bytes.len, 0 };
 	for (bool more = bytes.len; more && !scan->ending;) {
-		ZSTD_outBuffer out = { tw_buffer_room(&inflater->pending, INFLATE_STEP),
-				       INFLATE_STEP, 0 };
+		ZSTD_outBuffer out = { tw_buffer_room(&decompressor->pending, OUTPUT_STEP),
+				       OUTPUT_STEP, 0 };
 		if (!out.dst)
 			return tw_fail_memory(err);
-		bool damaged = ZSTD_isError(ZSTD_decompressStream(inflater->stream, &out, &in));
-		inflater->pending.len += out.pos;
-		inflater->total += out.pos;
-		if (inflater->total > TW_MAX_DECOMPRESSED_BYTES)
+		bool damaged = ZSTD_isError(ZSTD_decompressStream(decompressor->stream, &out, &in));
+		decompressor->pending.len += out.pos;
+		decompressor->total += out.pos;
+		if (decompressor->total > TW_MAX_DECOMPRESSED_BYTES)
 			return tw_fail(err, TW_LIMIT, "record less, or without -z",
 				       "%s expands past the limit of %s", scan->path,
 				       tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text);
-		if (!visit_inflated(scan, &inflater->pending, at, err))
+		if (!visit_decompressed(scan, &decompressor->pending, at, err))
 			return false;
 		if (damaged)
 			end_early(scan, TW_ENDING_DAMAGED, at);
@@ -119,39 +114,41 @@ static bool inflate(struct tw_scan *scan, struct inflater *inflater, struct tw_c
 	return true;
 }
 
-// Gives the records of a pipe, and those with bytes past their own size, their common form.
-static void unframe(struct tw_record *record, struct tw_cursor *data)
+// Converts pipe-mode records to their file-mode form, and attaches any payload that follows a
+// record without being counted in its size.
+static void normalize(struct tw_raw_record *record, struct tw_cursor *data)
 {
 	struct tw_cursor body = record->body;
 	switch (record->type) {
 	case TW_PERF_AUXTRACE:
-		record->payload = take_some(data, tw_cursor_le(&body, 8));
+		record->payload = take_up_to(data, tw_cursor_le(&body, 8));
 		break;
 	case TW_PERF_TRACING_DATA:
-		record->payload = take_some(data, tw_cursor_le(&body, 4));
+		record->payload = take_up_to(data, tw_cursor_le(&body, 4));
 		break;
 	case TW_PERF_COMPRESSED:
 		record->payload = body;
 		break;
 	case TW_PERF_COMPRESSED2:
-		record->payload = take_some(&body, tw_cursor_le(&body, 8));
+		record->payload = take_up_to(&body, tw_cursor_le(&body, 8));
 		break;
 	case TW_PERF_ATTR: {
 		struct tw_cursor sized = body;
 		tw_cursor_take(&sized, offsetof(struct perf_event_attr, size));
-		record->body = take_some(&body, tw_cursor_le(&sized, 4));
-		record->payload = take_some(&body, tw_cursor_left(&body));
+		record->body = take_up_to(&body, tw_cursor_le(&sized, 4));
+		record->payload = take_up_to(&body, tw_cursor_left(&body));
 		break;
 	}
 	case TW_PERF_FEATURE: {
 		uint64_t feature = tw_cursor_le(&body, 8);
 		record->misc = TW_MIN(feature, UINT16_MAX);
-		record->body = take_some(&body, tw_cursor_left(&body));
+		record->body = take_up_to(&body, tw_cursor_left(&body));
 		break;
 	}
 	case TW_PERF_BUILD_ID:
-		// The table of a file is a run of these records, headers and all.
-		*record = (struct tw_record){
+		// In file mode, the build-id section is a sequence of these records, with their
+		// headers.
+		*record = (struct tw_raw_record){
 			.type = TW_PERF_FEATURE,
 			.misc = TW_FEATURE_BUILD_ID,
 			.body = tw_cursor_over(data->data + data->pos - body.len - 8, body.len + 8),
@@ -163,32 +160,33 @@ static void unframe(struct tw_record *record, struct tw_cursor *data)
 }
 
 // `data` is a cursor over the file, so that its position is an offset.
-static bool scan_records(struct tw_scan *scan, struct tw_cursor data, struct tw_error *err)
+static bool scan_records(struct tw_record_scan *scan, struct tw_cursor data, struct tw_error *err)
 {
-	tw_cleanup(inflater_free) struct inflater inflater = { 0 };
+	tw_cleanup(decompressor_free) struct decompressor decompressor = { 0 };
 	while (tw_cursor_left(&data) && !scan->ending) {
 		uint64_t at = data.pos;
-		struct tw_record record;
+		struct tw_raw_record record;
 		enum tw_ending ending = take_record(&data, &record);
 		if (ending) {
 			end_early(scan, ending, at);
 			break;
 		}
-		unframe(&record, &data);
+		normalize(&record, &data);
 		if (record.type == TW_PERF_COMPRESSED || record.type == TW_PERF_COMPRESSED2
-			    ? !inflate(scan, &inflater, record.payload, at, err)
+			    ? !decompress(scan, &decompressor, record.payload, at, err)
 			    : !visit(scan, &record, at, err))
 			return false;
 		if (data.overrun)
-			end_early(scan, TW_ENDING_CUT, at);
+			end_early(scan, TW_ENDING_TRUNCATED, at);
 	}
-	if (inflater.pending.len)
-		end_early(scan, TW_ENDING_CUT, data.pos);
+	if (decompressor.pending.len)
+		end_early(scan, TW_ENDING_TRUNCATED, data.pos);
 	return true;
 }
 
 // Has `overrun` set unless all of the section is in the file.
-static struct tw_cursor section_of(const struct tw_scan *scan, struct tw_perf_section section)
+static struct tw_cursor section_of(const struct tw_record_scan *scan,
+				   struct tw_perf_section section)
 {
 	struct tw_cursor file = scan->file;
 	tw_cursor_take(&file, section.offset);
@@ -197,31 +195,31 @@ static struct tw_cursor section_of(const struct tw_scan *scan, struct tw_perf_se
 			    : tw_cursor_over(bytes, section.size);
 }
 
-static struct tw_cursor take_section(const struct tw_scan *scan, struct tw_cursor *from)
+static struct tw_cursor take_section(const struct tw_record_scan *scan, struct tw_cursor *from)
 {
-	struct tw_perf_section section = { .offset = tw_cursor_le(from, 8) };
-	section.size = tw_cursor_le(from, 8);
-	struct tw_cursor bytes = section_of(scan, section);
-	bytes.overrun |= from->overrun;
-	return bytes;
+	struct tw_perf_section section;
+	return tw_cursor_read(from, &section, sizeof(section))
+		       ? section_of(scan, section)
+		       : (struct tw_cursor){ .overrun = true };
 }
 
-static bool refuse_cut_head(const struct tw_scan *scan, struct tw_error *err)
+static bool fail_truncated_header(const struct tw_record_scan *scan, struct tw_error *err)
 {
 	return tw_fail(err, TW_TRUNCATED, RECOPY, "%s ends before its first record, after %s",
 		       scan->path, tw_show_size(scan->file.len).text);
 }
 
-static bool scan_attrs(struct tw_scan *scan, const struct tw_perf_header *header,
+static bool scan_attrs(struct tw_record_scan *scan, const struct tw_perf_header *header,
 		       struct tw_error *err)
 {
 	struct tw_cursor attrs = section_of(scan, header->attrs);
 	if (attrs.overrun || header->data.offset > scan->file.len)
-		return refuse_cut_head(scan, err);
+		return fail_truncated_header(scan, err);
 	uint64_t id_bytes = 0;
 	while (tw_cursor_left(&attrs)) {
-		struct tw_record record = { .type = TW_PERF_ATTR };
-		record.body = take_some(&attrs, header->attr_size - sizeof(struct tw_perf_section));
+		struct tw_raw_record record = { .type = TW_PERF_ATTR };
+		record.body =
+			take_up_to(&attrs, header->attr_size - sizeof(struct tw_perf_section));
 		record.payload = take_section(scan, &attrs);
 		id_bytes += record.payload.len;
 		if (record.payload.overrun || id_bytes > scan->file.len)
@@ -233,23 +231,23 @@ static bool scan_attrs(struct tw_scan *scan, const struct tw_perf_header *header
 	return true;
 }
 
-static bool scan_features(struct tw_scan *scan, const struct tw_perf_header *header,
+static bool scan_features(struct tw_record_scan *scan, const struct tw_perf_header *header,
 			  struct tw_cursor entries, struct tw_error *err)
 {
 	for (size_t bit = 0; bit < 8 * sizeof(header->features); bit++) {
 		if (!(header->features[bit / 64] >> bit % 64 & 1))
 			continue;
-		struct tw_record record = { .type = TW_PERF_FEATURE, .misc = bit };
+		struct tw_raw_record record = { .type = TW_PERF_FEATURE, .misc = bit };
 		record.body = take_section(scan, &entries);
 		if (record.body.overrun)
-			end_early(scan, TW_ENDING_CUT, scan->file.len);
+			end_early(scan, TW_ENDING_TRUNCATED, scan->file.len);
 		else if (!scan->visit(scan->context, &record, err))
 			return false;
 	}
 	return true;
 }
 
-static bool scan_file(struct tw_scan *scan, const struct tw_perf_header *header,
+static bool scan_file(struct tw_record_scan *scan, const struct tw_perf_header *header,
 		      struct tw_error *err)
 {
 	if (!scan_attrs(scan, header, err))
@@ -264,17 +262,17 @@ static bool scan_file(struct tw_scan *scan, const struct tw_perf_header *header,
 		return false;
 	if (finished) {
 		// All of the data is there, so a record that runs past its end is wrong.
-		if (scan->ending == TW_ENDING_CUT)
+		if (scan->ending == TW_ENDING_TRUNCATED)
 			scan->ending = TW_ENDING_DAMAGED;
 		return scan_features(scan, header, tables, err);
 	}
-	end_early(scan, TW_ENDING_CUT, scan->file.len);
-	if (!header->data.size && scan->ending == TW_ENDING_CUT)
+	end_early(scan, TW_ENDING_TRUNCATED, scan->file.len);
+	if (!header->data.size && scan->ending == TW_ENDING_TRUNCATED)
 		scan->ending = TW_ENDING_UNFINISHED;
 	return true;
 }
 
-bool tw_scan(struct tw_scan *scan, struct tw_error *err)
+bool tw_scan_records(struct tw_record_scan *scan, struct tw_error *err)
 {
 	struct tw_perf_header header = { 0 };
 	memcpy(&header, scan->file.data, TW_MIN(scan->file.len, sizeof(header)));
@@ -284,7 +282,7 @@ bool tw_scan(struct tw_scan *scan, struct tw_error *err)
 		return scan_records(scan, data, err);
 	}
 	if (scan->file.len < sizeof(header))
-		return refuse_cut_head(scan, err);
+		return fail_truncated_header(scan, err);
 	if (header.size < sizeof(header) ||
 	    header.attr_size < PERF_ATTR_SIZE_VER0 + sizeof(struct tw_perf_section))
 		return tw_fail(err, TW_BAD_INPUT, RECOPY, "%s has a damaged header", scan->path);

@@ -4,14 +4,14 @@
 
 #include <limits.h>
 
-// The kernel allots a number at boot. Any will do that is none of its fixed ones.
+// The kernel assigns the intel_pt PMU type at boot. Any number that is not a fixed type will do.
 #define PT_PMU_TYPE 8
 // perf 6.1 refuses a longer perf_event_attr.
 #define ATTR_SIZE PERF_ATTR_SIZE_VER7
 #define SAMPLE_TYPE \
 	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | \
 	 PERF_SAMPLE_CPU)
-// Where a sample of that type has the size of its raw data.
+// The offset of the raw data's size in a sample of that type.
 #define RAW_SIZE_AT 48
 
 static void patch(struct tw_buffer *out, size_t at, uint64_t value, size_t width)
@@ -28,8 +28,8 @@ size_t tw_encode_begin(struct tw_buffer *out, uint32_t type, uint16_t misc)
 	return start;
 }
 
-size_t tw_encode_begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc,
-			     struct tw_stamp stamp)
+size_t tw_encode_begin_thread(struct tw_buffer *out, uint32_t type, uint16_t misc,
+			      struct tw_stamp stamp)
 {
 	size_t start = tw_encode_begin(out, type, misc | PERF_RECORD_MISC_USER);
 	tw_buffer_le(out, stamp.pid, 4);
@@ -42,41 +42,41 @@ void tw_encode_end(struct tw_buffer *out, size_t start)
 	patch(out, start + offsetof(struct perf_event_header, size), out->len - start, 2);
 }
 
-static void encode_stamp(struct tw_buffer *out, struct tw_stamp stamp)
+static void encode_sample_id(struct tw_buffer *out, struct tw_stamp stamp)
 {
 	tw_buffer_le(out, stamp.pid, 4);
 	tw_buffer_le(out, stamp.tid, 4);
 	tw_buffer_le(out, stamp.time, 8);
-	// Rings are per thread and no CPU is known, but perf gives up at a switch on CPU -1.
+	// Buffers are per thread, so the CPU is unknown, but perf rejects a switch on CPU -1.
 	tw_buffer_le(out, 0, 8);
 }
 
-void tw_encode_end_stamped(struct tw_buffer *out, size_t start, struct tw_stamp stamp,
-			   enum tw_event_id event)
+void tw_encode_end_sample_id(struct tw_buffer *out, size_t start, struct tw_stamp stamp,
+			     enum tw_event_id event)
 {
-	encode_stamp(out, stamp);
+	encode_sample_id(out, stamp);
 	tw_buffer_le(out, event, 8);
 	tw_encode_end(out, start);
 }
 
-size_t tw_encode_begin_addition(struct tw_buffer *out, struct tw_stamp stamp,
-				enum tw_addition_kind kind)
+size_t tw_encode_begin_private(struct tw_buffer *out, struct tw_stamp stamp,
+			       enum tw_private_kind kind)
 {
 	size_t start = tw_encode_begin(out, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER);
-	tw_buffer_le(out, TW_ID_ADDITIONS, 8);
-	tw_buffer_le(out, 0, 8); // its address
-	encode_stamp(out, stamp);
+	tw_buffer_le(out, TW_ID_PRIVATE, 8);
+	tw_buffer_le(out, 0, 8); // PERF_SAMPLE_IP
+	encode_sample_id(out, stamp);
 	tw_buffer_le(out, 0, 4);
-	struct tw_addition addition = { TW_ADDITION_MAGIC, TW_FORMAT_VERSION, kind, 0 };
-	tw_buffer_add(out, &addition, sizeof(addition));
+	struct tw_private_header header = { TW_PRIVATE_MAGIC, TW_FORMAT_VERSION, kind, 0 };
+	tw_buffer_add(out, &header, sizeof(header));
 	return start;
 }
 
-void tw_encode_end_addition(struct tw_buffer *out, size_t start)
+void tw_encode_end_private(struct tw_buffer *out, size_t start)
 {
 	size_t raw = start + RAW_SIZE_AT + 4;
-	patch(out, raw + offsetof(struct tw_addition, len),
-	      out->len - raw - sizeof(struct tw_addition), 4);
+	patch(out, raw + offsetof(struct tw_private_header, len),
+	      out->len - raw - sizeof(struct tw_private_header), 4);
 	tw_buffer_align(out, 8);
 	patch(out, start + RAW_SIZE_AT, out->len - raw, 4);
 	tw_encode_end(out, start);
@@ -102,7 +102,7 @@ void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_bui
 {
 	size_t start =
 		tw_encode_begin(table, 0, PERF_RECORD_MISC_USER | TW_PERF_MISC_BUILD_ID_SIZE);
-	tw_buffer_le(table, UINT32_MAX, 4); // the host, and no guest
+	tw_buffer_le(table, UINT32_MAX, 4); // pid -1: the host, not a guest
 	tw_buffer_add(table, id.bytes, sizeof(id.bytes));
 	tw_buffer_le(table, id.len, 4);
 	encode_padded(table, name, TW_PERF_NAME_ALIGN);
@@ -173,9 +173,9 @@ static void encode_pt_info(struct tw_buffer *out, const struct tw_setup *setup)
 	tw_encode_end(out, start);
 }
 
-struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setup *setup)
+struct tw_perf_header tw_encode_header(struct tw_buffer *out, const struct tw_setup *setup)
 {
-	size_t count = TW_ID_ADDITIONS + 1 - first_event(setup);
+	size_t count = TW_ID_PRIVATE + 1 - first_event(setup);
 	struct tw_perf_header header = {
 		.size = sizeof(header),
 		.attr_size = ATTR_SIZE + sizeof(struct tw_perf_section),
@@ -194,9 +194,9 @@ struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setu
 	}
 	if (tw_source_caps(setup->source)->has_branches)
 		encode_pt_info(out, setup);
-	size_t start = tw_encode_begin_addition(out, (struct tw_stamp){ 0 }, TW_ADDITION_SETUP);
+	size_t start = tw_encode_begin_private(out, (struct tw_stamp){ 0 }, TW_PRIVATE_SETUP);
 	tw_setup_encode(out, setup);
-	tw_encode_end_addition(out, start);
+	tw_encode_end_private(out, start);
 	return header;
 }
 
@@ -212,7 +212,7 @@ static void encode_event_names(struct tw_buffer *out, const struct tw_setup *set
 	const char *const names[] = {
 		[TW_ID_TRACE] = setup->pt.kernel ? "intel_pt//" : "intel_pt//u",
 		[TW_ID_SIDEBAND] = "dummy:u",
-		[TW_ID_ADDITIONS] = "tickwise",
+		[TW_ID_PRIVATE] = "tickwise",
 	};
 	tw_buffer_le(out, TW_COUNT(names) - first_event(setup), 4);
 	tw_buffer_le(out, ATTR_SIZE, 4);
@@ -224,8 +224,8 @@ static void encode_event_names(struct tw_buffer *out, const struct tw_setup *set
 	}
 }
 
-static void encode_table(struct tw_buffer *out, enum tw_perf_feature feature,
-			 const struct tw_setup *setup, const struct tw_buffer *build_ids)
+static void encode_feature(struct tw_buffer *out, enum tw_perf_feature feature,
+			   const struct tw_setup *setup, const struct tw_buffer *build_ids)
 {
 	char cpu[40];
 	switch (feature) {
@@ -245,15 +245,14 @@ static void encode_table(struct tw_buffer *out, enum tw_perf_feature feature,
 		encode_event_names(out, setup);
 		break;
 	default:
-		// perf shows branch targets only if there is an index of the trace, even an empty
-		// one.
+		// perf shows branch targets only if there is an AUXTRACE index, even an empty one.
 		tw_buffer_le(out, 0, 8);
 	}
 }
 
-void tw_encode_tables(struct tw_buffer *out, const struct tw_setup *setup,
-		      const struct tw_buffer *build_ids, uint64_t data_end,
-		      struct tw_perf_header *header)
+void tw_encode_features(struct tw_buffer *out, const struct tw_setup *setup,
+			const struct tw_buffer *build_ids, uint64_t data_end,
+			struct tw_perf_header *header)
 {
 	uint64_t features = 1 << TW_FEATURE_BUILD_ID | 1 << TW_FEATURE_ARCH |
 			    (setup->pt.family != 0) << TW_FEATURE_CPUID |
@@ -266,7 +265,7 @@ void tw_encode_tables(struct tw_buffer *out, const struct tw_setup *setup,
 		tw_buffer_le(out, 0, 8);
 	for (; features; features &= features - 1, entry += sizeof(struct tw_perf_section)) {
 		size_t table = out->len;
-		encode_table(out, __builtin_ctzll(features), setup, build_ids);
+		encode_feature(out, __builtin_ctzll(features), setup, build_ids);
 		patch(out, entry, data_end + table - start, 8);
 		patch(out, entry + 8, out->len - table, 8);
 	}

@@ -1,37 +1,39 @@
-/* encode.h: the bytes of a perf.data file that we write: its head, its records and its tables. */
+/* encode.h: encodes the header, records and feature sections of perf.data into a buffer. */
 #pragma once
 
 #include "base/buffer.h"
+#include "image/types.h"
 #include "recording/format/perf.h"
 #include "recording/format/private_records.h"
-#include "recording/writer/writer.h"
 
-// The ids of a recording's events. One by `probe` has no trace event.
-enum tw_event_id { TW_ID_TRACE = 1, TW_ID_SIDEBAND, TW_ID_ADDITIONS };
+// The ids of a recording's perf events. A source without branches has no trace event.
+enum tw_event_id { TW_ID_TRACE = 1, TW_ID_SIDEBAND, TW_ID_PRIVATE };
 
-// Everything up to the first sideband record. The header is also given back, to be completed when
-// the file is: until then it says that there is no data, which perf takes for a killed recorder.
-struct tw_perf_header tw_encode_head(struct tw_buffer *out, const struct tw_setup *setup);
+// Encodes everything before the first sideband record. Returns the file header for
+// tw_encode_features to complete. Until then its data size is 0, which perf takes to mean a killed
+// recorder.
+struct tw_perf_header tw_encode_header(struct tw_buffer *out, const struct tw_setup *setup);
 
-// A record's body goes between a begin, which returns where the record starts, and an end.
+// Append a record's body between a begin function, which returns the record's offset, and the
+// matching end function.
 size_t tw_encode_begin(struct tw_buffer *out, uint32_t type, uint16_t misc);
 // Begins one whose body starts with a pid and a tid.
-size_t tw_encode_begin_about(struct tw_buffer *out, uint32_t type, uint16_t misc,
-			     struct tw_stamp stamp);
+size_t tw_encode_begin_thread(struct tw_buffer *out, uint32_t type, uint16_t misc,
+			      struct tw_stamp stamp);
 void tw_encode_end(struct tw_buffer *out, size_t start);
-// Ends one of the kernel's records, which say whom they are about.
-void tw_encode_end_stamped(struct tw_buffer *out, size_t start, struct tw_stamp stamp,
-			   enum tw_event_id event);
-size_t tw_encode_begin_addition(struct tw_buffer *out, struct tw_stamp stamp,
-				enum tw_addition_kind kind);
-void tw_encode_end_addition(struct tw_buffer *out, size_t start);
+// Ends a kernel record, which has a trailing sample_id.
+void tw_encode_end_sample_id(struct tw_buffer *out, size_t start, struct tw_stamp stamp,
+			     enum tw_event_id event);
+size_t tw_encode_begin_private(struct tw_buffer *out, struct tw_stamp stamp,
+			       enum tw_private_kind kind);
+void tw_encode_end_private(struct tw_buffer *out, size_t start);
 
 // A path or a thread's name, with its NUL and padding.
 void tw_encode_name(struct tw_buffer *out, const char *name);
-// An entry of the table of build-ids.
+// An entry of the build-id feature section.
 void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_build_id id);
 
-// The tables that follow the data, which ends at `data_end`. Completes the header.
-void tw_encode_tables(struct tw_buffer *out, const struct tw_setup *setup,
-		      const struct tw_buffer *build_ids, uint64_t data_end,
-		      struct tw_perf_header *header);
+// Encodes the feature sections that follow the data, which ends at `data_end`. Completes `header`.
+void tw_encode_features(struct tw_buffer *out, const struct tw_setup *setup,
+			const struct tw_buffer *build_ids, uint64_t data_end,
+			struct tw_perf_header *header);

@@ -5,18 +5,19 @@
 #include "base/limits.h"
 #include "recording/cache/identity.h"
 #include "recording/format/packets.h"
-#include "recording/reader/records.h"
+#include "recording/format/perf.h"
 #include "recording/writer/writer.h"
 
 #include <inttypes.h>
 
-// A bare trace names no thread.
-static const struct tw_stamp the_thread = { .pid = 1, .tid = 1 };
+// A raw trace does not say which thread it is from.
+static const struct tw_stamp only_thread = { .pid = 1, .tid = 1 };
 
-// The parts of an image that are to be mapped; `part` is room for one that the user chose.
-static const struct tw_segment *choose_parts(const struct tw_import_image *wanted,
-					     const struct tw_image *image, struct tw_segment *part,
-					     size_t *count, struct tw_error *err)
+// The segments to map. `part` is storage for the one that the user gave as OFFSET:SIZE:ADDRESS.
+static const struct tw_segment *segments_to_map(const struct tw_import_image *wanted,
+						const struct tw_image *image,
+						struct tw_segment *part, size_t *count,
+						struct tw_error *err)
 {
 	size_t len;
 	const uint8_t *bytes = tw_image_bytes(image, &len);
@@ -45,7 +46,7 @@ static bool add_image(struct tw_writer *writer, const struct tw_import_image *wa
 		return false;
 	struct tw_segment chosen;
 	size_t count;
-	const struct tw_segment *parts = choose_parts(wanted, image, &chosen, &count, err);
+	const struct tw_segment *parts = segments_to_map(wanted, image, &chosen, &count, err);
 	tw_cleanup(tw_free) char *name = realpath(wanted->path, NULL);
 	struct tw_mmap mmap = { .name = name ? name : wanted->path };
 	if (!parts || !tw_writer_keep_file(writer, mmap.name, wanted->path, &mmap.build_id, err))
@@ -54,7 +55,7 @@ static bool add_image(struct tw_writer *writer, const struct tw_import_image *wa
 		mmap.start = parts[i].address + wanted->bias;
 		mmap.size = parts[i].size;
 		mmap.offset = parts[i].offset;
-		tw_writer_mmap(writer, the_thread, &mmap);
+		tw_writer_mmap(writer, only_thread, &mmap);
 	}
 	return true;
 }
@@ -103,15 +104,15 @@ bool tw_import(const struct tw_import *import, const char *path, FILE *notes, st
 		return false;
 	struct tw_setup setup = setup_for(import, &summary, notes);
 	tw_cleanup(tw_writer_destroy) struct tw_writer *writer = NULL;
-	if (!tw_writer_create_whole(path, &setup, notes, &writer, err))
+	if (!tw_writer_create_atomic(path, &setup, notes, &writer, err))
 		return false;
 	if (import->image_count)
-		tw_writer_comm(writer, the_thread, basename(import->images[0].path), false);
+		tw_writer_comm(writer, only_thread, basename(import->images[0].path), false);
 	for (size_t i = 0; i < import->image_count; i++)
 		if (!add_image(writer, &import->images[i], err))
 			return false;
 	struct tw_snapshot snapshot = { .time = tw_perf_time(&setup.conv, summary.last_tsc) };
-	return tw_writer_trace(writer, the_thread, summary.last_tsc, trace.data, trace.len, false,
+	return tw_writer_trace(writer, only_thread, summary.last_tsc, trace.data, trace.len, false,
 			       err) &&
 	       tw_writer_end_snapshot(writer, &snapshot, err) && tw_writer_finish(writer, err);
 }

@@ -1,4 +1,4 @@
-/* import.h: makes a recording of a bare PT trace and the code that it ran. */
+/* import.h: makes a recording from a raw PT trace and the code that it ran. */
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +6,8 @@
 
 #include <stddef.h>
 
-// An ELF file's executable segments, moved by `bias`; or, with a size, that part of any file.
+// Maps an ELF file's executable segments, shifted by `bias`. If `size` is set, maps that range of
+// any file at `address` instead.
 struct tw_import_image {
 	const char *path;
 	uint64_t bias;
@@ -17,7 +18,7 @@ struct tw_import {
 	const char *trace;
 	const struct tw_import_image *images;
 	size_t image_count;
-	struct tw_pt_setup pt; // which timing packets there are is read from the trace
+	struct tw_pt_setup pt; // `tsc`, `mtc` and `cyc` are detected from the trace
 	bool has_mtc_period;
 	uint64_t tsc_hz; // 0: unknown
 };

@@ -1,22 +1,23 @@
-/* sideband.c: writes all that surrounds the trace: threads, mappings, images and blobs. */
-#include "recording/writer/state.h"
+/* sideband.c: writes the records other than trace: threads, mappings, clock readings and blobs. */
+#include "recording/writer/writer.h"
 
 #include "base/cleanup.h"
 #include "recording/cache/cache.h"
 #include "recording/cache/identity.h"
+#include "recording/writer/state.h"
 
 #include <sys/mman.h>
 
 static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp stamp)
 {
-	tw_encode_end_stamped(&writer->records, start, stamp, TW_ID_SIDEBAND);
+	tw_encode_end_sample_id(&writer->records, start, stamp, TW_ID_SIDEBAND);
 	tw_writer_flush_if_due(writer);
 }
 
 void tw_writer_comm(struct tw_writer *writer, struct tw_stamp stamp, const char *name, bool exec)
 {
-	size_t start = tw_encode_begin_about(&writer->records, PERF_RECORD_COMM,
-					     exec ? PERF_RECORD_MISC_COMM_EXEC : 0, stamp);
+	size_t start = tw_encode_begin_thread(&writer->records, PERF_RECORD_COMM,
+					      exec ? PERF_RECORD_MISC_COMM_EXEC : 0, stamp);
 	tw_encode_name(&writer->records, name);
 	end_sideband(writer, start, stamp);
 }
@@ -36,8 +37,8 @@ void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struc
 	struct tw_buffer *out = &writer->records;
 	struct tw_build_id id = { .len = mmap->build_id.len };
 	memcpy(id.bytes, mmap->build_id.bytes, id.len);
-	size_t start = tw_encode_begin_about(out, PERF_RECORD_MMAP2,
-					     id.len ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0, stamp);
+	size_t start = tw_encode_begin_thread(out, PERF_RECORD_MMAP2,
+					      id.len ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0, stamp);
 	tw_buffer_le(out, mmap->start, 8);
 	tw_buffer_le(out, mmap->size, 8);
 	tw_buffer_le(out, mmap->offset, 8);
@@ -78,31 +79,22 @@ void tw_writer_switch(struct tw_writer *writer, struct tw_stamp stamp, bool out,
 	end_sideband(writer, tw_encode_begin(&writer->records, PERF_RECORD_SWITCH, misc), stamp);
 }
 
-void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp,
-			 enum tw_addition_kind kind, const uint64_t *words, size_t count)
-{
-	size_t start = tw_encode_begin_addition(&writer->records, stamp, kind);
-	tw_buffer_add(&writer->records, words, count * sizeof(*words));
-	tw_encode_end_addition(&writer->records, start);
-	tw_writer_flush_if_due(writer);
-}
-
 void tw_writer_hold(struct tw_writer *writer, const struct tw_hold *hold)
 {
-	// Its thread is left out of the stamp, since perf would take a wrong pid from there.
+	// The tid goes in the body: in the sample, with no pid, it would give perf a wrong process.
 	const uint64_t words[] = { hold->tid, hold->end };
-	tw_writer_add_words(writer, (struct tw_stamp){ .time = hold->start }, TW_ADDITION_HOLD,
+	tw_writer_add_words(writer, (struct tw_stamp){ .time = hold->start }, TW_PRIVATE_HOLD,
 			    words, 2);
 }
 
 void tw_writer_untraced(struct tw_writer *writer, struct tw_stamp stamp)
 {
-	tw_writer_add_words(writer, stamp, TW_ADDITION_UNTRACED, NULL, 0);
+	tw_writer_add_words(writer, stamp, TW_PRIVATE_UNTRACED, NULL, 0);
 }
 
 void tw_writer_clock(struct tw_writer *writer, uint64_t time, uint64_t wall_ns)
 {
-	tw_writer_add_words(writer, (struct tw_stamp){ .time = time }, TW_ADDITION_CLOCK, &wall_ns,
+	tw_writer_add_words(writer, (struct tw_stamp){ .time = time }, TW_PRIVATE_CLOCK, &wall_ns,
 			    1);
 }
 
@@ -112,19 +104,20 @@ void tw_writer_blob(struct tw_writer *writer, struct tw_stamp stamp, enum tw_blo
 	struct tw_cursor rest = tw_cursor_over(bytes, len);
 	do {
 		size_t part = TW_MIN(tw_cursor_left(&rest), TW_BLOB_IN_PLACE);
-		size_t start = tw_encode_begin_addition(&writer->records, stamp, TW_ADDITION_BLOB);
+		size_t start = tw_encode_begin_private(&writer->records, stamp, TW_PRIVATE_BLOB);
 		tw_buffer_le(&writer->records, kind, 4);
 		tw_buffer_le(&writer->records, part < tw_cursor_left(&rest), 4);
 		tw_buffer_add(&writer->records, tw_cursor_take(&rest, part), part);
-		tw_encode_end_addition(&writer->records, start);
+		tw_encode_end_private(&writer->records, start);
 		tw_writer_flush_if_due(writer);
 	} while (tw_cursor_left(&rest));
 }
 
-static void keep(struct tw_writer *writer, const struct tw_image *image, struct tw_build_id *id)
+static void cache_image(struct tw_writer *writer, const struct tw_image *image,
+			struct tw_build_id *id)
 {
 	struct tw_error why;
-	if (tw_cache_keep(image, id, &why) || writer->cache_noted)
+	if (tw_cache_add(image, id, &why) || writer->cache_noted)
 		return;
 	writer->cache_noted = true;
 	tw_note(writer->notes,
@@ -138,7 +131,7 @@ bool tw_writer_keep_file(struct tw_writer *writer, const char *name, const char 
 	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
 	if (!tw_code_open(name, path, NULL, &image, err))
 		return false;
-	keep(writer, image, id);
+	cache_image(writer, image, id);
 	return true;
 }
 
@@ -148,6 +141,6 @@ bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void
 	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
 	if (!tw_image_open_bytes(name, bytes, len, &image, err))
 		return false;
-	keep(writer, image, id);
+	cache_image(writer, image, id);
 	return true;
 }

@@ -1,4 +1,4 @@
-/* state.h: what the files behind writer.h share. */
+/* state.h: the writer's state and its buffered output. Private to recording/writer. */
 #pragma once
 
 #include "base/file.h"
@@ -18,7 +18,7 @@ struct tw_writer {
 	char *path;
 	FILE *notes;
 	struct tw_setup setup;   // without its strings
-	struct tw_output output; // until the file has its name
+	struct tw_output output; // open until the file is committed
 	int fd;
 	struct tw_perf_header header;
 	uint64_t written;
@@ -33,18 +33,15 @@ struct tw_writer {
 	bool cache_noted;
 };
 
-// writer.c
+// These record a failure, unless there has been one already.
 void tw_writer_fail_memory(struct tw_writer *writer);
-// True unless there has been a failure.
-bool tw_writer_report(const struct tw_writer *writer, struct tw_error *err);
-// Goes to the file at once, ahead of the records that have not been flushed.
+void tw_writer_fail_errno(struct tw_writer *writer);
+// False, with the first failure in `err`, if there has been one.
+bool tw_writer_check(const struct tw_writer *writer, struct tw_error *err);
+// Writes straight to the file, bypassing the buffered records.
 void tw_writer_write(struct tw_writer *writer, const void *bytes, size_t len);
 void tw_writer_flush(struct tw_writer *writer);
 void tw_writer_flush_if_due(struct tw_writer *writer);
-
-// writer_sideband.c
-void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp,
-			 enum tw_addition_kind kind, const uint64_t *words, size_t count);
-
-// writer_trace.c
-void tw_writer_write_pending_trace(struct tw_writer *writer);
+// Buffers a private record whose body is 64-bit words.
+void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp, enum tw_private_kind kind,
+			 const uint64_t *words, size_t count);

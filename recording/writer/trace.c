@@ -1,24 +1,24 @@
-/* trace.c: cuts each thread's PT bytes into records that perf can decode. */
-#include "recording/writer/state.h"
+#include "recording/writer/trace.h"
 
 #include "recording/format/packets.h"
+#include "recording/writer/state.h"
 
 #define MIN_RECORD_BYTES (16 << 10)
 #define MAX_RECORD_BYTES (16 << 20)
 
-static void announce_piece(struct tw_writer *writer, const struct tw_trace_queue *queue,
-			   size_t padding)
+static void describe_next_auxtrace(struct tw_writer *writer, const struct tw_trace_queue *queue,
+				   size_t padding)
 {
 	if (queue->lost_before) {
-		// This is for perf, which reports the loss.
+		// This AUX record makes perf report the loss too.
 		const uint64_t aux[] = { queue->offset, 0, PERF_AUX_FLAG_TRUNCATED };
 		size_t start = tw_encode_begin(&writer->records, PERF_RECORD_AUX, 0);
 		tw_buffer_add(&writer->records, aux, sizeof(aux));
-		tw_encode_end_stamped(&writer->records, start, queue->stamp, TW_ID_TRACE);
+		tw_encode_end_sample_id(&writer->records, start, queue->stamp, TW_ID_TRACE);
 	}
 	const uint64_t words[] = { padding, queue->lost_before };
 	if (padding || queue->lost_before)
-		tw_writer_add_words(writer, queue->stamp, TW_ADDITION_PIECE, words, 2);
+		tw_writer_add_words(writer, queue->stamp, TW_PRIVATE_PIECE, words, 2);
 }
 
 // Writes the first `len` pending bytes as one record.
@@ -28,7 +28,7 @@ static void write_pending(struct tw_writer *writer, struct tw_trace_queue *queue
 		return;
 	static const uint8_t zeros[8];
 	size_t padding = -len % 8;
-	announce_piece(writer, queue, padding);
+	describe_next_auxtrace(writer, queue, padding);
 	struct tw_perf_auxtrace body = {
 		.size = len + padding,
 		.offset = queue->offset,
@@ -97,10 +97,10 @@ static struct tw_trace_queue *queue_of(struct tw_writer *writer, struct tw_stamp
 	uint64_t *number = tw_map_insert(&writer->queue_of_tid, (uint32_t)stamp.tid);
 	if (number && !*number && tw_vec_push(&writer->queues, (struct tw_trace_queue){ 0 })) {
 		*number = writer->queues.len;
-		// A record of trace names its thread, but not the process.
-		size_t start =
-			tw_encode_begin_about(&writer->records, PERF_RECORD_ITRACE_START, 0, stamp);
-		tw_encode_end_stamped(&writer->records, start, stamp, TW_ID_TRACE);
+		// AUXTRACE has a tid but no pid, so ITRACE_START supplies it.
+		size_t start = tw_encode_begin_thread(&writer->records, PERF_RECORD_ITRACE_START, 0,
+						      stamp);
+		tw_encode_end_sample_id(&writer->records, start, stamp, TW_ID_TRACE);
 	}
 	return number && *number ? &writer->queues.items[*number - 1] : NULL;
 }
@@ -111,7 +111,7 @@ bool tw_writer_trace(struct tw_writer *writer, struct tw_stamp stamp, uint64_t t
 	struct tw_trace_queue *queue = queue_of(writer, stamp);
 	if (!queue)
 		return tw_fail_memory(err);
-	// A ring's bytes become one record, when the next ring's come.
+	// Each ring buffer becomes one record, which is written when the next ring's bytes arrive.
 	if (writer->setup.buffer_bytes && !queue->pending.len)
 		tw_writer_write_pending_trace(writer);
 	if (lost_before)
@@ -122,5 +122,5 @@ bool tw_writer_trace(struct tw_writer *writer, struct tw_stamp stamp, uint64_t t
 	for (size_t at = 0; at < len && !writer->failure.code; at += MAX_RECORD_BYTES)
 		add_pending(writer, queue, (const uint8_t *)bytes + at,
 			    TW_MIN(len - at, MAX_RECORD_BYTES));
-	return tw_writer_report(writer, err);
+	return tw_writer_check(writer, err);
 }

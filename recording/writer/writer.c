@@ -1,69 +1,26 @@
-/* writer.c: the life of the file: creating it, making snapshots durable, and finishing it. */
-#include "recording/writer/state.h"
+#include "recording/writer/writer.h"
 
 #include "base/cleanup.h"
-#include "recording/cache/owner.h"
+#include "recording/cache/sudo.h"
+#include "recording/writer/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define FLUSH_BYTES (256 << 10)
-void tw_writer_fail_memory(struct tw_writer *writer)
-{
-	if (!writer->failure.code)
-		(void)tw_fail_memory(&writer->failure);
-}
-
-static void fail_errno(struct tw_writer *writer)
-{
-	if (!writer->failure.code)
-		tw_error_set_errno(&writer->failure, "cannot write %s", writer->path);
-}
-
-bool tw_writer_report(const struct tw_writer *writer, struct tw_error *err)
-{
-	if (writer->failure.code)
-		*err = writer->failure;
-	return !writer->failure.code;
-}
-
-void tw_writer_write(struct tw_writer *writer, const void *bytes, size_t len)
-{
-	if (!writer->failure.code && !tw_write_all(writer->fd, bytes, len))
-		fail_errno(writer);
-	writer->written += len;
-}
-
-void tw_writer_flush(struct tw_writer *writer)
-{
-	if (writer->records.failed)
-		tw_writer_fail_memory(writer);
-	tw_writer_write(writer, writer->records.data, writer->records.len);
-	writer->records.len = 0;
-}
-
-void tw_writer_flush_if_due(struct tw_writer *writer)
-{
-	if (writer->records.len >= FLUSH_BYTES)
-		tw_writer_flush(writer);
-}
-
-static bool give_name(struct tw_writer *writer, struct tw_error *err)
+static bool commit_keeping_old(struct tw_writer *writer, struct tw_error *err)
 {
 	const char *path = writer->output.path;
-	tw_cleanup(tw_free) char *old = NULL;
-	if (path && asprintf(&old, "%s.old", path) < 0) {
-		old = NULL;
+	tw_cleanup(tw_free) char *old = path ? tw_asprintf("%s.old", path) : NULL;
+	if (path && !old)
 		return tw_fail_memory(err);
-	}
 	if (path && rename(path, old) && errno != ENOENT)
 		return tw_fail_errno(err, "cannot rename %s to %s", path, old);
 	return tw_output_commit(&writer->output, err);
 }
 
-bool tw_writer_create_whole(const char *path, const struct tw_setup *setup, FILE *notes,
-			    struct tw_writer **out, struct tw_error *err)
+bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FILE *notes,
+			     struct tw_writer **out, struct tw_error *err)
 {
 	struct stat status;
 	if (!strcmp(path, "-") || (!stat(path, &status) && S_ISFIFO(status.st_mode)))
@@ -81,11 +38,11 @@ bool tw_writer_create_whole(const char *path, const struct tw_setup *setup, FILE
 		return false;
 	writer->fd = fcntl(fileno(writer->output.stream), F_DUPFD_CLOEXEC, 0);
 	if (writer->fd < 0)
-		fail_errno(writer);
-	tw_sudo_hand_over(writer->fd);
-	writer->header = tw_encode_head(&writer->records, setup);
+		tw_writer_fail_errno(writer);
+	tw_sudo_chown(writer->fd);
+	writer->header = tw_encode_header(&writer->records, setup);
 	tw_writer_flush(writer);
-	if (!tw_writer_report(writer, err))
+	if (!tw_writer_check(writer, err))
 		return false;
 	*out = tw_take(writer);
 	return true;
@@ -95,7 +52,8 @@ bool tw_writer_create(const char *path, const struct tw_setup *setup, FILE *note
 		      struct tw_writer **out, struct tw_error *err)
 {
 	tw_cleanup(tw_writer_destroy) struct tw_writer *writer = NULL;
-	if (!tw_writer_create_whole(path, setup, notes, &writer, err) || !give_name(writer, err))
+	if (!tw_writer_create_atomic(path, setup, notes, &writer, err) ||
+	    !commit_keeping_old(writer, err))
 		return false;
 	*out = tw_take(writer);
 	return true;
@@ -130,28 +88,29 @@ bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *
 {
 	tw_writer_write_pending_trace(writer);
 	struct tw_stamp stamp = { snapshot->pid, snapshot->tid, snapshot->time };
-	size_t start = tw_encode_begin_addition(&writer->records, stamp, TW_ADDITION_SNAPSHOT);
+	size_t start = tw_encode_begin_private(&writer->records, stamp, TW_PRIVATE_SNAPSHOT);
 	tw_snapshot_encode(&writer->records, snapshot);
-	tw_encode_end_addition(&writer->records, start);
+	tw_encode_end_private(&writer->records, start);
 	tw_writer_flush(writer);
 	// A device such as /dev/null cannot be synced.
 	if (!writer->output.stream && fdatasync(writer->fd) && errno != EINVAL)
-		fail_errno(writer);
-	return tw_writer_report(writer, err);
+		tw_writer_fail_errno(writer);
+	return tw_writer_check(writer, err);
 }
 
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 {
 	tw_writer_write_pending_trace(writer);
 	tw_writer_flush(writer);
-	tw_encode_tables(&writer->records, &writer->setup, &writer->build_ids, writer->written,
-			 &writer->header);
+	tw_encode_features(&writer->records, &writer->setup, &writer->build_ids, writer->written,
+			   &writer->header);
 	tw_writer_flush(writer);
 	if (!writer->failure.code && pwrite(writer->fd, &writer->header, sizeof(writer->header),
 					    0) != sizeof(writer->header))
-		fail_errno(writer);
+		tw_writer_fail_errno(writer);
 	if (close(writer->fd))
-		fail_errno(writer);
+		tw_writer_fail_errno(writer);
 	writer->fd = -1;
-	return tw_writer_report(writer, err) && (!writer->output.stream || give_name(writer, err));
+	return tw_writer_check(writer, err) &&
+	       (!writer->output.stream || commit_keeping_old(writer, err));
 }

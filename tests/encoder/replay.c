@@ -178,7 +178,7 @@ bool tw_replay(const struct tw_recording *source, const tw_script *script,
 	setup.command = source->setup.command;
 	setup.trigger = source->setup.trigger;
 	setup.buffer_bytes = options->ring;
-	if (!tw_writer_create_whole(path, &setup, stderr, &replay.writer, err))
+	if (!tw_writer_create_atomic(path, &setup, stderr, &replay.writer, err))
 		return false;
 	if (options->truth)
 		fputs("snapshot,tid,kind,from,to,time\n", options->truth);

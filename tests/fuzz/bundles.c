@@ -1,5 +1,5 @@
 /* bundles.c: the input is a bundle, or any other file that is not perf.data. */
-#include "recording/reader/records.h"
+#include "recording/format/perf.h"
 #include "tests/fuzz/harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)

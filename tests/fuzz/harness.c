@@ -180,7 +180,7 @@ struct tw_writer *tw_fuzz_begin(const struct tw_setup *setup)
 	prepare();
 	struct tw_writer *writer;
 	struct tw_error err;
-	tw_fuzz_require(tw_writer_create_whole(input, setup, NULL, &writer, &err));
+	tw_fuzz_require(tw_writer_create_atomic(input, setup, NULL, &writer, &err));
 	tw_writer_mmap(writer, tw_fuzz_thread, &program);
 	return writer;
 }

@@ -1,5 +1,5 @@
 /* perf_data.c: the input is a perf.data file. */
-#include "recording/reader/records.h"
+#include "recording/format/perf.h"
 #include "tests/fuzz/harness.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)

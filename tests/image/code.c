@@ -2,7 +2,7 @@
 #include "base/cleanup.h"
 #include "base/vec.h"
 #include "image/elf/build_id.h"
-#include "image/instruction.h"
+#include "image/image.h"
 #include "tests/support/unit.h"
 
 #include <elf.h>

@@ -9,7 +9,7 @@
 #include "base/cleanup.h"
 #include "image/dwarf/source.h"
 #include "image/elf/unwind.h"
-#include "image/instruction.h"
+#include "image/image.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -22,7 +22,7 @@ DYNAMIC = [name for name in LAYOUTS if name != "static"]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_symbols_tile_the_code_with_the_bounds_that_nm_gives(layout):
+def test_symbols_cover_the_code_with_the_bounds_that_nm_gives(layout):
     program = c_program(*LAYOUTS[layout])
     found = symbols(program)
     code = [(start, size) for start, _, size, flags in sections(program).values() if "X" in flags]

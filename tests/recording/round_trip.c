@@ -47,7 +47,7 @@ static void end_snapshot(struct tw_writer *writer, uint64_t time)
 	assert_ok(tw_writer_end_snapshot(writer, &snapshot, &err));
 }
 
-TEST(facts_come_back)
+TEST(metadata_comes_back)
 {
 	struct tw_writer *writer = create(&pt_setup);
 	const struct tw_snapshot snapshot = { TW_REASON_SLOW, 40, 41,       500, 9400,
@@ -100,8 +100,8 @@ TEST(blobs_of_any_size_come_back)
 		end_snapshot(writer, 7);
 	}
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = finish(writer);
-	size_t file_len;
-	uintptr_t file = (uintptr_t)tw_recording_bytes(recording, &file_len);
+	size_t file_len = recording->file.len;
+	uintptr_t file = (uintptr_t)recording->file.data;
 	assert_int_equal(recording->blobs.len, TW_COUNT(lens));
 	for (size_t i = 0; i < TW_COUNT(lens); i++) {
 		const struct tw_blob *blob = &recording->blobs.items[i];
@@ -129,7 +129,7 @@ static struct tw_writer *write_run(uint64_t seed, struct run *run)
 	struct tw_setup setup = pt_setup;
 	setup.buffer_bytes = seed % 2 * 4096;
 	struct tw_writer *writer;
-	assert_ok(tw_writer_create_whole(path, &setup, NULL, &writer, &err));
+	assert_ok(tw_writer_create_atomic(path, &setup, NULL, &writer, &err));
 	for (size_t snapshot = 0; snapshot < SNAPSHOTS; snapshot++) {
 		for (size_t turn = 0; turn < 8; turn++) {
 			size_t thread = tw_test_random(&seed) % THREADS;
@@ -185,8 +185,7 @@ TEST(a_file_cut_at_any_byte_keeps_its_ended_snapshots)
 {
 	tw_cleanup(run_free) struct run run = { 0 };
 	struct tw_recording *recording = finish(write_run(2, &run));
-	size_t len;
-	tw_recording_bytes(recording, &len);
+	size_t len = recording->file.len;
 	tw_recording_close(&recording);
 	for (size_t whole = SNAPSHOTS; len--;) {
 		assert_int_equal(truncate(path, len), 0);
@@ -203,12 +202,12 @@ TEST(a_file_cut_at_any_byte_keeps_its_ended_snapshots)
 	}
 }
 
-TEST(a_live_file_is_readable_and_an_unfinished_whole_one_is_absent)
+TEST(a_live_file_is_readable_and_an_unfinished_atomic_one_is_absent)
 {
 	struct tw_writer *writer = create(&pt_setup);
 	end_snapshot(writer, 5);
 	tw_writer_destroy(&writer);
-	assert_ok(tw_writer_create_whole(path, &pt_setup, NULL, &writer, &err));
+	assert_ok(tw_writer_create_atomic(path, &pt_setup, NULL, &writer, &err));
 	tw_writer_destroy(&writer);
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = open_again();
 	assert_true(recording->cut_off && recording->snapshots.len == 1);
@@ -229,11 +228,11 @@ int main(void)
 	if (!mkdtemp(folder) || chdir(folder))
 		return 1;
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(facts_come_back),
+		cmocka_unit_test(metadata_comes_back),
 		cmocka_unit_test(blobs_of_any_size_come_back),
 		cmocka_unit_test(interleaved_trace_comes_back),
 		cmocka_unit_test(a_file_cut_at_any_byte_keeps_its_ended_snapshots),
-		cmocka_unit_test(a_live_file_is_readable_and_an_unfinished_whole_one_is_absent),
+		cmocka_unit_test(a_live_file_is_readable_and_an_unfinished_atomic_one_is_absent),
 		cmocka_unit_test(a_rate_converts_to_within_a_part_in_a_hundred_million),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,13 @@
-/* sort.c: sorts the tables of a large program, for which qsort is a third of the start-up time. */
-#include "image/internal.h"
+/* sort.c: a radix sort. With qsort, sorting takes a third of the time to load a large program. */
+#include "base/sort.h"
+
+#include "base/cleanup.h"
+
+#include <string.h>
 
 enum { DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, FEW = 256 };
 
-struct key {
+struct sort_key {
 	uint64_t address;
 	size_t index;
 };
@@ -13,7 +17,8 @@ static int by_address(const void *a, const void *b)
 	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static void sort_by_digit(const struct key *from, struct key *to, size_t len, unsigned shift)
+static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size_t len,
+			  unsigned shift)
 {
 	size_t next[DIGITS + 1] = { 0 };
 	for (size_t i = 0; i < len; i++)
@@ -27,22 +32,22 @@ static void sort_by_digit(const struct key *from, struct key *to, size_t len, un
 void tw_sort_by_address(void *items, size_t len, size_t size)
 {
 	// Two arrays of keys, and then a copy of the items.
-	tw_cleanup(tw_free) struct key *room =
-		len < FEW ? NULL : calloc(len, 2 * sizeof(struct key) + size);
+	tw_cleanup(tw_free) struct sort_key *room =
+		len < FEW ? NULL : calloc(len, 2 * sizeof(struct sort_key) + size);
 	if (!room) {
 		if (len)
 			qsort(items, len, size, by_address);
 		return;
 	}
-	struct key *keys = room, *spare = room + len;
+	struct sort_key *keys = room, *spare = room + len;
 	const char *copy = memcpy(room + 2 * len, items, len * size);
 	uint64_t differing = 0;
 	for (size_t i = 0; i < len; i++) {
-		keys[i] = (struct key){ *(const uint64_t *)(copy + i * size), i };
+		keys[i] = (struct sort_key){ *(const uint64_t *)(copy + i * size), i };
 		differing |= keys[i].address ^ keys[0].address;
 	}
 	for (unsigned shift = 0; shift < 64 && differing >> shift; shift += DIGIT_BITS) {
-		struct key *sorted = spare;
+		struct sort_key *sorted = spare;
 		sort_by_digit(keys, sorted, len, shift);
 		spare = keys;
 		keys = sorted;

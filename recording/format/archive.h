@@ -1,14 +1,14 @@
 /* archive.h: unpacks a bundle, a `perf archive` or a compressed recording.
  *
- * Invariant: members become files that have no name, so whatever an archive calls them, nothing
- * is written outside it, and nothing is left behind however we end. */
+ * Invariant: members are unpacked into unlinked temporary files. So a hostile member name cannot
+ * write anywhere, and nothing is left behind even if tickwise is killed. */
 #pragma once
 
 #include "base/units.h"
 #include "base/vec.h"
 
-// The extended attribute in which a bundle has each member's CRC-32. A build-id alone would not
-// show that code has been damaged on its way.
+// The extended attribute that holds a bundle member's CRC-32. The build-id alone would not reveal
+// that the code was corrupted in transit.
 #define TW_MEMBER_CHECKSUM "user.tickwise.crc32"
 
 struct tw_shown tw_member_checksum(uint32_t crc);
@@ -22,7 +22,7 @@ struct tw_member {
 
 typedef TW_VEC(struct tw_member) tw_members;
 
-// Adds the regular files of a tar archive, or the content of a compressed file. Any other file
-// adds nothing. One that is cut off gives what it holds, and a note.
+// Appends the regular files of a tar archive, or the content of a compressed file. Any other file
+// appends nothing. A truncated archive gives the members that it has, and a warning.
 bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struct tw_error *err);
 void tw_members_free(tw_members *members);

@@ -1,5 +1,6 @@
-#include "recording/bundle/archive.h"
+#include "recording/format/archive.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/limits.h"
@@ -15,8 +16,9 @@
 #include <zlib.h>
 
 #define BLOCK_BYTES (64 << 10)
+#define UNPACK_BY_HAND "unpack it yourself, then open the recording with --images FOLDER"
 
-struct unpacker {
+struct archive_unpacker {
 	const char *path;
 	FILE *notes;
 	struct archive *archive;
@@ -24,7 +26,7 @@ struct unpacker {
 	bool broken;
 };
 
-static void unpacker_free(struct unpacker *unpacker)
+static void unpacker_free(struct archive_unpacker *unpacker)
 {
 	archive_read_free(unpacker->archive);
 }
@@ -43,13 +45,11 @@ void tw_members_free(tw_members *members)
 	tw_vec_free(members);
 }
 
-static bool check_size(const struct unpacker *unpacker, uint64_t more, struct tw_error *err)
+static bool check_size(const struct archive_unpacker *unpacker, uint64_t more, struct tw_error *err)
 {
 	return more <= TW_MAX_DECOMPRESSED_BYTES - unpacker->bytes ||
-	       tw_fail(err, TW_LIMIT,
-		       "unpack it yourself, then open the recording with --images FOLDER",
-		       "%s expands past the limit of %s", unpacker->path,
-		       tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text);
+	       tw_fail(err, TW_LIMIT, UNPACK_BY_HAND, "%s expands past the limit of %s",
+		       unpacker->path, tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text);
 }
 
 // Each member stays open, and the usual soft limit on open files is only 1,024.
@@ -75,8 +75,7 @@ static bool create_member(const char *name, struct tw_member *member, struct tw_
 		return false;
 	}
 	allow_more_files(member->fd);
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", member->fd);
-	member->path = strdup(path);
+	member->path = tw_asprintf("/proc/self/fd/%d", member->fd);
 	member->name = strdup(name ? name : "");
 	return (member->path && member->name) || tw_fail_memory(err);
 }
@@ -100,7 +99,7 @@ static bool has_other_checksum(struct archive_entry *entry, const char *checksum
 	return false;
 }
 
-static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry,
+static bool unpack_member(struct archive_unpacker *unpacker, struct archive_entry *entry,
 			  tw_members *members, struct tw_error *err)
 {
 	tw_cleanup(member_free) struct tw_member member = { .fd = -1 };
@@ -130,26 +129,24 @@ static bool unpack_member(struct unpacker *unpacker, struct archive_entry *entry
 	return true;
 }
 
-static bool unpack_entry(struct unpacker *unpacker, struct archive_entry *entry,
+static bool unpack_entry(struct archive_unpacker *unpacker, struct archive_entry *entry,
 			 tw_members *members, struct tw_error *err)
 {
 	if (++unpacker->entries > TW_MAX_ARCHIVE_ENTRIES)
-		return tw_fail(err, TW_LIMIT,
-			       "unpack it yourself, then open the recording with --images FOLDER",
-			       "%s is past the limit of %s files", unpacker->path,
-			       tw_show_count(TW_MAX_ARCHIVE_ENTRIES).text);
+		return tw_fail(err, TW_LIMIT, UNPACK_BY_HAND, "%s is past the limit of %s files",
+			       unpacker->path, tw_show_count(TW_MAX_ARCHIVE_ENTRIES).text);
 	uint64_t size = archive_entry_size(entry);
 	if (!check_size(unpacker, size, err))
 		return false;
 	if (archive_entry_filetype(entry) == AE_IFREG &&
 	    (size || !archive_entry_size_is_set(entry)))
 		return unpack_member(unpacker, entry, members, err);
-	// Passing over an entry decompresses it too.
+	// Skipping an entry decompresses it too, so it counts towards the limit.
 	unpacker->bytes += size;
 	return true;
 }
 
-// Only these filters are asked for, since for some others libarchive would run a program.
+// Enables only these filters, because for some others libarchive runs an external program.
 static struct archive *open_archive(int fd)
 {
 	struct archive *archive = archive_read_new();
@@ -179,7 +176,7 @@ bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struc
 	uint64_t size;
 	if (!tw_file_open(path, &fd, &size, err))
 		return false;
-	tw_cleanup(unpacker_free) struct unpacker unpacker = {
+	tw_cleanup(unpacker_free) struct archive_unpacker unpacker = {
 		.path = path,
 		.notes = notes,
 		.archive = open_archive(fd),

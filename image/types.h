@@ -1,0 +1,49 @@
+/* types.h: the types that all of image/ shares. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+struct tw_build_id {
+	uint8_t len; // 0: none
+	uint8_t bytes[20];
+};
+
+// The paths of --images: where to look for images and debug files besides the usual places. Must
+// outlive the images that are opened with it.
+struct tw_search {
+	const char *const *paths; // files and folders
+	size_t count;
+	FILE *notes;
+};
+
+struct tw_image;
+
+struct tw_segment {
+	uint64_t address, offset, size; // clipped to the bytes that the file has
+	bool executable;
+};
+
+enum tw_symbol_kind {
+	TW_SYMBOL_FUNCTION,
+	TW_SYMBOL_COLD, // a .cold part that the compiler split from its function
+	TW_SYMBOL_PLT,  // a PLT entry, or the lazy-binding code before them
+	TW_SYMBOL_STUB, // tickwise's probe code, in an image whose section is .tickwise.stubs
+};
+
+#define TW_NO_SYMBOL UINT32_MAX
+
+// A range of code. Symbols are sorted by address and never overlap; of several names for one
+// address, the best known is kept. Unnamed code gets a name such as "libz.so.1+0x3f20", with its
+// bounds from .eh_frame or else from its neighbours, so all code has a symbol.
+struct tw_symbol {
+	uint64_t address, size;
+	const char *name; // as in the file
+	uint32_t owner;   // a cold part's function, if known; otherwise the symbol's own index
+	uint32_t padding; // alignment bytes at the end, included in `size`
+	uint8_t kind;     // enum tw_symbol_kind
+	bool unnamed;
+	bool guessed;  // neither a symbol nor .eh_frame gives its bounds
+	bool resolver; // it is an ifunc's resolver
+};

@@ -1,0 +1,51 @@
+#include "recording/cache/sudo.h"
+
+#include "base/buffer.h"
+#include "base/units.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool read_id(const char *variable, id_t *id)
+{
+	const char *text = getenv(variable);
+	struct tw_error ignored;
+	uint64_t value = 0;
+	bool valid = text && tw_parse_count(text, &value, &ignored) && value < UINT32_MAX;
+	*id = value;
+	return valid;
+}
+
+bool tw_sudo_user(uid_t *uid, gid_t *gid)
+{
+	return !geteuid() && read_id("SUDO_UID", uid) && read_id("SUDO_GID", gid) && *uid;
+}
+
+char *tw_sudo_cache(void)
+{
+	uid_t uid;
+	gid_t gid;
+	if (!tw_sudo_user(&uid, &gid))
+		return NULL;
+	// sudo usually sets HOME to root's, but `sudo -E` leaves it.
+	const char *home = getenv("HOME");
+	struct stat status;
+	struct passwd entry, *found = NULL;
+	char strings[4096];
+	if (!home || stat(home, &status) || status.st_uid != uid) {
+		getpwuid_r(uid, &entry, strings, sizeof(strings), &found);
+		home = found ? found->pw_dir : NULL;
+	}
+	return home ? tw_asprintf("%s/.debug", home) : NULL;
+}
+
+void tw_sudo_chown(int fd)
+{
+	uid_t uid;
+	gid_t gid;
+	struct stat status;
+	if (tw_sudo_user(&uid, &gid) && !fstat(fd, &status) && S_ISREG(status.st_mode))
+		(void)!fchown(fd, uid, gid);
+}

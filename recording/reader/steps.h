@@ -1,0 +1,23 @@
+/* steps.h: the steps of reading a recording, which parse.c runs.
+ *
+ * Records come in no useful order. So one scan hands each to the tw_parse function for its type,
+ * which collects it, and afterwards the tw_finalize functions sort and join what was collected. */
+#pragma once
+
+#include "recording/reader/state.h"
+
+void tw_parse_auxtrace_info(struct tw_parser *parser, struct tw_raw_record *record);
+bool tw_parse_feature(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
+bool tw_parse_private(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
+bool tw_parse_sideband(struct tw_parser *parser, struct tw_raw_record *record,
+		       struct tw_error *err);
+bool tw_parse_auxtrace(struct tw_parser *parser, struct tw_raw_record *record,
+		       struct tw_error *err);
+bool tw_parse_aux_sample(struct tw_parser *parser, struct tw_error *err);
+bool tw_parse_aux(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
+
+void tw_finalize_setup(struct tw_parser *parser);
+// Ends the snapshot that perf, or a killed recorder, left open.
+bool tw_finalize_snapshots(struct tw_parser *parser, struct tw_error *err);
+bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
+bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);
