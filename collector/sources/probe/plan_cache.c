@@ -48,8 +48,8 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 	}
 	*out = plan;
 	if (!tw_plan_make(&prober->filter, module, prober->next_function,
-			  !tw_may_have_shadow_stack(tid), plan, err))
-		return false;
+			  !tw_may_have_shadow_stack(tid), plan))
+		return tw_fail_memory(err);
 	prober->next_function += plan->unpatchable ? 0 : plan->functions.len;
 	if (!check_trigger(prober, plan, err))
 		return false;

@@ -278,8 +278,7 @@ static void find_tail_calls(const struct symbol_code *body)
 }
 
 bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *references,
-			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
-			   struct tw_error *err)
+			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip)
 {
 	size_t len = 0;
 	struct symbol_code body = {
@@ -293,7 +292,7 @@ bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *r
 	ops->len = 0;
 	*skip = symbol->guessed || len < symbol->size ? TW_SKIP_NO_BOUNDS : TW_SKIP_NONE;
 	if (!*skip && !decode(&body, skip))
-		return tw_fail_memory(err);
+		return false;
 	if (!*skip && !ops->len)
 		*skip = TW_SKIP_NO_BOUNDS;
 	if (!*skip)

@@ -70,8 +70,7 @@ static inline bool tw_op_falls_through(const struct tw_op *op)
 
 // Replaces the contents of `ops`. `*skip` says why the symbol must be left alone, if it must.
 bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *references,
-			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip,
-			   struct tw_error *err);
+			   const struct tw_symbol *symbol, tw_ops *ops, enum tw_skip *skip);
 
 // Whether a symbol is entered by calls, unlike a cold part that the compiler split off.
 bool tw_symbol_is_called(struct tw_image *image, const struct tw_symbol *symbol);

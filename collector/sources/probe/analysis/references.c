@@ -107,27 +107,7 @@ int tw_compare_addresses(const void *a, const void *b)
 	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static bool scan_image(struct reference_scan *scan, struct tw_image *image,
-		       const tw_load_segments *segments)
-{
-	uint32_t count;
-	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
-	for (uint32_t i = 0; i < count; i++)
-		if (!scan_symbol(scan, image, &symbols[i]))
-			return false;
-	tw_vec_sort(&scan->tables, tw_compare_addresses);
-	tw_vec_each(segment, segments) {
-		scan_words(scan->references, segment);
-		scan_tables(scan, segment);
-	}
-	size_t pad_count;
-	const uint64_t *pads = tw_image_landing_pads(image, &pad_count);
-	for (size_t i = 0; i < pad_count; i++)
-		mark(scan->references, pads[i], TW_REFERENCE_JUMP);
-	return true;
-}
-
-bool tw_references_find(struct tw_image *image, struct tw_references *out, struct tw_error *err)
+bool tw_references_find(struct tw_image *image, struct tw_references *out)
 {
 	*out = (struct tw_references){ 0 };
 	uint32_t count;
@@ -140,10 +120,20 @@ bool tw_references_find(struct tw_image *image, struct tw_references *out, struc
 
 	tw_cleanup(tw_vec_free) tw_load_segments segments = { 0 };
 	struct reference_scan scan = { .references = out };
-	bool ok = out->marks && tw_elf_load_segments(image, &segments, &scan.absolute) &&
-		  scan_image(&scan, image, &segments);
+	bool ok = out->marks && tw_elf_load_segments(image, &segments, &scan.absolute);
+	for (uint32_t i = 0; ok && i < count; i++)
+		ok = scan_symbol(&scan, image, &symbols[i]);
+	tw_vec_sort(&scan.tables, tw_compare_addresses);
+	tw_vec_each(segment, &segments) {
+		scan_words(out, segment);
+		scan_tables(&scan, segment);
+	}
 	tw_vec_free(&scan.tables);
-	return ok || tw_fail_memory(err);
+	size_t pad_count = 0;
+	const uint64_t *pads = ok ? tw_image_landing_pads(image, &pad_count) : NULL;
+	for (size_t i = 0; i < pad_count; i++)
+		mark(out, pads[i], TW_REFERENCE_JUMP);
+	return ok;
 }
 
 void tw_references_free(struct tw_references *references)

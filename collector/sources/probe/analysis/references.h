@@ -28,7 +28,7 @@ struct tw_references {
 	TW_VEC(struct tw_outward_jump) jumps;
 };
 
-bool tw_references_find(struct tw_image *image, struct tw_references *out, struct tw_error *err);
+bool tw_references_find(struct tw_image *image, struct tw_references *out);
 void tw_references_free(struct tw_references *references);
 
 static inline unsigned tw_references_at(const struct tw_references *references, uint64_t address)

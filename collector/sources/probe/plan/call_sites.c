@@ -34,14 +34,14 @@ static bool add_function(struct tw_probe_filter *filter, const struct tw_module 
 }
 
 bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
-				struct tw_call_sites *sites, struct tw_error *err)
+				struct tw_call_sites *sites)
 {
 	tw_cleanup(tw_map_free) struct tw_map names = { 0 };
 	if (!tw_elf_imports(module->image, &names))
-		return tw_fail_memory(err);
+		return false;
 	tw_map_each(slot, &names)
 		if (!add_function(filter, module, sites, slot->key, (const char *)slot->value))
-			return tw_fail_memory(err);
+			return false;
 
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(module->image, &count);
@@ -51,13 +51,12 @@ bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_
 		uint64_t *number =
 			tw_map_find(&sites->imports, slot_of(module->image, &symbols[i]));
 		if (number && !tw_map_set(&sites->imports, symbols[i].address, *number))
-			return tw_fail_memory(err);
+			return false;
 	}
 	return true;
 }
 
-bool tw_call_sites_find_returns(struct tw_call_sites *sites, const struct tw_references *references,
-				struct tw_error *err)
+bool tw_call_sites_find_returns(struct tw_call_sites *sites, const struct tw_references *references)
 {
 	enum { LONGEST_CHAIN = 4 }; // of tail calls
 	for (int round = 0; round < LONGEST_CHAIN; round++)
@@ -70,7 +69,7 @@ bool tw_call_sites_find_returns(struct tw_call_sites *sites, const struct tw_ref
 			if (number && !tw_map_find(&sites->imports, jump->symbol_address) &&
 			    !tw_map_set(&sites->returns, jump->symbol_address,
 					tw_site(number, TW_EVENT_LIBRARY_RETURN)))
-				return tw_fail_memory(err);
+				return false;
 		}
 	return true;
 }

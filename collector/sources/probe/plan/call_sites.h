@@ -17,10 +17,10 @@ struct tw_call_sites {
 
 // Adds the selected imports to the plan's functions.
 bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
-				struct tw_call_sites *sites, struct tw_error *err);
+				struct tw_call_sites *sites);
 // Adds to `returns` the functions that may tail-call one of those imports.
-bool tw_call_sites_find_returns(struct tw_call_sites *sites, const struct tw_references *references,
-				struct tw_error *err);
+bool tw_call_sites_find_returns(struct tw_call_sites *sites,
+				const struct tw_references *references);
 
 // Sets the probes around such calls. False if `ops` has none.
 bool tw_call_sites_probe(const struct tw_call_sites *sites, tw_ops *ops);

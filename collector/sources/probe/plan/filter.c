@@ -12,10 +12,9 @@ struct filter_candidate {
 	const char *name;
 };
 
-const char *tw_zone_of(const char *symbol_name, bool *begins)
+const char *tw_zone_of(const char *symbol_name)
 {
-	*begins = !strncmp(symbol_name, TW_ZONE_BEGIN, strlen(TW_ZONE_BEGIN));
-	if (*begins)
+	if (!strncmp(symbol_name, TW_ZONE_BEGIN, strlen(TW_ZONE_BEGIN)))
 		return symbol_name + strlen(TW_ZONE_BEGIN);
 	bool ends = !strncmp(symbol_name, TW_ZONE_END, strlen(TW_ZONE_END));
 	return ends ? symbol_name + strlen(TW_ZONE_END) : NULL;
@@ -78,8 +77,7 @@ enum tw_probe_selection tw_probe_filter_symbol(struct tw_probe_filter *filter,
 	const struct tw_record_options *options = filter->options;
 	uint32_t count;
 	const char *name = tw_image_symbols(module->image, &count)[symbol].name;
-	bool begins;
-	struct filter_candidate candidate = { module, symbol, tw_zone_of(name, &begins) };
+	struct filter_candidate candidate = { module, symbol, tw_zone_of(name) };
 	if (tw_times_every_call(options) && is_named(&candidate, options->trigger))
 		return TW_WATCHED;
 	// The session patches that function itself.

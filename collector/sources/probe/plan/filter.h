@@ -27,4 +27,4 @@ bool tw_probe_filter_import(struct tw_probe_filter *filter, const struct tw_modu
 uint64_t tw_probe_filter_hash(const struct tw_probe_filter *filter);
 
 // The zone that a symbol is a marker of, or null.
-const char *tw_zone_of(const char *symbol_name, bool *begins);
+const char *tw_zone_of(const char *symbol_name);

@@ -274,12 +274,12 @@ static uint32_t move_probed(struct stub_layout *layout)
 	return TW_NO_OP;
 }
 
-bool tw_layout(tw_ops *ops, bool may_move_calls, uint32_t *stuck, struct tw_error *err)
+bool tw_layout(tw_ops *ops, bool may_move_calls, uint32_t *stuck)
 {
 	size_t size = tw_vec_last(ops)->address + tw_vec_last(ops)->len - ops->items[0].address;
 	tw_cleanup(tw_free) bool *is_free = malloc(size);
 	if (!is_free)
-		return tw_fail_memory(err);
+		return false;
 	struct stub_layout layout = { ops->items, ops->len, may_move_calls, true, is_free, size };
 	*stuck = move_probed(&layout);
 	if (*stuck != TW_NO_OP)

@@ -10,4 +10,4 @@
 
 // Sets `moved`, `redirected`, `jump_len` and `island` so that every probe in `ops` has its place.
 // `*stuck` is the index of an instruction whose patch jump does not fit, or TW_NO_OP on success.
-bool tw_layout(tw_ops *ops, bool may_move_calls, uint32_t *stuck, struct tw_error *err);
+bool tw_layout(tw_ops *ops, bool may_move_calls, uint32_t *stuck);

@@ -40,10 +40,10 @@ static struct tw_planned_function *function_of(const struct probe_planner *plann
 static bool add_function(struct probe_planner *planner, uint32_t symbol, bool watched)
 {
 	struct tw_plan *plan = planner->plan;
-	bool begins;
-	const char *zone = tw_zone_of(planner->symbols[symbol].name, &begins);
-	planner->states[symbol] = (struct symbol_plan){ plan->first + plan->functions.len, true,
-							watched, false, false };
+	const char *zone = tw_zone_of(planner->symbols[symbol].name);
+	planner->states[symbol] = (struct symbol_plan){
+		.function = plan->first + plan->functions.len, .called = true, .ends_watch = watched
+	};
 	struct tw_planned_function function = { .address = planner->symbols[symbol].address,
 						.watched = watched };
 	if (!tw_vec_push(&plan->functions, function))
@@ -56,8 +56,9 @@ static void add_own_probes(struct probe_planner *planner, uint32_t symbol)
 	const struct symbol_plan *state = &planner->states[symbol];
 	struct tw_op *entry = planner->ops.items;
 	uint32_t watched = function_of(planner, symbol)->watched ? TW_EVENT_WATCHED : 0;
-	bool begins;
-	if (tw_zone_of(planner->symbols[symbol].name, &begins)) {
+	const char *name = planner->symbols[symbol].name;
+	if (tw_zone_of(name)) {
+		bool begins = !strncmp(name, TW_ZONE_BEGIN, strlen(TW_ZONE_BEGIN));
 		enum tw_event_kind kind = begins ? TW_EVENT_ZONE_BEGIN : TW_EVENT_ZONE_END;
 		entry->on_arrival = tw_site(state->function, kind) | watched;
 		return;
@@ -76,7 +77,7 @@ static void add_own_probes(struct probe_planner *planner, uint32_t symbol)
 // Tries to fit the symbol's `own` probes, those around its library `calls`, or both. Probes at
 // return addresses are dropped where they do not fit.
 static bool lay_out(struct probe_planner *planner, uint32_t symbol, bool own, bool calls,
-		    bool *fits, struct tw_error *err)
+		    bool *fits)
 {
 	tw_vec_each(op, &planner->ops)
 		op->on_arrival = op->on_exit = op->on_call = 0;
@@ -88,7 +89,7 @@ static bool lay_out(struct probe_planner *planner, uint32_t symbol, bool own, bo
 	uint32_t stuck;
 	int dropped = 0;
 	do {
-		if (!tw_layout(&planner->ops, planner->may_move_calls, &stuck, err))
+		if (!tw_layout(&planner->ops, planner->may_move_calls, &stuck))
 			return false;
 	} while (stuck != TW_NO_OP && dropped++ < MAX_DROPPED_RETURNS &&
 		 tw_call_sites_drop_return(&planner->ops, stuck));
@@ -149,7 +150,7 @@ static enum tw_skip check_symbol(const struct probe_planner *planner,
 	return TW_SKIP_NONE;
 }
 
-static bool plan_symbol(struct probe_planner *planner, uint32_t index, struct tw_error *err)
+static bool plan_symbol(struct probe_planner *planner, uint32_t index)
 {
 	const struct tw_symbol *symbol = &planner->symbols[index];
 	struct symbol_plan *state = &planner->states[index];
@@ -159,39 +160,36 @@ static bool plan_symbol(struct probe_planner *planner, uint32_t index, struct tw
 	state->done = true;
 	enum tw_skip skip = check_symbol(planner, symbol);
 	if (!skip && !tw_disassemble_symbol(planner->plan->image, &planner->references, symbol,
-					    &planner->ops, &skip, err))
+					    &planner->ops, &skip))
 		return false;
 	bool fits = false;
 	if (!skip && state->function) {
-		if (!lay_out(planner, index, true, calls, &fits, err) ||
-		    (!fits && calls && !lay_out(planner, index, true, false, &fits, err)))
+		if (!lay_out(planner, index, true, calls, &fits) ||
+		    (!fits && calls && !lay_out(planner, index, true, false, &fits)))
 			return false;
 		state->probed = fits;
 	}
-	if (!skip && !fits && calls && !lay_out(planner, index, false, true, &fits, err))
+	if (!skip && !fits && calls && !lay_out(planner, index, false, true, &fits))
 		return false;
 	if (state->called && !state->probed)
 		function_of(planner, index)->skip = skip ? skip : TW_SKIP_NO_ROOM;
-	if ((fits && !keep_ops(planner, symbol)) ||
-	    (state->probed && !queue_jump_targets(planner, index)))
-		return tw_fail_memory(err);
-	return true;
+	return (!fits || keep_ops(planner, symbol)) &&
+	       (!state->probed || queue_jump_targets(planner, index));
 }
 
 enum planner_pass { PASS_TRIGGER, PASS_FUNCTIONS, PASS_REST };
 
-static bool plan_symbols(struct probe_planner *planner, enum planner_pass pass,
-			 struct tw_error *err)
+static bool plan_symbols(struct probe_planner *planner, enum planner_pass pass)
 {
 	for (uint32_t i = 0; i < planner->symbol_count; i++) {
 		const struct symbol_plan *state = &planner->states[i];
 		if ((pass == PASS_TRIGGER && !state->ends_watch) ||
 		    (pass == PASS_FUNCTIONS && !state->called))
 			continue;
-		if (!plan_symbol(planner, i, err))
+		if (!plan_symbol(planner, i))
 			return false;
 		while (planner->queue.len)
-			if (!plan_symbol(planner, planner->queue.items[--planner->queue.len], err))
+			if (!plan_symbol(planner, planner->queue.items[--planner->queue.len]))
 				return false;
 	}
 	return true;
@@ -209,7 +207,7 @@ static const struct symbol_plan *probed_target(const struct probe_planner *plann
 }
 
 // If the trigger can tail-call code with no probes, probes at its return addresses end its calls.
-static bool watch_returns(struct probe_planner *planner, struct tw_error *err)
+static bool watch_returns(struct probe_planner *planner)
 {
 	struct tw_plan *plan = planner->plan;
 	tw_vec_each(op, &plan->ops)
@@ -222,7 +220,7 @@ static bool watch_returns(struct probe_planner *planner, struct tw_error *err)
 		if (plan->trigger_jumps_away && function->watched &&
 		    !tw_map_set(&planner->call_sites.returns, function->address,
 				site | TW_EVENT_WATCHED))
-			return tw_fail_memory(err);
+			return false;
 	}
 	return true;
 }
@@ -244,13 +242,13 @@ static void finalize_tail_call(const struct probe_planner *planner, struct tw_op
 
 // The trigger is planned first, while its tail-call targets can still get watched probes. Cold
 // parts come after their functions.
-static bool plan_image(struct probe_planner *planner, struct tw_error *err)
+static bool plan_image(struct probe_planner *planner)
 {
 	struct tw_plan *plan = planner->plan;
-	if (!tw_references_find(plan->image, &planner->references, err) ||
-	    !tw_call_sites_find_returns(&planner->call_sites, &planner->references, err) ||
-	    !plan_symbols(planner, PASS_TRIGGER, err) || !watch_returns(planner, err) ||
-	    !plan_symbols(planner, PASS_FUNCTIONS, err) || !plan_symbols(planner, PASS_REST, err))
+	if (!tw_references_find(plan->image, &planner->references) ||
+	    !tw_call_sites_find_returns(&planner->call_sites, &planner->references) ||
+	    !plan_symbols(planner, PASS_TRIGGER) || !watch_returns(planner) ||
+	    !plan_symbols(planner, PASS_FUNCTIONS) || !plan_symbols(planner, PASS_REST))
 		return false;
 	tw_vec_each(op, &plan->ops)
 		if (op->on_exit && op->kind != TW_OP_RETURN)
@@ -275,7 +273,7 @@ static bool mostly_has_unwind_tables(const struct probe_planner *planner)
 }
 
 static bool choose(struct probe_planner *planner, struct tw_probe_filter *filter,
-		   const struct tw_module *module, struct tw_error *err)
+		   const struct tw_module *module)
 {
 	for (uint32_t i = 0; i < planner->symbol_count; i++) {
 		if (planner->symbols[i].kind != TW_SYMBOL_FUNCTION)
@@ -284,9 +282,9 @@ static bool choose(struct probe_planner *planner, struct tw_probe_filter *filter
 		if (interest != TW_IGNORED &&
 		    tw_symbol_is_called(module->image, &planner->symbols[i]) &&
 		    !add_function(planner, i, interest == TW_WATCHED))
-			return tw_fail_memory(err);
+			return false;
 	}
-	return tw_call_sites_find_imports(filter, module, &planner->call_sites, err);
+	return tw_call_sites_find_imports(filter, module, &planner->call_sites);
 }
 
 static void planner_free(struct probe_planner *planner)
@@ -300,7 +298,7 @@ static void planner_free(struct probe_planner *planner)
 }
 
 bool tw_plan_make(struct tw_probe_filter *filter, const struct tw_module *module, uint32_t first,
-		  bool may_move_calls, struct tw_plan *out, struct tw_error *err)
+		  bool may_move_calls, struct tw_plan *out)
 {
 	*out = (struct tw_plan){ .image = module->image, .first = first };
 	tw_cleanup(planner_free) struct probe_planner planner = {
@@ -311,9 +309,7 @@ bool tw_plan_make(struct tw_probe_filter *filter, const struct tw_module *module
 	};
 	planner.symbols = tw_image_symbols(module->image, &planner.symbol_count);
 	planner.states = calloc(planner.symbol_count + 1, sizeof(*planner.states));
-	if (!planner.states)
-		return tw_fail_memory(err);
-	if (!choose(&planner, filter, module, err))
+	if (!planner.states || !choose(&planner, filter, module))
 		return false;
 	if (!out->functions.len)
 		return true;
@@ -325,7 +321,7 @@ bool tw_plan_make(struct tw_probe_filter *filter, const struct tw_module *module
 		return true;
 
 	planner.expects_unwind_table = mostly_has_unwind_tables(&planner);
-	return plan_image(&planner, err);
+	return plan_image(&planner);
 }
 
 void tw_plan_free(struct tw_plan *plan)

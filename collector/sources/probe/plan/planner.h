@@ -4,8 +4,8 @@
 #include "collector/sources/probe/plan/filter.h"
 #include "collector/sources/probe/plan/plan.h"
 
-// Functions are numbered from `first`. `may_move_calls` must be false under a shadow stack.
-// `out` must be freed even on failure.
+// Functions are numbered from `first`. `may_move_calls` must be false under a shadow stack. False
+// when memory runs out, as throughout plan/ and analysis/; `out` must be freed even then.
 bool tw_plan_make(struct tw_probe_filter *filter, const struct tw_module *module, uint32_t first,
-		  bool may_move_calls, struct tw_plan *out, struct tw_error *err);
+		  bool may_move_calls, struct tw_plan *out);
 void tw_plan_free(struct tw_plan *plan);
