@@ -183,7 +183,7 @@ bool tw_loop(struct tw_events *events, int signal_fd, bool *interrupted, struct 
 	loop.timers[TIMER_DURATION] = timer_for(session->options->duration);
 	for (size_t i = 0; i < WATCHES; i++)
 		loop.watched[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
-	loop.watched[WATCH_GUARDIAN].fd = tw_guardian_fd(session->tracee.guardian);
+	loop.watched[WATCH_GUARDIAN].fd = session->tracee.guardian->socket;
 	loop.watched[WATCH_SIGNALS].fd = signal_fd;
 	while (!session->ending)
 		if (!turn(&loop, err))

@@ -58,7 +58,7 @@ static bool start(struct tw_events *events, struct tw_outcome *out, struct tw_er
 	if (!listen_for_signals(!options->command, &out->mask, &out->signal_fd, err) ||
 	    !tw_guardian_start(&events->session->tracee.guardian, err))
 		return false;
-	int32_t guardian = tw_guardian_pid(events->session->tracee.guardian);
+	int32_t guardian = events->session->tracee.guardian->pid;
 	if (options->command &&
 	    !tw_child_start(options->command, &out->mask, guardian, &out->child, err))
 		return false;

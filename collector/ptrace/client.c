@@ -1,36 +1,11 @@
 #include "collector/ptrace/client.h"
 
-#include "base/vec.h"
-
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-struct tw_guardian {
-	int32_t pid;
-	int socket;
-	unsigned holds;
-	bool lost;
-	// Events and steps that arrived while waiting for a reply.
-	TW_VEC(struct tw_message *) queue;
-	size_t queue_head;
-	struct tw_message *current;
-	struct tw_message received;
-	struct tw_request request;
-};
-
-struct tw_guardian *tw_guardian_connect(int32_t pid, int socket)
-{
-	struct tw_guardian *guardian = calloc(1, sizeof(*guardian));
-	if (guardian) {
-		guardian->pid = pid;
-		guardian->socket = socket;
-	}
-	return guardian;
-}
 
 void tw_guardian_shutdown(struct tw_guardian **guardian)
 {
@@ -48,16 +23,6 @@ void tw_guardian_shutdown(struct tw_guardian **guardian)
 	free(self->current);
 	free(self);
 	*guardian = NULL;
-}
-
-int32_t tw_guardian_pid(const struct tw_guardian *guardian)
-{
-	return guardian->pid;
-}
-
-int tw_guardian_fd(const struct tw_guardian *guardian)
-{
-	return guardian->socket;
 }
 
 size_t tw_guardian_queued(const struct tw_guardian *guardian)
@@ -130,15 +95,4 @@ bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **ou
 		return tw_fail(err, TW_SYSTEM, "check on the program, and record again",
 			       "the guardian process (%d) has died", guardian->pid);
 	return true;
-}
-
-bool tw_guardian_stop_all(struct tw_guardian *guardian)
-{
-	return guardian->holds++ || tw_guardian_call(guardian, TW_REQUEST_STOP_ALL, 0, NULL, 0);
-}
-
-void tw_guardian_resume_all(struct tw_guardian *guardian)
-{
-	if (guardian->holds && --guardian->holds == 0)
-		tw_guardian_send(guardian, TW_REQUEST_RESUME_ALL, 0, NULL, 0);
 }

@@ -2,17 +2,23 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/vec.h"
 #include "collector/ptrace/protocol.h"
 
-struct tw_guardian;
+struct tw_guardian {
+	int32_t pid;
+	int socket; // readable when there is a message besides those in the queue
+	bool lost;
+	// Events and steps that arrived while waiting for a reply.
+	TW_VEC(struct tw_message *) queue;
+	size_t queue_head;
+	struct tw_message *current;
+	struct tw_message received;
+	struct tw_request request;
+};
 
-// For tw_guardian_start. Null when memory runs out.
-struct tw_guardian *tw_guardian_connect(int32_t pid, int socket);
 // Returns when the program's code is restored and all its threads are detached.
 void tw_guardian_shutdown(struct tw_guardian **guardian);
-int32_t tw_guardian_pid(const struct tw_guardian *guardian);
-// Readable when there is a message, besides those that are queued already.
-int tw_guardian_fd(const struct tw_guardian *guardian);
 size_t tw_guardian_queued(const struct tw_guardian *guardian);
 
 // For requests that get no reply. If the guardian is dead, the next call that can fail says so.
@@ -25,7 +31,3 @@ const struct tw_message *tw_guardian_call(struct tw_guardian *guardian, enum tw_
 // Gives the next event or batch of steps, which lasts until the next call, or null for none yet.
 bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **out,
 		      struct tw_error *err);
-
-// Pairs may nest. The first outermost resume also ends the stop of TW_REQUEST_ATTACH.
-bool tw_guardian_stop_all(struct tw_guardian *guardian);
-void tw_guardian_resume_all(struct tw_guardian *guardian);

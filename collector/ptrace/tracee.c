@@ -25,18 +25,20 @@ struct tw_process *tw_tracee_process(const struct tw_tracee *tracee, int32_t pid
 
 bool tw_tracee_stop_all(struct tw_tracee *tracee, struct tw_error *err)
 {
-	if (!tracee->stop_depth++)
-		tracee->stopped_tsc = __rdtsc();
-	return tw_guardian_stop_all(tracee->guardian) ||
+	if (tracee->stop_depth++)
+		return true;
+	tracee->stopped_tsc = __rdtsc();
+	return tw_guardian_call(tracee->guardian, TW_REQUEST_STOP_ALL, 0, NULL, 0) ||
 	       tw_fail_errno(err, "cannot stop the program's threads");
 }
 
 void tw_tracee_resume_all(struct tw_tracee *tracee)
 {
-	if (tracee->stop_depth && !--tracee->stop_depth)
-		tw_vec_each(task, &tracee->tasks)
-			tw_task_add_hold(*task, tracee->stopped_tsc);
-	tw_guardian_resume_all(tracee->guardian);
+	if (!tracee->stop_depth || --tracee->stop_depth)
+		return;
+	tw_vec_each(task, &tracee->tasks)
+		tw_task_add_hold(*task, tracee->stopped_tsc);
+	tw_guardian_send(tracee->guardian, TW_REQUEST_RESUME_ALL, 0, NULL, 0);
 }
 
 bool tw_tracee_threads(struct tw_tracee *tracee, const struct tw_process *process, tw_tids *out,

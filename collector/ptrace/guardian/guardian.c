@@ -259,10 +259,13 @@ bool tw_guardian_start(struct tw_guardian **out, struct tw_error *err)
 	if (pid == 0)
 		become_guardian(ends[1]);
 	close(ends[1]);
-	*out = pid > 0 ? tw_guardian_connect(pid, ends[0]) : NULL;
+	*out = pid > 0 ? calloc(1, sizeof(**out)) : NULL;
 	if (!*out) {
 		tw_error_set_errno(err, "cannot start the guardian process");
 		close(ends[0]);
+		return false;
 	}
-	return *out;
+	(*out)->pid = pid;
+	(*out)->socket = ends[0];
+	return true;
 }

@@ -143,8 +143,8 @@ static bool write_stubs(struct install_job *job, struct tw_error *err)
 	struct tw_stubs *stubs = &job->stubs;
 	struct tw_runtime runtime = tw_arena_runtime(job->process->arena);
 	runtime.options_hash = tw_probe_filter_hash(&job->prober->filter);
-	if (!tw_stubs_write(stubs, runtime, job->prober->filter.records, err))
-		return false;
+	if (!tw_stubs_write(stubs, runtime, job->prober->filter.records))
+		return tw_fail_memory(err);
 	tw_vec_each(op, &stubs->plan->ops)
 		if (!is_modified(job, op) && !tw_stubs_patch(stubs, op, &job->patches))
 			return tw_fail_memory(err);
@@ -272,8 +272,9 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 			task->process->pid);
 		return true;
 	}
-	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->filter.records, err) ||
-	    !tw_tracee_stop_all(&prober->session->tracee, err))
+	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->filter.records))
+		return tw_fail_memory(err);
+	if (!tw_tracee_stop_all(&prober->session->tracee, err))
 		return false;
 	bool ok = install_stopped(&job, err);
 	tw_tracee_resume_all(&prober->session->tracee);

@@ -84,11 +84,9 @@ void tw_code_begin(struct tw_code_block *code)
 	tw_buffer_add(&code->bytes, tw_runtime_code, tw_runtime_size);
 }
 
-bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
-		 struct tw_error *err)
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings)
 {
-	if (code->bytes.failed)
-		return tw_fail_memory(err);
-	memcpy(code->bytes.data, settings, offsetof(struct tw_runtime, hooks));
-	return true;
+	if (!code->bytes.failed)
+		memcpy(code->bytes.data, settings, offsetof(struct tw_runtime, hooks));
+	return !code->bytes.failed;
 }

@@ -21,9 +21,8 @@ static inline uint64_t tw_code_here(const struct tw_code_block *code)
 
 // Starts the block, or starts it over.
 void tw_code_begin(struct tw_code_block *code);
-// Fills in the runtime's settings, except `hooks`. Fails if memory ran out at any point.
-bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings,
-		 struct tw_error *err);
+// Fills in the runtime's settings, except `hooks`. False if memory ran out at any point.
+bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings);
 // Writes a function that records four events, to sample their overhead. The inner two get `flags`.
 tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags);
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to);

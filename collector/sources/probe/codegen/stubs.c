@@ -112,8 +112,7 @@ static void write_watched_returns(struct tw_stubs *stubs, struct tw_runtime *set
 		}
 }
 
-bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples,
-		    struct tw_error *err)
+bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples)
 {
 	tw_code_begin(&stubs->code);
 	write_watched_returns(stubs, &settings);
@@ -128,7 +127,7 @@ bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool sam
 			write_action(stubs, op);
 		}
 	}
-	return tw_code_end(&stubs->code, &settings, err);
+	return tw_code_end(&stubs->code, &settings);
 }
 
 bool tw_stubs_patch(struct tw_stubs *stubs, const struct tw_op *op, tw_patches *patches)

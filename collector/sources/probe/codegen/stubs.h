@@ -14,8 +14,7 @@ struct tw_stubs {
 typedef TW_VEC(struct tw_patch) tw_patches;
 
 // Two passes. Set `plan`, `bias` and `code.light`, and call this to learn the size and the offsets
-// of the stubs. Then set `code.address` and call it again.
-bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples,
-		    struct tw_error *err);
+// of the stubs. Then set `code.address` and call it again. False when memory runs out.
+bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool samples);
 // Appends the patches that one of the plan's instructions needs. False when memory runs out.
 bool tw_stubs_patch(struct tw_stubs *stubs, const struct tw_op *op, tw_patches *patches);

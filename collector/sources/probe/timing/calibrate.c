@@ -57,12 +57,12 @@ static bool bench_open(struct calibration_bench *bench, bool light, struct tw_er
 				       .slots_bytes = 1,
 				       .ring_mask = RING_BYTES - 1,
 				       .arena = arena };
-	bool written = tw_code_end(&code, &settings, err);
+	bool written = tw_code_end(&code, &settings);
 	if (written)
 		memcpy(bench->memory, code.bytes.data, TW_MIN(code.bytes.len, CODE_BYTES));
 	tw_buffer_free(&code.bytes);
 	if (!written)
-		return false;
+		return tw_fail_memory(err);
 	if (mprotect(bench->memory, CODE_BYTES, PROT_READ | PROT_EXEC))
 		return tw_fail_errno(err, "cannot make the probes' code executable");
 	return true;
