@@ -10,7 +10,7 @@ struct cpu_slice {
 	const struct tw_thread *thread;
 	uint64_t bytes;
 	uint64_t start, end; // perf times
-	bool lost_after;     // the bytes after it were lost
+	bool lost_after;     // a data loss follows it
 };
 
 // A range of perf time that a CPU's trace covers without a loss.

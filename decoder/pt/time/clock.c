@@ -180,13 +180,16 @@ static void bound_interval(const struct tw_clock *clock, const struct tw_packet 
 			   const struct anchor_interval *interval, const struct cycle_line *line,
 			   struct tw_packet_time *times)
 {
-	const struct tw_packet_time unknown = { interval->earliest, interval->min, interval->max,
-						.exact = false };
 	uint32_t i = interval->first;
 	if (line->known && !line->drift && !clock->threshold)
 		i = bound_exact(packets, interval, line, times);
+	for (; line->known && i < interval->end; i++)
+		times[i] = on_line(clock, &packets[i], interval, line);
+	// Without cycle counts, only the anchors bound a packet.
 	for (; i < interval->end; i++)
-		times[i] = line->known ? on_line(clock, &packets[i], interval, line) : unknown;
+		times[i] = (struct tw_packet_time){ .time = interval->earliest,
+						    .min = interval->min,
+						    .max = interval->max };
 	// The lines on either side of a break need not meet, so time could run backwards.
 	tw_keep_times_in_order(times, interval->first, interval->first, interval->end);
 }
