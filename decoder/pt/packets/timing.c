@@ -123,9 +123,13 @@ void tw_scanner_cbr(struct tw_scanner *scanner, uint8_t ratio)
 	if (!ratio || ratio == scanner->cbr || scanner->header == TW_HEADER_CLOSING)
 		return;
 	scanner->cbr = ratio;
+	if (!scan->anchors.len) {
+		tw_scanner_add_anchor(scanner, TW_ANCHOR_BREAK);
+		return;
+	}
 	// A CBR that comes with a TSC describes that anchor, and breaks no run of cycles.
-	struct tw_anchor *last = scan->anchors.len ? tw_vec_last(&scan->anchors) : NULL;
-	if (last && last->kind <= TW_ANCHOR_WAKE && last->packet == scan->packets.len &&
+	struct tw_anchor *last = tw_vec_last(&scan->anchors);
+	if (last->kind <= TW_ANCHOR_WAKE && last->packet == scan->packets.len &&
 	    (scanner->header || last->cycles == scanner->cycles))
 		last->cbr = ratio;
 	else
