@@ -75,15 +75,9 @@ static bool find_by_id(struct debug_lookup *lookup, const struct tw_search *sear
 	       tw_search_by_id(search, lookup->id, try_file, lookup);
 }
 
-// With the final slash.
-static int folder_len(const char *path)
-{
-	return (int)(basename(path) - path);
-}
-
 static bool find_beside(struct debug_lookup *lookup, const char *path, const char *link)
 {
-	int len = folder_len(path);
+	int len = (int)(basename(path) - path); // the folder, with its final slash
 	return try_path(lookup, "%.*s%s", len, path, link) ||
 	       try_path(lookup, "%.*s.debug/%s", len, path, link) ||
 	       try_path(lookup, SYSTEM_FOLDER "%.*s%s", len, path, link);

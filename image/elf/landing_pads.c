@@ -27,10 +27,8 @@ static struct lsda_table call_sites_of(const struct tw_image *image, const struc
 	if (tw_cursor_le(&cur, 1) != DW_EH_PE_omit)
 		tw_read_leb(&cur, false); // the offset of the type table
 	sites.encoding = (uint8_t)tw_cursor_le(&cur, 1);
-	struct tw_cursor rows = tw_cursor_slice(&cur, tw_read_leb(&cur, false));
-	if (!cur.overrun)
-		sites.rows = rows;
-	return sites;
+	sites.rows = tw_cursor_slice(&cur, tw_read_leb(&cur, false));
+	return cur.overrun ? (struct lsda_table){ 0 } : sites;
 }
 
 static bool next_call_site(const struct tw_image *image, const struct tw_fde *frame,

@@ -8,7 +8,7 @@ struct range_builder {
 	struct tw_image *image;
 	struct tw_symbol_table *table;
 	const struct tw_code_region *region;
-	bool has_symbol;    // the region has a symbol
+	bool has_symbol;    // in this region
 	uint64_t known_end; // the end of the code whose bounds are known so far
 };
 

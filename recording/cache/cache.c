@@ -119,8 +119,7 @@ bool tw_cache_add(const struct tw_image *image, struct tw_build_id *id, struct t
 	gid_t gid;
 	if (!root || !tw_sudo_user(&uid, &gid))
 		return add_to(NULL, image, id, err);
-	// Write as the invoking user, so that a symlink in their cache cannot redirect root's
-	// writes.
+	// Write as the invoking user, so a symlink in their cache cannot redirect root's writes.
 	gid = setfsgid(gid);
 	uid = setfsuid(uid);
 	bool cached = add_to(root, image, id, err);
