@@ -161,27 +161,27 @@ bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct
 	       create(name, NULL, NULL, &elf, out, err);
 }
 
-void tw_image_close(struct tw_image **pointer)
+void tw_image_close(struct tw_image **image)
 {
-	struct tw_image *image = tw_take(*pointer);
-	if (!image)
+	struct tw_image *self = tw_take(*image);
+	if (!self)
 		return;
 	for (size_t i = TW_LAZY_KINDS; i-- > 0;) {
-		if (image->tables[i].data)
-			image->tables[i].destroy(image->tables[i].data);
-		free(image->tables[i].data);
+		if (self->tables[i].data)
+			self->tables[i].destroy(self->tables[i].data);
+		free(self->tables[i].data);
 	}
-	tw_vec_each(text, &image->texts)
+	tw_vec_each(text, &self->texts)
 		free(*text);
-	tw_vec_free(&image->texts);
-	tw_vec_free(&image->segments);
-	tw_vec_free(&image->code);
-	tw_vec_free(&image->regions);
-	tw_elf_close(&image->elf);
-	pthread_mutex_destroy(&image->lock);
-	free(image->name);
-	free(image->path);
-	free(image);
+	tw_vec_free(&self->texts);
+	tw_vec_free(&self->segments);
+	tw_vec_free(&self->code);
+	tw_vec_free(&self->regions);
+	tw_elf_close(&self->elf);
+	pthread_mutex_destroy(&self->lock);
+	free(self->name);
+	free(self->path);
+	free(self);
 }
 
 const char *tw_image_name(const struct tw_image *image)
