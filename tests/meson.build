@@ -3,22 +3,16 @@ unit_tests = []
 script_tests = []
 plain_suites = ['guest', 'page'] # too slow to run again under the sanitizers
 
-subdir('encoder')
-subdir('base')
-subdir('image')
-subdir('recording')
-subdir('flow')
-subdir('timeline')
-subdir('collector')
-subdir('probe')
-subdir('report')
-subdir('code')
-subdir('export')
-subdir('page')
-subdir('robust')
-subdir('fuzz')
-subdir('guest')
-subdir('project')
+folders = [
+  'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
+  'report', 'code', 'export', 'page', 'robust', 'fuzz', 'guest', 'project',
+]
+if get_option('b_sanitize') == 'thread'
+  folders = ['encoder', 'threads'] # only what decodes with several threads
+endif
+foreach folder : folders
+  subdir(folder)
+endforeach
 
 test_env = {
   'CMOCKA_MESSAGE_OUTPUT': 'TAP',
@@ -26,6 +20,7 @@ test_env = {
   'TICKWISE_SOURCE': meson.project_source_root(),
   'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1:exitcode=99',
   'ASAN_OPTIONS': 'exitcode=99',
+  'TSAN_OPTIONS': 'halt_on_error=1:exitcode=99',
 }
 
 # An entry is { 'suite': ..., 'name': ..., 'sources': files(...) }, with optional 'dependencies'.

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ BUILD = Path(os.environ.get("TICKWISE_BUILD", SOURCE / "build")).resolve()
 TICKWISE = BUILD / "tickwise"
 FIXTURES = SOURCE / "fixtures"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tickwise"
-SANITIZED = TICKWISE.exists() and b"__asan_init" in TICKWISE.read_bytes()
+SANITIZED = TICKWISE.exists() and bool(re.search(rb"__[at]san_init", TICKWISE.read_bytes()))
 
 plain_only = pytest.mark.skipif(SANITIZED, reason="runs in the build without sanitizers")
 
