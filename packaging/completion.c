@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-// The words of a value such as "text|csv|json", without placeholders such as the ID in
+// Prints the choices in a value such as "text|csv|json", skipping placeholders such as the ID in
 // "ID|trigger".
-static void print_words(FILE *out, const char *value)
+static void print_choices(FILE *out, const char *value)
 {
 	while (*value) {
 		int len = (int)strcspn(value, "|");
@@ -16,7 +16,7 @@ static void print_words(FILE *out, const char *value)
 	}
 }
 
-static bool has_words(const struct tw_option *option)
+static bool has_choices(const struct tw_option *option)
 {
 	return option->value && strchr(option->value, '|');
 }
@@ -28,8 +28,8 @@ static void print_bash_verb(FILE *out, const struct tw_verb *verb)
 		if (!option->value)
 			continue;
 		fprintf(out, "\t\t--%s) words='", option->name);
-		if (has_words(option))
-			print_words(out, option->value);
+		if (has_choices(option))
+			print_choices(out, option->value);
 		fputs("' ;;\n", out);
 	}
 	fputs("\t\t*) [[ $current == -* ]] && words='--help", out);
@@ -58,7 +58,7 @@ void tw_write_bash_completion(FILE *out)
 	      out);
 }
 
-// Text inside single quotes, in which zsh's completion gives some characters a meaning.
+// Escapes text for a single-quoted zsh completion spec, where [ ] : and \ are special.
 static void print_zsh_text(FILE *out, const char *text)
 {
 	for (; *text; text++) {
@@ -80,9 +80,9 @@ static void print_zsh_option(FILE *out, const struct tw_option *option, const ch
 	if (option->value) {
 		fputc(':', out);
 		print_zsh_text(out, option->value);
-		fputs(has_words(option) ? ":(" : ":_files", out);
-		if (has_words(option)) {
-			print_words(out, option->value);
+		fputs(has_choices(option) ? ":(" : ":_files", out);
+		if (has_choices(option)) {
+			print_choices(out, option->value);
 			fputs(" )", out);
 		}
 	}

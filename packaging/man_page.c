@@ -80,7 +80,7 @@ static void print_option(FILE *out, const struct tw_option *option)
 	fputc('\n', out);
 }
 
-// The first verb that has this very option, where the page describes it.
+// The first verb that shares this option. The page describes the option only under that verb.
 static const struct tw_verb *first_with(const struct tw_option *wanted)
 {
 	for (size_t i = 0; i < tw_verb_count; i++)
@@ -100,15 +100,15 @@ static void print_verb(FILE *out, const struct tw_verb *verb)
 	tw_verb_each_option(group, option, verb)
 		if (first_with(option) == verb)
 			print_option(out, option);
-	const char *joint = ".PP\nAs above: ";
+	const char *separator = ".PP\nAs above: ";
 	tw_verb_each_option(group, option, verb) {
 		if (first_with(option) == verb)
 			continue;
-		fprintf(out, "%s\\%%\\-\\-", joint);
+		fprintf(out, "%s\\%%\\-\\-", separator);
 		print_roff(out, option->name);
-		joint = ",\n";
+		separator = ",\n";
 	}
-	fputs(*joint == ',' ? ".\n.PP\n.EX\n" : ".PP\n.EX\n", out);
+	fputs(*separator == ',' ? ".\n.PP\n.EX\n" : ".PP\n.EX\n", out);
 	print_roff(out, verb->example);
 	fputs("\n.EE\n", out);
 }

@@ -1,5 +1,5 @@
-/* manual.h: the man page and the shell completions, written from the verbs' own tables at build
- * time, so that they cannot fall behind the program. */
+/* manual.h: the man page and the shell completions, generated at build time from the verbs'
+ * option tables, so that they always match the program. */
 #pragma once
 
 #include <stdio.h>

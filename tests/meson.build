@@ -1,7 +1,7 @@
 # Each folder adds to these lists. Its name is the suite of its tests.
 unit_tests = []
 script_tests = []
-plain_suites = ['guest', 'page'] # too slow to run again under the sanitizers
+unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitizers
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
@@ -35,10 +35,10 @@ endforeach
 pytest = find_program('pytest-3', 'pytest', required: false, disabler: true)
 shell = find_program('sh')
 foreach suite : script_tests
-  if not (sanitized and suite in plain_suites)
+  if not (sanitized and suite in unsanitized_suites)
     test('scripts', shell,
       args: ['-c', 'exec "$0" --tap "$1" 3>&1 >&2', pytest.full_path(), meson.current_source_dir() / suite],
       suite: suite, protocol: 'tap', env: test_env, timeout: 1800,
-      priority: suite in plain_suites ? 1 : 0)
+      priority: suite in unsanitized_suites ? 1 : 0)
   endif
 endforeach

@@ -1,19 +1,19 @@
-/* block_decoder.c: the peer: libipt's block decoder, with its section cache, asking for the time at
- * each block.
+/* block_decoder.c: the baseline for the decode benchmarks. It runs libipt's block decoder with a
+ * section cache, and asks for the time at each block.
  *
  * Usage: block_decoder RECORDING [FILE OFFSET SIZE ADDRESS]...
- * Prints the instructions, the errors and the last time. */
+ * Prints the instruction count, the error count and the last timestamp. */
 #include "base/cleanup.h"
 #include "recording/reader/recording.h"
 
 #include <intel-pt.h>
 #include <inttypes.h>
 
-struct tally {
+struct totals {
 	uint64_t instructions, errors, time;
 };
 
-static int follow(struct pt_block_decoder *decoder, int status, struct tally *tally)
+static int decode_blocks(struct pt_block_decoder *decoder, int status, struct totals *totals)
 {
 	while (status >= 0) {
 		if (status & pts_event_pending) {
@@ -23,14 +23,14 @@ static int follow(struct pt_block_decoder *decoder, int status, struct tally *ta
 		}
 		struct pt_block block = { .ninsn = 0 };
 		status = pt_blk_next(decoder, &block, sizeof(block));
-		tally->instructions += block.ninsn;
-		pt_blk_time(decoder, &tally->time, NULL, NULL);
+		totals->instructions += block.ninsn;
+		pt_blk_time(decoder, &totals->time, NULL, NULL);
 	}
 	return status;
 }
 
 static void decode(const struct tw_pt_setup *setup, const struct tw_piece *piece,
-		   struct pt_image *image, struct tally *tally)
+		   struct pt_image *image, struct totals *totals)
 {
 	struct pt_config config;
 	pt_config_init(&config);
@@ -42,8 +42,8 @@ static void decode(const struct tw_pt_setup *setup, const struct tw_piece *piece
 	config.cpuid_0x15_eax = setup->tsc_ratio_d;
 	struct pt_block_decoder *decoder = pt_blk_alloc_decoder(&config);
 	pt_blk_set_image(decoder, image);
-	for (int status; (status = pt_blk_sync_forward(decoder)) >= 0; tally->errors++)
-		if (follow(decoder, status, tally) == -pte_eos)
+	for (int status; (status = pt_blk_sync_forward(decoder)) >= 0; totals->errors++)
+		if (decode_blocks(decoder, status, totals) == -pte_eos)
 			break;
 	pt_blk_free_decoder(decoder);
 }
@@ -68,12 +68,12 @@ int main(int argc, char **argv)
 					    strtoull(word[2], NULL, 0), strtoull(word[3], NULL, 0));
 		pt_image_add_cached(image, cache, section, NULL);
 	}
-	struct tally tally = { 0 };
+	struct totals totals = { 0 };
 	tw_vec_each(stream, &recording->streams)
 		tw_vec_each(piece, &stream->pieces)
-			decode(&recording->setup.pt, piece, image, &tally);
-	printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", tally.instructions, tally.errors,
-	       tally.time);
+			decode(&recording->setup.pt, piece, image, &totals);
+	printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", totals.instructions, totals.errors,
+	       totals.time);
 	pt_image_free(image);
 	pt_iscache_free(cache);
 	return 0;

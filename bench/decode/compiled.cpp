@@ -1,4 +1,4 @@
-// compiled.cpp: what GCC's C++ compiler parses when it serves as the large program.
+// compiled.cpp: the input for the workload that traces GCC's C++ parser.
 template <typename T> struct Box {
 	T value;
 	template <typename F> auto map(F f) const -> Box<decltype(f(value))>

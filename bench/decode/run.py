@@ -20,7 +20,7 @@ from pathlib import Path
 from workloads import TITLES, Command, encode, output_of, stepped
 
 MIB = 1 << 20
-PERF_EVERY = 5  # rounds, as it takes longer than all the others together
+PERF_EVERY = 5  # perf runs only in every fifth round: it is slower than all the rest together
 MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
 
 Timer = Callable[[], float]
@@ -121,7 +121,7 @@ class Bench:
             "`report` of 4 MiB against perf (40×)": against("small_perf", "small", 40),
             "`info`, two jobs against one (1.7×)": against("info", "info_2", 1.7),
             "`report`, two jobs against one (1.7×)": against("report", "report_2", 1.7),
-            "What the machine gains from two processes at once":
+            "Speedup of two independent processes":
                 f"{2 * took['info'] / took['info_twice']:.2f}×",
         }
 
@@ -139,8 +139,8 @@ class Bench:
         return peak << 10
 
     def print_growth(self, name: str) -> None:
-        print(f"\n| `report` of {TITLES[name]} | Time | For each MiB | "
-              "Memory besides the file (target 256 MiB) |\n|---|--:|--:|--:|")
+        print(f"\n| `report` of {TITLES[name]} | Time | Per MiB | "
+              "Anonymous memory (target 256 MiB) |\n|---|--:|--:|--:|")
         for size in (32, 1024):
             path = self.encoded(name, size * MIB)
             seconds = statistics.mean(self.ours("report", path)() for _ in range(3))

@@ -3,8 +3,8 @@
   const chart = document.getElementById('chart'), box = chart.getBoundingClientRect();
   const length = () => Number(document.getElementById('range').dataset.length);
 
-  // Callbacks run in the order asked, so these two lie around the page's own. Reading a pixel
-  // makes the browser do the drawing that it had only noted down.
+  // Callbacks run in the order requested, so these two run before and after the page's own.
+  // Reading a pixel forces the browser to finish its deferred drawing.
   const frame = wheel => new Promise(resolve => {
     let start;
     requestAnimationFrame(() => { start = performance.now(); });

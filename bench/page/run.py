@@ -22,7 +22,7 @@ STEPPED_ROUNDS = 4
 LOADS = 3
 
 
-class Workbench:
+class Bench:
     def __init__(self, build: Path, folder: Path) -> None:
         self.tickwise = build / "tickwise"
         self.encode = build / "tests" / "encoder" / "encode"
@@ -30,7 +30,7 @@ class Workbench:
         self.run("cc", "-O1", "-g", HERE / "work.c", "-o", "work")
 
     def run(self, *command: object) -> str:
-        """Keeps the images of recordings out of the user's own cache."""
+        """Sets HOME, so that the user's own image cache stays untouched."""
         done = subprocess.run([str(word) for word in command], cwd=self.folder, text=True,
                               capture_output=True, env={**os.environ, "HOME": str(self.folder)})
         if done.returncode:
@@ -81,7 +81,7 @@ def main(build: str) -> None:
     print("|---|--:|--:|--:|--:|--:|")
     print(f"| target | {SPANS:,} | 15 MB | 2 s | 33 ms | |")
     with tempfile.TemporaryDirectory() as folder, Browser() as browser:
-        bench = Workbench(Path(build).resolve(), Path(folder))
+        bench = Bench(Path(build).resolve(), Path(folder))
         for title, record in (("pt, simulated clock", bench.simulated), ("probe", bench.probed)):
             recording = record()
             cells = [title, f"{bench.calls(recording):,}", *measure(browser, bench.page(recording))]

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the probes beside uftrace: their cost, their accuracy, and catching one slow call.
+"""Measures the probes beside uftrace: their overhead, their accuracy, and catching one slow call.
 
 Usage: run.py BUILD [cost|accuracy|catch ...]"""
 
@@ -54,7 +54,7 @@ def print_table(headings: list[str], rows: list[list[str]]) -> None:
 
 
 def cost(bench: Bench) -> None:
-    """The tracers take turns, so that a change in the machine's speed hits them alike."""
+    """The tracers run interleaved, so that changes in the machine's speed affect all equally."""
     program = bench.compile("chains")
     only = ("--only", "chain_1")
     tracers: dict[str, list[Word]] = {
@@ -74,17 +74,17 @@ def cost(bench: Bench) -> None:
     added = {key: statistics.median(times) - statistics.median(seen["none", key[1]])
              for key, times in seen.items()}
     peer = added["`uftrace record -P`", 1]
-    print_table(["Added to a call by", "One thread", "Of uftrace's", "Two busy threads"],
+    print_table(["Overhead per call", "One thread", "Of uftrace's", "Two busy threads"],
                 [[name, f"{added[name, 1]:.1f} ns", f"{added[name, 1] / peer:.2f}",
                   f"{added[name, 2]:.1f} ns"] for name in list(tracers)[1:]])
 
 
 def tickwise_mean(bench: Bench, function: str, command: list[Word], *options: Word) -> float:
-    """The truth is CPU time, so time off the CPU is left out here too."""
+    """The ground truth is CPU time, so off-CPU time is subtracted here too."""
     bench.run(*bench.probe("--only", "chain_*", "--only", "nest", *options), *command)
     report = {row["function"]: row for row in bench.rows("report", "--function", function)}
-    away = report.get("[off-cpu]", {}).get("total", 0)
-    return float((report[function]["total"] - away) / report[function]["calls"])
+    off_cpu = report.get("[off-cpu]", {}).get("total", 0)
+    return float((report[function]["total"] - off_cpu) / report[function]["calls"])
 
 
 def uftrace_mean(bench: Bench, function: str, command: list[Word]) -> float:
@@ -108,7 +108,7 @@ def accuracy(bench: Bench) -> None:
         within = abs(means[0] - truth) <= max(5, truth * 0.05)
         rows.append([function, *(f"{ns:.1f} ns" for ns in (truth, *means)),
                      "yes" if within else "no"])
-    print_table(["Mean duration of", "Truth", "tickwise", "`--timing light`", "uftrace",
+    print_table(["Mean duration of", "Ground truth", "tickwise", "`--timing light`", "uftrace",
                  "tickwise within 5 ns or 5%"], rows)
     print(f"`nest` calls `chain_50` four times. A single call's resolution is "
           f"{bench.rows('info')['resolution']} ns.\n")

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Times each reading command on a usual recording and on one ten times as large.
+"""Times each reading command on one recording and on one ten times as large.
 
     bench/scaling/run.py BUILD [RUNS]
 
 The target is that no command takes more than twelve times as long. Times are CPU seconds with
---jobs 1, and means of RUNS rounds (default 3). A round has ten usual runs around one large one, so
+--jobs 1, and means of RUNS rounds (default 3). A round has ten small runs around one large one, so
 that both see the same changes in the machine's speed."""
 
 import os
@@ -28,7 +28,7 @@ COMMANDS = [
       for kind in ["perfetto", "chrome", "pprof", "callgrind", "folded", "html"]),
 ]
 
-# The test encoder's options for each usual recording, and for the large one.
+# The test encoder's options for each small recording, and for the large one.
 CASES = {
     "4 MiB / 40 MiB": (["--size", "4M"], ["--size", "40M"]),
     "100 / 1,000 threads": (["--size", "2K", "--copies", "100"],
@@ -59,18 +59,18 @@ def cell(tickwise: str, words: list[str], pair: list[str], runs: int) -> str:
         if seconds is None:
             return "refused: past its limit"
         times[name].append(seconds)
-    usual, large = (statistics.mean(times[name]) for name in pair)
-    ratio = large / usual
-    return f"{usual:.3f} s / {large:.3f} s = {ratio:.1f}×{'' if ratio <= TARGET else ' (missed)'}"
+    small, large = (statistics.mean(times[name]) for name in pair)
+    ratio = large / small
+    return f"{small:.3f} s / {large:.3f} s = {ratio:.1f}×{'' if ratio <= TARGET else ' (missed)'}"
 
 
 def make_recordings(build: Path) -> list[list[str]]:
-    """Gives the usual and the large recording of each case, in the current folder."""
+    """Gives the small and the large recording of each case, in the current folder."""
     subprocess.run(["cc", "-O0", "-g", "-static", "-nostdlib", "-fno-stack-protector", "-o",
                     "sample", SOURCE / "fixtures/recordings/sample.c"], check=True)
     subprocess.run([build / "tickwise", "run", "--source", "step", "-o", "step", "--", "./sample"],
                    check=True, stderr=subprocess.DEVNULL)
-    pairs = [[f"{index}-usual", f"{index}-large"] for index in range(len(CASES))]
+    pairs = [[f"{index}-small", f"{index}-large"] for index in range(len(CASES))]
     for pair, sizes in zip(pairs, CASES.values()):
         for name, options in zip(pair, sizes):
             subprocess.run([build / "tests/encoder/encode", "--noretcomp", "--noise", "0.2",

@@ -57,11 +57,11 @@ def test_the_package_depends_on_the_libraries_it_needs(packages):
     assert all(name in depends for name in ("libipt", "libdw1", "libcapstone", "libzydis"))
 
 
-def test_the_archive_holds_sources_only(packages):
+def test_the_archive_contains_sources_only(packages):
     with tarfile.open(next(packages.glob("*.tar.gz"))) as archive:
         tops = {name.split("/")[1] for name in archive.getnames()}
     assert {"meson.build", "dev", "cli", "tests"} <= tops
-    assert not tops & {"build", "build-san", "node_modules", ".git"}
+    assert not tops & {"build", "build-san", "build-tsan", "node_modules", ".git"}
 
 
 def test_the_man_page_renders_with_every_option(usr):

@@ -1,4 +1,4 @@
-"""What the script tests share: running tickwise, building fixtures, finding outside files."""
+"""What the script tests share: running tickwise, building fixtures, finding real recordings."""
 
 import hashlib
 import json
