@@ -5,8 +5,8 @@
  * the functions inlined where it stands. */
 #pragma once
 
+#include "decoder/branch.h"
 #include "decoder/callstack/places.h"
-#include "decoder/pt/flow.h"
 #include "decoder/spans/builder.h"
 
 // A frame with no role is a plain call, and takes the fast paths.

@@ -1,7 +1,7 @@
 /* branch_buffer.h: the branches that one chunk decodes to. */
 #pragma once
 
-#include "decoder/pt/flow.h"
+#include "decoder/branch.h"
 
 // Consecutive branches of one segment that ran under the same mappings.
 struct tw_branch_run {
