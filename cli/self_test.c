@@ -5,7 +5,8 @@
 #include "collector/doctor/checks.h"
 #include "collector/doctor/workload.h"
 #include "collector/sources/pt/detect.h"
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/resolve.h"
+#include "decoder/timeline/spans.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -60,15 +61,6 @@ static void watch_span(struct watcher *watcher, const struct tw_span *span)
 	}
 }
 
-static bool watch_spans(void *context, const struct tw_span *spans, size_t len,
-			struct tw_error *err)
-{
-	(void)err;
-	for (size_t i = 0; i < len; i++)
-		watch_span(context, &spans[i]);
-	return true;
-}
-
 static bool decode(const struct tw_recording *recording, enum tw_engine engine,
 		   const struct tw_workload *workload, struct seen *out, struct tw_error *err)
 {
@@ -76,20 +68,21 @@ static bool decode(const struct tw_recording *recording, enum tw_engine engine,
 	struct tw_decode_options options = { .engine = engine };
 	struct tw_filter filter = { .call = TW_CALL_TRIGGER };
 	if (!tw_timeline_open(recording, &options, &timeline, err) ||
-	    !tw_timeline_count(timeline, &(struct tw_filter){ 0 }, &(struct tw_span_sink){ 0 },
-			       err))
+	    !tw_timeline_read_totals(timeline, &(struct tw_filter){ 0 }, err))
 		return false;
 	struct watcher watcher = { .functions = tw_timeline_functions(timeline),
 				   .code = &workload->code };
 	const struct tw_totals *totals = tw_timeline_seen(timeline);
 	watcher.seen.branches = totals->branches;
 	memcpy(watcher.seen.gaps, totals->gaps, sizeof(totals->gaps));
-	struct tw_span_sink sink = { .context = &watcher, .spans = watch_spans };
-	if (!tw_timeline_resolve(timeline, &filter, err) ||
-	    !tw_timeline_walk(timeline, &filter, TW_BY_ENTRY, &sink, err))
+	if (!tw_timeline_resolve(timeline, &filter, err))
 		return false;
+	struct tw_span_cursor spans = tw_spans_open(timeline, &filter, TW_BY_ENTRY, err);
+	while (tw_spans_next_track(&spans))
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));)
+			watch_span(&watcher, span);
 	*out = watcher.seen;
-	return true;
+	return !spans.failed;
 }
 
 // Gives 1 for a failure, so that they can be added up.

@@ -5,7 +5,7 @@
 #include "decoder/span.h"
 
 struct tw_cost {
-	uint64_t spans;        // 0: the function is not in the choice
+	uint64_t spans;        // 0: the function is not in the selection
 	uint64_t calls;        // the spans whose entry was seen
 	uint64_t instructions; // its own
 	tw_time self, total;   // `total` counts recursive time once

@@ -23,7 +23,7 @@ static inline bool tw_function_is_gap(uint32_t function)
 
 struct tw_function {
 	struct tw_image *image; // null for a zone, and below TW_FUNCTION_FIRST
-	uint64_t address; // in the image; of an inlined function, where its first copy met starts
+	uint64_t address; // in the image; of an inlined function, the start of the first copy seen
 	uint32_t symbol;  // or TW_NO_SYMBOL
 	const struct tw_inlined *inlined; // all inlined copies in one image share a number
 };

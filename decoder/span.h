@@ -1,4 +1,5 @@
-/* span.h: one call, or one stretch outside user code, on a thread's timeline. */
+/* span.h: one function from its entry to its exit, or one interval outside user code,
+ * on a thread's timeline. */
 #pragma once
 
 #include "decoder/track.h"
@@ -30,12 +31,12 @@ void tw_span_flags_text(uint32_t flags, const char *between, char text[TW_SPAN_F
 
 // Invariant: a span lies inside its parent and after its earlier siblings.
 struct tw_span {
-	uint64_t id; // unique in the recording, whatever is chosen; --inline numbers them anew
+	uint64_t id; // unique in the recording, whatever the filter; --inline numbers them anew
 	tw_time start, end;
 	tw_time duration_min, duration_max;
 	tw_time self;               // its duration less its children's
 	tw_time unique;             // its duration less the spans of the same function inside it
-	uint64_t first_instruction; // the walk's count of the track's instructions at its start
+	uint64_t first_instruction; // how many of the track's decoded instructions precede it
 	uint64_t instructions, self_instructions;
 	uint64_t call_site; // of the call, in the image of the parent's function; 0: unknown
 	uint32_t function;  // see functions.h

@@ -1,4 +1,4 @@
-/* track.h: the unit of decoding, which is one thread's history in one snapshot. */
+/* track.h: the unit of decoding, which is one thread's trace in one snapshot. */
 #pragma once
 
 #include "recording/reader/recording.h"
@@ -12,6 +12,14 @@ struct tw_track {
 	tw_time start;     // no event of the track is earlier
 	uint64_t position; // the bytes of all tracks before it
 	uint64_t bytes;
+};
+
+// The tracks of a recording, and what their times mean.
+struct tw_track_list {
+	const struct tw_track *items;
+	size_t len;
+	uint64_t origin;   // the perf time of tw_time 0
+	enum tw_unit unit; // instructions also for PT that was recorded with no usable clock
 };
 
 // A track, or its part from `from` to `until`. Decoding skips the chunks that lie more than

@@ -3,7 +3,7 @@
 #include <string.h>
 
 // A fiber that is forgotten comes back like a trace that starts in mid-call.
-enum { MOST_PARKED = 1024, MOST_PARKED_FRAMES = 1024, FRAMES_SEARCHED = 8 };
+enum { MAX_PARKED = 1024, MAX_PARKED_FRAMES = 1024, FRAMES_SEARCHED = 8 };
 
 static tw_frame_list unpark(struct tw_stack *stack, size_t index)
 {
@@ -15,17 +15,17 @@ static tw_frame_list unpark(struct tw_stack *stack, size_t index)
 
 void tw_fibers_park(struct tw_stack *stack)
 {
-	if (stack->parked.len == MOST_PARKED) {
+	if (stack->parked.len == MAX_PARKED) {
 		tw_frame_list oldest = unpark(stack, 0);
 		tw_vec_free(&oldest);
 	}
 	tw_frame_list fiber = { 0 };
-	size_t count = TW_MIN(stack->frames.len - 1, MOST_PARKED_FRAMES);
+	size_t count = TW_MIN(stack->frames.len - 1, MAX_PARKED_FRAMES);
 	if (count && tw_vec_fill(&fiber, count) && tw_vec_push(&stack->parked, fiber)) {
 		memcpy(fiber.items, stack->top + 1 - count, count * sizeof(*fiber.items));
 	} else if (count) {
 		tw_vec_free(&fiber);
-		stack->builder->failed = !tw_fail_memory(stack->builder->err);
+		tw_builder_check(stack->builder, false);
 	}
 	tw_stack_pop(stack, 0);
 	tw_stack_cut(stack);

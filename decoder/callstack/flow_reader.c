@@ -1,8 +1,6 @@
-// flow_reader.c: the reader for recordings that hold branches.
-#include "decoder/spans/reader.h"
+#include "decoder/callstack/flow_reader.h"
 
-#include "base/cleanup.h"
-#include "decoder/callstack/follow.h"
+#include "decoder/callstack/tracker.h"
 
 struct flow_reader {
 	struct tw_reader reader;
@@ -11,46 +9,62 @@ struct flow_reader {
 	struct tw_functions *functions;
 };
 
-struct walk {
-	struct tw_follower follower;
-	const struct tw_time_range *next;
+struct flow_feeder {
+	struct tw_feeder base;
+	struct tw_flow_cursor branches;
+	struct tw_call_tracker tracker;
 };
 
-static bool on_begin(void *context, const struct tw_track *track, struct tw_error *err)
+static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
-	(void)track, (void)err;
-	struct walk *walk = context;
-	return tw_follower_begin(&walk->follower, walk->next++);
+	struct flow_feeder *feeder = (struct flow_feeder *)base;
+	tw_flow_next_track(&feeder->branches);
+	tw_tracker_begin(&feeder->tracker, range->track->thread);
 }
 
-static bool on_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+static const struct tw_totals *feed(struct tw_feeder *base)
 {
-	(void)err;
-	return tw_follow(&((struct walk *)context)->follower, batch);
+	struct flow_feeder *feeder = (struct flow_feeder *)base;
+	struct tw_call_tracker *tracker = &feeder->tracker;
+	while (tw_tracker_run(tracker)) {
+		const struct tw_branch_batch *batch = tw_flow_next(&feeder->branches);
+		if (!batch) {
+			tracker->stack.builder->failed |= feeder->branches.failed;
+			tw_tracker_end(tracker, feeder->branches.totals.last);
+			return &feeder->branches.totals;
+		}
+		tw_tracker_load(tracker, batch);
+	}
+	return NULL;
 }
 
-static bool on_end(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		   struct tw_error *err)
+static void close_feeder(struct tw_feeder *base)
 {
-	(void)track, (void)err;
-	return tw_follower_end(&((struct walk *)context)->follower, totals);
+	struct flow_feeder *feeder = (struct flow_feeder *)base;
+	tw_flow_cursor_close(&feeder->branches);
+	tw_inlines_advise(&feeder->tracker.inlines);
+	tw_tracker_free(&feeder->tracker);
+	free(feeder);
 }
 
-static bool walk_flow(struct tw_reader *reader, const struct tw_time_range *ranges, size_t count,
-		      bool inlined, struct tw_builder *builder, struct tw_error *err)
+static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_time_range *ranges,
+				     size_t count, enum tw_frames frames,
+				     struct tw_builder *builder)
 {
+	static const enum tw_detail details[] = { [TW_FRAMES_NONE] = TW_DETAIL_TOTALS,
+						  [TW_FRAMES_CALLS] = TW_DETAIL_CALLS,
+						  [TW_FRAMES_INLINED] = TW_DETAIL_BRANCHES };
 	struct flow_reader *self = (struct flow_reader *)reader;
-	struct walk walk = {
-		.follower.away = { .origin = reader->origin, .timed = reader->unit == TW_UNIT_NS },
-		.next = ranges,
-	};
-	struct tw_flow_sink sink = { &walk, on_begin, on_branches, on_end };
-	bool done = tw_follower_init(&walk.follower, self->functions, inlined, builder, err) &&
-		    tw_flow_walk(self->flow, ranges, count,
-				 inlined ? TW_DETAIL_BRANCHES : TW_DETAIL_CALLS, &sink, err);
-	tw_inlines_advise(&walk.follower.inlines);
-	tw_follower_free(&walk.follower);
-	return done;
+	struct flow_feeder *feeder = malloc(sizeof(*feeder));
+	if (!tw_builder_check(builder, feeder))
+		return NULL;
+	feeder->base = (struct tw_feeder){ next_track, feed, close_feeder };
+	feeder->branches =
+		tw_flow_cursor_open(self->flow, ranges, count, details[frames], builder->err);
+	builder->failed |= feeder->branches.failed;
+	tw_tracker_init(&feeder->tracker, &reader->tracks, self->functions,
+			frames == TW_FRAMES_INLINED, builder);
+	return &feeder->base;
 }
 
 static bool add_zones(struct tw_reader *reader, struct tw_error *err)
@@ -61,7 +75,7 @@ static bool add_zones(struct tw_reader *reader, struct tw_error *err)
 		uint32_t count = 0, function;
 		const struct tw_symbol *symbols = image ? tw_image_symbols(image, &count) : NULL;
 		for (uint32_t i = 0; i < count; i++) {
-			enum tw_place_kind kind;
+			enum tw_code_kind kind;
 			const char *zone = tw_zone_of_marker(symbols[i].name, &kind);
 			if (zone && !tw_functions_add_named(self->functions, zone, &function, err))
 				return false;
@@ -83,16 +97,11 @@ bool tw_flow_reader_open(const struct tw_recording *recording, struct tw_flow *f
 	if (!self)
 		return tw_fail_memory(err);
 	*self = (struct flow_reader){
-		.reader = { .origin = tw_flow_origin(flow),
-			    .unit = tw_flow_unit(flow),
-			    .walk = walk_flow,
-			    .add_zones = add_zones,
-			    .close = close_reader },
+		.reader = { *tw_flow_tracks(flow), open_feeder, add_zones, close_reader },
 		.recording = recording,
 		.flow = flow,
 		.functions = functions,
 	};
-	self->reader.tracks = tw_flow_tracks(flow, &self->reader.track_count);
 	*out = &self->reader;
 	return true;
 }

@@ -1,13 +1,13 @@
 #include "decoder/callstack/frames.h"
 
-bool tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
-		   struct tw_builder *builder, struct tw_error *err)
+void tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+		   struct tw_builder *builder)
 {
 	*stack = (struct tw_stack){ .builder = builder, .inlines = inlines };
-	if (!tw_vec_push(&stack->frames, (struct tw_frame){ .roles = TW_ROLE_REVEALED }))
-		return tw_fail_memory(err);
+	struct tw_frame sentinel = { .roles = TW_ROLE_INFERRED };
+	tw_builder_check(builder, tw_vec_push(&stack->frames, sentinel) &&
+					  tw_code_cache_init(&stack->cache, functions, builder));
 	stack->top = stack->frames.items;
-	return tw_places_init(&stack->places, functions, &builder->failed, err);
 }
 
 void tw_stack_free(struct tw_stack *stack)
@@ -16,14 +16,14 @@ void tw_stack_free(struct tw_stack *stack)
 		tw_vec_free(fiber);
 	tw_vec_free(&stack->parked);
 	tw_vec_free(&stack->frames);
-	tw_places_free(&stack->places);
+	tw_code_cache_free(&stack->cache);
 }
 
 static bool push_frame(struct tw_stack *stack, struct tw_frame frame, size_t level)
 {
 	frame.level = level;
-	if (!tw_vec_push(&stack->frames, frame))
-		return !(stack->builder->failed = !tw_fail_memory(stack->builder->err));
+	if (!tw_builder_check(stack->builder, tw_vec_push(&stack->frames, frame)))
+		return false;
 	stack->top = tw_vec_last(&stack->frames);
 	return true;
 }
@@ -60,11 +60,11 @@ void tw_stack_cut(struct tw_stack *stack)
 }
 
 static const struct tw_inlined *inlined_at(const struct tw_stack *stack,
-					   const struct tw_place *place)
+					   const struct tw_code_info *info)
 {
 	uint64_t end;
-	return stack->inlines && place->image && place->kind == TW_PLACE_FUNCTION
-		       ? tw_image_inlined_at(place->image, place->address - place->bias, &end)
+	return stack->inlines && info->image && info->kind == TW_CODE_FUNCTION
+		       ? tw_image_inlined_at(info->image, info->address - info->bias, &end)
 		       : NULL;
 }
 
@@ -74,7 +74,8 @@ void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, siz
 	for (const struct tw_frame *frame = frames; frame < frames + count; frame++) {
 		if (stack->inlines && frame->return_address && !tw_stack_is_empty(stack) &&
 		    !(stack->top->roles & TW_ROLE_HIDDEN)) {
-			struct tw_place call = tw_stack_place(stack, frame->return_address - 1);
+			struct tw_code_info call =
+				tw_stack_code_at(stack, frame->return_address - 1);
 			tw_stack_inline(stack, call.image, inlined_at(stack, &call), UINT64_MAX);
 		}
 		tw_stack_push(stack, *frame,
@@ -84,46 +85,46 @@ void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, siz
 	}
 }
 
-static uint32_t number_inlined(struct tw_stack *stack, struct tw_image *image,
-			       const struct tw_inlined *copy)
+static uint32_t inlined_function(struct tw_stack *stack, struct tw_image *image,
+				 const struct tw_inlined *copy)
 {
 	uint32_t function = TW_FUNCTION_UNKNOWN;
-	stack->builder->failed |= !tw_functions_add_inlined(stack->places.functions, image, copy,
+	stack->builder->failed |= !tw_functions_add_inlined(stack->cache.functions, image, copy,
 							    &function, stack->builder->err);
 	return function;
 }
 
-void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return)
+void tw_stack_infer_caller(struct tw_stack *stack, uint64_t address, bool by_return)
 {
 	// What has run so far ran in the call just before a return address.
-	struct tw_place place = tw_stack_place(stack, address - by_return);
-	bool passing = place.kind != TW_PLACE_FUNCTION && place.kind != TW_PLACE_ORPHAN;
+	struct tw_code_info info = tw_stack_code_at(stack, address - by_return);
+	bool trampoline = info.kind != TW_CODE_FUNCTION && info.kind != TW_CODE_UNOWNED_COLD;
 	struct tw_frame frame =
-		tw_frame_for(&place, 0, TW_ROLE_REVEALED | (passing ? TW_ROLE_PROVISIONAL : 0));
+		tw_frame_for(&info, 0, TW_ROLE_INFERRED | (trampoline ? TW_ROLE_PROVISIONAL : 0));
 	frame.called = UINT64_MAX;
-	frame.inlined = inlined_at(stack, &place);
+	frame.inlined = inlined_at(stack, &info);
 	for (const struct tw_inlined *copy = frame.inlined; copy; copy = copy->parent)
-		tw_builder_reveal(stack->builder, number_inlined(stack, place.image, copy),
-				  TW_SPAN_INLINED);
-	tw_builder_reveal(stack->builder, place.function, 0);
+		tw_builder_infer_caller(stack->builder, inlined_function(stack, info.image, copy),
+					TW_SPAN_INLINED);
+	tw_builder_infer_caller(stack->builder, info.function, 0);
 	push_frame(stack, frame, 0);
 }
 
-void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags)
+void tw_stack_replace(struct tw_stack *stack, const struct tw_code_info *info, uint32_t flags)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_frame old = *stack->top;
 	// An inlined retpoline makes an indirect call by calling a label that then jumps.
 	if (old.roles & TW_ROLE_HIDDEN) {
 		tw_stack_pop(stack, 0);
-		tw_stack_push(stack, tw_frame_for(place, old.return_address, 0), flags,
+		tw_stack_push(stack, tw_frame_for(info, old.return_address, 0), flags,
 			      old.return_address - 1 - old.bias);
 		return;
 	}
 	tw_stack_pop_to_call(stack);
 	old = *stack->top;
-	struct tw_frame frame = tw_frame_for(place, old.return_address,
-					     old.roles & (TW_ROLE_SIGNAL | TW_ROLE_REVEALED));
+	struct tw_frame frame = tw_frame_for(info, old.return_address,
+					     old.roles & (TW_ROLE_SIGNAL | TW_ROLE_INFERRED));
 	frame.interrupted = old.interrupted;
 	if (old.roles & TW_ROLE_UNBOUND)
 		frame.roles |=
@@ -131,7 +132,7 @@ void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint
 	if (old.roles & TW_ROLE_PROVISIONAL) {
 		frame.level = old.level;
 		*stack->top = frame;
-		tw_builder_rename(builder, place->function);
+		tw_builder_rename(builder, info->function);
 		return;
 	}
 	if (!(old.roles & TW_ROLE_RESOLVER) || old.roles & TW_ROLE_WAS_TAIL)
@@ -150,7 +151,7 @@ bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call)
 	if (tw_stack_is_empty(stack) || builder->stack.len != stack->top->level + 1)
 		return false;
 	*call = *tw_vec_last(&builder->stack);
-	return tw_builder_retract(builder);
+	return tw_builder_undo_open(builder);
 }
 
 void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call)
@@ -186,11 +187,11 @@ void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struc
 	}
 	tw_builder_close_to(builder, frame->level + 1 + depth_of(shared), 0);
 	for (depth = depth_of(shared) + 1; depth <= depth_of(copy); depth++)
-		tw_builder_open(builder, number_inlined(stack, image, ancestor(copy, depth)),
+		tw_builder_open(builder, inlined_function(stack, image, ancestor(copy, depth)),
 				TW_SPAN_INLINED | TW_SPAN_CUT_START, 0);
 	frame->inlined = copy;
-	for (; copy && !builder->failed; copy = copy->parent)
+	for (; copy; copy = copy->parent)
 		if (copy->entry == address)
-			builder->stack.items[frame->level + copy->depth].flags &=
-				~TW_SPAN_CUT_START;
+			tw_builder_set_flags(builder, frame->level + copy->depth, 0,
+					     TW_SPAN_CUT_START);
 }

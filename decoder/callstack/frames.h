@@ -1,30 +1,30 @@
 /* frames.h: a thread's call stack as its branches imply it, kept in step with the open spans.
  *
  * Invariant: frames[0] is a sentinel that no address matches. Each other frame owns the builder's
- * spans from its `level` up to the next frame's: its own, unless it is hidden, and then those of
- * the functions inlined where it stands. */
+ * open spans from its `level` up to the next frame's: its own span, unless the frame is hidden, and
+ * then those of the inlined functions that it is executing. */
 #pragma once
 
 #include "decoder/branch.h"
-#include "decoder/callstack/places.h"
+#include "decoder/callstack/code_cache.h"
 #include "decoder/spans/builder.h"
 
-// A frame with no role is a plain call, and takes the fast paths.
+// A frame with no role is an ordinary call, and can take the fast path.
 enum tw_role {
 	TW_ROLE_PROVISIONAL = 1 << 0, // a call of a PLT entry or thunk, still to reach its function
-	TW_ROLE_HIDDEN = 1 << 1,      // a call inside a function, or of a zone marker: no span
-	TW_ROLE_JUMPS = 1 << 2,       // a hidden one whose return is really a jump
+	TW_ROLE_HIDDEN = 1 << 1,      // a call of a local label or a zone marker: it has no span
+	TW_ROLE_JUMPS = 1 << 2,       // a hidden frame whose return is really a jump: a retpoline
 	TW_ROLE_ZONE = 1 << 3,        // no call, but a zone of the frame below
-	TW_ROLE_SIGNAL = 1 << 4,
-	TW_ROLE_RETURNED = 1 << 5, // a signal handler that has only its sigreturn left
-	TW_ROLE_REVEALED = 1 << 6, // it has callers that the trace has not shown
-	TW_ROLE_UNBOUND = 1 << 7,  // in a PLT, on the way to the lazy resolver
-	TW_ROLE_RESOLVER = 1 << 8, // the lazy resolver, which stands in for the function called
-	TW_ROLE_WAS_TAIL = 1 << 9, // and that call was a tail call
+	TW_ROLE_SIGNAL = 1 << 4,      // a signal handler
+	TW_ROLE_RETURNED = 1 << 5,    // a signal handler that has only its sigreturn left
+	TW_ROLE_INFERRED = 1 << 6,    // its call is not in the trace, so its callers are unknown
+	TW_ROLE_UNBOUND = 1 << 7,     // in a PLT, on the way to the lazy resolver
+	TW_ROLE_RESOLVER = 1 << 8,    // the lazy resolver, which stands in for the function called
+	TW_ROLE_WAS_TAIL = 1 << 9,    // and that call was a tail call
 };
 
-// Where a thread that left user space may come back: from `at` to `at + slack`.
-struct tw_comeback {
+// Where a thread that entered the kernel is expected to resume: from `at` to `at + slack`.
+struct tw_resume_address {
 	uint64_t at;
 	uint8_t slack;
 };
@@ -32,15 +32,14 @@ struct tw_comeback {
 struct tw_frame {
 	uint64_t return_address; // 0: unknown
 	uint64_t low, size;      // of the symbol that it is running in
-	uint64_t bias;
-	uint64_t
-		called; // a bit for each return address of its calls, to tell where a longjmp lands
-	const struct tw_inlined *inlined; // the innermost open copy
+	uint64_t bias;           // the load bias of its image
+	uint64_t called; // a tw_call_bit for each call that it made, to tell where a longjmp lands
+	const struct tw_inlined *inlined; // the innermost inlined function that is open
 	uint32_t function;
 	uint32_t level;
 	uint32_t roles;
 	uint32_t zone;
-	struct tw_comeback interrupted; // under a signal handler
+	struct tw_resume_address interrupted; // of a signal handler: the code that it interrupted
 };
 
 typedef TW_VEC(struct tw_frame) tw_frame_list;
@@ -50,23 +49,34 @@ struct tw_stack {
 	tw_frame_list frames;
 	struct tw_builder *builder;
 	const struct tw_view *view;
-	struct tw_places places;
+	struct tw_code_cache cache;
 	bool inlines;
 	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
 };
 
-bool tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
-		   struct tw_builder *builder, struct tw_error *err);
+void tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+		   struct tw_builder *builder);
 void tw_stack_free(struct tw_stack *stack);
+
+static inline struct tw_bounded_time tw_branch_time(const struct tw_branch *branch)
+{
+	return (struct tw_bounded_time){ branch->time, branch->time_min, branch->time_max };
+}
+
+// Without a real clock, times are exact counts.
+static inline bool tw_is_measured(const struct tw_branch *branch)
+{
+	return (branch->flags & TW_BRANCH_STAMPED) | (branch->time_min == branch->time_max);
+}
 
 static inline bool tw_stack_is_empty(const struct tw_stack *stack)
 {
 	return stack->frames.len == 1;
 }
 
-static inline struct tw_place tw_stack_place(struct tw_stack *stack, uint64_t address)
+static inline struct tw_code_info tw_stack_code_at(struct tw_stack *stack, uint64_t address)
 {
-	return *tw_place_at(&stack->places, stack->view, address);
+	return *tw_code_cache_get(&stack->cache, stack->view, address);
 }
 
 // Direct calls within 256 bytes of each other never share a bit, wherever the image was loaded.
@@ -87,20 +97,20 @@ static inline bool tw_frame_is_left(const struct tw_frame *frame, const struct t
 	       (jump->flags & TW_BRANCH_INDIRECT && jump->to == frame->low);
 }
 
-static inline void tw_frame_move(struct tw_frame *frame, const struct tw_place *place)
+static inline void tw_frame_move(struct tw_frame *frame, const struct tw_code_info *info)
 {
-	frame->low = place->low;
-	frame->size = place->size;
+	frame->low = info->low;
+	frame->size = info->size;
 }
 
-static inline struct tw_frame tw_frame_for(const struct tw_place *place, uint64_t return_address,
+static inline struct tw_frame tw_frame_for(const struct tw_code_info *info, uint64_t return_address,
 					   uint32_t roles)
 {
 	return (struct tw_frame){ .return_address = return_address,
-				  .low = place->low,
-				  .size = place->size,
-				  .bias = place->bias,
-				  .function = place->function,
+				  .low = info->low,
+				  .size = info->size,
+				  .bias = info->bias,
+				  .function = info->function,
 				  .roles = roles };
 }
 
@@ -122,12 +132,13 @@ void tw_stack_cut(struct tw_stack *stack);
 // Opens frames again that were ended earlier, as cut.
 void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, size_t count,
 		      uint32_t flags);
-// With an empty stack, code runs at `address`: its function was called before the segment.
-void tw_stack_reveal(struct tw_stack *stack, uint64_t address, bool by_return);
+// Code runs at `address` although the stack is empty: adds its function, as called before the
+// stack segment began.
+void tw_stack_infer_caller(struct tw_stack *stack, uint64_t address, bool by_return);
 // Control goes on in another function in place of the top frame.
-void tw_stack_replace(struct tw_stack *stack, const struct tw_place *place, uint32_t flags);
+void tw_stack_replace(struct tw_stack *stack, const struct tw_code_info *info, uint32_t flags);
 
-// Takes back the span of a call that has only just begun, to open it again at a later time.
+// Undoes the span of a call that has only just begun, so that it can be reopened at a later time.
 bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call);
 void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call);
 

@@ -9,13 +9,14 @@ static bool is_entry(const struct tw_inlined *copy, uint64_t address)
 	return copy != NULL;
 }
 
-static bool find_steps(struct tw_inlines *inlines, struct tw_image *image, struct tw_run *run)
+static bool find_steps(struct tw_inlines *inlines, struct tw_image *image,
+		       struct tw_inline_block *block)
 {
 	unsigned bits = tw_image_is_32bit(image) ? 32 : 64;
-	uint64_t address = run->address, end = 0;
+	uint64_t address = block->address, end = 0;
 	const struct tw_inlined *copy = NULL;
-	run->first_step = inlines->steps.len;
-	for (uint32_t before = 0; before < run->instructions; before++) {
+	block->first_step = inlines->steps.len;
+	for (uint32_t before = 0; before < block->instructions; before++) {
 		const struct tw_inlined *previous = copy;
 		if (address >= end)
 			copy = tw_image_inlined_at(image, address, &end);
@@ -29,25 +30,28 @@ static bool find_steps(struct tw_inlines *inlines, struct tw_image *image, struc
 			break;
 		address += instruction.len;
 	}
-	run->steps = inlines->steps.len - run->first_step;
+	block->steps = inlines->steps.len - block->first_step;
 	return true;
 }
 
-static const struct tw_run *find_run(struct tw_inlines *inlines, struct tw_image *image,
-				     uint64_t address, uint32_t instructions)
+static const struct tw_inline_block *find_block(struct tw_inlines *inlines, struct tw_image *image,
+						uint64_t address, uint32_t instructions)
 {
-	struct tw_run run = { .image = image, .address = address, .instructions = instructions };
+	struct tw_inline_block block = { .image = image,
+					 .address = address,
+					 .instructions = instructions };
 	for (uint64_t key = address ^ (uintptr_t)image << 16 ^ (uint64_t)instructions << 48;;
 	     key++) {
-		uint64_t *index = tw_map_insert(&inlines->run_index, key);
+		uint64_t *index = tw_map_insert(&inlines->block_index, key);
 		if (!index)
 			return NULL;
 		if (!*index) {
-			if (!find_steps(inlines, image, &run) || !tw_vec_push(&inlines->runs, run))
+			if (!find_steps(inlines, image, &block) ||
+			    !tw_vec_push(&inlines->blocks, block))
 				return NULL;
-			*index = inlines->runs.len;
+			*index = inlines->blocks.len;
 		}
-		const struct tw_run *known = &inlines->runs.items[*index - 1];
+		const struct tw_inline_block *known = &inlines->blocks.items[*index - 1];
 		if (known->image == image && known->address == address &&
 		    known->instructions == instructions)
 			return known;
@@ -59,17 +63,18 @@ static uint64_t top_id(const struct tw_stack *stack)
 	return stack->builder->stack.items[stack->top->level].id;
 }
 
-static bool begin_lap(struct tw_inlines *inlines, const struct tw_stack *stack, uint64_t bias,
-		      const struct tw_branch *branch)
+static bool begin_iteration(struct tw_inlines *inlines, const struct tw_stack *stack, uint64_t bias,
+			    const struct tw_branch *branch)
 {
 	bool jumps = branch->kind == TW_BRANCH_JUMP || branch->kind == TW_BRANCH_TAKEN;
 	if (!jumps || branch->to > branch->from || branch->to < stack->top->low)
 		return true;
-	if (!tw_vec_fill(&inlines->laps, stack->frames.len))
+	if (!tw_vec_fill(&inlines->iterations, stack->frames.len))
 		return false;
-	inlines->laps.items[stack->frames.len - 1] =
-		(struct tw_lap){ branch->to - bias, branch->from - bias, ++inlines->lap_count,
-				 top_id(stack), stack->top->inlined };
+	inlines->iterations.items[stack->frames.len - 1] =
+		(struct tw_iteration){ branch->to - bias, branch->from - bias,
+				       ++inlines->iteration_count, top_id(stack),
+				       stack->top->inlined };
 	return true;
 }
 
@@ -80,27 +85,28 @@ static bool contains(const struct tw_inlined *outer, const struct tw_inlined *co
 	return copy != NULL;
 }
 
-// Where the compiler has moved the entry of an inlined call out of the loop around it, each lap of
-// that loop which reaches the copy is a call all the same.
-static bool count_by_laps(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address)
+// Where the compiler has moved the entry of an inlined call out of the loop around it, each
+// iteration of that loop which reaches the copy is a call all the same.
+static bool count_by_iterations(struct tw_inlines *inlines, struct tw_stack *stack,
+				uint64_t address)
 {
-	if (inlines->laps.len < stack->frames.len)
+	if (inlines->iterations.len < stack->frames.len)
 		return true;
-	const struct tw_lap *lap = &inlines->laps.items[stack->frames.len - 1];
-	if (lap->frame_id != top_id(stack) || address < lap->low || address > lap->high)
+	const struct tw_iteration *iteration = &inlines->iterations.items[stack->frames.len - 1];
+	if (iteration->frame_id != top_id(stack) || address < iteration->low ||
+	    address > iteration->high)
 		return true;
 	for (const struct tw_inlined *copy = stack->top->inlined; copy; copy = copy->parent) {
-		uint32_t *flags =
-			&stack->builder->stack.items[stack->top->level + copy->depth].flags;
-		if (!(*flags & TW_SPAN_CUT_START) || copy->entry >= lap->low ||
-		    contains(copy, lap->copy))
+		size_t depth = stack->top->level + copy->depth;
+		if (!(stack->builder->stack.items[depth].flags & TW_SPAN_CUT_START) ||
+		    copy->entry >= iteration->low || contains(copy, iteration->copy))
 			continue;
 		uint64_t *counted = tw_map_insert(&inlines->counted_in, (uintptr_t)copy);
 		if (!counted)
 			return false;
-		if (*counted != lap->number)
-			*flags &= ~TW_SPAN_CUT_START;
-		*counted = lap->number;
+		if (*counted != iteration->number)
+			tw_builder_set_flags(stack->builder, depth, 0, TW_SPAN_CUT_START);
+		*counted = iteration->number;
 	}
 	return true;
 }
@@ -109,39 +115,39 @@ uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, u
 			   const struct tw_branch *branch)
 {
 	struct tw_builder *builder = stack->builder;
-	struct tw_place place = tw_stack_place(stack, address);
+	struct tw_code_info info = tw_stack_code_at(stack, address);
 	uint32_t total = branch->instructions, done = 0;
-	if (!place.image || place.kind != TW_PLACE_FUNCTION || tw_stack_is_empty(stack) ||
+	if (!info.image || info.kind != TW_CODE_FUNCTION || tw_stack_is_empty(stack) ||
 	    stack->top->roles & (TW_ROLE_HIDDEN | TW_ROLE_RETURNED | TW_ROLE_PROVISIONAL))
 		return total;
-	uint64_t *ran = tw_map_insert(&inlines->instructions_in, (uintptr_t)place.image);
-	const struct tw_run *run = find_run(inlines, place.image, address - place.bias, total);
-	if (!ran || !run) {
-		builder->failed = !tw_fail_memory(builder->err);
+	uint64_t *ran = tw_map_insert(&inlines->instructions_in, (uintptr_t)info.image);
+	const struct tw_inline_block *block =
+		find_block(inlines, info.image, address - info.bias, total);
+	if (!tw_builder_check(builder, ran && block))
 		return total;
-	}
 	*ran += total;
-	struct tw_moment start = builder->now;
+	struct tw_bounded_time start = builder->now;
 	tw_time elapsed = TW_MAX(branch->time - start.time, 0);
 	bool counted = start.min == start.max && branch->time_min == branch->time_max &&
 		       elapsed == (tw_time)total * TW_TIME_SCALE;
-	for (size_t i = 0; i < run->steps; i++) {
-		const struct tw_inline_step *step = &inlines->steps.items[run->first_step + i];
+	for (size_t i = 0; i < block->steps; i++) {
+		const struct tw_inline_step *step = &inlines->steps.items[block->first_step + i];
 		if (step->before) {
 			tw_time time =
 				start.time + (tw_time)((__int128)elapsed * step->before / total);
-			struct tw_moment moment = { time, counted ? time : start.min,
-						    counted ? time : branch->time_max };
-			tw_builder_advance(builder, moment, counted, step->before - done);
+			struct tw_bounded_time when = { time, counted ? time : start.min,
+							counted ? time : branch->time_max };
+			tw_builder_advance(builder, when, counted, step->before - done);
 			done = step->before;
 		}
 		if (step->copy || stack->top->inlined)
-			tw_stack_inline(stack, place.image, step->copy, step->address);
-		if (!builder->failed && !count_by_laps(inlines, stack, step->address))
-			builder->failed = !tw_fail_memory(builder->err);
+			tw_stack_inline(stack, info.image, step->copy, step->address);
+		if (!builder->failed)
+			tw_builder_check(builder,
+					 count_by_iterations(inlines, stack, step->address));
 	}
-	if (!builder->failed && !begin_lap(inlines, stack, place.bias, branch))
-		builder->failed = !tw_fail_memory(builder->err);
+	if (!builder->failed)
+		tw_builder_check(builder, begin_iteration(inlines, stack, info.bias, branch));
 	return total - done;
 }
 
@@ -164,10 +170,10 @@ void tw_inlines_advise(const struct tw_inlines *inlines)
 
 void tw_inlines_free(struct tw_inlines *inlines)
 {
-	tw_map_free(&inlines->run_index);
+	tw_map_free(&inlines->block_index);
 	tw_map_free(&inlines->instructions_in);
 	tw_map_free(&inlines->counted_in);
-	tw_vec_free(&inlines->laps);
-	tw_vec_free(&inlines->runs);
+	tw_vec_free(&inlines->iterations);
+	tw_vec_free(&inlines->blocks);
 	tw_vec_free(&inlines->steps);
 }

@@ -9,35 +9,36 @@
 struct tw_inline_step {
 	const struct tw_inlined *copy;
 	uint64_t address; // in the image
-	uint32_t before;  // instructions of the run
+	uint32_t before;  // instructions before it, in its tw_inline_block
 };
 
 // Straight-line code. Its steps are worked out once.
-struct tw_run {
+struct tw_inline_block {
 	const struct tw_image *image;
 	uint64_t address;
 	uint32_t instructions;
 	size_t first_step, steps;
 };
 
-// The last branch back that a frame took, from `high` to `low` in its image.
-struct tw_lap {
+// A frame's current loop iteration: its last backward branch, from `high` to `low` in its image.
+struct tw_iteration {
 	uint64_t low, high;
 	uint64_t number, frame_id;
 	const struct tw_inlined *copy; // that holds the branch
 };
 
 struct tw_inlines {
-	TW_VEC(struct tw_lap) laps; // by frame
-	uint64_t lap_count;
-	struct tw_map counted_in; // a lap's number, by inlined copy
-	struct tw_map run_index;
-	TW_VEC(struct tw_run) runs;
+	TW_VEC(struct tw_iteration) iterations; // by frame
+	uint64_t iteration_count;
+	struct tw_map
+		counted_in; // by inlined copy: the last iteration that counted as a call of it
+	struct tw_map block_index;
+	TW_VEC(struct tw_inline_block) blocks;
 	TW_VEC(struct tw_inline_step) steps;
 	struct tw_map instructions_in; // by image
 };
 
-// Follows the code from `address` up to a branch. It moves the clock over all but the last stretch
+// Follows the code from `address` up to a branch. It moves the clock over all but the last step
 // of it, whose instructions it returns.
 uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address,
 			   const struct tw_branch *branch);

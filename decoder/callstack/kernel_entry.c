@@ -10,104 +10,105 @@ enum {
 	TRANSACTION_FRAMES = 32,
 };
 
-void tw_away_begin(struct tw_away *away, const struct tw_thread *thread)
+void tw_kernel_entry_reset(struct tw_kernel_entry *kernel, const struct tw_thread *thread)
 {
-	away->thread = thread;
-	away->absence = TW_AWAY_UNKNOWN;
-	away->comeback = (struct tw_comeback){ 0 };
-	away->program = 0;
-	away->next_switch = away->next_hold = away->transaction.len = 0;
+	kernel->thread = thread;
+	kernel->cause = TW_ENTRY_UNKNOWN;
+	kernel->expected = (struct tw_resume_address){ 0 };
+	kernel->program = 0;
+	kernel->next_switch = kernel->next_hold = kernel->transaction.len = 0;
 }
 
-static void begin_transaction(struct tw_away *away, struct tw_stack *stack)
+static void begin_transaction(struct tw_kernel_entry *kernel, struct tw_stack *stack)
 {
 	size_t count = TW_MIN(stack->frames.len - 1, TRANSACTION_FRAMES);
-	if (!tw_vec_reserve(&away->transaction, count + 1)) {
-		stack->builder->failed = !tw_fail_memory(stack->builder->err);
+	if (!tw_builder_check(stack->builder, tw_vec_reserve(&kernel->transaction, count + 1)))
 		return;
-	}
-	away->transaction.len = count;
-	away->transaction_base = stack->frames.len - count;
-	away->transaction_id = stack->builder->next_id;
-	memcpy(away->transaction.items, stack->top + 1 - count, count * sizeof(*stack->top));
+	kernel->transaction.len = count;
+	kernel->transaction_base = stack->frames.len - count;
+	kernel->transaction_id = stack->builder->next_id;
+	memcpy(kernel->transaction.items, stack->top + 1 - count, count * sizeof(*stack->top));
 }
 
 // Calls made in the transaction never happened, and frames that returned in it are back.
-static void abort_transaction(struct tw_away *away, struct tw_stack *stack)
+static void abort_transaction(struct tw_kernel_entry *kernel, struct tw_stack *stack)
 {
 	const struct tw_builder *builder = stack->builder;
-	size_t base = away->transaction_base, end = base + away->transaction.len;
+	size_t base = kernel->transaction_base, end = base + kernel->transaction.len;
 	size_t kept = TW_MIN(stack->frames.len, end);
 	for (; kept > 1; kept--) {
 		uint32_t level = stack->frames.items[kept - 1].level;
 		if (level < builder->stack.len &&
-		    builder->stack.items[level].id < away->transaction_id)
+		    builder->stack.items[level].id < kernel->transaction_id)
 			break;
 	}
 	tw_stack_pop_to(stack, kept, TW_SPAN_UNWOUND);
 	kept = TW_MAX(kept, base);
-	tw_stack_restore(stack, away->transaction.items + (kept - base), end - kept, 0);
+	tw_stack_restore(stack, kernel->transaction.items + (kept - base), end - kept, 0);
 }
 
-void tw_away_leave(struct tw_away *away, struct tw_stack *stack, const struct tw_branch *branch)
+void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+		     const struct tw_branch *branch)
 {
 	switch (branch->kind) {
 	case TW_BRANCH_SYSCALL:
-		away->absence = TW_AWAY_SYSCALL;
+		kernel->cause = TW_ENTRY_SYSCALL;
 		// A system call that is restarted comes back to itself.
-		away->comeback = (struct tw_comeback){ branch->from, branch->len };
+		kernel->expected = (struct tw_resume_address){ branch->from, branch->len };
 		if (stack->top->roles & TW_ROLE_RETURNED) {
-			away->comeback = stack->top->interrupted;
+			kernel->expected = stack->top->interrupted;
 			tw_stack_pop(stack, 0);
 		}
 		break;
 	case TW_BRANCH_INTERRUPT:
-		if (away->absence != TW_AWAY_ABORT)
-			away->absence = TW_AWAY_INTERRUPT;
-		away->comeback = (struct tw_comeback){ branch->from, SOFT_INTERRUPT_BYTES };
+		if (kernel->cause != TW_ENTRY_ABORT)
+			kernel->cause = TW_ENTRY_INTERRUPT;
+		kernel->expected = (struct tw_resume_address){ branch->from, SOFT_INTERRUPT_BYTES };
 		break;
 	case TW_BRANCH_GAP:
-		if (away->absence == TW_AWAY_GAP)
+		if (kernel->cause == TW_ENTRY_GAP)
 			tw_builder_close(stack->builder, 0);
 		tw_stack_cut(stack);
 		tw_builder_open(stack->builder, TW_FUNCTION_GAP + branch->gap, 0, 0);
-		away->absence = TW_AWAY_GAP;
-		away->transaction.len = 0;
+		kernel->cause = TW_ENTRY_GAP;
+		kernel->transaction.len = 0;
 		break;
 	case TW_BRANCH_TX_BEGIN:
-		begin_transaction(away, stack);
+		begin_transaction(kernel, stack);
 		break;
 	case TW_BRANCH_TX_ABORT:
-		if (away->transaction.len)
-			abort_transaction(away, stack);
-		away->absence = TW_AWAY_ABORT;
-		away->transaction.len = 0;
+		if (kernel->transaction.len)
+			abort_transaction(kernel, stack);
+		kernel->cause = TW_ENTRY_ABORT;
+		kernel->transaction.len = 0;
 		break;
 	default:
-		away->transaction.len = 0;
+		kernel->transaction.len = 0;
 	}
 }
 
-static tw_time from_perf_time(const struct tw_away *away, uint64_t time)
+static tw_time from_perf_time(const struct tw_kernel_entry *kernel, uint64_t time)
 {
-	if (time < away->origin)
+	if (time < kernel->origin)
 		return -1;
-	return (tw_time)TW_MIN(time - away->origin, (uint64_t)TW_TIME_MAX / TW_TIME_SCALE) *
+	return (tw_time)TW_MIN(time - kernel->origin, (uint64_t)TW_TIME_MAX / TW_TIME_SCALE) *
 	       TW_TIME_SCALE;
 }
 
-static bool is_held(struct tw_away *away, tw_time start, tw_time end)
+static bool is_held(struct tw_kernel_entry *kernel, tw_time start, tw_time end)
 {
-	const struct tw_hold *holds = away->thread->holds.items;
-	size_t count = away->thread->holds.len;
-	while (away->next_hold < count && from_perf_time(away, holds[away->next_hold].end) < start)
-		away->next_hold++;
-	return away->next_hold < count && from_perf_time(away, holds[away->next_hold].start) <= end;
+	const struct tw_hold *holds = kernel->thread->holds.items;
+	size_t count = kernel->thread->holds.len;
+	while (kernel->next_hold < count &&
+	       from_perf_time(kernel, holds[kernel->next_hold].end) < start)
+		kernel->next_hold++;
+	return kernel->next_hold < count &&
+	       from_perf_time(kernel, holds[kernel->next_hold].start) <= end;
 }
 
 static void advance_to(struct tw_builder *builder, const struct tw_branch *branch)
 {
-	tw_builder_advance(builder, tw_moment_of(branch), tw_is_measured(branch), 0);
+	tw_builder_advance(builder, tw_branch_time(branch), tw_is_measured(branch), 0);
 }
 
 // A trigger's breakpoint holds the thread after the call and before the function's first
@@ -124,21 +125,21 @@ static void show_hold(struct tw_stack *stack, const struct tw_branch *resume)
 		tw_stack_reopen(stack, &call);
 }
 
-static void show_kernel(struct tw_away *away, struct tw_builder *builder,
+static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *builder,
 			const struct tw_branch *resume)
 {
-	const struct tw_switch *switches = away->thread->switches.items;
+	const struct tw_switch *switches = kernel->thread->switches.items;
 	bool off_cpu = false;
 	tw_builder_open(builder, TW_FUNCTION_KERNEL, 0, 0);
-	for (; away->next_switch < away->thread->switches.len; away->next_switch++) {
-		const struct tw_switch *change = &switches[away->next_switch];
-		tw_time time = from_perf_time(away, change->time);
+	for (; kernel->next_switch < kernel->thread->switches.len; kernel->next_switch++) {
+		const struct tw_switch *change = &switches[kernel->next_switch];
+		tw_time time = from_perf_time(kernel, change->time);
 		if (time > resume->time)
 			break;
 		if (time < builder->now.time || change->out == off_cpu)
 			continue;
 		off_cpu = change->out;
-		tw_builder_advance(builder, (struct tw_moment){ time, time, time }, true, 0);
+		tw_builder_advance(builder, (struct tw_bounded_time){ time, time, time }, true, 0);
 		tw_builder_close(builder, 0);
 		tw_builder_open(builder, off_cpu ? TW_FUNCTION_OFF_CPU : TW_FUNCTION_KERNEL, 0, 0);
 	}
@@ -147,61 +148,64 @@ static void show_kernel(struct tw_away *away, struct tw_builder *builder,
 	tw_builder_close(builder, off_cpu ? TW_SPAN_UNCERTAIN : 0);
 }
 
-static void show_absence(struct tw_away *away, struct tw_stack *stack,
-			 const struct tw_branch *resume)
+static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+			      const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
-	bool in_kernel = away->absence == TW_AWAY_SYSCALL || away->absence == TW_AWAY_INTERRUPT;
-	if (!in_kernel || !away->timed)
+	bool in_kernel = kernel->cause == TW_ENTRY_SYSCALL || kernel->cause == TW_ENTRY_INTERRUPT;
+	if (!in_kernel || !kernel->timed)
 		advance_to(builder, resume);
-	else if (away->absence == TW_AWAY_INTERRUPT &&
-		 is_held(away, builder->now.time, resume->time))
+	else if (kernel->cause == TW_ENTRY_INTERRUPT &&
+		 is_held(kernel, builder->now.time, resume->time))
 		show_hold(stack, resume);
 	else
-		show_kernel(away, builder, resume);
-	if (away->absence == TW_AWAY_GAP)
+		show_kernel(kernel, builder, resume);
+	if (kernel->cause == TW_ENTRY_GAP)
 		tw_builder_close(builder, 0);
 }
 
-// Nothing is known of the stack. Unless a function starts here, its code will reveal it.
-static void start_afresh(struct tw_stack *stack, const struct tw_place *place)
+// Nothing is known of the stack. Unless a function starts here, the first branch will add its
+// frame.
+static void begin_stack(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	if (place->is_entry && place->kind == TW_PLACE_FUNCTION)
-		tw_stack_push(stack, tw_frame_for(place, 0, TW_ROLE_REVEALED), 0, 0);
+	if (info->is_entry && info->kind == TW_CODE_FUNCTION)
+		tw_stack_push(stack, tw_frame_for(info, 0, TW_ROLE_INFERRED), 0, 0);
 }
 
-static void come_back(struct tw_away *away, struct tw_stack *stack, const struct tw_place *place)
+static void resume_at(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+		      const struct tw_code_info *info)
 {
-	struct tw_comeback comeback = away->comeback;
-	if (place->address - comeback.at <= comeback.slack || place->kind == TW_PLACE_STUB)
+	struct tw_resume_address expected = kernel->expected;
+	if (info->address - expected.at <= expected.slack || info->kind == TW_CODE_STUB)
 		return;
-	bool elsewhere = place->address - stack->top->low >= stack->top->size;
-	if (away->absence != TW_AWAY_ABORT && (place->is_entry || (place->guessed && elsewhere))) {
-		if (tw_stack_is_empty(stack) && comeback.at)
-			tw_stack_reveal(stack, comeback.at, false);
-		struct tw_frame handler = tw_frame_for(place, 0, TW_ROLE_SIGNAL);
-		handler.roles |= place->kind == TW_PLACE_PLT ? TW_ROLE_PROVISIONAL : 0;
-		handler.interrupted = comeback;
+	bool elsewhere = info->address - stack->top->low >= stack->top->size;
+	if (kernel->cause != TW_ENTRY_ABORT && (info->is_entry || (info->guessed && elsewhere))) {
+		if (tw_stack_is_empty(stack) && expected.at)
+			tw_stack_infer_caller(stack, expected.at, false);
+		struct tw_frame handler = tw_frame_for(info, 0, TW_ROLE_SIGNAL);
+		handler.roles |= info->kind == TW_CODE_PLT ? TW_ROLE_PROVISIONAL : 0;
+		handler.interrupted = expected;
 		tw_stack_push(stack, handler, TW_SPAN_SIGNAL, 0);
-	} else if (elsewhere && !tw_stack_is_empty(stack) && place->kind == TW_PLACE_FUNCTION) {
-		tw_transfer_land(stack, place);
+	} else if (elsewhere && !tw_stack_is_empty(stack) && info->kind == TW_CODE_FUNCTION) {
+		tw_transfer_land(stack, info);
 	}
 }
 
-void tw_away_resume(struct tw_away *away, struct tw_stack *stack, const struct tw_branch *branch)
+void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+		      const struct tw_branch *branch)
 {
-	show_absence(away, stack, branch);
-	struct tw_place place = tw_stack_place(stack, branch->to);
+	show_time_outside(kernel, stack, branch);
+	struct tw_code_info info = tw_stack_code_at(stack, branch->to);
 	uint32_t program = tw_view_exec_count(stack->view);
-	if (program != away->program)
+	if (program != kernel->program)
 		tw_fibers_forget(stack);
-	if (away->absence == TW_AWAY_UNKNOWN || away->absence == TW_AWAY_GAP ||
-	    program != away->program) {
+	if (kernel->cause == TW_ENTRY_UNKNOWN || kernel->cause == TW_ENTRY_GAP ||
+	    program != kernel->program) {
 		tw_stack_cut(stack);
-		start_afresh(stack, &place);
+		begin_stack(stack, &info);
 	} else {
-		come_back(away, stack, &place);
+		resume_at(kernel, stack, &info);
 	}
-	away->program = program;
-	away->absence = TW_AWAY_UNKNOWN;
+	kernel->program = program;
+	kernel->cause = TW_ENTRY_UNKNOWN;
 }

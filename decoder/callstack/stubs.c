@@ -6,7 +6,7 @@
 enum { PUSH_FROM_RIP = 0x35ff, PUSH_BYTES = 6 };
 
 // A call that was moved into a stub has become a push of its original return address and a jump.
-static uint64_t pushed_return_address(const struct tw_place *jump)
+static uint64_t pushed_return_address(const struct tw_code_info *jump)
 {
 	size_t len = 0;
 	const uint8_t *code =
@@ -18,8 +18,8 @@ static uint64_t pushed_return_address(const struct tw_place *jump)
 	return cursor.overrun ? 0 : tw_cursor_le(&cursor, 8);
 }
 
-static void leave(struct tw_stub_visit *visit, struct tw_stack *stack, const struct tw_place *from,
-		  const struct tw_branch *branch)
+static void leave(struct tw_stub_visit *visit, struct tw_stack *stack,
+		  const struct tw_code_info *from, const struct tw_branch *branch)
 {
 	struct tw_builder *builder = stack->builder;
 	if (branch->kind == TW_BRANCH_RETURN)
@@ -29,7 +29,7 @@ static void leave(struct tw_stub_visit *visit, struct tw_stack *stack, const str
 		     tw_stack_postpone(stack, &call);
 	if (visit->waited && !tw_stack_is_empty(stack))
 		tw_builder_open(builder, TW_FUNCTION_HELD, 0, 0);
-	tw_builder_advance(builder, tw_moment_of(branch), tw_is_measured(branch),
+	tw_builder_advance(builder, tw_branch_time(branch), tw_is_measured(branch),
 			   visit->instructions);
 	if (visit->waited && !tw_stack_is_empty(stack))
 		tw_builder_close(builder, 0);
@@ -48,12 +48,12 @@ static void leave(struct tw_stub_visit *visit, struct tw_stack *stack, const str
 				 branch->flags & TW_BRANCH_INDIRECT);
 }
 
-bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_away *away, struct tw_stack *stack,
-		     const struct tw_branch *branch)
+bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel,
+		     struct tw_stack *stack, const struct tw_branch *branch)
 {
 	bool resumes = branch->kind == TW_BRANCH_RESUME;
-	struct tw_place place = tw_stack_place(stack, resumes ? branch->to : branch->from);
-	if (place.kind != TW_PLACE_STUB || branch->kind == TW_BRANCH_GAP ||
+	struct tw_code_info info = tw_stack_code_at(stack, resumes ? branch->to : branch->from);
+	if (info.kind != TW_CODE_STUB || branch->kind == TW_BRANCH_GAP ||
 	    (resumes && !visit->inside)) {
 		tw_builder_advance(stack->builder, stack->builder->now, !stack->builder->estimated,
 				   visit->instructions);
@@ -70,12 +70,12 @@ bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_away *away, struct t
 	}
 	visit->instructions += branch->instructions;
 	if (resumes) {
-		away->absence = TW_AWAY_UNKNOWN;
+		kernel->cause = TW_ENTRY_UNKNOWN;
 	} else if (branch->kind == TW_BRANCH_SYSCALL || branch->kind == TW_BRANCH_INTERRUPT) {
 		visit->waited |= branch->kind == TW_BRANCH_SYSCALL;
-		tw_away_leave(away, stack, branch);
-	} else if (branch->to && tw_stack_place(stack, branch->to).kind != TW_PLACE_STUB) {
-		leave(visit, stack, &place, branch);
+		tw_kernel_enter(kernel, stack, branch);
+	} else if (branch->to && tw_stack_code_at(stack, branch->to).kind != TW_CODE_STUB) {
+		leave(visit, stack, &info, branch);
 	}
 	return true;
 }

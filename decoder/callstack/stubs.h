@@ -1,8 +1,8 @@
 /* stubs.h: keeps our own probe code out of a timeline.
  *
  * Under `pt`, --slower-than patches the trigger, so its entry and exits lead through stubs. The
- * clock stands still while they run, and the trigger's span is drawn between them. Their time
- * and instructions fall to its caller. */
+ * trigger's span runs from the end of its entry stub to the start of its exit stub, so that their
+ * time and instructions count as its caller's. */
 #pragma once
 
 #include "decoder/callstack/kernel_entry.h"
@@ -15,7 +15,7 @@ struct tw_stub_visit {
 };
 
 // Deals with an event that lies in a stub, or resumes there. False for any other.
-bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_away *away, struct tw_stack *stack,
-		     const struct tw_branch *branch);
+bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel,
+		     struct tw_stack *stack, const struct tw_branch *branch);
 // A track that ends while a slow call waits in its exit stub holds the whole of that call.
 void tw_stubs_end(struct tw_stub_visit *visit, struct tw_stack *stack);

@@ -4,21 +4,21 @@
 #include "image/elf/unwind.h"
 
 enum {
-	MOST_HIDDEN =
-		16, // in a row; code that calls into itself and never returns would pile them up
-	// A search goes on for this many frames after the first that might do, and then settles.
+	// Hidden frames in a row. Code that calls a label and never returns would pile them up.
+	MAX_HIDDEN = 16,
+	// A search for a frame gives up this many frames after the first candidate.
 	SEARCH_BEYOND = 4096,
 };
 
-static void push_hidden(struct tw_stack *stack, const struct tw_place *place,
+static void push_hidden(struct tw_stack *stack, const struct tw_code_info *info,
 			uint64_t return_address, uint32_t roles)
 {
 	size_t hidden = 0;
-	while (hidden < MOST_HIDDEN && (stack->top - hidden)->roles & TW_ROLE_HIDDEN)
+	while (hidden < MAX_HIDDEN && (stack->top - hidden)->roles & TW_ROLE_HIDDEN)
 		hidden++;
-	if (hidden == MOST_HIDDEN)
+	if (hidden == MAX_HIDDEN)
 		tw_stack_pop(stack, 0);
-	struct tw_frame frame = tw_frame_for(place, return_address, TW_ROLE_HIDDEN | roles);
+	struct tw_frame frame = tw_frame_for(info, return_address, TW_ROLE_HIDDEN | roles);
 	frame.function = stack->top->function;
 	frame.bias = stack->top->bias;
 	tw_stack_push(stack, frame, 0, 0);
@@ -50,63 +50,65 @@ static void end_zone(struct tw_stack *stack, uint32_t zone)
 
 void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
 {
-	struct tw_place place = tw_stack_place(stack, branch->to);
+	struct tw_code_info info = tw_stack_code_at(stack, branch->to);
 	uint64_t next = branch->from + branch->len, site = branch->from - stack->top->bias;
-	// A call of the next instruction only asks for its address.
-	if (branch->to == next && !place.is_entry)
+	// A call of the next instruction only pushes its own address, as 32-bit PIC code does.
+	if (branch->to == next && !info.is_entry)
 		return;
 	// A gap follows, and names the cause.
-	if (!place.image)
+	if (!info.image)
 		return;
 	stack->top->called |= tw_call_bit(next);
-	if (place.kind == TW_PLACE_ZONE_BEGIN)
-		begin_zone(stack, place.function, site);
-	else if (place.kind == TW_PLACE_ZONE_END)
-		end_zone(stack, place.function);
+	if (info.kind == TW_CODE_ZONE_BEGIN)
+		begin_zone(stack, info.function, site);
+	else if (info.kind == TW_CODE_ZONE_END)
+		end_zone(stack, info.function);
 
-	bool inner = !place.is_entry && !place.guessed && branch->from - place.low < place.size;
-	if (inner || place.kind == TW_PLACE_ZONE_BEGIN || place.kind == TW_PLACE_ZONE_END) {
-		push_hidden(stack, &place, next,
-			    inner && tw_place_writes_top(&place) ? TW_ROLE_JUMPS : 0);
+	bool inner = !info.is_entry && !info.guessed && branch->from - info.low < info.size;
+	if (inner || info.kind == TW_CODE_ZONE_BEGIN || info.kind == TW_CODE_ZONE_END) {
+		push_hidden(stack, &info, next,
+			    inner && tw_code_writes_top(&info) ? TW_ROLE_JUMPS : 0);
 		return;
 	}
-	bool passing = place.kind == TW_PLACE_PLT || place.kind == TW_PLACE_THUNK;
-	tw_stack_push(stack, tw_frame_for(&place, next, passing ? TW_ROLE_PROVISIONAL : 0),
-		      place.guessed && !place.is_entry ? TW_SPAN_UNCERTAIN : 0, site);
+	bool trampoline = info.kind == TW_CODE_PLT || info.kind == TW_CODE_THUNK;
+	tw_stack_push(stack, tw_frame_for(&info, next, trampoline ? TW_ROLE_PROVISIONAL : 0),
+		      info.guessed && !info.is_entry ? TW_SPAN_UNCERTAIN : 0, site);
 }
 
-static bool is_on_stack(const struct tw_stack *stack, const struct tw_place *place)
+static bool is_on_stack(const struct tw_stack *stack, const struct tw_code_info *info)
 {
-	return tw_builder_open_count(stack->builder, place->function) > 0;
+	return tw_builder_open_count(stack->builder, info->function) > 0;
 }
 
 static void unwind_to(struct tw_stack *stack, const struct tw_frame *frame,
-		      const struct tw_place *place, bool certain)
+		      const struct tw_code_info *info, bool certain)
 {
 	tw_stack_pop_to(stack, frame + 1 - stack->frames.items,
 			TW_SPAN_UNWOUND | (certain ? 0 : TW_SPAN_UNCERTAIN));
-	tw_frame_move(stack->top, place);
+	tw_frame_move(stack->top, info);
 }
 
-// Finds the frame whose running call returns to a place or, for a landing pad, throws to it.
-static bool unwind_by_call_site(struct tw_stack *stack, const struct tw_place *place, bool thrown)
+// Finds the frame whose running call returns to an address or, if that is a landing pad, throws to
+// it.
+static bool unwind_by_call_site(struct tw_stack *stack, const struct tw_code_info *info,
+				bool thrown)
 {
-	bool orphan = place->kind == TW_PLACE_ORPHAN;
-	if (!orphan && !is_on_stack(stack, place))
+	bool unowned = info->kind == TW_CODE_UNOWNED_COLD;
+	if (!unowned && !is_on_stack(stack, info))
 		return false;
 	size_t beyond = 0;
 	for (const struct tw_frame *callee = stack->top;
 	     callee > stack->frames.items + 1 && beyond < SEARCH_BEYOND; callee--) {
-		bool candidate = orphan || callee[-1].function == place->function;
+		bool candidate = unowned || callee[-1].function == info->function;
 		beyond += candidate || beyond;
 		if (!candidate || !callee->return_address)
 			continue;
 		uint64_t lands = callee->return_address;
 		if (thrown)
-			lands = tw_image_landing_pad_for(place->image, lands - place->bias) +
-				place->bias;
-		if (lands == place->address) {
-			unwind_to(stack, callee - 1, place, true);
+			lands = tw_image_landing_pad_for(info->image, lands - info->bias) +
+				info->bias;
+		if (lands == info->address) {
+			unwind_to(stack, callee - 1, info, true);
 			return true;
 		}
 	}
@@ -114,112 +116,109 @@ static bool unwind_by_call_site(struct tw_stack *stack, const struct tw_place *p
 }
 
 // A longjmp lands where setjmp returned, so in a frame that has made the call before that address.
-static bool unwind_by_function(struct tw_stack *stack, const struct tw_place *place)
+static bool unwind_by_function(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	uint32_t open = tw_builder_open_count(stack->builder, place->function);
+	uint32_t open = tw_builder_open_count(stack->builder, info->function);
 	const struct tw_frame *innermost = NULL, *caller = NULL;
 	size_t callers = 0, beyond = 0;
 	for (const struct tw_frame *frame = stack->top;
 	     open && frame > stack->frames.items && beyond < SEARCH_BEYOND && callers < 2;
 	     frame--) {
 		beyond += innermost != NULL;
-		if (frame->function != place->function || frame->roles & TW_ROLE_HIDDEN)
+		if (frame->function != info->function || frame->roles & TW_ROLE_HIDDEN)
 			continue;
 		open -= !(frame->roles & TW_ROLE_ZONE);
 		innermost = innermost ? innermost : frame;
-		if (frame->called & tw_call_bit(place->address) && !callers++)
+		if (frame->called & tw_call_bit(info->address) && !callers++)
 			caller = frame;
 	}
 	if (!innermost)
 		return false;
-	bool alone = tw_builder_open_count(stack->builder, place->function) == 1;
-	unwind_to(stack, caller ? caller : innermost, place, alone || (callers == 1 && !open));
+	bool alone = tw_builder_open_count(stack->builder, info->function) == 1;
+	unwind_to(stack, caller ? caller : innermost, info, alone || (callers == 1 && !open));
 	return true;
 }
 
-static bool is_landing_pad(const struct tw_place *place)
+static bool is_landing_pad(const struct tw_code_info *info)
 {
-	return place->image && tw_image_is_landing_pad(place->image, place->address - place->bias);
+	return info->image && tw_image_is_landing_pad(info->image, info->address - info->bias);
 }
 
 // Unwinds to the frame that control has reached, if it is on this stack.
-static bool unwind(struct tw_stack *stack, const struct tw_place *place)
+static bool unwind(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	return unwind_by_call_site(stack, place, is_landing_pad(place)) ||
-	       unwind_by_function(stack, place);
+	return unwind_by_call_site(stack, info, is_landing_pad(info)) ||
+	       unwind_by_function(stack, info);
 }
 
 // Control has left for a frame that this stack does not hold.
-static void leave_stack(struct tw_stack *stack, const struct tw_place *place, bool switched)
+static void leave_stack(struct tw_stack *stack, const struct tw_code_info *info, bool switched)
 {
-	if (tw_fibers_resume(stack, place->address, true))
+	if (tw_fibers_resume(stack, info->address, true))
 		return;
 	if (!switched && !tw_stack_is_empty(stack) &&
-	    stack->frames.items[1].roles & TW_ROLE_REVEALED)
+	    stack->frames.items[1].roles & TW_ROLE_INFERRED)
 		tw_stack_pop_to(stack, 1, TW_SPAN_UNWOUND);
 	else
 		tw_fibers_park(stack);
 }
 
-void tw_transfer_land(struct tw_stack *stack, const struct tw_place *place)
+void tw_transfer_land(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	if (!unwind(stack, place))
-		leave_stack(stack, place, false);
+	if (!unwind(stack, info))
+		leave_stack(stack, info, false);
 }
 
-static enum tw_habit habit_at(struct tw_stack *stack, uint64_t address)
+static enum tw_sp_use sp_use_at(struct tw_stack *stack, uint64_t address)
 {
-	struct tw_place place = tw_stack_place(stack, address);
-	return tw_place_habit(&stack->places, &place);
+	struct tw_code_info info = tw_stack_code_at(stack, address);
+	return tw_code_sp_use(&stack->cache, &info);
 }
 
 // Deals with a transfer out of a function that switches stacks, if it leads to another fiber.
-static bool switch_fiber(struct tw_stack *stack, const struct tw_place *place)
+static bool switch_fiber(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	if (!place->is_entry || place->address == stack->top->return_address)
-		return tw_fibers_resume(stack, place->address, false);
+	if (!info->is_entry || info->address == stack->top->return_address)
+		return tw_fibers_resume(stack, info->address, false);
 	tw_fibers_park(stack);
-	tw_stack_push(stack, tw_frame_for(place, 0, 0), 0, 0);
+	tw_stack_push(stack, tw_frame_for(info, 0, 0), 0, 0);
 	return true;
 }
 
-static bool is_signal_return(const struct tw_place *place)
+static bool is_signal_return(const struct tw_code_info *info)
 {
-	return place->image &&
-	       tw_image_is_signal_return(place->image, place->address - place->bias);
+	return info->image && tw_image_is_signal_return(info->image, info->address - info->bias);
 }
 
 // The handler's span goes on until the sigreturn, so that the trampoline needs none.
-static void return_from_handler(struct tw_stack *stack, const struct tw_place *place)
+static void return_from_handler(struct tw_stack *stack, const struct tw_code_info *info)
 {
-	struct tw_builder *builder = stack->builder;
 	stack->top->roles |= TW_ROLE_SIGNAL | TW_ROLE_RETURNED;
-	tw_frame_move(stack->top, place);
+	tw_frame_move(stack->top, info);
 	if (stack->top->inlined)
 		tw_stack_inline(stack, NULL, NULL, 0);
-	if (stack->top->level < builder->stack.len)
-		builder->stack.items[stack->top->level].flags |= TW_SPAN_SIGNAL;
+	tw_builder_set_flags(stack->builder, stack->top->level, TW_SPAN_SIGNAL, 0);
 }
 
 static void return_elsewhere(struct tw_stack *stack, uint64_t from, uint64_t to)
 {
-	struct tw_place place = tw_stack_place(stack, to);
+	struct tw_code_info info = tw_stack_code_at(stack, to);
 	uint64_t expected = stack->top->return_address;
-	if (!expected && is_signal_return(&place)) {
-		return_from_handler(stack, &place);
+	if (!expected && is_signal_return(&info)) {
+		return_from_handler(stack, &info);
 		return;
 	}
-	enum tw_habit habit = habit_at(stack, from);
-	if (habit == TW_HABIT_SWITCHES && switch_fiber(stack, &place))
+	enum tw_sp_use sp_use = sp_use_at(stack, from);
+	if (sp_use == TW_SP_SWITCHED && switch_fiber(stack, &info))
 		return;
 	if (to == expected)
 		tw_stack_pop(stack, 0);
-	else if (place.is_entry && !place.guessed)
+	else if (info.is_entry && !info.guessed)
 		tw_transfer_jump(stack, from, to, true);
 	else if (!expected && stack->frames.len == 2)
 		tw_stack_pop_to(stack, 1, 0);
-	else if (!unwind(stack, &place))
-		leave_stack(stack, &place, habit != TW_HABIT_LOADS_SP);
+	else if (!unwind(stack, &info))
+		leave_stack(stack, &info, sp_use != TW_SP_LOADED);
 }
 
 void tw_transfer_return(struct tw_stack *stack, const struct tw_branch *branch)
@@ -238,63 +237,63 @@ void tw_transfer_return(struct tw_stack *stack, const struct tw_branch *branch)
 	tw_stack_pop_to_call(stack);
 	// Fibers that switch at the same site return to the same address.
 	if (branch->to == stack->top->return_address &&
-	    (!stack->parked.len || habit_at(stack, branch->from) != TW_HABIT_SWITCHES))
+	    (!stack->parked.len || sp_use_at(stack, branch->from) != TW_SP_SWITCHED))
 		tw_stack_pop(stack, 0);
 	else if (!tw_stack_is_empty(stack))
 		return_elsewhere(stack, branch->from, branch->to);
 }
 
 // Deals with an indirect jump that is no tail call: a longjmp, an exception, a return or a switch.
-static bool jump_far(struct tw_stack *stack, uint64_t from, const struct tw_place *place)
+static bool nonlocal_jump(struct tw_stack *stack, uint64_t from, const struct tw_code_info *info)
 {
 	if (stack->top->roles & (TW_ROLE_PROVISIONAL | TW_ROLE_RESOLVER | TW_ROLE_UNBOUND))
 		return false;
-	enum tw_habit habit = habit_at(stack, from);
-	if (habit == TW_HABIT_SWITCHES && switch_fiber(stack, place))
+	enum tw_sp_use sp_use = sp_use_at(stack, from);
+	if (sp_use == TW_SP_SWITCHED && switch_fiber(stack, info))
 		return true;
-	if (place->address == stack->top->return_address) {
+	if (info->address == stack->top->return_address) {
 		tw_stack_pop(stack, 0);
 		return true;
 	}
-	if (place->is_entry)
+	if (info->is_entry)
 		return false;
-	if (unwind(stack, place))
+	if (unwind(stack, info))
 		return true;
-	if (habit == TW_HABIT_KEEPS_STACK && !is_landing_pad(place))
+	if (sp_use == TW_SP_KEPT && !is_landing_pad(info))
 		return false;
-	leave_stack(stack, place, habit == TW_HABIT_SWITCHES);
+	leave_stack(stack, info, sp_use == TW_SP_SWITCHED);
 	return true;
 }
 
 void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool indirect)
 {
-	struct tw_place place = tw_stack_place(stack, to);
-	if (!place.image || place.kind == TW_PLACE_STUB)
+	struct tw_code_info info = tw_stack_code_at(stack, to);
+	if (!info.image || info.kind == TW_CODE_STUB)
 		return;
-	bool in_function = place.kind == TW_PLACE_FUNCTION;
-	bool stays = in_function && place.function == stack->top->function &&
-		     !(indirect && place.is_entry);
-	bool may_land = in_function || (place.kind == TW_PLACE_ORPHAN && is_landing_pad(&place));
-	if (!stays && indirect && may_land && jump_far(stack, from, &place))
+	bool in_function = info.kind == TW_CODE_FUNCTION;
+	bool stays = in_function && info.function == stack->top->function &&
+		     !(indirect && info.is_entry);
+	bool may_land = in_function || (info.kind == TW_CODE_UNOWNED_COLD && is_landing_pad(&info));
+	if (!stays && indirect && may_land && nonlocal_jump(stack, from, &info))
 		return;
 	if (!stays && in_function) {
-		tw_stack_replace(stack, &place, 0);
+		tw_stack_replace(stack, &info, 0);
 		return;
 	}
 	// Only an entry that is not bound yet leads to more of the PLT.
-	struct tw_place origin = place.kind == TW_PLACE_PLT ? tw_stack_place(stack, from) : place;
-	if (place.kind == TW_PLACE_PLT && origin.kind == TW_PLACE_PLT &&
-	    origin.image == place.image)
+	struct tw_code_info origin =
+		info.kind == TW_CODE_PLT ? tw_stack_code_at(stack, from) : info;
+	if (info.kind == TW_CODE_PLT && origin.kind == TW_CODE_PLT && origin.image == info.image)
 		stack->top->roles |= TW_ROLE_UNBOUND;
-	tw_frame_move(stack->top, &place);
+	tw_frame_move(stack->top, &info);
 }
 
-void tw_transfer_settle(struct tw_stack *stack, uint64_t address)
+void tw_transfer_fall_through(struct tw_stack *stack, uint64_t address)
 {
-	struct tw_place place = tw_stack_place(stack, address);
-	if (place.kind != TW_PLACE_FUNCTION || place.function == stack->top->function ||
+	struct tw_code_info info = tw_stack_code_at(stack, address);
+	if (info.kind != TW_CODE_FUNCTION || info.function == stack->top->function ||
 	    stack->top->roles & TW_ROLE_RETURNED)
-		tw_frame_move(stack->top, &place);
+		tw_frame_move(stack->top, &info);
 	else // It ran off the end of one function into the next, at a time that no branch marks.
-		tw_stack_replace(stack, &place, TW_SPAN_START_ESTIMATED);
+		tw_stack_replace(stack, &info, TW_SPAN_START_ESTIMATED);
 }

@@ -12,7 +12,7 @@ void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool i
 
 // Control has reached the middle of a function without a branch, as when a signal handler changes
 // the context that it returns to.
-void tw_transfer_land(struct tw_stack *stack, const struct tw_place *place);
+void tw_transfer_land(struct tw_stack *stack, const struct tw_code_info *info);
 
 // Code has run at an address outside the top frame's symbol, with no branch leading there.
-void tw_transfer_settle(struct tw_stack *stack, uint64_t address);
+void tw_transfer_fall_through(struct tw_stack *stack, uint64_t address);

@@ -1,13 +1,12 @@
-// frames.c: a thread's stacks, as probe events reveal them. See frames.h.
 #include "decoder/probe/frames.h"
 
 enum {
 	FAR = 8 * 1024,     // frames further apart than this may be on different stacks
-	MOST_PARKED = 256,  // the innermost frames of a stack that are kept while it waits
+	MAX_PARKED = 256,   // the innermost frames of a stack that are kept while it waits
 	ZONE_HEADROOM = 68, // for arguments that are popped inside a zone; no call has such an sp
 };
 
-struct parked {
+struct parked_stack {
 	size_t count;
 	struct tw_probe_frame frames[];
 };
@@ -33,8 +32,8 @@ static void push(struct tw_probe_frames *frames, struct tw_probe_frame frame, ui
 		frames->has_highest = true;
 	}
 	tw_builder_open(builder, frame.function, flags, 0);
-	if (!builder->failed && !tw_vec_push(&frames->open, frame))
-		builder->failed = !tw_fail_memory(builder->err);
+	if (!builder->failed)
+		tw_builder_check(builder, tw_vec_push(&frames->open, frame));
 }
 
 static void close_to(struct tw_probe_frames *frames, size_t depth, uint32_t flags)
@@ -43,32 +42,31 @@ static void close_to(struct tw_probe_frames *frames, size_t depth, uint32_t flag
 		tw_builder_close(frames->builder, flags);
 }
 
-// Such a call ended at some time since it, or its last callback, was seen.
+// A tail call into a library has no exit event. It ended at some unknown time before now.
 static void close_library_jump(struct tw_probe_frames *frames)
 {
 	struct tw_builder *builder = frames->builder;
-	struct tw_moment now = builder->now;
-	builder->now.min = 0;
-	builder->estimated = TW_SPAN_START_ESTIMATED;
+	struct tw_bounded_time now = builder->now;
+	tw_builder_advance(builder, (struct tw_bounded_time){ now.time, 0, now.max }, false, 0);
 	close_to(frames, frames->open.len - 1, TW_SPAN_UNCERTAIN);
-	builder->now = now;
-	builder->estimated = 0;
+	tw_builder_advance(builder, now, true, 0);
 }
 
-// Sets aside the frames from `depth` on. If memory runs out they are only forgotten.
+// Saves the frames from `depth` on, as a fiber that may resume, and closes them. If memory runs out
+// they are only forgotten.
 static void park(struct tw_probe_frames *frames, size_t depth)
 {
-	size_t end = frames->open.len, count = TW_MIN(end - depth, MOST_PARKED);
+	size_t end = frames->open.len, count = TW_MIN(end - depth, MAX_PARKED);
 	const struct tw_probe_frame *kept = frames->open.items + end - count, *key = top(frames);
 	while (key > kept && key->opened_by == TW_EVENT_ZONE_BEGIN)
 		key--;
-	uint64_t *place = tw_map_insert(&frames->parked, key->sp);
-	struct parked *parked =
-		place ? realloc((void *)*place, sizeof(*parked) + count * sizeof(*kept)) : NULL;
+	uint64_t *slot = tw_map_insert(&frames->parked, key->sp);
+	struct parked_stack *parked =
+		slot ? realloc((void *)*slot, sizeof(*parked) + count * sizeof(*kept)) : NULL;
 	if (parked) {
 		parked->count = count;
 		memcpy(parked->frames, kept, count * sizeof(*kept));
-		*place = (uintptr_t)parked;
+		*slot = (uintptr_t)parked;
 	}
 	close_to(frames, depth, TW_SPAN_CUT_END);
 	if (!depth) {
@@ -114,7 +112,8 @@ static void unwind(struct tw_probe_frames *frames, size_t depth, uint32_t sp)
 	close_to(frames, depth, TW_SPAN_UNWOUND);
 }
 
-static void make_way(struct tw_probe_frames *frames, uint32_t sp)
+// An entry at `sp` shows that the frames at or below that address are over.
+static void unwind_below(struct tw_probe_frames *frames, uint32_t sp)
 {
 	if (top(frames) && (top(frames)->signal || above(sp, top(frames)->sp) >= 0)) {
 		leave_higher_handlers(frames, sp);
@@ -142,7 +141,7 @@ static void open_call(struct tw_probe_frames *frames, const struct tw_probe_even
 	if (event->site & TW_EVENT_SIGNAL)
 		flags |= TW_SPAN_SIGNAL;
 	else
-		make_way(frames, event->sp);
+		unwind_below(frames, event->sp);
 	push(frames, (struct tw_probe_frame){ event->sp, function, 0, kind }, flags);
 }
 
@@ -160,8 +159,8 @@ static bool ends(const struct tw_probe_frame *frame, uint32_t sp, bool from_libr
 // Switches to the stack that waits for this exit, if one does.
 static bool resume_parked(struct tw_probe_frames *frames, uint32_t sp)
 {
-	uint64_t *place = tw_map_find(&frames->parked, sp);
-	struct parked *parked = place ? (struct parked *)*place : NULL;
+	uint64_t *slot = tw_map_find(&frames->parked, sp);
+	struct parked_stack *parked = slot ? (struct parked_stack *)*slot : NULL;
 	if (!parked)
 		return false;
 	tw_map_remove(&frames->parked, sp);
@@ -177,11 +176,11 @@ static bool resume_parked(struct tw_probe_frames *frames, uint32_t sp)
 }
 
 // A call from before the first event ends.
-static void reveal(struct tw_probe_frames *frames, uint32_t sp, uint32_t function)
+static void infer_caller(struct tw_probe_frames *frames, uint32_t sp, uint32_t function)
 {
 	if (frames->open.len || (frames->has_highest && above(sp, frames->highest) <= 0))
 		return;
-	tw_builder_reveal(frames->builder, function, 0);
+	tw_builder_infer_caller(frames->builder, function, 0);
 	tw_builder_close(frames->builder, 0);
 	frames->highest = sp;
 	frames->has_highest = true;
@@ -202,7 +201,7 @@ static void close_call(struct tw_probe_frames *frames, uint32_t sp, bool from_li
 		unwind(frames, depth + matches, sp);
 		if (!matches) {
 			if (!from_library || !frames->last.site)
-				reveal(frames, sp, function);
+				infer_caller(frames, sp, function);
 			return;
 		}
 	}
@@ -213,7 +212,7 @@ static void close_call(struct tw_probe_frames *frames, uint32_t sp, bool from_li
 static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_event *event,
 		      uint32_t function)
 {
-	make_way(frames, event->sp);
+	unwind_below(frames, event->sp);
 	uint32_t sp = event->sp + ZONE_HEADROOM;
 	if (tw_event_kind(event) == TW_EVENT_ZONE_BEGIN) {
 		if (top(frames) && above(sp, top(frames)->sp) >= 0)
@@ -224,7 +223,7 @@ static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_even
 	}
 	size_t depth = frames->open.len;
 	for (; depth && frames->open.items[depth - 1].opened_by == TW_EVENT_ZONE_BEGIN &&
-	       frames->open.len - depth < MOST_PARKED;
+	       frames->open.len - depth < MAX_PARKED;
 	     depth--)
 		if (frames->open.items[depth - 1].function == function) {
 			close_to(frames, depth, TW_SPAN_UNWOUND);
@@ -232,7 +231,7 @@ static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_even
 			return;
 		}
 	if (!frames->open.len) {
-		tw_builder_reveal(frames->builder, function, 0);
+		tw_builder_infer_caller(frames->builder, function, 0);
 		tw_builder_close(frames->builder, 0);
 	}
 }

@@ -1,5 +1,4 @@
-// reader.c: walks a probe recording's tracks for the timeline. See decoder/spans/reader.h.
-#include "decoder/spans/reader.h"
+#include "decoder/probe/reader.h"
 
 #include "base/cleanup.h"
 #include "decoder/probe/frames.h"
@@ -14,12 +13,15 @@ struct probe_reader {
 	struct tw_functions *functions;
 	struct tw_catalog catalog;
 	struct tw_probe_tracks tracks;
-	FILE *notes; // null once the note on overhead is settled
+	FILE *notes; // null once the note on overhead has had its turn
 };
 
-struct walk {
+struct probe_feeder {
+	struct tw_feeder base;
 	struct probe_reader *reader;
 	struct tw_builder *builder;
+	const struct tw_track *track;
+	struct tw_events events;
 	struct tw_probe_clock clock;
 	struct tw_probe_frames frames;
 	const struct tw_off_cpu *off_cpu, *off_cpu_end;
@@ -27,21 +29,22 @@ struct walk {
 	bool in_gap;
 };
 
-static void advance(struct walk *walk, tw_time time)
+static void advance(struct probe_feeder *feeder, tw_time time)
 {
-	tw_time half_step = walk->clock.costs->resolution / 2;
-	struct tw_moment moment = { time, TW_MAX(time - half_step, 0), time + half_step };
-	tw_builder_advance(walk->builder, moment, true, 0);
+	tw_time half_step = feeder->clock.costs->resolution / 2;
+	struct tw_bounded_time when = { time, TW_MAX(time - half_step, 0), time + half_step };
+	tw_builder_advance(feeder->builder, when, true, 0);
 }
 
 // An off-CPU interval that an event falls into has lost its true end, and is left out.
-static void show_off_cpu(struct walk *walk, const struct tw_probe_clock *before, bool is_last)
+static void show_off_cpu(struct probe_feeder *feeder, const struct tw_probe_clock *before,
+			 bool is_last)
 {
-	const struct tw_probe_clock *after = &walk->clock;
-	for (; walk->off_cpu < walk->off_cpu_end && walk->off_cpu->start < after->raw;
-	     walk->off_cpu++) {
-		const struct tw_off_cpu *off = walk->off_cpu;
-		if (walk->in_gap || off->start + CLOCKS_AGREE_WITHIN < before->raw)
+	const struct tw_probe_clock *after = &feeder->clock;
+	for (; feeder->off_cpu < feeder->off_cpu_end && feeder->off_cpu->start < after->raw;
+	     feeder->off_cpu++) {
+		const struct tw_off_cpu *off = feeder->off_cpu;
+		if (feeder->in_gap || off->start + CLOCKS_AGREE_WITHIN < before->raw)
 			continue;
 		if (!is_last && off->end - CLOCKS_AGREE_WITHIN > after->raw) {
 			if (off->start + CLOCKS_AGREE_WITHIN > after->raw)
@@ -53,108 +56,128 @@ static void show_off_cpu(struct walk *walk, const struct tw_probe_clock *before,
 		tw_time end = TW_MIN(tw_probe_clock_since(before, off->end), room);
 		if (end <= start)
 			continue;
-		advance(walk, before->time + start);
-		tw_builder_open(walk->builder, off->function, 0, 0);
-		advance(walk, before->time + end);
-		tw_builder_close(walk->builder,
+		advance(feeder, before->time + start);
+		tw_builder_open(feeder->builder, off->function, 0, 0);
+		advance(feeder, before->time + end);
+		tw_builder_close(feeder->builder,
 				 is_last && off->end > after->raw ? TW_SPAN_CUT_END : 0);
-		walk->totals.user_time -= end - start;
+		feeder->totals.user_time -= end - start;
 	}
 }
 
-static void move_to(struct walk *walk, tw_time raw, uint32_t site)
+static void move_to(struct probe_feeder *feeder, tw_time raw, uint32_t site)
 {
-	if (walk->off_cpu < walk->off_cpu_end && walk->off_cpu->start < raw) {
-		struct tw_probe_clock before = walk->clock;
-		tw_probe_clock_advance(&walk->clock, raw, site);
-		show_off_cpu(walk, &before, !site);
+	if (feeder->off_cpu < feeder->off_cpu_end && feeder->off_cpu->start < raw) {
+		struct tw_probe_clock before = feeder->clock;
+		tw_probe_clock_advance(&feeder->clock, raw, site);
+		show_off_cpu(feeder, &before, !site);
 	} else {
-		tw_probe_clock_advance(&walk->clock, raw, site);
+		tw_probe_clock_advance(&feeder->clock, raw, site);
 	}
-	walk->builder->drift = walk->clock.uncertainty;
-	advance(walk, walk->clock.time);
-	if (walk->in_gap) {
-		tw_builder_close(walk->builder, 0);
-		tw_builder_cut(walk->builder);
-		walk->in_gap = false;
+	feeder->builder->drift = feeder->clock.uncertainty;
+	advance(feeder, feeder->clock.time);
+	if (feeder->in_gap) {
+		tw_builder_close(feeder->builder, 0);
+		tw_builder_cut(feeder->builder);
+		feeder->in_gap = false;
 	}
 }
 
-static void begin_gap(struct walk *walk)
+static void begin_gap(struct probe_feeder *feeder)
 {
-	if (walk->in_gap)
+	if (feeder->in_gap)
 		return;
-	tw_probe_frames_cut(&walk->frames);
-	tw_builder_open(walk->builder, TW_FUNCTION_GAP + TW_GAP_LOST, 0, 0);
-	walk->totals.gaps[TW_GAP_LOST]++;
-	walk->in_gap = true;
+	tw_probe_frames_cut(&feeder->frames);
+	tw_builder_open(feeder->builder, TW_FUNCTION_GAP + TW_GAP_LOST, 0, 0);
+	feeder->totals.gaps[TW_GAP_LOST]++;
+	feeder->in_gap = true;
 }
 
-static bool step(struct walk *walk, const struct tw_probe_event *event)
+static void feed_event(struct probe_feeder *feeder, const struct tw_probe_event *event)
 {
-	struct probe_reader *reader = walk->reader;
+	struct probe_reader *reader = feeder->reader;
 	if (!tw_event_from_program(event)) {
-		tw_probe_clock_skip(&walk->clock, &reader->tracks.scale, event);
+		tw_probe_clock_skip(&feeder->clock, &reader->tracks.scale, event);
 		if (event->site == TW_EVENT_LOST)
-			begin_gap(walk);
-		return true;
+			begin_gap(feeder);
+		return;
 	}
 	uint32_t number = tw_event_function(event);
 	const struct tw_catalog_entry *entry =
 		&reader->catalog.entries.items[number < reader->catalog.entries.len ? number : 0];
 	uint32_t function = entry->function;
 	if (!function && !tw_catalog_function(&reader->catalog, reader->functions, number,
-					      &function, walk->builder->err))
-		return false;
-	move_to(walk, tw_tsc_to_time(&reader->tracks.scale, event->tsc), event->site);
-	tw_probe_frames_step(&walk->frames, event, function, entry->image_name);
-	walk->totals.stamps++;
-	return !walk->builder->failed;
+					      &function, feeder->builder->err))
+		feeder->builder->failed = true;
+	move_to(feeder, tw_tsc_to_time(&reader->tracks.scale, event->tsc), event->site);
+	tw_probe_frames_step(&feeder->frames, event, function, entry->image_name);
+	feeder->totals.stamps++;
 }
 
-static bool walk_stretch(struct probe_reader *reader, const struct tw_time_range *range,
-			 struct tw_builder *builder)
+static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
+	struct probe_feeder *feeder = (struct probe_feeder *)base;
 	const struct tw_track *track = range->track;
-	const struct tw_probe_track *detail = &reader->tracks.details.items[track->index];
-	struct walk walk = {
-		.reader = reader,
-		.builder = builder,
+	const struct tw_probe_track *detail = &feeder->reader->tracks.details.items[track->index];
+	tw_probe_frames_free(&feeder->frames);
+	*feeder = (struct probe_feeder){
+		.base = *base,
+		.reader = feeder->reader,
+		.builder = feeder->builder,
+		.track = track,
+		.events = detail->events,
 		.clock = { .costs = &detail->costs,
 			   .raw = detail->raw_start,
 			   .time = track->start },
-		.frames.builder = builder,
+		.frames.builder = feeder->builder,
 		.off_cpu = detail->off_cpu,
 		.off_cpu_end = detail->off_cpu_end,
 	};
-	bool ok = tw_builder_begin(builder, range);
-	struct tw_events events = detail->events;
-	for (struct tw_probe_event event; ok && tw_events_next(&events, &event);)
-		ok = step(&walk, &event);
-	tw_probe_frames_free(&walk.frames);
-	if (!ok)
-		return false;
-	move_to(&walk, detail->raw_end, 0);
-	walk.totals.calls = detail->calls;
-	walk.totals.returns = walk.totals.stamps - detail->calls;
-	walk.totals.first = track->start;
-	walk.totals.last = walk.clock.time;
-	walk.totals.user_time += walk.clock.time - track->start;
-	return tw_builder_end(builder, &walk.totals);
 }
 
-static bool walk_stretches(struct tw_reader *base, const struct tw_time_range *ranges, size_t count,
-			   bool inlined, struct tw_builder *builder, struct tw_error *err)
+static const struct tw_totals *feed(struct tw_feeder *base)
 {
+	struct probe_feeder *feeder = (struct probe_feeder *)base;
+	for (struct tw_probe_event event; tw_events_next(&feeder->events, &event);) {
+		feed_event(feeder, &event);
+		if (!tw_builder_wants_more(feeder->builder))
+			return NULL;
+	}
+	const struct tw_track *track = feeder->track;
+	const struct tw_probe_track *detail = &feeder->reader->tracks.details.items[track->index];
+	struct tw_totals *totals = &feeder->totals;
+	move_to(feeder, detail->raw_end, 0);
+	totals->calls = detail->calls;
+	totals->returns = totals->stamps - detail->calls;
+	totals->first = track->start;
+	totals->last = feeder->clock.time;
+	totals->user_time += feeder->clock.time - track->start;
+	return totals;
+}
+
+static void close_feeder(struct tw_feeder *base)
+{
+	tw_probe_frames_free(&((struct probe_feeder *)base)->frames);
+	free(base);
+}
+
+static struct tw_feeder *open_feeder(struct tw_reader *base, const struct tw_time_range *ranges,
+				     size_t count, enum tw_frames frames,
+				     struct tw_builder *builder)
+{
+	(void)ranges, (void)count,
+		(void)frames; // nothing is decoded ahead, and no probe is inlined
 	struct probe_reader *reader = (struct probe_reader *)base;
-	(void)inlined; // the timeline has said that probes cannot see those
 	if (!tw_note_overhead(reader->recording, &reader->tracks, &reader->catalog,
-			      reader->functions, tw_take(reader->notes), err))
-		return false;
-	for (size_t i = 0; i < count; i++)
-		if (!walk_stretch(reader, &ranges[i], builder))
-			return false;
-	return true;
+			      reader->functions, tw_take(reader->notes), builder->err))
+		return NULL;
+	struct probe_feeder *feeder = malloc(sizeof(*feeder));
+	if (!tw_builder_check(builder, feeder))
+		return NULL;
+	*feeder = (struct probe_feeder){ .base = { next_track, feed, close_feeder },
+					 .reader = reader,
+					 .builder = builder };
+	return &feeder->base;
 }
 
 // The functions of libraries are known only by name too, and so are those of a missing image.
@@ -193,12 +216,10 @@ bool tw_probe_reader_open(const struct tw_recording *recording,
 		return false;
 	}
 	reader->reader = (struct tw_reader){
-		.tracks = reader->tracks.tracks.items,
-		.track_count = reader->tracks.tracks.len,
-		.origin = reader->tracks.origin,
-		.unit = TW_UNIT_NS,
-		.walk = walk_stretches,
-		.add_zones = add_names,
+		.tracks = { reader->tracks.tracks.items, reader->tracks.tracks.len,
+			    reader->tracks.origin, TW_UNIT_NS },
+		.open_feeder = open_feeder,
+		.add_names = add_names,
 		.close = close_reader,
 	};
 	*out = &reader->reader;

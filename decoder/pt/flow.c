@@ -1,4 +1,3 @@
-/* flow.c: a walk: chooses the chunks, has them decoded in parallel, and joins them in order. */
 #include "decoder/pt/flow.h"
 
 #include "base/cleanup.h"
@@ -10,9 +9,9 @@
 
 #include <sched.h>
 
-// The memory of a walk, which the next one reuses.
-struct worker_pool {
-	struct worker_pool *next;
+// The memory that a cursor decodes in. The next cursor reuses it.
+struct decode_memory {
+	struct decode_memory *next;
 	TW_VEC(struct tw_worker) workers;
 	TW_VEC(struct tw_branch_buffer) slots;
 };
@@ -21,37 +20,40 @@ struct tw_flow {
 	const struct tw_recording *recording;
 	struct tw_decode_options options;
 	struct tw_tracks tracks;
-	enum tw_unit unit;
+	struct tw_track_list list;
 	struct tw_worker tsc_reader; // reads the times of chunks
 	struct tw_blocks *blocks[2]; // without symbols and with them
-	struct worker_pool *idle;
-	unsigned walks; // under way
+	struct decode_memory *unused;
+	unsigned open_cursors;
 };
 
-// A chunk to decode, or with none, a track that has nothing to decode.
-struct piece {
+// A chunk to decode. A range with nothing to decode has one task, with no chunk.
+struct decode_task {
 	const struct tw_track *track;
 	const struct tw_chunk *chunk;
-	bool first, last; // of its stretch
+	bool last; // of its range
 };
 
-struct walk {
+struct tw_flow_position {
 	struct tw_flow *flow;
+	struct tw_error *err;
 	struct tw_job job;
-	const struct tw_flow_sink *sink;
-	TW_VEC(struct piece) pieces;
-	struct worker_pool *pool;
+	TW_VEC(struct decode_task) tasks;
+	size_t next_task, next_batch;
+	bool in_track; // the track has tasks left
+	struct decode_memory *memory;
+	struct tw_pool *pool;
 	struct tw_join join;
 	struct tw_progress progress;
 };
 
 static unsigned usable_cpus(void)
 {
-	// The sink runs on one thread, which more workers than this cannot keep any busier.
-	enum { MOST_USEFUL = 16 };
+	// The cursor is read on one thread, which more workers than this cannot keep any busier.
+	enum { MAX_USEFUL = 16 };
 	cpu_set_t cpus;
-	int count = sched_getaffinity(0, sizeof(cpus), &cpus) ? MOST_USEFUL : CPU_COUNT(&cpus);
-	return TW_MIN(count, MOST_USEFUL);
+	int count = sched_getaffinity(0, sizeof(cpus), &cpus) ? MAX_USEFUL : CPU_COUNT(&cpus);
+	return TW_MIN(count, MAX_USEFUL);
 }
 
 static void note_calibration(const struct tw_flow *flow)
@@ -91,8 +93,11 @@ bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_o
 	for (size_t i = 0; i < TW_COUNT(flow->blocks) && options->engine == TW_ENGINE_FAST; i++)
 		if (!(flow->blocks[i] = tw_blocks_create(i)))
 			return tw_fail_memory(err);
-	flow->unit = flow->tracks.has_time || !flow->tracks.tracks.len ? recording->unit
-								       : TW_UNIT_INSTRUCTIONS;
+	const struct tw_tracks *found = &flow->tracks;
+	flow->list = (struct tw_track_list){
+		found->tracks.items, found->tracks.len, found->clock.origin,
+		found->has_time || !found->tracks.len ? recording->unit : TW_UNIT_INSTRUCTIONS
+	};
 	note_calibration(flow);
 	if (flow->tracks.unclaimed_bytes)
 		tw_note(options->notes,
@@ -103,26 +108,26 @@ bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_o
 	return true;
 }
 
-static void free_pool(struct worker_pool *pool)
+static void free_memory(struct decode_memory *memory)
 {
-	tw_vec_each(worker, &pool->workers)
+	tw_vec_each(worker, &memory->workers)
 		tw_worker_free(worker);
-	tw_vec_each(buffer, &pool->slots) {
+	tw_vec_each(buffer, &memory->slots) {
 		tw_vec_free(&buffer->branches);
 		tw_vec_free(&buffer->runs);
 	}
-	tw_vec_free(&pool->workers);
-	tw_vec_free(&pool->slots);
-	free(pool);
+	tw_vec_free(&memory->workers);
+	tw_vec_free(&memory->slots);
+	free(memory);
 }
 
 void tw_flow_close(struct tw_flow **flow)
 {
 	if (!*flow)
 		return;
-	for (struct worker_pool *pool = (*flow)->idle, *next; pool; pool = next) {
-		next = pool->next;
-		free_pool(pool);
+	for (struct decode_memory *memory = (*flow)->unused, *next; memory; memory = next) {
+		next = memory->next;
+		free_memory(memory);
 	}
 	for (size_t i = 0; i < TW_COUNT((*flow)->blocks); i++)
 		tw_blocks_destroy(&(*flow)->blocks[i]);
@@ -132,20 +137,9 @@ void tw_flow_close(struct tw_flow **flow)
 	*flow = NULL;
 }
 
-const struct tw_track *tw_flow_tracks(const struct tw_flow *flow, size_t *count)
+const struct tw_track_list *tw_flow_tracks(const struct tw_flow *flow)
 {
-	*count = flow->tracks.tracks.len;
-	return flow->tracks.tracks.items;
-}
-
-uint64_t tw_flow_origin(const struct tw_flow *flow)
-{
-	return flow->tracks.clock.origin;
-}
-
-enum tw_unit tw_flow_unit(const struct tw_flow *flow)
-{
-	return flow->unit;
+	return &flow->list;
 }
 
 // How many chunks start by a time. One that holds no PSB starts when the next one does.
@@ -165,12 +159,12 @@ static size_t chunks_by(struct tw_flow *flow, const tw_chunks *chunks, tw_time t
 }
 
 // Without a real clock, the time of a chunk is known only by decoding all before it.
-static void choose_chunks(struct tw_flow *flow, const struct tw_time_range *range,
+static void select_chunks(struct tw_flow *flow, const struct tw_time_range *range,
 			  const tw_chunks *chunks, size_t *first, size_t *end)
 {
 	*first = 0;
 	*end = chunks->len;
-	if (flow->unit != TW_UNIT_NS || !chunks->len)
+	if (flow->list.unit != TW_UNIT_NS || !chunks->len)
 		return;
 	if (range->from > range->track->start) {
 		*first = TW_MAX(chunks_by(flow, chunks, range->from - 1), 1) - 1;
@@ -187,97 +181,128 @@ static void choose_chunks(struct tw_flow *flow, const struct tw_time_range *rang
 	}
 }
 
-static bool add_pieces(struct walk *walk, const struct tw_time_range *range)
+static bool add_tasks(struct tw_flow_position *at, const struct tw_time_range *range)
 {
-	const tw_chunks *chunks = &walk->flow->tracks.traces.items[range->track->index].chunks;
+	const tw_chunks *chunks = &at->flow->tracks.traces.items[range->track->index].chunks;
 	size_t first, end;
-	choose_chunks(walk->flow, range, chunks, &first, &end);
+	select_chunks(at->flow, range, chunks, &first, &end);
 	if (first == end)
-		return tw_vec_push(&walk->pieces, (struct piece){ range->track, NULL, true, true });
+		return tw_vec_push(&at->tasks, (struct decode_task){ range->track, NULL, true });
 	for (size_t i = first; i < end; i++)
-		if (!tw_vec_push(&walk->pieces, (struct piece){ range->track, &chunks->items[i],
-								i == first, i + 1 == end }))
+		if (!tw_vec_push(&at->tasks, (struct decode_task){ range->track, &chunks->items[i],
+								   i + 1 == end }))
 			return false;
-	return !walk->flow->tsc_reader.reader.failed;
+	return !at->flow->tsc_reader.reader.failed;
 }
 
-static void decode_piece(void *context, size_t index, unsigned worker, size_t slot)
+static void run_task(void *context, size_t index, unsigned worker, size_t slot)
 {
-	struct walk *walk = context;
-	const struct piece *piece = &walk->pieces.items[index];
-	if (piece->chunk)
-		tw_worker_decode(&walk->pool->workers.items[worker], &walk->job, piece->track,
-				 piece->chunk, &walk->pool->slots.items[slot]);
+	const struct tw_flow_position *at = context;
+	const struct decode_task *task = &at->tasks.items[index];
+	if (task->chunk)
+		tw_worker_decode(&at->memory->workers.items[worker], &at->job, task->track,
+				 task->chunk, &at->memory->slots.items[slot]);
 }
 
-static bool deliver_piece(void *context, size_t index, size_t slot, struct tw_error *err)
+static bool start_decoding(struct tw_flow_position *at, const struct tw_time_range *ranges,
+			   size_t count)
 {
-	struct walk *walk = context;
-	const struct piece *piece = &walk->pieces.items[index];
-	const struct tw_flow_sink *sink = walk->sink;
-	tw_progress_update(&walk->progress, index);
-	if (piece->first) {
-		walk->join =
-			(struct tw_join){ .track = piece->track,
-					  .sink = sink,
-					  .detail = walk->job.detail,
-					  .counts_instructions = walk->flow->unit != TW_UNIT_NS };
-		if (sink->begin && !sink->begin(sink->context, piece->track, err))
-			return false;
-	}
-	if (piece->chunk) {
-		walk->join.lost |= piece->chunk->lost_before;
-		if (!tw_join_chunk(&walk->join, &walk->pool->slots.items[slot],
-				   piece->track->position + piece->chunk->position, err))
-			return false;
-	}
-	if (!piece->last)
-		return true;
-	return tw_join_finish(&walk->join, err) &&
-	       (!sink->end || sink->end(sink->context, piece->track, &walk->join.totals, err));
-}
-
-static bool acquire_pool(struct walk *walk, unsigned jobs)
-{
-	struct tw_flow *flow = walk->flow;
-	walk->pool = flow->idle ? flow->idle : calloc(1, sizeof(*walk->pool));
-	if (!walk->pool)
-		return false;
-	flow->idle = walk->pool->next;
-	return tw_vec_fill(&walk->pool->workers, jobs) &&
-	       tw_vec_fill(&walk->pool->slots, tw_pool_slots(jobs));
-}
-
-static void end_walk(struct walk *walk)
-{
-	tw_progress_end(&walk->progress);
-	if (walk->pool) {
-		walk->pool->next = walk->flow->idle;
-		walk->flow->idle = walk->pool;
-	}
-	tw_vec_free(&walk->pieces);
-	walk->flow->walks--;
-}
-
-bool tw_flow_walk(struct tw_flow *flow, const struct tw_time_range *ranges, size_t count,
-		  enum tw_detail detail, const struct tw_flow_sink *sink, struct tw_error *err)
-{
-	tw_cleanup(end_walk) struct walk walk = {
-		.flow = flow,
-		.job = { flow->recording, &flow->tracks.clock,
-			 flow->blocks[detail == TW_DETAIL_CALLS], detail },
-		.sink = sink,
-	};
-	bool outermost = flow->walks++ == 0;
+	struct tw_flow *flow = at->flow;
+	bool outermost = flow->open_cursors++ == 0;
 	for (size_t i = 0; i < count; i++)
-		if (!add_pieces(&walk, &ranges[i]))
-			return tw_fail_memory(err);
+		if (!add_tasks(at, &ranges[i]))
+			return false;
+	if (!(at->memory = flow->unused ? flow->unused : calloc(1, sizeof(*at->memory))))
+		return false;
+	flow->unused = at->memory->next;
+	at->progress = tw_progress_begin(outermost ? flow->options.notes : NULL, "decoding",
+					 at->tasks.len);
 	// A thread is worth starting for two chunks.
-	unsigned jobs = TW_MAX(TW_MIN(flow->options.jobs, walk.pieces.len / 2), 1);
-	if (!acquire_pool(&walk, jobs))
-		return tw_fail_memory(err);
-	walk.progress = tw_progress_begin(outermost ? flow->options.notes : NULL, "decoding",
-					  walk.pieces.len);
-	struct tw_pool_work work = { &walk, walk.pieces.len, jobs, decode_piece, deliver_piece };
-	return tw_pool_run(&work, err);
+	unsigned jobs = TW_MAX(TW_MIN(flow->options.jobs, at->tasks.len / 2), 1);
+	return tw_vec_fill(&at->memory->workers, jobs) &&
+	       tw_vec_fill(&at->memory->slots, tw_pool_slots(jobs)) &&
+	       (at->pool = tw_pool_start(run_task, at, at->tasks.len, jobs));
+}
+
+struct tw_flow_cursor tw_flow_cursor_open(struct tw_flow *flow, const struct tw_time_range *ranges,
+					  size_t count, enum tw_detail detail, struct tw_error *err)
+{
+	struct tw_flow_position *at = malloc(sizeof(*at));
+	if (at)
+		*at = (struct tw_flow_position){
+			.flow = flow,
+			.err = err,
+			.job = { flow->recording, &flow->tracks.clock,
+				 flow->blocks[detail == TW_DETAIL_CALLS], detail },
+		};
+	bool started = (at && start_decoding(at, ranges, count)) || tw_fail_memory(err);
+	return (struct tw_flow_cursor){ .failed = !started, .position = at };
+}
+
+bool tw_flow_next_track(struct tw_flow_cursor *cursor)
+{
+	while (tw_flow_next(cursor))
+		continue;
+	struct tw_flow_position *at = cursor->position;
+	if (!at || cursor->failed || at->next_task == at->tasks.len) {
+		tw_flow_cursor_close(cursor);
+		return false;
+	}
+	cursor->track = at->tasks.items[at->next_task].track;
+	tw_join_free(&at->join);
+	at->join = (struct tw_join){ .track = cursor->track,
+				     .counts_instructions = at->flow->list.unit != TW_UNIT_NS };
+	at->next_batch = 0;
+	return at->in_track = true;
+}
+
+static bool join_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_position *at)
+{
+	struct tw_branch_buffer *buffer = &at->memory->slots.items[tw_pool_next(at->pool)];
+	tw_progress_update(&at->progress, at->next_task);
+	const struct decode_task *task = &at->tasks.items[at->next_task++];
+	if (task->chunk) {
+		at->join.lost |= task->chunk->lost_before;
+		if (!tw_join_chunk(&at->join, buffer,
+				   task->track->position + task->chunk->position))
+			return tw_fail_memory(at->err);
+	}
+	if (task->last) {
+		tw_join_finish(&at->join);
+		cursor->totals = at->join.totals;
+		at->in_track = false;
+	}
+	at->next_batch = at->job.detail == TW_DETAIL_TOTALS ? at->join.batches.len : 0;
+	return true;
+}
+
+const struct tw_branch_batch *tw_flow_next(struct tw_flow_cursor *cursor)
+{
+	struct tw_flow_position *at = cursor->position;
+	while (at && !cursor->failed) {
+		if (at->next_batch < at->join.batches.len)
+			return &at->join.batches.items[at->next_batch++];
+		if (!at->in_track)
+			break;
+		cursor->failed = !join_next_chunk(cursor, at);
+	}
+	return NULL;
+}
+
+void tw_flow_cursor_close(struct tw_flow_cursor *cursor)
+{
+	struct tw_flow_position *at = tw_take(cursor->position);
+	if (!at)
+		return;
+	if (at->pool)
+		tw_pool_stop(at->pool);
+	tw_progress_end(&at->progress);
+	if (at->memory) {
+		at->memory->next = at->flow->unused;
+		at->flow->unused = at->memory;
+	}
+	at->flow->open_cursors--;
+	tw_join_free(&at->join);
+	tw_vec_free(&at->tasks);
+	free(at);
 }

@@ -1,7 +1,7 @@
 #include "decoder/pt/join.h"
 
 // Leaves room for the instructions of any one segment.
-#define MOST_CARRIED (1u << 30)
+#define MAX_CARRIED (1u << 30)
 
 static void count_time_in_instructions(struct tw_join *join, struct tw_branch *branches, size_t len)
 {
@@ -23,11 +23,10 @@ static void keep_order(struct tw_join *join, struct tw_branch *branches, size_t 
 	}
 }
 
-static bool deliver(struct tw_join *join, struct tw_branch *branches, size_t len,
-		    struct tw_error *err)
+static void output(struct tw_join *join, struct tw_branch *branches, size_t len)
 {
 	if (!len)
-		return true;
+		return;
 	branches[0].instructions += join->carried;
 	join->carried = 0;
 	if (join->counts_instructions)
@@ -41,8 +40,7 @@ static bool deliver(struct tw_join *join, struct tw_branch *branches, size_t len
 	join->totals.last = join->last.time;
 	join->batch.items = branches;
 	join->batch.len = len;
-	return join->detail == TW_DETAIL_TOTALS || !join->sink->branches ||
-	       join->sink->branches(join->sink->context, &join->batch, err);
+	join->batches.items[join->batches.len++] = join->batch;
 }
 
 static bool is_holding_end(const struct tw_join *join)
@@ -50,21 +48,20 @@ static bool is_holding_end(const struct tw_join *join)
 	return join->begun && join->last.kind == TW_BRANCH_END;
 }
 
-// A branch of our own making, where and when the last one was.
-static bool deliver_made_up(struct tw_join *join, enum tw_branch_kind kind, enum tw_gap cause,
-			    struct tw_error *err)
+// Outputs an event that is not in the trace, at the address and time of the last one.
+static void insert(struct tw_join *join, enum tw_branch_kind kind, enum tw_gap cause)
 {
-	struct tw_branch branch = { .from = is_holding_end(join) ? join->last.from : 0,
-				    .time = join->last.time,
-				    .time_min = join->last.time_min,
-				    .time_max = join->last.time_max,
-				    .kind = kind,
-				    .gap = cause };
-	if (kind == TW_BRANCH_JUMP)
-		branch.to = branch.from;
-	if (kind == TW_BRANCH_GAP)
-		join->totals.gaps[cause]++;
-	return deliver(join, &branch, 1, err);
+	uint64_t ip = is_holding_end(join) ? join->last.from : 0;
+	struct tw_branch *branch = &join->inserted.items[join->inserted.len++];
+	*branch = (struct tw_branch){ .from = ip,
+				      .to = kind == TW_BRANCH_JUMP ? ip : 0,
+				      .time = join->last.time,
+				      .time_min = join->last.time_min,
+				      .time_max = join->last.time_max,
+				      .kind = kind,
+				      .gap = cause };
+	join->totals.gaps[cause] += kind == TW_BRANCH_GAP;
+	output(join, branch, 1);
 }
 
 static bool is_in_gap(const struct tw_join *join, enum tw_gap cause)
@@ -72,43 +69,42 @@ static bool is_in_gap(const struct tw_join *join, enum tw_gap cause)
 	return join->begun && join->last.kind == TW_BRANCH_GAP && join->last.gap == cause;
 }
 
-// Sets how many of a segment's first branches only repeat what is known.
-static bool meet(struct tw_join *join, const struct tw_branch_run *run,
-		 const struct tw_branch *branches, size_t len, size_t *repeated,
-		 struct tw_error *err)
+// Connects a segment to the one before it. Returns how many of its first branches only repeat what
+// is known.
+static size_t connect_segment(struct tw_join *join, const struct tw_branch_run *run,
+			      const struct tw_branch *branches, size_t len)
 {
 	bool lost = join->lost, running = is_holding_end(join);
 	join->lost = false;
 	if (!join->begun)
-		return true;
+		return 0;
 	if (!lost && running && run->from_psb && branches[0].to == join->last.from) {
-		*repeated = 1;
-		return join->carried < MOST_CARRIED ||
-		       deliver_made_up(join, TW_BRANCH_JUMP, TW_GAP_NONE, err);
+		if (join->carried >= MAX_CARRIED)
+			insert(join, TW_BRANCH_JUMP, TW_GAP_NONE);
+		return 1;
 	}
 	if (join->last.kind == TW_BRANCH_GAP) {
-		bool relapses = len > 1 && branches[0].kind == TW_BRANCH_RESUME &&
+		if (lost && !is_in_gap(join, TW_GAP_LOST))
+			insert(join, TW_BRANCH_GAP, TW_GAP_LOST);
+		// A resume that leads straight back into the same kind of gap does not end it.
+		bool same_gap = !lost && len > 1 && branches[0].kind == TW_BRANCH_RESUME &&
 				branches[1].kind == TW_BRANCH_GAP && !branches[1].instructions &&
 				is_in_gap(join, branches[1].gap);
-		if (relapses && !lost)
-			*repeated = 2;
-		return !lost || is_in_gap(join, TW_GAP_LOST) ||
-		       deliver_made_up(join, TW_BRANCH_GAP, TW_GAP_LOST, err);
+		return same_gap ? 2 : 0;
 	}
-	if (!lost && branches[0].kind == TW_BRANCH_GAP)
-		return !running || deliver_made_up(join, TW_BRANCH_GAP, branches[0].gap, err);
-	return !(lost || running || run->from_psb) ||
-	       deliver_made_up(join, TW_BRANCH_GAP, TW_GAP_LOST, err);
+	if (!lost && branches[0].kind == TW_BRANCH_GAP) {
+		if (running)
+			insert(join, TW_BRANCH_GAP, branches[0].gap);
+	} else if (lost || running || run->from_psb) {
+		insert(join, TW_BRANCH_GAP, TW_GAP_LOST);
+	}
+	return 0;
 }
 
-static bool join_run(struct tw_join *join, const struct tw_branch_run *run,
-		     struct tw_branch *branches, size_t len, struct tw_error *err)
+static void join_run(struct tw_join *join, const struct tw_branch_run *run,
+		     struct tw_branch *branches, size_t len)
 {
-	size_t repeated = 0;
-	if (!len)
-		return true;
-	if (run->opens_segment && !meet(join, run, branches, len, &repeated, err))
-		return false;
+	size_t repeated = run->opens_segment ? connect_segment(join, run, branches, len) : 0;
 	if (!repeated && branches[0].kind == TW_BRANCH_GAP && is_in_gap(join, branches[0].gap))
 		repeated = 1;
 	for (size_t i = 0; i < repeated; i++)
@@ -118,42 +114,41 @@ static bool join_run(struct tw_join *join, const struct tw_branch_run *run,
 	bool ends = end->kind == TW_BRANCH_END;
 	join->batch.view = run->view;
 	join->batch.cycles_per_ns = run->cycles_per_ns;
-	if (!deliver(join, branches + repeated, len - repeated - ends, err))
-		return false;
+	output(join, branches + repeated, len - repeated - ends);
 	if (ends) {
 		keep_order(join, end, 1);
 		join->last = *end;
 		join->carried += end->instructions;
 	}
-	return true;
 }
 
-bool tw_join_chunk(struct tw_join *join, struct tw_branch_buffer *buffer, uint64_t position,
-		   struct tw_error *err)
+bool tw_join_chunk(struct tw_join *join, struct tw_branch_buffer *buffer, uint64_t position)
 {
-	if (buffer->failed)
-		return tw_fail_memory(err);
+	// An event may be inserted before each run, and one at the track's end.
+	size_t runs = buffer->branches.len ? buffer->runs.len : 0;
+	join->batches.len = join->inserted.len = 0;
+	if (buffer->failed || !tw_vec_reserve(&join->inserted, runs + 1) ||
+	    !tw_vec_reserve(&join->batches, 2 * runs + 1))
+		return false;
 	tw_totals_add(&join->totals, &buffer->totals);
 	join->last_packet = TW_MAX(join->last_packet, buffer->totals.last);
 	join->batch.position = position;
-	for (size_t i = 0; i < buffer->runs.len && buffer->branches.len; i++) {
+	for (size_t i = 0; i < runs; i++) {
 		const struct tw_branch_run *run = &buffer->runs.items[i];
-		size_t end = i + 1 < buffer->runs.len ? run[1].first : buffer->branches.len;
-		if (!join_run(join, run, buffer->branches.items + run->first, end - run->first,
-			      err))
-			return false;
+		size_t end = i + 1 < runs ? run[1].first : buffer->branches.len;
+		if (end > run->first)
+			join_run(join, run, buffer->branches.items + run->first, end - run->first);
 	}
 	return true;
 }
 
-bool tw_join_finish(struct tw_join *join, struct tw_error *err)
+void tw_join_finish(struct tw_join *join)
 {
 	struct tw_totals *totals = &join->totals;
-	if (join->lost && join->begun && !is_in_gap(join, TW_GAP_LOST) &&
-	    !deliver_made_up(join, TW_BRANCH_GAP, TW_GAP_LOST, err))
-		return false;
-	if (is_holding_end(join) && !deliver_made_up(join, TW_BRANCH_END, TW_GAP_NONE, err))
-		return false;
+	if (join->lost && join->begun && !is_in_gap(join, TW_GAP_LOST))
+		insert(join, TW_BRANCH_GAP, TW_GAP_LOST);
+	else if (is_holding_end(join))
+		insert(join, TW_BRANCH_END, TW_GAP_NONE);
 	if (!join->begun)
 		totals->first = totals->last = join->track->start;
 	if (join->counts_instructions) {
@@ -162,5 +157,10 @@ bool tw_join_finish(struct tw_join *join, struct tw_error *err)
 	} else if (join->begun && join->last.kind == TW_BRANCH_GAP) {
 		totals->last = TW_MAX(totals->last, join->last_packet);
 	}
-	return true;
+}
+
+void tw_join_free(struct tw_join *join)
+{
+	tw_vec_free(&join->batches);
+	tw_vec_free(&join->inserted);
 }

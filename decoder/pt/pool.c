@@ -1,110 +1,101 @@
 #include "decoder/pt/pool.h"
 
-#include "base/cleanup.h"
-
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
 
-struct pool {
-	const struct tw_pool_work *work;
-	size_t slots;
-	pthread_mutex_t lock;
-	pthread_cond_t slot_freed, piece_done;
-	size_t started, consumed;
+struct tw_pool {
+	tw_task_fn *run;
+	void *context;
+	size_t tasks, slots;
+	pthread_t *threads;
+	unsigned thread_count;
+	size_t returned; // results given to the caller
+
+	pthread_mutex_t lock; // guards all that follows
+	pthread_cond_t slot_freed, task_done;
+	size_t started, released;
+	unsigned workers; // that have taken a number; the caller's is 0
 	bool stopping;
-	bool *done; // by slot
-};
-
-struct helper {
-	struct pool *pool;
-	pthread_t thread;
-	unsigned index;
+	bool done[]; // by slot
 };
 
 size_t tw_pool_slots(unsigned jobs)
 {
-	// Enough that nobody waits for one slow piece. One job reuses one slot, which stays cached.
+	// Enough that nobody waits for one slow task. One job reuses one slot, which stays cached.
 	return jobs == 1 ? 1 : 3 * (size_t)jobs + 2;
 }
 
-static bool can_start(const struct pool *pool)
+// Runs a task if a slot is free, and otherwise waits. Called with the lock, which it drops
+// meanwhile.
+static void run_or_wait(struct tw_pool *pool, unsigned worker, pthread_cond_t *awaited)
 {
-	return pool->started < pool->work->count && pool->started - pool->consumed < pool->slots;
-}
-
-// Called with the lock, which it drops meanwhile.
-static void produce_one(struct pool *pool, unsigned worker)
-{
-	size_t piece = pool->started++, slot = piece % pool->slots;
+	if (pool->started == pool->tasks || pool->started - pool->released == pool->slots) {
+		pthread_cond_wait(awaited, &pool->lock);
+		return;
+	}
+	size_t task = pool->started++, slot = task % pool->slots;
 	pthread_mutex_unlock(&pool->lock);
-	pool->work->produce(pool->work->context, piece, worker, slot);
+	pool->run(pool->context, task, worker, slot);
 	pthread_mutex_lock(&pool->lock);
 	pool->done[slot] = true;
-	if (piece == pool->consumed)
-		pthread_cond_signal(&pool->piece_done);
+	if (task == pool->released)
+		pthread_cond_signal(&pool->task_done);
 }
 
-static void *help(void *argument)
+static void *work(void *argument)
 {
-	struct helper *helper = argument;
-	struct pool *pool = helper->pool;
+	struct tw_pool *pool = argument;
 	pthread_mutex_lock(&pool->lock);
-	while (!pool->stopping && pool->started < pool->work->count) {
-		if (can_start(pool))
-			produce_one(pool, helper->index);
-		else
-			pthread_cond_wait(&pool->slot_freed, &pool->lock);
-	}
+	unsigned worker = ++pool->workers;
+	while (!pool->stopping && pool->started < pool->tasks)
+		run_or_wait(pool, worker, &pool->slot_freed);
 	pthread_mutex_unlock(&pool->lock);
 	return NULL;
 }
 
-static bool consume_all(struct pool *pool, struct tw_error *err)
+struct tw_pool *tw_pool_start(tw_task_fn *run, void *context, size_t tasks, unsigned jobs)
 {
-	bool ok = true;
+	struct tw_pool *pool = calloc(1, sizeof(*pool) + tw_pool_slots(jobs) * sizeof(bool));
+	if (!pool)
+		return NULL;
+	*pool = (struct tw_pool){ .run = run,
+				  .context = context,
+				  .tasks = tasks,
+				  .slots = tw_pool_slots(jobs),
+				  .threads = calloc(jobs, sizeof(pthread_t)),
+				  .lock = PTHREAD_MUTEX_INITIALIZER,
+				  .slot_freed = PTHREAD_COND_INITIALIZER,
+				  .task_done = PTHREAD_COND_INITIALIZER };
+	// If a thread cannot be created, the others do its share.
+	while (pool->threads && pool->thread_count + 1 < jobs &&
+	       !pthread_create(&pool->threads[pool->thread_count], NULL, work, pool))
+		pool->thread_count++;
+	return pool;
+}
+
+size_t tw_pool_next(struct tw_pool *pool)
+{
 	pthread_mutex_lock(&pool->lock);
-	while (ok && pool->consumed < pool->work->count) {
-		size_t piece = pool->consumed, slot = piece % pool->slots;
-		if (pool->done[slot]) {
-			pthread_mutex_unlock(&pool->lock);
-			ok = pool->work->consume(pool->work->context, piece, slot, err);
-			pthread_mutex_lock(&pool->lock);
-			pool->done[slot] = false;
-			pool->consumed++;
-			pthread_cond_signal(&pool->slot_freed);
-		} else if (can_start(pool)) {
-			produce_one(pool, 0);
-		} else {
-			pthread_cond_wait(&pool->piece_done, &pool->lock);
-		}
+	if (pool->released < pool->returned) {
+		pool->done[pool->released++ % pool->slots] = false;
+		pthread_cond_signal(&pool->slot_freed);
 	}
+	size_t slot = pool->returned++ % pool->slots;
+	while (!pool->done[slot])
+		run_or_wait(pool, 0, &pool->task_done);
+	pthread_mutex_unlock(&pool->lock);
+	return slot;
+}
+
+void tw_pool_stop(struct tw_pool *pool)
+{
+	pthread_mutex_lock(&pool->lock);
 	pool->stopping = true;
 	pthread_cond_broadcast(&pool->slot_freed);
 	pthread_mutex_unlock(&pool->lock);
-	return ok;
-}
-
-bool tw_pool_run(const struct tw_pool_work *work, struct tw_error *err)
-{
-	size_t slots = tw_pool_slots(work->jobs);
-	tw_cleanup(tw_free) bool *done = calloc(slots, sizeof(*done));
-	tw_cleanup(tw_free) struct helper *helpers = calloc(work->jobs, sizeof(*helpers));
-	if (!done || !helpers)
-		return tw_fail_memory(err);
-	struct pool pool = { .work = work,
-			     .slots = slots,
-			     .lock = PTHREAD_MUTEX_INITIALIZER,
-			     .slot_freed = PTHREAD_COND_INITIALIZER,
-			     .piece_done = PTHREAD_COND_INITIALIZER,
-			     .done = done };
-	// If a thread cannot be had, the others do its share.
-	unsigned count = 1;
-	for (; count < work->jobs; count++) {
-		helpers[count] = (struct helper){ .pool = &pool, .index = count };
-		if (pthread_create(&helpers[count].thread, NULL, help, &helpers[count]))
-			break;
-	}
-	bool ok = consume_all(&pool, err);
-	while (--count)
-		pthread_join(helpers[count].thread, NULL);
-	return ok;
+	for (unsigned i = 0; i < pool->thread_count; i++)
+		pthread_join(pool->threads[i], NULL);
+	free(pool->threads);
+	free(pool);
 }

@@ -1,23 +1,21 @@
-/* pool.h: does numbered pieces of work on several threads, and hands them back in order.
+/* pool.h: runs numbered tasks on a pool of threads, and returns their results in order.
  *
- * The caller's thread is one of them: it works whenever the piece that it needs is not ready. Each
- * piece in flight has one of a few slots for its result, so memory does not grow with their number.
- */
+ * The caller's thread is one of the workers: it runs a task whenever the result that it needs is
+ * not ready. Each task in flight has one of a few result slots, so memory does not grow with their
+ * number. */
 #pragma once
-
-#include "base/error.h"
 
 #include <stddef.h>
 
-struct tw_pool_work {
-	void *context;
-	size_t count;
-	unsigned jobs;
-	// On any thread. `worker` is below `jobs`, and `slot` below tw_pool_slots.
-	void (*produce)(void *context, size_t piece, unsigned worker, size_t slot);
-	// On the caller's thread, in order. False ends the work.
-	bool (*consume)(void *context, size_t piece, size_t slot, struct tw_error *err);
-};
+// Runs on any thread. `worker` is below the number of jobs, and `slot` below tw_pool_slots.
+typedef void tw_task_fn(void *context, size_t task, unsigned worker, size_t slot);
+
+struct tw_pool;
 
 size_t tw_pool_slots(unsigned jobs);
-bool tw_pool_run(const struct tw_pool_work *work, struct tw_error *err);
+// Null when memory runs out.
+struct tw_pool *tw_pool_start(tw_task_fn *run, void *context, size_t tasks, unsigned jobs);
+// Waits for the next task, and returns the slot of its result, which lasts until the next call.
+size_t tw_pool_next(struct tw_pool *pool);
+// Waits for the tasks that are running, and abandons the rest.
+void tw_pool_stop(struct tw_pool *pool);

@@ -1,66 +1,77 @@
-/* builder.h: makes spans out of "now this opens" and "now the innermost closes".
+/* builder.h: makes spans out of "a function is entered now" and "the innermost one ends now".
  *
- * It keeps the books that are the same for every source: self time, recursion, ids, trimming to
- * --from and --until, and callers that are found late. A failure is kept in `failed`, after which
- * calls do nothing, so a reader checks only now and then.
+ * It does the accounting that is the same for every source: self time, recursion, ids, trimming to
+ * --from and --until, and callers that are inferred late. A failure is kept in `failed`, after
+ * which calls do nothing, so a reader need check only now and then.
+ *
+ * A stack segment is a run of spans in which the call stack is never lost.
  *
  * Invariant: every span ends exactly once, inside its parent. */
 #pragma once
 
-#include "decoder/span.h"
+#include "decoder/spans/order.h"
 
 // When something happened: an estimate, and the bounds that hold the truth.
-struct tw_moment {
+struct tw_bounded_time {
 	tw_time time, min, max;
 };
 
-// What a builder knows of a span that has not ended. Sums keep no bounds, drift or call site.
+// A span that has not ended. TW_PASS_SUMS keeps no bounds, drift or call site.
 struct tw_open_span {
-	struct tw_moment start;
-	tw_time drift, children, covered;
-	uint64_t id, ordinal, call_site;
+	struct tw_bounded_time start;
+	tw_time drift;    // the builder's, at its start
+	tw_time children; // their durations so far
+	tw_time covered;  // its function's, at its start
+	uint64_t id, sequence, call_site;
 	uint64_t first_instruction, child_instructions;
 	uint32_t function, flags;
 };
 
-struct tw_function_books {
-	tw_time covered; // by its closed spans in `segment`
+// What is needed to count a recursive function's time once.
+struct tw_recursion {
+	tw_time covered; // by the function's closed spans in `segment`
 	uint32_t segment;
 	uint32_t open; // spans of it
 };
 
-struct tw_order_state;
-
+// Zero all but `err`. Only spans/ writes these fields, unless they say otherwise.
 struct tw_builder {
-	// A reader may read these.
+	struct tw_error *err;
+	bool failed;          // a reader sets this, with `err`, for a failure of its own
+	tw_time drift;        // a reader raises this; a duration's bounds widen by what it grew
+	double cycles_per_ns; // a reader sets this to the core's speed about now; 0: unknown
+
 	TW_VEC(struct tw_open_span) stack;
-	struct tw_moment now;
-	bool failed;
-
-	// A reader may set these.
-	tw_time drift;        // never falls; a duration's bounds widen by what it grew meanwhile
-	double cycles_per_ns; // of the core about now; 0: unknown
-	uint32_t trigger; // the function of the trigger call, if that is not the one at its address
-
+	struct tw_bounded_time now;
+	uint32_t estimated; // TW_SPAN_START_ESTIMATED if `now` is no measurement
 	uint64_t instructions, instructions_before; // inside --from and --until, and before them
 	uint64_t next_id;
-	uint32_t estimated; // TW_SPAN_START_ESTIMATED if `now` is no measurement
 	tw_time from, until;
 	bool trims;
-	TW_VEC(struct tw_function_books) books;
-	// A segment is a run of spans with no loss of the stack in it.
+	TW_VEC(struct tw_recursion) recursion; // by function
 	uint32_t segment;
 	struct tw_open_span outside; // what a caller from before the segment would hold by now
-	struct tw_order_state *order;
-	struct tw_error *err;
+	struct tw_span_order order;
 };
 
-// A reader calls these around each stretch that it was given, in their order. The end closes what
-// is still open as cut.
-bool tw_builder_begin(struct tw_builder *builder, const struct tw_time_range *range);
-bool tw_builder_end(struct tw_builder *builder, const struct tw_totals *totals);
-
+// Starts a pass over a track.
+void tw_builder_begin(struct tw_builder *builder, const struct tw_time_range *range,
+		      enum tw_pass pass, struct tw_trigger_match trigger);
 void tw_builder_free(struct tw_builder *builder);
+
+// Fails the builder for want of memory, unless `allocated`. Returns `allocated`.
+static inline bool tw_builder_check(struct tw_builder *builder, bool allocated)
+{
+	if (!allocated)
+		builder->failed = !tw_fail_memory(builder->err);
+	return allocated;
+}
+
+// A reader asks this after each event, and stops feeding the builder once it is false.
+static inline bool tw_builder_wants_more(const struct tw_builder *builder)
+{
+	return !builder->failed && !tw_order_is_full(&builder->order);
+}
 
 // A byte of trace decides at most six branches, which leaves room for inlined calls.
 #define TW_IDS_PER_BYTE 100
@@ -73,13 +84,13 @@ uint64_t tw_builder_instructions_inside(struct tw_builder *builder, tw_time time
 					uint64_t instructions);
 
 // Moves the clock on, past `instructions` more. It never goes back, whatever is given.
-static inline void tw_builder_advance(struct tw_builder *builder, struct tw_moment moment,
+static inline void tw_builder_advance(struct tw_builder *builder, struct tw_bounded_time when,
 				      bool measured, uint64_t instructions)
 {
 	if (__builtin_expect(builder->trims, false))
-		instructions = tw_builder_instructions_inside(builder, moment.time, instructions);
-	moment.time = TW_MAX(moment.time, builder->now.time);
-	builder->now = moment;
+		instructions = tw_builder_instructions_inside(builder, when.time, instructions);
+	when.time = TW_MAX(when.time, builder->now.time);
+	builder->now = when;
 	builder->estimated = measured ? 0 : TW_SPAN_START_ESTIMATED;
 	builder->instructions += instructions;
 }
@@ -92,19 +103,21 @@ void tw_builder_close(struct tw_builder *builder, uint32_t flags);
 // Closes spans until `depth` are left.
 void tw_builder_close_to(struct tw_builder *builder, size_t depth, uint32_t flags);
 
+// Changes the flags of the open span at `depth`, if there is one.
+void tw_builder_set_flags(struct tw_builder *builder, size_t depth, uint32_t set, uint32_t clear);
 // The innermost span, which has called no function yet, turns out to be of another function.
 void tw_builder_rename(struct tw_builder *builder, uint32_t function);
-// Takes back the last tw_builder_open, if nothing has opened or closed since.
-bool tw_builder_retract(struct tw_builder *builder);
+// Undoes the last tw_builder_open, if nothing has opened or closed since.
+bool tw_builder_undo_open(struct tw_builder *builder);
 
-// A caller from before the segment comes to light. It becomes the outermost open span, cut at the
-// segment's start, around all that the segment has held so far.
-void tw_builder_reveal(struct tw_builder *builder, uint32_t function, uint32_t flags);
+// Adds a caller from before the segment, which a return has just given away. It becomes the
+// outermost open span, cut at the segment's start, around all that the segment has held so far.
+void tw_builder_infer_caller(struct tw_builder *builder, uint32_t function, uint32_t flags);
 // Closes every span as cut, and begins a new segment. Call it at the first event of a track, and
 // on both sides of a gap, whose own span thus has no parent.
 void tw_builder_cut(struct tw_builder *builder);
 
 static inline uint32_t tw_builder_open_count(const struct tw_builder *builder, uint32_t function)
 {
-	return function < builder->books.len ? builder->books.items[function].open : 0;
+	return function < builder->recursion.len ? builder->recursion.items[function].open : 0;
 }

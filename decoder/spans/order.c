@@ -1,61 +1,54 @@
 #include "decoder/spans/order.h"
 
+#include <string.h>
+
 // Trace of this size holds some 30,000 calls, and a million at the very most.
-enum { KEPT_BYTES = 128 << 10 };
+enum { MAX_WHOLE_BYTES = 128 << 10 };
 
-bool tw_order_needs_survey(const struct tw_time_range *range)
+bool tw_order_needs_two_passes(const struct tw_track *track)
 {
-	return range->track->bytes > KEPT_BYTES;
+	return track->bytes > MAX_WHOLE_BYTES;
 }
 
-static enum tw_pass next_pass(const struct tw_order_state *order, const struct tw_time_range *range)
+static int compare_long_spans(const void *a, const void *b)
 {
-	if (order->order == TW_ANY_ORDER)
-		return order->sink->sums ? TW_PASS_SUMS : TW_PASS_ANY_ORDER;
-	if (!tw_order_needs_survey(range))
-		return TW_PASS_KEEP;
-	return order->pass == TW_PASS_SURVEY ? TW_PASS_REPLAY : TW_PASS_SURVEY;
+	return TW_COMPARE(((const struct tw_long_span *)a)->sequence,
+			  ((const struct tw_long_span *)b)->sequence);
 }
 
-static int compare_late(const void *a, const void *b)
+bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_trigger_match trigger)
 {
-	return TW_COMPARE(((const struct tw_late_span *)a)->ordinal,
-			  ((const struct tw_late_span *)b)->ordinal);
-}
-
-bool tw_order_begin(struct tw_order_state *order, const struct tw_time_range *range,
-		    struct tw_error *err)
-{
-	order->pass = next_pass(order, range);
-	order->sums = order->pass == TW_PASS_SUMS ? order->sink->sums : NULL;
-	order->track = range->track;
+	order->pass = pass;
+	order->trigger = trigger;
 	order->first = order->opened = order->segment_first = order->segment_callers = 0;
-	order->window.len = order->next_late = order->next_enclosure = 0;
-	order->enclosed = false;
-	if (order->pass == TW_PASS_REPLAY) {
-		tw_vec_sort(&order->late, compare_late);
+	order->window.len = order->batches.len = order->released = 0;
+	order->next_long = order->next_group = order->in_group = 0;
+	if (pass == TW_PASS_SECOND) {
+		tw_vec_sort(&order->long_spans, compare_long_spans);
 	} else {
-		order->late.len = order->revealed.len = order->enclosures.len = 0;
-		order->trigger_id = 0;
-		order->trigger_complete = false;
+		order->long_spans.len = order->inferred.len = order->groups.len = 0;
+		order->trigger_id = order->trigger_complete = 0;
 	}
-	if (!tw_vec_reserve(&order->window, TW_ORDER_WINDOW))
-		return tw_fail_memory(err);
-	const struct tw_span_sink *sink = order->sink;
-	return order->pass == TW_PASS_SURVEY || !sink->begin ||
-	       sink->begin(sink->context, order->track, err);
+	return tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
 }
 
-static bool deliver(const struct tw_order_state *order, const struct tw_span *spans, size_t len,
-		    struct tw_error *err)
+void tw_order_free(struct tw_span_order *order)
 {
-	return !len || !order->sink->spans ||
-	       order->sink->spans(order->sink->context, spans, len, err);
+	tw_vec_free(&order->window);
+	tw_vec_free(&order->batches);
+	tw_vec_free(&order->long_spans);
+	tw_vec_free(&order->inferred);
+	tw_vec_free(&order->groups);
+}
+
+static bool add_batch(struct tw_span_order *order, struct tw_span *spans, size_t len)
+{
+	return !len || tw_vec_push(&order->batches, (struct tw_span_batch){ spans, len });
 }
 
 // Until now, depths have counted from the segment's first frame, with its callers below zero.
-static bool finish(const struct tw_order_state *order, struct tw_span *spans, size_t len,
-		   uint32_t callers, struct tw_error *err)
+static bool release_spans(struct tw_span_order *order, struct tw_span *spans, size_t len,
+			  uint32_t callers)
 {
 	size_t shown = 0;
 	for (size_t i = 0; i < len; i++) {
@@ -68,132 +61,127 @@ static bool finish(const struct tw_order_state *order, struct tw_span *spans, si
 			spans[shown] = spans[i];
 		shown++;
 	}
-	return deliver(order, spans, shown, err);
+	return add_batch(order, spans, shown);
 }
 
-static bool finish_callers(struct tw_order_state *order, const struct tw_enclosure *enclosure,
-			   struct tw_error *err)
+static bool release_callers(struct tw_span_order *order, const struct tw_caller_group *group)
 {
-	// They were found from the inside out.
-	struct tw_span *callers = &order->revealed.items[enclosure->first_caller];
-	for (size_t i = 0, j = enclosure->callers - 1; i < j; i++, j--) {
+	// They were inferred from the inside out.
+	struct tw_span *callers = &order->inferred.items[group->first_caller];
+	for (size_t i = 0, j = group->callers - 1; i < j; i++, j--) {
 		struct tw_span swapped = callers[i];
 		callers[i] = callers[j];
 		callers[j] = swapped;
 	}
-	return finish(order, callers, enclosure->callers, enclosure->callers, err);
+	return release_spans(order, callers, group->callers, group->callers);
 }
 
-static bool finish_window(struct tw_order_state *order, struct tw_error *err)
+// Releases the spans whose sequence numbers are below `end`, and the inferred callers among them.
+static bool release_by_entry(struct tw_span_order *order, uint64_t end)
 {
-	for (; order->next_late < order->late.len; order->next_late++) {
-		const struct tw_late_span *late = &order->late.items[order->next_late];
-		if (late->ordinal >= order->opened)
+	for (; order->next_long < order->long_spans.len; order->next_long++) {
+		const struct tw_long_span *known = &order->long_spans.items[order->next_long];
+		if (known->sequence >= end)
 			break;
-		order->window.items[late->ordinal - order->first] = late->span;
+		order->window.items[known->sequence - order->first] = known->span;
 	}
 	for (uint64_t at = order->first;;) {
-		const struct tw_enclosure *next =
-			order->next_enclosure < order->enclosures.len
-				? &order->enclosures.items[order->next_enclosure]
+		const struct tw_caller_group *group =
+			order->next_group < order->groups.len
+				? &order->groups.items[order->next_group]
 				: NULL;
-		uint64_t edge = !next ? UINT64_MAX : order->enclosed ? next->end : next->first;
-		uint64_t stop = TW_MIN(edge, order->opened);
-		if (!finish(order, order->window.items + (at - order->first), stop - at,
-			    next && order->enclosed ? next->callers : 0, err))
+		uint64_t edge = !group ? UINT64_MAX : order->in_group ? group->end : group->first;
+		uint64_t stop = TW_MIN(edge, end);
+		if (!release_spans(order, order->window.items + (at - order->first), stop - at,
+				   group && order->in_group ? group->callers : 0))
 			return false;
-		if (!next || stop != edge)
+		if (!group || stop != edge)
 			return true;
 		at = stop;
-		if (order->enclosed)
-			order->next_enclosure++;
-		else if (!finish_callers(order, next, err))
+		if (order->in_group)
+			order->next_group++;
+		else if (!release_callers(order, group))
 			return false;
-		order->enclosed = !order->enclosed;
+		order->in_group = !order->in_group;
 	}
 }
 
-static bool flush(struct tw_order_state *order, struct tw_error *err)
+bool tw_order_release(struct tw_span_order *order, bool all)
 {
-	bool done = true;
+	if (order->pass <= TW_PASS_ANY_ORDER)
+		return add_batch(order, order->window.items, order->window.len);
+	order->released = all ? order->opened - order->first : TW_ORDER_WINDOW;
+	return order->pass == TW_PASS_FIRST ||
+	       release_by_entry(order, order->first + order->released);
+}
+
+void tw_order_resume(struct tw_span_order *order)
+{
+	order->first += order->released;
+	if (order->released)
+		memmove(order->window.items, order->window.items + order->released,
+			(order->opened - order->first) * sizeof(struct tw_span));
+	order->window.len = order->batches.len = order->released = 0;
+}
+
+bool tw_order_reserve(struct tw_span_order *order)
+{
+	return order->pass <= TW_PASS_ANY_ORDER ||
+	       tw_vec_reserve(&order->window, order->opened - order->first + 1);
+}
+
+static bool is_first_look(const struct tw_span_order *order)
+{
+	return order->pass == TW_PASS_WHOLE || order->pass == TW_PASS_FIRST;
+}
+
+struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence)
+{
 	if (order->pass == TW_PASS_ANY_ORDER)
-		done = deliver(order, order->window.items, order->window.len, err);
-	else if (order->pass == TW_PASS_KEEP || order->pass == TW_PASS_REPLAY)
-		done = finish_window(order, err);
-	order->first = order->opened;
-	order->window.len = 0;
-	return done;
+		return tw_vec_reserve(&order->window, order->window.len + 1)
+			       ? &order->window.items[order->window.len++]
+			       : NULL;
+	if (sequence - order->first < order->opened - order->first)
+		return order->pass == TW_PASS_FIRST ? &order->discarded
+						    : &order->window.items[sequence - order->first];
+	if (!is_first_look(order))
+		return &order->discarded;
+	if (sequence & TW_SEQUENCE_INFERRED)
+		return &order->inferred.items[sequence & ~TW_SEQUENCE_INFERRED];
+	if (!tw_vec_push(&order->long_spans, (struct tw_long_span){ .sequence = sequence }))
+		return NULL;
+	return &tw_vec_last(&order->long_spans)->span;
 }
 
-bool tw_order_make_room(struct tw_order_state *order, struct tw_error *err)
+bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence)
 {
-	if (order->pass != TW_PASS_KEEP)
-		return flush(order, err);
-	order->window.len = order->opened;
-	return tw_vec_reserve(&order->window, order->opened + 1) || tw_fail_memory(err);
-}
-
-bool tw_order_end(struct tw_order_state *order, const struct tw_totals *totals,
-		  struct tw_error *err)
-{
-	const struct tw_span_sink *sink = order->sink;
-	return flush(order, err) && (order->pass == TW_PASS_SURVEY || !sink->end ||
-				     sink->end(sink->context, order->track, totals, err));
-}
-
-void tw_order_free(struct tw_order_state *order)
-{
-	tw_vec_free(&order->window);
-	tw_vec_free(&order->late);
-	tw_vec_free(&order->revealed);
-	tw_vec_free(&order->enclosures);
-}
-
-static bool remembers(const struct tw_order_state *order)
-{
-	return order->pass == TW_PASS_KEEP || order->pass == TW_PASS_SURVEY;
-}
-
-bool tw_order_reveal(struct tw_order_state *order, uint64_t *ordinal, struct tw_error *err)
-{
-	*ordinal = TW_ORDINAL_REVEALED | order->revealed.len;
+	*sequence = TW_SEQUENCE_INFERRED | order->inferred.len;
 	order->segment_callers++;
-	if (!remembers(order))
+	if (!is_first_look(order))
 		return true;
-	struct tw_enclosure enclosure = { order->segment_first, 0, order->revealed.len, 0 };
-	if ((order->segment_callers == 1 && !tw_vec_push(&order->enclosures, enclosure)) ||
-	    !tw_vec_push(&order->revealed, order->unwanted))
-		return tw_fail_memory(err);
-	tw_vec_last(&order->enclosures)->callers++;
+	struct tw_caller_group group = { order->segment_first, 0, order->inferred.len, 0 };
+	if ((order->segment_callers == 1 && !tw_vec_push(&order->groups, group)) ||
+	    !tw_vec_push(&order->inferred, order->discarded))
+		return false;
+	tw_vec_last(&order->groups)->callers++;
 	return true;
 }
 
-void tw_order_cut(struct tw_order_state *order)
+void tw_order_end_segment(struct tw_span_order *order)
 {
-	if (order->segment_callers && remembers(order))
-		tw_vec_last(&order->enclosures)->end = order->opened;
+	if (order->segment_callers && is_first_look(order))
+		tw_vec_last(&order->groups)->end = order->opened;
 	order->segment_first = order->opened;
 	order->segment_callers = 0;
 }
 
-struct tw_span *tw_order_late_slot(struct tw_order_state *order, uint64_t ordinal)
+void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span)
 {
-	if (!remembers(order))
-		return &order->unwanted;
-	if (ordinal & TW_ORDINAL_REVEALED)
-		return &order->revealed.items[ordinal & ~TW_ORDINAL_REVEALED];
-	if (!tw_vec_push(&order->late, (struct tw_late_span){ .ordinal = ordinal }))
-		return NULL;
-	return &tw_vec_last(&order->late)->span;
-}
-
-void tw_order_consider_trigger(struct tw_order_state *order, const struct tw_span *span)
-{
-	if (!remembers(order))
+	if (!is_first_look(order))
 		return;
 	// Of recursive calls, the outermost ends last and the innermost is entered last.
 	bool complete = !(span->flags & TW_SPAN_CUT_END);
-	if (order->trigger_at_entry ? span->id > order->trigger_id
+	if (order->trigger.at_entry ? span->id > order->trigger_id
 				    : complete || !order->trigger_complete) {
 		order->trigger_id = span->id;
 		order->trigger_complete = complete;

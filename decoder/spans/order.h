@@ -1,87 +1,103 @@
-/* order.h: takes spans as they end, and hands them on in the order that was asked for.
+/* order.h: takes spans as they end, and releases them in the order that was asked for.
  *
- * A parent comes before its children but ends after them, and callers from before the trace are
- * found last of all. A short track is simply kept until its end. A long one is decoded twice: the
- * survey remembers only the spans that outlive a window, and with those the replay can hand on
- * each window as it fills. */
+ * In order of entry, a parent comes before its children although it ends after them, and callers
+ * from before the trace come first although they are inferred last. So each span gets a sequence
+ * number when it opens, and that slot in a window when it ends.
+ *
+ * A short track is kept whole until its end. A long one is decoded twice. The first pass remembers
+ * only the spans that outlive their window; with those, the second can release each window as it
+ * fills. */
 #pragma once
 
-#include "decoder/timeline/timeline.h"
+#include "decoder/cost.h"
 
-enum tw_pass { TW_PASS_SUMS, TW_PASS_ANY_ORDER, TW_PASS_KEEP, TW_PASS_SURVEY, TW_PASS_REPLAY };
+enum tw_pass {
+	TW_PASS_SUMS,      // spans are added to `sums`, and not stored
+	TW_PASS_ANY_ORDER, // they are released as they end
+	TW_PASS_WHOLE,     // by entry, the only pass over a short track
+	TW_PASS_FIRST,     // by entry, the two passes over a long one
+	TW_PASS_SECOND,
+};
 
 enum {
-	TW_ORDER_BATCH = 128,   // spans in any order; few enough to stay in the first cache
+	TW_ORDER_BATCH = 128,   // spans in any order; few enough to stay in the L1 cache
 	TW_ORDER_WINDOW = 4096, // spans by entry
 };
 
 // Beside the public flags: the span lies outside --from and --until.
 #define TW_SPAN_HIDDEN (1U << 31)
-// In the ordinal of a caller that was revealed, beside its index in `revealed`.
-#define TW_ORDINAL_REVEALED (1ULL << 63)
+// In place of a sequence number, an inferred caller has this bit and its index in `inferred`.
+#define TW_SEQUENCE_INFERRED (1ULL << 63)
 
-struct tw_late_span {
-	uint64_t ordinal;
+// A span that was still open when its window was released.
+struct tw_long_span {
+	uint64_t sequence;
 	struct tw_span span;
 };
 
-// A segment with revealed callers: the ordinals that they enclose, and their place in `revealed`.
-struct tw_enclosure {
+// The inferred callers of one stack segment, and the sequence numbers of the spans inside them.
+struct tw_caller_group {
 	uint64_t first, end;
-	size_t first_caller, callers;
+	size_t first_caller, callers; // in `inferred`
 };
 
-// Where a track's trigger call is sought.
-struct tw_trigger_watch {
-	uint32_t function; // UINT32_MAX: none
-	bool at_entry;     // the last one entered, not the last one that returned
+// How to recognise a track's trigger call.
+struct tw_trigger_match {
+	uint32_t function; // UINT32_MAX: the track has none
+	bool at_entry;     // it is the last one entered, not the last one that returned
 };
 
-struct tw_order_state {
-	// Given by the timeline.
-	enum tw_order order;
-	const struct tw_span_sink *sink;
-	struct tw_timeline *timeline;
-	bool (*watch)(struct tw_timeline *, const struct tw_track *, struct tw_trigger_watch *,
-		      struct tw_error *);
+struct tw_span_batch {
+	struct tw_span *items;
+	size_t len;
+};
 
-	const struct tw_track *track;
+struct tw_span_order {
 	enum tw_pass pass;
-	tw_costs *sums; // in TW_PASS_SUMS, which makes no spans
-	TW_VEC(struct tw_span) window;
-	uint64_t first, opened; // the ordinals in the window
-	TW_VEC(struct tw_late_span) late;
-	TW_VEC(struct tw_span) revealed;
-	TW_VEC(struct tw_enclosure) enclosures;
-	size_t next_late, next_enclosure;
-	bool enclosed;          // the next span to hand on lies in that enclosure
-	uint64_t segment_first; // ordinal
-	uint32_t segment_callers;
-	struct tw_span unwanted; // takes the spans that a pass has no use for
+	tw_costs *sums;
+	TW_VEC(struct tw_span) window;        // `len` is used only in any order
+	uint64_t first, opened;               // the sequence numbers in the window
+	TW_VEC(struct tw_span_batch) batches; // the output of the last release
+	size_t released;                      // the slots of the window that those point into
 
-	bool trigger_at_entry, trigger_complete;
-	uint64_t trigger_id;
+	TW_VEC(struct tw_long_span) long_spans;
+	TW_VEC(struct tw_span) inferred;
+	TW_VEC(struct tw_caller_group) groups;
+	size_t next_long, next_group;
+	bool in_group;          // the next span to release lies inside that group
+	uint64_t segment_first; // a sequence number
+	uint32_t segment_callers;
+	struct tw_span discarded; // takes the spans that a pass has no use for
+
+	struct tw_trigger_match trigger;
+	uint64_t trigger_id; // of the best candidate so far
+	bool trigger_complete;
 };
 
-// Whether a walk by entry must be given this stretch twice in a row.
-bool tw_order_needs_survey(const struct tw_time_range *range);
+bool tw_order_needs_two_passes(const struct tw_track *track);
+// Those that return a bool return false when memory runs out.
+bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass,
+		    struct tw_trigger_match trigger);
+void tw_order_free(struct tw_span_order *order);
 
-bool tw_order_begin(struct tw_order_state *order, const struct tw_time_range *range,
-		    struct tw_error *err);
-bool tw_order_end(struct tw_order_state *order, const struct tw_totals *totals,
-		  struct tw_error *err);
-void tw_order_free(struct tw_order_state *order);
-
-static inline bool tw_order_is_full(const struct tw_order_state *order, enum tw_pass pass)
+// Whether tw_order_release is due. Both passes must release after the same events, so that they
+// agree on which spans are long.
+static inline bool tw_order_is_full(const struct tw_span_order *order)
 {
-	return pass > TW_PASS_ANY_ORDER && order->opened - order->first >= TW_ORDER_WINDOW;
+	return order->window.len >= TW_ORDER_BATCH ||
+	       (order->opened - order->first > TW_ORDER_WINDOW && order->pass >= TW_PASS_FIRST);
 }
 
-// Called when the window is full, before it takes another span.
-bool tw_order_make_room(struct tw_order_state *order, struct tw_error *err);
-bool tw_order_reveal(struct tw_order_state *order, uint64_t *ordinal, struct tw_error *err);
-void tw_order_cut(struct tw_order_state *order);
-// Where to write a span that was revealed or has outlived its window. Null when memory runs out.
-struct tw_span *tw_order_late_slot(struct tw_order_state *order, uint64_t ordinal);
+// Fills `batches` with one window, or at the end of a track with all that is left.
+bool tw_order_release(struct tw_span_order *order, bool all);
+// Drops the batches. Call it before any more spans open or end.
+void tw_order_resume(struct tw_span_order *order);
+
+// Makes room for one more span to open.
+bool tw_order_reserve(struct tw_span_order *order);
+// Where to write a span that ends. Null when memory runs out.
+struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence);
+bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence);
+void tw_order_end_segment(struct tw_span_order *order);
 // Offers a span of the trigger's function that has just ended.
-void tw_order_consider_trigger(struct tw_order_state *order, const struct tw_span *span);
+void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span);

@@ -1,161 +1,127 @@
-/* branches.c: the branches that lie inside a choice.
- *
- * Many branches can share one time, so chosen calls are found in the flow by instruction count. */
 #include "decoder/timeline/branches.h"
 
 #include "base/cleanup.h"
+#include "decoder/timeline/filter.h"
 
-// The instructions of a track after the `after`th, up to the `last`th.
-struct range {
-	uint64_t after, last;
-};
-
-struct walk {
-	struct tw_timeline *timeline;
-	const struct tw_filter *filter;
-	const struct tw_flow_sink *sink;
-	struct tw_branch *before;
-	struct tw_flow *flow;
-	tw_time_ranges stretches;
-	size_t next_stretch;
-	bool by_call;
-	TW_VEC(struct range) ranges; // the chosen calls of the track
-	size_t next_range;
-	uint64_t instructions;
-	tw_time from, until;
-};
-
-static void free_walk(struct walk *walk)
+struct tw_branch_cursor tw_branches_open(struct tw_timeline *timeline,
+					 const struct tw_filter *filter, struct tw_error *err)
 {
-	tw_vec_free(&walk->stretches);
-	tw_vec_free(&walk->ranges);
+	struct tw_branch_cursor cursor = { .timeline = timeline, .filter = *filter, .err = err };
+	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 };
+	if (!tw_timeline_flow(timeline, &cursor.source, err) ||
+	    !tw_filter_ranges(timeline, filter, &ranges, err))
+		cursor.failed = true;
+	else if (tw_filter_selects_calls(filter))
+		cursor.spans = tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
+	else
+		cursor.flow = tw_flow_cursor_open(cursor.source, ranges.items, ranges.len,
+						  TW_DETAIL_BRANCHES, err);
+	return cursor;
 }
 
-static bool in_chosen_call(struct walk *walk, const struct tw_branch *branch)
+static bool add_call(struct tw_branch_cursor *cursor, const struct tw_span *span)
 {
-	walk->instructions += branch->instructions;
+	struct tw_instruction_range range = { span->first_instruction,
+					      span->first_instruction + span->instructions };
+	struct tw_instruction_range *last = cursor->calls.len ? tw_vec_last(&cursor->calls) : NULL;
+	if (!last || range.after > last->last)
+		return tw_vec_push(&cursor->calls, range) || tw_fail_memory(cursor->err);
+	last->last = TW_MAX(last->last, range.last);
+	return true;
+}
+
+// Finds the next track that holds selected calls, and opens the flow over it alone.
+static void find_calls(struct tw_branch_cursor *cursor)
+{
+	struct tw_span_cursor *spans = &cursor->spans;
+	cursor->calls.len = cursor->next_call = cursor->instructions = 0;
+	while (!cursor->calls.len && tw_spans_next_track(spans))
+		for (const struct tw_span *span; !cursor->failed && (span = tw_spans_next(spans));)
+			cursor->failed = !add_call(cursor, span);
+	cursor->failed |= spans->failed;
+	tw_flow_cursor_close(&cursor->flow);
+	if (!cursor->calls.len || cursor->failed)
+		return;
+	struct tw_time_range range =
+		tw_filter_range(cursor->timeline, &cursor->filter, spans->track);
+	cursor->flow =
+		tw_flow_cursor_open(cursor->source, &range, 1, TW_DETAIL_BRANCHES, cursor->err);
+}
+
+bool tw_branches_next_track(struct tw_branch_cursor *cursor)
+{
+	while (tw_branches_next(cursor))
+		continue;
+	if (!cursor->failed && tw_filter_selects_calls(&cursor->filter))
+		find_calls(cursor);
+	if (cursor->failed || !tw_flow_next_track(&cursor->flow)) {
+		cursor->failed |= cursor->flow.failed;
+		cursor->track = NULL;
+		return false;
+	}
+	cursor->track = cursor->flow.track;
+	cursor->range = tw_filter_range(cursor->timeline, &cursor->filter, cursor->track);
+	cursor->previous = (struct tw_branch){ .kind = TW_BRANCH_GAP };
+	return true;
+}
+
+static bool in_selected_call(struct tw_branch_cursor *cursor, const struct tw_branch *branch)
+{
+	cursor->instructions += branch->instructions;
 	// An event that is no instruction, such as a resume, belongs with the instruction after it.
 	bool between = branch->kind == TW_BRANCH_RESUME || branch->kind == TW_BRANCH_INTERRUPT;
-	uint64_t number = walk->instructions + between;
-	for (; walk->next_range < walk->ranges.len; walk->next_range++)
-		if (number <= walk->ranges.items[walk->next_range].last)
-			return number > walk->ranges.items[walk->next_range].after;
+	uint64_t number = cursor->instructions + between;
+	for (; cursor->next_call < cursor->calls.len; cursor->next_call++)
+		if (number <= cursor->calls.items[cursor->next_call].last)
+			return number > cursor->calls.items[cursor->next_call].after;
 	return false;
 }
 
-static bool is_chosen(struct walk *walk, const struct tw_branch *branch)
+// How many of the first branches of `rest` are selected. The one after them is judged too.
+static size_t count_selected(struct tw_branch_cursor *cursor)
 {
-	return (!walk->by_call || in_chosen_call(walk, branch)) && branch->time >= walk->from &&
-	       branch->time <= walk->until;
+	const struct tw_branch *items = cursor->rest.items;
+	size_t count = 0, len = cursor->rest.len;
+	tw_time from = cursor->range.from, until = cursor->range.until;
+	if (!cursor->calls.len && items[0].time >= from && items[len - 1].time <= until)
+		return len;
+	while (count < len && (!cursor->calls.len || in_selected_call(cursor, &items[count])) &&
+	       items[count].time >= from && items[count].time <= until)
+		count++;
+	return count;
 }
 
-static bool pass_runs(struct walk *walk, const struct tw_branch_batch *batch, struct tw_error *err)
+const struct tw_branch_batch *tw_branches_next(struct tw_branch_cursor *cursor)
 {
-	const struct tw_flow_sink *sink = walk->sink;
-	if (!walk->by_call && batch->items->time >= walk->from &&
-	    batch->items[batch->len - 1].time <= walk->until)
-		return sink->branches(sink->context, batch, err);
-	struct tw_branch_batch run = *batch;
-	run.len = 0;
-	for (size_t i = 0; i <= batch->len; i++) {
-		if (i < batch->len && is_chosen(walk, &batch->items[i])) {
-			run.len++;
-		} else if (run.len) {
-			run.items = batch->items + i - run.len;
-			if (run.items != batch->items)
-				*walk->before = run.items[-1];
-			if (!sink->branches(sink->context, &run, err))
-				return false;
-			run.len = 0;
+	struct tw_branch_batch *rest = &cursor->rest;
+	while (cursor->track) {
+		const struct tw_branch_batch *batch =
+			rest->len ? rest : tw_flow_next(&cursor->flow);
+		if (!batch) {
+			if (!(cursor->failed |= cursor->flow.failed))
+				tw_timeline_add_seen(cursor->timeline, cursor->track,
+						     &cursor->flow.totals);
+			break;
 		}
+		*rest = *batch;
+		size_t count = count_selected(cursor), judged = TW_MIN(count + 1, rest->len);
+		if (count) {
+			cursor->before = cursor->previous;
+			cursor->selected = *rest;
+			cursor->selected.len = count;
+		}
+		cursor->previous = rest->items[judged - 1];
+		rest->items += judged;
+		rest->len -= judged;
+		if (count)
+			return &cursor->selected;
 	}
-	return true;
+	return NULL;
 }
 
-static bool pass_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+void tw_branches_close(struct tw_branch_cursor *cursor)
 {
-	struct walk *walk = context;
-	bool ok = pass_runs(walk, batch, err);
-	*walk->before = batch->items[batch->len - 1];
-	return ok;
-}
-
-static bool begin_flow(void *context, const struct tw_track *track, struct tw_error *err)
-{
-	struct walk *walk = context;
-	tw_time start = tw_timeline_snapshot_start(walk->timeline, track->snapshot);
-	walk->from = tw_time_sum(start, walk->filter->from);
-	walk->until = walk->filter->until ? tw_time_sum(start, walk->filter->until) : TW_TIME_MAX;
-	walk->instructions = walk->next_range = 0;
-	*walk->before = (struct tw_branch){ .kind = TW_BRANCH_GAP };
-	return !walk->sink->begin || walk->sink->begin(walk->sink->context, track, err);
-}
-
-static bool end_flow(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		     struct tw_error *err)
-{
-	struct walk *walk = context;
-	tw_timeline_saw(walk->timeline, track, totals);
-	return !walk->sink->end || walk->sink->end(walk->sink->context, track, totals, err);
-}
-
-static bool walk_flow(struct walk *walk, const struct tw_time_range *stretches, size_t count,
-		      struct tw_error *err)
-{
-	struct tw_flow_sink sink = { walk, begin_flow, pass_branches, end_flow };
-	return tw_flow_walk(walk->flow, stretches, count, TW_DETAIL_BRANCHES, &sink, err);
-}
-
-static bool add_calls(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	struct walk *walk = context;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		struct range range = { span->first_instruction,
-				       span->first_instruction + span->instructions };
-		bool apart = !walk->ranges.len || range.after > tw_vec_last(&walk->ranges)->last;
-		if (apart && !tw_vec_push(&walk->ranges, range))
-			return tw_fail_memory(err);
-		struct range *joined = tw_vec_last(&walk->ranges);
-		joined->last = TW_MAX(joined->last, range.last);
-	}
-	return true;
-}
-
-static bool end_calls(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	(void)totals;
-	struct walk *walk = context;
-	for (; walk->ranges.len && walk->next_stretch < walk->stretches.len; walk->next_stretch++) {
-		const struct tw_time_range *stretch = &walk->stretches.items[walk->next_stretch];
-		if (stretch->track != track)
-			continue;
-		if (!walk_flow(walk, stretch, 1, err))
-			return false;
-		walk->ranges.len = 0;
-	}
-	return true;
-}
-
-bool tw_branch_walk_after(struct tw_timeline *timeline, const struct tw_filter *filter,
-			  const struct tw_flow_sink *sink, struct tw_branch *before,
-			  struct tw_error *err)
-{
-	tw_cleanup(free_walk) struct walk walk = { timeline, filter, sink, before,
-						   .by_call = filter->function ||
-							      filter->call != TW_CALL_ANY };
-	if (!tw_timeline_flow(timeline, &walk.flow, err) ||
-	    !tw_timeline_ranges(timeline, filter, &walk.stretches, err))
-		return false;
-	if (!walk.by_call)
-		return walk_flow(&walk, walk.stretches.items, walk.stretches.len, err);
-	struct tw_span_sink calls = { &walk, .spans = add_calls, .end = end_calls };
-	return tw_timeline_walk(timeline, filter, TW_BY_ENTRY, &calls, err);
-}
-
-bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_filter *filter,
-		    const struct tw_flow_sink *sink, struct tw_error *err)
-{
-	struct tw_branch before;
-	return tw_branch_walk_after(timeline, filter, sink, &before, err);
+	tw_flow_cursor_close(&cursor->flow);
+	tw_spans_close(&cursor->spans);
+	tw_vec_free(&cursor->calls);
 }

@@ -1,17 +1,41 @@
-/* branches.h: the branches that lie inside a choice. */
+/* branches.h: a cursor over the branches that a filter selects, used like tw_span_cursor.
+ *
+ * A call's branches are those after the one that entered it, up to its return. Each batch is an
+ * unbroken run of the flow, but branches may be left out between one batch and the next. */
 #pragma once
 
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/spans.h"
 
-// Fails, naming the sources that have branches, if this one has none. A call's branches are those
-// after the one that entered it, up to its return. Each batch that the sink gets is an unbroken
-// run of the flow, but there may be a jump from one batch to the next. `choice` is resolved.
-bool tw_branch_walk(struct tw_timeline *timeline, const struct tw_filter *filter,
-		    const struct tw_flow_sink *sink, struct tw_error *err);
+// The instructions of a track after the `after`th, up to the `last`th.
+struct tw_instruction_range {
+	uint64_t after, last;
+};
 
-// The same. Ahead of each batch it sets `before` to the event that preceded that batch in its
-// track, chosen or not, which tells where and when the code of its first branch began. At a
-// track's start that is a zeroed gap.
-bool tw_branch_walk_after(struct tw_timeline *timeline, const struct tw_filter *filter,
-			  const struct tw_flow_sink *sink, struct tw_branch *before,
-			  struct tw_error *err);
+struct tw_branch_cursor {
+	const struct tw_track *track;
+	// The event before the last batch, selected or not, which tells where and when the code of
+	// the batch's first branch began. At a track's start it is a zeroed gap.
+	struct tw_branch before;
+	bool failed;
+
+	struct tw_timeline *timeline;
+	struct tw_filter filter;
+	struct tw_error *err;
+	struct tw_flow *source;
+	struct tw_flow_cursor flow;
+	struct tw_time_range range;
+	struct tw_branch_batch rest, selected; // of the flow's last batch
+	struct tw_branch previous;             // the event before `rest`
+	// Many branches can share one time, so selected calls are found by instruction count.
+	struct tw_span_cursor spans;
+	TW_VEC(struct tw_instruction_range) calls;
+	size_t next_call;
+	uint64_t instructions;
+};
+
+// Fails, naming the sources that have branches, if this one has none.
+struct tw_branch_cursor tw_branches_open(struct tw_timeline *timeline,
+					 const struct tw_filter *filter, struct tw_error *err);
+bool tw_branches_next_track(struct tw_branch_cursor *cursor);
+const struct tw_branch_batch *tw_branches_next(struct tw_branch_cursor *cursor);
+void tw_branches_close(struct tw_branch_cursor *cursor);

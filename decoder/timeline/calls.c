@@ -1,27 +1,8 @@
-/* calls.c: the calls of a function, each from its entry until it returns to its caller. */
 #include "decoder/timeline/calls.h"
 
 #include "base/cleanup.h"
 
-enum match { UNASKED, MATCHES, DIFFERS };
-
-struct walk {
-	struct tw_functions *functions;
-	const char *func;
-	tw_invocation_fn *take;
-	void *context;
-	const struct tw_track *track;
-	TW_VEC(struct tw_call) open;
-	TW_VEC(uint8_t) matches; // enum match, by function
-};
-
-static void free_walk(struct walk *walk)
-{
-	tw_vec_free(&walk->open);
-	tw_vec_free(&walk->matches);
-}
-
-bool tw_span_continues(struct tw_span *call, const struct tw_span *span)
+bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 {
 	if (!(span->flags & TW_SPAN_TAIL) || span->depth != call->depth ||
 	    span->start != call->end ||
@@ -35,70 +16,72 @@ bool tw_span_continues(struct tw_span *call, const struct tw_span *span)
 	return true;
 }
 
-static bool close_last(struct walk *walk, struct tw_error *err)
+struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct tw_filter *filter,
+				    struct tw_error *err)
 {
-	return walk->take(walk->context, &walk->open.items[--walk->open.len], err);
+	return (struct tw_call_cursor){
+		.spans = tw_spans_open(timeline, filter, TW_BY_ENTRY, err),
+		.matcher = { .functions = tw_timeline_functions(timeline),
+			     .func = filter->function },
+		.err = err,
+	};
 }
 
-static bool matches(struct walk *walk, uint32_t function)
+const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 {
-	uint8_t *known = &walk->matches.items[function];
-	if (*known == UNASKED)
-		*known = walk->func && tw_function_matches(walk->functions, function, walk->func)
-				 ? MATCHES
-				 : DIFFERS;
-	return *known == MATCHES;
-}
-
-static bool add_span(struct walk *walk, const struct tw_span *span, struct tw_error *err)
-{
-	while (walk->open.len) {
-		struct tw_span *call = &tw_vec_last(&walk->open)->span;
-		if (tw_span_continues(call, span))
-			return true;
-		if (span->depth > call->depth && span->end <= call->end)
-			break;
-		if (!close_last(walk, err))
-			return false;
+	for (const struct tw_span *span = tw_take(cursor->pending);; span = NULL) {
+		span = span ? span : tw_spans_next(&cursor->spans);
+		if ((cursor->failed = cursor->spans.failed))
+			return NULL;
+		struct tw_call *top = cursor->open.len ? tw_vec_last(&cursor->open) : NULL;
+		if (top && span && tw_call_extend(&top->span, span))
+			continue;
+		if (top && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
+			cursor->pending = span;
+			cursor->open.len--;
+			return top;
+		}
+		if (!span) {
+			if (!tw_spans_next_track(&cursor->spans) && !cursor->spans.failed)
+				return NULL;
+		} else if (cursor->matcher.func
+				   ? tw_matcher_covers(&cursor->matcher, span->function)
+				   : !top) {
+			struct tw_call call = { cursor->spans.track, *span, .nested = top };
+			if (!tw_vec_push(&cursor->open, call))
+				cursor->spans.failed = !tw_fail_memory(cursor->err);
+		}
 	}
-	if (!tw_vec_fill(&walk->matches, (size_t)span->function + 1))
-		return tw_fail_memory(err);
-	if (!matches(walk, span->function) && (walk->func || walk->open.len))
-		return true;
-	struct tw_call call = { walk->track, *span, .nested = walk->open.len > 0 };
-	return tw_vec_push(&walk->open, call) || tw_fail_memory(err);
 }
 
-static bool add_spans(void *walk, const struct tw_span *spans, size_t len, struct tw_error *err)
+void tw_calls_close(struct tw_call_cursor *cursor)
 {
-	for (size_t i = 0; i < len; i++)
-		if (!add_span(walk, &spans[i], err))
-			return false;
-	return true;
+	tw_spans_close(&cursor->spans);
+	tw_vec_free(&cursor->matcher.known);
+	tw_vec_free(&cursor->open);
 }
 
-static bool close_all(struct walk *walk, struct tw_error *err)
+int tw_call_compare(const void *a, const void *b)
 {
-	while (walk->open.len)
-		if (!close_last(walk, err))
-			return false;
-	return true;
+	const struct tw_call *left = a, *right = b;
+	int order = TW_COMPARE(tw_call_time(right), tw_call_time(left));
+	return order ? order : TW_COMPARE(left->span.id, right->span.id);
 }
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter, bool outermost,
+		     struct tw_call *out, struct tw_error *err)
 {
-	struct walk *walk = context;
-	walk->track = track;
-	return close_all(walk, err);
-}
-
-bool tw_invocations_walk(struct tw_timeline *timeline, const struct tw_filter *filter,
-			 tw_invocation_fn *take, void *context, struct tw_error *err)
-{
-	tw_cleanup(free_walk) struct walk walk = { tw_timeline_functions(timeline),
-						   filter->function, take, .context = context };
-	struct tw_span_sink sink = { &walk, .begin = begin_track, .spans = add_spans };
-	return tw_timeline_walk(timeline, filter, TW_BY_ENTRY, &sink, err) && close_all(&walk, err);
+	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
+		tw_calls_open(timeline, filter, err);
+	*out = (struct tw_call){ 0 };
+	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
+		if (outermost && call->nested)
+			continue;
+		int rank = outermost ? 0 : tw_call_is_ranked(call) - tw_call_is_ranked(out);
+		if (!out->track || rank > 0 || (!rank && tw_call_compare(call, out) < 0))
+			*out = *call;
+	}
+	return !calls.failed;
 }
 
 struct tw_filter tw_call_window(const struct tw_timeline *timeline, const struct tw_call *call,

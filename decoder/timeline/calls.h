@@ -1,10 +1,11 @@
-/* calls.h: the calls of a function, each from its entry until it returns to its caller.
+/* calls.h: a cursor over the calls of a function, and the one definition of a call.
  *
- * That is a span together with the tail calls that follow it, which is also what a trigger times.
- */
+ * A call lasts from a function's entry until control returns to its caller. That is its span
+ * together with the spans of the tail calls that follow, and it is also what a trigger times. */
 #pragma once
 
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/filter.h"
+#include "decoder/timeline/spans.h"
 
 struct tw_call {
 	const struct tw_track *track;
@@ -18,7 +19,7 @@ static inline tw_time tw_call_time(const struct tw_call *call)
 	return call->span.end - call->span.start;
 }
 
-// The choice of this call alone. `inlined` must be as in the walk that found it.
+// The filter for this call alone. `inlined` must be as in the filter that found it.
 static inline struct tw_filter tw_call_filter_of(const struct tw_call *call, bool inlined)
 {
 	return (struct tw_filter){ .snapshot = call->track->snapshot + 1,
@@ -31,11 +32,38 @@ static inline struct tw_filter tw_call_filter_of(const struct tw_call *call, boo
 struct tw_filter tw_call_window(const struct tw_timeline *timeline, const struct tw_call *call,
 				bool inlined);
 
-typedef bool tw_invocation_fn(void *context, const struct tw_call *call, struct tw_error *err);
+// Whether `span` is a tail call that carries on the call so far. If so, adds it to `call`.
+bool tw_call_extend(struct tw_span *call, const struct tw_span *span);
 
-// Gives the chosen calls as they return, and those of the choice's function inside them.
-bool tw_invocations_walk(struct tw_timeline *timeline, const struct tw_filter *filter,
-			 tw_invocation_fn *take, void *context, struct tw_error *err);
+// Returns the selected calls of all tracks as they end, and with a function in the filter, also its
+// calls inside those. Otherwise like tw_span_cursor.
+struct tw_call_cursor {
+	bool failed;
 
-// Whether `span` carries on the call that `call` holds so far. If so, adds it to that.
-bool tw_span_continues(struct tw_span *call, const struct tw_span *span);
+	struct tw_span_cursor spans;
+	const struct tw_span *pending; // read, but not placed yet
+	struct tw_matcher matcher;
+	TW_VEC(struct tw_call) open;
+	struct tw_error *err;
+};
+
+struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct tw_filter *filter,
+				    struct tw_error *err);
+const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor);
+void tw_calls_close(struct tw_call_cursor *cursor);
+
+// Whether a call belongs in a list of the slowest. A cut one does not, since its length is unknown,
+// unless a trigger caught it.
+static inline bool tw_call_is_ranked(const struct tw_call *call)
+{
+	return !(call->span.flags & TW_SPAN_CUT) || call->span.flags & TW_SPAN_TRIGGER;
+}
+
+// For qsort: the slowest first, and of equals the one entered first.
+int tw_call_compare(const void *a, const void *b);
+
+// Finds the slowest of the selected calls; `out->track` is null if there is none. A call that is
+// not ranked is taken only for want of one that is, unless `outermost`: then all the calls that lie
+// in no other compete, by the time that was seen of them.
+bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter, bool outermost,
+		     struct tw_call *out, struct tw_error *err);

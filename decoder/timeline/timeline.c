@@ -1,12 +1,26 @@
-#include "decoder/timeline/state.h"
+#include "decoder/timeline/timeline.h"
 
 #include "base/cleanup.h"
 #include "base/limits.h"
-#include "decoder/callstack/places.h"
-#include "decoder/spans/order.h"
-#include "decoder/timeline/spans_filter.h"
+#include "decoder/callstack/flow_reader.h"
+#include "decoder/probe/reader.h"
 
-#include <inttypes.h>
+struct seen_track {
+	struct tw_totals totals;
+	bool seen;
+};
+
+struct tw_timeline {
+	const struct tw_recording *recording;
+	FILE *notes;
+	struct tw_functions *functions;
+	struct tw_flow *flow; // null for a source without branches
+	struct tw_reader *reader;
+	TW_VEC(tw_time) snapshot_starts;
+	TW_VEC(struct seen_track) tracks_seen;
+	struct tw_totals seen;
+	tw_time seen_length; // of those tracks, end to end
+};
 
 static bool open_reader(struct tw_timeline *timeline, const struct tw_decode_options *options,
 			struct tw_error *err)
@@ -30,12 +44,12 @@ bool tw_timeline_open(const struct tw_recording *recording, const struct tw_deco
 	timeline->notes = options->notes;
 	if (!tw_functions_create(&timeline->functions, err) || !open_reader(timeline, options, err))
 		return false;
-	const struct tw_reader *reader = timeline->reader;
-	if (!tw_vec_fill(&timeline->tracks_seen, reader->track_count) ||
+	const struct tw_track_list *tracks = &timeline->reader->tracks;
+	if (!tw_vec_fill(&timeline->tracks_seen, tracks->len) ||
 	    !tw_vec_fill(&timeline->snapshot_starts, recording->snapshots.len))
 		return tw_fail_memory(err);
-	for (size_t i = 0; i < reader->track_count; i++) {
-		const struct tw_track *track = &reader->tracks[i];
+	for (size_t i = 0; i < tracks->len; i++) {
+		const struct tw_track *track = &tracks->items[i];
 		if (track->snapshot >= recording->snapshots.len)
 			continue;
 		tw_time *start = &timeline->snapshot_starts.items[track->snapshot];
@@ -73,18 +87,18 @@ struct tw_functions *tw_timeline_functions(struct tw_timeline *timeline)
 
 const struct tw_track *tw_timeline_tracks(const struct tw_timeline *timeline, size_t *count)
 {
-	*count = timeline->reader->track_count;
-	return timeline->reader->tracks;
+	*count = timeline->reader->tracks.len;
+	return timeline->reader->tracks.items;
 }
 
 uint64_t tw_timeline_origin(const struct tw_timeline *timeline)
 {
-	return timeline->reader->origin;
+	return timeline->reader->tracks.origin;
 }
 
 enum tw_unit tw_timeline_unit(const struct tw_timeline *timeline)
 {
-	return timeline->reader->unit;
+	return timeline->reader->tracks.unit;
 }
 
 tw_time tw_timeline_snapshot_start(const struct tw_timeline *timeline, uint32_t snapshot)
@@ -110,22 +124,27 @@ const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline)
 
 const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timeline, uint32_t track)
 {
-	const struct tw_seen_track *known = &timeline->tracks_seen.items[track];
+	const struct seen_track *known = &timeline->tracks_seen.items[track];
 	return known->seen ? &known->totals : NULL;
 }
 
-double tw_timeline_cycles_per_ns(const struct tw_timeline *timeline)
+struct tw_reader *tw_timeline_reader(struct tw_timeline *timeline)
 {
-	return timeline->builder ? timeline->builder->cycles_per_ns : 0;
+	return timeline->reader;
 }
 
-void tw_timeline_saw(struct tw_timeline *timeline, const struct tw_track *track,
-		     const struct tw_totals *totals)
+FILE *tw_timeline_notes(const struct tw_timeline *timeline)
 {
-	struct tw_seen_track *known = &timeline->tracks_seen.items[track->index];
+	return timeline->notes;
+}
+
+void tw_timeline_add_seen(struct tw_timeline *timeline, const struct tw_track *track,
+			  const struct tw_totals *totals)
+{
+	struct seen_track *known = &timeline->tracks_seen.items[track->index];
 	if (known->seen)
 		return;
-	*known = (struct tw_seen_track){ *totals, true };
+	*known = (struct seen_track){ *totals, true };
 	tw_time length = tw_time_sum(timeline->seen_length, totals->last - totals->first);
 	if (length == TW_TIME_MAX && timeline->seen_length != TW_TIME_MAX)
 		tw_note(timeline->notes,
@@ -153,121 +172,4 @@ bool tw_track_has_trigger(const struct tw_timeline *timeline, const struct tw_tr
 	default:
 		return false;
 	}
-}
-
-static bool watch_trigger(struct tw_timeline *timeline, const struct tw_track *track,
-			  struct tw_trigger_watch *out, struct tw_error *err)
-{
-	*out = (struct tw_trigger_watch){ .function = UINT32_MAX };
-	if (!tw_track_has_trigger(timeline, track) || !track->thread->space)
-		return true;
-	const struct tw_snapshot *snapshot = &timeline->recording->snapshots.items[track->snapshot];
-	out->at_entry = snapshot->reason == TW_REASON_ENTRY || snapshot->reason == TW_REASON_MARKER;
-	uint64_t until;
-	struct tw_location location = tw_view_locate(
-		tw_space_view(track->thread->space, snapshot->time, &until), snapshot->address);
-	uint32_t symbol = location.image ? tw_image_symbol_at(location.image, location.address)
-					 : TW_NO_SYMBOL;
-	if (symbol == TW_NO_SYMBOL)
-		return true;
-	uint32_t count;
-	enum tw_place_kind kind;
-	const char *zone =
-		tw_zone_of_marker(tw_image_symbols(location.image, &count)[symbol].name, &kind);
-	return zone ? tw_functions_add_named(timeline->functions, zone, &out->function, err)
-		    : tw_functions_add_symbol(timeline->functions, location.image, symbol,
-					      &out->function, err);
-}
-
-// Stands between a walk and its sink.
-struct relay {
-	struct tw_span_filter span_filter; // first, as tw_filter_spans takes the same context
-	struct tw_timeline *timeline;
-};
-
-static bool relay_begin(void *context, const struct tw_track *track, struct tw_error *err)
-{
-	struct tw_span_filter *span_filter = context;
-	span_filter->call.open = span_filter->function.open = false;
-	return !span_filter->sink->begin ||
-	       span_filter->sink->begin(span_filter->sink->context, track, err);
-}
-
-static bool relay_spans(void *context, const struct tw_span *spans, size_t len,
-			struct tw_error *err)
-{
-	const struct tw_span_sink *sink = ((struct tw_span_filter *)context)->sink;
-	return !sink->spans || sink->spans(sink->context, spans, len, err);
-}
-
-static bool relay_end(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	struct relay *relay = context;
-	const struct tw_span_sink *sink = relay->span_filter.sink;
-	tw_timeline_saw(relay->timeline, track, totals);
-	return !sink->end || sink->end(sink->context, track, totals, err);
-}
-
-static bool plan_passes(const tw_time_ranges *ranges, enum tw_order order, tw_time_ranges *out,
-			struct tw_error *err)
-{
-	tw_vec_each(range, ranges)
-		for (int pass = order == TW_BY_ENTRY && tw_order_needs_survey(range); pass >= 0;
-		     pass--)
-			if (!tw_vec_push(out, *range))
-				return tw_fail_memory(err);
-	return true;
-}
-
-bool tw_timeline_walk(struct tw_timeline *timeline, const struct tw_filter *filter,
-		      enum tw_order order, const struct tw_span_sink *sink, struct tw_error *err)
-{
-	bool filtered = filter->function || filter->call != TW_CALL_ANY;
-	order = filtered ? TW_BY_ENTRY : order;
-	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 }, passes = { 0 };
-	if (!tw_timeline_ranges(timeline, filter, &ranges, err) ||
-	    !plan_passes(&ranges, order, &passes, err))
-		return false;
-	struct relay relay = {
-		.span_filter = { .filter = filter,
-				 .sink = sink,
-				 .matcher = { .functions = timeline->functions,
-					      .func = filter->function } },
-		.timeline = timeline,
-	};
-	struct tw_span_sink relayed = { &relay, relay_begin,
-					filtered ? tw_filter_spans : relay_spans, relay_end,
-					sink->sums };
-	tw_cleanup(tw_order_free) struct tw_order_state state = {
-		.order = order, .sink = &relayed, .timeline = timeline, .watch = watch_trigger
-	};
-	tw_cleanup(tw_builder_free) struct tw_builder builder = { .order = &state, .err = err };
-	const struct tw_builder *outer = timeline->builder;
-	timeline->builder = &builder;
-	bool done = timeline->reader->walk(timeline->reader, passes.items, passes.len,
-					   filter->inlined, &builder, err);
-	timeline->builder = outer;
-	tw_vec_free(&relay.span_filter.matcher.verdicts);
-	if (done && filter->call == TW_CALL_ID && !relay.span_filter.found_call)
-		return tw_fail(err, TW_NOT_FOUND, "'tickwise calls --format csv' lists the ids",
-			       "no call has the id %" PRIu64, filter->call_id);
-	return done;
-}
-
-bool tw_timeline_count(struct tw_timeline *timeline, const struct tw_filter *filter,
-		       const struct tw_span_sink *sink, struct tw_error *err)
-{
-	struct tw_filter whole = { .snapshot = filter->snapshot, .thread = filter->thread };
-	struct tw_span_sink without_spans = { .context = sink->context,
-					      .begin = sink->begin,
-					      .end = sink->end };
-	if (!timeline->flow)
-		return tw_timeline_walk(timeline, &whole, TW_ANY_ORDER, &without_spans, err);
-	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 };
-	struct relay relay = { .span_filter.sink = sink, .timeline = timeline };
-	struct tw_flow_sink relayed = { &relay, relay_begin, NULL, relay_end };
-	return tw_timeline_ranges(timeline, &whole, &ranges, err) &&
-	       tw_flow_walk(timeline->flow, ranges.items, ranges.len, TW_DETAIL_TOTALS, &relayed,
-			    err);
 }

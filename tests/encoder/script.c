@@ -1,21 +1,17 @@
 #include "tests/encoder/script.h"
 
 #include "base/cleanup.h"
+#include "decoder/pt/flow.h"
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static bool add_track(tw_script *script, struct tw_flow_cursor *cursor)
 {
-	tw_script *script = context;
-	return tw_vec_push(script, (struct tw_script_track){ .track = *track }) ||
-	       tw_fail_memory(err);
-}
-
-static bool add_steps(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
-{
-	struct tw_script_track *track = tw_vec_last((tw_script *)context);
-	for (size_t i = 0; i < batch->len; i++)
-		if (!tw_vec_push(&track->steps,
-				 (struct tw_script_step){ batch->items[i], batch->view }))
-			return tw_fail_memory(err);
+	if (!tw_vec_push(script, (struct tw_script_track){ .track = *cursor->track }))
+		return false;
+	for (const struct tw_branch_batch *batch; (batch = tw_flow_next(cursor));)
+		for (size_t i = 0; i < batch->len; i++)
+			if (!tw_vec_push(&tw_vec_last(script)->steps,
+					 (struct tw_script_step){ batch->items[i], batch->view }))
+				return false;
 	return true;
 }
 
@@ -24,12 +20,14 @@ bool tw_script_load(const struct tw_recording *recording, tw_script *script, str
 	tw_cleanup(tw_flow_close) struct tw_flow *flow = NULL;
 	if (!tw_flow_open(recording, &(struct tw_decode_options){ .jobs = 1 }, &flow, err))
 		return false;
-	size_t count;
-	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
-	struct tw_flow_sink sink = { script, begin_track, add_steps, NULL };
-	for (size_t i = 0; i < count; i++) {
-		struct tw_time_range all = { &tracks[i], 0, TW_TIME_MAX, 0 };
-		if (!tw_flow_walk(flow, &all, 1, TW_DETAIL_BRANCHES, &sink, err))
+	const struct tw_track_list *tracks = tw_flow_tracks(flow);
+	for (size_t i = 0; i < tracks->len; i++) {
+		struct tw_time_range all = { &tracks->items[i], 0, TW_TIME_MAX, 0 };
+		tw_cleanup(tw_flow_cursor_close) struct tw_flow_cursor cursor =
+			tw_flow_cursor_open(flow, &all, 1, TW_DETAIL_BRANCHES, err);
+		if (tw_flow_next_track(&cursor) && !add_track(script, &cursor))
+			return tw_fail_memory(err);
+		if (cursor.failed)
 			return false;
 	}
 	return true;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "decoder/pt/flow.h"
+#include "decoder/branch.h"
 
 #include <math.h>
 

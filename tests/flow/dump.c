@@ -1,4 +1,4 @@
-/* dump.c: prints all that a walk delivers, including what `tickwise branches` leaves out.
+/* dump.c: prints all that the flow cursor returns, including what `tickwise branches` leaves out.
  *
  * Usage: dump RECORDING fast|libipt totals|calls|branches JOBS */
 #include "base/cleanup.h"
@@ -7,33 +7,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool print_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+static void print_branches(const struct tw_branch_batch *batch)
 {
 	static const char *const kinds[] = { "call",      "return",   "jump",      "taken",
 					     "not-taken", "syscall",  "interrupt", "resume",
 					     "gap",       "tx-begin", "tx-commit", "tx-abort",
 					     "end" };
-	(void)err;
 	for (const struct tw_branch *b = batch->items; b < batch->items + batch->len; b++)
-		fprintf(context,
-			"%s %" PRIu64 " %" PRIu64 " %" PRIu32 " %" PRId64 " %" PRId64 " %" PRId64
-			" %d %d %d\n",
-			kinds[b->kind], b->from, b->to, b->instructions, b->time, b->time_min,
-			b->time_max, b->flags, b->len, b->gap);
-	return true;
+		printf("%s %" PRIu64 " %" PRIu64 " %" PRIu32 " %" PRId64 " %" PRId64 " %" PRId64
+		       " %d %d %d\n",
+		       kinds[b->kind], b->from, b->to, b->instructions, b->time, b->time_min,
+		       b->time_max, b->flags, b->len, b->gap);
 }
 
-static bool print_totals(void *context, const struct tw_track *track,
-			 const struct tw_totals *totals, struct tw_error *err)
+static void print_totals(const struct tw_track *track, const struct tw_totals *totals)
 {
-	(void)err;
-	fprintf(context,
-		"totals %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64
-		" %" PRId64 " %" PRId64 " %" PRId64 "\nhanded-over %" PRIu64 " %" PRIu64 "\n",
-		totals->instructions, totals->branches, totals->calls, totals->returns,
-		totals->cycles, totals->stamps, totals->user_time, totals->first, totals->last,
-		totals->handed_over, track->bytes);
-	return true;
+	printf("totals %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64
+	       " %" PRId64 " %" PRId64 " %" PRId64 "\nhanded-over %" PRIu64 " %" PRIu64 "\n",
+	       totals->instructions, totals->branches, totals->calls, totals->returns,
+	       totals->cycles, totals->stamps, totals->user_time, totals->first, totals->last,
+	       totals->handed_over, track->bytes);
 }
 
 static bool dump(char **arguments, struct tw_error *err)
@@ -51,13 +44,18 @@ static bool dump(char **arguments, struct tw_error *err)
 	if (!tw_recording_open(arguments[0], &search, &recording, err) ||
 	    !tw_flow_open(recording, &options, &flow, err))
 		return false;
-	size_t count;
-	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
-	struct tw_flow_sink sink = { stdout, NULL, print_branches, print_totals };
-	for (size_t i = 0; i < count; i++)
-		if (!tw_flow_walk(flow, &(struct tw_time_range){ &tracks[i], 0, TW_TIME_MAX, 0 }, 1,
-				  detail, &sink, err))
+	const struct tw_track_list *tracks = tw_flow_tracks(flow);
+	for (size_t i = 0; i < tracks->len; i++) {
+		struct tw_time_range all = { &tracks->items[i], 0, TW_TIME_MAX, 0 };
+		tw_cleanup(tw_flow_cursor_close) struct tw_flow_cursor cursor =
+			tw_flow_cursor_open(flow, &all, 1, detail, err);
+		tw_flow_next_track(&cursor);
+		for (const struct tw_branch_batch *batch; (batch = tw_flow_next(&cursor));)
+			print_branches(batch);
+		if (cursor.failed)
 			return false;
+		print_totals(cursor.track, &cursor.totals);
+	}
 	return true;
 }
 

@@ -1,6 +1,7 @@
 #include "tests/flow/rig.h"
 
 #include "base/cleanup.h"
+#include "decoder/pt/flow.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -77,21 +78,13 @@ void rig_switch(struct rig *rig, struct tw_switch record)
 				record));
 }
 
-static bool begin(void *context, const struct tw_track *track, struct tw_error *err)
+static void collect(struct tw_flow_cursor *cursor, tw_truth *branches)
 {
-	decoded_tracks *tracks = context;
-	return tw_vec_push(tracks, (struct decoded){ .track = *track }) || tw_fail_memory(err);
-}
-
-static bool collect(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
-{
-	tw_truth *branches = &tw_vec_last((decoded_tracks *)context)->branches;
-	assert_true(batch->len > 0 && batch->view);
-	if (!tw_vec_reserve(branches, branches->len + batch->len))
-		return tw_fail_memory(err);
-	memcpy(branches->items + branches->len, batch->items, batch->len * sizeof(*batch->items));
-	branches->len += batch->len;
-	return true;
+	for (const struct tw_branch_batch *batch; (batch = tw_flow_next(cursor));) {
+		assert_true(batch->len > 0 && batch->view);
+		for (size_t i = 0; i < batch->len; i++)
+			assert_true(tw_vec_push(branches, batch->items[i]));
+	}
 }
 
 static void fail_at(const char *what, size_t index, const struct tw_branch *got,
@@ -116,11 +109,9 @@ static bool may_follow(unsigned before, unsigned kind)
 	       (kind == TW_BRANCH_GAP || (kind == TW_BRANCH_RESUME) == was_outside);
 }
 
-static bool end(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		struct tw_error *err)
+static void check_track(struct decoded *decoded, const struct tw_track *track,
+			const struct tw_totals *totals)
 {
-	(void)err;
-	struct decoded *decoded = tw_vec_last((decoded_tracks *)context);
 	decoded->totals = *totals;
 	uint64_t instructions = 0, gaps[TW_GAP_KINDS] = { 0 };
 	tw_time time = track->start;
@@ -142,7 +133,6 @@ static bool end(void *context, const struct tw_track *track, const struct tw_tot
 		assert_int_equal(totals->first, decoded->branches.items[0].time);
 		assert_true(totals->last >= time);
 	}
-	return true;
 }
 
 decoded_tracks rig_decode(struct rig *rig, struct rig_request request)
@@ -151,23 +141,30 @@ decoded_tracks rig_decode(struct rig *rig, struct rig_request request)
 					     request.notes };
 	tw_cleanup(tw_flow_close) struct tw_flow *flow = NULL;
 	assert_ok(tw_flow_open(&rig->recording, &options, &flow, &err));
-	tw_time shift = request.origin
-				? (tw_time)((tw_flow_origin(flow) - request.origin) * TW_TIME_SCALE)
-				: 0;
+	tw_time shift =
+		request.origin
+			? (tw_time)((tw_flow_tracks(flow)->origin - request.origin) * TW_TIME_SCALE)
+			: 0;
 
-	size_t count;
-	const struct tw_track *tracks = tw_flow_tracks(flow, &count);
-	tw_cleanup(tw_vec_free) TW_VEC(struct tw_time_range) stretches = { 0 };
+	size_t count = tw_flow_tracks(flow)->len;
+	const struct tw_track *tracks = tw_flow_tracks(flow)->items;
+	tw_cleanup(tw_vec_free) TW_VEC(struct tw_time_range) ranges = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		struct tw_time_range stretch = { &tracks[i], request.from - shift,
-						 request.until ? request.until - shift
-							       : TW_TIME_MAX,
-						 0 };
-		assert_true(tw_vec_push(&stretches, stretch));
+		struct tw_time_range range = { &tracks[i], request.from - shift,
+					       request.until ? request.until - shift : TW_TIME_MAX,
+					       0 };
+		assert_true(tw_vec_push(&ranges, range));
 	}
 	decoded_tracks decoded = { 0 };
-	struct tw_flow_sink sink = { &decoded, begin, collect, end };
-	assert_ok(tw_flow_walk(flow, stretches.items, count, request.detail, &sink, &err));
+	struct tw_error failure;
+	struct tw_flow_cursor cursor =
+		tw_flow_cursor_open(flow, ranges.items, count, request.detail, &failure);
+	while (tw_flow_next_track(&cursor)) {
+		assert_true(tw_vec_push(&decoded, (struct decoded){ .track = *cursor.track }));
+		collect(&cursor, &tw_vec_last(&decoded)->branches);
+		check_track(tw_vec_last(&decoded), cursor.track, &cursor.totals);
+	}
+	assert_false(cursor.failed);
 	assert_int_equal(decoded.len, count);
 	tw_vec_each(track, &decoded) {
 		tw_vec_each(branch, &track->branches) {

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "cli/parse.h"
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/spans.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -98,29 +98,27 @@ struct open_span {
 
 typedef TW_VEC(struct open_span) open_spans;
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static bool check_spans(struct tw_timeline *timeline, struct tw_error *err)
 {
-	open_spans *open = context;
-	open->len = 0;
-	return tw_vec_push(open, (struct open_span){ track->start, TW_TIME_MAX }) ||
-	       tw_fail_memory(err);
-}
-
-static bool check_spans(void *context, const struct tw_span *spans, size_t len,
-			struct tw_error *err)
-{
-	open_spans *open = context;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		tw_fuzz_require(span->depth < open->len);
-		struct open_span *parent = &open->items[span->depth];
-		tw_fuzz_require(0 <= span->start && span->start <= span->end);
-		tw_fuzz_require(parent->reached <= span->start && span->end <= parent->end);
-		parent->reached = span->end;
-		open->len = span->depth + 1;
-		if (!tw_vec_push(open, (struct open_span){ span->start, span->end }))
-			return tw_fail_memory(err);
+	tw_cleanup(tw_vec_free) open_spans open = { 0 };
+	struct tw_span_cursor spans =
+		tw_spans_open(timeline, &(struct tw_filter){ 0 }, TW_BY_ENTRY, err);
+	while (tw_spans_next_track(&spans)) {
+		open.len = 0;
+		tw_fuzz_require(
+			tw_vec_push(&open, (struct open_span){ spans.track->start, TW_TIME_MAX }));
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			tw_fuzz_require(span->depth < open.len);
+			struct open_span *parent = &open.items[span->depth];
+			tw_fuzz_require(0 <= span->start && span->start <= span->end);
+			tw_fuzz_require(parent->reached <= span->start && span->end <= parent->end);
+			parent->reached = span->end;
+			open.len = span->depth + 1;
+			tw_fuzz_require(
+				tw_vec_push(&open, (struct open_span){ span->start, span->end }));
+		}
 	}
-	return true;
+	return !spans.failed;
 }
 
 // False if the file is no recording at all.
@@ -128,15 +126,11 @@ static bool check_timeline(void)
 {
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	tw_cleanup(tw_timeline_close) struct tw_timeline *timeline = NULL;
-	tw_cleanup(tw_vec_free) open_spans open = { 0 };
 	struct tw_decode_options options = { .jobs = 1 };
-	struct tw_span_sink sink = { &open, .begin = begin_track, .spans = check_spans };
-	struct tw_filter all = { 0 };
 	struct tw_error err = { 0 };
 	bool walked = tw_recording_open(input, &(struct tw_search){ 0 }, &recording, &err) &&
 		      tw_timeline_open(recording, &options, &timeline, &err) &&
-		      tw_timeline_resolve(timeline, &all, &err) &&
-		      tw_timeline_walk(timeline, &all, TW_BY_ENTRY, &sink, &err);
+		      check_spans(timeline, &err);
 	tw_fuzz_require(walked || (err.code != TW_OK && *err.cause));
 	return recording;
 }

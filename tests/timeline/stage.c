@@ -80,21 +80,13 @@ static const struct tw_view *own_view(void)
 	return tw_space_view(space, 0, &until);
 }
 
-static bool keep_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
+static void keep_spans(struct stage *stage, struct tw_span_order *order, bool all)
 {
-	struct stage *stage = context;
-	for (size_t i = 0; i < len; i++)
-		if (!tw_vec_push(&stage->spans, spans[i]))
-			return tw_fail_memory(err);
-	return true;
-}
-
-static bool watch_nothing(struct tw_timeline *timeline, const struct tw_track *track,
-			  struct tw_trigger_watch *out, struct tw_error *err)
-{
-	(void)timeline, (void)track, (void)err;
-	out->function = UINT32_MAX;
-	return true;
+	assert_true(tw_order_release(order, all));
+	tw_vec_each(batch, &order->batches)
+		for (size_t i = 0; i < batch->len; i++)
+			assert_true(tw_vec_push(&stage->spans, batch->items[i]));
+	tw_order_resume(order);
 }
 
 bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_error *err)
@@ -102,24 +94,34 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 	stage->spans.len = 0;
 	if (!stage->functions && !tw_functions_create(&stage->functions, err))
 		return false;
-	struct tw_track track = { .thread = &stage->thread, .bytes = twice ? 1 << 30 : 1 };
-	struct tw_time_range stretch = { &track, stage->from,
-					 stage->until ? stage->until : TW_TIME_MAX, 0 };
-	struct tw_span_sink sink = { .context = stage, .spans = keep_spans, .sums = stage->sums };
-	tw_cleanup(tw_order_free) struct tw_order_state state = { .order = order,
-								  .sink = &sink,
-								  .watch = watch_nothing };
-	tw_cleanup(tw_builder_free) struct tw_builder builder = { .order = &state, .err = err };
-	tw_cleanup(tw_follower_free) struct tw_follower follower = { .away.timed = true };
+	struct tw_track track = { .thread = &stage->thread };
+	struct tw_time_range range = { &track, stage->from,
+				       stage->until ? stage->until : TW_TIME_MAX, 0 };
+	enum tw_pass pass = order == TW_BY_ENTRY ? (twice ? TW_PASS_FIRST : TW_PASS_WHOLE)
+			    : stage->sums        ? TW_PASS_SUMS
+						 : TW_PASS_ANY_ORDER;
+	tw_cleanup(tw_builder_free) struct tw_builder builder = { .err = err };
+	builder.order.sums = pass == TW_PASS_SUMS ? stage->sums : NULL;
+	tw_cleanup(tw_tracker_free) struct tw_call_tracker follower;
+	tw_tracker_init(&follower, &(struct tw_track_list){ .unit = TW_UNIT_NS }, stage->functions,
+			false, &builder);
 	struct tw_branch_batch batch = { .items = stage->branches.items,
 					 .len = stage->branches.len,
 					 .view = own_view() };
-	struct tw_totals totals = { .last = tw_vec_last(&stage->branches)->time };
-	bool done = tw_follower_init(&follower, stage->functions, false, &builder, err);
-	for (int pass = 0; pass <= twice; pass++)
-		done = done && tw_follower_begin(&follower, &stretch) &&
-		       tw_follow(&follower, &batch) && tw_follower_end(&follower, &totals);
-	return done;
+	for (;; pass = TW_PASS_SECOND) {
+		tw_builder_begin(&builder, &range, pass,
+				 (struct tw_trigger_match){ UINT32_MAX, false });
+		tw_tracker_begin(&follower, &stage->thread);
+		tw_tracker_load(&follower, &batch);
+		while (!tw_tracker_run(&follower) && !builder.failed)
+			keep_spans(stage, &builder.order, false);
+		if (builder.failed)
+			return false;
+		tw_tracker_end(&follower, tw_vec_last(&stage->branches)->time);
+		keep_spans(stage, &builder.order, true);
+		if (pass != TW_PASS_FIRST)
+			return !builder.failed;
+	}
 }
 
 void stage_free(struct stage *stage)

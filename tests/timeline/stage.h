@@ -3,8 +3,9 @@
  * The branches run among real functions, a to h, in the test program's own image. */
 #pragma once
 
-#include "decoder/callstack/follow.h"
+#include "decoder/callstack/tracker.h"
 #include "decoder/spans/order.h"
+#include "decoder/timeline/spans.h"
 
 enum { STAGE_FUNCTIONS = 8, STAGE_CALL_BYTES = 5, STAGE_SITES = 8 };
 

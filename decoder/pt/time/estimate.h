@@ -1,7 +1,7 @@
 /* estimate.h: interpolates, by instruction count, the times that the trace only bounds. */
 #pragma once
 
-#include "decoder/pt/flow.h"
+#include "decoder/branch.h"
 #include "decoder/pt/time/clock.h"
 
 // Estimates the inexact packets. `counts` has the instructions run up to each item. `times` needs

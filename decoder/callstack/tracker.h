@@ -1,0 +1,29 @@
+/* tracker.h: reconstructs a thread's call stack from its branches, and so drives a span builder. */
+#pragma once
+
+#include "decoder/callstack/inlines.h"
+#include "decoder/callstack/kernel_entry.h"
+#include "decoder/callstack/stubs.h"
+
+struct tw_call_tracker {
+	struct tw_stack stack;
+	struct tw_kernel_entry kernel;
+	struct tw_inlines inlines;
+	struct tw_stub_visit stub;
+	const struct tw_branch *next, *end; // what is left of the batch
+	uint64_t address;                   // where the last event led
+	bool by_return;                     // that event was a return
+};
+
+// With `inlined` it needs every branch; else those of TW_DETAIL_CALLS will do. All of these fail
+// through the builder.
+void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
+		     struct tw_functions *functions, bool inlined, struct tw_builder *builder);
+void tw_tracker_free(struct tw_call_tracker *tracker);
+
+void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *thread);
+void tw_tracker_load(struct tw_call_tracker *tracker, const struct tw_branch_batch *batch);
+// Follows the loaded batch while tw_builder_wants_more. True if it needs the next batch.
+bool tw_tracker_run(struct tw_call_tracker *tracker);
+// `last` is the time at which the track ends.
+void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last);
