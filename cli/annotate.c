@@ -49,6 +49,6 @@ const struct tw_verb tw_verb_annotate = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(choosing, showing),
 	.settings_size = sizeof(struct annotate_settings),
-	.run = tw_read_function,
+	.run = tw_read,
 	.show = show,
 };

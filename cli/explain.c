@@ -40,6 +40,6 @@ const struct tw_verb tw_verb_explain = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(choosing, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = tw_read_function,
+	.run = tw_read,
 	.show = show,
 };

@@ -4,22 +4,23 @@
 
 struct settings {
 	struct tw_reading_options reading;
-	struct tw_graph_options graph;
+	enum tw_graph_format format;
+	enum tw_graph_order order;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct settings *settings = reading->settings;
-	if (settings->graph.form != TW_GRAPH_TEXT)
+	if (settings->format != TW_GRAPH_TEXT)
 		reading->summary = NULL;
-	return tw_show_graph(&reading->query, &settings->graph, err);
+	return tw_show_graph(&reading->query, settings->format, settings->order, err);
 }
 
 static const struct tw_option showing[] = {
-	TW_OWN_OPTION("format", "text|csv|json|dot", CHOICE, graph.form,
+	TW_OWN_OPTION("format", "text|csv|json|dot", CHOICE, format,
 		      "Text is for people, dot for Graphviz"),
 	TW_READ_INLINE,
-	TW_OWN_OPTION("sort", "total|calls", CHOICE, graph.order, "Largest first (default: total)"),
+	TW_OWN_OPTION("sort", "total|calls", CHOICE, order, "Largest first (default: total)"),
 	TW_READ_MIN_DURATION,
 	TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N edges"),
 	{ 0 },

@@ -4,27 +4,27 @@
 
 enum { WIDTH = 80, HELP_COLUMN = 27 };
 
-// Goes on from `column`, and starts further lines at `indent`. Newlines in the text are kept.
+// Word-wraps text from `column` on, indenting each line to `indent`. Its own newlines are kept.
 static void print_wrapped(FILE *out, const char *text, int column, int indent)
 {
-	bool fresh = true;
+	bool line_start = true;
 	while (*text) {
 		int len = (int)strcspn(text, " \n");
-		if (!fresh && column + 1 + len > WIDTH) {
+		if (!line_start && column + 1 + len > WIDTH) {
 			fputc('\n', out);
 			column = 0;
-			fresh = true;
+			line_start = true;
 		}
 		if (len) {
-			int pad = fresh ? TW_MAX(indent - column, 0) : 1;
+			int pad = line_start ? TW_MAX(indent - column, 0) : 1;
 			column += fprintf(out, "%*s%.*s", pad, "", len, text);
-			fresh = false;
+			line_start = false;
 		}
 		text += len;
 		if (*text == '\n' && text[1]) {
 			fputc('\n', out);
 			column = 0;
-			fresh = true;
+			line_start = true;
 		}
 		text += *text != '\0';
 	}

@@ -1,6 +1,6 @@
 /* info.c: the command that sums up a recording. */
+#include "output/commands/info.h"
 #include "cli/reading.h"
-#include "output/commands/overview.h"
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {

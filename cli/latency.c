@@ -29,6 +29,6 @@ const struct tw_verb tw_verb_latency = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(tw_range_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = tw_read_function,
+	.run = tw_read,
 	.show = show,
 };

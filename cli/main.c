@@ -9,15 +9,15 @@
 
 static const struct tw_verb *find_verb(const char *name, struct tw_error *err)
 {
-	struct tw_suggestions near = { .typed = name };
+	struct tw_suggestions suggestions = { .typed = name };
 	for (size_t i = 0; i < tw_verb_count; i++) {
 		if (!strcmp(tw_verbs[i]->name, name))
 			return tw_verbs[i];
-		tw_suggest(&near, tw_verbs[i]->name);
+		tw_suggest(&suggestions, tw_verbs[i]->name);
 	}
 	tw_error_set(err, TW_USAGE, "'tickwise --help' lists the commands", "'%s' is not a command",
 		     name);
-	tw_suggestions_offer(&near, "", err);
+	tw_suggestions_offer(&suggestions, "", err);
 	return NULL;
 }
 
@@ -61,7 +61,7 @@ int main(int argc, char **argv)
 	setvbuf(stderr, line, _IOLBF, sizeof(line));
 	struct tw_error err = { 0 };
 	int status = dispatch(argc, argv, &err);
-	// A reader that has gone, as `head` does, is no fault, even where SIGPIPE is ignored.
+	// A closed pipe, as after `| head`, is not an error, even if SIGPIPE is ignored.
 	if ((fflush(stdout) || ferror(stdout)) && status == TW_EXIT_OK && errno != EPIPE) {
 		tw_error_set_errno(&err, "cannot write the output");
 		status = TW_EXIT_FAILURE;

@@ -10,41 +10,41 @@
 
 enum { FIRST_LONG_ONLY = 256 };
 
-struct target {
+struct option_target {
 	const struct tw_option *option;
 	void *field;
 };
 
-// What getopt_long needs, with a target for each of its long options but --help.
-struct tables {
+// getopt_long's arguments. `targets` parallels `longs`, which also has --help and a terminator.
+struct getopt_tables {
 	TW_VEC(struct option) longs;
-	TW_VEC(struct target) targets;
+	TW_VEC(struct option_target) targets;
 	struct tw_buffer letters;
 };
 
-static void free_tables(struct tables *tables)
+static void free_tables(struct getopt_tables *tables)
 {
 	tw_vec_free(&tables->longs);
 	tw_vec_free(&tables->targets);
 	tw_buffer_free(&tables->letters);
 }
 
-static bool build_tables(const struct tw_parsed *parsed, struct tables *tables)
+static bool build_tables(const struct tw_parsed *parsed, struct getopt_tables *tables)
 {
 	tw_buffer_format(&tables->letters, "%s:h",
 			 parsed->arguments.verb->takes_command ? "+" : "");
 	tw_verb_each_option(group, option, parsed->arguments.verb) {
 		int code =
 			option->letter ? option->letter : FIRST_LONG_ONLY + (int)tables->longs.len;
-		bool valued = option->type != TW_OPTION_FLAG;
+		bool has_value = option->type != TW_OPTION_FLAG;
 		char *field = (char *)parsed->settings + group->offset + option->offset;
 		if (!tw_vec_push(&tables->longs,
-				 (struct option){ option->name, valued, NULL, code }) ||
-		    !tw_vec_push(&tables->targets, (struct target){ option, field }))
+				 (struct option){ option->name, has_value, NULL, code }) ||
+		    !tw_vec_push(&tables->targets, (struct option_target){ option, field }))
 			return false;
 		if (option->letter)
 			tw_buffer_format(&tables->letters, "%c%s", option->letter,
-					 valued ? ":" : "");
+					 has_value ? ":" : "");
 	}
 	return tw_vec_push(&tables->longs, (struct option){ "help", no_argument, NULL, 'h' }) &&
 	       tw_vec_push(&tables->longs, (struct option){ 0 }) && !tables->letters.failed;
@@ -69,7 +69,7 @@ static bool require_positive(const uint64_t *value, struct tw_error *err)
 	return *value || tw_fail(err, TW_USAGE, "give 1 or more", "0 is too small");
 }
 
-static bool set_value(const struct target *target, const char *text, struct tw_error *err)
+static bool set_value(const struct option_target *target, const char *text, struct tw_error *err)
 {
 	void *field = target->field;
 	switch (target->option->type) {
@@ -102,21 +102,21 @@ static bool fail_usage(const struct tw_verb *verb, struct tw_error *err)
 	return false;
 }
 
-static bool refuse_option(const struct tw_verb *verb, const char *typed, struct tw_error *err)
+static bool fail_unknown_option(const struct tw_verb *verb, const char *typed, struct tw_error *err)
 {
 	char name[80];
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(typed, "="), typed);
 	tw_error_set(err, TW_USAGE, "", "%s has no option %s", verb->name, name);
 	fail_usage(verb, err);
-	struct tw_suggestions near = { .typed = name + strspn(name, "-") };
+	struct tw_suggestions suggestions = { .typed = name + strspn(name, "-") };
 	tw_verb_each_option(group, option, verb)
-		tw_suggest(&near, option->name);
-	tw_suggest(&near, "help");
-	tw_suggestions_offer(&near, "--", err);
+		tw_suggest(&suggestions, option->name);
+	tw_suggest(&suggestions, "help");
+	tw_suggestions_offer(&suggestions, "--", err);
 	return false;
 }
 
-// The word that getopt_long is about to read, as it passes over operands.
+// The argument that getopt_long will parse next; it skips operands.
 static const char *next_option(int argc, char **argv)
 {
 	for (int i = TW_MAX(optind, 1); i < argc; i++)
@@ -125,13 +125,13 @@ static const char *next_option(int argc, char **argv)
 	return "";
 }
 
-// getopt_long takes abbreviations, which a later option could make ambiguous.
+// getopt_long accepts abbreviations. They are refused, as a new option could make one ambiguous.
 static bool is_spelled_out(const char *typed, const char *name)
 {
 	return strncmp(typed, "--", 2) != 0 || strcspn(typed + 2, "=") == strlen(name);
 }
 
-static bool read_options(struct tw_parsed *parsed, const struct tables *tables, int argc,
+static bool read_options(struct tw_parsed *parsed, const struct getopt_tables *tables, int argc,
 			 char **argv, struct tw_error *err)
 {
 	for (opterr = 0;;) {
@@ -145,7 +145,7 @@ static bool read_options(struct tw_parsed *parsed, const struct tables *tables, 
 		while (known->name && known->val != wanted)
 			known++;
 		if (!known->name || !is_spelled_out(typed, known->name))
-			return refuse_option(parsed->arguments.verb, typed, err);
+			return fail_unknown_option(parsed->arguments.verb, typed, err);
 		if (code == 'h')
 			return parsed->wants_help = true;
 		if (code == ':' || code == '?' || (known->has_arg && !*optarg)) {
@@ -166,7 +166,7 @@ bool tw_parse_verb(const struct tw_verb *verb, int argc, char **argv, struct tw_
 {
 	*out = (struct tw_parsed){ .arguments.verb = verb,
 				   .settings = calloc(1, verb->settings_size + 1) };
-	tw_cleanup(free_tables) struct tables tables = { 0 };
+	tw_cleanup(free_tables) struct getopt_tables tables = { 0 };
 	if (!out->settings || !build_tables(out, &tables))
 		return tw_fail_memory(err);
 	if (verb->defaults)
@@ -197,12 +197,4 @@ void tw_parsed_free(struct tw_parsed *parsed)
 			tw_vec_free((char *)parsed->settings + group->offset + option->offset);
 	tw_vec_free(&parsed->arguments.given);
 	free(parsed->settings);
-}
-
-bool tw_option_given(const struct tw_arguments *arguments, const char *name)
-{
-	tw_vec_each(given, &arguments->given)
-		if (!strcmp(*given, name))
-			return true;
-	return false;
 }

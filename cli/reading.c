@@ -1,13 +1,12 @@
-/* reading.c: the options, the opening and the ending that all reading commands share. */
+/* reading.c: what all commands that read a recording share. */
 #include "cli/reading.h"
 
-#include "analysis/profile/coverage.h"
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "decoder/timeline/resolve.h"
+#include "output/commands/coverage.h"
 
 #include <string.h>
-
-#define NAMED_IMAGES 3
 
 const struct tw_option tw_track_options[] = { TW_READ_SNAPSHOT, TW_READ_THREAD, { 0 } };
 
@@ -47,8 +46,8 @@ static bool parse_call(const char *text, struct tw_filter *filter, struct tw_err
 	return true;
 }
 
-// What can be checked before the file is opened.
-static bool take_options(struct tw_reading *reading, struct tw_error *err)
+// Checks and applies the options that do not depend on the recording.
+static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct tw_reading_options *options = reading->options;
 	if (options->jobs > TW_MAX_JOBS)
@@ -83,7 +82,7 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	reading->settings = reading->options = options;
 	reading->arguments = arguments;
 	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
-	if (!take_options(reading, err) ||
+	if (!apply_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
 			       &reading->recording, err) ||
 	    !tw_timeline_open(reading->recording, &decoding, &reading->query.timeline, err))
@@ -132,22 +131,6 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 	return true;
 }
 
-static bool describe_loss(const struct tw_reading *reading, struct tw_buffer *out,
-			  struct tw_error *err)
-{
-	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
-	tw_cleanup(tw_vec_free) tw_objects missing = { 0 };
-	if (seen->gaps[TW_GAP_MISSING_IMAGE] &&
-	    !tw_missing_images(reading->recording, &missing, err))
-		return false;
-	tw_gaps_describe(seen, out);
-	for (size_t i = 0; i < TW_MIN(missing.len, NAMED_IMAGES); i++)
-		tw_buffer_format(out, "%s%s", i ? ", " : "; not found: ", missing.items[i]->name);
-	if (missing.len > NAMED_IMAGES)
-		tw_buffer_format(out, " and %zu more", missing.len - NAMED_IMAGES);
-	return !out->failed || tw_fail_memory(err);
-}
-
 static const char *remedy_for_gaps(const struct tw_totals *seen)
 {
 	if (seen->gaps[TW_GAP_MISSING_IMAGE])
@@ -157,26 +140,21 @@ static const char *remedy_for_gaps(const struct tw_totals *seen)
 	return "'tickwise calls --all' shows where";
 }
 
-static bool nothing_decodes(const struct tw_reading *reading)
-{
-	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
-	if (seen->instructions || seen->calls || seen->returns || reading->query.filter.from ||
-	    reading->query.filter.until)
-		return false;
-	size_t count;
-	tw_timeline_tracks(reading->query.timeline, &count);
-	return tw_gap_count(seen) || (!count && reading->recording->streams.len);
-}
-
-// Notes what was lost, or fails if that is everything.
+// Warns of gaps in the trace, or fails if none of it decoded.
 static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 {
 	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
 	const char *path = reading->recording->path;
 	tw_cleanup(tw_buffer_free) struct tw_buffer loss = { 0 };
-	if (!describe_loss(reading, &loss, err))
+	tw_cleanup(tw_vec_free) tw_objects missing = { 0 };
+	if (seen->gaps[TW_GAP_MISSING_IMAGE] &&
+	    !tw_missing_images(reading->recording, &missing, err))
 		return false;
-	if (!reading->allow_undecodable && nothing_decodes(reading))
+	tw_gaps_describe(seen, &missing, &loss);
+	if (loss.failed)
+		return tw_fail_memory(err);
+	if (!reading->allow_undecodable &&
+	    tw_nothing_decoded(reading->query.timeline, &reading->query.filter))
 		return tw_fail(err, TW_BAD_INPUT,
 			       seen->gaps[TW_GAP_MISSING_IMAGE]
 				       ? remedy_for_gaps(seen)
@@ -192,7 +170,7 @@ static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 {
 	if (!ok && (err->code != TW_STOPPED || !reading->query.timeline)) {
-		// That a call was not found says less than that nothing decodes.
+		// If nothing decoded, that is why the call was not found, so report it instead.
 		if (err->code == TW_NOT_FOUND && reading->query.timeline &&
 		    tw_gap_count(tw_timeline_seen(reading->query.timeline)))
 			report_loss(reading, err);
@@ -208,22 +186,14 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }
 
-static int read_file(void *settings, const struct tw_arguments *arguments, const char *path,
-		     struct tw_error *err)
-{
-	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
-	bool ok = tw_reading_open(&reading, settings, arguments, path, err) &&
-		  arguments->verb->show(&reading, err);
-	return tw_reading_finish(&reading, ok, err);
-}
-
 int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
-	return read_file(settings, arguments, arguments->operands[0], err);
-}
-
-int tw_read_function(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
-{
-	((struct tw_reading_options *)settings)->function = arguments->operands[0];
-	return read_file(settings, arguments, arguments->operands[1], err);
+	struct tw_reading_options *options = settings;
+	char **operand = arguments->operands;
+	if (arguments->verb->min_operands)
+		options->function = *operand++;
+	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
+	bool ok = tw_reading_open(&reading, options, arguments, *operand, err) &&
+		  arguments->verb->show(&reading, err);
+	return tw_reading_finish(&reading, ok, err);
 }

@@ -2,11 +2,10 @@
  * and the summary, notes and exit status at the end.
  *
  * A verb's settings begin with a struct tw_reading_options, so every group's offset is 0. A verb
- * lists only the options that it honours: a ready group, or its own, made of the macros. */
+ * lists only the options that it honours: a group from here, or its own made of TW_READ_*. */
 #pragma once
 
 #include "cli/verb.h"
-#include "decoder/timeline/timeline.h"
 #include "output/commands/query.h"
 
 struct tw_reading_options {
@@ -64,14 +63,10 @@ struct tw_reading_options {
 			  "Leave out what took less than DUR")
 #define TW_READ_LIMIT TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N rows")
 
-// --snapshot and --thread
-extern const struct tw_option tw_track_options[];
-// Those, --from and --until: for a verb whose operand is FUNC
-extern const struct tw_option tw_range_options[];
-// Those, --call and --function
-extern const struct tw_option tw_filter_options[];
-// --engine, --jobs, --strict and --images
-extern const struct tw_option tw_decoding_options[];
+extern const struct tw_option tw_track_options[];    // --snapshot, --thread
+extern const struct tw_option tw_range_options[];    // those, --from, --until
+extern const struct tw_option tw_filter_options[];   // those, --call, --function
+extern const struct tw_option tw_decoding_options[]; // --engine, --jobs, --strict, --images
 
 // clang-format off
 #define TW_READING_GROUPS(choosing, showing) (const struct tw_option_group[]){ \
@@ -83,30 +78,29 @@ extern const struct tw_option tw_decoding_options[];
 
 struct tw_reading {
 	const struct tw_reading_options *options;
-	const void *settings; // the verb's, which begin with those
+	const void *settings; // the verb's, which begin with `options`
 	const struct tw_arguments *arguments;
 	struct tw_search search;
 	struct tw_recording *recording;
 	struct tw_query query; // its display is stdout
 
 	// A verb may change these before it returns.
-	FILE *summary;     // where source, clock and coverage are told: stdout for text, else null
-	const char *label; // starts the summary, for a verb that reads several recordings
-	bool follows_summary;   // its summary comes right after another
+	FILE *summary;          // for source, clock and coverage; stdout for text, else null
+	const char *label;      // starts the summary, for a verb that reads several recordings
+	bool follows_summary;   // so no blank line goes before its own
 	bool allow_undecodable; // it succeeds even when none of the trace decodes
 	int status;             // its exit status if nothing else is wrong
 };
 
-// The whole `run` of a verb whose operands are "[FILE]". `show` failing with TW_STOPPED is success.
+// The `run` of a verb whose operands are "[FILE]", or "FUNC [FILE]" with FUNC as the filter's
+// function. Opens the recording, calls the verb's `show`, and prints the summary. If `show` fails
+// with TW_STOPPED, that counts as success.
 int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
-// The same for "FUNC [FILE]". FUNC becomes the choice's function.
-int tw_read_function(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
 
-// The steps of those two, for a verb that reads several recordings. `reading` must start zeroed
-// and stay where it is; a null path is the default.
-// tw_reading_close also serves as a tw_cleanup function.
+// The steps of tw_read, for a verb with its own `run`. `reading` must start zeroed and must not
+// move. A null path means TW_DEFAULT_RECORDING.
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err);
-// `ok` is what showing returned. Gives the exit status, and leaves `err` set only for a failure.
+// `ok` is what `show` returned. Returns the exit status, and leaves `err` set only for a failure.
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err);
 void tw_reading_close(struct tw_reading *reading);

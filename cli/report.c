@@ -4,21 +4,21 @@
 
 struct settings {
 	struct tw_reading_options reading;
-	struct tw_flat_options flat;
+	struct tw_group_options groups;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct settings *settings = reading->settings;
-	return tw_show_flat(&reading->query, &settings->flat, err);
+	return tw_show_report(&reading->query, &settings->groups, err);
 }
 
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_INLINE,
-	TW_OWN_OPTION("by", "function|image|file|thread", CHOICE, flat.grouping,
+	TW_OWN_OPTION("by", "function|image|file|thread", CHOICE, groups.grouping,
 		      "What a row sums up"),
-	TW_OWN_OPTION("sort", "self|total|calls|instructions|function", CHOICE, flat.order,
+	TW_OWN_OPTION("sort", "self|total|calls|instructions|function", CHOICE, groups.order,
 		      "The order of the rows (default: self)"),
 	TW_READ_MIN_DURATION,
 	TW_READ_LIMIT,

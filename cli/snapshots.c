@@ -1,6 +1,6 @@
 /* snapshots.c: the command that lists a recording's snapshots. */
+#include "output/commands/snapshots.h"
 #include "cli/reading.h"
-#include "output/commands/overview.h"
 
 struct settings {
 	struct tw_reading_options reading;

@@ -6,6 +6,8 @@
 #include "base/units.h"
 #include "base/vec.h"
 
+#include <string.h>
+
 enum tw_exit {
 	TW_EXIT_OK = 0,
 	TW_EXIT_FAILURE = 1,
@@ -15,7 +17,7 @@ enum tw_exit {
 	TW_EXIT_RECORDER = 125, // run or attach itself failed
 };
 
-// Each names the type of the field that it sets.
+// The comments give the C type of the field that the option sets.
 enum tw_option_type {
 	TW_OPTION_FLAG,     // bool
 	TW_OPTION_TEXT,     // const char *
@@ -53,7 +55,13 @@ struct tw_arguments {
 	tw_texts given; // the names of the options that were typed
 };
 
-bool tw_option_given(const struct tw_arguments *arguments, const char *name);
+static inline bool tw_option_given(const struct tw_arguments *arguments, const char *name)
+{
+	tw_vec_each(given, &arguments->given)
+		if (!strcmp(*given, name))
+			return true;
+	return false;
+}
 
 struct tw_verb {
 	const char *name;
@@ -68,7 +76,7 @@ struct tw_verb {
 	const void *defaults; // null for zeroed settings
 	// Returns the exit status. If it also sets an error, the caller prints that.
 	int (*run)(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
-	// Prints the results, when `run` is tw_read or tw_read_function (reading.h).
+	// Prints the results, when `run` is tw_read (reading.h).
 	bool (*show)(struct tw_reading *reading, struct tw_error *err);
 };
 

@@ -1,24 +1,10 @@
 // verbs.c: every command, in the order that --help lists them.
 #include "cli/verb.h"
 
-extern const struct tw_verb tw_verb_run;
-extern const struct tw_verb tw_verb_attach;
-extern const struct tw_verb tw_verb_doctor;
-extern const struct tw_verb tw_verb_import;
-extern const struct tw_verb tw_verb_pack;
-extern const struct tw_verb tw_verb_info;
-extern const struct tw_verb tw_verb_snapshots;
-extern const struct tw_verb tw_verb_branches;
-extern const struct tw_verb tw_verb_calls;
-extern const struct tw_verb tw_verb_report;
-extern const struct tw_verb tw_verb_graph;
-extern const struct tw_verb tw_verb_latency;
-extern const struct tw_verb tw_verb_explain;
-extern const struct tw_verb tw_verb_annotate;
-extern const struct tw_verb tw_verb_checks;
-extern const struct tw_verb tw_verb_diff;
-extern const struct tw_verb tw_verb_export;
-extern const struct tw_verb tw_verb_probes;
+extern const struct tw_verb tw_verb_run, tw_verb_attach, tw_verb_doctor, tw_verb_import,
+	tw_verb_pack, tw_verb_info, tw_verb_snapshots, tw_verb_branches, tw_verb_calls,
+	tw_verb_report, tw_verb_graph, tw_verb_latency, tw_verb_explain, tw_verb_annotate,
+	tw_verb_checks, tw_verb_diff, tw_verb_export, tw_verb_probes;
 
 const struct tw_verb *const tw_verbs[] = {
 	&tw_verb_run,   &tw_verb_attach,    &tw_verb_doctor,   &tw_verb_import,   &tw_verb_pack,

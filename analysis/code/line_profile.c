@@ -146,7 +146,7 @@ static bool add_lines(struct line_profiler *profiler)
 	tw_vec_sort(&profiler->sums, by_key);
 	for (size_t i = 0, next = 0; i < profiler->profiled.len; i++) {
 		uint32_t function = profiler->profiled.items[i].function;
-		const struct tw_cost *cost = &profiler->graph.profile.functions.items[function];
+		const struct tw_cost *cost = &profiler->graph.costs.items[function];
 		uint64_t left = cost->instructions;
 		tw_time spent = 0;
 		for (; next < profiler->sums.len && profiler->sums.items[next].key >> 32 == i;

@@ -4,11 +4,12 @@
 #include "analysis/profile/ancestry.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/timeline/spans.h"
 
-struct builder {
+struct graph_builder {
 	struct tw_call_graph *graph;
 	bool by_site;
-	tw_ancestry open;         // each is marked with its edge
+	tw_ancestry open;         // `data` is the span's edge
 	struct tw_map pairs;      // (caller, callee) to edge + 1; by site, to a number + 1
 	struct tw_map sites;      // call site to a number + 1
 	struct tw_map site_edges; // (pair's number, site's number) to edge + 1
@@ -16,7 +17,7 @@ struct builder {
 	TW_VEC(uint32_t) inside;  // for each function, how many of its spans are open
 };
 
-static void free_builder(struct builder *builder)
+static void free_builder(struct graph_builder *builder)
 {
 	tw_vec_free(&builder->open);
 	tw_map_free(&builder->pairs);
@@ -26,8 +27,8 @@ static void free_builder(struct builder *builder)
 	tw_vec_free(&builder->inside);
 }
 
-// Numbers keys from 1, in the order in which they come. 0 when memory runs out.
-static uint64_t number(struct tw_map *map, uint64_t key)
+// Numbers keys from 1, in the order in which they are first seen. 0 when memory runs out.
+static uint64_t intern(struct tw_map *map, uint64_t key)
 {
 	uint64_t *value = tw_map_insert(map, key);
 	if (value && !*value)
@@ -35,13 +36,14 @@ static uint64_t number(struct tw_map *map, uint64_t key)
 	return value ? *value : 0;
 }
 
-// The edge + 1, or 0 when memory runs out.
-static uint64_t find_edge(struct builder *builder, uint32_t caller, const struct tw_span *span)
+// Finds or adds the edge. Returns its index + 1, or 0 when memory runs out.
+static uint64_t find_edge(struct graph_builder *builder, uint32_t caller,
+			  const struct tw_span *span)
 {
-	uint64_t found = number(&builder->pairs, (uint64_t)caller << 32 | span->function);
+	uint64_t found = intern(&builder->pairs, (uint64_t)caller << 32 | span->function);
 	if (found && builder->by_site) {
-		uint64_t site = number(&builder->sites, span->call_site);
-		found = site ? number(&builder->site_edges, found << 32 | site) : 0;
+		uint64_t site = intern(&builder->sites, span->call_site);
+		found = site ? intern(&builder->site_edges, found << 32 | site) : 0;
 	}
 	if (found <= builder->graph->edges.len)
 		return found;
@@ -52,7 +54,7 @@ static uint64_t find_edge(struct builder *builder, uint32_t caller, const struct
 	return added ? found : 0;
 }
 
-static void leave(struct builder *builder, const struct tw_span *span)
+static void leave(struct graph_builder *builder, const struct tw_span *span)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&builder->open, span));) {
 		builder->active.items[left->data]--;
@@ -60,18 +62,20 @@ static void leave(struct builder *builder, const struct tw_span *span)
 	}
 }
 
-static bool add_span(struct builder *builder, const struct tw_span *span, struct tw_error *err)
+static bool add_span(struct graph_builder *builder, const struct tw_span *span,
+		     struct tw_error *err)
 {
 	leave(builder, span);
 	uint32_t caller = builder->open.len ? tw_vec_last(&builder->open)->function : TW_NO_CALLER;
 	uint64_t found = find_edge(builder, caller, span);
-	if (!found || !tw_vec_fill(&builder->inside, (size_t)span->function + 1))
+	size_t functions = (size_t)span->function + 1;
+	if (!found || !tw_vec_fill(&builder->inside, functions) ||
+	    !tw_vec_fill(&builder->graph->costs, functions))
 		return tw_fail_memory(err);
+	tw_cost_add(&builder->graph->costs.items[span->function], span, span->unique);
 	struct tw_edge *edge = &builder->graph->edges.items[found - 1];
 	tw_time duration = span->end - span->start;
 	edge->calls += !(span->flags & TW_SPAN_CUT_START);
-	tw_time_add(&edge->inclusive, duration);
-	edge->instructions += span->instructions;
 	if (!builder->active.items[found - 1]++)
 		tw_time_add(&edge->total, duration);
 	if (!builder->inside.items[span->function]++) {
@@ -79,23 +83,6 @@ static bool add_span(struct builder *builder, const struct tw_span *span, struct
 		edge->outermost_instructions += span->instructions;
 	}
 	return tw_ancestry_push(&builder->open, span, found - 1, err);
-}
-
-static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	struct builder *builder = context;
-	for (size_t i = 0; i < len; i++)
-		if (!add_span(builder, &spans[i], err))
-			return false;
-	return tw_profile_add(&builder->graph->profile, spans, len, err);
-}
-
-static bool begin_track(void *builder, const struct tw_track *track, struct tw_error *err)
-{
-	(void)track;
-	(void)err;
-	leave(builder, NULL);
-	return true;
 }
 
 static bool split_off_roots(struct tw_call_graph *graph, struct tw_error *err)
@@ -114,15 +101,20 @@ static bool split_off_roots(struct tw_call_graph *graph, struct tw_error *err)
 bool tw_call_graph_build(struct tw_timeline *timeline, const struct tw_filter *filter, bool by_site,
 			 struct tw_call_graph *out, struct tw_error *err)
 {
-	tw_cleanup(free_builder) struct builder builder = { .graph = out, .by_site = by_site };
-	struct tw_span_sink sink = { &builder, .begin = begin_track, .spans = add_spans };
-	return tw_timeline_walk(timeline, filter, TW_BY_ENTRY, &sink, err) &&
-	       split_off_roots(out, err);
+	tw_cleanup(free_builder) struct graph_builder builder = { .graph = out,
+								  .by_site = by_site };
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
+	for (; tw_spans_next_track(&spans); leave(&builder, NULL))
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));)
+			if (!add_span(&builder, span, err))
+				return false;
+	return !spans.failed && split_off_roots(out, err);
 }
 
 void tw_call_graph_free(struct tw_call_graph *graph)
 {
-	tw_profile_free(&graph->profile);
+	tw_vec_free(&graph->costs);
 	tw_vec_free(&graph->edges);
 	tw_vec_free(&graph->roots);
 }

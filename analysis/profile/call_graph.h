@@ -3,16 +3,15 @@
  * A span's caller is its parent on the timeline, so a tail call belongs to the caller's caller. */
 #pragma once
 
-#include "analysis/profile/profile.h"
+#include "decoder/cost.h"
+#include "decoder/timeline/timeline.h"
 
 struct tw_edge {
 	uint32_t caller, callee;
-	uint64_t call_site;    // 0 unless edges are kept by site
-	uint64_t calls;        // the spans whose entry was seen
-	tw_time total;         // an edge that recursion takes again inside itself counts once
-	tw_time inclusive;     // the plain sum of the durations
-	uint64_t instructions; // the plain sum, with those of callees
-	// The same two sums, of the calls that lie in no other call of the callee.
+	uint64_t call_site; // 0 unless `by_site` was set
+	uint64_t calls;     // the spans whose entry was seen
+	tw_time total;      // time in recursive calls over this same edge counts once
+	// Inclusive costs, of only the calls that are not inside another call of the callee.
 	tw_time outermost;
 	uint64_t outermost_instructions;
 };
@@ -22,7 +21,7 @@ typedef TW_VEC(struct tw_edge) tw_edges;
 #define TW_NO_CALLER UINT32_MAX
 
 struct tw_call_graph {
-	struct tw_profile profile;
+	tw_costs costs; // by function
 	tw_edges edges; // in the order in which they were first taken
 	tw_edges roots; // for the spans that have no parent
 };

@@ -1,5 +1,8 @@
-/* call_tree.c: sums spans by the whole path of calls that led to them. */
+/* call_tree.c: sums spans by their whole call path. */
 #include "analysis/profile/call_tree.h"
+
+#include "base/cleanup.h"
+#include "decoder/timeline/spans.h"
 
 bool tw_call_tree_path(struct tw_call_tree *tree, uint32_t parent, uint32_t function, uint32_t *out,
 		       struct tw_error *err)
@@ -31,28 +34,17 @@ bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uin
 	return tw_ancestry_push(&tree->open, span, *out, err);
 }
 
-static bool add_spans(void *tree, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	uint32_t path;
-	for (size_t i = 0; i < len; i++)
-		if (!tw_call_tree_add(tree, &spans[i], &path, err))
-			return false;
-	return true;
-}
-
-static bool begin_track(void *tree, const struct tw_track *track, struct tw_error *err)
-{
-	(void)track;
-	(void)err;
-	((struct tw_call_tree *)tree)->open.len = 0;
-	return true;
-}
-
 bool tw_call_tree_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 			struct tw_call_tree *out, struct tw_error *err)
 {
-	struct tw_span_sink sink = { out, .begin = begin_track, .spans = add_spans };
-	return tw_timeline_walk(timeline, filter, TW_BY_ENTRY, &sink, err);
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
+	uint32_t path;
+	for (; tw_spans_next_track(&spans); out->open.len = 0)
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));)
+			if (!tw_call_tree_add(out, span, &path, err))
+				return false;
+	return !spans.failed;
 }
 
 void tw_call_tree_free(struct tw_call_tree *tree)

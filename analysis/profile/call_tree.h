@@ -1,4 +1,4 @@
-/* call_tree.h: sums spans by the whole path of calls that led to them. */
+/* call_tree.h: the calling-context tree: spans summed by their whole call path. */
 #pragma once
 
 #include "analysis/profile/ancestry.h"
@@ -11,7 +11,7 @@ struct tw_path {
 	uint32_t parent; // an earlier path, or TW_NO_PATH
 	uint32_t function;
 	uint64_t calls;        // the spans whose entry was seen
-	uint64_t instructions; // its own
+	uint64_t instructions; // without those of its callees
 	tw_time self, total;
 };
 
@@ -25,7 +25,7 @@ struct tw_call_tree {
 // Finds a path, or adds it with no cost.
 bool tw_call_tree_path(struct tw_call_tree *tree, uint32_t parent, uint32_t function, uint32_t *out,
 		       struct tw_error *err);
-// Adds the next span of a TW_BY_ENTRY walk, and gives its path.
+// Adds the next span in TW_BY_ENTRY order, and returns its path.
 bool tw_call_tree_add(struct tw_call_tree *tree, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err);
 // Adds all the spans that pass the filter.

@@ -1,29 +1,30 @@
 /* coverage.h: how much of a run the decoded trace covers, and what is missing from it. */
 #pragma once
 
-#include "base/buffer.h"
 #include "decoder/timeline/timeline.h"
 
 struct tw_coverage {
 	tw_time covered;  // overlapping tracks count once; without a clock, all threads add up
 	tw_time elapsed;  // of the whole run; 0: unknown
-	bool to_the_end;  // it is one stretch, which ends where the run does
+	bool complete;    // at most 0.1% of the run is missing
+	bool to_the_end;  // there is one snapshot, and it ends in the last 1% of the run
 	size_t snapshots; // that were decoded
 };
 
-// Of the tracks that have been decoded, within the choice's range.
+// Measures the tracks that have been decoded so far, within the filter's time range.
 bool tw_coverage_measure(const struct tw_timeline *timeline, const struct tw_filter *filter,
 			 struct tw_coverage *out, struct tw_error *err);
-// "the last 8 ms of 184 s"
-void tw_coverage_describe(const struct tw_coverage *coverage, enum tw_unit unit,
-			  struct tw_buffer *out);
-
-const char *tw_clock_description(const struct tw_timeline *timeline);
-
+// Whether the recording has trace, yet decoding gave no code at all. False under a time range,
+// which may simply be empty.
+bool tw_nothing_decoded(const struct tw_timeline *timeline, const struct tw_filter *filter);
 uint64_t tw_gap_count(const struct tw_totals *totals);
-// "3 gaps (2 overflow, 1 missing image)"
-void tw_gaps_describe(const struct tw_totals *totals, struct tw_buffer *out);
+
+// How far the true time can be from an estimate with these bounds.
+static inline tw_time tw_uncertainty(tw_time estimate, tw_time min, tw_time max)
+{
+	return TW_MAX(estimate - min, max - estimate);
+}
 
 typedef TW_VEC(const struct tw_object *) tw_objects;
-// The mapped files that cannot be found, by name. This opens all the others.
+// Lists the mapped files that cannot be found, sorted by name. This opens all the others.
 bool tw_missing_images(const struct tw_recording *recording, tw_objects *out, struct tw_error *err);

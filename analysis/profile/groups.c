@@ -4,22 +4,22 @@
 #include "analysis/profile/ancestry.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/timeline/spans.h"
 
 #include <string.h>
 
-struct builder {
+struct group_builder {
 	struct tw_functions *functions;
-	enum tw_grouping grouping;
+	struct tw_group_options options;
 	tw_groups *groups;
 	const struct tw_thread *thread;
 	struct tw_map keys;           // a tid or the hash of a name, to its group + 1
 	TW_VEC(uint32_t) of_function; // group + 1
 	TW_VEC(uint32_t) active;      // for each group, how many of its spans are open
-	tw_ancestry open;             // each is marked with its group
-	uint32_t of_thread;
+	tw_ancestry open;             // `data` is the span's group
 };
 
-static void free_builder(struct builder *builder)
+static void free_builder(struct group_builder *builder)
 {
 	tw_map_free(&builder->keys);
 	tw_vec_free(&builder->of_function);
@@ -27,8 +27,9 @@ static void free_builder(struct builder *builder)
 	tw_vec_free(&builder->open);
 }
 
-static bool find_group(struct builder *builder, uint64_t key, const char *name, uint32_t function,
-		       uint32_t *out)
+// Finds or adds a group. If another name has taken `key`, the keys after it are tried.
+static bool find_group(struct group_builder *builder, uint64_t key, const char *name,
+		       uint32_t function, uint32_t *out)
 {
 	uint64_t *found;
 	while ((found = tw_map_insert(&builder->keys, key++)) && *found)
@@ -46,19 +47,19 @@ static bool find_group(struct builder *builder, uint64_t key, const char *name, 
 	return true;
 }
 
-static const char *group_name(struct builder *builder, uint32_t function)
+static const char *group_name(struct group_builder *builder, uint32_t function)
 {
 	struct tw_line line;
 	if (function < TW_FUNCTION_FIRST)
 		return tw_function_name(builder->functions, function);
-	if (builder->grouping == TW_BY_FILE)
+	if (builder->options.grouping == TW_BY_FILE)
 		return tw_function_line(builder->functions, function, &line) ? line.file
 									     : "[no source]";
 	const char *image = tw_function_image_name(builder->functions, function);
 	return *image ? image : "[no image]";
 }
 
-static bool group_of(struct builder *builder, uint32_t function, uint32_t *out)
+static bool group_of(struct group_builder *builder, uint32_t function, uint32_t *out)
 {
 	if (!tw_vec_fill(&builder->of_function, (size_t)function + 1))
 		return false;
@@ -73,82 +74,135 @@ static bool group_of(struct builder *builder, uint32_t function, uint32_t *out)
 	return true;
 }
 
-static void leave(struct builder *builder, const struct tw_span *span)
+static void leave(struct group_builder *builder, const struct tw_span *span)
 {
 	for (const struct tw_ancestor *left; (left = tw_ancestry_leave(&builder->open, span));)
 		builder->active.items[left->data]--;
 }
 
-static bool add_by_name(void *context, const struct tw_span *spans, size_t len,
-			struct tw_error *err)
+// By image or by source file.
+static bool sum_by_name(struct group_builder *builder, struct tw_timeline *timeline,
+			const struct tw_filter *filter, struct tw_error *err)
 {
-	struct builder *builder = context;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
+	for (; tw_spans_next_track(&spans); leave(builder, NULL)) {
+		builder->thread = spans.track->thread;
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			uint32_t group;
+			if (!group_of(builder, span->function, &group))
+				return tw_fail_memory(err);
+			leave(builder, span);
+			bool outermost = !builder->active.items[group]++;
+			tw_cost_add(&builder->groups->items[group].cost, span,
+				    outermost ? span->end - span->start : 0);
+			if (!tw_ancestry_push(&builder->open, span, group, err))
+				return false;
+		}
+	}
+	return !spans.failed;
+}
+
+static bool sum_by_thread(struct group_builder *builder, struct tw_timeline *timeline,
+			  const struct tw_filter *filter, struct tw_error *err)
+{
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_ANY_ORDER, err);
+	while (tw_spans_next_track(&spans)) {
+		const struct tw_thread *thread = builder->thread = spans.track->thread;
 		uint32_t group;
-		if (!group_of(builder, span->function, &group))
+		if (!find_group(builder, (uint32_t)thread->tid, thread->name, TW_FUNCTION_FIRST,
+				&group))
 			return tw_fail_memory(err);
-		leave(builder, span);
-		bool outermost = !builder->active.items[group]++;
-		tw_cost_add(&builder->groups->items[group].cost, span,
-			    outermost ? span->end - span->start : 0);
-		if (!tw_ancestry_push(&builder->open, span, group, err))
-			return false;
+		struct tw_cost *cost = &builder->groups->items[group].cost;
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			tw_cost_add(cost, span, span->self);
+			// Entering [kernel] or another pseudo-function is not a call.
+			cost->calls -= span->function < TW_FUNCTION_FIRST &&
+				       !(span->flags & TW_SPAN_CUT_START);
+		}
 	}
-	return true;
+	return !spans.failed;
 }
 
-static bool add_by_thread(void *context, const struct tw_span *spans, size_t len,
-			  struct tw_error *err)
+static bool sum_by_function(struct group_builder *builder, struct tw_timeline *timeline,
+			    const struct tw_filter *filter, struct tw_error *err)
 {
-	(void)err;
-	struct builder *builder = context;
-	struct tw_cost *cost = &builder->groups->items[builder->of_thread].cost;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		tw_cost_add(cost, span, span->self);
-		cost->calls -=
-			span->function < TW_FUNCTION_FIRST && !(span->flags & TW_SPAN_CUT_START);
-	}
-	return true;
-}
-
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
-{
-	struct builder *builder = context;
-	leave(builder, NULL);
-	builder->thread = track->thread;
-	return builder->grouping != TW_BY_THREAD ||
-	       find_group(builder, (uint32_t)track->thread->tid, track->thread->name,
-			  TW_FUNCTION_FIRST, &builder->of_thread) ||
-	       tw_fail_memory(err);
-}
-
-static bool build_by_function(struct tw_timeline *timeline, const struct tw_filter *filter,
-			      tw_groups *out, struct tw_error *err)
-{
-	tw_cleanup(tw_profile_free) struct tw_profile profile = { 0 };
-	if (!tw_profile_build(timeline, filter, &profile, err))
+	tw_cleanup(tw_vec_free) tw_costs costs = { 0 };
+	if (!tw_timeline_sum(timeline, filter, &costs, err))
 		return false;
-	for (uint32_t function = 0; function < profile.functions.len; function++) {
-		struct tw_group group = { .function = function,
-					  .cost = profile.functions.items[function] };
-		if (!group.cost.spans)
+	for (uint32_t function = 0; function < costs.len; function++) {
+		if (!costs.items[function].spans)
 			continue;
-		group.name = tw_function_name(tw_timeline_functions(timeline), function);
-		if (!tw_vec_push(out, group))
+		struct tw_group group = { tw_function_name(builder->functions, function), function,
+					  .cost = costs.items[function] };
+		if (!tw_vec_push(builder->groups, group))
 			return tw_fail_memory(err);
 	}
 	return true;
+}
+
+int tw_function_compare(struct tw_functions *functions, uint32_t a, uint32_t b)
+{
+	int order = strcmp(tw_function_name(functions, a), tw_function_name(functions, b));
+	if (!order)
+		order = strcmp(tw_function_image_name(functions, a),
+			       tw_function_image_name(functions, b));
+	if (!order)
+		order = TW_COMPARE(tw_functions_get(functions, a).address,
+				   tw_functions_get(functions, b).address);
+	return order;
+}
+
+static uint64_t sort_key(const struct tw_cost *cost, enum tw_group_order order)
+{
+	const uint64_t keys[] = { [TW_GROUPS_BY_SELF] = cost->self,
+				  [TW_GROUPS_BY_TOTAL] = cost->total,
+				  [TW_GROUPS_BY_CALLS] = cost->calls,
+				  [TW_GROUPS_BY_INSTRUCTIONS] = cost->instructions,
+				  [TW_GROUPS_BY_NAME] = 0 };
+	return keys[order];
+}
+
+static int compare_groups(const void *a, const void *b, void *context)
+{
+	const struct group_builder *builder = context;
+	const struct tw_group *left = a, *right = b;
+	int order = TW_COMPARE(sort_key(&right->cost, builder->options.order),
+			       sort_key(&left->cost, builder->options.order));
+	if (!order)
+		order = strcmp(left->name, right->name);
+	if (!order && builder->options.grouping == TW_BY_THREAD)
+		return TW_COMPARE(left->thread->tid, right->thread->tid);
+	return order ? order
+		     : tw_function_compare(builder->functions, left->function, right->function);
 }
 
 bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filter,
-		     enum tw_grouping grouping, tw_groups *out, struct tw_error *err)
+		     const struct tw_group_options *options, tw_time min_total, tw_groups *out,
+		     struct tw_error *err)
 {
-	if (grouping == TW_BY_FUNCTION)
-		return build_by_function(timeline, filter, out, err);
-	tw_cleanup(free_builder) struct builder builder = { tw_timeline_functions(timeline),
-							    grouping, .groups = out };
-	bool threads = grouping == TW_BY_THREAD;
-	struct tw_span_sink sink = { &builder, begin_track,
-				     .spans = threads ? add_by_thread : add_by_name };
-	return tw_timeline_walk(timeline, filter, threads ? TW_ANY_ORDER : TW_BY_ENTRY, &sink, err);
+	tw_cleanup(free_builder) struct group_builder builder = { tw_timeline_functions(timeline),
+								  *options, .groups = out };
+	__auto_type sum = options->grouping == TW_BY_FUNCTION ? sum_by_function
+			  : options->grouping == TW_BY_THREAD ? sum_by_thread
+							      : sum_by_name;
+	if (!sum(&builder, timeline, filter, err))
+		return false;
+	tw_time time = 0;
+	tw_vec_each(group, out)
+		tw_time_add(&time, group->cost.self);
+	size_t kept = 0;
+	tw_vec_each(group, out) {
+		group->self_share = (double)group->cost.self / (double)time;
+		group->total_share = (double)group->cost.total / (double)time;
+		if (group->cost.whole)
+			group->mean = (tw_time)(group->cost.whole_time / (double)group->cost.whole);
+		if (group->cost.spans && group->cost.total >= min_total)
+			out->items[kept++] = *group;
+	}
+	out->len = kept;
+	if (kept)
+		qsort_r(out->items, kept, sizeof(*out->items), compare_groups, &builder);
+	return true;
 }

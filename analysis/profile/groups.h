@@ -1,21 +1,42 @@
-/* groups.h: sums spans by function, image, source file or thread.
+/* groups.h: the flat profile: spans summed by function, image, source file or thread, and sorted.
  *
  * A group's total is the time in which any of its functions was on the stack. */
 #pragma once
 
-#include "analysis/profile/profile.h"
+#include "decoder/cost.h"
+#include "decoder/timeline/timeline.h"
 
 enum tw_grouping { TW_BY_FUNCTION, TW_BY_IMAGE, TW_BY_FILE, TW_BY_THREAD };
 
+// Numbers are largest first.
+enum tw_group_order {
+	TW_GROUPS_BY_SELF,
+	TW_GROUPS_BY_TOTAL,
+	TW_GROUPS_BY_CALLS,
+	TW_GROUPS_BY_INSTRUCTIONS,
+	TW_GROUPS_BY_NAME
+};
+
+struct tw_group_options {
+	enum tw_grouping grouping;
+	enum tw_group_order order;
+};
+
 struct tw_group {
-	const char *name;               // lasts as long as the timeline
-	uint32_t function;              // its first
-	const struct tw_thread *thread; // its first
+	const char *name;               // lives as long as the timeline
+	uint32_t function;              // the first one seen in it
+	const struct tw_thread *thread; // likewise; null when grouped by function
 	struct tw_cost cost;
+	double self_share, total_share; // of the self time of all groups; NaN if that is 0
+	tw_time mean;                   // duration of the spans that are not cut, if there are any
 };
 
 typedef TW_VEC(struct tw_group) tw_groups;
 
-// Time in no function, such as [kernel], keeps its own group unless it is summed by thread.
+// A pseudo-function such as [kernel] is a group of its own, unless spans are grouped by thread.
 bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filter,
-		     enum tw_grouping grouping, tw_groups *out, struct tw_error *err);
+		     const struct tw_group_options *options, tw_time min_total, tw_groups *out,
+		     struct tw_error *err);
+
+// Orders functions by name, image and address, so that no output depends on their numbers.
+int tw_function_compare(struct tw_functions *functions, uint32_t a, uint32_t b);

@@ -1,10 +1,11 @@
-/* loops.c: finds the runs of repeated calls in a stretch of timeline. */
+/* loops.c: finds the runs of repeated calls in a list of spans. */
 #include "analysis/profile/loops.h"
 
-// A function that comes again within this many calls is taken to be in the same loop.
-#define LONGEST_TURN 16
-// Straight code calls some functions twice too, so taking turns needs this many calls a function.
-#define LEAST_TURNS 4
+// A function that is called again within this many calls is taken to be in the same loop.
+#define MAX_LOOP_BODY 16
+// Straight-line code also calls some functions twice, so several functions count as a loop only
+// if they average this many calls each.
+#define MIN_ITERATIONS 4
 
 static void link_siblings(struct tw_loop_item *items, uint32_t count)
 {
@@ -19,47 +20,49 @@ static void link_siblings(struct tw_loop_item *items, uint32_t count)
 	}
 }
 
-// The next call of the same function within `reach` siblings, or 0.
-static uint32_t next_turn(const struct tw_loop_item *items, uint32_t from, unsigned reach)
+// The next call of the same function within `distance` siblings, or 0.
+static uint32_t next_repeat(const struct tw_loop_item *items, uint32_t from, unsigned distance)
 {
 	uint32_t at = items[from].sibling;
-	for (; at && reach--; at = items[at].sibling)
+	for (; at && distance--; at = items[at].sibling)
 		if (items[at].span.function == items[from].span.function)
 			return at;
 	return 0;
 }
 
-struct run {
+struct sibling_run {
 	uint32_t last, calls, functions;
 };
 
-// The shortest run from `first` in which no function has a turn left outside.
-static struct run close_run(const struct tw_loop_item *items, uint32_t first, unsigned reach)
+// The shortest run from `first` that includes the next repeat of each of its calls.
+static struct sibling_run shortest_run(const struct tw_loop_item *items, uint32_t first,
+				       unsigned distance)
 {
-	struct run run = { .last = first };
+	struct sibling_run run = { .last = first };
 	for (uint32_t at = first;; at = items[at].sibling) {
-		uint32_t again = next_turn(items, at, reach);
-		run.last = TW_MAX(run.last, again);
+		uint32_t repeat = next_repeat(items, at, distance);
+		run.last = TW_MAX(run.last, repeat);
 		run.calls++;
-		run.functions += !again;
+		run.functions += !repeat;
 		if (at == run.last)
 			return run;
 	}
 }
 
-// Plans the siblings from `first` to the end of its run. A call that is in no run ends at itself.
-static void plan(struct tw_loop_item *items, uint32_t first)
+// Sets `run_end` for the loop that starts at `first`. If those siblings repeat too seldom to be a
+// loop, only consecutive calls of one function form runs.
+static void mark_runs(struct tw_loop_item *items, uint32_t first)
 {
-	struct run turns = close_run(items, first, LONGEST_TURN);
-	if (turns.calls >= LEAST_TURNS * turns.functions) {
-		items[first].run_end = items[turns.last].after;
+	struct sibling_run loop = shortest_run(items, first, MAX_LOOP_BODY);
+	if (loop.calls >= MIN_ITERATIONS * loop.functions) {
+		items[first].run_end = items[loop.last].after;
 		return;
 	}
 	for (uint32_t at = first;; at = items[at].sibling) {
-		struct run same = close_run(items, at, 1);
+		struct sibling_run same = shortest_run(items, at, 1);
 		items[at].run_end = same.calls > 1 ? items[same.last].after : at + 1;
 		at = same.last;
-		if (at >= turns.last)
+		if (at >= loop.last)
 			return;
 	}
 }
@@ -69,5 +72,5 @@ void tw_loops_find(struct tw_loop_item *items, uint32_t count)
 	link_siblings(items, count);
 	for (uint32_t at = 0; at < count; at = items[at].run_end)
 		if (!items[at].run_end)
-			plan(items, at);
+			mark_runs(items, at);
 }

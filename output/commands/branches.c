@@ -1,6 +1,7 @@
-/* branches.c: lists every executed branch. */
+/* branches.c: prints every executed branch. */
 #include "output/commands/branches.h"
 
+#include "analysis/profile/coverage.h"
 #include "analysis/profile/symbolizer.h"
 #include "base/cleanup.h"
 #include "decoder/timeline/branches.h"
@@ -21,7 +22,7 @@ static const char *const kind_names[] = {
 };
 
 #define LINE_FIELDS 4
-#define KEPT_EDGES (1 << 15)
+#define CACHED_EDGES (1 << 15)
 
 static const struct tw_column fields[] = {
 	{ .field = "snapshot" },    { .field = "tid" },       { .field = "time" },
@@ -38,109 +39,105 @@ static const struct tw_column titles[] = {
 	{ NULL, "to", TW_ALIGN_LEFT },    { NULL, "line", TW_ALIGN_LEFT },
 };
 
-// The cells of a branch that do not depend on when it ran.
-struct edge {
+// The formatted cells of a branch that are the same each time that it runs.
+struct cached_edge {
 	const struct tw_view *view;
 	uint64_t from, to;
 	uint8_t kind;
-	struct tw_phrase phrase;
+	struct tw_cell_cache cells;
 };
 
-struct listing {
+struct branch_printer {
 	const struct tw_query *query;
 	struct tw_table *table;
-	const struct tw_track *track, *introduced;
-	struct tw_phrase thread;
+	const struct tw_track *track;
+	const struct tw_track *headed; // the last track to get a heading
+	struct tw_cell_cache thread;
 	bool estimated;
-	struct tw_symbolizer places;
-	struct edge edges[KEPT_EDGES];
+	struct tw_symbolizer symbolizer;
+	struct cached_edge edges[CACHED_EDGES];
 };
 
 static void address_cell(struct tw_table *table, uint64_t address)
 {
-	if (address)
+	if (tw_table_known(table, address))
 		tw_table_address(table, address);
-	else
-		tw_table_null(table);
 }
 
-static void write_edge(struct listing *listing, const struct tw_view *view,
+static void write_edge(struct branch_printer *printer, const struct tw_view *view,
 		       const struct tw_branch *branch)
 {
-	struct tw_table *table = listing->table;
-	struct tw_addr_location from = tw_symbolize(&listing->places, view, branch->from);
-	struct tw_addr_location to = tw_symbolize(&listing->places, view, branch->to);
+	struct tw_table *table = printer->table;
+	struct tw_addr_location from = tw_symbolize(&printer->symbolizer, view, branch->from);
+	struct tw_addr_location to = tw_symbolize(&printer->symbolizer, view, branch->to);
 	tw_table_unit(table);
 	tw_table_name(table, kind_names[branch->kind]);
 	address_cell(table, from.address);
 	address_cell(table, to.address);
 	tw_table_name(table, from.function);
 	tw_table_name(table, to.function);
-	if (listing->places.lines) {
+	if (printer->symbolizer.lines) {
 		tw_line_cells(table, from.line);
 		tw_line_cells(table, to.line);
 	}
 }
 
-static void write_fields(struct listing *listing, const struct tw_view *view,
+static void write_fields(struct branch_printer *printer, const struct tw_view *view,
 			 const struct tw_branch *branch)
 {
-	struct tw_table *table = listing->table;
-	if (!tw_table_repeat(table, &listing->thread)) {
-		tw_table_id(table, listing->track->snapshot + 1);
-		tw_table_id(table, (uint32_t)listing->track->thread->tid);
-		tw_table_keep(table, &listing->thread);
+	struct tw_table *table = printer->table;
+	if (!tw_table_replay_cells(table, &printer->thread)) {
+		tw_table_id(table, printer->track->snapshot + 1);
+		tw_table_id(table, (uint32_t)printer->track->thread->tid);
+		tw_table_cache_cells(table, &printer->thread);
 	}
 	tw_table_time(table, branch->time);
 	tw_table_time(table, branch->time_min);
 	tw_table_time(table, branch->time_max);
-	struct edge *edge = &listing->edges[(branch->from * 31 + branch->to) % KEPT_EDGES];
+	struct cached_edge *edge = &printer->edges[(branch->from * 31 + branch->to) % CACHED_EDGES];
 	if (edge->from != branch->from || edge->to != branch->to || edge->view != view ||
 	    edge->kind != branch->kind)
-		*edge = (struct edge){ view, branch->from, branch->to, .kind = branch->kind };
-	if (!tw_table_repeat(table, &edge->phrase)) {
-		write_edge(listing, view, branch);
-		tw_table_keep(table, &edge->phrase);
+		*edge = (struct cached_edge){ view, branch->from, branch->to,
+					      .kind = branch->kind };
+	if (!tw_table_replay_cells(table, &edge->cells)) {
+		write_edge(printer, view, branch);
+		tw_table_cache_cells(table, &edge->cells);
 	}
 }
 
-static void place_cells(struct tw_table *table, const struct tw_addr_location *place)
+static void location_cells(struct tw_table *table, const struct tw_addr_location *location)
 {
 	tw_table_style(table, TW_STYLE_PLAIN);
-	if (!place->function)
-		address_cell(table, place->address);
-	else if (place->inlined)
-		tw_table_format(table, "%s (inlined)", place->function);
-	else if (place->offset)
-		tw_table_format(table, "%s+%#" PRIx64, place->function, place->offset);
+	if (!location->function)
+		address_cell(table, location->address);
+	else if (location->inlined)
+		tw_table_format(table, "%s (inlined)", location->function);
+	else if (location->offset)
+		tw_table_format(table, "%s+%#" PRIx64, location->function, location->offset);
 	else
-		tw_table_text(table, place->function);
+		tw_table_text(table, location->function);
 	tw_table_style(table, TW_STYLE_DIM);
-	if (place->line.file)
-		tw_table_format(table, "%s:%u", basename(place->line.file), place->line.line);
-	else
-		tw_table_null(table);
+	if (tw_table_known(table, location->line.file))
+		tw_table_format(table, "%s:%u", basename(location->line.file), location->line.line);
 }
 
-static void write_text(struct listing *listing, const struct tw_view *view,
+static void write_text(struct branch_printer *printer, const struct tw_view *view,
 		       const struct tw_branch *branch)
 {
-	struct tw_table *table = listing->table;
-	struct tw_addr_location from = tw_symbolize(&listing->places, view, branch->from);
-	struct tw_addr_location to = tw_symbolize(&listing->places, view, branch->to);
-	if (listing->introduced != listing->track)
-		tw_track_heading(listing->query, table, listing->track, !listing->introduced);
-	listing->introduced = listing->track;
-	tw_time doubt = TW_MAX(branch->time - branch->time_min, branch->time_max - branch->time);
-	bool estimate = doubt && !(branch->flags & TW_BRANCH_STAMPED);
-	listing->estimated |= estimate;
+	struct tw_table *table = printer->table;
+	struct tw_addr_location from = tw_symbolize(&printer->symbolizer, view, branch->from);
+	struct tw_addr_location to = tw_symbolize(&printer->symbolizer, view, branch->to);
+	if (printer->headed != printer->track)
+		tw_track_heading(printer->query, table, printer->track, !printer->headed);
+	printer->headed = printer->track;
+	tw_time uncertainty = tw_uncertainty(branch->time, branch->time_min, branch->time_max);
+	bool estimate = uncertainty && !(branch->flags & TW_BRANCH_STAMPED);
+	printer->estimated |= estimate;
 	tw_table_format(table, "%s%s", estimate ? "~" : "",
-			tw_show_offset(listing->query, listing->track, branch->time).text);
+			tw_show_offset(printer->query, printer->track, branch->time).text);
 	tw_table_style(table, TW_STYLE_DIM);
-	if (doubt)
-		tw_table_format(table, "±%s", tw_show_time(doubt, listing->query->unit).text);
-	else
-		tw_table_null(table);
+	if (tw_table_known(table, uncertainty))
+		tw_table_format(table, "±%s", tw_show_time(uncertainty, printer->query->unit).text);
 	tw_table_style(table, branch->kind == TW_BRANCH_GAP ? TW_STYLE_BAD : TW_STYLE_PLAIN);
 	if (branch->kind == TW_BRANCH_GAP)
 		tw_table_format(table, "[gap: %s]", tw_gap_name(branch->gap));
@@ -148,36 +145,31 @@ static void write_text(struct listing *listing, const struct tw_view *view,
 		tw_table_text(table, kind_names[branch->kind]);
 	tw_table_style(table, TW_STYLE_DIM);
 	address_cell(table, from.address);
-	place_cells(table, &from);
-	place_cells(table, &to);
+	location_cells(table, &from);
+	location_cells(table, &to);
 }
 
-static bool write_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+static bool write_branches(struct branch_printer *printer, struct tw_error *err)
 {
-	struct listing *listing = context;
-	bool text = tw_query_is_text(listing->query);
-	for (size_t i = 0; i < batch->len; i++) {
-		const struct tw_branch *branch = &batch->items[i];
-		if (branch->kind >= TW_COUNT(kind_names))
-			continue;
-
-		if (text)
-			write_text(listing, batch->view, branch);
-		else
-			write_fields(listing, batch->view, branch);
-		if (!tw_table_end_row(listing->table, err))
-			return false;
+	const struct tw_query *query = printer->query;
+	bool text = tw_query_is_text(query);
+	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
+		tw_branches_open(query->timeline, &query->filter, err);
+	while (tw_branches_next_track(&branches)) {
+		printer->track = branches.track;
+		printer->thread.cells = 0;
+		for (const struct tw_branch_batch *batch; (batch = tw_branches_next(&branches));) {
+			for (size_t i = 0; i < batch->len; i++) {
+				if (batch->items[i].kind >= TW_COUNT(kind_names))
+					continue;
+				(text ? write_text : write_fields)(printer, batch->view,
+								   &batch->items[i]);
+				if (!tw_table_end_row(printer->table, err))
+					return false;
+			}
+		}
 	}
-	return true;
-}
-
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
-{
-	(void)err;
-	struct listing *listing = context;
-	listing->track = track;
-	listing->thread.cells = 0;
-	return true;
+	return !branches.failed;
 }
 
 bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error *err)
@@ -185,19 +177,17 @@ bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error 
 	bool text = tw_query_is_text(query);
 	size_t count = text ? TW_COUNT(titles) : TW_COUNT(fields) - (lines ? 0 : LINE_FIELDS);
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	tw_cleanup(tw_free) struct listing *listing = calloc(1, sizeof(*listing));
-	if (!listing)
+	tw_cleanup(tw_free) struct branch_printer *printer = calloc(1, sizeof(*printer));
+	if (!printer)
 		return tw_fail_memory(err);
 	if (!tw_query_table(query, text ? titles : fields, count, &table, err))
 		return false;
-	listing->query = query;
-	listing->table = table;
-
-	listing->places.lines = lines || text;
-	listing->places.inlined = query->filter.inlined;
-	struct tw_flow_sink sink = { listing, .begin = begin_track, .branches = write_branches };
-	bool ok = tw_branch_walk(query->timeline, &query->filter, &sink, err);
-	if (listing->estimated)
+	printer->query = query;
+	printer->table = table;
+	printer->symbolizer.lines = lines || text;
+	printer->symbolizer.inlined = query->filter.inlined;
+	bool ok = write_branches(printer, err);
+	if (printer->estimated)
 		tw_table_line(table, TW_STYLE_DIM, "~ estimated by instruction count");
 	return tw_table_finish_after(table, ok, err);
 }

@@ -1,13 +1,16 @@
-/* calls.c: chooses and orders the rows of the call timeline, and writes those for programs. */
+/* calls.c: prints the call timeline. */
 #include "output/commands/calls.h"
 
-#include "analysis/profile/ancestry.h"
+#include "analysis/profile/coverage.h"
+#include "analysis/profile/folding.h"
+#include "base/buffer.h"
 #include "base/cleanup.h"
-#include "output/commands/outline.h"
 
-#include <string.h>
+#include <inttypes.h>
 
 #define FLAG_SETS (1 << TW_SPAN_PUBLIC_FLAGS)
+// Deeper calls start again at the left margin, after the number of levels left out: "+32 ".
+#define MAX_INDENT 32
 
 static const struct tw_column fields[] = {
 	{ .field = "id" },           { .field = "snapshot" },     { .field = "pid" },
@@ -18,193 +21,173 @@ static const struct tw_column fields[] = {
 	{ .field = "instructions" }, { .field = "flags" },
 };
 
-struct ranked_call {
-	struct tw_span span;
-	const struct tw_track *track;
-	uint64_t key, arrival;
-};
-
-struct listing {
-	const struct tw_query *query;
-	enum tw_call_order order;
-	struct tw_table *table;     // for programs
-	struct tw_outline *outline; // for people
-	const struct tw_track *track, *written_track;
-	struct tw_phrase thread;
-	TW_VEC(struct tw_phrase) functions;
-	tw_ancestry open;
-	uint64_t taken;
-	TW_VEC(struct ranked_call) ranked;
-	uint64_t least_key; // that can still be among the first `limit`
-	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT];
-};
-
-static void free_listing(struct listing *listing)
+// `flag_sets` caches the text of each combination of flags, and must outlive the table.
+static bool write_fields(const struct tw_query *query, struct tw_call_list *list,
+			 struct tw_table *table, char flag_sets[][TW_SPAN_FLAGS_TEXT],
+			 struct tw_error *err)
 {
-	tw_table_destroy(&listing->table);
-	tw_outline_destroy(&listing->outline);
-	tw_vec_free(&listing->functions);
-	tw_vec_free(&listing->open);
-	tw_vec_free(&listing->ranked);
-}
-
-static const char *flag_set(struct listing *listing, uint32_t flags)
-{
-	flags %= FLAG_SETS;
-	char *text = listing->flag_sets[flags];
-	if (flags && !*text)
-		tw_span_flags_text(flags, "|", text);
-	return text;
-}
-
-static bool write_call(struct listing *listing, const struct tw_track *track,
-		       const struct tw_span *span, uint32_t level, struct tw_error *err)
-{
-	struct tw_table *table = listing->table;
-	if (!table)
-		return tw_outline_add(listing->outline, track, span, level, err);
-	if (!tw_vec_fill(&listing->functions, (size_t)span->function + 1))
-		return tw_fail_memory(err);
-	if (track != listing->written_track)
-		listing->thread.cells = 0;
-	listing->written_track = track;
-	tw_table_id(table, span->id);
-	if (!tw_table_repeat(table, &listing->thread)) {
-		tw_table_id(table, track->snapshot + 1);
-		tw_table_id(table, (uint32_t)track->thread->pid);
-		tw_table_id(table, (uint32_t)track->thread->tid);
-		tw_table_name(table, track->thread->name);
-		tw_table_keep(table, &listing->thread);
-	}
-	tw_table_id(table, span->depth);
-	if (!tw_table_repeat(table, &listing->functions.items[span->function])) {
-		tw_function_cells(listing->query, table, span->function);
-		tw_table_keep(table, &listing->functions.items[span->function]);
-	}
-	tw_table_time(table, span->start);
-	tw_table_time(table, span->end);
-	tw_table_time(table, span->end - span->start);
-	tw_table_time(table, span->duration_min);
-	tw_table_time(table, span->duration_max);
-	tw_table_unit(table);
-	tw_instructions_cell(listing->query, table, span->instructions);
-	tw_table_name(table, flag_set(listing, span->flags));
-	return tw_table_end_row(table, err);
-}
-
-static int largest_first(const void *a, const void *b)
-{
-	const struct ranked_call *left = a, *right = b;
-	int order = TW_COMPARE(right->key, left->key);
-	return order ? order : TW_COMPARE(left->arrival, right->arrival);
-}
-
-// With a limit, memory stays bounded: whenever there are twice enough, the worse half goes.
-static bool rank_call(struct listing *listing, const struct tw_span *span, struct tw_error *err)
-{
-	struct ranked_call call = { *span, listing->track, span->instructions, listing->taken };
-	if (listing->order != TW_CALLS_BY_INSTRUCTIONS)
-		call.key =
-			listing->order == TW_CALLS_BY_SELF ? span->self : span->end - span->start;
-	if (call.key < listing->least_key)
-		return true;
-	if (!tw_vec_push(&listing->ranked, call))
-		return tw_fail_memory(err);
-	uint64_t limit = listing->query->limit;
-	if (limit && listing->ranked.len / 2 >= limit) {
-		tw_vec_sort(&listing->ranked, largest_first);
-		listing->ranked.len = limit;
-		listing->least_key = tw_vec_last(&listing->ranked)->key + 1;
-	}
-	return true;
-}
-
-static bool take_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	struct listing *listing = context;
-	const struct tw_query *query = listing->query;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
-		tw_ancestry_parent(&listing->open, span);
-		uint32_t level = listing->open.len;
-		if (!tw_ancestry_push(&listing->open, span, 0, err))
-			return false;
-		if (level > query->max_depth || span->end - span->start < query->min_duration)
-			continue;
-		listing->taken++;
-		if (listing->order == TW_CALLS_BY_START
-			    ? !write_call(listing, listing->track, span, level, err)
-			    : !rank_call(listing, span, err))
+	tw_cleanup(tw_vec_free) TW_VEC(struct tw_cell_cache) functions = { 0 };
+	struct tw_cell_cache thread = { 0 };
+	const struct tw_track *track = NULL;
+	for (const struct tw_listed_call *call; (call = tw_call_list_next(list));) {
+		const struct tw_span *span = call->span;
+		if (!tw_vec_fill(&functions, (size_t)span->function + 1))
+			return tw_fail_memory(err);
+		if (call->track != track)
+			thread.cells = 0;
+		track = call->track;
+		tw_table_id(table, span->id);
+		if (!tw_table_replay_cells(table, &thread)) {
+			tw_table_id(table, track->snapshot + 1);
+			tw_table_id(table, (uint32_t)track->thread->pid);
+			tw_table_id(table, (uint32_t)track->thread->tid);
+			tw_table_name(table, track->thread->name);
+			tw_table_cache_cells(table, &thread);
+		}
+		tw_table_id(table, span->depth);
+		if (!tw_table_replay_cells(table, &functions.items[span->function])) {
+			tw_function_cells(query, table, span->function);
+			tw_table_cache_cells(table, &functions.items[span->function]);
+		}
+		tw_table_time(table, span->start);
+		tw_table_time(table, span->end);
+		tw_table_time(table, span->end - span->start);
+		tw_table_time(table, span->duration_min);
+		tw_table_time(table, span->duration_max);
+		tw_table_unit(table);
+		tw_instructions_cell(query, table, span->instructions);
+		uint32_t flags = span->flags % FLAG_SETS;
+		if (flags && !*flag_sets[flags])
+			tw_span_flags_text(flags, "|", flag_sets[flags]);
+		tw_table_name(table, flag_sets[flags]);
+		if (!tw_table_end_row(table, err))
 			return false;
 	}
-	return true;
+	return !list->failed;
 }
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static void format_label(const struct tw_query *query, const struct tw_call_row *row,
+			 struct tw_buffer *label)
 {
-	(void)err;
-	struct listing *listing = context;
-	listing->track = track;
-	listing->open.len = 0;
-	return true;
+	uint32_t indent = row->level % MAX_INDENT;
+	label->len = 0;
+	if (row->level > indent)
+		tw_buffer_format(label, "+%u ", row->level - indent);
+	tw_buffer_format(
+		label, "%*s%s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "",
+		tw_function_name(tw_timeline_functions(query->timeline), row->first->function));
+	if (row->calls > 1)
+		tw_buffer_format(label, " ×%" PRIu64, row->calls);
+	if (row->calls > 1 && row->mean)
+		tw_buffer_format(label, "  %s each", tw_show_time(row->mean, query->unit).text);
+	if (row->has_outlier)
+		tw_buffer_format(
+			label, ", but %s in call %" PRIu64,
+			tw_show_time(row->slowest->end - row->slowest->start, query->unit).text,
+			row->slowest->id);
+	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
+		if (row->any_flags >> bit & 1)
+			tw_buffer_format(label, " [%s%s]", row->all_flags >> bit & 1 ? "" : "some ",
+					 tw_span_flag_name(bit));
 }
 
-static bool walk(struct listing *listing, const struct tw_filter *filter, struct tw_error *err)
+static void text_cells(const struct tw_query *query, struct tw_table *table,
+		       const struct tw_call_row *row, const char *label)
 {
-	struct tw_span_sink sink = { listing, .begin = begin_track, .spans = take_spans };
-	if (!tw_timeline_walk(listing->query->timeline, filter, TW_BY_ENTRY, &sink, err))
-		return false;
-	tw_vec_sort(&listing->ranked, largest_first);
-	tw_vec_each(call, &listing->ranked)
-		if (!write_call(listing, call->track, &call->span, 0, err))
-			return false;
-	return true;
+	tw_time uncertainty = tw_uncertainty(row->total, row->total_min, row->total_max);
+	enum tw_style style = row->any_flags & TW_SPAN_TRIGGER
+				      ? TW_STYLE_BOLD
+				      : tw_function_style(row->first->function);
+	tw_table_style(table, TW_STYLE_DIM);
+	tw_table_id(table, row->first->id);
+	tw_table_id(table, row->track->snapshot + 1);
+	tw_table_id(table, (uint32_t)row->track->thread->tid);
+	tw_table_text(table, tw_show_offset(query, row->track, row->first->start).text);
+	tw_table_style(table, style);
+	tw_table_format(table, "%s%s", tw_duration_mark(row->any_flags),
+			tw_show_time(row->total, query->unit).text);
+	tw_table_style(table, TW_STYLE_DIM);
+	if (tw_table_known(table, uncertainty > 0 && !(row->any_flags & TW_SPAN_CUT)))
+		tw_table_format(table, "±%s", tw_show_time(uncertainty, query->unit).text);
+	tw_table_style(table, style);
+	tw_table_time(table, row->first->self);
+	if (tw_table_known(table, row->first->function >= TW_FUNCTION_FIRST || row->instructions))
+		tw_table_count(table, row->instructions);
+	tw_table_text(table, label);
 }
 
-// Whether the user has left it to us what to show, and there may be a trigger call.
-static bool opens_on_trigger(const struct tw_query *query)
+// Writes the rows, then a legend of the symbols that they used.
+static bool write_text(const struct tw_query *query, struct tw_folder *folder,
+		       struct tw_table *table, struct tw_error *err)
 {
-	const struct tw_filter *filter = &query->filter;
-	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
-	if (filter->function || filter->call != TW_CALL_ANY || filter->from || filter->until)
-		return false;
-	for (size_t i = 0; i < recording->snapshots.len; i++) {
-		enum tw_reason reason = recording->snapshots.items[i].reason;
-		if ((!filter->snapshot || filter->snapshot == i + 1) &&
-		    (reason == TW_REASON_TRIGGER || reason == TW_REASON_SLOW))
-			return true;
+	tw_cleanup(tw_buffer_free) struct tw_buffer label = { 0 };
+	const struct tw_track *track = NULL;
+	bool ok = true, estimated = false, cut = false, interleaved = false;
+	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
+		if (row->track != track && folder->list->order == TW_CALLS_BY_START)
+			tw_track_heading(query, table, row->track, !track);
+		track = row->track;
+		estimated |= *tw_duration_mark(row->any_flags) == '~';
+		cut |= row->any_flags & TW_SPAN_CUT;
+		interleaved |= row->interleaved;
+		format_label(query, row, &label);
+		if (label.failed)
+			return tw_fail_memory(err);
+		text_cells(query, table, row, (const char *)label.data);
+		ok = tw_table_end_row(table, err);
 	}
-	return false;
-}
-
-static bool show_text(struct listing *listing, const struct tw_calls_options *options,
-		      struct tw_error *err)
-{
-	const struct tw_query *query = listing->query;
-	enum tw_outline_shape shape = options->unfolded ? TW_OUTLINE_UNFOLDED : TW_OUTLINE_FOLDED;
-	if (!tw_outline_open(query, options->order == TW_CALLS_BY_START ? shape : TW_OUTLINE_LIST,
-			     &listing->outline, err))
-		return false;
-	struct tw_filter triggers = query->filter;
-	triggers.call = TW_CALL_TRIGGER;
-	bool ok = options->all || !opens_on_trigger(query) || walk(listing, &triggers, err);
-	bool narrowed = listing->taken;
-	if (ok && !narrowed)
-		ok = walk(listing, &query->filter, err);
-	ok = tw_outline_finish_after(listing->outline, ok, err);
-	if (ok && narrowed)
-		tw_display_line(&query->display, TW_STYLE_DIM,
-				"Only trigger calls are shown; --all shows everything.");
-	if (ok && !listing->taken)
-		tw_display_line(&query->display, TW_STYLE_PLAIN, "No calls.");
+	ok &= !folder->list->failed;
+	if (estimated || cut || interleaved)
+		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
+	if (estimated)
+		tw_table_line(table, TW_STYLE_DIM,
+			      "~ an estimate; the truth is within the given distance of it");
+	if (cut)
+		tw_table_line(table, TW_STYLE_DIM, "≥ only a part of the call is here");
+	if (interleaved)
+		tw_table_line(table, TW_STYLE_DIM,
+			      "↻ these calls take turns; --no-fold shows their order");
+	if (ok && !track)
+		tw_table_line(table, TW_STYLE_PLAIN, "No calls.");
+	else if (ok && folder->list->only_triggers)
+		tw_table_line(table, TW_STYLE_DIM,
+			      "Only trigger calls are shown; --all shows everything.");
 	return ok;
 }
 
 bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *options,
 		   struct tw_error *err)
 {
-	tw_cleanup(free_listing) struct listing listing = { query, .order = options->order };
-	if (tw_query_is_text(query))
-		return show_text(&listing, options, err);
-	return tw_query_table(query, fields, TW_COUNT(fields), &listing.table, err) &&
-	       tw_table_finish_after(listing.table, walk(&listing, &query->filter, err), err);
+	bool text = tw_query_is_text(query), sorted = options->order != TW_CALLS_BY_START;
+	const struct tw_column titles[] = {
+		{ .title = "id" },
+		{ .title = sorted ? "snapshot" : NULL },
+		{ .title = sorted ? "tid" : NULL },
+		{ .title = "start" },
+		{ .title = "duration" },
+		{ .title = "within" },
+		{ .title = sorted ? "self" : NULL },
+		{ .title = tw_instructions_title(query) },
+		{ .title = "call", .align = TW_ALIGN_LEFT },
+	};
+	tw_cleanup(tw_call_list_close) struct tw_call_list list = { query->timeline,
+								    &query->filter,
+								    options->order,
+								    query->max_depth,
+								    query->min_duration,
+								    query->limit,
+								    .only_triggers =
+									    text && !options->all,
+								    .err = err };
+	tw_cleanup(tw_folder_free) struct tw_folder folder = { &list, .fold = !sorted &&
+									      !options->unfolded };
+	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT] = { 0 };
+	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
+	if (!tw_query_table(query, text ? titles : fields,
+			    text ? TW_COUNT(titles) : TW_COUNT(fields), &table, err))
+		return false;
+	tw_call_list_open(&list);
+	bool ok = text ? write_text(query, &folder, table, err)
+		       : write_fields(query, &list, table, flag_sets, err);
+	return tw_table_finish_after(table, ok, err);
 }

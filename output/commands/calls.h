@@ -1,19 +1,12 @@
-/* calls.h: lists the calls of a timeline: a row each for programs, an indented tree for people. */
+/* calls.h: prints the call timeline: an indented tree in text, a row per call in CSV and JSON. */
 #pragma once
 
+#include "analysis/profile/call_list.h"
 #include "output/commands/query.h"
-
-// All but the first are largest first, and hold their rows in memory.
-enum tw_call_order {
-	TW_CALLS_BY_START,
-	TW_CALLS_BY_DURATION,
-	TW_CALLS_BY_SELF,
-	TW_CALLS_BY_INSTRUCTIONS
-};
 
 struct tw_calls_options {
 	enum tw_call_order order;
-	bool all;      // text shows everything, although there is a trigger call
+	bool all;      // text shows every call, even if there are trigger calls
 	bool unfolded; // text gives every repeated call its own row
 };
 

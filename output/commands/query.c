@@ -1,4 +1,4 @@
-/* query.c: the cells and headings that several answers share. */
+/* query.c: the cells and headings that several commands share. */
 #include "output/commands/query.h"
 
 #include "base/text.h"
@@ -27,10 +27,8 @@ const char *tw_instructions_title(const struct tw_query *query)
 
 void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count)
 {
-	if (counts_instructions(query))
+	if (tw_table_known(table, counts_instructions(query)))
 		tw_table_count(table, count);
-	else
-		tw_table_null(table);
 }
 
 void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function)
@@ -40,19 +38,15 @@ void tw_function_cells(const struct tw_query *query, struct tw_table *table, uin
 	tw_table_name(table, tw_function_name(functions, function));
 	const char *image = tw_function_image_name(functions, function);
 	tw_table_name(table, !*image ? NULL : tw_query_is_text(query) ? basename(image) : image);
-	if (found.image)
+	if (tw_table_known(table, found.image))
 		tw_table_address(table, found.address);
-	else
-		tw_table_null(table);
 }
 
 void tw_line_cells(struct tw_table *table, struct tw_line line)
 {
 	tw_table_name(table, line.file);
-	if (line.file)
+	if (tw_table_known(table, line.file))
 		tw_table_id(table, line.line);
-	else
-		tw_table_null(table);
 }
 
 enum tw_style tw_function_style(uint32_t function)
@@ -69,13 +63,13 @@ void tw_track_heading(const struct tw_query *query, struct tw_table *table,
 	enum tw_reason reason = track->snapshot < recording->snapshots.len
 					? recording->snapshots.items[track->snapshot].reason
 					: TW_REASON_UNKNOWN;
-	char why[32] = "";
+	char suffix[32] = "";
 	if (reason != TW_REASON_UNKNOWN)
-		snprintf(why, sizeof(why), " (%s)", tw_reason_name(reason));
+		snprintf(suffix, sizeof(suffix), " (%s)", tw_reason_name(reason));
 	if (!first)
 		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
 	tw_table_line(table, TW_STYLE_BOLD, "Snapshot %u%s, thread %d%s%s", track->snapshot + 1,
-		      why, track->thread->tid, *track->thread->name ? " " : "",
+		      suffix, track->thread->tid, *track->thread->name ? " " : "",
 		      track->thread->name);
 }
 

@@ -1,4 +1,4 @@
-/* query.h: what is asked of a recording, and where the answer goes. */
+/* query.h: a reading command's inputs and output, and the cells that several commands print. */
 #pragma once
 
 #include "decoder/timeline/timeline.h"
@@ -12,7 +12,7 @@ struct tw_query {
 	struct tw_filter filter;        // resolved
 	struct tw_display display;
 	enum tw_unit unit;
-	uint32_t max_depth; // below the outermost calls that are chosen; UINT32_MAX for all
+	uint32_t max_depth; // below the outermost calls that pass the filter; UINT32_MAX for all
 	tw_time min_duration;
 	uint64_t limit; // of rows; 0: none
 };
@@ -22,20 +22,20 @@ static inline bool tw_query_is_text(const struct tw_query *query)
 	return query->display.format == TW_FORMAT_TEXT;
 }
 
-// Opens the table of the answer, with the query's limit.
+// Opens a table on the query's display, with the query's limit.
 bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
 		    struct tw_table **out, struct tw_error *err);
 
-// The title of a column of instructions, which text has only if they are worth showing.
+// The title of a column of instructions, or null if they are not counted or are the unit of time.
 const char *tw_instructions_title(const struct tw_query *query);
-// A cell that is unknown under a source that counts no instructions.
+// Writes a count, or null if the source does not count instructions.
 void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count);
 
 // Writes the cells `function`, `image` and `address`.
 void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function);
 // Writes the cells `file` and `line`.
 void tw_line_cells(struct tw_table *table, struct tw_line line);
-// Gaps are drawn so that they cannot be taken for code, and time outside the program recedes.
+// Red for a gap, dim for [kernel] and the other pseudo-functions, otherwise plain.
 enum tw_style tw_function_style(uint32_t function);
 
 // In text, the line that introduces a track's rows.

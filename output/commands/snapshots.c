@@ -1,69 +1,14 @@
-/* snapshots.c: why and when each snapshot was taken, and how much history it holds. */
-#include "output/commands/overview.h"
+/* snapshots.c: prints the list of snapshots. */
+#include "output/commands/snapshots.h"
 
 #include "base/cleanup.h"
-#include "decoder/timeline/calls.h"
 
 #include <inttypes.h>
 #include <time.h>
 
 #define NS_PER_SECOND 1000000000
 
-// What decoding tells of a snapshot.
-struct history {
-	tw_time first, last; // the events of its chosen threads
-	tw_time duration;    // of its trigger call; 0: unknown
-	bool known;
-	size_t snapshot;
-	tw_time key; // to sort by
-};
-
-typedef TW_VEC(struct history) histories;
-
-static bool add_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	histories *all = context;
-	if (!tw_vec_fill(all, (size_t)track->snapshot + 1))
-		return tw_fail_memory(err);
-	struct history *history = &all->items[track->snapshot];
-	history->first = history->known ? TW_MIN(history->first, totals->first) : totals->first;
-	history->last = TW_MAX(history->last, totals->last);
-	history->known = true;
-	return true;
-}
-
-static bool add_trigger(void *context, const struct tw_call *call, struct tw_error *err)
-{
-	(void)err;
-	histories *all = context;
-	if (call->track->snapshot < all->len && !(call->span.flags & TW_SPAN_CUT) &&
-	    !all->items[call->track->snapshot].duration)
-		all->items[call->track->snapshot].duration = tw_call_time(call);
-	return true;
-}
-
-// The collector cannot time a short call that it caught with breakpoints, but the timeline can.
-static bool find_durations(const struct tw_query *query, histories *all, struct tw_error *err)
-{
-	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
-	if (!tw_vec_fill(all, recording->snapshots.len))
-		return tw_fail_memory(err);
-	bool untimed = false;
-	for (size_t i = 0; i < recording->snapshots.len; i++) {
-		const struct tw_snapshot *snapshot = &recording->snapshots.items[i];
-		if (snapshot->duration < TW_TIME_MAX / TW_TIME_SCALE &&
-		    recording->unit == query->unit)
-			all->items[i].duration = (tw_time)snapshot->duration * TW_TIME_SCALE;
-		untimed |= !all->items[i].duration && (snapshot->reason == TW_REASON_TRIGGER ||
-						       snapshot->reason == TW_REASON_REGION);
-	}
-	struct tw_filter triggers = query->filter;
-	triggers.call = TW_CALL_TRIGGER;
-	return !untimed || tw_invocations_walk(query->timeline, &triggers, add_trigger, all, err);
-}
-
-// RFC 3339 in UTC for programs. People match it with logs, which are mostly in local time.
+// RFC 3339 in UTC for CSV and JSON. Text has local time, like the logs that people compare it with.
 static void wall_time_cell(struct tw_table *table, uint64_t wall_ns, bool local)
 {
 	time_t seconds = wall_ns / NS_PER_SECOND;
@@ -82,15 +27,7 @@ static void wall_time_cell(struct tw_table *table, uint64_t wall_ns, bool local)
 	}
 }
 
-static void id_cell(struct tw_table *table, int32_t id)
-{
-	if (id > 0)
-		tw_table_id(table, id);
-	else
-		tw_table_null(table);
-}
-
-// An argument is a whole register, and nothing tells a number from an address.
+// An argument's type is unknown, so text guesses that a value over 32 bits is an address.
 static void argument_cell(struct tw_table *table, const struct tw_snapshot *snapshot, size_t index,
 			  bool text)
 {
@@ -103,64 +40,28 @@ static void argument_cell(struct tw_table *table, const struct tw_snapshot *snap
 		tw_table_address(table, value);
 }
 
-static bool write_snapshot(const struct tw_query *query, struct tw_table *table,
-			   struct history history, struct tw_error *err)
+static void snapshot_cells(const struct tw_query *query, struct tw_table *table,
+			   const struct tw_snapshot_summary *summary)
 {
 	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
-	const struct tw_snapshot *snapshot = &recording->snapshots.items[history.snapshot];
+	const struct tw_snapshot *snapshot = &recording->snapshots.items[summary->index];
 	const struct tw_thread *thread = tw_recording_thread(recording, snapshot->tid);
 	bool text = tw_query_is_text(query);
-	tw_table_id(table, history.snapshot + 1);
+	tw_table_id(table, summary->index + 1);
 	tw_table_text(table, tw_reason_name(snapshot->reason));
-	id_cell(table, snapshot->pid);
-	id_cell(table, snapshot->tid);
+	if (tw_table_known(table, snapshot->pid > 0))
+		tw_table_id(table, snapshot->pid);
+	if (tw_table_known(table, snapshot->tid > 0))
+		tw_table_id(table, snapshot->tid);
 	tw_table_text(table, thread && snapshot->tid > 0 ? thread->name : NULL);
 	wall_time_cell(table, snapshot->wall_ns, text);
-	if (history.duration)
-		tw_table_time(table, history.duration);
-	else
-		tw_table_null(table);
-	if (history.known)
-		tw_table_time(table, history.last - history.first);
-	else
-		tw_table_null(table);
+	if (tw_table_known(table, summary->duration))
+		tw_table_time(table, summary->duration);
+	if (tw_table_known(table, summary->decoded))
+		tw_table_time(table, summary->history);
 	tw_table_unit(table);
 	argument_cell(table, snapshot, 0, text);
 	argument_cell(table, snapshot, 1, text);
-	return tw_table_end_row(table, err);
-}
-
-static int largest_first(const void *a, const void *b)
-{
-	const struct history *left = a, *right = b;
-	int order = TW_COMPARE(right->key, left->key);
-	return order ? order : TW_COMPARE(left->snapshot, right->snapshot);
-}
-
-static bool write_snapshots(const struct tw_query *query, enum tw_snapshot_order order,
-			    struct tw_table *table, histories *all, struct tw_error *err)
-{
-	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
-	const struct tw_filter *filter = &query->filter;
-
-	all->len = 0;
-	for (size_t i = 0; i < recording->snapshots.len; i++) {
-		struct history history = all->items[i];
-
-		history.snapshot = i;
-		if (order != TW_SNAPSHOTS_BY_NUMBER)
-			history.key = order == TW_SNAPSHOTS_BY_DURATION
-					      ? history.duration
-					      : history.last - history.first;
-		if ((!filter->snapshot || filter->snapshot == i + 1) &&
-		    (!filter->thread || history.known) && history.duration >= query->min_duration)
-			all->items[all->len++] = history;
-	}
-	tw_vec_sort(all, largest_first);
-	tw_vec_each(history, all)
-		if (!write_snapshot(query, table, *history, err))
-			return false;
-	return true;
 }
 
 bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order order,
@@ -179,11 +80,16 @@ bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order orde
 		{ "arg0", "arg0", TW_ALIGN_RIGHT },
 		{ "arg1", "arg1", TW_ALIGN_RIGHT },
 	};
-	tw_cleanup(tw_vec_free) histories all = { 0 };
+	tw_cleanup(tw_vec_free) tw_snapshot_list list = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	struct tw_span_sink sink = { &all, .end = add_track };
-	return tw_timeline_count(query->timeline, &query->filter, &sink, err) &&
-	       find_durations(query, &all, err) &&
-	       tw_query_table(query, columns, TW_COUNT(columns), &table, err) &&
-	       tw_table_finish_after(table, write_snapshots(query, order, table, &all, err), err);
+	if (!tw_snapshots_list(query->timeline, &query->filter, order, query->min_duration, &list,
+			       err) ||
+	    !tw_query_table(query, columns, TW_COUNT(columns), &table, err))
+		return false;
+	bool ok = true;
+	for (size_t i = 0; ok && i < list.len; i++) {
+		snapshot_cells(query, table, &list.items[i]);
+		ok = tw_table_end_row(table, err);
+	}
+	return tw_table_finish_after(table, ok, err);
 }

@@ -1,4 +1,4 @@
-/* escape.c: untrusted text as an inert value of CSV, JSON or DOT. */
+/* escape.c: escapes untrusted text for CSV, JSON and DOT. */
 #include "output/table/escape.h"
 
 #include "base/cleanup.h"
@@ -13,7 +13,7 @@ void tw_escape_csv(struct tw_buffer *out, const char *text)
 		out->failed = true;
 		return;
 	}
-	// In many languages a spreadsheet also splits fields at semicolons.
+	// In many locales a spreadsheet also splits fields at semicolons.
 	size_t quotes = strpbrk(shown, "\",;") != NULL;
 	tw_buffer_add(out, "\"", quotes);
 	if (*shown && strchr("=+-@", *shown))
@@ -23,7 +23,7 @@ void tw_escape_csv(struct tw_buffer *out, const char *text)
 	tw_buffer_add(out, "\"", quotes);
 }
 
-// JSON is often read in a terminal too, where these would act.
+// JSON is often read in a terminal too, where these characters move the cursor or reorder text.
 static bool is_control(uint32_t code)
 {
 	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||

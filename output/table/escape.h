@@ -1,9 +1,9 @@
-/* escape.h: untrusted text as an inert value of CSV, JSON or DOT. */
+/* escape.h: escapes untrusted text for CSV, JSON and DOT. */
 #pragma once
 
 #include "base/buffer.h"
 
-// One field. It shows as in a terminal, and a spreadsheet does not take it for a formula.
+// One field. Control characters become \xNN, and a ' goes before what would start a formula.
 void tw_escape_csv(struct tw_buffer *out, const char *text);
 
 // One string, with its quotes. JSON cannot hold a byte that is not UTF-8, so that becomes \xNN.

@@ -1,4 +1,4 @@
-/* grid.c: holds rows of text until their columns can be aligned. */
+/* grid.c: buffers a table's rows in text format until their columns can be aligned. */
 #include "output/table/grid.h"
 
 #include "base/cleanup.h"
@@ -8,19 +8,19 @@
 
 #define COLUMN_GAP 2
 // A longer cell, such as the name of a C++ template, pushes only its own row out of line.
-#define WIDEST_COLUMN 60
+#define MAX_COLUMN_WIDTH 60
 
-static bool is_plain(const char *text)
+static bool is_printable_ascii(const char *text)
 {
 	while (*text >= ' ' && *text <= '~')
 		text++;
 	return !*text;
 }
 
-static void add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line)
+void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line)
 {
 	struct tw_grid_cell cell = { grid->text.len, .style = style, .whole_line = whole_line };
-	if (is_plain(text)) {
+	if (is_printable_ascii(text)) {
 		cell.width = strlen(text);
 		tw_buffer_add(&grid->text, text, cell.width);
 	} else {
@@ -34,17 +34,7 @@ static void add(struct tw_grid *grid, enum tw_style style, const char *text, boo
 	grid->text.failed |= !tw_vec_push(&grid->cells, cell);
 }
 
-void tw_grid_cell(struct tw_grid *grid, enum tw_style style, const char *text)
-{
-	add(grid, style, text, false);
-}
-
-void tw_grid_line(struct tw_grid *grid, enum tw_style style, const char *text)
-{
-	add(grid, style, text, true);
-}
-
-// Gives the width of all columns.
+// Widens the columns to fit the buffered cells. Returns a sum that changes when any column moves.
 static size_t widen_columns(struct tw_grid *grid)
 {
 	size_t index = 0, total = 0;
@@ -53,7 +43,7 @@ static size_t widen_columns(struct tw_grid *grid)
 			continue;
 		struct tw_grid_column *column = &grid->columns.items[index++ % grid->columns.len];
 		if (cell->width) {
-			size_t wanted = TW_MIN(cell->width, WIDEST_COLUMN);
+			size_t wanted = TW_MIN(cell->width, MAX_COLUMN_WIDTH);
 			wanted = TW_MAX(wanted, tw_text_print(NULL, column->title));
 			column->width = TW_MAX(column->width, wanted);
 		}
@@ -81,36 +71,36 @@ static void put_styled(const struct tw_grid *grid, const struct tw_grid_cell *ce
 		tw_buffer_add(out, "\033[0m", 4);
 }
 
-// `owed` is the padding before the cell. It is written only before text, so no line ends in spaces.
+// Padding stays `pending` until more text follows it, so that no line ends in spaces.
 static void put_cell(const struct tw_grid *grid, const struct tw_grid_column *column,
-		     const struct tw_grid_cell *cell, const char *text, size_t *owed,
+		     const struct tw_grid_cell *cell, const char *text, size_t *pending,
 		     struct tw_buffer *out)
 {
 	if (!column->width)
 		return;
 	size_t padding = column->width - TW_MIN(cell->width, column->width);
 	if (!cell->len) {
-		*owed += padding + COLUMN_GAP;
+		*pending += padding + COLUMN_GAP;
 		return;
 	}
-	size_t before = *owed + (column->align == TW_ALIGN_RIGHT ? padding : 0);
+	size_t before = *pending + (column->align == TW_ALIGN_RIGHT ? padding : 0);
 	uint8_t *room = before ? tw_buffer_room(out, before) : NULL;
 	if (room) {
 		memset(room, ' ', before);
 		out->len += before;
 	}
 	put_styled(grid, cell, text, out);
-	*owed = COLUMN_GAP + (column->align == TW_ALIGN_LEFT ? padding : 0);
+	*pending = COLUMN_GAP + (column->align == TW_ALIGN_LEFT ? padding : 0);
 }
 
 static void put_titles(const struct tw_grid *grid, struct tw_buffer *out)
 {
-	size_t owed = 0, start = out->len;
+	size_t pending = 0, start = out->len;
 	tw_vec_each(column, &grid->columns) {
 		struct tw_grid_cell title = { .len = strlen(column->title),
 					      .width = tw_text_print(NULL, column->title),
 					      .style = TW_STYLE_BOLD };
-		put_cell(grid, column, &title, column->title, &owed, out);
+		put_cell(grid, column, &title, column->title, &pending, out);
 	}
 	if (out->len > start)
 		tw_buffer_add(out, "\n", 1);
@@ -131,9 +121,9 @@ void tw_grid_flush(struct tw_grid *grid, struct tw_buffer *out)
 		if (width != grid->titled_width)
 			put_titles(grid, out);
 		grid->titled_width = width;
-		size_t owed = 0;
+		size_t pending = 0;
 		tw_vec_each(column, &grid->columns)
-			put_cell(grid, column, &grid->cells.items[at++], text, &owed, out);
+			put_cell(grid, column, &grid->cells.items[at++], text, &pending, out);
 	}
 	grid->cells.len = grid->text.len = 0;
 }

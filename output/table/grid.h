@@ -1,4 +1,4 @@
-/* grid.h: holds rows of text until their columns can be aligned. It is the text half of table.h.
+/* grid.h: buffers a table's rows in text format until their columns can be aligned.
  *
  * Invariant: a column never gets narrower from one flush to the next. */
 #pragma once
@@ -9,7 +9,7 @@
 
 struct tw_grid_cell {
 	size_t offset, len; // in the grid's text
-	size_t width;
+	size_t width;       // in terminal columns
 	enum tw_style style;
 	bool whole_line;
 };
@@ -29,9 +29,8 @@ struct tw_grid {
 	size_t titled_width;   // of all columns, when their titles were last written
 };
 
-// Each copies the text, and makes it harmless.
-void tw_grid_cell(struct tw_grid *grid, enum tw_style style, const char *text);
-void tw_grid_line(struct tw_grid *grid, enum tw_style style, const char *text);
-// Moves the rows, which must be whole, to `out`.
+// Appends a cell, or a line that spans all columns. Copies the text, escaping control characters.
+void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line);
+// Moves the rows to `out`, with new titles if the columns have moved. No row may be incomplete.
 void tw_grid_flush(struct tw_grid *grid, struct tw_buffer *out);
 void tw_grid_free(struct tw_grid *grid);

@@ -7,49 +7,48 @@
 #include "output/table/grid.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
 #define WRITE_BYTES (64 << 10)
 #define GRID_CELLS 32768
-#define LEAD_MAX 32
-// Short strings are copied as one block of this size, which is faster than their exact length.
-#define BLOCK 32
+#define PREFIX_MAX 32
+// Copying this many bytes is faster than copying the exact length of a short string.
+#define COPY_BLOCK 32
 #define RECENT_NAMES 1024
 
-// What comes before a cell in CSV or JSON: a separator, and in JSON the key.
-struct lead {
-	char text[LEAD_MAX];
+struct column_state {
+	char prefix[PREFIX_MAX]; // before each cell of CSV or JSON: the separator, and JSON's key
 	uint32_t len;
-	bool dropped;
-	// Times mostly share their leading digits with the row before.
+	bool dropped; // the format does not have this column
+	// The leading digits of the last time written, which the next row usually shares.
 	uint64_t thousands;
-	char digits[BLOCK / 2];
+	char digits[COPY_BLOCK / 2];
 	size_t digits_len;
 };
 
-struct name {
+struct escaped_name {
 	const char *text;
-	uint32_t offset, len; // in `encoded`
+	uint32_t offset, len; // in `escaped`
 };
 
 struct tw_table {
 	struct tw_buffer out;
-	struct lead *next; // for the next cell
-	size_t phrase_offset;
-	const struct lead *phrase_lead;
+	struct column_state *next; // of the next cell
+	// Where the cells for tw_table_cache_cells begin.
+	size_t cache_offset;
+	const struct column_state *cache_column;
 	struct tw_display display;
 	enum tw_unit unit;
 	uint64_t rows, limit;
 	bool single;
 	enum tw_style style;
 	struct tw_grid grid;
-	struct tw_buffer encoded;
-	struct tw_map names; // the address of a name, to its offset and length in `encoded`
-	struct name recent[RECENT_NAMES];
-	struct lead leads[];
+	struct tw_buffer escaped;
+	struct tw_map names; // a name's address to (its offset in `escaped` << 32 | its length)
+	struct escaped_name recent[RECENT_NAMES]; // a direct-mapped cache of `names`
+	struct column_state columns[];
 };
 
 static void put(struct tw_table *table, const char *text)
@@ -58,23 +57,23 @@ static void put(struct tw_table *table, const char *text)
 }
 
 static bool add_column(struct tw_table *table, const struct tw_column *column, bool first,
-		       struct lead *lead)
+		       struct column_state *state)
 {
 	if (table->display.format == TW_FORMAT_TEXT) {
-		lead->dropped = !column->title;
+		state->dropped = !column->title;
 		struct tw_grid_column shown = { column->title, column->align, 0 };
-		return lead->dropped || tw_vec_push(&table->grid.columns, shown);
+		return state->dropped || tw_vec_push(&table->grid.columns, shown);
 	}
-	lead->dropped = !column->field;
-	if (lead->dropped)
+	state->dropped = !column->field;
+	if (state->dropped)
 		return true;
 	if (table->display.format == TW_FORMAT_JSON) {
-		snprintf(lead->text, LEAD_MAX, "%c\"%s\":", first ? '{' : ',', column->field);
+		snprintf(state->prefix, PREFIX_MAX, "%c\"%s\":", first ? '{' : ',', column->field);
 	} else {
-		lead->text[0] = first ? '\0' : ',';
-		tw_buffer_format(&table->out, "%s%s", lead->text, column->field);
+		state->prefix[0] = first ? '\0' : ',';
+		tw_buffer_format(&table->out, "%s%s", state->prefix, column->field);
 	}
-	lead->len = strlen(lead->text);
+	state->len = strlen(state->prefix);
 	return true;
 }
 
@@ -82,18 +81,18 @@ bool tw_table_open(const struct tw_display *display, const struct tw_column *col
 		   enum tw_unit unit, struct tw_table **out, struct tw_error *err)
 {
 	tw_cleanup(tw_table_destroy) struct tw_table *table =
-		calloc(1, sizeof(*table) + count * sizeof(struct lead));
+		calloc(1, sizeof(*table) + count * sizeof(struct column_state));
 	if (!table)
 		return tw_fail_memory(err);
 	table->display = *display;
 	table->grid.colour = display->colour;
 	table->unit = unit;
-	table->next = table->leads;
+	table->next = table->columns;
 	bool first = true;
 	for (size_t i = 0; i < count; i++) {
-		if (!add_column(table, &columns[i], first, &table->leads[i]))
+		if (!add_column(table, &columns[i], first, &table->columns[i]))
 			return tw_fail_memory(err);
-		first &= table->leads[i].dropped;
+		first &= table->columns[i].dropped;
 	}
 	if (display->format != TW_FORMAT_TEXT)
 		put(table, display->format == TW_FORMAT_CSV ? "\r\n" : "[\n");
@@ -106,7 +105,7 @@ void tw_table_destroy(struct tw_table **table)
 	if (!*table)
 		return;
 	tw_buffer_free(&(*table)->out);
-	tw_buffer_free(&(*table)->encoded);
+	tw_buffer_free(&(*table)->escaped);
 	tw_map_free(&(*table)->names);
 	tw_grid_free(&(*table)->grid);
 	free(tw_take(*table));
@@ -134,16 +133,16 @@ static inline bool has_room(struct tw_buffer *out, size_t len)
 	return out->cap - out->len >= len || tw_buffer_room(out, len);
 }
 
-// Begins a cell of CSV or JSON, with room for `len` bytes and a block. Null if it is dropped.
+// Begins a cell of CSV or JSON, with room for `len` + COPY_BLOCK bytes. Null if it is dropped.
 static inline char *begin_cell(struct tw_table *table, size_t len)
 {
-	const struct lead *lead = table->next++;
+	const struct column_state *state = table->next++;
 	struct tw_buffer *out = &table->out;
-	if (lead->dropped || !has_room(out, LEAD_MAX + len + BLOCK))
+	if (state->dropped || !has_room(out, PREFIX_MAX + len + COPY_BLOCK))
 		return NULL;
 	char *at = (char *)out->data + out->len;
-	memcpy(at, lead->text, LEAD_MAX);
-	return at + lead->len;
+	memcpy(at, state->prefix, PREFIX_MAX);
+	return at + state->len;
 }
 
 static inline void end_cell(struct tw_table *table, const char *end)
@@ -156,7 +155,7 @@ static void bare_cell(struct tw_table *table, const char *text)
 {
 	if (is_text(table)) {
 		if (!table->next++->dropped)
-			tw_grid_cell(&table->grid, table->style, text);
+			tw_grid_add(&table->grid, table->style, text, false);
 		return;
 	}
 	size_t len = strlen(text);
@@ -177,55 +176,53 @@ static void escape(const struct tw_table *table, const char *text, struct tw_buf
 
 void tw_table_text(struct tw_table *table, const char *text)
 {
-	if (!text) {
-		tw_table_null(table);
-	} else if (is_text(table)) {
+	if (!tw_table_known(table, text))
+		return;
+	if (is_text(table)) {
 		bare_cell(table, text);
-	} else {
-		char *at = begin_cell(table, 0);
-		if (at) {
-			end_cell(table, at);
-			escape(table, text, &table->out);
-		}
+	} else if (begin_cell(table, 0)) {
+		table->out.len += table->next[-1].len;
+		escape(table, text, &table->out);
 	}
 }
 
-static bool recall_name(struct tw_table *table, const char *text, struct name *name)
+static bool find_escaped_name(struct tw_table *table, const char *text, struct escaped_name *name)
 {
-	struct tw_buffer *encoded = &table->encoded;
+	struct tw_buffer *escaped = &table->escaped;
 	uint64_t *known = tw_map_find(&table->names, (uintptr_t)text);
-	uint64_t place = known ? *known : 0;
+	uint64_t slice = known ? *known : 0;
 	if (!known) {
-		size_t offset = encoded->len;
-		escape(table, text, encoded);
-		place = (uint64_t)offset << 32 | (encoded->len - offset);
-		if (!tw_buffer_room(encoded, BLOCK) || encoded->len > UINT32_MAX ||
-		    !tw_map_set(&table->names, (uintptr_t)text, place))
+		size_t offset = escaped->len;
+		escape(table, text, escaped);
+		slice = (uint64_t)offset << 32 | (escaped->len - offset);
+		if (!tw_buffer_room(escaped, COPY_BLOCK) || escaped->len > UINT32_MAX ||
+		    !tw_map_set(&table->names, (uintptr_t)text, slice))
 			return false;
 	}
-	*name = (struct name){ text, place >> 32, (uint32_t)place };
+	*name = (struct escaped_name){ text, slice >> 32, (uint32_t)slice };
 	return true;
 }
 
 void tw_table_name(struct tw_table *table, const char *text)
 {
-	struct name *name =
+	struct escaped_name *name =
 		&table->recent[((uintptr_t)text * 0x9e3779b97f4a7c15ULL >> 32) % RECENT_NAMES];
-	if (!text || is_text(table) || (name->text != text && !recall_name(table, text, name))) {
+	if (!text || is_text(table) ||
+	    (name->text != text && !find_escaped_name(table, text, name))) {
 		tw_table_text(table, text);
 		return;
 	}
 	char *at = begin_cell(table, name->len);
 	if (!at)
 		return;
-	if (name->len <= BLOCK)
-		memcpy(at, table->encoded.data + name->offset, BLOCK);
+	if (name->len <= COPY_BLOCK)
+		memcpy(at, table->escaped.data + name->offset, COPY_BLOCK);
 	else
-		memcpy(at, table->encoded.data + name->offset, name->len);
+		memcpy(at, table->escaped.data + name->offset, name->len);
 	end_cell(table, at + name->len);
 }
 
-// Null when memory runs out.
+// Formats the calling function's variable arguments into a new string. Null if memory runs out.
 #define FORMAT_ARGUMENTS(format) \
 	({ \
 		va_list args; \
@@ -294,17 +291,17 @@ static inline void put_three_digits(char *at, uint32_t value)
 }
 
 // As tw_put_time, with few branches for the CPU to mispredict.
-static inline char *put_time(char *at, tw_time time, struct lead *lead)
+static inline char *put_time(char *at, tw_time time, struct column_state *state)
 {
 	uint64_t thousands = (uint64_t)time / (1000 * TW_TIME_SCALE);
 	uint32_t rest = (uint64_t)time % (1000 * TW_TIME_SCALE), fraction = rest % TW_TIME_SCALE;
 	if (time < 0 || !thousands)
 		return tw_put_time(at, time);
-	if (thousands != lead->thousands)
-		lead->digits_len = tw_put_decimal(lead->digits, thousands) - lead->digits;
-	lead->thousands = thousands;
-	memcpy(at, lead->digits, sizeof(lead->digits));
-	at += lead->digits_len;
+	if (thousands != state->thousands)
+		state->digits_len = tw_put_decimal(state->digits, thousands) - state->digits;
+	state->thousands = thousands;
+	memcpy(at, state->digits, sizeof(state->digits));
+	at += state->digits_len;
 	put_three_digits(at, rest / TW_TIME_SCALE);
 	at[3] = '.';
 	put_three_digits(at + 4, fraction);
@@ -317,21 +314,18 @@ void tw_table_time(struct tw_table *table, tw_time time)
 		bare_cell(table, table->next->dropped ? "" : tw_show_time(time, table->unit).text);
 		return;
 	}
-	struct lead *lead = table->next;
+	struct column_state *state = table->next;
 	char *at = begin_cell(table, TW_DECIMAL_MAX);
 	if (at)
-		end_cell(table, put_time(at, time, lead));
+		end_cell(table, put_time(at, time, state));
 }
 
 static void real_cell(struct tw_table *table, double value, int decimals, const char *suffix)
 {
 	char text[64];
-	if (!isfinite(value)) {
-		tw_table_null(table);
-		return;
-	}
 	snprintf(text, sizeof(text), "%.*f%s", decimals, value, suffix);
-	bare_cell(table, text);
+	if (tw_table_known(table, isfinite(value)))
+		bare_cell(table, text);
 }
 
 void tw_table_real(struct tw_table *table, double value, int decimals)
@@ -349,29 +343,29 @@ void tw_table_unit(struct tw_table *table)
 	tw_table_name(table, tw_unit_name(table->unit));
 }
 
-bool tw_table_repeat(struct tw_table *table, const struct tw_phrase *phrase)
+bool tw_table_replay_cells(struct tw_table *table, const struct tw_cell_cache *cache)
 {
 	struct tw_buffer *out = &table->out;
-	if (!phrase->cells || !has_room(out, sizeof(phrase->text))) {
-		table->phrase_offset = out->len;
-		table->phrase_lead = table->next;
+	if (!cache->cells || !has_room(out, sizeof(cache->text))) {
+		table->cache_offset = out->len;
+		table->cache_column = table->next;
 		return false;
 	}
-	for (size_t at = 0; at < phrase->len; at += BLOCK)
-		memcpy(out->data + out->len + at, phrase->text + at, BLOCK);
-	out->len += phrase->len;
-	table->next += phrase->cells;
+	for (size_t at = 0; at < cache->len; at += COPY_BLOCK)
+		memcpy(out->data + out->len + at, cache->text + at, COPY_BLOCK);
+	out->len += cache->len;
+	table->next += cache->cells;
 	return true;
 }
 
-void tw_table_keep(struct tw_table *table, struct tw_phrase *phrase)
+void tw_table_cache_cells(struct tw_table *table, struct tw_cell_cache *cache)
 {
-	size_t len = table->out.len - table->phrase_offset;
-	if (!len || len > sizeof(phrase->text))
+	size_t len = table->out.len - table->cache_offset;
+	if (!len || len > sizeof(cache->text))
 		return;
-	memcpy(phrase->text, table->out.data + table->phrase_offset, len);
-	phrase->len = len;
-	phrase->cells = table->next - table->phrase_lead;
+	memcpy(cache->text, table->out.data + table->cache_offset, len);
+	cache->len = len;
+	cache->cells = table->next - table->cache_column;
 }
 
 // Writes all but the last `kept` bytes.
@@ -393,8 +387,8 @@ static bool write_out(struct tw_table *table, size_t kept, struct tw_error *err)
 	return errno == EPIPE ? tw_stop(err) : tw_fail_errno(err, "cannot write the results");
 }
 
-// The comma after a row of JSON stays in the buffer, since the last one has to be taken back.
-#define JSON_BETWEEN 2
+// The ",\n" after a row of JSON is not written out yet, since the last row must not have one.
+#define JSON_SEPARATOR_LEN 2
 
 bool tw_table_end_row(struct tw_table *table, struct tw_error *err)
 {
@@ -403,11 +397,11 @@ bool tw_table_end_row(struct tw_table *table, struct tw_error *err)
 		memcpy(table->out.data + table->out.len, json ? "},\n" : "\r\n\0", 4);
 		table->out.len += 2 + json;
 	}
-	table->next = table->leads;
+	table->next = table->columns;
 	table->style = TW_STYLE_PLAIN;
 	table->rows++;
 	if ((table->out.len >= WRITE_BYTES || table->grid.cells.len >= GRID_CELLS) &&
-	    !write_out(table, json ? JSON_BETWEEN : 0, err))
+	    !write_out(table, json ? JSON_SEPARATOR_LEN : 0, err))
 		return false;
 	return table->rows != table->limit || tw_stop(err);
 }
@@ -416,7 +410,7 @@ bool tw_table_finish(struct tw_table *table, struct tw_error *err)
 {
 	if (table->display.format == TW_FORMAT_JSON && !table->out.failed) {
 		if (table->rows) {
-			table->out.len -= JSON_BETWEEN;
+			table->out.len -= JSON_SEPARATOR_LEN;
 			put(table, "\n");
 		}
 		put(table, table->single ? "" : "]\n");
@@ -442,7 +436,7 @@ void tw_table_line(struct tw_table *table, enum tw_style style, const char *form
 		return;
 	tw_cleanup(tw_free) char *text = FORMAT_ARGUMENTS(format);
 	table->out.failed |= !text;
-	tw_grid_line(&table->grid, style, text ? text : "");
+	tw_grid_add(&table->grid, style, text ? text : "", true);
 }
 
 void tw_display_line(const struct tw_display *display, enum tw_style style, const char *format, ...)
@@ -450,7 +444,7 @@ void tw_display_line(const struct tw_display *display, enum tw_style style, cons
 	tw_cleanup(tw_free) char *text = FORMAT_ARGUMENTS(format);
 	tw_cleanup(tw_grid_free) struct tw_grid grid = { .colour = display->colour };
 	tw_cleanup(tw_buffer_free) struct tw_buffer line = { 0 };
-	tw_grid_line(&grid, style, text ? text : "");
+	tw_grid_add(&grid, style, text ? text : "", true);
 	tw_grid_flush(&grid, &line);
 	if (line.len)
 		fwrite(line.data, 1, line.len, display->stream);

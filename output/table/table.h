@@ -1,4 +1,4 @@
-/* table.h: writes rows as aligned text, RFC 4180 CSV or JSON, with untrusted names kept inert.
+/* table.h: writes rows as aligned text, RFC 4180 CSV or JSON, escaping untrusted text.
  *
  * A row is one cell for each column, in order, and then tw_table_end_row. Rows stream: text is
  * aligned a few thousand rows at a time, so memory does not grow with their number. */
@@ -19,7 +19,7 @@ struct tw_display {
 
 enum tw_align { TW_ALIGN_RIGHT, TW_ALIGN_LEFT };
 
-// The cell of a column that the format lacks is still given, and is dropped.
+// A row has a cell for every column. Cells of columns that the format does not have are dropped.
 struct tw_column {
 	const char *field; // its name in CSV and JSON; null for a column that only text has
 	const char *title; // its heading in text; null for a column that text lacks
@@ -33,9 +33,10 @@ struct tw_table;
 // The columns are copied. Text leaves out a column while all of its cells are empty.
 bool tw_table_open(const struct tw_display *display, const struct tw_column *columns, size_t count,
 		   enum tw_unit unit, struct tw_table **out, struct tw_error *err);
-// Writes what is left. A table that is destroyed unfinished may lack its last rows.
+// Flushes the table. Without this, its last rows may never be written.
 bool tw_table_finish(struct tw_table *table, struct tw_error *err);
-// The same, after work on the rows that returned `ok` and may have been stopped. Passes that on.
+// `ok` is the result of writing the rows. Flushes the table if that succeeded or ended with
+// TW_STOPPED, and returns false if either step did.
 bool tw_table_finish_after(struct tw_table *table, bool ok, struct tw_error *err);
 void tw_table_destroy(struct tw_table **table);
 
@@ -44,8 +45,16 @@ void tw_table_single(struct tw_table *table);
 // Ends the table after this many rows: tw_table_end_row then fails with TW_STOPPED. 0: no limit.
 void tw_table_limit(struct tw_table *table, uint64_t rows);
 
+// An unknown value: empty, or JSON's null.
 void tw_table_null(struct tw_table *table);
-// Null is an unknown value.
+// Returns `known`. If it is false, this writes a null cell in place of the caller's.
+static inline bool tw_table_known(struct tw_table *table, bool known)
+{
+	if (!known)
+		tw_table_null(table);
+	return known;
+}
+// A null pointer is an unknown value.
 void tw_table_text(struct tw_table *table, const char *text);
 // Much faster, for text that stays unchanged at its address until the table is destroyed.
 void tw_table_name(struct tw_table *table, const char *text);
@@ -56,26 +65,26 @@ void tw_table_address(struct tw_table *table, uint64_t address);
 void tw_table_time(struct tw_table *table, tw_time time); // may be negative
 // NaN and the infinities are unknown values.
 void tw_table_real(struct tw_table *table, double value, int decimals);
-// A ratio of 0.5 is 50.0% in text, and 50.000 for programs.
+// A ratio of 0.5 is 50.0% in text, and 50.000 in CSV and JSON.
 void tw_table_percent(struct tw_table *table, double ratio);
 // The table's unit, as a cell.
 void tw_table_unit(struct tw_table *table);
 
-// Neighbouring cells that recur in many rows of CSV or JSON, kept as they were written. A zeroed
-// phrase is empty, and one that would be too long stays so.
-struct tw_phrase {
+// The formatted bytes of adjacent cells that recur in many rows of CSV or JSON. A zeroed cache is
+// empty, and stays empty if the cells do not fit.
+struct tw_cell_cache {
 	uint16_t len, cells;
 	char text[224];
 };
 
-// Writes the phrase. If it is empty this gives false: write the cells, then keep them in it.
-bool tw_table_repeat(struct tw_table *table, const struct tw_phrase *phrase);
-void tw_table_keep(struct tw_table *table, struct tw_phrase *phrase);
+// Writes the cached cells. If it returns false, write them and then call tw_table_cache_cells.
+bool tw_table_replay_cells(struct tw_table *table, const struct tw_cell_cache *cache);
+void tw_table_cache_cells(struct tw_table *table, struct tw_cell_cache *cache);
 
 // Fails with TW_STOPPED at the limit and when the reader has closed its pipe.
 bool tw_table_end_row(struct tw_table *table, struct tw_error *err);
 
-// The rest only affect text. A style holds until it is changed or the row ends.
+// These two affect only text. A style holds until it is changed or the row ends.
 void tw_table_style(struct tw_table *table, enum tw_style style);
 // A line of its own between two rows, which takes no part in their alignment.
 tw_printf(3) void tw_table_line(struct tw_table *table, enum tw_style style, const char *format,

@@ -35,13 +35,13 @@ TEST(repeated_calls_fold_with_their_callees)
 	expect("m{aaaabbbb}", "m[aaaa][bbbb]");
 }
 
-TEST(calls_that_take_turns_fold_together)
+TEST(interleaved_calls_fold_together)
 {
 	expect("m{iababababz}", "mi[abababab]z");
 	expect("m{ababaabrabababz}", "m[ababaabrababab]z");
 }
 
-TEST(straight_code_keeps_its_order)
+TEST(straight_line_code_keeps_its_order)
 {
 	expect("m{axbxcxx}", "maxbxc[xx]");
 	expect("m{a{x}b{x}}", "maxbx");
@@ -61,8 +61,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(repeated_calls_fold_with_their_callees),
-		cmocka_unit_test(calls_that_take_turns_fold_together),
-		cmocka_unit_test(straight_code_keeps_its_order),
+		cmocka_unit_test(interleaved_calls_fold_together),
+		cmocka_unit_test(straight_line_code_keeps_its_order),
 		cmocka_unit_test(a_pinned_call_splits_its_run),
 		cmocka_unit_test(a_window_may_begin_deep_inside_calls),
 	};

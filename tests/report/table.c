@@ -1,4 +1,4 @@
-// Tables in all three formats, with the names that would do harm if they were passed through.
+// Tables in all three formats, including names that must be escaped.
 #include "output/table/table.h"
 #include "base/cleanup.h"
 #include "base/vec.h"
@@ -16,46 +16,47 @@ static const struct tw_column columns[] = {
 	{ "address", NULL, TW_ALIGN_RIGHT },
 };
 
-struct sheet {
+struct captured_table {
 	char *text;
 	size_t len;
 	struct tw_display display;
 	struct tw_table *table;
 };
 
-static void begin(struct sheet *sheet, enum tw_format format)
+static void begin(struct captured_table *captured, enum tw_format format)
 {
-	*sheet = (struct sheet){ .display.format = format };
-	sheet->display.stream = open_memstream(&sheet->text, &sheet->len);
-	assert_ok(tw_table_open(&sheet->display, columns, TW_COUNT(columns), TW_UNIT_NS,
-				&sheet->table, &err));
+	*captured = (struct captured_table){ .display.format = format };
+	captured->display.stream = open_memstream(&captured->text, &captured->len);
+	assert_ok(tw_table_open(&captured->display, columns, TW_COUNT(columns), TW_UNIT_NS,
+				&captured->table, &err));
 }
 
-static void add_row(struct sheet *sheet, const char *name, tw_time time, uint64_t address)
+static void add_row(struct captured_table *captured, const char *name, tw_time time,
+		    uint64_t address)
 {
-	tw_table_name(sheet->table, name);
-	tw_table_null(sheet->table);
-	tw_table_time(sheet->table, time);
-	tw_table_address(sheet->table, address);
-	assert_ok(tw_table_end_row(sheet->table, &err));
+	tw_table_name(captured->table, name);
+	tw_table_null(captured->table);
+	tw_table_time(captured->table, time);
+	tw_table_address(captured->table, address);
+	assert_ok(tw_table_end_row(captured->table, &err));
 }
 
-static void expect(struct sheet *sheet, const char *text)
+static void expect(struct captured_table *captured, const char *text)
 {
-	assert_ok(tw_table_finish(sheet->table, &err));
-	tw_table_destroy(&sheet->table);
-	fclose(sheet->display.stream);
-	assert_string_equal(sheet->text, text);
-	free(sheet->text);
+	assert_ok(tw_table_finish(captured->table, &err));
+	tw_table_destroy(&captured->table);
+	fclose(captured->display.stream);
+	assert_string_equal(captured->text, text);
+	free(captured->text);
 }
 
 static void expect_two_rows(enum tw_format format, const char *text)
 {
-	struct sheet sheet;
-	begin(&sheet, format);
-	add_row(&sheet, "größe", 12500, 0);
-	add_row(&sheet, NULL, 6000000000003, UINT64_MAX);
-	expect(&sheet, text);
+	struct captured_table captured;
+	begin(&captured, format);
+	add_row(&captured, "größe", 12500, 0);
+	add_row(&captured, NULL, 6000000000003, UINT64_MAX);
+	expect(&captured, text);
 }
 
 TEST(text_is_aligned_and_leaves_out_empty_columns)
@@ -84,9 +85,9 @@ TEST(a_table_without_rows_is_well_formed)
 {
 	static const char *const expected[] = { "", "name,time,address\r\n", "[\n]\n" };
 	for (enum tw_format format = TW_FORMAT_TEXT; format <= TW_FORMAT_JSON; format++) {
-		struct sheet sheet;
-		begin(&sheet, format);
-		expect(&sheet, expected[format]);
+		struct captured_table captured;
+		begin(&captured, format);
+		expect(&captured, expected[format]);
 	}
 }
 
@@ -94,40 +95,40 @@ TEST(many_rows_equal_what_printf_writes)
 {
 	static char names[5000][48];
 	tw_cleanup(tw_buffer_free) struct tw_buffer expected = { 0 };
-	struct sheet sheet;
+	struct captured_table captured;
 	uint64_t seed = 1;
 	for (size_t i = 0; i < TW_COUNT(names); i++)
 		snprintf(names[i], sizeof(names[i]), "f%0*zu", (int)(i % 45), i);
-	begin(&sheet, TW_FORMAT_JSON);
+	begin(&captured, TW_FORMAT_JSON);
 	for (int row = 0; row < 20000; row++) {
 		const char *name = names[tw_test_random(&seed) % TW_COUNT(names)];
 		uint64_t address = tw_test_random(&seed) >> row % 64;
 		tw_time time = row % 2 ? row * 130 : (tw_time)tw_test_random(&seed) >> row % 64;
 		char decimal[TW_DECIMAL_MAX];
 		*tw_put_time(decimal, time) = '\0';
-		add_row(&sheet, name, time, address);
+		add_row(&captured, name, time, address);
 		tw_buffer_format(&expected,
 				 "%s{\"name\":\"%s\",\"time\":%s,\"address\":\"0x%" PRIx64 "\"}",
 				 row ? ",\n" : "[\n", name, decimal, address);
 	}
 	tw_buffer_format(&expected, "\n]\n");
-	expect(&sheet, (const char *)expected.data);
+	expect(&captured, (const char *)expected.data);
 }
 
 TEST(the_limit_stops_the_rows_and_still_closes_the_array)
 {
-	struct sheet sheet;
+	struct captured_table captured;
 	struct tw_error stop;
-	begin(&sheet, TW_FORMAT_JSON);
-	tw_table_limit(sheet.table, 1);
+	begin(&captured, TW_FORMAT_JSON);
+	tw_table_limit(captured.table, 1);
 	for (size_t i = 0; i < TW_COUNT(columns); i++)
-		tw_table_real(sheet.table, i ? NAN : 0.25, 2);
-	assert_false(tw_table_end_row(sheet.table, &stop));
+		tw_table_real(captured.table, i ? NAN : 0.25, 2);
+	assert_false(tw_table_end_row(captured.table, &stop));
 	assert_int_equal(stop.code, TW_STOPPED);
-	expect(&sheet, "[\n{\"name\":0.25,\"time\":null,\"address\":null}\n]\n");
+	expect(&captured, "[\n{\"name\":0.25,\"time\":null,\"address\":null}\n]\n");
 }
 
-TEST(hostile_names_stay_text)
+TEST(untrusted_names_are_escaped)
 {
 	static const char *const cases[][4] = {
 		// name, CSV, JSON, DOT
@@ -148,10 +149,10 @@ TEST(hostile_names_stay_text)
 			assert_string_equal((const char *)out.data, cases[i][form + 1]);
 		}
 	}
-	struct sheet sheet;
-	begin(&sheet, TW_FORMAT_TEXT);
-	add_row(&sheet, "a\033[2J\n", 0, 0);
-	expect(&sheet, "function      time\na\\x1b[2J\\x0a  0 ns\n");
+	struct captured_table captured;
+	begin(&captured, TW_FORMAT_TEXT);
+	add_row(&captured, "a\033[2J\n", 0, 0);
+	expect(&captured, "function      time\na\\x1b[2J\\x0a  0 ns\n");
 }
 
 int main(void)
@@ -163,7 +164,7 @@ int main(void)
 		cmocka_unit_test(a_table_without_rows_is_well_formed),
 		cmocka_unit_test(many_rows_equal_what_printf_writes),
 		cmocka_unit_test(the_limit_stops_the_rows_and_still_closes_the_array),
-		cmocka_unit_test(hostile_names_stay_text),
+		cmocka_unit_test(untrusted_names_are_escaped),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

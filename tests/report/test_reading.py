@@ -90,7 +90,7 @@ def test_info_counts_what_branches_lists(tree):
         assert sum(half[field] for half in halves) == info[field]
 
 
-def test_snapshots_tell_why_when_and_with_what(tree, calls):
+def test_snapshots_give_reason_time_and_arguments(tree, calls):
     found = rows("snapshots", tree)
     assert [(row["reason"], int(row["arg0"], 16), int(row["arg1"], 16)) for row in found] == \
         [("region", 3, 5), ("region", 50, 6)]
@@ -126,7 +126,7 @@ def test_a_group_of_functions_counts_its_time_once(tree, group):
     assert row["self"] == row["total"] == rows("info", tree)["instructions"]
 
 
-def test_threads_are_chosen_and_summed(threads):
+def test_threads_are_filtered_and_summed(threads):
     by_thread = rows("report", threads, "--by", "thread", "--function", "step")
     assert [row["calls"] for row in by_thread] == [5, 3]
     for wanted in ("=*", by_thread[1]["tid"]):
@@ -135,12 +135,12 @@ def test_threads_are_chosen_and_summed(threads):
 
 @pytest.mark.parametrize("command", ["info", "snapshots", "calls", "branches",
                                      "report --by thread"])
-def test_thread_names_are_inert_in_text(threads, command):
+def test_thread_names_are_escaped_in_text(threads, command):
     output = text(*command.split(), threads)
     assert r"w\x1b[2J\x0a\xff" in output and "\x1b" not in output
 
 
-def test_thread_names_are_inert_in_csv_and_exact_in_json(threads):
+def test_thread_names_are_escaped_in_csv_and_exact_in_json(threads):
     table = csv.DictReader(io.StringIO(text("calls", threads, "--format", "csv")))
     assert {row["thread"] for row in table} == {"'=1+1", r"w\x1b[2J\x0a\xff"}
     assert {row["thread"] for row in rows("calls", threads)} == {"=1+1", "w\x1b[2J\n\\xff"}
@@ -160,7 +160,7 @@ def test_text_without_folding_is_the_whole_tree(tree, calls):
         ["  " * call["depth"] + call["function"] for call in calls]
 
 
-def test_text_opens_on_the_trigger_call(tmp_path):
+def test_text_shows_only_trigger_calls_by_default(tmp_path):
     path = tmp_path / "trigger.data"
     tickwise("run", "--source", "step", "--trigger", "parse", "--skip", 2, "-o", path, "--",
              build("report/tree.c", "-O0"))
@@ -168,7 +168,7 @@ def test_text_opens_on_the_trigger_call(tmp_path):
     assert any("reply" in label for label in labels(text("calls", path, "--all")))
 
 
-def test_calls_are_narrowed_by_depth_and_duration(tree, calls):
+def test_calls_are_filtered_by_depth_and_duration(tree, calls):
     assert rows("calls", tree, "--max-depth", 1) == [call for call in calls if call["depth"] <= 1]
     assert rows("calls", tree, "--min-duration", "100insn") == \
         [call for call in calls if call["duration"] >= 100]
@@ -252,7 +252,7 @@ def test_colour_on_a_terminal(tree, no_color):
     os.close(theirs)
 
 
-def test_trace_without_its_images_is_described_but_is_no_result():
+def test_without_images_info_succeeds_and_other_commands_fail():
     path = outside("quipper/perf.data.intel_pt-4.14")
     assert rows("info", path)["trace_bytes"] == 12240 + 137728
     assert re.search(r"3174 .* echo\n(.|\n)*/lib64/libc-2.23.so", text("info", path))

@@ -1,0 +1,137 @@
+/* folding.c: merges the repeated calls of a call list into rows. */
+#include "analysis/profile/folding.h"
+
+#define WINDOW_CALLS (1 << 18)
+#define OUTLIER_FACTOR 3
+
+static struct tw_call_row *add_call(struct tw_call_row *row, const struct tw_track *track,
+				    const struct tw_span *span, uint32_t level)
+{
+	tw_time duration = span->end - span->start;
+	if (!row->calls)
+		*row = (struct tw_call_row){
+			track, span, span, level, .all_flags = span->flags, .mean = duration
+		};
+	if (duration > row->slowest->end - row->slowest->start)
+		row->slowest = span;
+	row->calls++;
+	row->instructions += span->instructions;
+	tw_time_add(&row->total, duration);
+	tw_time_add(&row->total_min, span->duration_min);
+	tw_time_add(&row->total_max, span->duration_max);
+	row->any_flags |= span->flags;
+	row->all_flags &= span->flags;
+	return row;
+}
+
+// Keeps the callers of the next call, which is at `level`, from being folded.
+static void pin_callers(struct tw_folder *folder, uint32_t level)
+{
+	for (size_t i = folder->window.len; level && i--;) {
+		struct tw_loop_item *item = &folder->window.items[i];
+		if (item->span.depth < level) {
+			item->pinned = true;
+			level = item->span.depth;
+		}
+	}
+}
+
+// Reads calls until the window is full or the track ends. False if there are none left.
+static bool fill_window(struct tw_folder *folder)
+{
+	struct tw_call_list *list = folder->list;
+	const struct tw_listed_call *call =
+		folder->track ? folder->lookahead : tw_call_list_next(list);
+	if (!call)
+		return false;
+	folder->track = call->track;
+	folder->window.len = folder->next_item = 0;
+	for (; call && call->track == folder->track; call = tw_call_list_next(list)) {
+		// A trigger call keeps its own row, under its real callers. Nor can calls be folded
+		// whose callees continue in the next window.
+		bool trigger = call->span->flags & TW_SPAN_TRIGGER;
+		if (trigger || folder->window.len == WINDOW_CALLS)
+			pin_callers(folder, call->level);
+		if (folder->window.len == WINDOW_CALLS)
+			break;
+		// Whoever selects a function's calls wants to see each of them.
+		bool selected = !call->level && list->filter->function;
+		struct tw_loop_item item = { *call->span, .pinned = trigger || selected };
+		item.span.depth = call->level;
+		if (!tw_vec_push(&folder->window, item))
+			list->failed = !tw_fail_memory(list->err);
+	}
+	folder->lookahead = call;
+	tw_loops_find(folder->window.items, folder->window.len);
+	return !list->failed;
+}
+
+// Sums a run's calls by path, into a tree of rows. Row 0 stands for the run's parent.
+static bool sum_run(struct tw_folder *folder, const struct tw_loop_item *item,
+		    const struct tw_loop_item *end, struct tw_error *err)
+{
+	struct tw_span root = { .depth = item->span.depth - 1, .end = TW_TIME_MAX };
+	uint32_t path;
+	tw_call_tree_free(&folder->run);
+	folder->rows.len = 0;
+	if (!tw_call_tree_add(&folder->run, &root, &path, err))
+		return false;
+	for (; item < end; item++) {
+		if (!tw_call_tree_add(&folder->run, &item->span, &path, err))
+			return false;
+		if (!tw_vec_fill(&folder->rows, (size_t)path + 1))
+			return tw_fail_memory(err);
+		add_call(&folder->rows.items[path], folder->track, &item->span, item->span.depth);
+	}
+	for (path = folder->rows.len; --path;) {
+		struct tw_call_row *parent =
+			&folder->rows.items[folder->run.paths.items[path].parent];
+		folder->rows.items[path].next_sibling = parent->first_child;
+		parent->first_child = path;
+	}
+	folder->next_row = 1;
+	return true;
+}
+
+// Returns the run's next row, in preorder.
+static const struct tw_call_row *next_in_run(struct tw_folder *folder)
+{
+	const struct tw_path *paths = folder->run.paths.items;
+	uint32_t at = folder->next_row;
+	struct tw_call_row *rows = folder->rows.items, *row = &rows[at];
+	row->mean = row->total / (tw_time)row->calls;
+	row->has_outlier = (row->slowest->end - row->slowest->start) / OUTLIER_FACTOR > row->mean;
+	row->interleaved = !paths[at].parent && rows[1].next_sibling;
+	for (folder->next_row = row->first_child; at && !folder->next_row; at = paths[at].parent)
+		folder->next_row = rows[at].next_sibling;
+	return row;
+}
+
+const struct tw_call_row *tw_folder_next(struct tw_folder *folder)
+{
+	folder->single.calls = 0;
+	if (!folder->fold) {
+		const struct tw_listed_call *call = tw_call_list_next(folder->list);
+		return call ? add_call(&folder->single, call->track, call->span, call->level)
+			    : NULL;
+	}
+	if (folder->next_row)
+		return next_in_run(folder);
+	if (folder->list->failed ||
+	    (folder->next_item == folder->window.len && !fill_window(folder)))
+		return NULL;
+	const struct tw_loop_item *item = &folder->window.items[folder->next_item];
+	const struct tw_loop_item *end = &folder->window.items[item->run_end];
+	folder->next_item = item->run_end;
+	if (end == item + 1)
+		return add_call(&folder->single, folder->track, &item->span, item->span.depth);
+	folder->list->failed = !sum_run(folder, item, end, folder->list->err);
+	return folder->list->failed ? NULL : next_in_run(folder);
+}
+
+void tw_folder_free(struct tw_folder *folder)
+{
+	tw_vec_free(&folder->window);
+	tw_call_tree_free(&folder->run);
+	tw_vec_free(&folder->rows);
+}

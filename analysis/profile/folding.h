@@ -1,0 +1,42 @@
+/* folding.h: a cursor that merges the repeated calls of a call list into rows, for a short tree.
+ *
+ * Invariant: every call is in exactly one row, and rows come parents first. Calls are buffered in
+ * a window of fixed size, so a very long run gives several rows. */
+#pragma once
+
+#include "analysis/profile/call_list.h"
+#include "analysis/profile/call_tree.h"
+#include "analysis/profile/loops.h"
+
+// One call, or all the calls in a run (see loops.h) that have the same call path.
+struct tw_call_row {
+	const struct tw_track *track;
+	const struct tw_span *first, *slowest;
+	uint32_t level;
+	uint32_t any_flags, all_flags;
+	uint64_t calls, instructions;
+	tw_time total, total_min, total_max, mean;
+	bool has_outlier;                   // the slowest call took several times the mean
+	bool interleaved;                   // its calls alternate with those of neighbouring rows
+	uint32_t first_child, next_sibling; // private: rows of the same run; 0: none
+};
+
+// Set the first two fields, and zero the rest.
+struct tw_folder {
+	struct tw_call_list *list; // open
+	bool fold;                 // otherwise each call is a row. The list must be by start
+
+	const struct tw_listed_call *lookahead; // read, but not yet in the window
+	const struct tw_track *track;           // of the window
+	TW_VEC(struct tw_loop_item) window;
+	uint32_t next_item;
+	struct tw_call_row single; // for a call that is in no run
+	struct tw_call_tree run;
+	TW_VEC(struct tw_call_row) rows; // one for each path of `run`
+	uint32_t next_row;               // 0: the run is finished
+};
+
+// Null at the end, or after a failure, which sets the list's `failed`. The row is valid until the
+// next one is read.
+const struct tw_call_row *tw_folder_next(struct tw_folder *folder);
+void tw_folder_free(struct tw_folder *folder);

@@ -1,0 +1,82 @@
+/* summary.c: a recording's totals, threads, time resolution and losses. */
+#include "analysis/profile/summary.h"
+
+#include "base/cleanup.h"
+#include "decoder/timeline/spans.h"
+#include "recording/format/probe.h"
+
+static bool sum_threads(struct tw_timeline *timeline, const struct tw_filter *filter,
+			struct tw_summary *out, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	if (!tw_vec_fill(&out->threads, recording->threads.len))
+		return tw_fail_memory(err);
+	struct tw_thread_summary *rows = out->threads.items;
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_NO_SPANS, err);
+	while (tw_spans_next_track(&spans)) {
+		tw_spans_next(&spans); // returns no span, but reads the totals
+		struct tw_thread_summary *row =
+			&rows[spans.track->thread - recording->threads.items];
+		out->traced_threads += !row->thread;
+		out->bytes += spans.track->bytes;
+		row->thread = spans.track->thread;
+		row->bytes += spans.track->bytes;
+		tw_totals_add(&row->totals, &spans.totals);
+	}
+	out->threads.len = 0;
+	for (size_t i = 0; i < recording->threads.len; i++) {
+		if (recording->threads.items[i].untraced && !filter->thread)
+			rows[i].thread = &recording->threads.items[i];
+		if (rows[i].thread)
+			rows[out->threads.len++] = rows[i];
+	}
+	return !spans.failed;
+}
+
+static tw_time probe_resolution(const struct tw_recording *recording)
+{
+	tw_vec_each(blob, &recording->blobs) {
+		struct tw_cursor cursor = tw_cursor_over(blob->data, blob->len);
+		struct tw_probe_costs costs;
+		if (blob->kind == TW_BLOB_PROBE_SETUP &&
+		    tw_probe_read_part(&cursor, TW_PROBE_COSTS, &costs, sizeof(costs)))
+			return costs.resolution;
+	}
+	return 0;
+}
+
+bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+		      struct tw_summary *out, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	if (!sum_threads(timeline, filter, out, err))
+		return false;
+	out->totals = *tw_timeline_seen(timeline);
+	out->snapshots = filter->snapshot ? 1 : recording->snapshots.len;
+	out->has_branches = tw_source_caps(recording->setup.source)->has_branches;
+	if (out->totals.cycles)
+		out->ipc = (double)out->totals.instructions / (double)out->totals.cycles;
+	out->interpolated = out->has_branches && tw_timeline_unit(timeline) == TW_UNIT_NS;
+	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
+		out->resolution = TW_TIME_SCALE;
+	else if (!out->has_branches)
+		out->resolution = probe_resolution(recording);
+	else if (out->totals.stamps)
+		out->resolution = out->totals.user_time / (tw_time)out->totals.stamps;
+	// Some bytes belong to no thread, such as those before the first PSB.
+	if (!filter->thread && recording->streams.len) {
+		out->bytes = 0;
+		tw_vec_each(stream, &recording->streams)
+			if (!filter->snapshot || stream->snapshot + 1 == filter->snapshot)
+				out->bytes += stream->bytes - stream->repeated;
+	}
+	return tw_coverage_measure(timeline, filter, &out->coverage, err) &&
+	       tw_missing_images(recording, &out->missing, err);
+}
+
+void tw_summary_free(struct tw_summary *summary)
+{
+	tw_vec_free(&summary->threads);
+	tw_vec_free(&summary->missing);
+}

@@ -1,0 +1,29 @@
+/* summary.h: a recording's totals, threads, time resolution and losses. */
+#pragma once
+
+#include "analysis/profile/coverage.h"
+
+struct tw_thread_summary {
+	const struct tw_thread *thread;
+	uint64_t bytes; // of trace
+	struct tw_totals totals;
+};
+
+struct tw_summary {
+	struct tw_totals totals;
+	struct tw_coverage coverage;
+	size_t snapshots, traced_threads;
+	uint64_t bytes;     // of trace
+	bool has_branches;  // otherwise instructions and branches are not counted
+	double ipc;         // instructions per cycle; 0: unknown
+	tw_time resolution; // the smallest measured difference in time; 0: unknown
+	bool interpolated;  // `resolution` is a mean, and times between timestamps are estimates
+	// Those that have trace, and those that the collector could not trace.
+	TW_VEC(struct tw_thread_summary) threads;
+	tw_objects missing;
+};
+
+// Uses only the filter's snapshot and thread. `out` must start zeroed, and always be freed.
+bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+		      struct tw_summary *out, struct tw_error *err);
+void tw_summary_free(struct tw_summary *summary);
