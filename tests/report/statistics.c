@@ -106,7 +106,7 @@ static double trimmed_mean_with_slow_calls(int one_in)
 	return tw_series_trimmed_mean(&series).value;
 }
 
-TEST(a_lone_disturbance_is_left_out_but_a_recurring_one_counts)
+TEST(a_lone_outlier_is_left_out_but_a_recurring_one_counts)
 {
 	assert_true(trimmed_mean_with_slow_calls(512) == 100);
 	assert_true(trimmed_mean_with_slow_calls(256) == 100 + 1024);
@@ -120,7 +120,7 @@ int main(void)
 		cmocka_unit_test(every_call_is_in_the_bin_that_its_edges_name),
 		cmocka_unit_test(the_margin_of_a_few_values_is_students),
 		cmocka_unit_test(noise_that_lasts_is_seldom_taken_for_a_change),
-		cmocka_unit_test(a_lone_disturbance_is_left_out_but_a_recurring_one_counts),
+		cmocka_unit_test(a_lone_outlier_is_left_out_but_a_recurring_one_counts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -72,12 +72,12 @@ def test_a_fifth_slower_is_found_through_noise(old, new, tmp_path):
 
 
 def test_a_preemption_neither_hides_nor_fakes_a_change(old, new, tmp_path):
-    calm = noisy(old, tmp_path / "calm.data", 1)
+    quiet = noisy(old, tmp_path / "quiet.data", 1)
     disturbed = [encode(build, tmp_path / f"{i}.data", "--noretcomp", "--noise", "0.5",
                         "--off-cpu", "parse,4ms,50") for i, build in enumerate((old, new))]
-    tickwise("diff", calm, disturbed[1], *GATE, 10, status=3)
-    tickwise("diff", calm, disturbed[0], *GATE, 10)
-    assert "may be noise" in tickwise("diff", calm, disturbed[0], "--max-regression", 10).stderr
+    tickwise("diff", quiet, disturbed[1], *GATE, 10, status=3)
+    tickwise("diff", quiet, disturbed[0], *GATE, 10)
+    assert "may be noise" in tickwise("diff", quiet, disturbed[0], "--max-regression", 10).stderr
 
 
 def test_a_build_is_no_regression_from_itself(old, tmp_path):

@@ -1,5 +1,7 @@
 """explain, on programs with one planted cause, timed by a simulated clock."""
 
+import re
+
 import pytest
 from encoder import encode
 from support import FIXTURES, rows, tickwise
@@ -101,3 +103,24 @@ def test_a_call_with_nothing_to_compare_tells_where_its_time_went(stepped):
     busiest = rows("report", path)[0]
     assert (cause["function"], cause["time"]) == (busiest["function"], busiest["self"])
     assert cause["typical_id"] is None
+
+
+@pytest.mark.parametrize("source, region, function, slowest", [
+    ("sort.c", "qsort", "qsort", 1),
+    ("rehash.c", "serve", "handle", SLOW_REQUEST),
+])
+def test_all_commands_agree_on_the_slowest_call_with_tail_calls(stepped, source, region, function,
+                                                                slowest):
+    path = stepped(source, *FLAGS, region=region)
+    entry = [row for row in rows("calls", path, "--all") if row["function"] == function][slowest]
+    for selection in [["--function", function]] + [[]] * (function == region):
+        spans = rows("calls", path, *selection, "--call", "slowest", "--max-depth", 0)
+        assert spans[0]["id"] == entry["id"] and "tail" in spans[-1]["flags"]
+    duration = spans[-1]["end"] - spans[0]["start"]
+    assert duration > 10 * entry["duration"]
+    assert rows("latency", function, path)[0]["max"] == duration
+    command = f"tickwise calls --call {entry['id']} "
+    assert re.search(f"{duration:,} insn .*{command}",
+                     tickwise("latency", function, path, "--limit", 1).stdout)
+    assert re.search(f"took {duration:,} insn(?s:.*)^This call .*{command}",
+                     tickwise("explain", function, path).stdout, re.M)
