@@ -85,6 +85,22 @@ static bool assign(struct listing_builder *builder, size_t range, struct tw_imag
 	return (ranges->len && *tw_vec_last(ranges) == range) || tw_vec_push(ranges, range);
 }
 
+// Gives each listing of an image its cold parts, in one pass over the symbols.
+static bool add_cold_parts(struct listing_builder *builder, struct tw_image *image,
+			   tw_listings *out)
+{
+	uint32_t count;
+	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++) {
+		const uint64_t *index =
+			tw_map_find(&builder->listings, (uintptr_t)&symbols[symbols[i].owner]);
+		if (index && symbols[i].owner != i &&
+		    !tw_vec_push(&out->items[*index - 1].cold_parts, i))
+			return false;
+	}
+	return true;
+}
+
 // A linear sweep, which resynchronizes wherever the trace ran from inside a decoded instruction.
 // That happens after data in the code, and where a jump skips a LOCK prefix.
 static bool list_symbol(struct listing_builder *builder, struct tw_listing *listing,
@@ -119,12 +135,10 @@ static bool list_code(struct listing_builder *builder, struct tw_listing *listin
 		     tw_range_next(&cursor);)
 			if (!tw_map_insert(&builder->executed, cursor.address))
 				return false;
-	uint32_t count;
-	const struct tw_symbol *symbols = tw_image_symbols(listing->image, &count);
+	const struct tw_symbol *symbols = tw_image_symbols(listing->image, NULL);
 	bool ok = list_symbol(builder, listing, &symbols[listing->symbol]);
-	for (uint32_t i = 0; ok && i < count; i++) // its cold parts
-		if (symbols[i].owner == listing->symbol && i != listing->symbol)
-			ok = list_symbol(builder, listing, &symbols[i]);
+	tw_vec_each(part, &listing->cold_parts)
+		ok = ok && list_symbol(builder, listing, &symbols[*part]);
 	return ok;
 }
 
@@ -304,8 +318,11 @@ bool tw_listings_build(struct tw_timeline *timeline, const struct tw_filter *fil
 		     tw_range_next(&at);)
 			if (!assign(&builder, i, at.image, at.address, out))
 				return tw_fail_memory(err);
+	tw_cleanup(tw_map_free) struct tw_map images = { 0 };
 	tw_vec_each(listing, out) {
-		if (!fill(&builder, listing))
+		uint64_t *seen = tw_map_insert(&images, (uintptr_t)listing->image);
+		if (!seen || (!(*seen)++ && !add_cold_parts(&builder, listing->image, out)) ||
+		    !fill(&builder, listing))
 			return tw_fail_memory(err);
 		find_ratios(listing, tw_timeline_unit(timeline));
 	}
@@ -318,6 +335,7 @@ bool tw_listings_build(struct tw_timeline *timeline, const struct tw_filter *fil
 void tw_listings_free(tw_listings *listings)
 {
 	tw_vec_each(listing, listings) {
+		tw_vec_free(&listing->cold_parts);
 		tw_vec_free(&listing->ranges);
 		tw_vec_free(&listing->insns);
 		tw_vec_free(&listing->blocks);

@@ -35,7 +35,8 @@ struct tw_listing {
 	struct tw_image *image;
 	uint32_t symbol;
 	bool inlined_only;
-	TW_VEC(size_t) ranges; // that pass through it; of use only while it is built
+	TW_VEC(uint32_t) cold_parts; // symbols, such as f.cold
+	TW_VEC(size_t) ranges;       // that pass through it; of use only while it is built
 	TW_VEC(struct tw_listed_insn) insns;
 	TW_VEC(struct tw_basic_block) blocks;
 	TW_VEC(struct tw_indirect_target) targets;
