@@ -10,9 +10,8 @@ enum { STALL_CYCLES = 80, STALL_CYCLES_PER_INSTRUCTION = 4 };
 
 struct range_counter {
 	struct tw_code_ranges *ranges;
-	struct tw_map known; // from a range's hash, or the next free number, to its index plus one
-	struct tw_branch before;
-	uint32_t last; // the index plus one of the range that was counted last
+	struct tw_map *known; // from a range's hash, or the next free number, to its index plus one
+	uint32_t last;        // the index plus one of the range that was counted last
 };
 
 static bool is_same(const struct tw_code_range *a, const struct tw_code_range *b)
@@ -28,7 +27,7 @@ static uint32_t find_or_add(struct range_counter *counter, const struct tw_code_
 	uint64_t identity[] = { (uintptr_t)range->view, range->start, range->to,
 				range->instructions };
 	for (uint64_t key = tw_hash_bytes(identity, sizeof(identity));; key++) {
-		uint64_t *index = tw_map_insert(&counter->known, key);
+		uint64_t *index = tw_map_insert(counter->known, key);
 		if (!index)
 			return 0;
 		if (!*index)
@@ -79,10 +78,9 @@ static void add_execution(struct tw_code_range *range, const struct tw_branch *b
 	}
 }
 
-static bool count_batch(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
+static bool count_batch(struct range_counter *counter, const struct tw_branch *before,
+			const struct tw_branch_batch *batch)
 {
-	struct range_counter *counter = context;
-	const struct tw_branch *before = &counter->before;
 	for (const struct tw_branch *end = batch->items; end < batch->items + batch->len;
 	     before = end++) {
 		if (end->instructions == 0)
@@ -97,7 +95,7 @@ static bool count_batch(void *context, const struct tw_branch_batch *batch, stru
 		};
 		struct tw_code_range *range = next_range(counter, &wanted);
 		if (!range)
-			return tw_fail_memory(err);
+			return false;
 		add_execution(range, before, end, batch->cycles_per_ns / TW_TIME_SCALE);
 		counter->ranges->instructions += end->instructions;
 	}
@@ -107,11 +105,15 @@ static bool count_batch(void *context, const struct tw_branch_batch *batch, stru
 bool tw_code_ranges_count(struct tw_timeline *timeline, const struct tw_filter *filter,
 			  struct tw_code_ranges *out, struct tw_error *err)
 {
-	struct range_counter counter = { .ranges = out };
-	struct tw_flow_sink sink = { .context = &counter, .branches = count_batch };
-	bool ok = tw_branch_walk_after(timeline, filter, &sink, &counter.before, err);
-	tw_map_free(&counter.known);
-	return ok;
+	tw_cleanup(tw_map_free) struct tw_map known = { 0 };
+	struct range_counter counter = { out, .known = &known };
+	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
+		tw_branches_open(timeline, filter, err);
+	while (tw_branches_next_track(&branches))
+		for (const struct tw_branch_batch *batch; (batch = tw_branches_next(&branches));)
+			if (!count_batch(&counter, &branches.before, batch))
+				return tw_fail_memory(err);
+	return !branches.failed;
 }
 
 void tw_code_ranges_free(struct tw_code_ranges *ranges)

@@ -77,59 +77,40 @@ static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 	tw_series_add(&stats->whole, metric == TW_METRIC_TIME ? time : instructions);
 }
 
-struct comparison_reader {
-	struct tw_comparison *comparison;
-	enum tw_diff_side side;
-	struct tw_map *names;
-	TW_VEC(uint32_t) rows; // by function: its row + 1
-};
-
-static bool add_span(struct comparison_reader *reader, const struct tw_span *span)
+static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
+		       struct tw_map *names, struct tw_error *err)
 {
-	struct tw_comparison *comparison = reader->comparison;
-	if (!tw_vec_fill(&reader->rows, (size_t)span->function + 1))
-		return false;
-	uint32_t *row = &reader->rows.items[span->function];
-	if (!*row) {
-		struct tw_functions *functions =
-			tw_timeline_functions(comparison->timelines[reader->side]);
-		*row = find_row(comparison, reader->names,
-				tw_function_name(functions, span->function));
-		if (!*row)
-			return false;
-		struct tw_function_stats *first =
-			&comparison->functions.items[*row - 1].sides[reader->side];
-		first->image = tw_functions_get(functions, span->function).image;
-		first->pseudo = span->function < TW_FUNCTION_FIRST;
-	}
-	struct tw_function_stats *stats =
-		&comparison->functions.items[*row - 1].sides[reader->side];
-	struct tw_function_stats *total = &comparison->total.sides[reader->side];
-	add_call(stats, comparison->metric, span);
+	struct tw_functions *functions = tw_timeline_functions(comparison->timelines[side]);
+	struct tw_function_stats *total = &comparison->total.sides[side];
 	bool by_time = comparison->metric == TW_METRIC_TIME;
-	tw_series_add(&stats->own, by_time ? (double)span->self : (double)span->self_instructions);
-	tw_time_add(&stats->self, span->self);
-	tw_time_add(&total->self, span->self);
-	total->instructions += (double)span->self_instructions;
-	return true;
-}
-
-static bool add_spans(void *reader, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	for (size_t i = 0; i < len; i++)
-		if (!add_span(reader, &spans[i]))
-			return tw_fail_memory(err);
-	return true;
-}
-
-static bool add_invocation(void *context, const struct tw_call *call, struct tw_error *err)
-{
-	(void)err;
-	struct comparison_reader *reader = context;
-	struct tw_comparison *comparison = reader->comparison;
-	if (!call->nested)
-		add_call(&comparison->total.sides[reader->side], comparison->metric, &call->span);
-	return true;
+	tw_cleanup(tw_vec_free) TW_VEC(uint32_t) rows = { 0 }; // by function: its row + 1
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans = tw_spans_open(
+		comparison->timelines[side], comparison->filters[side], TW_ANY_ORDER, err);
+	while (tw_spans_next_track(&spans))
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			if (!tw_vec_fill(&rows, (size_t)span->function + 1))
+				return tw_fail_memory(err);
+			uint32_t *row = &rows.items[span->function];
+			bool first = !*row;
+			if (first)
+				*row = find_row(comparison, names,
+						tw_function_name(functions, span->function));
+			if (!*row)
+				return tw_fail_memory(err);
+			struct tw_function_stats *stats =
+				&comparison->functions.items[*row - 1].sides[side];
+			if (first) {
+				stats->image = tw_functions_get(functions, span->function).image;
+				stats->pseudo = span->function < TW_FUNCTION_FIRST;
+			}
+			add_call(stats, comparison->metric, span);
+			tw_series_add(&stats->own, by_time ? (double)span->self
+							   : (double)span->self_instructions);
+			tw_time_add(&stats->self, span->self);
+			tw_time_add(&total->self, span->self);
+			total->instructions += (double)span->self_instructions;
+		}
+	return !spans.failed;
 }
 
 // Leaves sums in `time` and `instructions`.
@@ -143,11 +124,7 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 	    !caps_of(comparison, side)->has_branches)
 		return tw_fail(err, TW_UNAVAILABLE, "record with --source step or --source pt",
 			       "%s is from probes, which count no instructions", recording->path);
-	struct comparison_reader reader = { comparison, side, .names = names };
-	struct tw_span_sink sink = { &reader, .spans = add_spans };
-	bool ok = tw_timeline_walk(comparison->timelines[side], filter, TW_ANY_ORDER, &sink, err);
-	tw_vec_free(&reader.rows);
-	if (!ok)
+	if (!read_spans(comparison, side, names, err))
 		return false;
 	if (!filter->function) {
 		total->time = (double)total->self;
@@ -157,7 +134,12 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 		return true;
 	}
 	total->instructions = 0;
-	if (!tw_invocations_walk(comparison->timelines[side], filter, add_invocation, &reader, err))
+	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
+		tw_calls_open(comparison->timelines[side], filter, err);
+	for (const struct tw_call *call; (call = tw_calls_next(&calls));)
+		if (!call->nested)
+			add_call(total, comparison->metric, &call->span);
+	if (calls.failed)
 		return false;
 	return total->whole.count ||
 	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",

@@ -22,11 +22,10 @@ struct edge_list {
 
 struct branch_comparison {
 	struct tw_divergence *divergence;
-	bool slow; // else the typical call is being walked, which comes first
+	bool slow; // else the typical call is being read, which comes first
 	TW_VEC(struct path_edge) edges;
 	size_t compared;
 	bool truncated;
-	tw_time previous_time;
 	struct tw_map sites;   // the key of a place, to its site + 1
 	struct tw_map list_of; // the name of a function, to its list + 1
 	TW_VEC(struct edge_list) lists;
@@ -50,7 +49,7 @@ static uint64_t key_of(const struct tw_addr_location *place)
 }
 
 static bool count_branch(struct branch_comparison *comparison, const struct tw_branch *branch,
-			 const struct tw_addr_location *from)
+			 const struct tw_addr_location *from, tw_time elapsed)
 {
 	uint64_t *index = tw_map_insert(&comparison->sites, key_of(from));
 	if (index && !*index &&
@@ -62,8 +61,7 @@ static bool count_branch(struct branch_comparison *comparison, const struct tw_b
 	bool jumps = branch->kind == TW_BRANCH_TAKEN || branch->kind == TW_BRANCH_JUMP;
 	*(comparison->slow ? &site->loops : &site->typical_loops) +=
 		jumps && branch->to <= branch->from;
-	tw_time_add(comparison->slow ? &site->time : &site->typical_time,
-		    branch->time - comparison->previous_time);
+	tw_time_add(comparison->slow ? &site->time : &site->typical_time, elapsed);
 	return true;
 }
 
@@ -109,43 +107,37 @@ static bool compare_edge(struct branch_comparison *comparison, struct path_edge 
 	return !differ(edge, typical) || tw_vec_push(&divergence->by_function, *from);
 }
 
-static bool follow_path(struct branch_comparison *comparison, const struct tw_branch *branch,
-			const struct tw_addr_location *from, const struct tw_addr_location *to)
+static bool add_branch(struct branch_comparison *comparison, const struct tw_view *view,
+		       const struct tw_branch *branch, tw_time elapsed)
 {
+	struct tw_addr_location from = tw_symbolize(comparison->symbolizer, view, branch->from);
+	struct tw_addr_location to = tw_symbolize(comparison->symbolizer, view, branch->to);
 	// A return's target follows from its call, and the last return's differs between callers.
-	struct path_edge edge = { key_of(from),
-				  .to = branch->kind == TW_BRANCH_RETURN ? 0 : key_of(to) };
-	return comparison->slow ? compare_edge(comparison, edge, from)
-				: store_edge(comparison, edge, from);
+	struct path_edge edge = { key_of(&from),
+				  .to = branch->kind == TW_BRANCH_RETURN ? 0 : key_of(&to) };
+	return count_branch(comparison, branch, &from, elapsed) &&
+	       (comparison->slow ? compare_edge : store_edge)(comparison, edge, &from);
 }
 
-static bool add_branches(void *context, const struct tw_branch_batch *batch, struct tw_error *err)
-{
-	struct branch_comparison *comparison = context;
-	for (size_t i = 0; i < batch->len; i++) {
-		const struct tw_branch *branch = &batch->items[i];
-		// Interrupts are asynchronous, so they are no part of the path.
-		if (branch->kind <= TW_BRANCH_SYSCALL) {
-			struct tw_addr_location from =
-				tw_symbolize(comparison->symbolizer, batch->view, branch->from);
-			struct tw_addr_location to =
-				tw_symbolize(comparison->symbolizer, batch->view, branch->to);
-			if (!count_branch(comparison, branch, &from) ||
-			    !follow_path(comparison, branch, &from, &to))
-				return tw_fail_memory(err);
-		}
-		comparison->previous_time = branch->time;
-	}
-	return true;
-}
-
-static bool walk_call(struct tw_timeline *timeline, const struct tw_call *call,
+static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 		      struct branch_comparison *comparison, struct tw_error *err)
 {
 	struct tw_filter filter = tw_call_window(timeline, call, comparison->symbolizer->inlined);
-	struct tw_flow_sink sink = { comparison, .branches = add_branches };
-	comparison->previous_time = call->span.start;
-	return tw_branch_walk(timeline, &filter, &sink, err);
+	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
+		tw_branches_open(timeline, &filter, err);
+	tw_time previous = call->span.start;
+	while (tw_branches_next_track(&branches))
+		for (const struct tw_branch_batch *batch; (batch = tw_branches_next(&branches));)
+			for (size_t i = 0; i < batch->len; i++) {
+				const struct tw_branch *branch = &batch->items[i];
+				// Interrupts are asynchronous, so they are no part of the path.
+				if (branch->kind <= TW_BRANCH_SYSCALL &&
+				    !add_branch(comparison, batch->view, branch,
+						branch->time - previous))
+					return tw_fail_memory(err);
+				previous = branch->time;
+			}
+	return !branches.failed;
 }
 
 bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow,
@@ -161,7 +153,7 @@ bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow
 		return tw_fail_memory(err);
 	comparison.symbolizer->lines = true;
 	comparison.symbolizer->inlined = inlined;
-	if (typical->track && !walk_call(timeline, typical, &comparison, err))
+	if (typical->track && !read_call(timeline, typical, &comparison, err))
 		return false;
 	// Without its start, nothing tells how the slow call's path lines up with the other.
 	if (slow->span.flags & TW_SPAN_CUT_START) {
@@ -169,7 +161,7 @@ bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow
 		tw_map_free(&comparison.list_of);
 	}
 	comparison.slow = true;
-	if (!walk_call(timeline, slow, &comparison, err))
+	if (!read_call(timeline, slow, &comparison, err))
 		return false;
 	out->same = !out->diverged && !comparison.truncated && comparison.edges.len &&
 		    comparison.compared == comparison.edges.len;

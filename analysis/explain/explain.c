@@ -5,53 +5,43 @@
 
 #define SAMPLE_SIZE 1024
 
-// An even sample of the other calls, of bounded size.
-struct call_sample {
-	const struct tw_recording *recording;
-	uint64_t slow_id;
-	bool from_typical; // it is of the snapshots that were taken to compare with
-	uint64_t seen;
-	TW_VEC(struct tw_call) calls;
-};
+typedef TW_VEC(struct tw_call) call_list;
 
-static void free_sample(struct call_sample *sample)
+// Takes a uniform sample of the other whole calls, and counts them. If any lie in snapshots that
+// were saved as typical, only those count.
+static bool sample_calls(struct tw_timeline *timeline, const struct tw_filter *population,
+			 call_list *sample, struct tw_explanation *out, struct tw_error *err)
 {
-	tw_vec_free(&sample->calls);
+	__auto_type snapshots = &tw_timeline_recording(timeline)->snapshots;
+	bool only_typical = false;
+	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
+		tw_calls_open(timeline, population, err);
+	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
+		if (call->nested || call->span.flags & TW_SPAN_CUT ||
+		    call->span.id == out->slow.span.id)
+			continue;
+		uint32_t snapshot = call->track->snapshot;
+		bool typical = snapshot < snapshots->len &&
+			       snapshots->items[snapshot].reason == TW_REASON_TYPICAL;
+		if (typical && !only_typical)
+			out->compared = sample->len = 0;
+		only_typical |= typical;
+		if (typical != only_typical)
+			continue;
+		// Reservoir sampling, with a hash for a random number so that the answer repeats.
+		uint64_t seen = ++out->compared;
+		uint64_t slot =
+			seen <= SAMPLE_SIZE ? seen - 1 : tw_hash_bytes(&seen, sizeof(seen)) % seen;
+		if (slot >= SAMPLE_SIZE)
+			continue;
+		if (!tw_vec_fill(sample, slot + 1))
+			return tw_fail_memory(err);
+		sample->items[slot] = *call;
+	}
+	return !calls.failed;
 }
 
-static bool keep_slowest(void *context, const struct tw_call *call, struct tw_error *err)
-{
-	(void)err;
-	struct tw_call *slow = context;
-	if (!call->nested && (!slow->track || tw_call_time(call) > tw_call_time(slow)))
-		*slow = *call;
-	return true;
-}
-
-static bool add_to_sample(void *context, const struct tw_call *call, struct tw_error *err)
-{
-	struct call_sample *sample = context;
-	if (call->nested || call->span.flags & TW_SPAN_CUT || call->span.id == sample->slow_id)
-		return true;
-	const struct tw_recording *recording = sample->recording;
-	bool typical =
-		call->track->snapshot < recording->snapshots.len &&
-		recording->snapshots.items[call->track->snapshot].reason == TW_REASON_TYPICAL;
-	if (typical && !sample->from_typical)
-		sample->seen = sample->calls.len = 0;
-	sample->from_typical |= typical;
-	if (typical != sample->from_typical)
-		return true;
-	if (++sample->seen <= SAMPLE_SIZE)
-		return tw_vec_push(&sample->calls, *call) || tw_fail_memory(err);
-	// Reservoir sampling. A hash stands in for chance, so that the answer repeats.
-	uint64_t slot = tw_hash_bytes(&sample->seen, sizeof(sample->seen)) % sample->seen;
-	if (slot < SAMPLE_SIZE)
-		sample->calls.items[slot] = *call;
-	return true;
-}
-
-static int quickest_first(const void *a, const void *b)
+static int fastest_first(const void *a, const void *b)
 {
 	const struct tw_call *left = a, *right = b;
 	int order = TW_COMPARE(tw_call_time(left), tw_call_time(right));
@@ -62,18 +52,16 @@ static int quickest_first(const void *a, const void *b)
 static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *population,
 			 struct tw_map *ids, struct tw_explanation *out, struct tw_error *err)
 {
-	tw_cleanup(free_sample) struct call_sample sample = { tw_timeline_recording(timeline),
-							      .slow_id = out->slow.span.id };
-	if (!tw_invocations_walk(timeline, population, add_to_sample, &sample, err))
+	tw_cleanup(tw_vec_free) call_list sample = { 0 };
+	if (!sample_calls(timeline, population, &sample, out, err))
 		return false;
-	out->compared = sample.seen;
-	if (!sample.calls.len)
+	if (!sample.len)
 		return true;
-	tw_vec_sort(&sample.calls, quickest_first);
-	size_t middle = (sample.calls.len - 1) / 2, reach = sample.calls.len / 10;
-	out->typical = sample.calls.items[middle];
+	tw_vec_sort(&sample, fastest_first);
+	size_t middle = (sample.len - 1) / 2, reach = sample.len / 10;
+	out->typical = sample.items[middle];
 	for (size_t i = middle - reach; i <= middle + reach; i++)
-		if (!tw_map_set(ids, sample.calls.items[i].span.id, true))
+		if (!tw_map_set(ids, sample.items[i].span.id, true))
 			return tw_fail_memory(err);
 	return true;
 }
@@ -94,7 +82,7 @@ static enum tw_caveat find_caveat(const struct tw_explanation *found)
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 		struct tw_explanation *out, struct tw_error *err)
 {
-	if (!tw_invocations_walk(timeline, filter, keep_slowest, &out->slow, err))
+	if (!tw_slowest_call(timeline, filter, true, &out->slow, err))
 		return false;
 	if (!out->slow.track)
 		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",

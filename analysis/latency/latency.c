@@ -4,63 +4,42 @@
 
 #include <string.h>
 
-static int slowest_first(const void *a, const void *b)
-{
-	const struct tw_call *left = a, *right = b;
-	int order = TW_COMPARE(tw_call_time(right), tw_call_time(left));
-	return order ? order : TW_COMPARE(left->span.id, right->span.id);
-}
-
 // Keeps the `listed` slowest calls, and gives the duration that another needs to join them.
 static tw_time trim_slowest(struct tw_latency *latency, size_t listed)
 {
-	tw_vec_sort(&latency->slowest, slowest_first);
+	tw_vec_sort(&latency->slowest, tw_call_compare);
 	if (latency->slowest.len < listed)
 		return 0;
 	latency->slowest.len = listed;
 	return tw_call_time(tw_vec_last(&latency->slowest)) + 1;
 }
 
-struct latency_reader {
-	struct tw_timeline *timeline;
-	const struct tw_filter *filter;
-	size_t listed;
-	struct tw_latency *out;
-	tw_time threshold;
-};
-
-static bool add_call(void *context, const struct tw_call *call, struct tw_error *err)
-{
-	struct latency_reader *reader = context;
-	struct tw_latency *out = reader->out;
-	const char *name =
-		tw_function_name(tw_timeline_functions(reader->timeline), call->span.function);
-	out->name = !out->name || out->name == name ? name : reader->filter->function;
-	tw_time time = tw_call_time(call);
-	bool cut = call->span.flags & TW_SPAN_CUT;
-	// The call that fired a trigger is worth listing even if its start was overwritten.
-	if (time >= reader->threshold && (!cut || call->span.flags & TW_SPAN_TRIGGER)) {
-		if (!tw_vec_push(&out->slowest, *call))
-			return tw_fail_memory(err);
-		if (out->slowest.len / 2 >= reader->listed)
-			reader->threshold = trim_slowest(out, reader->listed);
-	}
-	out->cut += cut;
-	tw_time uncertainty =
-		TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
-	if (!cut && !tw_distribution_add(&out->distribution, time, uncertainty, err))
-		return false;
-	return true;
-}
-
 static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 		       struct tw_latency *out, struct tw_error *err)
 {
-	struct latency_reader reader = { timeline, filter, listed, .out = out };
-	if (!tw_invocations_walk(timeline, filter, add_call, &reader, err))
-		return false;
+	tw_time threshold = 0;
+	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
+		tw_calls_open(timeline, filter, err);
+	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
+		const char *name =
+			tw_function_name(tw_timeline_functions(timeline), call->span.function);
+		out->name = !out->name || out->name == name ? name : filter->function;
+		tw_time time = tw_call_time(call);
+		bool cut = call->span.flags & TW_SPAN_CUT;
+		if (time >= threshold && tw_call_is_ranked(call)) {
+			if (!tw_vec_push(&out->slowest, *call))
+				return tw_fail_memory(err);
+			if (out->slowest.len / 2 >= listed)
+				threshold = trim_slowest(out, listed);
+		}
+		out->cut += cut;
+		tw_time uncertainty =
+			TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
+		if (!cut && !tw_distribution_add(&out->distribution, time, uncertainty, err))
+			return false;
+	}
 	trim_slowest(out, listed);
-	return tw_distribution_finish(&out->distribution, err);
+	return !calls.failed && tw_distribution_finish(&out->distribution, err);
 }
 
 // Whether the filter selects just what the trigger timed.
