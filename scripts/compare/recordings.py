@@ -136,7 +136,7 @@ class Recordings:
         return Recording(path.name, path, digest, json.loads(values.read_text()), long)
 
     def real(self) -> Iterator[Path]:
-        folders = [ROOT.parent / "shared" / "recordings", os.environ.get("TICKWISE_RECORDINGS")]
+        folders = [f"{ROOT.parent}/shared/recordings", os.environ.get("TICKWISE_RECORDINGS")]
         found = {path.name: path for folder in filter(None, folders)
                  for path in sorted(Path(folder).rglob("*")) if is_perf_data(path)}
         if not found:
