@@ -2,14 +2,14 @@
 #include "output/commands/branches.h"
 #include "cli/reading.h"
 
-struct settings {
+struct branches_settings {
 	struct tw_reading_options reading;
 	bool lines;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = reading->settings;
+	const struct branches_settings *settings = reading->settings;
 	return tw_show_branches(&reading->query, settings->lines, err);
 }
 
@@ -17,7 +17,8 @@ static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Name inlined functions too"),
 	TW_READ_LIMIT,
-	TW_OWN_OPTION("lines", NULL, FLAG, lines, "Add source lines to CSV and JSON"),
+	TW_OPTION_IN(struct branches_settings, "lines", NULL, FLAG, lines,
+		     "Add source lines to CSV and JSON"),
 	{ 0 },
 };
 
@@ -32,7 +33,7 @@ const struct tw_verb tw_verb_branches = {
 		   "tickwise branches --function parse --lines --format csv",
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct branches_settings),
 	.run = tw_read,
 	.show = show,
 };

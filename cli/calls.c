@@ -2,14 +2,14 @@
 #include "output/commands/calls.h"
 #include "cli/reading.h"
 
-struct settings {
+struct calls_settings {
 	struct tw_reading_options reading;
 	struct tw_calls_options calls;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = reading->settings;
+	const struct calls_settings *settings = reading->settings;
 	return tw_show_calls(&reading->query, &settings->calls, err);
 }
 
@@ -18,12 +18,13 @@ static const struct tw_option showing[] = {
 	TW_READ_INLINE,
 	TW_READ_MAX_DEPTH,
 	TW_READ_MIN_DURATION,
-	TW_OWN_OPTION("sort", "start|duration|self|instructions", CHOICE, calls.order,
-		      "Any but start gives a list, largest first"),
+	TW_OPTION_IN(struct calls_settings, "sort", "start|duration|self|instructions", CHOICE,
+		     calls.order, "Any but start gives a list, largest first"),
 	TW_READ_LIMIT,
-	TW_OWN_OPTION("all", NULL, FLAG, calls.all, "Show everything, not only the trigger calls"),
-	TW_OWN_OPTION("no-fold", NULL, FLAG, calls.unfolded,
-		      "Give every repeated call its own line"),
+	TW_OPTION_IN(struct calls_settings, "all", NULL, FLAG, calls.all,
+		     "Show everything, not only the trigger calls"),
+	TW_OPTION_IN(struct calls_settings, "no-fold", NULL, FLAG, calls.unfolded,
+		     "Give every repeated call its own line"),
 	{ 0 },
 };
 
@@ -40,7 +41,7 @@ const struct tw_verb tw_verb_calls = {
 		   "tickwise calls --sort self --limit 10",
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct calls_settings),
 	.run = tw_read,
 	.show = show,
 };

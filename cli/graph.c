@@ -2,7 +2,7 @@
 #include "output/commands/graph.h"
 #include "cli/reading.h"
 
-struct settings {
+struct graph_settings {
 	struct tw_reading_options reading;
 	enum tw_graph_format format;
 	enum tw_graph_order order;
@@ -10,17 +10,18 @@ struct settings {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = reading->settings;
+	const struct graph_settings *settings = reading->settings;
 	if (settings->format != TW_GRAPH_TEXT)
 		reading->summary = NULL;
 	return tw_show_graph(&reading->query, settings->format, settings->order, err);
 }
 
 static const struct tw_option showing[] = {
-	TW_OWN_OPTION("format", "text|csv|json|dot", CHOICE, format,
-		      "Text is for people, dot for Graphviz"),
+	TW_OPTION_IN(struct graph_settings, "format", "text|csv|json|dot", CHOICE, format,
+		     "Text is for people, dot for Graphviz"),
 	TW_READ_INLINE,
-	TW_OWN_OPTION("sort", "total|calls", CHOICE, order, "Largest first (default: total)"),
+	TW_OPTION_IN(struct graph_settings, "sort", "total|calls", CHOICE, order,
+		     "Largest first (default: total)"),
 	TW_READ_MIN_DURATION,
 	TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N edges"),
 	{ 0 },
@@ -38,7 +39,7 @@ const struct tw_verb tw_verb_graph = {
 		   "tickwise graph --format dot --limit 40 | dot -Tsvg -o graph.svg",
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct graph_settings),
 	.run = tw_read,
 	.show = show,
 };

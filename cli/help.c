@@ -7,10 +7,10 @@ enum { WIDTH = 80, HELP_COLUMN = 27 };
 // Word-wraps text from `column` on, indenting each line to `indent`. Its own newlines are kept.
 static void print_wrapped(FILE *out, const char *text, int column, int indent)
 {
-	bool line_start = true;
+	bool line_start = true, newline = false;
 	while (*text) {
 		int len = (int)strcspn(text, " \n");
-		if (!line_start && column + 1 + len > WIDTH) {
+		if (newline || (!line_start && column + 1 + len > WIDTH)) {
 			fputc('\n', out);
 			column = 0;
 			line_start = true;
@@ -20,13 +20,8 @@ static void print_wrapped(FILE *out, const char *text, int column, int indent)
 			column += fprintf(out, "%*s%.*s", pad, "", len, text);
 			line_start = false;
 		}
-		text += len;
-		if (*text == '\n' && text[1]) {
-			fputc('\n', out);
-			column = 0;
-			line_start = true;
-		}
-		text += *text != '\0';
+		newline = text[len] == '\n';
+		text += len + (text[len] != '\0');
 	}
 	fputc('\n', out);
 }

@@ -33,8 +33,6 @@ struct tw_reading_options {
 		.offset = offsetof(structure, field), .help = (help_) \
 	}
 #define TW_READING_OPTION(...) TW_OPTION_IN(struct tw_reading_options, __VA_ARGS__)
-// For a field of the verb's own `struct settings`.
-#define TW_OWN_OPTION(...) TW_OPTION_IN(struct settings, __VA_ARGS__)
 
 #define TW_READ_SNAPSHOT \
 	TW_READING_OPTION("snapshot", "N", POSITIVE, snapshot, "Only this snapshot, counted from 1")

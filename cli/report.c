@@ -2,24 +2,24 @@
 #include "output/commands/report.h"
 #include "cli/reading.h"
 
-struct settings {
+struct report_settings {
 	struct tw_reading_options reading;
 	struct tw_group_options groups;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = reading->settings;
+	const struct report_settings *settings = reading->settings;
 	return tw_show_report(&reading->query, &settings->groups, err);
 }
 
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_INLINE,
-	TW_OWN_OPTION("by", "function|image|file|thread", CHOICE, groups.grouping,
-		      "What a row sums up"),
-	TW_OWN_OPTION("sort", "self|total|calls|instructions|function", CHOICE, groups.order,
-		      "The order of the rows (default: self)"),
+	TW_OPTION_IN(struct report_settings, "by", "function|image|file|thread", CHOICE,
+		     groups.grouping, "What a row sums up"),
+	TW_OPTION_IN(struct report_settings, "sort", "self|total|calls|instructions|function",
+		     CHOICE, groups.order, "The order of the rows (default: self)"),
 	TW_READ_MIN_DURATION,
 	TW_READ_LIMIT,
 	{ 0 },
@@ -37,7 +37,7 @@ const struct tw_verb tw_verb_report = {
 		   "tickwise report --function parse --inline --sort total",
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct report_settings),
 	.run = tw_read,
 	.show = show,
 };

@@ -2,14 +2,14 @@
 #include "output/commands/snapshots.h"
 #include "cli/reading.h"
 
-struct settings {
+struct snapshots_settings {
 	struct tw_reading_options reading;
 	enum tw_snapshot_order order;
 };
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct settings *settings = reading->settings;
+	const struct snapshots_settings *settings = reading->settings;
 	reading->allow_undecodable = true;
 	return tw_show_snapshots(&reading->query, settings->order, err);
 }
@@ -17,8 +17,8 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_MIN_DURATION,
-	TW_OWN_OPTION("sort", "snapshot|duration|history", CHOICE, order,
-		      "Any but snapshot is largest first"),
+	TW_OPTION_IN(struct snapshots_settings, "sort", "snapshot|duration|history", CHOICE, order,
+		     "Any but snapshot is largest first"),
 	TW_READ_LIMIT,
 	{ 0 },
 };
@@ -35,7 +35,7 @@ const struct tw_verb tw_verb_snapshots = {
 		   "tickwise snapshots --min-duration 100us --format csv",
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_track_options, showing),
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct snapshots_settings),
 	.run = tw_read,
 	.show = show,
 };

@@ -20,17 +20,12 @@ static bool is_printable_ascii(const char *text)
 void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line)
 {
 	struct tw_grid_cell cell = { grid->text.len, .style = style, .whole_line = whole_line };
-	if (is_printable_ascii(text)) {
-		cell.width = strlen(text);
-		tw_buffer_add(&grid->text, text, cell.width);
-	} else {
-		tw_cleanup(tw_free) char *shown = tw_text_printable(text);
-		cell.width = tw_text_print(NULL, text);
-		if (shown)
-			tw_buffer_add(&grid->text, shown, strlen(shown));
-		grid->text.failed |= !shown;
-	}
-	cell.len = grid->text.len - cell.offset;
+	bool ascii = is_printable_ascii(text);
+	tw_cleanup(tw_free) char *escaped = ascii ? NULL : tw_text_printable(text);
+	grid->text.failed |= !ascii && !escaped;
+	cell.len = strlen(escaped ? escaped : text);
+	cell.width = ascii ? cell.len : tw_text_print(NULL, text);
+	tw_buffer_add(&grid->text, escaped ? escaped : text, cell.len);
 	grid->text.failed |= !tw_vec_push(&grid->cells, cell);
 }
 

@@ -5,7 +5,9 @@
 
 #include "base/buffer.h"
 #include "base/vec.h"
-#include "output/table/table.h"
+
+enum tw_align { TW_ALIGN_RIGHT, TW_ALIGN_LEFT };
+enum tw_style { TW_STYLE_PLAIN, TW_STYLE_BOLD, TW_STYLE_DIM, TW_STYLE_BAD, TW_STYLE_GOOD };
 
 struct tw_grid_cell {
 	size_t offset, len; // in the grid's text

@@ -4,7 +4,6 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "output/table/escape.h"
-#include "output/table/grid.h"
 
 #include <errno.h>
 #include <math.h>

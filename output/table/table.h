@@ -5,8 +5,7 @@
 #pragma once
 
 #include "base/units.h"
-
-#include <stddef.h>
+#include "output/table/grid.h"
 
 enum tw_format { TW_FORMAT_TEXT, TW_FORMAT_CSV, TW_FORMAT_JSON };
 
@@ -17,16 +16,12 @@ struct tw_display {
 	bool colour;
 };
 
-enum tw_align { TW_ALIGN_RIGHT, TW_ALIGN_LEFT };
-
 // A row has a cell for every column. Cells of columns that the format does not have are dropped.
 struct tw_column {
 	const char *field; // its name in CSV and JSON; null for a column that only text has
 	const char *title; // its heading in text; null for a column that text lacks
 	enum tw_align align;
 };
-
-enum tw_style { TW_STYLE_PLAIN, TW_STYLE_BOLD, TW_STYLE_DIM, TW_STYLE_BAD, TW_STYLE_GOOD };
 
 struct tw_table;
 
