@@ -26,8 +26,7 @@ static bool parse_percent(const char *text, double *fraction, struct tw_error *e
 static bool compare(const struct diff_settings *settings, const struct tw_arguments *arguments,
 		    struct tw_reading *old, struct tw_reading *new, struct tw_error *err)
 {
-	struct tw_diff_options options = { settings->metric, settings->max_regression,
-					   .notes = stderr };
+	struct tw_diff_options options = { settings->metric, .gated = settings->max_regression };
 	if (arguments->count == 1)
 		return tw_fail(err, TW_USAGE, "give both OLD and NEW, or neither",
 			       "diff needs two recordings");

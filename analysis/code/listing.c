@@ -210,6 +210,11 @@ static void merge_targets(struct tw_listing *listing)
 	}
 }
 
+static double ratio(double part, double whole)
+{
+	return whole > 0 ? part / whole : NAN;
+}
+
 static bool form_blocks(struct listing_builder *builder, struct tw_listing *listing)
 {
 	tw_vec_each(entry, &listing->insns) {
@@ -228,6 +233,9 @@ static bool form_blocks(struct listing_builder *builder, struct tw_listing *list
 		entry->block = listing->blocks.len - 1;
 		listing->blocks.items[entry->block].instructions += entry->executions;
 		listing->instructions += entry->executions;
+		bool conditional = entry->insn.kind == TW_INSN_CONDITIONAL;
+		entry->taken_share =
+			ratio((double)entry->taken, conditional ? (double)entry->executions : 0);
 	}
 	return true;
 }
@@ -280,11 +288,6 @@ static int by_cost(const void *a, const void *b)
 	int order = TW_COMPARE(second->cost.time, first->cost.time);
 	order = order ? order : strcmp(tw_image_name(first->image), tw_image_name(second->image));
 	return order ? order : TW_COMPARE(first->symbol, second->symbol);
-}
-
-static double ratio(double part, double whole)
-{
-	return whole > 0 ? part / whole : NAN;
 }
 
 static void find_ratios(struct tw_listing *listing, enum tw_unit unit)

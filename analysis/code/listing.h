@@ -14,6 +14,7 @@ struct tw_listed_insn {
 	uint64_t address;
 	struct tw_instruction insn;
 	uint64_t executions, taken;
+	double taken_share; // of a conditional branch that ran; else NaN
 	size_t block;
 	size_t first_target, targets; // the commonest first
 	bool begins_block;

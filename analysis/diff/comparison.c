@@ -194,8 +194,7 @@ static void judge(const struct tw_comparison *comparison, struct tw_comparison_r
 					: estimate_call(comparison, &sides[TW_OLD]);
 	struct tw_estimate new = single ? estimate_total(comparison, TW_NEW)
 					: estimate_call(comparison, &sides[TW_NEW]);
-	// Instruction counts have no noise, unless two ring buffers hold different samples of
-	// calls.
+	// Instruction counts have no noise, unless the two hold different samples of the calls.
 	if (stepped || (!timed && sides[TW_OLD].whole.count == sides[TW_NEW].whole.count))
 		old.margin = new.margin = 0;
 	row->change = tw_change_between(old, new, timed ? RUN_TO_RUN : 0);

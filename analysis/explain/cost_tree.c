@@ -64,14 +64,15 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 	cost->self += (double)span->self;
 	tw_time duration = span->end - span->start;
 	cost->uncertainty += (double)(duration - span->duration_min);
-	struct tw_ancestor *caller = open->len ? tw_vec_last(open) : NULL;
-	if (caller)
+	if (open->len) {
+		struct tw_ancestor *caller = tw_vec_last(open);
 		builder->nodes->items[caller->data].sides[side].uncertainty +=
 			(double)(span->duration_max - duration);
-	// A cycle of tail calls, as between an interpreter's handlers, must not grow the stack.
-	if (caller && caller->depth == span->depth && active->frames) {
-		caller->data = active->node;
-		return true;
+		// A cycle of tail calls, as in an interpreter, must not grow the stack.
+		if (caller->depth == span->depth && active->frames) {
+			caller->data = active->node;
+			return true;
+		}
 	}
 	active->frames++;
 	return tw_ancestry_push(open, span, active->node, err);

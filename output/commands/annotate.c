@@ -86,20 +86,10 @@ static const char *instruction_text(struct annotation *annotation, const struct 
 	return take_text(annotation);
 }
 
-static void count_if(struct tw_table *table, bool known, uint64_t count)
-{
-	if (known)
-		tw_table_count(table, count);
-	else
-		tw_table_null(table);
-}
-
 static void time_if(struct tw_table *table, bool known, double time)
 {
-	if (known)
+	if (tw_table_known(table, known))
 		tw_table_time(table, tw_time_round(time));
-	else
-		tw_table_null(table);
 }
 
 static const char *targets_text(struct annotation *annotation, const struct annotate_row *row)
@@ -137,7 +127,8 @@ static bool write_fields(struct annotation *annotation, const struct annotate_ro
 	tw_line_cells(table, row->where.line);
 	tw_table_text(table, row->where.inlined);
 	tw_table_count(table, row->entry->executions);
-	count_if(table, row->entry->insn.kind == TW_INSN_CONDITIONAL, row->entry->taken);
+	if (tw_table_known(table, row->entry->insn.kind == TW_INSN_CONDITIONAL))
+		tw_table_count(table, row->entry->taken);
 	tw_table_text(table, targets_text(annotation, row));
 	tw_table_count(table, row->insn.loads);
 
@@ -149,7 +140,8 @@ static bool write_fields(struct annotation *annotation, const struct annotate_ro
 	tw_table_unit(table);
 	tw_table_real(table, has_cycles ? cost->cycles : NAN, 1);
 	tw_table_real(table, has_cycles ? row->block->ipc : NAN, 3);
-	count_if(table, has_cycles, row->block->stalls);
+	if (tw_table_known(table, has_cycles))
+		tw_table_count(table, row->block->stalls);
 	time_if(table, has_cycles, cost->stall_time);
 	return tw_table_end_row(table, err);
 }
@@ -227,9 +219,7 @@ static bool write_text(struct annotation *annotation, const struct annotate_row 
 	tw_table_real(table, first ? row->block->cycles_each : NAN, 1);
 	tw_table_real(table, first ? row->block->ipc : NAN, 2);
 	tw_table_count(table, entry->executions);
-	bool conditional = entry->executions && entry->insn.kind == TW_INSN_CONDITIONAL;
-	tw_table_percent(table,
-			 conditional ? (double)entry->taken / (double)entry->executions : NAN);
+	tw_table_percent(table, entry->taken_share);
 	if (stalled && first)
 		tw_table_format(table, "stall ×%s%s", tw_show_count(row->block->stalls).text,
 				row->insn.loads ? ", load" : "");
@@ -342,10 +332,8 @@ bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_o
 	tw_cleanup(free_annotation) struct annotation annotation = {
 		.query = query,
 		.options = options,
-		.sources = { .folders = options->source_folders,
-			     .folder_count = options->source_folder_count,
-			     .recorded_ns = tw_recording_wall_ns(recording, recording->began),
-			     .notes = options->notes },
+		.sources = { options->sources,
+			     .recorded_ns = tw_recording_wall_ns(recording, recording->began) },
 	};
 	if (!tw_listings_build(query->timeline, &query->filter, &annotation.listings, err) ||
 	    !tw_disassembler_open(options->syntax, &annotation.disassembler, err))

@@ -6,10 +6,8 @@
 
 struct tw_annotate_options {
 	enum tw_syntax syntax;
-	bool all; // text also lists long stretches of code that did not run
-	const char *const *source_folders;
-	size_t source_folder_count;
-	FILE *notes;
+	bool all;                 // text also lists long stretches of code that did not run
+	struct tw_search sources; // folders that hold source files
 };
 
 // The query's filter names the function.

@@ -33,10 +33,8 @@ static void write_text(struct tw_table *table, const struct tw_check *check)
 	const struct tw_source_location *where = &check->where;
 	tw_table_count(table, check->executions);
 	tw_table_percent(table, check->share);
-	if (check->failures)
+	if (tw_table_known(table, check->failures))
 		tw_table_count(table, check->failures);
-	else
-		tw_table_null(table);
 	tw_table_name(table, check->kind);
 	if (where->user_line.file)
 		tw_table_format(table, "%s:%u", basename(where->user_line.file),

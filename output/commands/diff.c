@@ -47,21 +47,17 @@ static void text_cells(const struct tw_query *queries, struct tw_comparison *dif
 						[TW_VERDICT_VANISHED] = TW_STYLE_PLAIN };
 	const struct tw_function_stats *old = &row->sides[TW_OLD], *new = &row->sides[TW_NEW];
 	tw_table_style(table, styles[row->verdict]);
-	if (queries[TW_OLD].unit == queries[TW_NEW].unit)
+	if (tw_table_known(table, queries[TW_OLD].unit == queries[TW_NEW].unit))
 		tw_table_format(table, "%s%s", new->self > old->self ? "+" : "",
 				tw_show_time(new->self - old->self, queries->unit).text);
-	else
-		tw_table_null(table);
 	tw_table_count(table, old->calls);
 	tw_table_count(table, new->calls);
 	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++)
 		tw_table_real(table, row->sides[side].instructions, 0);
 	tw_table_text(table, show_call(diff, row, TW_OLD).text);
 	tw_table_text(table, show_call(diff, row, TW_NEW).text);
-	if (isfinite(row->change.value))
+	if (tw_table_known(table, isfinite(row->change.value)))
 		tw_table_format(table, "%+.1f%%", 100 * row->change.value);
-	else
-		tw_table_null(table);
 	tw_table_text(table, show_interval(row->change).text);
 	if (tw_comparison_is_inlined(diff, row))
 		tw_table_text(table, row->verdict == TW_VERDICT_VANISHED
@@ -83,10 +79,8 @@ static void field_cells(const struct tw_query *queries, struct tw_table *table,
 	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++) {
 		const struct tw_function_stats *stats = &row->sides[side];
 		enum tw_source source = tw_timeline_recording(queries[side].timeline)->setup.source;
-		if (row->name || queries->filter.function)
+		if (tw_table_known(table, row->name || queries->filter.function))
 			tw_table_count(table, stats->calls);
-		else
-			tw_table_null(table);
 		tw_table_real(table, stats->time / TW_TIME_SCALE, 3);
 		tw_table_real(table,
 			      tw_source_caps(source)->has_branches ? stats->instructions : NAN, 3);
@@ -184,7 +178,7 @@ static void describe_total(const struct tw_comparison *diff, const char *functio
 				 show_interval(total->change).text, TW_CONFIDENCE);
 }
 
-static void note_mismatch(const struct tw_comparison *diff, const struct tw_diff_options *options)
+static void note_mismatch(FILE *notes, const struct tw_comparison *diff, bool gated)
 {
 	static const char *const reasons[] = {
 		[TW_MISMATCH_SOURCE] = "their sources differ: ",
@@ -201,8 +195,8 @@ static void note_mismatch(const struct tw_comparison *diff, const struct tw_diff
 				 tw_timeline_recording(diff->timelines[TW_OLD])->setup.source),
 			 tw_source_name(
 				 tw_timeline_recording(diff->timelines[TW_NEW])->setup.source));
-	tw_note(options->notes, "the recordings cannot be compared fairly%s: %s%s",
-		options->gated ? ", so --max-regression is not applied" : "", reasons[mismatch],
+	tw_note(notes, "the recordings cannot be compared fairly%s: %s%s",
+		gated ? ", so --max-regression is not applied" : "", reasons[mismatch],
 		mismatch == TW_MISMATCH_PROBE ? diff->comparability.function : sources);
 }
 
@@ -220,21 +214,22 @@ bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options
 	describe_total(&diff, queries->filter.function, &answer);
 	if (answer.failed)
 		return tw_fail_memory(err);
+	FILE *notes = queries->search->notes;
 	if (diff.wrapped)
-		tw_note(options->notes,
+		tw_note(notes,
 			"%s holds only the end of its run, so its total says little; compare per call with --function, or record with --full",
 			diff.wrapped);
 	if (diff.comparability.mismatch)
-		note_mismatch(&diff, options);
+		note_mismatch(notes, &diff, options->gated);
 	enum tw_gate gate = options->gated ? tw_comparison_gate(&diff, options->max_regression)
 					   : TW_GATE_PASSED;
 	*regressed = gate == TW_GATE_FAILED;
 	if (gate == TW_GATE_MAYBE_NOISE)
-		tw_note(options->notes,
+		tw_note(notes,
 			"the change is past --max-regression, but may be noise; record more calls, or use --source step, which has none");
 	if (*regressed)
-		tw_note(options->notes, "regression of more than %g%%. %s",
-			100 * options->max_regression, answer.data);
+		tw_note(notes, "regression of more than %g%%. %s", 100 * options->max_regression,
+			answer.data);
 	if (tw_query_is_text(queries)) {
 		tw_display_line(&queries->display, TW_STYLE_BOLD, "%s.", answer.data);
 		fputc('\n', queries->display.stream);

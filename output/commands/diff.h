@@ -8,7 +8,6 @@ struct tw_diff_options {
 	enum tw_metric metric;
 	bool gated;
 	double max_regression; // a fraction
-	FILE *notes;
 };
 
 // `queries` is indexed by enum tw_diff_side. The two differ only in what depends on the recording.

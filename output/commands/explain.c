@@ -18,10 +18,8 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	tw_table_time(table, cause->extra);
 	tw_table_percent(table, cause->share);
 	tw_table_time(table, cause->time);
-	if (found->typical.track)
+	if (tw_table_known(table, found->typical.track))
 		tw_table_time(table, cause->typical_time);
-	else
-		tw_table_null(table);
 	tw_table_unit(table);
 	tw_table_count(table, cause->calls);
 	tw_table_real(table, found->typical.track ? cause->typical_calls : NAN, 3);
@@ -33,10 +31,8 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	tw_line_cells(table, cause->turn.line);
 	tw_line_cells(table, found->divergence.first.line);
 	tw_table_id(table, found->slow.span.id);
-	if (found->typical.track)
+	if (tw_table_known(table, found->typical.track))
 		tw_table_id(table, found->typical.span.id);
-	else
-		tw_table_null(table);
 	tw_table_text(table, words->causes.items[index]);
 	return tw_table_end_row(table, err);
 }

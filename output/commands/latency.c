@@ -39,17 +39,13 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 	tw_table_time(table, distribution->min);
 	for (size_t i = 0; i < TW_COUNT(one_in); i++) {
 		tw_time time;
-		if (tw_distribution_quantile(distribution, one_in[i], &time))
+		if (tw_table_known(table, tw_distribution_quantile(distribution, one_in[i], &time)))
 			tw_table_time(table, time);
-		else
-			tw_table_null(table);
 	}
 	tw_table_time(table, distribution->max);
 	tw_table_time(table, tw_time_round(distribution->mean));
-	if (distribution->calls > 1)
+	if (tw_table_known(table, distribution->calls > 1))
 		tw_table_time(table, tw_time_round(distribution->stddev));
-	else
-		tw_table_null(table);
 	tw_table_time(table, tw_time_round(distribution->uncertainty));
 	tw_table_unit(table);
 	return tw_table_end_row(table, err) && tw_table_finish(table, err);

@@ -1,4 +1,3 @@
-/* source_text.c: finds source files, and indexes their lines. */
 #include "output/commands/source_text.h"
 
 #include <ctype.h>
@@ -16,7 +15,7 @@ static bool open_at(const struct tw_sources *sources, const char *path, struct t
 		return false;
 	if (sources->recorded_ns && stat(path, &status) == 0 &&
 	    (uint64_t)status.st_mtime > sources->recorded_ns / 1000000000)
-		tw_note(sources->notes,
+		tw_note(sources->search.notes,
 			"%s changed after the recording, so its lines may have moved", path);
 	return true;
 }
@@ -25,9 +24,9 @@ static bool open_at(const struct tw_sources *sources, const char *path, struct t
 static void find_file(const struct tw_sources *sources, const char *path, struct tw_mapped *out)
 {
 	for (const char *suffix = path; suffix; suffix = strchr(suffix + 1, '/')) {
-		for (size_t i = 0; i < sources->folder_count; i++) {
+		for (size_t i = 0; i < sources->search.count; i++) {
 			char joined[PATH_MAX];
-			if (snprintf(joined, sizeof(joined), "%s/%s", sources->folders[i],
+			if (snprintf(joined, sizeof(joined), "%s/%s", sources->search.paths[i],
 				     suffix + (*suffix == '/')) < (int)sizeof(joined) &&
 			    open_at(sources, joined, out))
 				return;

@@ -4,19 +4,18 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "image/dwarf/source.h"
+#include "image/types.h"
 
 struct tw_source_file {
 	struct tw_mapped bytes;
 	TW_VEC(size_t) lines; // the offset of each
 };
 
-// Set the first four fields, and zero the rest.
+// Set the first two fields, and zero the rest.
 struct tw_sources {
-	const char *const *folders; // tried before the path that the compiler saw
-	size_t folder_count;
-	uint64_t recorded_ns; // on CLOCK_REALTIME; a file that changed later gets a warning
-	FILE *notes;
-	struct tw_map indexes; // from the hash of a path to its file plus one
+	struct tw_search search; // its folders are tried before the path that the compiler saw
+	uint64_t recorded_ns;    // on CLOCK_REALTIME; a file that changed later gets a warning
+	struct tw_map indexes;   // from the hash of a path to its file plus one
 	TW_VEC(struct tw_source_file) files;
 };
 
