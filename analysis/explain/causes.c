@@ -89,7 +89,7 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 	tw_cleanup(tw_free) uint32_t *owners = calloc(count, sizeof(*owners));
 	for (uint32_t i = 0; owners && i < count; i++) {
 		const struct tw_mean_cost *slow = &search->nodes[i].sides[TW_SLOW];
-		owners[i] = i ? owners[search->nodes[i].parent] : 0;
+		owners[i] = out->len ? owners[search->nodes[i].parent] : 0;
 		if (owners[i]) {
 			uint32_t *hot = &out->items[owners[i] - 1].hot;
 			if (slow->self > search->nodes[*hot].sides[TW_SLOW].self)
