@@ -2,7 +2,6 @@
  *
  * Its times are microseconds, which readers hold in doubles. Written with three decimals, and
  * counted from the time origin rather than from boot, they keep every nanosecond. */
-#include "analysis/profile/ancestry.h"
 #include "analysis/profile/rounding.h"
 #include "base/cleanup.h"
 #include "base/map.h"
@@ -24,8 +23,6 @@ struct chrome_writer {
 	struct tw_buffer name_text;
 	TW_VEC(struct chrome_name) names; // by function
 	struct tw_map named_processes, named_threads;
-
-	const struct tw_track *track;
 	char ids[48];     // the current track's "pid" and "tid" fields
 	tw_ancestry open; // a span's `data` is whether it is an instant event, which has no end
 };
@@ -49,12 +46,11 @@ static void add_metadata(struct chrome_writer *writer, const char *what, const c
 	tw_buffer_format(&writer->job->out, "}}");
 }
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static bool begin_track(struct chrome_writer *writer, const struct tw_track *track,
+			struct tw_error *err)
 {
-	struct chrome_writer *writer = context;
 	const struct tw_timeline *timeline = writer->job->timeline;
 	uint32_t pid = tw_viewer_id(track->thread->pid), tid = tw_viewer_id(track->thread->tid);
-	writer->track = track;
 	snprintf(writer->ids, sizeof(writer->ids), "\"pid\":%u,\"tid\":%u", pid, tid);
 	if (!tw_map_find(&writer->named_processes, pid)) {
 		add_metadata(writer, "process_name", "name",
@@ -149,10 +145,11 @@ static void end_calls(struct chrome_writer *writer, const struct tw_span *next)
 	}
 }
 
-static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
+static bool add_track(struct chrome_writer *writer, struct tw_pruned_cursor *cursor,
+		      struct tw_error *err)
 {
-	struct chrome_writer *writer = context;
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
+	struct tw_marker marker;
+	for (const struct tw_span *span; (span = tw_pruned_next(cursor));) {
 		end_calls(writer, span);
 		// speedscope mismatches the begin and end events of a call that has no duration.
 		bool instant = tw_whole_units(span->start) == tw_whole_units(span->end);
@@ -160,27 +157,18 @@ static bool add_spans(void *context, const struct tw_span *spans, size_t len, st
 		char *at = name ? open_event(writer, instant ? 'i' : 'B', span->start, name) : NULL;
 		if (!at)
 			return tw_fail_memory(err);
-		if (!tw_ancestry_push(&writer->open, span, instant, err))
-			return false;
 		close_event(writer,
 			    put_categories(instant ? stpcpy(at, ",\"s\":\"t\"") : at, span));
-		if (tw_span_has_marker(span)) {
-			struct tw_marker marker = tw_span_marker(writer->track, span);
+		if (tw_span_marker(cursor->spans.track, span, &marker))
 			add_marker(writer, &marker);
-		}
+		if (!tw_ancestry_push(&writer->open, span, instant, err) ||
+		    !tw_export_flush_if_full(writer->job, err))
+			return false;
 	}
-	return tw_export_flush_if_full(writer->job, err);
-}
-
-static bool end_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	struct chrome_writer *writer = context;
 	end_calls(writer, NULL);
-	struct tw_marker marker;
-	if (tw_crash_marker(writer->job->timeline, writer->job->filter, track, totals, &marker))
+	if (tw_crash_marker(writer->job->timeline, writer->job->filter, &cursor->spans, &marker))
 		add_marker(writer, &marker);
-	return tw_export_flush_if_full(writer->job, err);
+	return true;
 }
 
 bool tw_export_chrome(struct tw_export *job, struct tw_error *err)
@@ -190,10 +178,12 @@ bool tw_export_chrome(struct tw_export *job, struct tw_error *err)
 	tw_buffer_format(&job->out,
 			 "{\"traceEvents\":[\n"
 			 "{\"ph\":\"M\",\"pid\":0,\"tid\":0,\"name\":\"tickwise\",\"args\":{}}");
-	struct tw_span_sink sink = { &writer, .begin = begin_track, .spans = add_spans,
-				     .end = end_track };
-	if (!tw_pruned_walk(job->timeline, job->filter, job->pruning, &sink, err))
-		return false;
+	tw_cleanup(tw_pruned_close) struct tw_pruned_cursor cursor =
+		tw_pruned_open(job->timeline, job->filter, job->pruning, err);
+	while (tw_spans_next_track(&cursor.spans))
+		if (!begin_track(&writer, cursor.spans.track, err) ||
+		    !add_track(&writer, &cursor, err))
+			return false;
 	tw_buffer_format(
 		&job->out,
 		"\n],\n\"displayTimeUnit\":\"ns\",\n"
@@ -201,5 +191,5 @@ bool tw_export_chrome(struct tw_export *job, struct tw_error *err)
 		"\"}}\n",
 		tw_source_name(tw_timeline_recording(job->timeline)->setup.source),
 		tw_unit_name(tw_timeline_unit(job->timeline)), tw_timeline_origin(job->timeline));
-	return true;
+	return !cursor.spans.failed;
 }

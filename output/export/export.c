@@ -2,10 +2,7 @@
 
 #include <errno.h>
 
-// Small enough to stay in the processor's cache, large enough that writes are few.
-#define FLUSH_BYTES ((size_t)128 << 10)
-
-static bool flush(struct tw_export *job, struct tw_error *err)
+bool tw_export_flush(struct tw_export *job, struct tw_error *err)
 {
 	if (job->out.failed)
 		return tw_fail_memory(err);
@@ -16,15 +13,10 @@ static bool flush(struct tw_export *job, struct tw_error *err)
 	return true;
 }
 
-bool tw_export_flush_if_full(struct tw_export *job, struct tw_error *err)
-{
-	return (job->out.len < FLUSH_BYTES && !job->out.failed) || flush(job, err);
-}
-
 bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err)
 {
 	job->labels.functions = tw_timeline_functions(job->timeline);
-	bool written = format(job, err) && flush(job, err);
+	bool written = format(job, err) && tw_export_flush(job, err);
 	tw_labels_free(&job->labels);
 	tw_buffer_free(&job->out);
 	return written;

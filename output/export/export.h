@@ -23,7 +23,13 @@ tw_export_format tw_export_perfetto, tw_export_chrome, tw_export_pprof, tw_expor
 	tw_export_folded;
 
 bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err);
-bool tw_export_flush_if_full(struct tw_export *job, struct tw_error *err);
+bool tw_export_flush(struct tw_export *job, struct tw_error *err);
+
+// 128 KiB is small enough to stay in the processor's cache, and large enough that writes are few.
+static inline bool tw_export_flush_if_full(struct tw_export *job, struct tw_error *err)
+{
+	return (job->out.len < 128 << 10 && !job->out.failed) || tw_export_flush(job, err);
+}
 
 static inline bool tw_export_counts_instructions(const struct tw_export *job)
 {

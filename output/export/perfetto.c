@@ -1,5 +1,4 @@
 /* perfetto.c: spans as slices in Perfetto's native format, on a track for each thread. */
-#include "analysis/profile/ancestry.h"
 #include "analysis/profile/rounding.h"
 #include "analysis/timeline/ipc.h"
 #include "base/cleanup.h"
@@ -31,12 +30,10 @@ struct perfetto_writer {
 	// The rest is about the tw_track that is being written.
 	const struct tw_track *track;
 	struct perfetto_thread *thread;
-	bool started;
 	uint64_t time;    // of the last slice packet, in whole units
 	tw_ancestry open; // a span's `data` is its slice's track id, or 0 for the default track
 	TW_VEC(uint64_t) deep_tracks; // for the depths from TRACK_DEPTH on
-	struct tw_ipc_window window;
-	tw_time ipc_until; // the end of the last sample; 0 once the counter is reset
+	tw_time ipc_until;            // the end of the last sample; 0 once the counter is reset
 };
 
 static void free_writer(struct perfetto_writer *writer)
@@ -79,30 +76,30 @@ static uint64_t describe_process(struct perfetto_writer *writer, const struct tw
 	return process;
 }
 
-static bool describe_thread(struct perfetto_writer *writer, struct tw_error *err)
+static bool begin_track(struct perfetto_writer *writer, const struct tw_track *source,
+			tw_time first, struct tw_error *err)
 {
-	const struct tw_thread *thread = writer->track->thread;
-	uint64_t *process = tw_map_insert(&writer->processes, tw_viewer_id(thread->pid));
-	if (!process)
-		return tw_fail_memory(err);
-	if (!*process)
-		*process = describe_process(writer, thread);
-	writer->thread->process = *process;
-	writer->thread->slices = ++writer->last_track;
-	tw_perfetto_thread(&writer->job->out, writer->thread->slices, thread);
-	return true;
-}
-
-static bool start_slices(struct perfetto_writer *writer, tw_time first, struct tw_error *err)
-{
-	if (!writer->thread->slices && !describe_thread(writer, err))
-		return false;
+	const struct tw_thread *thread = source->thread;
+	const struct tw_recording *recording = tw_timeline_recording(writer->job->timeline);
+	writer->track = source;
+	writer->thread = &writer->threads[thread - recording->threads.items];
+	writer->time = 0;
+	writer->deep_tracks.len = 0;
+	if (!writer->thread->slices) {
+		uint64_t *process = tw_map_insert(&writer->processes, tw_viewer_id(thread->pid));
+		if (!process)
+			return tw_fail_memory(err);
+		if (!*process)
+			*process = describe_process(writer, thread);
+		writer->thread->process = *process;
+		writer->thread->slices = ++writer->last_track;
+		tw_perfetto_thread(&writer->job->out, writer->thread->slices, thread);
+	}
 	// Slices of two snapshots that overlap in time would not nest on one track.
 	uint64_t track = writer->thread->slices;
 	if (tw_whole_units(first) < writer->thread->last_time)
 		track = add_thread_track(writer, "snapshot", writer->track->snapshot + 1, false);
 	tw_perfetto_use_track(&writer->job->out, track);
-	writer->started = true;
 	return true;
 }
 
@@ -129,10 +126,9 @@ static bool prepare_slice(struct perfetto_writer *writer, const struct tw_span *
 		tw_perfetto_flags(&writer->job->out, flags);
 	writer->flags_interned[flags] = true;
 
-	if (tw_span_has_marker(span)) {
-		struct tw_marker marker = tw_span_marker(writer->track, span);
+	struct tw_marker marker;
+	if (tw_span_marker(writer->track, span, &marker))
 		add_marker(writer, &marker);
-	}
 
 	size_t level = writer->open.len / TRACK_DEPTH;
 	if (level > writer->deep_tracks.len &&
@@ -240,58 +236,42 @@ static void add_ipc(struct perfetto_writer *writer, const struct tw_ipc_sample *
 	writer->ipc_until = sample->end;
 }
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static bool add_track(struct perfetto_writer *writer, struct tw_pruned_cursor *cursor,
+		      struct tw_error *err)
 {
-	(void)err;
-	struct perfetto_writer *writer = context;
-	const struct tw_recording *recording = tw_timeline_recording(writer->job->timeline);
-	writer->track = track;
-	writer->thread = &writer->threads[track->thread - recording->threads.items];
-	writer->started = false;
-	writer->time = 0;
-	writer->deep_tracks.len = 0;
-	return true;
-}
-
-static bool add_spans(void *context, const struct tw_span *spans, size_t len, struct tw_error *err)
-{
-	struct perfetto_writer *writer = context;
-	if (len && !writer->started && !start_slices(writer, spans->start, err))
+	const struct tw_span *span = tw_pruned_next(cursor);
+	if (!span)
+		return true;
+	if (!begin_track(writer, cursor->spans.track, span->start, err))
 		return false;
 	// Pruning may drop kernel spans, whose time would then look like slow user code.
-	double cycles_per_ns = tw_prunes(writer->job->pruning)
-				       ? 0
-				       : tw_timeline_cycles_per_ns(writer->job->timeline);
-	for (const struct tw_span *span = spans; span < spans + len; span++) {
+	bool with_ipc = !tw_prunes(cursor->pruning);
+	struct tw_ipc_window window = { 0 };
+	struct tw_ipc_sample sample = { 0 };
+	for (; span; span = tw_pruned_next(cursor)) {
 		end_slices(writer, span);
 		uint64_t track = 0;
 		if (!is_prepared(writer, span) && !prepare_slice(writer, span, &track, err))
 			return false;
 		begin_slice(writer, span, track);
 
-		struct tw_ipc_sample sample = { 0 };
 		if (!writer->open.len)
-			writer->window = (struct tw_ipc_window){ 0 };
-		if (cycles_per_ns > 0 && tw_ipc_add(&writer->window, span, cycles_per_ns, &sample))
+			window = (struct tw_ipc_window){ 0 };
+		double cycles_per_ns = cursor->spans.cycles_per_ns;
+		if (with_ipc && cycles_per_ns > 0 &&
+		    tw_ipc_add(&window, span, cycles_per_ns, &sample))
 			add_ipc(writer, &sample);
-		if (!tw_ancestry_push(&writer->open, span, track, err))
+		if (!tw_ancestry_push(&writer->open, span, track, err) ||
+		    !tw_export_flush_if_full(writer->job, err))
 			return false;
 	}
-	return tw_export_flush_if_full(writer->job, err);
-}
-
-static bool end_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	struct perfetto_writer *writer = context;
 	end_slices(writer, NULL);
 	end_ipc(writer);
 	writer->thread->last_time = TW_MAX(writer->thread->last_time, writer->time);
 	struct tw_marker marker;
-	if (writer->started &&
-	    tw_crash_marker(writer->job->timeline, writer->job->filter, track, totals, &marker))
+	if (tw_crash_marker(writer->job->timeline, writer->job->filter, &cursor->spans, &marker))
 		add_marker(writer, &marker);
-	return tw_export_flush_if_full(writer->job, err);
+	return true;
 }
 
 bool tw_export_perfetto(struct tw_export *job, struct tw_error *err)
@@ -304,7 +284,10 @@ bool tw_export_perfetto(struct tw_export *job, struct tw_error *err)
 	if (!writer.threads)
 		return tw_fail_memory(err);
 	tw_perfetto_start(&job->out);
-	struct tw_span_sink sink = { &writer, .begin = begin_track, .spans = add_spans,
-				     .end = end_track };
-	return tw_pruned_walk(job->timeline, job->filter, job->pruning, &sink, err);
+	tw_cleanup(tw_pruned_close) struct tw_pruned_cursor cursor =
+		tw_pruned_open(job->timeline, job->filter, job->pruning, err);
+	while (tw_spans_next_track(&cursor.spans))
+		if (!add_track(&writer, &cursor, err))
+			return false;
+	return !cursor.spans.failed;
 }

@@ -1,5 +1,6 @@
 #include "output/page/columns.h"
 
+#include "base/cleanup.h"
 #include "base/limits.h"
 #include "output/export/protobuf.h"
 
@@ -16,13 +17,14 @@ static uint64_t number_of(struct tw_map *numbers, uint64_t key, bool *failed)
 	return number ? *number - 1 : 0;
 }
 
-static bool find_site(struct tw_page_spans *spans, const struct tw_span *span,
-		      const struct tw_ancestor *parent, uint64_t *out, struct tw_error *err)
+static bool find_site(struct tw_page_spans *spans, struct tw_labels *labels,
+		      const struct tw_span *span, uint64_t *out, struct tw_error *err)
 {
+	const struct tw_ancestor *parent = tw_ancestry_parent(&spans->open, span);
 	bool failed = false;
 	struct tw_image *image = NULL;
 	if (parent && span->call_site)
-		image = tw_functions_get(spans->job->labels.functions, parent->function).image;
+		image = tw_functions_get(labels->functions, parent->function).image;
 	uint64_t address = number_of(&spans->image_numbers, (uintptr_t)image, &failed)
 			   << ADDRESS_BITS;
 	address = number_of(&spans->address_numbers, address ^ span->call_site, &failed);
@@ -31,7 +33,7 @@ static bool find_site(struct tw_page_spans *spans, const struct tw_span *span,
 		return tw_fail_memory(err);
 	if (*out < spans->sites.len)
 		return true;
-	const struct tw_label *label = tw_label_of(&spans->job->labels, span->function);
+	const struct tw_label *label = tw_label_of(labels, span->function);
 	if (!label)
 		return tw_fail_memory(err);
 	struct tw_page_site site = { .label = label->id - 1 };
@@ -45,9 +47,9 @@ static uint64_t zigzag(int64_t value)
 	return (uint64_t)value << 1 ^ (uint64_t)(value >> 63);
 }
 
-static void add_values(struct tw_page_spans *spans, const struct tw_span *span, uint64_t site)
+static void add_values(struct tw_page_spans *spans, struct tw_page_track *track,
+		       const struct tw_span *span, uint64_t site)
 {
-	struct tw_page_track *track = tw_vec_last(&spans->tracks);
 	tw_time seconds = span->start / SECOND - track->last_start / SECOND;
 	tw_time duration = span->end - span->start;
 	const uint64_t values[TW_COLUMNS] = {
@@ -71,58 +73,40 @@ static void add_values(struct tw_page_spans *spans, const struct tw_span *span, 
 	spans->count++;
 }
 
-static bool begin_track(void *context, const struct tw_track *track, struct tw_error *err)
+static bool add_span(struct tw_page_spans *spans, struct tw_labels *labels,
+		     struct tw_page_track *track, const struct tw_span *span, struct tw_error *err)
 {
-	struct tw_page_spans *spans = context;
-	struct tw_page_track entry = { .track = track, .baseline = spans->baseline };
-	spans->open.len = 0;
-	return tw_vec_push(&spans->tracks, entry) || tw_fail_memory(err);
-}
-
-static bool add_batch(void *context, const struct tw_span *batch, size_t len, struct tw_error *err)
-{
-	struct tw_page_spans *spans = context;
-	if (!spans->baseline && spans->count + len > TW_MAX_PAGE_SPANS)
+	if (!track->baseline && spans->count == TW_MAX_PAGE_SPANS)
 		return tw_fail(
 			err, TW_LIMIT,
 			"choose less with --snapshot, --thread, --from and --until, --call, "
 			"--max-depth or --min-duration; or export --to perfetto, which has no limit",
 			"a page holds at most %s calls, and more than that are chosen",
 			tw_show_count(TW_MAX_PAGE_SPANS).text);
-	for (const struct tw_span *span = batch; span < batch + len; span++) {
-		uint64_t site;
-		if (!find_site(spans, span, tw_ancestry_parent(&spans->open, span), &site, err))
-			return false;
-		if (!spans->baseline &&
-		    !tw_trigger_calls_add(&spans->triggers, tw_vec_last(&spans->tracks)->track,
-					  span))
-			return tw_fail_memory(err);
-		add_values(spans, span, site);
-		if (!tw_ancestry_push(&spans->open, span, 0, err))
-			return false;
-	}
-	return true;
-}
-
-static bool end_track(void *context, const struct tw_track *track, const struct tw_totals *totals,
-		      struct tw_error *err)
-{
-	(void)track, (void)totals, (void)err;
-	struct tw_page_spans *spans = context;
-	if (!tw_vec_last(&spans->tracks)->spans)
-		spans->tracks.len--;
-	return true;
+	if (!track->baseline && !tw_trigger_calls_add(&spans->triggers, track->track, span))
+		return tw_fail_memory(err);
+	uint64_t site;
+	if (!find_site(spans, labels, span, &site, err))
+		return false;
+	add_values(spans, track, span, site);
+	return tw_ancestry_push(&spans->open, span, 0, err);
 }
 
 bool tw_page_add_spans(struct tw_page_spans *spans, struct tw_export *job,
 		       const struct tw_filter *baseline, struct tw_error *err)
 {
-	spans->baseline = baseline;
-	spans->job = job;
-	struct tw_span_sink sink = { spans, .begin = begin_track, .spans = add_batch,
-				     .end = end_track };
-	return tw_pruned_walk(job->timeline, baseline ? baseline : job->filter, job->pruning, &sink,
-			      err);
+	tw_cleanup(tw_pruned_close) struct tw_pruned_cursor cursor =
+		tw_pruned_open(job->timeline, baseline ? baseline : job->filter, job->pruning, err);
+	while (tw_spans_next_track(&cursor.spans)) {
+		struct tw_page_track track = { cursor.spans.track, .baseline = baseline };
+		spans->open.len = 0;
+		for (const struct tw_span *span; (span = tw_pruned_next(&cursor));)
+			if (!add_span(spans, &job->labels, &track, span, err))
+				return false;
+		if (track.spans && !tw_vec_push(&spans->tracks, track))
+			return tw_fail_memory(err);
+	}
+	return !cursor.spans.failed;
 }
 
 void tw_page_spans_free(struct tw_page_spans *spans)

@@ -3,7 +3,6 @@
  * Similar values lie together and times are delta-encoded, so a span compresses to a few bytes. */
 #pragma once
 
-#include "analysis/profile/ancestry.h"
 #include "analysis/timeline/trigger_calls.h"
 #include "base/map.h"
 #include "output/export/export.h"
@@ -48,8 +47,6 @@ struct tw_page_spans {
 	// key fits 64 bits.
 	struct tw_map image_numbers, address_numbers, site_numbers;
 	tw_ancestry open;
-	struct tw_export *job;
-	bool baseline;
 };
 
 // Appends the spans that the job selects; or, with a `baseline` filter, the spans that it selects,
