@@ -33,7 +33,7 @@ static bool write_fields(const struct tw_query *query, struct tw_call_list *list
 		const struct tw_span *span = call->span;
 		if (!tw_vec_fill(&functions, (size_t)span->function + 1))
 			return tw_fail_memory(err);
-		if (call->track != track)
+		if (!track || call->track != track)
 			thread.cells = 0;
 		track = call->track;
 		tw_table_id(table, span->id);
@@ -170,17 +170,18 @@ bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *
 		{ .title = tw_instructions_title(query) },
 		{ .title = "call", .align = TW_ALIGN_LEFT },
 	};
-	tw_cleanup(tw_call_list_close) struct tw_call_list list = { query->timeline,
-								    &query->filter,
-								    options->order,
-								    query->max_depth,
-								    query->min_duration,
-								    query->limit,
-								    .only_triggers =
-									    text && !options->all,
-								    .err = err };
-	tw_cleanup(tw_folder_free) struct tw_folder folder = { &list, .fold = !sorted &&
-									      !options->unfolded };
+	tw_cleanup(tw_call_list_close) struct tw_call_list list = {
+		.timeline = query->timeline,
+		.filter = &query->filter,
+		.order = options->order,
+		.max_level = query->max_depth,
+		.min_duration = query->min_duration,
+		.limit = query->limit,
+		.only_triggers = text && !options->all,
+		.err = err,
+	};
+	bool fold = !sorted && !options->unfolded;
+	tw_cleanup(tw_folder_free) struct tw_folder folder = { &list, .fold = fold };
 	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT] = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, text ? titles : fields,
