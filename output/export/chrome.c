@@ -13,15 +13,9 @@
 // An upper bound on the bytes of an event, without its name.
 #define EVENT_MAX 384
 
-// Where a function's "name" field, ready to copy, lies in `name_text`.
-struct chrome_name {
-	size_t start, len; // a length of 0: not made yet
-};
-
 struct chrome_writer {
 	struct tw_export *job;
-	struct tw_buffer name_text;
-	TW_VEC(struct chrome_name) names; // by function
+	TW_VEC(struct tw_buffer) names; // by function: its "name" field, or empty until needed
 	struct tw_map named_processes, named_threads;
 	char ids[48];     // the current track's "pid" and "tid" fields
 	tw_ancestry open; // a span's `data` is whether it is an instant event, which has no end
@@ -29,7 +23,8 @@ struct chrome_writer {
 
 static void free_writer(struct chrome_writer *writer)
 {
-	tw_buffer_free(&writer->name_text);
+	tw_vec_each(name, &writer->names)
+		tw_buffer_free(name);
 	tw_vec_free(&writer->names);
 	tw_map_free(&writer->named_processes);
 	tw_map_free(&writer->named_threads);
@@ -66,26 +61,24 @@ static bool begin_track(struct chrome_writer *writer, const struct tw_track *tra
 }
 
 // Null when memory runs out.
-static const struct chrome_name *find_name(struct chrome_writer *writer, uint32_t function)
+static const struct tw_buffer *find_name(struct chrome_writer *writer, uint32_t function)
 {
 	if (!tw_vec_fill(&writer->names, (size_t)function + 1))
 		return NULL;
-	struct chrome_name *name = &writer->names.items[function];
+	struct tw_buffer *name = &writer->names.items[function];
 	if (name->len)
 		return name;
 	const struct tw_label *label = tw_label_of(&writer->job->labels, function);
 	if (!label)
 		return NULL;
-	name->start = writer->name_text.len;
-	tw_buffer_format(&writer->name_text, ",\"name\":");
-	tw_add_json(&writer->name_text, label->name);
-	name->len = writer->name_text.len - name->start;
-	return writer->name_text.failed ? NULL : name;
+	tw_buffer_format(name, ",\"name\":");
+	tw_add_json(name, label->name);
+	return name->failed ? NULL : name;
 }
 
 // Writes an event's fields up to its time and its name, if any. Null when memory runs out.
 static char *open_event(struct chrome_writer *writer, char phase, tw_time time,
-			const struct chrome_name *name)
+			const struct tw_buffer *name)
 {
 	char *at = (char *)tw_buffer_room(&writer->job->out, EVENT_MAX + (name ? name->len : 0));
 	if (!at)
@@ -95,7 +88,7 @@ static char *open_event(struct chrome_writer *writer, char phase, tw_time time,
 	at = stpcpy(stpcpy(stpcpy(at, "\","), writer->ids), ",\"ts\":");
 	// tw_put_time divides by 1000, which turns whole nanoseconds into microseconds.
 	at = tw_put_time(at, (tw_time)tw_whole_units(time));
-	return name ? mempcpy(at, writer->name_text.data + name->start, name->len) : at;
+	return name ? mempcpy(at, name->data, name->len) : at;
 }
 
 static void close_event(struct chrome_writer *writer, char *end)
@@ -109,8 +102,10 @@ static void close_event(struct chrome_writer *writer, char *end)
 static char *put_categories(char *at, const struct tw_span *span)
 {
 	at = stpcpy(stpcpy(at, ",\"cat\":\""), tw_function_kind(span->function));
-	if (span->flags & TW_PUBLIC_FLAGS)
-		at = stpcpy(stpcpy(at, ","), tw_show_flags(span->flags, ",").text);
+	if (span->flags & TW_PUBLIC_FLAGS) {
+		tw_span_flags_text(span->flags, ",", stpcpy(at, ","));
+		at += strlen(at);
+	}
 	if (span->flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED))
 		at = stpcpy(at, ",estimated");
 	return stpcpy(at, "\"");
@@ -153,7 +148,7 @@ static bool add_track(struct chrome_writer *writer, struct tw_pruned_cursor *cur
 		end_calls(writer, span);
 		// speedscope mismatches the begin and end events of a call that has no duration.
 		bool instant = tw_whole_units(span->start) == tw_whole_units(span->end);
-		const struct chrome_name *name = find_name(writer, span->function);
+		const struct tw_buffer *name = find_name(writer, span->function);
 		char *at = name ? open_event(writer, instant ? 'i' : 'B', span->start, name) : NULL;
 		if (!at)
 			return tw_fail_memory(err);

@@ -4,13 +4,16 @@
 #include "base/text.h"
 #include "output/table/escape.h"
 
-static bool add_label(struct tw_labels *labels, uint32_t function)
+const struct tw_label *tw_label_of(struct tw_labels *labels, uint32_t function)
 {
+	if (function < labels->ids.len && labels->ids.items[function])
+		return &labels->list.items[labels->ids.items[function] - 1];
 	struct tw_line line;
 	if (!tw_function_line(labels->functions, function, &line))
 		line = (struct tw_line){ .file = "" };
-	if (!tw_vec_fill(&labels->list, labels->list.len + 1))
-		return false;
+	if (!tw_vec_fill(&labels->ids, (size_t)function + 1) ||
+	    !tw_vec_fill(&labels->list, labels->list.len + 1))
+		return NULL;
 	struct tw_label *label = tw_vec_last(&labels->list);
 	label->name = tw_text_printable(tw_function_name(labels->functions, function));
 	label->image = tw_text_printable(tw_function_image_name(labels->functions, function));
@@ -18,15 +21,7 @@ static bool add_label(struct tw_labels *labels, uint32_t function)
 	label->line = line.line;
 	label->function = function;
 	label->id = labels->ids.items[function] = (uint32_t)labels->list.len;
-	return label->name && label->image && label->file;
-}
-
-const struct tw_label *tw_label_of(struct tw_labels *labels, uint32_t function)
-{
-	if (!tw_vec_fill(&labels->ids, (size_t)function + 1) ||
-	    (!labels->ids.items[function] && !add_label(labels, function)))
-		return NULL;
-	return &labels->list.items[labels->ids.items[function] - 1];
+	return label->name && label->image && label->file ? label : NULL;
 }
 
 void tw_labels_free(struct tw_labels *labels)
@@ -51,13 +46,6 @@ const char *tw_function_kind(uint32_t function)
 	if (function < TW_FUNCTION_GAP)
 		return kinds[function];
 	return tw_function_is_gap(function) ? "gap" : "code";
-}
-
-struct tw_label_text tw_show_flags(uint32_t flags, const char *separator)
-{
-	struct tw_label_text shown = { "" };
-	tw_span_flags_text(flags, separator, shown.text);
-	return shown;
 }
 
 struct tw_label_text tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns)

@@ -36,7 +36,6 @@ struct tw_label_text {
 	char text[160];
 };
 
-struct tw_label_text tw_show_flags(uint32_t flags, const char *separator); // "tail|cut-end"
 // The source and its clock. `viewer_says_ns` is for viewers that cannot be told another unit.
 struct tw_label_text tw_show_clock(const struct tw_timeline *timeline, bool viewer_says_ns);
 // "snapshot 3: slow" or "gap: overflow"

@@ -170,8 +170,10 @@ struct tw_begin_fields tw_perfetto_function(struct tw_buffer *out, const struct 
 
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags)
 {
+	char text[TW_SPAN_FLAGS_TEXT];
+	tw_span_flags_text(flags, "|", text);
 	struct perfetto_packet packet = open_packet(out, TW_PACKET_INTERNED);
-	intern(out, INTERNED_ANNOTATION_TEXT, flags, tw_show_flags(flags, "|").text);
+	intern(out, INTERNED_ANNOTATION_TEXT, flags, text);
 	close_packet(&packet);
 }
 
