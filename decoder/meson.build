@@ -44,7 +44,6 @@ library_sources += files(
   'timeline/branches.c',
   'timeline/calls.c',
   'timeline/filter.c',
-  'timeline/push.c',
   'timeline/resolve.c',
   'timeline/spans.c',
   'timeline/timeline.c',

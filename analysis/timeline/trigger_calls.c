@@ -6,8 +6,8 @@ bool tw_trigger_calls_add(struct tw_trigger_calls *calls, const struct tw_track 
 	uint64_t index = calls->spans++;
 	if (calls->open) {
 		struct tw_call *last = &tw_vec_last(&calls->list)->call;
-		calls->open = last->track == track && (span->depth > last->span.depth ||
-						       tw_span_continues(&last->span, span));
+		calls->open = last->track == track &&
+			      (span->depth > last->span.depth || tw_call_extend(&last->span, span));
 	}
 	if (calls->open || !(span->flags & TW_SPAN_TRIGGER))
 		return true;

@@ -5,21 +5,21 @@
 enum { LOOKAHEAD = 8 }; // branches; time enough to prefetch from the L2 cache
 
 // What the loop keeps in registers. Frames and spans come and go together here.
-struct fast_loop {
-	struct tw_stack *stack;
+struct call_loop {
+	struct tw_call_stack *stack;
 	const struct tw_branch *branch, *end;
 	struct tw_frame *top;
 	struct tw_fast_builder spans; // its instructions include `branch`
 };
 
-static inline struct tw_instant now(const struct fast_loop *loop)
+static inline struct tw_instant now(const struct call_loop *loop)
 {
 	return tw_fast_builder_instant(&loop->spans, tw_branch_time(loop->branch),
 				       tw_is_measured(loop->branch));
 }
 
 // Null if it has still to be looked up: the loop calls nothing.
-static inline const struct tw_code_info *cached_code(const struct fast_loop *loop, uint64_t address)
+static inline const struct tw_code_info *cached_code(const struct call_loop *loop, uint64_t address)
 {
 	const struct tw_code_info *info = tw_code_cache_probe(&loop->stack->cache, address);
 	return info->view == loop->stack->view ? info : NULL;
@@ -27,7 +27,7 @@ static inline const struct tw_code_info *cached_code(const struct fast_loop *loo
 
 // The function that a branch leads to, if need be by way of a bound PLT entry, whose
 // jump is then the next branch. Null for anything else.
-static inline const struct tw_code_info *callee(const struct fast_loop *loop, bool *by_plt)
+static inline const struct tw_code_info *callee(const struct call_loop *loop, bool *by_plt)
 {
 	const struct tw_branch *next = loop->branch + 1;
 	const struct tw_code_info *info = cached_code(loop, loop->branch->to);
@@ -38,7 +38,7 @@ static inline const struct tw_code_info *callee(const struct fast_loop *loop, bo
 	return info && info->is_entry && info->kind == TW_CODE_FUNCTION ? info : NULL;
 }
 
-static inline void advance(struct fast_loop *loop)
+static inline void advance(struct call_loop *loop)
 {
 	loop->spans.instructions += (++loop->branch)->instructions;
 }
@@ -52,7 +52,7 @@ static inline void enter(struct tw_frame *frame, const struct tw_code_info *info
 	frame->called = 0;
 }
 
-static inline bool take_call(struct fast_loop *loop)
+static inline bool take_call(struct call_loop *loop)
 {
 	bool by_plt;
 	const struct tw_code_info *info = callee(loop, &by_plt);
@@ -72,7 +72,7 @@ static inline bool take_call(struct fast_loop *loop)
 	return true;
 }
 
-static inline bool take_return(struct fast_loop *loop)
+static inline bool take_return(struct call_loop *loop)
 {
 	if (loop->top->return_address != loop->branch->to || loop->top->roles ||
 	    !tw_fast_builder_close(&loop->spans, now(loop)))
@@ -82,7 +82,7 @@ static inline bool take_return(struct fast_loop *loop)
 }
 
 // Whether a jump to a function's entry can be nothing but a tail call.
-static inline bool is_tail_call(const struct fast_loop *loop)
+static inline bool is_tail_call(const struct call_loop *loop)
 {
 	const struct tw_code_info *origin = cached_code(loop, loop->top->low);
 	return origin && origin->kind == TW_CODE_FUNCTION &&
@@ -90,7 +90,7 @@ static inline bool is_tail_call(const struct fast_loop *loop)
 		(origin->never_switches && loop->branch->to != loop->top->return_address));
 }
 
-static inline bool take_jump(struct fast_loop *loop)
+static inline bool take_jump(struct call_loop *loop)
 {
 	if (!tw_frame_is_left(loop->top, loop->branch))
 		return true;
@@ -100,7 +100,7 @@ static inline bool take_jump(struct fast_loop *loop)
 	    !is_tail_call(loop) || !tw_fast_builder_can_open(&loop->spans, info->function, 0))
 		return false;
 	// A PLT entry that is jumped to counts as part of the function that jumped.
-	struct fast_loop after = *loop;
+	struct call_loop after = *loop;
 	if (by_plt)
 		advance(&after);
 	uint64_t call_site = loop->spans.top->call_site;
@@ -112,7 +112,7 @@ static inline bool take_jump(struct fast_loop *loop)
 	return true;
 }
 
-static inline bool take(struct fast_loop *loop)
+static inline bool take(struct call_loop *loop)
 {
 	if (!tw_frame_holds(loop->top, loop->branch->from))
 		return false;
@@ -123,12 +123,12 @@ static inline bool take(struct fast_loop *loop)
 	return loop->branch->kind <= TW_BRANCH_TAKEN && take_jump(loop);
 }
 
-static inline const struct tw_branch *take_all(struct tw_stack *stack,
+static inline const struct tw_branch *take_all(struct tw_call_stack *stack,
 					       const struct tw_branch *first,
 					       const struct tw_branch *end, enum tw_pass pass)
 {
 	size_t room = stack->frames.cap - stack->frames.len;
-	struct fast_loop loop = { stack, first, end, stack->top,
+	struct call_loop loop = { stack, first, end, stack->top,
 				  tw_fast_builder_begin(stack->builder, pass, room) };
 	for (; loop.branch < end; loop.branch++) {
 		if (loop.branch + LOOKAHEAD < end)
@@ -148,8 +148,9 @@ static inline const struct tw_branch *take_all(struct tw_stack *stack,
 	return loop.branch;
 }
 
-__attribute__((flatten)) const struct tw_branch *
-tw_fast_path_run(struct tw_stack *stack, const struct tw_branch *first, const struct tw_branch *end)
+__attribute__((flatten)) const struct tw_branch *tw_fast_path_run(struct tw_call_stack *stack,
+								  const struct tw_branch *first,
+								  const struct tw_branch *end)
 {
 	const struct tw_builder *builder = stack->builder;
 	if (stack->parked.len || !tw_fast_builder_allows(builder, first->time, end[-1].time))

@@ -7,5 +7,5 @@
 #include "decoder/callstack/frames.h"
 
 // Returns the first branch that it did not take. Not for a stack that follows inlined functions.
-const struct tw_branch *tw_fast_path_run(struct tw_stack *stack, const struct tw_branch *first,
+const struct tw_branch *tw_fast_path_run(struct tw_call_stack *stack, const struct tw_branch *first,
 					 const struct tw_branch *end);

@@ -5,7 +5,7 @@
 // A fiber that is forgotten comes back like a trace that starts in mid-call.
 enum { MAX_PARKED = 1024, MAX_PARKED_FRAMES = 1024, FRAMES_SEARCHED = 8 };
 
-static tw_frame_list unpark(struct tw_stack *stack, size_t index)
+static tw_frame_list unpark(struct tw_call_stack *stack, size_t index)
 {
 	tw_frame_list *parked = stack->parked.items, fiber = parked[index];
 	memmove(parked + index, parked + index + 1,
@@ -13,7 +13,7 @@ static tw_frame_list unpark(struct tw_stack *stack, size_t index)
 	return fiber;
 }
 
-void tw_fibers_park(struct tw_stack *stack)
+void tw_fibers_park(struct tw_call_stack *stack)
 {
 	if (stack->parked.len == MAX_PARKED) {
 		tw_frame_list oldest = unpark(stack, 0);
@@ -49,7 +49,7 @@ static bool same_callers(const tw_frame_list *a, const tw_frame_list *b)
 	return same;
 }
 
-bool tw_fibers_resume(struct tw_stack *stack, uint64_t address, bool any_frame)
+bool tw_fibers_resume(struct tw_call_stack *stack, uint64_t address, bool any_frame)
 {
 	// Schedulers mostly take turns, so of several candidates the longest parked is likeliest.
 	size_t chosen = 0, count = SIZE_MAX;
@@ -70,7 +70,7 @@ bool tw_fibers_resume(struct tw_stack *stack, uint64_t address, bool any_frame)
 	return true;
 }
 
-void tw_fibers_forget(struct tw_stack *stack)
+void tw_fibers_forget(struct tw_call_stack *stack)
 {
 	tw_vec_each(fiber, &stack->parked)
 		tw_vec_free(fiber);

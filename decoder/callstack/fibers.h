@@ -7,10 +7,10 @@
 #include "decoder/callstack/frames.h"
 
 // Ends the top frame, which is the one that switches, parks the stack, and leaves it empty.
-void tw_fibers_park(struct tw_stack *stack);
+void tw_fibers_park(struct tw_call_stack *stack);
 
 // If a parked fiber has a frame that returns to `address`, parks this stack and resumes that one
 // from there. Only a fiber's top frame counts, unless `any_frame`.
-bool tw_fibers_resume(struct tw_stack *stack, uint64_t address, bool any_frame);
+bool tw_fibers_resume(struct tw_call_stack *stack, uint64_t address, bool any_frame);
 
-void tw_fibers_forget(struct tw_stack *stack);
+void tw_fibers_forget(struct tw_call_stack *stack);

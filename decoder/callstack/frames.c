@@ -1,16 +1,16 @@
 #include "decoder/callstack/frames.h"
 
-void tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,
 		   struct tw_builder *builder)
 {
-	*stack = (struct tw_stack){ .builder = builder, .inlines = inlines };
+	*stack = (struct tw_call_stack){ .builder = builder, .inlines = inlines };
 	struct tw_frame sentinel = { .roles = TW_ROLE_INFERRED };
 	tw_builder_check(builder, tw_vec_push(&stack->frames, sentinel) &&
 					  tw_code_cache_init(&stack->cache, functions, builder));
 	stack->top = stack->frames.items;
 }
 
-void tw_stack_free(struct tw_stack *stack)
+void tw_stack_free(struct tw_call_stack *stack)
 {
 	tw_vec_each(fiber, &stack->parked)
 		tw_vec_free(fiber);
@@ -19,7 +19,7 @@ void tw_stack_free(struct tw_stack *stack)
 	tw_code_cache_free(&stack->cache);
 }
 
-static bool push_frame(struct tw_stack *stack, struct tw_frame frame, size_t level)
+static bool push_frame(struct tw_call_stack *stack, struct tw_frame frame, size_t level)
 {
 	frame.level = level;
 	if (!tw_builder_check(stack->builder, tw_vec_push(&stack->frames, frame)))
@@ -28,7 +28,7 @@ static bool push_frame(struct tw_stack *stack, struct tw_frame frame, size_t lev
 	return true;
 }
 
-void tw_stack_push(struct tw_stack *stack, struct tw_frame frame, uint32_t flags,
+void tw_stack_push(struct tw_call_stack *stack, struct tw_frame frame, uint32_t flags,
 		   uint64_t call_site)
 {
 	frame.inlined = NULL;
@@ -38,7 +38,7 @@ void tw_stack_push(struct tw_stack *stack, struct tw_frame frame, uint32_t flags
 				call_site);
 }
 
-void tw_stack_pop_to(struct tw_stack *stack, size_t count, uint32_t flags)
+void tw_stack_pop_to(struct tw_call_stack *stack, size_t count, uint32_t flags)
 {
 	if (!count || count >= stack->frames.len)
 		return;
@@ -47,19 +47,19 @@ void tw_stack_pop_to(struct tw_stack *stack, size_t count, uint32_t flags)
 	stack->top = tw_vec_last(&stack->frames);
 }
 
-void tw_stack_pop_to_call(struct tw_stack *stack)
+void tw_stack_pop_to_call(struct tw_call_stack *stack)
 {
 	while (stack->top->roles & (TW_ROLE_HIDDEN | TW_ROLE_ZONE))
 		tw_stack_pop(stack, 0);
 }
 
-void tw_stack_cut(struct tw_stack *stack)
+void tw_stack_cut(struct tw_call_stack *stack)
 {
 	tw_stack_pop_to(stack, 1, TW_SPAN_CUT_END);
 	tw_builder_cut(stack->builder);
 }
 
-static const struct tw_inlined *inlined_at(const struct tw_stack *stack,
+static const struct tw_inlined *inlined_at(const struct tw_call_stack *stack,
 					   const struct tw_code_info *info)
 {
 	uint64_t end;
@@ -68,7 +68,7 @@ static const struct tw_inlined *inlined_at(const struct tw_stack *stack,
 		       : NULL;
 }
 
-void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, size_t count,
+void tw_stack_restore(struct tw_call_stack *stack, const struct tw_frame *frames, size_t count,
 		      uint32_t flags)
 {
 	for (const struct tw_frame *frame = frames; frame < frames + count; frame++) {
@@ -85,7 +85,7 @@ void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, siz
 	}
 }
 
-static uint32_t inlined_function(struct tw_stack *stack, struct tw_image *image,
+static uint32_t inlined_function(struct tw_call_stack *stack, struct tw_image *image,
 				 const struct tw_inlined *copy)
 {
 	uint32_t function = TW_FUNCTION_UNKNOWN;
@@ -94,7 +94,7 @@ static uint32_t inlined_function(struct tw_stack *stack, struct tw_image *image,
 	return function;
 }
 
-void tw_stack_infer_caller(struct tw_stack *stack, uint64_t address, bool by_return)
+void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool by_return)
 {
 	// What has run so far ran in the call just before a return address.
 	struct tw_code_info info = tw_stack_code_at(stack, address - by_return);
@@ -110,7 +110,7 @@ void tw_stack_infer_caller(struct tw_stack *stack, uint64_t address, bool by_ret
 	push_frame(stack, frame, 0);
 }
 
-void tw_stack_replace(struct tw_stack *stack, const struct tw_code_info *info, uint32_t flags)
+void tw_stack_replace(struct tw_call_stack *stack, const struct tw_code_info *info, uint32_t flags)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_frame old = *stack->top;
@@ -145,7 +145,7 @@ void tw_stack_replace(struct tw_stack *stack, const struct tw_code_info *info, u
 	tw_stack_push(stack, frame, flags, call_site);
 }
 
-bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call)
+bool tw_stack_postpone(struct tw_call_stack *stack, struct tw_open_span *call)
 {
 	struct tw_builder *builder = stack->builder;
 	if (tw_stack_is_empty(stack) || builder->stack.len != stack->top->level + 1)
@@ -154,7 +154,7 @@ bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call)
 	return tw_builder_undo_open(builder);
 }
 
-void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call)
+void tw_stack_reopen(struct tw_call_stack *stack, const struct tw_open_span *call)
 {
 	tw_builder_open(stack->builder, call->function, call->flags & ~TW_SPAN_START_ESTIMATED,
 			call->call_site);
@@ -174,8 +174,8 @@ static const struct tw_inlined *ancestor(const struct tw_inlined *copy, uint32_t
 
 // The compiler interleaves an inlined call with its surroundings, so it may come in pieces. The
 // piece that runs its entry is the call; the others are cut, unless inlines.c knows better.
-void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struct tw_inlined *copy,
-		     uint64_t address)
+void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
+		     const struct tw_inlined *copy, uint64_t address)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_frame *frame = stack->top;

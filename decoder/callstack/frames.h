@@ -10,7 +10,7 @@
 #include "decoder/spans/builder.h"
 
 // A frame with no role is an ordinary call, and can take the fast path.
-enum tw_role {
+enum tw_frame_role {
 	TW_ROLE_PROVISIONAL = 1 << 0, // a call of a PLT entry or thunk, still to reach its function
 	TW_ROLE_HIDDEN = 1 << 1,      // a call of a local label or a zone marker: it has no span
 	TW_ROLE_JUMPS = 1 << 2,       // a hidden frame whose return is really a jump: a retpoline
@@ -44,7 +44,7 @@ struct tw_frame {
 
 typedef TW_VEC(struct tw_frame) tw_frame_list;
 
-struct tw_stack {
+struct tw_call_stack {
 	struct tw_frame *top;
 	tw_frame_list frames;
 	struct tw_builder *builder;
@@ -54,9 +54,9 @@ struct tw_stack {
 	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
 };
 
-void tw_stack_init(struct tw_stack *stack, struct tw_functions *functions, bool inlines,
+void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,
 		   struct tw_builder *builder);
-void tw_stack_free(struct tw_stack *stack);
+void tw_stack_free(struct tw_call_stack *stack);
 
 static inline struct tw_bounded_time tw_branch_time(const struct tw_branch *branch)
 {
@@ -69,12 +69,12 @@ static inline bool tw_is_measured(const struct tw_branch *branch)
 	return (branch->flags & TW_BRANCH_STAMPED) | (branch->time_min == branch->time_max);
 }
 
-static inline bool tw_stack_is_empty(const struct tw_stack *stack)
+static inline bool tw_stack_is_empty(const struct tw_call_stack *stack)
 {
 	return stack->frames.len == 1;
 }
 
-static inline struct tw_code_info tw_stack_code_at(struct tw_stack *stack, uint64_t address)
+static inline struct tw_code_info tw_stack_code_at(struct tw_call_stack *stack, uint64_t address)
 {
 	return *tw_code_cache_get(&stack->cache, stack->view, address);
 }
@@ -115,34 +115,34 @@ static inline struct tw_frame tw_frame_for(const struct tw_code_info *info, uint
 }
 
 // Pushes a frame and, unless it is hidden, opens its span.
-void tw_stack_push(struct tw_stack *stack, struct tw_frame frame, uint32_t flags,
+void tw_stack_push(struct tw_call_stack *stack, struct tw_frame frame, uint32_t flags,
 		   uint64_t call_site);
 // Ends frames until `count` are left, the sentinel included.
-void tw_stack_pop_to(struct tw_stack *stack, size_t count, uint32_t flags);
+void tw_stack_pop_to(struct tw_call_stack *stack, size_t count, uint32_t flags);
 
-static inline void tw_stack_pop(struct tw_stack *stack, uint32_t flags)
+static inline void tw_stack_pop(struct tw_call_stack *stack, uint32_t flags)
 {
 	tw_stack_pop_to(stack, stack->frames.len - 1, flags);
 }
 
 // Ends the hidden frames and zones on top, to get at the call that they lie in.
-void tw_stack_pop_to_call(struct tw_stack *stack);
+void tw_stack_pop_to_call(struct tw_call_stack *stack);
 // The stack is lost: every frame ends as cut, and a new segment begins.
-void tw_stack_cut(struct tw_stack *stack);
+void tw_stack_cut(struct tw_call_stack *stack);
 // Opens frames again that were ended earlier, as cut.
-void tw_stack_restore(struct tw_stack *stack, const struct tw_frame *frames, size_t count,
+void tw_stack_restore(struct tw_call_stack *stack, const struct tw_frame *frames, size_t count,
 		      uint32_t flags);
 // Code runs at `address` although the stack is empty: adds its function, as called before the
 // stack segment began.
-void tw_stack_infer_caller(struct tw_stack *stack, uint64_t address, bool by_return);
+void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool by_return);
 // Control goes on in another function in place of the top frame.
-void tw_stack_replace(struct tw_stack *stack, const struct tw_code_info *info, uint32_t flags);
+void tw_stack_replace(struct tw_call_stack *stack, const struct tw_code_info *info, uint32_t flags);
 
 // Undoes the span of a call that has only just begun, so that it can be reopened at a later time.
-bool tw_stack_postpone(struct tw_stack *stack, struct tw_open_span *call);
-void tw_stack_reopen(struct tw_stack *stack, const struct tw_open_span *call);
+bool tw_stack_postpone(struct tw_call_stack *stack, struct tw_open_span *call);
+void tw_stack_reopen(struct tw_call_stack *stack, const struct tw_open_span *call);
 
 // Makes `copy` the innermost open inlined function of the top frame, whose next instruction is at
 // `address` in `image`.
-void tw_stack_inline(struct tw_stack *stack, struct tw_image *image, const struct tw_inlined *copy,
-		     uint64_t address);
+void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
+		     const struct tw_inlined *copy, uint64_t address);

@@ -58,13 +58,13 @@ static const struct tw_inline_block *find_block(struct tw_inlines *inlines, stru
 	}
 }
 
-static uint64_t top_id(const struct tw_stack *stack)
+static uint64_t top_id(const struct tw_call_stack *stack)
 {
 	return stack->builder->stack.items[stack->top->level].id;
 }
 
-static bool begin_iteration(struct tw_inlines *inlines, const struct tw_stack *stack, uint64_t bias,
-			    const struct tw_branch *branch)
+static bool begin_iteration(struct tw_inlines *inlines, const struct tw_call_stack *stack,
+			    uint64_t bias, const struct tw_branch *branch)
 {
 	bool jumps = branch->kind == TW_BRANCH_JUMP || branch->kind == TW_BRANCH_TAKEN;
 	if (!jumps || branch->to > branch->from || branch->to < stack->top->low)
@@ -87,7 +87,7 @@ static bool contains(const struct tw_inlined *outer, const struct tw_inlined *co
 
 // Where the compiler has moved the entry of an inlined call out of the loop around it, each
 // iteration of that loop which reaches the copy is a call all the same.
-static bool count_by_iterations(struct tw_inlines *inlines, struct tw_stack *stack,
+static bool count_by_iterations(struct tw_inlines *inlines, struct tw_call_stack *stack,
 				uint64_t address)
 {
 	if (inlines->iterations.len < stack->frames.len)
@@ -111,8 +111,8 @@ static bool count_by_iterations(struct tw_inlines *inlines, struct tw_stack *sta
 	return true;
 }
 
-uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address,
-			   const struct tw_branch *branch)
+uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_call_stack *stack,
+			   uint64_t address, const struct tw_branch *branch)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_code_info info = tw_stack_code_at(stack, address);

@@ -40,8 +40,8 @@ struct tw_inlines {
 
 // Follows the code from `address` up to a branch. It moves the clock over all but the last step
 // of it, whose instructions it returns.
-uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_stack *stack, uint64_t address,
-			   const struct tw_branch *branch);
+uint32_t tw_inlines_follow(struct tw_inlines *inlines, struct tw_call_stack *stack,
+			   uint64_t address, const struct tw_branch *branch);
 
 // Says how to get debug info, if most of the code that ran has none.
 void tw_inlines_advise(const struct tw_inlines *inlines);

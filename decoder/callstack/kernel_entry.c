@@ -19,7 +19,7 @@ void tw_kernel_entry_reset(struct tw_kernel_entry *kernel, const struct tw_threa
 	kernel->next_switch = kernel->next_hold = kernel->transaction.len = 0;
 }
 
-static void begin_transaction(struct tw_kernel_entry *kernel, struct tw_stack *stack)
+static void begin_transaction(struct tw_kernel_entry *kernel, struct tw_call_stack *stack)
 {
 	size_t count = TW_MIN(stack->frames.len - 1, TRANSACTION_FRAMES);
 	if (!tw_builder_check(stack->builder, tw_vec_reserve(&kernel->transaction, count + 1)))
@@ -31,7 +31,7 @@ static void begin_transaction(struct tw_kernel_entry *kernel, struct tw_stack *s
 }
 
 // Calls made in the transaction never happened, and frames that returned in it are back.
-static void abort_transaction(struct tw_kernel_entry *kernel, struct tw_stack *stack)
+static void abort_transaction(struct tw_kernel_entry *kernel, struct tw_call_stack *stack)
 {
 	const struct tw_builder *builder = stack->builder;
 	size_t base = kernel->transaction_base, end = base + kernel->transaction.len;
@@ -47,7 +47,7 @@ static void abort_transaction(struct tw_kernel_entry *kernel, struct tw_stack *s
 	tw_stack_restore(stack, kernel->transaction.items + (kept - base), end - kept, 0);
 }
 
-void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		     const struct tw_branch *branch)
 {
 	switch (branch->kind) {
@@ -113,7 +113,7 @@ static void advance_to(struct tw_builder *builder, const struct tw_branch *branc
 
 // A trigger's breakpoint holds the thread after the call and before the function's first
 // instruction, so the call is taken to start when the hold ends.
-static void show_hold(struct tw_stack *stack, const struct tw_branch *resume)
+static void show_hold(struct tw_call_stack *stack, const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_open_span call;
@@ -148,7 +148,7 @@ static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *build
 	tw_builder_close(builder, off_cpu ? TW_SPAN_UNCERTAIN : 0);
 }
 
-static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 			      const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
@@ -166,13 +166,13 @@ static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_stack *s
 
 // Nothing is known of the stack. Unless a function starts here, the first branch will add its
 // frame.
-static void begin_stack(struct tw_stack *stack, const struct tw_code_info *info)
+static void begin_stack(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	if (info->is_entry && info->kind == TW_CODE_FUNCTION)
 		tw_stack_push(stack, tw_frame_for(info, 0, TW_ROLE_INFERRED), 0, 0);
 }
 
-static void resume_at(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+static void resume_at(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		      const struct tw_code_info *info)
 {
 	struct tw_resume_address expected = kernel->expected;
@@ -191,7 +191,7 @@ static void resume_at(struct tw_kernel_entry *kernel, struct tw_stack *stack,
 	}
 }
 
-void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		      const struct tw_branch *branch)
 {
 	show_time_outside(kernel, stack, branch);

@@ -30,8 +30,8 @@ struct tw_kernel_entry {
 
 void tw_kernel_entry_reset(struct tw_kernel_entry *kernel, const struct tw_thread *thread);
 // For every kind of event but a call, a return, a jump and a resume, once the clock is at it.
-void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		     const struct tw_branch *branch);
 // This moves the clock itself.
-void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_stack *stack,
+void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		      const struct tw_branch *branch);

@@ -18,7 +18,7 @@ static uint64_t pushed_return_address(const struct tw_code_info *jump)
 	return cursor.overrun ? 0 : tw_cursor_le(&cursor, 8);
 }
 
-static void leave(struct tw_stub_visit *visit, struct tw_stack *stack,
+static void leave(struct tw_stub_visit *visit, struct tw_call_stack *stack,
 		  const struct tw_code_info *from, const struct tw_branch *branch)
 {
 	struct tw_builder *builder = stack->builder;
@@ -49,7 +49,7 @@ static void leave(struct tw_stub_visit *visit, struct tw_stack *stack,
 }
 
 bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel,
-		     struct tw_stack *stack, const struct tw_branch *branch)
+		     struct tw_call_stack *stack, const struct tw_branch *branch)
 {
 	bool resumes = branch->kind == TW_BRANCH_RESUME;
 	struct tw_code_info info = tw_stack_code_at(stack, resumes ? branch->to : branch->from);
@@ -80,7 +80,7 @@ bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel
 	return true;
 }
 
-void tw_stubs_end(struct tw_stub_visit *visit, struct tw_stack *stack)
+void tw_stubs_end(struct tw_stub_visit *visit, struct tw_call_stack *stack)
 {
 	if (visit->waited)
 		tw_stack_pop(stack, 0);

@@ -16,6 +16,6 @@ struct tw_stub_visit {
 
 // Deals with an event that lies in a stub, or resumes there. False for any other.
 bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel,
-		     struct tw_stack *stack, const struct tw_branch *branch);
+		     struct tw_call_stack *stack, const struct tw_branch *branch);
 // A track that ends while a slow call waits in its exit stub holds the whole of that call.
-void tw_stubs_end(struct tw_stub_visit *visit, struct tw_stack *stack);
+void tw_stubs_end(struct tw_stub_visit *visit, struct tw_call_stack *stack);

@@ -39,7 +39,7 @@ void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last)
 // Code has run outside the top frame's symbol since the last event.
 static void enter_current_function(struct tw_call_tracker *tracker, const struct tw_branch *branch)
 {
-	struct tw_stack *stack = &tracker->stack;
+	struct tw_call_stack *stack = &tracker->stack;
 	if (!branch->instructions || tracker->kernel.cause == TW_ENTRY_GAP)
 		return;
 	if (tw_stack_is_empty(stack))
@@ -52,7 +52,7 @@ static void enter_current_function(struct tw_call_tracker *tracker, const struct
 
 static void follow_branch(struct tw_call_tracker *tracker, const struct tw_branch *branch)
 {
-	struct tw_stack *stack = &tracker->stack;
+	struct tw_call_stack *stack = &tracker->stack;
 	if (!tw_frame_holds(stack->top, branch->from) || branch->kind == TW_BRANCH_RESUME) {
 		if (tw_stubs_follow(&tracker->stub, &tracker->kernel, stack, branch))
 			return;
@@ -93,7 +93,7 @@ void tw_tracker_load(struct tw_call_tracker *tracker, const struct tw_branch_bat
 
 bool tw_tracker_run(struct tw_call_tracker *tracker)
 {
-	struct tw_stack *stack = &tracker->stack;
+	struct tw_call_stack *stack = &tracker->stack;
 	const struct tw_branch *next = tracker->next, *end = tracker->end;
 	while (next != end && tw_builder_wants_more(stack->builder)) {
 		const struct tw_branch *first = next;

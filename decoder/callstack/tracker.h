@@ -6,7 +6,7 @@
 #include "decoder/callstack/stubs.h"
 
 struct tw_call_tracker {
-	struct tw_stack stack;
+	struct tw_call_stack stack;
 	struct tw_kernel_entry kernel;
 	struct tw_inlines inlines;
 	struct tw_stub_visit stub;

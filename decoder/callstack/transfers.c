@@ -10,7 +10,7 @@ enum {
 	SEARCH_BEYOND = 4096,
 };
 
-static void push_hidden(struct tw_stack *stack, const struct tw_code_info *info,
+static void push_hidden(struct tw_call_stack *stack, const struct tw_code_info *info,
 			uint64_t return_address, uint32_t roles)
 {
 	size_t hidden = 0;
@@ -24,7 +24,7 @@ static void push_hidden(struct tw_stack *stack, const struct tw_code_info *info,
 	tw_stack_push(stack, frame, 0, 0);
 }
 
-static void begin_zone(struct tw_stack *stack, uint32_t zone, uint64_t call_site)
+static void begin_zone(struct tw_call_stack *stack, uint32_t zone, uint64_t call_site)
 {
 	// A zone may outlast an inlined function that it begins in, so it cannot lie inside one.
 	if (stack->top->inlined)
@@ -36,7 +36,7 @@ static void begin_zone(struct tw_stack *stack, uint32_t zone, uint64_t call_site
 	tw_stack_push(stack, frame, 0, call_site);
 }
 
-static void end_zone(struct tw_stack *stack, uint32_t zone)
+static void end_zone(struct tw_call_stack *stack, uint32_t zone)
 {
 	if (!tw_builder_open_count(stack->builder, zone))
 		return;
@@ -48,7 +48,7 @@ static void end_zone(struct tw_stack *stack, uint32_t zone)
 	}
 }
 
-void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
+void tw_transfer_call(struct tw_call_stack *stack, const struct tw_branch *branch)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, branch->to);
 	uint64_t next = branch->from + branch->len, site = branch->from - stack->top->bias;
@@ -75,12 +75,12 @@ void tw_transfer_call(struct tw_stack *stack, const struct tw_branch *branch)
 		      info.guessed && !info.is_entry ? TW_SPAN_UNCERTAIN : 0, site);
 }
 
-static bool is_on_stack(const struct tw_stack *stack, const struct tw_code_info *info)
+static bool is_on_stack(const struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	return tw_builder_open_count(stack->builder, info->function) > 0;
 }
 
-static void unwind_to(struct tw_stack *stack, const struct tw_frame *frame,
+static void unwind_to(struct tw_call_stack *stack, const struct tw_frame *frame,
 		      const struct tw_code_info *info, bool certain)
 {
 	tw_stack_pop_to(stack, frame + 1 - stack->frames.items,
@@ -90,7 +90,7 @@ static void unwind_to(struct tw_stack *stack, const struct tw_frame *frame,
 
 // Finds the frame whose running call returns to an address or, if that is a landing pad, throws to
 // it.
-static bool unwind_by_call_site(struct tw_stack *stack, const struct tw_code_info *info,
+static bool unwind_by_call_site(struct tw_call_stack *stack, const struct tw_code_info *info,
 				bool thrown)
 {
 	bool unowned = info->kind == TW_CODE_UNOWNED_COLD;
@@ -116,7 +116,7 @@ static bool unwind_by_call_site(struct tw_stack *stack, const struct tw_code_inf
 }
 
 // A longjmp lands where setjmp returned, so in a frame that has made the call before that address.
-static bool unwind_by_function(struct tw_stack *stack, const struct tw_code_info *info)
+static bool unwind_by_function(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	uint32_t open = tw_builder_open_count(stack->builder, info->function);
 	const struct tw_frame *innermost = NULL, *caller = NULL;
@@ -145,14 +145,14 @@ static bool is_landing_pad(const struct tw_code_info *info)
 }
 
 // Unwinds to the frame that control has reached, if it is on this stack.
-static bool unwind(struct tw_stack *stack, const struct tw_code_info *info)
+static bool unwind(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	return unwind_by_call_site(stack, info, is_landing_pad(info)) ||
 	       unwind_by_function(stack, info);
 }
 
 // Control has left for a frame that this stack does not hold.
-static void leave_stack(struct tw_stack *stack, const struct tw_code_info *info, bool switched)
+static void leave_stack(struct tw_call_stack *stack, const struct tw_code_info *info, bool switched)
 {
 	if (tw_fibers_resume(stack, info->address, true))
 		return;
@@ -163,20 +163,20 @@ static void leave_stack(struct tw_stack *stack, const struct tw_code_info *info,
 		tw_fibers_park(stack);
 }
 
-void tw_transfer_land(struct tw_stack *stack, const struct tw_code_info *info)
+void tw_transfer_land(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	if (!unwind(stack, info))
 		leave_stack(stack, info, false);
 }
 
-static enum tw_sp_use sp_use_at(struct tw_stack *stack, uint64_t address)
+static enum tw_sp_use sp_use_at(struct tw_call_stack *stack, uint64_t address)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, address);
 	return tw_code_sp_use(&stack->cache, &info);
 }
 
 // Deals with a transfer out of a function that switches stacks, if it leads to another fiber.
-static bool switch_fiber(struct tw_stack *stack, const struct tw_code_info *info)
+static bool switch_fiber(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	if (!info->is_entry || info->address == stack->top->return_address)
 		return tw_fibers_resume(stack, info->address, false);
@@ -191,7 +191,7 @@ static bool is_signal_return(const struct tw_code_info *info)
 }
 
 // The handler's span goes on until the sigreturn, so that the trampoline needs none.
-static void return_from_handler(struct tw_stack *stack, const struct tw_code_info *info)
+static void return_from_handler(struct tw_call_stack *stack, const struct tw_code_info *info)
 {
 	stack->top->roles |= TW_ROLE_SIGNAL | TW_ROLE_RETURNED;
 	tw_frame_move(stack->top, info);
@@ -200,7 +200,7 @@ static void return_from_handler(struct tw_stack *stack, const struct tw_code_inf
 	tw_builder_set_flags(stack->builder, stack->top->level, TW_SPAN_SIGNAL, 0);
 }
 
-static void return_elsewhere(struct tw_stack *stack, uint64_t from, uint64_t to)
+static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_t to)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, to);
 	uint64_t expected = stack->top->return_address;
@@ -221,7 +221,7 @@ static void return_elsewhere(struct tw_stack *stack, uint64_t from, uint64_t to)
 		leave_stack(stack, &info, sp_use != TW_SP_LOADED);
 }
 
-void tw_transfer_return(struct tw_stack *stack, const struct tw_branch *branch)
+void tw_transfer_return(struct tw_call_stack *stack, const struct tw_branch *branch)
 {
 	while (stack->top->roles & TW_ROLE_HIDDEN) {
 		bool matches = stack->top->return_address == branch->to;
@@ -244,7 +244,8 @@ void tw_transfer_return(struct tw_stack *stack, const struct tw_branch *branch)
 }
 
 // Deals with an indirect jump that is no tail call: a longjmp, an exception, a return or a switch.
-static bool nonlocal_jump(struct tw_stack *stack, uint64_t from, const struct tw_code_info *info)
+static bool nonlocal_jump(struct tw_call_stack *stack, uint64_t from,
+			  const struct tw_code_info *info)
 {
 	if (stack->top->roles & (TW_ROLE_PROVISIONAL | TW_ROLE_RESOLVER | TW_ROLE_UNBOUND))
 		return false;
@@ -265,7 +266,7 @@ static bool nonlocal_jump(struct tw_stack *stack, uint64_t from, const struct tw
 	return true;
 }
 
-void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool indirect)
+void tw_transfer_jump(struct tw_call_stack *stack, uint64_t from, uint64_t to, bool indirect)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, to);
 	if (!info.image || info.kind == TW_CODE_STUB)
@@ -288,7 +289,7 @@ void tw_transfer_jump(struct tw_stack *stack, uint64_t from, uint64_t to, bool i
 	tw_frame_move(stack->top, &info);
 }
 
-void tw_transfer_fall_through(struct tw_stack *stack, uint64_t address)
+void tw_transfer_fall_through(struct tw_call_stack *stack, uint64_t address)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, address);
 	if (info.kind != TW_CODE_FUNCTION || info.function == stack->top->function ||

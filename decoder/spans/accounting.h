@@ -1,8 +1,52 @@
-/* accounting.h: the builder's arithmetic for one span. Private to spans/, and inline because it
- * runs for every call and return. */
+/* accounting.h: the span builder's state, and its arithmetic for one span.
+ *
+ * The functions are private to spans/, and inline because they run for every call and return. */
 #pragma once
 
-#include "decoder/spans/builder.h"
+#include "decoder/spans/order.h"
+
+// When something happened: an estimate, and the bounds that hold the truth.
+struct tw_bounded_time {
+	tw_time time, min, max;
+};
+
+// A span that has not ended. TW_PASS_SUMS keeps no bounds, drift or call site.
+struct tw_open_span {
+	struct tw_bounded_time start;
+	tw_time drift;    // the builder's, at its start
+	tw_time children; // their durations so far
+	tw_time covered;  // its function's, at its start
+	uint64_t id, sequence, call_site;
+	uint64_t first_instruction, child_instructions;
+	uint32_t function, flags;
+};
+
+// What is needed to count a recursive function's time once.
+struct tw_recursion {
+	tw_time covered; // by the function's closed spans in `segment`
+	uint32_t segment;
+	uint32_t open; // spans of it
+};
+
+// Zero all but `err`. Only spans/ writes these fields, unless they say otherwise.
+struct tw_builder {
+	struct tw_error *err;
+	bool failed;          // a reader sets this, with `err`, for a failure of its own
+	tw_time drift;        // a reader raises this; a duration's bounds widen by what it grew
+	double cycles_per_ns; // a reader sets this to the core's speed about now; 0: unknown
+
+	TW_VEC(struct tw_open_span) stack;
+	struct tw_bounded_time now;
+	uint32_t estimated; // TW_SPAN_START_ESTIMATED if `now` is no measurement
+	uint64_t instructions, instructions_before; // inside --from and --until, and before them
+	uint64_t next_id;
+	tw_time from, until;
+	bool trims;
+	TW_VEC(struct tw_recursion) recursion; // by function
+	uint32_t segment;
+	struct tw_open_span outside; // what a caller from before the segment would hold by now
+	struct tw_span_order order;
+};
 
 // The builder's clock and instruction count, as a value that a loop can keep in registers.
 struct tw_instant {

@@ -1,7 +1,6 @@
 #include "decoder/spans/builder.h"
 
 #include "base/limits.h"
-#include "decoder/spans/accounting.h"
 
 #include <string.h>
 

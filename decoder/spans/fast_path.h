@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/limits.h"
-#include "decoder/spans/accounting.h"
+#include "decoder/spans/builder.h"
 
 struct tw_fast_builder {
 	struct tw_builder *builder;

@@ -50,5 +50,3 @@ struct tw_reader *tw_timeline_reader(struct tw_timeline *timeline);
 FILE *tw_timeline_notes(const struct tw_timeline *timeline);
 void tw_timeline_add_seen(struct tw_timeline *timeline, const struct tw_track *track,
 			  const struct tw_totals *totals);
-
-#include "decoder/timeline/push.h"

@@ -15,7 +15,7 @@ struct stage {
 	tw_time from, until; // an `until` of 0 is the end
 
 	TW_VEC(struct tw_span) spans;
-	tw_costs *sums; // as in struct tw_span_sink
+	tw_costs *sums; // if set, spans in any order are added to these instead
 	struct tw_functions *functions;
 };
 
