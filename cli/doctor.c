@@ -3,14 +3,14 @@
 #include "cli/verb.h"
 #include "collector/doctor/checks.h"
 
-struct settings {
+struct doctor_settings {
 	bool self_test;
 };
 
 static const struct tw_option options[] = {
 	{ .name = "self-test",
 	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, self_test),
+	  .offset = offsetof(struct doctor_settings, self_test),
 	  .help = "Trace a built-in workload with Intel PT, and check the result" },
 	{ 0 },
 };
@@ -18,7 +18,7 @@ static const struct tw_option options[] = {
 static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	(void)arguments;
-	const struct settings *settings = context;
+	const struct doctor_settings *settings = context;
 	if (settings->self_test)
 		return tw_self_test(err) ? TW_EXIT_OK : TW_EXIT_FAILURE;
 	return tw_doctor_check(stdout) ? TW_EXIT_OK : TW_EXIT_FAILURE;
@@ -33,6 +33,6 @@ const struct tw_verb tw_verb_doctor = {
 		"--self-test needs Intel PT. It records a workload whose calls and durations are known, and prints a short report that can be pasted into a bug. It exits with 1 if a check fails.",
 	.example = "tickwise doctor\ntickwise doctor --self-test",
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct doctor_settings),
 	.run = run,
 };

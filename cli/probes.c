@@ -3,7 +3,7 @@
 #include "cli/reading.h"
 #include "decoder/probe/catalog.h"
 
-struct settings {
+struct probes_settings {
 	struct tw_reading_options reading;
 	bool skipped;
 };
@@ -41,7 +41,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 			       "%s is from %s, which sees every function without probes",
 			       reading->recording->path,
 			       tw_source_name(reading->recording->setup.source));
-	bool only_skipped = ((const struct settings *)reading->options)->skipped;
+	bool only_skipped = ((const struct probes_settings *)reading->options)->skipped;
 	const struct tw_query *query = &reading->query;
 	reading->allow_undecodable = true;
 	reading->summary = NULL;
@@ -62,7 +62,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 static const struct tw_option showing[] = {
 	{ .name = "skipped",
 	  .type = TW_OPTION_FLAG,
-	  .offset = offsetof(struct settings, skipped),
+	  .offset = offsetof(struct probes_settings, skipped),
 	  .help = "Only the functions that could not be probed" },
 	TW_READ_FORMAT,
 	TW_READ_LIMIT,
@@ -86,7 +86,7 @@ const struct tw_verb tw_verb_probes = {
 	.example = "tickwise probes --skipped",
 	.max_operands = 1,
 	.groups = groups,
-	.settings_size = sizeof(struct settings),
+	.settings_size = sizeof(struct probes_settings),
 	.run = tw_read,
 	.show = show,
 };

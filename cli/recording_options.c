@@ -71,7 +71,7 @@ static bool check_given(const struct tw_record_options *options,
 	return true;
 }
 
-static void tell(const struct tw_record_options *options, const struct tw_outcome *outcome)
+static void print_summary(const struct tw_record_options *options, const struct tw_outcome *outcome)
 {
 	const char *name = tw_trigger_name(options);
 	if (name && !outcome->hit)
@@ -91,7 +91,7 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))
 		return false;
 	if (outcome->has_file)
-		tell(options, outcome);
+		print_summary(options, outcome);
 	return true;
 }
 

@@ -8,7 +8,7 @@ static int run(void *settings, const struct tw_arguments *arguments, struct tw_e
 	struct tw_outcome outcome;
 	int failure = 0;
 	if (!tw_record_and_report(options, arguments, &outcome, err)) {
-		// Said now, as the program may run on for long.
+		// Printed now, as the program may run on for a long time.
 		tw_error_print(stderr, err);
 		failure = outcome.exec_error ? 0 : tw_recording_failure(err);
 	} else if (outcome.interrupted) {

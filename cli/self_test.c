@@ -13,7 +13,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#define PATIENCE_NS INT64_C(60000000000)
+#define TIMEOUT_NS INT64_C(60000000000)
 #define RING_BYTES (512 << 10)
 // The two clocks may differ this much in rate, and each reading by a few nanoseconds.
 #define RATE_SLACK 0.002
@@ -54,7 +54,7 @@ static void watch_span(struct watcher *watcher, const struct tw_span *span)
 			seen->tree_top = span->depth;
 		seen->tree_bottom = TW_MAX(seen->tree_bottom, span->depth);
 	} else if (function.address == watcher->code->spin ||
-		   function.address == watcher->code->nap) {
+		   function.address == watcher->code->sleep) {
 		seen->timed[seen->timed_calls++ % TW_WORKLOAD_TIMED] =
 			(struct timed_call){ span->end - span->start, span->duration_min,
 					     span->duration_max };
@@ -123,7 +123,8 @@ static struct tw_shown show(tw_time time)
 	return tw_show_time(time, TW_UNIT_NS);
 }
 
-// The bounds must always admit the truth. With cycle counts, the estimate must be right too.
+// The decoded bounds must overlap the measured ones. With cycle counts, the estimate itself must
+// lie within them.
 static unsigned check_duration(const struct timed_call *call, const struct tw_workload_time *truth,
 			       bool precise)
 {
@@ -154,7 +155,7 @@ static bool record(const struct tw_workload *workload, enum tw_timing timing, co
 	struct tw_record_options options = {
 		.pid = workload->pid,
 		.output = path,
-		.duration = { PATIENCE_NS * TW_TIME_SCALE, TW_UNIT_NS },
+		.duration = { TIMEOUT_NS * TW_TIME_SCALE, TW_UNIT_NS },
 		.source = TW_CHOOSE_PT,
 		.trigger = trigger,
 		.skip = 1,
@@ -167,8 +168,8 @@ static bool record(const struct tw_workload *workload, enum tw_timing timing, co
 	return recorded;
 }
 
-static bool test_timing(const struct tw_pt_support *trial, enum tw_timing timing, const char *path,
-			unsigned *failures, struct tw_error *err)
+static bool test_timing(const struct tw_pt_support *support, enum tw_timing timing,
+			const char *path, unsigned *failures, struct tw_error *err)
 {
 	tw_cleanup(tw_workload_stop) struct tw_workload workload = { 0 };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
@@ -191,22 +192,22 @@ static bool test_timing(const struct tw_pt_support *trial, enum tw_timing timing
 	for (size_t i = 0; i < TW_WORKLOAD_TIMED; i++)
 		*failures += check_duration(&seen.timed[i], &truth[i], recording->setup.pt.cyc);
 	// With no timing packets, nothing says when the thread left user space.
-	if (trial->kernel_clock && (recording->setup.pt.cyc || recording->setup.pt.mtc))
-		*failures += check(seen.off_cpu >= (tw_time)TW_WORKLOAD_NAP_NS / 4 * TW_TIME_SCALE,
-				   "the last one sleeps, and %s show as [off-cpu]",
-				   show(seen.off_cpu).text);
+	if (support->kernel_clock && (recording->setup.pt.cyc || recording->setup.pt.mtc))
+		*failures += check(
+			seen.off_cpu >= (tw_time)TW_WORKLOAD_SLEEP_NS / 4 * TW_TIME_SCALE,
+			"the last one sleeps, and %s show as [off-cpu]", show(seen.off_cpu).text);
 	return true;
 }
 
 // A recording that fails a check is kept, for the bug report.
-static bool test_in(const char *folder, const struct tw_pt_support *trial, enum tw_timing timing)
+static bool test_in(const char *folder, const struct tw_pt_support *support, enum tw_timing timing)
 {
 	char path[PATH_MAX + 16];
 	snprintf(path, sizeof(path), "%s/%s.data", folder,
 		 timing == TW_TIMING_PRECISE ? "precise" : "light");
 	unsigned failures = 0;
 	struct tw_error why;
-	if (!test_timing(trial, timing, path, &failures, &why))
+	if (!test_timing(support, timing, path, &failures, &why))
 		failures += check(false, "%s", why.cause);
 	if (!failures)
 		unlink(path);
@@ -215,8 +216,8 @@ static bool test_in(const char *folder, const struct tw_pt_support *trial, enum 
 
 bool tw_self_test(struct tw_error *err)
 {
-	struct tw_pt_support trial;
-	if (!tw_pt_detect(&(struct tw_record_options){ .buffer = RING_BYTES }, &trial, err))
+	struct tw_pt_support support;
+	if (!tw_pt_detect(&(struct tw_record_options){ .buffer = RING_BYTES }, &support, err))
 		return false;
 	char folder[PATH_MAX];
 	const char *temporary = getenv("TMPDIR");
@@ -225,9 +226,9 @@ bool tw_self_test(struct tw_error *err)
 		return tw_fail_errno(err, "cannot create %s", folder);
 	fputs("tickwise " TW_VERSION " on ", stdout);
 	tw_doctor_print_machine(stdout);
-	bool passed = test_in(folder, &trial, TW_TIMING_PRECISE);
-	if (trial.plan.pmu.has_cyc)
-		passed &= test_in(folder, &trial, TW_TIMING_LIGHT);
+	bool passed = test_in(folder, &support, TW_TIMING_PRECISE);
+	if (support.config.pmu.has_cyc)
+		passed &= test_in(folder, &support, TW_TIMING_LIGHT);
 	rmdir(folder);
 	if (passed) {
 		puts("All checks passed.");

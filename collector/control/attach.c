@@ -9,8 +9,8 @@
 #include <errno.h>
 #include <string.h>
 
-bool tw_join_child(struct tw_events *events, struct tw_child *child, int *exec_error,
-		   struct tw_error *err)
+bool tw_attach_child(struct tw_events *events, struct tw_child *child, int *exec_error,
+		     struct tw_error *err)
 {
 	events->root = child->pid;
 	if (!tw_guardian_call(events->session->tracee.guardian, TW_REQUEST_SEIZE_CHILD, child->pid,
@@ -27,18 +27,18 @@ bool tw_join_child(struct tw_events *events, struct tw_child *child, int *exec_e
 }
 
 // Symbols and debug info can take seconds to read, so that is done while the program still runs.
-static bool look_ahead(struct tw_events *events, int32_t tid, struct tw_error *err)
+static bool prepare(struct tw_events *events, int32_t tid, struct tw_error *err)
 {
 	struct tw_process *process =
 		tw_lifecycle_add_process(events->session, events->root, tid, err);
 	if (!process)
 		return false;
-	bool known =
+	bool ok =
 		tw_modules_scan(events->modules, process, tid, err) &&
 		(!process->modules.len || tw_names_check(&events->triggers->names, process, err)) &&
 		tw_try_notify(events->session, follow->prepare, process, err);
 	tw_lifecycle_free_process(events->session, process);
-	return known;
+	return ok;
 }
 
 static bool begin_stopped(struct tw_events *events, struct tw_error *err)
@@ -64,21 +64,21 @@ static bool begin_stopped(struct tw_events *events, struct tw_error *err)
 	    !tw_events_begin_recording(events, first, err))
 		return false;
 	tw_vec_each(task, &session->tracee.tasks)
-		tw_triggers_send_plan(&session->tracee, *task);
+		tw_triggers_send_mode(&session->tracee, *task);
 	return true;
 }
 
-bool tw_join_running(struct tw_events *events, int32_t pid, struct tw_error *err)
+bool tw_attach_running(struct tw_events *events, int32_t pid, struct tw_error *err)
 {
 	struct tw_session *session = events->session;
-	uint64_t group; // a thread's id will do
+	uint64_t group; // `pid` may be any thread's id
 	if (!tw_procfs_status(pid, "Tgid", 10, &group))
 		return tw_diagnose_ptrace(pid, ESRCH, err);
 	events->root = (int32_t)group;
 	events->executed = events->program_started = true;
 	if (events->root == getpid())
 		return tw_fail(err, TW_USAGE, "give another pid", "tickwise cannot trace itself");
-	if (!look_ahead(events, pid, err))
+	if (!prepare(events, pid, err))
 		return false;
 	if (!tw_guardian_call(session->tracee.guardian, TW_REQUEST_ATTACH, events->root, NULL, 0))
 		return tw_diagnose_ptrace(events->root, errno, err);

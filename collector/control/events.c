@@ -18,59 +18,60 @@ static bool record_by_markers(struct tw_events *events, struct tw_error *err)
 {
 	struct tw_session *session = events->session;
 	session->by_region = true;
-	bool paused = tw_tracee_stop_all(&session->tracee, err);
+	bool ok = tw_tracee_stop_all(&session->tracee, err);
 	tw_vec_each(each, &session->tracee.tasks) {
 		struct tw_task *task = *each;
 		if (!task->begun)
 			continue;
 		task->paused = true;
 		session->source->history->pause(session->source, task);
-		paused = paused && tw_snapshots_discard(events->snapshots, task, err);
-		tw_triggers_send_plan(&session->tracee, task);
+		ok = ok && tw_snapshots_discard(events->snapshots, task, err);
+		tw_triggers_send_mode(&session->tracee, task);
 	}
 	tw_capture_trim(&events->snapshots->backlog, 0, 0);
 	tw_tracee_resume_all(&session->tracee);
-	return paused;
+	return ok;
 }
 
-static bool replant(struct tw_events *events, const struct tw_task *stopped, struct tw_error *err)
+static bool rearm_breakpoints(struct tw_events *events, const struct tw_task *stopped,
+			      struct tw_error *err)
 {
 	struct tw_session *session = events->session;
 	struct tw_process *process = stopped->process;
 	bool changed;
-	if (!tw_breakpoints_plant(session, process, &changed, err))
+	if (!tw_breakpoints_arm(session, process, &changed, err))
 		return false;
 	if (changed && process->threads_alive > 1)
 		tw_vec_each(task, &session->tracee.tasks)
 			if ((*task)->process == process && *task != stopped)
-				tw_triggers_send_plan(&session->tracee, *task);
+				tw_triggers_send_mode(&session->tracee, *task);
 	bool has_markers = !session->by_region && !tw_trigger_name(session->options) &&
 			   tw_breakpoints_have(process, TW_SITE_OPEN);
 	return !has_markers || record_by_markers(events, err);
 }
 
-// Hands the modules that are new to the sources, and then plants their breakpoints.
-static bool tell_modules(struct tw_events *events, struct tw_task *task, bool even_none,
-			 struct tw_error *err)
+// Announces new modules to the recorders, and then sets their breakpoints.
+static bool announce_modules(struct tw_events *events, struct tw_task *task, bool even_if_none,
+			     struct tw_error *err)
 {
 	struct tw_process *process = task->process;
-	tw_cleanup(tw_vec_free) module_list fresh = { 0 };
+	tw_cleanup(tw_vec_free) module_list added = { 0 };
 	tw_vec_each(module, &process->modules) {
-		if (!(*module)->announced && !tw_vec_push(&fresh, *module))
+		if (!(*module)->announced && !tw_vec_push(&added, *module))
 			return tw_fail_memory(err);
 		(*module)->announced = process->begun;
 	}
-	if (process->begun && (fresh.len || even_none) &&
-	    !tw_try_notify(events->session, follow->mapped, task, fresh.items, fresh.len, err))
+	if (process->begun && (added.len || even_if_none) &&
+	    !tw_try_notify(events->session, follow->mapped, task, added.items, added.len, err))
 		return false;
-	tw_vec_each(module, &fresh) {
+	tw_vec_each(module, &added) {
 		if (!(*module)->image)
 			continue;
 		const tw_sites *sites = tw_names_search(&events->triggers->names, *module, err);
 		if (!sites || !tw_breakpoints_add(events->session, process, *module, sites, err))
 			return false;
 	}
-	return replant(events, task, err);
+	return rearm_breakpoints(events, task, err);
 }
 
 static bool begin_process(struct tw_events *events, struct tw_task *task, struct tw_error *err)
@@ -81,7 +82,7 @@ static bool begin_process(struct tw_events *events, struct tw_task *task, struct
 		if ((*each)->process == task->process &&
 		    !tw_lifecycle_begin_task(events->snapshots, *each, err))
 			return false;
-	return tell_modules(events, task, true, err);
+	return announce_modules(events, task, true, err);
 }
 
 bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task, struct tw_error *err)
@@ -102,12 +103,12 @@ bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task, s
 static bool on_loaded(struct tw_events *events, struct tw_task *task, struct tw_error *err)
 {
 	task->process->loaded = true;
-	bool announced = events->session->writer
-				 ? tell_modules(events, task, true, err)
-				 : tw_names_check(&events->triggers->names, task->process, err) &&
-					   tw_events_begin_recording(events, task, err);
-	events->program_started |= announced;
-	return announced;
+	bool ok = events->session->writer
+			  ? announce_modules(events, task, true, err)
+			  : tw_names_check(&events->triggers->names, task->process, err) &&
+				    tw_events_begin_recording(events, task, err);
+	events->program_started |= ok;
+	return ok;
 }
 
 static size_t count_libraries(const struct tw_process *process)
@@ -119,7 +120,8 @@ static size_t count_libraries(const struct tw_process *process)
 	return count;
 }
 
-// The loader calls its hook before it maps the first libraries, and again when all are there.
+// The dynamic loader calls _dl_debug_state before it maps the first libraries, and again when all
+// are mapped.
 static bool on_loader(struct tw_events *events, struct tw_task *task, unsigned roles,
 		      struct tw_error *err)
 {
@@ -127,7 +129,7 @@ static bool on_loader(struct tw_events *events, struct tw_task *task, unsigned r
 	if (!tw_modules_scan(events->modules, process, task->tid, err))
 		return false;
 	if (process->loaded)
-		return tell_modules(events, task, false, err);
+		return announce_modules(events, task, false, err);
 	return !((roles & TW_SITE_PROGRAM) || count_libraries(process)) ||
 	       on_loaded(events, task, err);
 }
@@ -161,9 +163,8 @@ static bool end_old_program(struct tw_events *events, struct tw_process *process
 	return saved;
 }
 
-// The kernel shows the memory of such a process only to root.
-static bool pass_over_unreadable(struct tw_events *events, struct tw_task *task,
-				 struct tw_error *err)
+// Only root may open the memory of a process that is not dumpable.
+static bool skip_unreadable(struct tw_events *events, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_session *session = events->session;
 	if (!session->writer)
@@ -191,14 +192,14 @@ static bool on_exec(struct tw_events *events, const struct tw_ptrace_event *even
 		return false;
 	events->executed = true;
 	if (process->memory_fd < 0)
-		return pass_over_unreadable(events, task, err);
+		return skip_unreadable(events, task, err);
 	process->loaded = !process->loader_base;
 	if (session->writer)
 		return begin_process(events, task, err);
 	if (process->loaded)
 		return on_loaded(events, task, err);
 	if (tw_trigger_name(session->options))
-		return tell_modules(events, task, false, err);
+		return announce_modules(events, task, false, err);
 	return tw_events_begin_recording(events, task, err);
 }
 
@@ -215,9 +216,9 @@ static bool on_fork(struct tw_events *events, const struct tw_ptrace_event *even
 	if (!task)
 		return false;
 	if (process->memory_fd < 0)
-		return pass_over_unreadable(events, task, err);
-	return tw_modules_inherit(process, parent, err) &&
-	       tw_breakpoints_inherit(process, parent, err) &&
+		return skip_unreadable(events, task, err);
+	return tw_process_inherit(process, parent, err) &&
+
 	       tw_lifecycle_begin_process(events->snapshots, task, parent, err) &&
 	       tw_lifecycle_begin_task(events->snapshots, task, err);
 }
@@ -255,19 +256,19 @@ static bool on_exit_event(struct tw_events *events, struct tw_task *task,
 		return false;
 	if (process->threads_alive)
 		return true;
-	struct tw_snapshot facts = { .reason = reason,
-				     .pid = process->pid,
-				     .tid = process->crashed_tid ? process->crashed_tid
-								 : process->pid,
-				     .time = tw_session_now(session) };
+	struct tw_snapshot info = { .reason = reason,
+				    .pid = process->pid,
+				    .tid = process->crashed_tid ? process->crashed_tid
+								: process->pid,
+				    .time = tw_session_now(session) };
 	bool child_crashed =
-		process->begun && reason == TW_REASON_CRASH && facts.pid != events->root;
+		process->begun && reason == TW_REASON_CRASH && info.pid != events->root;
 	tw_lifecycle_free_process(session, process);
-	if (facts.pid == events->root)
-		tw_session_end(session, reason, facts.pid, facts.tid);
-	// Where nothing is overwritten, the crash will be in the next snapshot anyway.
+	if (info.pid == events->root)
+		tw_session_end(session, reason, info.pid, info.tid);
+	// Without a ring buffer nothing is overwritten, so the next snapshot will hold the crash.
 	return !child_crashed || !session->setup.buffer_bytes || session->by_region ||
-	       tw_snapshots_take(events->snapshots, facts, 0, err);
+	       tw_snapshots_take(events->snapshots, info, 0, err);
 }
 
 static bool dispatch(struct tw_events *events, const struct tw_ptrace_event *event,
@@ -296,7 +297,7 @@ static void resume(struct tw_session *session, const struct tw_ptrace_event *eve
 	struct tw_task *task = tw_tracee_task(&session->tracee, event->tid);
 	struct tw_error ignored; // the guardian has died, and the main loop will say so
 	if (task)
-		tw_triggers_send_plan(&session->tracee, task);
+		tw_triggers_send_mode(&session->tracee, task);
 	if (event->flags & TW_STOP_TRAP) {
 		if (tw_tracee_stop_all(&session->tracee, &ignored))
 			tw_guardian_call(session->tracee.guardian, TW_REQUEST_STEP_OVER, event->tid,
@@ -327,7 +328,7 @@ bool tw_events_handle(struct tw_events *events, const struct tw_ptrace_event *ev
 			return false;
 		*err = (struct tw_error){ 0 };
 	}
-	// After the last snapshot, the thread goes on when the guardian lets go of it.
+	// Once the session is ending, the thread stays stopped until the guardian detaches.
 	if (event->kind != TW_PTRACE_EXIT && !session->ending)
 		resume(session, event);
 	return true;

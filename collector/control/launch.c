@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-_Noreturn static void become(char **command, const sigset_t *mask, int32_t tracer, int socket)
+_Noreturn static void exec_child(char **command, const sigset_t *mask, int32_t tracer, int socket)
 {
 	// Yama lets only ancestors trace, unless announced otherwise. Without Yama this just fails.
 	prctl(PR_SET_PTRACER, tracer);
@@ -31,11 +31,11 @@ bool tw_child_start(char **command, const sigset_t *mask, int32_t tracer, struct
 	int32_t pid = fork();
 	if (pid == 0) {
 		close(ends[0]);
-		become(command, mask, tracer, ends[1]);
+		exec_child(command, mask, tracer, ends[1]);
 	}
 	close(ends[1]);
 	*out = (struct tw_child){ .pid = pid > 0 ? pid : 0, .socket = ends[0] };
-	// Were it ignored, the child's status would be lost.
+	// If SIGCHLD were ignored, the child's status would be lost.
 	signal(SIGCHLD, SIG_DFL);
 	char ready;
 	return (pid > 0 && read(out->socket, &ready, 1) == 1) ||
@@ -61,9 +61,8 @@ int tw_child_wait(struct tw_child *child, int signal_fd)
 		if (read(signal_fd, &info, sizeof(info)) != sizeof(info))
 			continue;
 		int signal = (int)info.ssi_signo;
-		bool ends = signal == SIGINT || signal == SIGTERM || signal == SIGHUP ||
-			    signal == SIGQUIT;
-		if (ends && info.ssi_code != SI_KERNEL && (int32_t)info.ssi_pid != child->pid)
+		if (tw_is_quit_signal(signal) && info.ssi_code != SI_KERNEL &&
+		    (int32_t)info.ssi_pid != child->pid)
 			kill(child->pid, signal);
 	}
 	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

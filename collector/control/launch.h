@@ -1,4 +1,5 @@
-/* launch.h: starts a command as our child, with all that it would have had from the shell. */
+/* launch.h: starts a command as our child, with the signal mask, files and limits that it would
+ * have had from the shell. */
 #pragma once
 
 #include "base/error.h"
@@ -17,6 +18,12 @@ bool tw_child_start(char **command, const sigset_t *mask, int32_t tracer, struct
 		    struct tw_error *err);
 // Returns when the child has exec'ed, or with the errno of its failure.
 int tw_child_release(struct tw_child *child);
-// Gives its status as a shell would. Meanwhile, passes on signals from `signal_fd` that the
-// terminal did not send to it too.
+// Returns its exit status as a shell would give it. Meanwhile, forwards the terminating signals
+// from `signal_fd`, except those from the terminal, which it has received too.
 int tw_child_wait(struct tw_child *child, int signal_fd);
+
+// Whether this signal asks tickwise to stop recording.
+static inline bool tw_is_quit_signal(int signal)
+{
+	return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+}

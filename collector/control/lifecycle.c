@@ -104,7 +104,7 @@ void tw_lifecycle_free_process(struct tw_session *session, struct tw_process *pr
 		index--;
 	session->tracee.processes.items[index] = *tw_vec_last(&session->tracee.processes);
 	session->tracee.processes.len--;
-	tw_breakpoints_free(process);
+	tw_vec_free(&process->breakpoints);
 	tw_vec_each(module, &process->modules)
 		free(*module);
 	tw_vec_free(&process->modules);

@@ -1,17 +1,17 @@
 #include "collector/control/loop.h"
 
+#include "collector/control/launch.h"
 #include "collector/host/clock.h"
 #include "collector/ptrace/client.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #define NEVER UINT64_MAX
 #define NS_PER_MS 1000000ull
 #define NS_PER_S 1000000000ull
-// How often to look at what gives no event: a count of typical calls, or a muted call's frame.
+// How often to check what causes no event: the count of timed calls, and recursing threads.
 #define POLL_NS (2 * NS_PER_MS)
 
 // Runs by the monotonic clock, or by the instructions that have been stepped.
@@ -20,19 +20,16 @@ struct loop_timer {
 	uint64_t period, due; // `due` is 0 until recording has begun
 };
 
-enum {
-	WATCH_GUARDIAN,
-	WATCH_SIGNALS,
-	WATCH_RECORDERS,
-	WATCHES = WATCH_RECORDERS + TW_MAX_RECORDERS
-};
-enum { TIMER_EVERY, TIMER_DURATION, TIMER_RECORDERS, TIMERS = TIMER_RECORDERS + TW_MAX_RECORDERS };
+// Indexes of the descriptors and of the timers. Each recorder has one of both, from RECORDERS on.
+enum { WATCH_GUARDIAN, WATCH_SIGNALS };
+enum { TIMER_EVERY, TIMER_DURATION };
+enum { RECORDERS = 2, SLOTS = RECORDERS + TW_MAX_RECORDERS };
 
 struct main_loop {
 	struct tw_session *session;
 	struct tw_events *events;
-	struct pollfd watched[WATCHES];
-	struct loop_timer timers[TIMERS];
+	struct pollfd watched[SLOTS];
+	struct loop_timer timers[SLOTS];
 	bool interrupted;
 };
 
@@ -63,7 +60,7 @@ static uint64_t time_to_wait(const struct main_loop *loop)
 		return 0;
 	bool polls = loop->events->snapshots->wants_typical || loop->events->triggers->recursing;
 	uint64_t wait = polls ? POLL_NS : NEVER, now = tw_clock_ns(CLOCK_MONOTONIC);
-	for (const struct loop_timer *timer = loop->timers; timer < loop->timers + TIMERS; timer++)
+	for (const struct loop_timer *timer = loop->timers; timer < loop->timers + SLOTS; timer++)
 		if (loop->session->writer && timer->period && timer->unit == TW_UNIT_NS)
 			wait = TW_MIN(wait, timer->due > now ? timer->due - now : 0);
 	return wait;
@@ -73,15 +70,15 @@ static void wait_for_work(struct main_loop *loop)
 {
 	for (size_t i = 0; loop->session->writer && i < loop->session->recorders.len; i++) {
 		const struct tw_recorder *recorder = loop->session->recorders.items[i];
-		loop->watched[WATCH_RECORDERS + i].fd = recorder->fd;
-		loop->timers[TIMER_RECORDERS + i].period = recorder->period_ms * NS_PER_MS;
+		loop->watched[RECORDERS + i].fd = recorder->fd;
+		loop->timers[RECORDERS + i].period = recorder->period_ms * NS_PER_MS;
 	}
 	uint64_t wait = time_to_wait(loop);
 	struct timespec timeout = { (time_t)(wait / NS_PER_S), (long)(wait % NS_PER_S) };
-	ppoll(loop->watched, WATCHES, wait == NEVER ? NULL : &timeout, NULL);
+	ppoll(loop->watched, SLOTS, wait == NEVER ? NULL : &timeout, NULL);
 }
 
-static bool serve_guardian(struct tw_events *events, struct tw_error *err)
+static bool handle_guardian(struct tw_events *events, struct tw_error *err)
 {
 	const struct tw_message *message;
 	if (!tw_guardian_next(events->session->tracee.guardian, &message, err))
@@ -92,66 +89,59 @@ static bool serve_guardian(struct tw_events *events, struct tw_error *err)
 	return !message || tw_events_handle(events, &message->event, err);
 }
 
-// Takes in all that the guardian has seen so far, so that a snapshot reaches up to now.
-static bool catch_up(struct tw_events *events, struct tw_error *err)
+// Handles all that the guardian has seen so far, so that a snapshot reaches up to now.
+static bool drain_guardian(struct tw_events *events, struct tw_error *err)
 {
 	struct tw_guardian *guardian = events->session->tracee.guardian;
 	tw_guardian_call(guardian, TW_REQUEST_FLUSH, 0, NULL, 0);
 	for (size_t left = tw_guardian_queued(guardian); left && !events->session->ending; left--)
-		if (!serve_guardian(events, err))
+		if (!handle_guardian(events, err))
 			return false;
 	return true;
 }
 
 static bool take_now(struct tw_events *events, enum tw_reason reason, struct tw_error *err)
 {
-	if (!catch_up(events, err))
+	if (!drain_guardian(events, err))
 		return false;
-	struct tw_snapshot facts = { .reason = reason, .time = tw_session_now(events->session) };
+	struct tw_snapshot info = { .reason = reason, .time = tw_session_now(events->session) };
 	return !events->session->writer || events->session->ending ||
 	       events->snapshots->wants_typical ||
-	       tw_snapshots_take(events->snapshots, facts, 0, err);
+	       tw_snapshots_take(events->snapshots, info, 0, err);
 }
 
 static bool end_now(struct tw_events *events, enum tw_reason reason, struct tw_error *err)
 {
-	bool caught_up = catch_up(events, err);
+	bool drained = drain_guardian(events, err);
 	tw_session_end(events->session, reason, 0, 0);
-	return caught_up;
+	return drained;
 }
 
-static bool serve_signal(struct main_loop *loop, struct tw_error *err)
+static bool handle_signal(struct main_loop *loop, struct tw_error *err)
 {
 	struct signalfd_siginfo info;
 	if (read(loop->watched[WATCH_SIGNALS].fd, &info, sizeof(info)) != sizeof(info))
 		return true;
-	switch (info.ssi_signo) {
-	case SIGUSR2:
+	if (info.ssi_signo == SIGUSR2)
 		return take_now(loop->events, TW_REASON_SIGNAL, err);
-	case SIGINT:
-	case SIGTERM:
-	case SIGHUP:
-	case SIGQUIT:
-		loop->interrupted = info.ssi_code != SI_KERNEL;
-		return end_now(loop->events, TW_REASON_SIGNAL, err);
-	default:
+	if (!tw_is_quit_signal((int)info.ssi_signo))
 		return true;
-	}
+	loop->interrupted = info.ssi_code != SI_KERNEL;
+	return end_now(loop->events, TW_REASON_SIGNAL, err);
 }
 
 static bool poll_recorders(struct main_loop *loop, struct tw_error *err)
 {
 	for (size_t i = 0; i < loop->session->recorders.len; i++) {
 		struct tw_recorder *recorder = loop->session->recorders.items[i];
-		bool due = has_expired(loop, TIMER_RECORDERS + i) ||
-			   loop->watched[WATCH_RECORDERS + i].revents;
+		bool due = has_expired(loop, RECORDERS + i) || loop->watched[RECORDERS + i].revents;
 		if (due && !recorder->poll(recorder, err))
 			return false;
 	}
 	return true;
 }
 
-static bool serve_timers(struct main_loop *loop, struct tw_error *err)
+static bool handle_timers(struct main_loop *loop, struct tw_error *err)
 {
 	if (loop->events->triggers->recursing)
 		tw_triggers_check_recursing(loop->events->triggers);
@@ -160,18 +150,18 @@ static bool serve_timers(struct main_loop *loop, struct tw_error *err)
 	return !has_expired(loop, TIMER_EVERY) || take_now(loop->events, TW_REASON_INTERVAL, err);
 }
 
-static bool turn(struct main_loop *loop, struct tw_error *err)
+static bool iterate(struct main_loop *loop, struct tw_error *err)
 {
 	struct tw_session *session = loop->session;
 	struct tw_events *events = loop->events;
 	wait_for_work(loop);
-	if (loop->watched[WATCH_SIGNALS].revents && !serve_signal(loop, err))
+	if (loop->watched[WATCH_SIGNALS].revents && !handle_signal(loop, err))
 		return false;
-	if (!session->ending && !serve_guardian(events, err))
+	if (!session->ending && !handle_guardian(events, err))
 		return false;
 	if (!session->writer || session->ending)
 		return true;
-	return poll_recorders(loop, err) && serve_timers(loop, err) &&
+	return poll_recorders(loop, err) && handle_timers(loop, err) &&
 	       (session->ending || tw_snapshots_write(events->snapshots, err));
 }
 
@@ -181,12 +171,12 @@ bool tw_loop(struct tw_events *events, int signal_fd, bool *interrupted, struct 
 	struct main_loop loop = { .session = session, .events = events };
 	loop.timers[TIMER_EVERY] = timer_for(session->options->every);
 	loop.timers[TIMER_DURATION] = timer_for(session->options->duration);
-	for (size_t i = 0; i < WATCHES; i++)
+	for (size_t i = 0; i < SLOTS; i++)
 		loop.watched[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
 	loop.watched[WATCH_GUARDIAN].fd = session->tracee.guardian->socket;
 	loop.watched[WATCH_SIGNALS].fd = signal_fd;
 	while (!session->ending)
-		if (!turn(&loop, err))
+		if (!iterate(&loop, err))
 			return false;
 	*interrupted = loop.interrupted;
 	return true;

@@ -6,6 +6,7 @@
 #include "collector/control/loop.h"
 #include "collector/control/select_source.h"
 #include "collector/host/clock.h"
+#include "collector/host/machine.h"
 #include "collector/ptrace/guardian/guardian.h"
 
 #include <fcntl.h>
@@ -15,15 +16,17 @@
 // Signals are read from a descriptor, so the program inherits its dispositions untouched.
 static bool listen_for_signals(bool attaching, sigset_t *original, int *fd, struct tw_error *err)
 {
-	static const int heard[] = { SIGINT, SIGTERM, SIGQUIT, SIGUSR2, SIGCHLD, SIGPIPE, SIGXFSZ };
+	static const int signals[] = {
+		SIGINT, SIGTERM, SIGQUIT, SIGUSR2, SIGCHLD, SIGPIPE, SIGXFSZ
+	};
 	sigset_t set;
 	sigemptyset(&set);
-	for (size_t i = 0; i < TW_COUNT(heard); i++)
-		sigaddset(&set, heard[i]);
+	for (size_t i = 0; i < TW_COUNT(signals); i++)
+		sigaddset(&set, signals[i]);
 	struct sigaction hangup;
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // not nohup
 		sigaddset(&set, SIGHUP);
-	// Ctrl-Z would leave somebody else's program waiting for us.
+	// If Ctrl-Z stopped us, the attached program would hang at its next breakpoint.
 	if (attaching)
 		sigaddset(&set, SIGTSTP);
 	sigprocmask(SIG_BLOCK, &set, original);
@@ -31,17 +34,8 @@ static bool listen_for_signals(bool attaching, sigset_t *original, int *fd, stru
 	return *fd >= 0 || tw_fail_errno(err, "cannot listen for signals");
 }
 
-// Each traced process or thread may take descriptors, here and in the guardian.
-static void allow_many_files(int32_t pid)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	prlimit(pid, RLIMIT_NOFILE, &limit, NULL);
-}
-
-// Else a socket or the recording could become stderr. The program finds them closed all the same.
+// Otherwise a socket or the recording could get descriptor 2 and receive our messages. These close
+// on exec, so the program still finds its streams closed.
 static void fill_closed_streams(void)
 {
 	int fd;
@@ -62,39 +56,39 @@ static bool start(struct tw_events *events, struct tw_outcome *out, struct tw_er
 	if (options->command &&
 	    !tw_child_start(options->command, &out->mask, guardian, &out->child, err))
 		return false;
-	allow_many_files(0);
-	allow_many_files(guardian);
+	// Each traced process or thread may take descriptors, here and in the guardian.
+	tw_raise_limit(0, RLIMIT_NOFILE);
+	tw_raise_limit(guardian, RLIMIT_NOFILE);
 	if (!tw_select_source(events->snapshots, err))
 		return false;
 	tw_triggers_init(events->triggers, events->snapshots);
-	return options->command ? tw_join_child(events, &out->child, &out->exec_error, err)
-				: tw_join_running(events, options->pid, err);
+	return options->command ? tw_attach_child(events, &out->child, &out->exec_error, err)
+				: tw_attach_running(events, options->pid, err);
 }
 
-// The first failure is the one to report, but whatever can still be saved is.
-static bool wind_up(struct tw_events *events, bool well, struct tw_outcome *out,
-		    struct tw_error *err)
+// Saves whatever still can be saved, and reports the first failure.
+static bool finish(struct tw_events *events, bool ok, struct tw_outcome *out, struct tw_error *err)
 {
 	struct tw_session *session = events->session;
 	struct tw_error later;
 	session->ending = true;
-	well = well && (!session->writer || tw_snapshots_take_last(events->snapshots, err));
+	ok = ok && (!session->writer || tw_snapshots_take_last(events->snapshots, err));
 	tw_vec_each(each, &session->recorders)
 		if (session->writer && (*each)->finish)
-			well = (*each)->finish(*each, well ? err : &later) && well;
-	if (!well && !events->program_started && out->child.pid && !out->exec_error)
+			ok = (*each)->finish(*each, ok ? err : &later) && ok;
+	if (!ok && !events->program_started && out->child.pid && !out->exec_error)
 		kill(out->child.pid, SIGKILL);
 	tw_guardian_shutdown(&session->tracee.guardian);
 	if (!session->writer)
-		return well;
-	well = tw_snapshots_write(events->snapshots, well ? err : &later) && well;
+		return ok;
+	ok = tw_snapshots_write(events->snapshots, ok ? err : &later) && ok;
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
-	well = tw_writer_finish(session->writer, well ? err : &later) && well;
+	ok = tw_writer_finish(session->writer, ok ? err : &later) && ok;
 	out->has_file = true;
 	out->snapshots = events->snapshots->written;
 	out->bytes = tw_writer_size(session->writer);
 	out->hit = events->snapshots->hits || events->triggers->entered_region;
-	return well;
+	return ok;
 }
 
 static void release(struct tw_events *events)
@@ -127,9 +121,9 @@ bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_o
 							.modules = &modules,
 							.snapshots = &snapshots,
 							.triggers = &triggers };
-	bool well = start(&events, out, err) &&
-		    tw_loop(&events, out->signal_fd, &out->interrupted, err);
-	return wind_up(&events, well, out, err) &&
+	bool ok = start(&events, out, err) &&
+		  tw_loop(&events, out->signal_fd, &out->interrupted, err);
+	return finish(&events, ok, out, err) &&
 	       (!options->command || !session.writer || tw_names_all_found(&triggers.names, err));
 }
 

@@ -8,15 +8,15 @@ struct tw_outcome {
 	uint64_t snapshots, bytes; // in the file
 	bool has_file;
 	bool hit;         // a trigger took a snapshot
-	bool interrupted; // by a signal that the program may not have got
+	bool interrupted; // by a signal that was sent to us alone
 	int exec_error;   // the errno, if the command could not be run
 	struct tw_child child;
 	int signal_fd;
 	sigset_t mask; // the caller's
 };
 
-// Returns when the recording is over and the program is free. Whether or not it fails,
-// tw_record_close must follow: until then, the signals that it listens for stay blocked.
+// Returns when the recording is over and the program is detached. Even if it fails, tw_record_close
+// must follow: until then, the signals that it handles stay blocked.
 bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_outcome *out,
 	       struct tw_error *err);
 

@@ -4,7 +4,7 @@
 #include "collector/ptrace/procfs.h"
 #include "collector/sources/source.h"
 
-static void offer_probe(struct tw_error *err)
+static void suggest_probe(struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *typed = tw_procfs_command(getpid());
 	tw_error_remedy(
@@ -13,7 +13,7 @@ static void offer_probe(struct tw_error *err)
 		typed ? typed : "tickwise attach PID");
 }
 
-static bool open_best(struct tw_session *session, struct tw_error *err)
+static bool open_auto(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
 	if (options->command && (options->only.len || options->except.len))
@@ -24,7 +24,7 @@ static bool open_best(struct tw_session *session, struct tw_error *err)
 	if (why_not.code != TW_UNAVAILABLE || !options->command) {
 		*err = why_not;
 		if (why_not.code == TW_UNAVAILABLE)
-			offer_probe(err);
+			suggest_probe(err);
 		return false;
 	}
 	tw_note(session->notes, "using --source probe, as %s", why_not.cause);
@@ -42,25 +42,24 @@ static bool open_source(struct tw_session *session, struct tw_error *err)
 	case TW_CHOOSE_STEP:
 		return tw_step_open(session, err);
 	default:
-		return open_best(session, err);
+		return open_auto(session, err);
 	}
 }
 
 static enum tw_unit unit_of(const struct tw_session *session)
 {
-	return session->caps.has_time ? TW_UNIT_NS : TW_UNIT_INSTRUCTIONS;
+	return session->caps->has_time ? TW_UNIT_NS : TW_UNIT_INSTRUCTIONS;
 }
 
-static bool check_fit(const struct tw_session *session, struct tw_error *err)
+static bool check_supported(const struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
-	if (!session->caps.patches_code && (options->only.len || options->except.len))
+	if (!session->caps->patches_code && (options->only.len || options->except.len))
 		return tw_fail(err, TW_USAGE,
 			       "add --source probe, or narrow the trace with --region",
 			       "the %s source records all functions, so it cannot honour %s",
-			       tw_source_name(session->setup.source),
-			       options->only.len ? "--only" : "--except");
-	// These two are by the wall clock, or under `step` by instructions too.
+			       session->caps->name, options->only.len ? "--only" : "--except");
+	// These may always be in wall-clock time, and in instructions if the source counts those.
 	const struct tw_duration *timers[] = { &options->every, &options->duration };
 	tw_time unused;
 	for (size_t i = 0; i < TW_COUNT(timers); i++)
@@ -80,7 +79,7 @@ static bool set_up_latency(struct tw_snapshots *snapshots, struct tw_error *err)
 			return false;
 		snapshots->min_duration = threshold / TW_TIME_SCALE + 1;
 	}
-	if (session->caps.has_time && !session->source->timer) {
+	if (session->caps->has_time && !session->source->timer) {
 		if (!tw_latency_open(session, &session->recorders.items[session->recorders.len],
 				     err))
 			return false;
@@ -99,7 +98,8 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 	if (!open_source(session, err))
 		return false;
 	session->recorders.items[session->recorders.len++] = session->source;
+	session->caps = tw_source_caps(session->setup.source);
 	session->setup.trigger = tw_trigger_name(options);
-	return check_fit(session, err) &&
+	return check_supported(session, err) &&
 	       (!tw_times_every_call(options) || set_up_latency(snapshots, err));
 }

@@ -14,27 +14,19 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
-static void print_finding(FILE *stream, const char *topic, const char *verdict, const char *text)
+static void print_row(FILE *stream, const char *topic, const char *verdict, const char *text)
 {
 	fprintf(stream, "%-13s%-9s", topic, verdict);
 	tw_text_print(stream, text);
 	fputc('\n', stream);
 }
 
-static void print_obstacle(FILE *stream, const char *topic, const char *verdict,
-			   const struct tw_error *why)
-{
-	print_finding(stream, topic, verdict, why->cause);
-	print_finding(stream, "", "  hint:", why->remedy);
-}
-
 static void print_outcome(FILE *stream, const char *topic, bool works, const char *gives,
 			  const struct tw_error *why)
 {
-	if (works)
-		print_finding(stream, topic, "yes", gives);
-	else
-		print_obstacle(stream, topic, "no", why);
+	print_row(stream, topic, works ? "yes" : "no", works ? gives : why->cause);
+	if (!works)
+		print_row(stream, "", "  hint:", why->remedy);
 }
 
 void tw_doctor_print_machine(FILE *stream)
@@ -54,32 +46,32 @@ static int seize(pid_t pid)
 }
 
 // Yama tells a tracer's own descendants from other processes, so this asks a sibling to try.
-static int seize_as_stranger(pid_t pid)
+static int seize_from_sibling(pid_t pid)
 {
 	int status;
-	pid_t stranger = fork();
-	if (!stranger)
+	pid_t sibling = fork();
+	if (!sibling)
 		_exit(seize(pid));
-	if (stranger < 0 || waitpid(stranger, &status, 0) < 0)
+	if (sibling < 0 || waitpid(sibling, &status, 0) < 0)
 		return errno;
 	return WIFEXITED(status) ? WEXITSTATUS(status) : EPERM;
 }
 
 static bool try_ptrace(bool attach, struct tw_error *err)
 {
-	pid_t parent = getpid(), subject = fork();
-	if (subject < 0)
+	pid_t parent = getpid(), target = fork();
+	if (target < 0)
 		return tw_fail_errno(err, "cannot start a process");
-	if (!subject) {
+	if (!target) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		while (getppid() == parent)
 			pause();
 		_exit(0);
 	}
-	int number = attach ? seize_as_stranger(subject) : seize(subject);
-	bool allowed = !number || tw_diagnose_ptrace(attach ? subject : 0, number, err);
-	kill(subject, SIGKILL);
-	waitpid(subject, NULL, 0);
+	int error = attach ? seize_from_sibling(target) : seize(target);
+	bool allowed = !error || tw_diagnose_ptrace(attach ? target : 0, error, err);
+	kill(target, SIGKILL);
+	waitpid(target, NULL, 0);
 	return allowed;
 }
 
@@ -90,50 +82,50 @@ static bool try_perf(struct tw_error *err)
 	return fd >= 0 || tw_diagnose_perf(errno, err);
 }
 
-static void print_timing(FILE *stream, const struct tw_pt_support *trial)
+static void print_timing(FILE *stream, const struct tw_pt_support *support)
 {
-	const char *shortfall = tw_pt_timing_shortfall(&trial->plan.pmu);
-	print_finding(stream, "  timing", shortfall ? "limited" : "yes",
-		      shortfall ? shortfall : "counted in cycles");
-	if (!trial->kernel_clock)
-		print_finding(stream, "  clock", "limited", TW_PT_NO_KERNEL_CLOCK);
+	const char *limitation = tw_pt_timing_limitation(&support->config.pmu);
+	print_row(stream, "  timing", limitation ? "limited" : "yes",
+		  limitation ? limitation : "counted in cycles");
+	if (!support->kernel_clock)
+		print_row(stream, "  clock", "limited", TW_PT_NO_KERNEL_CLOCK);
 }
 
-static void print_history(FILE *stream, const struct tw_pt_support *trial)
+static void print_history(FILE *stream, const struct tw_pt_support *support)
 {
 	struct tw_error why;
 	char text[sizeof(why.cause) + 64];
-	int len = snprintf(text, sizeof(text), "%s per thread", tw_show_size(trial->fits).text);
+	int len = snprintf(text, sizeof(text), "%s per thread", tw_show_size(support->fits).text);
 	uint64_t lockable = tw_lockable_bytes();
-	if (trial->fits < trial->wanted) {
-		tw_pt_explain(trial->shrank_for, trial->wanted, 1, &why);
+	if (support->fits < support->wanted) {
+		tw_pt_explain(support->shrank_for, support->wanted, 1, &why);
 		snprintf(text + len, sizeof(text) - len, ": %s", why.cause);
-		print_finding(stream, "  history", "limited", text);
-		print_finding(stream, "", "  hint:", why.remedy);
+		print_row(stream, "  history", "limited", text);
+		print_row(stream, "", "  hint:", why.remedy);
 		return;
 	}
 	if (lockable != UINT64_MAX)
 		snprintf(text + len, sizeof(text) - len,
 			 " for up to %s; more threads share %s of locked memory (ulimit -Hl)",
-			 tw_show_count(lockable / tw_pt_ring_cost(trial->fits)).text,
+			 tw_show_count(lockable / tw_pt_ring_cost(support->fits)).text,
 			 tw_show_size(lockable).text);
-	print_finding(stream, "  history", "yes", text);
+	print_row(stream, "  history", "yes", text);
 }
 
 bool tw_doctor_check(FILE *stream)
 {
 	struct tw_error no_launch, why;
-	struct tw_pt_support trial;
+	struct tw_pt_support support;
 	tw_doctor_print_machine(stream);
 	fputc('\n', stream);
 
 	bool launches = try_ptrace(false, &no_launch);
-	bool has_pt = tw_pt_detect(&(struct tw_record_options){ 0 }, &trial, &why);
+	bool has_pt = tw_pt_detect(&(struct tw_record_options){ 0 }, &support, &why);
 	print_outcome(stream, "pt", has_pt && launches, "every branch, in nanoseconds, by hardware",
 		      has_pt ? &no_launch : &why);
 	if (has_pt) {
-		print_timing(stream, &trial);
-		print_history(stream, &trial);
+		print_timing(stream, &support);
+		print_history(stream, &support);
 	}
 	struct tw_calibration calibration;
 	bool has_probes = tw_calibrate(true, &calibration, &why);

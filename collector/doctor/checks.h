@@ -1,5 +1,4 @@
-/* checks.h: tries each thing that recording needs, on processes of our own, and says how it went.
- */
+/* checks.h: tries each source, ptrace and perf events on processes of our own, for `doctor`. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,5 +7,5 @@
 // The CPU and the kernel, on one line.
 void tw_doctor_print_machine(FILE *stream);
 
-// Prints a line for each finding, and a remedy for each obstacle. False if no source works.
+// Prints a line for each check, and a remedy for each failure. False if no source works.
 bool tw_doctor_check(FILE *stream);

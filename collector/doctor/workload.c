@@ -1,6 +1,7 @@
 #include "collector/doctor/workload.h"
 
 #include "base/vec.h"
+#include "collector/host/clock.h"
 
 #include <link.h>
 #include <signal.h>
@@ -9,7 +10,6 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 // Two minutes' worth, after which the child gives up.
@@ -24,27 +24,20 @@ struct tw_workload_log {
 
 static const uint64_t spin_ns[TW_WORKLOAD_SPINS] = { 2000, 20000, 200000 };
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 static void tree(unsigned depth);
 static void spin(uint64_t ns, uint64_t *took);
-static void nap(uint64_t ns, uint64_t *took);
+static void timed_sleep(uint64_t ns, uint64_t *took);
 static void one_round(uint64_t number, struct tw_workload_time *times);
 
 // Called through these, the functions are neither inlined nor cloned, whatever the compiler.
 static void (*volatile call_tree)(unsigned) = tree;
 static void (*volatile call_spin)(uint64_t, uint64_t *) = spin;
-static void (*volatile call_nap)(uint64_t, uint64_t *) = nap;
+static void (*volatile call_sleep)(uint64_t, uint64_t *) = timed_sleep;
 static void (*volatile call_round)(uint64_t, struct tw_workload_time *) = one_round;
 
 // About 200 cycles without a branch. Code that only calls and returns writes over a gigabyte of
 // trace a second, which can overflow the CPU's trace unit.
-static inline __attribute__((always_inline)) void dawdle(void)
+static inline __attribute__((always_inline)) void delay(void)
 {
 	uint64_t value = 3;
 	__asm__ volatile(".rept 64; imul %0, %0; .endr" : "+r"(value) : : "memory");
@@ -56,25 +49,25 @@ static void tree(unsigned depth)
 		call_tree(depth - 1);
 		call_tree(depth - 1);
 	}
-	dawdle(); // also keeps the call above from becoming a jump
+	delay(); // also keeps the call above from becoming a jump
 }
 
 static void spin(uint64_t ns, uint64_t *took)
 {
-	uint64_t start = now_ns();
+	uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
 	do {
-		dawdle();
-		*took = now_ns() - start;
+		delay();
+		*took = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
 	} while (*took < ns);
 }
 
-static void nap(uint64_t ns, uint64_t *took)
+static void timed_sleep(uint64_t ns, uint64_t *took)
 {
-	uint64_t start = now_ns();
+	uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
 	struct timespec left = { .tv_nsec = (long)ns };
 	while (nanosleep(&left, &left))
 		continue;
-	*took = now_ns() - start;
+	*took = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
 }
 
 static void one_round(uint64_t number, struct tw_workload_time *times)
@@ -82,16 +75,17 @@ static void one_round(uint64_t number, struct tw_workload_time *times)
 	(void)number;
 	call_tree(TW_WORKLOAD_TREE_DEPTH);
 	for (unsigned i = 0; i < TW_WORKLOAD_TIMED; i++) {
-		uint64_t start = now_ns();
+		uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
 		if (i < TW_WORKLOAD_SPINS)
 			call_spin(spin_ns[i], &times[i].inside_ns);
 		else
-			call_nap(TW_WORKLOAD_NAP_NS, &times[i].inside_ns);
-		times[i].outside_ns = now_ns() - start;
+			call_sleep(TW_WORKLOAD_SLEEP_NS, &times[i].inside_ns);
+		times[i].outside_ns = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
 	}
 }
 
-// A recording keeps a copy of all executable code. Our other libraries take tens of megabytes.
+// A recording stores every executable mapping, and our other libraries take tens of megabytes. So
+// this takes away their execute permission.
 static int disable_if_unused(struct dl_phdr_info *info, size_t size, void *unused)
 {
 	(void)size, (void)unused;
@@ -101,9 +95,11 @@ static int disable_if_unused(struct dl_phdr_info *info, size_t size, void *unuse
 		needed |= strstr(info->dlpi_name, used[i]) != NULL;
 	for (size_t i = 0; i < info->dlpi_phnum && !needed; i++) {
 		const Elf64_Phdr *segment = &info->dlpi_phdr[i];
-		uint64_t start = info->dlpi_addr + segment->p_vaddr, slack = start % getpagesize();
+		uint64_t start = info->dlpi_addr + segment->p_vaddr,
+			 page_offset = start % getpagesize();
 		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
-			syscall(SYS_mprotect, start - slack, segment->p_memsz + slack, PROT_READ);
+			syscall(SYS_mprotect, start - page_offset, segment->p_memsz + page_offset,
+				PROT_READ);
 	}
 	return 0;
 }
@@ -123,7 +119,7 @@ static void work(struct tw_workload_log *log, pid_t parent)
 }
 
 // The first object listed is the program.
-static int note_bias(struct dl_phdr_info *info, size_t size, void *bias)
+static int get_bias(struct dl_phdr_info *info, size_t size, void *bias)
 {
 	(void)size;
 	*(uint64_t *)bias = info->dlpi_addr;
@@ -145,7 +141,7 @@ static bool await_rounds(const struct tw_workload *workload, uint64_t count)
 bool tw_workload_start(struct tw_workload *out, struct tw_error *err)
 {
 	uint64_t bias = 0;
-	dl_iterate_phdr(note_bias, &bias);
+	dl_iterate_phdr(get_bias, &bias);
 	struct tw_workload_log *log =
 		mmap(NULL, sizeof(*log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (log == MAP_FAILED)
@@ -156,7 +152,7 @@ bool tw_workload_start(struct tw_workload *out, struct tw_error *err)
 	*out = (struct tw_workload){
 		.pid = pid,
 		.code = { (uintptr_t)one_round - bias, (uintptr_t)tree - bias,
-			  (uintptr_t)spin - bias, (uintptr_t)nap - bias },
+			  (uintptr_t)spin - bias, (uintptr_t)timed_sleep - bias },
 		.log = log,
 	};
 	return (pid > 0 && await_rounds(out, 1)) || tw_fail_errno(err, "cannot start the workload");

@@ -44,7 +44,7 @@ bool tw_diagnose_no_pt(struct tw_error *err)
 		"the CPU has Intel PT, but the kernel has not registered it");
 }
 
-static bool blame_sandbox(const char *call, const char *capability, struct tw_error *err)
+static bool diagnose_sandbox(const char *call, const char *capability, struct tw_error *err)
 {
 	bool container = tw_in_container();
 	tw_error_set(
@@ -60,10 +60,10 @@ static bool blame_sandbox(const char *call, const char *capability, struct tw_er
 	return false;
 }
 
-bool tw_diagnose_perf(int number, struct tw_error *err)
+bool tw_diagnose_perf(int error, struct tw_error *err)
 {
 	long level = tw_paranoid_level();
-	if (number == EACCES && level > 2 && !tw_has_capability(CAP_SYS_ADMIN)) {
+	if (error == EACCES && level > 2 && !tw_has_capability(CAP_SYS_ADMIN)) {
 		tw_error_set(
 			err, TW_UNAVAILABLE, "",
 			"kernel.perf_event_paranoid is %ld, which keeps perf events from ordinary users",
@@ -72,11 +72,11 @@ bool tw_diagnose_perf(int number, struct tw_error *err)
 				tw_in_container() ? " on the container's host" : "");
 		return false;
 	}
-	switch (number) {
+	switch (error) {
 	case EACCES:
 	case EPERM:
 	case ENOSYS:
-		return blame_sandbox("perf_event_open", "PERFMON --cap-add IPC_LOCK", err);
+		return diagnose_sandbox("perf_event_open", "PERFMON --cap-add IPC_LOCK", err);
 	case EBUSY:
 		return tw_fail(
 			err, TW_UNAVAILABLE,
@@ -89,18 +89,18 @@ bool tw_diagnose_perf(int number, struct tw_error *err)
 	default:
 		return tw_fail(err, TW_UNAVAILABLE,
 			       "please report this, with the output of `tickwise doctor`",
-			       "the kernel refused the perf event: %s", strerror(number));
+			       "the kernel refused the perf event: %s", strerror(error));
 	}
 }
 
-bool tw_diagnose_ring(uint64_t bytes, int number, struct tw_error *err)
+bool tw_diagnose_ring(uint64_t bytes, int error, struct tw_error *err)
 {
 	uint64_t limit = tw_lockable_bytes();
-	if (number != EPERM)
+	if (error != EPERM)
 		return tw_fail(err, TW_UNAVAILABLE,
 			       "free some memory, or choose a smaller --buffer",
 			       "the kernel cannot find %s for trace rings: %s",
-			       tw_show_size(bytes).text, strerror(number));
+			       tw_show_size(bytes).text, strerror(error));
 	tw_error_set(
 		err, TW_UNAVAILABLE, "",
 		"trace rings need %s of locked memory, and all your perf tools together may lock %s",
@@ -115,8 +115,8 @@ bool tw_diagnose_ring(uint64_t bytes, int number, struct tw_error *err)
 	return false;
 }
 
-// What keeps us from this one process, if anything does.
-static bool target_is_open(int32_t pid, struct tw_error *err)
+// Fails if something about this one process, not the system, forbids tracing it.
+static bool check_target(int32_t pid, struct tw_error *err)
 {
 	int64_t tracer = status_number(pid, "TracerPid");
 	int64_t owner = status_number(pid, "Uid");
@@ -136,14 +136,14 @@ static bool target_is_open(int32_t pid, struct tw_error *err)
 	return true;
 }
 
-bool tw_diagnose_ptrace(int32_t pid, int number, struct tw_error *err)
+bool tw_diagnose_ptrace(int32_t pid, int error, struct tw_error *err)
 {
-	if (number == ESRCH && pid)
+	if (error == ESRCH && pid)
 		return tw_fail(err, TW_NOT_FOUND, "check the id with `ps`",
 			       "there is no process %d", pid);
-	if (pid && !target_is_open(pid, err))
+	if (pid && !check_target(pid, err))
 		return false;
-	long scope = tw_ptrace_scope();
+	long scope = tw_setting_number("/proc/sys/kernel/yama/ptrace_scope", 10, 0);
 	if (scope >= 3)
 		return tw_fail(
 			err, TW_UNAVAILABLE,
@@ -159,5 +159,5 @@ bool tw_diagnose_ptrace(int32_t pid, int number, struct tw_error *err)
 		return tw_fail(err, TW_UNAVAILABLE,
 			       "run tickwise outside the debugger or strace -f",
 			       "the tracer of tickwise itself has taken the program");
-	return blame_sandbox("ptrace", "SYS_PTRACE", err);
+	return diagnose_sandbox("ptrace", "SYS_PTRACE", err);
 }

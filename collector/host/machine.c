@@ -66,11 +66,6 @@ long tw_paranoid_level(void)
 	return tw_setting_number("/proc/sys/kernel/perf_event_paranoid", 10, 2);
 }
 
-long tw_ptrace_scope(void)
-{
-	return tw_setting_number("/proc/sys/kernel/yama/ptrace_scope", 10, 0);
-}
-
 bool tw_has_capability(unsigned capability)
 {
 	uint64_t effective;
@@ -86,4 +81,11 @@ uint64_t tw_lockable_bytes(void)
 		return UINT64_MAX;
 	uint64_t per_cpu = tw_setting_number("/proc/sys/kernel/perf_event_mlock_kb", 10, 516) << 10;
 	return limit.rlim_max + per_cpu * sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+void tw_raise_limit(int32_t pid, int resource)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) == 0)
+		prlimit(pid, resource, &(struct rlimit){ limit.rlim_max, limit.rlim_max }, NULL);
 }

@@ -1,4 +1,5 @@
-/* machine.h: facts about this machine that bear on tracing. */
+/* machine.h: reads the CPU's identity, and the sysctls, capabilities and limits that bear on
+ * tracing. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,9 +25,9 @@ struct tw_processor {
 struct tw_processor tw_this_processor(void);
 bool tw_in_container(void);
 long tw_paranoid_level(void);
-long tw_ptrace_scope(void); // 0 without Yama
-
 bool tw_has_capability(unsigned capability);
 
-// Bytes that all perf rings together may take, once the soft limit is raised; UINT64_MAX: any.
+// The memory that all perf ring buffers may lock once the soft limit is raised, or UINT64_MAX.
 uint64_t tw_lockable_bytes(void);
+// Raises a soft resource limit of a process (0 for this one) to our hard limit.
+void tw_raise_limit(int32_t pid, int resource);

@@ -17,7 +17,8 @@ struct tw_event {
 	size_t aux_bytes;
 };
 
-// Opens the event for user space only, with every record stamped. The result is -1, with errno.
+// Opens the event for user space only, with a time in every record. Returns -1 and sets errno on
+// failure.
 int tw_event_open(struct perf_event_attr attr, int32_t tid);
 // Takes over `fd`, even if it fails, which sets errno. Sizes are powers of two; `aux_bytes` may be
 // 0. The AUX ring overwrites its oldest bytes unless `streaming`.
@@ -25,10 +26,10 @@ bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming,
 		  struct tw_event *out);
 void tw_event_close(struct tw_event *event);
 
-// False if the kernel does not say how the TSC becomes perf time.
+// False if the kernel does not publish the conversion from TSC to perf time.
 bool tw_event_time_conv(const struct tw_event *event, struct tw_time_conv *out);
 
-// What a record says. Other fields than those of its type are zero.
+// A parsed record. Fields that its type lacks are zero.
 struct tw_event_record {
 	uint32_t type;
 	uint64_t time;

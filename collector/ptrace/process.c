@@ -60,6 +60,22 @@ bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_
 	return tw_process_module_at(process, start) || tw_process_add_module(process, &module, err);
 }
 
+bool tw_process_inherit(struct tw_process *child, const struct tw_process *parent,
+			struct tw_error *err)
+{
+	child->entry = parent->entry;
+	child->loader_base = parent->loader_base;
+	child->loaded = parent->loaded;
+	tw_vec_each(module, &parent->modules)
+		if (!tw_process_add_module(child, *module, err))
+			return false;
+	memcpy(child->debug_registers, parent->debug_registers, sizeof(child->debug_registers));
+	tw_vec_each(breakpoint, &parent->breakpoints)
+		if (!tw_vec_push(&child->breakpoints, *breakpoint))
+			return tw_fail_memory(err);
+	return true;
+}
+
 void tw_task_add_hold(struct tw_task *task, uint64_t since_tsc)
 {
 	if (!task->begun)

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "collector/ptrace/protocol.h"
 #include "image/image.h"
 #include "recording/format/metadata.h"
 
@@ -23,6 +24,13 @@ struct tw_module {
 	bool announced;     // to the recorders
 };
 
+struct tw_breakpoint {
+	uint64_t address;
+	uint64_t origin; // where its instruction was before any patch moved it
+	unsigned roles;  // of enum tw_site_role
+	bool is_int3;
+};
+
 struct tw_process {
 	int32_t pid;
 	int memory_fd; // /proc/PID/mem, or -1
@@ -33,7 +41,10 @@ struct tw_process {
 	uint64_t syscall_instruction;       // the address of one, or 0 if not looked for yet
 	TW_VEC(struct tw_module *) modules; // sorted by address
 	void *source_data, *latency_data;   // private to the source, and to the latency probe
-	struct tw_breakpoints *breakpoints; // private to triggers/breakpoints.c
+
+	// Owned by triggers/breakpoints.c.
+	TW_VEC(struct tw_breakpoint) breakpoints; // sorted by address
+	uint64_t debug_registers[TW_DEBUG_REGISTERS];
 
 	// Owned by snapshots/modules.c.
 	uint64_t entry, loader_base; // AT_ENTRY and AT_BASE
@@ -74,6 +85,9 @@ struct tw_module *tw_process_module_at(const struct tw_process *process, uint64_
 // Inserts a copy.
 bool tw_process_add_module(struct tw_process *process, const struct tw_module *module,
 			   struct tw_error *err);
+// Copies to a forked child what it inherits: the modules and the breakpoints.
+bool tw_process_inherit(struct tw_process *child, const struct tw_process *parent,
+			struct tw_error *err);
 // Registers executable memory that the caller has mapped and writes to the recording itself, so
 // that it is not taken for the program's JIT code.
 bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_t size,

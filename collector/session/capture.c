@@ -2,33 +2,29 @@
 
 #include "base/cursor.h"
 
-enum record_kind { RECORD_TRACE, RECORD_BLOB, RECORD_SWITCH, RECORD_HOLD };
+enum capture_record_kind { RECORD_TRACE, RECORD_BLOB, RECORD_SWITCH, RECORD_HOLD };
 
 // In a part's buffer, each is followed by its `len` bytes.
-struct record {
-	enum record_kind kind;
+struct capture_record {
+	enum capture_record_kind kind;
 	enum tw_blob_kind blob;
 	bool lost_before, out, preempted;
 	uint64_t time, until;
 	size_t len;
 };
 
-static uint64_t key_of(const struct tw_task *task)
-{
-	return (uintptr_t)task;
-}
-
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task)
 {
-	const uint64_t *index = tw_map_find(&capture->part_of, key_of(task));
+	const uint64_t *index = tw_map_find(&capture->part_of, (uintptr_t)task);
 	return index ? &capture->parts.items[*index] : NULL;
 }
 
 static struct tw_capture_part *add_part(struct tw_capture *capture, struct tw_capture_part part)
 {
 	if (!tw_vec_reserve(&capture->parts, capture->parts.len + 1) ||
-	    (part.task && !tw_map_set(&capture->part_of, key_of(part.task), capture->parts.len))) {
+	    (part.task &&
+	     !tw_map_set(&capture->part_of, (uintptr_t)part.task, capture->parts.len))) {
 		tw_buffer_free(&part.records);
 		capture->failed = true;
 		return NULL;
@@ -38,8 +34,8 @@ static struct tw_capture_part *add_part(struct tw_capture *capture, struct tw_ca
 	return tw_vec_last(&capture->parts);
 }
 
-static void add(struct tw_capture *capture, struct tw_task *task, const struct record *record,
-		const void *bytes)
+static void add(struct tw_capture *capture, struct tw_task *task,
+		const struct capture_record *record, const void *bytes)
 {
 	struct tw_capture_part *part = tw_capture_find(capture, task);
 	if (!part)
@@ -60,7 +56,7 @@ static void add(struct tw_capture *capture, struct tw_task *task, const struct r
 void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t tsc,
 		      const void *bytes, size_t len, bool lost_before)
 {
-	struct record record = {
+	struct capture_record record = {
 		.kind = RECORD_TRACE, .time = tsc, .len = len, .lost_before = lost_before
 	};
 	add(capture, task, &record, bytes);
@@ -69,14 +65,16 @@ void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t
 void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t time,
 		     enum tw_blob_kind kind, const void *bytes, size_t len)
 {
-	struct record record = { .kind = RECORD_BLOB, .blob = kind, .time = time, .len = len };
+	struct capture_record record = {
+		.kind = RECORD_BLOB, .blob = kind, .time = time, .len = len
+	};
 	add(capture, task, &record, bytes);
 }
 
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted)
 {
-	struct record record = {
+	struct capture_record record = {
 		.kind = RECORD_SWITCH, .time = time, .out = out, .preempted = preempted
 	};
 	add(capture, task, &record, NULL);
@@ -84,7 +82,9 @@ void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_
 
 void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const struct tw_hold *hold)
 {
-	struct record record = { .kind = RECORD_HOLD, .time = hold->start, .until = hold->end };
+	struct capture_record record = { .kind = RECORD_HOLD,
+					 .time = hold->start,
+					 .until = hold->end };
 	add(capture, task, &record, NULL);
 }
 
@@ -96,10 +96,10 @@ void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uin
 	memcpy(part->name, task->name, sizeof(part->name));
 	part->ended = ended;
 	part->task = NULL;
-	tw_map_remove(&capture->part_of, key_of(task));
+	tw_map_remove(&capture->part_of, (uintptr_t)task);
 }
 
-// Closes up the parts that have been emptied.
+// Removes the parts that have been emptied.
 static void compact(struct tw_capture *capture)
 {
 	size_t kept = 0;
@@ -107,7 +107,7 @@ static void compact(struct tw_capture *capture)
 		if (!part->records.data)
 			continue;
 		if (part->task)
-			tw_map_set(&capture->part_of, key_of(part->task), kept);
+			tw_map_set(&capture->part_of, (uintptr_t)part->task, kept);
 		capture->parts.items[kept++] = *part;
 	}
 	capture->parts.len = kept;
@@ -123,7 +123,7 @@ void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct
 		add_part(to, *part);
 		part->records = (struct tw_buffer){ 0 };
 	}
-	tw_map_remove(&from->part_of, key_of(task));
+	tw_map_remove(&from->part_of, (uintptr_t)task);
 	compact(from);
 }
 
@@ -140,7 +140,8 @@ void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)
 	compact(capture);
 }
 
-// A thread enters the file only with trace of its own, so short-lived ones do not make it grow.
+// Writes a thread's FORK and COMM records, if the file lacks them. This waits until it has trace,
+// so that short-lived threads do not make the file grow.
 static bool name_thread(const struct tw_capture_part *part, struct tw_writer *writer,
 			struct tw_map *named, struct tw_error *err)
 {
@@ -158,14 +159,16 @@ static bool name_thread(const struct tw_capture_part *part, struct tw_writer *wr
 	return true;
 }
 
-// Nothing counts as lost before the first bytes of a snapshot.
+// `follows` says that the snapshot has earlier trace of this thread. A loss before its first bytes
+// is not a gap.
 static bool write_part(const struct tw_capture_part *part, bool follows,
 		       const struct tw_capture_file *file, struct tw_error *err)
 {
 	struct tw_writer *writer = file->writer;
 	struct tw_cursor cursor = tw_cursor_over(part->records.data, part->records.len);
-	for (const uint8_t *head; (head = tw_cursor_take(&cursor, sizeof(struct record)));) {
-		struct record record;
+	for (const uint8_t *head;
+	     (head = tw_cursor_take(&cursor, sizeof(struct capture_record)));) {
+		struct capture_record record;
 		memcpy(&record, head, sizeof(record));
 		const uint8_t *bytes = tw_cursor_take(&cursor, record.len);
 		struct tw_stamp stamp = { part->pid, part->tid, record.time };

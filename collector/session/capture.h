@@ -1,6 +1,6 @@
-/* capture.h: the contents of one snapshot, on their way from the rings to the file.
+/* capture.h: the contents of one snapshot, on their way from the ring buffers to the file.
  *
- * They wait in memory, so that rings run again before the disk is touched, and so that --slowest
+ * They wait in memory, so that tracing resumes before the disk is touched, and so that --slowest
  * can drop a snapshot for a slower one. The arguments are those of recording/writer/writer.h. */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "collector/ptrace/process.h"
 #include "recording/writer/writer.h"
 
-// What one thread gave.
+// One thread's records.
 struct tw_capture_part {
 	const struct tw_task *task; // null once sealed
 	int32_t pid, tid;
@@ -33,16 +33,14 @@ void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t 
 		     enum tw_blob_kind kind, const void *bytes, size_t len);
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted);
-
-// The rest is for the session.
-
 void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const struct tw_hold *hold);
-// The task's part, or null if it gave nothing. It lasts until the capture changes.
+
+// The task's part, or null if it has none. The pointer is valid until the capture changes.
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task);
-// Parts with the task before it is freed, and takes its last name.
+// Detaches the task's part from it, so that the task may be freed, and copies its current name.
 void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uint64_t ended);
-// Moves the task's part, or with no task all that are sealed, to a capture that has no such part.
+// Moves the task's part, or all sealed parts if `task` is null, to a capture that has no such part.
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
 // Drops the oldest sealed parts until no more than this is left.
 void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);
@@ -51,7 +49,7 @@ struct tw_capture_file {
 	struct tw_writer *writer;
 	struct tw_time_conv conv;
 	bool streamed;       // a snapshot is written in several captures
-	struct tw_map named; // the threads that the file knows
+	struct tw_map named; // by tid: the birth and name last written
 };
 
 // Empties the capture into the open snapshot.

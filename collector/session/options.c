@@ -1,6 +1,6 @@
 #include "collector/session/options.h"
 
-static bool clash(const char *first, const char *second, struct tw_error *err)
+static bool conflict(const char *first, const char *second, struct tw_error *err)
 {
 	return tw_fail(err, TW_USAGE, "leave out one of them", "%s does not go with %s", first,
 		       second);
@@ -13,12 +13,13 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 			err, TW_USAGE, "add --trigger FUNC, the function whose calls to time",
 			"%s needs a trigger", options->slowest ? "--slowest" : "--slower-than");
 	if (options->region && (options->trigger || options->trigger_entry))
-		return clash("--region", options->trigger ? "--trigger" : "--trigger-entry", err);
+		return conflict("--region", options->trigger ? "--trigger" : "--trigger-entry",
+				err);
 	if (options->region && options->every.value)
-		return clash("--region", "--every", err);
+		return conflict("--region", "--every", err);
 	if (options->slowest && (options->full || options->every.value))
-		return clash("--slowest", options->full ? "--full" : "--every", err);
+		return conflict("--slowest", options->full ? "--full" : "--every", err);
 	if (options->slowest && options->trigger_entry)
-		return clash("--slowest", "--trigger-entry", err);
+		return conflict("--slowest", "--trigger-entry", err);
 	return true;
 }

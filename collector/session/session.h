@@ -10,15 +10,6 @@
 
 #define TW_MAX_RECORDERS 3 // the source, the latency probe and the triggers
 
-// What the source can do. The collector asks this, and never which source it has.
-struct tw_recording_caps {
-	bool has_time;     // its clock is in nanoseconds; else it counts instructions
-	bool patches_code; // so it can record some functions and leave out others
-	// The CPU traces all that the thread runs, our injected code included, into a buffer that
-	// can be read only while tracing is paused.
-	bool in_hardware;
-};
-
 struct tw_session {
 	const struct tw_record_options *options;
 	FILE *notes;
@@ -36,9 +27,10 @@ struct tw_session {
 	bool ending;
 	struct tw_snapshot last; // once `ending`: the final snapshot's reason and thread
 
+	const struct tw_source_caps *caps; // ask this, never which source it is
+
 	// Set by the source.
 	struct tw_recorder *source;
-	struct tw_recording_caps caps;
 	struct tw_setup setup;
 	uint64_t instructions;  // the clock of a source without time
 	uint64_t unsaved_bytes; // held by a source with no ring buffer; they count for --max-size
@@ -49,8 +41,8 @@ static inline uint64_t tw_session_time(const struct tw_session *session, uint64_
 {
 	if (!session->writer)
 		return 0;
-	return session->caps.has_time ? tw_perf_time(&session->setup.conv, tsc)
-				      : session->instructions;
+	return session->caps->has_time ? tw_perf_time(&session->setup.conv, tsc)
+				       : session->instructions;
 }
 
 static inline uint64_t tw_session_now(const struct tw_session *session)

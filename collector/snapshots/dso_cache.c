@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static bool leads_to(const char *path, const struct tw_area *area, struct stat *status)
+static bool is_mapped_file(const char *path, const struct tw_area *area, struct stat *status)
 {
 	return stat(path, status) == 0 && S_ISREG(status->st_mode) && status->st_ino == area->inode;
 }
@@ -16,19 +16,19 @@ static bool leads_to(const char *path, const struct tw_area *area, struct stat *
 static bool find_path(int32_t tid, const struct tw_area *area, struct tw_buffer *path,
 		      struct stat *status)
 {
-	enum { OWN_NAME, IN_ITS_ROOT, PROGRAM, BY_ADDRESS, WAYS };
-	for (int way = 0; way < WAYS; way++) {
+	enum { AS_NAMED, IN_ITS_ROOT, PROGRAM, BY_ADDRESS, CANDIDATES };
+	for (int candidate = 0; candidate < CANDIDATES; candidate++) {
 		path->len = 0;
-		if (way == OWN_NAME)
+		if (candidate == AS_NAMED)
 			tw_buffer_format(path, "%s", area->name);
-		else if (way == IN_ITS_ROOT)
+		else if (candidate == IN_ITS_ROOT)
 			tw_buffer_format(path, "/proc/%d/root%s", tid, area->name);
-		else if (way == PROGRAM)
+		else if (candidate == PROGRAM)
 			tw_buffer_format(path, "/proc/%d/exe", tid);
 		else
 			tw_buffer_format(path, "/proc/%d/map_files/%lx-%lx", tid, area->start,
 					 area->end);
-		if (!path->failed && leads_to((char *)path->data, area, status))
+		if (!path->failed && is_mapped_file((char *)path->data, area, status))
 			return true;
 	}
 	// Some overlay file systems show one inode in the maps and another to stat.
@@ -79,6 +79,7 @@ struct tw_dso *tw_dso_cache_find(struct tw_dso_cache *cache, const struct tw_pro
 	tw_cleanup(tw_buffer_free) struct tw_buffer path = { 0 };
 	struct stat status = { 0 };
 	bool found = find_path(tid, area, &path, &status), is_new;
+	// A file that was rewritten in place is a new one.
 	uint64_t identity[] = {
 		area->device,           area->inode,
 		status.st_size,         status.st_mtim.tv_sec,

@@ -11,7 +11,7 @@
 #define SHORT_MAPS 256
 #define AREAS_PER_REFRESH 64
 
-// A change of protection splits a mapping, but its code, and our patches in it, stay.
+// mprotect splits a mapping, but its code stays, and so do our patches in it.
 static bool is_still_mapped(const struct tw_module *module, const struct tw_maps *maps)
 {
 	for (size_t i = tw_maps_from(maps, module->start);
@@ -49,12 +49,7 @@ static bool drop_unmapped(struct tw_session *session, struct tw_process *process
 	return process->modules.len < before;
 }
 
-static bool is_code(const struct tw_area *area)
-{
-	return area->executable && strcmp(area->name, "[vsyscall]") != 0;
-}
-
-static bool describe(struct tw_modules *modules, const struct tw_process *process, int32_t tid,
+static bool identify(struct tw_modules *modules, const struct tw_process *process, int32_t tid,
 		     const struct tw_area *area, struct tw_module *module, struct tw_error *err)
 {
 	module->name = "//anon";
@@ -80,8 +75,8 @@ static bool describe(struct tw_modules *modules, const struct tw_process *proces
 }
 
 // Adds a module for each part of the area that has none.
-static bool cover(struct tw_modules *modules, struct tw_process *process, int32_t tid,
-		  const struct tw_area *area, uint64_t since, struct tw_error *err)
+static bool add_missing(struct tw_modules *modules, struct tw_process *process, int32_t tid,
+			const struct tw_area *area, uint64_t since, struct tw_error *err)
 {
 	for (uint64_t at = area->start; at < area->end;) {
 		const struct tw_module *next = tw_process_module_from(process, at);
@@ -93,7 +88,7 @@ static bool cover(struct tw_modules *modules, struct tw_process *process, int32_
 					    .end = next ? TW_MIN(next->start, area->end)
 							: area->end,
 					    .since = since };
-		if (!describe(modules, process, tid, area, &module, err) ||
+		if (!identify(modules, process, tid, area, &module, err) ||
 		    !tw_process_add_module(process, &module, err))
 			return false;
 		at = module.end;
@@ -119,7 +114,8 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	process->areas = maps.areas.len;
 	process->skipped_scans = 0;
 	tw_vec_each(area, &maps.areas)
-		if (is_code(area) && !cover(modules, process, tid, area, since, err))
+		if (area->executable && strcmp(area->name, "[vsyscall]") != 0 &&
+		    !add_missing(modules, process, tid, area, since, err))
 			return false;
 	if (process->begun)
 		tw_modules_write(modules, process);
@@ -159,16 +155,4 @@ void tw_modules_write(struct tw_modules *modules, struct tw_process *process)
 		struct tw_stamp stamp = { process->pid, process->pid, module->since };
 		tw_writer_mmap(modules->session->writer, stamp, &mmap);
 	}
-}
-
-bool tw_modules_inherit(struct tw_process *child, const struct tw_process *parent,
-			struct tw_error *err)
-{
-	child->entry = parent->entry;
-	child->loader_base = parent->loader_base;
-	child->loaded = parent->loaded;
-	tw_vec_each(module, &parent->modules)
-		if (!tw_process_add_module(child, *module, err))
-			return false;
-	return true;
 }

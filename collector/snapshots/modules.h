@@ -21,5 +21,3 @@ bool tw_modules_refresh(struct tw_modules *modules, struct tw_process *process, 
 			struct tw_error *err);
 // Writes the mappings that the recording lacks.
 void tw_modules_write(struct tw_modules *modules, struct tw_process *process);
-bool tw_modules_inherit(struct tw_process *child, const struct tw_process *parent,
-			struct tw_error *err);

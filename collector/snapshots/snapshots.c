@@ -8,10 +8,10 @@
 
 #include <string.h>
 
-// Of the threads that have ended, the newest keep their history: at least this many, or this many
-// rings' worth.
-#define CARRIED_THREADS 512ul
-#define CARRIED_RINGS 16
+// How much history of exited threads is kept, newest first: at most this many threads, and this
+// many ring buffers' worth. It is trimmed when it has doubled.
+#define BACKLOG_THREADS 512ul
+#define BACKLOG_RINGS 16
 #define TYPICAL_CALLS 1000
 #define TYPICAL_WAIT_NS 1000000000
 
@@ -27,7 +27,7 @@ static uint64_t slowest_kept(const struct tw_record_options *options)
 				      : options->slowest;
 }
 
-// Snapshots that were asked for in other ways do not use up a trigger's one by default.
+// By default a trigger ends the recording after one hit; other snapshots do not count.
 static bool has_enough(const struct tw_session *session, uint64_t taken, uint64_t hits)
 {
 	const struct tw_record_options *options = session->options;
@@ -73,7 +73,7 @@ static bool save(struct tw_session *session, struct tw_task *task, struct tw_cap
 	tw_vec_each(ticks, &task->holds) {
 		struct tw_hold hold = { task->tid, tw_session_time(session, ticks->start),
 					tw_session_time(session, ticks->end) };
-		if (has_trace && session->caps.has_time && hold.end > task->kept_since)
+		if (has_trace && session->caps->has_time && hold.end > task->kept_since)
 			tw_capture_hold(capture, task, &hold);
 	}
 	task->holds.len = 0;
@@ -103,10 +103,10 @@ bool tw_snapshots_save_exited(struct tw_snapshots *snapshots, struct tw_task *ta
 void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots)
 {
 	struct tw_capture *backlog = &snapshots->backlog;
-	uint64_t room = CARRIED_RINGS * snapshots->session->setup.buffer_bytes;
-	bool crowded = backlog->bytes > 2 * room || backlog->parts.len > 2 * CARRIED_THREADS;
-	if (room && crowded && !snapshots->session->stream)
-		tw_capture_trim(backlog, room, CARRIED_THREADS);
+	uint64_t room = BACKLOG_RINGS * snapshots->session->setup.buffer_bytes;
+	bool too_large = backlog->bytes > 2 * room || backlog->parts.len > 2 * BACKLOG_THREADS;
+	if (room && too_large && !snapshots->session->stream)
+		tw_capture_trim(backlog, room, BACKLOG_THREADS);
 }
 
 bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
@@ -116,8 +116,8 @@ bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
 	return save_and_seal(snapshots, task, &capture, err);
 }
 
-static void note_buffer(struct tw_snapshots *snapshots, const struct tw_task *task, uint64_t began,
-			uint64_t end)
+static void note_short_buffer(struct tw_snapshots *snapshots, const struct tw_task *task,
+			      uint64_t began, uint64_t end)
 {
 	if (!began || task->kept_since <= began || snapshots->noted_buffer)
 		return;
@@ -133,24 +133,25 @@ static void note_buffer(struct tw_snapshots *snapshots, const struct tw_task *ta
 		kib >= 1024 ? 'M' : 'K');
 }
 
-// Under --slowest, drops the fastest call if there is one too many, and raises the bar.
+// Under --slowest N, drops the fastest call if there are more than N. Once there are N, raises the
+// threshold to the fastest of them.
 static void keep_slowest(struct tw_snapshots *snapshots)
 {
 	for (;;) {
-		struct tw_taken *fastest = NULL;
+		struct tw_pending_snapshot *fastest = NULL;
 		uint64_t count = 0;
 		tw_vec_each(taken, &snapshots->pending) {
-			if (taken->facts.reason != TW_REASON_SLOW)
+			if (taken->info.reason != TW_REASON_SLOW)
 				continue;
 			count++;
-			if (!fastest || taken->facts.duration <= fastest->facts.duration)
+			if (!fastest || taken->info.duration <= fastest->info.duration)
 				fastest = taken;
 		}
 		if (!fastest || count < slowest_kept(snapshots->session->options))
 			return;
 		if (count == slowest_kept(snapshots->session->options)) {
-			snapshots->min_duration = fastest->facts.duration + 1;
-			tw_snapshots_set_threshold(snapshots, fastest->facts.duration);
+			snapshots->min_duration = fastest->info.duration + 1;
+			tw_snapshots_set_threshold(snapshots, fastest->info.duration);
 			return;
 		}
 		tw_capture_free(&fastest->capture);
@@ -168,16 +169,17 @@ static void await_typical(struct tw_snapshots *snapshots)
 	tw_snapshots_set_threshold(snapshots, UINT64_MAX);
 }
 
-static bool keep(struct tw_snapshots *snapshots, struct tw_taken *taken, struct tw_error *err)
+static bool keep(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
+		 struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	uint64_t late = session->caps.has_time ? tw_session_now(session) - taken->facts.time : 0;
-	taken->facts.wall_ns = tw_clock_ns(CLOCK_REALTIME) - late;
+	uint64_t late = session->caps->has_time ? tw_session_now(session) - taken->info.time : 0;
+	taken->info.wall_ns = tw_clock_ns(CLOCK_REALTIME) - late;
 	if (!tw_vec_push(&snapshots->pending, *taken))
 		return tw_fail_memory(err);
 	taken->capture = (struct tw_capture){ 0 };
 	snapshots->taken++;
-	snapshots->hits += is_hit(taken->facts.reason);
+	snapshots->hits += is_hit(taken->info.reason);
 	if (session->options->slowest)
 		keep_slowest(snapshots);
 	if (!has_enough(session, snapshots->taken, snapshots->hits))
@@ -207,19 +209,19 @@ static bool scan_processes(struct tw_snapshots *snapshots, struct tw_error *err)
 typedef TW_VEC(struct tw_task *) task_list;
 
 // A thread that is inside a call of the trigger keeps its history for that call's own snapshot.
-static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snapshot *facts,
+static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snapshot *info,
 			   task_list *out)
 {
 	struct tw_session *session = snapshots->session;
-	bool spare_calls = is_hit(facts->reason) && !session->stream &&
+	bool defer_calls = is_hit(info->reason) && !session->stream &&
 			   !has_enough(session, snapshots->taken + 1, snapshots->hits + 1);
-	struct tw_task *firing = tw_tracee_task(&session->tracee, facts->tid);
+	struct tw_task *firing = tw_tracee_task(&session->tracee, info->tid);
 	if (firing && firing->begun && !tw_vec_push(out, firing))
 		return false;
 	tw_vec_each(each, &session->tracee.tasks) {
 		struct tw_task *task = *each;
-		bool spared = spare_calls && task->begun && in_call(session, task);
-		if (task != firing && task->begun && !task->paused && !spared &&
+		bool deferred = defer_calls && task->begun && in_call(session, task);
+		if (task != firing && task->begun && !task->paused && !deferred &&
 		    !tw_vec_push(out, task))
 			return false;
 	}
@@ -232,45 +234,45 @@ static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks,
 {
 	struct tw_recorder *source = snapshots->session->source;
 	tw_vec_each(task, tasks)
-		if (snapshots->session->caps.in_hardware && !(*task)->paused)
+		if (source->history->in_hardware && !(*task)->paused)
 			source->history->pause(source, *task);
 	tw_vec_each(task, tasks)
 		if (!save_and_seal(snapshots, *task, capture, err))
 			return false;
 	tw_vec_each(task, tasks)
-		if (snapshots->session->caps.in_hardware && !(*task)->paused)
+		if (source->history->in_hardware && !(*task)->paused)
 			source->history->resume(source, *task);
 	return true;
 }
 
-static void free_taken(struct tw_taken *taken)
+static void free_taken(struct tw_pending_snapshot *taken)
 {
 	tw_capture_free(&taken->capture);
 }
 
-bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot facts, uint64_t began,
+bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, uint64_t began,
 		       struct tw_error *err)
 {
-	tw_cleanup(free_taken) struct tw_taken taken = { .facts = facts };
+	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info };
 	tw_cleanup(tw_vec_free) task_list tasks = { 0 };
-	if (!choose_threads(snapshots, &facts, &tasks))
+	if (!choose_threads(snapshots, &info, &tasks))
 		return tw_fail_memory(err);
 	tw_capture_move(&snapshots->backlog, NULL, &taken.capture);
 	if (!copy_rings(snapshots, &tasks, &taken.capture, err) || !scan_processes(snapshots, err))
 		return false;
 	if (began && tasks.len)
-		note_buffer(snapshots, tasks.items[0], began, facts.time);
-	bool may_be_empty = !snapshots->session->by_region && facts.reason != TW_REASON_TYPICAL;
+		note_short_buffer(snapshots, tasks.items[0], began, info.time);
+	bool may_be_empty = !snapshots->session->by_region && info.reason != TW_REASON_TYPICAL;
 	return (!taken.capture.parts.len && !may_be_empty) || keep(snapshots, &taken, err);
 }
 
 bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
-			      struct tw_snapshot facts, uint64_t began, struct tw_error *err)
+			      struct tw_snapshot info, uint64_t began, struct tw_error *err)
 {
-	tw_cleanup(free_taken) struct tw_taken taken = { .facts = facts };
+	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info };
 	if (!save_and_seal(snapshots, task, &taken.capture, err))
 		return false;
-	note_buffer(snapshots, task, began, facts.time);
+	note_short_buffer(snapshots, task, began, info.time);
 	return (task->exited ||
 		tw_modules_refresh(snapshots->modules, task->process, task->tid, err)) &&
 	       keep(snapshots, &taken, err);
@@ -279,20 +281,20 @@ bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *ta
 bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	struct tw_snapshot facts = session->last;
-	facts.time = tw_session_now(session);
-	if (facts.reason == TW_REASON_UNKNOWN)
+	struct tw_snapshot info = session->last;
+	info.time = tw_session_now(session);
+	if (info.reason == TW_REASON_UNKNOWN)
 		return true;
 	const struct tw_record_options *options = session->options;
-	bool goes_on = options->full || options->every.value || session->by_region;
-	if (facts.reason != TW_REASON_CRASH && snapshots->hits && !goes_on) {
+	bool continuous = options->full || options->every.value || session->by_region;
+	if (info.reason != TW_REASON_CRASH && snapshots->hits && !continuous) {
 		if (!tw_times_every_call(options))
 			return true;
-		facts = (struct tw_snapshot){ .reason = TW_REASON_TYPICAL, .time = facts.time };
+		info = (struct tw_snapshot){ .reason = TW_REASON_TYPICAL, .time = info.time };
 	}
-	if (facts.reason == TW_REASON_EXIT && options->full)
-		facts.reason = TW_REASON_FULL;
-	return tw_snapshots_take(snapshots, facts, 0, err);
+	if (info.reason == TW_REASON_EXIT && options->full)
+		info.reason = TW_REASON_FULL;
+	return tw_snapshots_take(snapshots, info, 0, err);
 }
 
 static uint64_t max_size(const struct tw_record_options *options)
@@ -309,25 +311,28 @@ static void end_at_size(struct tw_snapshots *snapshots, enum tw_reason reason)
 	tw_session_end(snapshots->session, reason, 0, 0);
 }
 
-static bool write_one(struct tw_snapshots *snapshots, struct tw_taken *taken, struct tw_error *err)
+static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
+		      struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
 	struct tw_writer *writer = session->writer;
-	// The first is always written, and so is the end of one that has no ring to bound it.
+	// The first snapshot is always written, and so is the end of a recording with no ring
+	// buffer.
 	if (snapshots->written && session->setup.buffer_bytes && !session->stream &&
 	    tw_writer_size(writer) + taken->capture.bytes > max_size(session->options)) {
 		end_at_size(snapshots, TW_REASON_UNKNOWN);
 		return true;
 	}
 	if (!tw_capture_write(&taken->capture, &snapshots->file, err) ||
-	    !tw_writer_end_snapshot(writer, &taken->facts, err))
+	    !tw_writer_end_snapshot(writer, &taken->info, err))
 		return false;
 	snapshots->written++;
 	return true;
 }
 
-// Reading refuses a file past these limits, so leave room for the last snapshot.
-static const char *nearly_too_many(const struct tw_snapshots *snapshots)
+// What the file has nearly too many of, or null. The reader refuses a file past these limits, so
+// this leaves room for the last snapshot.
+static const char *nearly_at_limit(const struct tw_snapshots *snapshots)
 {
 	if (snapshots->written >= TW_MAX_SNAPSHOTS - 1)
 		return "snapshots";
@@ -346,9 +351,9 @@ static void check_limits(struct tw_snapshots *snapshots)
 	if (size >= max_size(session->options) && !session->ending)
 		end_at_size(snapshots,
 			    session->setup.buffer_bytes ? TW_REASON_UNKNOWN : TW_REASON_FULL);
-	if (!session->ending && nearly_too_many(snapshots)) {
+	if (!session->ending && nearly_at_limit(snapshots)) {
 		tw_note(session->notes, "recording stops: a file holds no more %s",
-			nearly_too_many(snapshots));
+			nearly_at_limit(snapshots));
 		tw_session_end(session, TW_REASON_FULL, 0, 0);
 	}
 	if (snapshots->wants_typical &&

@@ -6,8 +6,8 @@
 
 #include "collector/snapshots/modules.h"
 
-struct tw_taken {
-	struct tw_snapshot facts;
+struct tw_pending_snapshot {
+	struct tw_snapshot info;
 	struct tw_capture capture;
 };
 
@@ -17,7 +17,8 @@ struct tw_snapshots {
 	struct tw_modules *modules;
 	// For the next snapshot: the trace of threads that have exited, and what --full streams.
 	struct tw_capture backlog;
-	TW_VEC(struct tw_taken) pending; // by time. Under --slowest, until the recording ends
+	TW_VEC(struct tw_pending_snapshot)
+	pending; // by time. Under --slowest, until the recording ends
 	struct tw_capture_file file;
 	uint64_t taken, hits, written; // hits are those that a trigger took
 	uint64_t forks;                // written; they count towards the file's limit on threads
@@ -30,11 +31,11 @@ struct tw_snapshots {
 };
 
 // Of all threads. `began` is the perf time of the trigger call's entry, or 0.
-bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot facts, uint64_t began,
+bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, uint64_t began,
 		       struct tw_error *err);
 // Of one thread, whose region has just ended.
 bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
-			      struct tw_snapshot facts, uint64_t began, struct tw_error *err);
+			      struct tw_snapshot info, uint64_t began, struct tw_error *err);
 // The one that is due when the recording ends, if any is.
 bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err);
 

@@ -46,6 +46,9 @@ struct tw_follow_ops {
 
 // Giving up history. Only `stepped` may be null.
 struct tw_history_ops {
+	// The CPU traces all that the thread runs, our injected code included, into a buffer that
+	// can be read only while it is paused.
+	bool in_hardware;
 	// Called at the edges of a region, with the thread stopped. A source that is `in_hardware`
 	// is also paused around each `save`, while the thread may run on.
 	void (*pause)(struct tw_recorder *self, struct tw_task *task);
@@ -123,7 +126,7 @@ static inline bool tw_source_syscall(struct tw_session *session, const struct tw
 				     struct tw_error *err)
 {
 	struct tw_task *traced = tw_tracee_task(&session->tracee, task->tid);
-	bool hide = session->caps.in_hardware && task->source_data && !task->paused;
+	bool hide = session->source->history->in_hardware && task->source_data && !task->paused;
 	if (hide)
 		session->source->history->pause(session->source, traced);
 	bool ran = tw_tracee_syscall(&session->tracee, task, number, args, result, err);
@@ -133,7 +136,7 @@ static inline bool tw_source_syscall(struct tw_session *session, const struct tw
 }
 
 // Each checks that it works here and can honour `session->options`, and then sets the session's
-// `source`, `caps` and `setup` (all but its command and trigger). There is no program and no writer
+// `source` and `setup` (all but its command and trigger). There is no program and no writer
 // yet. TW_UNAVAILABLE from the first makes `--source auto` try the second, quoting the cause.
 bool tw_pt_open(struct tw_session *session, struct tw_error *err);
 bool tw_probe_open(struct tw_session *session, struct tw_error *err);

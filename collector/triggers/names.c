@@ -7,19 +7,19 @@
 #include <gelf.h>
 #include <string.h>
 
-enum { SPANNED, ENTRY, NAMES };
-enum { HOLDERS_SHOWN = 5 };
+enum { FOLLOWED, ENTRY, NAMES };
+enum { CALLERS_SHOWN = 5 };
 
 static const char *name_of(const struct tw_names *names, int which)
 {
 	const struct tw_record_options *options = names->session->options;
-	return which == SPANNED ? tw_followed_function(options) : options->trigger_entry;
+	return which == FOLLOWED ? tw_followed_function(options) : options->trigger_entry;
 }
 
 static bool has_site(const tw_sites *sites, int which)
 {
 	unsigned roles =
-		which == SPANNED ? TW_SITE_CALL | TW_SITE_OPEN : TW_SITE_ENTRY | TW_SITE_LINE;
+		which == FOLLOWED ? TW_SITE_CALL | TW_SITE_OPEN : TW_SITE_ENTRY | TW_SITE_LINE;
 	tw_vec_each(site, sites)
 		if (site->roles & roles)
 			return true;
@@ -33,26 +33,26 @@ static bool is_line(const char *name)
 }
 
 // Lists the other functions into which FUNC was inlined. The list stays empty if there are none.
-static void list_holders(struct tw_image *image, const char *func, struct tw_buffer *list)
+static void list_inliners(struct tw_image *image, const char *func, struct tw_buffer *list)
 {
 	tw_cleanup(tw_vec_free) tw_addresses entries = { 0 };
-	tw_cleanup(tw_map_free) struct tw_map holders = { 0 };
+	tw_cleanup(tw_map_free) struct tw_map callers = { 0 };
 	struct tw_error ignored;
 	if (is_line(func) || !tw_image_has_debug_info(image) ||
 	    !tw_image_find_inlined(image, func, &entries, &ignored))
 		return;
 	tw_vec_each(entry, &entries) {
 		uint32_t symbol = tw_image_symbol_at(image, *entry);
-		if (symbol == TW_NO_SYMBOL || tw_map_find(&holders, symbol) ||
+		if (symbol == TW_NO_SYMBOL || tw_map_find(&callers, symbol) ||
 		    tw_image_symbol_matches(image, symbol, func) ||
-		    !tw_map_set(&holders, symbol, 1))
+		    !tw_map_set(&callers, symbol, 1))
 			continue;
-		if (holders.len <= HOLDERS_SHOWN)
+		if (callers.len <= CALLERS_SHOWN)
 			tw_buffer_format(list, "%s%.100s", list->len ? ", " : "",
 					 tw_image_symbol_name(image, symbol));
 	}
-	if (holders.len > HOLDERS_SHOWN)
-		tw_buffer_format(list, " and %zu more", holders.len - HOLDERS_SHOWN);
+	if (callers.len > CALLERS_SHOWN)
+		tw_buffer_format(list, " and %zu more", callers.len - CALLERS_SHOWN);
 }
 
 const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *module,
@@ -74,12 +74,12 @@ const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *
 		if (!name || !has_site(sites, which))
 			continue;
 		names->found[which] = true;
-		tw_cleanup(tw_buffer_free) struct tw_buffer holders = { 0 };
-		list_holders(module->image, name, &holders);
-		if (holders.len)
+		tw_cleanup(tw_buffer_free) struct tw_buffer callers = { 0 };
+		list_inliners(module->image, name, &callers);
+		if (callers.len)
 			tw_note(names->session->notes,
 				"%s is also inlined into %s; those copies will be missed", name,
-				(char *)holders.data);
+				(char *)callers.data);
 	}
 	return sites;
 }
@@ -98,8 +98,8 @@ static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
 }
 
 // Returns whether the remedy offers near matches.
-static bool explain(const struct tw_process *process, const struct tw_module *program,
-		    const char *name, struct tw_error *err)
+static bool explain_missing(const struct tw_process *process, const struct tw_module *program,
+			    const char *name, struct tw_error *err)
 {
 	const char *where = program ? program->name : "the program";
 	if (is_line(name)) {
@@ -128,7 +128,7 @@ static bool is_among(const char *name, const char *const *imports, size_t count)
 }
 
 // Whether the module can load a library or, if it is the program, start another.
-static bool brings_code(const struct tw_module *module)
+static bool can_load_code(const struct tw_module *module)
 {
 	enum { LOADERS = 2 };
 	static const char *const imports[] = { "dlopen",      "dlmopen",     "execv",  "execve",
@@ -154,10 +154,10 @@ static bool brings_code(const struct tw_module *module)
 	return found;
 }
 
-static bool may_bring_more_code(const struct tw_process *process)
+static bool any_can_load_code(const struct tw_process *process)
 {
 	tw_vec_each(module, &process->modules)
-		if ((*module)->image && brings_code(*module))
+		if ((*module)->image && can_load_code(*module))
 			return true;
 	return false;
 }
@@ -170,18 +170,18 @@ static bool check_name(struct tw_names *names, const struct tw_process *process,
 	tw_vec_each(module, &process->modules)
 		if ((*module)->is_program)
 			program = *module;
-	tw_cleanup(tw_buffer_free) struct tw_buffer holders = { 0 };
+	tw_cleanup(tw_buffer_free) struct tw_buffer callers = { 0 };
 	if (program)
-		list_holders(program->image, name, &holders);
-	if (holders.len)
+		list_inliners(program->image, name, &callers);
+	if (callers.len)
 		return tw_fail(
 			err, TW_NOT_FOUND,
 			"name one of those, use --trigger-entry FILE:LINE, or mark it noinline",
 			"%s has no code of its own: it is inlined into %s", name,
-			(char *)holders.data);
+			(char *)callers.data);
 	struct tw_error *unknown = &names->unknown[which];
-	bool suggests = explain(process, program, name, unknown);
-	if (!may_bring_more_code(process)) {
+	bool suggests = explain_missing(process, program, name, unknown);
+	if (!any_can_load_code(process)) {
 		*err = *unknown;
 		return false;
 	}

@@ -25,7 +25,7 @@ static unsigned marker_roles(const char *symbol)
 {
 	static const struct {
 		const char *name;
-		enum tw_role role;
+		enum tw_site_role role;
 	} markers[] = {
 		{ "tickwise_snapshot", TW_SITE_MARKER },
 		{ "magic_trace_stop_indicator", TW_SITE_MARKER },
@@ -40,33 +40,33 @@ static unsigned marker_roles(const char *symbol)
 	return 0;
 }
 
-struct search {
+struct site_search {
 	struct tw_image *image;
 	bool is_program;
-	const char *spanned, *entry;
+	const char *followed, *entry;
 	bool markers;
 };
 
-static bool covers(const struct search *search, uint32_t index, const char *func)
+static bool matches(const struct site_search *search, uint32_t index, const char *func)
 {
 	return func && (search->is_program || strncasecmp(func, "0x", 2) != 0) &&
 	       tw_image_symbol_matches(search->image, index, func);
 }
 
-static unsigned roles_of(const struct search *search, uint32_t index, const char *symbol)
+static unsigned roles_of(const struct site_search *search, uint32_t index, const char *symbol)
 {
 	unsigned roles = search->markers ? marker_roles(symbol) : 0;
 	if (!strcmp(symbol, "_dl_debug_state"))
 		roles |= TW_SITE_LOADER;
-	if (search->spanned && is_zone_marker(symbol, "tickwise_zone_begin_", search->spanned))
+	if (search->followed && is_zone_marker(symbol, "tickwise_zone_begin_", search->followed))
 		roles |= TW_SITE_OPEN;
-	else if (search->spanned && is_zone_marker(symbol, "tickwise_zone_end_", search->spanned))
+	else if (search->followed && is_zone_marker(symbol, "tickwise_zone_end_", search->followed))
 		roles |= TW_SITE_CLOSE;
-	else if (covers(search, index, search->spanned))
+	else if (matches(search, index, search->followed))
 		roles |= TW_SITE_CALL;
 	if (search->entry && !is_zone_marker(symbol, "tickwise_zone_end_", search->entry) &&
 	    (is_zone_marker(symbol, "tickwise_zone_begin_", search->entry) ||
-	     covers(search, index, search->entry)))
+	     matches(search, index, search->entry)))
 		roles |= TW_SITE_ENTRY;
 	return roles;
 }
@@ -90,11 +90,11 @@ static bool find_line(struct tw_image *image, const char *text, size_t file_len,
 bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_record_options *options,
 		   tw_sites *out, struct tw_error *err)
 {
-	struct search search = { .image = image,
-				 .is_program = is_program,
-				 .spanned = tw_followed_function(options),
-				 .entry = options->trigger_entry,
-				 .markers = !tw_trigger_name(options) && !options->full };
+	struct site_search search = { .image = image,
+				      .is_program = is_program,
+				      .followed = tw_followed_function(options),
+				      .entry = options->trigger_entry,
+				      .markers = !tw_trigger_name(options) && !options->full };
 	uint32_t line, count;
 	size_t file_len = search.entry ? tw_split_line(search.entry, &line) : 0;
 	if (file_len) {

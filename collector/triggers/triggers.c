@@ -5,20 +5,20 @@
 #include "collector/ptrace/maps.h"
 #include "collector/triggers/breakpoints.h"
 
-// Waking from a breakpoint takes microseconds and more, so shorter calls are left to the trace.
+// A breakpoint adds microseconds or more, so a shorter call's duration is left to the trace.
 #define SHORTEST_TIMED_NS 10000000
 
 struct tw_followed_call {
 	bool open;
-	bool skipped; // a region that is followed only to know where it ends
-	bool watched; // the guardian reports when the stack pointer leaves the frame
-	bool muted;   // it has called itself, so its entry has no breakpoint for now
+	bool skipped;   // a region that --skip leaves out; followed only to find its end
+	bool watched;   // the guardian reports when the stack pointer leaves the frame
+	bool recursing; // so its entry breakpoint is off for now
 	bool is_zone;
 	unsigned nested; // zones of the same name that are open inside it
 	uint64_t address, args[2];
 	uint64_t sp, return_address;
 	uint64_t began;                  // perf time
-	uint64_t clock;                  // the thread's own
+	uint64_t clock;                  // running_time at its entry
 	uint64_t stack_start, stack_end; // the mapping of the last stack that was watched
 };
 
@@ -27,20 +27,20 @@ static bool has_open_call(const struct tw_task *task)
 	return task->call && task->call->open;
 }
 
-void tw_triggers_send_plan(struct tw_tracee *tracee, const struct tw_task *task)
+void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
 {
-	struct tw_thread_mode plan = { .stepped = task->stepped };
+	struct tw_thread_mode mode = { .stepped = task->stepped };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
-	tw_breakpoints_plan(task->process, watched || (call && call->muted) ? TW_SITE_CALL : 0,
-			    &plan);
+	tw_breakpoints_fill_mode(task->process,
+				 watched || (call && call->recursing) ? TW_SITE_CALL : 0, &mode);
 	if (call && !call->is_zone)
-		plan.breakpoints[TW_RETURN_REGISTER] = call->return_address;
+		mode.breakpoints[TW_RETURN_REGISTER] = call->return_address;
 	if (watched) {
-		plan.frame = call->sp;
-		plan.stack_top = call->stack_end;
+		mode.frame = call->sp;
+		mode.stack_top = call->stack_end;
 	}
-	tw_guardian_send(tracee->guardian, TW_REQUEST_SET_MODE, task->tid, &plan, sizeof(plan));
+	tw_guardian_send(tracee->guardian, TW_REQUEST_SET_MODE, task->tid, &mode, sizeof(mode));
 }
 
 static bool is_skipped(struct tw_triggers *triggers)
@@ -50,19 +50,19 @@ static bool is_skipped(struct tw_triggers *triggers)
 	return skipped;
 }
 
-static bool fire(struct tw_triggers *triggers, struct tw_snapshot facts, uint64_t began,
+static bool fire(struct tw_triggers *triggers, struct tw_snapshot info, uint64_t began,
 		 struct tw_error *err)
 {
-	bool too_fast = facts.reason == TW_REASON_SLOW &&
-			facts.duration < triggers->snapshots->min_duration;
+	bool too_fast =
+		info.reason == TW_REASON_SLOW && info.duration < triggers->snapshots->min_duration;
 	bool wanted =
 		!too_fast && !triggers->session->ending && !triggers->snapshots->wants_typical;
 	return !wanted || is_skipped(triggers) ||
-	       tw_snapshots_take(triggers->snapshots, facts, began, err);
+	       tw_snapshots_take(triggers->snapshots, info, began, err);
 }
 
-static struct tw_snapshot facts_of(const struct tw_task *task, enum tw_reason reason, uint64_t time,
-				   uint64_t address, const uint64_t args[2])
+static struct tw_snapshot snapshot_for(const struct tw_task *task, enum tw_reason reason,
+				       uint64_t time, uint64_t address, const uint64_t args[2])
 {
 	return (struct tw_snapshot){ .reason = reason,
 				     .pid = task->process->pid,
@@ -76,22 +76,21 @@ static struct tw_snapshot facts_of(const struct tw_task *task, enum tw_reason re
 static bool on_slow_call(void *context, const struct tw_slow_call *call, struct tw_error *err)
 {
 	struct tw_triggers *triggers = context;
-	struct tw_snapshot facts = facts_of(call->task, TW_REASON_SLOW,
-					    tw_session_time(triggers->session, call->end_tsc),
-					    call->address, call->args);
-	facts.duration = call->duration_ns;
-	bool fired =
-		fire(triggers, facts, tw_session_time(triggers->session, call->start_tsc), err);
+	struct tw_snapshot info = snapshot_for(call->task, TW_REASON_SLOW,
+					       tw_session_time(triggers->session, call->end_tsc),
+					       call->address, call->args);
+	info.duration = call->duration_ns;
+	bool fired = fire(triggers, info, tw_session_time(triggers->session, call->start_tsc), err);
 	tw_task_add_hold(call->task, call->end_tsc);
 	return fired;
 }
 
-// A clock that stands still while we hold the thread.
-static uint64_t own_clock(const struct tw_session *session, const struct tw_task *task,
-			  uint64_t tsc)
+// The thread's own clock, which stands still while tickwise keeps it stopped.
+static uint64_t running_time(const struct tw_session *session, const struct tw_task *task,
+			     uint64_t tsc)
 {
-	return session->caps.has_time ? tw_session_time(session, tsc - task->held_ticks)
-				      : task->instructions;
+	return session->caps->has_time ? tw_session_time(session, tsc - task->held_ticks)
+				       : task->instructions;
 }
 
 static uint64_t read_return_address(const struct tw_task *task, uint64_t sp)
@@ -104,13 +103,15 @@ static uint64_t read_return_address(const struct tw_task *task, uint64_t sp)
 	return address;
 }
 
-// Whatever runs after a longjmp or a catch soon calls something, which overwrites the slot.
+// Whether the return address is still on the stack. Code that runs after a longjmp or a catch soon
+// makes a call, which overwrites it.
 static bool frame_is_intact(const struct tw_task *task)
 {
 	return read_return_address(task, task->call->sp) == task->call->return_address;
 }
 
-// A stack pointer outside this mapping is on a signal stack or a fiber's, and the call goes on.
+// Has the guardian report when a stepped thread's stack pointer rises above the call's frame.
+// Outside the stack's mapping it is on a signal stack or a fiber's, and the call goes on.
 static void watch_frame(struct tw_task *task)
 {
 	struct tw_followed_call *call = task->call;
@@ -153,7 +154,8 @@ static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 					   .args = { event->args[0], event->args[1] },
 					   .sp = event->sp,
 					   .began = tw_session_time(triggers->session, event->tsc),
-					   .clock = own_clock(triggers->session, task, event->tsc),
+					   .clock = running_time(triggers->session, task,
+								 event->tsc),
 					   .stack_start = call->stack_start,
 					   .stack_end = call->stack_end };
 	call->return_address = read_return_address(task, event->sp);
@@ -171,29 +173,29 @@ static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum 
 	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
 	call->open = false;
-	triggers->recursing -= call->muted;
-	struct tw_snapshot facts =
-		facts_of(task, reason, tw_session_time(session, tsc), call->address, call->args);
-	uint64_t duration = own_clock(session, task, tsc) - call->clock;
+	triggers->recursing -= call->recursing;
+	struct tw_snapshot info = snapshot_for(task, reason, tw_session_time(session, tsc),
+					       call->address, call->args);
+	uint64_t duration = running_time(session, task, tsc) - call->clock;
 	if (reason == TW_REASON_TRIGGER &&
-	    (!session->caps.has_time || duration >= SHORTEST_TIMED_NS))
-		facts.duration = duration;
-	facts.has_args = !call->is_zone;
+	    (!session->caps->has_time || duration >= SHORTEST_TIMED_NS))
+		info.duration = duration;
+	info.has_args = !call->is_zone;
 	if (session->by_region) {
 		if (call->skipped)
 			return true;
 		task->paused = true;
-		facts.reason = reason == TW_REASON_TRIGGER ? TW_REASON_REGION : reason;
+		info.reason = reason == TW_REASON_TRIGGER ? TW_REASON_REGION : reason;
 		if (!task->exited)
 			session->source->history->pause(session->source, task);
-		return tw_snapshots_take_region(triggers->snapshots, task, facts, call->began, err);
+		return tw_snapshots_take_region(triggers->snapshots, task, info, call->began, err);
 	}
 	if (reason != TW_REASON_TRIGGER)
 		return true;
 	triggers->calls_timed++;
 	if (tw_times_every_call(session->options))
-		facts.reason = TW_REASON_SLOW;
-	return fire(triggers, facts, call->began, err);
+		info.reason = TW_REASON_SLOW;
+	return fire(triggers, info, call->began, err);
 }
 
 bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
@@ -234,16 +236,16 @@ static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *
 	return call->watched || (deeper && frame_is_intact(task));
 }
 
-static bool enter(struct tw_triggers *triggers, struct tw_task *task,
-		  const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
+static bool enter_call(struct tw_triggers *triggers, struct tw_task *task,
+		       const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
 	struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	if (call && !tw_followed_function(triggers->session->options))
 		return true; // tickwise_start does not nest
 	if (call && is_nested(task, event)) {
 		call->nested += is_zone;
-		triggers->recursing += !call->is_zone && !call->muted;
-		call->muted = !call->is_zone;
+		triggers->recursing += !call->is_zone && !call->recursing;
+		call->recursing = !call->is_zone;
 		return true;
 	}
 	if (call && !close_call(triggers, task, TW_REASON_REGION, event->tsc, err))
@@ -268,28 +270,28 @@ void tw_triggers_check_recursing(struct tw_triggers *triggers)
 {
 	tw_vec_each(each, &triggers->session->tracee.tasks) {
 		struct tw_task *task = *each;
-		if (!has_open_call(task) || !task->call->muted || frame_is_intact(task))
+		if (!has_open_call(task) || !task->call->recursing || frame_is_intact(task))
 			continue;
-		task->call->muted = false;
+		task->call->recursing = false;
 		triggers->recursing--;
-		tw_triggers_send_plan(&triggers->session->tracee, task);
+		tw_triggers_send_mode(&triggers->session->tracee, task);
 	}
 }
 
-static bool reach(struct tw_triggers *triggers, struct tw_task *task,
-		  const struct tw_ptrace_event *event, unsigned roles, uint64_t origin,
-		  struct tw_error *err)
+static bool fire_at_site(struct tw_triggers *triggers, struct tw_task *task,
+			 const struct tw_ptrace_event *event, unsigned roles, uint64_t origin,
+			 struct tw_error *err)
 {
-	struct tw_snapshot facts = facts_of(
+	struct tw_snapshot info = snapshot_for(
 		task, roles & (TW_SITE_ENTRY | TW_SITE_LINE) ? TW_REASON_ENTRY : TW_REASON_MARKER,
 		tw_session_time(triggers->session, event->tsc), origin, event->args);
-	facts.has_args = roles != TW_SITE_LINE;
+	info.has_args = roles != TW_SITE_LINE;
 	if (roles & TW_SITE_SLOW_MARKER) {
-		facts.duration = triggers->session->caps.has_time ? event->args[0] : 0;
-		facts.args[0] = event->args[1];
-		facts.args[1] = 0;
+		info.duration = triggers->session->caps->has_time ? event->args[0] : 0;
+		info.args[0] = event->args[1];
+		info.args[1] = 0;
 	}
-	return task->paused || fire(triggers, facts, 0, err);
+	return task->paused || fire(triggers, info, 0, err);
 }
 
 bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
@@ -305,10 +307,10 @@ bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
 		return false;
 	unsigned firing =
 		roles & (TW_SITE_ENTRY | TW_SITE_LINE | TW_SITE_MARKER | TW_SITE_SLOW_MARKER);
-	if (firing && !reach(triggers, task, event, firing, origin, err))
+	if (firing && !fire_at_site(triggers, task, event, firing, origin, err))
 		return false;
 	return !(roles & (TW_SITE_CALL | TW_SITE_OPEN)) ||
-	       enter(triggers, task, event, roles & TW_SITE_OPEN, err);
+	       enter_call(triggers, task, event, roles & TW_SITE_OPEN, err);
 }
 
 static void unmapped(struct tw_recorder *self, struct tw_process *process,

@@ -34,4 +34,4 @@ bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
 // often while `recursing`: it restores the breakpoint if longjmp or an exception left the call.
 void tw_triggers_check_recursing(struct tw_triggers *triggers);
 // Sends the guardian the thread's debug registers, and whether to single-step it.
-void tw_triggers_send_plan(struct tw_tracee *tracee, const struct tw_task *task);
+void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task);

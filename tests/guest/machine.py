@@ -131,7 +131,7 @@ class Machine:
         )
         self.console_seen = 0
         assert self.reply(timeout=240) == "ready"
-        self.news()
+        self.new_kernel_log()
 
     def stop(self):
         if self.qemu:
@@ -139,7 +139,7 @@ class Machine:
             self.qemu.communicate()
             self.qemu = None
 
-    def news(self):
+    def new_kernel_log(self):
         """What the kernel has printed since this was last asked."""
         text = self.console.read_text(errors="replace")
         fresh, self.console_seen = text[self.console_seen:], len(text)
@@ -150,7 +150,7 @@ class Machine:
         line = self.qemu.stdout.readline() if ready else b""
         if not line:
             self.stop()
-            raise AssertionError(f"the guest does not answer; its console:\n{self.news()}")
+            raise AssertionError(f"the guest does not answer; its console:\n{self.new_kernel_log()}")
         return line.decode().strip()
 
     def run(self, script, *, status=0, uid=USER, paranoid=2, ptrace_scope=0, broadwell=False,
@@ -167,7 +167,7 @@ class Machine:
             broadwell="Y" if broadwell else "N"))
         self.qemu.stdin.write(f"{self.jobs}\n".encode())
         job = Job(folder, int(self.reply(timeout)))
-        news = self.news()
-        assert not re.search("WARNING:|BUG:|Oops", news), news
+        new_kernel_log = self.new_kernel_log()
+        assert not re.search("WARNING:|BUG:|Oops", new_kernel_log), new_kernel_log
         assert job.status == status, job.stdout + job.stderr
         return job

@@ -17,35 +17,38 @@ static size_t live_threads(const struct tw_pt_budget *budget)
 }
 
 static bool open_ring(struct tw_pt_budget *budget, struct tw_pt_thread *thread, uint64_t bytes,
-		      struct tw_pt_refusal *refusal)
+		      struct tw_pt_open_error *failure)
 {
 	struct tw_event ring;
-	if (!tw_pt_ring_open(&budget->plan, thread->history.task->tid, bytes, &ring, refusal))
+	if (!tw_pt_ring_open(&budget->support.config, thread->history.task->tid, bytes, &ring,
+			     failure))
 		return false;
 	// Edge-triggered, as the event of a thread that has gone stays readable for ever.
 	struct epoll_event interest = { .events = EPOLLIN | EPOLLET };
 	if (epoll_ctl(budget->epoll_fd, EPOLL_CTL_ADD, ring.fd, &interest)) {
-		*refusal = (struct tw_pt_refusal){ .number = errno };
+		*failure = (struct tw_pt_open_error){ .error = errno };
 		tw_event_close(&ring);
 		return false;
 	}
-	tw_pt_history_adopt(&thread->history, ring);
+	thread->history.ring = ring;
+	thread->history.truncated_at = UINT64_MAX;
 	if (thread->running)
 		tw_pt_ring_start(&ring);
 	budget->smallest = TW_MIN(budget->smallest, bytes);
 	return true;
 }
 
-// The thread is not stopped for this. A count of its time on a CPU tells whether trace is missing.
+// Replaces a ring with a smaller one while its thread runs on. If the thread got CPU time in
+// between, trace is missing.
 static void shrink(struct tw_pt_budget *budget, struct tw_pt_thread *thread)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_TASK_CLOCK };
 	tw_cleanup(tw_close_fd) int clock = tw_event_open(attr, thread->history.task->tid);
-	tw_pt_history_retire(&thread->history);
-	struct tw_pt_refusal refusal;
-	if (!open_ring(budget, thread, budget->share, &refusal))
-		tw_pt_budget_give_up(budget, thread, refusal);
+	tw_pt_history_close_ring(&thread->history);
+	struct tw_pt_open_error failure;
+	if (!open_ring(budget, thread, budget->share, &failure))
+		tw_pt_budget_mark_untraced(budget, thread, failure);
 	uint64_t ran;
 	if (thread->running && (clock < 0 || read(clock, &ran, sizeof(ran)) != sizeof(ran) || ran))
 		thread->history.lost_before = true;
@@ -54,7 +57,7 @@ static void shrink(struct tw_pt_budget *budget, struct tw_pt_thread *thread)
 static void halve_share(struct tw_pt_budget *budget, size_t threads)
 {
 	budget->share /= 2;
-	budget->crowd = threads;
+	budget->threads_at_shrink = threads;
 	tw_vec_each(task, &budget->session->tracee.tasks) {
 		struct tw_pt_thread *thread = (*task)->source_data;
 		if (thread && thread->history.ring.aux_bytes > budget->share)
@@ -62,39 +65,40 @@ static void halve_share(struct tw_pt_budget *budget, size_t threads)
 	}
 }
 
-bool tw_pt_budget_equip(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
-			struct tw_pt_refusal *refusal)
+bool tw_pt_budget_allocate(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+			   struct tw_pt_open_error *failure)
 {
-	bool chosen = budget->session->options->buffer;
+	bool user_chose = budget->session->options->buffer;
 	size_t threads = live_threads(budget);
 	budget->most_threads = TW_MAX(budget->most_threads, threads);
-	while (budget->share < budget->wanted && threads * 4 <= budget->crowd) {
+	// Once three quarters of the threads have gone, new rings may be larger again.
+	while (budget->share < budget->support.wanted && threads * 4 <= budget->threads_at_shrink) {
 		budget->share *= 2;
-		budget->crowd /= 2;
+		budget->threads_at_shrink /= 2;
 	}
 	uint64_t spare_memory = sysconf(_SC_PHYS_PAGES) * TW_PAGE_BYTES / MEMORY_SHARE;
 	for (uint64_t bytes = budget->share;; bytes /= 2) {
 		bool smallest = bytes == TW_PT_SMALLEST_RING;
-		if (!chosen && !smallest && bytes * threads > spare_memory)
-			*refusal = (struct tw_pt_refusal){ ENOMEM, true };
-		else if (open_ring(budget, thread, bytes, refusal))
+		if (!user_chose && !smallest && bytes * threads > spare_memory)
+			*failure = (struct tw_pt_open_error){ ENOMEM, true };
+		else if (open_ring(budget, thread, bytes, failure))
 			return true;
-		if (!refusal->memory || smallest)
+		if (!failure->memory || smallest)
 			return false;
-		budget->shrank_for = *refusal;
-		if (!chosen)
+		budget->shrank_for = *failure;
+		if (!user_chose)
 			halve_share(budget, threads);
 	}
 }
 
-void tw_pt_budget_give_up(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
-			  struct tw_pt_refusal refusal)
+void tw_pt_budget_mark_untraced(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+				struct tw_pt_open_error failure)
 {
-	if (thread->untraced || refusal.number == ESRCH)
+	if (thread->untraced || failure.error == ESRCH)
 		return;
 	thread->untraced = true;
 	budget->untraced++;
-	budget->untraced_for = refusal;
+	budget->untraced_for = failure;
 	tw_writer_untraced(budget->session->writer,
 			   tw_session_stamp(budget->session, thread->history.task));
 }
@@ -103,14 +107,16 @@ void tw_pt_budget_report(const struct tw_pt_budget *budget)
 {
 	FILE *notes = budget->session->notes;
 	struct tw_error why;
-	if (budget->smallest < budget->wanted) {
-		tw_pt_explain(budget->shrank_for, budget->wanted, budget->most_threads, &why);
+	if (budget->smallest < budget->support.wanted) {
+		tw_pt_explain(budget->shrank_for, budget->support.wanted, budget->most_threads,
+			      &why);
 		tw_note(notes, "the history per thread shrank from %s to %s: %s; %s",
-			tw_show_size(budget->wanted).text, tw_show_size(budget->smallest).text,
-			why.cause, why.remedy);
+			tw_show_size(budget->support.wanted).text,
+			tw_show_size(budget->smallest).text, why.cause, why.remedy);
 	}
 	if (budget->untraced) {
-		tw_pt_explain(budget->untraced_for, budget->wanted, budget->most_threads, &why);
+		tw_pt_explain(budget->untraced_for, budget->support.wanted, budget->most_threads,
+			      &why);
 		tw_note(notes, "%zu thread%s not traced: %s; %s", budget->untraced,
 			budget->untraced == 1 ? " was" : "s were", why.cause, why.remedy);
 	}

@@ -1,12 +1,11 @@
-/* budget.h: shares the locked memory that the kernel allows among the threads' rings.
+/* budget.h: divides the locked memory that the kernel allows among the threads' rings.
  *
- * Other programs of the same user draw on the same allowance, so it is learnt from refusals, not
- * computed. All threads get the same size: when one more ring does not fit, all are halved, and
- * keep their history. A size that the user chose is never taken from a thread that has it. */
+ * The user's other programs draw on the same limit, so it is found by trying, not computed. All
+ * threads get the same size: when one more ring does not fit, all are halved, and keep their
+ * history. A ring whose size the user chose is never shrunk. */
 #pragma once
 
 #include "collector/session/session.h"
-#include "collector/sources/pt/detect.h"
 #include "collector/sources/pt/history.h"
 
 struct tw_pt_thread {
@@ -17,21 +16,21 @@ struct tw_pt_thread {
 
 struct tw_pt_budget {
 	struct tw_session *session;
-	struct tw_pt_plan plan;
+	struct tw_pt_support support;
 	int epoll_fd;
-	uint64_t wanted, share; // bytes of history for each thread
-	size_t crowd;           // how many threads there were when the share last shrank
+	uint64_t share;           // bytes of history for each thread
+	size_t threads_at_shrink; // how many threads there were when the share last shrank
 
 	// For the closing notes.
 	uint64_t smallest;
 	size_t most_threads, untraced;
-	struct tw_pt_refusal shrank_for, untraced_for;
+	struct tw_pt_open_error shrank_for, untraced_for;
 };
 
 // Gives a thread that has no ring a new one, and starts it if the thread is `running`.
-bool tw_pt_budget_equip(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
-			struct tw_pt_refusal *refusal);
-// Records that a thread goes without.
-void tw_pt_budget_give_up(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
-			  struct tw_pt_refusal refusal);
+bool tw_pt_budget_allocate(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+			   struct tw_pt_open_error *failure);
+// Lists a thread that got no ring as untraced in the recording.
+void tw_pt_budget_mark_untraced(struct tw_pt_budget *budget, struct tw_pt_thread *thread,
+				struct tw_pt_open_error failure);
 void tw_pt_budget_report(const struct tw_pt_budget *budget);

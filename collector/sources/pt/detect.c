@@ -2,28 +2,20 @@
 
 #include "collector/host/clock.h"
 #include "collector/host/diagnose.h"
+#include "collector/host/machine.h"
 
 #include <sys/resource.h>
-#include <time.h>
 
 // The kernel's table of a ring's pages is one allocation, which bounds the ring.
 #define LARGEST_RING ((uint64_t)2 << 30)
 #define CALIBRATION_NS 20000000
 
-bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
+bool tw_pt_explain(struct tw_pt_open_error failure, uint64_t bytes, size_t threads,
 		   struct tw_error *err)
 {
-	if (refusal.memory)
-		return tw_diagnose_ring(threads * tw_pt_ring_cost(bytes), refusal.number, err);
-	return tw_diagnose_perf(refusal.number, err);
-}
-
-// A launched program has been forked by now, and does not inherit this.
-static void lift_memory_limit(void)
-{
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
-		setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	if (failure.memory)
+		return tw_diagnose_ring(threads * tw_pt_ring_cost(bytes), failure.error, err);
+	return tw_diagnose_perf(failure.error, err);
 }
 
 static struct tw_time_conv measure_tsc(void)
@@ -34,25 +26,25 @@ static struct tw_time_conv measure_tsc(void)
 	return tw_time_conv_for_hz((end.tsc - start.tsc) * 1000000000 / (end.ns - start.ns));
 }
 
-static bool find_fit(struct tw_pt_support *trial, bool may_shrink, struct tw_error *err)
+static bool find_fit(struct tw_pt_support *support, bool may_shrink, struct tw_error *err)
 {
 	struct tw_event ring;
-	struct tw_pt_refusal *refusal = &trial->shrank_for;
-	trial->fits = trial->wanted;
-	while (!tw_pt_ring_open(&trial->plan, 0, trial->fits, &ring, refusal)) {
-		if (!refusal->memory || trial->fits == TW_PT_SMALLEST_RING)
-			return tw_pt_explain(*refusal, trial->wanted, 1, err);
-		trial->fits /= 2;
+	struct tw_pt_open_error *failure = &support->shrank_for;
+	support->fits = support->wanted;
+	while (!tw_pt_ring_open(&support->config, 0, support->fits, &ring, failure)) {
+		if (!failure->memory || support->fits == TW_PT_SMALLEST_RING)
+			return tw_pt_explain(*failure, support->wanted, 1, err);
+		support->fits /= 2;
 	}
-	trial->kernel_clock = tw_event_time_conv(&ring, &trial->conv);
+	support->kernel_clock = tw_event_time_conv(&ring, &support->conv);
 	tw_event_close(&ring);
-	if (trial->fits == trial->wanted || may_shrink)
+	if (support->fits == support->wanted || may_shrink)
 		return true;
-	tw_pt_explain(*refusal, trial->wanted, 1, err);
+	tw_pt_explain(*failure, support->wanted, 1, err);
 	err->code = TW_LIMIT;
-	bool large = trial->fits >> 20;
+	bool large = support->fits >> 20;
 	tw_error_remedy(err, "%s; --buffer %llu%c fits as it is", err->remedy,
-			(unsigned long long)trial->fits >> (large ? 20 : 10), large ? 'M' : 'K');
+			(unsigned long long)support->fits >> (large ? 20 : 10), large ? 'M' : 'K');
 	return false;
 }
 
@@ -60,17 +52,18 @@ bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support 
 		  struct tw_error *err)
 {
 	*out = (struct tw_pt_support){
-		.plan = { .timing = options->timing, .streaming = options->full },
+		.config = { .timing = options->timing, .streaming = options->full },
 		.wanted = TW_PT_SMALLEST_RING,
 	};
-	if (!tw_pt_pmu_read(&out->plan.pmu, err))
+	if (!tw_pt_pmu_read(&out->config.pmu, err))
 		return false;
 	if (options->buffer > LARGEST_RING)
 		return tw_fail(err, TW_LIMIT, "choose a smaller --buffer, or use --full",
 			       "a PT ring holds at most %s", tw_show_size(LARGEST_RING).text);
 	while (out->wanted < (options->buffer ? options->buffer : TW_DEFAULT_BUFFER))
 		out->wanted *= 2;
-	lift_memory_limit();
+	// A launched program has been forked by now, and does not inherit this.
+	tw_raise_limit(0, RLIMIT_MEMLOCK);
 	if (!find_fit(out, !options->buffer, err))
 		return false;
 	if (!out->kernel_clock)

@@ -1,14 +1,13 @@
-/* detect.h: finds out whether PT can be used, and with how much history, by opening it on
- * ourselves.
- */
+/* detect.h: finds out whether PT works here, and with how large a ring, by opening it on this
+ * process. */
 #pragma once
 
 #include "collector/sources/pt/ring.h"
 
 struct tw_pt_support {
-	struct tw_pt_plan plan;
-	uint64_t wanted, fits;           // bytes of history for one thread
-	struct tw_pt_refusal shrank_for; // if less fits than is wanted
+	struct tw_pt_ring_config config;
+	uint64_t wanted, fits;              // bytes of history for one thread
+	struct tw_pt_open_error shrank_for; // if less fits than is wanted
 	struct tw_time_conv conv;
 	bool kernel_clock; // `conv` is the kernel's own, so its records can be matched to the trace
 };
@@ -20,6 +19,6 @@ struct tw_pt_support {
 bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support *out,
 		  struct tw_error *err);
 
-// Says what a refusal of rings of this size, for so many threads, means for the user.
-bool tw_pt_explain(struct tw_pt_refusal refusal, uint64_t bytes, size_t threads,
+// Explains to the user why rings of this size could not be opened for so many threads.
+bool tw_pt_explain(struct tw_pt_open_error failure, uint64_t bytes, size_t threads,
 		   struct tw_error *err);

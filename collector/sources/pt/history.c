@@ -3,19 +3,14 @@
 #include <string.h>
 #include <x86intrin.h>
 
-// Leaving a CPU and coming back makes two records, and more than twice this much trace.
+// Bounds the switch records worth keeping: a switch out and in makes two records, and more than
+// twice this much trace.
 #define TRACE_BYTES_PER_SWITCH 8
-
-void tw_pt_history_adopt(struct tw_pt_history *history, struct tw_event ring)
-{
-	history->ring = ring;
-	history->cut_at = UINT64_MAX;
-}
 
 static void add_switch(struct tw_pt_history *history, const struct tw_event_record *record)
 {
 	size_t most = history->ring.aux_bytes / TRACE_BYTES_PER_SWITCH;
-	if (!history->streaming && history->switches.len >= 2 * most) {
+	if (!history->support->config.streaming && history->switches.len >= 2 * most) {
 		memmove(history->switches.items,
 			history->switches.items + history->switches.len - most,
 			most * sizeof(struct tw_pt_switch));
@@ -29,17 +24,19 @@ void tw_pt_history_drain(struct tw_pt_history *history)
 {
 	struct tw_event_record record;
 	while (history->ring.page && tw_event_next(&history->ring, &record)) {
-		if (record.type == PERF_RECORD_SWITCH && history->kernel_clock)
+		// Without the kernel's clock conversion, a switch cannot be placed in the trace.
+		if (record.type == PERF_RECORD_SWITCH && history->support->kernel_clock)
 			add_switch(history, &record);
 		history->losses->switches |= record.type == PERF_RECORD_LOST;
 		history->losses->partial |= record.aux_flags & PERF_AUX_FLAG_PARTIAL;
 		if (record.aux_flags & PERF_AUX_FLAG_TRUNCATED)
-			history->cut_at = TW_MIN(history->cut_at, record.aux_end);
+			history->truncated_at = TW_MIN(history->truncated_at, record.aux_end);
 	}
 }
 
-// The record that tells of a cut may itself be lost, or, if the ring was exactly full, never be
-// written. So a ring that has no free chunk counts as cut.
+// How far a streaming ring can be read. The AUX record that reports truncation may itself be lost
+// or, if the ring was exactly full, never be written. So a ring with no free chunk counts as
+// truncated.
 static uint64_t streamed_head(struct tw_pt_history *history)
 {
 	const struct tw_event *ring = &history->ring;
@@ -47,26 +44,26 @@ static uint64_t streamed_head(struct tw_pt_history *history)
 	tw_pt_history_drain(history);
 	if (head - ring->page->aux_tail >=
 	    ring->aux_bytes - TW_MAX(ring->aux_bytes / 8, TW_PAGE_BYTES))
-		history->cut_at = TW_MIN(history->cut_at, head);
-	return history->cut_at == UINT64_MAX ? head : history->cut_at;
+		history->truncated_at = TW_MIN(history->truncated_at, head);
+	return history->truncated_at == UINT64_MAX ? head : history->truncated_at;
 }
 
-static void drop_pieces(struct tw_pt_history *history)
+static void drop_copies(struct tw_pt_history *history)
 {
-	tw_vec_each(piece, &history->pieces)
-		tw_buffer_free(&piece->bytes);
-	tw_vec_free(&history->pieces);
+	tw_vec_each(copy, &history->copies)
+		tw_buffer_free(&copy->bytes);
+	tw_vec_free(&history->copies);
 }
 
 static struct tw_pt_bytes stop_and_read(struct tw_pt_history *history)
 {
 	tw_pt_ring_stop(&history->ring);
-	if (history->streaming)
+	if (history->support->config.streaming)
 		return tw_pt_ring_unread(&history->ring, streamed_head(history));
 	tw_pt_history_drain(history);
 	struct tw_pt_bytes bytes = tw_pt_ring_history(&history->ring);
 	if (bytes.wrapped) {
-		drop_pieces(history);
+		drop_copies(history);
 		// The snapshot may also hold what the thread did before an exec.
 		history->lost_before = true;
 		history->first_tsc = bytes.first_tsc;
@@ -77,57 +74,53 @@ static struct tw_pt_bytes stop_and_read(struct tw_pt_history *history)
 
 static void close_ring(struct tw_pt_history *history)
 {
-	if (history->cut_at != UINT64_MAX) {
+	if (history->truncated_at != UINT64_MAX) {
 		history->losses->overruns++;
 		history->lost_before = true;
 	}
 	tw_event_close(&history->ring);
 }
 
-void tw_pt_history_retire(struct tw_pt_history *history)
+void tw_pt_history_close_ring(struct tw_pt_history *history)
 {
 	if (!history->ring.page)
 		return;
 	struct tw_pt_bytes bytes = stop_and_read(history);
-	struct tw_pt_piece piece = { .tsc = __rdtsc(), .lost_before = history->lost_before };
+	struct tw_pt_ring_copy copy = { .tsc = __rdtsc(), .lost_before = history->lost_before };
 	for (size_t i = 0; i < TW_COUNT(bytes.parts); i++)
-		tw_buffer_add(&piece.bytes, bytes.parts[i].data, bytes.parts[i].len);
-	if (piece.bytes.failed || (piece.bytes.len && !tw_vec_push(&history->pieces, piece))) {
-		history->losses->memory = true;
-		tw_buffer_free(&piece.bytes);
-	} else if (piece.bytes.len) {
-		history->lost_before = false;
-	} else {
-		tw_buffer_free(&piece.bytes);
-	}
+		tw_buffer_add(&copy.bytes, bytes.parts[i].data, bytes.parts[i].len);
+	bool kept = !copy.bytes.failed && copy.bytes.len && tw_vec_push(&history->copies, copy);
+	history->losses->memory |= !kept && (copy.bytes.failed || copy.bytes.len);
+	history->lost_before &= !kept;
+	if (!kept)
+		tw_buffer_free(&copy.bytes);
 	close_ring(history);
 }
 
-void tw_pt_history_clear(struct tw_pt_history *history)
+void tw_pt_history_free(struct tw_pt_history *history)
 {
 	tw_event_close(&history->ring);
-	drop_pieces(history);
+	drop_copies(history);
 	tw_vec_free(&history->switches);
-	history->first_tsc = 0;
-	history->lost_before = false;
 }
 
 // Gives the number of bytes that came from the ring.
-static size_t hand_over(struct tw_pt_history *history, const struct tw_pt_bytes *bytes,
-			struct tw_capture *capture)
+static size_t copy_out(struct tw_pt_history *history, const struct tw_pt_bytes *bytes,
+		       struct tw_capture *capture)
 {
 	struct tw_task *task = history->task;
 	uint64_t since = 0;
 	if (history->first_tsc) {
-		task->kept_since = since = tw_perf_time(history->conv, history->first_tsc);
+		task->kept_since = since =
+			tw_perf_time(&history->support->conv, history->first_tsc);
 		task->ring_bytes = history->wrapped_bytes;
 	}
 	tw_vec_each(entry, &history->switches)
 		if (entry->time >= since)
 			tw_capture_switch(capture, task, entry->time, entry->out, entry->preempted);
-	tw_vec_each(piece, &history->pieces)
-		tw_capture_trace(capture, task, piece->tsc, piece->bytes.data, piece->bytes.len,
-				 piece->lost_before);
+	tw_vec_each(copy, &history->copies)
+		tw_capture_trace(capture, task, copy->tsc, copy->bytes.data, copy->bytes.len,
+				 copy->lost_before);
 	for (size_t i = 0; i < TW_COUNT(bytes->parts); i++) {
 		if (!bytes->parts[i].len)
 			continue;
@@ -135,7 +128,7 @@ static size_t hand_over(struct tw_pt_history *history, const struct tw_pt_bytes 
 				 bytes->parts[i].len, history->lost_before);
 		history->lost_before = false;
 	}
-	drop_pieces(history);
+	drop_copies(history);
 	history->switches.len = 0;
 	history->first_tsc = 0;
 	return bytes->parts[0].len + bytes->parts[1].len;
@@ -144,13 +137,13 @@ static size_t hand_over(struct tw_pt_history *history, const struct tw_pt_bytes 
 void tw_pt_history_stream(struct tw_pt_history *history, struct tw_capture *capture)
 {
 	if (!history->ring.page) {
-		hand_over(history, &(struct tw_pt_bytes){ 0 }, capture);
+		copy_out(history, &(struct tw_pt_bytes){ 0 }, capture);
 		return;
 	}
 	uint64_t head = streamed_head(history);
 	struct tw_pt_bytes bytes = tw_pt_ring_unread(&history->ring, head);
-	hand_over(history, &bytes, capture);
-	if (history->cut_at == UINT64_MAX)
+	copy_out(history, &bytes, capture);
+	if (history->truncated_at == UINT64_MAX)
 		tw_pt_ring_consume(&history->ring, head);
 	else
 		close_ring(history);
@@ -161,10 +154,10 @@ void tw_pt_history_save(struct tw_pt_history *history, struct tw_capture *captur
 	struct tw_pt_bytes bytes = { 0 };
 	if (history->ring.page)
 		bytes = stop_and_read(history);
-	size_t len = hand_over(history, &bytes, capture);
-	if (history->ring.page && (len || bytes.wrapped || history->streaming))
+	size_t len = copy_out(history, &bytes, capture);
+	if (history->ring.page && (len || bytes.wrapped || history->support->config.streaming))
 		close_ring(history);
-	// A loss that no trace follows still has to show.
+	// A loss at the very end needs some bytes after it to show as a gap.
 	static const uint8_t padding[8];
 	if (history->lost_before)
 		tw_capture_trace(capture, history->task, __rdtsc(), padding, sizeof(padding), true);

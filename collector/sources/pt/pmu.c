@@ -105,7 +105,7 @@ uint64_t tw_pt_config(const struct tw_pt_pmu *pmu, const struct tw_pt_setup *set
 	       place(setup->psb_period, format->psb_period);
 }
 
-const char *tw_pt_timing_shortfall(const struct tw_pt_pmu *pmu)
+const char *tw_pt_timing_limitation(const struct tw_pt_pmu *pmu)
 {
 	if (pmu->has_cyc)
 		return NULL;

@@ -26,5 +26,5 @@ struct tw_pt_setup tw_pt_choose(const struct tw_pt_pmu *pmu, enum tw_timing timi
 				uint64_t ring_bytes);
 uint64_t tw_pt_config(const struct tw_pt_pmu *pmu, const struct tw_pt_setup *setup);
 
-// One sentence on how this CPU's times fall short of cycle accuracy; null if they do not.
-const char *tw_pt_timing_shortfall(const struct tw_pt_pmu *pmu);
+// A sentence on why this CPU's times are less than cycle-accurate; null if they are not.
+const char *tw_pt_timing_limitation(const struct tw_pt_pmu *pmu);

@@ -6,10 +6,11 @@
 #include <sys/ioctl.h>
 #include <x86intrin.h>
 
-// No run of PAD packets is nearly this long.
+// This many zeros after the head mean that the ring has not wrapped: no run of PAD packets is
+// nearly so long.
 #define ZEROS_IF_UNWRITTEN 1024
 
-// Each context switch adds about 70 bytes, and the collector may be away, writing a snapshot.
+// Each context switch adds about 70 bytes, and they pile up while a snapshot is written.
 static uint64_t sideband_bytes(uint64_t bytes)
 {
 	return TW_MIN(TW_MAX(bytes / 16, 2 * TW_PAGE_BYTES), 64 * TW_PAGE_BYTES);
@@ -20,13 +21,13 @@ uint64_t tw_pt_ring_cost(uint64_t bytes)
 	return TW_PAGE_BYTES + sideband_bytes(bytes) + bytes;
 }
 
-bool tw_pt_ring_open(const struct tw_pt_plan *plan, int32_t tid, uint64_t bytes,
-		     struct tw_event *out, struct tw_pt_refusal *refusal)
+bool tw_pt_ring_open(const struct tw_pt_ring_config *config, int32_t tid, uint64_t bytes,
+		     struct tw_event *out, struct tw_pt_open_error *failure)
 {
-	struct tw_pt_setup setup = tw_pt_choose(&plan->pmu, plan->timing, bytes);
+	struct tw_pt_setup setup = tw_pt_choose(&config->pmu, config->timing, bytes);
 	struct perf_event_attr attr = {
-		.type = plan->pmu.type,
-		.config = tw_pt_config(&plan->pmu, &setup),
+		.type = config->pmu.type,
+		.config = tw_pt_config(&config->pmu, &setup),
 		.sample_period = 1,
 		.disabled = true,
 		.context_switch = true,
@@ -37,21 +38,24 @@ bool tw_pt_ring_open(const struct tw_pt_plan *plan, int32_t tid, uint64_t bytes,
 		.aux_watermark = TW_MIN(TW_MAX(bytes / 8, TW_PAGE_BYTES), 256 * TW_PAGE_BYTES),
 	};
 	int fd = tw_event_open(attr, tid);
-	if (fd >= 0 && tw_event_map(fd, sideband_bytes(bytes), bytes, plan->streaming, out))
+	if (fd >= 0 && tw_event_map(fd, sideband_bytes(bytes), bytes, config->streaming, out))
 		return true;
-	*refusal = (struct tw_pt_refusal){ errno, fd >= 0 && (errno == EPERM || errno == ENOMEM) };
+	*failure =
+		(struct tw_pt_open_error){ errno, fd >= 0 && (errno == EPERM || errno == ENOMEM) };
 	return false;
 }
 
 // These ioctls cannot fail on an open event, even after its thread has gone.
 void tw_pt_ring_start(const struct tw_event *ring)
 {
-	ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0);
+	if (ring->page)
+		ioctl(ring->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
 void tw_pt_ring_stop(const struct tw_event *ring)
 {
-	ioctl(ring->fd, PERF_EVENT_IOC_DISABLE, 0);
+	if (ring->page)
+		ioctl(ring->fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
 uint64_t tw_pt_ring_head(const struct tw_event *ring)

@@ -1,9 +1,9 @@
-/* ring.h: one thread's PT event, and the bytes that it has written.
+/* ring.h: one thread's Intel PT event, and the bytes in its AUX ring buffer.
  *
- * Invariant: once a ring has been read, or its thread has run on without it, it is replaced. Only
- * an event's first start writes a PSB, so a ring that went on could not be decoded until the next
- * PSB, which a short stretch may not hold. A fresh ring is also zeroed, which tells whether it
- * wrapped: the kernel does not count that. */
+ * Invariant: a ring that has been read, or whose thread has run on while it was stopped, is
+ * replaced, not restarted. Only an event's first start writes a PSB, so a restarted ring could not
+ * be decoded until the next periodic PSB, which may not come in time. A new ring is also zeroed,
+ * which shows whether it has wrapped: the kernel does not report that. */
 #pragma once
 
 #include "collector/perf/event.h"
@@ -12,7 +12,7 @@
 #define TW_PT_SMALLEST_RING ((uint64_t)16 << 10)
 
 // What all rings of a recording have in common.
-struct tw_pt_plan {
+struct tw_pt_ring_config {
 	struct tw_pt_pmu pmu;
 	enum tw_timing timing;
 	bool streaming;
@@ -21,15 +21,15 @@ struct tw_pt_plan {
 // The locked memory that a ring takes, with its sideband.
 uint64_t tw_pt_ring_cost(uint64_t bytes);
 
-// Why a ring could not be had.
-struct tw_pt_refusal {
-	int number;  // errno
-	bool memory; // a smaller one may do
+// Why a ring could not be opened.
+struct tw_pt_open_error {
+	int error;   // errno
+	bool memory; // for lack of (locked) memory, so a smaller one may work
 };
 
-// The ring is stopped at first. Tid 0 is the caller.
-bool tw_pt_ring_open(const struct tw_pt_plan *plan, int32_t tid, uint64_t bytes,
-		     struct tw_event *out, struct tw_pt_refusal *refusal);
+// The ring starts disabled. Tid 0 is the caller. Starting or stopping a closed ring does nothing.
+bool tw_pt_ring_open(const struct tw_pt_ring_config *config, int32_t tid, uint64_t bytes,
+		     struct tw_event *out, struct tw_pt_open_error *failure);
 void tw_pt_ring_start(const struct tw_event *ring);
 // Flushes the hardware, and makes the kernel publish how far it has written.
 void tw_pt_ring_stop(const struct tw_event *ring);
@@ -49,6 +49,6 @@ struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring);
 
 // How far a streaming ring has been written; it lags until the ring is stopped.
 uint64_t tw_pt_ring_head(const struct tw_event *ring);
-// What a streaming ring holds up to a position, and giving that room back.
+// The unread bytes of a streaming ring up to `head`, and marking them as read (aux_tail).
 struct tw_pt_bytes tw_pt_ring_unread(const struct tw_event *ring, uint64_t head);
 void tw_pt_ring_consume(struct tw_event *ring, uint64_t head);

@@ -16,8 +16,7 @@ struct pt_source {
 	struct tw_recorder recorder;
 	struct tw_pt_budget budget;
 	struct tw_pt_losses losses;
-	bool kernel_clock;
-	bool under_way; // the threads that were there at the start have their rings
+	bool started; // the threads that were there at the start have their rings
 };
 
 static struct pt_source *source_of(struct tw_recorder *self)
@@ -29,7 +28,7 @@ static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_mod
 		   size_t count, struct tw_error *err)
 {
 	(void)task, (void)modules, (void)count, (void)err;
-	source_of(self)->under_way = true;
+	source_of(self)->started = true;
 	return true;
 }
 
@@ -38,12 +37,12 @@ static void start_thread(struct tw_recorder *self, struct tw_task *task)
 {
 	struct pt_source *source = source_of(self);
 	struct tw_pt_thread *thread = task->source_data;
-	struct tw_pt_refusal refusal;
+	struct tw_pt_open_error failure;
 	thread->running = true;
 	if (thread->history.ring.page)
 		tw_pt_ring_start(&thread->history.ring);
-	else if (!tw_pt_budget_equip(&source->budget, thread, &refusal))
-		tw_pt_budget_give_up(&source->budget, thread, refusal);
+	else if (!tw_pt_budget_allocate(&source->budget, thread, &failure))
+		tw_pt_budget_mark_untraced(&source->budget, thread, failure);
 }
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
@@ -54,25 +53,22 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	if (!thread)
 		return tw_fail_memory(err);
 	*thread = (struct tw_pt_thread){
-		.history = { .task = task,
-			     .conv = &budget->session->setup.conv,
-			     .kernel_clock = source->kernel_clock,
-			     .losses = &source->losses,
-			     .streaming = budget->plan.streaming },
+		.history = { .task = task, .support = &budget->support, .losses = &source->losses },
 		.running = !task->paused,
 	};
-	// A thread that never enters a region needs no ring, but one shows that PT is to be had.
+	// A thread needs no ring until it enters a region, but the first one proves that PT works.
 	bool first = !budget->most_threads;
 	if (task->paused && !first)
 		return true;
-	struct tw_pt_refusal refusal;
-	bool equipped = tw_pt_budget_equip(budget, thread, &refusal);
-	if (!equipped && first)
-		return tw_pt_explain(refusal, budget->wanted, 1, err);
-	if (!equipped)
-		tw_pt_budget_give_up(budget, thread, refusal);
-	if (!source->under_way && budget->session->options->buffer && budget->shrank_for.memory)
-		return tw_pt_explain(budget->shrank_for, budget->wanted, budget->most_threads, err);
+	struct tw_pt_open_error failure;
+	bool opened = tw_pt_budget_allocate(budget, thread, &failure);
+	if (!opened && first)
+		return tw_pt_explain(failure, budget->support.wanted, 1, err);
+	if (!opened)
+		tw_pt_budget_mark_untraced(budget, thread, failure);
+	if (!source->started && budget->session->options->buffer && budget->shrank_for.memory)
+		return tw_pt_explain(budget->shrank_for, budget->support.wanted,
+				     budget->most_threads, err);
 	return true;
 }
 
@@ -83,8 +79,7 @@ static void stop_thread(struct tw_recorder *self, struct tw_task *task)
 	if (!thread)
 		return;
 	thread->running = false;
-	if (thread->history.ring.page)
-		tw_pt_ring_stop(&thread->history.ring);
+	tw_pt_ring_stop(&thread->history.ring);
 }
 
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
@@ -92,7 +87,7 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 	(void)self;
 	struct tw_pt_thread *thread = tw_take(task->source_data);
 	if (thread)
-		tw_pt_history_clear(&thread->history);
+		tw_pt_history_free(&thread->history);
 	free(thread);
 }
 
@@ -109,8 +104,8 @@ static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 {
 	struct pt_source *source = source_of(self);
 	struct tw_session *session = source->budget.session;
-	// A perf event is readable only once for each wake-up, and the session's poll has used that
-	// up. So this only clears hang-ups, and cannot say which rings to look at.
+	// A perf event is readable only once for each wake-up, and the main loop's poll has used
+	// that up. So this only clears hang-ups, and every ring has to be checked.
 	struct epoll_event ready[64];
 	while (epoll_wait(self->fd, ready, TW_COUNT(ready), 0) == TW_COUNT(ready))
 		continue;
@@ -161,15 +156,15 @@ static const struct tw_follow_ops follow_ops = {
 	.thread_free = thread_free,
 };
 
-static const struct tw_history_ops history_ops = { .pause = stop_thread,
-						   .resume = start_thread,
-						   .save = save };
+static const struct tw_history_ops history_ops = {
+	.in_hardware = true, .pause = stop_thread, .resume = start_thread, .save = save
+};
 
 bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
-	struct tw_pt_support trial;
-	if (!tw_pt_detect(options, &trial, err)) {
+	struct tw_pt_support support;
+	if (!tw_pt_detect(options, &support, err)) {
 		if (err->code == TW_UNAVAILABLE && options->source == TW_CHOOSE_PT)
 			tw_error_remedy(
 				err,
@@ -190,28 +185,25 @@ bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 			      .finish = finish,
 			      .destroy = destroy },
 		.budget = { .session = session,
-			    .plan = trial.plan,
+			    .support = support,
 			    .epoll_fd = epoll_fd,
-			    .wanted = trial.wanted,
-			    .share = trial.fits,
-			    .smallest = trial.wanted,
-			    .shrank_for = trial.shrank_for },
-		.kernel_clock = trial.kernel_clock,
+			    .share = support.fits,
+			    .smallest = support.wanted,
+			    .shrank_for = support.shrank_for },
 	};
 	if (epoll_fd < 0) {
 		free(source);
 		return tw_fail_errno(err, "cannot create an epoll instance");
 	}
 	session->setup.source = TW_SOURCE_PT;
-	session->setup.conv = trial.conv;
-	session->setup.pt = tw_pt_choose(&trial.plan.pmu, options->timing, trial.fits);
-	session->setup.buffer_bytes = options->full ? 0 : trial.fits;
-	session->caps = (struct tw_recording_caps){ .has_time = true, .in_hardware = true };
+	session->setup.conv = support.conv;
+	session->setup.pt = tw_pt_choose(&support.config.pmu, options->timing, support.fits);
+	session->setup.buffer_bytes = options->full ? 0 : support.fits;
 	session->source = &source->recorder;
-	const char *shortfall = tw_pt_timing_shortfall(&trial.plan.pmu);
-	if (shortfall)
-		tw_note(session->notes, "%s", shortfall);
-	if (!trial.kernel_clock)
+	const char *limitation = tw_pt_timing_limitation(&support.config.pmu);
+	if (limitation)
+		tw_note(session->notes, "%s", limitation);
+	if (!support.kernel_clock)
 		tw_note(session->notes, "%s", TW_PT_NO_KERNEL_CLOCK);
 	return true;
 }

@@ -10,7 +10,7 @@
 #define TNT_BITS 6
 #define LONGEST_PACKET 16
 
-static void put(struct tw_packets *packets, struct pt_packet packet)
+static void put(struct tw_step_encoder *packets, struct pt_packet packet)
 {
 	struct tw_buffer *bytes = &tw_vec_last(&packets->blocks)->bytes;
 	uint8_t *room = tw_buffer_room(bytes, LONGEST_PACKET);
@@ -23,7 +23,7 @@ static void put(struct tw_packets *packets, struct pt_packet packet)
 	bytes->len += TW_MAX(len, 0);
 }
 
-static void flush_tnt(struct tw_packets *packets)
+static void flush_tnt(struct tw_step_encoder *packets)
 {
 	if (packets->tnt_bits)
 		put(packets,
@@ -32,7 +32,7 @@ static void flush_tnt(struct tw_packets *packets)
 	packets->tnt = packets->tnt_bits = 0;
 }
 
-static void put_ip(struct tw_packets *packets, enum pt_packet_type type, uint64_t ip)
+static void put_ip(struct tw_step_encoder *packets, enum pt_packet_type type, uint64_t ip)
 {
 	flush_tnt(packets);
 	uint64_t changed = ip ^ packets->last_ip;
@@ -47,12 +47,12 @@ static void put_ip(struct tw_packets *packets, enum pt_packet_type type, uint64_
 	packets->last_ip = ip;
 }
 
-static void put_tsc(struct tw_packets *packets, uint64_t tsc)
+static void put_tsc(struct tw_step_encoder *packets, uint64_t tsc)
 {
 	put(packets, (struct pt_packet){ .type = ppt_tsc, .payload.tsc.tsc = tsc });
 }
 
-static void put_mode(struct tw_packets *packets)
+static void put_mode(struct tw_step_encoder *packets)
 {
 	struct pt_packet_mode_exec mode =
 		pt_set_exec_mode(packets->is_32bit ? ptem_32bit : ptem_64bit);
@@ -61,7 +61,7 @@ static void put_mode(struct tw_packets *packets)
 				.payload.mode = { .leaf = pt_mol_exec, .bits.exec = mode } });
 }
 
-static void disable(struct tw_packets *packets)
+static void disable(struct tw_step_encoder *packets)
 {
 	flush_tnt(packets);
 	put(packets,
@@ -69,7 +69,7 @@ static void disable(struct tw_packets *packets)
 	packets->enabled = false;
 }
 
-void tw_packets_stop(struct tw_packets *packets)
+void tw_step_encoder_stop(struct tw_step_encoder *packets)
 {
 	if (!packets->enabled)
 		return;
@@ -77,7 +77,7 @@ void tw_packets_stop(struct tw_packets *packets)
 	disable(packets);
 }
 
-void tw_packets_drop(struct tw_packets *packets, size_t count)
+void tw_step_encoder_drop(struct tw_step_encoder *packets, size_t count)
 {
 	for (; count; count--) {
 		struct tw_buffer *bytes = &packets->blocks.items[packets->first++].bytes;
@@ -88,18 +88,18 @@ void tw_packets_drop(struct tw_packets *packets, size_t count)
 	if (packets->first && packets->first * 2 >= packets->blocks.len) {
 		packets->blocks.len -= packets->first;
 		memmove(packets->blocks.items, packets->blocks.items + packets->first,
-			packets->blocks.len * sizeof(struct tw_packet_block));
+			packets->blocks.len * sizeof(struct tw_step_block));
 		packets->first = 0;
 	}
 }
 
-static uint64_t block_size(const struct tw_packets *packets)
+static uint64_t block_size(const struct tw_step_encoder *packets)
 {
 	return packets->capacity ? TW_MIN(packets->capacity / MIN_BLOCKS, BLOCK_BYTES)
 				 : BLOCK_BYTES;
 }
 
-static bool begin_block(struct tw_packets *packets, uint64_t tsc)
+static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
 {
 	if (!tw_vec_reserve(&packets->blocks, packets->blocks.len + 1))
 		return false;
@@ -107,9 +107,9 @@ static bool begin_block(struct tw_packets *packets, uint64_t tsc)
 		flush_tnt(packets);
 		packets->bytes += tw_vec_last(&packets->blocks)->bytes.len;
 	}
-	packets->blocks.items[packets->blocks.len++] = (struct tw_packet_block){ .tsc = tsc };
+	packets->blocks.items[packets->blocks.len++] = (struct tw_step_block){ .tsc = tsc };
 	while (packets->capacity && packets->bytes + block_size(packets) > packets->capacity) {
-		tw_packets_drop(packets, 1);
+		tw_step_encoder_drop(packets, 1);
 		packets->wrapped = true;
 	}
 	packets->last_ip = 0;
@@ -123,7 +123,7 @@ static bool begin_block(struct tw_packets *packets, uint64_t tsc)
 	return true;
 }
 
-static void enable(struct tw_packets *packets, const struct tw_step *step, uint64_t tsc)
+static void enable(struct tw_step_encoder *packets, const struct tw_step *step, uint64_t tsc)
 {
 	packets->is_32bit = step->is_32bit;
 	packets->enabled = true;
@@ -132,7 +132,7 @@ static void enable(struct tw_packets *packets, const struct tw_step *step, uint6
 	put_ip(packets, ppt_tip_pge, step->ip);
 }
 
-static void put_branch(struct tw_packets *packets, const struct tw_step *step,
+static void put_branch(struct tw_step_encoder *packets, const struct tw_step *step,
 		       const struct tw_instruction *instruction)
 {
 	uint64_t after = step->ip + instruction->len;
@@ -158,16 +158,17 @@ static void put_branch(struct tw_packets *packets, const struct tw_step *step,
 		disable(packets);
 		break;
 	default:
-		// Of an instruction that is unknown to us, the step has shown the length.
+		// If the instruction could not be decoded, the step has shown its length.
 		packets->ip = instruction->len ? after : step->next;
 	}
 }
 
-unsigned tw_packets_step(struct tw_packets *packets, const struct tw_step *step, uint64_t tsc)
+unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_step *step,
+			     uint64_t tsc)
 {
-	// Only the kernel, with a signal, can have taken the thread elsewhere.
+	// If the thread is not where the last instruction led, the kernel moved it, for a signal.
 	if (step->ip != packets->ip || step->is_32bit != packets->is_32bit)
-		tw_packets_stop(packets);
+		tw_step_encoder_stop(packets);
 	bool has_room = packets->blocks.len &&
 			tw_vec_last(&packets->blocks)->bytes.len < block_size(packets);
 	if (!has_room && !begin_block(packets, tsc)) {
@@ -183,15 +184,15 @@ unsigned tw_packets_step(struct tw_packets *packets, const struct tw_step *step,
 	if (instruction.kind == TW_INSN_SOFT_INT) {
 		// PT shows it as an interrupt that came before it.
 		packets->ip = step->ip;
-		tw_packets_stop(packets);
+		tw_step_encoder_stop(packets);
 		return 0;
 	}
 	put_branch(packets, step, &instruction);
 	return 1;
 }
 
-void tw_packets_free(struct tw_packets *packets)
+void tw_step_encoder_free(struct tw_step_encoder *packets)
 {
-	tw_packets_drop(packets, packets->blocks.len - packets->first);
+	tw_step_encoder_drop(packets, packets->blocks.len - packets->first);
 	tw_vec_free(&packets->blocks);
 }

@@ -1,22 +1,23 @@
-/* packets.h: writes one thread's instructions as the PT packets that a CPU would, tracing user
- * space with `tsc` and `noretcomp`, into a ring.
+/* packets.h: encodes one thread's instructions as the PT packets that a CPU would write when
+ * tracing user space with `tsc` and `noretcomp`.
  *
- * The ring is a list of blocks that each begin with a PSB, so the oldest can always be dropped. */
+ * The ring buffer is a list of blocks that each begin with a PSB, so the oldest can always be
+ * dropped. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/vec.h"
 #include "collector/ptrace/protocol.h"
 
-struct tw_packet_block {
+struct tw_step_block {
 	struct tw_buffer bytes;
 	uint64_t tsc;
 };
 
 // Zero all but `capacity` to begin.
-struct tw_packets {
+struct tw_step_encoder {
 	uint64_t capacity; // 0 keeps everything
-	TW_VEC(struct tw_packet_block) blocks;
+	TW_VEC(struct tw_step_block) blocks;
 	size_t first;   // the blocks before it have been dropped
 	uint64_t bytes; // in all but the last block
 	bool wrapped, failed;
@@ -30,9 +31,10 @@ struct tw_packets {
 
 // `tsc` is the time at which the instruction began. Gives the number of instructions that a decoder
 // will count for it.
-unsigned tw_packets_step(struct tw_packets *packets, const struct tw_step *step, uint64_t tsc);
+unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_step *step,
+			     uint64_t tsc);
 // Ends the flow as an interrupt would.
-void tw_packets_stop(struct tw_packets *packets);
+void tw_step_encoder_stop(struct tw_step_encoder *packets);
 // Drops the first `count` blocks that are left.
-void tw_packets_drop(struct tw_packets *packets, size_t count);
-void tw_packets_free(struct tw_packets *packets);
+void tw_step_encoder_drop(struct tw_step_encoder *packets, size_t count);
+void tw_step_encoder_free(struct tw_step_encoder *packets);

@@ -1,4 +1,4 @@
-/* step.c: the source that has the guardian single-step threads, and writes their flow as PT.
+/* source.c: the source that has the guardian single-step threads, and writes their flow as PT.
  *
  * Its clock counts the instructions of all threads together. That only puts events in order. */
 #include "collector/sources/step/packets.h"
@@ -26,7 +26,7 @@ static void update_stepping(struct tw_recorder *self, struct tw_task *task)
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
-	struct tw_packets *packets = task->source_data = calloc(1, sizeof(*packets));
+	struct tw_step_encoder *packets = task->source_data = calloc(1, sizeof(*packets));
 	if (!packets)
 		return tw_fail_memory(err);
 	packets->capacity = session_of(self)->setup.buffer_bytes;
@@ -38,15 +38,15 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
 	if (task->source_data)
-		tw_packets_free(task->source_data);
+		tw_step_encoder_free(task->source_data);
 	free(task->source_data);
 }
 
-// Hands over all blocks but the last `kept`.
-static void hand_over(struct tw_session *session, struct tw_task *task, struct tw_capture *capture,
-		      size_t kept)
+// Moves all blocks but the last `kept` to the capture.
+static void copy_out(struct tw_session *session, struct tw_task *task, struct tw_capture *capture,
+		     size_t kept)
 {
-	struct tw_packets *packets = task->source_data;
+	struct tw_step_encoder *packets = task->source_data;
 	size_t count = packets->blocks.len - packets->first - kept;
 	for (size_t i = packets->first; i < packets->first + count; i++) {
 		const struct tw_buffer *bytes = &packets->blocks.items[i].bytes;
@@ -55,7 +55,7 @@ static void hand_over(struct tw_session *session, struct tw_task *task, struct t
 	}
 	session->unsaved_bytes -= packets->bytes;
 	packets->wrapped = false;
-	tw_packets_drop(packets, count);
+	tw_step_encoder_drop(packets, count);
 }
 
 static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_t count,
@@ -70,14 +70,14 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 		struct tw_task *task = tw_tracee_task(&session->tracee, step->tid);
 		if (!task || !task->stepped)
 			continue;
-		struct tw_packets *packets = task->source_data;
+		struct tw_step_encoder *packets = task->source_data;
 		uint64_t before = packets->bytes;
-		task->instructions += tw_packets_step(packets, step, session->instructions++);
+		task->instructions += tw_step_encoder_add(packets, step, session->instructions++);
 		session->unsaved_bytes += packets->bytes - before;
 		if (packets->failed)
 			return tw_fail_memory(err);
 		if (session->stream && packets->bytes)
-			hand_over(session, task, session->stream, 1);
+			copy_out(session, task, session->stream, 1);
 	}
 	return true;
 }
@@ -85,15 +85,15 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
-	struct tw_packets *packets = task->source_data;
+	struct tw_step_encoder *packets = task->source_data;
 	if (!packets)
 		return true;
-	tw_packets_stop(packets);
+	tw_step_encoder_stop(packets);
 	if (packets->wrapped) {
 		task->kept_since = packets->blocks.items[packets->first].tsc;
 		task->ring_bytes = packets->capacity;
 	}
-	hand_over(session_of(self), task, capture, 0);
+	copy_out(session_of(self), task, capture, 0);
 	return !packets->failed || tw_fail_memory(err);
 }
 
@@ -135,8 +135,8 @@ bool tw_step_open(struct tw_session *session, struct tw_error *err)
 		{ .follow = &follow_ops, .history = &history_ops, .fd = -1, .destroy = destroy },
 		session
 	};
-	// Stepping is slow enough that all of a run or a region fits, unless one waits for a
-	// trigger.
+	// Stepping is so slow that a whole run or region fits in memory. Only waiting for a trigger
+	// needs a ring buffer.
 	bool waits = (options->trigger || options->trigger_entry) && !options->full;
 	session->setup = (struct tw_setup){ .source = TW_SOURCE_STEP,
 					    .conv = { .mult = 1 },
