@@ -1,7 +1,11 @@
 /* doctor.c: says what this machine can trace. */
+#include "base/text.h"
 #include "cli/self_test.h"
 #include "cli/verb.h"
 #include "collector/doctor/checks.h"
+#include "collector/host/machine.h"
+#include "collector/sources/probe/timing/calibrate.h"
+#include "collector/sources/pt/detect.h"
 
 struct doctor_settings {
 	bool self_test;
@@ -15,13 +19,88 @@ static const struct tw_option options[] = {
 	{ 0 },
 };
 
+static void print_row(const char *topic, const char *verdict, const char *text)
+{
+	printf("%-13s%-9s", topic, verdict);
+	tw_text_print(stdout, text);
+	putchar('\n');
+}
+
+static void print_outcome(const char *topic, bool works, const char *gives,
+			  const struct tw_error *why)
+{
+	print_row(topic, works ? "yes" : "no", works ? gives : why->cause);
+	if (!works)
+		print_row("", "  hint:", why->remedy);
+}
+
+static void print_timing(const struct tw_pt_support *support)
+{
+	const char *limitation = tw_pt_timing_limitation(&support->config.pmu);
+	print_row("  timing", limitation ? "limited" : "yes",
+		  limitation ? limitation : "counted in cycles");
+	if (!support->kernel_clock)
+		print_row("  clock", "limited", TW_PT_NO_KERNEL_CLOCK);
+}
+
+static void print_history(const struct tw_pt_support *support)
+{
+	struct tw_error why;
+	char text[sizeof(why.cause) + 64];
+	int len = snprintf(text, sizeof(text), "%s per thread", tw_show_size(support->fits).text);
+	uint64_t lockable = tw_lockable_bytes();
+	if (support->fits < support->wanted) {
+		tw_pt_explain(support->shrank_for, support->wanted, 1, &why);
+		snprintf(text + len, sizeof(text) - len, ": %s", why.cause);
+		print_row("  history", "limited", text);
+		print_row("", "  hint:", why.remedy);
+		return;
+	}
+	if (lockable != UINT64_MAX)
+		snprintf(text + len, sizeof(text) - len,
+			 " for up to %s; more threads share %s of locked memory (ulimit -Hl)",
+			 tw_show_count(lockable / tw_pt_ring_cost(support->fits)).text,
+			 tw_show_size(lockable).text);
+	print_row("  history", "yes", text);
+}
+
+// Prints a line for each check, and a remedy for each failure. False if no source works.
+static bool print_checks(void)
+{
+	struct tw_error no_launch, why;
+	struct tw_pt_support support;
+	tw_print_machine();
+	putchar('\n');
+
+	bool launches = tw_check_ptrace(false, &no_launch);
+	bool has_pt = tw_pt_detect(&(struct tw_record_options){ 0 }, &support, &why);
+	print_outcome("pt", has_pt && launches, "every branch, in nanoseconds, by hardware",
+		      has_pt ? &no_launch : &why);
+	if (has_pt) {
+		print_timing(&support);
+		print_history(&support);
+	}
+	struct tw_calibration calibration;
+	bool has_probes = tw_calibrate(true, &calibration, &why);
+	print_outcome("probe", has_probes && launches, "function entries and exits, in nanoseconds",
+		      has_probes ? &no_launch : &why);
+	print_outcome("step", launches, "every branch, in instructions, slowly", &no_launch);
+	print_outcome("attach", tw_check_ptrace(true, &why), "to your own running programs", &why);
+	print_outcome("perf events", tw_check_perf(&why),
+		      "pt needs them, and probe sees [off-cpu] through them", &why);
+	if (launches && (has_pt || has_probes))
+		printf("\n`tickwise run` uses %s.\n",
+		       has_pt ? "pt. Check it with `tickwise doctor --self-test`" : "probe");
+	return launches;
+}
+
 static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	(void)arguments;
 	const struct doctor_settings *settings = context;
 	if (settings->self_test)
 		return tw_self_test(err) ? TW_EXIT_OK : TW_EXIT_FAILURE;
-	return tw_doctor_check(stdout) ? TW_EXIT_OK : TW_EXIT_FAILURE;
+	return print_checks() ? TW_EXIT_OK : TW_EXIT_FAILURE;
 }
 
 const struct tw_verb tw_verb_doctor = {

@@ -1,9 +1,10 @@
 #include "cli/self_test.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "collector/control/record.h"
-#include "collector/doctor/checks.h"
 #include "collector/doctor/workload.h"
+#include "collector/host/machine.h"
 #include "collector/sources/pt/detect.h"
 #include "decoder/timeline/resolve.h"
 #include "decoder/timeline/spans.h"
@@ -12,6 +13,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/utsname.h>
 
 #define TIMEOUT_NS INT64_C(60000000000)
 #define RING_BYTES (512 << 10)
@@ -214,6 +216,17 @@ static bool test_in(const char *folder, const struct tw_pt_support *support, enu
 	return !failures;
 }
 
+void tw_print_machine(void)
+{
+	struct tw_processor cpu = tw_this_processor();
+	struct utsname system = { 0 };
+	uname(&system);
+	tw_text_print(stdout, cpu.brand);
+	printf(" (%u/%u/%u), Linux %s%s%s\n", cpu.family, cpu.model, cpu.stepping, system.release,
+	       cpu.is_virtual ? ", in a virtual machine" : "",
+	       tw_in_container() ? ", in a container" : "");
+}
+
 bool tw_self_test(struct tw_error *err)
 {
 	struct tw_pt_support support;
@@ -225,7 +238,7 @@ bool tw_self_test(struct tw_error *err)
 	if (!mkdtemp(folder))
 		return tw_fail_errno(err, "cannot create %s", folder);
 	fputs("tickwise " TW_VERSION " on ", stdout);
-	tw_doctor_print_machine(stdout);
+	tw_print_machine();
 	bool passed = test_in(folder, &support, TW_TIMING_PRECISE);
 	if (support.config.pmu.has_cyc)
 		passed &= test_in(folder, &support, TW_TIMING_LIGHT);

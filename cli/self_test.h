@@ -5,3 +5,5 @@
 
 // Prints a line for each check. False if one fails, or if the test cannot be run.
 bool tw_self_test(struct tw_error *err);
+// Prints the CPU and the kernel, on one line.
+void tw_print_machine(void);

@@ -9,11 +9,11 @@
 #include <errno.h>
 #include <string.h>
 
-bool tw_attach_child(struct tw_events *events, struct tw_child *child, int *exec_error,
+bool tw_attach_child(struct tw_control *control, struct tw_child *child, int *exec_error,
 		     struct tw_error *err)
 {
-	events->root = child->pid;
-	if (!tw_guardian_call(events->session->tracee.guardian, TW_REQUEST_SEIZE_CHILD, child->pid,
+	control->root = child->pid;
+	if (!tw_guardian_call(control->session->tracee.guardian, TW_REQUEST_SEIZE_CHILD, child->pid,
 			      NULL, 0))
 		return tw_diagnose_ptrace(0, errno, err);
 	*exec_error = tw_child_release(child);
@@ -23,68 +23,68 @@ bool tw_attach_child(struct tw_events *events, struct tw_child *child, int *exec
 		err, TW_NOT_FOUND,
 		*exec_error == ENOENT ? "check its name; one in this folder needs ./ before it"
 				      : "check that it is a program, and may be executed",
-		"cannot run %s: %s", events->session->options->command[0], strerror(*exec_error));
+		"cannot run %s: %s", control->session->options->command[0], strerror(*exec_error));
 }
 
 // Symbols and debug info can take seconds to read, so that is done while the program still runs.
-static bool prepare(struct tw_events *events, int32_t tid, struct tw_error *err)
+static bool prepare(struct tw_control *control, int32_t tid, struct tw_error *err)
 {
 	struct tw_process *process =
-		tw_lifecycle_add_process(events->session, events->root, tid, err);
+		tw_lifecycle_add_process(control->session, control->root, tid, err);
 	if (!process)
 		return false;
-	bool ok =
-		tw_modules_scan(events->modules, process, tid, err) &&
-		(!process->modules.len || tw_names_check(&events->triggers->names, process, err)) &&
-		tw_try_notify(events->session, follow->prepare, process, err);
-	tw_lifecycle_free_process(events->session, process);
+	bool ok = tw_modules_scan(control->modules, process, tid, err) &&
+		  (!process->modules.len ||
+		   tw_names_check(&control->triggers->names, process, err)) &&
+		  tw_try_notify(control->session, follow->prepare, process, err);
+	tw_lifecycle_free_process(control->session, process);
 	return ok;
 }
 
-static bool begin_stopped(struct tw_events *events, struct tw_error *err)
+static bool begin_stopped(struct tw_control *control, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
-	if (!tw_tracee_threads(&session->tracee, &(struct tw_process){ .pid = events->root }, &tids,
-			       err))
+	if (!tw_tracee_threads(&session->tracee, &(struct tw_process){ .pid = control->root },
+			       &tids, err))
 		return false;
 	if (!tids.len)
-		return tw_diagnose_ptrace(events->root, ESRCH, err);
+		return tw_diagnose_ptrace(control->root, ESRCH, err);
 	struct tw_process *process =
-		tw_lifecycle_add_process(session, events->root, tids.items[0], err);
+		tw_lifecycle_add_process(session, control->root, tids.items[0], err);
 	if (!process)
 		return false;
 	process->loaded = true;
 	tw_vec_each(tid, &tids)
 		if (!tw_lifecycle_add_task(session, process, *tid, err))
 			return false;
-	struct tw_task *leader = tw_tracee_task(&session->tracee, events->root);
+	struct tw_task *leader = tw_tracee_task(&session->tracee, control->root);
 	struct tw_task *first = leader ? leader : session->tracee.tasks.items[0];
-	if (!tw_modules_scan(events->modules, process, first->tid, err) ||
-	    !tw_events_begin_recording(events, first, err))
+	if (!tw_modules_scan(control->modules, process, first->tid, err) ||
+	    !tw_events_begin_recording(control, first, err))
 		return false;
 	tw_vec_each(task, &session->tracee.tasks)
 		tw_triggers_send_mode(&session->tracee, *task);
 	return true;
 }
 
-bool tw_attach_running(struct tw_events *events, int32_t pid, struct tw_error *err)
+bool tw_attach_running(struct tw_control *control, int32_t pid, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	uint64_t group; // `pid` may be any thread's id
 	if (!tw_procfs_status(pid, "Tgid", 10, &group))
 		return tw_diagnose_ptrace(pid, ESRCH, err);
-	events->root = (int32_t)group;
-	events->executed = events->program_started = true;
-	if (events->root == getpid())
+	control->root = (int32_t)group;
+	control->executed = control->program_started = true;
+	if (control->root == getpid())
 		return tw_fail(err, TW_USAGE, "give another pid", "tickwise cannot trace itself");
-	if (!prepare(events, pid, err))
+	if (!prepare(control, pid, err))
 		return false;
-	if (!tw_guardian_call(session->tracee.guardian, TW_REQUEST_ATTACH, events->root, NULL, 0))
-		return tw_diagnose_ptrace(events->root, errno, err);
-	if (!tw_tracee_stop_all(&session->tracee, err) || !begin_stopped(events, err))
+	if (!tw_guardian_call(session->tracee.guardian, TW_REQUEST_ATTACH, control->root, NULL, 0))
+		return tw_diagnose_ptrace(control->root, errno, err);
+	if (!tw_tracee_stop_all(&session->tracee, err) || !begin_stopped(control, err))
 		return false;
 	tw_tracee_resume_all(&session->tracee);
-	tw_note(session->notes, "recording process %d; Ctrl-C ends the recording", events->root);
+	tw_note(session->notes, "recording process %d; Ctrl-C ends the recording", control->root);
 	return true;
 }

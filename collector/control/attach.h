@@ -6,7 +6,7 @@
 
 // Lets the child exec; recording begins with the ptrace events that follow. If the command cannot
 // be run, sets `exec_error` to the errno.
-bool tw_attach_child(struct tw_events *events, struct tw_child *child, int *exec_error,
+bool tw_attach_child(struct tw_control *control, struct tw_child *child, int *exec_error,
 		     struct tw_error *err);
 // Attaches, and begins recording.
-bool tw_attach_running(struct tw_events *events, int32_t pid, struct tw_error *err);
+bool tw_attach_running(struct tw_control *control, int32_t pid, struct tw_error *err);

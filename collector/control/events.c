@@ -14,9 +14,9 @@
 typedef TW_VEC(struct tw_module *) module_list;
 
 // The program marks its own regions, so what was recorded before the first is not wanted.
-static bool record_by_markers(struct tw_events *events, struct tw_error *err)
+static bool record_by_markers(struct tw_control *control, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	session->by_region = true;
 	bool ok = tw_tracee_stop_all(&session->tracee, err);
 	tw_vec_each(each, &session->tracee.tasks) {
@@ -25,18 +25,18 @@ static bool record_by_markers(struct tw_events *events, struct tw_error *err)
 			continue;
 		task->paused = true;
 		session->source->history->pause(session->source, task);
-		ok = ok && tw_snapshots_discard(events->snapshots, task, err);
+		ok = ok && tw_snapshots_discard(control->snapshots, task, err);
 		tw_triggers_send_mode(&session->tracee, task);
 	}
-	tw_capture_trim(&events->snapshots->backlog, 0, 0);
+	tw_capture_trim(&control->snapshots->backlog, 0, 0);
 	tw_tracee_resume_all(&session->tracee);
 	return ok;
 }
 
-static bool rearm_breakpoints(struct tw_events *events, const struct tw_task *stopped,
+static bool rearm_breakpoints(struct tw_control *control, const struct tw_task *stopped,
 			      struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	struct tw_process *process = stopped->process;
 	bool changed;
 	if (!tw_breakpoints_arm(session, process, &changed, err))
@@ -47,11 +47,11 @@ static bool rearm_breakpoints(struct tw_events *events, const struct tw_task *st
 				tw_triggers_send_mode(&session->tracee, *task);
 	bool has_markers = !session->by_region && !tw_trigger_name(session->options) &&
 			   tw_breakpoints_have(process, TW_SITE_OPEN);
-	return !has_markers || record_by_markers(events, err);
+	return !has_markers || record_by_markers(control, err);
 }
 
 // Announces new modules to the recorders, and then sets their breakpoints.
-static bool announce_modules(struct tw_events *events, struct tw_task *task, bool even_if_none,
+static bool announce_modules(struct tw_control *control, struct tw_task *task, bool even_if_none,
 			     struct tw_error *err)
 {
 	struct tw_process *process = task->process;
@@ -62,52 +62,53 @@ static bool announce_modules(struct tw_events *events, struct tw_task *task, boo
 		(*module)->announced = process->begun;
 	}
 	if (process->begun && (added.len || even_if_none) &&
-	    !tw_try_notify(events->session, follow->mapped, task, added.items, added.len, err))
+	    !tw_try_notify(control->session, follow->mapped, task, added.items, added.len, err))
 		return false;
 	tw_vec_each(module, &added) {
 		if (!(*module)->image)
 			continue;
-		const tw_sites *sites = tw_names_search(&events->triggers->names, *module, err);
-		if (!sites || !tw_breakpoints_add(events->session, process, *module, sites, err))
+		const tw_sites *sites = tw_names_search(&control->triggers->names, *module, err);
+		if (!sites || !tw_breakpoints_add(control->session, process, *module, sites, err))
 			return false;
 	}
-	return rearm_breakpoints(events, task, err);
+	return rearm_breakpoints(control, task, err);
 }
 
-static bool begin_process(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+static bool begin_process(struct tw_control *control, struct tw_task *task, struct tw_error *err)
 {
-	if (!tw_lifecycle_begin_process(events->snapshots, task, NULL, err))
+	if (!tw_lifecycle_begin_process(control->snapshots, task, NULL, err))
 		return false;
-	tw_vec_each(each, &events->session->tracee.tasks)
+	tw_vec_each(each, &control->session->tracee.tasks)
 		if ((*each)->process == task->process &&
-		    !tw_lifecycle_begin_task(events->snapshots, *each, err))
+		    !tw_lifecycle_begin_task(control->snapshots, *each, err))
 			return false;
-	return announce_modules(events, task, true, err);
+	return announce_modules(control, task, true, err);
 }
 
-bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
+			       struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	session->setup.command = tw_procfs_command(task->tid);
 	if (!tw_writer_create(session->options->output, &session->setup, session->notes,
 			      &session->writer, err))
 		return false;
-	events->snapshots->file = (struct tw_capture_file){ .writer = session->writer,
-							    .conv = session->setup.conv,
-							    .streamed = session->stream != NULL };
+	control->snapshots->file = (struct tw_capture_file){ .writer = session->writer,
+							     .conv = session->setup.conv,
+							     .streamed = session->stream != NULL };
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
-	return begin_process(events, task, err);
+	return begin_process(control, task, err);
 }
 
 // The libraries that the program starts with are mapped, and none of its own code has run.
-static bool on_loaded(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+static bool on_loaded(struct tw_control *control, struct tw_task *task, struct tw_error *err)
 {
 	task->process->loaded = true;
-	bool ok = events->session->writer
-			  ? announce_modules(events, task, true, err)
-			  : tw_names_check(&events->triggers->names, task->process, err) &&
-				    tw_events_begin_recording(events, task, err);
-	events->program_started |= ok;
+	bool ok = control->session->writer
+			  ? announce_modules(control, task, true, err)
+			  : tw_names_check(&control->triggers->names, task->process, err) &&
+				    tw_events_begin_recording(control, task, err);
+	control->program_started |= ok;
 	return ok;
 }
 
@@ -122,115 +123,115 @@ static size_t count_libraries(const struct tw_process *process)
 
 // The dynamic loader calls _dl_debug_state before it maps the first libraries, and again when all
 // are mapped.
-static bool on_loader(struct tw_events *events, struct tw_task *task, unsigned roles,
+static bool on_loader(struct tw_control *control, struct tw_task *task, unsigned roles,
 		      struct tw_error *err)
 {
 	struct tw_process *process = task->process;
-	if (!tw_modules_scan(events->modules, process, task->tid, err))
+	if (!tw_modules_scan(control->modules, process, task->tid, err))
 		return false;
 	if (process->loaded)
-		return announce_modules(events, task, false, err);
+		return announce_modules(control, task, false, err);
 	return !((roles & TW_SITE_PROGRAM) || count_libraries(process)) ||
-	       on_loaded(events, task, err);
+	       on_loaded(control, task, err);
 }
 
-static bool on_stop(struct tw_events *events, struct tw_task *task,
+static bool on_stop(struct tw_control *control, struct tw_task *task,
 		    const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	if ((event->flags & TW_STOP_MAPPED) &&
-	    !tw_modules_scan(events->modules, task->process, task->tid, err))
+	    !tw_modules_scan(control->modules, task->process, task->tid, err))
 		return false;
 	uint64_t origin;
 	unsigned roles = tw_breakpoints_at(task->process, event->ip, &origin);
 	if ((event->flags & TW_STOP_BREAKPOINT) && (roles & (TW_SITE_LOADER | TW_SITE_PROGRAM)) &&
-	    !on_loader(events, task, roles, err))
+	    !on_loader(control, task, roles, err))
 		return false;
-	return !task->begun || tw_triggers_stop(events->triggers, task, event, err);
+	return !task->begun || tw_triggers_stop(control->triggers, task, event, err);
 }
 
-static bool end_old_program(struct tw_events *events, struct tw_process *process,
+static bool end_old_program(struct tw_control *control, struct tw_process *process,
 			    struct tw_error *err)
 {
 	bool saved = true;
-	for (size_t i = events->session->tracee.tasks.len; process->threads_alive && i-- > 0;) {
-		struct tw_task *task = events->session->tracee.tasks.items[i];
+	for (size_t i = control->session->tracee.tasks.len; process->threads_alive && i-- > 0;) {
+		struct tw_task *task = control->session->tracee.tasks.items[i];
 		if (task->process == process)
-			saved = tw_lifecycle_end_task(events->triggers, task, TW_REASON_REGION,
+			saved = tw_lifecycle_end_task(control->triggers, task, TW_REASON_REGION,
 						      err) &&
 				saved;
 	}
-	tw_lifecycle_free_process(events->session, process);
+	tw_lifecycle_free_process(control->session, process);
 	return saved;
 }
 
 // Only root may open the memory of a process that is not dumpable.
-static bool skip_unreadable(struct tw_events *events, struct tw_task *task, struct tw_error *err)
+static bool skip_unreadable(struct tw_control *control, struct tw_task *task, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	if (!session->writer)
 		return tw_fail(err, TW_UNAVAILABLE, "make the program readable, or use sudo",
 			       "cannot read the memory of %s", task->name);
-	if (!events->noted_unreadable)
+	if (!control->noted_unreadable)
 		tw_note(session->notes, "%s (%d) is not recorded, as only root may read its memory",
 			task->name, task->tid);
-	events->noted_unreadable = true;
+	control->noted_unreadable = true;
 	tw_writer_untraced(session->writer, tw_session_stamp(session, task));
 	return true;
 }
 
-static bool on_exec(struct tw_events *events, const struct tw_ptrace_event *event,
+static bool on_exec(struct tw_control *control, const struct tw_ptrace_event *event,
 		    struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	struct tw_process *old = tw_tracee_process(&session->tracee, event->pid);
-	if (old && !end_old_program(events, old, err))
+	if (old && !end_old_program(control, old, err))
 		return false;
 	struct tw_process *process = tw_lifecycle_add_process(session, event->pid, event->tid, err);
 	struct tw_task *task =
 		process ? tw_lifecycle_add_task(session, process, event->tid, err) : NULL;
-	if (!task || !tw_modules_scan(events->modules, process, task->tid, err))
+	if (!task || !tw_modules_scan(control->modules, process, task->tid, err))
 		return false;
-	events->executed = true;
+	control->executed = true;
 	if (process->memory_fd < 0)
-		return skip_unreadable(events, task, err);
+		return skip_unreadable(control, task, err);
 	process->loaded = !process->loader_base;
 	if (session->writer)
-		return begin_process(events, task, err);
+		return begin_process(control, task, err);
 	if (process->loaded)
-		return on_loaded(events, task, err);
+		return on_loaded(control, task, err);
 	if (tw_trigger_name(session->options))
-		return announce_modules(events, task, false, err);
-	return tw_events_begin_recording(events, task, err);
+		return announce_modules(control, task, false, err);
+	return tw_events_begin_recording(control, task, err);
 }
 
-static bool on_fork(struct tw_events *events, const struct tw_ptrace_event *event,
+static bool on_fork(struct tw_control *control, const struct tw_ptrace_event *event,
 		    struct tw_error *err)
 {
-	struct tw_process *parent = tw_tracee_process(&events->session->tracee, event->parent_pid);
+	struct tw_process *parent = tw_tracee_process(&control->session->tracee, event->parent_pid);
 	if (!parent || !parent->begun)
 		return true;
 	struct tw_process *process =
-		tw_lifecycle_add_process(events->session, event->pid, event->tid, err);
+		tw_lifecycle_add_process(control->session, event->pid, event->tid, err);
 	struct tw_task *task =
-		process ? tw_lifecycle_add_task(events->session, process, event->tid, err) : NULL;
+		process ? tw_lifecycle_add_task(control->session, process, event->tid, err) : NULL;
 	if (!task)
 		return false;
 	if (process->memory_fd < 0)
-		return skip_unreadable(events, task, err);
+		return skip_unreadable(control, task, err);
 	return tw_process_inherit(process, parent, err) &&
 
-	       tw_lifecycle_begin_process(events->snapshots, task, parent, err) &&
-	       tw_lifecycle_begin_task(events->snapshots, task, err);
+	       tw_lifecycle_begin_process(control->snapshots, task, parent, err) &&
+	       tw_lifecycle_begin_task(control->snapshots, task, err);
 }
 
-static bool on_thread(struct tw_events *events, const struct tw_ptrace_event *event,
+static bool on_thread(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err)
 {
-	struct tw_process *process = tw_tracee_process(&events->session->tracee, event->pid);
+	struct tw_process *process = tw_tracee_process(&control->session->tracee, event->pid);
 	if (!process)
 		return true;
-	struct tw_task *task = tw_lifecycle_add_task(events->session, process, event->tid, err);
-	return task && (!process->begun || tw_lifecycle_begin_task(events->snapshots, task, err));
+	struct tw_task *task = tw_lifecycle_add_task(control->session, process, event->tid, err);
+	return task && (!process->begun || tw_lifecycle_begin_task(control->snapshots, task, err));
 }
 
 static enum tw_reason reason_for_exit(int status)
@@ -242,17 +243,17 @@ static enum tw_reason reason_for_exit(int status)
 	return WIFSIGNALED(status) ? TW_REASON_SIGNAL : TW_REASON_EXIT;
 }
 
-static bool on_exit_event(struct tw_events *events, struct tw_task *task,
+static bool on_exit_event(struct tw_control *control, struct tw_task *task,
 			  const struct tw_ptrace_event *event, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	struct tw_process *process = task->process;
 	enum tw_reason reason = reason_for_exit(event->status);
 	if (event->name[0])
 		memcpy(task->name, event->name, sizeof(task->name));
 	if (event->flags & TW_EXIT_BY_OWN_SIGNAL)
 		process->crashed_tid = task->tid;
-	if (!tw_lifecycle_end_task(events->triggers, task, reason, err))
+	if (!tw_lifecycle_end_task(control->triggers, task, reason, err))
 		return false;
 	if (process->threads_alive)
 		return true;
@@ -262,32 +263,32 @@ static bool on_exit_event(struct tw_events *events, struct tw_task *task,
 								: process->pid,
 				    .time = tw_session_now(session) };
 	bool child_crashed =
-		process->begun && reason == TW_REASON_CRASH && info.pid != events->root;
+		process->begun && reason == TW_REASON_CRASH && info.pid != control->root;
 	tw_lifecycle_free_process(session, process);
-	if (info.pid == events->root)
+	if (info.pid == control->root)
 		tw_session_end(session, reason, info.pid, info.tid);
 	// Without a ring buffer nothing is overwritten, so the next snapshot will hold the crash.
 	return !child_crashed || !session->setup.buffer_bytes || session->by_region ||
-	       tw_snapshots_take(events->snapshots, info, 0, err);
+	       tw_snapshots_take(control->snapshots, info, 0, err);
 }
 
-static bool dispatch(struct tw_events *events, const struct tw_ptrace_event *event,
+static bool dispatch(struct tw_control *control, const struct tw_ptrace_event *event,
 		     struct tw_error *err)
 {
-	struct tw_task *task = tw_tracee_task(&events->session->tracee, event->tid);
+	struct tw_task *task = tw_tracee_task(&control->session->tracee, event->tid);
 	switch (event->kind) {
 	case TW_PTRACE_THREAD:
-		return on_thread(events, event, err);
+		return on_thread(control, event, err);
 	case TW_PTRACE_FORK:
-		return on_fork(events, event, err);
+		return on_fork(control, event, err);
 	case TW_PTRACE_EXEC:
-		return on_exec(events, event, err);
+		return on_exec(control, event, err);
 	case TW_PTRACE_STOP:
-		return !task || on_stop(events, task, event, err);
+		return !task || on_stop(control, task, event, err);
 	case TW_PTRACE_EXIT:
-		if (!task && event->tid == events->root && !events->executed)
-			tw_session_end(events->session, TW_REASON_UNKNOWN, 0, 0);
-		return !task || on_exit_event(events, task, event, err);
+		if (!task && event->tid == control->root && !control->executed)
+			tw_session_end(control->session, TW_REASON_UNKNOWN, 0, 0);
+		return !task || on_exit_event(control, task, event, err);
 	}
 	return true;
 }
@@ -318,11 +319,11 @@ static bool is_stopped(struct tw_session *session, int32_t tid)
 	return tw_tracee_registers(&session->tracee, tid, &registers, &ignored);
 }
 
-bool tw_events_handle(struct tw_events *events, const struct tw_ptrace_event *event,
+bool tw_events_handle(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err)
 {
-	struct tw_session *session = events->session;
-	if (!dispatch(events, event, err)) {
+	struct tw_session *session = control->session;
+	if (!dispatch(control, event, err)) {
 		bool killed = event->kind != TW_PTRACE_EXIT && !is_stopped(session, event->tid);
 		if (!killed || !session->writer)
 			return false;

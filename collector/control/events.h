@@ -4,7 +4,7 @@
 
 #include "collector/triggers/triggers.h"
 
-struct tw_events {
+struct tw_control {
 	struct tw_session *session;
 	struct tw_modules *modules;
 	struct tw_snapshots *snapshots;
@@ -16,9 +16,9 @@ struct tw_events {
 };
 
 // Handles the event and resumes its thread.
-bool tw_events_handle(struct tw_events *events, const struct tw_ptrace_event *event,
+bool tw_events_handle(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err);
 
 // Creates the file, and starts to record the process of a stopped thread.
-bool tw_events_begin_recording(struct tw_events *events, struct tw_task *task,
+bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 			       struct tw_error *err);

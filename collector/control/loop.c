@@ -27,7 +27,7 @@ enum { RECORDERS = 2, SLOTS = RECORDERS + TW_MAX_RECORDERS };
 
 struct main_loop {
 	struct tw_session *session;
-	struct tw_events *events;
+	struct tw_control *control;
 	struct pollfd watched[SLOTS];
 	struct loop_timer timers[SLOTS];
 	bool interrupted;
@@ -58,7 +58,7 @@ static uint64_t time_to_wait(const struct main_loop *loop)
 {
 	if (tw_guardian_queued(loop->session->tracee.guardian))
 		return 0;
-	bool polls = loop->events->snapshots->wants_typical || loop->events->triggers->recursing;
+	bool polls = loop->control->snapshots->wants_typical || loop->control->triggers->recursing;
 	uint64_t wait = polls ? POLL_NS : NEVER, now = tw_clock_ns(CLOCK_MONOTONIC);
 	for (const struct loop_timer *timer = loop->timers; timer < loop->timers + SLOTS; timer++)
 		if (loop->session->writer && timer->period && timer->unit == TW_UNIT_NS)
@@ -78,42 +78,42 @@ static void wait_for_work(struct main_loop *loop)
 	ppoll(loop->watched, SLOTS, wait == NEVER ? NULL : &timeout, NULL);
 }
 
-static bool handle_guardian(struct tw_events *events, struct tw_error *err)
+static bool handle_guardian(struct tw_control *control, struct tw_error *err)
 {
 	const struct tw_message *message;
-	if (!tw_guardian_next(events->session->tracee.guardian, &message, err))
+	if (!tw_guardian_next(control->session->tracee.guardian, &message, err))
 		return false;
 	if (message && message->kind == TW_MESSAGE_STEPS)
-		return events->session->source->history->stepped(
-			events->session->source, message->steps, message->count, err);
-	return !message || tw_events_handle(events, &message->event, err);
+		return control->session->source->history->stepped(
+			control->session->source, message->steps, message->count, err);
+	return !message || tw_events_handle(control, &message->event, err);
 }
 
 // Handles all that the guardian has seen so far, so that a snapshot reaches up to now.
-static bool drain_guardian(struct tw_events *events, struct tw_error *err)
+static bool drain_guardian(struct tw_control *control, struct tw_error *err)
 {
-	struct tw_guardian *guardian = events->session->tracee.guardian;
+	struct tw_guardian *guardian = control->session->tracee.guardian;
 	tw_guardian_call(guardian, TW_REQUEST_FLUSH, 0, NULL, 0);
-	for (size_t left = tw_guardian_queued(guardian); left && !events->session->ending; left--)
-		if (!handle_guardian(events, err))
+	for (size_t left = tw_guardian_queued(guardian); left && !control->session->ending; left--)
+		if (!handle_guardian(control, err))
 			return false;
 	return true;
 }
 
-static bool take_now(struct tw_events *events, enum tw_reason reason, struct tw_error *err)
+static bool take_now(struct tw_control *control, enum tw_reason reason, struct tw_error *err)
 {
-	if (!drain_guardian(events, err))
+	if (!drain_guardian(control, err))
 		return false;
-	struct tw_snapshot info = { .reason = reason, .time = tw_session_now(events->session) };
-	return !events->session->writer || events->session->ending ||
-	       events->snapshots->wants_typical ||
-	       tw_snapshots_take(events->snapshots, info, 0, err);
+	struct tw_snapshot info = { .reason = reason, .time = tw_session_now(control->session) };
+	return !control->session->writer || control->session->ending ||
+	       control->snapshots->wants_typical ||
+	       tw_snapshots_take(control->snapshots, info, 0, err);
 }
 
-static bool end_now(struct tw_events *events, enum tw_reason reason, struct tw_error *err)
+static bool end_now(struct tw_control *control, enum tw_reason reason, struct tw_error *err)
 {
-	bool drained = drain_guardian(events, err);
-	tw_session_end(events->session, reason, 0, 0);
+	bool drained = drain_guardian(control, err);
+	tw_session_end(control->session, reason, 0, 0);
 	return drained;
 }
 
@@ -123,11 +123,11 @@ static bool handle_signal(struct main_loop *loop, struct tw_error *err)
 	if (read(loop->watched[WATCH_SIGNALS].fd, &info, sizeof(info)) != sizeof(info))
 		return true;
 	if (info.ssi_signo == SIGUSR2)
-		return take_now(loop->events, TW_REASON_SIGNAL, err);
+		return take_now(loop->control, TW_REASON_SIGNAL, err);
 	if (!tw_is_quit_signal((int)info.ssi_signo))
 		return true;
 	loop->interrupted = info.ssi_code != SI_KERNEL;
-	return end_now(loop->events, TW_REASON_SIGNAL, err);
+	return end_now(loop->control, TW_REASON_SIGNAL, err);
 }
 
 static bool poll_recorders(struct main_loop *loop, struct tw_error *err)
@@ -143,32 +143,32 @@ static bool poll_recorders(struct main_loop *loop, struct tw_error *err)
 
 static bool handle_timers(struct main_loop *loop, struct tw_error *err)
 {
-	if (loop->events->triggers->recursing)
-		tw_triggers_check_recursing(loop->events->triggers);
+	if (loop->control->triggers->recursing)
+		tw_triggers_check_recursing(loop->control->triggers);
 	if (has_expired(loop, TIMER_DURATION))
-		return end_now(loop->events, TW_REASON_DURATION, err);
-	return !has_expired(loop, TIMER_EVERY) || take_now(loop->events, TW_REASON_INTERVAL, err);
+		return end_now(loop->control, TW_REASON_DURATION, err);
+	return !has_expired(loop, TIMER_EVERY) || take_now(loop->control, TW_REASON_INTERVAL, err);
 }
 
 static bool iterate(struct main_loop *loop, struct tw_error *err)
 {
 	struct tw_session *session = loop->session;
-	struct tw_events *events = loop->events;
+	struct tw_control *control = loop->control;
 	wait_for_work(loop);
 	if (loop->watched[WATCH_SIGNALS].revents && !handle_signal(loop, err))
 		return false;
-	if (!session->ending && !handle_guardian(events, err))
+	if (!session->ending && !handle_guardian(control, err))
 		return false;
 	if (!session->writer || session->ending)
 		return true;
 	return poll_recorders(loop, err) && handle_timers(loop, err) &&
-	       (session->ending || tw_snapshots_write(events->snapshots, err));
+	       (session->ending || tw_snapshots_write(control->snapshots, err));
 }
 
-bool tw_loop(struct tw_events *events, int signal_fd, bool *interrupted, struct tw_error *err)
+bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struct tw_error *err)
 {
-	struct tw_session *session = events->session;
-	struct main_loop loop = { .session = session, .events = events };
+	struct tw_session *session = control->session;
+	struct main_loop loop = { .session = session, .control = control };
 	loop.timers[TIMER_EVERY] = timer_for(session->options->every);
 	loop.timers[TIMER_DURATION] = timer_for(session->options->duration);
 	for (size_t i = 0; i < SLOTS; i++)

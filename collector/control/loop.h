@@ -5,4 +5,4 @@
 
 // Returns when something has ended the session. Sets `interrupted` if that was a signal sent to us
 // alone, not by the terminal.
-bool tw_loop(struct tw_events *events, int signal_fd, bool *interrupted, struct tw_error *err);
+bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struct tw_error *err);

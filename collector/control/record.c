@@ -45,62 +45,63 @@ static void fill_closed_streams(void)
 }
 
 // The child is forked before a source is opened, so that it inherits nothing of one.
-static bool start(struct tw_events *events, struct tw_outcome *out, struct tw_error *err)
+static bool start(struct tw_control *control, struct tw_outcome *out, struct tw_error *err)
 {
-	const struct tw_record_options *options = events->session->options;
+	const struct tw_record_options *options = control->session->options;
 	fill_closed_streams();
 	if (!listen_for_signals(!options->command, &out->mask, &out->signal_fd, err) ||
-	    !tw_guardian_start(&events->session->tracee.guardian, err))
+	    !tw_guardian_start(&control->session->tracee.guardian, err))
 		return false;
-	int32_t guardian = events->session->tracee.guardian->pid;
+	int32_t guardian = control->session->tracee.guardian->pid;
 	if (options->command &&
 	    !tw_child_start(options->command, &out->mask, guardian, &out->child, err))
 		return false;
 	// Each traced process or thread may take descriptors, here and in the guardian.
 	tw_raise_limit(0, RLIMIT_NOFILE);
 	tw_raise_limit(guardian, RLIMIT_NOFILE);
-	if (!tw_select_source(events->snapshots, err))
+	if (!tw_select_source(control->snapshots, err))
 		return false;
-	tw_triggers_init(events->triggers, events->snapshots);
-	return options->command ? tw_attach_child(events, &out->child, &out->exec_error, err)
-				: tw_attach_running(events, options->pid, err);
+	tw_triggers_init(control->triggers, control->snapshots);
+	return options->command ? tw_attach_child(control, &out->child, &out->exec_error, err)
+				: tw_attach_running(control, options->pid, err);
 }
 
 // Saves whatever still can be saved, and reports the first failure.
-static bool finish(struct tw_events *events, bool ok, struct tw_outcome *out, struct tw_error *err)
+static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
+		   struct tw_error *err)
 {
-	struct tw_session *session = events->session;
+	struct tw_session *session = control->session;
 	struct tw_error later;
 	session->ending = true;
-	ok = ok && (!session->writer || tw_snapshots_take_last(events->snapshots, err));
+	ok = ok && (!session->writer || tw_snapshots_take_last(control->snapshots, err));
 	tw_vec_each(each, &session->recorders)
 		if (session->writer && (*each)->finish)
 			ok = (*each)->finish(*each, ok ? err : &later) && ok;
-	if (!ok && !events->program_started && out->child.pid && !out->exec_error)
+	if (!ok && !control->program_started && out->child.pid && !out->exec_error)
 		kill(out->child.pid, SIGKILL);
 	tw_guardian_shutdown(&session->tracee.guardian);
 	if (!session->writer)
 		return ok;
-	ok = tw_snapshots_write(events->snapshots, ok ? err : &later) && ok;
+	ok = tw_snapshots_write(control->snapshots, ok ? err : &later) && ok;
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
 	ok = tw_writer_finish(session->writer, ok ? err : &later) && ok;
 	out->has_file = true;
-	out->snapshots = events->snapshots->written;
+	out->snapshots = control->snapshots->written;
 	out->bytes = tw_writer_size(session->writer);
-	out->hit = events->snapshots->hits || events->triggers->entered_region;
+	out->hit = control->snapshots->hits || control->triggers->entered_region;
 	return ok;
 }
 
-static void release(struct tw_events *events)
+static void release(struct tw_control *control)
 {
-	struct tw_session *session = events->session;
-	tw_lifecycle_free(events->snapshots);
+	struct tw_session *session = control->session;
+	tw_lifecycle_free(control->snapshots);
 	tw_vec_each(each, &session->recorders)
 		if ((*each)->destroy)
 			(*each)->destroy(*each);
-	tw_names_free(&events->triggers->names);
-	tw_snapshots_free(events->snapshots);
-	tw_dso_cache_free(&events->modules->dsos);
+	tw_names_free(&control->triggers->names);
+	tw_snapshots_free(control->snapshots);
+	tw_dso_cache_free(&control->modules->dsos);
 	tw_writer_destroy(&session->writer);
 	free((char *)session->setup.command);
 }
@@ -117,13 +118,13 @@ bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_o
 	struct tw_modules modules = { .session = &session };
 	struct tw_snapshots snapshots = { .session = &session, .modules = &modules };
 	struct tw_triggers triggers = { 0 };
-	tw_cleanup(release) struct tw_events events = { .session = &session,
-							.modules = &modules,
-							.snapshots = &snapshots,
-							.triggers = &triggers };
-	bool ok = start(&events, out, err) &&
-		  tw_loop(&events, out->signal_fd, &out->interrupted, err);
-	return finish(&events, ok, out, err) &&
+	tw_cleanup(release) struct tw_control control = { .session = &session,
+							  .modules = &modules,
+							  .snapshots = &snapshots,
+							  .triggers = &triggers };
+	bool ok = start(&control, out, err) &&
+		  tw_loop(&control, out->signal_fd, &out->interrupted, err);
+	return finish(&control, ok, out, err) &&
 	       (!options->command || !session.writer || tw_names_all_found(&triggers.names, err));
 }
 

@@ -1,11 +1,8 @@
-/* checks.h: tries each source, ptrace and perf events on processes of our own, for `doctor`. */
+/* checks.h: tries ptrace and perf events on processes of our own, and explains any failure. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdio.h>
+#include "base/error.h"
 
-// The CPU and the kernel, on one line.
-void tw_doctor_print_machine(FILE *stream);
-
-// Prints a line for each check, and a remedy for each failure. False if no source works.
-bool tw_doctor_check(FILE *stream);
+// Traces a child, as `run` does, or with `attach` a process that is not the tracer's descendant.
+bool tw_check_ptrace(bool attach, struct tw_error *err);
+bool tw_check_perf(struct tw_error *err);

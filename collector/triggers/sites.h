@@ -6,7 +6,7 @@
 
 enum tw_site_role {
 	TW_SITE_LOADER = 1 << 0,      // the dynamic loader has changed the mappings
-	TW_SITE_PROGRAM = 1 << 1,     // the ELF entry point, in case that was not hit
+	TW_SITE_PROGRAM = 1 << 1,     // the ELF entry point, if the loader never reports
 	TW_SITE_CALL = 1 << 2,        // the function of --trigger or --region
 	TW_SITE_OPEN = 1 << 3,        // a zone's begin marker, or tickwise_start
 	TW_SITE_CLOSE = 1 << 4,       // a zone's end marker, or tickwise_stop
