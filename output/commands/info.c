@@ -3,6 +3,7 @@
 
 #include "analysis/profile/summary.h"
 #include "base/cleanup.h"
+#include "image/elf/build_id.h"
 #include "output/commands/coverage.h"
 
 #include <inttypes.h>
@@ -126,14 +127,10 @@ static void print_missing(const struct tw_display *display, const tw_objects *mi
 {
 	fputc('\n', display->stream);
 	tw_display_line(display, TW_STYLE_BOLD, "Missing images (--images PATH supplies them)");
-	tw_vec_each(object, missing) {
-		const struct tw_build_id *id = &(*object)->build_id;
-		char hex[2 * sizeof(id->bytes) + 1] = "";
-		for (size_t i = 0; i < id->len; i++)
-			snprintf(hex + 2 * i, 3, "%02x", id->bytes[i]);
+	tw_vec_each(object, missing)
 		tw_display_line(display, TW_STYLE_PLAIN, "  %s%s%s", (*object)->name,
-				id->len ? "  build-id " : "", hex);
-	}
+				(*object)->build_id.len ? "  build-id " : "",
+				tw_build_id_show((*object)->build_id).text);
 }
 
 bool tw_show_info(const struct tw_query *query, struct tw_error *err)
