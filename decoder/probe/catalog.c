@@ -100,7 +100,7 @@ void tw_catalog_free(struct tw_catalog *catalog)
 static bool name_import(struct tw_catalog *catalog, struct tw_catalog_entry *entry,
 			struct tw_functions *functions, struct tw_error *err)
 {
-	struct tw_export export;
+	struct tw_exported_function export;
 	if (!tw_exports_find(&catalog->exports, catalog->recording, entry->name, &export))
 		return tw_fail_memory(err);
 	if (export.image && export.address)

@@ -8,7 +8,8 @@
 #define HIDDEN_VERSION \
 	0x8000 // in a versym: not the default version, so new programs do not link to it
 
-static bool add_export(struct tw_exports *exports, const char *name, struct tw_export export)
+static bool add_export(struct tw_exports *exports, const char *name,
+		       struct tw_exported_function export)
 {
 	uint64_t *place = tw_map_insert(&exports->by_name, tw_hash_bytes(name, strlen(name)));
 	if (place && *place) {
@@ -46,15 +47,16 @@ static bool read_image(struct tw_exports *exports, struct tw_image *image)
 		    (gelf_getversym(versions, (int)i, &version) && version & HIDDEN_VERSION))
 			continue;
 		bool is_ifunc = GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
-		if (!add_export(exports, name,
-				(struct tw_export){ image, is_ifunc ? 0 : symbol.st_value }))
+		if (!add_export(
+			    exports, name,
+			    (struct tw_exported_function){ image, is_ifunc ? 0 : symbol.st_value }))
 			return false;
 	}
 	return true;
 }
 
 bool tw_exports_find(struct tw_exports *exports, const struct tw_recording *recording,
-		     const char *name, struct tw_export *out)
+		     const char *name, struct tw_exported_function *out)
 {
 	for (size_t i = 0; !exports->read && i < recording->objects.len; i++) {
 		struct tw_object *object = recording->objects.items[i];
@@ -66,7 +68,8 @@ bool tw_exports_find(struct tw_exports *exports, const struct tw_recording *reco
 	}
 	exports->read = true;
 	const uint64_t *place = tw_map_find(&exports->by_name, tw_hash_bytes(name, strlen(name)));
-	*out = place && *place ? exports->list.items[*place - 1] : (struct tw_export){ 0 };
+	*out = place && *place ? exports->list.items[*place - 1]
+			       : (struct tw_exported_function){ 0 };
 	return true;
 }
 
