@@ -6,6 +6,7 @@ library_sources += files(
   'cache/sudo.c',
   'format/archive.c',
   'format/metadata.c',
+  'format/omission.c',
   'format/packets.c',
   'format/private_records.c',
   'reader/events.c',

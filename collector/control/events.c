@@ -175,7 +175,7 @@ static bool skip_unreadable(struct tw_control *control, struct tw_task *task, st
 		tw_note(session->notes, "%s (%d) is not recorded, as only root may read its memory",
 			task->name, task->tid);
 	control->noted_unreadable = true;
-	tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+	tw_writer_untraced(session->writer, tw_session_stamp(session, task), TW_CAUSE_PERMISSION);
 	return true;
 }
 

@@ -83,6 +83,8 @@ static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
 	if (!session->writer)
 		return ok;
 	ok = tw_snapshots_write(control->snapshots, ok ? err : &later) && ok;
+	tw_writer_omit(session->writer, TW_OMITTED_REST,
+		       !ok && err->code == TW_NO_MEMORY ? TW_CAUSE_MEMORY : TW_CAUSE_ERROR, !ok);
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
 	ok = tw_writer_finish(session->writer, ok ? err : &later) && ok;
 	out->has_file = true;

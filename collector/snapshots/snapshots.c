@@ -12,6 +12,7 @@
 // many ring buffers' worth. It is trimmed when it has doubled.
 #define BACKLOG_THREADS 512ul
 #define BACKLOG_RINGS 16
+#define SHORTEST_TIMED_NS 10000000
 #define TYPICAL_CALLS 1000
 #define TYPICAL_WAIT_NS 1000000000
 
@@ -114,6 +115,16 @@ bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
 {
 	tw_cleanup(tw_capture_free) struct tw_capture capture = { 0 };
 	return save_and_seal(snapshots, task, &capture, err);
+}
+
+// Breakpoints add microseconds, so a short call that they timed is better measured in its trace, if
+// that holds its start.
+static void drop_rough_duration(const struct tw_session *session, const struct tw_task *task,
+				uint64_t began, struct tw_snapshot *info)
+{
+	if (session->caps->has_time && info->reason != TW_REASON_SLOW &&
+	    info->duration < SHORTEST_TIMED_NS && task->kept_since <= began)
+		info->duration = 0;
 }
 
 static void note_short_buffer(struct tw_snapshots *snapshots, const struct tw_task *task,
@@ -260,8 +271,10 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 	tw_capture_move(&snapshots->backlog, NULL, &taken.capture);
 	if (!copy_rings(snapshots, &tasks, &taken.capture, err) || !scan_processes(snapshots, err))
 		return false;
-	if (began && tasks.len)
+	if (began && tasks.len) {
 		note_short_buffer(snapshots, tasks.items[0], began, info.time);
+		drop_rough_duration(snapshots->session, tasks.items[0], began, &taken.info);
+	}
 	bool may_be_empty = !snapshots->session->by_region && info.reason != TW_REASON_TYPICAL;
 	return (!taken.capture.parts.len && !may_be_empty) || keep(snapshots, &taken, err);
 }
@@ -273,6 +286,7 @@ bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *ta
 	if (!save_and_seal(snapshots, task, &taken.capture, err))
 		return false;
 	note_short_buffer(snapshots, task, began, info.time);
+	drop_rough_duration(snapshots->session, task, began, &taken.info);
 	return (task->exited ||
 		tw_modules_refresh(snapshots->modules, task->process, task->tid, err)) &&
 	       keep(snapshots, &taken, err);
@@ -307,6 +321,8 @@ static void end_at_size(struct tw_snapshots *snapshots, enum tw_reason reason)
 	if (!snapshots->noted_size)
 		tw_note(snapshots->session->notes, "recording stops: --max-size (%s) is reached",
 			tw_show_size(max_size(snapshots->session->options)).text);
+	tw_writer_omit(snapshots->session->writer, TW_OMITTED_REST, TW_CAUSE_MAX_SIZE,
+		       !snapshots->session->ending);
 	snapshots->noted_size = true;
 	tw_session_end(snapshots->session, reason, 0, 0);
 }
@@ -321,6 +337,7 @@ static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot
 	if (snapshots->written && session->setup.buffer_bytes && !session->stream &&
 	    tw_writer_size(writer) + taken->capture.bytes > max_size(session->options)) {
 		end_at_size(snapshots, TW_REASON_UNKNOWN);
+		tw_writer_omit(writer, TW_OMITTED_SNAPSHOTS, TW_CAUSE_MAX_SIZE, 1);
 		return true;
 	}
 	if (!tw_capture_write(&taken->capture, &snapshots->file, err) ||
@@ -354,6 +371,7 @@ static void check_limits(struct tw_snapshots *snapshots)
 	if (!session->ending && nearly_at_limit(snapshots)) {
 		tw_note(session->notes, "recording stops: a file holds no more %s",
 			nearly_at_limit(snapshots));
+		tw_writer_omit(session->writer, TW_OMITTED_REST, TW_CAUSE_FORMAT_LIMIT, 1);
 		tw_session_end(session, TW_REASON_FULL, 0, 0);
 	}
 	if (snapshots->wants_typical &&

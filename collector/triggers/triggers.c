@@ -5,9 +5,6 @@
 #include "collector/ptrace/maps.h"
 #include "collector/triggers/breakpoints.h"
 
-// A breakpoint adds microseconds or more, so a shorter call's duration is left to the trace.
-#define SHORTEST_TIMED_NS 10000000
-
 struct tw_followed_call {
 	bool open;
 	bool skipped;   // a region that --skip leaves out; followed only to find its end
@@ -176,10 +173,8 @@ static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum 
 	triggers->recursing -= call->recursing;
 	struct tw_snapshot info = snapshot_for(task, reason, tw_session_time(session, tsc),
 					       call->address, call->args);
-	uint64_t duration = running_time(session, task, tsc) - call->clock;
-	if (reason == TW_REASON_TRIGGER &&
-	    (!session->caps->has_time || duration >= SHORTEST_TIMED_NS))
-		info.duration = duration;
+	if (reason == TW_REASON_TRIGGER)
+		info.duration = running_time(session, task, tsc) - call->clock;
 	info.has_args = !call->is_zone;
 	if (session->by_region) {
 		if (call->skipped)

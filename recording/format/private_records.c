@@ -71,3 +71,19 @@ struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in)
 	tw_cursor_read(in, snapshot.args, sizeof(snapshot.args));
 	return snapshot;
 }
+
+void tw_omission_encode(struct tw_buffer *out, const struct tw_omission *omission)
+{
+	tw_buffer_le(out, omission->kind, 4);
+	tw_buffer_le(out, omission->cause, 4);
+	tw_buffer_le(out, omission->count, 8);
+}
+
+struct tw_omission tw_omission_decode(struct tw_cursor *in)
+{
+	uint64_t kind = tw_cursor_le(in, 4);
+	uint64_t cause = tw_cursor_le(in, 4);
+	return (struct tw_omission){ .kind = kind < TW_OMITTED_KINDS ? kind : TW_OMITTED_UNKNOWN,
+				     .cause = cause < TW_CAUSES ? cause : TW_CAUSE_UNKNOWN,
+				     .count = tw_cursor_le(in, 8) };
+}

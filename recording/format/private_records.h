@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "recording/format/metadata.h"
+#include "recording/format/omission.h"
 
 #define TW_FORMAT_VERSION 1
 #define TW_PRIVATE_MAGIC 0x73697774 // "twis"
@@ -19,6 +20,7 @@ enum tw_private_kind {
 	TW_PRIVATE_UNTRACED,
 	TW_PRIVATE_BLOB,
 	TW_PRIVATE_PIECE, // padding and loss of the next AUXTRACE record
+	TW_PRIVATE_OMISSION,
 };
 
 // `len` bytes follow.
@@ -35,3 +37,7 @@ struct tw_setup tw_setup_decode(struct tw_cursor *in);
 // The thread and the time are not encoded: the enclosing sample has them.
 void tw_snapshot_encode(struct tw_buffer *out, const struct tw_snapshot *snapshot);
 struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in);
+
+// The snapshot is not encoded: it is the one whose end comes next.
+void tw_omission_encode(struct tw_buffer *out, const struct tw_omission *omission);
+struct tw_omission tw_omission_decode(struct tw_cursor *in);

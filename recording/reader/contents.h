@@ -10,6 +10,7 @@
 #include "image/address_space/space.h"
 #include "image/image.h"
 #include "recording/format/metadata.h"
+#include "recording/format/omission.h"
 
 // PT bytes that are contiguous in the file.
 struct tw_piece {
@@ -76,7 +77,10 @@ struct tw_recording {
 	TW_VEC(struct tw_cpu) cpus;       // by CPU number
 	TW_VEC(struct tw_object *) objects;
 	TW_VEC(struct tw_blob) blobs; // in the file's order
-	struct tw_mapped file;        // the whole perf.data file
+	// All that was asked for is there if this is empty, no thread is `untraced`, and the file
+	// is not `cut_off`. Omissions of one kind, cause and snapshot are summed.
+	TW_VEC(struct tw_omission) omissions;
+	struct tw_mapped file; // the whole perf.data file
 
 	// The rest is private to recording/reader.
 	struct tw_object_table *object_table;

@@ -51,6 +51,27 @@ static bool read_hold(struct tw_parser *parser, struct tw_cursor *body, uint64_t
 	return thread && (tw_vec_push(&thread->holds, hold) || tw_fail_memory(err));
 }
 
+static bool read_omission(struct tw_recording *recording, struct tw_cursor *body,
+			  struct tw_error *err)
+{
+	struct tw_omission omission = tw_omission_decode(body);
+	if (body->overrun || !omission.count)
+		return true;
+	if (omission.kind == TW_OMITTED_HISTORY)
+		omission.snapshot = recording->snapshots.len;
+	// There are few kinds and causes, so a match is among the last few, if anywhere.
+	size_t len = recording->omissions.len;
+	for (size_t i = len; i-- > 0 && len - i <= (size_t)TW_OMITTED_KINDS * TW_CAUSES;) {
+		struct tw_omission *known = &recording->omissions.items[i];
+		if (known->kind == omission.kind && known->cause == omission.cause &&
+		    known->snapshot == omission.snapshot) {
+			known->count += omission.count;
+			return true;
+		}
+	}
+	return tw_vec_push(&recording->omissions, omission) || tw_fail_memory(err);
+}
+
 static bool read_blob(struct tw_parser *parser, struct tw_cursor *body,
 		      const struct tw_perf_sample *sample, struct tw_error *err)
 {
@@ -100,6 +121,8 @@ static bool read_kind(struct tw_parser *parser, uint16_t kind, struct tw_cursor 
 	}
 	case TW_PRIVATE_BLOB:
 		return read_blob(parser, body, sample, err);
+	case TW_PRIVATE_OMISSION:
+		return read_omission(parser->recording, body, err);
 	case TW_PRIVATE_PIECE:
 		parser->padding = tw_cursor_le(body, 8) % 8;
 		parser->lost_before = tw_cursor_le(body, 8);

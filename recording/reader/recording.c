@@ -111,9 +111,9 @@ void tw_recording_close(struct tw_recording **recording)
 	tw_object_table_destroy(&self->object_table);
 	tw_vec_each(copy, &self->copies)
 		free(*copy);
-	void *vectors[] = { &self->snapshots, &self->streams, &self->threads,
-			    &self->cpus,      &self->objects, &self->blobs,
-			    &self->spaces,    &self->copies,  &self->clock };
+	void *vectors[] = { &self->snapshots, &self->streams,  &self->threads, &self->cpus,
+			    &self->objects,   &self->blobs,    &self->spaces,  &self->copies,
+			    &self->clock,     &self->omissions };
 	for (size_t i = 0; i < TW_COUNT(vectors); i++)
 		tw_vec_free(vectors[i]);
 	tw_file_unmap(&self->file);

@@ -87,8 +87,10 @@ void tw_writer_hold(struct tw_writer *writer, const struct tw_hold *hold)
 			    words, 2);
 }
 
-void tw_writer_untraced(struct tw_writer *writer, struct tw_stamp stamp)
+void tw_writer_untraced(struct tw_writer *writer, struct tw_stamp stamp,
+			enum tw_omission_cause cause)
 {
+	tw_writer_omit(writer, TW_OMITTED_THREADS, cause, 1);
 	tw_writer_add_words(writer, stamp, TW_PRIVATE_UNTRACED, NULL, 0);
 }
 

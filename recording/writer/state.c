@@ -1,17 +1,23 @@
 #include "recording/writer/state.h"
 
+#include <errno.h>
+
 #define FLUSH_BYTES (256 << 10)
 
 void tw_writer_fail_memory(struct tw_writer *writer)
 {
-	if (!writer->failure.code)
-		(void)tw_fail_memory(&writer->failure);
+	if (writer->failure.code)
+		return;
+	writer->failure_cause = TW_CAUSE_MEMORY;
+	(void)tw_fail_memory(&writer->failure);
 }
 
 void tw_writer_fail_errno(struct tw_writer *writer)
 {
-	if (!writer->failure.code)
-		tw_error_set_errno(&writer->failure, "cannot write %s", writer->path);
+	if (writer->failure.code)
+		return;
+	writer->failure_cause = tw_cause_of_errno(errno);
+	tw_error_set_errno(&writer->failure, "cannot write %s", writer->path);
 }
 
 bool tw_writer_check(const struct tw_writer *writer, struct tw_error *err)

@@ -31,6 +31,9 @@ struct tw_writer {
 	struct tw_buffer build_ids;
 	struct tw_map listed_ids;
 	bool cache_noted;
+	uint64_t omitted[TW_OMITTED_KINDS][TW_CAUSES]; // not yet written
+	uint64_t spare_at; // the offset of the record that is kept for a failed write
+	enum tw_omission_cause failure_cause;
 };
 
 // These record a failure, unless there has been one already.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "recording/format/omission.h"
 #include "recording/writer/trace.h"
 
 // An existing file is renamed to PATH.old. The new one has mode 0600. Under sudo, it and the cached
@@ -32,7 +33,11 @@ void tw_writer_exit(struct tw_writer *writer, struct tw_stamp stamp);
 void tw_writer_switch(struct tw_writer *writer, struct tw_stamp stamp, bool out, bool preempted);
 void tw_writer_hold(struct tw_writer *writer, const struct tw_hold *hold);
 // The thread ran, but could not be traced.
-void tw_writer_untraced(struct tw_writer *writer, struct tw_stamp stamp);
+void tw_writer_untraced(struct tw_writer *writer, struct tw_stamp stamp,
+			enum tw_omission_cause cause);
+// Adds to the count of an omission. The sums are written when a snapshot or the file ends.
+void tw_writer_omit(struct tw_writer *writer, enum tw_omission_kind kind,
+		    enum tw_omission_cause cause, uint64_t count);
 // Pairs a perf time with CLOCK_REALTIME. The first and the last pair also bound the run.
 void tw_writer_clock(struct tw_writer *writer, uint64_t time, uint64_t wall_ns);
 // Of any size. One with a tid belongs to the open snapshot; one with tid 0, to the whole run.

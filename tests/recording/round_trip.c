@@ -57,7 +57,7 @@ TEST(metadata_comes_back)
 	tw_writer_switch(writer, (struct tw_stamp){ 40, 41, 200 }, true, true);
 	tw_writer_hold(writer, &(struct tw_hold){ 41, 500, 600 });
 	tw_writer_hold(writer, &(struct tw_hold){ 41, 300, 400 });
-	tw_writer_untraced(writer, (struct tw_stamp){ 40, 42, 150 });
+	tw_writer_untraced(writer, (struct tw_stamp){ 40, 42, 150 }, TW_CAUSE_DESCRIPTORS);
 	assert_ok(tw_writer_end_snapshot(writer, &snapshot, &err));
 	tw_writer_clock(writer, 900, 9800);
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = finish(writer);
@@ -79,6 +79,10 @@ TEST(metadata_comes_back)
 	assert_true(thread->pid == 40 && !thread->untraced && thread->switches.items[0].preempted);
 	assert_true(thread->holds.items[0].end == 400 && thread->holds.items[1].start == 500);
 	assert_true(tw_recording_thread(recording, 42)->untraced);
+	assert_true(recording->omissions.len == 1);
+	assert_string_equal(
+		tw_show_omission(recording->omissions.items).text,
+		"1 thread was not traced, as tickwise ran out of file descriptors (ulimit -Hn)");
 	assert_null(tw_recording_thread(recording, 43));
 	// The wall clock was set forward by 900 before the snapshot.
 	assert_int_equal(tw_recording_wall_ns(recording, 50), 8050);

@@ -47,7 +47,8 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 				task->tid);
 		prober->noted_no_slot = true;
 		if (prober->filter.records)
-			tw_writer_untraced(session->writer, tw_session_stamp(session, task));
+			tw_writer_untraced(session->writer, tw_session_stamp(session, task),
+					   TW_CAUSE_NO_RING);
 		return true;
 	}
 	thread->slot->recording = !task->paused || !prober->filter.records;

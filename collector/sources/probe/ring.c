@@ -146,6 +146,8 @@ bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct 
 		__atomic_store_n(&slot->drained, thread->saved, __ATOMIC_RELEASE);
 		tw_arena_post(&slot->drains, slot->drains + 1);
 		batch.lost_before = range.overwritten;
+		tw_writer_omit(prober->session->writer, TW_OMITTED_TRACE, TW_CAUSE_OVERRUN,
+			       range.overwritten);
 	} else if (range.overwritten && count) {
 		task->kept_since = tw_perf_time(&prober->session->setup.conv, events->tsc);
 		task->ring_bytes = size;

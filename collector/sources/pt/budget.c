@@ -99,8 +99,10 @@ void tw_pt_budget_mark_untraced(struct tw_pt_budget *budget, struct tw_pt_thread
 	thread->untraced = true;
 	budget->untraced++;
 	budget->untraced_for = failure;
-	tw_writer_untraced(budget->session->writer,
-			   tw_session_stamp(budget->session, thread->history.task));
+	tw_writer_untraced(
+		budget->session->writer, tw_session_stamp(budget->session, thread->history.task),
+		failure.memory && failure.error == EPERM ? TW_CAUSE_LOCKED_MEMORY
+							 : tw_cause_of_errno(failure.error));
 }
 
 void tw_pt_budget_report(const struct tw_pt_budget *budget)

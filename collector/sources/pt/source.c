@@ -129,6 +129,9 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	struct pt_source *source = source_of(self);
 	FILE *notes = source->budget.session->notes;
 	tw_pt_budget_report(&source->budget);
+	struct tw_writer *writer = source->budget.session->writer;
+	tw_writer_omit(writer, TW_OMITTED_TRACE, TW_CAUSE_OVERRUN, source->losses.overruns);
+	tw_writer_omit(writer, TW_OMITTED_SWITCHES, TW_CAUSE_OVERRUN, source->losses.switches);
 	if (source->losses.overruns)
 		tw_note(notes,
 			"trace came faster than it could be written, which left %s gap%s; try a larger --buffer, --timing light or a faster disk",

@@ -1,0 +1,52 @@
+/* omission.h: what a recording lacks of all that was asked for, and why.
+ *
+ * History that a ring buffer overwrites before a snapshot is no omission: that is what a ring is
+ * for. Nor is a stop that an option or a signal asks for, but for --max-size. */
+#pragma once
+
+#include <stdint.h>
+
+// These numbers are stored in recordings. Each comment says what `count` counts.
+enum tw_omission_kind {
+	TW_OMITTED_UNKNOWN,   // from a later release
+	TW_OMITTED_REST,      // 1: recording stopped early
+	TW_OMITTED_SNAPSHOTS, // snapshots that were taken, but not written
+	TW_OMITTED_HISTORY,   // threads whose history one snapshot lacks, in whole or in part
+	TW_OMITTED_THREADS,   // threads that were not traced
+	TW_OMITTED_TRACE,     // places where trace or probe events were lost; each shows as a gap
+	TW_OMITTED_SWITCHES,  // threads that lack context switches; their calls are all there
+	TW_OMITTED_KINDS,
+};
+
+// These are stored too.
+enum tw_omission_cause {
+	TW_CAUSE_UNKNOWN,
+	TW_CAUSE_MAX_SIZE,
+	TW_CAUSE_FORMAT_LIMIT, // on threads, mappings or snapshots: see base/limits.h
+	TW_CAUSE_DESCRIPTORS,
+	TW_CAUSE_MEMORY,
+	TW_CAUSE_LOCKED_MEMORY,
+	TW_CAUSE_PERMISSION,
+	TW_CAUSE_OVERRUN, // a ring buffer filled faster than it was read
+	TW_CAUSE_DISK_FULL,
+	TW_CAUSE_FILE_SIZE, // RLIMIT_FSIZE, or the file system's limit
+	TW_CAUSE_NO_RING,   // the probes have none left, or the thread uses the GS register
+	TW_CAUSE_ERROR,     // any other, which the recorder printed
+	TW_CAUSES,
+};
+
+struct tw_omission {
+	enum tw_omission_kind kind;
+	enum tw_omission_cause cause;
+	uint64_t count;
+	uint32_t snapshot; // from 0; only of TW_OMITTED_HISTORY, as the others are of the whole run
+};
+
+enum tw_omission_cause tw_cause_of_errno(int error);
+
+// One clause, such as "recording stopped early, as --max-size was reached".
+struct tw_omission_text {
+	char text[200];
+};
+
+struct tw_omission_text tw_show_omission(const struct tw_omission *omission);
