@@ -43,6 +43,14 @@ static void print_timing(const struct tw_pt_support *support)
 		print_row("  clock", "limited", TW_PT_NO_KERNEL_CLOCK);
 }
 
+static void print_errata(const struct tw_pt_support *support)
+{
+	if (!support->meets_errata)
+		return;
+	print_row("  errata", "warning", TW_PT_SINGLE_RANGE_CAUSE);
+	print_row("", "  hint:", TW_PT_SINGLE_RANGE_REMEDY);
+}
+
 static void print_history(const struct tw_pt_support *support)
 {
 	struct tw_error why;
@@ -79,6 +87,7 @@ static bool print_checks(void)
 	if (has_pt) {
 		print_timing(&support);
 		print_history(&support);
+		print_errata(&support);
 	}
 	struct tw_calibration calibration;
 	bool has_probes = tw_calibrate(true, &calibration, &why);

@@ -9,6 +9,7 @@ library_sources += files(
   'format/omission.c',
   'format/packets.c',
   'format/private_records.c',
+  'format/timing.c',
   'reader/events.c',
   'reader/finalize_streams.c',
   'reader/finalize_threads.c',

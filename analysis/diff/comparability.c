@@ -9,7 +9,7 @@
 // The functions that had probes. Two builds may have different functions, so only a function that
 // is probed in one recording and skipped in the other shows that the options differed.
 struct probe_set {
-	bool light;
+	enum tw_timing timing;
 	struct tw_map images;          // keys: pointers to the images that have probes
 	struct tw_map probed, skipped; // from a name's hash to the name
 };
@@ -76,7 +76,7 @@ static bool read_probes(const struct tw_recording *recording, struct probe_set *
 		if (blob->kind != TW_BLOB_PROBE_SETUP)
 			continue;
 		if (tw_probe_read_part(&cursor, TW_PROBE_COSTS, &costs, sizeof(costs)))
-			probes->light = costs.light;
+			probes->timing = costs.light ? TW_TIMING_LIGHT : TW_TIMING_PRECISE;
 		else if (tw_probe_read_part(&cursor, TW_PROBE_TABLE, &table, sizeof(table)) &&
 			 !add_table(recording, &cursor, table.count, probes))
 			return false;
@@ -103,15 +103,26 @@ bool tw_comparability_check(const struct tw_timeline *old, const struct tw_timel
 		out->mismatch = TW_MISMATCH_SOURCE;
 	else if (tw_timeline_unit(old) != tw_timeline_unit(new))
 		out->mismatch = TW_MISMATCH_CLOCK;
-	if (out->mismatch || !tw_source_caps(source)->patches_code)
+	if (out->mismatch)
 		return true;
+	if (!tw_source_caps(source)->patches_code) {
+		out->old_timing = tw_pt_timing(&tw_timeline_recording(old)->setup.pt);
+		out->new_timing = tw_pt_timing(&tw_timeline_recording(new)->setup.pt);
+		// The settings slow a program by different amounts, but change no instruction
+		// count.
+		if (out->old_timing != out->new_timing && tw_timeline_unit(old) == TW_UNIT_NS)
+			out->mismatch = TW_MISMATCH_TIMING;
+		return true;
+	}
 	tw_cleanup(free_probes) struct probe_set before = { 0 }, after = { 0 };
 	if (!read_probes(tw_timeline_recording(old), &before) ||
 	    !read_probes(tw_timeline_recording(new), &after))
 		return false;
 	const char *name = probed_only_in(&before, &after);
 	out->function = name ? name : probed_only_in(&after, &before);
-	if (before.light != after.light)
+	out->old_timing = before.timing;
+	out->new_timing = after.timing;
+	if (before.timing != after.timing)
 		out->mismatch = TW_MISMATCH_TIMING;
 	else if (out->function)
 		out->mismatch = TW_MISMATCH_PROBE;

@@ -3,19 +3,21 @@
 #pragma once
 
 #include "decoder/timeline/timeline.h"
+#include "recording/format/timing.h"
 
 enum tw_mismatch {
 	TW_MISMATCH_NONE,
 	TW_MISMATCH_SOURCE,
 	TW_MISMATCH_CLOCK,  // only one has real time
-	TW_MISMATCH_TIMING, // only one used --timing light
+	TW_MISMATCH_TIMING, // their --timing differs
 	TW_MISMATCH_PROBE,  // only one has a probe on some function
 	TW_MISMATCH_IMAGES, // their probes are in different numbers of images
 };
 
 struct tw_comparability {
 	enum tw_mismatch mismatch;
-	const char *function; // for TW_MISMATCH_PROBE
+	enum tw_timing old_timing, new_timing; // for TW_MISMATCH_TIMING
+	const char *function;                  // for TW_MISMATCH_PROBE
 };
 
 // `out` must start zeroed. False when memory runs out.

@@ -3,9 +3,9 @@
 
 #include "base/units.h"
 #include "base/vec.h"
+#include "recording/format/timing.h"
 
 enum tw_source_choice { TW_CHOOSE_AUTO, TW_CHOOSE_PT, TW_CHOOSE_PROBE, TW_CHOOSE_STEP };
-enum tw_timing { TW_TIMING_PRECISE, TW_TIMING_LIGHT };
 
 #define TW_DEFAULT_BUFFER (4ull << 20)
 #define TW_DEFAULT_MAX_SIZE (2ull << 30)

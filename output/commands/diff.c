@@ -183,21 +183,25 @@ static void note_mismatch(FILE *notes, const struct tw_comparison *diff, bool ga
 	static const char *const reasons[] = {
 		[TW_MISMATCH_SOURCE] = "their sources differ: ",
 		[TW_MISMATCH_CLOCK] = "only one has a real clock",
-		[TW_MISMATCH_TIMING] = "only one was recorded with --timing light",
+		[TW_MISMATCH_TIMING] = "they were recorded with ",
 		[TW_MISMATCH_PROBE] = "they have different probes: only one has a probe on ",
 		[TW_MISMATCH_IMAGES] = "they have probes in different images",
 	};
 	enum tw_mismatch mismatch = diff->comparability.mismatch;
-	char sources[64] = "";
+	char settings[64] = "";
 	if (mismatch == TW_MISMATCH_SOURCE)
-		snprintf(sources, sizeof(sources), "%s and %s",
+		snprintf(settings, sizeof(settings), "%s and %s",
 			 tw_source_name(
 				 tw_timeline_recording(diff->timelines[TW_OLD])->setup.source),
 			 tw_source_name(
 				 tw_timeline_recording(diff->timelines[TW_NEW])->setup.source));
+	if (mismatch == TW_MISMATCH_TIMING)
+		snprintf(settings, sizeof(settings), "--timing %s and --timing %s",
+			 tw_timing_name(diff->comparability.old_timing),
+			 tw_timing_name(diff->comparability.new_timing));
 	tw_note(notes, "the recordings cannot be compared fairly%s: %s%s",
 		gated ? ", so --max-regression is not applied" : "", reasons[mismatch],
-		mismatch == TW_MISMATCH_PROBE ? diff->comparability.function : sources);
+		mismatch == TW_MISMATCH_PROBE ? diff->comparability.function : settings);
 }
 
 bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options *options,

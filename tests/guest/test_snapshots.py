@@ -152,6 +152,7 @@ def test_intervals_and_signals_take_snapshots_of_a_running_program(guest):
 
 @pytest.mark.parametrize("options, broadwell, config", [
     ("", False, "pt,cyc,mtc,tsc,noretcomp,branch,mtc_period=3,psb_period=3"),
+    ("--timing balanced", False, "pt,cyc,mtc,tsc,branch,mtc_period=3,psb_period=3"),
     ("--timing light", False, "pt,mtc,tsc,branch,mtc_period=3,psb_period=3"),
     ("", True, "pt,tsc,branch"),
 ])

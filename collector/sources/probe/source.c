@@ -329,6 +329,10 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 			struct tw_recorder **out, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
+	if (records && options->timing == TW_TIMING_BALANCED)
+		return tw_fail(
+			err, TW_USAGE, "leave it out, or use --timing light",
+			"the probe source cannot honour --timing balanced, a setting of Intel PT");
 	struct tw_calibration calibration;
 	if (!tw_calibrate(options->timing == TW_TIMING_LIGHT, &calibration, err))
 		return false;

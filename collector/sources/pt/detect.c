@@ -66,6 +66,8 @@ bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support 
 	tw_raise_limit(0, RLIMIT_MEMLOCK);
 	if (!find_fit(out, !options->buffer, err))
 		return false;
+	out->meets_errata =
+		tw_pt_meets_single_range_errata(&out->config, out->fits, tw_this_kernel());
 	if (!out->kernel_clock)
 		out->conv = measure_tsc();
 	return true;

@@ -2,7 +2,7 @@
  * process. */
 #pragma once
 
-#include "collector/sources/pt/ring.h"
+#include "collector/sources/pt/errata.h"
 
 struct tw_pt_support {
 	struct tw_pt_ring_config config;
@@ -10,6 +10,7 @@ struct tw_pt_support {
 	struct tw_pt_open_error shrank_for; // if less fits than is wanted
 	struct tw_time_conv conv;
 	bool kernel_clock; // `conv` is the kernel's own, so its records can be matched to the trace
+	bool meets_errata; // see errata.h
 };
 
 #define TW_PT_NO_KERNEL_CLOCK \

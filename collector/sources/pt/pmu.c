@@ -55,6 +55,7 @@ bool tw_pt_pmu_read(struct tw_pt_pmu *out, struct tw_error *err)
 		.format = { FORMAT(pt), FORMAT(branch), FORMAT(tsc), FORMAT(mtc),
 			    FORMAT(mtc_period), FORMAT(cyc), FORMAT(noretcomp),
 			    FORMAT(psb_period) },
+		.has_single_range = CAPABILITY(single_range_output),
 		.cpu = read_cpu(),
 	};
 	if (CAPABILITY(psb_cyc)) {
@@ -81,7 +82,7 @@ struct tw_pt_setup tw_pt_choose(const struct tw_pt_pmu *pmu, enum tw_timing timi
 	setup.tsc = pmu->format.tsc;
 	setup.mtc = pmu->mtc_periods;
 	setup.mtc_period = nearest_allowed(pmu->mtc_periods, WANTED_MTC_PERIOD);
-	setup.cyc = pmu->has_cyc && (timing == TW_TIMING_PRECISE || !setup.mtc);
+	setup.cyc = pmu->has_cyc && (timing != TW_TIMING_LIGHT || !setup.mtc);
 	// An uncompressed return gets a CYC of its own. Without CYC it would only cost history.
 	setup.noretcomp = setup.cyc && timing == TW_TIMING_PRECISE && pmu->format.noretcomp;
 	unsigned period = WANTED_PSB_PERIOD;

@@ -15,7 +15,7 @@ struct tw_pt_format {
 struct tw_pt_pmu {
 	uint32_t type;
 	struct tw_pt_format format;
-	bool has_cyc;
+	bool has_cyc, has_single_range;
 	uint32_t mtc_periods, psb_periods; // a bit for each value allowed
 	struct tw_pt_setup cpu;            // only its identity and its clock ratios
 };

@@ -113,7 +113,8 @@ static bool check_options(const struct tw_record_options *options, struct tw_err
 	if (options->timing != TW_TIMING_PRECISE)
 		return tw_fail(
 			err, TW_USAGE, "leave it out",
-			"the step source counts instructions, so it cannot honour --timing light");
+			"the step source counts instructions, so it cannot honour --timing %s",
+			tw_timing_name(options->timing));
 	if (options->full && options->buffer)
 		return tw_fail(err, TW_USAGE, "leave out one of them",
 			       "with --full, the step source has no buffer");

@@ -1,0 +1,1 @@
+unit_tests += {'suite': 'doctor', 'name': 'host', 'sources': files('host.c')}
