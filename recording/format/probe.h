@@ -68,6 +68,7 @@ enum tw_skip {
 	TW_SKIP_RUNS_ON,
 	TW_SKIP_CALLS_INSIDE,
 	TW_SKIP_NOT_CALLED,
+	TW_SKIP_RESTARTABLE,
 	TW_SKIP_REASONS,
 };
 
@@ -84,6 +85,7 @@ static inline const char *tw_skip_text(unsigned skip)
 		[TW_SKIP_RUNS_ON] = "it runs on into the next function",
 		[TW_SKIP_CALLS_INSIDE] = "it calls into its own middle",
 		[TW_SKIP_NOT_CALLED] = "it is entered by the kernel or the loader, not by a call",
+		[TW_SKIP_RESTARTABLE] = "it holds a restartable sequence (rseq)",
 	};
 	return skip < TW_SKIP_REASONS ? texts[skip] : "a reason that this release does not know";
 }

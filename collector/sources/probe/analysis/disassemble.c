@@ -1,6 +1,9 @@
 #include "collector/sources/probe/analysis/disassemble.h"
 
+#include "collector/sources/probe/analysis/rseq.h"
 #include "image/elf/unwind.h"
+
+#include <string.h>
 
 struct symbol_code {
 	struct tw_image *image;
@@ -97,6 +100,13 @@ static struct tw_op classify(const ZydisDecodedInstruction *insn, uint64_t addre
 	return op;
 }
 
+// Finds the abort handler of a critical section whose descriptor is filled in at run time.
+static bool follows_rseq_signature(const struct symbol_code *body, uint64_t at, unsigned marks)
+{
+	size_t len = strlen(TW_RSEQ_SIGNATURE);
+	return marks && at >= len && !memcmp(body->code + at - len, TW_RSEQ_SIGNATURE, len);
+}
+
 // Decodes the symbol, then its padding up to the first byte that is no filler or is referred to.
 static bool decode(struct symbol_code *body, enum tw_skip *skip)
 {
@@ -115,11 +125,15 @@ static bool decode(struct symbol_code *body, enum tw_skip *skip)
 		unsigned marks = tw_references_at(body->references, address);
 		unsigned as_data = TW_REFERENCE_READ | TW_REFERENCE_ADDRESS;
 		if (address >= body->end) {
-			if (!op.is_padding || (marks | inside) & (as_data | TW_REFERENCE_JUMP))
+			if (!op.is_padding ||
+			    (marks | inside) & (as_data | TW_REFERENCE_JUMP | TW_REFERENCE_RSEQ))
 				return true;
 			marks = 0;
 		}
-		if ((inside | marks) & TW_REFERENCE_READ || (inside | (at ? marks : 0)) & as_data)
+		if ((inside | marks) & TW_REFERENCE_RSEQ || follows_rseq_signature(body, at, marks))
+			*skip = TW_SKIP_RESTARTABLE;
+		else if ((inside | marks) & TW_REFERENCE_READ ||
+			 (inside | (at ? marks : 0)) & as_data)
 			*skip = TW_SKIP_HOLDS_DATA;
 		else if (inside & TW_REFERENCE_JUMP)
 			*skip = TW_SKIP_UNKNOWN_JUMPS;

@@ -100,3 +100,25 @@ bool tw_elf_imports(const struct tw_image *image, struct tw_map *out)
 			return false;
 	return true;
 }
+
+void tw_elf_relocate(const struct tw_image *image, struct tw_map *words)
+{
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	GElf_Shdr header;
+	for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
+		if (header.sh_type != SHT_RELA || !(header.sh_flags & SHF_ALLOC))
+			continue;
+		Elf_Data *data = elf_getdata(section, NULL);
+		Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
+		GElf_Rela rela;
+		GElf_Sym symbol;
+		for (int i = 0; gelf_getrela(data, i, &rela); i++) {
+			uint64_t *word = tw_map_find(words, rela.r_offset);
+			if (word && GELF_R_TYPE(rela.r_info) == R_X86_64_RELATIVE)
+				*word = rela.r_addend;
+			else if (word && GELF_R_TYPE(rela.r_info) == R_X86_64_64 &&
+				 gelf_getsym(symbols, GELF_R_SYM(rela.r_info), &symbol))
+				*word = symbol.st_value + rela.r_addend;
+		}
+	}
+}

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/sources/probe/analysis/elf.h"
+#include "collector/sources/probe/analysis/rseq.h"
 #include "image/dwarf/source.h"
 #include "image/elf/unwind.h"
 
@@ -102,6 +103,21 @@ static void scan_tables(struct reference_scan *scan, const struct tw_load_segmen
 	}
 }
 
+static bool scan_rseq(struct tw_references *references, struct tw_image *image,
+		      const tw_load_segments *segments)
+{
+	tw_cleanup(tw_vec_free) tw_critical_sections sections = { 0 };
+	if (!tw_rseq_find(image, segments, &sections))
+		return false;
+	tw_vec_each(section, &sections) {
+		for (uint64_t at = 0; at < section->length; at++)
+			mark(references, section->start + at, TW_REFERENCE_RSEQ);
+		for (uint64_t back = 1; back <= strlen(TW_RSEQ_SIGNATURE); back++)
+			mark(references, section->abort - back, TW_REFERENCE_RSEQ);
+	}
+	return true;
+}
+
 int tw_compare_addresses(const void *a, const void *b)
 {
 	return TW_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
@@ -129,6 +145,7 @@ bool tw_references_find(struct tw_image *image, struct tw_references *out)
 		scan_tables(&scan, segment);
 	}
 	tw_vec_free(&scan.tables);
+	ok = ok && scan_rseq(out, image, &segments);
 	size_t pad_count = 0;
 	const uint64_t *pads = ok ? tw_image_landing_pads(image, &pad_count) : NULL;
 	for (size_t i = 0; i < pad_count; i++)
