@@ -37,7 +37,8 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 	if (!module->image || module->name[0] == '[' || (module->is_loader && !module->is_program))
 		return true;
 	tw_vec_each(known, &prober->plans)
-		if ((*known)->image == module->image) {
+		if ((*known)->image == module->image &&
+		    !((*known)->moves_calls && tw_may_have_shadow_stack(tid))) {
 			*out = *known;
 			return true;
 		}

@@ -17,6 +17,7 @@ struct tw_plan {
 	TW_VEC(struct tw_planned_function) functions;
 	TW_VEC(struct tw_symbol) symbols; // the patched ones, by address
 	tw_ops ops;                       // the moved and redirected ones, by address
+	bool moves_calls;                 // which a shadow stack does not allow
 	bool stored;                      // the recording has its table
 	bool trigger_jumps_away;          // the latency trigger may tail-call code with no probes
 };

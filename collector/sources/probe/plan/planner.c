@@ -250,9 +250,11 @@ static bool plan_image(struct probe_planner *planner)
 	    !plan_symbols(planner, PASS_TRIGGER) || !watch_returns(planner) ||
 	    !plan_symbols(planner, PASS_FUNCTIONS) || !plan_symbols(planner, PASS_REST))
 		return false;
-	tw_vec_each(op, &plan->ops)
+	tw_vec_each(op, &plan->ops) {
 		if (op->on_exit && op->kind != TW_OP_RETURN)
 			finalize_tail_call(planner, op);
+		plan->moves_calls |= op->moved && tw_op_is_call(op);
+	}
 	tw_vec_sort(&plan->ops, tw_compare_addresses);
 	tw_vec_sort(&plan->symbols, tw_compare_addresses);
 	return true;

@@ -5,8 +5,8 @@
 #include "collector/ptrace/procfs.h"
 
 #include <inttypes.h>
-#include <linux/seccomp.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #define LOWEST_ADDRESS 0x10000ULL
 #define REACH (0x7fffULL << 16)
@@ -43,24 +43,42 @@ bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name)
 	       !strcmp(maps.areas.items[index].name, name);
 }
 
-bool tw_has_foreign_seccomp(int32_t tid)
+// With this tunable the C library may enable it, but only after the program has been patched.
+static bool asks_for_shadow_stack(int32_t tid)
 {
-	uint64_t mode = 0, filters = 0, own_filters = 0;
-	tw_procfs_status(tid, "Seccomp", 10, &mode);
-	tw_procfs_status(tid, "Seccomp_filters", 10, &filters);
-	tw_procfs_status(getpid(), "Seccomp_filters", 10, &own_filters);
-	return mode == SECCOMP_MODE_STRICT || filters > own_filters;
+	tw_cleanup(tw_close_file) FILE *file = fopen(tw_procfs_path(tid, "environ").text, "re");
+	tw_cleanup(tw_free) char *variable = NULL;
+	for (size_t size = 0; file && getdelim(&variable, &size, '\0', file) > 0;)
+		if (strstr(variable, "GLIBC_TUNABLES=") == variable &&
+		    strcasestr(variable, "shstk"))
+			return true;
+	return false;
 }
 
 bool tw_may_have_shadow_stack(int32_t tid)
 {
-	// With this tunable the loader may enable it, but only after the program has been patched.
-	const char *tunables = getenv("GLIBC_TUNABLES");
-	if (tunables && strcasestr(tunables, "shstk"))
+	if (asks_for_shadow_stack(tid))
 		return true;
 	tw_cleanup(tw_close_file) FILE *status = fopen(tw_procfs_path(tid, "status").text, "re");
 	for (char line[256]; status && fgets(line, sizeof(line), status);)
 		if (strstr(line, "x86_Thread_features:") == line)
 			return strstr(line, "shstk");
 	return false;
+}
+
+// prlimit is quicker, but needs CAP_SYS_RESOURCE for a process of another user.
+uint64_t tw_address_space_limit(int32_t tid)
+{
+	struct rlimit limit;
+	if (!prlimit(tid, RLIMIT_AS, NULL, &limit))
+		return limit.rlim_cur;
+	static const char label[] = "Max address space";
+	tw_cleanup(tw_close_file) FILE *limits = fopen(tw_procfs_path(tid, "limits").text, "re");
+	for (char line[256]; limits && fgets(line, sizeof(line), limits);)
+		if (strstr(line, label) == line) {
+			char *end;
+			uint64_t bytes = strtoull(line + strlen(label), &end, 10);
+			return end == line + strlen(label) ? RLIM_INFINITY : bytes;
+		}
+	return RLIM_INFINITY;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "collector/ptrace/seccomp.h"
 
 #include <stdint.h>
 
@@ -10,5 +11,5 @@ bool tw_find_free_range(int32_t tid, uint64_t low, uint64_t high, uint64_t size,
 			struct tw_error *err);
 bool tw_is_mapped_from(int32_t tid, uint64_t address, const char *name);
 bool tw_may_have_shadow_stack(int32_t tid);
-// Whether it has a seccomp filter that tickwise lacks, which might kill it for an injected call.
-bool tw_has_foreign_seccomp(int32_t tid);
+// Its soft RLIMIT_AS.
+uint64_t tw_address_space_limit(int32_t tid);
