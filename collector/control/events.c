@@ -218,8 +218,8 @@ static bool on_fork(struct tw_control *control, const struct tw_ptrace_event *ev
 		return false;
 	if (process->memory_fd < 0)
 		return skip_unreadable(control, task, err);
+	process->shares_memory = event->flags & TW_FORK_SHARES_MEMORY;
 	return tw_process_inherit(process, parent, err) &&
-
 	       tw_lifecycle_begin_process(control->snapshots, task, parent, err) &&
 	       tw_lifecycle_begin_task(control->snapshots, task, err);
 }

@@ -48,6 +48,14 @@ bool tw_process_add_module(struct tw_process *process, const struct tw_module *m
 	return true;
 }
 
+void tw_process_remove_module(struct tw_process *process, struct tw_module *module)
+{
+	size_t index = first_from(process, module->start);
+	struct tw_module **place = process->modules.items + index;
+	memmove(place, place + 1, (--process->modules.len - index) * sizeof(struct tw_module *));
+	free(module);
+}
+
 bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_t size,
 			     struct tw_error *err)
 {

@@ -35,8 +35,9 @@ struct tw_process {
 	int32_t pid;
 	int memory_fd; // /proc/PID/mem, or -1
 	size_t threads_alive;
-	bool begun;  // the recorders have had its process_begin
-	bool loaded; // the dynamic loader has mapped its initial libraries
+	bool begun;         // the recorders have had its process_begin
+	bool loaded;        // the dynamic loader has mapped its initial libraries
+	bool shares_memory; // with the parent that forked it, as after vfork
 	int32_t crashed_tid;
 	uint64_t syscall_instruction;       // the address of one, or 0 if not looked for yet
 	TW_VEC(struct tw_module *) modules; // sorted by address
@@ -88,6 +89,8 @@ bool tw_process_add_module(struct tw_process *process, const struct tw_module *m
 // Copies to a forked child what it inherits: the modules and the breakpoints.
 bool tw_process_inherit(struct tw_process *child, const struct tw_process *parent,
 			struct tw_error *err);
+// Frees it too.
+void tw_process_remove_module(struct tw_process *process, struct tw_module *module);
 // Registers executable memory that the caller has mapped and writes to the recording itself, so
 // that it is not taken for the program's JIT code.
 bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_t size,

@@ -42,9 +42,8 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 		return false;
 	if (!thread->slot) {
 		if (!prober->noted_no_slot)
-			tw_note(session->notes,
-				"thread %d gets no probes: all rings are taken, or it uses the GS register",
-				task->tid);
+			tw_note(session->notes, "thread %d gets no probes: %s", task->tid,
+				tw_arena_refusal(process->arena));
 		prober->noted_no_slot = true;
 		if (prober->filter.records)
 			tw_writer_untraced(session->writer, tw_session_stamp(session, task),

@@ -3,4 +3,5 @@ runtime_layout = files('runtime/runtime.ld')
 library_sources += custom_target('runtime', output: 'runtime_code.c', input: runtime_sources,
   command: [find_program('runtime/embed'), '@OUTPUT@', cc.cmd_array(), '@INPUT@',
     '-I', meson.project_source_root(), '-T', runtime_layout],
-  depend_files: [runtime_layout, files('runtime/runtime.h', 'runtime/shared.h', '../../../recording/format/probe.h')])
+  depend_files: [runtime_layout, files('runtime/runtime.h', 'runtime/shared.h', '../../ptrace/stub_table.h',
+    '../../../recording/format/probe.h')])

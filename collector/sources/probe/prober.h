@@ -20,11 +20,13 @@ struct tw_installation {
 struct tw_probed_process {
 	struct tw_arena *arena; // null until something is patched
 	TW_VEC(struct tw_installation) installations;
+	TW_VEC(uint64_t) unused_stubs; // the addresses of those whose module is gone
 };
 
 struct tw_probed_thread {
 	struct tw_slot *slot; // null if it has none
 	bool slot_requested;  // assignment has been tried
+	bool dropped;         // its slot is no longer written to
 	uint64_t saved;       // ring position up to which events have been saved
 	uint64_t saved_tsc;   // the time of the last of them
 	uint64_t stopped_tsc; // when it ended or was paused; 0 while it is recorded
@@ -42,8 +44,9 @@ struct tw_prober {
 	struct tw_durations durations;        // of the threads that have exited
 	TW_VEC(struct tw_probe_event) copied; // from the ring that is being saved
 	const struct tw_task *slow_task;      // the thread whose slow call is being reported
+	uint64_t limits_checked;              // the TSC then
 	bool costs_written, watching;
-	bool noted_no_slot, noted_no_switches;
+	bool noted_no_slot, noted_no_switches, noted_dropped;
 };
 
 // A process or thread has a separate data pointer for each of the two roles.

@@ -3,6 +3,8 @@
 #include "base/cleanup.h"
 #include "collector/sources/probe/install.h"
 #include "collector/sources/probe/plan_cache.h"
+#include "collector/sources/probe/process/inspect.h"
+#include "collector/sources/probe/resources.h"
 #include "collector/sources/probe/ring.h"
 #include "collector/sources/probe/store.h"
 
@@ -46,7 +48,8 @@ static bool process_begin(struct tw_recorder *self, struct tw_task *task, struct
 	struct tw_probed_process *inherited = parent ? tw_prober_data(prober, parent) : NULL;
 	if (!inherited || !inherited->arena)
 		return true;
-	process->arena = tw_arena_share(inherited->arena);
+	if (!tw_arena_inherit(inherited->arena, prober->session, task, &process->arena, err))
+		return false;
 	tw_vec_each(installation, &inherited->installations)
 		if (!tw_vec_push(&process->installations, *installation))
 			return tw_fail_memory(err);
@@ -60,6 +63,7 @@ static void process_end(struct tw_recorder *self, struct tw_process *ended)
 		return;
 	tw_arena_release(&process->arena);
 	tw_vec_free(&process->installations);
+	tw_vec_free(&process->unused_stubs);
 	free(process);
 }
 
@@ -77,6 +81,7 @@ static void thread_end(struct tw_recorder *self, struct tw_task *task)
 	struct tw_probed_thread *thread = tw_prober_data(prober, task);
 	if (!thread)
 		return;
+	tw_prober_check_tsc(prober, task);
 	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
 	tw_switches_drain(&thread->switches, &prober->calibration);
 	tw_event_close(&thread->switches.event);
@@ -100,6 +105,8 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_module *const *modules,
 		   size_t count, struct tw_error *err)
 {
+	if (!tw_prober_unmap_unused_stubs(prober_of(self), task, err))
+		return false;
 	for (size_t i = 0; i < count; i++)
 		if (!tw_prober_install(prober_of(self), task, modules[i], err))
 			return false;
@@ -112,9 +119,12 @@ static void unmapped(struct tw_recorder *self, struct tw_process *owner,
 	struct tw_probed_process *process = tw_prober_data(prober_of(self), owner);
 	for (size_t i = process->installations.len; i-- > 0;) {
 		struct tw_installation *installation = &process->installations.items[i];
-		if (installation->plan->image == module->image &&
-		    installation->bias == module->bias)
-			*installation = process->installations.items[--process->installations.len];
+		if (installation->plan->image != module->image ||
+		    installation->bias != module->bias)
+			continue;
+		// If memory runs out, they stay mapped until the detach.
+		(void)tw_vec_push(&process->unused_stubs, installation->stubs);
+		*installation = process->installations.items[--process->installations.len];
 	}
 }
 
@@ -134,6 +144,8 @@ static void relocate(struct tw_recorder *self, struct tw_process *owner, uint64_
 static void resume(struct tw_recorder *self, struct tw_task *task)
 {
 	struct tw_probed_thread *thread = task->source_data;
+	if (thread->dropped)
+		return;
 	thread->stopped_tsc = 0;
 	if (!thread->slot)
 		return;
@@ -152,6 +164,8 @@ static void pause_thread(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
 	struct tw_probed_thread *thread = task->source_data;
+	if (thread->dropped)
+		return;
 	thread->stopped_tsc = __rdtsc();
 	if (thread->slot)
 		stop_recording(thread->slot);
@@ -160,6 +174,7 @@ static void pause_thread(struct tw_recorder *self, struct tw_task *task)
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
+	tw_prober_check_tsc(prober_of(self), task);
 	return tw_prober_save_ring(prober_of(self), task, capture, true, err);
 }
 
@@ -196,6 +211,20 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 	return ok;
 }
 
+// A limit can be lowered at any time, from outside too, and the program's own use grows.
+static bool check_limits(struct tw_prober *prober, struct tw_error *err)
+{
+	uint64_t now = __rdtsc();
+	if (now - prober->limits_checked < POLL_PERIOD_MS * 1e6 * prober->calibration.ticks_per_ns)
+		return true;
+	prober->limits_checked = now;
+	tw_vec_each(process, &prober->session->tracee.processes)
+		if (!tw_prober_fit_limit(prober, *process, tw_address_space_limit((*process)->pid),
+					 err))
+			return false;
+	return true;
+}
+
 static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 {
 	struct tw_prober *prober = prober_of(self);
@@ -207,6 +236,7 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 		struct tw_probed_thread *thread = tw_prober_data(prober, task);
 		if (!thread || !thread->slot)
 			continue;
+		tw_prober_check_tsc(prober, task);
 		tw_switches_drain(&thread->switches, &prober->calibration);
 		if (prober->settings.header.streaming &&
 		    !tw_prober_save_ring(prober, task, session->stream, false, err))
@@ -214,7 +244,7 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 		if (!serve_slow_call(prober, task, thread->slot, err))
 			return false;
 	}
-	return true;
+	return check_limits(prober, err);
 }
 
 static void set_threshold(struct tw_recorder *self, uint64_t ns)

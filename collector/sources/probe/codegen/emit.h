@@ -12,6 +12,12 @@ struct tw_code_block {
 	uint64_t address; // of its first byte
 	bool light;
 	bool out_of_reach; // a displacement did not fit
+
+	// The table for the guardian, and the program's state at the next instruction.
+	struct tw_buffer points;
+	uint64_t origin; // 0 before the first stub
+	bool in_call;    // its return address has been pushed
+	bool resumable, hidden;
 };
 
 static inline uint64_t tw_code_here(const struct tw_code_block *code)
@@ -21,11 +27,14 @@ static inline uint64_t tw_code_here(const struct tw_code_block *code)
 
 // Starts the block, or starts it over.
 void tw_code_begin(struct tw_code_block *code);
-// Fills in the runtime's settings, except `hooks`. False if memory ran out at any point.
+// Appends the table of points, and fills in the runtime's settings. False if memory ran out at any
+// point.
 bool tw_code_end(struct tw_code_block *code, const struct tw_runtime *settings);
 // Writes a function that records four events, to sample their overhead. The inner two get `flags`.
 tw_sample_fn *tw_code_sample(struct tw_code_block *code, uint32_t flags);
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to);
+// Adds the point for the instruction that is written next.
+void tw_code_point(struct tw_code_block *code);
 // An opcode and a 32-bit displacement to `target`.
 void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target);
 // Writes a probe: code that records an event and changes no register.

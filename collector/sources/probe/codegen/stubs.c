@@ -42,6 +42,7 @@ static void write_action(struct tw_stubs *stubs, const struct tw_op *op)
 		tw_code_probe(&stubs->code, op->on_exit);
 	if (op->on_call)
 		tw_code_probe(&stubs->code, op->on_call);
+	tw_code_point(&stubs->code);
 	if (tw_op_is_direct(op))
 		tw_code_branch(&stubs->code, TW_OPCODE_JUMP, branch_target(stubs, op));
 	else
@@ -52,6 +53,7 @@ static void write_conditional(struct tw_stubs *stubs, const struct tw_op *op)
 {
 	struct tw_buffer *bytes = &stubs->code.bytes;
 	uint8_t condition = original_bytes(stubs, op)[op->len - (op->is_short ? 2 : 5)] & 0xf;
+	tw_code_point(&stubs->code);
 	if (!op->on_exit && !op->on_call) {
 		tw_buffer_le(bytes, 0x0f, 1);
 		tw_code_branch(&stubs->code, 0x80 | condition, branch_target(stubs, op));
@@ -70,6 +72,8 @@ static void write_call(struct tw_stubs *stubs, const struct tw_op *op)
 {
 	struct tw_buffer *bytes = &stubs->code.bytes;
 	uint64_t return_address = op->address + op->len + stubs->bias;
+	tw_code_point(&stubs->code);
+	stubs->code.in_call = true;
 	tw_buffer_le(bytes, 0x35ff, 2); // push qword [rip + distance]
 	tw_buffer_le(bytes, 0, 4);
 	size_t pushed_from = bytes->len;
@@ -82,8 +86,10 @@ static void write_call(struct tw_stubs *stubs, const struct tw_op *op)
 static void write_moved(struct tw_stubs *stubs, struct tw_op *op)
 {
 	struct tw_code_block *code = &stubs->code;
+	code->resumable = op->jump_len;
 	if (op->on_arrival)
 		tw_code_probe(code, op->on_arrival);
+	code->hidden = !op->jump_len;
 	op->stub_body = code->bytes.len;
 	if (tw_op_is_call(op))
 		write_call(stubs, op);
@@ -95,8 +101,12 @@ static void write_moved(struct tw_stubs *stubs, struct tw_op *op)
 	uint64_t next = op->address + op->len;
 	if (!tw_op_falls_through(op))
 		return;
-	if (op == tw_vec_last(&stubs->plan->ops) || op[1].address != next || !op[1].moved)
+	if (op == tw_vec_last(&stubs->plan->ops) || op[1].address != next || !op[1].moved) {
+		code->origin = next + stubs->bias;
+		code->resumable = true;
+		tw_code_point(code);
 		tw_code_branch(code, TW_OPCODE_JUMP, next + stubs->bias);
+	}
 }
 
 static void write_watched_returns(struct tw_stubs *stubs, struct tw_runtime *settings)
@@ -119,6 +129,8 @@ bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool sam
 	settings.sample = samples ? tw_code_sample(&stubs->code, 0) : NULL;
 	tw_vec_each(op, &stubs->plan->ops) {
 		op->stub = stubs->code.bytes.len;
+		stubs->code.origin = op->address + stubs->bias;
+		stubs->code.in_call = !op->moved;
 		if (op->moved) {
 			write_moved(stubs, op);
 		} else if (tw_op_is_call(op)) {

@@ -1,7 +1,8 @@
 /* hooks.S: what a probe runs: it appends one event to its thread's ring.
  *
  * A hook keeps every register and flag, and the red zone, since optimised callers rely on more
- * than the ABI promises. A signal handler may run other hooks between any two instructions. */
+ * than the ABI promises. The guardian holds signals back until a hook has returned. Should one get
+ * through, its handler may run other hooks between any two instructions. */
 #include "collector/sources/probe/runtime/shared.h"
 
 // The stack inside a hook.
@@ -9,6 +10,8 @@
 #define SAVED_RAX 32
 #define SITE 48
 #define PROGRAM_SP (SITE + 8 + TW_RED_ZONE)
+
+#define SLOW_PATH_STACK 512 // more than tw_raise_limit takes
 
 #define EVENT_SIGNAL 0x20
 #define KERNEL_UCONTEXT_BYTES 304
@@ -19,19 +22,38 @@
 	.globl tw_runtime
 	.hidden tw_runtime
 tw_runtime: // struct tw_runtime
+	.quad TW_STUB_MAGIC
+	.long 0, 0, 0
+	.long unwind_rows - tw_runtime, (unwind_rows_end - unwind_rows) / 4
+	.long trap - tw_runtime, skip_event - tw_runtime, tsc_fault - tw_runtime
 slots:	.quad 0
 slots_bytes: .quad 0
 ring_mask: .quad 0
-	.quad 0, 0, 0, 0, 0
+arena:	.quad 0
+	.quad 0, 0, 0, 0
 	.irp hook, 000, 001, 010, 011, 100, 101, 110, 111
 	.long hook_\hook - tw_runtime
 	.endr
+
+	.section .rodata
+	.p2align 1
+unwind_rows:
+
+// Adds a struct tw_unwind_row for this place.
+.macro pushed words
+.Lrow\@:
+	.pushsection .rodata
+	.short .Lrow\@ - tw_runtime, \words
+	.popsection
+.endm
 
 // Calls a C function as f(slot, site, the program's sp, its rdi, its rsi). The C code uses no
 // vector register. RCX keeps the slot, and RAX gets the result.
 .macro call_c function
 	push rbp
+	pushed 6
 	mov rbp, rsp
+	pushed TW_FRAME_BY_RBP
 	.irp reg, rcx, rdi, r8, r9, r10, r11
 	push \reg
 	.endr
@@ -45,6 +67,27 @@ ring_mask: .quad 0
 	.irp reg, r11, r10, r9, r8, rdi, rcx, rbp
 	pop \reg
 	.endr
+	pushed 5
+.endm
+
+.macro leave_hook fenced
+	pop rax
+	pushed 4
+	add al, 127 // overflows if SETO gave 1
+	sahf
+	pop rsi
+	pushed 3
+	pop rdx
+	pushed 2
+	pop rcx
+	pushed 1
+	pop rax
+	pushed 0
+	.if \fenced
+	lfence
+	.endif
+	ret 8 + TW_RED_ZONE
+	pushed 5
 .endm
 
 // The fences keep a function's instructions from overlapping its probes' in the pipeline. Their
@@ -53,16 +96,22 @@ ring_mask: .quad 0
 .macro hook light, watched, closes
 	.p2align 6
 hook_\light\watched\closes:
+	pushed 0
 	.if !\light && \closes
 	lfence
 	.endif
 	push rax
+	pushed 1
 	push rcx
+	pushed 2
 	push rdx
+	pushed 3
 	push rsi
+	pushed 4
 	lahf
 	seto al
 	push rax
+	pushed 5
 
 	// The GS base is 0 in a thread with no slot, and anything in a program that sets its own.
 	rdgsbase rcx
@@ -105,20 +154,13 @@ hook_\light\watched\closes:
 	call_c tw_watch_entry
 	.endif
 
-2:	pop rax
-	add al, 127 // overflows if SETO gave 1
-	sahf
-	pop rsi
-	pop rdx
-	pop rcx
-	pop rax
-	.if !\light && !\closes
-	lfence
-	.endif
-	ret 8 + TW_RED_ZONE
+2:	leave_hook (!\light&&!\closes)
 
 3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
 	je 2b
+	// If the C code would fault, fault here, where the guardian can still skip the event.
+	rdtsc
+	mov al, [rsp - SLOW_PATH_STACK]
 	call_c tw_raise_limit
 	test al, al
 	jnz 1b
@@ -136,12 +178,27 @@ hook_\light\watched\closes:
 	.endif
 .endm
 
-	.text
+	.section .head, "ax"
 	.irp light, 0, 1
 	.irp watched, 0, 1
 	hook \light, \watched, 0
 	hook \light, \watched, 1
 	.endr
 	.endr
+
+	// A thread that may not read the TSC lets go of its slot. It may be allowed no system call.
+tsc_fault:
+	mov dword ptr [rcx + TW_SLOT_TSC_FAULTED], 1
+	mov rax, [rip + arena]
+	mov dword ptr [rax + TW_ARENA_TSC_FAULTED], 1
+	xor eax, eax
+	wrgsbase rax
+skip_event:
+	leave_hook 0
+	pushed TW_FRAME_BY_RBP
+trap:	int3
+
+	.section .rodata
+unwind_rows_end:
 
 	.section .note.GNU-stack, "", @progbits

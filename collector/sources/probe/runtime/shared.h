@@ -6,14 +6,15 @@
  * zeros must mean "record nothing". Assembly includes this file too. */
 #pragma once
 
+#include "collector/ptrace/stub_table.h"
+
 #define TW_ARENA_HEADER_BYTES 4096
+#define TW_ARENA_TSC_FAULTED 0
 #define TW_SLOT_HEAD 0
 #define TW_SLOT_LIMIT 8
 #define TW_SLOT_RECORDING 16
+#define TW_SLOT_TSC_FAULTED 20
 #define TW_SLOT_RING 32768
-
-// A stub skips the red zone and pushes its site (see tw_probe_event) before it calls a hook.
-#define TW_RED_ZONE 128
 
 #ifndef __ASSEMBLER__
 
@@ -24,11 +25,13 @@
 #define TW_SMALLEST_RING 16384
 
 struct tw_arena_header {
-	uint32_t owner;     // a robust futex: the kernel marks it when the collector dies
-	uint32_t doorbell;  // a futex that wakes the collector
-	uint64_t threshold; // in ticks; longer calls are reported
-	uint64_t timeout;   // the most ticks that a thread waits for the collector
-	uint32_t streaming; // wait for the collector instead of overwriting events
+	uint32_t tsc_faulted; // some thread has disabled RDTSC
+	int32_t tsc_mode;     // where PR_GET_TSC puts its answer
+	uint32_t owner;       // a robust futex: the kernel marks it when the collector dies
+	uint32_t doorbell;    // a futex that wakes the collector
+	uint64_t threshold;   // in ticks; longer calls are reported
+	uint64_t timeout;     // the most ticks that a thread waits for the collector
+	uint32_t streaming;   // wait for the collector instead of overwriting events
 	// What the probes add to a watched call, and for each event inside it, in 256ths of a tick.
 	uint32_t call_cost, event_cost;
 };
@@ -72,11 +75,12 @@ struct tw_durations {
 
 // Positions in a ring count bytes from the thread's start, and never wrap.
 struct tw_slot {
-	uint64_t head;      // where the next event goes
-	uint64_t limit;     // from here on, a probe calls tw_raise_limit first
-	uint32_t recording; // set and cleared by the collector
-	uint64_t touched;   // the ring's pages are in memory up to here
-	uint64_t paused;    // ticks spent in tw_raise_limit, or waiting after a slow call
+	uint64_t head;        // where the next event goes
+	uint64_t limit;       // from here on, a probe calls tw_raise_limit first
+	uint32_t recording;   // set and cleared by the collector
+	uint32_t tsc_faulted; // the thread has disabled RDTSC, and given up this slot
+	uint64_t touched;     // the ring's pages are in memory up to here
+	uint64_t paused;      // ticks spent in tw_raise_limit, or waiting after a slow call
 
 	uint64_t drained;    // the collector has read the events before this
 	uint64_t gave_up_at; // 1 + `drained`, if waiting for it to move has timed out
@@ -94,6 +98,8 @@ struct tw_slot {
 _Static_assert(offsetof(struct tw_slot, head) == TW_SLOT_HEAD &&
 		       offsetof(struct tw_slot, limit) == TW_SLOT_LIMIT &&
 		       offsetof(struct tw_slot, recording) == TW_SLOT_RECORDING &&
+		       offsetof(struct tw_slot, tsc_faulted) == TW_SLOT_TSC_FAULTED &&
+		       offsetof(struct tw_arena_header, tsc_faulted) == TW_ARENA_TSC_FAULTED &&
 		       sizeof(struct tw_slot) <= TW_SLOT_RING,
 	       "the assembly's offsets");
 
@@ -105,9 +111,10 @@ static inline struct tw_probe_event *tw_slot_event(struct tw_slot *slot, uint64_
 
 typedef void tw_sample_fn(void);
 
-// The first bytes of the runtime. The collector fills in all but `hooks` in each copy. It is
-// read-only in the program, so no stray write can redirect a probe's stores.
+// The first bytes of the runtime. The collector fills in `slots` to `options_hash` in each copy. It
+// is read-only in the program, so no stray write can redirect a probe's stores.
 struct tw_runtime {
+	struct tw_stub_header header;
 	uint64_t slots, slots_bytes;
 	uint64_t ring_mask;
 	struct tw_arena_header *arena;
