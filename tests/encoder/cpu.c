@@ -32,6 +32,13 @@ struct tw_sim_options tw_sim_defaults(void)
 	};
 }
 
+static void schedule_overflow(struct tw_sim *sim)
+{
+	double mean = sim->options.overflow_bytes;
+	sim->next_overflow =
+		mean ? sim->bytes.len + (size_t)(-mean * log(1 - tw_sim_random(sim))) : SIZE_MAX;
+}
+
 void tw_sim_start(struct tw_sim *sim, const struct tw_sim_options *options, double start_ns)
 {
 	*sim = (struct tw_sim){ .options = *options, .cbr = options->cbr, .tnt = 1 };
@@ -40,6 +47,7 @@ void tw_sim_start(struct tw_sim *sim, const struct tw_sim_options *options, doub
 	memcpy(sim->random, &seed, sizeof(sim->random));
 	tw_emit_stop(sim, start_ns * tw_sim_ticks_per_ns(sim) + tw_sim_random(sim));
 	tw_emit_psb(sim);
+	schedule_overflow(sim);
 }
 
 void tw_sim_free(struct tw_sim *sim)
@@ -91,9 +99,20 @@ void tw_sim_kernel(struct tw_sim *sim, double ns)
 	spend(sim, cycles_in(sim, ns));
 }
 
+// A decoder gets as far as the first branch whose TIP is lost, if TNT bits lead it there.
+static void drop_deferred_tips(struct tw_sim *sim)
+{
+	sim->deferred.len = sim->unconfirmed = 0;
+	if (sim->truth)
+		sim->truth->len = sim->tnt == sim->tnt_at_deferral ? sim->confirmed_at_deferral
+								   : sim->truth_at_deferral;
+}
+
 void tw_sim_overflow(struct tw_sim *sim, uint64_t branches)
 {
 	if (!sim->overflow_left) {
+		if (sim->deferred.len && sim->options.overflow_drops_tips)
+			drop_deferred_tips(sim);
 		tw_emit_flush(sim);
 		if (sim->truth)
 			sim->truth->len -= sim->unconfirmed;
@@ -111,6 +130,8 @@ static void end_overflow(struct tw_sim *sim)
 	if (sim->running) {
 		tw_emit_ip(sim, TW_EMIT_FUP, sim->ip);
 		record_truth(sim, (struct tw_branch){ .kind = TW_BRANCH_RESUME, .to = sim->ip });
+	} else if (sim->options.stray_pgd) {
+		tw_emit_ip(sim, TW_EMIT_PGD, 0);
 	}
 }
 
@@ -131,15 +152,14 @@ static void push_return(struct tw_sim *sim, uint64_t address)
 
 static void emit_return(struct tw_sim *sim, uint64_t to)
 {
-	if (!sim->options.setup.pt.noretcomp && sim->returns.len &&
-	    *tw_vec_last(&sim->returns) == to) {
-		sim->returns.len--;
+	// Every return pops the stack, whether it can be compressed or not.
+	bool predicted = sim->returns.len && sim->returns.items[--sim->returns.len] == to;
+	if (sim->options.setup.pt.noretcomp)
+		tw_emit_indirect(sim, to);
+	else if (predicted)
 		tw_emit_bit(sim, true);
-	} else {
-		// Decoders differ on whether this pops their stack, so nothing on it is used again.
-		sim->returns.len = 0;
+	else
 		tw_emit_ip(sim, TW_EMIT_TIP, to);
-	}
 }
 
 // Returns whether the branch produced a packet.
@@ -230,7 +250,10 @@ static void add_random_events(struct tw_sim *sim)
 		tw_sim_resume(sim, tw_sim_preempt(sim));
 	if (tw_sim_chance(sim, options->frequency_rate))
 		change_frequency(sim);
-	if (tw_sim_chance(sim, options->overflow_rate))
+	bool due = sim->bytes.len >= sim->next_overflow;
+	if (due)
+		schedule_overflow(sim);
+	if (due || tw_sim_chance(sim, options->overflow_rate))
 		tw_sim_overflow(sim, 1 + (uint64_t)(tw_sim_random(sim) * LONGEST_OVERFLOW));
 }
 

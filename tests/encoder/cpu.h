@@ -4,7 +4,7 @@
  * decoder. A branch retires at the start of a core cycle. */
 #pragma once
 
-#include "tests/encoder/sim.h"
+#include "tests/encoder/profile.h"
 
 // A 3 GHz Skylake with CYC and MTC, return compression and no noise.
 struct tw_sim_options tw_sim_defaults(void);

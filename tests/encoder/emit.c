@@ -91,6 +91,11 @@ void tw_emit_indirect(struct tw_sim *sim, uint64_t ip)
 		tw_emit_ip(sim, TW_EMIT_TIP, ip);
 		return;
 	}
+	if (!sim->deferred.len && sim->truth) {
+		sim->truth_at_deferral = sim->truth->len;
+		sim->confirmed_at_deferral = sim->truth->len - sim->unconfirmed;
+		sim->tnt_at_deferral = sim->tnt;
+	}
 	put_cyc(sim, &sim->deferred);
 	put_ip(sim, &sim->deferred, TW_EMIT_TIP, ip);
 }

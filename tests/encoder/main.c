@@ -4,12 +4,13 @@
 
 #include <argp.h>
 #include <math.h>
+#include <string.h>
 
 // clang-format off
 enum {
 	SEED = 256, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME,
 	STALL, OFF_CPU, OVERFLOW_AT,
-	GHZ, CPI, NOISE, KERNEL, SLOWDOWN, INTERRUPTS, OVERFLOWS, FREQUENCY_CHANGES, DROP_MTCS,
+	CORE, GHZ, CPI, NOISE, KERNEL, SLOWDOWN, INTERRUPTS, OVERFLOWS, FREQUENCY_CHANGES, DROP_MTCS,
 	NO_CYC, NO_MTC, NORETCOMP, MTC_PERIOD, CYC_THRESHOLD, PSB, DEFER_TIPS, LONG_TNT, ANY_IP_FORM,
 };
 
@@ -28,6 +29,7 @@ static const struct argp_option options[] = {
 	{ "off-cpu", OFF_CPU, "WHERE,DUR[,N]", 0, "The thread is switched out", 2 },
 	{ "overflow", OVERFLOW_AT, "WHERE,BRANCHES[,N]", 0, "Packets are lost", 2 },
 	{ 0, 0, 0, 0, "The core. A RATE is a chance at each branch:", 3 },
+	{ "core", CORE, "p|e", 0, "It overflows and defers TIPs like a P-core or an E-core", 3 },
 	{ "ghz", GHZ, "X", 0, "Its frequency (3)", 3 },
 	{ "cpi", CPI, "X", 0, "Cycles an instruction (1)", 3 },
 	{ "noise", NOISE, "X", 0, "Each run of instructions costs up to this fraction more or less", 3 },
@@ -53,6 +55,7 @@ static const struct argp_option options[] = {
 
 struct arguments {
 	const char *paths[2];
+	enum tw_sim_core core;
 	struct tw_replay_options replay;
 };
 
@@ -127,6 +130,11 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case LONG_TNT: sim->long_tnt = true; break;
 	case ANY_IP_FORM: sim->any_ip_form = true; break;
 	// clang-format on
+	case CORE:
+		if (strcmp(text, "p") != 0 && strcmp(text, "e") != 0)
+			argp_error(state, "--core is p or e");
+		arguments->core = *text == 'p' ? TW_SIM_P_CORE : TW_SIM_E_CORE;
+		break;
 	case TRUTH:
 		if (!(replay->truth = fopen(text, "we")))
 			argp_failure(state, 1, errno, "%s", text);
@@ -139,6 +147,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case ARGP_KEY_END:
 		if (!arguments->paths[1])
 			argp_usage(state);
+		tw_sim_use_profile(sim, arguments->core);
 		break;
 	default:
 		return ARGP_ERR_UNKNOWN;

@@ -17,10 +17,14 @@ struct tw_sim_options {
 	double cpi;       // cycles an instruction
 	double noise;     // the cost of each run of instructions varies by up to this fraction
 	double kernel_ns; // of a system call or an interrupt
-	bool defer_tips, long_tnt;
+	bool defer_tips;  // of indirect branches, and under `noretcomp` of returns
+	bool overflow_drops_tips; // an overflow loses the deferred TIPs, but not their TNT
+	bool stray_pgd;           // erratum APL11: a TIP.PGD follows an OVF that ends in the kernel
+	bool long_tnt;
 	bool any_ip_form; // else the shortest
 	double padding_rate, interrupt_rate, overflow_rate, frequency_rate;
-	double mtc_drop_rate; // at each MTC
+	double mtc_drop_rate;  // at each MTC
+	double overflow_bytes; // the mean length of trace between further overflows; 0: none
 };
 
 // The ground truth: the branches that a decoder can recover, each with its true `time`, counted
@@ -50,8 +54,13 @@ struct tw_sim {
 	bool mode_sent;
 	bool aborting;          // a transaction has aborted, and its interrupt comes next
 	uint64_t overflow_left; // branches that the current overflow has yet to drop
-	size_t unconfirmed;     // direct branches since the last packet; an overflow hides them
-	uint32_t carried;       // instructions before a PSB, which count with the next branch
+	size_t next_overflow;   // at this length of `bytes`
+	// What `truth` is cut to if the deferred TIPs are lost, with TNT bits after the first and
+	// without.
+	size_t truth_at_deferral, confirmed_at_deferral;
+	uint64_t tnt_at_deferral;
+	size_t unconfirmed; // direct branches since the last packet; an overflow hides them
+	uint32_t carried;   // instructions before a PSB, which count with the next branch
 };
 
 static inline double tw_sim_ticks(const struct tw_sim *sim)
