@@ -28,6 +28,7 @@ library_sources += files(
   'pt/join.c',
   'pt/packets/chunk.c',
   'pt/packets/control.c',
+  'pt/packets/deferral.c',
   'pt/packets/padding.c',
   'pt/packets/parse.c',
   'pt/packets/scan.c',

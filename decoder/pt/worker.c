@@ -1,6 +1,7 @@
 /* worker.c: runs an engine over each segment, and resynchronizes after each gap. */
 #include "decoder/pt/worker.h"
 
+#include "decoder/pt/packets/deferral.h"
 #include "decoder/pt/packets/parse.h"
 #include "decoder/pt/sideband.h"
 #include "decoder/pt/time/estimate.h"
@@ -16,7 +17,8 @@ struct segment_task {
 	const struct tw_chunk *chunk;
 	struct tw_pt_segment segment;
 	struct tw_packet_queue queue;
-	enum tw_gap gap; // the current gap, or else the last one
+	enum tw_gap gap;        // the current gap, or else the last one
+	struct tw_tip_run tips; // the last that was examined
 };
 
 void tw_worker_free(struct tw_worker *worker)
@@ -59,20 +61,22 @@ static enum tw_gap why_no_code(const struct tw_view *view, uint64_t ip)
 	return location.mapping->object->anonymous ? TW_GAP_JIT : TW_GAP_MISSING_IMAGE;
 }
 
-// A deferred TIP comes after TNT bits of later branches, so decoding cannot restart at it. A CPU
-// defers until the TNT is full or another kind of packet flushes it.
-static bool may_be_deferred(const struct segment_task *task, const struct tw_packet *tip)
+static bool may_be_deferred(struct segment_task *task, const struct tw_packet *tip)
 {
-	enum { FULL_TNT = 6 };
-	const struct tw_packet *before = tip - 1, *after = tip + 1;
+	uint32_t index = tip - task->queue.scan->packets.items;
 	if (!tw_source_caps(task->job->recording->setup.source)->defers_tips)
 		return false;
-	for (unsigned n = 0; n < FULL_TNT && before->kind == TW_PACKET_TIP; n++)
-		before--;
-	for (unsigned n = 0; n < FULL_TNT && after->kind == TW_PACKET_TIP; n++)
-		after++;
-	return before->kind == TW_PACKET_TNT &&
-	       (before[1].item - before->item >= FULL_TNT || after->kind != TW_PACKET_TNT);
+	if (index >= task->tips.end)
+		task->tips = tw_scan_tip_run(task->queue.scan, index);
+	return task->tips.may_be_deferred;
+}
+
+// After a mismatch, whether the segment's later IPs can be believed. If it holds an invalid packet,
+// the damage may start anywhere before that, and what was parsed there was never a packet.
+static bool survives_mismatch(const struct tw_packet_queue *queue)
+{
+	return tw_vec_last(&queue->scan->packets)->kind != TW_PACKET_BAD &&
+	       queue->direct_budget >= 0 && !tw_queue_is_full(queue);
 }
 
 // Whether decoding can restart at the next item.
@@ -80,7 +84,7 @@ static bool can_resync(struct segment_task *task, bool after_cut)
 {
 	struct tw_packet_queue *queue = &task->queue;
 	const struct tw_packet *packet = tw_queue_packet(queue);
-	if (task->gap == TW_GAP_BAD_TRACE)
+	if (task->gap == TW_GAP_BAD_TRACE && !survives_mismatch(queue))
 		return false;
 	if (packet->kind == TW_PACKET_TIP)
 		return tw_queue_value(queue) == TW_ITEM_TIP && !may_be_deferred(task, packet) &&
@@ -120,7 +124,7 @@ static bool resync(struct segment_task *task)
 			tw_queue_pop(queue);
 		enum tw_gap cause = kind == TW_PACKET_BAD ? TW_GAP_BAD_TRACE : TW_GAP_OVERFLOW;
 		if ((kind == TW_PACKET_OVERFLOW || kind == TW_PACKET_BAD) && task->gap != cause &&
-		    task->gap != TW_GAP_BAD_TRACE)
+		    (task->gap != TW_GAP_BAD_TRACE || survives_mismatch(queue)))
 			open_gap(task, cause);
 		if (kind == TW_PACKET_BAD)
 			return false;
@@ -164,6 +168,8 @@ static bool follow(struct segment_task *task, bool fast)
 			stop_at_packet(task);
 		else if (halt == TW_HALT_NO_CODE)
 			open_gap(task, why_no_code(queue->view, queue->ip));
+		else if (halt == TW_HALT_TIP_LOST)
+			open_gap(task, TW_GAP_OVERFLOW);
 		else if (halt == TW_HALT_FILTERED)
 			open_gap(task, TW_GAP_FILTERED);
 		else if (halt == TW_HALT_NO_CALLER && task->gap != TW_GAP_NONE)
@@ -199,9 +205,11 @@ static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *bu
 	if (!scan_segment(task))
 		return false;
 	task->gap = TW_GAP_NONE;
+	task->tips.end = 0;
 	task->queue = (struct tw_packet_queue){
 		.scan = &worker->scan,
 		.times = worker->times.items,
+		.compresses_returns = !task->job->recording->setup.pt.noretcomp,
 		.counts = worker->counts.items,
 		.detail = task->job->detail,
 		.buffer = buffer,

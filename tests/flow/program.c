@@ -128,6 +128,8 @@ struct tw_sim_options program_random_options(uint64_t seed)
 	options.overflow_rate = sometimes(&seed, 0.002);
 	options.frequency_rate = sometimes(&seed, 0.003);
 	options.mtc_drop_rate = sometimes(&seed, 0.5);
+	if (!below(&seed, 4))
+		tw_sim_use_profile(&options, TW_SIM_E_CORE);
 	return options;
 }
 

@@ -1,9 +1,13 @@
 #include "decoder/pt/engines/encode.h"
 
+#include "decoder/pt/packets/deferral.h"
+
 #include <string.h>
 
 enum {
-	HEADER_BYTES = TW_PSB_BYTES + 2 + 9 + 2,
+	TNT_BYTES = 8,
+	PSB_PLUS_BYTES = TW_PSB_BYTES + 2 + 9 + 2,
+	HEADER_BYTES = PSB_PLUS_BYTES + TNT_BYTES,
 	MAX_PACKET_BYTES = 2 + 9 + 1,
 	// With all 64 bits of the IP.
 	TIP = 0xcd,
@@ -36,11 +40,12 @@ static uint8_t *put_exec_mode(uint8_t *out, unsigned bits)
 	return put_mode(out, bits == 64 ? 1 : bits == 32 ? 2 : 0);
 }
 
-static uint8_t *put_tnt(uint8_t *out, const uint32_t *items, uint32_t packet)
+// The bits of a TNT from item `first` on.
+static uint8_t *put_tnt(uint8_t *out, const struct tw_scan *scan, uint32_t first)
 {
 	uint64_t bits = 1;
-	for (; TW_ITEM_PACKET(*items) == packet; items++)
-		bits = bits << 1 | TW_ITEM_VALUE(*items);
+	for (uint32_t i = first, end = tw_scan_tnt_end(scan, first); i < end; i++)
+		bits = bits << 1 | TW_ITEM_VALUE(scan->items.items[i]);
 	return bits > 1 ? put(put(out, 0xa302, 2), bits, 6) : out;
 }
 
@@ -48,8 +53,8 @@ static uint8_t *put_packet(uint8_t *out, const struct tw_scan *scan, uint32_t in
 {
 	const struct tw_packet *packet = &scan->packets.items[index];
 	switch (packet->kind) {
-	case TW_PACKET_TNT:
-		return put_tnt(out, scan->items.items + packet->item, index);
+	case TW_PACKET_TNT: // the halves of a split one are joined, since a deferred TIP may follow
+		return packet[-1].end == packet->end ? out : put_tnt(out, scan, packet->item);
 	case TW_PACKET_TIP: // `bits` is 0 if the parser's hot loop took the TIP
 		if (scan->changes_mode && packet->bits)
 			out = put_exec_mode(out, packet->bits);
@@ -94,13 +99,17 @@ static bool encode_from(struct tw_encoder *encoder, const struct tw_scan *scan, 
 uint8_t *tw_encode_queue(struct tw_encoder *encoder, const struct tw_packet_queue *queue,
 			 size_t *len)
 {
-	uint32_t first = tw_queue_packet(queue) - queue->scan->packets.items;
+	// What is left of a TNT goes with the PSB+, and `first` is the packet after that.
+	uint32_t after_bits = tw_scan_tnt_end(queue->scan, queue->item);
+	uint32_t first = TW_ITEM_PACKET(queue->scan->items.items[after_bits]);
 	if (!encoder->offsets.len && !encode_from(encoder, queue->scan, first))
 		return NULL;
-	// The PSB+ overwrites only packets that are consumed.
-	uint8_t *start = encoder->bytes.items + encoder->offsets.items[first] - HEADER_BYTES;
+	// This overwrites only packets that are consumed.
+	size_t header = after_bits > queue->item ? HEADER_BYTES : PSB_PLUS_BYTES;
+	uint8_t *start = encoder->bytes.items + encoder->offsets.items[first] - header;
 	uint8_t *out = put(put(start, 0x8202820282028202, 8), 0x8202820282028202, 8);
-	put(put_ip(put_exec_mode(out, queue->bits), FUP, queue->ip), 0x2302, 2);
+	out = put(put_ip(put_exec_mode(out, queue->bits), FUP, queue->ip), 0x2302, 2);
+	put_tnt(out, queue->scan, queue->item);
 	uint32_t *end = &encoder->end;
 	*end = TW_MAX(*end, first);
 	while (*end + 1 < queue->scan->packets.len &&

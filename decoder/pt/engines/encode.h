@@ -1,7 +1,7 @@
 /* encode.h: re-encodes a scan as plain packets, where libipt cannot use the original bytes.
  *
  * libipt starts only at a PSB, cannot skip kernel trace, and in older releases rejects the newer
- * packets. Every IP here is uncompressed, so a PSB+ can be put before any packet. */
+ * packets. Every IP here is uncompressed, so a PSB+ can be put before any item. */
 #pragma once
 
 #include "decoder/pt/engines/queue.h"
@@ -13,7 +13,7 @@ struct tw_encoder {
 	uint32_t end;             // the packet at which the last result ended
 };
 
-// Returns a PSB+ at the queue's IP, and then its packets up to the next overflow or the end. Null
+// Returns a PSB+ at the queue's IP, and then its items up to the next overflow or the end. Null
 // when memory runs out.
 uint8_t *tw_encode_queue(struct tw_encoder *encoder, const struct tw_packet_queue *queue,
 			 size_t *len);

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { RETURNS = 64, CACHE_BITS = 13 };
+enum { RETURNS = TW_RETURN_STACK, CACHE_BITS = 13 };
 
 struct tw_fast {
 	struct tw_blocks *blocks;
@@ -131,11 +131,11 @@ INLINE bool take_branch(struct fast_loop *loop, struct tw_fast *fast, struct tw_
 			next = take_tip(loop, fast, packets);
 		} else {
 			next = fast->returns[(fast->top - 1) % RETURNS];
-			if (!next || value != TW_ITEM_TAKEN)
+			if (!next || value != TW_ITEM_TAKEN || !queue->compresses_returns)
 				return false;
-			fast->returns[--fast->top % RETURNS] = NULL;
 			take_item(loop);
 		}
+		fast->returns[--fast->top % RETURNS] = NULL;
 		queue->returns++;
 		branch_to(loop, next, any, TW_BRANCH_RETURN, 0);
 	} else if (kind == TW_BLOCK_CALL && --queue->direct_budget >= 0) {
@@ -270,6 +270,25 @@ static bool enters_guest(const struct tw_packet_queue *queue)
 	return code && len >= 3 && code[0] == 0x0f && code[1] == 0x01 && (code[2] | 1) == 0xc3;
 }
 
+// Halts before the block's last instruction.
+static struct tw_block *halt_at_branch(struct tw_packet_queue *queue, const struct tw_block *block,
+				       enum tw_halt why, enum tw_halt *halt)
+{
+	queue->instructions += block->count - 1;
+	queue->ip = block->start + block->last;
+	*halt = why;
+	return NULL;
+}
+
+static struct tw_block *await_tip(struct tw_packet_queue *queue, struct tw_block *block,
+				  enum tw_halt *halt)
+{
+	if (tw_queue_find_tip(queue))
+		return block;
+	return tw_queue_tip_was_lost(queue) ? halt_at_branch(queue, block, TW_HALT_TIP_LOST, halt)
+					    : NULL;
+}
+
 // Handles what stopped run_blocks. Returns the block to go on with, or null; then `*halt` is the
 // reason, and is left alone for a mismatch.
 static struct tw_block *slow_step(struct tw_fast *fast, struct tw_packet_queue *queue,
@@ -305,15 +324,12 @@ static struct tw_block *slow_step(struct tw_fast *fast, struct tw_packet_queue *
 		return block;
 	case TW_BLOCK_INDIRECT_CALL:
 	case TW_BLOCK_INDIRECT_JUMP:
-		return value == TW_ITEM_TIP || tw_scan_undefer(queue->scan, queue->item) ? block
-											 : NULL;
+		return await_tip(queue, block, halt);
 	case TW_BLOCK_RETURN:
-		if (value == TW_ITEM_TAKEN && !fast->returns[(fast->top - 1) % RETURNS]) {
-			queue->instructions += block->count - 1;
-			queue->ip = block->start + block->last;
-			*halt = TW_HALT_NO_CALLER;
-			return NULL;
-		}
+		if (!queue->compresses_returns)
+			return await_tip(queue, block, halt);
+		if (value == TW_ITEM_TAKEN && !fast->returns[(fast->top - 1) % RETURNS])
+			return halt_at_branch(queue, block, TW_HALT_NO_CALLER, halt);
 		return value == TW_ITEM_TAKEN || value == TW_ITEM_TIP ? block : NULL;
 	case TW_BLOCK_CONDITIONAL:
 	case TW_BLOCK_CONDITIONAL_OUT:

@@ -12,6 +12,11 @@ struct libipt_run {
 	struct pt_insn last; // the instruction that ran last
 	bool pending;        // `last` is not counted yet, because its target is not known
 	enum tw_halt halt;
+	bool restart; // at the queue's IP, instead of halting
+	// The CPU's stack for return compression, as a ring. libipt's own has the same top
+	// `shared`.
+	uint64_t returns[TW_RETURN_STACK];
+	unsigned top, depth, shared;
 };
 
 static int read_code(uint8_t *buffer, size_t size, const struct pt_asid *asid, uint64_t ip,
@@ -56,6 +61,20 @@ static bool decode_direct(const struct pt_insn *insn, uint64_t *target)
 	return instruction.kind == TW_INSN_CALL || instruction.kind == TW_INSN_JUMP;
 }
 
+static void push_return(struct libipt_run *run, uint64_t address)
+{
+	run->returns[run->top++ % TW_RETURN_STACK] = address;
+	run->depth = TW_MIN(run->depth + 1, TW_RETURN_STACK);
+	run->shared = TW_MIN(run->shared + 1, TW_RETURN_STACK);
+}
+
+static void pop_return(struct libipt_run *run, bool compressed)
+{
+	run->top--;
+	run->depth -= run->depth > 0;
+	run->shared = compressed && run->shared ? run->shared - 1 : 0;
+}
+
 static void add_branch(struct libipt_run *run, uint64_t to, bool taken, bool direct)
 {
 	enum pt_insn_class class = run->last.iclass;
@@ -65,6 +84,11 @@ static void add_branch(struct libipt_run *run, uint64_t to, bool taken, bool dir
 	if (class == ptic_cond_jump)
 		kind = taken ? TW_BRANCH_TAKEN : TW_BRANCH_NOT_TAKEN;
 	bool indirect = !direct && class != ptic_return && class != ptic_cond_jump;
+	uint64_t next = run->last.ip + run->last.size;
+	if (class == ptic_call && (indirect || to != next))
+		push_return(run, next);
+	else if (class == ptic_return)
+		pop_return(run, taken);
 	tw_queue_emit(run->queue, kind, run->last.ip, to, run->last.size,
 		      indirect ? TW_BRANCH_INDIRECT : 0);
 }
@@ -75,9 +99,9 @@ static bool fits_item(struct libipt_run *run)
 	struct tw_packet_queue *queue = run->queue;
 	if (run->last.iclass == ptic_cond_jump)
 		return tw_queue_value(queue) <= TW_ITEM_TAKEN;
-	if (run->last.iclass == ptic_return)
+	if (run->last.iclass == ptic_return && queue->compresses_returns)
 		return tw_queue_value(queue) != TW_ITEM_EVENT;
-	return tw_queue_value(queue) == TW_ITEM_TIP || tw_scan_undefer(queue->scan, queue->item);
+	return tw_queue_find_tip(queue);
 }
 
 // Counts the last instruction, now that libipt has said where it led. Like the event handlers
@@ -163,11 +187,40 @@ static bool handle(struct libipt_run *run, const struct pt_event *event)
 	}
 }
 
-static enum tw_halt halt_for(int status, const struct tw_packet_queue *queue)
+static enum tw_halt halt_without_tip(const struct tw_packet_queue *queue)
 {
-	if (status == -pte_nomap && !tw_has_code(queue->view, queue->ip))
+	return tw_queue_tip_was_lost(queue) ? TW_HALT_TIP_LOST : TW_HALT_MISMATCH;
+}
+
+static enum tw_halt halt_for(int status, const struct libipt_run *run)
+{
+	if (status == -pte_nomap && !tw_has_code(run->queue->view, run->queue->ip))
 		return TW_HALT_NO_CODE;
-	return status == -pte_retstack_empty ? TW_HALT_NO_CALLER : TW_HALT_MISMATCH;
+	bool needs_tip = run->last.iclass == ptic_call || run->last.iclass == ptic_jump;
+	return run->pending && needs_tip ? halt_without_tip(run->queue) : TW_HALT_MISMATCH;
+}
+
+// Whether the last instruction is a return that libipt cannot be trusted with.
+static bool misleads_libipt(const struct libipt_run *run)
+{
+	unsigned value = tw_queue_value(run->queue);
+	if (run->last.iclass != ptic_return)
+		return false;
+	return run->queue->compresses_returns ? value == TW_ITEM_TAKEN && !run->shared
+					      : value <= TW_ITEM_TAKEN;
+}
+
+static enum tw_halt take_return(struct libipt_run *run)
+{
+	struct tw_packet_queue *queue = run->queue;
+	if (queue->compresses_returns && !run->depth)
+		return TW_HALT_NO_CALLER;
+	if (!queue->compresses_returns && !tw_queue_find_tip(queue))
+		return halt_without_tip(queue);
+	run->restart = arrive(run, queue->compresses_returns
+					   ? run->returns[(run->top - 1) % TW_RETURN_STACK]
+					   : tw_queue_packet(queue)->ip);
+	return run->halt;
 }
 
 static enum tw_halt follow(struct libipt_run *run, int status)
@@ -189,8 +242,26 @@ static enum tw_halt follow(struct libipt_run *run, int status)
 			return TW_HALT_MISMATCH;
 		run->last = insn;
 		run->pending = true;
+		if (misleads_libipt(run))
+			return take_return(run);
 	}
-	return halt_for(status, run->queue);
+	return halt_for(status, run);
+}
+
+// Runs libipt on `config`'s bytes until it halts or must be restarted.
+static enum tw_halt run_from(struct libipt_run *run, const struct pt_config *config)
+{
+	run->restart = false;
+	run->shared = 0;
+	run->decoder = config->begin ? pt_insn_alloc_decoder(config) : NULL;
+	if (!run->decoder) {
+		run->queue->buffer->failed = true;
+		return TW_HALT_MISMATCH;
+	}
+	pt_image_set_callback(pt_insn_get_image(run->decoder), read_code, run->queue);
+	enum tw_halt why = follow(run, pt_insn_sync_set(run->decoder, 0));
+	pt_insn_free_decoder(run->decoder);
+	return why;
 }
 
 enum tw_halt tw_libipt_run(struct tw_encoder *encoder, const struct tw_pt_setup *setup,
@@ -209,16 +280,13 @@ enum tw_halt tw_libipt_run(struct tw_encoder *encoder, const struct tw_pt_setup 
 	// The original bytes serve only from the segment's first resume.
 	const struct tw_scan *scan = queue->scan;
 	bool original = scan->libipt_compatible && queue->item == 1;
-	size_t len = original ? scan->packets.items[scan->packets.len - 2].end : 0;
-	config.begin = original ? (uint8_t *)bytes : tw_encode_queue(encoder, queue, &len);
-	config.end = config.begin ? config.begin + len : NULL;
-	struct libipt_run run = { queue, .decoder = pt_insn_alloc_decoder(&config) };
-	if (!run.decoder) {
-		queue->buffer->failed = true;
-		return TW_HALT_MISMATCH;
+	struct libipt_run run = { .queue = queue };
+	for (;; original = false) {
+		size_t len = original ? scan->packets.items[scan->packets.len - 2].end : 0;
+		config.begin = original ? (uint8_t *)bytes : tw_encode_queue(encoder, queue, &len);
+		config.end = config.begin ? config.begin + len : NULL;
+		enum tw_halt why = run_from(&run, &config);
+		if (!run.restart)
+			return why;
 	}
-	pt_image_set_callback(pt_insn_get_image(run.decoder), read_code, queue);
-	enum tw_halt why = follow(&run, pt_insn_sync_set(run.decoder, 0));
-	pt_insn_free_decoder(run.decoder);
-	return why;
 }

@@ -1,7 +1,9 @@
 /* libipt.h: the reference engine, and the fast one's fallback: libipt's instruction decoder.
  *
- * libipt alone decides where execution goes. Items are popped in step with it only so that each
- * branch is matched with the packet that times it. */
+ * libipt decides where execution goes, and items are popped in step with it so that each branch is
+ * matched with the packet that times it. It would go wrong at two kinds of return, which are taken
+ * here, and libipt is restarted at their target: one whose TIP is deferred, and a compressed one
+ * after an uncompressed one, for which libipt does not pop its return stack. */
 #pragma once
 
 #include "decoder/pt/engines/encode.h"

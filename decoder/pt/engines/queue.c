@@ -1,6 +1,7 @@
 #include "decoder/pt/engines/queue.h"
 
 #include "decoder/pt/engines/blocks.h"
+#include "decoder/pt/packets/deferral.h"
 
 // Real trace gives a few branches a byte. Past this, it is treated as damaged.
 #define MAX_CHUNK_BRANCHES (8u << 20)
@@ -11,9 +12,14 @@ static bool reserve(struct tw_branch_buffer *buffer)
 	return !buffer->failed;
 }
 
+bool tw_queue_is_full(const struct tw_packet_queue *queue)
+{
+	return queue->buffer->branches.len >= MAX_CHUNK_BRANCHES;
+}
+
 bool tw_queue_reserve(struct tw_packet_queue *queue)
 {
-	return queue->buffer->branches.len < MAX_CHUNK_BRANCHES && reserve(queue->buffer);
+	return !tw_queue_is_full(queue) && reserve(queue->buffer);
 }
 
 static bool is_wanted(const struct tw_packet_queue *queue, const struct tw_branch *branch)
@@ -52,6 +58,31 @@ void tw_queue_emit_gap(struct tw_packet_queue *queue, enum tw_gap cause)
 	if (!queue->buffer->failed)
 		tw_vec_last(&queue->buffer->branches)->gap = cause;
 	queue->running = false;
+}
+
+bool tw_queue_find_tip(struct tw_packet_queue *queue)
+{
+	const struct tw_packet *packets = queue->scan->packets.items,
+			       *bits = tw_queue_packet(queue);
+	if (tw_queue_value(queue) == TW_ITEM_TIP)
+		return true;
+	if (!tw_scan_undefer(queue->scan, queue->item))
+		return false;
+	// A timing packet that overtook the TIP is no lower bound of its branch.
+	const struct tw_packet *tip = tw_queue_packet(queue);
+	if (tip[-1].flags & TW_PACKET_FLUSHED) {
+		const struct tw_packet_time *floor = &queue->times[bits - packets];
+		struct tw_packet_time *time = &queue->times[tip - packets];
+		*time = (struct tw_packet_time){ floor->time, floor->min, time->max, 0, false };
+	}
+	return true;
+}
+
+bool tw_queue_tip_was_lost(const struct tw_packet_queue *queue)
+{
+	const struct tw_scan *scan = queue->scan;
+	uint32_t after = scan->items.items[tw_scan_tnt_end(scan, queue->item)];
+	return scan->packets.items[TW_ITEM_PACKET(after)].kind == TW_PACKET_OVERFLOW;
 }
 
 // Starts a new run of branches if the mappings have changed.

@@ -10,18 +10,23 @@
 #include "decoder/pt/engines/branch_buffer.h"
 #include "decoder/pt/time/clock.h"
 
+// The depth of the CPU's stack for return compression. Calls push, and every return pops.
+enum { TW_RETURN_STACK = 64 };
+
 // Why an engine returned.
 enum tw_halt {
 	TW_HALT_PACKET,    // the next item is an overflow, damage or the end
 	TW_HALT_NO_CODE,   // no bytes are known at `ip`
 	TW_HALT_NO_CALLER, // a compressed return, whose call was not seen
+	TW_HALT_TIP_LOST,  // an overflow took the deferred TIP of the branch at `ip`
 	TW_HALT_MISMATCH,  // packets and code disagree, or the fast engine needs libipt
 	TW_HALT_FILTERED,  // a branch left the traced range
 };
 
 struct tw_packet_queue {
 	struct tw_scan *scan;
-	const struct tw_packet_time *times;
+	struct tw_packet_time *times;
+	bool compresses_returns;
 	uint32_t *counts; // by item: `instructions` when it was popped
 	enum tw_detail detail;
 	struct tw_branch_buffer *buffer;
@@ -66,13 +71,21 @@ static inline bool tw_queue_awaits_address(const struct tw_packet_queue *queue)
 	return kind >= TW_PACKET_INTERRUPT && kind <= TW_PACKET_PSB;
 }
 
-// Makes room for at least one more branch. False if the chunk has too many, or memory ran out.
+// Whether the chunk has too many branches.
+bool tw_queue_is_full(const struct tw_packet_queue *queue);
+// Makes room for at least one more branch. False if the chunk is full, or memory ran out.
 bool tw_queue_reserve(struct tw_packet_queue *queue);
 // Counts a branch, and stores it if `detail` includes it. Its instruction must be counted and its
 // item popped already.
 void tw_queue_emit(struct tw_packet_queue *queue, enum tw_branch_kind kind, uint64_t from,
 		   uint64_t to, unsigned len, unsigned flags);
 void tw_queue_emit_gap(struct tw_packet_queue *queue, enum tw_gap cause);
+
+// For a branch that needs a TIP: makes that the next item, even if it was deferred. False if there
+// is none.
+bool tw_queue_find_tip(struct tw_packet_queue *queue);
+// Whether the next items are the last bits before an overflow, which may have taken their TIPs.
+bool tw_queue_tip_was_lost(const struct tw_packet_queue *queue);
 
 // Pops a resume or a TIP, and starts to run at its IP.
 void tw_queue_resume(struct tw_packet_queue *queue);

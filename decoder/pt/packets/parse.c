@@ -143,6 +143,7 @@ static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind
 	packet->kind = kind;
 	packet->bits = 0;
 	packet->precision = precision;
+	packet->flags = 0;
 }
 
 // The hot loop. It parses the packets that make up nearly all user trace (CYCs of one or two bytes,
@@ -347,8 +348,16 @@ static void read_extended(struct tw_scanner *scanner, const uint8_t *at)
 	}
 }
 
+static bool forces_out_tnt(const uint8_t *at)
+{
+	return !is_cyc(*at) && !is_short_tnt(*at) && (*at & OP_IP_MASK) != OP_TIP &&
+	       !(*at == OP_EXTENDED && at[1] == EXT_TNT);
+}
+
 static void read_packet(struct tw_scanner *scanner, const uint8_t *at, size_t len)
 {
+	if (scanner->scan->packets.len && forces_out_tnt(at))
+		tw_vec_last(&scanner->scan->packets)->flags |= TW_PACKET_FLUSHED;
 	if (is_cyc(*at))
 		read_cyc(scanner, at, len);
 	else if (*at == OP_MTC)

@@ -53,25 +53,6 @@ void tw_scan_truncate(struct tw_scan *scan, uint32_t offset)
 			anchor->packet = index + 1;
 }
 
-bool tw_scan_undefer(struct tw_scan *scan, uint32_t at)
-{
-	uint32_t *items = scan->items.items;
-	uint32_t tip = at;
-	while (TW_ITEM_VALUE(items[tip]) <= TW_ITEM_TAKEN &&
-	       TW_ITEM_PACKET(items[tip]) == TW_ITEM_PACKET(items[at]))
-		tip++;
-	if (TW_ITEM_VALUE(items[tip]) != TW_ITEM_TIP)
-		return false;
-	// The bits that the TIP moves ahead of retired after its branch, so they take its packet's
-	// time as their lower bound.
-	uint32_t packet = TW_ITEM_PACKET(items[tip]);
-	for (; tip > at; tip--)
-		items[tip] = TW_ITEM(packet, TW_ITEM_VALUE(items[tip - 1]));
-	items[at] = TW_ITEM(packet, TW_ITEM_TIP);
-	scan->packets.items[packet].item = at;
-	return true;
-}
-
 void tw_scan_free(struct tw_scan *scan)
 {
 	tw_vec_free(&scan->packets);

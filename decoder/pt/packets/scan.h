@@ -37,6 +37,11 @@ enum tw_precision {
 	TW_CYC_LOWER_BOUND, // the count is only a lower bound
 };
 
+enum tw_packet_flag {
+	TW_PACKET_FLUSHED = 1 << 0,  // a timing or status packet follows, which forces out a TNT
+	TW_PACKET_DEFERRED = 1 << 1, // a TIP that tw_scan_undefer has moved
+};
+
 struct tw_packet {
 	uint64_t ip;
 	uint64_t cycles;   // since the segment began
@@ -45,6 +50,7 @@ struct tw_packet {
 	uint8_t kind;      // enum tw_packet_kind
 	uint8_t bits;      // the execution mode from here on: 16, 32 or 64; 0 from the hot loop
 	uint8_t precision; // enum tw_precision
+	uint8_t flags;     // enum tw_packet_flag
 };
 
 // Items are what the engines consume: one for each bit of a TNT, and one for any other packet. An
@@ -107,8 +113,3 @@ void tw_scan_cut(struct tw_scan *scan, uint32_t offset);
 // Drops the packets that end after `offset`.
 void tw_scan_truncate(struct tw_scan *scan, uint32_t offset);
 void tw_scan_free(struct tw_scan *scan);
-
-// Undoes a deferred TIP. A CPU may hold back a TIP until the TNT that it is filling is sent. Call
-// this when a branch needs a TIP but item `at` is a TNT bit: if a TIP follows that TNT, it is moved
-// to `at`. Returns whether one did.
-bool tw_scan_undefer(struct tw_scan *scan, uint32_t at);
