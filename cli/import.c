@@ -13,6 +13,7 @@ struct import_settings {
 	const char *raw, *output, *cpu, *tsc_ratio;
 	tw_texts images;
 	uint64_t mtc_period, nonturbo_ratio, tsc_hz;
+	bool noretcomp;
 };
 
 typedef TW_VEC(struct tw_import_image) image_list;
@@ -127,6 +128,7 @@ static bool import_trace(const struct import_settings *settings, struct tw_error
 		if (!parse_image(*text, &images, err))
 			return false;
 	struct tw_import import = { settings->raw, images.items, images.len, { 0 }, false, 0 };
+	import.pt.noretcomp = settings->noretcomp;
 	if (!parse_clock(settings, &import, err) ||
 	    !tw_import(&import, settings->output, stderr, err))
 		return false;
@@ -159,6 +161,8 @@ static const struct tw_option options[] = {
 	  "The CPU's base frequency, in units of 100 MHz", 0 },
 	{ "tsc-hz", "N", TW_OPTION_POSITIVE, FIELD(tsc_hz),
 	  "The TSC's rate. Without it, durations are counted in instructions", 0 },
+	{ "noretcomp", NULL, TW_OPTION_FLAG, FIELD(noretcomp),
+	  "Return compression was off, so a return's TIP may be deferred", 0 },
 	{ "output", "FILE", TW_OPTION_TEXT, FIELD(output),
 	  "Where to write (default tickwise.data). An existing file becomes FILE.old", 'o' },
 	{ 0 },

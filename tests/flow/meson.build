@@ -6,7 +6,7 @@ rig = declare_dependency(
     dependencies: [core, cmocka], pic: false),
   dependencies: simulator,
 )
-foreach name : ['loss', 'random', 'time']
+foreach name : ['cores', 'loss', 'random', 'time']
   unit_tests += {'suite': 'flow', 'name': name, 'sources': files(name + '.c'), 'dependencies': rig}
 endforeach
 script_tests += 'flow'

@@ -101,11 +101,13 @@ TEST(damage_costs_no_more_than_its_segment_in_either_engine)
 		tw_cleanup(rig_free_decoded) decoded_tracks after =
 			decode_part(&scene, psb_from(bytes, end), bytes->len);
 		const tw_truth *rest = &after.items[0].branches;
-		count = TW_MAX(rest->len, 1) - 1;
+		// Its first resume, and a gap right after that, may only continue what came before.
+		size_t skip = rest->len > 1 && rest->items[1].kind == TW_BRANCH_GAP ? 2 : 1;
+		count = TW_MAX(rest->len, skip) - skip;
 		assert_true(count <= branches->len);
 		if (count)
-			assert_same_flow(branches->items + branches->len - count, rest->items + 1,
-					 count);
+			assert_same_flow(branches->items + branches->len - count,
+					 rest->items + skip, count);
 	}
 }
 

@@ -68,13 +68,14 @@ bool tw_queue_find_tip(struct tw_packet_queue *queue)
 		return true;
 	if (!tw_scan_undefer(queue->scan, queue->item))
 		return false;
-	// A timing packet that overtook the TIP is no lower bound of its branch.
+	// A timing packet that overtook the TIPs is no lower bound of their branches.
 	const struct tw_packet *tip = tw_queue_packet(queue);
-	if (tip[-1].flags & TW_PACKET_FLUSHED) {
-		const struct tw_packet_time *floor = &queue->times[bits - packets];
-		struct tw_packet_time *time = &queue->times[tip - packets];
+	if (!(tip[-1].flags & TW_PACKET_FLUSHED))
+		return true;
+	const struct tw_packet_time *floor = &queue->times[bits - packets];
+	uint32_t first = tip - packets, end = tw_scan_tip_run(queue->scan, first).end;
+	for (struct tw_packet_time *time = queue->times + first; time < queue->times + end; time++)
 		*time = (struct tw_packet_time){ floor->time, floor->min, time->max, 0, false };
-	}
 	return true;
 }
 
