@@ -4,6 +4,7 @@
 #include "base/limits.h"
 #include "decoder/callstack/flow_reader.h"
 #include "decoder/probe/reader.h"
+#include "decoder/pt/verify.h"
 
 struct seen_track {
 	struct tw_totals totals;
@@ -29,7 +30,8 @@ static bool open_reader(struct tw_timeline *timeline, const struct tw_decode_opt
 	if (!tw_source_caps(recording->setup.source)->has_branches)
 		return tw_probe_reader_open(recording, options, timeline->functions,
 					    &timeline->reader, err);
-	return tw_flow_open(recording, options, &timeline->flow, err) &&
+	return tw_verify_guessed_images(recording, options, err) &&
+	       tw_flow_open(recording, options, &timeline->flow, err) &&
 	       tw_flow_reader_open(recording, timeline->flow, timeline->functions,
 				   &timeline->reader, err);
 }

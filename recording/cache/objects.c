@@ -25,6 +25,7 @@ struct object_entry {
 	struct tw_object_table *table;
 	struct tw_inode inode;
 	atomic_bool searched;
+	bool guessed, withdrawn;
 	struct tw_image *image;
 };
 
@@ -38,6 +39,7 @@ struct tw_object_table {
 	struct tw_search search;
 	char *sudo_cache;
 	struct timespec written;
+	bool allows_guesses;
 	pthread_mutex_t lock;
 };
 
@@ -169,7 +171,8 @@ static bool try_own_vdso(struct object_entry *object)
 	if (vdso && !strcmp(object->base.name, "[vdso]") &&
 	    tw_image_open_bytes("[vdso]", vdso, vdso->e_shoff + vdso->e_shnum * sizeof(Elf64_Shdr),
 				&image, &ignored) &&
-	    tw_build_id_equal(tw_image_build_id(image), object->base.build_id))
+	    (!object->base.build_id.len ||
+	     tw_build_id_equal(tw_image_build_id(image), object->base.build_id)))
 		object->image = tw_take(image);
 	return object->image;
 }
@@ -234,10 +237,19 @@ static bool find_without_id(struct object_entry *object)
 	return false;
 }
 
+static bool guess(struct object_entry *object)
+{
+	const char *name = object->base.name;
+	return object->guessed =
+		       object->table->allows_guesses &&
+		       (try_own_vdso(object) || (*name == '/' && open_unchecked(object, name)));
+}
+
 static void find_image(struct object_entry *object)
 {
 	const struct tw_object *base = &object->base;
-	if (base->anonymous || (base->build_id.len ? find_by_id(object) : find_without_id(object)))
+	if (base->anonymous ||
+	    (base->build_id.len ? find_by_id(object) : find_without_id(object) || guess(object)))
 		return;
 	if (*base->name == '/' && !access(base->name, R_OK))
 		tw_note(object->table->search.notes,
@@ -249,13 +261,34 @@ static struct tw_image *load(struct tw_object *base)
 {
 	struct object_entry *object = (struct object_entry *)base;
 	if (atomic_load_explicit(&object->searched, memory_order_acquire))
-		return object->image;
+		return object->withdrawn ? NULL : object->image;
 	pthread_mutex_lock(&object->table->lock);
 	if (!object->searched)
 		find_image(object);
 	object->searched = true;
 	pthread_mutex_unlock(&object->table->lock);
 	return object->image;
+}
+
+bool tw_object_table_allow_guesses(struct tw_object_table *objects)
+{
+	if (objects->allows_guesses)
+		return false;
+	tw_vec_each(object, &objects->items)
+		objects->allows_guesses |=
+			!(*object)->base.build_id.len && !(*object)->base.anonymous;
+	return objects->allows_guesses;
+}
+
+bool tw_object_is_guessed(const struct tw_object *object)
+{
+	const struct object_entry *entry = (const struct object_entry *)object;
+	return entry->guessed && !entry->withdrawn;
+}
+
+void tw_object_withdraw_guess(struct tw_object *object, bool withdrawn)
+{
+	((struct object_entry *)object)->withdrawn = withdrawn;
 }
 
 // The kernel's names for memory that no file backs, and for files that exist only in memory.

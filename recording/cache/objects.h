@@ -1,8 +1,8 @@
 /* objects.h: the table of files that the traced processes mapped (perf's DSOs). Each is searched
  * for on first use.
  *
- * Invariant: trace is never decoded against the wrong code. A file is used only if it has the
- * recorded id or, where perf recorded none, if it is provably unchanged or the user names it. */
+ * Invariant: a file is used only if it has the recorded id. Where perf recorded none, it must be
+ * provably unchanged, or named by the user, or a guess that the decoder has tested. */
 #pragma once
 
 #include "image/address_space/space.h"
@@ -29,6 +29,15 @@ void tw_object_table_destroy(struct tw_object_table **objects);
 // Null when memory runs out.
 struct tw_object *tw_object_table_get(struct tw_object_table *objects, const char *name,
 				      struct tw_build_id id, struct tw_inode inode);
+
+// From now on, an image that has no id and is not found otherwise is guessed to be this machine's
+// vDSO, or the file at its path. The caller must test those guesses. False if there can be none, or
+// they were allowed before.
+bool tw_object_table_allow_guesses(struct tw_object_table *objects);
+// Whether a guessed image has been loaded for it, and is not withdrawn.
+bool tw_object_is_guessed(const struct tw_object *object);
+// While its guess is withdrawn, an object's image is missing. No flow may be open at a change.
+void tw_object_withdraw_guess(struct tw_object *object, bool withdrawn);
 
 // The name in a bundle of the object's file `leaf`, or of its image if that is null. The caller
 // frees the name.

@@ -165,6 +165,20 @@ def as_pipe(records):
                      *records])
 
 
+def without_build_ids(content):
+    """A finished file, with neither a build-id nor an inode in any MMAP2 record."""
+    content = bytearray(content)
+    at, size = struct.unpack_from("<QQ", content, 40)
+    end = at + size
+    while at < end:
+        kind, misc, size = struct.unpack_from("<IHH", content, at)
+        if kind == 10:
+            struct.pack_into("<H", content, at + 4, misc & ~0x4000)
+            content[at + 40:at + 64] = bytes(24)
+        at += size + (struct.unpack_from("<Q", content, at + 8)[0] if kind == 71 else 0)
+    return bytes(content)
+
+
 def one_thread(program, calls=120):
     """The records of a whole run of the loop on thread 100."""
     return [trace_info(), comm(100, 100, "loop"), mmap(100, program, identity=build_id(program)),
