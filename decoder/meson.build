@@ -38,6 +38,7 @@ library_sources += files(
   'pt/time/clock.c',
   'pt/time/estimate.c',
   'pt/tracks.c',
+  'pt/verify.c',
   'pt/worker.c',
   'span.c',
   'spans/builder.c',

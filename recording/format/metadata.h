@@ -44,6 +44,7 @@ struct tw_pt_setup {
 	uint8_t mtc_period, cyc_threshold, psb_period;
 	uint8_t nonturbo_ratio;
 	uint32_t tsc_ratio_n, tsc_ratio_d; // TSC ticks to crystal ticks
+	bool filtered;                     // an address filter was set
 };
 
 struct tw_setup {

@@ -87,6 +87,7 @@ enum tw_pt_config_bit {
 	TW_CONFIG_MTC_PERIOD = 14, // this and the next two take four bits
 	TW_CONFIG_CYC_THRESHOLD = 19,
 	TW_CONFIG_PSB_PERIOD = 24,
+	TW_CONFIG_NOTNT = 55,
 };
 
 // The body of an AUXTRACE record. `size` bytes of trace follow, which its header does not count.

@@ -140,7 +140,7 @@ bool tw_parse_recording(struct tw_recording *recording, FILE *notes, struct tw_e
 		return false;
 	recording->cut_off |= scan.ending != TW_ENDING_CLEAN;
 	warn_of_missing_sideband(&parser, notes);
-	tw_finalize_setup(&parser);
-	return tw_finalize_snapshots(&parser, err) && tw_finalize_streams(&parser, err) &&
-	       finalize_times(&parser, err) && tw_finalize_threads(&parser, err);
+	return tw_finalize_setup(&parser, err) && tw_finalize_snapshots(&parser, err) &&
+	       tw_finalize_streams(&parser, err) && finalize_times(&parser, err) &&
+	       tw_finalize_threads(&parser, err);
 }

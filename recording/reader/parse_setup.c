@@ -116,17 +116,36 @@ static void read_config(struct tw_pt_setup *pt, const struct perf_event_attr *at
 	pt->kernel = !attr->exclude_kernel;
 }
 
-void tw_finalize_setup(struct tw_parser *parser)
+// The setting that keeps the flow out of the trace, or null. Without the `pt` bit, the driver
+// traces branches whatever the `branch` bit says.
+static const char *setting_without_flow(uint64_t config)
+{
+	if (config >> TW_CONFIG_PT & 1 && !(config >> TW_CONFIG_BRANCH & 1))
+		return "branch=0, so its trace holds no branches";
+	if (config >> TW_CONFIG_NOTNT & 1)
+		return "notnt, so its trace holds no conditional branches";
+	return NULL;
+}
+
+bool tw_finalize_setup(struct tw_parser *parser, struct tw_error *err)
 {
 	struct tw_setup *setup = &parser->recording->setup;
 	const uint64_t *info = parser->info;
 	parser->recording->unit =
 		!tw_source_caps(setup->source)->has_time ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
 	if (!parser->has_pt)
-		return;
-	tw_vec_each(attr, &parser->events.attrs)
-		if (attr->type == info[TW_INFO_PMU_TYPE])
-			read_config(&setup->pt, attr);
+		return true;
+	tw_vec_each(attr, &parser->events.attrs) {
+		if (attr->type != info[TW_INFO_PMU_TYPE])
+			continue;
+		const char *reason = setting_without_flow(attr->config);
+		if (reason)
+			return tw_fail(err, TW_BAD_INPUT,
+				       "record without that setting: `perf record -e intel_pt//u`",
+				       "%s was recorded with %s", parser->recording->path, reason);
+		read_config(&setup->pt, attr);
+	}
+	setup->pt.filtered = info[TW_INFO_FILTER_LEN];
 	setup->pt.tsc_ratio_n = info[TW_INFO_TSC_RATIO_N];
 	setup->pt.tsc_ratio_d = info[TW_INFO_TSC_RATIO_D];
 	setup->pt.nonturbo_ratio = info[TW_INFO_NONTURBO_RATIO];
@@ -135,4 +154,5 @@ void tw_finalize_setup(struct tw_parser *parser)
 		setup->conv =
 			(struct tw_time_conv){ info[TW_INFO_TIME_ZERO], info[TW_INFO_TIME_MULT],
 					       info[TW_INFO_TIME_SHIFT] };
+	return true;
 }

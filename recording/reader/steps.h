@@ -16,7 +16,7 @@ bool tw_parse_auxtrace(struct tw_parser *parser, struct tw_raw_record *record,
 bool tw_parse_aux_sample(struct tw_parser *parser, struct tw_error *err);
 bool tw_parse_aux(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
 
-void tw_finalize_setup(struct tw_parser *parser);
+bool tw_finalize_setup(struct tw_parser *parser, struct tw_error *err);
 // Ends the snapshot that perf, or a killed recorder, left open.
 bool tw_finalize_snapshots(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
