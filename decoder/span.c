@@ -5,8 +5,8 @@
 const char *tw_span_flag_name(unsigned bit)
 {
 	static const char *const names[TW_SPAN_PUBLIC_FLAGS] = {
-		"tail",      "inlined", "signal",    "unwound",
-		"cut-start", "cut-end", "uncertain", "trigger",
+		"tail",    "inlined",   "signal",  "unwound", "cut-start",
+		"cut-end", "uncertain", "trigger", "has-gap",
 	};
 	return names[bit];
 }

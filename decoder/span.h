@@ -13,20 +13,21 @@ enum tw_span_flag {
 	TW_SPAN_CUT_END = 1 << 5,
 	TW_SPAN_UNCERTAIN = 1 << 6,
 	TW_SPAN_TRIGGER = 1 << 7, // set only when spans come by entry
+	TW_SPAN_HAS_GAP = 1 << 8, // it lasts through a gap, so its counts are lower bounds
 	// These two are not among the public flags: that edge is an estimate between its bounds.
-	TW_SPAN_START_ESTIMATED = 1 << 8,
-	TW_SPAN_END_ESTIMATED = 1 << 9,
+	TW_SPAN_START_ESTIMATED = 1 << 9,
+	TW_SPAN_END_ESTIMATED = 1 << 10,
 };
 
 // A cut span's duration is not that of a whole call, so statistics leave it out.
 #define TW_SPAN_CUT (TW_SPAN_CUT_START | TW_SPAN_CUT_END)
-#define TW_SPAN_PUBLIC_FLAGS 8
+#define TW_SPAN_PUBLIC_FLAGS 9
 
 // The name of the public flag 1 << bit.
 const char *tw_span_flag_name(unsigned bit);
 
 // Writes the public flags, as in "tail|cut-end". `between` is at most two characters.
-#define TW_SPAN_FLAGS_TEXT 80
+#define TW_SPAN_FLAGS_TEXT 96
 void tw_span_flags_text(uint32_t flags, const char *between, char text[TW_SPAN_FLAGS_TEXT]);
 
 // Invariant: a span lies inside its parent and after its earlier siblings.
@@ -36,6 +37,7 @@ struct tw_span {
 	tw_time duration_min, duration_max;
 	tw_time self;               // its duration less its children's
 	tw_time unique;             // its duration less the spans of the same function inside it
+	tw_time gap_time;           // of the gaps inside it
 	uint64_t first_instruction; // how many of the track's decoded instructions precede it
 	uint64_t instructions, self_instructions;
 	uint64_t call_site; // of the call, in the image of the parent's function; 0: unknown
@@ -43,3 +45,11 @@ struct tw_span {
 	uint32_t depth;     // only when spans come by entry
 	uint32_t flags;
 };
+
+// Whether the span may well be the start of one call joined to the end of a later one: the code
+// allows that, and most of it is gap. On a core that overflows often, such joins of short calls
+// outnumber the true ones, so their durations must stay out of statistics and rankings.
+static inline bool tw_span_is_doubtful_join(const struct tw_span *span)
+{
+	return span->flags & TW_SPAN_UNCERTAIN && span->gap_time > (span->end - span->start) / 2;
+}

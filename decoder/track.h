@@ -53,6 +53,14 @@ struct tw_totals {
 	uint64_t handed_over; // bytes that the fast engine left to libipt
 };
 
+static inline uint64_t tw_totals_gaps(const struct tw_totals *totals)
+{
+	uint64_t count = 0;
+	for (size_t cause = 0; cause < TW_GAP_KINDS; cause++)
+		count += totals->gaps[cause];
+	return count;
+}
+
 // Adds all but `first` and `last`.
 static inline void tw_totals_add(struct tw_totals *sum, const struct tw_totals *more)
 {

@@ -1,6 +1,6 @@
 #include "decoder/callstack/flow_reader.h"
 
-#include "decoder/callstack/tracker.h"
+#include "decoder/callstack/gap_survey.h"
 
 struct flow_reader {
 	struct tw_reader reader;
@@ -13,13 +13,44 @@ struct flow_feeder {
 	struct tw_feeder base;
 	struct tw_flow_cursor branches;
 	struct tw_call_tracker tracker;
+	const struct flow_reader *reader;
+	const struct tw_time_range *range;
+	const struct tw_track *surveyed; // the track that the matcher has its verdicts for
+	struct tw_gap_matcher matcher;
 };
 
 static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
 	struct flow_feeder *feeder = (struct flow_feeder *)base;
 	tw_flow_next_track(&feeder->branches);
-	tw_tracker_begin(&feeder->tracker, range->track->thread);
+	feeder->range = range;
+	const struct tw_recording *recording = feeder->reader->recording;
+	const struct tw_snapshot *snapshot =
+		range->track->snapshot < recording->snapshots.len
+			? &recording->snapshots.items[range->track->snapshot]
+			: NULL;
+	tw_tracker_begin(&feeder->tracker, range->track->thread,
+			 snapshot && snapshot->reason == TW_REASON_REGION &&
+				 snapshot->tid == range->track->thread->tid);
+}
+
+// Decodes the track once more, ahead, when its first gap comes in sight. Most tracks of `step` have
+// none, and pay nothing.
+static bool survey_gaps(struct flow_feeder *feeder, struct tw_error *err)
+{
+	if (feeder->surveyed == feeder->range->track || !tw_totals_gaps(&feeder->branches.totals))
+		return true;
+	feeder->surveyed = feeder->range->track;
+	struct tw_flow_cursor ahead =
+		tw_flow_cursor_open(feeder->reader->flow, feeder->range, 1, TW_DETAIL_CALLS, err);
+	struct tw_gap_survey survey;
+	tw_gap_survey_begin(&survey, feeder->surveyed, &feeder->matcher, err);
+	tw_flow_next_track(&ahead);
+	for (const struct tw_branch_batch *batch; (batch = tw_flow_next(&ahead));)
+		if (!tw_gap_survey_add(&survey, batch))
+			break;
+	tw_flow_cursor_close(&ahead);
+	return tw_gap_survey_end(&survey) && !ahead.failed;
 }
 
 static const struct tw_totals *feed(struct tw_feeder *base)
@@ -33,6 +64,7 @@ static const struct tw_totals *feed(struct tw_feeder *base)
 			tw_tracker_end(tracker, feeder->branches.totals.last);
 			return &feeder->branches.totals;
 		}
+		tracker->stack.builder->failed |= !survey_gaps(feeder, tracker->stack.builder->err);
 		tw_tracker_load(tracker, batch);
 	}
 	return NULL;
@@ -44,6 +76,7 @@ static void close_feeder(struct tw_feeder *base)
 	tw_flow_cursor_close(&feeder->branches);
 	tw_inlines_advise(&feeder->tracker.inlines);
 	tw_tracker_free(&feeder->tracker);
+	tw_gap_matcher_free(&feeder->matcher);
 	free(feeder);
 }
 
@@ -58,11 +91,13 @@ static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_t
 	struct flow_feeder *feeder = malloc(sizeof(*feeder));
 	if (!tw_builder_check(builder, feeder))
 		return NULL;
-	feeder->base = (struct tw_feeder){ next_track, feed, close_feeder };
+	*feeder = (struct flow_feeder){ .base = { next_track, feed, close_feeder },
+					.reader = self,
+					.matcher.reachability.functions = self->functions };
 	feeder->branches =
 		tw_flow_cursor_open(self->flow, ranges, count, details[frames], builder->err);
 	builder->failed |= feeder->branches.failed;
-	tw_tracker_init(&feeder->tracker, &reader->tracks, self->functions,
+	tw_tracker_init(&feeder->tracker, &reader->tracks, &feeder->matcher,
 			frames == TW_FRAMES_INLINED, builder);
 	return &feeder->base;
 }

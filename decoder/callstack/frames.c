@@ -16,6 +16,7 @@ void tw_stack_free(struct tw_call_stack *stack)
 		tw_vec_free(fiber);
 	tw_vec_free(&stack->parked);
 	tw_vec_free(&stack->frames);
+	tw_vec_free(&stack->seen);
 	tw_code_cache_free(&stack->cache);
 }
 
@@ -49,14 +50,29 @@ void tw_stack_pop_to(struct tw_call_stack *stack, size_t count, uint32_t flags)
 
 void tw_stack_pop_to_call(struct tw_call_stack *stack)
 {
-	while (stack->top->roles & (TW_ROLE_HIDDEN | TW_ROLE_ZONE))
+	while (!tw_frame_is_call(stack->top))
 		tw_stack_pop(stack, 0);
+}
+
+static void note_seen(struct tw_call_stack *stack, struct tw_seen_frame seen)
+{
+	if (stack->surveying)
+		tw_builder_check(stack->builder, tw_vec_push(&stack->seen, seen));
 }
 
 void tw_stack_cut(struct tw_call_stack *stack)
 {
 	tw_stack_pop_to(stack, 1, TW_SPAN_CUT_END);
 	tw_builder_cut(stack->builder);
+	note_seen(stack, (struct tw_seen_frame){ 0 });
+}
+
+void tw_stack_begin(struct tw_call_stack *stack, const struct tw_code_info *info)
+{
+	if (!info->is_entry || info->kind != TW_CODE_FUNCTION)
+		return;
+	tw_stack_push(stack, tw_frame_for(info, 0, TW_ROLE_INFERRED), 0, 0);
+	note_seen(stack, (struct tw_seen_frame){ info->address, 0, info->function, true });
 }
 
 static const struct tw_inlined *inlined_at(const struct tw_call_stack *stack,
@@ -72,12 +88,8 @@ void tw_stack_restore(struct tw_call_stack *stack, const struct tw_frame *frames
 		      uint32_t flags)
 {
 	for (const struct tw_frame *frame = frames; frame < frames + count; frame++) {
-		if (stack->inlines && frame->return_address && !tw_stack_is_empty(stack) &&
-		    !(stack->top->roles & TW_ROLE_HIDDEN)) {
-			struct tw_code_info call =
-				tw_stack_code_at(stack, frame->return_address - 1);
-			tw_stack_inline(stack, call.image, inlined_at(stack, &call), UINT64_MAX);
-		}
+		if (frame->return_address)
+			tw_stack_restore_inlined(stack, frame->return_address - 1);
 		tw_stack_push(stack, *frame,
 			      flags | TW_SPAN_CUT_START |
 				      (frame->roles & TW_ROLE_SIGNAL ? TW_SPAN_SIGNAL : 0),
@@ -98,10 +110,11 @@ void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool b
 {
 	// What has run so far ran in the call just before a return address.
 	struct tw_code_info info = tw_stack_code_at(stack, address - by_return);
-	bool trampoline = info.kind != TW_CODE_FUNCTION && info.kind != TW_CODE_UNOWNED_COLD;
-	struct tw_frame frame =
-		tw_frame_for(&info, 0, TW_ROLE_INFERRED | (trampoline ? TW_ROLE_PROVISIONAL : 0));
-	frame.called = UINT64_MAX;
+	struct tw_frame frame = tw_frame_found_at(&info, 0);
+	frame.roles |= TW_ROLE_INFERRED;
+	if (by_return && stack->seen.len && tw_vec_last(&stack->seen)->address)
+		tw_vec_last(&stack->seen)->return_address = address;
+	note_seen(stack, (struct tw_seen_frame){ info.address, 0, info.function, false });
 	frame.inlined = inlined_at(stack, &info);
 	for (const struct tw_inlined *copy = frame.inlined; copy; copy = copy->parent)
 		tw_builder_infer_caller(stack->builder, inlined_function(stack, info.image, copy),
@@ -172,6 +185,15 @@ static const struct tw_inlined *ancestor(const struct tw_inlined *copy, uint32_t
 	return copy;
 }
 
+static const struct tw_inlined *common_ancestor(const struct tw_inlined *a,
+						const struct tw_inlined *b)
+{
+	uint32_t depth = TW_MIN(depth_of(a), depth_of(b));
+	for (a = ancestor(a, depth), b = ancestor(b, depth); a != b; b = b->parent)
+		a = a->parent;
+	return a;
+}
+
 // The compiler interleaves an inlined call with its surroundings, so it may come in pieces. The
 // piece that runs its entry is the call; the others are cut, unless inlines.c knows better.
 void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
@@ -179,14 +201,9 @@ void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_frame *frame = stack->top;
-	uint32_t depth = TW_MIN(depth_of(copy), depth_of(frame->inlined));
-	const struct tw_inlined *shared = ancestor(copy, depth);
-	for (const struct tw_inlined *open = ancestor(frame->inlined, depth); open != shared;) {
-		open = open->parent;
-		shared = shared->parent;
-	}
+	const struct tw_inlined *shared = common_ancestor(copy, frame->inlined);
 	tw_builder_close_to(builder, frame->level + 1 + depth_of(shared), 0);
-	for (depth = depth_of(shared) + 1; depth <= depth_of(copy); depth++)
+	for (uint32_t depth = depth_of(shared) + 1; depth <= depth_of(copy); depth++)
 		tw_builder_open(builder, inlined_function(stack, image, ancestor(copy, depth)),
 				TW_SPAN_INLINED | TW_SPAN_CUT_START, 0);
 	frame->inlined = copy;
@@ -194,4 +211,23 @@ void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
 		if (copy->entry == address)
 			tw_builder_set_flags(builder, frame->level + copy->depth, 0,
 					     TW_SPAN_CUT_START);
+}
+
+void tw_stack_cut_inlined(struct tw_call_stack *stack, uint64_t address)
+{
+	struct tw_frame *frame = stack->top;
+	if (!frame->inlined)
+		return;
+	struct tw_code_info info = tw_stack_code_at(stack, address);
+	frame->inlined = common_ancestor(frame->inlined, inlined_at(stack, &info));
+	tw_builder_close_to(stack->builder, frame->level + 1 + depth_of(frame->inlined),
+			    TW_SPAN_CUT_END);
+}
+
+void tw_stack_restore_inlined(struct tw_call_stack *stack, uint64_t address)
+{
+	if (!stack->inlines || tw_stack_is_empty(stack) || stack->top->roles & TW_ROLE_HIDDEN)
+		return;
+	struct tw_code_info info = tw_stack_code_at(stack, address);
+	tw_stack_inline(stack, info.image, inlined_at(stack, &info), UINT64_MAX);
 }

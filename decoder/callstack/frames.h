@@ -44,6 +44,14 @@ struct tw_frame {
 
 typedef TW_VEC(struct tw_frame) tw_frame_list;
 
+// A frame whose call is not in the trace, as it first showed itself.
+struct tw_seen_frame {
+	uint64_t address; // where it was running; 0 is no frame, but the loss of the whole stack
+	uint64_t return_address; // 0 unless it was seen to return
+	uint32_t function;
+	bool at_entry;
+};
+
 struct tw_call_stack {
 	struct tw_frame *top;
 	tw_frame_list frames;
@@ -51,7 +59,9 @@ struct tw_call_stack {
 	const struct tw_view *view;
 	struct tw_code_cache cache;
 	bool inlines;
-	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
+	TW_VEC(tw_frame_list) parked;      // the stacks of other fibers, oldest first
+	bool surveying;                    // see gaps.h
+	TW_VEC(struct tw_seen_frame) seen; // by a survey, since the last gap
 };
 
 void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,
@@ -114,6 +124,22 @@ static inline struct tw_frame tw_frame_for(const struct tw_code_info *info, uint
 				  .roles = roles };
 }
 
+// The frame of code that is found running, with no call of it seen.
+static inline struct tw_frame tw_frame_found_at(const struct tw_code_info *info,
+						uint64_t return_address)
+{
+	bool trampoline = info->kind != TW_CODE_FUNCTION && info->kind != TW_CODE_UNOWNED_COLD;
+	struct tw_frame frame =
+		tw_frame_for(info, return_address, trampoline ? TW_ROLE_PROVISIONAL : 0);
+	frame.called = UINT64_MAX;
+	return frame;
+}
+
+static inline bool tw_frame_is_call(const struct tw_frame *frame)
+{
+	return !(frame->roles & (TW_ROLE_HIDDEN | TW_ROLE_ZONE));
+}
+
 // Pushes a frame and, unless it is hidden, opens its span.
 void tw_stack_push(struct tw_call_stack *stack, struct tw_frame frame, uint32_t flags,
 		   uint64_t call_site);
@@ -129,6 +155,9 @@ static inline void tw_stack_pop(struct tw_call_stack *stack, uint32_t flags)
 void tw_stack_pop_to_call(struct tw_call_stack *stack);
 // The stack is lost: every frame ends as cut, and a new segment begins.
 void tw_stack_cut(struct tw_call_stack *stack);
+// Execution starts at `info` with nothing known of the stack. Unless a function begins there, the
+// first branch will add its frame.
+void tw_stack_begin(struct tw_call_stack *stack, const struct tw_code_info *info);
 // Opens frames again that were ended earlier, as cut.
 void tw_stack_restore(struct tw_call_stack *stack, const struct tw_frame *frames, size_t count,
 		      uint32_t flags);
@@ -146,3 +175,7 @@ void tw_stack_reopen(struct tw_call_stack *stack, const struct tw_open_span *cal
 // `address` in `image`.
 void tw_stack_inline(struct tw_call_stack *stack, struct tw_image *image,
 		     const struct tw_inlined *copy, uint64_t address);
+// These end as cut the top frame's inlined functions that do not hold a run-time address, and open
+// as cut those that do.
+void tw_stack_cut_inlined(struct tw_call_stack *stack, uint64_t address);
+void tw_stack_restore_inlined(struct tw_call_stack *stack, uint64_t address);

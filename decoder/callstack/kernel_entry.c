@@ -66,10 +66,7 @@ void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack
 		kernel->expected = (struct tw_resume_address){ branch->from, SOFT_INTERRUPT_BYTES };
 		break;
 	case TW_BRANCH_GAP:
-		if (kernel->cause == TW_ENTRY_GAP)
-			tw_builder_close(stack->builder, 0);
-		tw_stack_cut(stack);
-		tw_builder_open(stack->builder, TW_FUNCTION_GAP + branch->gap, 0, 0);
+		tw_gap_begin(&kernel->gaps, stack, branch->gap, kernel->cause == TW_ENTRY_GAP);
 		kernel->cause = TW_ENTRY_GAP;
 		kernel->transaction.len = 0;
 		break;
@@ -160,16 +157,6 @@ static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_call_sta
 		show_hold(stack, resume);
 	else
 		show_kernel(kernel, builder, resume);
-	if (kernel->cause == TW_ENTRY_GAP)
-		tw_builder_close(builder, 0);
-}
-
-// Nothing is known of the stack. Unless a function starts here, the first branch will add its
-// frame.
-static void begin_stack(struct tw_call_stack *stack, const struct tw_code_info *info)
-{
-	if (info->is_entry && info->kind == TW_CODE_FUNCTION)
-		tw_stack_push(stack, tw_frame_for(info, 0, TW_ROLE_INFERRED), 0, 0);
 }
 
 static void resume_at(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
@@ -199,10 +186,11 @@ void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 	uint32_t program = tw_view_exec_count(stack->view);
 	if (program != kernel->program)
 		tw_fibers_forget(stack);
-	if (kernel->cause == TW_ENTRY_UNKNOWN || kernel->cause == TW_ENTRY_GAP ||
-	    program != kernel->program) {
+	if (kernel->cause == TW_ENTRY_GAP) {
+		tw_gap_end(&kernel->gaps, stack, &info, program != kernel->program);
+	} else if (kernel->cause == TW_ENTRY_UNKNOWN || program != kernel->program) {
 		tw_stack_cut(stack);
-		begin_stack(stack, &info);
+		tw_stack_begin(stack, &info);
 	} else {
 		resume_at(kernel, stack, &info);
 	}

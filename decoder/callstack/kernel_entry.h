@@ -5,7 +5,7 @@
  * the thread resumes tells whether it carries on, runs a signal handler, or has run execve. */
 #pragma once
 
-#include "decoder/callstack/frames.h"
+#include "decoder/callstack/gaps.h"
 
 enum tw_entry_cause {
 	TW_ENTRY_UNKNOWN,
@@ -23,6 +23,7 @@ struct tw_kernel_entry {
 	struct tw_resume_address expected;
 	uint32_t program; // changes at each execve
 	size_t next_switch, next_hold;
+	struct tw_gaps gaps;
 	tw_frame_list transaction; // the top frames when a TSX transaction began
 	size_t transaction_base;   // the frames under those
 	uint64_t transaction_id;   // the first span id inside it

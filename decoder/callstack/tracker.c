@@ -5,11 +5,12 @@
 #include "decoder/callstack/transfers.h"
 
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
-		     struct tw_functions *functions, bool inlined, struct tw_builder *builder)
+		     struct tw_gap_matcher *matcher, bool inlined, struct tw_builder *builder)
 {
 	*tracker = (struct tw_call_tracker){ .kernel = { .origin = tracks->origin,
 							 .timed = tracks->unit == TW_UNIT_NS } };
-	tw_stack_init(&tracker->stack, functions, inlined, builder);
+	tracker->kernel.gaps.matcher = matcher;
+	tw_stack_init(&tracker->stack, matcher->reachability.functions, inlined, builder);
 }
 
 void tw_tracker_free(struct tw_call_tracker *tracker)
@@ -19,8 +20,11 @@ void tw_tracker_free(struct tw_call_tracker *tracker)
 	tw_inlines_free(&tracker->inlines);
 }
 
-void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *thread)
+void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *thread,
+		      bool is_region)
 {
+	struct tw_gaps *gaps = &tracker->kernel.gaps;
+	*gaps = (struct tw_gaps){ .matcher = gaps->matcher, .in_region = is_region };
 	tw_kernel_entry_reset(&tracker->kernel, thread);
 	tw_fibers_forget(&tracker->stack);
 	tracker->address = tracker->by_return = 0;
@@ -36,10 +40,18 @@ void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last)
 	tw_stack_cut(&tracker->stack);
 }
 
+void tw_tracker_note_last_return(struct tw_call_tracker *tracker)
+{
+	if (tracker->stack.surveying && tracker->by_return && tw_stack_is_empty(&tracker->stack))
+		tw_stack_infer_caller(&tracker->stack, tracker->address, true);
+}
+
 // Code has run outside the top frame's symbol since the last event.
 static void enter_current_function(struct tw_call_tracker *tracker, const struct tw_branch *branch)
 {
 	struct tw_call_stack *stack = &tracker->stack;
+	if (branch->kind == TW_BRANCH_GAP)
+		tw_tracker_note_last_return(tracker);
 	if (!branch->instructions || tracker->kernel.cause == TW_ENTRY_GAP)
 		return;
 	if (tw_stack_is_empty(stack))

@@ -18,12 +18,17 @@ struct tw_call_tracker {
 // With `inlined` it needs every branch; else those of TW_DETAIL_CALLS will do. All of these fail
 // through the builder.
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
-		     struct tw_functions *functions, bool inlined, struct tw_builder *builder);
+		     struct tw_gap_matcher *matcher, bool inlined, struct tw_builder *builder);
 void tw_tracker_free(struct tw_call_tracker *tracker);
 
-void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *thread);
+// If the track has gaps, the matcher must have its verdicts before the first is reached.
+// `is_region` says that the track is one call of its first function.
+void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *thread,
+		      bool is_region);
 void tw_tracker_load(struct tw_call_tracker *tracker, const struct tw_branch_batch *batch);
 // Follows the loaded batch while tw_builder_wants_more. True if it needs the next batch.
 bool tw_tracker_run(struct tw_call_tracker *tracker);
+// For a survey: if the last event returned from the bottom frame, adds the caller that it showed.
+void tw_tracker_note_last_return(struct tw_call_tracker *tracker);
 // `last` is the time at which the track ends.
 void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last);

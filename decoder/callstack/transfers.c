@@ -26,6 +26,11 @@ static void push_hidden(struct tw_call_stack *stack, const struct tw_code_info *
 
 static void begin_zone(struct tw_call_stack *stack, uint32_t zone, uint64_t call_site)
 {
+	// The same zone once more, over a gap, shows that its end marker was lost.
+	if (stack->top->roles & TW_ROLE_ZONE && stack->top->zone == zone &&
+	    !stack->builder->failed &&
+	    stack->builder->stack.items[stack->top->level].flags & TW_SPAN_HAS_GAP)
+		tw_stack_pop(stack, TW_SPAN_CUT_END);
 	// A zone may outlast an inlined function that it begins in, so it cannot lie inside one.
 	if (stack->top->inlined)
 		tw_stack_inline(stack, NULL, NULL, 0);

@@ -269,9 +269,9 @@ static bool join_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_positi
 	}
 	if (task->last) {
 		tw_join_finish(&at->join);
-		cursor->totals = at->join.totals;
 		at->in_track = false;
 	}
+	cursor->totals = at->join.totals;
 	at->next_batch = at->job.detail == TW_DETAIL_TOTALS ? at->join.batches.len : 0;
 	return true;
 }

@@ -17,7 +17,7 @@ const struct tw_track_list *tw_flow_tracks(const struct tw_flow *flow);
 // Used like every cursor of the decoder: see decoder/timeline/spans.h.
 struct tw_flow_cursor {
 	const struct tw_track *track;
-	struct tw_totals totals; // of the track, once its last batch has been read
+	struct tw_totals totals; // of the track, at least up to the end of the last batch
 	bool failed;
 	struct tw_flow_position *position;
 };

@@ -16,6 +16,7 @@ struct tw_open_span {
 	tw_time drift;    // the builder's, at its start
 	tw_time children; // their durations so far
 	tw_time covered;  // its function's, at its start
+	tw_time gap_time; // the builder's, before its first gap; unset until it is has-gap
 	uint64_t id, sequence, call_site;
 	uint64_t first_instruction, child_instructions;
 	uint32_t function, flags;
@@ -42,6 +43,8 @@ struct tw_builder {
 	uint64_t next_id;
 	tw_time from, until;
 	bool trims;
+	bool in_gap;      // the innermost span is a gap that others live through
+	tw_time gap_time; // of those so far
 	TW_VEC(struct tw_recursion) recursion; // by function
 	uint32_t segment;
 	struct tw_open_span outside; // what a caller from before the segment would hold by now
@@ -131,6 +134,7 @@ static inline void tw_account_describe(const struct tw_builder *builder,
 	span->duration_max = TW_MAX(end.when.max - open->start.min + drift, duration);
 	tw_account_measure(builder, open, end, span);
 	span->flags = open->flags | flags | (end.estimated ? TW_SPAN_END_ESTIMATED : 0);
+	span->gap_time = open->flags & TW_SPAN_HAS_GAP ? builder->gap_time - open->gap_time : 0;
 	span->id = open->id;
 	span->first_instruction = builder->instructions_before + open->first_instruction;
 	span->call_site = open->call_site;

@@ -10,7 +10,7 @@ void tw_builder_begin(struct tw_builder *builder, const struct tw_time_range *ra
 	const struct tw_track *track = range->track;
 	tw_builder_check(builder, tw_order_begin(&builder->order, pass, trigger));
 	builder->now = (struct tw_bounded_time){ track->start, track->start, track->start };
-	builder->drift = builder->estimated = 0;
+	builder->drift = builder->gap_time = builder->estimated = 0;
 	builder->instructions = builder->instructions_before = builder->next_id = 0;
 	builder->from = range->from;
 	builder->until = range->until;
@@ -80,6 +80,22 @@ void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t fla
 				tw_builder_instant(builder), function, flags, call_site);
 }
 
+void tw_builder_open_gap(struct tw_builder *builder, uint32_t function)
+{
+	builder->outside.flags |= TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN;
+	// The spans below one that has a gap have it too.
+	for (size_t depth = builder->stack.len; depth--;) {
+		uint32_t *flags = &builder->stack.items[depth].flags;
+		if (*flags & TW_SPAN_HAS_GAP)
+			break;
+		*flags |= TW_SPAN_HAS_GAP | (*flags & TW_SPAN_RUNS_ONCE ? 0 : TW_SPAN_UNCERTAIN);
+		*flags &= ~TW_SPAN_RUNS_ONCE;
+		builder->stack.items[depth].gap_time = builder->gap_time;
+	}
+	tw_builder_open(builder, function, 0, 0);
+	builder->in_gap = true;
+}
+
 // Moves a span's edges inside --from and --until, and returns the flags that say so.
 static uint32_t trim(const struct tw_builder *builder, struct tw_bounded_time *start,
 		     struct tw_bounded_time *end)
@@ -130,6 +146,9 @@ void tw_builder_close(struct tw_builder *builder, uint32_t flags)
 	struct tw_instant end = tw_builder_instant(builder);
 	if (builder->trims)
 		flags |= trim(builder, &open->start, &end.when);
+	if (builder->in_gap)
+		builder->gap_time += end.when.time - open->start.time;
+	builder->in_gap = false;
 	if (!builder->failed && tw_builder_check(builder, store(builder, open, end, flags)))
 		tw_account_credit(builder, open, depth ? open - 1 : &builder->outside, end);
 }
@@ -193,6 +212,7 @@ void tw_builder_cut(struct tw_builder *builder)
 	builder->outside = (struct tw_open_span){
 		.start = builder->now,
 		.drift = builder->drift,
+		.gap_time = builder->gap_time,
 		.first_instruction = builder->instructions,
 		.flags = builder->estimated,
 	};

@@ -30,6 +30,9 @@ static inline bool tw_builder_wants_more(const struct tw_builder *builder)
 	return !builder->failed && !tw_order_is_full(&builder->order);
 }
 
+// Beside the public flags: the call cannot have returned and been made again during a gap.
+#define TW_SPAN_RUNS_ONCE (1U << 30)
+
 // A byte of trace decides at most six branches, which leaves room for inlined calls.
 #define TW_IDS_PER_BYTE 100
 
@@ -55,6 +58,9 @@ static inline void tw_builder_advance(struct tw_builder *builder, struct tw_boun
 // `call_site` is as in tw_span.
 void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t flags,
 		     uint64_t call_site);
+// Opens the span of a gap that the open spans live through. They become has-gap, and so will any
+// caller that is inferred later. They also become uncertain, unless they are TW_SPAN_RUNS_ONCE.
+void tw_builder_open_gap(struct tw_builder *builder, uint32_t function);
 // Closes the innermost span, if there is one, and adds flags to it.
 void tw_builder_close(struct tw_builder *builder, uint32_t flags);
 // Closes spans until `depth` are left.
@@ -71,7 +77,7 @@ bool tw_builder_undo_open(struct tw_builder *builder);
 // outermost open span, cut at the segment's start, around all that the segment has held so far.
 void tw_builder_infer_caller(struct tw_builder *builder, uint32_t function, uint32_t flags);
 // Closes every span as cut, and begins a new segment. Call it at the first event of a track, and
-// on both sides of a gap, whose own span thus has no parent.
+// on both sides of a gap that no call spans, whose own span thus has no parent.
 void tw_builder_cut(struct tw_builder *builder);
 
 static inline uint32_t tw_builder_open_count(const struct tw_builder *builder, uint32_t function)

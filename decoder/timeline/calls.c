@@ -12,7 +12,10 @@ bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 	call->duration_min += span->duration_min;
 	tw_time_add(&call->duration_max, span->duration_max);
 	call->instructions += span->instructions;
-	call->flags |= span->flags & (TW_SPAN_CUT_END | TW_SPAN_END_ESTIMATED);
+	call->gap_time += span->gap_time;
+	call->flags |= span->flags & (TW_SPAN_CUT_END | TW_SPAN_END_ESTIMATED | TW_SPAN_HAS_GAP);
+	if (span->flags & TW_SPAN_HAS_GAP)
+		call->flags |= span->flags & TW_SPAN_UNCERTAIN;
 	return true;
 }
 

@@ -11,8 +11,9 @@
  * more. What it returns lasts until the next call. It may be closed early, and several may be open
  * at once on one thread.
  *
- * Invariant: every span ends exactly once, inside its parent. Where trace was lost, open spans end
- * at the gap and are marked cut; no guess passes as measured. */
+ * Invariant: every span ends exactly once, inside its parent. Where trace was lost, a span either
+ * holds the gap and is marked has-gap, or stops at it and is marked cut. No guess passes as
+ *measured. */
 #pragma once
 
 #include "decoder/timeline/timeline.h"

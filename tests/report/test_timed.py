@@ -60,7 +60,7 @@ def test_the_resolution_is_that_of_the_packets(tree, tmp_path):
     assert 1 < fine["resolution"] < 10 and coarse["resolution"] > 10 * fine["resolution"]
 
 
-def test_a_gap_is_shown_noted_and_kept_out_of_statistics(tree, tmp_path):
+def test_a_gap_is_shown_and_noted_and_its_call_is_still_timed(tree, tmp_path):
     path = encode(tree, tmp_path / "gap.data", "--overflow", "digit,2,5")
     assert rows("info", path)["gaps"] == 1
     for command in ("calls", "branches", "report"):
@@ -68,4 +68,4 @@ def test_a_gap_is_shown_noted_and_kept_out_of_statistics(tree, tmp_path):
         assert "[gap: overflow]" in done.stdout and "1 gap (overflow)" in done.stderr
         assert tickwise(command, path, "--strict", status=3).stdout == done.stdout
         tickwise(command, path, "--strict", "--snapshot", 2)
-    assert rows("latency", "parse", path)[0]["calls"] == 39
+    assert rows("latency", "parse", path)[0]["calls"] == 40

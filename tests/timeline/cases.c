@@ -8,8 +8,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-// A script is events such as "120 call b". Each function makes its calls from one site, and `at`
-// is the function that is running.
+// A script is events such as "120 call b". Each function makes its calls from one site, except with
+// "invoke". `at` is the function that is running.
 static void add_event(struct stage *stage, const char *text, unsigned *at)
 {
 	char *rest, verb[16] = "", name = 0;
@@ -25,6 +25,7 @@ static void add_event(struct stage *stage, const char *text, unsigned *at)
 		{ "start", TW_BRANCH_RESUME, 0, stage_entry(next) },
 		{ "resume", TW_BRANCH_RESUME, 0, after },
 		{ "call", TW_BRANCH_CALL, here, stage_entry(next) },
+		{ "invoke", TW_BRANCH_CALL, stage_site(*at, 1), stage_entry(next) },
 		{ "return", TW_BRANCH_RETURN, here, after },
 		{ "syscall", TW_BRANCH_SYSCALL, here, 0 },
 		{ "trap", TW_BRANCH_INTERRUPT, stage_entry(*at), 0 },
@@ -84,17 +85,60 @@ TEST(callers_from_before_the_trace_come_first)
 	       "150..160   e\n");
 }
 
-TEST(overflow_in_recursion_cuts_every_span)
+TEST(recursive_calls_span_an_overflow)
 {
 	expect("100 start a; 110 call b; 120 call b; 130 overflow; 200 resume b; 210 return b;"
 	       "220 return a; 230 end",
-	       "100..130 a cut-end\n"
-	       "110..130   b cut-end\n"
-	       "120..130     b cut-end\n"
-	       "130..200 [gap: overflow]\n"
-	       "200..230 a cut-start cut-end\n"
-	       "200..220   b cut-start\n"
-	       "200..210     b cut-start\n");
+	       "100..230 a cut-end uncertain has-gap\n"
+	       "110..220   b uncertain has-gap\n"
+	       "120..210     b uncertain has-gap\n"
+	       "130..200       [gap: overflow]\n");
+}
+
+TEST(calls_end_and_begin_in_a_gap_inside_the_one_that_spans_it)
+{
+	expect("100 start a; 110 call b; 120 invoke c; 125 call d; 130 overflow; 200 resume f;"
+	       "210 return e; 220 return b; 230 return a; 240 end",
+	       "100..240 a cut-end uncertain has-gap\n"
+	       "110..230   b uncertain has-gap\n"
+	       "120..130     c cut-end\n"
+	       "125..130       d cut-end\n"
+	       "130..200     [gap: overflow]\n"
+	       "200..220     e cut-start\n"
+	       "200..210       f cut-start\n");
+}
+
+TEST(a_return_confirms_a_call_over_several_gaps)
+{
+	expect("100 start a; 110 call b; 120 overflow; 130 resume c; 140 overflow; 150 resume d;"
+	       "160 overflow; 170 resume d; 180 return b; 190 return a; 200 end",
+	       "100..200 a cut-end uncertain has-gap\n"
+	       "110..190   b uncertain has-gap\n"
+	       "120..130     [gap: overflow]\n"
+	       "130..140     c cut-start cut-end\n"
+	       "140..150     [gap: overflow]\n"
+	       "150..180     d cut-start uncertain has-gap\n"
+	       "160..170       [gap: overflow]\n");
+}
+
+TEST(a_call_goes_on_through_a_tail_call_in_a_gap)
+{
+	expect("100 start a; 110 call b; 120 overflow; 130 resume c; 140 return a; 150 end",
+	       "100..150 a cut-end uncertain has-gap\n"
+	       "110..130   b uncertain has-gap\n"
+	       "120..130     [gap: overflow]\n"
+	       "130..140   c tail uncertain\n");
+}
+
+TEST(nothing_spans_a_gap_that_no_return_leads_back_over)
+{
+	expect("100 start a; 110 call b; 120 overflow; 130 resume c; 140 return d; 150 overflow",
+	       "100..120 a cut-end\n"
+	       "110..120   b cut-end\n"
+	       "120..130 [gap: overflow]\n"
+	       "130..150 d cut-start cut-end\n"
+	       "130..140   c cut-start\n"
+	       "150..150 [gap: overflow] cut-end\n");
 }
 
 TEST(an_aborted_transaction_leaves_the_stack_as_at_its_start)
@@ -196,7 +240,11 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(callers_from_before_the_trace_come_first),
-		cmocka_unit_test(overflow_in_recursion_cuts_every_span),
+		cmocka_unit_test(recursive_calls_span_an_overflow),
+		cmocka_unit_test(calls_end_and_begin_in_a_gap_inside_the_one_that_spans_it),
+		cmocka_unit_test(a_return_confirms_a_call_over_several_gaps),
+		cmocka_unit_test(a_call_goes_on_through_a_tail_call_in_a_gap),
+		cmocka_unit_test(nothing_spans_a_gap_that_no_return_leads_back_over),
 		cmocka_unit_test(an_aborted_transaction_leaves_the_stack_as_at_its_start),
 		cmocka_unit_test(an_abort_brings_back_the_lock_function_that_began_the_transaction),
 		cmocka_unit_test(a_system_call_splits_into_kernel_and_off_cpu),

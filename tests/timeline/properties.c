@@ -68,27 +68,32 @@ static struct program generate(struct stage *stage, uint64_t seed)
 
 static void check_nesting(const struct stage *stage)
 {
-	const struct tw_span *path[DEEPEST + 2] = { 0 };
-	tw_time children[DEEPEST + 2] = { 0 }, clock = 0;
+	const struct tw_span *path[4 * DEEPEST] = { 0 };
+	tw_time children[4 * DEEPEST] = { 0 }, gaps[4 * DEEPEST] = { 0 }, clock = 0;
 	for (size_t i = 0, open = 0; i <= stage->spans.len; i++) {
 		const struct tw_span *span = i < stage->spans.len ? &stage->spans.items[i] : NULL;
 		for (; open > (span ? span->depth : 0); open--) {
 			const struct tw_span *done = path[open - 1];
 			assert_true(clock <= done->end);
 			assert_int_equal(done->self, done->end - done->start - children[open - 1]);
+			assert_int_equal(done->gap_time, gaps[open - 1]);
 			clock = done->end;
 		}
 		if (!span)
 			break;
 		assert_int_equal(span->depth, open);
+		assert_true(open < TW_COUNT(path));
 		assert_true(span->start >= clock && span->end >= span->start && span->self >= 0);
-		// As spans nest, one that crossed a gap would be its parent.
-		assert_true(!tw_function_is_gap(span->function) || !span->depth);
+		bool is_gap = tw_function_is_gap(span->function);
+		if (open && (is_gap || span->flags & TW_SPAN_HAS_GAP))
+			assert_true(path[open - 1]->flags & TW_SPAN_HAS_GAP);
 		assert_true(!open || !tw_function_is_gap(path[open - 1]->function));
 		clock = span->start;
 		if (open)
 			children[open - 1] += span->end - span->start;
-		children[open] = 0;
+		for (size_t outer = 0; is_gap && outer < open; outer++)
+			gaps[outer] += span->end - span->start;
+		children[open] = gaps[open] = 0;
 		path[open++] = span;
 	}
 }
@@ -111,8 +116,13 @@ TEST(spans_nest_and_self_times_add_up)
 		uint64_t calls[STAGE_FUNCTIONS + 1] = { 0 };
 		tw_vec_each(span, &stage.spans) {
 			self += span->self;
-			calls[function_of(&stage, span)] += !(span->flags & TW_SPAN_CUT_START);
-			assert_false(span->flags & (TW_SPAN_UNCERTAIN | TW_SPAN_UNWOUND));
+			// A tail call inside a gap is deduced, not seen.
+			bool deduced = span->flags & TW_SPAN_START_ESTIMATED;
+			calls[function_of(&stage, span)] +=
+				!(span->flags & TW_SPAN_CUT_START) && !deduced;
+			assert_false(span->flags & TW_SPAN_UNWOUND);
+			assert_true(span->flags & TW_SPAN_HAS_GAP || deduced ||
+				    !(span->flags & TW_SPAN_UNCERTAIN));
 		}
 		assert_int_equal(self, program.traced);
 		assert_memory_equal(calls, program.calls, sizeof(program.calls));

@@ -1,14 +1,17 @@
 #include "tests/timeline/stage.h"
 
 #include "base/cleanup.h"
+#include "decoder/callstack/gap_survey.h"
 #include "tests/support/unit.h"
 
 #include <link.h>
 
 #define FUNCTION(name) \
-	".balign 64\n.type " name ", @function\n" name ": .fill 64, 1, 0x90\n.size " name ", 64\n"
+	".balign 64\n.type " name ", @function\n" name \
+	": .fill 62, 1, 0x90\njmp *%rax\n.size " name ", 64\n"
 
-// The names are single letters, so that a timeline is short to write.
+// The names are single letters, so that a timeline is short to write. Each ends in an
+// indirect jump, so that its code rules nothing out.
 __asm__(".text\n" FUNCTION("a") FUNCTION("b") FUNCTION("c") FUNCTION("d") FUNCTION("e")
 		FUNCTION("f") FUNCTION("g") FUNCTION("h"));
 
@@ -102,22 +105,30 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 						 : TW_PASS_ANY_ORDER;
 	tw_cleanup(tw_builder_free) struct tw_builder builder = { .err = err };
 	builder.order.sums = pass == TW_PASS_SUMS ? stage->sums : NULL;
-	tw_cleanup(tw_tracker_free) struct tw_call_tracker follower;
-	tw_tracker_init(&follower, &(struct tw_track_list){ .unit = TW_UNIT_NS }, stage->functions,
-			false, &builder);
+	tw_cleanup(tw_gap_matcher_free) struct tw_gap_matcher matcher = {
+		.reachability.functions = stage->functions
+	};
+	tw_cleanup(tw_tracker_free) struct tw_call_tracker tracker;
+	tw_tracker_init(&tracker, &(struct tw_track_list){ .unit = TW_UNIT_NS }, &matcher, false,
+			&builder);
 	struct tw_branch_batch batch = { .items = stage->branches.items,
 					 .len = stage->branches.len,
 					 .view = own_view() };
+	struct tw_gap_survey survey;
+	tw_gap_survey_begin(&survey, &track, &matcher, err);
+	tw_gap_survey_add(&survey, &batch);
+	if (!tw_gap_survey_end(&survey))
+		return false;
 	for (;; pass = TW_PASS_SECOND) {
 		tw_builder_begin(&builder, &range, pass,
 				 (struct tw_trigger_match){ UINT32_MAX, false });
-		tw_tracker_begin(&follower, &stage->thread);
-		tw_tracker_load(&follower, &batch);
-		while (!tw_tracker_run(&follower) && !builder.failed)
+		tw_tracker_begin(&tracker, &stage->thread, false);
+		tw_tracker_load(&tracker, &batch);
+		while (!tw_tracker_run(&tracker) && !builder.failed)
 			keep_spans(stage, &builder.order, false);
 		if (builder.failed)
 			return false;
-		tw_tracker_end(&follower, tw_vec_last(&stage->branches)->time);
+		tw_tracker_end(&tracker, tw_vec_last(&stage->branches)->time);
 		keep_spans(stage, &builder.order, true);
 		if (pass != TW_PASS_FIRST)
 			return !builder.failed;

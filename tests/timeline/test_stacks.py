@@ -299,4 +299,4 @@ def test_generated_code_is_a_gap_that_names_its_cause(tmp_path):
                   options=["--region", "scenario"])
     calls = rows("calls", data, "--strict", status=3)
     assert outline(calls, {row["function"] for row in calls}).splitlines() == [
-        "scenario cut-end", "  before", "[gap: JIT code]", "scenario cut-start", "  after"]
+        "scenario has-gap", "  before", "  [gap: JIT code]", "  after"]

@@ -56,7 +56,8 @@
 
 // These mirror enum tw_span_flag.
 export const TAIL = 1, INLINED = 2, SIGNAL = 4, UNWOUND = 8, CUT_START = 16, CUT_END = 32;
-export const UNCERTAIN = 64, TRIGGER = 128, START_ESTIMATED = 256, END_ESTIMATED = 512;
+export const UNCERTAIN = 64, TRIGGER = 128, HAS_GAP = 256;
+export const START_ESTIMATED = 512, END_ESTIMATED = 1024;
 export const CUT = CUT_START | CUT_END;
 
 export const UNIT = 1000;

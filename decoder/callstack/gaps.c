@@ -1,0 +1,140 @@
+#include "decoder/callstack/gaps.h"
+
+#include <string.h>
+
+// Ends the frames that the verdict ends. False if the stack does not hold its survivor.
+static bool end_frames(struct tw_call_stack *stack, const struct tw_gap_verdict *verdict)
+{
+	const struct tw_frame *bottom = stack->frames.items, *frame = stack->top;
+	for (size_t calls = 0; frame > bottom; frame--)
+		if (tw_frame_is_call(frame) && calls++ >= verdict->ended &&
+		    frame->function == verdict->survivor)
+			break;
+	if (frame == bottom)
+		return false;
+	while (frame < stack->top && frame[1].roles & TW_ROLE_ZONE)
+		frame++;
+	tw_stack_pop_to(stack, frame + 1 - bottom, TW_SPAN_CUT_END);
+	tw_stack_cut_inlined(stack, verdict->survivor_address);
+	return true;
+}
+
+// Whether a frame cannot end and begin again, whatever its callers do.
+static bool runs_once(const struct tw_gaps *gaps, struct tw_call_stack *stack,
+		      const struct tw_frame *frame)
+{
+	bool is_region = gaps->in_region && frame == &stack->frames.items[1] &&
+			 !(stack->builder->stack.items[0].flags & TW_SPAN_CUT_START);
+	unsigned reach = tw_reachable(&gaps->matcher->reachability, frame->function, 0);
+	return !(reach & (TW_REACH_RETURN | TW_REACH_AGAIN)) || is_region ||
+	       !strcmp(tw_function_name(stack->cache.functions, frame->function), "main");
+}
+
+// Whether a frame's call can be made only once by the call of its parent.
+static bool is_called_once(const struct tw_gaps *gaps, const struct tw_frame *frame)
+{
+	struct tw_reachability *memo = &gaps->matcher->reachability;
+	const struct tw_frame *parent = frame - 1;
+	unsigned own = tw_reachable(memo, frame->function, 0);
+	// An indirect jump leaves everything open. Then only recursion that was seen counts.
+	return frame->return_address && (own == TW_REACH_ALL || !(own & TW_REACH_AGAIN)) &&
+	       !tw_gap_matcher_is_ambiguous(gaps->matcher, frame->function) &&
+	       !(tw_reachable(memo, parent->function, frame->return_address - parent->bias) &
+		 TW_REACH_AGAIN);
+}
+
+// Opens the gap's span inside the frames that are left, and flags those.
+static void open_inside(const struct tw_gaps *gaps, struct tw_call_stack *stack, uint32_t function)
+{
+	struct tw_builder *builder = stack->builder;
+	const struct tw_frame *bottom = stack->frames.items, *frame = stack->top;
+	// Frames that have spanned an earlier gap were judged then.
+	while (frame > bottom && (!tw_frame_is_call(frame) ||
+				  !(builder->stack.items[frame->level].flags & TW_SPAN_HAS_GAP)))
+		frame--;
+	bool certain =
+		frame > bottom && !(builder->stack.items[frame->level].flags & TW_SPAN_UNCERTAIN);
+	while (++frame <= stack->top) {
+		if (!tw_frame_is_call(frame))
+			continue;
+		certain = runs_once(gaps, stack, frame) || (certain && is_called_once(gaps, frame));
+		if (certain)
+			tw_builder_set_flags(builder, frame->level, TW_SPAN_RUNS_ONCE, 0);
+	}
+	tw_builder_open_gap(builder, function);
+}
+
+void tw_gap_begin(struct tw_gaps *gaps, struct tw_call_stack *stack, enum tw_gap cause,
+		  bool continues)
+{
+	struct tw_builder *builder = stack->builder;
+	if (continues) {
+		tw_builder_close(builder, 0);
+	} else if (stack->surveying) {
+		tw_builder_check(builder, tw_gap_matcher_add(gaps->matcher, stack, false));
+		stack->seen.len = 0;
+	} else {
+		size_t index = gaps->count++;
+		const struct tw_gap_verdict *verdict =
+			index < gaps->matcher->verdicts.len ? &gaps->matcher->verdicts.items[index]
+							    : NULL;
+		gaps->verdict =
+			verdict && verdict->spanned && end_frames(stack, verdict) ? verdict : NULL;
+		gaps->start = builder->now;
+	}
+	if (gaps->verdict && !builder->failed) {
+		open_inside(gaps, stack, TW_FUNCTION_GAP + cause);
+		return;
+	}
+	gaps->in_region = false;
+	tw_stack_cut(stack);
+	tw_builder_open(builder, TW_FUNCTION_GAP + cause, 0, 0);
+}
+
+// The top frame has lived through the gap, and is now at `address`.
+static void move_survivor(const struct tw_gaps *gaps, struct tw_call_stack *stack, uint64_t address)
+{
+	struct tw_builder *builder = stack->builder;
+	struct tw_code_info info = tw_stack_code_at(stack, address);
+	if (info.kind == TW_CODE_FUNCTION && info.function != stack->top->function) {
+		// It made a tail call at some time in the gap.
+		struct tw_bounded_time now = builder->now;
+		bool measured = !builder->estimated;
+		uint32_t flags = builder->stack.items[stack->top->level].flags & TW_SPAN_UNCERTAIN;
+		tw_builder_advance(builder,
+				   (struct tw_bounded_time){ now.time, gaps->start.min, now.max },
+				   false, 0);
+		tw_stack_replace(stack, &info, flags);
+		tw_builder_advance(builder, now, measured, 0);
+	}
+	tw_frame_move(stack->top, &info);
+	stack->top->called = UINT64_MAX;
+	tw_stack_restore_inlined(stack, address);
+}
+
+void tw_gap_end(struct tw_gaps *gaps, struct tw_call_stack *stack, const struct tw_code_info *info,
+		bool after_exec)
+{
+	const struct tw_gap_verdict *verdict = gaps->verdict;
+	gaps->verdict = NULL;
+	tw_builder_close(stack->builder, 0);
+	if (!verdict || stack->builder->failed) {
+		tw_stack_cut(stack);
+		if (!after_exec)
+			stack->seen.len = 0; // a survey's cuts at a gap are no loss of the stack
+		tw_stack_begin(stack, info);
+		if (stack->surveying && tw_stack_is_empty(stack))
+			tw_stack_infer_caller(stack, info->address, false);
+		return;
+	}
+	if (verdict->survivor_address)
+		move_survivor(gaps, stack, verdict->survivor_address);
+	for (size_t i = verdict->entered.len; i-- > 0;) {
+		const struct tw_seen_frame *seen = &verdict->entered.items[i];
+		struct tw_code_info code = tw_stack_code_at(stack, seen->address);
+		struct tw_frame frame = tw_frame_found_at(&code, seen->return_address);
+		tw_stack_push(stack, frame, seen->at_entry ? 0 : TW_SPAN_CUT_START, 0);
+		if (!seen->at_entry)
+			tw_stack_restore_inlined(stack, seen->address);
+	}
+}

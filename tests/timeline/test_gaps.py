@@ -1,0 +1,114 @@
+"""Calls across overflows, against the same run played without any loss."""
+
+import csv
+from bisect import bisect_left
+from collections import Counter
+
+import pytest
+from encoder import encode
+from support import build, record, rows
+
+GHZ = 3  # the encoder's default
+
+
+@pytest.fixture(scope="module")
+def stepped(tmp_path_factory):
+    program = build("timeline/requests.c", "-O2", "-fno-optimize-sibling-calls", "-no-pie")
+    return record(tmp_path_factory.mktemp("gaps") / "step.data", program, 96,
+                  options=["--region", "scenario"])
+
+
+def play(stepped, folder, *options):
+    """A simulated trace, and the branches that it holds, each named by its true time.
+
+    That is counted in cycles from the first, which no seed and no loss can change."""
+    encode(stepped, folder / "pt.data", "--noretcomp", "--truth", folder / "truth.csv", *options)
+    with open(folder / "truth.csv", newline="") as file:
+        traced = list(csv.DictReader(file))
+    first = float(traced[0]["time"])
+    return folder / "pt.data", [{**branch, "time": round((float(branch["time"]) - first) * GHZ)}
+                                for branch in traced]
+
+
+@pytest.fixture(scope="module")
+def true_returns(stepped, tmp_path_factory):
+    """The time of each call's return, by the time of the call."""
+    returns, stack = {}, []
+    for branch in play(stepped, tmp_path_factory.mktemp("whole"))[1]:
+        if branch["kind"] == "call":
+            stack.append(branch["time"])
+        elif branch["kind"] == "return" and stack:
+            returns[stack.pop()] = branch["time"]
+    return returns
+
+
+def decoded_calls(data, traced):
+    """Each span, with the true times of the traced call and return that it begins and ends at."""
+    spans = [row for row in rows("calls", data, "--all") if not row["function"].startswith("[")]
+    entries = {span["address"] for span in spans}
+    starts = [b["time"] if b["kind"] == "call" else None for b in traced
+              if b["kind"] in ("call", "resume") and b["to"] in entries]
+    ends = [b["time"] for b in traced if b["kind"] == "return"]
+    by_end, stack = [], []
+    for span in spans:
+        span["flags"] = set((span["flags"] or "").split("|"))
+        while stack and stack[-1]["depth"] >= span["depth"]:
+            by_end.append(stack.pop())
+        stack.append(span)
+    by_end += reversed(stack)
+    entered = [span for span in spans if "cut-start" not in span["flags"]]
+    returned = [span for span in by_end if "cut-end" not in span["flags"]]
+    for span, time in zip(entered, starts, strict=True):
+        span["called"] = time
+    for span, time in zip(returned, ends, strict=True):
+        span["returned"] = time
+    return spans
+
+
+def judge(stepped, true_returns, folder, *options):
+    data, traced = play(stepped, folder, *options)
+    times = {branch["time"] for branch in traced if branch["kind"] in ("call", "return")}
+    assert times <= {*true_returns, *true_returns.values(), traced[-1]["time"], traced[-2]["time"]}
+    gaps = [branch["time"] for branch in traced if branch["kind"] == "gap"]
+    whole = [(call, end) for call, end in true_returns.items() if {call, end} <= times]
+    counts = Counter(traced=len(whole),
+                     over_gaps=sum(bisect_left(gaps, a) < bisect_left(gaps, b) for a, b in whole))
+    for span in decoded_calls(data, traced):
+        if not span.get("called") or not span.get("returned"):
+            continue
+        if true_returns[span["called"]] != span["returned"]:
+            assert {"has-gap", "uncertain"} <= span["flags"], (options, span)
+            counts["wrong"] += 1
+            continue
+        duration = (span["returned"] - span["called"]) / GHZ
+        counts["timed"] += span["duration_min"] <= duration <= span["duration_max"]
+        counts["spanning"] += "has-gap" in span["flags"]
+    return counts
+
+
+@pytest.mark.parametrize("core, share, seeds", [("p", 0.99, 12), ("e", 0.95, 4)])
+def test_calls_are_timed_across_overflows(stepped, true_returns, tmp_path, core, share, seeds):
+    counts = sum((judge(stepped, true_returns, tmp_path, "--core", core, "--seed", seed)
+                  for seed in range(seeds)), Counter())
+    print(core, counts)
+    assert counts["spanning"] >= 0.8 * counts["over_gaps"] > 0
+    assert counts["timed"] >= share * counts["traced"]
+
+
+def spanning(stepped, folder, where):
+    """The calls that hold the one gap of a trace, outermost first, with their flags."""
+    data, _ = play(stepped, folder, "--overflow", where)
+    return [(row["function"], row["flags"].replace("trigger|", ""))
+            for row in rows("calls", data, "--all") if "has-gap" in (row["flags"] or "")]
+
+
+def test_only_calls_that_could_have_been_made_again_are_uncertain(stepped, tmp_path):
+    # Request 0 calls `store` 20 times, so its tenth call and the few branches after lie inside.
+    assert spanning(stepped, tmp_path, "before:store,12,10")[:3] == [
+        ("scenario", "has-gap"), ("serve", "has-gap"), ("handle", "uncertain|has-gap")]
+
+
+def test_recursive_calls_across_a_gap_are_uncertain(stepped, tmp_path):
+    calls = spanning(stepped, tmp_path, "before:descend,3,6")
+    assert calls[:2] == [("scenario", "has-gap"), ("recurse", "has-gap")]
+    assert len(calls) >= 6 and set(calls[2:]) == {("descend", "uncertain|has-gap")}
