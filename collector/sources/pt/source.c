@@ -208,5 +208,8 @@ bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 		tw_note(session->notes, "%s", limitation);
 	if (!support.kernel_clock)
 		tw_note(session->notes, "%s", TW_PT_NO_KERNEL_CLOCK);
+	if (support.meets_errata)
+		tw_note(session->notes, "%s; %s", TW_PT_SINGLE_RANGE_CAUSE,
+			TW_PT_SINGLE_RANGE_REMEDY);
 	return true;
 }
