@@ -26,7 +26,7 @@ bool tw_attach_child(struct tw_control *control, struct tw_child *child, int *ex
 		"cannot run %s: %s", control->session->options->command[0], strerror(*exec_error));
 }
 
-// Symbols and debug info can take seconds to read, so that is done while the program still runs.
+// Symbols and debug info can take seconds to read, so that is done before the program is traced.
 static bool prepare(struct tw_control *control, int32_t tid, struct tw_error *err)
 {
 	struct tw_process *process =
@@ -41,7 +41,27 @@ static bool prepare(struct tw_control *control, int32_t tid, struct tw_error *er
 	return ok;
 }
 
-static bool begin_stopped(struct tw_control *control, struct tw_error *err)
+static bool seize(struct tw_guardian *guardian, int32_t pid)
+{
+	uint64_t own_pid = getpid();
+	return tw_guardian_call(guardian, TW_REQUEST_ATTACH, pid, &own_pid, sizeof(own_pid));
+}
+
+// A lingering guardian may exit at any moment, and then ours will do.
+static bool seize_with_any_guardian(struct tw_tracee *tracee, int32_t pid)
+{
+	struct tw_guardian *earlier = tw_guardian_take_over(pid);
+	if (earlier && seize(earlier, pid)) {
+		tw_guardian_shutdown(&tracee->guardian);
+		tracee->guardian = earlier;
+		return true;
+	}
+	tw_guardian_shutdown(&earlier);
+	return seize(tracee->guardian, pid);
+}
+
+// The program runs all the while. Threads are stopped one by one, as each needs to be.
+static bool begin(struct tw_control *control, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
 	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
@@ -80,11 +100,11 @@ bool tw_attach_running(struct tw_control *control, int32_t pid, struct tw_error 
 		return tw_fail(err, TW_USAGE, "give another pid", "tickwise cannot trace itself");
 	if (!prepare(control, pid, err))
 		return false;
-	if (!tw_guardian_call(session->tracee.guardian, TW_REQUEST_ATTACH, control->root, NULL, 0))
+	if (!seize_with_any_guardian(&session->tracee, control->root))
 		return tw_diagnose_ptrace(control->root, errno, err);
-	if (!tw_tracee_stop_all(&session->tracee, err) || !begin_stopped(control, err))
+	if (!begin(control, err))
 		return false;
-	tw_tracee_resume_all(&session->tracee);
+	tw_guardian_call(session->tracee.guardian, TW_REQUEST_READY, 0, NULL, 0);
 	tw_note(session->notes, "recording process %d; Ctrl-C ends the recording", control->root);
 	return true;
 }

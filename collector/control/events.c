@@ -7,6 +7,7 @@
 #include "collector/ptrace/procfs.h"
 #include "collector/triggers/breakpoints.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -18,7 +19,7 @@ static bool record_by_markers(struct tw_control *control, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
 	session->by_region = true;
-	bool ok = tw_tracee_stop_all(&session->tracee, err);
+	bool ok = true;
 	tw_vec_each(each, &session->tracee.tasks) {
 		struct tw_task *task = *each;
 		if (!task->begun)
@@ -29,7 +30,6 @@ static bool record_by_markers(struct tw_control *control, struct tw_error *err)
 		tw_triggers_send_mode(&session->tracee, task);
 	}
 	tw_capture_trim(&control->snapshots->backlog, 0, 0);
-	tw_tracee_resume_all(&session->tracee);
 	return ok;
 }
 
@@ -135,9 +135,26 @@ static bool on_loader(struct tw_control *control, struct tw_task *task, unsigned
 	       on_loaded(control, task, err);
 }
 
+// INT3s can stand in for debug registers, except at the return of a call: that is one thread's.
+static bool do_without_debug_registers(struct tw_control *control, struct tw_task *task, int error,
+				       struct tw_error *err)
+{
+	task->process->lacks_debug_registers = true;
+	if (tw_breakpoints_have(task->process, TW_SITE_CALL))
+		return tw_fail(
+			err, TW_UNAVAILABLE,
+			"end the tool that has hardware breakpoints set, or use --trigger-entry",
+			"cannot set the debug registers of thread %d: %s", task->tid,
+			error == ENOSPC ? "they are in use" : strerror(error));
+	return rearm_breakpoints(control, task, err);
+}
+
 static bool on_stop(struct tw_control *control, struct tw_task *task,
 		    const struct tw_ptrace_event *event, struct tw_error *err)
 {
+	if ((event->flags & TW_STOP_NO_DEBUG_REGISTERS) &&
+	    !do_without_debug_registers(control, task, event->status, err))
+		return false;
 	if ((event->flags & TW_STOP_MAPPED) &&
 	    !tw_modules_scan(control->modules, task->process, task->tid, err))
 		return false;
@@ -228,7 +245,8 @@ static bool on_thread(struct tw_control *control, const struct tw_ptrace_event *
 		      struct tw_error *err)
 {
 	struct tw_process *process = tw_tracee_process(&control->session->tracee, event->pid);
-	if (!process)
+	// An attach may have listed the thread already.
+	if (!process || tw_tracee_task(&control->session->tracee, event->tid))
 		return true;
 	struct tw_task *task = tw_lifecycle_add_task(control->session, process, event->tid, err);
 	return task && (!process->begun || tw_lifecycle_begin_task(control->snapshots, task, err));
@@ -272,6 +290,38 @@ static bool on_exit_event(struct tw_control *control, struct tw_task *task,
 	       tw_snapshots_take(control->snapshots, info, 0, err);
 }
 
+static bool has_ended(struct tw_session *session, int32_t tid)
+{
+	bool ended = !tw_guardian_call(session->tracee.guardian, TW_REQUEST_GET_REGISTERS, tid,
+				       NULL, 0) &&
+		     errno != EBUSY;
+	tw_tracee_release(&session->tracee, tid);
+	return ended;
+}
+
+// The program has run on without us, so catch up with what it has loaded.
+static bool on_stalled(struct tw_control *control, const struct tw_ptrace_event *event,
+		       struct tw_error *err)
+{
+	struct tw_session *session = control->session;
+	tw_note(session->notes,
+		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hits were missed",
+		(double)event->args[0] / 1e9, tw_show_count(event->args[1]).text);
+	tw_cleanup(tw_map_free) struct tw_map scanned = { 0 };
+	tw_vec_each(each, &session->tracee.tasks) {
+		struct tw_task *task = *each;
+		if (task->process->memory_fd < 0 || tw_map_find(&scanned, task->process->pid))
+			continue;
+		if (!tw_map_set(&scanned, task->process->pid, 1))
+			return tw_fail_memory(err);
+		if (!on_loader(control, task, 0, err) && !has_ended(session, task->tid))
+			return false;
+		*err = (struct tw_error){ 0 };
+		tw_triggers_send_mode(&session->tracee, task);
+	}
+	return true;
+}
+
 static bool dispatch(struct tw_control *control, const struct tw_ptrace_event *event,
 		     struct tw_error *err)
 {
@@ -289,48 +339,55 @@ static bool dispatch(struct tw_control *control, const struct tw_ptrace_event *e
 		if (!task && event->tid == control->root && !control->executed)
 			tw_session_end(control->session, TW_REASON_UNKNOWN, 0, 0);
 		return !task || on_exit_event(control, task, event, err);
+	case TW_PTRACE_STALLED:
+		return on_stalled(control, event, err);
+	case TW_PTRACE_GAVE_UP:
+		tw_note(control->session->notes,
+			"recording stops: tickwise fell too far behind the program");
+		tw_session_end(control->session, TW_REASON_FULL, 0, 0);
+		break;
 	}
 	return true;
+}
+
+// Its deadline may have ended the thread's wait already.
+static void add_hold(struct tw_session *session, struct tw_task *task,
+		     const struct tw_ptrace_event *event)
+{
+	const struct tw_message *reply =
+		tw_guardian_clock() - event->clock < TW_SHORTEST_HOLD_NS
+			? NULL
+			: tw_guardian_call(session->tracee.guardian, TW_REQUEST_RELEASED_AT,
+					   task->tid, NULL, 0);
+	uint64_t released = reply ? reply->result : 0;
+	tw_task_add_hold_until(task, event->tsc, released > event->tsc ? released : __rdtsc());
 }
 
 static void resume(struct tw_session *session, const struct tw_ptrace_event *event)
 {
 	struct tw_task *task = tw_tracee_task(&session->tracee, event->tid);
-	struct tw_error ignored; // the guardian has died, and the main loop will say so
 	if (task)
 		tw_triggers_send_mode(&session->tracee, task);
-	if (event->flags & TW_STOP_TRAP) {
-		if (tw_tracee_stop_all(&session->tracee, &ignored))
-			tw_guardian_call(session->tracee.guardian, TW_REQUEST_STEP_OVER, event->tid,
-					 NULL, 0);
-		tw_tracee_resume_all(&session->tracee);
-	}
-	if (task)
-		tw_task_add_hold(task, event->tsc);
+	if (event->flags & TW_STOP_TRAP)
+		tw_tracee_step_over(&session->tracee, task ? task->process : NULL, event->tid);
+	if (task && !(event->flags & TW_EVENT_NOT_HELD))
+		add_hold(session, task, event);
 	if (!(event->flags & TW_STOP_TRAP))
 		tw_guardian_send(session->tracee.guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
-}
-
-// Only SIGKILL takes a thread out of a stop, and then the guardian cannot read its registers.
-static bool is_stopped(struct tw_session *session, int32_t tid)
-{
-	struct user_regs_struct registers;
-	struct tw_error ignored;
-	return tw_tracee_registers(&session->tracee, tid, &registers, &ignored);
 }
 
 bool tw_events_handle(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err)
 {
 	struct tw_session *session = control->session;
+	bool has_thread = event->kind < TW_PTRACE_EXIT;
 	if (!dispatch(control, event, err)) {
-		bool killed = event->kind != TW_PTRACE_EXIT && !is_stopped(session, event->tid);
-		if (!killed || !session->writer)
+		if (!has_thread || !session->writer || !has_ended(session, event->tid))
 			return false;
 		*err = (struct tw_error){ 0 };
 	}
 	// Once the session is ending, the thread stays stopped until the guardian detaches.
-	if (event->kind != TW_PTRACE_EXIT && !session->ending)
+	if (has_thread && !session->ending)
 		resume(session, event);
 	return true;
 }

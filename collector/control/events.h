@@ -19,6 +19,6 @@ struct tw_control {
 bool tw_events_handle(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err);
 
-// Creates the file, and starts to record the process of a stopped thread.
+// Creates the file, and starts to record the process of this thread.
 bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 			       struct tw_error *err);

@@ -14,7 +14,7 @@
 #include <sys/signalfd.h>
 
 // Signals are read from a descriptor, so the program inherits its dispositions untouched.
-static bool listen_for_signals(bool attaching, sigset_t *original, int *fd, struct tw_error *err)
+static bool listen_for_signals(sigset_t *original, int *fd, struct tw_error *err)
 {
 	static const int signals[] = {
 		SIGINT, SIGTERM, SIGQUIT, SIGUSR2, SIGCHLD, SIGPIPE, SIGXFSZ
@@ -26,9 +26,6 @@ static bool listen_for_signals(bool attaching, sigset_t *original, int *fd, stru
 	struct sigaction hangup;
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) // not nohup
 		sigaddset(&set, SIGHUP);
-	// If Ctrl-Z stopped us, the attached program would hang at its next breakpoint.
-	if (attaching)
-		sigaddset(&set, SIGTSTP);
 	sigprocmask(SIG_BLOCK, &set, original);
 	*fd = signalfd(-1, &set, SFD_CLOEXEC);
 	return *fd >= 0 || tw_fail_errno(err, "cannot listen for signals");
@@ -49,7 +46,7 @@ static bool start(struct tw_control *control, struct tw_outcome *out, struct tw_
 {
 	const struct tw_record_options *options = control->session->options;
 	fill_closed_streams();
-	if (!listen_for_signals(!options->command, &out->mask, &out->signal_fd, err) ||
+	if (!listen_for_signals(&out->mask, &out->signal_fd, err) ||
 	    !tw_guardian_start(&control->session->tracee.guardian, err))
 		return false;
 	int32_t guardian = control->session->tracee.guardian->pid;
@@ -79,7 +76,13 @@ static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
 			ok = (*each)->finish(*each, ok ? err : &later) && ok;
 	if (!ok && !control->program_started && out->child.pid && !out->exec_error)
 		kill(out->child.pid, SIGKILL);
-	tw_guardian_shutdown(&session->tracee.guardian);
+	int32_t guardian = session->tracee.guardian ? session->tracee.guardian->pid : 0;
+	size_t lingering = tw_guardian_shutdown(&session->tracee.guardian);
+	if (lingering && !session->options->command)
+		tw_note(session->notes,
+			"%s (%d) stays until the blocking system call%s of %zu thread%s end%s; until then no debugger can attach",
+			TW_GUARDIAN_NAME, guardian, lingering == 1 ? "" : "s", lingering,
+			lingering == 1 ? "" : "s", lingering == 1 ? "s" : "");
 	if (!session->writer)
 		return ok;
 	ok = tw_snapshots_write(control->snapshots, ok ? err : &later) && ok;

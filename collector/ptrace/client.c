@@ -1,21 +1,75 @@
 #include "collector/ptrace/client.h"
 
+#include "base/cleanup.h"
+#include "collector/ptrace/descriptor.h"
+#include "collector/ptrace/procfs.h"
+
+#include <dirent.h>
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-void tw_guardian_shutdown(struct tw_guardian **guardian)
+// Messages are trusted, so it must be this very program, run by this user.
+static bool is_our_kind(int32_t pid)
+{
+	struct stat ours, theirs;
+	uint64_t owner;
+	char name[16] = "";
+	tw_procfs_name(pid, name);
+	return !strcmp(name, TW_GUARDIAN_NAME) && tw_procfs_status(pid, "Uid", 10, &owner) &&
+	       owner == getuid() && !stat("/proc/self/exe", &ours) &&
+	       !stat(tw_procfs_path(pid, "exe").text, &theirs) && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+static int32_t find_tracer(int32_t pid)
+{
+	DIR *folder = opendir(tw_procfs_path(pid, "task").text);
+	uint64_t tracer = 0;
+	for (const struct dirent *entry; folder && !tracer && (entry = readdir(folder));)
+		tw_procfs_status((int32_t)strtol(entry->d_name, NULL, 10), "TracerPid", 10,
+				 &tracer);
+	if (folder)
+		closedir(folder);
+	return (int32_t)tracer;
+}
+
+struct tw_guardian *tw_guardian_take_over(int32_t pid)
+{
+	int32_t tracer = find_tracer(pid);
+	int socket =
+		tracer && is_our_kind(tracer) ? tw_descriptor_copy(tracer, TW_HANDOVER_FD) : -1;
+	char token;
+	struct tw_guardian *guardian =
+		recv(socket, &token, 1, MSG_DONTWAIT) == 1 ? calloc(1, sizeof(*guardian)) : NULL;
+	if (!guardian) {
+		tw_close_fd(&socket);
+		return NULL;
+	}
+	guardian->pid = tracer;
+	guardian->socket = socket;
+	return guardian;
+}
+
+size_t tw_guardian_shutdown(struct tw_guardian **guardian)
 {
 	struct tw_guardian *self = *guardian;
 	if (!self)
-		return;
+		return 0;
 	// Unlike close(), this takes effect even if a child has inherited the descriptor.
-	shutdown(self->socket, SHUT_RDWR);
+	shutdown(self->socket, SHUT_WR);
+	size_t lingering = 0;
+	for (ssize_t len = 1; !lingering && (len > 0 || (len < 0 && errno == EINTR));) {
+		len = recv(self->socket, &self->received, sizeof(self->received), 0);
+		if (len > 0 && self->received.kind == TW_MESSAGE_LINGERING)
+			lingering = self->received.count;
+	}
 	close(self->socket);
-	while (waitpid(self->pid, NULL, 0) < 0 && errno == EINTR)
+	while (!lingering && waitpid(self->pid, NULL, 0) < 0 && errno == EINTR)
 		continue;
 	for (size_t i = self->queue_head; i < self->queue.len; i++)
 		free(self->queue.items[i]);
@@ -23,6 +77,7 @@ void tw_guardian_shutdown(struct tw_guardian **guardian)
 	free(self->current);
 	free(self);
 	*guardian = NULL;
+	return lingering;
 }
 
 size_t tw_guardian_queued(const struct tw_guardian *guardian)
@@ -58,6 +113,7 @@ void tw_guardian_send(struct tw_guardian *guardian, enum tw_request_kind kind, i
 {
 	guardian->request.kind = kind;
 	guardian->request.tid = tid;
+	guardian->request.seen = guardian->seen;
 	if (len)
 		memcpy(guardian->request.patches, body, len);
 	while (!guardian->lost && send(guardian->socket, &guardian->request, TW_REQUEST_HEAD + len,
@@ -91,6 +147,8 @@ bool tw_guardian_next(struct tw_guardian *guardian, const struct tw_message **ou
 	if (tw_guardian_queued(guardian))
 		guardian->current = guardian->queue.items[guardian->queue_head++];
 	*out = guardian->current;
+	if (*out && (*out)->kind == TW_MESSAGE_EVENT)
+		guardian->seen = (*out)->event.serial;
 	if (!*out && guardian->lost)
 		return tw_fail(err, TW_SYSTEM, "check on the program, and record again",
 			       "the guardian process (%d) has died", guardian->pid);

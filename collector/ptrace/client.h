@@ -9,6 +9,7 @@ struct tw_guardian {
 	int32_t pid;
 	int socket; // readable when there is a message besides those in the queue
 	bool lost;
+	uint64_t seen; // the serial number of the last event that was given out
 	// Events and steps that arrived while waiting for a reply.
 	TW_VEC(struct tw_message *) queue;
 	size_t queue_head;
@@ -17,8 +18,11 @@ struct tw_guardian {
 	struct tw_request request;
 };
 
-// Returns when the program's code is restored and all its threads are detached.
-void tw_guardian_shutdown(struct tw_guardian **guardian);
+// Connects to the guardian of an earlier recording, if one lingers in this process. Else null.
+struct tw_guardian *tw_guardian_take_over(int32_t pid);
+// Returns when the program's code is restored. Gives the number of threads that are still traced,
+// each until its present system call ends.
+size_t tw_guardian_shutdown(struct tw_guardian **guardian);
 size_t tw_guardian_queued(const struct tw_guardian *guardian);
 
 // For requests that get no reply. If the guardian is dead, the next call that can fail says so.

@@ -1,6 +1,8 @@
 #include "collector/ptrace/detour.h"
 
+#include <errno.h>
 #include <sys/ucontext.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum {
@@ -15,6 +17,7 @@ enum {
 };
 
 struct frame_search {
+	int32_t tid;
 	int memory_fd;
 	tw_detour_fn *detour;
 	void *context;
@@ -39,11 +42,19 @@ static void visit_frame(struct frame_search *search, uint64_t address, const uin
 		search->stacks[search->stack_count++] = words[0];
 }
 
+// Unlike /proc/TID/mem, process_vm_readv stops at the guard page of the next thread's stack.
+static ssize_t read_stack(const struct frame_search *search, uint64_t at, void *bytes, size_t len)
+{
+	struct iovec local = { bytes, len }, remote = { (void *)(uintptr_t)at, len };
+	ssize_t got = process_vm_readv(search->tid, &local, 1, &remote, 1, 0);
+	return got >= 0 || errno == EFAULT ? got : pread(search->memory_fd, bytes, len, (off_t)at);
+}
+
 static void search_stack(struct frame_search *search, uint64_t sp)
 {
 	uint64_t words[4096];
 	for (uint64_t at = sp & ~7ULL; at - (sp & ~7ULL) < SEARCH_BYTES;) {
-		ssize_t got = pread(search->memory_fd, words, sizeof(words), at);
+		ssize_t got = read_stack(search, at, words, sizeof(words));
 		ssize_t count = got / (ssize_t)sizeof(*words) - AT_SEGMENTS;
 		for (ssize_t i = 0; i < count; i++)
 			if (is_signal_frame(words + i))
@@ -54,10 +65,10 @@ static void search_stack(struct frame_search *search, uint64_t sp)
 	}
 }
 
-bool tw_detour_thread(int memory_fd, struct user_regs_struct *registers, tw_detour_fn *detour,
-		      void *context)
+bool tw_detour_thread(int32_t tid, int memory_fd, struct user_regs_struct *registers,
+		      tw_detour_fn *detour, void *context)
 {
-	struct frame_search search = { memory_fd, detour, context, { registers->rsp }, 1 };
+	struct frame_search search = { tid, memory_fd, detour, context, { registers->rsp }, 1 };
 	for (size_t i = 0; i < search.stack_count; i++)
 		search_stack(&search, search.stacks[i]);
 	uint64_t to = detour(context, registers->rip);

@@ -11,6 +11,6 @@
 // Where a thread that would resume at `address` must resume instead; 0 to leave it.
 typedef uint64_t tw_detour_fn(void *context, uint64_t address);
 
-// `memory_fd` is the process's /proc/PID/mem. True if `registers` changed and must be written back.
-bool tw_detour_thread(int memory_fd, struct user_regs_struct *registers, tw_detour_fn *detour,
-		      void *context);
+// `memory_fd` is the thread's /proc/TID/mem. True if `registers` changed and must be written back.
+bool tw_detour_thread(int32_t tid, int memory_fd, struct user_regs_struct *registers,
+		      tw_detour_fn *detour, void *context);

@@ -86,9 +86,14 @@ bool tw_process_inherit(struct tw_process *child, const struct tw_process *paren
 
 void tw_task_add_hold(struct tw_task *task, uint64_t since_tsc)
 {
+	tw_task_add_hold_until(task, since_tsc, __rdtsc());
+}
+
+void tw_task_add_hold_until(struct tw_task *task, uint64_t since_tsc, uint64_t until_tsc)
+{
 	if (!task->begun)
 		return;
-	struct tw_hold hold = { task->tid, since_tsc, __rdtsc() };
+	struct tw_hold hold = { task->tid, since_tsc, until_tsc };
 	while (task->holds.len && tw_vec_last(&task->holds)->end >= hold.start) {
 		struct tw_hold overlapped = task->holds.items[--task->holds.len];
 		task->held_ticks -= overlapped.end - overlapped.start;

@@ -35,9 +35,10 @@ struct tw_process {
 	int32_t pid;
 	int memory_fd; // /proc/PID/mem, or -1
 	size_t threads_alive;
-	bool begun;         // the recorders have had its process_begin
-	bool loaded;        // the dynamic loader has mapped its initial libraries
-	bool shares_memory; // with the parent that forked it, as after vfork
+	bool begun;                 // the recorders have had its process_begin
+	bool loaded;                // the dynamic loader has mapped its initial libraries
+	bool shares_memory;         // with the parent that forked it, as after vfork
+	bool lacks_debug_registers; // the kernel has refused them to one of its threads
 	int32_t crashed_tid;
 	uint64_t syscall_instruction;       // the address of one, or 0 if not looked for yet
 	TW_VEC(struct tw_module *) modules; // sorted by address
@@ -98,3 +99,4 @@ bool tw_process_add_injected(struct tw_process *process, uint64_t start, uint64_
 
 // Records that tickwise kept the thread stopped from `since_tsc` until now.
 void tw_task_add_hold(struct tw_task *task, uint64_t since_tsc);
+void tw_task_add_hold_until(struct tw_task *task, uint64_t since_tsc, uint64_t until_tsc);

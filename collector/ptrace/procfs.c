@@ -18,10 +18,11 @@ int tw_procfs_open(int32_t tid, const char *file, int flags)
 	return open(tw_procfs_path(tid, file).text, flags | O_CLOEXEC);
 }
 
-// Gives the length read, and puts a NUL after it.
-static size_t read_start(int32_t tid, const char *file, void *bytes, size_t size)
+size_t tw_procfs_read(int32_t tid, const char *file, void *bytes, size_t size)
 {
-	tw_cleanup(tw_close_fd) int fd = tw_procfs_open(tid, file, O_RDONLY);
+	char own[48]; // outside task/, some files sum up all threads
+	snprintf(own, sizeof(own), "task/%d/%s", tid, file);
+	tw_cleanup(tw_close_fd) int fd = tw_procfs_open(tid, own, O_RDONLY);
 	ssize_t got = fd < 0 ? 0 : read(fd, bytes, size - 1);
 	size_t len = got > 0 ? got : 0;
 	((char *)bytes)[len] = '\0';
@@ -31,7 +32,7 @@ static size_t read_start(int32_t tid, const char *file, void *bytes, size_t size
 void tw_procfs_name(int32_t tid, char name[16])
 {
 	char line[17];
-	size_t len = read_start(tid, "comm", line, sizeof(line));
+	size_t len = tw_procfs_read(tid, "comm", line, sizeof(line));
 	if (len) {
 		line[len - 1] = '\0';
 		memcpy(name, line, len);
@@ -75,11 +76,26 @@ bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value)
 	return text != NULL;
 }
 
+char tw_procfs_state(int32_t tid, int *cpu)
+{
+	enum { STATE_FIELD = 3, CPU_FIELD = 39 };
+	char line[1024];
+	tw_procfs_read(tid, "stat", line, sizeof(line));
+	const char *name_end = strrchr(line, ')');
+	if (!name_end)
+		return 0;
+	const char *space = name_end + 1;
+	for (int field = STATE_FIELD; space && field < CPU_FIELD; field++)
+		space = strchr(space + 1, ' ');
+	if (cpu)
+		*cpu = space ? (int)strtol(space, NULL, 10) : -1;
+	return name_end[2];
+}
+
 bool tw_procfs_has_ended(int32_t tid)
 {
-	tw_cleanup(tw_free) char *line = NULL;
-	const char *state = find_status(tid, "State", &line);
-	return !state || *state == 'Z' || *state == 'X';
+	char state = tw_procfs_state(tid, NULL);
+	return !state || state == 'Z' || state == 'X';
 }
 
 uint64_t tw_procfs_auxv(int32_t tid, uint64_t type)
@@ -88,7 +104,7 @@ uint64_t tw_procfs_auxv(int32_t tid, uint64_t type)
 		uint64_t wide[128];
 		uint32_t narrow[256];
 	} words = { 0 };
-	size_t len = read_start(tid, "auxv", &words, sizeof(words));
+	size_t len = tw_procfs_read(tid, "auxv", &words, sizeof(words));
 	// In a 32-bit process, the first eight bytes hold a value as well as a type.
 	bool is_32bit = words.wide[0] > UINT32_MAX;
 	for (size_t i = 0; i + 1 < len / (is_32bit ? 4 : 8); i += 2)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct tw_procfs_path {
@@ -12,12 +13,17 @@ struct tw_procfs_path {
 struct tw_procfs_path tw_procfs_path(int32_t tid, const char *file);
 int tw_procfs_open(int32_t tid, const char *file, int flags);
 
+// Reads the start of a file about this one thread, and puts a NUL after it. Gives the length.
+size_t tw_procfs_read(int32_t tid, const char *file, void *bytes, size_t size);
+
 // Leaves `name` as it is if the thread is gone.
 void tw_procfs_name(int32_t tid, char name[16]);
 // Its command line, quoted for a shell, for the caller to free. Null if it cannot be had.
 char *tw_procfs_command(int32_t tid);
 // A numeric field of the status file, such as "Tgid".
 bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value);
+// Its state letter, or 0 if it is gone. `cpu`, unless null, gets the CPU that it last ran on.
+char tw_procfs_state(int32_t tid, int *cpu);
 // Whether it is gone, or a zombie.
 bool tw_procfs_has_ended(int32_t tid);
 // An entry of the auxiliary vector, or 0.

@@ -6,8 +6,31 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/user.h>
+#include <time.h>
 
 #define TW_DEBUG_REGISTERS 4
+
+#define TW_MS 1000000ull
+// No thread is released before tickwise has had this long to handle its event.
+#define TW_SHORTEST_HOLD_NS (20 * TW_MS)
+
+// The clock of events and deadlines, in nanoseconds.
+static inline uint64_t tw_guardian_clock(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000 * TW_MS + now.tv_nsec;
+}
+
+static inline struct timespec tw_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / (1000 * TW_MS)), (long)(ns % (1000 * TW_MS)) };
+}
+
+#define TW_GUARDIAN_NAME "tw-guardian"
+// A guardian that outlives its recording keeps a socket to itself at this descriptor, with one
+// message in it. The tickwise that reads the message may use that guardian.
+#define TW_HANDOVER_FD 2
 
 // How a thread is to run.
 struct tw_thread_mode {
@@ -15,26 +38,34 @@ struct tw_thread_mode {
 	// A stepped thread stops when frame < RSP <= stack_top: it has left that frame.
 	uint64_t frame, stack_top;
 	bool stepped;
+	bool starting; // its program is being loaded, so it may be held for longer
 };
 
 enum tw_request_kind {
 	// These get no reply.
-	TW_REQUEST_RESUME,     // after an event
-	TW_REQUEST_SET_MODE,   // takes effect at once
-	TW_REQUEST_RESUME_ALL, // ends a STOP_ALL or an ATTACH
-	TW_REQUEST_FORGET,     // the patches from args[0] up to args[1]
+	TW_REQUEST_RESUME,   // after an event
+	TW_REQUEST_RELEASE,  // ends the stop that GET_REGISTERS began
+	TW_REQUEST_SET_MODE, // takes effect before the thread's next instruction
+	TW_REQUEST_FORGET,   // the patches from args[0] up to args[1]
 	// These get a reply.
 	TW_REQUEST_SEIZE_CHILD, // a child that has yet to exec
-	TW_REQUEST_ATTACH,      // to all threads of a process, which stay stopped
-	TW_REQUEST_STOP_ALL,
-	TW_REQUEST_THREADS, // the stopped ones that share memory with `tid`, from the args[0]th on
+	TW_REQUEST_ATTACH,      // to all threads of a process; args[0] is tickwise's pid
+	TW_REQUEST_READY,       // ends an ATTACH: from now on, threads wait at their events
+	TW_REQUEST_THREADS,     // those of a process, from the args[0]th on
 	TW_REQUEST_GET_REGISTERS,
 	TW_REQUEST_SET_REGISTERS,
-	TW_REQUEST_SYSCALL, // six arguments, the number, and the address of a SYSCALL
-	TW_REQUEST_PATCH,
-	TW_REQUEST_TRAP,      // a breakpoint for all threads, by an INT3 at args[0]
-	TW_REQUEST_STEP_OVER, // the INT3 at the thread's RIP; only while all are stopped
-	TW_REQUEST_FLUSH,     // sends the steps made so far
+	TW_REQUEST_RELEASED_AT, // the TSC when a deadline last ended the thread's stop, or 0
+	TW_REQUEST_SYSCALL,     // six arguments, the number, and the address of a SYSCALL
+	TW_REQUEST_PATCH,       // one, at once
+	// Many patches are sent in parts, and then written or undone in one pause.
+	TW_REQUEST_STAGE_PATCHES,
+	TW_REQUEST_STAGE_DETOURS, // in rising order
+	TW_REQUEST_STAGE_RANGES,  // in rising order
+	TW_REQUEST_COMMIT,        // args[0] is a thread that has just loaded that code, or 0
+	TW_REQUEST_REVERT,        // the patches in the staged ranges
+	TW_REQUEST_TRAP,          // a breakpoint for all threads, by an INT3 at args[0]
+	TW_REQUEST_STEP_OVER,     // like RESUME, for a thread at such an INT3
+	TW_REQUEST_FLUSH,         // sends the steps made so far
 };
 
 #define TW_MAX_PATCHES 512
@@ -42,6 +73,9 @@ enum tw_request_kind {
 struct tw_request {
 	enum tw_request_kind kind;
 	int32_t tid; // or a pid, for those about memory
+	// The serial number of the last event that tickwise has taken up. A request that was made
+	// in ignorance of an exec is refused.
+	uint64_t seen;
 	union {
 		uint64_t args[8];
 		struct tw_thread_mode mode;
@@ -50,13 +84,16 @@ struct tw_request {
 	};
 };
 
-// After any of these but an exit, the thread stays stopped until it is resumed.
+// After the first four, the thread stays stopped until it is resumed or its deadline passes.
 enum tw_ptrace_event_kind {
 	TW_PTRACE_THREAD,
 	TW_PTRACE_FORK,
 	TW_PTRACE_EXEC,
 	TW_PTRACE_STOP,
-	TW_PTRACE_EXIT
+	TW_PTRACE_EXIT,
+	// No thread waited for tickwise for args[0] nanoseconds, and args[1] stops went unreported.
+	TW_PTRACE_STALLED,
+	TW_PTRACE_GAVE_UP, // too many messages were unread, so the guardian has detached
 };
 
 enum tw_ptrace_event_flag {
@@ -66,7 +103,9 @@ enum tw_ptrace_event_flag {
 	TW_STOP_LEFT_FRAME = 1 << 3,
 	TW_STOP_JUMPED = 1 << 4, // a stepped thread came here by something other than a return
 	TW_FORK_SHARES_MEMORY = 1 << 5,
-	TW_EXIT_BY_OWN_SIGNAL = 1 << 6, // the fatal signal was delivered to this very thread
+	TW_EXIT_BY_OWN_SIGNAL = 1 << 6,      // the fatal signal was delivered to this very thread
+	TW_EVENT_NOT_HELD = 1 << 7,          // the thread did not wait for tickwise
+	TW_STOP_NO_DEBUG_REGISTERS = 1 << 8, // the kernel refused them; `status` is its errno
 };
 
 struct tw_ptrace_event {
@@ -75,7 +114,8 @@ struct tw_ptrace_event {
 	int32_t pid, tid;
 	int32_t parent_pid;
 	int status; // of an exit, as from wait
-	uint64_t tsc;
+	uint64_t serial;
+	uint64_t tsc, clock; // of the stop; and tw_guardian_clock when it was reported
 	uint64_t ip, sp, args[2];
 	char name[16]; // at an exit; may be empty
 };
@@ -88,7 +128,12 @@ struct tw_step {
 	uint8_t code[15];
 };
 
-enum tw_message_kind { TW_MESSAGE_REPLY, TW_MESSAGE_EVENT, TW_MESSAGE_STEPS };
+enum tw_message_kind {
+	TW_MESSAGE_REPLY,
+	TW_MESSAGE_EVENT,
+	TW_MESSAGE_STEPS,
+	TW_MESSAGE_LINGERING, // the last one, if `count` threads cannot be detached yet
+};
 
 #define TW_MAX_STEPS 512
 #define TW_MAX_TIDS 4096
@@ -99,6 +144,7 @@ struct tw_message {
 	int64_t error;  // of a reply: an errno, or 0
 	union {
 		int64_t result;
+		struct tw_pause pause;
 		struct user_regs_struct registers;
 		int32_t tids[TW_MAX_TIDS];
 		struct tw_ptrace_event event;

@@ -2,6 +2,7 @@
 
 #include "collector/ptrace/client.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 #include <x86intrin.h>
@@ -21,24 +22,6 @@ struct tw_process *tw_tracee_process(const struct tw_tracee *tracee, int32_t pid
 		if ((*process)->pid == pid)
 			return *process;
 	return NULL;
-}
-
-bool tw_tracee_stop_all(struct tw_tracee *tracee, struct tw_error *err)
-{
-	if (tracee->stop_depth++)
-		return true;
-	tracee->stopped_tsc = __rdtsc();
-	return tw_guardian_call(tracee->guardian, TW_REQUEST_STOP_ALL, 0, NULL, 0) ||
-	       tw_fail_errno(err, "cannot stop the program's threads");
-}
-
-void tw_tracee_resume_all(struct tw_tracee *tracee)
-{
-	if (!tracee->stop_depth || --tracee->stop_depth)
-		return;
-	tw_vec_each(task, &tracee->tasks)
-		tw_task_add_hold(*task, tracee->stopped_tsc);
-	tw_guardian_send(tracee->guardian, TW_REQUEST_RESUME_ALL, 0, NULL, 0);
 }
 
 bool tw_tracee_threads(struct tw_tracee *tracee, const struct tw_process *process, tw_tids *out,
@@ -75,6 +58,17 @@ bool tw_tracee_set_registers(struct tw_tracee *tracee, int32_t tid,
 	return tw_guardian_call(tracee->guardian, TW_REQUEST_SET_REGISTERS, tid, registers,
 				sizeof(*registers)) ||
 	       tw_fail_errno(err, "cannot set the registers of thread %d", tid);
+}
+
+void tw_tracee_release(struct tw_tracee *tracee, int32_t tid)
+{
+	tw_guardian_send(tracee->guardian, TW_REQUEST_RELEASE, tid, NULL, 0);
+}
+
+bool tw_tracee_missed_thread(const struct tw_tracee *tracee)
+{
+	int64_t error = tracee->guardian->received.error;
+	return error == ESRCH || error == EBUSY;
 }
 
 static uint64_t find_syscall_in(const struct tw_process *process, const struct tw_module *module)
@@ -142,16 +136,70 @@ bool tw_tracee_write(const struct tw_process *process, uint64_t address, const v
 	       fail_access(process, "write", address, err);
 }
 
-bool tw_tracee_patch(struct tw_tracee *tracee, const struct tw_process *process,
-		     const struct tw_patch *patches, size_t count, struct tw_error *err)
+static bool fail_patching(const struct tw_process *process, struct tw_error *err)
 {
-	for (size_t sent = 0; sent < count; sent += TW_MAX_PATCHES)
-		if (!tw_guardian_call(tracee->guardian, TW_REQUEST_PATCH, process->pid,
-				      patches + sent,
-				      TW_MIN(count - sent, TW_MAX_PATCHES) * sizeof(*patches)))
-			return tw_fail_errno(err, "cannot patch the code of process %d",
-					     process->pid);
+	return tw_fail_errno(err, "cannot patch the code of process %d", process->pid);
+}
+
+bool tw_tracee_patch(struct tw_tracee *tracee, const struct tw_process *process,
+		     const struct tw_patch *patch, struct tw_error *err)
+{
+	return tw_guardian_call(tracee->guardian, TW_REQUEST_PATCH, process->pid, patch,
+				sizeof(*patch)) ||
+	       fail_patching(process, err);
+}
+
+static bool stage(struct tw_tracee *tracee, const struct tw_process *process,
+		  enum tw_request_kind kind, const void *items, size_t len)
+{
+	const size_t most = TW_MAX_PATCHES * sizeof(struct tw_patch);
+	_Static_assert(sizeof(struct tw_patch) % sizeof(struct tw_detour) == 0, "parts are whole");
+	for (size_t sent = 0; sent < len; sent += most)
+		if (!tw_guardian_call(tracee->guardian, kind, process->pid,
+				      (const char *)items + sent, TW_MIN(len - sent, most)))
+			return false;
 	return true;
+}
+
+// Makes a request that pauses the process, and notes that in its threads' histories.
+static const struct tw_message *call_with_pause(struct tw_tracee *tracee,
+						const struct tw_process *process,
+						enum tw_request_kind kind, int32_t id,
+						uint64_t argument)
+{
+	const struct tw_message *reply =
+		tw_guardian_call(tracee->guardian, kind, id, &argument, sizeof(argument));
+	tw_vec_each(task, &tracee->tasks)
+		if (reply && reply->pause.start && (*task)->process == process)
+			tw_task_add_hold_until(*task, reply->pause.start, reply->pause.end);
+	return reply;
+}
+
+bool tw_tracee_change_code(struct tw_tracee *tracee, const struct tw_process *process,
+			   const struct tw_code_change *change, uint64_t *tsc, struct tw_error *err)
+{
+	if (!stage(tracee, process, TW_REQUEST_STAGE_PATCHES, change->patches.items,
+		   change->patches.len * sizeof(struct tw_patch)) ||
+	    !stage(tracee, process, TW_REQUEST_STAGE_DETOURS, change->detours.items,
+		   change->detours.len * sizeof(struct tw_detour)))
+		return fail_patching(process, err);
+	const struct tw_message *reply =
+		call_with_pause(tracee, process, TW_REQUEST_COMMIT, process->pid, change->loader);
+	*tsc = !reply ? 0 : reply->pause.end ? reply->pause.end : __rdtsc();
+	return reply || errno == ESTALE || fail_patching(process, err);
+}
+
+bool tw_tracee_revert_code(struct tw_tracee *tracee, const struct tw_process *process,
+			   const struct tw_patch_range *ranges, size_t count, struct tw_error *err)
+{
+	return (stage(tracee, process, TW_REQUEST_STAGE_RANGES, ranges, count * sizeof(*ranges)) &&
+		call_with_pause(tracee, process, TW_REQUEST_REVERT, process->pid, 0)) ||
+	       fail_patching(process, err);
+}
+
+void tw_tracee_step_over(struct tw_tracee *tracee, const struct tw_process *process, int32_t tid)
+{
+	call_with_pause(tracee, process, TW_REQUEST_STEP_OVER, tid, 0);
 }
 
 void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,

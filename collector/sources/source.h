@@ -3,6 +3,8 @@
  * Every recorder follows processes and threads. One of them, the source, also keeps a history for
  * each thread and copies it out for snapshots. Any may time calls of the trigger.
  *
+ * A thread waits at its own events, but not during an attach, nor past its deadline.
+ *
  * All callbacks run on one thread. One that fails ends the recording, and the program is detached
  * unharmed. A thread can be killed at any moment, so a failure after its death is ignored. */
 #pragma once
@@ -20,15 +22,15 @@ struct tw_follow_ops {
 	// keep it stopped later. There is no writer yet, and only the images outlive the call.
 	bool (*prepare)(struct tw_recorder *self, const struct tw_process *process,
 			struct tw_error *err);
-	// All threads of the process are stopped, and `task` is one of them. `parent` is null
+	// `task` is one of its threads. `parent` is null
 	// unless the process has just been forked from it.
 	bool (*process_begin)(struct tw_recorder *self, struct tw_task *task,
 			      struct tw_process *parent, struct tw_error *err);
-	// The thread is stopped. Start recording it, unless `task->paused`.
+	// Start recording the thread, unless `task->paused`.
 	bool (*thread_begin)(struct tw_recorder *self, struct tw_task *task, struct tw_error *err);
-	// These modules are new, and their constructors have not run (on attach, they have). `task`
-	// is stopped; other threads may run. The first call includes the executable, and the last
-	// one before `main` has `process->loaded` set. Breakpoints are set afterwards.
+	// These modules are new, and their constructors have not run (on attach, they have). The
+	// first call includes the executable, and the last one before `main` has `process->loaded`
+	// set. Breakpoints are set afterwards.
 	bool (*mapped)(struct tw_recorder *self, struct tw_task *task,
 		       struct tw_module *const *modules, size_t count, struct tw_error *err);
 	// Updates `address` if a patch has moved that instruction. Not asked of function entries.

@@ -39,7 +39,7 @@ static void patch_traced_query(struct tw_session *session, const struct tw_proce
 	struct tw_error ignored; // then the program only goes on as if it were not traced
 	if (tw_tracee_read(process, address, code, sizeof(code), &ignored) &&
 	    memcmp(code, expected, sizeof(code)) == 0)
-		tw_tracee_patch(&session->tracee, process, &patch, 1, &ignored);
+		tw_tracee_patch(&session->tracee, process, &patch, &ignored);
 }
 
 static bool add_site(struct tw_session *session, struct tw_process *process,
@@ -117,7 +117,7 @@ bool tw_breakpoints_arm(struct tw_session *session, struct tw_process *process, 
 			if (!each->roles || each->is_int3 ||
 			    loading != !(each->roles & ~LOADING_ROLES))
 				continue;
-			if (used < room)
+			if (used < room && !process->lacks_debug_registers)
 				registers[used++] = each->address;
 			else if (!insert_int3(session, process, each, err))
 				return false;

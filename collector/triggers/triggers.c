@@ -26,7 +26,8 @@ static bool has_open_call(const struct tw_task *task)
 
 void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
 {
-	struct tw_thread_mode mode = { .stepped = task->stepped };
+	struct tw_thread_mode mode = { .stepped = task->stepped,
+				       .starting = !task->process->loaded };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
 	tw_breakpoints_fill_mode(task->process,

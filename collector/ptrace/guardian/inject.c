@@ -1,14 +1,18 @@
 #include "collector/ptrace/guardian/inject.h"
 
+#include "collector/ptrace/guardian/quiesce.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
 #include "collector/ptrace/guardian/stepping.h"
 #include "collector/ptrace/guardian/stops.h"
 
 #include <errno.h>
+#include <linux/rseq.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define STEP_WAIT_NS (1000 * TW_MS)
 
 struct syscall_injection {
 	struct tw_tracer *tracer;
@@ -60,12 +64,31 @@ static int reach_syscall_stop(struct syscall_injection *injection)
 	}
 }
 
+// The kernel aborts a restartable sequence that a stop has interrupted, but not once it has seen
+// the thread run elsewhere.
+static void abort_restartable_sequence(struct tw_lwp *tracee)
+{
+	struct __ptrace_rseq_configuration area;
+	uint64_t address;
+	struct rseq_cs section;
+	int fd = tracee->memory->fd;
+	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof(area), &area) > 0 &&
+	    area.rseq_abi_pointer &&
+	    pread(fd, &address, sizeof(address),
+		  (off_t)(area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs))) ==
+		    sizeof(address) &&
+	    address && pread(fd, &section, sizeof(section), (off_t)address) == sizeof(section) &&
+	    tracee->registers.rip - section.start_ip < section.post_commit_offset)
+		tracee->registers.rip = section.abort_ip;
+}
+
 int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
 		      int64_t *result)
 {
 	struct syscall_injection injection = { .tracer = tracer, .tid = tracee->tid };
 	tw_stepping_leave(tracee);
 	tw_lwp_set_breakpoints(tracee, NULL);
+	abort_restartable_sequence(tracee);
 	uint64_t mask = tw_sigmask_get(tracee);
 	tw_sigmask_set(tracee, UINT64_MAX);
 	struct user_regs_struct call = tracee->registers;
@@ -101,19 +124,24 @@ int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uin
 	return error;
 }
 
-void tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee)
+struct tw_pause tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	int32_t tid = tracee->tid;
 	uint64_t address = tracee->registers.rip;
 	struct tw_memory *memory = tracee->memory;
-	memory->users++; // the thread may die
+	uint64_t began = tw_quiesce_begin(tracer, memory);
+	tracee = tw_tracer_find(tracer, tid);
+	if (!tracee || tracee->memory != memory)
+		return tw_quiesce_end(tracer, began);
 	tw_memory_enable_trap(memory, address, false);
 	tw_tracer_set_reported(tracer, tracee, false);
+	tracee->held = false;
 	tracee->stepping_over = true;
 	tw_tracer_proceed(tracer, tracee, 0);
-	while ((tracee = tw_tracer_find(tracer, tid)) && tracee->state == TW_LWP_RUNNING &&
-	       tw_tracer_wait(tracer))
-		continue;
+	uint64_t limit = tw_guardian_clock() + STEP_WAIT_NS;
+	while (tracee && tracee->stepping_over && tracee->state == TW_LWP_RUNNING &&
+	       tw_tracer_wait(tracer, limit))
+		tracee = tw_tracer_find(tracer, tid);
 	tw_memory_enable_trap(memory, address, true);
-	tw_memory_release(memory);
+	return tw_quiesce_end(tracer, began);
 }

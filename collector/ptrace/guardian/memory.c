@@ -4,17 +4,20 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
 #define INT3 0xcc
 
-static bool log_change(struct tw_memory *memory, const struct tw_undo *undo)
+static bool copy_changes(struct tw_memory *memory, const struct tw_memory *from)
 {
-	const struct tw_patch *patch = &undo->patch;
-	return tw_vec_push(&memory->undos, *undo) &&
-	       (!patch->detour || tw_map_set(&memory->detours, patch->address, patch->detour)) &&
-	       (!undo->is_trap || tw_map_set(&memory->traps, patch->address, undo->original[0]));
+	if (!tw_vec_reserve(&memory->log, from->log.len))
+		return false;
+	tw_vec_each(patch, &from->log)
+		memory->log.items[memory->log.len++] = *patch;
+	tw_map_each(trap, &from->traps)
+		if (!tw_map_set(&memory->traps, trap->key, trap->value))
+			return false;
+	return true;
 }
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from)
@@ -24,11 +27,10 @@ struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_fro
 		return NULL;
 	memory->fd = tw_procfs_open(tid, "mem", O_RDWR);
 	memory->users = 1;
-	for (size_t i = 0; forked_from && i < forked_from->undos.len; i++)
-		if (!log_change(memory, &forked_from->undos.items[i])) {
-			tw_memory_release(memory);
-			return NULL;
-		}
+	if (forked_from && !copy_changes(memory, forked_from)) {
+		tw_memory_release(memory);
+		return NULL;
+	}
 	return memory;
 }
 
@@ -38,9 +40,8 @@ void tw_memory_release(struct tw_memory *memory)
 		return;
 	if (memory->fd >= 0)
 		close(memory->fd);
-	tw_vec_free(&memory->undos);
+	tw_vec_free(&memory->log);
 	tw_map_free(&memory->traps);
-	tw_map_free(&memory->detours);
 	free(memory);
 }
 
@@ -56,10 +57,11 @@ static bool store(const struct tw_memory *memory, uint64_t address, const void *
 
 static int apply(struct tw_memory *memory, const struct tw_patch *patch, bool is_trap)
 {
-	struct tw_undo undo = { .patch = *patch, .is_trap = is_trap };
-	if (patch->len > TW_PATCH_MAX || !load(memory, patch->address, undo.original, patch->len))
+	struct tw_patch logged = *patch;
+	if (patch->len > TW_PATCH_MAX || !load(memory, patch->address, logged.original, patch->len))
 		return EFAULT;
-	if (!log_change(memory, &undo))
+	if (!tw_vec_push(&memory->log, logged) ||
+	    (is_trap && !tw_map_set(&memory->traps, patch->address, logged.original[0])))
 		return ENOMEM;
 	return store(memory, patch->address, patch->bytes, patch->len) ? 0 : EFAULT;
 }
@@ -85,25 +87,33 @@ void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, boo
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end)
 {
 	size_t kept = 0;
-	tw_vec_each(undo, &memory->undos) {
-		if (undo->patch.address < start || undo->patch.address >= end) {
-			memory->undos.items[kept++] = *undo;
-			continue;
-		}
-		tw_map_remove(&memory->traps, undo->patch.address);
-		tw_map_remove(&memory->detours, undo->patch.address);
+	tw_vec_each(patch, &memory->log) {
+		if (patch->address < start || patch->address >= end)
+			memory->log.items[kept++] = *patch;
+		else
+			tw_map_remove(&memory->traps, patch->address);
 	}
-	memory->undos.len = kept;
+	memory->log.len = kept;
 }
 
-void tw_memory_restore(struct tw_memory *memory)
+static int by_origin(const void *address, const void *detour)
 {
-	while (memory->undos.len) {
-		const struct tw_undo *undo = &memory->undos.items[--memory->undos.len];
-		const struct tw_patch *patch = &undo->patch;
-		uint8_t present[TW_PATCH_MAX];
-		if (load(memory, patch->address, present, patch->len) &&
-		    memcmp(present, patch->bytes, patch->len) == 0)
-			store(memory, patch->address, undo->original, patch->len);
+	return TW_COMPARE(*(const uint64_t *)address, ((const struct tw_detour *)detour)->from);
+}
+
+uint64_t tw_detours_find(void *detours, uint64_t address)
+{
+	const struct tw_detours *self = detours;
+	const struct tw_detour *found = bsearch(&address, self->by_address.items,
+						self->by_address.len, sizeof(*found), by_origin);
+	return found ? found->to : 0;
+}
+
+void tw_detours_release(struct tw_detours **detours)
+{
+	if (*detours && !--(*detours)->users) {
+		tw_vec_free(&(*detours)->by_address);
+		free(*detours);
 	}
+	*detours = NULL;
 }

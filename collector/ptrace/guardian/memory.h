@@ -1,25 +1,25 @@
-/* memory.h: the guardian's changes to a tracee's code, with the log that undoes them.
- *
- * Invariant: a change is in the log before it is in the tracee. */
+/* memory.h: a tracee's address space, and the log of the guardian's changes to its code. */
 #pragma once
 
 #include "base/map.h"
 #include "base/vec.h"
 #include "collector/ptrace/patch.h"
 
-struct tw_undo {
-	struct tw_patch patch;
-	uint8_t original[TW_PATCH_MAX];
-	bool is_trap;
-};
+typedef TW_VEC(struct tw_patch) tw_patch_log;
 
-// An address space, shared by the threads that run in it.
+// Shared by the threads that run in it.
 struct tw_memory {
 	int fd; // /proc/PID/mem
 	size_t users;
-	TW_VEC(struct tw_undo) undos;
-	struct tw_map traps;   // from the address of an INT3 to the byte that it replaced
-	struct tw_map detours; // from a patch's address to its `detour`
+	tw_patch_log log;           // oldest first
+	struct tw_map traps;        // from the address of an INT3 to the byte that it replaced
+	struct tw_patch_range libc; // its code; zero until that is needed
+};
+
+// The moves that one change of code asks of each thread. Shared by those that have yet to make it.
+struct tw_detours {
+	size_t users;
+	TW_VEC(struct tw_detour) by_address;
 };
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from);
@@ -30,5 +30,7 @@ int tw_memory_add_trap(struct tw_memory *memory, uint64_t address);
 void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, bool enabled);
 // Drops the changes in a range that was unmapped.
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end);
-// Undoes all changes, newest first, except where something else has overwritten them.
-void tw_memory_restore(struct tw_memory *memory);
+
+// A tw_detour_fn for a struct tw_detours.
+uint64_t tw_detours_find(void *detours, uint64_t address);
+void tw_detours_release(struct tw_detours **detours);

@@ -1,16 +1,27 @@
 #include "collector/ptrace/guardian/resume.h"
 
+#include "collector/ptrace/detour.h"
+#include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/stepping.h"
 
 static void run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
+	if (!signal && tw_restart_resume(tracer, tracee))
+		return;
 	if ((tracee->mode.stepped || tracee->stepping_over) && tracee->memory &&
 	    tracee->memory->fd >= 0) {
 		tw_stepping_run(tracer, tracee, signal);
 		return;
 	}
 	tw_stepping_leave(tracee);
-	tw_lwp_set_breakpoints(tracee, tracee->mode.breakpoints);
+	int error = tw_lwp_set_breakpoints(tracee, tracee->mode.breakpoints);
+	if (error && !signal && !tracee->debug_refused) {
+		tracee->debug_refused = true;
+		tw_lwp_flag_stop(tracee, TW_STOP_NO_DEBUG_REGISTERS);
+		tracee->event.status = error;
+		tw_tracer_report(tracer, tracee);
+		return;
+	}
 	tw_tracer_restart(tracer, tracee, PTRACE_CONT, signal);
 }
 
@@ -21,55 +32,78 @@ static void stay_group_stopped(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_tracer_restart(tracer, tracee, tracee->at_event_stop ? PTRACE_LISTEN : PTRACE_CONT, 0);
 }
 
+static bool needs_another_stop(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
+{
+	if (tracee->held || tracee->has_event || (tracee->leaving && !tracee->disarmed))
+		return true;
+	return !tw_lwp_is_parked(tracee) &&
+	       (tracee->memory == tracer->quiesced || tracee->mode_changed || tracee->due.len ||
+		tracee->group_stopped || tracee->leaving ||
+		tracee->restart.phase == TW_RESTART_DUE);
+}
+
 // Finishes the system call or delivers the signal. If the tracee is needed stopped, it is
 // interrupted before its next instruction; any stop consumes an earlier PTRACE_INTERRUPT.
 static void continue_to_next_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
-	if (tracer->all_stopped || tracer->detaching || tracee->has_event || tracee->mode_changed ||
-	    tracee->group_stopped)
+	if (needs_another_stop(tracer, tracee))
 		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 	if (!tracee->in_syscall)
 		run(tracer, tracee, signal);
-	else if (tracee->pending == TW_PENDING_SYSCALL_EXIT)
+	else if (tracee->pending == TW_PENDING_SYSCALL_EXIT || tw_lwp_is_parked(tracee))
 		tw_tracer_restart(tracer, tracee, PTRACE_SYSCALL, 0);
 	else
 		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 }
 
-static void detach(struct tw_tracer *tracer, struct tw_lwp *tracee)
+static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tw_stepping_leave(tracee);
 	tw_lwp_set_breakpoints(tracee, NULL);
+	tw_lwp_drop_inherited_gs(tracee);
 	tw_affinity_restore(&tracer->affinity);
-	if (tw_ptrace(PTRACE_DETACH, tracee->tid, 0, 0) == 0)
+	tw_tracer_set_reported(tracer, tracee, false);
+	tracee->mode = (struct tw_thread_mode){ 0 };
+	tracee->has_event = tracee->held = false;
+	tracee->disarmed = true;
+	if (!tw_restart_hand_back(tracee) && tw_restart_resume(tracer, tracee))
+		return;
+	// A signal that is not to be delivered can be dropped only at its stop.
+	if (tracee->drops_sigpipe)
+		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
+	else if (tw_ptrace(PTRACE_DETACH, tracee->tid, 0, 0) == 0)
 		tw_tracer_remove(tracer, tracee);
 	else
 		tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }
 
+static void make_detours(struct tw_lwp *tracee)
+{
+	tw_vec_each(detours, &tracee->due)
+		if (tw_detour_thread(tracee->tid, tracee->memory->fd, &tracee->registers,
+				     tw_detours_find, *detours))
+			tw_lwp_store_registers(tracee);
+	tw_lwp_forget_detours(tracee);
+}
+
 void tw_tracer_proceed(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
+	if (!tracee->in_syscall)
+		make_detours(tracee);
 	if (signal || tracee->in_syscall) {
 		continue_to_next_stop(tracer, tracee, signal);
-	} else if (tracer->detaching) {
-		detach(tracer, tracee);
+	} else if (tracee->leaving) {
+		leave(tracer, tracee);
 	} else if (tracee->has_event) {
 		tw_tracer_report(tracer, tracee);
 	} else if (tracee->stepping_over) {
 		run(tracer, tracee, 0);
-	} else if (tracee->memory && !tracee->reported && !tracer->all_stopped) {
+	} else if (tracee->memory && !tracee->reported && !tracee->held &&
+		   tracee->memory != tracer->quiesced) {
 		tracee->mode_changed = false;
 		if (tracee->group_stopped)
 			stay_group_stopped(tracer, tracee);
 		else
 			run(tracer, tracee, 0);
 	}
-}
-
-void tw_tracer_resume_all(struct tw_tracer *tracer)
-{
-	tracer->all_stopped = false;
-	tw_map_each(slot, &tracer->by_tid)
-		if (tw_lwp_of(slot)->state == TW_LWP_STOPPED)
-			tw_tracer_proceed(tracer, tw_lwp_of(slot), 0);
 }

@@ -6,5 +6,3 @@
 // Reports the tracee's event, leaves it stopped, restarts it or detaches it, whichever is due.
 // `signal` is one to deliver, or 0.
 void tw_tracer_proceed(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal);
-// Ends a tw_tracer_stop_all: every stopped tracee proceeds.
-void tw_tracer_resume_all(struct tw_tracer *tracer);

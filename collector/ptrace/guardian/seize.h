@@ -4,5 +4,5 @@
 #include "collector/ptrace/guardian/tracer.h"
 
 int tw_seize_child(struct tw_tracer *tracer, int32_t pid);
-// Seizes all threads of a running process, and leaves them stopped.
+// Seizes all threads of a running process, and stops none.
 int tw_seize_process(struct tw_tracer *tracer, int32_t pid);

@@ -2,9 +2,6 @@
 
 #include "collector/ptrace/procfs.h"
 
-#include <errno.h>
-#include <sys/syscall.h>
-
 // The kernel's ERESTART* codes, which only a tracer sees.
 enum { RESTART_SYS = 512, RESTART_NO_INTR = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
 
@@ -89,31 +86,4 @@ bool tw_syscall_will_restart(const struct tw_lwp *tracee)
 	int error = syscall_error(&tracee->registers);
 	return error == RESTART_SYS || error == RESTART_NO_INTR || error == RESTART_NO_HANDLER ||
 	       error == RESTART_BLOCK;
-}
-
-// signal(7) lists these, under "Interruption of system calls by stop signals".
-bool tw_syscall_interrupted_by_stop(const struct tw_lwp *tracee)
-{
-	static const uint16_t waits[] = {
-		SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-		SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
-		SYS_accept,     SYS_accept4,     SYS_recvfrom,     SYS_recvmsg,
-		SYS_recvmmsg,   SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg,
-		SYS_read,       SYS_readv,       SYS_write,        SYS_writev,
-	};
-	if (syscall_error(&tracee->registers) != EINTR ||
-	    tw_registers_are_32bit(&tracee->registers))
-		return false;
-	for (size_t i = 0; i < TW_COUNT(waits); i++)
-		if (tracee->registers.orig_rax == waits[i])
-			return true;
-	return false;
-}
-
-void tw_syscall_force_restart(struct tw_lwp *tracee)
-{
-	if (!tw_syscall_interrupted_by_stop(tracee))
-		return;
-	tracee->registers.rax = -RESTART_NO_HANDLER;
-	tw_lwp_store_registers(tracee);
 }

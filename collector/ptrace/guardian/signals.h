@@ -1,7 +1,7 @@
-/* signals.h: hides what tracing does to a thread's signal mask and to its blocking system calls.
+/* signals.h: hides what tracing does to a thread's signal mask.
  *
  * When a step or a breakpoint finds SIGTRAP blocked, the kernel unblocks it and resets its handler.
- * And a ptrace stop makes some system calls fail with EINTR, though no handler ran. */
+ */
 #pragma once
 
 #include "collector/ptrace/guardian/tracer.h"
@@ -17,6 +17,3 @@ void tw_sigtrap_infer_blocked(struct tw_lwp *tracee);
 bool tw_sigtrap_pending(const struct tw_lwp *tracee);
 
 bool tw_syscall_will_restart(const struct tw_lwp *tracee);
-bool tw_syscall_interrupted_by_stop(const struct tw_lwp *tracee);
-// Has such a call restart, unless a handler runs: then it fails with EINTR, as it would untraced.
-void tw_syscall_force_restart(struct tw_lwp *tracee);

@@ -120,8 +120,11 @@ void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal
 	tracee->pending = choose_operation(tracee, signal);
 	uint64_t stops[TW_DEBUG_REGISTERS] = { 0 };
 	enum __ptrace_request request = PTRACE_SINGLESTEP;
-	if (tracee->pending == TW_PENDING_REP) {
+	if (tracee->pending == TW_PENDING_REP)
 		stops[TW_DEBUG_REGISTERS - 1] = next_ip(&tracee->step);
+	if (tw_lwp_set_breakpoints(tracee, stops) != 0)
+		tracee->pending = TW_PENDING_STEP; // one iteration at a time, then
+	if (tracee->pending == TW_PENDING_REP) {
 		request = PTRACE_CONT;
 	} else if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
 		request = PTRACE_SYSCALL;
@@ -133,7 +136,6 @@ void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal
 	if (request != PTRACE_SINGLESTEP)
 		clear_trap_flag(tracee);
 	tracee->was_stepped = true;
-	tw_lwp_set_breakpoints(tracee, stops);
 	tw_tracer_restart(tracer, tracee, request, signal);
 }
 
@@ -191,6 +193,7 @@ void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		record(tracer, tracee);
 		tracee->pending = TW_PENDING_SYSCALL_EXIT;
 		tracee->in_syscall = true;
+		tracee->sleep = (struct tw_sleep){ .exact = true, .since = tw_guardian_clock() };
 		return;
 	}
 	tracee->pending = TW_PENDING_NONE;

@@ -1,11 +1,11 @@
 #include "collector/ptrace/guardian/stops.h"
 
+#include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
 #include "collector/ptrace/guardian/stepping.h"
 #include "collector/ptrace/procfs.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <x86intrin.h>
@@ -17,6 +17,19 @@ static unsigned long event_message(int32_t tid)
 	return value;
 }
 
+// A fatal signal makes the kernel skip the clone event, though the child lives and is traced.
+static void remember_if_forking(struct tw_tracer *tracer, const struct tw_lwp *tracee)
+{
+	struct user_regs_struct last;
+	if (!tracee->memory || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &last) != 0 ||
+	    (last.orig_rax != SYS_clone && last.orig_rax != SYS_clone3 &&
+	     last.orig_rax != SYS_fork && last.orig_rax != SYS_vfork))
+		return;
+	tw_memory_release(tracer->dead_forker);
+	tracer->dead_forker = tracee->memory;
+	tracee->memory->users++;
+}
+
 static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int status)
 {
 	bool own = WIFSIGNALED(status) && WTERMSIG(status) == tracee->last_signal;
@@ -25,6 +38,11 @@ static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int 
 						  .status = status };
 	tracee->stopped_tsc = __rdtsc();
 	tw_procfs_name(tracee->tid, tracee->event.name);
+	remember_if_forking(tracer, tracee);
+	// SIGCHLD is about to wake the parent, even if that ignores it.
+	struct tw_lwp *parent = tw_tracer_find(tracer, tracee->parent_tid);
+	if (parent)
+		tw_lwp_sample_sleep(parent);
 	if (tracee->memory)
 		tw_tracer_report(tracer, tracee);
 	tw_tracer_remove(tracer, tracee);
@@ -55,7 +73,7 @@ static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int 
 	struct tw_lwp *child = tw_tracer_find(tracer, tid);
 	if (!child && is_traced(tid))
 		child = tw_tracer_add(tracer, tid);
-	if (!child)
+	if (!child || child->memory)
 		return;
 	uint64_t flags = clone_flags(parent, event);
 	child->pid = flags & CLONE_THREAD ? parent->pid : tid;
@@ -70,9 +88,34 @@ static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int 
 	} else {
 		child->memory = tw_memory_open(tid, parent->memory);
 	}
+	child->parent_tid = flags & CLONE_THREAD ? 0 : parent->tid;
+	child->given_gs = parent->given_gs;
+	child->inherited_gs = parent->given_gs != 0;
+	child->leaving = parent->leaving;
+	tw_vec_each(detours, &parent->due)
+		(*detours)->users += child->memory && tw_vec_push(&child->due, *detours);
 	child->has_event = child->memory != NULL;
 	if (child->state == TW_LWP_STOPPED)
 		tw_tracer_proceed(tracer, child, 0);
+}
+
+void tw_tracer_adopt(struct tw_tracer *tracer, struct tw_lwp *child)
+{
+	uint64_t pid = child->tid, parent_pid = 0;
+	tw_procfs_status(child->tid, "Tgid", 10, &pid);
+	tw_procfs_status(child->tid, "PPid", 10, &parent_pid);
+	child->pid = (int32_t)pid;
+	child->memory = tw_memory_open(child->tid, tracer->dead_forker);
+	child->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_FORK,
+						 .parent_pid = (int32_t)parent_pid };
+	child->has_event = true;
+	// Its parent's ring buffer is gone, or is another thread's by now.
+	if (tracer->dead_forker && tracer->dead_forker->log.len) {
+		child->registers.gs_base = 0;
+		tw_lwp_store_registers(child);
+	}
+	child->leaving = !child->memory || (tracer->detaching && !child->memory->log.len);
+	tw_tracer_proceed(tracer, child, 0);
 }
 
 // A thread that execs takes over the leader's tid, and the old leader's exit may go unreported.
@@ -86,6 +129,10 @@ static struct tw_lwp *on_exec(struct tw_tracer *tracer, int32_t pid)
 				.tid = pid,
 				.memory = tw_memory_open(pid, NULL),
 				.state = tracee->state,
+				.parent_tid = tracee->parent_tid,
+				.leaving = former ? former->leaving : tracee->leaving,
+				.exec_serial = UINT64_MAX, // until it is reported
+				.mode.starting = true,
 				.pending = former ? former->pending : TW_PENDING_NONE,
 				.event.kind = TW_PTRACE_EXEC,
 				.has_event = true };
@@ -93,6 +140,7 @@ static struct tw_lwp *on_exec(struct tw_tracer *tracer, int32_t pid)
 		tw_tracer_remove(tracer, former);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tw_memory_release(tracee->memory);
+	tw_lwp_forget_detours(tracee);
 	*tracee = fresh;
 	return tracee;
 }
@@ -136,7 +184,11 @@ static void on_signal(struct tw_tracer *tracer, struct tw_lwp *tracee, int signa
 		return;
 	}
 	tw_stepping_interrupted(tracer, tracee);
-	tw_syscall_force_restart(tracee);
+	tw_restart_examine(tracee);
+	if (signal == SIGPIPE && tracee->drops_sigpipe) {
+		tracee->drops_sigpipe = false;
+		signal = 0;
+	}
 	tracee->last_signal = signal;
 	tw_tracer_proceed(tracer, tracee, signal);
 }
@@ -151,15 +203,21 @@ static void on_event_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int s
 	}
 	if (!tracee->stepping_over || tracee->pending == TW_PENDING_REP)
 		tw_stepping_interrupted(tracer, tracee);
-	tw_syscall_force_restart(tracee);
+	tw_restart_examine(tracee);
 	tw_tracer_proceed(tracer, tracee, 0);
 }
 
 static void on_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	tw_stepping_syscall_stop(tracer, tracee);
+	if (!tw_restart_syscall_stop(tracer, tracee)) {
+		tw_stepping_syscall_stop(tracer, tracee);
+		if (!tracee->in_syscall)
+			tw_restart_examine(tracee);
+	}
+	if (!tracee->in_syscall)
+		tracee->sleep = (struct tw_sleep){ 0 };
 	if (!tracee->in_syscall &&
-	    (tw_syscall_interrupted_by_stop(tracee) || tw_syscall_will_restart(tracee))) {
+	    (tracee->restart.phase == TW_RESTART_DUE || tw_syscall_will_restart(tracee))) {
 		// A restart is certain only from a stop in the kernel's signal path.
 		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
@@ -176,6 +234,8 @@ static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, 
 	tw_tracer_set_state(tracer, tracee, TW_LWP_STOPPED);
 	tracee->at_event_stop = event == PTRACE_EVENT_STOP;
 	tracee->in_syscall = event && !tracee->at_event_stop;
+	if (signal != TW_SYSCALL_STOP)
+		tw_restart_other_stop(tracee);
 	if (tracee->at_event_stop) {
 		on_event_stop(tracer, tracee, signal);
 	} else if (event) {
@@ -214,21 +274,39 @@ void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 		tw_ptrace(PTRACE_DETACH, tid, 0, 0);
 }
 
-bool tw_tracer_wait(struct tw_tracer *tracer)
+// Collects all stops before restarting any thread, or waitpid would always favour the same one.
+void tw_tracer_poll(struct tw_tracer *tracer)
 {
-	int status;
-	int32_t tid = waitpid(-1, &status, __WALL);
-	if (tid > 0)
-		tw_tracer_handle(tracer, tid, status);
-	return tid > 0 || errno == EINTR;
+	static struct {
+		int32_t tid;
+		int status;
+	} stops[4096];
+	for (size_t count = TW_COUNT(stops); count == TW_COUNT(stops);) {
+		for (count = 0; count < TW_COUNT(stops); count++) {
+			stops[count].tid = waitpid(-1, &stops[count].status, __WALL | WNOHANG);
+			if (stops[count].tid <= 0)
+				break;
+		}
+		for (size_t i = 0; i < count; i++)
+			tw_tracer_handle(tracer, stops[i].tid, stops[i].status);
+	}
 }
 
-void tw_tracer_stop_all(struct tw_tracer *tracer)
+bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline)
 {
-	tracer->all_stopped = true;
-	tw_map_each(slot, &tracer->by_tid)
-		if (tw_lwp_of(slot)->state == TW_LWP_RUNNING)
-			tw_ptrace(PTRACE_INTERRUPT, tw_lwp_of(slot)->tid, 0, 0);
-	while (tracer->running && tw_tracer_wait(tracer))
-		continue;
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	for (;;) {
+		int status;
+		int32_t tid = waitpid(-1, &status, __WALL | WNOHANG);
+		uint64_t now = tw_guardian_clock();
+		if (tid > 0)
+			tw_tracer_handle(tracer, tid, status);
+		if (tid != 0 || now >= deadline)
+			return tid > 0 && now < deadline;
+		struct timespec left = tw_timespec(deadline - now);
+		sigtimedwait(&child, NULL, &left);
+		tracer->may_have_stops = true;
+	}
 }

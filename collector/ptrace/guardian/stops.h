@@ -5,7 +5,9 @@
 
 // `status` is from waitpid.
 void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status);
-// Waits for one stop and handles it. False if there is nothing left to wait for.
-bool tw_tracer_wait(struct tw_tracer *tracer);
-// Returns when no tracee runs. They stay stopped until tw_tracer_resume_all.
-void tw_tracer_stop_all(struct tw_tracer *tracer);
+// Handles the stops that have come.
+void tw_tracer_poll(struct tw_tracer *tracer);
+// Waits for one stop and handles it. False if none has come by `deadline`.
+bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline);
+// Takes on a new tracee whose parent has died before it could report the clone.
+void tw_tracer_adopt(struct tw_tracer *tracer, struct tw_lwp *child);

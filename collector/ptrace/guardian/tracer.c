@@ -1,6 +1,6 @@
 #include "collector/ptrace/guardian/tracer.h"
 
-#include <sys/socket.h>
+#include <errno.h>
 
 struct tw_lwp *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid)
 {
@@ -19,7 +19,7 @@ struct tw_lwp *tw_tracer_add(struct tw_tracer *tracer, int32_t tid)
 		return NULL;
 	}
 	tracee->tid = tid;
-	tracer->running++;
+	tracee->held_at = tw_guardian_clock();
 	return tracee;
 }
 
@@ -29,12 +29,12 @@ void tw_tracer_remove(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_tracer_set_reported(tracer, tracee, false);
 	tw_map_remove(&tracer->by_tid, tracee->tid);
 	tw_memory_release(tracee->memory);
+	tw_lwp_forget_detours(tracee);
 	free(tracee);
 }
 
 void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_lwp *tracee, enum tw_lwp_state state)
 {
-	tracer->running += (state == TW_LWP_RUNNING) - (tracee->state == TW_LWP_RUNNING);
 	tracee->state = state;
 	if (state != TW_LWP_RUNNING && tracer->stepping == tracee->tid)
 		tracer->stepping = 0;
@@ -51,37 +51,77 @@ void tw_lwp_store_registers(const struct tw_lwp *tracee)
 	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &tracee->registers);
 }
 
-static void set_debug_register(const struct tw_lwp *tracee, size_t number, uint64_t value)
+bool tw_lwp_sample_sleep(struct tw_lwp *tracee)
 {
-	tw_ptrace(PTRACE_POKEUSER, tracee->tid, offsetof(struct user, u_debugreg) + number * 8,
-		  value);
+	bool knows_deadline =
+		tracee->restart.phase == TW_RESTART_PARKED && !tracee->restart.left.timeout_renews;
+	if (tracee->state != TW_LWP_RUNNING || tracee->mode.stepped || knows_deadline)
+		return false;
+	tw_sleep_sample(&tracee->sleep, tracee->tid);
+	return true;
 }
 
-void tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses)
+void tw_lwp_interrupt(struct tw_lwp *tracee)
+{
+	tw_lwp_sample_sleep(tracee);
+	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+}
+
+// Gives 0 or an errno. A thread that was killed needs no breakpoints.
+static int set_debug_register(const struct tw_lwp *tracee, size_t number, uint64_t value,
+			      uint64_t *as_written)
+{
+	size_t offset = offsetof(struct user, u_debugreg) + number * sizeof(uint64_t);
+	if (*as_written != value && tw_ptrace(PTRACE_POKEUSER, tracee->tid, offset, value) != 0)
+		return errno == ESRCH ? 0 : errno;
+	*as_written = value;
+	return 0;
+}
+
+int tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses)
 {
 	uint64_t dr7 = 0;
-	for (size_t i = 0; addresses && i < TW_DEBUG_REGISTERS; i++) {
+	int error = 0;
+	for (size_t i = 0; addresses && !error && i < TW_DEBUG_REGISTERS; i++) {
 		if (!addresses[i])
 			continue;
-		dr7 |= 1ull << (2 * i); // enabled; zero type and length bits mean execution
-		if (tracee->debug_addresses[i] != addresses[i])
-			set_debug_register(tracee, i, addresses[i]);
-		tracee->debug_addresses[i] = addresses[i];
+		error = set_debug_register(tracee, i, addresses[i], &tracee->debug_addresses[i]);
+		if (!error)
+			dr7 |= 1ull << (2 * i); // zero type and length bits mean execution
+		else if (error == EINVAL)
+			error = 0; // not an address in user space, so it is never reached
 	}
-	if (tracee->dr7 != dr7)
-		set_debug_register(tracee, 7, dr7);
-	tracee->dr7 = dr7;
+	if (!error)
+		error = set_debug_register(tracee, 7, dr7, &tracee->dr7);
+	if (error)
+		set_debug_register(tracee, 7, 0, &tracee->dr7);
+	return error;
 }
 
-// If tickwise is dead the message is lost, and the main loop will find the socket closed.
-static void transmit(const struct tw_tracer *tracer, const struct tw_message *message, size_t body)
+void tw_lwp_drop_inherited_gs(struct tw_lwp *tracee)
 {
-	send(tracer->socket, message, TW_MESSAGE_HEAD + body, MSG_NOSIGNAL);
+	if (tracee->inherited_gs && tracee->registers.gs_base == tracee->given_gs) {
+		tracee->registers.gs_base = 0;
+		tw_lwp_store_registers(tracee);
+	}
+	tracee->inherited_gs = false;
+}
+
+void tw_lwp_forget_detours(struct tw_lwp *tracee)
+{
+	tw_vec_each(detours, &tracee->due)
+		tw_detours_release(detours);
+	tw_vec_free(&tracee->due);
+}
+
+static void transmit(struct tw_tracer *tracer, const struct tw_message *message, size_t body)
+{
+	tw_outbox_send(&tracer->outbox, message, TW_MESSAGE_HEAD + body);
 }
 
 void tw_tracer_flush(struct tw_tracer *tracer)
 {
-	if (tracer->steps.count)
+	if (tracer->steps.count && !tracer->detaching)
 		transmit(tracer, &tracer->steps, tracer->steps.count * sizeof(struct tw_step));
 	tracer->steps.count = 0;
 }
@@ -100,23 +140,43 @@ void tw_lwp_flag_stop(struct tw_lwp *tracee, unsigned flags)
 	tracee->has_event = true;
 }
 
+void tw_tracer_send_event(struct tw_tracer *tracer, struct tw_ptrace_event *event)
+{
+	static struct tw_message message = { .kind = TW_MESSAGE_EVENT };
+	event->serial = ++tracer->serial;
+	message.event = *event;
+	tw_tracer_send(tracer, &message, sizeof(message.event));
+}
+
+// A tracee that is not to wait is released by a deadline that has passed already.
 void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	struct tw_message message;
-	message.kind = TW_MESSAGE_EVENT;
-	message.count = 0;
-	message.error = 0;
-	message.event = tracee->event;
-	message.event.pid = tracee->pid;
-	message.event.tid = tracee->tid;
-	message.event.tsc = tracee->stopped_tsc;
-	message.event.ip = tracee->registers.rip;
-	message.event.sp = tracee->registers.rsp;
-	message.event.args[0] = tracee->registers.rdi;
-	message.event.args[1] = tracee->registers.rsi;
-	tw_tracer_send(tracer, &message, sizeof(message.event));
+	struct tw_ptrace_event *event = &tracee->event;
+	event->pid = tracee->pid;
+	event->tid = tracee->tid;
+	event->tsc = tracee->stopped_tsc;
+	event->clock = tw_guardian_clock();
+	event->ip = tracee->registers.rip;
+	event->sp = tracee->registers.rsp;
+	event->args[0] = tracee->registers.rdi;
+	event->args[1] = tracee->registers.rsi;
 	tracee->has_event = false;
 	tw_tracer_set_reported(tracer, tracee, true);
+	bool is_stop = event->kind == TW_PTRACE_STOP;
+	if (tracer->detaching || tracer->stalled_at || (tracer->attaching && !is_stop)) {
+		event->flags |= TW_EVENT_NOT_HELD;
+		tw_tracer_wake_at(tracer, 0);
+	}
+	if (tracer->detaching || tracee->leaving)
+		return;
+	if (tracer->stalled_at && is_stop && !(event->flags & TW_STOP_NO_DEBUG_REGISTERS)) {
+		tracer->unreported += !!(event->flags & TW_STOP_BREAKPOINT);
+		event->serial = UINT64_MAX;
+		return;
+	}
+	tw_tracer_send_event(tracer, event);
+	if (event->kind == TW_PTRACE_EXEC)
+		tracee->exec_serial = event->serial;
 }
 
 // ptrace fails only if the thread was killed, which waitpid will report.

@@ -7,6 +7,9 @@
 
 #include "collector/ptrace/guardian/affinity.h"
 #include "collector/ptrace/guardian/memory.h"
+#include "collector/ptrace/guardian/outbox.h"
+#include "collector/ptrace/guardian/remainder.h"
+#include "collector/ptrace/guardian/sleep.h"
 #include "collector/ptrace/protocol.h"
 
 #include <signal.h>
@@ -26,9 +29,25 @@ enum tw_pending_operation {
 	TW_PENDING_HANDLER, // enter a signal handler
 };
 
+enum tw_restart_phase {
+	TW_RESTART_NONE,
+	TW_RESTART_DUE,    // the thread is stopped, and will go on with the call
+	TW_RESTART_ISSUED, // it is on its way to the syscall-enter-stop
+	TW_RESTART_PARKED, // it is in the call, and will come to the syscall-exit-stop
+};
+
+// An interrupted system call (restart.h).
+struct tw_restart {
+	enum tw_restart_phase phase;
+	struct tw_remainder left;          // `call` is null if the kernel restarts it unaided
+	struct user_regs_struct registers; // the program's own
+	uint64_t deadline;                 // 0 for none
+};
+
 // One tracee. ptrace deals in threads, which gdb and ps call LWPs.
 struct tw_lwp {
 	int32_t pid, tid;
+	int32_t parent_tid;       // the thread that forked it, or 0
 	struct tw_memory *memory; // null until its parent's clone event has been seen
 	enum tw_lwp_state state;
 	struct user_regs_struct registers; // while stopped
@@ -38,6 +57,20 @@ struct tw_lwp {
 	bool group_stopped; // by job control
 	int last_signal;
 
+	struct tw_sleep sleep;
+	struct tw_restart restart;
+	bool drops_sigpipe;              // the next one, which finishing its call has raised
+	TW_VEC(struct tw_detours *) due; // to be made before its next instruction
+
+	bool held; // it is to stay stopped, for its registers
+	uint64_t held_at;
+	uint64_t released_tsc; // when a deadline last ended its wait at an event
+	uint64_t exec_serial;  // of its last exec event
+	uint64_t given_gs;     // the GS base that tickwise has set
+	bool inherited_gs;     // and set for its parent
+	bool leaving;          // it is to be detached
+	bool disarmed;         // and only its system call stands in the way
+
 	struct tw_ptrace_event event; // to be reported at the next stop between instructions
 	bool has_event;
 	bool reported; // an event was sent, and tickwise has yet to resume the tracee
@@ -45,6 +78,7 @@ struct tw_lwp {
 	struct tw_thread_mode mode;
 	bool mode_changed;
 	uint64_t debug_addresses[TW_DEBUG_REGISTERS], dr7; // as last written
+	bool debug_refused;                                // and that has been reported
 
 	enum tw_pending_operation pending;
 	struct tw_step step;
@@ -58,10 +92,24 @@ struct tw_lwp {
 };
 
 struct tw_tracer {
-	int socket;
+	struct tw_outbox outbox;
 	struct tw_map by_tid;
-	size_t running, reported; // numbers of tracees
-	bool all_stopped, detaching;
+	size_t reported;               // the number of such tracees
+	struct tw_memory *quiesced;    // its threads are to stay stopped
+	struct tw_memory *dead_forker; // that of the last thread that died in a fork
+	uint64_t serial;               // of the last event
+	uint64_t next_deadline;
+	bool may_have_stops; // whose SIGCHLD has been taken
+
+	struct {
+		int32_t pid;
+		long cpu_time_ns;   // the last digits of it, to see it change
+		uint64_t active_at; // when it last did
+	} client;
+	// No thread waits at its events while tickwise is attaching, or since it has stalled.
+	bool attaching, detaching;
+	uint64_t stalled_at, unreported;
+
 	struct tw_message steps; // not yet sent
 	int32_t stepping;        // a tracee that is running a single step, so will stop at once
 	struct tw_affinity affinity;
@@ -83,6 +131,18 @@ static inline struct tw_lwp *tw_lwp_of(const struct tw_map_slot *slot)
 	return (struct tw_lwp *)(uintptr_t)slot->value;
 }
 
+// Whether it is in a system call that it cannot leave without a stop.
+static inline bool tw_lwp_is_parked(const struct tw_lwp *tracee)
+{
+	return tracee->restart.phase == TW_RESTART_PARKED ||
+	       (tracee->pending == TW_PENDING_SYSCALL_EXIT && tracee->sleep.exact);
+}
+
+static inline void tw_tracer_wake_at(struct tw_tracer *tracer, uint64_t time)
+{
+	tracer->next_deadline = TW_MIN(tracer->next_deadline, time);
+}
+
 struct tw_lwp *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid);
 // Finds the tracee, or adds it as running. Null when memory runs out.
 struct tw_lwp *tw_tracer_add(struct tw_tracer *tracer, int32_t tid);
@@ -93,12 +153,19 @@ void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		       enum __ptrace_request request, int signal);
 
 void tw_lwp_store_registers(const struct tw_lwp *tracee);
-// Sets the debug registers. Null clears them.
-void tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses);
+// Samples a running tracee's sleep if an interruption would need that. Returns whether it did.
+bool tw_lwp_sample_sleep(struct tw_lwp *tracee);
+void tw_lwp_interrupt(struct tw_lwp *tracee);
+// Sets the debug registers; null clears them. Returns 0, or an errno with all of them cleared.
+int tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses);
+// Keeps a new thread, which tickwise has not set up, from writing to its parent's ring buffer.
+void tw_lwp_drop_inherited_gs(struct tw_lwp *tracee);
+void tw_lwp_forget_detours(struct tw_lwp *tracee);
 // Adds TW_STOP_* flags to the tracee's next event.
 void tw_lwp_flag_stop(struct tw_lwp *tracee, unsigned flags);
 
-// These send to tickwise: the steps so far, then also a message or the tracee's event.
+// These send to tickwise: the steps so far, then also a message, an event or the tracee's event.
 void tw_tracer_flush(struct tw_tracer *tracer);
 void tw_tracer_send(struct tw_tracer *tracer, const struct tw_message *message, size_t body);
+void tw_tracer_send_event(struct tw_tracer *tracer, struct tw_ptrace_event *event);
 void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee);

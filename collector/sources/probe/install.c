@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/detour.h"
+#include "collector/ptrace/procfs.h"
 #include "collector/ptrace/tracee.h"
 #include "collector/sources/probe/plan_cache.h"
 #include "collector/sources/probe/process/inspect.h"
@@ -9,8 +10,12 @@
 #include "collector/sources/probe/store.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+
+// Another thread may map something in the place that was chosen for the stubs.
+#define MAP_ATTEMPTS 8
 
 struct install_job {
 	struct tw_prober *prober;
@@ -19,6 +24,7 @@ struct install_job {
 	struct tw_probed_process *process;
 	struct tw_stubs stubs;
 	tw_patches patches;
+	struct tw_code_change change;
 	bool in_old_stubs;
 	struct tw_map modified; // the indexes of symbols whose bytes differ from the file's
 };
@@ -27,6 +33,7 @@ static void job_free(struct install_job *job)
 {
 	tw_buffer_free(&job->stubs.code.bytes);
 	tw_vec_free(&job->patches);
+	tw_vec_free(&job->change.detours);
 	tw_map_free(&job->modified);
 }
 
@@ -37,9 +44,14 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 	struct tw_probed_thread *thread = tw_prober_data(prober, task);
 	if (!process->arena || !thread || thread->slot_requested)
 		return true;
-	thread->slot_requested = true;
-	if (!tw_arena_assign_slot(process->arena, session, task, &thread->slot, err))
-		return false;
+	thread->slot_requested =
+		tw_arena_assign_slot(process->arena, session, task, &thread->slot, err);
+	tw_tracee_release(&session->tracee, task->tid);
+	if (!thread->slot_requested) {
+		if (thread->slot)
+			tw_arena_free_slot(process->arena, tw_take(thread->slot));
+		return tw_tracee_missed_thread(&session->tracee);
+	}
 	if (!thread->slot) {
 		if (!prober->noted_no_slot)
 			tw_note(session->notes, "thread %d gets no probes: %s", task->tid,
@@ -63,25 +75,29 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 static bool map_stubs(struct install_job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
-	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, wanted, address;
+	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, address = 0;
 	// Moved instructions must reach the image's data too.
 	uint64_t high = job->module->end;
 	tw_vec_each(op, &job->stubs.plan->ops)
 		if (op->displacement_at)
 			high = TW_MAX(high, op->target + job->module->bias);
-	if (!tw_find_free_range(job->task->tid, job->module->start, high, size, &wanted, err))
-		return false;
-	uint64_t args[6] = { wanted, size, PROT_READ | PROT_EXEC,
+	uint64_t args[6] = { 0, size, PROT_READ | PROT_EXEC,
 			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1 };
-	if (!tw_checked_syscall(session, job->task, SYS_mmap, args, "map the probes' code",
-				&address, err))
-		return false;
+	for (int attempt = 1;; attempt++) {
+		if (!tw_find_free_range(job->task->tid, job->module->start, high, size, args, err))
+			return false;
+		if (tw_checked_syscall(session, job->task, SYS_mmap, args, "map the probes' code",
+				       &address, err))
+			break;
+		if (attempt == MAP_ATTEMPTS || address != (uint64_t)-EEXIST)
+			return false;
+	}
 	job->stubs.code.address = address;
 	return tw_process_add_injected(job->task->process, address, size, err);
 }
 
 // A thread that the session does not know yet is new, and gets its slot when it is reported.
-static bool open_arena(struct install_job *job, const tw_tids *tids, struct tw_error *err)
+static bool open_arena(struct install_job *job, struct tw_error *err)
 {
 	struct tw_prober *prober = job->prober;
 	if (job->process->arena)
@@ -89,12 +105,10 @@ static bool open_arena(struct install_job *job, const tw_tids *tids, struct tw_e
 	if (!tw_arena_create(prober->session, job->task, job->stubs.code.address, &prober->settings,
 			     &job->process->arena, err))
 		return false;
-	tw_vec_each(tid, tids) {
-		struct tw_task *task = tw_tracee_task(&prober->session->tracee, *tid);
-		if (task && task->process == job->task->process &&
-		    !tw_prober_assign_slot(prober, task, err))
+	tw_vec_each(task, &prober->session->tracee.tasks)
+		if ((*task)->process == job->task->process &&
+		    !tw_prober_assign_slot(prober, *task, err))
 			return false;
-	}
 	return true;
 }
 
@@ -156,29 +170,24 @@ static bool write_stubs(struct install_job *job, struct tw_error *err)
 			       stubs->code.bytes.len, err);
 }
 
-// A thread at the start of a patch jump stays: it will take the jump, and may be in a system call
-// that is going to restart.
-static uint64_t into_stub(void *context, uint64_t address)
+// A thread at the start of a patch jump needs no detour: it will take the jump.
+static bool describe_change(struct install_job *job, struct tw_error *err)
 {
-	const struct install_job *job = context;
-	const struct tw_plan *plan = job->stubs.plan;
-	const struct tw_op *op = tw_plan_moved(plan, address - job->stubs.bias);
-	if (!op || op->jump_len || is_modified(job, op))
-		return 0;
-	return job->stubs.code.address + op->stub_body;
-}
-
-static bool move_threads(struct install_job *job, const tw_tids *tids, struct tw_error *err)
-{
-	struct tw_session *session = job->prober->session;
-	tw_vec_each(tid, tids) {
-		struct user_regs_struct registers;
-		if (!tw_tracee_registers(&session->tracee, *tid, &registers, err))
-			return false;
-		if (tw_detour_thread(job->task->process->memory_fd, &registers, into_stub, job) &&
-		    !tw_tracee_set_registers(&session->tracee, *tid, &registers, err))
-			return false;
+	const struct tw_stubs *stubs = &job->stubs;
+	tw_vec_each(op, &stubs->plan->ops) {
+		struct tw_detour detour = { op->address + stubs->bias,
+					    stubs->code.address + op->stub_body };
+		if (op->moved && !op->jump_len && !is_modified(job, op) &&
+		    !tw_vec_push(&job->change.detours, detour))
+			return tw_fail_memory(err);
 	}
+	size_t len;
+	tw_vec_each(patch, &job->patches)
+		memcpy(patch->original,
+		       tw_image_code(stubs->plan->image, patch->address - stubs->bias, &len),
+		       patch->len);
+	job->change.patches.items = job->patches.items;
+	job->change.patches.len = job->patches.len;
 	return true;
 }
 
@@ -205,44 +214,69 @@ static uint64_t find_old_stubs(void *context, uint64_t address)
 	return 0;
 }
 
-static bool check_old_stubs(struct install_job *job, const tw_tids *tids, struct tw_error *err)
+static bool check_old_stubs(struct install_job *job, struct tw_error *err)
 {
-	for (size_t i = 0; !job->process->arena && i < tids->len; i++) {
+	struct tw_tracee *tracee = &job->prober->session->tracee;
+	struct tw_process *process = job->task->process;
+	tw_vec_each(task, &tracee->tasks) {
 		struct user_regs_struct registers;
-		if (!tw_tracee_registers(&job->prober->session->tracee, tids->items[i], &registers,
-					 err))
-			return false;
-		if (registers.gs_base)
-			tw_detour_thread(job->task->process->memory_fd, &registers, find_old_stubs,
-					 job);
+		struct tw_error ignored;
+		if (job->process->arena || (*task)->process != process)
+			continue;
+		if (tw_tracee_registers(tracee, (*task)->tid, &registers, &ignored) &&
+		    registers.gs_base)
+			tw_detour_thread((*task)->tid, process->memory_fd, &registers,
+					 find_old_stubs, job);
+		tw_tracee_release(tracee, (*task)->tid);
 		if (job->in_old_stubs)
 			return tw_fail(
 				err, TW_UNAVAILABLE, "let it run for a moment, and attach again",
 				"thread %d has not yet left the probes of an earlier recording",
-				tids->items[i]);
+				(*task)->tid);
 	}
 	return true;
 }
 
-static bool install_stopped(struct install_job *job, struct tw_error *err)
+// Code that has run has pages in the process's page table.
+static bool has_never_run(const struct install_job *job)
+{
+	enum { PAGE = 4096, PRESENT_OR_SWAPPED = 62 };
+	tw_cleanup(tw_close_fd) int fd = tw_procfs_open(job->task->tid, "pagemap", O_RDONLY);
+	uint64_t entries[512], last = job->module->end / PAGE;
+	for (uint64_t page = job->module->start / PAGE, count; page < last; page += count) {
+		count = TW_MIN(last - page, TW_COUNT(entries));
+		ssize_t len = (ssize_t)(count * sizeof(*entries));
+		if (pread(fd, entries, len, (off_t)(page * sizeof(*entries))) != len)
+			return false;
+		for (size_t i = 0; i < count; i++)
+			if (entries[i] >> PRESENT_OR_SWAPPED)
+				return false;
+	}
+	return true;
+}
+
+static bool install(struct install_job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
 	struct tw_process *process = job->task->process;
-	tw_cleanup(tw_vec_free) tw_tids tids = { 0 };
-	if (!tw_tracee_threads(&session->tracee, process, &tids, err) ||
-	    !check_old_stubs(job, &tids, err) || !find_modified(job, err) || !map_stubs(job, err) ||
-	    !open_arena(job, &tids, err) || !write_stubs(job, err))
+	uint64_t tsc;
+	job->change.loader = has_never_run(job) ? job->task->tid : 0;
+	if (!check_old_stubs(job, err) || !find_modified(job, err) || !map_stubs(job, err) ||
+	    !open_arena(job, err) || !write_stubs(job, err) || !describe_change(job, err) ||
+	    !tw_tracee_change_code(&session->tracee, process, &job->change, &tsc, err))
 		return false;
-	if (!job->prober->filter.records &&
-	    !tw_patched_images_write(session, job->task, job->module, &job->stubs.code,
-				     &job->patches, err))
-		return false;
-	if (!move_threads(job, &tids, err) ||
-	    !tw_tracee_patch(&session->tracee, process, job->patches.items, job->patches.len, err))
-		return false;
+	if (!tsc) {
+		tw_note(session->notes, "%s gets no probes: its code changed as they were prepared",
+			job->module->name);
+		return true;
+	}
 	struct tw_installation installation = { job->stubs.plan, job->stubs.bias,
 						job->stubs.code.address };
-	return tw_vec_push(&job->process->installations, installation) || tw_fail_memory(err);
+	if (!tw_vec_push(&job->process->installations, installation))
+		return tw_fail_memory(err);
+	return job->prober->filter.records ||
+	       tw_patched_images_write(session, job->task, job->module, &job->stubs.code,
+				       &job->patches, tsc, err);
 }
 
 bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
@@ -274,9 +308,44 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 	}
 	if (!tw_stubs_write(&job.stubs, (struct tw_runtime){ 0 }, prober->filter.records))
 		return tw_fail_memory(err);
-	if (!tw_tracee_stop_all(&prober->session->tracee, err))
-		return false;
-	bool ok = install_stopped(&job, err);
-	tw_tracee_resume_all(&prober->session->tracee);
-	return ok;
+	return install(&job, err);
+}
+
+static bool has_breakpoint(const struct tw_process *process, struct tw_patch_range range)
+{
+	tw_vec_each(breakpoint, &process->breakpoints)
+		if (breakpoint->origin >= range.start && breakpoint->origin < range.end)
+			return true;
+	return false;
+}
+
+static int by_start(const void *left, const void *right)
+{
+	return TW_COMPARE(((const struct tw_patch_range *)left)->start,
+			  ((const struct tw_patch_range *)right)->start);
+}
+
+bool tw_prober_uninstall(struct tw_prober *prober, struct tw_process *process,
+			 tw_symbol_filter *is_chosen, void *context, struct tw_error *err)
+{
+	struct tw_probed_process *probed = tw_prober_data(prober, process);
+	tw_cleanup(tw_vec_free) TW_VEC(struct tw_patch_range) ranges = { 0 };
+	tw_vec_each(installation, &probed->installations) {
+		const struct tw_plan *plan = installation->plan;
+		tw_vec_each(symbol, &plan->symbols) {
+			// Its patches may use the padding after it.
+			const struct tw_module *module =
+				tw_process_module_at(process, symbol->address + installation->bias);
+			struct tw_patch_range range = { symbol->address + installation->bias,
+							module ? module->end : 0 };
+			if (symbol != tw_vec_last(&plan->symbols))
+				range.end = symbol[1].address + installation->bias;
+			if (module && is_chosen(context, plan, symbol) &&
+			    !has_breakpoint(process, range) && !tw_vec_push(&ranges, range))
+				return tw_fail_memory(err);
+		}
+	}
+	tw_vec_sort(&ranges, by_start);
+	return !ranges.len || tw_tracee_revert_code(&prober->session->tracee, process, ranges.items,
+						    ranges.len, err);
 }

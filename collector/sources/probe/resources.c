@@ -54,7 +54,7 @@ static void take_ring(struct tw_prober *prober, struct tw_task *task,
 }
 
 // The newest threads lose their rings first.
-static void shrink_stopped(struct tw_prober *prober, struct tw_process *owner, size_t allowed)
+static void shrink(struct tw_prober *prober, struct tw_process *owner, size_t allowed)
 {
 	struct tw_tracee *tracee = &prober->session->tracee;
 	struct tw_probed_process *process = tw_prober_data(prober, owner);
@@ -69,6 +69,7 @@ static void shrink_stopped(struct tw_prober *prober, struct tw_process *owner, s
 		stopped = task;
 		if (tw_arena_slots_used(process->arena) > allowed)
 			take_ring(prober, task, &registers);
+		tw_tracee_release(tracee, task->tid);
 	}
 	if (stopped && !tw_has_foreign_seccomp(stopped->tid))
 		tw_arena_trim(process->arena, prober->session, stopped, &ignored);
@@ -77,17 +78,15 @@ static void shrink_stopped(struct tw_prober *prober, struct tw_process *owner, s
 bool tw_prober_fit_limit(struct tw_prober *prober, struct tw_process *owner, uint64_t limit,
 			 struct tw_error *err)
 {
+	(void)err;
 	const struct tw_probed_process *process = tw_prober_data(prober, owner);
 	if (!process || !process->arena || owner->shares_memory)
 		return true;
 	size_t allowed = tw_arena_slots_allowed(process->arena, owner->pid, limit);
 	if (tw_arena_slots_mapped(process->arena) <= allowed || tw_has_foreign_seccomp(owner->pid))
 		return true;
-	bool stopped = tw_tracee_stop_all(&prober->session->tracee, err);
-	if (stopped)
-		shrink_stopped(prober, owner, allowed);
-	tw_tracee_resume_all(&prober->session->tracee);
-	return stopped;
+	shrink(prober, owner, allowed);
+	return true;
 }
 
 // No thread can be in them: it would return to the library.

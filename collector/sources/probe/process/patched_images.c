@@ -101,7 +101,7 @@ static void write_patched_file(const struct tw_module *module, const tw_patches 
 }
 
 // perf tells files apart by name, so each needs its own.
-static bool write_image(struct tw_session *session, const struct tw_task *task, struct tw_mmap mmap,
+static bool write_image(struct tw_session *session, struct tw_stamp stamp, struct tw_mmap mmap,
 			const char *suffix, const struct tw_buffer *file, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer name = { 0 };
@@ -112,13 +112,13 @@ static bool write_image(struct tw_session *session, const struct tw_task *task, 
 	if (!tw_writer_keep_bytes(session->writer, mmap.name, file->data, file->len, &mmap.build_id,
 				  err))
 		return false;
-	tw_writer_mmap(session->writer, tw_session_stamp(session, task), &mmap);
+	tw_writer_mmap(session->writer, stamp, &mmap);
 	return true;
 }
 
 bool tw_patched_images_write(struct tw_session *session, const struct tw_task *task,
 			     const struct tw_module *module, const struct tw_code_block *stubs,
-			     const tw_patches *patches, struct tw_error *err)
+			     const tw_patches *patches, uint64_t tsc, struct tw_error *err)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer stub_file = { 0 }, patched_file = { 0 };
 	write_stub_file(&stubs->bytes, &stub_file);
@@ -131,6 +131,7 @@ bool tw_patched_images_write(struct tw_session *session, const struct tw_task *t
 					.size = module->end - module->start,
 					.offset = module->offset,
 					.name = module->name };
-	return write_image(session, task, stub_mmap, ".stubs", &stub_file, err) &&
-	       write_image(session, task, patched_mmap, ".patched", &patched_file, err);
+	struct tw_stamp stamp = { task->process->pid, task->tid, tw_session_time(session, tsc) };
+	return write_image(session, stamp, stub_mmap, ".stubs", &stub_file, err) &&
+	       write_image(session, stamp, patched_mmap, ".patched", &patched_file, err);
 }

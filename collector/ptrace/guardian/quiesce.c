@@ -1,0 +1,127 @@
+#include "collector/ptrace/guardian/quiesce.h"
+
+#include "base/cleanup.h"
+#include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/stops.h"
+#include "collector/ptrace/procfs.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <x86intrin.h>
+
+// Up to this many threads are simply stopped together.
+#define FEW_THREADS 8
+#define CHECK_NS (2 * TW_MS)
+#define LONGEST_WAIT_NS (1000 * TW_MS)
+
+typedef TW_VEC(int32_t) tid_list;
+
+struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid, uint64_t patience_ns)
+{
+	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
+	errno = ESRCH;
+	if (!tracee)
+		return NULL;
+	uint64_t began = tw_guardian_clock(), exec_serial = tracee->exec_serial;
+	tracee->held = true;
+	if (tracee->state != TW_LWP_STOPPED)
+		tw_lwp_interrupt(tracee);
+	while (tracee->state != TW_LWP_STOPPED) {
+		tw_tracer_wait(tracer, tw_guardian_clock() + CHECK_NS);
+		tracee = tw_tracer_find(tracer, tid);
+		errno = ESRCH;
+		if (!tracee || tracee->exec_serial != exec_serial)
+			return NULL;
+		uint64_t waited = tw_guardian_clock() - began;
+		if (tracee->state != TW_LWP_STOPPED && waited > patience_ns &&
+		    (waited > LONGEST_WAIT_NS || tw_procfs_state(tid, NULL) == 'D')) {
+			tracee->held = false;
+			errno = EBUSY;
+			return NULL;
+		}
+	}
+	tracee->held_at = tw_guardian_clock();
+	return tracee;
+}
+
+static bool may_run(const struct tw_lwp *tracee, const struct tw_memory *memory)
+{
+	return tracee && tracee->memory == memory && tracee->state == TW_LWP_RUNNING &&
+	       !tw_lwp_is_parked(tracee);
+}
+
+// Has each sleeping thread restart its system call parked, one at a time, while the others run.
+static void park_sleepers(struct tw_tracer *tracer, const struct tw_memory *memory)
+{
+	tw_cleanup(tw_vec_free) tid_list tids = { 0 };
+	tw_map_each(slot, &tracer->by_tid)
+		if (may_run(tw_lwp_of(slot), memory) && !tw_lwp_of(slot)->mode.stepped)
+			(void)tw_vec_push(&tids, tw_lwp_of(slot)->tid); // or the pause is longer
+	for (size_t i = 0; tids.len > FEW_THREADS && i < tids.len; i++) {
+		struct tw_lwp *tracee = tw_tracer_find(tracer, tids.items[i]);
+		if (!may_run(tracee, memory) || !tw_sleep_sample(&tracee->sleep, tracee->tid))
+			continue;
+		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+		uint64_t last_stop = tracee->stopped_tsc, limit = tw_guardian_clock() + CHECK_NS;
+		while (may_run(tracee, memory) &&
+		       (tracee->stopped_tsc == last_stop ||
+			tracee->restart.phase != TW_RESTART_NONE) &&
+		       tw_tracer_wait(tracer, limit))
+			tracee = tw_tracer_find(tracer, tids.items[i]);
+	}
+}
+
+// An interrupted thread that sleeps in the kernel will stop before its next instruction. But if it
+// is forking, its child could get half of a change.
+static bool is_safely_asleep(const struct tw_lwp *tracee)
+{
+	char text[16], *end;
+	tw_procfs_read(tracee->tid, "syscall", text, sizeof(text));
+	long number = strtol(text, &end, 10);
+	return end != text && number != SYS_fork && number != SYS_clone && number != SYS_clone3;
+}
+
+static bool any_may_run(const struct tw_tracer *tracer, bool look_closely)
+{
+	tw_map_each(slot, &tracer->by_tid)
+		if (may_run(tw_lwp_of(slot), tracer->quiesced) &&
+		    !(look_closely && is_safely_asleep(tw_lwp_of(slot))))
+			return true;
+	return false;
+}
+
+uint64_t tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
+{
+	memory->users++;
+	park_sleepers(tracer, memory);
+	tw_map_each(slot, &tracer->by_tid) {
+		struct tw_lwp *tracee = tw_lwp_of(slot);
+		if (may_run(tracee, memory) && !tracee->mode.stepped &&
+		    tw_sleep_sample(&tracee->sleep, tracee->tid))
+			tw_sleep_convert(&tracee->sleep);
+	}
+	uint64_t began = __rdtsc(), limit = tw_guardian_clock() + LONGEST_WAIT_NS;
+	tracer->quiesced = memory;
+	tw_map_each(slot, &tracer->by_tid)
+		if (may_run(tw_lwp_of(slot), memory))
+			tw_ptrace(PTRACE_INTERRUPT, tw_lwp_of(slot)->tid, 0, 0);
+	for (bool quiet = false; any_may_run(tracer, quiet) && tw_guardian_clock() < limit;)
+		quiet = !tw_tracer_wait(tracer, tw_guardian_clock() + CHECK_NS);
+	return began;
+}
+
+struct tw_pause tw_quiesce_end(struct tw_tracer *tracer, uint64_t began)
+{
+	struct tw_memory *memory = tw_take(tracer->quiesced);
+	struct tw_pause pause = { began, __rdtsc() };
+	// Detaching a tracee can move another to a slot of the map that was visited, so repeat.
+	for (size_t before = 0; before != tracer->by_tid.len;) {
+		before = tracer->by_tid.len;
+		tw_map_each(slot, &tracer->by_tid)
+			if (tw_lwp_of(slot)->memory == memory &&
+			    tw_lwp_of(slot)->state == TW_LWP_STOPPED)
+				tw_tracer_proceed(tracer, tw_lwp_of(slot), 0);
+	}
+	tw_memory_release(memory);
+	return pause;
+}

@@ -1,0 +1,13 @@
+/* quiesce.h: keeps threads from running their code, as few and as briefly as can be. */
+#pragma once
+
+#include "collector/ptrace/guardian/tracer.h"
+
+// Stops one thread until its `held` is cleared and it proceeds. Null if it has ended, or is still
+// in an uninterruptible sleep after `patience_ns`; errno is then ESRCH or EBUSY.
+struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid, uint64_t patience_ns);
+
+// Returns when no thread in this memory can run its code before tw_quiesce_end. Those that sleep
+// in the kernel may stay there, so only `due` can move them. Gives the TSC when the pause began.
+uint64_t tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory);
+struct tw_pause tw_quiesce_end(struct tw_tracer *tracer, uint64_t began);

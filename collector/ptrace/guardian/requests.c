@@ -1,0 +1,231 @@
+#include "collector/ptrace/guardian/requests.h"
+
+#include "collector/ptrace/guardian/deadlines.h"
+#include "collector/ptrace/guardian/inject.h"
+#include "collector/ptrace/guardian/patching.h"
+#include "collector/ptrace/guardian/quiesce.h"
+#include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/seize.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+// How long to wait for a thread in an uninterruptible sleep. Reading registers can be tried again.
+#define REGISTERS_PATIENCE_NS (2 * TW_MS)
+#define SYSCALL_PATIENCE_NS (1000 * TW_MS)
+
+static struct tw_staging staging;
+
+// Null also if tickwise means a program that the thread has since replaced.
+static struct tw_lwp *if_meant(struct tw_lwp *tracee, const struct tw_request *request)
+{
+	return tracee && tracee->memory && !tracee->leaving && tracee->exec_serial <= request->seen
+		       ? tracee
+		       : NULL;
+}
+
+// Finds a thread by tid, or any thread of a process: its leader may have exited.
+static struct tw_lwp *find_any(const struct tw_tracer *tracer, int32_t id)
+{
+	struct tw_lwp *tracee = tw_tracer_find(tracer, id);
+	if (tracee)
+		return tracee;
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_lwp_of(slot)->pid == id)
+			return tw_lwp_of(slot);
+	return NULL;
+}
+
+// Whether the thread still stands at an event that tickwise has taken up.
+static bool is_awaiting(const struct tw_lwp *tracee, const struct tw_request *request)
+{
+	return tracee->reported && tracee->state == TW_LWP_STOPPED &&
+	       tracee->event.serial <= request->seen;
+}
+
+static void list_threads(const struct tw_tracer *tracer, int32_t pid, uint64_t skip,
+			 struct tw_message *reply)
+{
+	tw_map_each(slot, &tracer->by_tid) {
+		if (tw_lwp_of(slot)->pid != pid)
+			continue;
+		if (skip)
+			skip--;
+		else if (reply->count < TW_MAX_TIDS)
+			reply->tids[reply->count++] = tw_lwp_of(slot)->tid;
+	}
+}
+
+static int serve_memory(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
+			struct tw_message *reply)
+{
+	const struct tw_lwp *tracee = if_meant(find_any(tracer, request->tid), request);
+	if (!tracee)
+		return ESRCH;
+	switch (request->kind) {
+	case TW_REQUEST_FORGET:
+		tw_memory_forget(tracee->memory, request->args[0], request->args[1]);
+		return 0;
+	case TW_REQUEST_THREADS:
+		list_threads(tracer, tracee->pid, request->args[0], reply);
+		return 0;
+	case TW_REQUEST_TRAP:
+		return tw_memory_add_trap(tracee->memory, request->args[0]);
+	case TW_REQUEST_PATCH:
+		return tw_memory_patch(tracee->memory, request->patches);
+	case TW_REQUEST_COMMIT: {
+		// Code stays unused only while the thread that loads it waits.
+		const struct tw_lwp *loader = tw_tracer_find(tracer, (int32_t)request->args[0]);
+		bool unused = loader && is_awaiting(loader, request);
+		return tw_patching_commit(tracer, tracee->memory, &staging, unused, &reply->pause);
+	}
+	case TW_REQUEST_REVERT:
+		return tw_patching_revert(tracer, tracee->memory, &staging, &reply->pause);
+	default:
+		return tw_patching_stage(&staging, tracee->memory, request, body);
+	}
+}
+
+static void set_mode(struct tw_lwp *tracee, const struct tw_thread_mode *mode)
+{
+	struct tw_thread_mode *old = &tracee->mode;
+	bool same = !memcmp(old->breakpoints, mode->breakpoints, sizeof(old->breakpoints)) &&
+		    old->stepped == mode->stepped;
+	bool parked = tw_lwp_is_parked(tracee);
+	if (!same && tracee->state != TW_LWP_STOPPED && !parked)
+		tw_lwp_interrupt(tracee);
+	tracee->mode_changed |= !same;
+	*old = *mode;
+}
+
+static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	tracee->held = false;
+	if (tracee->state == TW_LWP_STOPPED)
+		tw_tracer_proceed(tracer, tracee, 0);
+}
+
+static int get_registers(struct tw_tracer *tracer, int32_t tid, struct user_regs_struct *out)
+{
+	if (!tw_quiesce_thread(tracer, tid, REGISTERS_PATIENCE_NS))
+		return errno;
+	return ptrace(PTRACE_GETREGS, tid, NULL, out) ? ESRCH : 0;
+}
+
+// Once a deadline has released the thread, the registers that tickwise read are out of date.
+static int set_registers(struct tw_lwp *tracee, const struct user_regs_struct *registers)
+{
+	if (!tracee->held)
+		return EBUSY;
+	if (registers->gs_base != tracee->registers.gs_base) {
+		tracee->given_gs = registers->gs_base;
+		tracee->inherited_gs = false;
+	}
+	tracee->registers = *registers;
+	tw_lwp_store_registers(tracee);
+	return 0;
+}
+
+static int run_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee,
+		       const struct tw_request *request, int64_t *result)
+{
+	bool was_held = tracee->held;
+	tracee = tw_quiesce_thread(tracer, request->tid, SYSCALL_PATIENCE_NS);
+	if (!tracee)
+		return errno;
+	int error = tw_inject_syscall(tracer, tracee, request->args, result);
+	if (error != ESRCH && !was_held)
+		release(tracer, tracee);
+	return error;
+}
+
+static int serve_thread(struct tw_tracer *tracer, const struct tw_request *request,
+			struct tw_message *reply)
+{
+	struct tw_lwp *tracee = if_meant(tw_tracer_find(tracer, request->tid), request);
+	if (!tracee)
+		return ESRCH;
+	switch (request->kind) {
+	case TW_REQUEST_SET_MODE:
+		set_mode(tracee, &request->mode);
+		return 0;
+	case TW_REQUEST_RESUME:
+		if (is_awaiting(tracee, request))
+			tw_tracer_set_reported(tracer, tracee, false);
+		release(tracer, tracee);
+		return 0;
+	case TW_REQUEST_RELEASE:
+		release(tracer, tracee);
+		return 0;
+	case TW_REQUEST_RELEASED_AT:
+		reply->result = (int64_t)tracee->released_tsc;
+		return 0;
+	case TW_REQUEST_GET_REGISTERS:
+		return get_registers(tracer, request->tid, &reply->registers);
+	case TW_REQUEST_SET_REGISTERS:
+		return set_registers(tracee, &request->registers);
+	case TW_REQUEST_SYSCALL:
+		return run_syscall(tracer, tracee, request, &reply->result);
+	default:
+		if (is_awaiting(tracee, request))
+			reply->pause = tw_step_over_trap(tracer, tracee);
+		else
+			release(tracer, tracee);
+		return 0;
+	}
+}
+
+static int serve(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
+		 struct tw_message *reply)
+{
+	switch (request->kind) {
+	case TW_REQUEST_SEIZE_CHILD:
+		return tw_seize_child(tracer, request->tid);
+	case TW_REQUEST_ATTACH:
+		tw_staging_free(&staging);
+		tracer->client.pid = (int32_t)request->args[0];
+		tracer->attaching = true;
+		tracer->detaching = false;
+		return tw_seize_process(tracer, request->tid);
+	case TW_REQUEST_READY:
+		tracer->attaching = false;
+		return 0;
+	case TW_REQUEST_FLUSH:
+		return 0;
+	case TW_REQUEST_FORGET:
+	case TW_REQUEST_THREADS:
+	case TW_REQUEST_PATCH:
+	case TW_REQUEST_TRAP:
+		return serve_memory(tracer, request, body, reply);
+	case TW_REQUEST_STAGE_PATCHES:
+	case TW_REQUEST_STAGE_DETOURS:
+	case TW_REQUEST_STAGE_RANGES:
+	case TW_REQUEST_COMMIT:
+	case TW_REQUEST_REVERT: {
+		int error = serve_memory(tracer, request, body, reply);
+		if (error || request->kind >= TW_REQUEST_COMMIT)
+			tw_staging_free(&staging);
+		return error;
+	}
+	default:
+		return serve_thread(tracer, request, reply);
+	}
+}
+
+bool tw_requests_serve(struct tw_tracer *tracer)
+{
+	static struct tw_request request;
+	static struct tw_message reply;
+	ssize_t len = recv(tracer->outbox.socket, &request, sizeof(request), MSG_DONTWAIT);
+	if (len < (ssize_t)TW_REQUEST_HEAD)
+		return len < 0 && errno == EAGAIN;
+	tw_deadlines_heard(tracer);
+	reply.count = 0;
+	reply.pause = (struct tw_pause){ 0 };
+	reply.error = serve(tracer, &request, len - TW_REQUEST_HEAD, &reply);
+	if (request.kind >= TW_REQUEST_SEIZE_CHILD)
+		tw_tracer_send(tracer, &reply,
+			       TW_MAX(sizeof(reply.registers), reply.count * sizeof(int32_t)));
+	return true;
+}

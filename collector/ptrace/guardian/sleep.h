@@ -1,0 +1,25 @@
+/* sleep.h: finds out since when a thread has been asleep, so that its timeout can be kept.
+ *
+ * ptrace does not tell how long an interrupted system call had waited. The scheduler knows when the
+ * thread last ran, but forgets it on waking the thread, so that is sampled beforehand. All errors
+ * lean towards a later start: a timeout may then end late, but not early. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct tw_sleep {
+	uint64_t switches; // the thread's voluntary context switches, when it was sampled
+	bool asleep;
+	bool exact;        // `since` is the entry to the current system call; no sample is needed
+	uint64_t since;    // by tw_guardian_clock, or later than the truth while `last_ran` is set
+	uint64_t last_ran; // by the task clock of `cpu`; 0 if unknown or converted
+	int cpu;
+};
+
+// Returns whether the thread is in an interruptible sleep.
+bool tw_sleep_sample(struct tw_sleep *sleep, int32_t tid);
+// Does the slow part of tw_sleep_start ahead of time.
+void tw_sleep_convert(struct tw_sleep *sleep);
+// For a thread at its first stop since it woke: when it fell asleep, or now if that is not known.
+uint64_t tw_sleep_start(struct tw_sleep *sleep, int32_t tid);
