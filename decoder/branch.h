@@ -20,6 +20,8 @@ enum tw_branch_kind {
 	TW_BRANCH_TX_COMMIT,
 	TW_BRANCH_TX_ABORT, // rolled back; an interrupt and a resume at the handler follow
 	TW_BRANCH_END,      // a track that ends in user space ends before `from`
+	// A track may begin with this: the thread is in the kernel, and was before the trace began.
+	TW_BRANCH_IN_KERNEL,
 };
 
 enum tw_branch_flag {

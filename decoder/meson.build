@@ -30,6 +30,7 @@ library_sources += files(
   'pt/engines/queue.c',
   'pt/flow.c',
   'pt/join.c',
+  'pt/kernel_time.c',
   'pt/packets/chunk.c',
   'pt/packets/control.c',
   'pt/packets/deferral.c',

@@ -12,6 +12,7 @@ struct tw_track {
 	tw_time start;     // no event of the track is earlier
 	uint64_t position; // the bytes of all tracks before it
 	uint64_t bytes;
+	uint64_t repeated; // of `bytes`, those that count in the previous snapshot
 };
 
 // The tracks of a recording, and what their times mean.
@@ -49,7 +50,7 @@ struct tw_totals {
 	uint64_t cycles;             // spent in user space; 0 without CYC packets
 	uint64_t stamps;             // distinct measured times in user space
 	tw_time user_time;
-	tw_time first, last;  // of the events
+	tw_time first, last;  // of the events, and of a long stay in the kernel after them
 	uint64_t handed_over; // bytes that the fast engine left to libipt
 };
 

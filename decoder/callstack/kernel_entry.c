@@ -70,6 +70,11 @@ void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack
 		kernel->cause = TW_ENTRY_GAP;
 		kernel->transaction.len = 0;
 		break;
+	case TW_BRANCH_IN_KERNEL:
+		tw_stack_cut(stack);
+		kernel->cause = TW_ENTRY_BEFORE_TRACE;
+		kernel->program = tw_view_exec_count(stack->view);
+		break;
 	case TW_BRANCH_TX_BEGIN:
 		begin_transaction(kernel, stack);
 		break;
@@ -123,11 +128,12 @@ static void show_hold(struct tw_call_stack *stack, const struct tw_branch *resum
 }
 
 static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *builder,
-			const struct tw_branch *resume)
+			const struct tw_branch *resume, uint32_t end_flags)
 {
 	const struct tw_switch *switches = kernel->thread->switches.items;
 	bool off_cpu = false;
-	tw_builder_open(builder, TW_FUNCTION_KERNEL, 0, 0);
+	tw_builder_open(builder, TW_FUNCTION_KERNEL,
+			kernel->cause == TW_ENTRY_BEFORE_TRACE ? TW_SPAN_CUT_START : 0, 0);
 	for (; kernel->next_switch < kernel->thread->switches.len; kernel->next_switch++) {
 		const struct tw_switch *change = &switches[kernel->next_switch];
 		tw_time time = from_perf_time(kernel, change->time);
@@ -142,21 +148,36 @@ static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *build
 	}
 	advance_to(builder, resume);
 	// With no switch back in, the end of the time off the CPU is not known.
-	tw_builder_close(builder, off_cpu ? TW_SPAN_UNCERTAIN : 0);
+	tw_builder_close(builder, end_flags | (off_cpu ? TW_SPAN_UNCERTAIN : 0));
+}
+
+static bool is_in_kernel(const struct tw_kernel_entry *kernel)
+{
+	return kernel->timed &&
+	       (kernel->cause == TW_ENTRY_SYSCALL || kernel->cause == TW_ENTRY_INTERRUPT ||
+		kernel->cause == TW_ENTRY_BEFORE_TRACE);
+}
+
+void tw_kernel_end(struct tw_kernel_entry *kernel, struct tw_builder *builder, tw_time last)
+{
+	struct tw_branch end = {
+		.time = last, .time_min = last, .time_max = last, .flags = TW_BRANCH_STAMPED
+	};
+	if (is_in_kernel(kernel) && last > builder->now.time)
+		show_kernel(kernel, builder, &end, TW_SPAN_CUT_END);
 }
 
 static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 			      const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
-	bool in_kernel = kernel->cause == TW_ENTRY_SYSCALL || kernel->cause == TW_ENTRY_INTERRUPT;
-	if (!in_kernel || !kernel->timed)
+	if (!is_in_kernel(kernel))
 		advance_to(builder, resume);
 	else if (kernel->cause == TW_ENTRY_INTERRUPT &&
 		 is_held(kernel, builder->now.time, resume->time))
 		show_hold(stack, resume);
 	else
-		show_kernel(kernel, builder, resume);
+		show_kernel(kernel, builder, resume, 0);
 }
 
 static void resume_at(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
@@ -190,6 +211,8 @@ void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 		tw_gap_end(&kernel->gaps, stack, &info, program != kernel->program);
 	} else if (kernel->cause == TW_ENTRY_UNKNOWN || program != kernel->program) {
 		tw_stack_cut(stack);
+		tw_stack_begin(stack, &info);
+	} else if (kernel->cause == TW_ENTRY_BEFORE_TRACE) {
 		tw_stack_begin(stack, &info);
 	} else {
 		resume_at(kernel, stack, &info);

@@ -12,7 +12,8 @@ enum tw_entry_cause {
 	TW_ENTRY_SYSCALL,
 	TW_ENTRY_INTERRUPT,
 	TW_ENTRY_GAP,
-	TW_ENTRY_ABORT
+	TW_ENTRY_ABORT,
+	TW_ENTRY_BEFORE_TRACE,
 };
 
 struct tw_kernel_entry {
@@ -33,6 +34,8 @@ void tw_kernel_entry_reset(struct tw_kernel_entry *kernel, const struct tw_threa
 // For every kind of event but a call, a return, a jump and a resume, once the clock is at it.
 void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		     const struct tw_branch *branch);
+// At the end of a track: shows the time for which the thread stayed in the kernel, if it did.
+void tw_kernel_end(struct tw_kernel_entry *kernel, struct tw_builder *builder, tw_time last);
 // This moves the clock itself.
 void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		      const struct tw_branch *branch);

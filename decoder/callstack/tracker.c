@@ -36,6 +36,7 @@ void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last)
 	if (tracker->kernel.cause == TW_ENTRY_GAP)
 		tw_builder_advance(tracker->stack.builder,
 				   (struct tw_bounded_time){ last, last, last }, true, 0);
+	tw_kernel_end(&tracker->kernel, tracker->stack.builder, last);
 	tw_stubs_end(&tracker->stub, &tracker->stack);
 	tw_stack_cut(&tracker->stack);
 }

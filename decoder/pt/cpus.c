@@ -26,6 +26,7 @@ struct cpu_split {
 	struct tw_worker *worker;
 	TW_VEC(struct cpu_slice) slices;
 	TW_VEC(struct cpu_coverage) coverages;
+	uint64_t counted; // the offset in the current stream up to which slices hold its bytes
 };
 
 static uint64_t perf_time(const struct cpu_split *split, tw_time time)
@@ -62,6 +63,56 @@ static bool ran_elsewhere(const struct cpu_slice *slice, uint64_t time)
 	return false;
 }
 
+// A slice from the segment's start. It also takes the bytes before it that no slice has, so that
+// the threads' bytes add up to the stream's.
+static struct cpu_slice begin_slice(struct cpu_split *split, const struct tw_chunk *chunk,
+				    const struct tw_pt_segment *segment)
+{
+	uint64_t end = TW_MAX(segment->offset + segment->len, split->counted);
+	struct cpu_slice slice = { .chunk = *chunk, .bytes = end - split->counted };
+	slice.chunk.begin = segment->offset;
+	slice.chunk.end = segment->offset + 1;
+	slice.chunk.lost_before = false;
+	split->counted = end;
+	return slice;
+}
+
+// The thread that was on a CPU from one perf time to another, if the records show one.
+static const struct tw_thread *sole_thread(const struct tw_recording *recording, int32_t cpu,
+					   uint64_t start, uint64_t end)
+{
+	if (cpu >= 0 && (size_t)cpu < recording->cpus.len) {
+		const struct tw_switch *switches = recording->cpus.items[cpu].switches.items;
+		size_t count = recording->cpus.items[cpu].switches.len;
+		size_t before = tw_switches_until(switches, count, start);
+		if (before != tw_switches_until(switches, count, end) ||
+		    (count && (!before || switches[before - 1].out)))
+			return NULL;
+	}
+	return tw_thread_on_cpu(recording, cpu, start);
+}
+
+// Adds a segment that has only timing packets, if one thread spent all of it in the kernel.
+static bool slice_kernel_time(struct cpu_split *split, const struct tw_chunk *chunk,
+			      const struct tw_pt_segment *segment)
+{
+	const struct tw_scan *scan = &split->worker->scan;
+	struct tw_kernel_time stay = tw_segment_ends(scan).lead;
+	uint64_t start = perf_time(split, stay.from), end = perf_time(split, stay.until);
+	const struct tw_thread *thread =
+		sole_thread(split->recording, chunk->index->stream->cpu, start, end);
+	// Thread 0 is the idle task.
+	if (!tw_kernel_time_is_long(&stay) || !thread || !thread->tid ||
+	    segment->offset < chunk->keep_from)
+		return true;
+	struct cpu_slice slice = begin_slice(split, chunk, segment);
+	slice.chunk.tsc = scan->anchors.items[0].tsc;
+	slice.thread = thread;
+	slice.start = start;
+	slice.end = end;
+	return tw_vec_push(&split->slices, slice);
+}
+
 // Adds a slice for each run of one thread in the segment that was scanned.
 static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 			  const struct tw_pt_segment *segment)
@@ -69,6 +120,8 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 	const struct tw_scan *scan = &split->worker->scan;
 	const struct tw_packet_time *times = split->worker->times.items;
 	size_t first_slice = split->slices.len, anchor = 0;
+	if (scan->packets.items[0].kind == TW_PACKET_END)
+		return slice_kernel_time(split, chunk, segment);
 	for (size_t i = 0; i < scan->packets.len; i++) {
 		const struct tw_packet *packet = &scan->packets.items[i];
 		struct cpu_slice *open =
@@ -79,10 +132,7 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 		if (segment->offset + packet->end <= chunk->keep_from)
 			continue;
 		if (starts) {
-			struct cpu_slice slice = { .chunk = *chunk, .bytes = segment->len };
-			slice.chunk.begin = segment->offset;
-			slice.chunk.end = segment->offset + 1;
-			slice.chunk.lost_before = false;
+			struct cpu_slice slice = begin_slice(split, chunk, segment);
 			slice.chunk.tsc = tsc_before(scan, &anchor, i);
 			slice.start = tw_sideband_time(split->recording, split->clock, &times[i]);
 			slice.thread = tw_thread_on_cpu(split->recording, chunk->index->stream->cpu,
@@ -121,6 +171,7 @@ static bool slice_stream(struct cpu_split *split, const struct tw_stream_index *
 {
 	struct tw_worker *worker = split->worker;
 	size_t first_slice = split->slices.len, first_coverage = split->coverages.len;
+	split->counted = index->stream->repeated;
 	tw_vec_each(chunk, &index->chunks) {
 		if (chunk->lost_before) {
 			if (split->slices.len > first_slice)
@@ -138,6 +189,8 @@ static bool slice_stream(struct cpu_split *split, const struct tw_stream_index *
 					  split->coverages.len > first_coverage))
 				return false;
 	}
+	if (split->slices.len > first_slice)
+		tw_vec_last(&split->slices)->bytes += index->stream->bytes - split->counted;
 	return true;
 }
 

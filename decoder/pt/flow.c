@@ -25,6 +25,7 @@ struct tw_flow {
 	struct tw_blocks *blocks[2]; // without symbols and with them
 	struct decode_memory *unused;
 	unsigned open_cursors;
+	bool noted_kernel_time;
 };
 
 // A chunk to decode. A range with nothing to decode has one task, with no chunk.
@@ -269,6 +270,10 @@ static bool join_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_positi
 	}
 	if (task->last) {
 		tw_join_finish(&at->join);
+		if (!at->flow->noted_kernel_time)
+			at->flow->noted_kernel_time = tw_note_kernel_time(
+				at->flow->options.notes, &at->flow->recording->setup, task->track,
+				at->join.kernel_bytes);
 		at->in_track = false;
 	}
 	cursor->totals = at->join.totals;

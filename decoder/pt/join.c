@@ -64,6 +64,18 @@ static void insert(struct tw_join *join, enum tw_branch_kind kind, enum tw_gap c
 	output(join, branch, 1);
 }
 
+// Starts the track with the stay in the kernel that its trace begins in.
+static void begin_in_kernel(struct tw_join *join)
+{
+	join->last.time = join->last.time_min = join->last.time_max = join->stay.from;
+	insert(join, TW_BRANCH_IN_KERNEL, TW_GAP_NONE);
+}
+
+static bool stayed_in_kernel(const struct tw_join *join)
+{
+	return !join->counts_instructions && tw_kernel_time_is_long(&join->stay);
+}
+
 static bool is_in_gap(const struct tw_join *join, enum tw_gap cause)
 {
 	return join->begun && join->last.kind == TW_BRANCH_GAP && join->last.gap == cause;
@@ -76,8 +88,13 @@ static size_t connect_segment(struct tw_join *join, const struct tw_branch_run *
 {
 	bool lost = join->lost, running = is_holding_end(join);
 	join->lost = false;
-	if (!join->begun)
+	if (!join->begun) {
+		join->batch.view = run->view;
+		if (stayed_in_kernel(join) && branches[0].kind == TW_BRANCH_RESUME &&
+		    !run->from_psb)
+			begin_in_kernel(join);
 		return 0;
+	}
 	if (!lost && running && run->from_psb && branches[0].to == join->last.from) {
 		if (join->carried >= MAX_CARRIED)
 			insert(join, TW_BRANCH_JUMP, TW_GAP_NONE);
@@ -133,12 +150,23 @@ bool tw_join_chunk(struct tw_join *join, struct tw_branch_buffer *buffer, uint64
 	tw_totals_add(&join->totals, &buffer->totals);
 	join->last_packet = TW_MAX(join->last_packet, buffer->totals.last);
 	join->batch.position = position;
+	join->kernel_bytes += buffer->ends.bytes;
+	// Before the first branch, a loss needs no gap: the track starts after it.
+	if (!join->begun && join->lost) {
+		join->stay = (struct tw_kernel_time){ 0 };
+		join->lost = false;
+	}
+	tw_kernel_time_append(&join->stay, &buffer->ends.lead);
+	if (!join->begun && buffer->runs.len)
+		join->batch.view = buffer->runs.items[0].view;
 	for (size_t i = 0; i < runs; i++) {
 		const struct tw_branch_run *run = &buffer->runs.items[i];
 		size_t end = i + 1 < runs ? run[1].first : buffer->branches.len;
 		if (end > run->first)
 			join_run(join, run, buffer->branches.items + run->first, end - run->first);
 	}
+	if (buffer->ends.has_flow)
+		join->stay = buffer->ends.tail;
 	return true;
 }
 
@@ -149,6 +177,11 @@ void tw_join_finish(struct tw_join *join)
 		insert(join, TW_BRANCH_GAP, TW_GAP_LOST);
 	else if (is_holding_end(join))
 		insert(join, TW_BRANCH_END, TW_GAP_NONE);
+	else if (!join->begun && stayed_in_kernel(join))
+		begin_in_kernel(join);
+	if (join->begun && join->last.kind != TW_BRANCH_GAP && join->last.kind != TW_BRANCH_END &&
+	    stayed_in_kernel(join))
+		totals->last = TW_MAX(totals->last, join->stay.until);
 	if (!join->begun)
 		totals->first = totals->last = join->track->start;
 	if (join->counts_instructions) {

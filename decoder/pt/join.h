@@ -23,6 +23,8 @@ struct tw_join {
 	uint64_t carried;                  // instructions since the last branch that was output
 	uint64_t clock;                    // instructions up to that branch
 	tw_time last_packet;
+	struct tw_kernel_time stay; // since the last packet of control flow
+	uint64_t kernel_bytes;      // timing packets of such stays
 };
 
 // The batches point into `buffer`, which is edited in place. False when memory runs out.

@@ -60,8 +60,12 @@ static bool find_traces(const struct tw_recording *recording, struct tw_worker *
 					   chunks->items + chunks->len);
 		if (stream->tid >= 0) {
 			struct tw_thread_trace trace = {
-				stream->snapshot, tw_recording_thread(recording, stream->tid),
-				*chunks, stream->bytes, tsc
+				stream->snapshot,
+				tw_recording_thread(recording, stream->tid),
+				*chunks,
+				stream->bytes,
+				tsc,
+				stream->repeated
 			};
 			if (!tw_vec_push(&tracks->traces, trace))
 				return false;
@@ -113,7 +117,8 @@ bool tw_tracks_find(const struct tw_recording *recording, struct tw_worker *work
 							  .thread = trace->thread,
 							  .start = start,
 							  .position = position,
-							  .bytes = trace->bytes };
+							  .bytes = trace->bytes,
+							  .repeated = trace->repeated };
 		position += trace->bytes;
 	}
 	return true;

@@ -232,6 +232,21 @@ static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *bu
 	return tw_vec_push(&buffer->runs, run);
 }
 
+static void add_kernel_time(const struct segment_task *task, struct tw_segment_ends *chunk)
+{
+	// Under an address filter, user code runs with tracing off too.
+	if (task->job->recording->setup.pt.filtered)
+		return;
+	struct tw_segment_ends ends = tw_segment_ends(task->queue.scan);
+	tw_kernel_time_append(chunk->has_flow ? &chunk->tail : &chunk->lead, &ends.lead);
+	// On a CPU's stream, another thread may have written the rest of the segment.
+	if (ends.has_flow)
+		chunk->tail = task->chunk->index->stream->tid < 0 ? (struct tw_kernel_time){ 0 }
+								  : ends.tail;
+	chunk->has_flow |= ends.has_flow;
+	chunk->bytes += ends.bytes;
+}
+
 static void finish_segment(struct segment_task *task)
 {
 	const struct tw_packet_queue *queue = &task->queue;
@@ -242,6 +257,7 @@ static void finish_segment(struct segment_task *task)
 	totals->branches += queue->branches;
 	totals->calls += queue->calls;
 	totals->returns += queue->returns;
+	add_kernel_time(task, &buffer->ends);
 	tw_estimate_packets(queue->scan, queue->counts, times);
 	if (buffer->branches.len > queue->first_branch)
 		tw_estimate_branches(queue->scan, times, queue->cut_instructions,
@@ -277,6 +293,7 @@ void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,
 {
 	buffer->branches.len = buffer->runs.len = 0;
 	buffer->totals = (struct tw_totals){ 0 };
+	buffer->ends = (struct tw_segment_ends){ 0 };
 	buffer->failed = job->blocks && !worker->fast && !(worker->fast = tw_fast_create());
 
 	struct segment_task task = { .worker = worker, .job = job, .track = track, .chunk = chunk };

@@ -259,6 +259,8 @@ static void add_random_events(struct tw_sim *sim)
 
 void tw_sim_play(struct tw_sim *sim, const struct tw_branch *branch)
 {
+	if (branch->kind == TW_BRANCH_IN_KERNEL)
+		return;
 	if (branch->kind == TW_BRANCH_GAP) {
 		tw_sim_overflow(sim, 1);
 		return;

@@ -1,10 +1,16 @@
-/* inject.h: stalls, sleeps and overflows that a test injects at a place in the program. */
+/* inject.h: stalls, sleeps, kernel time and overflows that a test injects at a place in the
+ * program. */
 #pragma once
 
 #include "tests/encoder/script.h"
 
 struct tw_injection {
-	enum tw_injection_kind { TW_INJECT_STALL, TW_INJECT_SLEEP, TW_INJECT_OVERFLOW } kind;
+	enum tw_injection_kind {
+		TW_INJECT_STALL,
+		TW_INJECT_SLEEP,
+		TW_INJECT_KERNEL,
+		TW_INJECT_OVERFLOW
+	} kind;
 	const char *function; // or null, and then `address` is in the image
 	uint64_t address;
 	bool before;   // just before the function is called, not at its first instruction

@@ -76,6 +76,13 @@ static void sleep_off_cpu(struct replay *replay, double ns)
 	tw_sim_resume(sim, ip);
 }
 
+static void stay_in_kernel(struct tw_sim *sim, double ns)
+{
+	uint64_t ip = tw_sim_preempt(sim);
+	tw_sim_kernel(sim, ns);
+	tw_sim_resume(sim, ip);
+}
+
 static void apply_injections(struct replay *replay, const struct tw_script_step *step)
 {
 	tw_vec_each(injection, &replay->options->injections) {
@@ -85,6 +92,8 @@ static void apply_injections(struct replay *replay, const struct tw_script_step 
 			tw_sim_stall(&replay->sim, injection->amount);
 		else if (injection->kind == TW_INJECT_SLEEP)
 			sleep_off_cpu(replay, injection->amount);
+		else if (injection->kind == TW_INJECT_KERNEL)
+			stay_in_kernel(&replay->sim, injection->amount);
 		else
 			tw_sim_overflow(&replay->sim, (uint64_t)injection->amount);
 	}

@@ -12,7 +12,7 @@ static void print_branches(const struct tw_branch_batch *batch)
 	static const char *const kinds[] = { "call",      "return",   "jump",      "taken",
 					     "not-taken", "syscall",  "interrupt", "resume",
 					     "gap",       "tx-begin", "tx-commit", "tx-abort",
-					     "end" };
+					     "end",       "in-kernel" };
 	for (const struct tw_branch *b = batch->items; b < batch->items + batch->len; b++)
 		printf("%s %" PRIu64 " %" PRIu64 " %" PRIu32 " %" PRId64 " %" PRId64 " %" PRId64
 		       " %d %d %d\n",

@@ -275,12 +275,52 @@ TEST(a_timeslice_on_a_cpu_whose_buffer_wrapped_is_a_gap)
 
 	tw_cleanup(rig_free_decoded) decoded_tracks tracks =
 		decode_machine(&machine, overwritten + 100);
+	assert_int_equal(tracks.items[0].track.bytes + tracks.items[1].track.bytes,
+			 machine.cpus[0].bytes.len + machine.cpus[1].bytes.len - overwritten - 100);
 	const tw_truth *branches = &tracks.items[0].branches;
 	assert_int_equal(branches->len, first_timeslice + 1 + truth->len - lost_until);
 	assert_matches_truth(branches->items, truth->items, first_timeslice);
 	assert_int_equal(branches->items[first_timeslice].gap, TW_GAP_LOST);
 	assert_matches_truth(branches->items + first_timeslice + 1, truth->items + lost_until,
 			     truth->len - lost_until);
+}
+
+TEST(a_stay_in_the_kernel_counts_at_either_end_of_a_track)
+{
+	enum { STAY_NS = 3000000, PSB_NS = 90000 };
+	for (int32_t cpu = -1; cpu <= 0; cpu++) {
+		struct tw_sim_options options = tw_sim_defaults();
+		options.psb_bytes = 2048; // about twice PSB_NS of timing packets
+		tw_cleanup(free_machine) struct machine machine;
+		start_machine(&machine, &options);
+		struct tw_sim *sim = &machine.cpus[0];
+		rig_switch(&machine.rig,
+			   (struct tw_switch){ .pid = RIG_FIRST_TID, .tid = RIG_FIRST_TID });
+		tw_sim_kernel(sim, STAY_NS);
+		size_t only_kernel = sim->bytes.len;
+		runner_run(&machine.runners[0], sim, 20);
+		tw_sim_preempt(sim);
+		tw_sim_kernel(sim, STAY_NS);
+		// The first snapshot ends before any user code has run.
+		rig_add_piece(rig_stream(&machine.rig, 0, cpu), sim->bytes.data, only_kernel,
+			      false);
+		rig_add_piece(rig_stream(&machine.rig, 1, cpu), sim->bytes.data, sim->bytes.len,
+			      false);
+
+		tw_cleanup(rig_free_decoded) decoded_tracks tracks =
+			rig_decode_every_way(&machine.rig, 0);
+		assert_int_equal(tracks.len, 2);
+		const double ends[] = { STAY_NS, tw_sim_ns(sim) };
+		for (size_t i = 0; i < 2; i++) {
+			const struct decoded *track = &tracks.items[i];
+			assert_int_equal(track->branches.items[0].kind, TW_BRANCH_IN_KERNEL);
+			assert_int_equal(track->track.bytes, i ? sim->bytes.len : only_kernel);
+			// A CPU's last segment is left out if it is short.
+			double slack = cpu < 0 ? 400 : PSB_NS;
+			assert_in_range((track->totals.last - track->totals.first) / TW_TIME_SCALE,
+					ends[i] - slack, ends[i]);
+		}
+	}
 }
 
 int main(void)
@@ -296,6 +336,7 @@ int main(void)
 		cmocka_unit_test(kernel_trace_is_skipped_and_compressed_returns_outlive_it),
 		cmocka_unit_test(threads_that_share_cpus_and_move_between_them_are_kept_apart),
 		cmocka_unit_test(a_timeslice_on_a_cpu_whose_buffer_wrapped_is_a_gap),
+		cmocka_unit_test(a_stay_in_the_kernel_counts_at_either_end_of_a_track),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

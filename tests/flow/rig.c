@@ -104,7 +104,9 @@ static void fail_at(const char *what, size_t index, const struct tw_branch *got,
 static bool may_follow(unsigned before, unsigned kind)
 {
 	bool was_outside = before == TW_BRANCH_SYSCALL || before == TW_BRANCH_INTERRUPT ||
-			   before == TW_BRANCH_GAP;
+			   before == TW_BRANCH_GAP || before == TW_BRANCH_IN_KERNEL;
+	if (kind == TW_BRANCH_IN_KERNEL)
+		return before == TW_BRANCH_GAP;
 	return before != TW_BRANCH_END &&
 	       (kind == TW_BRANCH_GAP || (kind == TW_BRANCH_RESUME) == was_outside);
 }

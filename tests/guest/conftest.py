@@ -13,6 +13,7 @@ PROGRAMS = {
     "server": ["-O1", "-static", "-pthread"],
     "family": ["-O1", "-pie", "-fPIE"],
     "plugin": ["-O1", "-shared", "-fPIC"],
+    "syscall": ["-O1", "-static"],
     "sandbox": ["-O1"],
 }
 

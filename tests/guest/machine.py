@@ -32,6 +32,7 @@ if ! grep -qs {broadwell} /sys/module/intel_pt_standin/parameters/broadwell; the
     rmmod intel_pt_standin 2>/dev/null || true
     insmod /standin.ko broadwell={broadwell}
 fi
+echo N >/sys/module/intel_pt_standin/parameters/kernel_mtcs
 {as_root}
 exec /usr/bin/setpriv --reuid {uid} --regid {uid} --clear-groups /busybox sh -e script.sh
 """

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from guest.results import Recording, counts, flow, triggers
-from support import record, rows
+from support import record, rows, tickwise
 
 RUN = "tickwise run --source pt"
 
@@ -118,6 +118,19 @@ def test_sleep_shows_as_off_cpu_with_its_real_length(guest):
     asleep = sum(row["duration"] for row in calls if row["function"] == "[off-cpu]")
     assert calls[0]["function"] == "stall" and calls[0]["unit"] == "ns"
     assert 0.55e9 < asleep < calls[0]["duration"] < 5e9
+
+
+def test_a_long_system_call_fills_the_ring_and_shows_as_kernel_time(guest):
+    recording = Recording(guest.run(
+        f"{RUN} --buffer 64K --trigger handle -- syscall",
+        as_root="echo Y >/sys/module/intel_pt_standin/parameters/kernel_mtcs"))
+    [first, *_] = [row for row in recording.calls() if row["function"] == "[kernel]"]
+    # The stand-in writes five bytes every 1.6 µs, so the ring holds 21 ms, less up to a PSB period.
+    assert "cut-start" in first["flags"]
+    outside = sum(row["self"] for row in recording.rows("report") if not row["image"])
+    assert 10e6 < outside < recording.rows("info")["covered"]
+    assert "stayed in the kernel" in tickwise("report", recording.path, env=recording.env).stderr
+    recording.check_against_perf()
 
 
 def test_old_context_switches_are_dropped_with_the_old_trace(guest):

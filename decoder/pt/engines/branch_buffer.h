@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decoder/branch.h"
+#include "decoder/pt/kernel_time.h"
 
 // Consecutive branches of one segment that ran under the same mappings.
 struct tw_branch_run {
@@ -16,5 +17,6 @@ struct tw_branch_buffer {
 	TW_VEC(struct tw_branch) branches;
 	TW_VEC(struct tw_branch_run) runs;
 	struct tw_totals totals; // `last` is the time of the last packet, and `first` is not set
-	bool failed;             // memory ran out
+	struct tw_segment_ends ends; // of the whole chunk; `bytes` counts those of each segment
+	bool failed;                 // memory ran out
 };

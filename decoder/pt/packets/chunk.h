@@ -39,6 +39,7 @@ struct tw_thread_trace {
 	tw_chunks chunks;
 	uint64_t bytes;
 	uint64_t first_tsc; // 0 if it has none
+	uint64_t repeated;  // as in struct tw_track
 };
 
 typedef TW_VEC(struct tw_thread_trace) tw_thread_traces;

@@ -38,6 +38,7 @@ void tw_scan_cut(struct tw_scan *scan, uint32_t offset)
 		uncertainty->end += uncertainty->end > index;
 	}
 	scan->from_psb = false;
+	scan->has_cut = true;
 }
 
 void tw_scan_truncate(struct tw_scan *scan, uint32_t offset)

@@ -93,7 +93,7 @@ struct tw_scan {
 	bool from_psb;          // the first packet is a resume, from the FUP of the PSB+
 	bool libipt_compatible; // libipt finds the same packets in the original bytes
 	bool changes_mode;      // a MODE.Exec changes the execution mode while user code runs
-	bool has_mtc;
+	bool has_mtc, has_cut;
 };
 
 struct tw_pt_segment {

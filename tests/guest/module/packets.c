@@ -3,11 +3,17 @@
 
 #include <asm/msr.h>
 #include <linux/mm.h>
+#include <linux/moduleparam.h>
 
 enum { TIP_PGD = 0x01, TIP = 0x0d, TIP_PGE = 0x11, FUP = 0x1d };
 
 // A decoder can follow a run of dropped MTCs if it is shorter than 256.
 #define MOST_DROPPED_MTCS 128
+
+// Off by default, since it makes the size of a trace depend on how busy the host is.
+static bool kernel_mtcs;
+module_param(kernel_mtcs, bool, 0644);
+MODULE_PARM_DESC(kernel_mtcs, "write every MTC of a stay in the kernel, as hardware does");
 
 static void put(struct packets *packets, u64 value, unsigned int width)
 {
@@ -76,14 +82,6 @@ static void put_mtc(struct packets *packets, u64 tick)
 	packets->mtc_time = packets->event_time = tick;
 }
 
-// MTCs go on in the kernel, and the first one bounds the time at which user space was left.
-void packets_in_kernel(struct packets *packets)
-{
-	u64 tick = (packets->event_time / mtc_period(packets) + 1) * mtc_period(packets);
-	if ((packets->config & RTIT_CTL_MTC_EN) && tick <= rdtsc())
-		put_mtc(packets, tick);
-}
-
 // Comes before every packet that carries a time. An emulated instruction lasts many MTC periods,
 // so all but the last MTC are dropped, and a long wait ends as one does in which the clocks stood
 // still. So the size of a trace hardly depends on how busy the host is.
@@ -136,6 +134,21 @@ static void put_psb(struct packets *packets, u64 now, u64 ip)
 	put(packets, 0x2302, 2);
 	packets->until_psb = 2048L
 			     << ((packets->config & RTIT_CTL_PSB_FREQ) >> RTIT_CTL_PSB_FREQ_OFFSET);
+}
+
+// MTCs go on in the kernel, and PSBs among them. The first MTC bounds the time at which user space
+// was left.
+void packets_in_kernel(struct packets *packets)
+{
+	u64 period = mtc_period(packets), now = rdtsc();
+	u64 tick = (packets->event_time / period + 1) * period;
+	for (; (packets->config & RTIT_CTL_MTC_EN) && tick <= now; tick += period) {
+		put_mtc(packets, tick);
+		if (!kernel_mtcs)
+			break;
+		if (packets->until_psb <= 0)
+			put_psb(packets, tick, 0);
+	}
 }
 
 void packets_start(struct packets *packets, u64 config, bool first)
@@ -199,16 +212,16 @@ void packets_call(struct packets *packets, u64 return_address)
 
 void packets_return(struct packets *packets, u64 target)
 {
-	if (!(packets->config & RTIT_CTL_DISRETC) && packets->return_count &&
-	    packets->returns[packets->return_top % RETURN_STACK] == target) {
-		packets->return_top--;
+	bool predicted = false;
+	// Every return pops the stack, whether it is compressed or not.
+	if (packets->return_count) {
+		predicted = packets->returns[packets->return_top-- % RETURN_STACK] == target;
 		packets->return_count--;
-		packets_conditional(packets, true);
-		return;
 	}
-	// perf and libipt disagree on what their stacks hold after this, so rely on neither.
-	packets_forget_calls(packets);
-	packets_indirect(packets, target);
+	if (predicted && !(packets->config & RTIT_CTL_DISRETC))
+		packets_conditional(packets, true);
+	else
+		packets_indirect(packets, target);
 }
 
 void packets_forget_calls(struct packets *packets)

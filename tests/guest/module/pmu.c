@@ -2,7 +2,8 @@
  *
  * It keeps the real driver's awkward parts: config bits that the CPU lacks are refused; in
  * overwrite mode aux_head wraps, and is published only at a stop; only an event's first start
- * gives a PSB; a full streaming buffer is cut in mid-packet and disables the event. */
+ * gives a PSB; a streaming buffer is full at the end of its last wholly free ToPA region, is cut
+ * there in mid-packet, and disables the event. */
 #include "stepper.h"
 
 #include <linux/module.h>
@@ -85,6 +86,7 @@ static const struct attribute_group *groups[] = {
 struct buffer {
 	void **pages;
 	unsigned long size;
+	unsigned long region; // the bytes that one ToPA entry covers
 	bool overwrite;
 };
 
@@ -119,6 +121,14 @@ static int init_event(struct perf_event *event)
 	return config_is_valid(event->attr.config) ? 0 : -EINVAL;
 }
 
+// The CPU can be stopped only at the end of a region. perf keeps one byte of the ring free.
+static unsigned long room_before_stop(const struct perf_output_handle *handle,
+				      const struct buffer *buffer)
+{
+	unsigned long stop = round_down(handle->head + handle->size + 1, buffer->region);
+	return stop > handle->head ? stop - handle->head : 0;
+}
+
 static bool begin_output(struct trace_unit *unit, struct perf_event *event)
 {
 	struct buffer *buffer = perf_aux_output_begin(&unit->handle, event);
@@ -128,9 +138,13 @@ static bool begin_output(struct trace_unit *unit, struct perf_event *event)
 		.pages = buffer->pages,
 		.size = buffer->size,
 		.head = unit->handle.head,
-		.room = buffer->overwrite ? ULONG_MAX : unit->handle.size,
+		.room = buffer->overwrite ? ULONG_MAX : room_before_stop(&unit->handle, buffer),
 	};
-	return true;
+	if (unit->packets.out.room)
+		return true;
+	perf_aux_output_flag(&unit->handle, PERF_AUX_FLAG_TRUNCATED);
+	perf_aux_output_end(&unit->handle, 0);
+	return false;
 }
 
 static void end_output(struct trace_unit *unit)
@@ -205,7 +219,11 @@ static void read_event(struct perf_event *event)
 
 static void *set_up_buffer(struct perf_event *event, void **pages, int count, bool overwrite)
 {
-	struct buffer buffer = { pages, (unsigned long)count << PAGE_SHIFT, overwrite };
+	// perf allocates the ring in contiguous chunks, and notes the order of each in its first
+	// page.
+	struct page *first = virt_to_page(pages[0]);
+	unsigned long region = PAGE_SIZE << (PagePrivate(first) ? page_private(first) : 0);
+	struct buffer buffer = { pages, (unsigned long)count << PAGE_SHIFT, region, overwrite };
 	return kmemdup(&buffer, sizeof(buffer), GFP_KERNEL);
 }
 
