@@ -103,9 +103,11 @@ static size_t connect_segment(struct tw_join *join, const struct tw_branch_run *
 	if (join->last.kind == TW_BRANCH_GAP) {
 		if (lost && !is_in_gap(join, TW_GAP_LOST))
 			insert(join, TW_BRANCH_GAP, TW_GAP_LOST);
-		// A resume that leads straight back into the same kind of gap does not end it.
+		// A resume that leads straight back into the same kind of gap does not end it. Each
+		// overflow, though, is an event of its own.
 		bool same_gap = !lost && len > 1 && branches[0].kind == TW_BRANCH_RESUME &&
 				branches[1].kind == TW_BRANCH_GAP && !branches[1].instructions &&
+				branches[1].gap != TW_GAP_OVERFLOW &&
 				is_in_gap(join, branches[1].gap);
 		return same_gap ? 2 : 0;
 	}

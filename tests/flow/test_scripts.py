@@ -9,7 +9,7 @@ import re
 import pytest
 from support import outside, tickwise
 
-from .walks import dump, parse
+from .walks import BAD_TRACE, dump, parse
 
 # These do not apply.
 LEFT_OUT = {
@@ -21,7 +21,7 @@ LEFT_OUT = {
 NEED_LIBIPT_2_2 = r".*-(eretu|jmpabs).*|ptxed-end_on_call-tip_pgd"
 # We give a part of these flows. We claim nothing past the last packet of flow, and after an error
 # we go on only where the packets leave no doubt.
-STOP_SHORT = (r"pip-pip_mov_cr3-fail|ptxed-resync-bad_query-.*"
+STOP_SHORT = (r"pip-pip_mov_cr3-fail"
               r"|ptxed-resync-nomap-(mode_exec-fup|ptw-fup|ptw-tip|tip_pge)")
 
 
@@ -60,6 +60,8 @@ def instructions_that_fit(branches, addresses):
             assert run[0] == start and run == sorted(run), branch
             assert run[-1] == branch.source if branch.len else run[-1] < branch.source, branch
         done += len(run)
+        # ptxed lists the instruction that the packets contradict, and we do not claim that it ran.
+        done += branch.gap == BAD_TRACE and addresses[done:done + 1] == [branch.source]
         start = branch.target or branch.source
     return done
 

@@ -6,6 +6,7 @@ from support import BUILD, run
 
 Branch = namedtuple("Branch", "kind source target instructions time min max flags len gap")
 INDIRECT, STAMPED = 1, 2
+BAD_TRACE = 6
 PROGRAMS = BUILD / "tests" / "flow"
 
 
