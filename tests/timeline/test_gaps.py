@@ -71,8 +71,11 @@ def judge(stepped, true_returns, folder, *options):
     assert times <= {*true_returns, *true_returns.values(), traced[-1]["time"], traced[-2]["time"]}
     gaps = [branch["time"] for branch in traced if branch["kind"] == "gap"]
     whole = [(call, end) for call, end in true_returns.items() if {call, end} <= times]
+    # Only recursion makes a frame ambiguous, and `serve`, the first call, has none.
+    served = true_returns[min(true_returns)]
     counts = Counter(traced=len(whole),
-                     over_gaps=sum(bisect_left(gaps, a) < bisect_left(gaps, b) for a, b in whole))
+                     over_gaps=sum(bisect_left(gaps, call) < bisect_left(gaps, end)
+                                   for call, end in whole if end <= served))
     for span in decoded_calls(data, traced):
         if not span.get("called") or not span.get("returned"):
             continue
@@ -82,7 +85,7 @@ def judge(stepped, true_returns, folder, *options):
             continue
         duration = (span["returned"] - span["called"]) / GHZ
         counts["timed"] += span["duration_min"] <= duration <= span["duration_max"]
-        counts["spanning"] += "has-gap" in span["flags"]
+        counts["spanning"] += "has-gap" in span["flags"] and span["returned"] <= served
     return counts
 
 
@@ -90,8 +93,7 @@ def judge(stepped, true_returns, folder, *options):
 def test_calls_are_timed_across_overflows(stepped, true_returns, tmp_path, core, share, seeds):
     counts = sum((judge(stepped, true_returns, tmp_path, "--core", core, "--seed", seed)
                   for seed in range(seeds)), Counter())
-    print(core, counts)
-    assert counts["spanning"] >= 0.8 * counts["over_gaps"] > 0
+    assert counts["spanning"] == counts["over_gaps"] > 0
     assert counts["timed"] >= share * counts["traced"]
 
 
