@@ -1,9 +1,11 @@
 #include "collector/host/machine.h"
 
 #include "base/cleanup.h"
+#include "base/vec.h"
 #include "collector/ptrace/procfs.h"
 
 #include <cpuid.h>
+#include <errno.h>
 #include <linux/capability.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -88,4 +90,16 @@ void tw_raise_limit(int32_t pid, int resource)
 	struct rlimit limit;
 	if (getrlimit(resource, &limit) == 0)
 		prlimit(pid, resource, &(struct rlimit){ limit.rlim_max, limit.rlim_max }, NULL);
+}
+
+int tw_keep_descriptors_free(int fd)
+{
+	// The kernel hands out the lowest free number, so all below this one are taken.
+	struct rlimit limit;
+	if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) ||
+	    (rlim_t)fd < limit.rlim_cur - TW_MIN(limit.rlim_cur / 4, 32))
+		return fd;
+	close(fd);
+	errno = EMFILE;
+	return -1;
 }

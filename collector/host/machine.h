@@ -31,3 +31,7 @@ bool tw_has_capability(unsigned capability);
 uint64_t tw_lockable_bytes(void);
 // Raises a soft resource limit of a process (0 for this one) to our hard limit.
 void tw_raise_limit(int32_t pid, int resource);
+// For a descriptor that a traced thread or process will hold for long. Gives it back, unless it is
+// one of the last few, which are for reading /proc and images: then closes it and fails with
+// EMFILE.
+int tw_keep_descriptors_free(int fd);

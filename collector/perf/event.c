@@ -1,6 +1,8 @@
 #include "collector/perf/event.h"
 
+#include "base/cleanup.h"
 #include "base/vec.h"
+#include "collector/host/machine.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -12,7 +14,8 @@ int tw_event_open(struct perf_event_attr attr, int32_t tid)
 	attr.size = sizeof(attr);
 	attr.exclude_kernel = attr.exclude_hv = attr.sample_id_all = true;
 	attr.sample_type = PERF_SAMPLE_TIME;
-	return (int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	return tw_keep_descriptors_free(
+		(int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC));
 }
 
 bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming, struct tw_event *out)
@@ -47,7 +50,7 @@ void tw_event_close(struct tw_event *event)
 	if (event->aux)
 		munmap((void *)event->aux, event->aux_bytes);
 	munmap(event->page, TW_PAGE_BYTES + event->data_bytes);
-	close(event->fd);
+	tw_close_fd(&event->fd);
 	*event = (struct tw_event){ 0 };
 }
 

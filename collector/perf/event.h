@@ -10,7 +10,7 @@
 
 // A zeroed one is closed.
 struct tw_event {
-	int fd;
+	int fd;                            // may be closed early: the mapping keeps the event alive
 	struct perf_event_mmap_page *page; // the ring of records follows it
 	size_t data_bytes;
 	const uint8_t *aux;

@@ -51,7 +51,6 @@ struct tw_process {
 	// Owned by snapshots/modules.c.
 	uint64_t entry, loader_base; // AT_ENTRY and AT_BASE
 	uint64_t scanned;            // when `modules` was last compared with /proc/PID/maps
-	size_t areas, skipped_scans; // that file's lines then, and the refreshes skipped since
 };
 
 // A thread.

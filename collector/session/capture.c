@@ -1,17 +1,9 @@
 #include "collector/session/capture.h"
 
-#include "base/cursor.h"
+#include <errno.h>
 
-enum capture_record_kind { RECORD_TRACE, RECORD_BLOB, RECORD_SWITCH, RECORD_HOLD };
-
-// In a part's buffer, each is followed by its `len` bytes.
-struct capture_record {
-	enum capture_record_kind kind;
-	enum tw_blob_kind blob;
-	bool lost_before, out, preempted;
-	uint64_t time, until;
-	size_t len;
-};
+// The cost of a thread's FORK, COMM, ITRACE_START and EXIT records.
+#define PART_BYTES 256
 
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task)
@@ -20,71 +12,111 @@ struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 	return index ? &capture->parts.items[*index] : NULL;
 }
 
+struct tw_capture_part *tw_capture_find_tid(const struct tw_capture *capture, int32_t tid)
+{
+	for (size_t i = capture->parts.len; i-- > 0;)
+		if (capture->parts.items[i].tid == tid)
+			return &capture->parts.items[i];
+	return NULL;
+}
+
+static void fail(struct tw_capture *capture, int error)
+{
+	capture->error = capture->error ? capture->error : error;
+}
+
+static void empty_part(struct tw_capture_part *part)
+{
+	tw_vec_each(fragment, &part->fragments)
+		tw_fragment_free(fragment);
+	tw_vec_free(&part->fragments);
+	part->bytes = 0;
+}
+
 static struct tw_capture_part *add_part(struct tw_capture *capture, struct tw_capture_part part)
 {
 	if (!tw_vec_reserve(&capture->parts, capture->parts.len + 1) ||
 	    (part.task &&
 	     !tw_map_set(&capture->part_of, (uintptr_t)part.task, capture->parts.len))) {
-		tw_buffer_free(&part.records);
-		capture->failed = true;
+		empty_part(&part);
+		fail(capture, ENOMEM);
 		return NULL;
 	}
-	capture->bytes += part.records.len;
+	capture->bytes += part.bytes;
 	capture->parts.items[capture->parts.len++] = part;
 	return tw_vec_last(&capture->parts);
 }
 
 static void add(struct tw_capture *capture, struct tw_task *task,
-		const struct capture_record *record, const void *bytes)
+		const struct tw_fragment_record *record, const void *bytes)
 {
 	struct tw_capture_part *part = tw_capture_find(capture, task);
 	if (!part)
 		part = add_part(capture, (struct tw_capture_part){ .task = task,
 								   .pid = task->process->pid,
 								   .tid = task->tid,
-								   .born = task->born });
+								   .born = task->born,
+								   .bytes = PART_BYTES });
 	if (!part)
 		return;
 	memcpy(part->name, task->name, sizeof(part->name));
-	tw_buffer_add(&part->records, record, sizeof(*record));
-	if (record->len)
-		tw_buffer_add(&part->records, bytes, record->len);
-	capture->bytes += sizeof(*record) + record->len;
-	capture->failed |= part->records.failed;
+	bool is_open =
+		part->fragments.len > part->pinned && !tw_vec_last(&part->fragments)->spooled.len;
+	if (!is_open && !tw_vec_push(&part->fragments, (struct tw_fragment){ 0 })) {
+		fail(capture, ENOMEM);
+		return;
+	}
+	struct tw_fragment *fragment = tw_vec_last(&part->fragments);
+	uint64_t before = fragment->cost;
+	tw_fragment_add(fragment, record, bytes);
+	part->bytes += fragment->cost - before;
+	capture->bytes += fragment->cost - before;
+	capture->unspilled += fragment->cost - before;
+	if (fragment->records.failed)
+		fail(capture, ENOMEM);
 }
 
 void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t tsc,
 		      const void *bytes, size_t len, bool lost_before)
 {
-	struct capture_record record = {
-		.kind = RECORD_TRACE, .time = tsc, .len = len, .lost_before = lost_before
+	struct tw_fragment_record record = {
+		.kind = TW_RECORD_TRACE, .time = tsc, .len = len, .lost_before = lost_before
 	};
 	add(capture, task, &record, bytes);
 }
 
-void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t time,
-		     enum tw_blob_kind kind, const void *bytes, size_t len)
+void tw_capture_events(struct tw_capture *capture, struct tw_task *task, uint64_t time,
+		       struct tw_probe_batch batch, const struct tw_probe_event *events,
+		       size_t count)
 {
-	struct capture_record record = {
-		.kind = RECORD_BLOB, .blob = kind, .time = time, .len = len
-	};
-	add(capture, task, &record, bytes);
+	size_t at = 0;
+	do {
+		size_t len = TW_MIN(count - at, TW_EVENTS_PER_BATCH);
+		struct tw_fragment_record record = { .kind = TW_RECORD_EVENTS,
+						     .lost_before = batch.lost_before && !at,
+						     .time = time,
+						     .until = batch.until,
+						     .len = len * sizeof(*events),
+						     .lasting_sp = at ? 0 : batch.lasting_sp };
+		add(capture, task, &record, len ? events + at : NULL);
+		at += len;
+	} while (at < count);
 }
 
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted)
 {
-	struct capture_record record = {
-		.kind = RECORD_SWITCH, .time = time, .out = out, .preempted = preempted
+	struct tw_fragment_record record = {
+		.kind = TW_RECORD_SWITCH, .time = time, .out = out, .preempted = preempted
 	};
 	add(capture, task, &record, NULL);
 }
 
 void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const struct tw_hold *hold)
 {
-	struct capture_record record = { .kind = RECORD_HOLD,
-					 .time = hold->start,
-					 .until = hold->end };
+	struct tw_fragment_record record = { .kind = TW_RECORD_HOLD,
+					     .time = hold->start,
+					     .until = hold->end };
 	add(capture, task, &record, NULL);
 }
 
@@ -104,7 +136,7 @@ static void compact(struct tw_capture *capture)
 {
 	size_t kept = 0;
 	tw_vec_each(part, &capture->parts) {
-		if (!part->records.data)
+		if (!part->bytes)
 			continue;
 		if (part->task)
 			tw_map_set(&capture->part_of, (uintptr_t)part->task, kept);
@@ -115,29 +147,158 @@ static void compact(struct tw_capture *capture)
 
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to)
 {
-	to->failed |= from->failed;
+	fail(to, from->error);
+	for (size_t cause = 0; cause < TW_CAUSES; cause++) {
+		to->lost_history[cause] += from->lost_history[cause];
+		to->lost_trace[cause] += from->lost_trace[cause];
+		from->lost_history[cause] = from->lost_trace[cause] = 0;
+	}
 	tw_vec_each(part, &from->parts) {
 		if (part->task != task)
 			continue;
-		from->bytes -= part->records.len;
+		from->bytes -= part->bytes;
+		to->unspilled += part->bytes;
 		add_part(to, *part);
-		part->records = (struct tw_buffer){ 0 };
+		*part = (struct tw_capture_part){ 0 };
 	}
 	tw_map_remove(&from->part_of, (uintptr_t)task);
 	compact(from);
 }
 
-void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)
+size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)
 {
-	size_t left = capture->parts.len;
+	size_t left = capture->parts.len, threads = 0;
 	tw_vec_each(part, &capture->parts) {
 		if ((capture->bytes <= bytes && left <= parts) || part->task)
 			continue;
 		left--;
-		capture->bytes -= part->records.len;
-		tw_buffer_free(&part->records);
+		threads += !part->is_cut;
+		capture->bytes -= part->bytes;
+		empty_part(part);
 	}
 	compact(capture);
+	return threads;
+}
+
+static uint64_t cost_of(const struct tw_fragment *fragments, size_t count)
+{
+	uint64_t cost = 0;
+	for (size_t i = 0; i < count; i++)
+		cost += fragments[i].cost;
+	return cost;
+}
+
+// Drops fragments from one end, and cuts the first that stays.
+static void cut_fragments(struct tw_capture *capture, const struct tw_time_conv *conv,
+			  struct tw_fragment *fragments, size_t count, uint64_t bytes,
+			  enum tw_keep keep)
+{
+	uint64_t rest = cost_of(fragments, count);
+	for (size_t i = 0; i < count; i++) {
+		struct tw_fragment *fragment =
+			&fragments[keep == TW_KEEP_NEWEST ? i : count - 1 - i];
+		rest -= fragment->cost;
+		if (rest >= bytes) {
+			tw_fragment_free(fragment);
+			continue;
+		}
+		struct tw_spool *spool = fragment->spooled.spool;
+		if (!tw_fragment_load(fragment))
+			fail(capture, errno);
+		tw_fragment_cut(fragment, conv, bytes - rest, keep);
+		if (fragment->records.failed)
+			fail(capture, ENOMEM);
+		if (spool && !tw_fragment_spill(fragment, spool))
+			capture->unspilled += fragment->cost;
+		if (fragment->cost)
+			return;
+	}
+}
+
+static void cut_part(struct tw_capture *capture, const struct tw_time_conv *conv,
+		     struct tw_capture_part *part, uint64_t bytes, enum tw_keep keep)
+{
+	if (part->bytes <= bytes)
+		return;
+	capture->lost_history[TW_CAUSE_MAX_SIZE] += !part->is_cut;
+	part->is_cut = true;
+	bytes -= TW_MIN(bytes, PART_BYTES);
+	struct tw_fragment *fragments = part->fragments.items;
+	size_t count = part->fragments.len, pinned = part->pinned;
+	// The end of a long call gets at least a quarter.
+	uint64_t for_end = TW_MIN(cost_of(fragments + pinned, count - pinned), bytes / 4);
+	if (cost_of(fragments, pinned) > bytes - for_end)
+		cut_fragments(capture, conv, fragments, pinned, bytes - for_end, TW_KEEP_OLDEST);
+	cut_fragments(capture, conv, fragments + pinned, count - pinned,
+		      bytes - cost_of(fragments, pinned), keep);
+	capture->bytes -= part->bytes;
+	part->bytes = cost_of(fragments, count);
+	if (part->bytes)
+		part->bytes += PART_BYTES;
+	else
+		empty_part(part);
+	capture->bytes += part->bytes;
+}
+
+// The bytes of all parts but one, if none kept more than `share`.
+static uint64_t bytes_at_share(const struct tw_capture *capture,
+			       const struct tw_capture_part *except, uint64_t share)
+{
+	uint64_t bytes = 0;
+	tw_vec_each(part, &capture->parts)
+		bytes += part == except ? 0 : TW_MIN(part->bytes, share);
+	return bytes;
+}
+
+void tw_capture_fit(struct tw_capture *capture, const struct tw_time_conv *conv, uint64_t bytes,
+		    int32_t first, enum tw_keep keep)
+{
+	if (capture->bytes <= bytes)
+		return;
+	struct tw_capture_part *firing = tw_capture_find_tid(capture, first);
+	if (firing) {
+		cut_part(capture, conv, firing, bytes, keep);
+		bytes -= firing->bytes;
+	}
+	// If there are too many threads for a useful share, the first go, which ended longest ago.
+	uint64_t least = bytes_at_share(capture, firing, TW_SMALLEST_SHARE);
+	for (size_t i = 0; least > bytes && i + 1 < capture->parts.len; i++) {
+		struct tw_capture_part *part = &capture->parts.items[i];
+		if (part == firing)
+			continue;
+		least -= TW_MIN(part->bytes, TW_SMALLEST_SHARE);
+		cut_part(capture, conv, part, 0, keep);
+	}
+	uint64_t share = 0;
+	for (uint64_t too_large = bytes + 1; too_large - share > 1;) {
+		uint64_t middle = share + (too_large - share) / 2;
+		if (bytes_at_share(capture, firing, middle) <= bytes)
+			share = middle;
+		else
+			too_large = middle;
+	}
+	tw_vec_each(part, &capture->parts)
+		if (part != firing)
+			cut_part(capture, conv, part, share, keep);
+	compact(capture);
+}
+
+uint64_t tw_capture_part_bytes_since(const struct tw_capture_part *part,
+				     const struct tw_time_conv *conv, uint64_t time)
+{
+	if (part->fragments.len != 1 || part->fragments.items->spooled.len)
+		return part->bytes;
+	return PART_BYTES + tw_fragment_cost_since(part->fragments.items, conv, time);
+}
+
+bool tw_capture_spill(struct tw_capture *capture, struct tw_spool *spool)
+{
+	capture->unspilled = 0;
+	tw_vec_each(part, &capture->parts)
+		tw_vec_each(fragment, &part->fragments)
+			if (!tw_fragment_spill(fragment, spool))
+				return false;
+	return true;
 }
 
 // Writes a thread's FORK and COMM records, if the file lacks them. This waits until it has trace,
@@ -159,35 +320,26 @@ static bool name_thread(const struct tw_capture_part *part, struct tw_writer *wr
 	return true;
 }
 
-// `follows` says that the snapshot has earlier trace of this thread. A loss before its first bytes
-// is not a gap.
-static bool write_part(const struct tw_capture_part *part, bool follows,
+static bool fail_to_keep(int error, struct tw_error *err)
+{
+	errno = error;
+	return tw_fail_errno(err, "cannot keep a snapshot until it is written");
+}
+
+// `follows` says that the snapshot has earlier trace of this thread.
+static bool write_part(struct tw_capture_part *part, bool follows,
 		       const struct tw_capture_file *file, struct tw_error *err)
 {
-	struct tw_writer *writer = file->writer;
-	struct tw_cursor cursor = tw_cursor_over(part->records.data, part->records.len);
-	for (const uint8_t *head;
-	     (head = tw_cursor_take(&cursor, sizeof(struct capture_record)));) {
-		struct capture_record record;
-		memcpy(&record, head, sizeof(record));
-		const uint8_t *bytes = tw_cursor_take(&cursor, record.len);
-		struct tw_stamp stamp = { part->pid, part->tid, record.time };
-		if (record.kind == RECORD_TRACE)
-			stamp.time = tw_perf_time(&file->conv, record.time);
-		if (record.kind == RECORD_BLOB)
-			tw_writer_blob(writer, stamp, record.blob, bytes, record.len);
-		else if (record.kind == RECORD_SWITCH)
-			tw_writer_switch(writer, stamp, record.out, record.preempted);
-		else if (record.kind == RECORD_HOLD)
-			tw_writer_hold(writer,
-				       &(struct tw_hold){ part->tid, record.time, record.until });
-		else if (!tw_writer_trace(writer, stamp, record.time, bytes, record.len,
-					  record.lost_before && follows, err))
+	struct tw_stamp thread = { part->pid, part->tid, part->ended };
+	tw_vec_each(fragment, &part->fragments) {
+		if (!tw_fragment_load(fragment))
+			return fail_to_keep(errno, err);
+		if (!tw_fragment_write(fragment, &file->conv, file->writer, thread, &follows, err))
 			return false;
-		follows |= record.kind == RECORD_TRACE;
+		tw_fragment_free(fragment);
 	}
 	if (part->ended)
-		tw_writer_exit(writer, (struct tw_stamp){ part->pid, part->tid, part->ended });
+		tw_writer_exit(file->writer, thread);
 	return true;
 }
 
@@ -200,7 +352,12 @@ static int by_thread(const void *left, const void *right)
 bool tw_capture_write(struct tw_capture *capture, struct tw_capture_file *file,
 		      struct tw_error *err)
 {
-	bool written = !capture->failed || tw_fail_memory(err);
+	bool written = !capture->error || fail_to_keep(capture->error, err);
+	for (size_t cause = 0; cause < TW_CAUSES; cause++) {
+		tw_writer_omit(file->writer, TW_OMITTED_HISTORY, cause,
+			       capture->lost_history[cause]);
+		tw_writer_omit(file->writer, TW_OMITTED_TRACE, cause, capture->lost_trace[cause]);
+	}
 	tw_vec_sort(&capture->parts, by_thread);
 	tw_vec_each(part, &capture->parts) {
 		bool follows = file->streamed ||
@@ -215,7 +372,7 @@ bool tw_capture_write(struct tw_capture *capture, struct tw_capture_file *file,
 void tw_capture_free(struct tw_capture *capture)
 {
 	tw_vec_each(part, &capture->parts)
-		tw_buffer_free(&part->records);
+		empty_part(part);
 	tw_vec_free(&capture->parts);
 	tw_map_free(&capture->part_of);
 	*capture = (struct tw_capture){ 0 };

@@ -1,13 +1,16 @@
 /* capture.h: the contents of one snapshot, on their way from the ring buffers to the file.
  *
- * They wait in memory, so that tracing resumes before the disk is touched, and so that --slowest
- * can drop a snapshot for a slower one. The arguments are those of recording/writer/writer.h. */
+ * They are copied to memory, so that tracing resumes before the disk is touched. Those that must
+ * wait long, as under --slowest, move to the spool. Sizes are costs, as in fragment.h. */
 #pragma once
 
-#include "base/buffer.h"
 #include "base/map.h"
 #include "collector/ptrace/process.h"
-#include "recording/writer/writer.h"
+#include "collector/session/fragment.h"
+#include "recording/format/probe.h"
+
+// The least room that is worth giving to a thread, or to a snapshot.
+#define TW_SMALLEST_SHARE 4096
 
 // One thread's records.
 struct tw_capture_part {
@@ -15,7 +18,11 @@ struct tw_capture_part {
 	int32_t pid, tid;
 	uint64_t born, ended; // perf times; the second is 0 for a thread that goes on
 	char name[16];
-	struct tw_buffer records;
+	TW_VEC(struct tw_fragment) fragments; // by time
+	// This many fragments hold the start of a long trigger call. A cut takes what follows them.
+	size_t pinned;
+	uint64_t bytes;
+	bool is_cut;
 };
 
 // A zeroed one is empty.
@@ -23,14 +30,18 @@ struct tw_capture {
 	TW_VEC(struct tw_capture_part) parts;
 	struct tw_map part_of; // a live task's index in `parts`, by its address
 	uint64_t bytes;
-	bool failed;
+	uint64_t unspilled; // added since the last spill
+	int error;          // the errno of the first failure, which writing reports
+	// What it lacks: threads that lost history, and stretches of trace that were left out.
+	uint64_t lost_history[TW_CAUSES], lost_trace[TW_CAUSES];
 };
 
-// These copy their bytes. A failure is kept, and reported when the capture is written.
+// These copy their bytes. The arguments are those of recording/writer/writer.h.
 void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t tsc,
 		      const void *bytes, size_t len, bool lost_before);
-void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t time,
-		     enum tw_blob_kind kind, const void *bytes, size_t len);
+void tw_capture_events(struct tw_capture *capture, struct tw_task *task, uint64_t time,
+		       struct tw_probe_batch batch, const struct tw_probe_event *events,
+		       size_t count);
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted);
 void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const struct tw_hold *hold);
@@ -38,12 +49,26 @@ void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const str
 // The task's part, or null if it has none. The pointer is valid until the capture changes.
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task);
+// The latest part of a thread, sealed or not; or null.
+struct tw_capture_part *tw_capture_find_tid(const struct tw_capture *capture, int32_t tid);
 // Detaches the task's part from it, so that the task may be freed, and copies its current name.
 void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uint64_t ended);
 // Moves the task's part, or all sealed parts if `task` is null, to a capture that has no such part.
+// The counts of what is lacking move too.
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
-// Drops the oldest sealed parts until no more than this is left.
-void tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);
+// Drops the oldest sealed parts until no more than this is left. Gives how many threads that took
+// from, leaving out those that an earlier cut has counted.
+size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);
+
+// Cuts it down to `bytes`, and counts the loss. Thread `first` gets all the room that it can use,
+// and the others share the rest equally.
+void tw_capture_fit(struct tw_capture *capture, const struct tw_time_conv *conv, uint64_t bytes,
+		    int32_t first, enum tw_keep keep);
+// The room that a part needs to keep everything from a perf time on.
+uint64_t tw_capture_part_bytes_since(const struct tw_capture_part *part,
+				     const struct tw_time_conv *conv, uint64_t time);
+// Moves what is in memory to the spool. After a failure, which sets errno, the rest stays there.
+bool tw_capture_spill(struct tw_capture *capture, struct tw_spool *spool);
 
 struct tw_capture_file {
 	struct tw_writer *writer;

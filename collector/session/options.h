@@ -29,6 +29,11 @@ struct tw_record_options {
 // Refuses, with TW_USAGE, options that contradict each other whatever the source.
 bool tw_record_options_check(const struct tw_record_options *options, struct tw_error *err);
 
+static inline uint64_t tw_max_size(const struct tw_record_options *options)
+{
+	return options->max_size ? options->max_size : TW_DEFAULT_MAX_SIZE;
+}
+
 static inline bool tw_times_every_call(const struct tw_record_options *options)
 {
 	return options->slower_than.value || options->slowest;

@@ -23,8 +23,12 @@ struct tw_session {
 	// With --full, the one open snapshot; else null. A source adds to it in any callback, and
 	// the main loop writes it out. `save` brings the rest at the end.
 	struct tw_capture *stream;
-	bool by_region; // threads are recorded only inside --region, or between markers
+	struct tw_spool spool;
+	bool noted_spool;
+	bool file_is_full; // --max-size has cut something, so nothing more is written
+	bool by_region;    // threads are recorded only inside --region, or between markers
 	bool ending;
+	bool stopped_early;      // by a limit, and the recording says so
 	struct tw_snapshot last; // once `ending`: the final snapshot's reason and thread
 
 	const struct tw_source_caps *caps; // ask this, never which source it is
@@ -35,6 +39,11 @@ struct tw_session {
 	uint64_t instructions;  // the clock of a source without time
 	uint64_t unsaved_bytes; // held by a source with no ring buffer; they count for --max-size
 };
+
+// The bytes that snapshots may still add to the file under --max-size.
+uint64_t tw_session_room(const struct tw_session *session);
+// Moves a capture from memory to the spool. If that fails, it stays, and a note says why.
+void tw_session_spill(struct tw_session *session, struct tw_capture *capture);
 
 // The perf time of a TSC reading; 0 before recording begins.
 static inline uint64_t tw_session_time(const struct tw_session *session, uint64_t tsc)

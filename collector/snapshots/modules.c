@@ -7,10 +7,6 @@
 #include <elf.h>
 #include <string.h>
 
-// A refresh of maps longer than SHORT_MAPS lines is skipped once per AREAS_PER_REFRESH lines.
-#define SHORT_MAPS 256
-#define AREAS_PER_REFRESH 64
-
 // mprotect splits a mapping, but its code stays, and so do our patches in it.
 static bool is_still_mapped(const struct tw_module *module, const struct tw_maps *maps)
 {
@@ -111,8 +107,6 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	// previous scan, unless something was unmapped, whose place it may have taken.
 	uint64_t since = drop_unmapped(modules->session, process, &maps) ? now : process->scanned;
 	process->scanned = now;
-	process->areas = maps.areas.len;
-	process->skipped_scans = 0;
 	tw_vec_each(area, &maps.areas)
 		if (area->executable && strcmp(area->name, "[vsyscall]") != 0 &&
 		    !add_missing(modules, process, tid, area, since, err))
@@ -120,18 +114,6 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	if (process->begun)
 		tw_modules_write(modules, process);
 	return true;
-}
-
-bool tw_modules_refresh(struct tw_modules *modules, struct tw_process *process, int32_t tid,
-			struct tw_error *err)
-{
-	if (process->areas > SHORT_MAPS &&
-	    process->skipped_scans < process->areas / AREAS_PER_REFRESH &&
-	    !modules->session->ending) {
-		process->skipped_scans++;
-		return true;
-	}
-	return tw_modules_scan(modules, process, tid, err);
 }
 
 void tw_modules_write(struct tw_modules *modules, struct tw_process *process)

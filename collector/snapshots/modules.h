@@ -15,9 +15,5 @@ struct tw_modules {
 // modules to the recorders. `tid` is any live thread of the process, and need not be stopped.
 bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int32_t tid,
 		     struct tw_error *err);
-// A scan for code that the loader did not map, such as a JIT compiler's. It is mostly skipped if
-// the maps are so long that reading them every time would slow the program.
-bool tw_modules_refresh(struct tw_modules *modules, struct tw_process *process, int32_t tid,
-			struct tw_error *err);
 // Writes the mappings that the recording lacks.
 void tw_modules_write(struct tw_modules *modules, struct tw_process *process);

@@ -8,10 +8,13 @@
 
 #include <string.h>
 
-// How much history of exited threads is kept, newest first: at most this many threads, and this
-// many ring buffers' worth. It is trimmed when it has doubled.
-#define BACKLOG_THREADS 512ul
+// While a trigger is awaited, the newest ended threads keep this many ring buffers' worth of
+// history.
 #define BACKLOG_RINGS 16
+#define BACKLOG_THREADS (TW_MAX_THREADS * 6 / 10)
+// What may wait in memory, beside the snapshot that is being taken.
+#define UNSPILLED_BYTES (4 << 20)
+// A breakpoint adds microseconds or more, so a shorter call is better timed by its trace.
 #define SHORTEST_TIMED_NS 10000000
 #define TYPICAL_CALLS 1000
 #define TYPICAL_WAIT_NS 1000000000
@@ -103,11 +106,23 @@ bool tw_snapshots_save_exited(struct tw_snapshots *snapshots, struct tw_task *ta
 
 void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots)
 {
+	struct tw_session *session = snapshots->session;
 	struct tw_capture *backlog = &snapshots->backlog;
-	uint64_t room = BACKLOG_RINGS * snapshots->session->setup.buffer_bytes;
-	bool too_large = backlog->bytes > 2 * room || backlog->parts.len > 2 * BACKLOG_THREADS;
-	if (room && too_large && !snapshots->session->stream)
-		tw_capture_trim(backlog, room, BACKLOG_THREADS);
+	if (!session->setup.buffer_bytes)
+		return;
+	uint64_t room = tw_session_room(session);
+	uint64_t recent = BACKLOG_RINGS * session->setup.buffer_bytes;
+	enum tw_omission_cause cause = TW_CAUSE_MAX_SIZE;
+	if (tw_trigger_name(session->options) && recent < room) {
+		room = recent;
+		cause = TW_CAUSE_OLD_THREADS;
+	}
+	// Trimming goes through all parts, so it waits until it can drop many.
+	if (backlog->bytes > room + room / 4)
+		backlog->lost_history[cause] += tw_capture_trim(backlog, room, SIZE_MAX);
+	if (backlog->parts.len > BACKLOG_THREADS + BACKLOG_THREADS / 4)
+		backlog->lost_history[TW_CAUSE_FORMAT_LIMIT] +=
+			tw_capture_trim(backlog, UINT64_MAX, BACKLOG_THREADS);
 }
 
 bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
@@ -115,16 +130,6 @@ bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
 {
 	tw_cleanup(tw_capture_free) struct tw_capture capture = { 0 };
 	return save_and_seal(snapshots, task, &capture, err);
-}
-
-// Breakpoints add microseconds, so a short call that they timed is better measured in its trace, if
-// that holds its start.
-static void drop_rough_duration(const struct tw_session *session, const struct tw_task *task,
-				uint64_t began, struct tw_snapshot *info)
-{
-	if (session->caps->has_time && info->reason != TW_REASON_SLOW &&
-	    info->duration < SHORTEST_TIMED_NS && task->kept_since <= began)
-		info->duration = 0;
 }
 
 static void note_short_buffer(struct tw_snapshots *snapshots, const struct tw_task *task,
@@ -144,32 +149,25 @@ static void note_short_buffer(struct tw_snapshots *snapshots, const struct tw_ta
 		kib >= 1024 ? 'M' : 'K');
 }
 
-// Under --slowest N, drops the fastest call if there are more than N. Once there are N, raises the
-// threshold to the fastest of them.
+// Once there are N slow calls, only a slower one is wanted.
 static void keep_slowest(struct tw_snapshots *snapshots)
 {
-	for (;;) {
-		struct tw_pending_snapshot *fastest = NULL;
-		uint64_t count = 0;
-		tw_vec_each(taken, &snapshots->pending) {
-			if (taken->info.reason != TW_REASON_SLOW)
-				continue;
-			count++;
-			if (!fastest || taken->info.duration <= fastest->info.duration)
-				fastest = taken;
-		}
-		if (!fastest || count < slowest_kept(snapshots->session->options))
-			return;
-		if (count == slowest_kept(snapshots->session->options)) {
-			snapshots->min_duration = fastest->info.duration + 1;
-			tw_snapshots_set_threshold(snapshots, fastest->info.duration);
-			return;
-		}
-		tw_capture_free(&fastest->capture);
-		memmove(fastest, fastest + 1,
-			(tw_vec_last(&snapshots->pending) - fastest) * sizeof(*fastest));
-		snapshots->pending.len--;
-	}
+	uint64_t shortest;
+	if (!tw_pending_keep_slowest(&snapshots->pending, slowest_kept(snapshots->session->options),
+				     &shortest))
+		return;
+	snapshots->min_duration = shortest + 1;
+	tw_snapshots_set_threshold(snapshots, shortest);
+}
+
+// Looks at how much of the trigger call its thread's history has held.
+static void check_call(struct tw_snapshots *snapshots, const struct tw_task *task,
+		       struct tw_pending_snapshot *taken)
+{
+	note_short_buffer(snapshots, task, taken->began, taken->info.time);
+	taken->duration_is_rough =
+		snapshots->session->caps->has_time && taken->info.reason != TW_REASON_SLOW &&
+		taken->info.duration < SHORTEST_TIMED_NS && task->kept_since <= taken->began;
 }
 
 static void await_typical(struct tw_snapshots *snapshots)
@@ -189,6 +187,7 @@ static bool keep(struct tw_snapshots *snapshots, struct tw_pending_snapshot *tak
 	if (!tw_vec_push(&snapshots->pending, *taken))
 		return tw_fail_memory(err);
 	taken->capture = (struct tw_capture){ 0 };
+	snapshots->pending_is_fitted = false;
 	snapshots->taken++;
 	snapshots->hits += is_hit(taken->info.reason);
 	if (session->options->slowest)
@@ -211,7 +210,7 @@ static bool scan_processes(struct tw_snapshots *snapshots, struct tw_error *err)
 			continue;
 		if (!tw_map_set(&seen, process->pid, 1))
 			return tw_fail_memory(err);
-		if (!tw_modules_refresh(snapshots->modules, process, (*each)->tid, err))
+		if (!tw_modules_scan(snapshots->modules, process, (*each)->tid, err))
 			return false;
 	}
 	return true;
@@ -240,16 +239,22 @@ static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snaps
 }
 
 // Pauses all before it copies any, the firing thread first, so that they end at nearly one time.
-static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks,
+static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks, int32_t firing,
 		       struct tw_capture *capture, struct tw_error *err)
 {
-	struct tw_recorder *source = snapshots->session->source;
+	struct tw_session *session = snapshots->session;
+	struct tw_recorder *source = session->source;
+	uint64_t room = tw_session_room(session);
 	tw_vec_each(task, tasks)
 		if (source->history->in_hardware && !(*task)->paused)
 			source->history->pause(source, *task);
-	tw_vec_each(task, tasks)
+	tw_vec_each(task, tasks) {
 		if (!save_and_seal(snapshots, *task, capture, err))
 			return false;
+		// What cannot be written is not worth the memory. Writing makes the final cut.
+		if (capture->bytes / 2 > room + UNSPILLED_BYTES && session->setup.buffer_bytes)
+			tw_capture_fit(capture, &session->setup.conv, room, firing, TW_KEEP_NEWEST);
+	}
 	tw_vec_each(task, tasks)
 		if (source->history->in_hardware && !(*task)->paused)
 			source->history->resume(source, *task);
@@ -264,17 +269,16 @@ static void free_taken(struct tw_pending_snapshot *taken)
 bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, uint64_t began,
 		       struct tw_error *err)
 {
-	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info };
+	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info, .began = began };
 	tw_cleanup(tw_vec_free) task_list tasks = { 0 };
 	if (!choose_threads(snapshots, &info, &tasks))
 		return tw_fail_memory(err);
 	tw_capture_move(&snapshots->backlog, NULL, &taken.capture);
-	if (!copy_rings(snapshots, &tasks, &taken.capture, err) || !scan_processes(snapshots, err))
+	if (!copy_rings(snapshots, &tasks, info.tid, &taken.capture, err) ||
+	    !scan_processes(snapshots, err))
 		return false;
-	if (began && tasks.len) {
-		note_short_buffer(snapshots, tasks.items[0], began, info.time);
-		drop_rough_duration(snapshots->session, tasks.items[0], began, &taken.info);
-	}
+	if (began && tasks.len)
+		check_call(snapshots, tasks.items[0], &taken);
 	bool may_be_empty = !snapshots->session->by_region && info.reason != TW_REASON_TYPICAL;
 	return (!taken.capture.parts.len && !may_be_empty) || keep(snapshots, &taken, err);
 }
@@ -282,13 +286,12 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
 			      struct tw_snapshot info, uint64_t began, struct tw_error *err)
 {
-	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info };
+	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info, .began = began };
 	if (!save_and_seal(snapshots, task, &taken.capture, err))
 		return false;
-	note_short_buffer(snapshots, task, began, info.time);
-	drop_rough_duration(snapshots->session, task, began, &taken.info);
+	check_call(snapshots, task, &taken);
 	return (task->exited ||
-		tw_modules_refresh(snapshots->modules, task->process, task->tid, err)) &&
+		tw_modules_scan(snapshots->modules, task->process, task->tid, err)) &&
 	       keep(snapshots, &taken, err);
 }
 
@@ -311,69 +314,98 @@ bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err
 	return tw_snapshots_take(snapshots, info, 0, err);
 }
 
-static uint64_t max_size(const struct tw_record_options *options)
+static void end_early(struct tw_session *session, enum tw_omission_cause cause,
+		      enum tw_reason reason)
 {
-	return options->max_size ? options->max_size : TW_DEFAULT_MAX_SIZE;
+	if (!session->stopped_early)
+		tw_writer_omit(session->writer, TW_OMITTED_REST, cause, 1);
+	session->stopped_early = true;
+	tw_session_end(session, reason, 0, 0);
 }
 
-static void end_at_size(struct tw_snapshots *snapshots, enum tw_reason reason)
+// Cuts a capture to the room that the file has left. A recording without ring buffers keeps the
+// start of the run, and one with them keeps what is closest to the snapshot.
+static void fit_to_file(struct tw_session *session, struct tw_capture *capture, int32_t firing)
 {
-	if (!snapshots->noted_size)
-		tw_note(snapshots->session->notes, "recording stops: --max-size (%s) is reached",
-			tw_show_size(max_size(snapshots->session->options)).text);
-	tw_writer_omit(snapshots->session->writer, TW_OMITTED_REST, TW_CAUSE_MAX_SIZE,
-		       !snapshots->session->ending);
-	snapshots->noted_size = true;
-	tw_session_end(snapshots->session, reason, 0, 0);
+	uint64_t room = tw_session_room(session);
+	room -= TW_MIN(room, TW_SNAPSHOT_BYTES);
+	if (capture->bytes <= room)
+		return;
+	bool has_rings = session->setup.buffer_bytes;
+	tw_capture_fit(capture, &session->setup.conv, room, firing,
+		       has_rings ? TW_KEEP_NEWEST : TW_KEEP_OLDEST);
+	session->file_is_full = true;
+	if (!has_rings)
+		capture->lost_history[TW_CAUSE_MAX_SIZE] = 0; // the early end says it all
+	if (!has_rings || !session->ending)
+		end_early(session, TW_CAUSE_MAX_SIZE,
+			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
 }
 
 static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
 		      struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	struct tw_writer *writer = session->writer;
-	// The first snapshot is always written, and so is the end of a recording with no ring
-	// buffer.
-	if (snapshots->written && session->setup.buffer_bytes && !session->stream &&
-	    tw_writer_size(writer) + taken->capture.bytes > max_size(session->options)) {
-		end_at_size(snapshots, TW_REASON_UNKNOWN);
-		tw_writer_omit(writer, TW_OMITTED_SNAPSHOTS, TW_CAUSE_MAX_SIZE, 1);
+	struct tw_capture *capture = &taken->capture;
+	fit_to_file(session, capture, taken->info.tid);
+	const struct tw_capture_part *firing = tw_capture_find_tid(capture, taken->info.tid);
+	bool is_cut = !firing || firing->is_cut;
+	// The first snapshot is always written, and so is the end of one that has been streamed.
+	bool needed = !snapshots->written || (session->stream && !session->by_region);
+	bool useless = !capture->parts.len || (session->by_region && is_cut);
+	if (taken->dropped || (session->file_is_full && useless && !needed)) {
+		tw_writer_omit(session->writer, TW_OMITTED_SNAPSHOTS, TW_CAUSE_MAX_SIZE, 1);
 		return true;
 	}
-	if (!tw_capture_write(&taken->capture, &snapshots->file, err) ||
-	    !tw_writer_end_snapshot(writer, &taken->info, err))
+	if (taken->duration_is_rough && !is_cut)
+		taken->info.duration = 0;
+	if (!tw_capture_write(capture, &snapshots->file, err) ||
+	    !tw_writer_end_snapshot(session->writer, &taken->info, err))
 		return false;
 	snapshots->written++;
 	return true;
 }
 
-// What the file has nearly too many of, or null. The reader refuses a file past these limits, so
-// this leaves room for the last snapshot.
-static const char *nearly_at_limit(const struct tw_snapshots *snapshots)
+// Under --slowest, snapshots wait until the recording ends, and compete for the file's room.
+static bool hold_pending(struct tw_snapshots *snapshots, struct tw_error *err)
 {
-	if (snapshots->written >= TW_MAX_SNAPSHOTS - 1)
-		return "snapshots";
-	if (snapshots->modules->written >= TW_MAX_MAPPINGS * 9 / 10)
-		return "mappings";
+	struct tw_session *session = snapshots->session;
+	if (snapshots->pending_is_fitted && !session->ending)
+		return true;
+	snapshots->pending_is_fitted = true;
+	uint64_t room = tw_session_room(session), slack = session->ending ? 0 : room / 2;
+	if (!tw_pending_fit(&snapshots->pending, &session->setup.conv, room, slack, err))
+		return false;
+	uint64_t unspilled = 0;
+	tw_vec_each(taken, &snapshots->pending) {
+		if (unspilled + taken->capture.unspilled > UNSPILLED_BYTES && !session->ending)
+			tw_session_spill(session, &taken->capture);
+		unspilled += taken->capture.unspilled;
+	}
+	return true;
+}
+
+// The reader refuses a file past these limits, so this leaves room for the last snapshot.
+static bool nearly_at_limit(const struct tw_snapshots *snapshots)
+{
 	size_t threads = snapshots->file.named.len + snapshots->backlog.parts.len;
-	return threads + snapshots->forks >= TW_MAX_THREADS * 9 / 10 ? "threads" : NULL;
+	return snapshots->written >= TW_MAX_SNAPSHOTS - 1 ||
+	       snapshots->modules->written >= TW_MAX_MAPPINGS * 9 / 10 ||
+	       threads + snapshots->forks >= TW_MAX_THREADS * 9 / 10;
 }
 
 static void check_limits(struct tw_snapshots *snapshots)
 {
 	struct tw_session *session = snapshots->session;
-	uint64_t size = tw_writer_size(session->writer);
-	if (!session->setup.buffer_bytes)
-		size += session->unsaved_bytes + snapshots->backlog.bytes;
-	if (size >= max_size(session->options) && !session->ending)
-		end_at_size(snapshots,
-			    session->setup.buffer_bytes ? TW_REASON_UNKNOWN : TW_REASON_FULL);
-	if (!session->ending && nearly_at_limit(snapshots)) {
-		tw_note(session->notes, "recording stops: a file holds no more %s",
-			nearly_at_limit(snapshots));
-		tw_writer_omit(session->writer, TW_OMITTED_REST, TW_CAUSE_FORMAT_LIMIT, 1);
-		tw_session_end(session, TW_REASON_FULL, 0, 0);
-	}
+	if (session->ending)
+		return;
+	bool has_rings = session->setup.buffer_bytes;
+	uint64_t waiting = has_rings ? 0 : session->unsaved_bytes + snapshots->backlog.bytes;
+	if (waiting >= tw_session_room(session))
+		end_early(session, TW_CAUSE_MAX_SIZE,
+			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
+	else if (nearly_at_limit(snapshots))
+		end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
 	if (snapshots->wants_typical &&
 	    (calls_timed(session) >= snapshots->typical_calls ||
 	     tw_clock_ns(CLOCK_REALTIME) >= snapshots->typical_deadline))
@@ -383,26 +415,28 @@ static void check_limits(struct tw_snapshots *snapshots)
 bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	bool written = true;
+	bool written = !session->options->slowest || hold_pending(snapshots, err);
 	if (!session->options->slowest || session->ending) {
-		tw_vec_each(taken, &snapshots->pending) {
+		tw_vec_each(taken, &snapshots->pending)
 			written = written && write_one(snapshots, taken, err);
-			free_taken(taken);
-		}
-		snapshots->pending.len = 0;
+		tw_pending_clear(&snapshots->pending);
 	}
-	// Regions of several threads overlap, so each waits in memory until it is whole.
-	if (written && session->stream && !session->by_region && !session->ending)
+	// Regions of several threads overlap, so each waits until it is whole.
+	if (written && session->stream && !session->by_region && !session->ending) {
+		fit_to_file(session, session->stream, 0);
 		written = tw_capture_write(session->stream, &snapshots->file, err);
+	}
+	if (snapshots->backlog.unspilled > UNSPILLED_BYTES && !session->ending)
+		tw_session_spill(session, &snapshots->backlog);
 	check_limits(snapshots);
 	return written;
 }
 
 void tw_snapshots_free(struct tw_snapshots *snapshots)
 {
-	tw_vec_each(taken, &snapshots->pending)
-		free_taken(taken);
+	tw_pending_clear(&snapshots->pending);
 	tw_vec_free(&snapshots->pending);
 	tw_capture_free(&snapshots->backlog);
 	tw_map_free(&snapshots->file.named);
+	tw_spool_close(&snapshots->session->spool);
 }

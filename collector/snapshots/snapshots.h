@@ -5,11 +5,7 @@
 #pragma once
 
 #include "collector/snapshots/modules.h"
-
-struct tw_pending_snapshot {
-	struct tw_snapshot info;
-	struct tw_capture capture;
-};
+#include "collector/snapshots/pending.h"
 
 // All but the first two members start as zero.
 struct tw_snapshots {
@@ -17,13 +13,13 @@ struct tw_snapshots {
 	struct tw_modules *modules;
 	// For the next snapshot: the trace of threads that have exited, and what --full streams.
 	struct tw_capture backlog;
-	TW_VEC(struct tw_pending_snapshot)
-	pending; // by time. Under --slowest, until the recording ends
+	tw_pending_list pending; // under --slowest, until the recording ends
 	struct tw_capture_file file;
 	uint64_t taken, hits, written; // hits are those that a trigger took
 	uint64_t forks;                // written; they count towards the file's limit on threads
 	uint64_t min_duration;         // of a slow call that would be kept, in the clock's unit
-	bool noted_buffer, noted_size;
+	bool pending_is_fitted;        // to --max-size, since the last was added
+	bool noted_buffer;
 	// After the last slow call, recording goes on to catch ordinary calls to compare it with,
 	// until the count of timed calls or the wall clock reaches these.
 	bool wants_typical;

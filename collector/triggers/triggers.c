@@ -132,7 +132,7 @@ static bool begin_region(struct tw_triggers *triggers, struct tw_task *task, str
 		return true;
 	task->paused = false;
 	triggers->entered_region = true;
-	if (!tw_modules_refresh(triggers->snapshots->modules, task->process, task->tid, err))
+	if (!tw_modules_scan(triggers->snapshots->modules, task->process, task->tid, err))
 		return false;
 	triggers->session->source->history->resume(triggers->session->source, task);
 	return true;

@@ -39,6 +39,10 @@ static const char *const causes[TW_CAUSES] = {
 	[TW_CAUSE_FILE_SIZE] = ", as the limit on file size was reached (ulimit -f)",
 	[TW_CAUSE_NO_RING] = ", as all the probes' rings were taken, or the GS register was in use",
 	[TW_CAUSE_ERROR] = ", after an error",
+	[TW_CAUSE_OLD_THREADS] =
+		", as they ended long before the trigger (a larger --buffer keeps more)",
+	[TW_CAUSE_LONG_CALL] =
+		", as a very long call kept only its upper levels (a larger --buffer keeps more)",
 };
 
 // What follows the count: for one, and for several.

@@ -137,3 +137,15 @@ struct tw_overlap tw_find_overlap(struct tw_cursor earlier, struct tw_cursor lat
 		.nothing_new = !without_padding(match + repeated, end - match - repeated),
 	};
 }
+
+size_t tw_find_timed_psb(const uint8_t *bytes, size_t len, uint64_t nearby_tsc, uint64_t *tsc)
+{
+	for (size_t at = 0; (at += tw_find_psb(bytes + at, len - at)) < len; at += TW_PSB_BYTES) {
+		struct tw_packet_summary header = tw_summarize_psb(bytes + at, len - at);
+		if (header.tsc)
+			*tsc = nearby_tsc - ((int64_t)((nearby_tsc - header.last_tsc) << 8) >> 8);
+		if (header.psbend)
+			return at;
+	}
+	return len;
+}

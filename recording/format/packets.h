@@ -23,6 +23,10 @@ struct tw_packet_summary tw_summarize_packets(const uint8_t *bytes, size_t len);
 // Summarizes the PSB+ that starts at `bytes`. It is complete if `psbend` is set.
 struct tw_packet_summary tw_summarize_psb(const uint8_t *bytes, size_t len);
 
+// The offset of the first PSB whose PSB+ is all there, or `len`. If that has a TSC packet, sets
+// `tsc`, taking the top byte that the packet lacks from `nearby_tsc`.
+size_t tw_find_timed_psb(const uint8_t *bytes, size_t len, uint64_t nearby_tsc, uint64_t *tsc);
+
 // Where the end of one copy of an AUX ring buffer appears again in a later copy.
 struct tw_overlap {
 	size_t skipped;   // the offset, in the later copy, of the earlier copy's last PSB

@@ -99,7 +99,8 @@ struct __attribute__((packed)) tw_probe_function {
 struct tw_probe_batch {
 	uint64_t until; // TSC up to which the thread is known to have had no further event; or 0
 	uint32_t lost_before; // 1 if events are missing between the batch before and this one
-	uint32_t unused;
+	// After a loss: the `sp` of a call that is known to have lasted through it; or 0.
+	uint32_t lasting_sp;
 };
 
 enum tw_event_kind {

@@ -12,6 +12,7 @@ struct tw_trace_queue {
 	uint64_t offset, tsc;
 	struct tw_buffer pending;
 	bool lost_before;
+	bool listed; // in `waiting`
 };
 
 struct tw_writer {
@@ -32,6 +33,7 @@ struct tw_writer {
 	struct tw_map listed_ids;
 	bool cache_noted;
 	uint64_t omitted[TW_OMITTED_KINDS][TW_CAUSES]; // not yet written
+	uint64_t unnoted[TW_OMITTED_KINDS][TW_CAUSES]; // to be printed at the end
 	uint64_t spare_at; // the offset of the record that is kept for a failed write
 	enum tw_omission_cause failure_cause;
 };

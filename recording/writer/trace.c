@@ -61,6 +61,7 @@ void tw_writer_write_pending_trace(struct tw_writer *writer)
 	tw_vec_each(index, &writer->waiting) {
 		struct tw_trace_queue *queue = &writer->queues.items[*index];
 		write_pending(writer, queue, queue->pending.len);
+		queue->listed = false;
 	}
 	writer->waiting.len = 0;
 }
@@ -82,13 +83,14 @@ static void write_up_to_psb(struct tw_writer *writer, struct tw_trace_queue *que
 static void add_pending(struct tw_writer *writer, struct tw_trace_queue *queue, const void *bytes,
 			size_t len)
 {
-	bool listed =
-		queue->pending.len || tw_vec_push(&writer->waiting, queue - writer->queues.items);
+	bool listed = queue->listed || tw_vec_push(&writer->waiting, queue - writer->queues.items);
+	queue->listed = listed;
 	tw_buffer_add(&queue->pending, bytes, len);
 	writer->pending_bytes += len;
 	if (!listed || queue->pending.failed)
 		tw_writer_fail_memory(writer);
-	else if (!writer->setup.buffer_bytes)
+	else if (!writer->setup.buffer_bytes ||
+		 queue->pending.len > TW_MAX(writer->setup.buffer_bytes, MAX_RECORD_BYTES))
 		write_up_to_psb(writer, queue, len);
 }
 

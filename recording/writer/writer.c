@@ -30,6 +30,22 @@ void tw_writer_omit(struct tw_writer *writer, enum tw_omission_kind kind,
 		    enum tw_omission_cause cause, uint64_t count)
 {
 	writer->omitted[kind][cause] += count;
+	writer->unnoted[kind][cause] += count;
+}
+
+// Prints what a limit has cost. Failures are explained where they happen, with their own remedies.
+static void note_omissions(const struct tw_writer *writer)
+{
+	for (unsigned kind = 0; kind < TW_OMITTED_KINDS; kind++)
+		for (unsigned cause = 0; cause < TW_CAUSES; cause++) {
+			struct tw_omission omission = { kind, cause, writer->unnoted[kind][cause],
+							0 };
+			bool by_policy =
+				cause == TW_CAUSE_MAX_SIZE || cause == TW_CAUSE_FORMAT_LIMIT ||
+				cause == TW_CAUSE_OLD_THREADS || cause == TW_CAUSE_LONG_CALL;
+			if (omission.count && by_policy)
+				tw_note(writer->notes, "%s", tw_show_omission(&omission).text);
+		}
 }
 
 static void write_omissions(struct tw_writer *writer)
@@ -121,6 +137,14 @@ uint64_t tw_writer_size(const struct tw_writer *writer)
 	return writer->written + writer->records.len + writer->pending_bytes;
 }
 
+uint64_t tw_writer_final_size(const struct tw_writer *writer)
+{
+	// The feature sections but for the build-ids, and the headers of each queue's last record.
+	enum { FEATURE_BYTES = 1536, RECORD_BYTES = 256 };
+	return tw_writer_size(writer) + writer->build_ids.len + FEATURE_BYTES +
+	       writer->waiting.len * RECORD_BYTES;
+}
+
 bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *snapshot,
 			    struct tw_error *err)
 {
@@ -141,6 +165,7 @@ bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 {
 	tw_writer_write_pending_trace(writer);
 	write_omissions(writer);
+	note_omissions(writer);
 	tw_writer_flush(writer);
 	tw_encode_features(&writer->records, &writer->setup, &writer->build_ids, writer->written,
 			   &writer->header);

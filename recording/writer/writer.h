@@ -18,6 +18,8 @@ bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FIL
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err);
 void tw_writer_destroy(struct tw_writer **writer);
 uint64_t tw_writer_size(const struct tw_writer *writer);
+// An upper bound on the size after tw_writer_finish, if nothing is added before that.
+uint64_t tw_writer_final_size(const struct tw_writer *writer);
 
 struct tw_mmap {
 	uint64_t start, size, offset;
@@ -52,6 +54,8 @@ bool tw_writer_keep_file(struct tw_writer *writer, const char *name, const char 
 bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void *bytes, size_t len,
 			  struct tw_build_id *id, struct tw_error *err);
 
+// An upper bound on what ending a snapshot adds, with a few omissions.
+#define TW_SNAPSHOT_BYTES 512
 // Ends the open snapshot, and returns when it is on disk.
 bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *snapshot,
 			    struct tw_error *err);

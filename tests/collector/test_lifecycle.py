@@ -68,9 +68,9 @@ def test_a_full_disk_spares_the_program_and_earlier_snapshots(data, calls):
 
 
 def test_max_size_stops_the_recording_and_not_the_program(data, calls):
-    done = step(data, "--full --trigger-entry printf --max-size 4K", calls, "recursion", 30)
+    done = step(data, "--full --trigger-entry printf --max-size 16K", calls, "recursion", 30)
     assert "--max-size" in done.stderr
-    assert 4096 <= data.stat().st_size < 16384
+    assert 8192 < data.stat().st_size <= 16384
     assert_flow_equals_perfs(data)
 
 

@@ -84,6 +84,8 @@ int main(int argc, char **argv)
 	LIST(thread, &recording->threads, show_thread(thread));
 	printf(",\"cpus\":");
 	LIST(cpu, &recording->cpus, LIST(change, &cpu->switches, show_switch(change)));
+	printf(",\"omissions\":");
+	LIST(omission, &recording->omissions, printf("\"%s\"", tw_show_omission(omission).text));
 	printf(",\"objects\":");
 	LIST(object, &recording->objects, show_object(*object));
 	printf("}\n");

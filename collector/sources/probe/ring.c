@@ -2,9 +2,6 @@
  * still hold an event from the previous lap of the ring, which its old timestamp reveals. */
 #include "collector/sources/probe/ring.h"
 
-#include "base/cleanup.h"
-#include "collector/sources/probe/store.h"
-
 #include <x86intrin.h>
 
 enum {
@@ -77,28 +74,6 @@ static size_t validate_events(struct tw_probed_thread *thread, struct tw_probe_e
 	return count;
 }
 
-static bool write_events(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
-			 const struct tw_probe_event *events, size_t count,
-			 struct tw_probe_batch batch)
-{
-	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
-	uint64_t time = tw_perf_time(&prober->session->setup.conv, __rdtsc());
-	size_t at = 0;
-	do {
-		size_t len = TW_MIN(count - at, TW_EVENTS_PER_BATCH);
-		blob.len = 0;
-		tw_probe_blob_begin(&blob, TW_PROBE_EVENTS, &batch, sizeof(batch));
-		if (len)
-			tw_buffer_add(&blob, events + at, len * EVENT);
-		if (blob.failed)
-			return false;
-		tw_capture_blob(capture, task, time, TW_BLOB_PROBE_EVENTS, blob.data, blob.len);
-		batch.lost_before = false;
-		at += len;
-	} while (at < count);
-	return true;
-}
-
 static void write_switches(struct tw_prober *prober, struct tw_task *task,
 			   struct tw_capture *capture, uint64_t since_tsc)
 {
@@ -154,5 +129,6 @@ bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct 
 	}
 	batch.until = whole ? batch.until : 0;
 	write_switches(prober, task, capture, streaming || !count ? 0 : events->tsc);
-	return write_events(prober, task, capture, events, count, batch) || tw_fail_memory(err);
+	tw_capture_events(capture, task, tw_session_now(prober->session), batch, events, count);
+	return true;
 }

@@ -4,8 +4,9 @@
 
 #include <math.h>
 
-void tw_probe_blob_begin(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed,
-			 size_t size)
+// Appends a part's header and its fixed-size fields.
+static void begin_blob(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed,
+		       size_t size)
 {
 	struct tw_probe_header header = { TW_PROBE_VERSION, part, size };
 	tw_buffer_add(blob, &header, sizeof(header));
@@ -36,7 +37,7 @@ bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *modu
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
 	if (!prober->costs_written) {
 		const struct tw_probe_costs *costs = &prober->calibration.costs;
-		tw_probe_blob_begin(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
+		begin_blob(&blob, TW_PROBE_COSTS, costs, sizeof(*costs));
 		prober->costs_written = true;
 		if (!write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err))
 			return false;
@@ -46,7 +47,7 @@ bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *modu
 					.count = plan->functions.len,
 					.build_id_len = module->build_id.len };
 	memcpy(table.build_id, module->build_id.bytes, sizeof(table.build_id));
-	tw_probe_blob_begin(&blob, TW_PROBE_TABLE, &table, sizeof(table));
+	begin_blob(&blob, TW_PROBE_TABLE, &table, sizeof(table));
 	add_text(&blob, module->name);
 	tw_vec_each(function, &plan->functions) {
 		struct tw_probe_function stored = { function->address, function->skip };
@@ -97,7 +98,7 @@ bool tw_prober_write_histogram(struct tw_prober *prober, const struct tw_duratio
 					 (costs->uncertainty[0] + costs->uncertainty[1]) / 2),
 	};
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
-	tw_probe_blob_begin(&blob, TW_PROBE_HISTOGRAM, &histogram, sizeof(histogram));
+	begin_blob(&blob, TW_PROBE_HISTOGRAM, &histogram, sizeof(histogram));
 	for (uint32_t i = 0; i < TW_BUCKETS; i++) {
 		struct tw_histogram_bucket bucket = { picoseconds(prober, tw_bucket_start(i)),
 						      picoseconds(prober, tw_bucket_start(i + 1)),

@@ -3,9 +3,6 @@
 
 #include "collector/sources/probe/prober.h"
 
-// Appends a part's header and its fixed-size fields.
-void tw_probe_blob_begin(struct tw_buffer *blob, enum tw_probe_part part, const void *fixed,
-			 size_t size);
 // Writes the plan's function table, once.
 bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *module,
 			  struct tw_plan *plan, struct tw_error *err);

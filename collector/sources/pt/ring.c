@@ -63,26 +63,6 @@ uint64_t tw_pt_ring_head(const struct tw_event *ring)
 	return __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
 }
 
-// TSC packets lack the top byte.
-static uint64_t widen_past_tsc(uint64_t low)
-{
-	uint64_t now = __rdtsc();
-	return now - ((int64_t)((now - low) << 8) >> 8);
-}
-
-// The offset of the first PSB whose header is all there, or `len`.
-static size_t first_sync_point(const uint8_t *data, size_t len, uint64_t *tsc)
-{
-	for (size_t at = 0; (at += tw_find_psb(data + at, len - at)) < len; at += TW_PSB_BYTES) {
-		struct tw_packet_summary header = tw_summarize_psb(data + at, len - at);
-		if (header.tsc)
-			*tsc = widen_past_tsc(header.last_tsc);
-		if (header.psbend)
-			return at;
-	}
-	return len;
-}
-
 struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 {
 	size_t head = tw_pt_ring_head(ring) & (ring->aux_bytes - 1);
@@ -95,8 +75,8 @@ struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 		return bytes;
 	bytes.parts[0].len = rest;
 	for (size_t i = 0; i < 2 && (i == 0 || !bytes.parts[0].len); i++) {
-		size_t useless =
-			first_sync_point(bytes.parts[i].data, bytes.parts[i].len, &bytes.first_tsc);
+		size_t useless = tw_find_timed_psb(bytes.parts[i].data, bytes.parts[i].len,
+						   __rdtsc(), &bytes.first_tsc);
 		bytes.parts[i].data += useless;
 		bytes.parts[i].len -= useless;
 	}

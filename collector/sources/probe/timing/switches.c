@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { RING_BYTES = 32 * 1024, MAX_KEPT = 1 << 16 };
 
@@ -16,7 +17,12 @@ bool tw_switches_open(struct tw_switches *switches, int32_t tid)
 		.clockid = CLOCK_MONOTONIC_RAW,
 	};
 	int fd = tw_event_open(attr, tid);
-	return fd >= 0 && tw_event_map(fd, RING_BYTES, 0, false, &switches->event);
+	if (fd < 0 || !tw_event_map(fd, RING_BYTES, 0, false, &switches->event))
+		return false;
+	// The event needs no ioctl, so a thread need not cost a descriptor.
+	close(fd);
+	switches->event.fd = -1;
+	return true;
 }
 
 void tw_switches_drain(struct tw_switches *switches, const struct tw_calibration *calibration)

@@ -1,0 +1,23 @@
+#include "collector/session/session.h"
+
+uint64_t tw_session_room(const struct tw_session *session)
+{
+	// For what is still to be written beside snapshots: mappings, and the trigger's histogram.
+	uint64_t max_size = tw_max_size(session->options);
+	uint64_t spare = TW_MIN(max_size / 16, 256 << 10);
+	uint64_t used = tw_writer_final_size(session->writer) + spare;
+	return session->file_is_full ? 0 : max_size - TW_MIN(used, max_size);
+}
+
+void tw_session_spill(struct tw_session *session, struct tw_capture *capture)
+{
+	struct tw_spool *spool = &session->spool;
+	if ((spool->is_open || tw_spool_open(spool, session->options->output)) &&
+	    tw_capture_spill(capture, spool))
+		return;
+	capture->unspilled = 0;
+	if (!session->noted_spool)
+		tw_note(session->notes,
+			"trace waits in memory, up to --max-size, as a temporary file cannot be written: %m");
+	session->noted_spool = true;
+}
