@@ -14,6 +14,7 @@ static const struct tw_option choosing[] = {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
+	reading->counts_no_callees = true;
 	return tw_show_explanation(&reading->query, err);
 }
 

@@ -4,6 +4,7 @@
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
+	reading->counts_no_callees = true;
 	return tw_show_latency(&reading->query, err);
 }
 
@@ -21,8 +22,8 @@ const struct tw_verb tw_verb_latency = {
 	.description =
 		"Shows the percentiles, mean and deviation of the durations of FUNC's calls, a "
 		"histogram, and the slowest calls, each with the command that shows it. Where a "
-		"trigger timed every call of the run, the figures are of all those. Calls that "
-		"the trace holds only in part are left out.",
+		"trigger timed every call of the run, the figures are of all those. A call that "
+		"the trace holds only in part is left out, unless the trigger timed it.",
 	.example = "tickwise latency parse\n"
 		   "tickwise latency parse --thread 'worker*' --format json",
 	.min_operands = 1,

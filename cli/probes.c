@@ -29,7 +29,9 @@ static bool show_entry(const struct tw_query *query, struct tw_table *table,
 		tw_table_address(table, entry->address);
 	else
 		tw_table_null(table);
-	tw_table_name(table, entry->skip ? "none" : entry->address ? "inside" : "at calls");
+	tw_table_name(table, entry->skip && entry->skip != TW_SKIP_SOME_CALLS ? "none"
+			     : entry->address                                 ? "inside"
+									      : "at calls");
 	tw_table_text(table, entry->skip ? tw_skip_text(entry->skip) : NULL);
 	return tw_table_end_row(table, err);
 }
@@ -44,6 +46,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	bool only_skipped = ((const struct probes_settings *)reading->options)->skipped;
 	const struct tw_query *query = &reading->query;
 	reading->allow_undecodable = true;
+	reading->counts_no_callees = true;
 	reading->summary = NULL;
 	tw_cleanup(tw_catalog_free) struct tw_catalog catalog = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;

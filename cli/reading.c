@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "decoder/timeline/resolve.h"
 #include "output/commands/coverage.h"
+#include "output/commands/losses.h"
 
 #include <string.h>
 
@@ -23,7 +24,8 @@ const struct tw_option tw_decoding_options[] = {
 	TW_READING_OPTION("engine", "fast|libipt", CHOICE, engine,
 			  "The decoder of PT; both give the same result"),
 	TW_READING_OPTION("jobs", "N", POSITIVE, jobs, "Decoding threads (default: one per CPU)"),
-	TW_READING_OPTION("strict", NULL, FLAG, strict, "Exit with 3 at any gap or decode error"),
+	TW_READING_OPTION("strict", NULL, FLAG, strict,
+			  "Exit with 3 if anything is missing, so that a figure is a lower bound"),
 	TW_READING_OPTION("images", "PATH", TEXTS, images,
 			  "Also seek images in this ELF file, folder or perf archive"),
 	{ 0 },
@@ -131,17 +133,8 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 	return true;
 }
 
-static const char *remedy_for_gaps(const struct tw_totals *seen)
-{
-	if (seen->gaps[TW_GAP_MISSING_IMAGE])
-		return "give the images with --images PATH, or run 'tickwise pack' where it was recorded";
-	if (seen->gaps[TW_GAP_OVERFLOW])
-		return "--timing light records with fewer overflows";
-	return "'tickwise calls --all' shows where";
-}
-
 // Warns of gaps in the trace, or fails if none of it decoded.
-static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
+static bool report_gaps(const struct tw_reading *reading, struct tw_error *err)
 {
 	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
 	const char *path = reading->recording->path;
@@ -157,12 +150,42 @@ static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 	    tw_nothing_decoded(reading->query.timeline, &reading->query.filter))
 		return tw_fail(err, TW_BAD_INPUT,
 			       seen->gaps[TW_GAP_MISSING_IMAGE]
-				       ? remedy_for_gaps(seen)
+				       ? tw_gaps_remedy(reading->query.timeline)
 				       : "'tickwise info' tells what it holds",
 			       "none of the trace in %s decodes: %s", path, loss.data);
-	if (tw_gap_count(seen)) {
+	if (tw_totals_gaps(seen)) {
 		fflush(stdout);
-		tw_note(stderr, "%s has %s; %s", path, loss.data, remedy_for_gaps(seen));
+		tw_note(stderr, "%s has %s; %s", path, loss.data,
+			tw_gaps_remedy(reading->query.timeline));
+	}
+	return true;
+}
+
+// Finds what the selection lacks, and warns of what neither the reader nor report_gaps has.
+static bool report_losses(const struct tw_reading *reading, unsigned *losses, struct tw_error *err)
+{
+	struct tw_timeline *timeline = reading->query.timeline;
+	struct tw_filter filter = reading->query.filter;
+	if (!tw_losses_find(timeline, &filter, losses, err))
+		return false;
+	// The slowest call was chosen from all that were recorded.
+	if (reading->options->call && !strcmp(reading->options->call, "slowest")) {
+		unsigned of_all;
+		filter.call = TW_CALL_ANY;
+		if (!tw_losses_find(timeline, &filter, &of_all, err))
+			return false;
+		*losses |= of_all & TW_LOSS_OMITTED;
+	}
+	if (reading->counts_no_callees)
+		*losses = tw_losses_of_name(timeline, *losses, filter.function);
+	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
+	tw_losses_describe(timeline, &filter, *losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF), &text);
+	if (text.failed)
+		return tw_fail_memory(err);
+	if (text.len) {
+		fflush(stdout);
+		tw_note(stderr, "counts from %s are lower bounds: %s", reading->recording->path,
+			text.data);
 	}
 	return true;
 }
@@ -170,19 +193,25 @@ static bool report_loss(const struct tw_reading *reading, struct tw_error *err)
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 {
 	if (!ok && (err->code != TW_STOPPED || !reading->query.timeline)) {
-		// If nothing decoded, that is why the call was not found, so report it instead.
+		// What is missing may be why the call was not found. If nothing decoded, say that
+		// instead.
+		unsigned losses;
 		if (err->code == TW_NOT_FOUND && reading->query.timeline &&
-		    tw_gap_count(tw_timeline_seen(reading->query.timeline)))
-			report_loss(reading, err);
+		    (!tw_totals_gaps(tw_timeline_seen(reading->query.timeline)) ||
+		     report_gaps(reading, err)) &&
+		    reading->recording->omissions.len)
+			report_losses(reading, &losses, err);
 		return tw_exit_for(err);
 	}
 	*err = (struct tw_error){ 0 };
 	if (ferror(stdout))
 		return reading->status;
-	if (!report_loss(reading, err) || (reading->summary && !print_summary(reading, err)))
+	unsigned losses;
+	if (!report_gaps(reading, err) || !report_losses(reading, &losses, err) ||
+	    (reading->summary && !print_summary(reading, err)))
 		return tw_exit_for(err);
-	bool lossy = reading->recording->cut_off ||
-		     tw_gap_count(tw_timeline_seen(reading->query.timeline));
+	bool lossy = losses || reading->recording->cut_off ||
+		     tw_totals_gaps(tw_timeline_seen(reading->query.timeline));
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }
 

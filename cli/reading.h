@@ -87,6 +87,7 @@ struct tw_reading {
 	const char *label;      // starts the summary, for a verb that reads several recordings
 	bool follows_summary;   // so no blank line goes before its own
 	bool allow_undecodable; // it succeeds even when none of the trace decodes
+	bool counts_no_callees; // it counts the calls of no function but the filter's
 	int status;             // its exit status if nothing else is wrong
 };
 

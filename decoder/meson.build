@@ -51,6 +51,7 @@ library_sources += files(
   'timeline/branches.c',
   'timeline/calls.c',
   'timeline/filter.c',
+  'timeline/losses.c',
   'timeline/resolve.c',
   'timeline/spans.c',
   'timeline/timeline.c',

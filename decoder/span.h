@@ -21,6 +21,8 @@ enum tw_span_flag {
 
 // A cut span's duration is not that of a whole call, so statistics leave it out.
 #define TW_SPAN_CUT (TW_SPAN_CUT_START | TW_SPAN_CUT_END)
+// Its calls and instructions are lower bounds.
+#define TW_SPAN_PARTIAL (TW_SPAN_CUT | TW_SPAN_HAS_GAP)
 #define TW_SPAN_PUBLIC_FLAGS 9
 
 // The name of the public flag 1 << bit.

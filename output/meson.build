@@ -9,6 +9,7 @@ library_sources += files(
   'commands/graph.c',
   'commands/info.c',
   'commands/latency.c',
+  'commands/losses.c',
   'commands/query.c',
   'commands/report.c',
   'commands/sentences.c',

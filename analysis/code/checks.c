@@ -3,6 +3,7 @@
 #include "analysis/code/failure.h"
 #include "analysis/code/ranges.h"
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 
 #include <string.h>
 
@@ -116,10 +117,13 @@ bool tw_checks_count(struct tw_timeline *timeline, const struct tw_filter *filte
 {
 	tw_cleanup(tw_code_ranges_free) struct tw_code_ranges ranges = { 0 };
 	tw_cleanup(tw_disassembler_close) struct tw_disassembler disassembler = { 0 };
+	unsigned losses;
 	if (!tw_code_ranges_count(timeline, filter, &ranges, err) ||
+	    !tw_losses_find(timeline, filter, &losses, err) ||
 	    !tw_disassembler_open(TW_SYNTAX_ATT, &disassembler, err))
 		return false;
 	out->instructions = ranges.instructions;
+	out->partial = losses;
 	tw_vec_each(range, &ranges.list)
 		if ((range->kind == TW_BRANCH_TAKEN || range->kind == TW_BRANCH_NOT_TAKEN) &&
 		    !add_range(&disassembler, range, &out->lines))

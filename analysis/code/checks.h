@@ -21,6 +21,7 @@ struct tw_checks {
 	tw_check_list lines, kinds; // sums by line and kind, and by kind; the most executed first
 	struct tw_check total;
 	uint64_t instructions; // of all the code that the filter selects
+	bool partial;          // all the counts are lower bounds
 };
 
 // `out` must start zeroed, and be freed even after a failure.

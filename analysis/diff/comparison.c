@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "decoder/timeline/calls.h"
+#include "decoder/timeline/losses.h"
 
 #include <math.h>
 #include <string.h>
@@ -65,16 +66,24 @@ static uint32_t find_row(struct tw_comparison *comparison, struct tw_map *names,
 	return *found = comparison->functions.len;
 }
 
+// `recorded` is as in tw_call.
 static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
-		     const struct tw_span *span)
+		     const struct tw_span *span, tw_time recorded)
 {
-	stats->calls += !(span->flags & TW_SPAN_CUT_START);
-	if (span->flags & TW_SPAN_CUT)
-		return;
-	double time = (double)(span->end - span->start), instructions = (double)span->instructions;
-	stats->time += time;
-	stats->instructions += instructions;
-	tw_series_add(&stats->whole, metric == TW_METRIC_TIME ? time : instructions);
+	stats->calls += recorded || !(span->flags & TW_SPAN_CUT_START);
+	if (recorded || !(span->flags & TW_SPAN_CUT)) {
+		double time = (double)(recorded ? recorded : span->end - span->start);
+		stats->timed++;
+		stats->time += time;
+		if (metric == TW_METRIC_TIME)
+			tw_series_add(&stats->whole, time);
+	}
+	if (!(span->flags & TW_SPAN_PARTIAL)) {
+		stats->counted++;
+		stats->instructions += (double)span->instructions;
+		if (metric == TW_METRIC_INSTRUCTIONS)
+			tw_series_add(&stats->whole, (double)span->instructions);
+	}
 }
 
 static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
@@ -101,9 +110,13 @@ static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
 				&comparison->functions.items[*row - 1].sides[side];
 			if (first) {
 				stats->image = tw_functions_get(functions, span->function).image;
+				comparison->functions.items[*row - 1].gap =
+					tw_function_is_gap(span->function);
 				stats->pseudo = span->function < TW_FUNCTION_FIRST;
 			}
-			add_call(stats, comparison->metric, span);
+			add_call(stats, comparison->metric, span, 0);
+			if (tw_function_is_gap(span->function))
+				tw_time_add(&comparison->in_gaps[side], span->self);
 			tw_series_add(&stats->own, by_time ? (double)span->self
 							   : (double)span->self_instructions);
 			tw_time_add(&stats->self, span->self);
@@ -124,9 +137,15 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 	    !caps_of(comparison, side)->has_branches)
 		return tw_fail(err, TW_UNAVAILABLE, "record with --source step or --source pt",
 			       "%s is from probes, which count no instructions", recording->path);
-	if (!read_spans(comparison, side, names, err))
+	unsigned *losses = &comparison->losses[side];
+	if (!read_spans(comparison, side, names, err) ||
+	    !tw_losses_find(comparison->timelines[side], filter, losses, err))
 		return false;
+	total->partial = tw_losses_of_name(comparison->timelines[side], *losses, filter->function);
 	if (!filter->function) {
+		// A gap's time is known, though what ran in it is not.
+		total->bound =
+			*losses & ~TW_LOSS_UNPROBED & ~(is_real_time(comparison) ? TW_LOSS_GAP : 0);
 		total->time = (double)total->self;
 		tw_series_add(&total->whole, comparison->metric == TW_METRIC_TIME
 						     ? total->time
@@ -138,9 +157,14 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 		tw_calls_open(comparison->timelines[side], filter, err);
 	for (const struct tw_call *call; (call = tw_calls_next(&calls));)
 		if (!call->nested)
-			add_call(total, comparison->metric, &call->span);
+			add_call(total, comparison->metric, &call->span, call->recorded);
 	if (calls.failed)
 		return false;
+	if (!total->whole.count && total->timed)
+		return tw_fail(err, TW_NOT_FOUND,
+			       "compare --metric time, or record with --source step",
+			       "in %s, the trace lacks some instructions of every call of %s",
+			       recording->path, filter->function);
 	return total->whole.count ||
 	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
 		       "%s holds no whole call of %s", recording->path, filter->function);
@@ -178,9 +202,35 @@ static struct tw_estimate estimate_call(const struct tw_comparison *comparison,
 	if (trim && (caps_of(comparison, TW_OLD)->patches_code ||
 		     caps_of(comparison, TW_NEW)->patches_code))
 		mean.margin = hypot(mean.margin, CALIBRATION_ERROR);
-	stats->time = trim ? mean.value : stats->time / count;
-	stats->instructions /= count;
+	stats->time = trim ? mean.value : stats->time / (double)stats->timed;
+	stats->instructions /= (double)stats->counted;
 	return mean;
+}
+
+// Whether a function that one recording lacks may lie in what that recording has lost.
+static bool may_be_hidden(const struct tw_comparison *comparison,
+			  const struct tw_comparison_row *row, enum tw_diff_side lacking)
+{
+	unsigned losses = tw_losses_of_name(comparison->timelines[lacking],
+					    comparison->losses[lacking], row->name);
+	bool timed = tw_timeline_unit(comparison->timelines[lacking]) == TW_UNIT_NS;
+	return losses & ~TW_LOSS_GAP ||
+	       (losses && (!timed || row->sides[!lacking].self <= comparison->in_gaps[lacking]));
+}
+
+// Withdraws a verdict that the missing parts could overturn.
+static void allow_for_losses(const struct tw_comparison *comparison, struct tw_comparison_row *row)
+{
+	bool old_bound = row->sides[TW_OLD].bound, new_bound = row->sides[TW_NEW].bound;
+	bool open = row->verdict == TW_VERDICT_APPEARED   ? may_be_hidden(comparison, row, TW_OLD)
+		    : row->verdict == TW_VERDICT_VANISHED ? may_be_hidden(comparison, row, TW_NEW)
+		    : row->verdict == TW_VERDICT_SLOWER   ? old_bound
+		    : row->verdict == TW_VERDICT_FASTER   ? new_bound
+							  : old_bound || new_bound;
+	if (!open && !row->gap)
+		return;
+	row->verdict = TW_VERDICT_UNSURE;
+	row->change = (struct tw_change){ NAN, NAN, NAN };
 }
 
 static void judge(const struct tw_comparison *comparison, struct tw_comparison_row *row)
@@ -211,8 +261,14 @@ static void judge(const struct tw_comparison *comparison, struct tw_comparison_r
 		row->verdict = row->change.low > 0 ? TW_VERDICT_SLOWER : TW_VERDICT_FASTER;
 	else
 		row->verdict = isnan(row->change.low) ? TW_VERDICT_UNSURE : TW_VERDICT_NOISE;
+	allow_for_losses(comparison, row);
+	for (enum tw_diff_side side = TW_OLD; row->name && side <= TW_NEW; side++)
+		sides[side].partial = tw_losses_of_name(comparison->timelines[side],
+							comparison->losses[side], row->name);
+	enum tw_diff_side fewer = sides[TW_OLD].calls < sides[TW_NEW].calls ? TW_OLD : TW_NEW;
 	row->notable = row->verdict >= TW_VERDICT_SLOWER ||
-		       sides[TW_OLD].calls != sides[TW_NEW].calls ||
+		       (sides[TW_OLD].calls != sides[TW_NEW].calls && !sides[fewer].partial &&
+			!row->gap) ||
 		       llabs(sides[TW_NEW].self - sides[TW_OLD].self) >
 			       comparison->total.sides[TW_OLD].self / NOTABLE_PART;
 }
@@ -267,9 +323,15 @@ void tw_comparison_free(struct tw_comparison *comparison)
 
 enum tw_gate tw_comparison_gate(const struct tw_comparison *comparison, double max_regression)
 {
+	const struct tw_function_stats *sides = comparison->total.sides;
+	if (comparison->comparability.mismatch)
+		return TW_GATE_PASSED;
 	// The slack keeps rounding from failing a change of exactly the limit.
-	if (comparison->comparability.mismatch ||
-	    !(comparison->total.change.value > max_regression + 1e-12))
+	bool over = comparison->total.change.value > max_regression + 1e-12;
+	if (!over && (sides[TW_NEW].bound ||
+		      (sides[TW_OLD].bound && comparison->total.verdict == TW_VERDICT_UNSURE)))
+		return TW_GATE_PARTIAL;
+	if (!over)
 		return TW_GATE_PASSED;
 	return comparison->total.verdict == TW_VERDICT_SLOWER ? TW_GATE_FAILED
 							      : TW_GATE_MAYBE_NOISE;

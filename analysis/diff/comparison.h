@@ -14,7 +14,8 @@ enum tw_diff_side { TW_OLD, TW_NEW };
 enum tw_verdict {
 	TW_VERDICT_SAME,
 	TW_VERDICT_NOISE,  // the confidence interval includes zero
-	TW_VERDICT_UNSURE, // there is no interval, as with too few calls
+	TW_VERDICT_UNSURE, // there is no interval, as with too few calls; or the figures are
+			   // partial
 	TW_VERDICT_SLOWER,
 	TW_VERDICT_FASTER,
 	TW_VERDICT_APPEARED,
@@ -25,6 +26,9 @@ enum tw_verdict {
 struct tw_function_stats {
 	uint64_t calls;
 	tw_time self;
+	bool partial;              // `calls` and `self` are lower bounds
+	bool bound;                // so is the metric of a call
+	uint64_t timed, counted;   // the calls whose length is known; and whose instructions are
 	double time, instructions; // means of the whole calls, with callees; NaN if there is none
 	struct tw_series whole;    // the metric of each whole call
 	struct tw_series own;      // the metric of each span, without callees
@@ -37,6 +41,7 @@ struct tw_comparison_row {
 	struct tw_function_stats sides[2];
 	struct tw_change change; // per call
 	enum tw_verdict verdict;
+	bool gap;     // it is a gap's pseudo-function, which tells nothing of the program
 	bool notable; // the change is significant, or large, or in the number of calls
 };
 
@@ -46,6 +51,8 @@ struct tw_comparison {
 	const struct tw_filter *filters[2];
 	enum tw_metric metric;
 	struct tw_comparability comparability;
+	unsigned losses[2]; // enum tw_loss
+	tw_time in_gaps[2];
 	// The outermost calls of the filter's function; without one, everything as a single call.
 	struct tw_comparison_row total;
 	TW_VEC(struct tw_comparison_row) functions; // by how much their self cost changed
@@ -56,9 +63,10 @@ struct tw_comparison {
 bool tw_comparison_build(struct tw_comparison *comparison, struct tw_error *err);
 void tw_comparison_free(struct tw_comparison *comparison);
 
-enum tw_gate { TW_GATE_PASSED, TW_GATE_MAYBE_NOISE, TW_GATE_FAILED };
+enum tw_gate { TW_GATE_PASSED, TW_GATE_MAYBE_NOISE, TW_GATE_PARTIAL, TW_GATE_FAILED };
 
 // Whether the total grew by more than a fraction. Recordings that are not comparable pass.
+// TW_GATE_PARTIAL: a total is a lower bound, which leaves it open.
 enum tw_gate tw_comparison_gate(const struct tw_comparison *comparison, double max_regression);
 // Whether a function that appeared or vanished is inlined in the other build. This reads all of an
 // image's debug info, so only the first few such rows are looked up, and later ones give false.

@@ -1,6 +1,6 @@
 /* causes.c: walks the cost tree from the top. A callee that is new, or whose extra calls explain
- * its extra time, is one cause together with its subtree. Any other is a cause for its self time.
- */
+ * its extra time, is one cause together with its subtree, less any long waits in that. Any other is
+ * a cause for its self time. */
 #include "analysis/explain/causes.h"
 
 #include "base/cleanup.h"
@@ -8,15 +8,16 @@
 #include <math.h>
 
 #define MAX_CAUSES 20
-#define MIN_SHARE 0.01 // of the extra time, for a cause to be listed
-#define MOSTLY 0.6
+#define MIN_SHARE 0.01     // of the extra time, for a cause to be listed
+#define MIN_WAIT_SHARE 0.1 // of a subtree's extra time, for a wait in it to be a cause of its own
 
 struct cause_candidate {
 	enum tw_cause_kind kind;
 	uint32_t node;
-	uint32_t hot; // the node in it that has the most self time
+	uint32_t hot; // the node in it that has the most self time; of a wait, the wait's own
 	double extra;
 	bool with_callees;
+	double waits; // the time in it that was made into other causes
 };
 
 typedef TW_VEC(struct cause_candidate) candidate_list;
@@ -25,6 +26,7 @@ struct cause_search {
 	struct tw_functions *functions;
 	enum tw_unit unit;
 	bool counts_instructions, compares;
+	bool partial; // the slow call is cut or has a gap
 	const struct tw_cost_node *nodes;
 	const struct tw_divergence *divergence;
 };
@@ -62,14 +64,11 @@ static struct cause_candidate examine(const struct cause_search *search, uint32_
 					 .with_callees = true };
 	bool is_code = node->function >= TW_FUNCTION_FIRST;
 	if (search->compares && index && is_code && typical->calls == 0) {
-		whole.kind = slow->off_cpu > MOSTLY * slow->total ? TW_CAUSE_OFF_CPU
-			     : slow->kernel + slow->off_cpu > MOSTLY * slow->total
-				     ? TW_CAUSE_KERNEL
-				     : TW_CAUSE_NEW_CALLEE;
+		whole.kind = TW_CAUSE_NEW_CALLEE;
 		return whole;
 	}
 	double times = is_code && typical->calls > 0 ? slow->calls / typical->calls : 1;
-	double waited = slow->kernel + slow->off_cpu - times * (typical->kernel + typical->off_cpu);
+	double waited = slow->waits - times * typical->waits;
 	// The root has more calls only by recursion, and then its callees make better causes.
 	if (index && times >= 1.5 && (times - 1) * typical->total >= whole.extra / 4 &&
 	    waited < whole.extra / 2) {
@@ -83,6 +82,26 @@ static struct cause_candidate examine(const struct cause_search *search, uint32_
 	return own;
 }
 
+// If a wait inside `owner` is long, and is not just that of each call, makes it a cause of its own.
+static bool split_wait(const struct cause_search *search, struct cause_candidate *owner,
+		       uint32_t index, struct cause_candidate *out)
+{
+	const struct tw_cost_node *node = &search->nodes[index];
+	const struct tw_mean_cost *top = search->nodes[owner->node].sides;
+	bool is_new = owner->kind == TW_CAUSE_NEW_CALLEE;
+	double times = is_new ? 0 : top[TW_SLOW].calls / top[TW_TYPICAL].calls;
+	double extra = node->sides[TW_SLOW].self - times * node->sides[TW_TYPICAL].self;
+	if (!tw_function_is_wait(node->function) ||
+	    extra < MIN_WAIT_SHARE * (top[TW_SLOW].total - top[TW_TYPICAL].total))
+		return false;
+	*out = (struct cause_candidate){ kind_of_self_time(search, node),
+					 is_new ? owner->node : index, index, extra,
+					 .with_callees = is_new };
+	owner->extra -= extra;
+	owner->waits += extra;
+	return true;
+}
+
 static bool find_candidates(const struct cause_search *search, size_t count, candidate_list *out)
 {
 	// For each node, the candidate + 1 whose subtree it is in.
@@ -91,9 +110,13 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 		const struct tw_mean_cost *slow = &search->nodes[i].sides[TW_SLOW];
 		owners[i] = out->len ? owners[search->nodes[i].parent] : 0;
 		if (owners[i]) {
-			uint32_t *hot = &out->items[owners[i] - 1].hot;
-			if (slow->self > search->nodes[*hot].sides[TW_SLOW].self)
-				*hot = i;
+			struct cause_candidate *owner = &out->items[owners[i] - 1], wait;
+			if (split_wait(search, owner, i, &wait)) {
+				if (!tw_vec_push(out, wait))
+					return false;
+			} else if (slow->self > search->nodes[owner->hot].sides[TW_SLOW].self) {
+				owner->hot = i;
+			}
 		} else if (slow->calls > 0) {
 			if (!tw_vec_push(out, examine(search, i)))
 				return false;
@@ -101,6 +124,26 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 		}
 	}
 	return owners;
+}
+
+// Code ran during a gap. So work that a typical call lacks may lie in its gaps, and the slow call's
+// gaps are extra time only as far as they are longer than the usual work that they hide.
+static void allow_for_gaps(const struct cause_search *search, candidate_list *candidates)
+{
+	const struct tw_mean_cost *root = search->nodes->sides;
+	double unexplained = root[TW_SLOW].total - root[TW_TYPICAL].total, in_gaps = 0;
+	tw_vec_each(candidate, candidates) {
+		if (candidate->kind <= TW_CAUSE_MORE_WORK &&
+		    candidate->extra <= root[TW_TYPICAL].gaps)
+			candidate->extra = 0;
+		if (candidate->kind == TW_CAUSE_GAP)
+			in_gaps += fmax(candidate->extra, 0);
+		else
+			unexplained -= fmax(candidate->extra, 0);
+	}
+	tw_vec_each(candidate, candidates)
+		if (candidate->kind == TW_CAUSE_GAP && in_gaps > fmax(unexplained, 0))
+			candidate->extra *= fmax(unexplained, 0) / in_gaps;
 }
 
 static int largest_first(const void *a, const void *b)
@@ -174,21 +217,25 @@ static struct tw_cause make_cause(const struct cause_search *search,
 	const struct tw_cost_node *nodes = search->nodes, *node = &nodes[candidate->node];
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
-	bool kernel = candidate->kind == TW_CAUSE_KERNEL, subtree = candidate->with_callees;
-	uint32_t frame =
-		kernel || candidate->kind == TW_CAUSE_OFF_CPU ? candidate->hot : candidate->node;
+	bool waits = candidate->kind == TW_CAUSE_KERNEL || candidate->kind == TW_CAUSE_OFF_CPU;
+	bool subtree = candidate->with_callees;
+	uint32_t frame = waits ? candidate->hot : candidate->node;
+	double time = waits     ? nodes[frame].sides[TW_SLOW].self
+		      : subtree ? slow->total - candidate->waits
+				: slow->self;
 	struct tw_cause cause = {
 		.kind = candidate->kind,
 		.with_callees = subtree,
 		.ambiguous = candidate->kind == TW_CAUSE_STALL &&
 			     slow->uncertainty > candidate->extra / 2,
+		.partial = candidate->kind == TW_CAUSE_MORE_CALLS ? search->partial : slow->partial,
+		.without_waits = candidate->waits > 0,
 		.subject = node->function,
 		.caller = subtree ? nodes[code_at(search, node->parent)].function : 0,
 		.function = nodes[code_at(search, frame)].function,
-		.time = tw_time_round(subtree ? slow->total : slow->self),
+		.time = tw_time_round(time),
 		.typical_time = tw_time_round(subtree ? typical->total : typical->self),
 		.extra = tw_time_round(candidate->extra),
-		.wait = tw_time_round(slow->off_cpu + (kernel ? slow->kernel : 0)),
 		.calls = llround(slow->calls),
 		.instructions = llround(slow->instructions),
 		.typical_calls = typical->calls,
@@ -200,7 +247,7 @@ static struct tw_cause make_cause(const struct cause_search *search,
 	cause.line = cause.site ? cause.site->place.line : find_line(search, candidate);
 	uint32_t hot = code_at(search, candidate->hot);
 	if (subtree && hot != candidate->node &&
-	    nodes[candidate->hot].sides[TW_SLOW].self > slow->total / 2)
+	    nodes[candidate->hot].sides[TW_SLOW].self > time / 2)
 		cause.hottest = nodes[hot].function;
 	for (; frame && cause.frame_count < TW_CAUSE_FRAMES; frame = nodes[frame].parent)
 		cause.frames[cause.frame_count++] = nodes[frame].function;
@@ -209,7 +256,8 @@ static struct tw_cause make_cause(const struct cause_search *search,
 }
 
 bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
-		    const struct tw_divergence *divergence, tw_causes *out, struct tw_error *err)
+		    const struct tw_divergence *divergence, tw_time unseen, tw_causes *out,
+		    struct tw_error *err)
 {
 	const struct tw_mean_cost *root = tree->items->sides;
 	struct cause_search search = {
@@ -221,16 +269,19 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
 		.nodes = tree->items,
 		.divergence = divergence,
 	};
+	tw_vec_each(node, tree)
+		search.partial |= node->sides[TW_SLOW].partial;
 	tw_cleanup(tw_vec_free) candidate_list candidates = { 0 };
 	if (!find_candidates(&search, tree->len, &candidates))
 		return tw_fail_memory(err);
+	allow_for_gaps(&search, &candidates);
 	tw_vec_sort(&candidates, largest_first);
 	tw_time extra = tw_cost_tree_extra(tree);
 	tw_vec_each(candidate, &candidates) {
 		if (extra <= 0 || out->len == MAX_CAUSES || candidate->extra < 1 ||
 		    (out->len && candidate->extra < MIN_SHARE * (double)extra))
 			break;
-		if (!tw_vec_push(out, make_cause(&search, candidate, extra)))
+		if (!tw_vec_push(out, make_cause(&search, candidate, tw_time_sum(extra, unseen))))
 			return tw_fail_memory(err);
 	}
 	return true;

@@ -19,18 +19,19 @@ enum tw_cause_kind {
 
 struct tw_cause {
 	enum tw_cause_kind kind;
-	bool with_callees; // it includes all that `subject` calls, not just its self time
-	bool ambiguous;    // much of the stall may lie in the caller or a callee instead
-	uint32_t subject;  // the function, or pseudo-function such as [kernel], that took longer
-	uint32_t caller;   // of a subject with callees
-	uint32_t function; // the subject, or the function in it that entered the kernel or blocked
-	uint32_t hottest;  // the callee that has most of the subject's time; 0: none
+	bool with_callees;  // it includes all that `subject` calls, not just its self time
+	bool ambiguous;     // much of the stall may lie in the caller or a callee instead
+	bool partial;       // `calls` and `instructions` are lower bounds
+	bool without_waits; // some waits inside the subject are causes of their own
+	uint32_t subject;   // the function, or pseudo-function such as [kernel], that took longer
+	uint32_t caller;    // of a subject with callees
+	uint32_t function;  // the subject, or the function in it that entered the kernel or blocked
+	uint32_t hottest;   // the callee that has most of the subject's time; 0: none
 	// The innermost frames of the call stack, innermost first, without the slow call's own.
 	uint32_t frames[TW_CAUSE_FRAMES], frame_count;
 	bool frames_omitted;
 	tw_time time, typical_time, extra;
 	double share;                 // of all extra time, at most 1
-	tw_time wait;                 // the part of `time` in the kernel or off CPU, as `kind` says
 	uint64_t calls, instructions; // instructions exclude callees
 	double typical_calls, typical_instructions;
 	struct tw_line line;               // the file is null if it is unknown
@@ -42,6 +43,8 @@ struct tw_cause {
 typedef TW_VEC(struct tw_cause) tw_causes;
 
 // Lists the largest causes, largest first; none unless there is extra time. They point into
-// `divergence`.
+// `divergence`. `unseen` is the part of the slow call that the trace lacks: it counts as extra
+// time, but belongs to no cause.
 bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
-		    const struct tw_divergence *divergence, tw_causes *out, struct tw_error *err);
+		    const struct tw_divergence *divergence, tw_time unseen, tw_causes *out,
+		    struct tw_error *err);

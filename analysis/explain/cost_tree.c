@@ -59,7 +59,9 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 	if (!active->frames && !find_node(builder, span, &active->node, err))
 		return false;
 	struct tw_mean_cost *cost = &builder->nodes->items[active->node].sides[side];
-	cost->calls++;
+	// A span without its start may be the rest of a call that a gap has cut in two.
+	cost->calls += !(span->flags & TW_SPAN_CUT_START) || cost->calls == 0;
+	cost->partial |= span->flags & TW_SPAN_PARTIAL;
 	cost->instructions += (double)span->self_instructions;
 	cost->self += (double)span->self;
 	tw_time duration = span->end - span->start;
@@ -78,6 +80,20 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 	return tw_ancestry_push(open, span, active->node, err);
 }
 
+// If the trace holds only a tail call of the slow call, the function that made it is still the
+// root.
+static bool add_lost_root(struct cost_tree_builder *builder, struct tw_span *first,
+			  struct tw_error *err)
+{
+	struct tw_span root = { .start = first->start,
+				.end = first->start,
+				.function = builder->nodes->items->function,
+				.depth = first->depth,
+				.flags = TW_SPAN_CUT_START };
+	first->flags |= TW_SPAN_TAIL;
+	return add_span(builder, TW_SLOW, &root, err);
+}
+
 // Adds the slow call, or with `typical`, the outermost calls whose ids are its keys.
 static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *timeline,
 		      const struct tw_filter *filter, const struct tw_map *typical,
@@ -94,6 +110,11 @@ static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *tim
 				leave(builder, NULL);
 				call = *span;
 				wanted = !typical || tw_map_find(typical, span->id);
+				if (!typical && span->function != builder->nodes->items->function) {
+					if (!add_lost_root(builder, &call, err))
+						return false;
+					span = &call;
+				}
 			}
 			if (wanted && !add_span(builder, typical ? TW_TYPICAL : TW_SLOW, span, err))
 				return false;
@@ -112,14 +133,14 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 		cost->self /= calls;
 		cost->uncertainty /= calls;
 		cost->total += cost->self;
-		cost->kernel += node->function == TW_FUNCTION_KERNEL ? cost->self : 0;
-		cost->off_cpu += node->function == TW_FUNCTION_OFF_CPU ? cost->self : 0;
+		cost->waits += tw_function_is_wait(node->function) ? cost->self : 0;
+		cost->gaps += tw_function_is_gap(node->function) ? cost->self : 0;
 		if (!i)
 			break;
 		struct tw_mean_cost *above = &nodes->items[node->parent].sides[side];
 		above->total += cost->total;
-		above->kernel += cost->kernel;
-		above->off_cpu += cost->off_cpu;
+		above->waits += cost->waits;
+		above->gaps += cost->gaps;
 	}
 }
 

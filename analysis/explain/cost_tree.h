@@ -12,8 +12,9 @@ enum tw_cost_side { TW_SLOW, TW_TYPICAL };
 // Per call of the root.
 struct tw_mean_cost {
 	double calls, instructions, self;
-	double uncertainty;            // how much of `self` may belong to its caller or its callees
-	double total, kernel, off_cpu; // these three include callees
+	double uncertainty;        // how much of `self` may belong to its caller or its callees
+	double total, waits, gaps; // these three include callees; waits are outside user code
+	bool partial; // a span of it is cut or has a gap, so `instructions` is a lower bound
 };
 
 struct tw_cost_node {
@@ -30,7 +31,13 @@ bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow
 			const struct tw_filter *population, const struct tw_map *typical,
 			tw_cost_tree *out, struct tw_error *err);
 
-// How much longer the slow call took than the mean typical one.
+static inline bool tw_function_is_wait(uint32_t function)
+{
+	return function == TW_FUNCTION_KERNEL || function == TW_FUNCTION_OFF_CPU ||
+	       function == TW_FUNCTION_HELD;
+}
+
+// How much longer the traced part of the slow call took than the mean typical call.
 static inline tw_time tw_cost_tree_extra(const tw_cost_tree *tree)
 {
 	const struct tw_mean_cost *root = tree->items->sides;

@@ -1,4 +1,8 @@
-/* divergence.c: stores the typical call's branches, then checks the slow call's against them. */
+/* divergence.c: stores the typical call's branches, then checks the slow call's against them.
+ *
+ * The two are compared in order for as long as both are unbroken. After a gap, or without its
+ * start, the slow call can be seen to turn off only where it goes a way that the other never did.
+ */
 #include "analysis/explain/divergence.h"
 
 #include "base/cleanup.h"
@@ -26,6 +30,8 @@ struct branch_comparison {
 	TW_VEC(struct path_edge) edges;
 	size_t compared;
 	bool truncated;
+	bool broken;           // the call that is being read has had a gap, or has no start
+	struct tw_map taken;   // keys: the hash of each edge, and of its branch alone
 	struct tw_map sites;   // the key of a place, to its site + 1
 	struct tw_map list_of; // the name of a function, to its list + 1
 	TW_VEC(struct edge_list) lists;
@@ -35,6 +41,7 @@ struct branch_comparison {
 static void free_comparison(struct branch_comparison *comparison)
 {
 	tw_vec_free(&comparison->edges);
+	tw_map_free(&comparison->taken);
 	tw_map_free(&comparison->sites);
 	tw_map_free(&comparison->list_of);
 	tw_vec_free(&comparison->lists);
@@ -65,10 +72,16 @@ static bool count_branch(struct branch_comparison *comparison, const struct tw_b
 	return true;
 }
 
+static uint64_t hash_of(struct path_edge edge)
+{
+	const uint64_t ends[] = { edge.from, edge.to };
+	return tw_hash_bytes(ends, sizeof(ends));
+}
+
 static bool store_edge(struct branch_comparison *comparison, struct path_edge edge,
 		       const struct tw_addr_location *from)
 {
-	comparison->truncated |= comparison->edges.len == MAX_EDGES;
+	comparison->truncated |= comparison->broken || comparison->edges.len == MAX_EDGES;
 	if (comparison->truncated)
 		return true;
 	uint64_t *index = tw_map_insert(&comparison->list_of, (uintptr_t)from->function);
@@ -89,10 +102,35 @@ static bool differ(struct path_edge a, struct path_edge b)
 	return a.from != b.from || a.to != b.to;
 }
 
+static bool index_edges(struct branch_comparison *comparison)
+{
+	tw_vec_each(edge, &comparison->edges)
+		if (!tw_map_insert(&comparison->taken, hash_of(*edge)) ||
+		    !tw_map_insert(&comparison->taken, edge->from))
+			return false;
+	return true;
+}
+
+static bool compare_out_of_order(struct branch_comparison *comparison, struct path_edge edge,
+				 const struct tw_addr_location *from)
+{
+	// If the typical call is not all known, it may have gone that way too.
+	if (comparison->truncated || !from->function)
+		return true;
+	if (!comparison->taken.len && !index_edges(comparison))
+		return false;
+	bool is_new = tw_map_find(&comparison->taken, edge.from) &&
+		      !tw_map_find(&comparison->taken, hash_of(edge));
+	return !is_new || tw_divergence_turn(comparison->divergence, from->function) ||
+	       tw_vec_push(&comparison->divergence->by_function, *from);
+}
+
 static bool compare_edge(struct branch_comparison *comparison, struct path_edge edge,
 			 const struct tw_addr_location *from)
 {
 	struct tw_divergence *divergence = comparison->divergence;
+	if (comparison->broken)
+		return compare_out_of_order(comparison, edge, from);
 	if (!divergence->diverged && comparison->compared++ < comparison->edges.len &&
 	    differ(edge, comparison->edges.items[comparison->compared - 1])) {
 		divergence->diverged = true;
@@ -126,10 +164,15 @@ static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
 		tw_branches_open(timeline, &filter, err);
 	tw_time previous = call->span.start;
+	bool has_gap = call->span.flags & TW_SPAN_HAS_GAP;
+	comparison->broken = call->span.flags & TW_SPAN_CUT_START;
 	while (tw_branches_next_track(&branches))
 		for (const struct tw_branch_batch *batch; (batch = tw_branches_next(&branches));)
 			for (size_t i = 0; i < batch->len; i++) {
 				const struct tw_branch *branch = &batch->items[i];
+				comparison->broken |=
+					has_gap &&
+					(i ? branch[-1] : branches.before).kind == TW_BRANCH_GAP;
 				// Interrupts are asynchronous, so they are no part of the path.
 				if (branch->kind <= TW_BRANCH_SYSCALL &&
 				    !add_branch(comparison, batch->view, branch,
@@ -155,15 +198,12 @@ bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow
 	comparison.symbolizer->inlined = inlined;
 	if (typical->track && !read_call(timeline, typical, &comparison, err))
 		return false;
-	// Without its start, nothing tells how the slow call's path lines up with the other.
-	if (slow->span.flags & TW_SPAN_CUT_START) {
-		comparison.edges.len = 0;
-		tw_map_free(&comparison.list_of);
-	}
+	comparison.truncated |= typical->span.flags & TW_SPAN_HAS_GAP;
 	comparison.slow = true;
 	if (!read_call(timeline, slow, &comparison, err))
 		return false;
-	out->same = !out->diverged && !comparison.truncated && comparison.edges.len &&
+	out->same = !out->diverged && !comparison.truncated &&
+		    !(slow->span.flags & TW_SPAN_PARTIAL) && comparison.edges.len &&
 		    comparison.compared == comparison.edges.len;
 	return true;
 }

@@ -17,7 +17,7 @@ static bool sample_calls(struct tw_timeline *timeline, const struct tw_filter *p
 	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
 		tw_calls_open(timeline, population, err);
 	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
-		if (call->nested || call->span.flags & TW_SPAN_CUT ||
+		if (call->nested || call->span.flags & TW_SPAN_CUT || call->recorded ||
 		    call->span.id == out->slow.span.id)
 			continue;
 		uint32_t snapshot = call->track->snapshot;
@@ -48,7 +48,8 @@ static int fastest_first(const void *a, const void *b)
 	return order ? order : TW_COMPARE(left->span.id, right->span.id);
 }
 
-// The typical calls are the fifth of the others that lie nearest to their median.
+// The typical calls are the fifth of the others that lie nearest to their median, less those
+// with a gap, if that leaves any.
 static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *population,
 			 struct tw_map *ids, struct tw_explanation *out, struct tw_error *err)
 {
@@ -59,9 +60,15 @@ static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *p
 		return true;
 	tw_vec_sort(&sample, fastest_first);
 	size_t middle = (sample.len - 1) / 2, reach = sample.len / 10;
-	out->typical = sample.items[middle];
-	for (size_t i = middle - reach; i <= middle + reach; i++)
-		if (!tw_map_set(ids, sample.items[i].span.id, true))
+	const struct tw_call *median = &sample.items[middle], *nearest = NULL;
+	for (const struct tw_call *call = median - reach; call <= median + reach; call++)
+		if (!(call->span.flags & TW_SPAN_HAS_GAP) &&
+		    (!nearest || labs(call - median) < labs(nearest - median)))
+			nearest = call;
+	out->typical = nearest ? *nearest : *median;
+	for (const struct tw_call *call = median - reach; call <= median + reach; call++)
+		if (!(nearest && call->span.flags & TW_SPAN_HAS_GAP) &&
+		    !tw_map_set(ids, call->span.id, true))
 			return tw_fail_memory(err);
 	return true;
 }
@@ -69,11 +76,10 @@ static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *p
 static enum tw_caveat find_caveat(const struct tw_explanation *found)
 {
 	const struct tw_span *slow = &found->slow.span;
-	if (slow->flags & TW_SPAN_CUT_START)
-		return TW_CAVEAT_CUT_START;
 	if (!found->causes.len)
 		return TW_CAVEAT_NONE;
-	if (found->typical.track && slow->duration_min <= found->typical.span.duration_max)
+	if (found->typical.track && !(slow->flags & TW_SPAN_CUT) &&
+	    slow->duration_min <= found->typical.span.duration_max)
 		return TW_CAVEAT_UNCERTAINTY;
 	bool self_time = found->causes.items->kind == TW_CAUSE_SELF_TIME;
 	return self_time && !slow->instructions ? TW_CAVEAT_NO_BRANCHES : TW_CAVEAT_NONE;
@@ -82,12 +88,14 @@ static enum tw_caveat find_caveat(const struct tw_explanation *found)
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 		struct tw_explanation *out, struct tw_error *err)
 {
-	if (!tw_slowest_call(timeline, filter, true, &out->slow, err))
+	if (!tw_slowest_call(timeline, filter, &out->slow, err))
 		return false;
 	if (!out->slow.track)
 		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
 			       "no such call%s%s is in the trace", filter->function ? " of " : "",
 			       filter->function ? filter->function : "");
+	out->unseen = TW_MAX(tw_call_time(&out->slow) - tw_call_traced_time(&out->slow), 0);
+	out->wrapped = tw_call_has_wrapped(timeline, &out->slow);
 	struct tw_filter population = { .function = filter->function, .inlined = filter->inlined };
 	if (!population.function)
 		population.function =
@@ -98,11 +106,12 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 	    !tw_cost_tree_build(timeline, &out->slow, &population, &typical, &tree, err) ||
 	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter->inlined,
 				&out->divergence, err) ||
-	    !tw_causes_find(timeline, &tree, &out->divergence, &out->causes, err))
+	    !tw_causes_find(timeline, &tree, &out->divergence, out->unseen, &out->causes, err))
 		return false;
 	tw_time slow = tw_call_time(&out->slow), median = tw_call_time(&out->typical);
 	out->slowdown = median ? (double)slow / (double)median : 0;
-	out->slower = slow > median && tw_cost_tree_extra(&tree) > 0;
+	out->slower = slow > median && tw_time_sum(tw_cost_tree_extra(&tree), out->unseen) > 0;
+	out->in_gaps = tw_time_round(tree.items->sides[TW_SLOW].gaps);
 	// Most calls differ a little from each other, so the first divergence may not matter.
 	const struct tw_addr_location *first = &out->divergence.first;
 	const struct tw_addr_location *turn = out->causes.len ? &out->causes.items->turn : first;

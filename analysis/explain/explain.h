@@ -6,7 +6,6 @@
 // A reason to trust the causes less.
 enum tw_caveat {
 	TW_CAVEAT_NONE,
-	TW_CAVEAT_CUT_START,   // the trace lacks the slow call's start
 	TW_CAVEAT_UNCERTAINTY, // the bounds of the two calls' durations overlap
 	TW_CAVEAT_NO_BRANCHES, // the main cause is self time, which probes cannot break down
 };
@@ -16,7 +15,10 @@ struct tw_explanation {
 	struct tw_call typical; // the median of the other whole calls; no track if there is none
 	uint64_t compared;      // the number of those
 	double slowdown;        // the slow call's duration over the median's; 0 if that is 0
-	bool slower;            // than both the median and the mean of the typical calls
+	bool slower;            // it is known to be: than the median, and the mean typical call
+	tw_time unseen;         // the part of the slow call's known length that the trace lacks
+	tw_time in_gaps;        // the part of the rest that lies in gaps
+	bool wrapped;           // it began before the ring buffer's history
 	tw_causes causes;
 	struct tw_divergence divergence; // from the median call
 	bool later_turn; // the branch that led to the main cause is not the first that differs

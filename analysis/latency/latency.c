@@ -1,6 +1,7 @@
 #include "analysis/latency/latency.h"
 
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 
 #include <string.h>
 
@@ -11,33 +12,46 @@ static tw_time trim_slowest(struct tw_latency *latency, size_t listed)
 	if (latency->slowest.len < listed)
 		return 0;
 	latency->slowest.len = listed;
-	return tw_call_time(tw_vec_last(&latency->slowest)) + 1;
+	return tw_call_time(tw_vec_last(&latency->slowest));
 }
 
 static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 		       struct tw_latency *out, struct tw_error *err)
 {
 	tw_time threshold = 0;
+	struct tw_call longest_cut = { 0 };
 	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
 		tw_calls_open(timeline, filter, err);
 	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
 		const char *name =
 			tw_function_name(tw_timeline_functions(timeline), call->span.function);
 		out->name = !out->name || out->name == name ? name : filter->function;
+		if (!tw_call_is_timed(call)) {
+			if (!out->cut++ || tw_call_compare(call, &longest_cut) < 0)
+				longest_cut = *call;
+			continue;
+		}
 		tw_time time = tw_call_time(call);
-		bool cut = call->span.flags & TW_SPAN_CUT;
-		if (time >= threshold && tw_call_is_ranked(call)) {
+		if (time >= threshold) {
 			if (!tw_vec_push(&out->slowest, *call))
 				return tw_fail_memory(err);
 			if (out->slowest.len / 2 >= listed)
 				threshold = trim_slowest(out, listed);
 		}
-		out->cut += cut;
+		out->with_gaps += !!(call->span.flags & TW_SPAN_HAS_GAP);
+		out->uncertain += tw_call_is_uncertain(call);
 		tw_time uncertainty =
 			TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
-		if (!cut && !tw_distribution_add(&out->distribution, time, uncertainty, err))
+		if (!tw_distribution_add(&out->distribution, time, call->recorded ? 0 : uncertainty,
+					 err))
 			return false;
 	}
+	trim_slowest(out, listed);
+	// A lower bound has a rank only if it is above all the rest.
+	out->max_is_bound = out->cut && (!out->slowest.len ||
+					 tw_call_compare(&longest_cut, out->slowest.items) < 0);
+	if (out->max_is_bound && !tw_vec_push(&out->slowest, longest_cut))
+		return tw_fail_memory(err);
 	trim_slowest(out, listed);
 	return !calls.failed && tw_distribution_finish(&out->distribution, err);
 }
@@ -56,7 +70,8 @@ static bool selects_whole_run(const struct tw_timeline *timeline, const struct t
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 			struct tw_latency *out, struct tw_error *err)
 {
-	if (!read_calls(timeline, filter, listed, out, err))
+	if (!read_calls(timeline, filter, listed, out, err) ||
+	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;
 	out->name = out->name ? out->name : filter->function;
 	tw_cleanup(tw_distribution_free) struct tw_distribution run = { 0 };
@@ -68,9 +83,15 @@ bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *fi
 		tw_distribution_free(&out->distribution);
 		out->distribution = run;
 		run = (struct tw_distribution){ 0 };
+		out->losses &= ~(TW_LOSS_GAP | TW_LOSS_WRAPPED); // the trigger needs no trace
 	}
+	out->losses = tw_losses_of_name(timeline, out->losses, filter->function);
+	out->max_is_bound |= out->losses & ~TW_LOSS_GAP;
 	if (out->distribution.calls)
 		return true;
+	if (out->cut && out->losses & TW_LOSS_GAP)
+		return tw_fail(err, TW_NOT_FOUND, "'tickwise calls --all' shows the parts",
+			       "no whole call of %s is in the trace, which has gaps", out->name);
 	return tw_fail(err, TW_NOT_FOUND,
 		       out->cut ? "record more history with --buffer, or use --region"
 				: "'tickwise report' lists the functions that ran",

@@ -8,8 +8,11 @@ struct tw_latency {
 	const char *name; // the function's; as it was typed, if that matches several
 	struct tw_distribution distribution;
 	bool whole_run; // the distribution is of every call that the trigger timed, traced or not
-	uint64_t cut;   // calls that the trace holds only in part
-	TW_VEC(struct tw_call) slowest; // slowest first
+	uint64_t cut;   // calls whose length is unknown, as the trace holds only a part
+	uint64_t with_gaps, uncertain; // of the others; the second are among the first
+	unsigned losses;   // enum tw_loss: why calls may be missing from the distribution
+	bool max_is_bound; // a call that is missing from it may be slower
+	TW_VEC(struct tw_call) slowest; // slowest first; only the first may not be timed
 };
 
 // `filter` names the function, and `listed` limits `slowest`. Fails with TW_NOT_FOUND if there is

@@ -77,6 +77,9 @@ static bool rank_calls(struct tw_call_list *list)
 		if (list->order != TW_CALLS_BY_INSTRUCTIONS)
 			key = list->order == TW_CALLS_BY_SELF ? span->self
 							      : span->end - span->start;
+		if (list->order == TW_CALLS_BY_DURATION && span->flags & TW_SPAN_TRIGGER &&
+		    span->flags & TW_SPAN_CUT_START)
+			key = TW_MAX(key, (uint64_t)tw_recorded_time(list->timeline, call->track));
 		if (key < min_key)
 			continue;
 		if (!tw_vec_push(&list->ranked,

@@ -74,14 +74,6 @@ bool tw_coverage_measure(const struct tw_timeline *timeline, const struct tw_fil
 	return true;
 }
 
-uint64_t tw_gap_count(const struct tw_totals *totals)
-{
-	uint64_t count = 0;
-	for (enum tw_gap gap = TW_GAP_NONE + 1; gap < TW_GAP_KINDS; gap++)
-		count += totals->gaps[gap];
-	return count;
-}
-
 bool tw_nothing_decoded(const struct tw_timeline *timeline, const struct tw_filter *filter)
 {
 	const struct tw_totals *seen = tw_timeline_seen(timeline);
@@ -89,7 +81,7 @@ bool tw_nothing_decoded(const struct tw_timeline *timeline, const struct tw_filt
 		return false;
 	size_t count;
 	tw_timeline_tracks(timeline, &count);
-	return tw_gap_count(seen) || (!count && tw_timeline_recording(timeline)->streams.len);
+	return tw_totals_gaps(seen) || (!count && tw_timeline_recording(timeline)->streams.len);
 }
 
 static int by_name(const void *a, const void *b)

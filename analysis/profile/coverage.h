@@ -17,7 +17,6 @@ bool tw_coverage_measure(const struct tw_timeline *timeline, const struct tw_fil
 // Whether the recording has trace, yet decoding gave no code at all. False under a time range,
 // which may simply be empty.
 bool tw_nothing_decoded(const struct tw_timeline *timeline, const struct tw_filter *filter);
-uint64_t tw_gap_count(const struct tw_totals *totals);
 
 // How far the true time can be from an estimate with these bounds.
 static inline tw_time tw_uncertainty(tw_time estimate, tw_time min, tw_time max)

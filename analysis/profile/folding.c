@@ -9,12 +9,14 @@ static struct tw_call_row *add_call(struct tw_call_row *row, const struct tw_tra
 {
 	tw_time duration = span->end - span->start;
 	if (!row->calls)
-		*row = (struct tw_call_row){
-			track, span, span, level, .all_flags = span->flags, .mean = duration
-		};
+		*row = (struct tw_call_row){ track, span, span, level, .all_flags = span->flags };
 	if (duration > row->slowest->end - row->slowest->start)
 		row->slowest = span;
-	row->calls++;
+	row->calls += !row->calls || !(span->flags & TW_SPAN_CUT_START);
+	if (!(span->flags & TW_SPAN_CUT)) {
+		row->whole++;
+		tw_time_add(&row->whole_time, duration);
+	}
 	row->instructions += span->instructions;
 	tw_time_add(&row->total, duration);
 	tw_time_add(&row->total_min, span->duration_min);
@@ -76,7 +78,9 @@ static bool sum_run(struct tw_folder *folder, const struct tw_loop_item *item,
 	folder->rows.len = 0;
 	if (!tw_call_tree_add(&folder->run, &root, &path, err))
 		return false;
+	folder->run_has_gap = false;
 	for (; item < end; item++) {
+		folder->run_has_gap |= tw_function_is_gap(item->span.function);
 		if (!tw_call_tree_add(&folder->run, &item->span, &path, err))
 			return false;
 		if (!tw_vec_fill(&folder->rows, (size_t)path + 1))
@@ -93,15 +97,27 @@ static bool sum_run(struct tw_folder *folder, const struct tw_loop_item *item,
 	return true;
 }
 
+// Whether the run's outermost calls are of several functions. A gap among them is no call.
+static bool is_interleaved(const struct tw_call_row *rows)
+{
+	unsigned functions = 0;
+	for (uint32_t at = rows->first_child; at && functions < 2; at = rows[at].next_sibling)
+		functions += !tw_function_is_gap(rows[at].first->function);
+	return functions > 1;
+}
+
 // Returns the run's next row, in preorder.
 static const struct tw_call_row *next_in_run(struct tw_folder *folder)
 {
 	const struct tw_path *paths = folder->run.paths.items;
 	uint32_t at = folder->next_row;
 	struct tw_call_row *rows = folder->rows.items, *row = &rows[at];
-	row->mean = row->total / (tw_time)row->calls;
-	row->has_outlier = (row->slowest->end - row->slowest->start) / OUTLIER_FACTOR > row->mean;
-	row->interleaved = !paths[at].parent && rows[1].next_sibling;
+	bool gap = tw_function_is_gap(row->first->function);
+	row->mean = row->whole ? row->whole_time / (tw_time)row->whole : 0;
+	row->has_outlier = !gap && row->whole &&
+			   (row->slowest->end - row->slowest->start) / OUTLIER_FACTOR > row->mean;
+	row->partial = folder->run_has_gap && !gap;
+	row->interleaved = !paths[at].parent && !gap && is_interleaved(rows);
 	for (folder->next_row = row->first_child; at && !folder->next_row; at = paths[at].parent)
 		folder->next_row = rows[at].next_sibling;
 	return row;

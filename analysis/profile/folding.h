@@ -14,8 +14,11 @@ struct tw_call_row {
 	const struct tw_span *first, *slowest;
 	uint32_t level;
 	uint32_t any_flags, all_flags;
-	uint64_t calls, instructions;
-	tw_time total, total_min, total_max, mean;
+	uint64_t calls, instructions; // `calls` counts a call that a gap has cut in two only once
+	uint64_t whole;               // the calls that are not cut
+	tw_time total, total_min, total_max;
+	tw_time whole_time, mean;           // of the whole calls
+	bool partial;                       // its run has a gap, which may hide more of its calls
 	bool has_outlier;                   // the slowest call took several times the mean
 	bool interleaved;                   // its calls alternate with those of neighbouring rows
 	uint32_t first_child, next_sibling; // private: rows of the same run; 0: none
@@ -33,7 +36,8 @@ struct tw_folder {
 	struct tw_call_row single; // for a call that is in no run
 	struct tw_call_tree run;
 	TW_VEC(struct tw_call_row) rows; // one for each path of `run`
-	uint32_t next_row;               // 0: the run is finished
+	bool run_has_gap;
+	uint32_t next_row; // 0: the run is finished
 };
 
 // Null at the end, or after a failure, which sets the list's `failed`. The row is valid until the

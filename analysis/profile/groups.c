@@ -4,6 +4,7 @@
 #include "analysis/profile/ancestry.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/timeline/losses.h"
 #include "decoder/timeline/spans.h"
 
 #include <string.h>
@@ -178,6 +179,14 @@ static int compare_groups(const void *a, const void *b, void *context)
 		     : tw_function_compare(builder->functions, left->function, right->function);
 }
 
+// Any group of several functions may hold one whose calls are not all counted.
+static bool is_partial(struct tw_timeline *timeline, enum tw_grouping grouping,
+		       const struct tw_group *group, unsigned losses)
+{
+	bool single = grouping == TW_BY_FUNCTION || group->function < TW_FUNCTION_FIRST;
+	return single ? tw_losses_of_function(timeline, losses, group->function) : losses;
+}
+
 bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 		     const struct tw_group_options *options, tw_time min_total, tw_groups *out,
 		     struct tw_error *err)
@@ -187,13 +196,16 @@ bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filte
 	__auto_type sum = options->grouping == TW_BY_FUNCTION ? sum_by_function
 			  : options->grouping == TW_BY_THREAD ? sum_by_thread
 							      : sum_by_name;
-	if (!sum(&builder, timeline, filter, err))
+	unsigned losses;
+	if (!sum(&builder, timeline, filter, err) ||
+	    !tw_losses_find(timeline, filter, &losses, err))
 		return false;
 	tw_time time = 0;
 	tw_vec_each(group, out)
 		tw_time_add(&time, group->cost.self);
 	size_t kept = 0;
 	tw_vec_each(group, out) {
+		group->partial = is_partial(timeline, options->grouping, group, losses);
 		group->self_share = (double)group->cost.self / (double)time;
 		group->total_share = (double)group->cost.total / (double)time;
 		if (group->cost.whole)

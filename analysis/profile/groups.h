@@ -27,6 +27,7 @@ struct tw_group {
 	uint32_t function;              // the first one seen in it
 	const struct tw_thread *thread; // likewise; null when grouped by function
 	struct tw_cost cost;
+	bool partial;                   // its counts and sums are lower bounds
 	double self_share, total_share; // of the self time of all groups; NaN if that is 0
 	tw_time mean;                   // duration of the spans that are not cut, if there are any
 };

@@ -1,6 +1,8 @@
 /* loops.c: finds the runs of repeated calls in a list of spans. */
 #include "analysis/profile/loops.h"
 
+#include "decoder/functions.h"
+
 // A function that is called again within this many calls is taken to be in the same loop.
 #define MAX_LOOP_BODY 16
 // Straight-line code also calls some functions twice, so several functions count as a loop only
@@ -42,8 +44,10 @@ static struct sibling_run shortest_run(const struct tw_loop_item *items, uint32_
 	for (uint32_t at = first;; at = items[at].sibling) {
 		uint32_t repeat = next_repeat(items, at, distance);
 		run.last = TW_MAX(run.last, repeat);
-		run.calls++;
-		run.functions += !repeat;
+		// A gap falls anywhere, so it is no sign for or against a loop.
+		bool is_call = !tw_function_is_gap(items[at].span.function);
+		run.calls += is_call;
+		run.functions += is_call && !repeat;
 		if (at == run.last)
 			return run;
 	}
@@ -54,7 +58,7 @@ static struct sibling_run shortest_run(const struct tw_loop_item *items, uint32_
 static void mark_runs(struct tw_loop_item *items, uint32_t first)
 {
 	struct sibling_run loop = shortest_run(items, first, MAX_LOOP_BODY);
-	if (loop.calls >= MIN_ITERATIONS * loop.functions) {
+	if (loop.calls && loop.calls >= MIN_ITERATIONS * loop.functions) {
 		items[first].run_end = items[loop.last].after;
 		return;
 	}

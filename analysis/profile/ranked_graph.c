@@ -4,6 +4,7 @@
 #include "analysis/profile/call_graph.h"
 #include "analysis/profile/groups.h"
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 
 static int compare_edges(const void *a, const void *b, void *context)
 {
@@ -79,12 +80,15 @@ bool tw_ranked_graph_build(struct tw_timeline *timeline, const struct tw_filter 
 	struct tw_filter spans = *filter;
 	const char *focus = filter->call == TW_CALL_ANY ? tw_take(spans.function) : NULL;
 	tw_cleanup(tw_call_graph_free) struct tw_call_graph all = { 0 };
-	if (!tw_call_graph_build(timeline, &spans, false, &all, err))
+	unsigned losses;
+	if (!tw_call_graph_build(timeline, &spans, false, &all, err) ||
+	    !tw_losses_find(timeline, &spans, &losses, err))
 		return false;
 	out->functions = tw_timeline_functions(timeline);
 	out->order = options->order;
 	tw_vec_each(cost, &all.costs) {
 		struct tw_graph_node node = { .cost = *cost };
+		node.partial = tw_losses_of_function(timeline, losses, out->nodes.len);
 		node.selected =
 			cost->spans && cost->total >= options->min_total &&
 			(!focus || tw_function_matches(out->functions, out->nodes.len, focus));

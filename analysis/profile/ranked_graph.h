@@ -26,6 +26,7 @@ struct tw_graph_node {
 	struct tw_cost cost;
 	const struct tw_ranked_edge *first_in, *first_out;
 	uint32_t rank; // its index in `ranking`, if it is there
+	bool partial;  // its cost, and that of the edges into it, are lower bounds
 	bool selected; // by the filter's function and `min_total`
 };
 

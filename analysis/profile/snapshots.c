@@ -44,7 +44,7 @@ static bool find_durations(struct tw_timeline *timeline, struct tw_filter filter
 		tw_calls_open(timeline, &filter, err);
 	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
 		size_t i = call->track->snapshot;
-		if (i < all->len && !all->items[i].duration && !(call->span.flags & TW_SPAN_CUT))
+		if (i < all->len && !all->items[i].duration && tw_call_is_timed(call))
 			all->items[i].duration = tw_call_time(call);
 	}
 	return !calls.failed;

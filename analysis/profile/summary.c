@@ -2,6 +2,7 @@
 #include "analysis/profile/summary.h"
 
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 #include "decoder/timeline/spans.h"
 #include "recording/format/probe.h"
 
@@ -50,8 +51,10 @@ bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filt
 		      struct tw_summary *out, struct tw_error *err)
 {
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
-	if (!sum_threads(timeline, filter, out, err))
+	if (!sum_threads(timeline, filter, out, err) ||
+	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;
+	out->complete = !out->losses && (filter->snapshot || !recording->omissions.len);
 	out->totals = *tw_timeline_seen(timeline);
 	out->snapshots = filter->snapshot ? 1 : recording->snapshots.len;
 	out->has_branches = tw_source_caps(recording->setup.source)->has_branches;

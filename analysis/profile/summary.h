@@ -21,6 +21,8 @@ struct tw_summary {
 	// Those that have trace, and those that the collector could not trace.
 	TW_VEC(struct tw_thread_summary) threads;
 	tw_objects missing;
+	unsigned losses; // enum tw_loss
+	bool complete;   // recording neither stopped early nor dropped anything that was asked for
 };
 
 // Uses only the filter's snapshot and thread. `out` must start zeroed, and always be freed.

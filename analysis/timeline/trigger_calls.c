@@ -15,11 +15,16 @@ bool tw_trigger_calls_add(struct tw_trigger_calls *calls, const struct tw_track 
 	return calls->open = tw_vec_push(&calls->list, call);
 }
 
+void tw_trigger_calls_finish(struct tw_trigger_calls *calls, const struct tw_timeline *timeline)
+{
+	tw_vec_each(trigger, &calls->list)
+		tw_call_apply_record(timeline, &trigger->call);
+}
+
 static int slowest_first(const void *left, const void *right)
 {
 	const struct tw_trigger_call *a = left, *b = right;
-	int order = TW_COMPARE(tw_call_time(&b->call), tw_call_time(&a->call));
-	return order ? order : TW_COMPARE(a->index, b->index);
+	return tw_call_compare(&a->call, &b->call);
 }
 
 void tw_trigger_calls_keep_slowest(struct tw_trigger_calls *calls, size_t count)

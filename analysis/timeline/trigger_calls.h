@@ -19,6 +19,8 @@ struct tw_trigger_calls {
 bool tw_trigger_calls_add(struct tw_trigger_calls *calls, const struct tw_track *track,
 			  const struct tw_span *span);
 
+// Checks each against its snapshot's record. Call it after the last span.
+void tw_trigger_calls_finish(struct tw_trigger_calls *calls, const struct tw_timeline *timeline);
 // Keeps the `count` slowest, slowest first, less those whose return is not in the trace. A trigger
 // that fires at an entry is one of those: its call has not run yet.
 void tw_trigger_calls_keep_slowest(struct tw_trigger_calls *calls, size_t count);

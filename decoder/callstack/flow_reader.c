@@ -132,7 +132,7 @@ bool tw_flow_reader_open(const struct tw_recording *recording, struct tw_flow *f
 	if (!self)
 		return tw_fail_memory(err);
 	*self = (struct flow_reader){
-		.reader = { *tw_flow_tracks(flow), open_feeder, add_zones, close_reader },
+		.reader = { *tw_flow_tracks(flow), open_feeder, add_zones, .close = close_reader },
 		.recording = recording,
 		.flow = flow,
 		.functions = functions,

@@ -192,9 +192,24 @@ static bool add_names(struct tw_reader *base, struct tw_error *err)
 	return true;
 }
 
+static bool find_undercounted(struct probe_reader *reader, struct tw_error *err)
+{
+	for (uint32_t i = 1; i < reader->catalog.entries.len; i++) {
+		uint32_t function;
+		if (reader->catalog.entries.items[i].skip != TW_SKIP_SOME_CALLS)
+			continue;
+		if (!tw_catalog_function(&reader->catalog, reader->functions, i, &function, err))
+			return false;
+		if (!tw_vec_push(&reader->reader.undercounted, function))
+			return tw_fail_memory(err);
+	}
+	return true;
+}
+
 static void close_reader(struct tw_reader *base)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
+	tw_vec_free(&base->undercounted);
 	tw_probe_tracks_free(&reader->tracks);
 	tw_catalog_free(&reader->catalog);
 	free(reader);
@@ -211,13 +226,15 @@ bool tw_probe_reader_open(const struct tw_recording *recording,
 					 .functions = functions,
 					 .notes = options->notes };
 	if (!tw_catalog_read(recording, &reader->catalog, err) ||
-	    !tw_probe_tracks_find(recording, &reader->catalog, &reader->tracks, err)) {
+	    !tw_probe_tracks_find(recording, &reader->catalog, &reader->tracks, err) ||
+	    !find_undercounted(reader, err)) {
 		close_reader(&reader->reader);
 		return false;
 	}
 	reader->reader = (struct tw_reader){
 		.tracks = { reader->tracks.tracks.items, reader->tracks.tracks.len,
 			    reader->tracks.origin, TW_UNIT_NS },
+		.undercounted = reader->reader.undercounted,
 		.open_feeder = open_feeder,
 		.add_names = add_names,
 		.close = close_reader,

@@ -130,7 +130,7 @@ static bool store(struct tw_builder *builder, const struct tw_open_span *open,
 	if (!span)
 		return false;
 	tw_account_describe(builder, open, builder->stack.len, end, flags, span);
-	if (open->function == order->trigger.function)
+	if (open->function == order->trigger.function || span->flags & TW_SPAN_CUT_START)
 		tw_order_consider_trigger(order, span);
 	if (flags & TW_SPAN_HIDDEN && order->pass == TW_PASS_ANY_ORDER)
 		order->window.len--;

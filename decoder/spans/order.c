@@ -1,5 +1,7 @@
 #include "decoder/spans/order.h"
 
+#include "decoder/functions.h"
+
 #include <string.h>
 
 // Trace of this size holds some 30,000 calls, and a million at the very most.
@@ -27,7 +29,7 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 		tw_vec_sort(&order->long_spans, compare_long_spans);
 	} else {
 		order->long_spans.len = order->inferred.len = order->groups.len = 0;
-		order->trigger_id = order->trigger_complete = 0;
+		order->trigger_id = order->trigger_complete = order->trigger_seen = 0;
 	}
 	return tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
 }
@@ -179,8 +181,16 @@ void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span
 {
 	if (!is_first_look(order))
 		return;
-	// Of recursive calls, the outermost ends last and the innermost is entered last.
 	bool complete = !(span->flags & TW_SPAN_CUT_END);
+	if (span->function != order->trigger.function) {
+		// If the trigger made a tail call before the trace began, only its target returns.
+		if (complete && order->trigger.function != UINT32_MAX && !order->trigger.at_entry &&
+		    !order->trigger_seen && span->function >= TW_FUNCTION_FIRST)
+			order->trigger_id = span->id;
+		return;
+	}
+	order->trigger_seen = true;
+	// Of recursive calls, the outermost ends last and the innermost is entered last.
 	if (order->trigger.at_entry ? span->id > order->trigger_id
 				    : complete || !order->trigger_complete) {
 		order->trigger_id = span->id;

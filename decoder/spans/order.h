@@ -71,7 +71,8 @@ struct tw_span_order {
 
 	struct tw_trigger_match trigger;
 	uint64_t trigger_id; // of the best candidate so far
-	bool trigger_complete;
+	bool trigger_complete,
+		trigger_seen; // that one has returned; it is of the trigger's function
 };
 
 bool tw_order_needs_two_passes(const struct tw_track *track);
@@ -99,5 +100,5 @@ bool tw_order_reserve(struct tw_span_order *order);
 struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence);
 bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence);
 void tw_order_end_segment(struct tw_span_order *order);
-// Offers a span of the trigger's function that has just ended.
+// Offers a span that has just ended, and is of the trigger's function or has no start.
 void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span);

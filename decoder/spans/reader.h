@@ -25,4 +25,5 @@ struct tw_reader {
 	// Adds the functions that no symbol names, such as zones, so that FUNC can be one of them.
 	bool (*add_names)(struct tw_reader *reader, struct tw_error *err);
 	void (*close)(struct tw_reader *reader);
+	TW_VEC(uint32_t) undercounted; // the functions of which some calls leave no event
 };

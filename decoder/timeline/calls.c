@@ -2,6 +2,11 @@
 
 #include "base/cleanup.h"
 
+// The trigger reads its clock a little before the entry and after the return. Its timing confirms
+// the trace's if they differ by no more than this, plus that part of the call.
+#define RECORD_SLACK (200 * TW_TIME_SCALE)
+#define RECORD_SLACK_PART 20
+
 bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 {
 	if (!(span->flags & TW_SPAN_TAIL) || span->depth != call->depth ||
@@ -19,15 +24,52 @@ bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 	return true;
 }
 
+bool tw_call_has_wrapped(const struct tw_timeline *timeline, const struct tw_call *call)
+{
+	const struct tw_totals *totals = tw_timeline_track_seen(timeline, call->track->index);
+	return call->span.flags & TW_SPAN_CUT_START && totals && call->span.start <= totals->first;
+}
+
+void tw_call_apply_record(const struct tw_timeline *timeline, struct tw_call *call)
+{
+	struct tw_span *span = &call->span;
+	tw_time length =
+		span->flags & TW_SPAN_TRIGGER ? tw_recorded_time(timeline, call->track) : 0;
+	tw_time slack = RECORD_SLACK + length / RECORD_SLACK_PART;
+	if (!length || !(span->flags & TW_SPAN_CUT || tw_call_is_uncertain(call)))
+		return;
+	if (!(span->flags & TW_SPAN_CUT) && length + slack >= span->duration_min &&
+	    length - slack <= span->duration_max)
+		span->flags &= ~TW_SPAN_UNCERTAIN;
+	else
+		call->recorded = length;
+}
+
 struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct tw_filter *filter,
 				    struct tw_error *err)
 {
 	return (struct tw_call_cursor){
+		.timeline = timeline,
 		.spans = tw_spans_open(timeline, filter, TW_BY_ENTRY, err),
 		.matcher = { .functions = tw_timeline_functions(timeline),
 			     .func = filter->function },
 		.err = err,
 	};
+}
+
+// Opens a call if the span begins one.
+static void open_call(struct tw_call_cursor *cursor, const struct tw_span *span)
+{
+	struct tw_matcher *matcher = &cursor->matcher;
+	uint32_t function = tw_called_function(span, cursor->spans.trigger);
+	if (matcher->func ? !tw_matcher_covers(matcher, function) &&
+				    !tw_matcher_covers(matcher, function = span->function)
+			  : cursor->open.len > 0)
+		return;
+	struct tw_call call = { cursor->spans.track, *span, .nested = cursor->open.len };
+	call.span.function = function;
+	if (!tw_vec_push(&cursor->open, call))
+		cursor->spans.failed = !tw_fail_memory(cursor->err);
 }
 
 const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
@@ -42,18 +84,13 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 		if (top && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
 			cursor->pending = span;
 			cursor->open.len--;
+			tw_call_apply_record(cursor->timeline, top);
 			return top;
 		}
-		if (!span) {
-			if (!tw_spans_next_track(&cursor->spans) && !cursor->spans.failed)
-				return NULL;
-		} else if (cursor->matcher.func
-				   ? tw_matcher_covers(&cursor->matcher, span->function)
-				   : !top) {
-			struct tw_call call = { cursor->spans.track, *span, .nested = top };
-			if (!tw_vec_push(&cursor->open, call))
-				cursor->spans.failed = !tw_fail_memory(cursor->err);
-		}
+		if (span)
+			open_call(cursor, span);
+		else if (!tw_spans_next_track(&cursor->spans) && !cursor->spans.failed)
+			return NULL;
 	}
 }
 
@@ -68,23 +105,29 @@ int tw_call_compare(const void *a, const void *b)
 {
 	const struct tw_call *left = a, *right = b;
 	int order = TW_COMPARE(tw_call_time(right), tw_call_time(left));
+	order = order ? order : tw_call_is_timed(right) - tw_call_is_timed(left);
 	return order ? order : TW_COMPARE(left->span.id, right->span.id);
 }
 
-bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter, bool outermost,
+bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter,
 		     struct tw_call *out, struct tw_error *err)
 {
 	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
 		tw_calls_open(timeline, filter, err);
 	*out = (struct tw_call){ 0 };
-	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
-		if (outermost && call->nested)
-			continue;
-		int rank = outermost ? 0 : tw_call_is_ranked(call) - tw_call_is_ranked(out);
-		if (!out->track || rank > 0 || (!rank && tw_call_compare(call, out) < 0))
+	for (const struct tw_call *call; (call = tw_calls_next(&calls));)
+		if (!out->track || tw_call_compare(call, out) < 0)
 			*out = *call;
-	}
 	return !calls.failed;
+}
+
+bool tw_trigger_call_of(struct tw_timeline *timeline, const struct tw_track *track,
+			struct tw_call *out, struct tw_error *err)
+{
+	struct tw_filter filter = { .snapshot = track->snapshot + 1, .call = TW_CALL_TRIGGER };
+	*out = (struct tw_call){ 0 };
+	return !tw_track_has_trigger(timeline, track) ||
+	       tw_slowest_call(timeline, &filter, out, err);
 }
 
 struct tw_filter tw_call_window(const struct tw_timeline *timeline, const struct tw_call *call,
@@ -92,8 +135,8 @@ struct tw_filter tw_call_window(const struct tw_timeline *timeline, const struct
 {
 	struct tw_filter filter = tw_call_filter_of(call, inlined);
 	tw_time start = tw_timeline_snapshot_start(timeline, call->track->snapshot);
-	// A call that is cut has no entry or no return nearby to find it by.
-	if (!(call->span.flags & TW_SPAN_CUT)) {
+	// A call that is cut, or that spans a gap, is found by events that may lie far from it.
+	if (!(call->span.flags & TW_SPAN_PARTIAL)) {
 		filter.from = TW_MAX(call->span.start - start - 1, 0);
 		filter.until = call->span.end - start + 1;
 	}

@@ -12,12 +12,39 @@ struct tw_call {
 	// The first span, with its end, bounds, instructions and cut-end flag those of the whole.
 	struct tw_span span;
 	bool nested; // it lies in another of these calls
+	// Its length by the trigger's own timing, where the trace cannot tell it; otherwise 0.
+	tw_time recorded;
 };
 
-static inline tw_time tw_call_time(const struct tw_call *call)
+// The part of it that lies in the trace, gaps included.
+static inline tw_time tw_call_traced_time(const struct tw_call *call)
 {
 	return call->span.end - call->span.start;
 }
+
+// Its length, or a lower bound unless it is timed.
+static inline tw_time tw_call_time(const struct tw_call *call)
+{
+	return call->recorded ? call->recorded : tw_call_traced_time(call);
+}
+
+static inline bool tw_call_is_timed(const struct tw_call *call)
+{
+	return call->recorded || !(call->span.flags & TW_SPAN_CUT);
+}
+
+// Whether it may be two calls, of which the first returned and the second began in a gap.
+static inline bool tw_call_is_uncertain(const struct tw_call *call)
+{
+	return !call->recorded && call->span.flags & TW_SPAN_HAS_GAP &&
+	       call->span.flags & TW_SPAN_UNCERTAIN;
+}
+
+// Whether it began before its track did. A cursor must have finished that track.
+bool tw_call_has_wrapped(const struct tw_timeline *timeline, const struct tw_call *call);
+// Checks a trigger call, once all its tail calls are added, against its snapshot's record. This
+// sets `recorded`, or clears `uncertain` if the record confirms the length.
+void tw_call_apply_record(const struct tw_timeline *timeline, struct tw_call *call);
 
 // The filter for this call alone. `inlined` must be as in the filter that found it.
 static inline struct tw_filter tw_call_filter_of(const struct tw_call *call, bool inlined)
@@ -40,6 +67,7 @@ bool tw_call_extend(struct tw_span *call, const struct tw_span *span);
 struct tw_call_cursor {
 	bool failed;
 
+	const struct tw_timeline *timeline;
 	struct tw_span_cursor spans;
 	const struct tw_span *pending; // read, but not placed yet
 	struct tw_matcher matcher;
@@ -52,18 +80,13 @@ struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct t
 const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor);
 void tw_calls_close(struct tw_call_cursor *cursor);
 
-// Whether a call belongs in a list of the slowest. A cut one does not, since its length is unknown,
-// unless a trigger caught it.
-static inline bool tw_call_is_ranked(const struct tw_call *call)
-{
-	return !(call->span.flags & TW_SPAN_CUT) || call->span.flags & TW_SPAN_TRIGGER;
-}
-
-// For qsort: the slowest first, and of equals the one entered first.
+// For qsort: the slowest first, and of equals one that is timed, then the one entered first.
 int tw_call_compare(const void *a, const void *b);
 
 // Finds the slowest of the selected calls; `out->track` is null if there is none. A call that is
-// not ranked is taken only for want of one that is, unless `outermost`: then all the calls that lie
-// in no other compete, by the time that was seen of them.
-bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter, bool outermost,
+// not timed wins only if the part that was seen is longer than every other call.
+bool tw_slowest_call(struct tw_timeline *timeline, const struct tw_filter *filter,
 		     struct tw_call *out, struct tw_error *err);
+// Finds a track's trigger call; `out->track` is null if there is none.
+bool tw_trigger_call_of(struct tw_timeline *timeline, const struct tw_track *track,
+			struct tw_call *out, struct tw_error *err);

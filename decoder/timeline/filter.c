@@ -83,10 +83,13 @@ static bool is_selected(struct tw_span_filter *state, const struct tw_span *span
 		state->call = (struct tw_subtree){ true, span->depth };
 		state->found_call = true;
 	}
+	if (state->call.open && span->depth == state->call.depth)
+		state->call_flags |= span->flags;
 	if (!filter->function || in_function)
 		return true;
-	state->function = (struct tw_subtree){ tw_matcher_covers(&state->matcher, span->function),
-					       span->depth };
+	bool covered = tw_matcher_covers(&state->matcher, span->function) ||
+		       tw_matcher_covers(&state->matcher, tw_called_function(span, state->trigger));
+	state->function = (struct tw_subtree){ covered, span->depth };
 	return state->function.open;
 }
 

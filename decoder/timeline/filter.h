@@ -27,6 +27,13 @@ struct tw_matcher {
 
 bool tw_matcher_covers(struct tw_matcher *matcher, uint32_t function);
 
+// The function whose call begins with a span. If the trace holds only a tail call of the trigger,
+// that is not the span's own but `trigger`, the function that the track's trigger names.
+static inline uint32_t tw_called_function(const struct tw_span *span, uint32_t trigger)
+{
+	return span->flags & TW_SPAN_TRIGGER ? trigger : span->function;
+}
+
 // A selected call whose callees are coming.
 struct tw_subtree {
 	bool open;
@@ -37,7 +44,9 @@ struct tw_span_filter {
 	const struct tw_filter *filter;
 	struct tw_matcher matcher;
 	struct tw_subtree call, function; // close both at the start of a track
+	uint32_t trigger;                 // the function of the track's trigger
 	bool found_call;
+	uint32_t call_flags; // of the spans of the call that was found, but not of its callees
 };
 
 // Removes all but the selected calls and their callees from the next batch of a track.

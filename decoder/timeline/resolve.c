@@ -4,6 +4,8 @@
 #include "base/suggest.h"
 #include "decoder/timeline/calls.h"
 
+#include <string.h>
+
 static bool check_thread(const struct tw_timeline *timeline, const char *wanted,
 			 struct tw_error *err)
 {
@@ -47,8 +49,17 @@ static bool has_named(struct tw_functions *functions, const char *func)
 
 static bool refuse_function(struct tw_timeline *timeline, const char *func, struct tw_error *err)
 {
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	const char *trigger = recording->setup.trigger;
+	// The images, and so the names, are written with the first snapshot that needs them.
+	if (recording->cut_off &&
+	    (!recording->snapshots.len || (trigger && !strcmp(trigger, func))))
+		return tw_fail(
+			err, TW_NOT_FOUND,
+			"if it is still being recorded, read it after a snapshot is written, which under --slowest is at the end",
+			"%s holds no call of %s yet", recording->path, func);
 	struct tw_suggestions near = { .typed = func };
-	tw_vec_each(object, &tw_timeline_recording(timeline)->objects) {
+	tw_vec_each(object, &recording->objects) {
 		struct tw_image *image = (*object)->load(*object);
 		uint32_t count = 0;
 		const struct tw_symbol *symbols = image ? tw_image_symbols(image, &count) : NULL;
@@ -103,7 +114,7 @@ static bool resolve_slowest(struct tw_timeline *timeline, struct tw_filter *filt
 {
 	struct tw_call slowest;
 	filter->call = filter->function ? TW_CALL_ANY : TW_CALL_TRIGGER;
-	if (!tw_slowest_call(timeline, filter, false, &slowest, err))
+	if (!tw_slowest_call(timeline, filter, &slowest, err))
 		return false;
 	filter->call = TW_CALL_ID;
 	filter->call_id = slowest.span.id;

@@ -132,6 +132,7 @@ static bool begin_track(struct tw_span_cursor *cursor, struct tw_span_position *
 	} else {
 		begin_pass(at, TW_PASS_WHOLE, trigger);
 	}
+	cursor->trigger = at->selection.trigger = trigger.function;
 	return !at->builder.failed;
 }
 
@@ -172,6 +173,10 @@ bool tw_spans_next_batch(struct tw_span_cursor *cursor)
 			return true;
 		}
 	} while (release_more(cursor, at));
+	if (at->filter.call == TW_CALL_ID && !at->builder.failed)
+		tw_builder_check(&at->builder,
+				 tw_timeline_add_call_flags(at->timeline, at->filter.call_id,
+							    at->selection.call_flags));
 	cursor->failed = at->builder.failed;
 	if (cursor->track && !cursor->failed)
 		tw_timeline_add_seen(at->timeline, cursor->track, &cursor->totals);

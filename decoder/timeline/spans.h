@@ -28,6 +28,7 @@ struct tw_span_cursor {
 	const struct tw_track *track;
 	struct tw_totals totals; // of the track, once tw_spans_next has returned null for it
 	double cycles_per_ns;    // of the core, about the time of the last span; 0: unknown
+	uint32_t trigger;        // by entry, the function of the track's trigger, if it has one
 	bool failed;
 
 	const struct tw_span *next, *end;

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "base/map.h"
 #include "decoder/callstack/flow_reader.h"
 #include "decoder/probe/reader.h"
 #include "decoder/pt/verify.h"
@@ -19,6 +20,7 @@ struct tw_timeline {
 	struct tw_reader *reader;
 	TW_VEC(tw_time) snapshot_starts;
 	TW_VEC(struct seen_track) tracks_seen;
+	struct tw_map call_flags; // by id
 	struct tw_totals seen;
 	tw_time seen_length; // of those tracks, end to end
 };
@@ -74,6 +76,7 @@ void tw_timeline_close(struct tw_timeline **timeline)
 	tw_functions_destroy(&self->functions);
 	tw_vec_free(&self->snapshot_starts);
 	tw_vec_free(&self->tracks_seen);
+	tw_map_free(&self->call_flags);
 	free(self);
 }
 
@@ -140,6 +143,20 @@ FILE *tw_timeline_notes(const struct tw_timeline *timeline)
 	return timeline->notes;
 }
 
+bool tw_timeline_add_call_flags(struct tw_timeline *timeline, uint64_t id, uint32_t flags)
+{
+	uint64_t *known = tw_map_insert(&timeline->call_flags, id);
+	if (known)
+		*known |= flags;
+	return known;
+}
+
+uint32_t tw_timeline_call_flags(const struct tw_timeline *timeline, uint64_t id)
+{
+	const uint64_t *known = tw_map_find(&timeline->call_flags, id);
+	return known ? *known : 0;
+}
+
 void tw_timeline_add_seen(struct tw_timeline *timeline, const struct tw_track *track,
 			  const struct tw_totals *totals)
 {
@@ -174,4 +191,17 @@ bool tw_track_has_trigger(const struct tw_timeline *timeline, const struct tw_tr
 	default:
 		return false;
 	}
+}
+
+tw_time tw_recorded_time(const struct tw_timeline *timeline, const struct tw_track *track)
+{
+	const struct tw_recording *recording = timeline->recording;
+	if (!tw_track_has_trigger(timeline, track) || recording->unit != tw_timeline_unit(timeline))
+		return 0;
+	const struct tw_snapshot *snapshot = &recording->snapshots.items[track->snapshot];
+	// A marker's duration is the program's own figure, and need not be that of any call.
+	if (snapshot->reason == TW_REASON_MARKER ||
+	    snapshot->duration >= TW_TIME_MAX / TW_TIME_SCALE / 2)
+		return 0;
+	return (tw_time)snapshot->duration * TW_TIME_SCALE;
 }

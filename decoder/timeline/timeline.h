@@ -40,6 +40,9 @@ bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct
 // Whether the track's snapshot was taken for a call that ran on it.
 bool tw_track_has_trigger(const struct tw_timeline *timeline, const struct tw_track *track);
 
+// How long that call took by the trigger's own timing, which needs no trace; 0: unknown.
+tw_time tw_recorded_time(const struct tw_timeline *timeline, const struct tw_track *track);
+
 // The sum over the tracks that cursors have finished, each once: for --strict and for summaries.
 const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline);
 // The same for one track; null until then.
@@ -48,5 +51,8 @@ const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timelin
 // For the other files of this folder.
 struct tw_reader *tw_timeline_reader(struct tw_timeline *timeline);
 FILE *tw_timeline_notes(const struct tw_timeline *timeline);
+// The flags of the spans that cursors have selected by a call's id. False when memory runs out.
+bool tw_timeline_add_call_flags(struct tw_timeline *timeline, uint64_t id, uint32_t flags);
+uint32_t tw_timeline_call_flags(const struct tw_timeline *timeline, uint64_t id);
 void tw_timeline_add_seen(struct tw_timeline *timeline, const struct tw_track *track,
 			  const struct tw_totals *totals);

@@ -4,6 +4,7 @@
 #include "analysis/code/source_location.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 #include "image/symbols/demangle.h"
 #include "output/commands/source_text.h"
 
@@ -23,6 +24,7 @@ struct annotation {
 	struct tw_table *table;
 	struct tw_buffer text; // scratch
 	bool any_stall;
+	unsigned losses; // if there are any, the counts are lower bounds
 };
 
 // One instruction, as it is being written.
@@ -196,8 +198,9 @@ static bool write_targets(struct annotation *annotation, const struct annotate_r
 			&row->listing->targets.items[row->entry->first_target + i];
 		add_place(&annotation->text, row->listing, target->image, target->address);
 		const char *place = take_text(annotation);
-		if (!write_remark(annotation, TW_STYLE_PLAIN, err, "    → %s ×%s",
-				  place ? place : "?", tw_show_count(target->count).text))
+		if (!write_remark(
+			    annotation, TW_STYLE_PLAIN, err, "    → %s ×%s", place ? place : "?",
+			    tw_show_bound(tw_show_count(target->count), annotation->losses).text))
 			return false;
 	}
 	return shown == count ||
@@ -218,7 +221,7 @@ static bool write_text(struct annotation *annotation, const struct annotate_row 
 	time_if(table, first && annotation->query->unit == TW_UNIT_NS, row->block->cost.time);
 	tw_table_real(table, first ? row->block->cycles_each : NAN, 1);
 	tw_table_real(table, first ? row->block->ipc : NAN, 2);
-	tw_table_count(table, entry->executions);
+	tw_table_count_at_least(table, entry->executions, annotation->losses);
 	tw_table_percent(table, entry->taken_share);
 	if (stalled && first)
 		tw_table_format(table, "stall ×%s%s", tw_show_count(row->block->stalls).text,
@@ -239,16 +242,21 @@ static void write_heading(const struct annotation *annotation, const struct tw_l
 	int len = query->unit != TW_UNIT_NS
 			  ? 0
 			  : snprintf(times, sizeof(times), " in %s",
-				     tw_show_time(tw_time_round(cost->time), query->unit).text);
+				     tw_show_bound(
+					     tw_show_time(tw_time_round(cost->time), query->unit),
+					     annotation->losses)
+					     .text);
 	if (cost->cycles > 0)
 		snprintf(times + len, sizeof(times) - (size_t)len, ", %.2f per cycle",
 			 listing->ipc);
-	tw_display_line(&query->display, TW_STYLE_BOLD, "%s%s%s (%s): %s instructions%s",
-			listing->inlined_only ? query->filter.function : "",
-			listing->inlined_only ? ", inlined in " : "",
-			tw_image_symbol_name(listing->image, listing->symbol),
-			basename(tw_image_name(listing->image)),
-			tw_show_count(listing->instructions).text, times);
+	tw_display_line(
+		&query->display, TW_STYLE_BOLD, "%s%s%s (%s): %s instructions%s",
+		listing->inlined_only ? query->filter.function : "",
+		listing->inlined_only ? ", inlined in " : "",
+		tw_image_symbol_name(listing->image, listing->symbol),
+		basename(tw_image_name(listing->image)),
+		tw_show_bound(tw_show_count(listing->instructions), annotation->losses).text,
+		times);
 }
 
 // How many instructions from this one on never ran, if there are enough to fold into one line.
@@ -269,9 +277,10 @@ static bool write_listing(struct annotation *annotation, const struct tw_listing
 	for (size_t i = 0; ok && i < listing->insns.len; i++) {
 		size_t folded = text && !annotation->options->all ? unexecuted_from(listing, i) : 0;
 		if (folded) {
-			ok = write_remark(annotation, TW_STYLE_DIM, err,
-					  "  … %s instructions did not run",
-					  tw_show_count(folded).text);
+			ok = write_remark(annotation, TW_STYLE_DIM, err, "  … %s instructions %s",
+					  tw_show_count(folded).text,
+					  annotation->losses ? "were not seen to run"
+							     : "did not run");
 			i += folded - 1;
 			continue;
 		}
@@ -315,8 +324,9 @@ static bool write_all_text(struct annotation *annotation, struct tw_error *err)
 	if (query->unit == TW_UNIT_NS)
 		tw_display_line(
 			display, TW_STYLE_DIM,
-			"Counts are exact. Times leave out callees, and are estimates: between two "
-			"stamps, each instruction gets an equal share.");
+			"Counts are %s. Times leave out callees, and are estimates: between two "
+			"stamps, each instruction gets an equal share.",
+			annotation->losses ? "lower bounds" : "exact");
 	if (annotation->any_stall)
 		tw_display_line(
 			display, TW_STYLE_DIM,
@@ -336,6 +346,7 @@ bool tw_show_annotation(const struct tw_query *query, const struct tw_annotate_o
 			     .recorded_ns = tw_recording_wall_ns(recording, recording->began) },
 	};
 	if (!tw_listings_build(query->timeline, &query->filter, &annotation.listings, err) ||
+	    !tw_losses_find(query->timeline, &query->filter, &annotation.losses, err) ||
 	    !tw_disassembler_open(options->syntax, &annotation.disassembler, err))
 		return false;
 	return (tw_query_is_text(query) ? write_all_text : write_all_fields)(&annotation, err);

@@ -5,6 +5,7 @@
 #include "analysis/profile/folding.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "decoder/timeline/calls.h"
 
 #include <inttypes.h>
 
@@ -66,9 +67,19 @@ static bool write_fields(const struct tw_query *query, struct tw_call_list *list
 	return !list->failed;
 }
 
-static void format_label(const struct tw_query *query, const struct tw_call_row *row,
-			 struct tw_buffer *label)
+static bool format_label(const struct tw_query *query, const struct tw_call_row *row,
+			 struct tw_buffer *label, struct tw_error *err)
 {
+	// Where the trace leaves a trigger call's length open, the snapshot's record may tell it.
+	struct tw_call trigger = { 0 };
+	uint32_t flags = row->any_flags;
+	if (flags & TW_SPAN_TRIGGER && flags & (TW_SPAN_CUT_START | TW_SPAN_UNCERTAIN) &&
+	    tw_recorded_time(query->timeline, row->track) &&
+	    !tw_trigger_call_of(query->timeline, row->track, &trigger, err))
+		return false;
+	if (trigger.track && !(trigger.span.flags & TW_SPAN_UNCERTAIN))
+		flags &= ~TW_SPAN_UNCERTAIN;
+
 	uint32_t indent = row->level % MAX_INDENT;
 	label->len = 0;
 	if (row->level > indent)
@@ -77,7 +88,7 @@ static void format_label(const struct tw_query *query, const struct tw_call_row 
 		label, "%*s%s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "",
 		tw_function_name(tw_timeline_functions(query->timeline), row->first->function));
 	if (row->calls > 1)
-		tw_buffer_format(label, " ×%" PRIu64, row->calls);
+		tw_buffer_format(label, " ×%s%" PRIu64, row->partial ? "≥" : "", row->calls);
 	if (row->calls > 1 && row->mean)
 		tw_buffer_format(label, "  %s each", tw_show_time(row->mean, query->unit).text);
 	if (row->has_outlier)
@@ -86,9 +97,13 @@ static void format_label(const struct tw_query *query, const struct tw_call_row 
 			tw_show_time(row->slowest->end - row->slowest->start, query->unit).text,
 			row->slowest->id);
 	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
-		if (row->any_flags >> bit & 1)
+		if (flags >> bit & 1)
 			tw_buffer_format(label, " [%s%s]", row->all_flags >> bit & 1 ? "" : "some ",
 					 tw_span_flag_name(bit));
+	if (trigger.recorded)
+		tw_buffer_format(label, "  the trigger timed the whole call at %s",
+				 tw_show_time(trigger.recorded, query->unit).text);
+	return !label->failed || tw_fail_memory(err);
 }
 
 static void text_cells(const struct tw_query *query, struct tw_table *table,
@@ -104,15 +119,17 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	tw_table_id(table, (uint32_t)row->track->thread->tid);
 	tw_table_text(table, tw_show_offset(query, row->track, row->first->start).text);
 	tw_table_style(table, style);
-	tw_table_format(table, "%s%s", tw_duration_mark(row->any_flags),
+	tw_table_format(table, "%s%s", row->partial ? "≥" : tw_duration_mark(row->any_flags),
 			tw_show_time(row->total, query->unit).text);
 	tw_table_style(table, TW_STYLE_DIM);
-	if (tw_table_known(table, uncertainty > 0 && !(row->any_flags & TW_SPAN_CUT)))
+	if (tw_table_known(table,
+			   uncertainty > 0 && !row->partial && !(row->any_flags & TW_SPAN_CUT)))
 		tw_table_format(table, "±%s", tw_show_time(uncertainty, query->unit).text);
 	tw_table_style(table, style);
-	tw_table_time(table, row->first->self);
+	tw_table_time_at_least(table, row->first->self, row->any_flags & TW_SPAN_PARTIAL);
 	if (tw_table_known(table, row->first->function >= TW_FUNCTION_FIRST || row->instructions))
-		tw_table_count(table, row->instructions);
+		tw_table_count_at_least(table, row->instructions,
+					row->partial || row->any_flags & TW_SPAN_PARTIAL);
 	tw_table_text(table, label);
 }
 
@@ -122,17 +139,19 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer label = { 0 };
 	const struct tw_track *track = NULL;
-	bool ok = true, estimated = false, cut = false, interleaved = false;
+	bool ok = true, estimated = false, cut = false, interleaved = false, uncertain = false;
 	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
 		if (row->track != track && folder->list->order == TW_CALLS_BY_START)
 			tw_track_heading(query, table, row->track, !track);
 		track = row->track;
 		estimated |= *tw_duration_mark(row->any_flags) == '~';
-		cut |= row->any_flags & TW_SPAN_CUT;
+		cut |= row->partial || row->any_flags & TW_SPAN_PARTIAL;
+		uncertain |= (row->any_flags &
+			      (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN | TW_SPAN_TRIGGER)) ==
+			     (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN);
 		interleaved |= row->interleaved;
-		format_label(query, row, &label);
-		if (label.failed)
-			return tw_fail_memory(err);
+		if (!format_label(query, row, &label, err))
+			return false;
 		text_cells(query, table, row, (const char *)label.data);
 		ok = tw_table_end_row(table, err);
 	}
@@ -143,7 +162,11 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 		tw_table_line(table, TW_STYLE_DIM,
 			      "~ an estimate; the truth is within the given distance of it");
 	if (cut)
-		tw_table_line(table, TW_STYLE_DIM, "≥ only a part of the call is here");
+		tw_table_line(table, TW_STYLE_DIM,
+			      "≥ a lower bound, as the trace holds only a part");
+	if (uncertain)
+		tw_table_line(table, TW_STYLE_DIM,
+			      "[uncertain] a call may have returned in a gap, and the next begun");
 	if (interleaved)
 		tw_table_line(table, TW_STYLE_DIM,
 			      "↻ these calls take turns; --no-fold shows their order");

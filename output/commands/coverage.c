@@ -35,7 +35,7 @@ const char *tw_clock_description(const struct tw_timeline *timeline)
 void tw_gaps_describe(const struct tw_totals *totals, const tw_objects *missing,
 		      struct tw_buffer *out)
 {
-	uint64_t count = tw_gap_count(totals);
+	uint64_t count = tw_totals_gaps(totals);
 	tw_buffer_format(out, "%s gap%s", tw_show_count(count).text, count == 1 ? "" : "s");
 	const char *separator = " (";
 	for (enum tw_gap gap = TW_GAP_NONE + 1; gap < TW_GAP_KINDS; gap++) {

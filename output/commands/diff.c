@@ -20,10 +20,12 @@ static struct tw_shown show_call(const struct tw_comparison *diff,
 	if (!stats->whole.count)
 		return (struct tw_shown){ "" };
 	if (diff->metric == TW_METRIC_TIME)
-		return tw_show_time(tw_time_round(stats->time),
-				    tw_timeline_unit(diff->timelines[side]));
-	return tw_show_time(tw_time_round(stats->instructions * TW_TIME_SCALE),
-			    TW_UNIT_INSTRUCTIONS);
+		return tw_show_bound(tw_show_time(tw_time_round(stats->time),
+						  tw_timeline_unit(diff->timelines[side])),
+				     stats->bound);
+	return tw_show_bound(tw_show_time(tw_time_round(stats->instructions * TW_TIME_SCALE),
+					  TW_UNIT_INSTRUCTIONS),
+			     stats->bound);
 }
 
 static struct tw_shown show_interval(struct tw_change change)
@@ -50,8 +52,8 @@ static void text_cells(const struct tw_query *queries, struct tw_comparison *dif
 	if (tw_table_known(table, queries[TW_OLD].unit == queries[TW_NEW].unit))
 		tw_table_format(table, "%s%s", new->self > old->self ? "+" : "",
 				tw_show_time(new->self - old->self, queries->unit).text);
-	tw_table_count(table, old->calls);
-	tw_table_count(table, new->calls);
+	tw_table_count_at_least(table, old->calls, old->partial);
+	tw_table_count_at_least(table, new->calls, new->partial);
 	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++)
 		tw_table_real(table, row->sides[side].instructions, 0);
 	tw_table_text(table, show_call(diff, row, TW_OLD).text);
@@ -160,6 +162,9 @@ static void describe_total(const struct tw_comparison *diff, const char *functio
 	tw_buffer_format(out, "%s: %s%s, was %s", function ? function : "Total",
 			 show_call(diff, total, TW_NEW).text, function ? " per call" : "",
 			 show_call(diff, total, TW_OLD).text);
+	if (total->verdict == TW_VERDICT_UNSURE &&
+	    (total->sides[TW_OLD].bound || total->sides[TW_NEW].bound))
+		tw_buffer_format(out, ": a part cannot be compared with the whole");
 	if (!isfinite(total->change.value))
 		return;
 	double percent = 100 * total->change.value;
@@ -231,6 +236,9 @@ bool tw_show_diff(const struct tw_query queries[2], const struct tw_diff_options
 	if (gate == TW_GATE_MAYBE_NOISE)
 		tw_note(notes,
 			"the change is past --max-regression, but may be noise; record more calls, or use --source step, which has none");
+	if (gate == TW_GATE_PARTIAL)
+		tw_note(notes,
+			"--max-regression cannot be judged on a total that is only a lower bound; compare per call with --function");
 	if (*regressed)
 		tw_note(notes, "regression of more than %g%%. %s", 100 * options->max_regression,
 			answer.data);

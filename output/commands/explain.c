@@ -11,13 +11,14 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 {
 	const struct tw_cause *cause = &found->causes.items[index];
 	bool counted = found->slow.span.instructions;
+	bool bound = found->slow.span.flags & TW_SPAN_CUT; // the rest of the call may hold more
 	tw_table_id(table, index + 1);
 	tw_table_text(table, tw_cause_name(cause->kind));
 	tw_table_text(table,
 		      tw_function_name(tw_timeline_functions(query->timeline), cause->function));
-	tw_table_time(table, cause->extra);
+	tw_table_time_at_least(table, cause->extra, bound);
 	tw_table_percent(table, cause->share);
-	tw_table_time(table, cause->time);
+	tw_table_time_at_least(table, cause->time, bound);
 	if (tw_table_known(table, found->typical.track))
 		tw_table_time(table, cause->typical_time);
 	tw_table_unit(table);

@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "image/elf/build_id.h"
 #include "output/commands/coverage.h"
+#include "output/commands/losses.h"
 
 #include <inttypes.h>
 
@@ -20,6 +21,7 @@ static bool write_fields(const struct tw_query *query, const struct tw_summary *
 		{ .field = "returns" },     { .field = "gaps" },
 		{ .field = "errors" },      { .field = "missing_images" },
 		{ .field = "covered" },     { .field = "elapsed" },
+		{ .field = "complete" },
 	};
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, TW_COUNT(columns), &table, err))
@@ -37,12 +39,13 @@ static bool write_fields(const struct tw_query *query, const struct tw_summary *
 	tw_instructions_cell(query, table, summary->totals.branches);
 	tw_table_count(table, summary->totals.calls);
 	tw_table_count(table, summary->totals.returns);
-	tw_table_count(table, tw_gap_count(&summary->totals));
+	tw_table_count(table, tw_totals_gaps(&summary->totals));
 	tw_table_count(table, summary->totals.gaps[TW_GAP_BAD_TRACE]);
 	tw_table_count(table, summary->missing.len);
 	tw_table_time(table, summary->coverage.covered);
 	if (tw_table_known(table, summary->coverage.elapsed))
 		tw_table_time(table, summary->coverage.elapsed);
+	tw_table_bool(table, summary->complete);
 	return tw_table_end_row(table, err) && tw_table_finish(table, err);
 }
 
@@ -55,10 +58,11 @@ static bool print_totals(const struct tw_query *query, const struct tw_summary *
 	const struct tw_recording *recording = tw_timeline_recording(query->timeline);
 	const struct tw_setup *setup = &recording->setup;
 	const struct tw_totals *totals = &summary->totals;
-	tw_cleanup(tw_buffer_free) struct tw_buffer covers = { 0 }, gaps = { 0 };
+	tw_cleanup(tw_buffer_free) struct tw_buffer covers = { 0 }, gaps = { 0 }, losses = { 0 };
 	tw_coverage_describe(&summary->coverage, query->unit, &covers);
 	tw_gaps_describe(totals, &(tw_objects){ 0 }, &gaps);
-	if (covers.failed || gaps.failed)
+	tw_losses_describe(query->timeline, &query->filter, summary->losses, &losses);
+	if (covers.failed || gaps.failed || losses.failed)
 		return tw_fail_memory(err);
 	PRINT_FIELD("Recording", "%s%s", recording->path, recording->cut_off ? " (cut off)" : "");
 	if (setup->command && *setup->command)
@@ -83,12 +87,20 @@ static bool print_totals(const struct tw_query *query, const struct tw_summary *
 		char ipc[40] = "";
 		if (summary->ipc > 0)
 			snprintf(ipc, sizeof(ipc), " (%.2f per cycle)", summary->ipc);
-		PRINT_FIELD("Instructions", "%s%s", tw_show_count(totals->instructions).text, ipc);
-		PRINT_FIELD("Branches", "%s", tw_show_count(totals->branches).text);
+		PRINT_FIELD(
+			"Instructions", "%s%s",
+			tw_show_bound(tw_show_count(totals->instructions), summary->losses).text,
+			ipc);
+		PRINT_FIELD("Branches", "%s",
+			    tw_show_bound(tw_show_count(totals->branches), summary->losses).text);
 	}
-	PRINT_FIELD("Calls", "%s", tw_show_count(totals->calls).text);
-	PRINT_FIELD("Returns", "%s", tw_show_count(totals->returns).text);
-	PRINT_FIELD("Gaps", "%s", tw_gap_count(totals) ? (char *)gaps.data : "none");
+	PRINT_FIELD("Calls", "%s",
+		    tw_show_bound(tw_show_count(totals->calls), summary->losses).text);
+	PRINT_FIELD("Returns", "%s",
+		    tw_show_bound(tw_show_count(totals->returns), summary->losses).text);
+	PRINT_FIELD("Gaps", "%s", tw_totals_gaps(totals) ? (char *)gaps.data : "none");
+	PRINT_FIELD("Complete", "%s%s%s", summary->complete ? "yes" : "no", losses.len ? ": " : "",
+		    losses.len ? (char *)losses.data : "");
 	return true;
 }
 
@@ -114,7 +126,7 @@ static bool print_threads(const struct tw_query *query, const struct tw_summary 
 		tw_table_count(table, row->bytes);
 		tw_instructions_cell(query, table, row->totals.instructions);
 		tw_table_count(table, row->totals.calls);
-		tw_table_count(table, tw_gap_count(&row->totals));
+		tw_table_count(table, tw_totals_gaps(&row->totals));
 		tw_table_format(table, "%s%s", row->thread->name,
 				row->thread->untraced ? " (untraced)" : "");
 		if (!tw_table_end_row(table, err))

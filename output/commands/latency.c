@@ -27,6 +27,7 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 		{ "stddev", "stddev", TW_ALIGN_RIGHT },
 		{ .field = "uncertainty" },
 		{ .field = "unit" },
+		{ .field = "partial" },
 	};
 	static const uint64_t one_in[] = { 2, 10, 100, 1000, 10000 };
 	const struct tw_distribution *distribution = &latency->distribution;
@@ -35,19 +36,20 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 		return false;
 	tw_table_text(table, latency->name);
 	tw_table_text(table, latency->whole_run ? "run" : "snapshots");
-	tw_table_count(table, distribution->calls);
+	tw_table_count_at_least(table, distribution->calls, latency->losses);
 	tw_table_time(table, distribution->min);
 	for (size_t i = 0; i < TW_COUNT(one_in); i++) {
 		tw_time time;
 		if (tw_table_known(table, tw_distribution_quantile(distribution, one_in[i], &time)))
 			tw_table_time(table, time);
 	}
-	tw_table_time(table, distribution->max);
+	tw_table_time_at_least(table, distribution->max, latency->max_is_bound);
 	tw_table_time(table, tw_time_round(distribution->mean));
 	if (tw_table_known(table, distribution->calls > 1))
 		tw_table_time(table, tw_time_round(distribution->stddev));
 	tw_table_time(table, tw_time_round(distribution->uncertainty));
 	tw_table_unit(table);
+	tw_table_bool(table, latency->losses);
 	return tw_table_end_row(table, err) && tw_table_finish(table, err);
 }
 
@@ -94,6 +96,15 @@ static bool write_histogram(const struct tw_query *query, const struct tw_latenc
 	return tw_table_finish(table, err);
 }
 
+static const char *remark_on(const struct tw_call *call)
+{
+	if (call->recorded)
+		return call->span.flags & TW_SPAN_CUT ? "traced in part" : "timed by the trigger";
+	if (tw_call_is_uncertain(call))
+		return "uncertain";
+	return call->span.flags & TW_SPAN_HAS_GAP ? "has-gap" : NULL;
+}
+
 static bool write_slowest(const struct tw_query *query, const struct tw_latency *latency,
 			  struct tw_error *err)
 {
@@ -101,6 +112,7 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		{ .title = "slowest" },
 		{ .title = "snapshot" },
 		{ .title = "tid" },
+		{ .title = "note", .align = TW_ALIGN_LEFT },
 		{ .title = "to see it", .align = TW_ALIGN_LEFT },
 	};
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
@@ -111,10 +123,12 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		tw_cleanup(tw_free) char *command = tw_query_command(query, call->span.id);
 		if (!command)
 			return tw_fail_memory(err);
-		tw_table_format(table, "%s%s", tw_duration_mark(call->span.flags),
+		tw_table_format(table, "%s%s",
+				call->recorded ? "" : tw_duration_mark(call->span.flags),
 				tw_show_time(tw_call_time(call), query->unit).text);
 		tw_table_id(table, call->track->snapshot + 1);
 		tw_table_id(table, (uint32_t)call->track->thread->tid);
+		tw_table_text(table, remark_on(call));
 		tw_table_text(table, command);
 		if (!tw_table_end_row(table, err))
 			return false;
@@ -125,11 +139,21 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 static void write_heading(const struct tw_query *query, const struct tw_latency *latency)
 {
 	tw_display_line(&query->display, TW_STYLE_BOLD, "%s: %s", latency->name,
-			latency->whole_run ? "every call of the run" : "the calls in the trace");
+			!latency->whole_run ? "the calls in the trace"
+			: latency->losses   ? "every call that the trigger timed"
+					    : "every call of the run");
 	if (latency->cut && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"Left out: %s that the trace holds only in part.",
 				tw_show_count(latency->cut).text);
+	if (latency->with_gaps && !latency->whole_run)
+		tw_display_line(&query->display, TW_STYLE_DIM, "Timed across a gap: %s.",
+				tw_show_count(latency->with_gaps).text);
+	if (latency->uncertain && !latency->whole_run)
+		tw_display_line(
+			&query->display, TW_STYLE_DIM,
+			"Uncertain, as one call may have returned in a gap and the next begun: %s.",
+			tw_show_count(latency->uncertain).text);
 	if (latency->distribution.uncertainty >= 1)
 		tw_display_line(
 			&query->display, TW_STYLE_DIM, "A single call is known to within ±%s.",

@@ -21,6 +21,7 @@ static void field_cells(const struct tw_query *query, enum tw_grouping grouping,
 	tw_table_time(table, group->cost.total);
 	tw_table_unit(table);
 	tw_instructions_cell(query, table, group->cost.instructions);
+	tw_table_bool(table, group->partial);
 }
 
 static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
@@ -28,14 +29,14 @@ static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 {
 	struct tw_functions *functions = tw_timeline_functions(query->timeline);
 	tw_table_style(table, tw_function_style(group->function));
-	tw_table_time(table, group->cost.self);
+	tw_table_time_at_least(table, group->cost.self, group->partial);
 	tw_table_percent(table, group->self_share);
-	tw_table_time(table, group->cost.total);
+	tw_table_time_at_least(table, group->cost.total, group->partial);
 	tw_table_percent(table, group->total_share);
-	tw_table_count(table, group->cost.calls);
+	tw_table_count_at_least(table, group->cost.calls, group->partial);
 	if (tw_table_known(table, grouping == TW_BY_FUNCTION && group->cost.whole))
 		tw_table_time(table, group->mean);
-	tw_table_count(table, group->cost.instructions);
+	tw_table_count_at_least(table, group->cost.instructions, group->partial);
 	if (grouping == TW_BY_THREAD)
 		tw_table_id(table, (uint32_t)group->thread->tid);
 	else if (tw_table_known(table, grouping == TW_BY_FUNCTION))
@@ -56,7 +57,7 @@ static bool open_table(const struct tw_query *query, enum tw_grouping grouping,
 	const struct tw_column fields[] = {
 		{ .field = key[0] },  { .field = key[1] },         { .field = key[2] },
 		{ .field = "calls" }, { .field = "self" },         { .field = "total" },
-		{ .field = "unit" },  { .field = "instructions" },
+		{ .field = "unit" },  { .field = "instructions" }, { .field = "partial" },
 	};
 	const struct tw_column titles[] = {
 		{ .title = "self" },

@@ -20,6 +20,7 @@ struct sentence_writer {
 #define NAME(function) tw_function_name(writer->functions, function)
 #define TIME(time) tw_show_time(time, writer->unit).text
 #define COUNT(count) tw_show_count(count).text
+#define AT_LEAST(partial) ((partial) ? "at least " : "")
 
 const char *tw_cause_name(enum tw_cause_kind kind)
 {
@@ -65,35 +66,39 @@ static void say_new_callee(struct sentence_writer *writer, const struct tw_cause
 {
 	SAY("%s called %s", NAME(cause->caller), NAME(cause->subject));
 	if (cause->calls > 1)
-		SAY(" %s times", COUNT(cause->calls));
+		SAY(" %s%s times", AT_LEAST(cause->partial), COUNT(cause->calls));
 	if (cause->line.file)
 		SAY(" at %s:%u", basename(cause->line.file), cause->line.line);
 	SAY(", which typical calls do not");
 	if (cause->kind == TW_CAUSE_OFF_CPU)
-		SAY("; it was off CPU for %s, in %s", TIME(cause->wait), NAME(cause->function));
+		SAY("; it was off CPU for %s, in %s", TIME(cause->time), NAME(cause->function));
 	else if (cause->kind == TW_CAUSE_KERNEL)
-		SAY("; it was in the kernel for %s, from %s", TIME(cause->wait),
+		SAY("; it was in the kernel for %s, from %s", TIME(cause->time),
 		    NAME(cause->function));
-	else if (cause->hottest)
+	else if (cause->without_waits)
+		SAY("; apart from its waits, it ran for %s", TIME(cause->time));
+	if (cause->kind == TW_CAUSE_NEW_CALLEE && cause->hottest)
 		SAY("; most of that time is in %s", NAME(cause->hottest));
 }
 
 static void say_more_work(struct sentence_writer *writer, const struct tw_cause *cause)
 {
-	SAY("%s ran %s instructions instead of %s", NAME(cause->subject),
-	    COUNT(cause->instructions), show_mean_count(cause->typical_instructions).text);
+	SAY("%s ran %s%s instructions instead of %s", NAME(cause->subject),
+	    AT_LEAST(cause->partial), COUNT(cause->instructions),
+	    show_mean_count(cause->typical_instructions).text);
 	if (!cause->site)
 		return;
 	say_place(writer, ": the loop at ", &cause->site->place);
-	SAY(" went round %s times instead of %s", COUNT(cause->site->loops),
-	    COUNT(cause->site->typical_loops));
+	SAY(" went round %s%s times instead of %s", AT_LEAST(cause->partial),
+	    COUNT(cause->site->loops), COUNT(cause->site->typical_loops));
 }
 
 static void say_stall(struct sentence_writer *writer, const struct tw_cause *cause)
 {
-	SAY("%s stalled: its %s instructions took %s, against %s for the usual %s",
-	    NAME(cause->subject), COUNT(cause->instructions), TIME(cause->time),
-	    TIME(cause->typical_time), show_mean_count(cause->typical_instructions).text);
+	SAY("%s stalled: its %s%s instructions took %s, against %s for the usual %s",
+	    NAME(cause->subject), COUNT(cause->instructions), cause->partial ? " traced" : "",
+	    TIME(cause->time), TIME(cause->typical_time),
+	    show_mean_count(cause->typical_instructions).text);
 	if (cause->site)
 		say_place(writer, ", mostly near ", &cause->site->place);
 	if (cause->ambiguous)
@@ -117,8 +122,8 @@ static void say_time_spent(struct sentence_writer *writer, const struct tw_cause
 static void say_cause(struct sentence_writer *writer, const struct tw_cause *cause)
 {
 	if (cause->kind == TW_CAUSE_MORE_CALLS)
-		SAY("%s was called %s time%s instead of %s", NAME(cause->subject),
-		    COUNT(cause->calls), cause->calls == 1 ? "" : "s",
+		SAY("%s was called %s%s time%s instead of %s", NAME(cause->subject),
+		    AT_LEAST(cause->partial), COUNT(cause->calls), cause->calls == 1 ? "" : "s",
 		    show_mean_count(cause->typical_calls).text);
 	else if (cause->with_callees)
 		say_new_callee(writer, cause);
@@ -134,19 +139,59 @@ static void say_cause(struct sentence_writer *writer, const struct tw_cause *cau
 static void say_duration(struct sentence_writer *writer, const struct tw_explanation *found)
 {
 	tw_time slow = tw_call_time(&found->slow), typical = tw_call_time(&found->typical);
-	SAY("This call of %s took %s%s", NAME(found->slow.span.function),
-	    found->slow.span.flags & TW_SPAN_CUT ? "at least " : "", TIME(slow));
+	bool timed = tw_call_is_timed(&found->slow);
+	SAY("This call of %s took %s%s", NAME(found->slow.span.function), AT_LEAST(!timed),
+	    TIME(slow));
 	if (!found->typical.track)
 		SAY("; the trace has no other whole call to compare it with.");
+	else if (!found->slower && !timed)
+		SAY("; the trace holds too little of it to compare with a typical call's %s.",
+		    TIME(typical));
 	else if (!found->slower)
 		SAY(", which is no longer than a typical call's %s.", TIME(typical));
 	else if (found->slowdown >= 10)
-		SAY(", %s times a typical call's %s.", COUNT(llround(found->slowdown)),
-		    TIME(typical));
+		SAY(", %s%s times a typical call's %s.", AT_LEAST(!timed),
+		    COUNT(llround(found->slowdown)), TIME(typical));
 	else if (found->slowdown >= 2)
-		SAY(", %.1f times a typical call's %s.", found->slowdown, TIME(typical));
+		SAY(", %s%.1f times a typical call's %s.", AT_LEAST(!timed), found->slowdown,
+		    TIME(typical));
 	else
-		SAY(", %s more than a typical call's %s.", TIME(slow - typical), TIME(typical));
+		SAY(", %s%s more than a typical call's %s.", AT_LEAST(!timed), TIME(slow - typical),
+		    TIME(typical));
+}
+
+// What the trace lacks at the ends of the slow call.
+static void say_missing_part(struct sentence_writer *writer, const struct tw_explanation *found)
+{
+	const struct tw_call *slow = &found->slow;
+	uint32_t cut = slow->span.flags & TW_SPAN_CUT;
+	if (found->unseen)
+		SAY("The trace holds only %s%s of it, so the other %s is booked to no cause",
+		    cut == TW_SPAN_CUT_START ? "the last " : "", TIME(tw_call_traced_time(slow)),
+		    TIME(found->unseen));
+	else if (cut)
+		SAY("The trace lacks its %s", cut == TW_SPAN_CUT       ? "start and its end"
+					      : cut == TW_SPAN_CUT_END ? "end"
+								       : "start");
+	else if (slow->recorded)
+		SAY("That is the trigger's own timing. The trace shows %s, as a gap has joined an earlier call to it, and the causes are of both",
+		    TIME(tw_call_traced_time(slow)));
+	else
+		return;
+	SAY("%s.", found->wrapped ? "; a larger --buffer keeps more" : "");
+}
+
+static void say_gaps(struct sentence_writer *writer, const struct tw_explanation *found)
+{
+	if (!(found->slow.span.flags & TW_SPAN_HAS_GAP))
+		return;
+	if (found->in_gaps)
+		SAY("%s of it lies in gaps of the trace", TIME(found->in_gaps));
+	else
+		SAY("It spans a gap in the trace");
+	SAY(", so its counts are lower bounds.");
+	if (tw_call_is_uncertain(&found->slow))
+		SAY(" It is uncertain: one call may have returned in a gap, and the next begun.");
 }
 
 static void say_branch(struct sentence_writer *writer, const char *lead,
@@ -162,7 +207,6 @@ bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanatio
 			struct tw_sentences *out, struct tw_error *err)
 {
 	static const char *const caveats[] = {
-		[TW_CAVEAT_CUT_START] = "The trace lacks its start; a larger --buffer keeps more.",
 		[TW_CAVEAT_UNCERTAINTY] = "The difference is within the clock's uncertainty.",
 		[TW_CAVEAT_NO_BRANCHES] =
 			"Probes cannot tell a longer loop from a stall or an interrupt; the source pt can, and step shows the loops.",
@@ -171,6 +215,8 @@ bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanatio
 		&(struct sentence_writer){ found, tw_timeline_functions(timeline),
 					   .unit = tw_timeline_unit(timeline) };
 	say_duration(writer, found);
+	end_sentence(writer, &out->summary);
+	say_missing_part(writer, found);
 	end_sentence(writer, &out->summary);
 	tw_vec_each(cause, &found->causes) {
 		say_cause(writer, cause);
@@ -190,8 +236,13 @@ bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanatio
 		SAY("It took the same path as the typical call, branch for branch.");
 	if (found->divergence.diverged)
 		say_branch(writer, "The paths first part at ", &found->divergence.first);
-	if (found->divergence.diverged && found->later_turn)
+	if (found->later_turn && found->divergence.diverged)
 		say_branch(writer, " The turn that matters is at ", &found->causes.items->turn);
+	else if (found->later_turn)
+		say_branch(writer, "It turned off the typical path at ",
+			   &found->causes.items->turn);
+	end_sentence(writer, &out->summary);
+	say_gaps(writer, found);
 	end_sentence(writer, &out->summary);
 	if (found->caveat)
 		SAY("%s", caveats[found->caveat]);

@@ -57,7 +57,8 @@ static void add_costs(struct callgrind_writer *writer, uint64_t time, uint64_t i
 	tw_buffer_format(&writer->job->out, "\n");
 }
 
-static void add_header(struct callgrind_writer *writer, const struct tw_line_profile *profile)
+static void add_header(struct callgrind_writer *writer, const struct tw_line_profile *profile,
+		       const char *partial)
 {
 	const struct tw_timeline *timeline = writer->job->timeline;
 	const char *command = tw_timeline_recording(timeline)->setup.command;
@@ -68,6 +69,8 @@ static void add_header(struct callgrind_writer *writer, const struct tw_line_pro
 		tw_add_printable(out, command);
 		tw_buffer_format(out, "\n");
 	}
+	if (partial)
+		tw_buffer_format(out, "desc: Partial: %s\n", partial);
 	tw_buffer_format(out, "desc: Clock: %s\npositions: line\nevents: %s%s\nsummary:",
 			 tw_show_clock(timeline, false).text,
 			 tw_unit_name(tw_timeline_unit(timeline)),
@@ -112,9 +115,12 @@ bool tw_export_callgrind(struct tw_export *job, struct tw_error *err)
 		.two_events = tw_timeline_unit(job->timeline) == TW_UNIT_NS &&
 			      tw_export_counts_instructions(job),
 	};
-	if (!tw_line_profile_build(job->timeline, job->filter, &profile, err))
+	unsigned losses;
+	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
+	if (!tw_line_profile_build(job->timeline, job->filter, &profile, err) ||
+	    !tw_export_losses(job, &losses, &partial, err))
 		return false;
-	add_header(&writer, &profile);
+	add_header(&writer, &profile, (const char *)partial.data);
 	begin_function(&writer, &(struct tw_label){ "[all]", "", "", .function = TW_NO_CALLER });
 	tw_vec_each(call, &profile.calls)
 		if (!add_line(&writer, &call->cost, call, err))

@@ -179,12 +179,20 @@ bool tw_export_chrome(struct tw_export *job, struct tw_error *err)
 		if (!begin_track(&writer, cursor.spans.track, err) ||
 		    !add_track(&writer, &cursor, err))
 			return false;
+	unsigned losses;
+	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
+	if (cursor.spans.failed || !tw_export_losses(job, &losses, &partial, err))
+		return false;
 	tw_buffer_format(
 		&job->out,
 		"\n],\n\"displayTimeUnit\":\"ns\",\n"
-		"\"otherData\":{\"source\":\"%s\",\"unit\":\"%s\",\"time_origin\":\"%" PRIu64
-		"\"}}\n",
+		"\"otherData\":{\"source\":\"%s\",\"unit\":\"%s\",\"time_origin\":\"%" PRIu64 "\"",
 		tw_source_name(tw_timeline_recording(job->timeline)->setup.source),
 		tw_unit_name(tw_timeline_unit(job->timeline)), tw_timeline_origin(job->timeline));
-	return !cursor.spans.failed;
+	if (partial.len) {
+		tw_buffer_format(&job->out, ",\"partial\":");
+		tw_add_json(&job->out, (const char *)partial.data);
+	}
+	tw_buffer_format(&job->out, "}}\n");
+	return true;
 }

@@ -1,5 +1,8 @@
 #include "output/export/export.h"
 
+#include "base/cleanup.h"
+#include "output/commands/losses.h"
+
 #include <errno.h>
 
 bool tw_export_flush(struct tw_export *job, struct tw_error *err)
@@ -11,6 +14,21 @@ bool tw_export_flush(struct tw_export *job, struct tw_error *err)
 				      : tw_fail_errno(err, "cannot write the export");
 	job->out.len = 0;
 	return true;
+}
+
+bool tw_export_losses(struct tw_export *job, unsigned *losses, struct tw_buffer *text,
+		      struct tw_error *err)
+{
+	if (!tw_losses_find(job->timeline, job->filter, losses, err))
+		return false;
+	tw_cleanup(tw_buffer_free) struct tw_buffer causes = { 0 };
+	tw_losses_describe(job->timeline, job->filter, *losses, &causes);
+	if (causes.len) {
+		tw_buffer_format(text, "Counts and sums are lower bounds: ");
+		tw_add_printable(text, (const char *)causes.data);
+		tw_buffer_format(text, ".");
+	}
+	return (!causes.failed && !text->failed) || tw_fail_memory(err);
 }
 
 bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err)

@@ -23,6 +23,10 @@ tw_export_format tw_export_perfetto, tw_export_chrome, tw_export_pprof, tw_expor
 	tw_export_folded;
 
 bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err);
+// Finds the losses in the spans that have been read. If there are any, appends to `text` a
+// printable sentence that says so.
+bool tw_export_losses(struct tw_export *job, unsigned *losses, struct tw_buffer *text,
+		      struct tw_error *err);
 bool tw_export_flush(struct tw_export *job, struct tw_error *err);
 
 // 128 KiB is small enough to stay in the processor's cache, and large enough that writes are few.

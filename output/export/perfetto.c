@@ -3,6 +3,7 @@
 #include "analysis/timeline/ipc.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/timeline/losses.h"
 #include "output/export/export.h"
 #include "output/export/perfetto_packets.h"
 
@@ -289,5 +290,16 @@ bool tw_export_perfetto(struct tw_export *job, struct tw_error *err)
 	while (tw_spans_next_track(&cursor.spans))
 		if (!add_track(&writer, &cursor, err))
 			return false;
-	return !cursor.spans.failed;
+	unsigned losses;
+	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
+	if (cursor.spans.failed || !tw_export_losses(job, &losses, &partial, err))
+		return false;
+	// A gap has its own marker. For any other loss, one marker goes where the trace ends.
+	if (losses & ~TW_LOSS_GAP && writer.thread)
+		tw_perfetto_marker(&job->out, writer.thread->process + 1,
+				   &(struct tw_marker){ writer.track,
+							(tw_time)writer.time * TW_TIME_SCALE,
+							TW_GAP_LOST },
+				   (const char *)partial.data);
+	return true;
 }

@@ -185,9 +185,15 @@ bool tw_export_pprof(struct tw_export *job, struct tw_error *err)
 		.has_time = tw_timeline_unit(job->timeline) == TW_UNIT_NS,
 		.has_instructions = tw_export_counts_instructions(job),
 	};
-	if (!tw_stacks_build(job->timeline, job->filter, &stacks, err))
+	unsigned losses;
+	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
+	if (!tw_stacks_build(job->timeline, job->filter, &stacks, err) ||
+	    !tw_export_losses(job, &losses, &partial, err))
 		return false;
 	add_header(&writer);
+	if (partial.len)
+		tw_proto_number(&writer.plain, PROFILE_COMMENT,
+				add_string(&writer, (const char *)partial.data));
 	for (uint32_t i = 0; i < stacks.len; i++)
 		if (!add_sample(&writer, &stacks, i, err))
 			return false;

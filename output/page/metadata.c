@@ -1,6 +1,7 @@
 #include "output/page/metadata.h"
 
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 #include "output/commands/sentences.h"
 
 #include <inttypes.h>
@@ -124,7 +125,7 @@ static void add_tracks(struct tw_buffer *out, const struct tw_page_spans *spans,
 		add_text(out, "name", thread->name);
 		add_number(out, "spans", (int64_t)entry->spans);
 		add_big_number(out, "lastStart", (uint64_t)entry->last_start);
-		tw_buffer_format(out, ",\"aside\":%s}", entry->baseline ? "true" : "false");
+		tw_buffer_format(out, ",\"baseline\":%s}", entry->baseline ? "true" : "false");
 	}
 	tw_buffer_format(out, "]");
 
@@ -138,15 +139,18 @@ static void add_tracks(struct tw_buffer *out, const struct tw_page_spans *spans,
 }
 
 static void add_functions(struct tw_buffer *out, const struct tw_page_spans *spans,
-			  const struct tw_labels *labels)
+			  const struct tw_export *job, unsigned losses)
 {
 	open_value(out, "functions", "[");
-	tw_vec_each(label, &labels->list) {
+	tw_vec_each(label, &job->labels.list) {
 		open_value(out, NULL, "{");
 		add_text(out, "name", label->name);
 		add_text(out, "kind", tw_function_kind(label->function));
 		add_text(out, "image", label->image);
 		add_line(out, label->file, label->line);
+		open_value(out, "partial",
+			   tw_losses_of_function(job->timeline, losses, label->function) ? "true"
+											 : "false");
 		tw_buffer_format(out, "}");
 	}
 	tw_buffer_format(out, "]");
@@ -156,6 +160,21 @@ static void add_functions(struct tw_buffer *out, const struct tw_page_spans *spa
 		open_value(out, NULL, "{");
 		add_number(out, "fn", site->label);
 		add_line(out, site->called_from.file, site->called_from.line);
+		tw_buffer_format(out, "}");
+	}
+	tw_buffer_format(out, "]");
+}
+
+// What each snapshot's record adds to the spans of its trigger call.
+static void add_triggers(struct tw_buffer *out, const struct tw_trigger_calls *triggers)
+{
+	open_value(out, "triggers", "[");
+	tw_vec_each(trigger, &triggers->list) {
+		open_value(out, NULL, "{");
+		add_number(out, "span", (int64_t)trigger->index);
+		add_number(out, "recorded", trigger->call.recorded);
+		open_value(out, "uncertain",
+			   trigger->call.span.flags & TW_SPAN_UNCERTAIN ? "true" : "false");
 		tw_buffer_format(out, "}");
 	}
 	tw_buffer_format(out, "]");
@@ -173,6 +192,13 @@ bool tw_page_add_metadata(struct tw_buffer *out, struct tw_page_spans *spans, st
 	uint32_t max_depth = job->pruning.max_depth;
 	add_number(out, "maxDepth", max_depth == UINT32_MAX ? -1 : (int64_t)max_depth);
 	add_number(out, "minDuration", job->pruning.min_duration);
+	unsigned losses;
+	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
+	if (!tw_export_losses(job, &losses, &partial, err))
+		return false;
+	add_text(out, "partial", (const char *)partial.data);
+	tw_trigger_calls_finish(&spans->triggers, job->timeline);
+	add_triggers(out, &spans->triggers);
 	// Explanations come first, as their typical calls add tracks and functions.
 	tw_trigger_calls_keep_slowest(&spans->triggers, MAX_EXPLANATIONS);
 	open_value(out, "answers", "[");
@@ -181,7 +207,7 @@ bool tw_page_add_metadata(struct tw_buffer *out, struct tw_page_spans *spans, st
 			return false;
 	tw_buffer_format(out, "]");
 	add_tracks(out, spans, job->timeline);
-	add_functions(out, spans, &job->labels);
+	add_functions(out, spans, job, losses);
 	tw_buffer_format(out, "}");
 	return true;
 }

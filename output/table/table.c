@@ -319,6 +319,34 @@ void tw_table_time(struct tw_table *table, tw_time time)
 		end_cell(table, put_time(at, time, state));
 }
 
+struct tw_shown tw_show_bound(struct tw_shown value, bool partial)
+{
+	struct tw_shown shown;
+	snprintf(shown.text, sizeof(shown.text), "%s%.36s", partial ? "≥" : "", value.text);
+	return shown;
+}
+
+void tw_table_count_at_least(struct tw_table *table, uint64_t count, bool partial)
+{
+	if (is_text(table))
+		bare_cell(table, tw_show_bound(tw_show_count(count), partial).text);
+	else
+		tw_table_count(table, count);
+}
+
+void tw_table_time_at_least(struct tw_table *table, tw_time time, bool partial)
+{
+	if (is_text(table))
+		bare_cell(table, tw_show_bound(tw_show_time(time, table->unit), partial).text);
+	else
+		tw_table_time(table, time);
+}
+
+void tw_table_bool(struct tw_table *table, bool value)
+{
+	bare_cell(table, value ? "true" : "false");
+}
+
 static void real_cell(struct tw_table *table, double value, int decimals, const char *suffix)
 {
 	char text[64];

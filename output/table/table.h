@@ -58,6 +58,11 @@ void tw_table_count(struct tw_table *table, uint64_t count); // text groups its 
 void tw_table_id(struct tw_table *table, uint64_t id);       // such as a tid or a line
 void tw_table_address(struct tw_table *table, uint64_t address);
 void tw_table_time(struct tw_table *table, tw_time time); // may be negative
+// If `partial`, the value is a lower bound, and text puts "≥" before it.
+void tw_table_count_at_least(struct tw_table *table, uint64_t count, bool partial);
+void tw_table_time_at_least(struct tw_table *table, tw_time time, bool partial);
+struct tw_shown tw_show_bound(struct tw_shown value, bool partial);
+void tw_table_bool(struct tw_table *table, bool value);
 // NaN and the infinities are unknown values.
 void tw_table_real(struct tw_table *table, double value, int decimals);
 // A ratio of 0.5 is 50.0% in text, and 50.000 in CSV and JSON.

@@ -69,6 +69,7 @@ enum tw_skip {
 	TW_SKIP_CALLS_INSIDE,
 	TW_SKIP_NOT_CALLED,
 	TW_SKIP_RESTARTABLE,
+	TW_SKIP_SOME_CALLS, // of a library's function, which has probes at its other calls
 	TW_SKIP_REASONS,
 };
 
@@ -86,6 +87,8 @@ static inline const char *tw_skip_text(unsigned skip)
 		[TW_SKIP_CALLS_INSIDE] = "it calls into its own middle",
 		[TW_SKIP_NOT_CALLED] = "it is entered by the kernel or the loader, not by a call",
 		[TW_SKIP_RESTARTABLE] = "it holds a restartable sequence (rseq)",
+		[TW_SKIP_SOME_CALLS] =
+			"code that cannot be probed calls it too, so counts are lower bounds",
 	};
 	return skip < TW_SKIP_REASONS ? texts[skip] : "a reason that this release does not know";
 }

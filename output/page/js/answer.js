@@ -1,7 +1,7 @@
 // answer.js: one call drawn above a typical one, and the words that say how they differ.
 import { trackOf } from './data.js';
 import { element } from './dom.js';
-import { baseName, showCount, showPlace, showPlural, showTime } from './format.js';
+import { baseName, showBound, showCount, showPlace, showPlural, showTime } from './format.js';
 import { callLane } from './lanes.js';
 import { wholeCalls } from './sums.js';
 
@@ -23,7 +23,7 @@ export function answerFor(recording, span) {
 /** A round factor that makes the typical call readable beside the slow one, or 1 if it is already.
  * @param {Recording} recording @param {Answer} answer */
 export function magnificationFor({ spans }, { slow, typical }) {
-  const ratio = typical < 0 ? 1 : spans.callTime(slow) / spans.callTime(typical);
+  const ratio = typical < 0 ? 1 : spans.tracedTime(slow) / spans.tracedTime(typical);
   if (!Number.isFinite(ratio) || ratio < 10) return 1;
   const power = 10 ** Math.floor(Math.log10(ratio));
   return power * ([5, 2].find(digit => power * digit <= ratio) ?? 1);
@@ -34,7 +34,7 @@ export function magnificationFor({ spans }, { slow, typical }) {
 export function comparedLanes(recording, { slow, typical, compared }, factor) {
   const { spans, unit } = recording, { snapshot, name, tid } = trackOf(recording, slow);
   /** @param {number} span */
-  const took = span => showTime(spans.callTime(span), unit);
+  const took = span => showBound(showTime(spans.callTime(span), unit), !spans.isTimed(span));
   const slower = typical >= 0 && spans.callTime(slow) > spans.callTime(typical);
   const upper = callLane(spans, slow, `${slower ? 'Slow' : 'This'} call: ${took(slow)}`,
     `snapshot ${snapshot}, ${name} ${tid}`, 1);
@@ -66,7 +66,8 @@ export function answerText({ spans, functions, unit }, { slow, typical, sentence
     return [heading, ...unlisted.map(sentence => element('p', {}, sentence)),
       element('ol', {}, ...causes.map(cause => causeItem(cause, causes[0].extra, unit)))];
   }
-  const took = `This call took ${showTime(spans.callTime(slow), unit)}`;
+  const bound = spans.isTimed(slow) ? '' : 'at least ';
+  const took = `This call took ${bound}${showTime(spans.callTime(slow), unit)}`;
   const quoted = `'${name.replaceAll('\'', '\'\\\'\'')}'`;
   return [
     heading,

@@ -109,7 +109,7 @@ export class App {
   /** With the tail calls that follow it. @param {number} span @returns {[number, number]} */
   timesOfCall(span) {
     const [start] = this.timeline.timesOf(span);
-    return [start, start + this.recording.spans.callTime(span)];
+    return [start, start + this.recording.spans.tracedTime(span)];
   }
 
   /** A trigger that fired at an entry has not run yet, so it is what came before that matters. */

@@ -1,13 +1,13 @@
 // data.js: unpacks what the exporter put in the page.
 //
-// The block is base64 of gzip. Inside are the facts as JSON, a NUL, and the columns of columns.h.
+// The block is base64 of gzip. It holds the metadata as JSON, a NUL, and columns.h's columns.
 // Times are thousandths of the recording's unit, as everywhere in tickwise. Doubles hold those
 // exactly for two and a half hours, so starts count from a second near the end of their snapshot.
 
 /**
  * @typedef {{file: string, line: number}} Place
  * @typedef {'code' | 'kernel' | 'off-cpu' | 'held' | 'unknown' | 'gap'} Kind
- * @typedef {Place & {name: string, kind: Kind, image: string}} Fn
+ * @typedef {Place & {name: string, kind: Kind, image: string, partial: boolean}} Fn
  * @typedef {Place & {kind: string, path: string, sentence: string, extra: number}} Cause
  *
  * @typedef {object} Answer Why a trigger call was slow.
@@ -24,7 +24,7 @@
  * @property {string} name
  * @property {number} spans
  * @property {string} lastStart
- * @property {boolean} aside it only holds a typical call, and counts in no sum
+ * @property {boolean} baseline it only holds a typical call, and counts in no sum
  * @property {number} first its first span; set here
  * @property {bigint} base what its starts count from; set here
  *
@@ -38,27 +38,29 @@
  * @property {Track[]} tracks set here
  * @property {number} trigger a span, or -1; set here
  *
- * @typedef {object} Facts
+ * @typedef {object} Metadata
  * @property {string} title
  * @property {string} source
  * @property {'ns' | 'instructions'} unit
  * @property {number} maxDepth or -1
  * @property {number} minDuration
+ * @property {string} partial why counts and sums are lower bounds, or empty
+ * @property {{span: number, recorded: number, uncertain: boolean}[]} triggers
  * @property {Answer[]} answers
  * @property {Track[]} tracks
  * @property {Snapshot[]} snapshots
  * @property {Fn[]} functions
  * @property {(Place & {fn: number})[]} sites
  *
- * @typedef {Facts & {spans: Spans, counted: number}} Recording
- *   The first `counted` spans are those that were chosen; the rest are set aside.
+ * @typedef {Metadata & {spans: Spans, counted: number}} Recording
+ *   The first `counted` spans are those that were chosen; the rest are of baseline tracks.
  */
 
 // These mirror enum tw_span_flag.
 export const TAIL = 1, INLINED = 2, SIGNAL = 4, UNWOUND = 8, CUT_START = 16, CUT_END = 32;
 export const UNCERTAIN = 64, TRIGGER = 128, HAS_GAP = 256;
 export const START_ESTIMATED = 512, END_ESTIMATED = 1024;
-export const CUT = CUT_START | CUT_END;
+export const CUT = CUT_START | CUT_END, PARTIAL = CUT | HAS_GAP;
 
 export const UNIT = 1000;
 const SECOND = 1e9 * UNIT;
@@ -80,10 +82,23 @@ export class Spans {
     this.id = new Float64Array(count);
     /** A call lasts until the last of the tail calls that follow it returns. This is that span. */
     this.last = new Uint32Array(count);
+    /** @type {Map<number, number>} by span: a trigger's own timing, where the trace cannot tell */
+    this.recorded = new Map();
   }
 
-  /** How long the call that begins with a span took to return. @param {number} span */
+  /** How long the call that begins with a span took to return; a lower bound unless it is timed.
+   * @param {number} span */
   callTime(span) {
+    return (this.flags[span] & TRIGGER && this.recorded.get(span)) || this.tracedTime(span);
+  }
+
+  /** @param {number} span */
+  isTimed(span) {
+    return !((this.flags[span] | this.flags[this.last[span]]) & CUT) || this.recorded.has(span);
+  }
+
+  /** The part of that call that lies in the trace. @param {number} span */
+  tracedTime(span) {
     const last = this.last[span];
     return this.start[last] - this.start[span] + this.duration[last];
   }
@@ -140,7 +155,7 @@ function placeTracks(tracks) {
   const bases = new Map();
   /** @param {Track} track */
   const lastSecond = track => BigInt(track.lastStart) - BigInt(track.lastStart) % BigInt(SECOND);
-  for (const track of tracks.filter(each => !each.aside)) {
+  for (const track of tracks.filter(each => !each.baseline)) {
     if (lastSecond(track) >= (bases.get(track.snapshot) ?? 0n)) {
       bases.set(track.snapshot, lastSecond(track));
     }
@@ -178,9 +193,9 @@ function linkTailCalls(track, { level, flags, start, duration, last }) {
   }
 }
 
-/** @param {Facts} facts @param {Uint8Array} bytes */
-function readSpans(facts, bytes) {
-  const spans = new Spans(placeTracks(facts.tracks));
+/** @param {Metadata} metadata @param {Uint8Array} bytes */
+function readSpans(metadata, bytes) {
+  const spans = new Spans(placeTracks(metadata.tracks));
   const scratch = new Float64Array(spans.count);
   let at = 0;
   for (const column of [spans.site, spans.level, spans.flags]) {
@@ -191,11 +206,15 @@ function readSpans(facts, bytes) {
   for (const column of [scratch, start, duration, least, most, instructions, id]) {
     at = readColumn(bytes, at, column);
   }
-  for (const track of facts.tracks) {
+  for (const track of metadata.tracks) {
     sumStarts(track, scratch, start);
     linkTailCalls(track, spans);
   }
-  const functionAt = Uint32Array.from(facts.sites, each => each.fn);
+  for (const { span, recorded, uncertain } of metadata.triggers) {
+    if (recorded) spans.recorded.set(span, recorded);
+    if (!uncertain) spans.flags[span] &= ~UNCERTAIN;
+  }
+  const functionAt = Uint32Array.from(metadata.sites, each => each.fn);
   for (let i = 0, lastId = 0; i < spans.count; i++) {
     fn[i] = functionAt[site[i]];
     least[i] = duration[i] - signed(least[i]);
@@ -205,13 +224,13 @@ function readSpans(facts, bytes) {
   return spans;
 }
 
-/** @param {Facts} facts @param {Spans} spans */
-function fillSnapshots(facts, spans) {
-  const byNumber = new Map(facts.snapshots.map(each => [each.number, each]));
-  for (const snapshot of facts.snapshots) Object.assign(snapshot, { tracks: [], trigger: -1 });
-  for (const track of facts.tracks) {
+/** @param {Metadata} metadata @param {Spans} spans */
+function fillSnapshots(metadata, spans) {
+  const byNumber = new Map(metadata.snapshots.map(each => [each.number, each]));
+  for (const snapshot of metadata.snapshots) Object.assign(snapshot, { tracks: [], trigger: -1 });
+  for (const track of metadata.tracks) {
     const snapshot = byNumber.get(track.snapshot);
-    if (!snapshot || track.aside) continue;
+    if (!snapshot || track.baseline) continue;
     snapshot.tracks.push(track);
     for (let i = track.first; i < track.first + track.spans; i++) {
       if (spans.flags[i] & TRIGGER && snapshot.trigger < 0) snapshot.trigger = i;
@@ -232,12 +251,12 @@ export async function unpack(base64) {
   const stream = new Response(packed).body?.pipeThrough(new DecompressionStream('gzip'));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   const split = bytes.indexOf(0);
-  /** @type {Facts} */
-  const facts = JSON.parse(new TextDecoder().decode(bytes.subarray(0, split)));
-  const spans = readSpans(facts, bytes.subarray(split + 1));
-  fillSnapshots(facts, spans);
-  const counted = facts.tracks.find(track => track.aside)?.first ?? spans.count;
-  return { ...facts, spans, counted };
+  /** @type {Metadata} */
+  const metadata = JSON.parse(new TextDecoder().decode(bytes.subarray(0, split)));
+  const spans = readSpans(metadata, bytes.subarray(split + 1));
+  fillSnapshots(metadata, spans);
+  const counted = metadata.tracks.find(track => track.baseline)?.first ?? spans.count;
+  return { ...metadata, spans, counted };
 }
 
 /** The first index in [low, high) that passes a test which all later ones pass too.

@@ -1,11 +1,11 @@
 // details.js: the words about a span, a call path or a snapshot, for the panel and the tooltip.
 import {
-  CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, SIGNAL, START_ESTIMATED, TAIL, trackOf, TRIGGER,
-  UNCERTAIN, UNWOUND,
+  CUT, CUT_END, CUT_START, END_ESTIMATED, HAS_GAP, INLINED, PARTIAL, SIGNAL, START_ESTIMATED, TAIL,
+  trackOf, TRIGGER, UNCERTAIN, UNWOUND,
 } from './data.js';
 import { element } from './dom.js';
 import {
-  baseName, showCount, showExact, showPercent, showPlace, showPlural, showTime,
+  baseName, showBound, showCount, showExact, showPercent, showPlace, showPlural, showTime,
 } from './format.js';
 
 /**
@@ -20,9 +20,9 @@ const FLAG_WORDS = [
   [INLINED, 'inlined'],
   [SIGNAL, 'a signal handler'],
   [UNWOUND, 'left by an exception or a longjmp'],
-  [CUT_START, 'began before the trace'],
-  [CUT_END, 'ends after the trace'],
-  [UNCERTAIN, 'its place in the stack is a guess'],
+  [CUT_START, 'its entry is not in the trace'],
+  [CUT_END, 'its return is not in the trace'],
+  [HAS_GAP, 'spans a gap, so its counts are lower bounds'],
   [START_ESTIMATED, 'start estimated'],
   [END_ESTIMATED, 'end estimated'],
 ];
@@ -73,15 +73,22 @@ export function spanDetails(recording, span) {
   const fired = recording.snapshots.find(snapshot => snapshot.trigger === span);
   const counts = unit === 'ns' && spans.instructions[span] > 0;
   const notes = FLAG_WORDS.filter(([flag]) => spans.flags[span] & flag).map(([, words]) => words);
+  const partial = spans.flags[span] & PARTIAL, recorded = spans.recorded.get(span);
+  if (spans.flags[span] & UNCERTAIN) {
+    notes.push(spans.flags[span] & HAS_GAP ? 'may be two calls that a gap has joined'
+      : 'its place in the stack is a guess');
+  }
   return [
     ...KIND_WORDS[fn.kind] ? [element('p', {}, KIND_WORDS[fn.kind])] : [],
     termList([
       ['Duration', showExact(duration, unit),
         unit === 'ns' && duration >= 1e6 ? `(${showTime(duration, unit)})` : ''],
       ['Bounds', showBounds(recording, span)],
-      ['With tail calls', spans.last[span] === span ? '' : showExact(spans.callTime(span), unit)],
-      ['Self', showExact(self, unit), duration ? `(${showPercent(self / duration)})` : ''],
-      ['Instructions', counts ? showCount(spans.instructions[span]) : ''],
+      ['With tail calls', spans.last[span] === span ? '' : showExact(spans.tracedTime(span), unit)],
+      ['Whole call', recorded ? showExact(recorded, unit) : '', 'as the trigger timed it'],
+      ['Self', showBound(showExact(self, unit), partial),
+        duration ? `(${showPercent(self / duration)})` : ''],
+      ['Instructions', counts ? showBound(showCount(spans.instructions[span]), partial) : ''],
       ['Start', showExact(track.base + BigInt(spans.start[span]), unit), 'into the recording'],
       ['Arguments', showArguments(fired?.args ?? [])],
       placeEntry('Source', fn),
@@ -98,9 +105,10 @@ export function spanDetails(recording, span) {
 export function pathDetails({ functions, unit }, { spans, calls }, path, whole) {
   const total = spans.duration[path], self = spans.self(path), fn = functions[spans.fn[path]];
   return [termList([
-    ['Total', showExact(total, unit), `(${showPercent(total / whole)} of all)`],
-    ['Self', showExact(self, unit), `(${showPercent(self / whole)} of all)`],
-    ['Calls', showCount(calls[path]), 'on this path'],
+    ['Total', showBound(showExact(total, unit), fn.partial), `(${showPercent(total / whole)} of all)`],
+    ['Self', showBound(showExact(self, unit), fn.partial),
+      `(${showPercent(self / whole)} of all)`],
+    ['Calls', showBound(showCount(calls[path]), fn.partial), 'on this path'],
     placeEntry('Source', fn),
     ['Image', fn.image],
   ])];
@@ -130,5 +138,6 @@ export function tooltipFor({ functions, unit }, spans, span) {
     element('span', { class: 'name' }, name),
     element('div', { class: 'faint' },
       KIND_WORDS[kind] || (cut || least === most ? '' : `between ${least} and ${most}`)),
+    element('div', { class: 'faint' }, spans.flags[span] & HAS_GAP ? 'spans a gap' : ''),
   ];
 }

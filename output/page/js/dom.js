@@ -34,7 +34,7 @@ export function withShare(target, ratio) {
 
 /** Makes a list one tab stop, inside which two keys move the focus.
  * @param {HTMLElement[]} items @param {string} back @param {string} forward */
-export function rove(items, back, forward) {
+export function moveFocusWithKeys(items, back, forward) {
   items.forEach((item, index) => {
     item.tabIndex = index ? -1 : 0;
     item.addEventListener('keydown', event => {

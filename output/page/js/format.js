@@ -1,7 +1,7 @@
 // format.js: times, counts and places as people read them.
 import { UNIT } from './data.js';
 
-/** @typedef {import('./data.js').Facts['unit']} Unit */
+/** @typedef {import('./data.js').Metadata['unit']} Unit */
 
 /** @type {[number, string][]} */
 const TIME_UNITS = [[1e12, 's'], [1e9, 'ms'], [1e6, 'µs'], [1e3, 'ns']];
@@ -12,6 +12,9 @@ export const showCount = count => GROUPED.format(count);
 
 /** @param {number} count @param {string} noun */
 export const showPlural = (count, noun) => `${showCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** Marks a lower bound. @param {string} text @param {unknown} partial */
+export const showBound = (text, partial) => (partial ? `≥${text}` : text);
 
 /** @param {number} ratio */
 export const showPercent = ratio => `${(100 * (ratio || 0)).toFixed(1)}%`;

@@ -1,7 +1,7 @@
 // histogram.js: how long one function's calls took. Each bar leads to its calls.
 import { bisect, UNIT } from './data.js';
-import { byId, element, rove, withShare } from './dom.js';
-import { showBrief, showCount, showExact, showPlural, showTime } from './format.js';
+import { byId, element, moveFocusWithKeys, withShare } from './dom.js';
+import { showBound, showBrief, showCount, showExact, showPlural, showTime } from './format.js';
 import { wholeCalls } from './sums.js';
 
 const MOST_BARS = 36;
@@ -59,8 +59,9 @@ export class Histogram {
 
   figures() {
     const { spans, unit } = this.recording, count = this.calls.length;
+    const calls = showBound(showCount(count), this.recording.functions[this.fn].partial);
     return element('dl', {},
-      element('div', {}, element('dt', {}, 'calls'), element('dd', {}, showCount(count))),
+      element('div', {}, element('dt', {}, 'calls'), element('dd', {}, calls)),
       ...RANKS.filter(([, , needed]) => count >= needed).map(([name, rank]) => {
         const time = spans.callTime(this.callAt(rank));
         return element('div', {}, element('dt', {}, name),
@@ -75,7 +76,7 @@ export class Histogram {
     const { spans, unit } = this.recording;
     const bins = this.bins(), tallest = Math.max(...bins.map(bin => bin.length));
     const bars = element('div', { class: 'bars' }, ...bins.map(bin => this.bar(bin, tallest)));
-    rove(this.bars.map(({ bar }) => bar), 'ArrowLeft', 'ArrowRight');
+    moveFocusWithKeys(this.bars.map(({ bar }) => bar), 'ArrowLeft', 'ArrowRight');
     const [least, most] = [0, 1].map(rank => showTime(spans.callTime(this.callAt(rank)), unit));
     const axis = [least, 'log scales; click a bar', most];
     return [this.figures(), bars,

@@ -13,7 +13,7 @@ const TAP_SECONDS = 0.12;
 const ZOOM_RATE = 4.5, PAN_RATE = 1.25; // for each second
 
 /** Zooms and pans smoothly for as long as keys are held. */
-class Glide {
+class KeyNavigation {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
@@ -107,18 +107,18 @@ function commandsOf(app) {
 
 /** @param {App} app */
 export function listenToKeys(app) {
-  const glide = new Glide(app), commands = commandsOf(app), { canvas } = app.chart;
+  const navigation = new KeyNavigation(app), commands = commandsOf(app), { canvas } = app.chart;
   addEventListener('keydown', event => {
     const { key, code, target } = event, command = commands[key.toLowerCase()];
     // Some layouts type brackets with AltGr, which Windows reports as Ctrl and Alt.
-    const chord = event.metaKey || event.ctrlKey !== event.altKey;
-    if (chord || event.defaultPrevented || byId('help').hasAttribute('open')) return;
+    const hasModifier = event.metaKey || event.ctrlKey !== event.altKey;
+    if (hasModifier || event.defaultPrevented || byId('help').hasAttribute('open')) return;
     if (target === app.search.input) {
       if (key !== 'Escape') return;
       app.search.clear();
       canvas.focus();
     } else if (code in MOVES) {
-      glide.press(code);
+      navigation.press(code);
     } else if (key.startsWith('Arrow') && (target === canvas || target === document.body)) {
       followArrow(app, key);
     } else if (command) {

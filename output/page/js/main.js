@@ -1,8 +1,8 @@
 // main.js: unpacks the recording, fills in the header and connects the controls.
 import { App, TABS } from './app.js';
 import { CUT_END, unpack } from './data.js';
-import { byId, element, rove } from './dom.js';
-import { showTime } from './format.js';
+import { byId, element, moveFocusWithKeys } from './dom.js';
+import { showBound, showTime } from './format.js';
 import { makeDividerMovable, togglePanels } from './gestures.js';
 import { listenToKeys, showHelp } from './keys.js';
 
@@ -13,7 +13,8 @@ function snapshotOption({ spans, functions, unit }, { number, reason, trigger })
   const parts = [`Snapshot ${number}`];
   if (reason !== 'unknown') parts.push(reason);
   if (trigger >= 0) {
-    if (!(spans.flags[trigger] & CUT_END)) parts.push(showTime(spans.callTime(trigger), unit));
+    const took = showBound(showTime(spans.callTime(trigger), unit), !spans.isTimed(trigger));
+    if (!(spans.flags[trigger] & CUT_END)) parts.push(took);
     parts.push(functions[spans.fn[trigger]].name.slice(0, 60));
   }
   return element('option', { value: String(number) }, parts.join(' · '));
@@ -31,13 +32,14 @@ function showHeader(recording) {
 }
 
 /** @param {Recording} recording */
-function noticeFor({ counted, maxDepth, minDuration, unit }) {
+function noticeFor({ counted, maxDepth, minDuration, partial, unit }) {
   if (!counted) return 'No calls were chosen, so there is nothing to show.';
   const left = [];
   if (minDuration) left.push(`shorter than ${showTime(minDuration, unit)}`);
   if (maxDepth >= 0) left.push(`deeper than ${maxDepth}`);
-  if (!left.length) return '';
-  return `Calls ${left.join(' or ')} are left out, and count as their callers' own time.`;
+  if (!left.length) return partial;
+  const pruned = `Calls ${left.join(' or ')} are left out, and count as their callers' own time.`;
+  return `${pruned} ${partial}`.trim();
 }
 
 /** @param {App} app */
@@ -53,7 +55,7 @@ function connectControls(app) {
     'go-all': () => app.fitAll(),
   };
   for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener('click', action);
-  rove(TABS.map(tab => byId(`tab-${tab}`)), 'ArrowLeft', 'ArrowRight');
+  moveFocusWithKeys(TABS.map(tab => byId(`tab-${tab}`)), 'ArrowLeft', 'ArrowRight');
   const picker = /** @type {HTMLSelectElement} */ (byId('snapshot'));
   const { snapshots } = app.recording;
   picker.addEventListener('change', () => app.showSnapshot(snapshots[picker.selectedIndex]));

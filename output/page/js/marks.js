@@ -2,7 +2,7 @@
 import { UNIT } from './data.js';
 import { byId, contextOf, element } from './dom.js';
 import { showExact, showTick, showTime } from './format.js';
-import { dots, tear } from './painter.js';
+import { drawDottedEdge, drawCutEdge } from './painter.js';
 
 /**
  * @typedef {import('./painter.js').Scene} Scene
@@ -163,12 +163,12 @@ export function showLegend({ functions, source }, theme) {
     fade.addColorStop(1, code);
     entries.push(entry('estimated edge', fade, context => {
       context.fillStyle = theme.faint;
-      dots(context, 0, 0, 12);
+      drawDottedEdge(context, 0, 0, 12);
     }));
   }
   entries.push(entry('goes on beyond the trace', code, context => {
     context.fillStyle = theme.back;
-    tear(context, 24, 0, 12, -5);
+    drawCutEdge(context, 24, 0, 12, -5);
   }));
   for (const [kind, texture] of Object.entries(theme.textures)) {
     const fn = functions.findIndex(each => each.kind === kind);

@@ -45,16 +45,16 @@ function startsOf({ start }, row) {
 /** The first index after `at` whose start is not before a time, which is seldom far off.
  * @param {Float64Array} starts @param {number} at @param {number} time */
 function firstFrom(starts, at, time) {
-  let leap = 1;
-  for (; at + leap < starts.length && starts[at + leap] < time; leap *= 2) at += leap;
-  for (leap >>= 1; leap; leap >>= 1) {
-    if (at + leap < starts.length && starts[at + leap] < time) at += leap;
+  let step = 1;
+  for (; at + step < starts.length && starts[at + step] < time; step *= 2) at += step;
+  for (step >>= 1; step; step >>= 1) {
+    if (at + step < starts.length && starts[at + step] < time) at += step;
   }
   return at + 1;
 }
 
 /** The line of pixels of one row. */
-class Strip {
+class PixelRow {
   /** @param {Scene} scene @param {Lane} lane @param {Uint32Array} pixels */
   constructor(scene, lane, pixels) {
     this.spans = lane.spans;
@@ -74,7 +74,7 @@ class Strip {
     const colour = this.colours[spans.fn[span]], flags = spans.flags[span];
     const alpha = flags & INLINED ? 170 : 255;
     pixels.fill(colour | alpha << 24, Math.max(left, 0), Math.max(right, 0));
-    const fade = Math.min(doubt(spans, span) * scale, (right - left) / 2);
+    const fade = Math.min(edgeUncertainty(spans, span) * scale, (right - left) / 2);
     if (fade < NARROW) return;
     if (flags & START_ESTIMATED) {
       for (let x = Math.max(left, 0); x < Math.min(left + fade, pixels.length); x++) {
@@ -130,15 +130,15 @@ class Strip {
 
 /** How far each estimated edge of a span may be off.
  * @param {import('./data.js').Spans} spans @param {number} span */
-function doubt(spans, span) {
+function edgeUncertainty(spans, span) {
   const both = START_ESTIMATED | END_ESTIMATED;
   return (spans.most[span] - spans.least[span]) / ((spans.flags[span] & both) === both ? 2 : 1);
 }
 
-/** Bites a zigzag out of an edge where the trace stops and the call does not.
+/** Draws a zigzag at an edge where the trace stops and the call does not.
  * @param {CanvasRenderingContext2D} context @param {number} x @param {number} y
  * @param {number} height @param {number} inward */
-export function tear(context, x, y, height, inward) {
+export function drawCutEdge(context, x, y, height, inward) {
   context.beginPath();
   for (let i = 0; i <= 6; i++) context.lineTo(x + (i % 2) * inward, y + height * i / 6);
   context.fill();
@@ -146,7 +146,7 @@ export function tear(context, x, y, height, inward) {
 
 /** @param {CanvasRenderingContext2D} context @param {number} x @param {number} y
  * @param {number} height */
-export function dots(context, x, y, height) {
+export function drawDottedEdge(context, x, y, height) {
   for (let down = 1; down < height; down += 4) context.fillRect(Math.round(x), y + down, 1, 2);
 }
 
@@ -164,12 +164,13 @@ function decorate({ context, recording, theme, from, scale, width }, row, span, 
   }
   if (across > 3 * DECORATED) {
     context.fillStyle = theme.back;
-    if (flags & CUT_START && left === x) tear(context, left - 0.5, y, height, 5);
-    if (flags & CUT_END && right <= width) tear(context, right, y, height, -5);
+    if (flags & CUT_START && left === x) drawCutEdge(context, left - 0.5, y, height, 5);
+    if (flags & CUT_END && right <= width) drawCutEdge(context, right, y, height, -5);
     context.fillStyle = theme.faint;
-    const doubtful = doubt(spans, span) * lane.magnified * scale >= DECORATED;
-    if (doubtful && flags & START_ESTIMATED && left === x) dots(context, left, y, height);
-    if (doubtful && flags & END_ESTIMATED && right <= width) dots(context, right - 2, y, height);
+    if (edgeUncertainty(spans, span) * lane.magnified * scale >= DECORATED) {
+      if (flags & START_ESTIMATED && left === x) drawDottedEdge(context, left, y, height);
+      if (flags & END_ESTIMATED && right <= width) drawDottedEdge(context, right - 2, y, height);
+    }
   }
 
   const inset = PADDING + (flags & CUT_START ? 3 : 0);
@@ -208,8 +209,8 @@ export class Painter {
     if (!rows.length || !across) return;
     const image = new ImageData(across, rows.length), pixels = new Uint32Array(image.data.buffer);
     const wide = rows.map(({ lane, spans }, i) => {
-      const strip = new Strip(scene, lane, pixels.subarray(i * across, (i + 1) * across));
-      return strip.draw(spans, lane.seek(spans, scene.from), faintest);
+      const line = new PixelRow(scene, lane, pixels.subarray(i * across, (i + 1) * across));
+      return line.draw(spans, lane.seek(spans, scene.from), faintest);
     });
     if (this.canvas.width !== across || this.canvas.height < rows.length) {
       Object.assign(this.canvas, { width: across, height: rows.length });

@@ -1,5 +1,5 @@
 // sums.js: adds up the page's spans, by function and by call path, with the rules of `report`.
-import { CUT, CUT_START, INLINED, Spans } from './data.js';
+import { CUT_START, INLINED, Spans } from './data.js';
 
 /**
  * @typedef {import('./data.js').Recording} Recording
@@ -27,11 +27,11 @@ export function sumFunctions({ spans, counted, functions }) {
     .filter(cost => seen[cost.fn]);
 }
 
-/** The whole calls of a function, fastest first. @param {Recording} recording @param {number} f */
+/** A function's timed calls, fastest first. @param {Recording} recording @param {number} f */
 export function wholeCalls({ spans, counted }, f) {
-  const { fn, flags, last } = spans, found = [];
+  const { fn } = spans, found = [];
   for (let i = 0; i < counted; i++) {
-    if (fn[i] === f && !((flags[i] | flags[last[i]]) & CUT)) found.push(i);
+    if (fn[i] === f && spans.isTimed(i)) found.push(i);
   }
   return Uint32Array.from(found).sort((a, b) => spans.callTime(a) - spans.callTime(b) || a - b);
 }

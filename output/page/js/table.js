@@ -1,6 +1,6 @@
 // table.js: the sortable table of functions.
-import { button, byId, element, rove, withShare } from './dom.js';
-import { showBrief, showCount, showExact, showPercent } from './format.js';
+import { button, byId, element, moveFocusWithKeys, withShare } from './dom.js';
+import { showBound, showBrief, showCount, showExact, showPercent } from './format.js';
 import { sumFunctions } from './sums.js';
 
 /** @typedef {import('./sums.js').Cost} Cost */
@@ -46,13 +46,15 @@ export class FunctionTable {
 
   /** @param {Cost} cost */
   row({ fn, calls, self, total }) {
-    const { recording: { functions, unit }, theme } = this.chart, { name, image } = functions[fn];
+    const { recording: { functions, unit }, theme } = this.chart;
+    const { name, image, partial } = functions[fn];
     /** @param {number} time */
-    const timeCell = time => element('td', { title: showExact(time, unit) }, showBrief(time, unit));
+    const timeCell = time =>
+      element('td', { title: showExact(time, unit) }, showBound(showBrief(time, unit), partial));
     const share = self / this.whole;
     const row = element('tr', {},
       element('td', { class: 'name', title: `${name}\n${image}` }, theme.swatch(fn), name),
-      element('td', {}, showCount(calls)),
+      element('td', {}, showBound(showCount(calls), partial)),
       timeCell(self),
       withShare(element('td', { class: 'share' }, showPercent(share)), share),
       timeCell(total));
@@ -67,7 +69,7 @@ export class FunctionTable {
       .sort((a, b) => sign * (Number(key(a) > key(b)) - Number(key(a) < key(b))));
     this.rows = new Map(costs.slice(0, this.limit).map(cost => [cost.fn, this.row(cost)]));
     const rows = [...this.rows.values()];
-    rove(rows, 'ArrowUp', 'ArrowDown');
+    moveFocusWithKeys(rows, 'ArrowUp', 'ArrowDown');
     const headings = Object.keys(this.columns).map(title => this.heading(title));
     byId('functions').replaceChildren(element('table', {},
       element('thead', {}, element('tr', {}, ...headings)), element('tbody', {}, ...rows)));

@@ -7,7 +7,8 @@ struct tw_planned_function {
 	uint64_t address; // 0 for an import: a function of another file
 	char *name;       // of an import (mangled) or of a zone; else null
 	enum tw_skip skip;
-	bool watched; // it is the latency trigger
+	bool watched;      // it is the latency trigger
+	bool calls_missed; // it is an import, and some calls of it have no probe
 };
 
 struct tw_plan {

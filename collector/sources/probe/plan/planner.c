@@ -162,15 +162,19 @@ static bool plan_symbol(struct probe_planner *planner, uint32_t index)
 	if (!skip && !tw_disassemble_symbol(planner->plan->image, &planner->references, symbol,
 					    &planner->ops, &skip))
 		return false;
-	bool fits = false;
+	bool fits = false, without_calls = false;
 	if (!skip && state->function) {
-		if (!lay_out(planner, index, true, calls, &fits) ||
-		    (!fits && calls && !lay_out(planner, index, true, false, &fits)))
+		if (!lay_out(planner, index, true, calls, &fits))
 			return false;
+		if (!fits && calls && !lay_out(planner, index, true, false, &without_calls))
+			return false;
+		fits |= without_calls;
 		state->probed = fits;
 	}
 	if (!skip && !fits && calls && !lay_out(planner, index, false, true, &fits))
 		return false;
+	if (calls && (!fits || without_calls))
+		tw_call_sites_mark_missed(&planner->call_sites, symbol);
 	if (state->called && !state->probed)
 		function_of(planner, index)->skip = skip ? skip : TW_SKIP_NO_ROOM;
 	return (!fits || keep_ops(planner, symbol)) &&

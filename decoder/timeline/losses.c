@@ -1,0 +1,130 @@
+#include "decoder/timeline/losses.h"
+
+#include "base/cleanup.h"
+#include "decoder/timeline/calls.h"
+
+// A trigger call whose snapshot does not give its length was shorter than this.
+#define UNTIMED_CALL (10000000LL * TW_TIME_SCALE)
+
+static bool selects_end(const struct tw_recording *recording, const struct tw_filter *filter)
+{
+	return !filter->snapshot || filter->snapshot == recording->snapshots.len;
+}
+
+bool tw_omission_applies(const struct tw_recording *recording, const struct tw_filter *filter,
+			 const struct tw_omission *omission)
+{
+	switch (omission->kind) {
+	case TW_OMITTED_REST:
+		return selects_end(recording, filter);
+	case TW_OMITTED_SNAPSHOTS:
+		return !filter->snapshot;
+	case TW_OMITTED_HISTORY:
+		return !filter->snapshot || filter->snapshot == omission->snapshot + 1;
+	case TW_OMITTED_SWITCHES: // no call is missing
+		return false;
+	default:
+		return true;
+	}
+}
+
+size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw_filter *filter)
+{
+	size_t count = 0;
+	tw_vec_each(thread, &recording->threads)
+		count += thread->untraced && tw_thread_matches(thread, filter->thread);
+	return count;
+}
+
+const uint32_t *tw_undercounted_functions(struct tw_timeline *timeline, size_t *count)
+{
+	const struct tw_reader *reader = tw_timeline_reader(timeline);
+	*count = reader->undercounted.len;
+	return reader->undercounted.items;
+}
+
+static unsigned losses_of_recording(const struct tw_recording *recording,
+				    const struct tw_filter *filter)
+{
+	unsigned losses = tw_untraced_threads(recording, filter) ? TW_LOSS_OMITTED : 0;
+	tw_vec_each(omission, &recording->omissions)
+		losses |= tw_omission_applies(recording, filter, omission) ? TW_LOSS_OMITTED : 0;
+	return losses |
+	       (recording->cut_off && selects_end(recording, filter) ? TW_LOSS_CUT_OFF : 0);
+}
+
+// Finding the trigger call decodes its track again, which is needless unless the ring buffer was
+// about full, and held little more than that call.
+static bool may_have_wrapped(const struct tw_timeline *timeline, const struct tw_track *track,
+			     const struct tw_totals *totals)
+{
+	uint64_t ring = tw_timeline_recording(timeline)->setup.buffer_bytes;
+	tw_time length = tw_recorded_time(timeline, track);
+	return ring && track->bytes >= ring / 4 &&
+	       (totals->last - totals->first) / 2 <= (length ? length : UNTIMED_CALL);
+}
+
+static bool add_track(struct tw_timeline *timeline, const struct tw_filter *filter,
+		      const struct tw_track *track, unsigned *losses, struct tw_error *err)
+{
+	const struct tw_totals *totals = tw_timeline_track_seen(timeline, track->index);
+	if (!totals)
+		return true;
+	bool gaps = tw_totals_gaps(totals), only_trigger = filter->call == TW_CALL_TRIGGER;
+	struct tw_call trigger = { 0 };
+	if (((gaps && only_trigger) || may_have_wrapped(timeline, track, totals)) &&
+	    !tw_trigger_call_of(timeline, track, &trigger, err))
+		return false;
+	if (gaps && (!only_trigger || !trigger.track || trigger.span.flags & TW_SPAN_PARTIAL))
+		*losses |= TW_LOSS_GAP;
+	if (trigger.track && tw_call_has_wrapped(timeline, &trigger))
+		*losses |= TW_LOSS_WRAPPED;
+	return true;
+}
+
+bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter, unsigned *out,
+		    struct tw_error *err)
+{
+	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 };
+	if (!tw_filter_ranges(timeline, filter, &ranges, err))
+		return false;
+	*out = tw_timeline_reader(timeline)->undercounted.len ? TW_LOSS_UNPROBED : 0;
+	uint32_t flags = filter->call == TW_CALL_ID
+				 ? tw_timeline_call_flags(timeline, filter->call_id)
+				 : TW_SPAN_PARTIAL;
+	// What --from and --until cut off was not asked for.
+	if (filter->call == TW_CALL_ID && (filter->from || filter->until))
+		flags &= ~TW_SPAN_CUT;
+	if (!(flags & TW_SPAN_PARTIAL))
+		return true;
+	unsigned of_tracks = 0;
+	tw_vec_each(range, &ranges)
+		if (!add_track(timeline, filter, range->track, &of_tracks, err))
+			return false;
+	if (filter->call != TW_CALL_ID)
+		*out |= of_tracks | losses_of_recording(tw_timeline_recording(timeline), filter);
+	else if (of_tracks & TW_LOSS_WRAPPED && flags & TW_SPAN_CUT_START)
+		*out |= flags & TW_SPAN_HAS_GAP ? of_tracks : TW_LOSS_WRAPPED;
+	else
+		*out |= (flags & TW_SPAN_HAS_GAP ? TW_LOSS_GAP : 0) |
+			(flags & TW_SPAN_CUT ? TW_LOSS_CUT_CALL : 0);
+	return true;
+}
+
+unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function)
+{
+	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
+		if (*undercounted == function)
+			return losses;
+	// A gap hides no other gap.
+	return losses & ~(TW_LOSS_UNPROBED | (tw_function_is_gap(function) ? TW_LOSS_GAP : 0));
+}
+
+unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func)
+{
+	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
+		if (func &&
+		    tw_function_matches(tw_timeline_functions(timeline), *undercounted, func))
+			return losses;
+	return losses & ~TW_LOSS_UNPROBED;
+}

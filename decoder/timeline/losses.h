@@ -1,0 +1,33 @@
+/* losses.h: what a selection lacks, and so whether its counts and sums are only lower bounds.
+ *
+ * A span says in its flags how much of it is known. This is the same for whatever is added up from
+ * spans or branches. History from before a snapshot is no loss, unless it is the trigger call's. */
+#pragma once
+
+#include "decoder/timeline/timeline.h"
+
+// A set of these is an `unsigned`, in which 0 means that nothing is missing.
+enum tw_loss {
+	TW_LOSS_GAP = 1 << 0,      // the trace has gaps
+	TW_LOSS_WRAPPED = 1 << 1,  // a ring buffer wrapped inside a trigger call
+	TW_LOSS_CUT_CALL = 1 << 2, // the one selected call goes on beyond the trace
+	TW_LOSS_OMITTED = 1 << 3,  // the recorder stopped early, or dropped threads or snapshots
+	TW_LOSS_CUT_OFF = 1 << 4,  // the file is truncated, or is still being written
+	TW_LOSS_UNPROBED = 1 << 5, // some library functions are also called where no probe is
+};
+
+// The losses in what a filter selects. Call it once a cursor has read that selection.
+bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter, unsigned *out,
+		    struct tw_error *err);
+// Those of them that bear on one function's figures.
+unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function);
+// Those of them that bear on the calls of FUNC, as a user types it, but not on their callees.
+unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func);
+
+// Whether the recorder left this out of what the filter selects.
+bool tw_omission_applies(const struct tw_recording *recording, const struct tw_filter *filter,
+			 const struct tw_omission *omission);
+// How many of the selected threads could not be traced.
+size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw_filter *filter);
+// The functions behind TW_LOSS_UNPROBED.
+const uint32_t *tw_undercounted_functions(struct tw_timeline *timeline, size_t *count);
