@@ -1,6 +1,7 @@
 #include "decoder/spans/builder.h"
 
 #include "base/limits.h"
+#include "decoder/functions.h"
 
 #include <string.h>
 
@@ -130,7 +131,8 @@ static bool store(struct tw_builder *builder, const struct tw_open_span *open,
 	if (!span)
 		return false;
 	tw_account_describe(builder, open, builder->stack.len, end, flags, span);
-	if (open->function == order->trigger.function || span->flags & TW_SPAN_CUT_START)
+	if (open->function == order->trigger.function || span->flags & TW_SPAN_CUT_START ||
+	    tw_function_is_gap(open->function))
 		tw_order_consider_trigger(order, span);
 	if (flags & TW_SPAN_HIDDEN && order->pass == TW_PASS_ANY_ORDER)
 		order->window.len--;

@@ -29,7 +29,8 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 		tw_vec_sort(&order->long_spans, compare_long_spans);
 	} else {
 		order->long_spans.len = order->inferred.len = order->groups.len = 0;
-		order->trigger_id = order->trigger_complete = order->trigger_seen = 0;
+		order->trigger_id = order->last_id = 0;
+		order->trigger_complete = false;
 	}
 	return tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
 }
@@ -177,19 +178,34 @@ void tw_order_end_segment(struct tw_span_order *order)
 	order->segment_callers = 0;
 }
 
+// A gap or a span without a start may show where the trigger's own return is not in the trace.
+static void consider_lost_trigger(struct tw_span_order *order, const struct tw_span *span)
+{
+	if (tw_function_is_gap(span->function)) {
+		// A call that ends where a gap begins has returned inside it.
+		if (order->last_id && order->last_end == span->start) {
+			order->trigger_id = order->last_id;
+			order->trigger_complete = true;
+		}
+	} else if (!order->last_id && span->function >= TW_FUNCTION_FIRST &&
+		   !(span->flags & TW_SPAN_CUT_END)) {
+		// If it made a tail call before the trace began, only the target is seen to return.
+		order->trigger_id = span->id;
+	}
+}
+
 void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span)
 {
-	if (!is_first_look(order))
+	if (!is_first_look(order) || order->trigger.function == UINT32_MAX)
 		return;
 	bool complete = !(span->flags & TW_SPAN_CUT_END);
 	if (span->function != order->trigger.function) {
-		// If the trigger made a tail call before the trace began, only its target returns.
-		if (complete && order->trigger.function != UINT32_MAX && !order->trigger.at_entry &&
-		    !order->trigger_seen && span->function >= TW_FUNCTION_FIRST)
-			order->trigger_id = span->id;
+		if (!order->trigger.at_entry)
+			consider_lost_trigger(order, span);
 		return;
 	}
-	order->trigger_seen = true;
+	order->last_id = span->id;
+	order->last_end = span->end;
 	// Of recursive calls, the outermost ends last and the innermost is entered last.
 	if (order->trigger.at_entry ? span->id > order->trigger_id
 				    : complete || !order->trigger_complete) {

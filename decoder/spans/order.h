@@ -70,9 +70,11 @@ struct tw_span_order {
 	struct tw_span discarded; // takes the spans that a pass has no use for
 
 	struct tw_trigger_match trigger;
-	uint64_t trigger_id; // of the best candidate so far
-	bool trigger_complete,
-		trigger_seen; // that one has returned; it is of the trigger's function
+	uint64_t trigger_id;   // of the best candidate so far
+	bool trigger_complete; // it has ended within the trace
+	// The last span of the trigger's function to end; 0: none yet.
+	uint64_t last_id;
+	tw_time last_end;
 };
 
 bool tw_order_needs_two_passes(const struct tw_track *track);
@@ -100,5 +102,5 @@ bool tw_order_reserve(struct tw_span_order *order);
 struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence);
 bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence);
 void tw_order_end_segment(struct tw_span_order *order);
-// Offers a span that has just ended, and is of the trigger's function or has no start.
+// Offers a span that has just ended, and is of the trigger's function, has no start, or is a gap.
 void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span);

@@ -8,7 +8,7 @@
 
 // clang-format off
 enum {
-	SEED = 256, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME,
+	SEED = 256, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME, TIME_REGIONS,
 	STALL, OFF_CPU, IN_KERNEL, OVERFLOW_AT,
 	CORE, GHZ, CPI, NOISE, KERNEL, SLOWDOWN, INTERRUPTS, OVERFLOWS, FREQUENCY_CHANGES, DROP_MTCS,
 	NO_CYC, NO_MTC, NORETCOMP, MTC_PERIOD, CYC_THRESHOLD, PSB, DEFER_TIPS, LONG_TNT, ANY_IP_FORM,
@@ -22,6 +22,7 @@ static const struct argp_option options[] = {
 	{ "ring", RING, "SIZE", 0, "Keep only the end of each thread's trace", 1 },
 	{ "copies", COPIES, "N", 0, "Play each thread as N threads", 1 },
 	{ "apart", APART, "DUR", 0, "Time between snapshots (1ms)", 1 },
+	{ "time-regions", TIME_REGIONS, 0, 0, "Record how long each region took in its snapshot", 1 },
 	{ "uptime", UPTIME, "DAYS", 0, "When the recording starts", 1 },
 	{ 0, 0, 0, 0, "WHERE is FUNC (its first instruction), before:FUNC (just before its call) or "
 		      "0xADDRESS (as in the image). With N, only the Nth time there:", 2 },
@@ -108,6 +109,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case RING: replay->ring = size_of(text); break;
 	case COPIES: replay->copies = (uint64_t)number; break;
 	case APART: replay->apart_ns = ns_of(text); break;
+	case TIME_REGIONS: replay->time_regions = true; break;
 	case UPTIME: sim->first_tsc *= 1 + (uint64_t)(number * 86400); break;
 	case STALL: add_injection(replay, TW_INJECT_STALL, text); break;
 	case OFF_CPU: add_injection(replay, TW_INJECT_SLEEP, text); break;

@@ -17,6 +17,7 @@ struct replay {
 	tw_truth truth;
 	struct tw_stamp stamp;
 	uint64_t seeds;
+	double began_ns, ended_ns; // when the last track that was played ran
 };
 
 static void free_replay(struct replay *replay)
@@ -109,6 +110,7 @@ static void play_once(struct replay *replay, const struct tw_script_track *track
 		if (!first)
 			apply_injections(replay, step);
 		tw_sim_play(&replay->sim, &step->branch);
+		*(first ? &replay->began_ns : &replay->ended_ns) = tw_sim_ns(&replay->sim);
 	}
 }
 
@@ -174,7 +176,8 @@ static bool play_snapshot(struct replay *replay, const tw_script *script, uint32
 		}
 	}
 	snapshot.time = fired ? fired : last_time;
-	snapshot.duration = 0;
+	snapshot.duration =
+		replay->options->time_regions ? llround(replay->ended_ns - replay->began_ns) : 0;
 	*clock_ns += replay->options->apart_ns;
 	return tw_writer_end_snapshot(replay->writer, &snapshot, err);
 }

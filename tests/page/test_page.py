@@ -5,11 +5,12 @@ import re
 
 import pytest
 
+from encoder import encode
 from export import samples
 from export.samples import exact_rows, export
 from page.driver import (LANE_SPACING, ROW, details, drag, find, in_view, length_in_view, measured,
                          number, pixels, point, press, selected_id, texts)
-from support import FIXTURES, rows, tickwise
+from support import FIXTURES, build, record, rows, tickwise
 
 
 @functools.cache
@@ -284,3 +285,19 @@ def test_a_page_says_what_was_left_out(browser):
     assert "shorter than 100 insn are left out" in texts(browser, "#notice")[0]
     browser.visit(page("stepped", "--min-duration", "1000000000insn"))
     browser("waitForSelector", "text=nothing to show")
+
+
+def test_a_call_that_the_trace_holds_in_part_keeps_its_length(browser, tmp_path):
+    steps = record(tmp_path / "steps.data", build("report/story.c", "-O1", "-Wl,-z,now"),
+                   options=("--region", "handle"))
+    path = encode(steps, tmp_path / "ring.data", "--noretcomp", "--time-regions", "--ring", "2K",
+                  "--psb", 512, "--overflow", "move_entry,4,1450")
+    slow = rows("snapshots", path, "--sort", "duration")[0]
+    browser.open(export(path, tmp_path / "ring.html"))
+    assert browser("inputValue", "#snapshot") == str(slow["snapshot"])
+    shown = details(browser)
+    assert number(shown["Duration"]) < number(shown["Whole call"]) == slow["duration"]
+    assert "spans a gap" in shown["Notes"] and shown["Instructions"].startswith("≥")
+    assert "booked to no cause" in texts(browser, "#verdict-text")[0]
+    assert "lower bounds" in texts(browser, "#notice")[0]
+    assert any(row.startswith("move_entry≥") for row in texts(browser, "#functions tbody tr"))

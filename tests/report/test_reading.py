@@ -15,15 +15,15 @@ from support import FIXTURES, TICKWISE, build, outside, rows, tickwise
 
 FIELDS = {
     "info": "source,unit,time_origin,resolution,snapshots,threads,trace_bytes,instructions,"
-            "branches,calls,returns,gaps,errors,missing_images,covered,elapsed",
+            "branches,calls,returns,gaps,errors,missing_images,covered,elapsed,complete",
     "snapshots": "snapshot,reason,pid,tid,wall_time,duration,history,unit,arg0,arg1",
     "branches": "snapshot,tid,time,time_min,time_max,unit,kind,from,to,from_symbol,to_symbol",
     "calls": "id,snapshot,pid,tid,thread,depth,function,image,address,start,end,duration,"
              "duration_min,duration_max,unit,instructions,flags",
-    "report": "function,image,address,calls,self,total,unit,instructions",
-    "graph": "caller,callee,calls,total,unit",
+    "report": "function,image,address,calls,self,total,unit,instructions,partial",
+    "graph": "caller,callee,calls,total,unit,partial",
     "latency parse": "function,population,calls,min,p50,p90,p99,p99_9,p99_99,max,mean,stddev,"
-                     "uncertainty,unit",
+                     "uncertainty,unit,partial",
     "explain parse": "rank,kind,function,extra,share,time,typical_time,unit,calls,typical_calls,"
                      "instructions,typical_instructions,path,file,line,turn_file,turn_line,"
                      "parting_file,parting_line,id,typical_id,text",
@@ -64,7 +64,9 @@ def test_csv_and_json_hold_the_same_fields(tree, command):
     for from_csv, from_json in zip(table, found):
         assert ",".join(from_csv) == ",".join(from_json) == FIELDS[command]
         for field, value in from_json.items():
-            if isinstance(value, (int, float)):
+            if isinstance(value, bool):
+                assert from_csv[field] == str(value).lower()
+            elif isinstance(value, (int, float)):
                 assert float(from_csv[field]) == value
             else:
                 assert from_csv[field] == (value or "")
