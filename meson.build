@@ -17,12 +17,13 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', langua
 # Packing neighbouring fields into vectors makes the decoder's small records slower to pass on.
 add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
 
-# libipt, Zydis and libiberty come without pkg-config files.
+# libipt, Zydis, libiberty and libpfm4 come without pkg-config files.
 libraries = [
   cc.find_library('ipt', has_headers: 'intel-pt.h'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   cc.find_library('m'),
+  cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
   dependency('capstone', include_type: 'system'),
   dependency('libarchive'),
   dependency('libdw'),

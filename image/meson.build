@@ -23,4 +23,10 @@ library_sources += files(
   'symbols/plt.c',
   'symbols/ranges.c',
   'symbols/symbols.c',
+  'system_calls.c',
 )
+
+foreach bits : ['32', '64']
+  library_sources += custom_target(output: 'syscall_names_@0@.h'.format(bits), capture: true,
+    command: [find_program('syscall-names'), bits, cc.cmd_array()])
+endforeach

@@ -4,8 +4,7 @@
  * the number of instructions executed so far in the whole recording, from 1. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "recording/format/sampling.h"
 
 enum tw_source { TW_SOURCE_PT, TW_SOURCE_STEP, TW_SOURCE_PROBE };
 
@@ -54,6 +53,7 @@ struct tw_setup {
 	uint64_t buffer_bytes; // ring buffer size per thread; 0 if the whole run was streamed
 	const char *command;   // as typed; may be null
 	const char *trigger;   // FUNC as typed; may be null
+	struct tw_sampling sampling;
 };
 
 // Why a snapshot was taken. These numbers are stored in recordings.
@@ -105,6 +105,8 @@ enum tw_blob_kind {
 	TW_BLOB_PROBE_SETUP = 1, // recording/format/probe.h lays out these three
 	TW_BLOB_PROBE_EVENTS,
 	TW_BLOB_HISTOGRAM,
+	TW_BLOB_KERNEL_EVENTS, // and sampling.h these two
+	TW_BLOB_FAULTED_MEMORY,
 };
 
 // A blob of up to this size fits one record and is read in place; a larger one is copied.

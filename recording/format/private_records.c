@@ -87,3 +87,30 @@ struct tw_omission tw_omission_decode(struct tw_cursor *in)
 				     .cause = cause < TW_CAUSES ? cause : TW_CAUSE_UNKNOWN,
 				     .count = tw_cursor_le(in, 8) };
 }
+
+// perf's attrs say most of this too, but the names of events are in a feature section.
+void tw_sampling_encode(struct tw_buffer *out, const struct tw_sampling *sampling)
+{
+	tw_buffer_le(out, sampling->tracepoints, 4);
+	tw_buffer_le(out, sampling->count, 4);
+	for (uint32_t i = 0; i < sampling->count; i++) {
+		tw_buffer_le(out, sampling->events[i].type, 4);
+		tw_buffer_le(out, sampling->events[i].config, 8);
+		tw_buffer_le(out, sampling->events[i].period, 4);
+		encode_text(out, sampling->events[i].name);
+	}
+}
+
+struct tw_sampling tw_sampling_decode(struct tw_cursor *in)
+{
+	struct tw_sampling sampling = { .tracepoints = tw_cursor_le(in, 4) };
+	uint64_t count = tw_cursor_le(in, 4);
+	while (sampling.count < count && sampling.count < TW_MAX_SAMPLED) {
+		struct tw_sampled_event *event = &sampling.events[sampling.count++];
+		event->type = tw_cursor_le(in, 4);
+		event->config = tw_cursor_le(in, 8);
+		event->period = tw_cursor_le(in, 4);
+		snprintf(event->name, sizeof(event->name), "%s", tw_cursor_string(in));
+	}
+	return in->overrun ? (struct tw_sampling){ 0 } : sampling;
+}

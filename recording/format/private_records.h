@@ -21,6 +21,7 @@ enum tw_private_kind {
 	TW_PRIVATE_BLOB,
 	TW_PRIVATE_PIECE, // padding and loss of the next AUXTRACE record
 	TW_PRIVATE_OMISSION,
+	TW_PRIVATE_SAMPLING,
 };
 
 // `len` bytes follow.
@@ -41,3 +42,7 @@ struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in);
 // The snapshot is not encoded: it is the one whose end comes next.
 void tw_omission_encode(struct tw_buffer *out, const struct tw_omission *omission);
 struct tw_omission tw_omission_decode(struct tw_cursor *in);
+
+void tw_sampling_encode(struct tw_buffer *out, const struct tw_sampling *sampling);
+// Leaves out the events past TW_MAX_SAMPLED.
+struct tw_sampling tw_sampling_decode(struct tw_cursor *in);

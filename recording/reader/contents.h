@@ -38,6 +38,16 @@ struct tw_switch {
 	bool out, preempted;
 };
 
+struct tw_period {
+	uint64_t start, end;
+};
+
+// A mapping in which a page fault lay, as it was at a later time.
+struct tw_faulted_area {
+	uint64_t time, start, end;
+	const char *name; // untrusted; "" for anonymous memory
+};
+
 struct tw_thread {
 	int32_t pid, tid;
 	const char *name; // its last comm; untrusted, never null
@@ -45,6 +55,13 @@ struct tw_thread {
 	TW_VEC(struct tw_switch) switches; // by time
 	TW_VEC(struct tw_hold) holds;      // by time
 	bool untraced;
+
+	// Each by time, and empty unless the setup has sampled events.
+	TW_VEC(struct tw_sample) samples;
+	TW_VEC(struct tw_kernel_event) kernel_events;
+	TW_VEC(struct tw_period) unsampled; // in which some of those two may be missing; disjoint
+	TW_VEC(struct tw_faulted_area) areas;
+	int32_t kernel_tid; // as in tw_kernel_batch
 };
 
 struct tw_cpu {

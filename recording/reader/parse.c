@@ -11,6 +11,8 @@
 static bool read_kernel_record(struct tw_parser *parser, struct tw_raw_record *record,
 			       struct tw_error *err)
 {
+	if (tw_is_sampled_event(parser, record))
+		return tw_parse_sampled_event(parser, record, err);
 	parser->sample = tw_attrs_read_sample(&parser->events, record);
 	if (record->body.overrun)
 		return true;
@@ -142,5 +144,5 @@ bool tw_parse_recording(struct tw_recording *recording, FILE *notes, struct tw_e
 	warn_of_missing_sideband(&parser, notes);
 	return tw_finalize_setup(&parser, err) && tw_finalize_snapshots(&parser, err) &&
 	       tw_finalize_streams(&parser, err) && finalize_times(&parser, err) &&
-	       tw_finalize_threads(&parser, err);
+	       tw_finalize_kernel_events(&parser, err) && tw_finalize_threads(&parser, err);
 }

@@ -123,6 +123,11 @@ static bool read_kind(struct tw_parser *parser, uint16_t kind, struct tw_cursor 
 		return read_blob(parser, body, sample, err);
 	case TW_PRIVATE_OMISSION:
 		return read_omission(parser->recording, body, err);
+	case TW_PRIVATE_SAMPLING:
+		// Samples that have been read refer to the first such record.
+		if (!parser->recording->setup.sampling.count)
+			parser->recording->setup.sampling = tw_sampling_decode(body);
+		return true;
 	case TW_PRIVATE_PIECE:
 		parser->padding = tw_cursor_le(body, 8) % 8;
 		parser->lost_before = tw_cursor_le(body, 8);

@@ -103,6 +103,10 @@ void tw_recording_close(struct tw_recording **recording)
 	tw_vec_each(thread, &self->threads) {
 		tw_vec_free(&thread->switches);
 		tw_vec_free(&thread->holds);
+		tw_vec_free(&thread->samples);
+		tw_vec_free(&thread->kernel_events);
+		tw_vec_free(&thread->unsampled);
+		tw_vec_free(&thread->areas);
 	}
 	tw_vec_each(cpu, &self->cpus)
 		tw_vec_free(&cpu->switches);

@@ -11,6 +11,9 @@ bool tw_parse_feature(struct tw_parser *parser, struct tw_raw_record *record, st
 bool tw_parse_private(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
 bool tw_parse_sideband(struct tw_parser *parser, struct tw_raw_record *record,
 		       struct tw_error *err);
+bool tw_is_sampled_event(const struct tw_parser *parser, const struct tw_raw_record *record);
+bool tw_parse_sampled_event(struct tw_parser *parser, struct tw_raw_record *record,
+			    struct tw_error *err);
 bool tw_parse_auxtrace(struct tw_parser *parser, struct tw_raw_record *record,
 		       struct tw_error *err);
 bool tw_parse_aux_sample(struct tw_parser *parser, struct tw_error *err);
@@ -20,4 +23,6 @@ bool tw_finalize_setup(struct tw_parser *parser, struct tw_error *err);
 // Ends the snapshot that perf, or a killed recorder, left open.
 bool tw_finalize_snapshots(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
+bool tw_finalize_kernel_events(struct tw_parser *parser, struct tw_error *err);
+// This sorts the threads, so it comes last.
 bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);

@@ -114,6 +114,23 @@ static enum tw_event_id first_event(const struct tw_setup *setup)
 	return !tw_source_caps(setup->source)->has_branches ? TW_ID_SIDEBAND : TW_ID_TRACE;
 }
 
+static uint32_t end_of_events(const struct tw_setup *setup)
+{
+	_Static_assert(TW_FIRST_SAMPLED_ID == TW_ID_PRIVATE + 1, "the ids have no holes");
+	return TW_FIRST_SAMPLED_ID + setup->sampling.count;
+}
+
+// perf refuses a tracepoint without its layout, and another PMU's type could be taken for PT's. So
+// those pass as dummy events, known by their names.
+static void describe_sampled(const struct tw_sampled_event *event, struct perf_event_attr *attr)
+{
+	bool generic = event->type <= PERF_TYPE_RAW && event->type != PERF_TYPE_TRACEPOINT;
+	attr->type = generic ? event->type : PERF_TYPE_SOFTWARE;
+	attr->config = generic ? event->config : PERF_COUNT_SW_DUMMY;
+	attr->sample_period = event->period;
+	attr->sample_type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_PERIOD | PERF_SAMPLE_WEIGHT;
+}
+
 static uint64_t pt_config(const struct tw_pt_setup *pt)
 {
 	return 1 << TW_CONFIG_PT | 1 << TW_CONFIG_BRANCH | pt->cyc << TW_CONFIG_CYC |
@@ -124,7 +141,7 @@ static uint64_t pt_config(const struct tw_pt_setup *pt)
 	       (pt->psb_period & 15) << TW_CONFIG_PSB_PERIOD;
 }
 
-static void encode_attr(struct tw_buffer *out, const struct tw_setup *setup, enum tw_event_id event)
+static void encode_attr(struct tw_buffer *out, const struct tw_setup *setup, uint32_t event)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -142,6 +159,8 @@ static void encode_attr(struct tw_buffer *out, const struct tw_setup *setup, enu
 		attr.config = PERF_COUNT_SW_DUMMY;
 		attr.mmap = attr.mmap2 = attr.build_id = 1;
 		attr.comm = attr.comm_exec = attr.task = attr.context_switch = 1;
+	} else if (event >= TW_FIRST_SAMPLED_ID) {
+		describe_sampled(&setup->sampling.events[event - TW_FIRST_SAMPLED_ID], &attr);
 	} else {
 		attr.config = PERF_COUNT_SW_BPF_OUTPUT;
 		attr.sample_type |= PERF_SAMPLE_RAW;
@@ -175,7 +194,7 @@ static void encode_pt_info(struct tw_buffer *out, const struct tw_setup *setup)
 
 struct tw_perf_header tw_encode_header(struct tw_buffer *out, const struct tw_setup *setup)
 {
-	size_t count = TW_ID_PRIVATE + 1 - first_event(setup);
+	size_t count = end_of_events(setup) - first_event(setup);
 	struct tw_perf_header header = {
 		.size = sizeof(header),
 		.attr_size = ATTR_SIZE + sizeof(struct tw_perf_section),
@@ -197,6 +216,11 @@ struct tw_perf_header tw_encode_header(struct tw_buffer *out, const struct tw_se
 	size_t start = tw_encode_begin_private(out, (struct tw_stamp){ 0 }, TW_PRIVATE_SETUP);
 	tw_setup_encode(out, setup);
 	tw_encode_end_private(out, start);
+	if (setup->sampling.count) {
+		start = tw_encode_begin_private(out, (struct tw_stamp){ 0 }, TW_PRIVATE_SAMPLING);
+		tw_sampling_encode(out, &setup->sampling);
+		tw_encode_end_private(out, start);
+	}
 	return header;
 }
 
@@ -214,12 +238,15 @@ static void encode_event_names(struct tw_buffer *out, const struct tw_setup *set
 		[TW_ID_SIDEBAND] = "dummy:u",
 		[TW_ID_PRIVATE] = "tickwise",
 	};
-	tw_buffer_le(out, TW_COUNT(names) - first_event(setup), 4);
+	tw_buffer_le(out, end_of_events(setup) - first_event(setup), 4);
 	tw_buffer_le(out, ATTR_SIZE, 4);
-	for (enum tw_event_id event = first_event(setup); event < TW_COUNT(names); event++) {
+	for (uint32_t event = first_event(setup); event < end_of_events(setup); event++) {
 		encode_attr(out, setup, event);
 		tw_buffer_le(out, 1, 4); // the number of its ids
-		encode_string(out, names[event]);
+		encode_string(out,
+			      event < TW_COUNT(names)
+				      ? names[event]
+				      : setup->sampling.events[event - TW_FIRST_SAMPLED_ID].name);
 		tw_buffer_le(out, event, 8);
 	}
 }

@@ -6,7 +6,8 @@
 #include "recording/format/perf.h"
 #include "recording/format/private_records.h"
 
-// The ids of a recording's perf events. A source without branches has no trace event.
+// The ids of a recording's perf events. A source without branches has no trace event. The
+// sampled events follow these.
 enum tw_event_id { TW_ID_TRACE = 1, TW_ID_SIDEBAND, TW_ID_PRIVATE };
 
 // Encodes everything before the first sideband record. Returns the file header for

@@ -82,8 +82,8 @@ bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FIL
 	if (!writer)
 		return tw_fail_memory(err);
 	*writer = (struct tw_writer){ .path = strdup(path), .notes = notes, .fd = -1 };
-	writer->setup = (struct tw_setup){ setup->source,       setup->conv, setup->pt,
-					   setup->buffer_bytes, NULL,        NULL };
+	writer->setup = *setup;
+	writer->setup.command = writer->setup.trigger = NULL;
 	if (!writer->path)
 		return tw_fail_memory(err);
 	if (!tw_output_open(path, &writer->output, err))
