@@ -1,6 +1,7 @@
 /* pack.c: `tickwise pack`, which makes a bundle of a recording and its images. */
 #include "base/cleanup.h"
 #include "cli/verb.h"
+#include "decoder/pt/verify.h"
 #include "recording/bundle/bundle.h"
 
 #include <string.h>
@@ -23,6 +24,8 @@ static bool pack(const struct pack_settings *settings, const char *path,
 	struct tw_search search = { settings->images.items, settings->images.len, stderr };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	return tw_recording_open(path, &search, &recording, err) &&
+	       tw_verify_guessed_images(recording, &(struct tw_decode_options){ .notes = stderr },
+					err) &&
 	       tw_bundle_write(recording, settings->output, stderr, packed, err);
 }
 

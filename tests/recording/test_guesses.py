@@ -1,5 +1,6 @@
 """Without build-ids, this machine's code is used if, and only if, the trace fits it."""
 
+import os
 import shutil
 
 import pytest
@@ -24,6 +25,13 @@ def test_the_code_that_ran_is_used_with_one_warning(recorded):
     [warning] = done.stderr.splitlines()
     assert "no build-id" in warning and "[vdso]" in warning and program in warning
     assert rows("info", without)["missing_images"] == 0
+
+
+def test_a_bundle_keeps_the_code_that_fits(recorded, tmp_path):
+    program, with_ids, without = recorded
+    tickwise("pack", "--strict", "-o", tmp_path / "bundle", without)
+    os.remove(program)
+    assert rows("branches", tmp_path / "bundle") == rows("branches", with_ids)
 
 
 def test_a_file_that_was_rebuilt_is_not_used(recorded):
