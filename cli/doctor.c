@@ -118,7 +118,7 @@ const struct tw_verb tw_verb_doctor = {
 	.summary = "Say what this machine can trace, why not more, and the remedy",
 	.description =
 		"Tries each source, attaching and perf events on processes of its own, and changes nothing. It exits with 1 if no source works.\n\n"
-		"--self-test needs Intel PT. It records a workload whose calls and durations are known, and prints a short report that can be pasted into a bug. It exits with 1 if a check fails.",
+		"--self-test needs Intel PT. It records a workload whose calls and durations are known, with each --timing on each kind of core. Its report gives the overflow rate, the trace rate and the slowdown, and can be pasted into a bug. It exits with 1 if a check fails; an overflow is not a failure.",
 	.example = "tickwise doctor\ntickwise doctor --self-test",
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },
 	.settings_size = sizeof(struct doctor_settings),

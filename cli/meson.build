@@ -21,6 +21,7 @@ cli_sources = files(
   'report.c',
   'run.c',
   'self_test.c',
+  'self_test_checks.c',
   'snapshots.c',
   'verbs.c',
 )

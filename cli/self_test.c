@@ -2,218 +2,123 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "cli/self_test_checks.h"
 #include "collector/control/record.h"
-#include "collector/doctor/workload.h"
+#include "collector/host/cores.h"
 #include "collector/host/machine.h"
 #include "collector/sources/pt/detect.h"
-#include "decoder/timeline/resolve.h"
-#include "decoder/timeline/spans.h"
 
 #include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <string.h>
+#include <math.h>
 #include <sys/utsname.h>
 
 #define TIMEOUT_NS INT64_C(60000000000)
 #define RING_BYTES (512 << 10)
-// The two clocks may differ this much in rate, and each reading by a few nanoseconds.
-#define RATE_SLACK 0.002
-#define READING_SLACK_NS 50
+// Of one setting on one core, while overflows leave a check undecided.
+#define MOST_RECORDINGS 32
 
-struct timed_call {
-	tw_time duration, min, max;
+// One setting on one kind of core.
+struct timing_trial {
+	struct tw_core core;
+	enum tw_timing timing;
+	struct tw_self_test_checks checks;
+	double untraced_ns, traced_ns; // of one sort, at best
+	unsigned recordings;
+	bool passed;
 };
-
-// What the timeline says of one round of the workload. It has no padding, so memcmp compares it.
-struct seen {
-	uint64_t tree_calls, tree_top, tree_bottom, timed_calls, cut_spans;
-	struct timed_call timed[TW_WORKLOAD_TIMED];
-	tw_time off_cpu;
-	uint64_t branches, gaps[TW_GAP_KINDS];
-};
-
-struct watcher {
-	struct tw_functions *functions;
-	const struct tw_workload_code *code;
-	const struct tw_image *program;
-	struct seen seen;
-};
-
-static void watch_span(struct watcher *watcher, const struct tw_span *span)
-{
-	struct seen *seen = &watcher->seen;
-	struct tw_function function = tw_functions_get(watcher->functions, span->function);
-	if (span->flags & TW_SPAN_TRIGGER)
-		watcher->program = function.image;
-	seen->cut_spans += (span->flags & TW_SPAN_CUT) != 0;
-	if (span->function == TW_FUNCTION_OFF_CPU)
-		seen->off_cpu += span->end - span->start;
-	if (!function.image || function.image != watcher->program)
-		return;
-	if (function.address == watcher->code->tree) {
-		if (!seen->tree_calls++)
-			seen->tree_top = span->depth;
-		seen->tree_bottom = TW_MAX(seen->tree_bottom, span->depth);
-	} else if (function.address == watcher->code->spin ||
-		   function.address == watcher->code->sleep) {
-		seen->timed[seen->timed_calls++ % TW_WORKLOAD_TIMED] =
-			(struct timed_call){ span->end - span->start, span->duration_min,
-					     span->duration_max };
-	}
-}
-
-static bool decode(const struct tw_recording *recording, enum tw_engine engine,
-		   const struct tw_workload *workload, struct seen *out, struct tw_error *err)
-{
-	tw_cleanup(tw_timeline_close) struct tw_timeline *timeline = NULL;
-	struct tw_decode_options options = { .engine = engine };
-	struct tw_filter filter = { .call = TW_CALL_TRIGGER };
-	if (!tw_timeline_open(recording, &options, &timeline, err) ||
-	    !tw_timeline_read_totals(timeline, &(struct tw_filter){ 0 }, err))
-		return false;
-	struct watcher watcher = { .functions = tw_timeline_functions(timeline),
-				   .code = &workload->code };
-	const struct tw_totals *totals = tw_timeline_seen(timeline);
-	watcher.seen.branches = totals->branches;
-	memcpy(watcher.seen.gaps, totals->gaps, sizeof(totals->gaps));
-	if (!tw_timeline_resolve(timeline, &filter, err))
-		return false;
-	struct tw_span_cursor spans = tw_spans_open(timeline, &filter, TW_BY_ENTRY, err);
-	while (tw_spans_next_track(&spans))
-		for (const struct tw_span *span; (span = tw_spans_next(&spans));)
-			watch_span(&watcher, span);
-	*out = watcher.seen;
-	return !spans.failed;
-}
-
-// Gives 1 for a failure, so that they can be added up.
-static tw_printf(2) unsigned check(bool passed, const char *format, ...)
-{
-	va_list args;
-	va_start(args, format);
-	fputs(passed ? "  ok    " : "  FAIL  ", stdout);
-	vprintf(format, args);
-	putchar('\n');
-	va_end(args);
-	return !passed;
-}
-
-static unsigned check_flow(const struct seen *seen, const struct seen *reference)
-{
-	unsigned failures = 0;
-	for (enum tw_gap gap = 0; gap < TW_GAP_KINDS; gap++)
-		if (seen->gaps[gap])
-			failures += check(false, "%" PRIu64 " gaps: %s", seen->gaps[gap],
-					  tw_gap_name(gap));
-	failures +=
-		check(!memcmp(seen, reference, sizeof(*seen)),
-		      "%s branches; libipt's engine finds %s, and the same calls",
-		      tw_show_count(seen->branches).text, tw_show_count(reference->branches).text);
-	uint64_t depth = seen->tree_bottom - seen->tree_top + 1;
-	return failures + check(seen->tree_calls == TW_WORKLOAD_TREE_CALLS &&
-					depth == TW_WORKLOAD_TREE_DEPTH &&
-					seen->timed_calls == TW_WORKLOAD_TIMED && !seen->cut_spans,
-				"%" PRIu64 " of %d calls, %" PRIu64 " of %d deep, %" PRIu64 " cut",
-				seen->tree_calls + seen->timed_calls,
-				TW_WORKLOAD_TREE_CALLS + TW_WORKLOAD_TIMED, depth,
-				TW_WORKLOAD_TREE_DEPTH, seen->cut_spans);
-}
-
-static struct tw_shown show(tw_time time)
-{
-	return tw_show_time(time, TW_UNIT_NS);
-}
-
-// The decoded bounds must overlap the measured ones. With cycle counts, the estimate itself must
-// lie within them.
-static unsigned check_duration(const struct timed_call *call, const struct tw_workload_time *truth,
-			       bool precise)
-{
-	tw_time inside = (tw_time)truth->inside_ns * TW_TIME_SCALE;
-	tw_time outside = (tw_time)truth->outside_ns * TW_TIME_SCALE;
-	tw_time slack = (tw_time)((double)outside * RATE_SLACK + READING_SLACK_NS * TW_TIME_SCALE);
-	tw_time least = precise ? call->duration : call->min;
-	tw_time most = precise ? call->duration : call->max;
-	return check(most >= inside - slack && least <= outside + slack,
-		     "a call of %s to %s reads as %s (%s to %s)", show(inside).text,
-		     show(outside).text, show(call->duration).text, show(call->min).text,
-		     show(call->max).text);
-}
-
-static void print_setup(const char *title, const struct tw_recording *recording)
-{
-	const struct tw_pt_setup *pt = &recording->setup.pt;
-	printf("%s: cyc=%d noretcomp=%d mtc=%d mtc_period=%u psb_period=%u, ratios %u and %u:%u\n",
-	       title, pt->cyc, pt->noretcomp, pt->mtc, pt->mtc_period, pt->psb_period,
-	       pt->nonturbo_ratio, pt->tsc_ratio_n, pt->tsc_ratio_d);
-}
 
 static bool record(const struct tw_workload *workload, enum tw_timing timing, const char *path,
 		   struct tw_error *err)
 {
 	char trigger[24];
-	snprintf(trigger, sizeof(trigger), "%#" PRIx64, workload->code.round);
+	snprintf(trigger, sizeof(trigger), "%#" PRIx64, tw_workload_code().round);
 	struct tw_record_options options = {
 		.pid = workload->pid,
 		.output = path,
 		.duration = { TIMEOUT_NS * TW_TIME_SCALE, TW_UNIT_NS },
 		.source = TW_CHOOSE_PT,
 		.trigger = trigger,
-		.skip = 1,
+		.skip = 1, // so that all of the round's sorting is traced
 		.buffer = RING_BYTES,
 		.timing = timing,
 	};
 	struct tw_outcome outcome;
+	unlink(path); // or it would be kept as FILE.old
 	bool recorded = tw_record(&options, NULL, &outcome, err);
 	tw_record_close(&outcome);
 	return recorded;
 }
 
-static bool test_timing(const struct tw_pt_support *support, enum tw_timing timing,
-			const char *path, unsigned *failures, struct tw_error *err)
+static bool add_recording(struct timing_trial *trial, const struct tw_pt_support *support,
+			  const char *path, struct tw_error *err)
 {
 	tw_cleanup(tw_workload_stop) struct tw_workload workload = { 0 };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	static const struct tw_search nowhere;
-	if (!tw_workload_start(&workload, err) || !record(&workload, timing, path, err) ||
+	if (!tw_workload_start(trial->core.cpu, &workload, err) ||
+	    !record(&workload, trial->timing, path, err) ||
 	    !tw_recording_open(path, &nowhere, &recording, err))
 		return false;
-	print_setup(timing == TW_TIMING_PRECISE ? "--timing precise" : "--timing light", recording);
-	const struct tw_workload_time *truth =
+	const struct tw_workload_round *round =
 		recording->snapshots.len == 1
-			? tw_workload_times(&workload, recording->snapshots.items->args[0])
+			? tw_workload_round(&workload, recording->snapshots.items->args[0])
 			: NULL;
-	if (!truth)
+	if (!round)
 		return tw_fail(err, TW_UNAVAILABLE, "", "the trigger did not catch a call");
-	struct seen seen, reference;
-	if (!decode(recording, TW_ENGINE_FAST, &workload, &seen, err) ||
-	    !decode(recording, TW_ENGINE_LIBIPT, &workload, &reference, err))
-		return false;
-	*failures += check_flow(&seen, &reference);
-	for (size_t i = 0; i < TW_WORKLOAD_TIMED; i++)
-		*failures += check_duration(&seen.timed[i], &truth[i], recording->setup.pt.cyc);
-	// With no timing packets, nothing says when the thread left user space.
-	if (support->kernel_clock && (recording->setup.pt.cyc || recording->setup.pt.mtc))
-		*failures += check(
-			seen.off_cpu >= (tw_time)TW_WORKLOAD_SLEEP_NS / 4 * TW_TIME_SCALE,
-			"the last one sleeps, and %s show as [off-cpu]", show(seen.off_cpu).text);
-	return true;
+	trial->recordings++;
+	trial->untraced_ns = fmin(trial->untraced_ns, tw_workload_round(&workload, 0)->sort_ns);
+	trial->traced_ns = fmin(trial->traced_ns, round->sort_ns);
+	return tw_self_test_judge(&trial->checks, recording, round, support->kernel_clock, err);
 }
 
 // A recording that fails a check is kept, for the bug report.
-static bool test_in(const char *folder, const struct tw_pt_support *support, enum tw_timing timing)
+static struct timing_trial run_trial(struct tw_core core, enum tw_timing timing,
+				     const struct tw_pt_support *support, const char *folder)
 {
-	char path[PATH_MAX + 16];
-	snprintf(path, sizeof(path), "%s/%s.data", folder,
-		 timing == TW_TIMING_PRECISE ? "precise" : "light");
-	unsigned failures = 0;
+	struct timing_trial trial = {
+		.core = core, .timing = timing, .untraced_ns = INFINITY, .traced_ns = INFINITY
+	};
+	struct tw_pt_setup pt = tw_pt_choose(&support->config.pmu, timing, RING_BYTES);
+	printf("%s (CPU %d), --timing %s: cyc=%d noretcomp=%d mtc=%d mtc_period=%u psb_period=%u\n",
+	       core.kind, core.cpu, tw_timing_name(timing), pt.cyc, pt.noretcomp, pt.mtc,
+	       pt.mtc_period, pt.psb_period);
+	fflush(stdout);
+	char path[PATH_MAX + 32];
+	snprintf(path, sizeof(path), "%s/cpu%d-%s.data", folder, core.cpu, tw_timing_name(timing));
 	struct tw_error why;
-	if (!test_timing(support, timing, path, &failures, &why))
-		failures += check(false, "%s", why.cause);
-	if (!failures)
+	bool recorded;
+	do
+		recorded = add_recording(&trial, support, path, &why);
+	while (recorded && trial.recordings < MOST_RECORDINGS &&
+	       tw_self_test_state(&trial.checks) == TW_CHECK_UNDECIDED);
+	tw_self_test_print(&trial.checks);
+	if (!recorded)
+		printf("  FAIL  %s\n", why.cause);
+	trial.passed = recorded && tw_self_test_state(&trial.checks) == TW_CHECK_PASSED;
+	if (trial.passed)
 		unlink(path);
-	return !failures;
+	return trial;
+}
+
+static void print_costs(const struct timing_trial *trials, size_t count)
+{
+	printf("\n%-11s%-10s%10s%15s%14s%12s%10s  %s\n", "core", "timing", "recordings",
+	       "overflows/MiB", "overflows/ms", "trace MB/s", "slowdown", "checks");
+	for (const struct timing_trial *trial = trials; trial < trials + count; trial++) {
+		double bytes = (double)trial->checks.bytes,
+		       overflows = (double)trial->checks.overflows;
+		double ms = (double)trial->checks.user_time / TW_TIME_SCALE / 1e6;
+		printf("%-11s%-10s%10u", trial->core.kind, tw_timing_name(trial->timing),
+		       trial->recordings);
+		if (bytes > 0 && ms > 0)
+			printf("%15.1f%14.1f%12.2f%9.0f%%", overflows / bytes * (1 << 20),
+			       overflows / ms, bytes / ms / 1e3,
+			       (trial->traced_ns / trial->untraced_ns - 1) * 100);
+		else
+			printf("%15s%14s%12s%10s", "-", "-", "-", "-");
+		printf("  %s\n", trial->passed ? "ok" : "FAIL");
+	}
 }
 
 void tw_print_machine(void)
@@ -227,6 +132,43 @@ void tw_print_machine(void)
 	       tw_in_container() ? ", in a container" : "");
 }
 
+static void print_heading(const struct tw_pt_support *support)
+{
+	const struct tw_pt_setup *cpu = &support->config.pmu.cpu;
+	fputs("tickwise " TW_VERSION " on ", stdout);
+	tw_print_machine();
+	printf("max_nonturbo_ratio %u, tsc_art_ratio %u:%u\n", cpu->nonturbo_ratio,
+	       cpu->tsc_ratio_n, cpu->tsc_ratio_d);
+	if (support->meets_errata)
+		printf("Warning: %s.\n", TW_PT_SINGLE_RANGE_CAUSE);
+}
+
+// False for a setting that this CPU replaces with another, such as one with cycle counts on
+// Broadwell.
+static bool cpu_has_timing(const struct tw_pt_support *support, enum tw_timing timing)
+{
+	struct tw_pt_setup setup = tw_pt_choose(&support->config.pmu, timing, RING_BYTES);
+	return tw_pt_timing(&setup) == timing;
+}
+
+static bool run_trials(const struct tw_pt_support *support, const char *folder)
+{
+	struct tw_core cores[TW_CORE_KINDS];
+	struct timing_trial trials[TW_CORE_KINDS * TW_TIMINGS];
+	size_t kinds = tw_pick_cores(cores), count = 0;
+	bool passed = true;
+	for (size_t kind = 0; kind < kinds; kind++) {
+		for (enum tw_timing timing = 0; timing < TW_TIMINGS; timing++) {
+			if (!cpu_has_timing(support, timing))
+				continue;
+			trials[count] = run_trial(cores[kind], timing, support, folder);
+			passed &= trials[count++].passed;
+		}
+	}
+	print_costs(trials, count);
+	return passed;
+}
+
 bool tw_self_test(struct tw_error *err)
 {
 	struct tw_pt_support support;
@@ -237,14 +179,11 @@ bool tw_self_test(struct tw_error *err)
 	snprintf(folder, sizeof(folder), "%s/tickwise-XXXXXX", temporary ? temporary : P_tmpdir);
 	if (!mkdtemp(folder))
 		return tw_fail_errno(err, "cannot create %s", folder);
-	fputs("tickwise " TW_VERSION " on ", stdout);
-	tw_print_machine();
-	bool passed = test_in(folder, &support, TW_TIMING_PRECISE);
-	if (support.config.pmu.has_cyc)
-		passed &= test_in(folder, &support, TW_TIMING_LIGHT);
+	print_heading(&support);
+	bool passed = run_trials(&support, folder);
 	rmdir(folder);
 	if (passed) {
-		puts("All checks passed.");
+		puts("\nAll checks passed.");
 		return true;
 	}
 	fflush(stdout);

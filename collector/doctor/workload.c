@@ -4,36 +4,75 @@
 #include "collector/host/clock.h"
 
 #include <link.h>
+#include <math.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/select.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 // Two minutes' worth, after which the child gives up.
 #define ROUNDS 1024
-// Between rounds, so that a small ring wraps.
-#define FILLER_NS 5000000
+// Sorting is timed in slices, of which the fastest counts: the others may have been preempted, or
+// have run before the core reached its full frequency.
+#define SORTING_NS 20000000
+#define SLICE_NS 1000000
+#define SORTED_ITEMS 32
 
 struct tw_workload_log {
 	uint64_t rounds_done;
-	struct tw_workload_time times[ROUNDS][TW_WORKLOAD_TIMED];
+	struct tw_workload_round rounds[ROUNDS];
 };
 
-static const uint64_t spin_ns[TW_WORKLOAD_SPINS] = { 2000, 20000, 200000 };
-
-static void tree(unsigned depth);
-static void spin(uint64_t ns, uint64_t *took);
-static void timed_sleep(uint64_t ns, uint64_t *took);
 static void one_round(uint64_t number, struct tw_workload_time *times);
+static void tree(unsigned depth);
+static int compare(const void *left, const void *right);
+static uint64_t spin_2us(void);
+static uint64_t spin_20us(void);
+static uint64_t spin_200us(void);
+static uint64_t timed_sleep(void);
 
 // Called through these, the functions are neither inlined nor cloned, whatever the compiler.
-static void (*volatile call_tree)(unsigned) = tree;
-static void (*volatile call_spin)(uint64_t, uint64_t *) = spin;
-static void (*volatile call_sleep)(uint64_t, uint64_t *) = timed_sleep;
+static int (*volatile call_compare)(const void *, const void *) = compare;
 static void (*volatile call_round)(uint64_t, struct tw_workload_time *) = one_round;
+static void (*volatile call_tree)(unsigned) = tree;
+static uint64_t (*volatile call_timed[TW_WORKLOAD_TIMED])(void) = { spin_2us, spin_20us, spin_200us,
+								    timed_sleep };
+
+static int compare(const void *left, const void *right)
+{
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+	return (a > b) - (a < b);
+}
+
+static void sort(uint32_t *seed)
+{
+	uint32_t items[SORTED_ITEMS];
+	for (size_t i = 0; i < SORTED_ITEMS; i++)
+		items[i] = *seed = *seed * 1664525 + 1013904223;
+	qsort(items, SORTED_ITEMS, sizeof(*items), call_compare);
+}
+
+static double time_sorting(void)
+{
+	uint32_t seed = 1;
+	double fastest = INFINITY;
+	uint64_t now = tw_clock_ns(CLOCK_MONOTONIC_RAW);
+	for (uint64_t end = now + SORTING_NS; now < end;) {
+		uint64_t start = now, sorts = 0;
+		for (; now - start < SLICE_NS; sorts++) {
+			sort(&seed);
+			now = tw_clock_ns(CLOCK_MONOTONIC_RAW);
+		}
+		fastest = TW_MIN(fastest, (double)(now - start) / (double)sorts);
+	}
+	return fastest;
+}
 
 // About 200 cycles without a branch. Code that only calls and returns writes over a gigabyte of
 // trace a second, which can overflow the CPU's trace unit.
@@ -52,22 +91,39 @@ static void tree(unsigned depth)
 	delay(); // also keeps the call above from becoming a jump
 }
 
-static void spin(uint64_t ns, uint64_t *took)
+static inline __attribute__((always_inline)) uint64_t spin(uint64_t ns)
 {
-	uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
+	uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW), took;
 	do {
 		delay();
-		*took = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
-	} while (*took < ns);
+		took = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
+	} while (took < ns);
+	return took;
 }
 
-static void timed_sleep(uint64_t ns, uint64_t *took)
+// Each length has its own function, so a call is known even if an overflow hides the others.
+static uint64_t spin_2us(void)
+{
+	return spin(2000);
+}
+
+static uint64_t spin_20us(void)
+{
+	return spin(20000);
+}
+
+static uint64_t spin_200us(void)
+{
+	return spin(200000);
+}
+
+static uint64_t timed_sleep(void)
 {
 	uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
-	struct timespec left = { .tv_nsec = (long)ns };
+	struct timespec left = { .tv_nsec = TW_WORKLOAD_SLEEP_NS };
 	while (nanosleep(&left, &left))
 		continue;
-	*took = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
+	return tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
 }
 
 static void one_round(uint64_t number, struct tw_workload_time *times)
@@ -75,12 +131,14 @@ static void one_round(uint64_t number, struct tw_workload_time *times)
 	(void)number;
 	call_tree(TW_WORKLOAD_TREE_DEPTH);
 	for (unsigned i = 0; i < TW_WORKLOAD_TIMED; i++) {
+		// An overflow lasts an unknown time, which only the next TSC packet bounds. This
+		// context switch writes one, so the long sleep cannot be taken for the overflow.
+		if (i == TW_WORKLOAD_SLEEPER)
+			select(0, NULL, NULL, NULL, &(struct timeval){ .tv_usec = 1 });
 		uint64_t start = tw_clock_ns(CLOCK_MONOTONIC_RAW);
-		if (i < TW_WORKLOAD_SPINS)
-			call_spin(spin_ns[i], &times[i].inside_ns);
-		else
-			call_sleep(TW_WORKLOAD_SLEEP_NS, &times[i].inside_ns);
-		times[i].outside_ns = tw_clock_ns(CLOCK_MONOTONIC_RAW) - start;
+		uint64_t inside = call_timed[i]();
+		times[i] = (struct tw_workload_time){ inside,
+						      tw_clock_ns(CLOCK_MONOTONIC_RAW) - start };
 	}
 }
 
@@ -104,15 +162,17 @@ static int disable_if_unused(struct dl_phdr_info *info, size_t size, void *unuse
 	return 0;
 }
 
-static void work(struct tw_workload_log *log, pid_t parent)
+static void work(struct tw_workload_log *log, pid_t parent, int cpu)
 {
+	cpu_set_t only = { 0 };
+	CPU_SET(cpu, &only);
+	sched_setaffinity(0, sizeof(only), &only);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	prctl(PR_SET_PTRACER, parent); // the guardian is our sibling, which Yama would refuse
 	dl_iterate_phdr(disable_if_unused, NULL);
 	for (uint64_t number = 0; number < ROUNDS && getppid() == parent; number++) {
-		uint64_t took;
-		call_spin(FILLER_NS, &took);
-		call_round(number, log->times[number]);
+		log->rounds[number].sort_ns = time_sorting();
+		call_round(number, log->rounds[number].timed);
 		__atomic_store_n(&log->rounds_done, number + 1, __ATOMIC_RELEASE);
 	}
 	_exit(0);
@@ -124,6 +184,18 @@ static int get_bias(struct dl_phdr_info *info, size_t size, void *bias)
 	(void)size;
 	*(uint64_t *)bias = info->dlpi_addr;
 	return 1;
+}
+
+struct tw_workload_code tw_workload_code(void)
+{
+	uint64_t bias = 0;
+	dl_iterate_phdr(get_bias, &bias);
+	struct tw_workload_code code = { .compare = (uintptr_t)compare - bias,
+					 .round = (uintptr_t)one_round - bias,
+					 .tree = (uintptr_t)tree - bias };
+	for (size_t i = 0; i < TW_WORKLOAD_TIMED; i++)
+		code.timed[i] = (uintptr_t)call_timed[i] - bias;
+	return code;
 }
 
 static bool await_rounds(const struct tw_workload *workload, uint64_t count)
@@ -138,23 +210,16 @@ static bool await_rounds(const struct tw_workload *workload, uint64_t count)
 	return true;
 }
 
-bool tw_workload_start(struct tw_workload *out, struct tw_error *err)
+bool tw_workload_start(int cpu, struct tw_workload *out, struct tw_error *err)
 {
-	uint64_t bias = 0;
-	dl_iterate_phdr(get_bias, &bias);
 	struct tw_workload_log *log =
 		mmap(NULL, sizeof(*log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (log == MAP_FAILED)
 		return tw_fail_memory(err);
 	pid_t parent = getpid(), pid = fork();
 	if (!pid)
-		work(log, parent);
-	*out = (struct tw_workload){
-		.pid = pid,
-		.code = { (uintptr_t)one_round - bias, (uintptr_t)tree - bias,
-			  (uintptr_t)spin - bias, (uintptr_t)timed_sleep - bias },
-		.log = log,
-	};
+		work(log, parent, cpu);
+	*out = (struct tw_workload){ pid, log };
 	return (pid > 0 && await_rounds(out, 1)) || tw_fail_errno(err, "cannot start the workload");
 }
 
@@ -169,8 +234,10 @@ void tw_workload_stop(struct tw_workload *workload)
 	*workload = (struct tw_workload){ 0 };
 }
 
-const struct tw_workload_time *tw_workload_times(const struct tw_workload *workload, uint64_t round)
+const struct tw_workload_round *tw_workload_round(const struct tw_workload *workload,
+						  uint64_t number)
 {
-	return round < ROUNDS && await_rounds(workload, round + 1) ? workload->log->times[round]
-								   : NULL;
+	return number < ROUNDS && await_rounds(workload, number + 1)
+		       ? &workload->log->rounds[number]
+		       : NULL;
 }

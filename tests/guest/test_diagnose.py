@@ -1,5 +1,7 @@
 """Each obstacle has its own words, the same from `doctor` as from `run` or `attach`."""
 
+import re
+
 import pytest
 
 from support import tickwise
@@ -10,6 +12,15 @@ CPU_WIDE_PT = """
     perf stat -C 0 -e intel_pt//u -o /dev/null sleep 1000 &
     await pt_is_open
 """
+PMUS = "/sys/bus/event_source/devices"
+HYBRID = f"""
+    mount -t tmpfs none {PMUS}
+    ln -s /sys/devices/intel_pt {PMUS}
+    mkdir {PMUS}/cpu_core {PMUS}/cpu_atom
+    echo 0 >{PMUS}/cpu_core/cpus
+    echo 1 >{PMUS}/cpu_atom/cpus
+"""
+TIMINGS = ["precise", "balanced", "light"]
 
 OBSTACLES = {
     "paranoid": (dict(paranoid=3), "", "perf_event_paranoid is 3", "perf_event_paranoid=2"),
@@ -79,11 +90,26 @@ def test_doctor_finds_pt_and_run_chooses_it(guest):
     assert "\npt,ns," in job.stdout
 
 
-@pytest.mark.parametrize("broadwell", [False, True])
-def test_the_self_test_passes(guest, broadwell):
-    report = guest.run("tickwise doctor --self-test", broadwell=broadwell, ptrace_scope=1).stdout
+def costs(report):
+    """The self-test's table: core, timing, overflows a MiB, trace rate and slowdown."""
+    row = r"^(\S+) +(\w+) +\d+ +([\d.]+) +[\d.]+ +([\d.]+) +(-?\d+)% +ok$"
+    return re.findall(row, report, re.M)
+
+
+def test_the_self_test_passes_and_gives_each_settings_cost(guest):
+    report = guest.run("tickwise doctor --self-test", ptrace_scope=1).stdout
     assert "FAIL" not in report and "All checks passed" in report
-    assert len(report.splitlines()) < 25
+    assert [row[:2] for row in costs(report)] == [("core", timing) for timing in TIMINGS]
+    for _, _, overflows, rate, slowdown in costs(report):
+        # The stand-in traps at every branch, and never overflows.
+        assert float(overflows) == 0 and float(rate) > 0 and int(slowdown) > 100
+
+
+def test_the_self_test_tries_each_kind_of_core_with_the_settings_that_it_has(guest):
+    job = guest.run("tickwise doctor --self-test", broadwell=True, as_root=HYBRID)
+    guest.run("true", broadwell=True, as_root=f"umount {PMUS}")
+    assert "P-core (CPU 0)" in job.stdout and "E-core (CPU 1)" in job.stdout
+    assert [row[:2] for row in costs(job.stdout)] == [("P-core", "light"), ("E-core", "light")]
 
 
 def test_without_pt_the_working_sources_are_named(tmp_path):
