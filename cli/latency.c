@@ -4,8 +4,7 @@
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	reading->counts_no_callees = true;
-	return tw_show_latency(&reading->query, err);
+	return tw_show_latency(&reading->query, &reading->relevant_losses, err);
 }
 
 static const struct tw_option showing[] = {

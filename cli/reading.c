@@ -7,6 +7,7 @@
 #include "output/commands/coverage.h"
 #include "output/commands/losses.h"
 
+#include <limits.h>
 #include <string.h>
 
 const struct tw_option tw_track_options[] = { TW_READ_SNAPSHOT, TW_READ_THREAD, { 0 } };
@@ -83,6 +84,7 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 {
 	reading->settings = reading->options = options;
 	reading->arguments = arguments;
+	reading->relevant_losses = UINT_MAX;
 	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
 	if (!apply_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
@@ -176,8 +178,7 @@ static bool report_losses(const struct tw_reading *reading, unsigned *losses, st
 			return false;
 		*losses |= of_all & TW_LOSS_OMITTED;
 	}
-	if (reading->counts_no_callees)
-		*losses = tw_losses_of_name(timeline, *losses, filter.function);
+	*losses &= reading->relevant_losses;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
 	tw_losses_describe(timeline, &filter, *losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF), &text);
 	if (text.failed)

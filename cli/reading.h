@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cli/verb.h"
+#include "decoder/timeline/losses.h"
 #include "output/commands/query.h"
 
 struct tw_reading_options {
@@ -83,12 +84,12 @@ struct tw_reading {
 	struct tw_query query; // its display is stdout
 
 	// A verb may change these before it returns.
-	FILE *summary;          // for source, clock and coverage; stdout for text, else null
-	const char *label;      // starts the summary, for a verb that reads several recordings
-	bool follows_summary;   // so no blank line goes before its own
-	bool allow_undecodable; // it succeeds even when none of the trace decodes
-	bool counts_no_callees; // it counts the calls of no function but the filter's
-	int status;             // its exit status if nothing else is wrong
+	FILE *summary;            // for source, clock and coverage; stdout for text, else null
+	const char *label;        // starts the summary, for a verb that reads several recordings
+	bool follows_summary;     // so no blank line goes before its own
+	bool allow_undecodable;   // it succeeds even when none of the trace decodes
+	unsigned relevant_losses; // enum tw_loss: those that bear on what it shows; at first all
+	int status;               // its exit status if nothing else is wrong
 };
 
 // The `run` of a verb whose operands are "[FILE]", or "FUNC [FILE]" with FUNC as the filter's

@@ -1,4 +1,4 @@
-/* cost_tree.c: adds the spans of the slow call, and then of the typical calls, to one tree. */
+/* cost_tree.c: adds the spans of the slow call and of the typical calls to one tree. */
 #include "analysis/explain/cost_tree.h"
 
 #include "base/cleanup.h"
@@ -32,6 +32,26 @@ static void leave(struct cost_tree_builder *builder, const struct tw_span *span)
 	}
 }
 
+// A span without its start may have been entered by tail calls that the trace lacks. Returns the
+// node that other calls reach so from `parent`, or 0.
+static uint32_t find_tail_target(const struct cost_tree_builder *builder, uint32_t parent,
+				 uint32_t function)
+{
+	const struct tw_cost_node *nodes = builder->nodes->items;
+	uint32_t found = 0;
+	for (uint32_t i = parent + 1; i < builder->nodes->len; i++) {
+		if (nodes[i].function != function)
+			continue;
+		if (nodes[i].parent == parent)
+			return i;
+		uint32_t at = i;
+		while (nodes[at].tail && nodes[at].parent != parent)
+			at = nodes[at].parent;
+		found = !found && nodes[at].parent == parent ? i : found;
+	}
+	return found;
+}
+
 static bool find_node(struct cost_tree_builder *builder, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err)
 {
@@ -41,8 +61,12 @@ static bool find_node(struct cost_tree_builder *builder, const struct tw_span *s
 	*out = 0;
 	if (!open->len && builder->nodes->len)
 		return true;
+	if (open->len && span->flags & TW_SPAN_CUT_START &&
+	    (*out = find_tail_target(builder, parent, span->function)))
+		return true;
 	struct tw_cost_node node = { parent, .function = span->function };
-	node.call_site = span->flags & TW_SPAN_TAIL ? 0 : span->call_site;
+	node.tail = open->len && span->flags & TW_SPAN_TAIL;
+	node.call_site = node.tail ? 0 : span->call_site;
 	return tw_call_tree_path(&builder->tree, parent, span->function, out, err) &&
 	       (*out < builder->nodes->len || tw_vec_push(builder->nodes, node) ||
 		tw_fail_memory(err));
@@ -151,9 +175,13 @@ bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow
 	tw_cleanup(free_builder) struct cost_tree_builder builder = { .nodes = out };
 	struct tw_filter one = tw_call_window(timeline, slow, population->inlined);
 	uint32_t root;
+	// A node's call site is that of the first call added, which should be the slow call's. But
+	// where that has lost frames, the typical calls must first show which paths there are.
+	bool slow_first = !(slow->span.flags & TW_SPAN_PARTIAL);
 	if (!find_node(&builder, &slow->span, &root, err) ||
-	    !add_calls(&builder, timeline, &one, NULL, err) ||
-	    (typical->len && !add_calls(&builder, timeline, population, typical, err)))
+	    (slow_first && !add_calls(&builder, timeline, &one, NULL, err)) ||
+	    (typical->len && !add_calls(&builder, timeline, population, typical, err)) ||
+	    (!slow_first && !add_calls(&builder, timeline, &one, NULL, err)))
 		return false;
 	average_and_total(out, TW_SLOW, 1);
 	average_and_total(out, TW_TYPICAL, (double)TW_MAX(typical->len, 1));

@@ -21,6 +21,7 @@ struct tw_cost_node {
 	uint32_t parent; // an earlier node; TW_NO_PATH for the root, which is the first
 	uint32_t function;
 	struct tw_mean_cost sides[2];
+	bool tail;          // its first call was a tail call
 	uint64_t call_site; // of its first call, in the image of its parent; 0: unknown
 };
 

@@ -78,9 +78,10 @@ static bool sum_run(struct tw_folder *folder, const struct tw_loop_item *item,
 	folder->rows.len = 0;
 	if (!tw_call_tree_add(&folder->run, &root, &path, err))
 		return false;
-	folder->run_has_gap = false;
+	folder->run_is_partial = false;
 	for (; item < end; item++) {
-		folder->run_has_gap |= tw_function_is_gap(item->span.function);
+		folder->run_is_partial |=
+			tw_function_is_gap(item->span.function) || item->span.flags & TW_SPAN_CUT;
 		if (!tw_call_tree_add(&folder->run, &item->span, &path, err))
 			return false;
 		if (!tw_vec_fill(&folder->rows, (size_t)path + 1))
@@ -116,7 +117,7 @@ static const struct tw_call_row *next_in_run(struct tw_folder *folder)
 	row->mean = row->whole ? row->whole_time / (tw_time)row->whole : 0;
 	row->has_outlier = !gap && row->whole &&
 			   (row->slowest->end - row->slowest->start) / OUTLIER_FACTOR > row->mean;
-	row->partial = folder->run_has_gap && !gap;
+	row->partial = folder->run_is_partial && !gap;
 	row->interleaved = !paths[at].parent && !gap && is_interleaved(rows);
 	for (folder->next_row = row->first_child; at && !folder->next_row; at = paths[at].parent)
 		folder->next_row = rows[at].next_sibling;

@@ -17,10 +17,10 @@ struct tw_call_row {
 	uint64_t calls, instructions; // `calls` counts a call that a gap has cut in two only once
 	uint64_t whole;               // the calls that are not cut
 	tw_time total, total_min, total_max;
-	tw_time whole_time, mean;           // of the whole calls
-	bool partial;                       // its run has a gap, which may hide more of its calls
-	bool has_outlier;                   // the slowest call took several times the mean
-	bool interleaved;                   // its calls alternate with those of neighbouring rows
+	tw_time whole_time, mean; // of the whole calls
+	bool partial;             // its run has a gap or is cut, so it may have more calls
+	bool has_outlier;         // the slowest call took several times the mean
+	bool interleaved;         // its calls alternate with those of neighbouring rows
 	uint32_t first_child, next_sibling; // private: rows of the same run; 0: none
 };
 
@@ -36,7 +36,7 @@ struct tw_folder {
 	struct tw_call_row single; // for a call that is in no run
 	struct tw_call_tree run;
 	TW_VEC(struct tw_call_row) rows; // one for each path of `run`
-	bool run_has_gap;
+	bool run_is_partial;
 	uint32_t next_row; // 0: the run is finished
 };
 

@@ -162,12 +162,13 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 	fputc('\n', query->display.stream);
 }
 
-bool tw_show_latency(const struct tw_query *query, struct tw_error *err)
+bool tw_show_latency(const struct tw_query *query, unsigned *out_losses, struct tw_error *err)
 {
 	tw_cleanup(tw_latency_free) struct tw_latency latency = { 0 };
 	if (!tw_latency_measure(query->timeline, &query->filter,
 				query->limit ? query->limit : SLOWEST_LISTED, &latency, err))
 		return false;
+	*out_losses = latency.losses;
 	if (!tw_query_is_text(query))
 		return write_figures(query, &latency, err);
 	write_heading(query, &latency);

@@ -3,5 +3,6 @@
 
 #include "output/commands/query.h"
 
-// The query's limit is the number of slowest calls that text lists.
-bool tw_show_latency(const struct tw_query *query, struct tw_error *err);
+// The query's limit is the number of slowest calls that text lists. `out_losses` are those that
+// bear on the figures, which may be fewer than the trace has.
+bool tw_show_latency(const struct tw_query *query, unsigned *out_losses, struct tw_error *err);

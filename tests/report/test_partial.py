@@ -52,6 +52,16 @@ def test_a_call_longer_than_the_ring_keeps_its_length(tmp_path, mode):
     assert_partial(path, "longer than the ring buffer")
 
 
+def test_a_tail_call_from_before_the_trace_is_no_new_callee(tmp_path):
+    path = probe(tmp_path / "forward.data", "forward", "--trigger", "handle", "--slowest", 1,
+                 "--buffer", "64K")
+    causes = rows("explain", "handle", path)
+    assert causes[0]["path"].startswith("handle > forward > many_leaves > usleep")
+    assert not any("handle called" in cause["text"] for cause in causes)
+    # The trigger has timed every call, so these figures lack nothing.
+    assert not rows("latency", "handle", path, "--strict")[0]["partial"]
+
+
 def test_a_wait_and_the_work_after_it_are_two_causes(tmp_path):
     path = probe(tmp_path / "wait.data", "wait", "--trigger", "handle", "--slowest", 1)
     if not any(row["function"] == "[off-cpu]" for row in rows("report", path)):
