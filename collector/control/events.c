@@ -185,6 +185,8 @@ static bool end_old_program(struct tw_control *control, struct tw_process *proce
 static bool skip_unreadable(struct tw_control *control, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
+	if (session->writer && tw_procfs_has_ended(task->tid))
+		return true;
 	if (!session->writer)
 		return tw_fail(err, TW_UNAVAILABLE, "make the program readable, or use sudo",
 			       "cannot read the memory of %s", task->name);
@@ -307,6 +309,14 @@ static bool on_stalled(struct tw_control *control, const struct tw_ptrace_event 
 	tw_note(session->notes,
 		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hits were missed",
 		(double)event->args[0] / 1e9, tw_show_count(event->args[1]).text);
+	// A call that is open may have returned unseen, and must not get a later call's return.
+	tw_vec_each(task, &session->tracee.tasks) {
+		if (!event->args[1] || !(*task)->call)
+			continue;
+		if (!tw_triggers_thread_end(control->triggers, *task, TW_REASON_REGION, err))
+			return false;
+		tw_triggers_send_mode(&session->tracee, *task);
+	}
 	tw_cleanup(tw_map_free) struct tw_map scanned = { 0 };
 	tw_vec_each(each, &session->tracee.tasks) {
 		struct tw_task *task = *each;

@@ -47,6 +47,7 @@ enum tw_request_kind {
 	TW_REQUEST_RELEASE,  // ends the stop that GET_REGISTERS began
 	TW_REQUEST_SET_MODE, // takes effect before the thread's next instruction
 	TW_REQUEST_FORGET,   // the patches from args[0] up to args[1]
+	TW_REQUEST_TIMEOUT,  // args[0] is where the probes' timeout is, and args[1] its value
 	// These get a reply.
 	TW_REQUEST_SEIZE_CHILD, // a child that has yet to exec
 	TW_REQUEST_ATTACH,      // to all threads of a process; args[0] is tickwise's pid

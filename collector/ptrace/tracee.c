@@ -202,6 +202,13 @@ void tw_tracee_step_over(struct tw_tracee *tracee, const struct tw_process *proc
 	call_with_pause(tracee, process, TW_REQUEST_STEP_OVER, tid, 0);
 }
 
+void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *process,
+			     uint64_t address, uint64_t ticks)
+{
+	uint64_t body[] = { address, ticks };
+	tw_guardian_send(tracee->guardian, TW_REQUEST_TIMEOUT, process->pid, body, sizeof(body));
+}
+
 void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,
 			      const struct tw_module *module)
 {

@@ -72,6 +72,10 @@ bool tw_tracee_revert_code(struct tw_tracee *tracee, const struct tw_process *pr
 			   const struct tw_patch_range *ranges, size_t count, struct tw_error *err);
 // Resumes a thread at an INT3 of ours, which takes a pause of its process. That may be null.
 void tw_tracee_step_over(struct tw_tracee *tracee, const struct tw_process *process, int32_t tid);
+// Names the word that limits how long probes wait for tickwise. The guardian zeroes it for as long
+// as tickwise is stopped, and then puts `ticks` back.
+void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *process,
+			     uint64_t address, uint64_t ticks);
 // The module was unmapped, so its patches must not be undone.
 void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,
 			      const struct tw_module *module);

@@ -141,6 +141,18 @@ def test_the_program_runs_on_while_tickwise_is_stopped(data, errands, source, fi
         assert tell(program, "work", 2) == 3 and tracers(program.pid) == {0}
 
 
+def test_a_slow_call_does_not_wait_for_a_stopped_tickwise(data, errands):
+    """It would wait 5 seconds for one that is only slow."""
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "probe", "--trigger", "obey", "--slower-than",
+                    "1us") as recorder:
+            recorder.send_signal(signal.SIGSTOP)
+            began = time.monotonic()
+            assert tell(program, "dlopen") == 1
+            assert time.monotonic() - began < 4
+
+
 def test_a_child_runs_though_its_parent_dies_before_the_fork_is_reported(data, errands):
     with started(TICKWISE, "run", "--source", "probe", "-o", data, "--",
                  "sh", "-c", '"$0"; exec sleep 60', errands) as recorder:

@@ -12,7 +12,7 @@
 // How long a thread waits for a tickwise that uses no CPU time; for one that is at work; and for
 // one that is at work on a program that has yet to start, whose symbols may be large.
 #define IDLE_LIMIT_NS (1000 * TW_MS)
-#define BUSY_LIMIT_NS (2000 * TW_MS)
+#define BUSY_LIMIT_NS (5000 * TW_MS)
 #define STARTING_LIMIT_NS (60000 * TW_MS)
 // How long a new thread waits for its parent's event: if a thread has died in a fork, and if not.
 #define ORPHAN_LIMIT_NS (100 * TW_MS)
@@ -99,6 +99,21 @@ static void sample_some(struct tw_tracer *tracer, size_t *cursor, bool main_thre
 	}
 }
 
+// Probes wait for tickwise too, up to a timeout in the memory that it shares with them. While it is
+// stopped and the program is not, that timeout is zero.
+static void check_probe_timeouts(struct tw_tracer *tracer)
+{
+	static unsigned ticks_stopped;
+	bool was_stopped = ticks_stopped > 1;
+	ticks_stopped = tw_procfs_state(tracer->client.pid, NULL) == 'T' ? ticks_stopped + 1 : 0;
+	tw_map_each(slot, &tracer->by_tid) {
+		struct tw_lwp *tracee = tw_lwp_of(slot);
+		if ((was_stopped || ticks_stopped > 1) && tracee->memory && !tracee->leaving)
+			tw_memory_cut_timeouts(tracee->memory,
+					       ticks_stopped > 1 && !tracee->group_stopped);
+	}
+}
+
 void tw_deadlines_run(struct tw_tracer *tracer)
 {
 	static size_t cursors[2];
@@ -107,6 +122,7 @@ void tw_deadlines_run(struct tw_tracer *tracer)
 	if (now >= next_tick) {
 		next_tick = now + TICK_NS;
 		tw_tracer_flush(tracer);
+		check_probe_timeouts(tracer);
 		sample_some(tracer, &cursors[0], true);
 		sample_some(tracer, &cursors[1], false);
 	}

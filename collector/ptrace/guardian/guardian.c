@@ -42,18 +42,16 @@ static bool iterate(int socket)
 		{ .fd = child_signals, .events = POLLIN },
 	};
 	uint64_t now = tw_guardian_clock();
-	struct timespec timeout =
-		tw_timespec(tracer.may_have_stops ? 0 : TW_MAX(tracer.next_deadline, now) - now);
+	uint64_t until = TW_MIN(tracer.next_deadline, tracer.next_scan ?: UINT64_MAX);
+	struct timespec timeout = tw_timespec(TW_MAX(until, now) - now);
 	ppoll(watched, TW_COUNT(watched), &timeout, NULL);
 	if (watched[0].revents & POLLOUT)
 		tw_outbox_flush(&tracer.outbox);
 	struct signalfd_siginfo info;
-	if (watched[1].revents)
-		tracer.may_have_stops |= read(child_signals, &info, sizeof(info)) > 0;
-	if (tracer.may_have_stops) {
-		tracer.may_have_stops = false;
+	if (watched[1].revents && read(child_signals, &info, sizeof(info)) > 0)
+		tw_tracer_signalled(&tracer, (int32_t)info.ssi_pid);
+	if (tracer.next_scan && tw_guardian_clock() >= tracer.next_scan)
 		tw_tracer_poll(&tracer);
-	}
 	serve_steps();
 	if (tw_guardian_clock() >= tracer.next_deadline)
 		tw_deadlines_run(&tracer);

@@ -32,9 +32,7 @@ static bool await_stop(struct syscall_injection *injection)
 {
 	for (;;) {
 		int status;
-		int32_t tid = waitpid(-1, &status, __WALL);
-		if (tid < 0)
-			return false;
+		int32_t tid = tw_tracer_next_stop(injection->tracer, INT64_MAX, &status);
 		if (tid == injection->tid && WIFSTOPPED(status) &&
 		    (status >> 16 == 0 || is_event_stop(status))) {
 			injection->status = status;

@@ -10,6 +10,8 @@
 
 static bool copy_changes(struct tw_memory *memory, const struct tw_memory *from)
 {
+	memory->timeout = from->timeout;
+	memory->timeout_cut = from->timeout_cut;
 	if (!tw_vec_reserve(&memory->log, from->log.len))
 		return false;
 	tw_vec_each(patch, &from->log)
@@ -82,6 +84,14 @@ void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, boo
 	const uint64_t *original = tw_map_find(&memory->traps, address);
 	if (original)
 		store(memory, address, &(uint8_t){ enabled ? INT3 : *original }, 1);
+}
+
+void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut)
+{
+	if (memory->timeout.address && memory->timeout_cut != cut)
+		store(memory, memory->timeout.address,
+		      &(uint64_t){ cut ? 0 : memory->timeout.ticks }, sizeof(uint64_t));
+	memory->timeout_cut = cut;
 }
 
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end)

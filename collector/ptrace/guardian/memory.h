@@ -7,6 +7,11 @@
 
 typedef TW_VEC(struct tw_patch) tw_patch_log;
 
+// A word of the program's that limits how long its probes wait for tickwise.
+struct tw_probe_timeout {
+	uint64_t address, ticks; // zero for none
+};
+
 // Shared by the threads that run in it.
 struct tw_memory {
 	int fd; // /proc/PID/mem
@@ -14,6 +19,8 @@ struct tw_memory {
 	tw_patch_log log;           // oldest first
 	struct tw_map traps;        // from the address of an INT3 to the byte that it replaced
 	struct tw_patch_range libc; // its code; zero until that is needed
+	struct tw_probe_timeout timeout;
+	bool timeout_cut;
 };
 
 // The moves that one change of code asks of each thread. Shared by those that have yet to make it.
@@ -28,6 +35,8 @@ void tw_memory_release(struct tw_memory *memory);
 int tw_memory_patch(struct tw_memory *memory, const struct tw_patch *patch);
 int tw_memory_add_trap(struct tw_memory *memory, uint64_t address);
 void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, bool enabled);
+// Sets the probes' timeout to zero, or back.
+void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut);
 // Drops the changes in a range that was unmapped.
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end);
 

@@ -67,6 +67,10 @@ static int serve_memory(struct tw_tracer *tracer, const struct tw_request *reque
 	case TW_REQUEST_FORGET:
 		tw_memory_forget(tracee->memory, request->args[0], request->args[1]);
 		return 0;
+	case TW_REQUEST_TIMEOUT:
+		tracee->memory->timeout =
+			(struct tw_probe_timeout){ request->args[0], request->args[1] };
+		return 0;
 	case TW_REQUEST_THREADS:
 		list_threads(tracer, tracee->pid, request->args[0], reply);
 		return 0;
@@ -194,6 +198,7 @@ static int serve(struct tw_tracer *tracer, const struct tw_request *request, siz
 	case TW_REQUEST_FLUSH:
 		return 0;
 	case TW_REQUEST_FORGET:
+	case TW_REQUEST_TIMEOUT:
 	case TW_REQUEST_THREADS:
 	case TW_REQUEST_PATCH:
 	case TW_REQUEST_TRAP:

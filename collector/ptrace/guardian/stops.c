@@ -10,6 +10,12 @@
 #include <sys/wait.h>
 #include <x86intrin.h>
 
+// waitpid(-1) looks at every tracee. With more than this many, it is called only this often.
+#define MANY_TRACEES 64
+#define SCAN_PERIOD_NS (TW_MS / 2)
+// A thread that starts others faster than tickwise sets them up waits behind this many events.
+#define LONGEST_BACKLOG 8
+
 static unsigned long event_message(int32_t tid)
 {
 	unsigned long value = 0;
@@ -241,6 +247,9 @@ static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, 
 	} else if (event) {
 		if (event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_VFORK_DONE)
 			on_clone(tracer, tracee, event);
+		if (event == PTRACE_EVENT_CLONE && tracer->reported >= LONGEST_BACKLOG &&
+		    !tracer->attaching)
+			tw_lwp_flag_stop(tracee, 0);
 		tw_tracer_proceed(tracer, tracee, 0);
 		if (event == PTRACE_EVENT_VFORK)
 			tw_tracer_set_state(tracer, tracee, TW_LWP_VFORKING);
@@ -281,6 +290,7 @@ void tw_tracer_poll(struct tw_tracer *tracer)
 		int32_t tid;
 		int status;
 	} stops[4096];
+	tracer->next_scan = 0;
 	for (size_t count = TW_COUNT(stops); count == TW_COUNT(stops);) {
 		for (count = 0; count < TW_COUNT(stops); count++) {
 			stops[count].tid = waitpid(-1, &stops[count].status, __WALL | WNOHANG);
@@ -292,21 +302,51 @@ void tw_tracer_poll(struct tw_tracer *tracer)
 	}
 }
 
-bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline)
+static int32_t take_signalled(struct tw_tracer *tracer, int32_t tid, int *status)
+{
+	if (!tracer->next_scan)
+		tracer->next_scan = tw_guardian_clock() +
+				    (tracer->by_tid.len > MANY_TRACEES ? SCAN_PERIOD_NS : 0);
+	return tid > 0 && waitpid(tid, status, __WALL | WNOHANG) > 0 ? tid : 0;
+}
+
+void tw_tracer_signalled(struct tw_tracer *tracer, int32_t tid)
+{
+	int status;
+	if (take_signalled(tracer, tid, &status))
+		tw_tracer_handle(tracer, tid, status);
+}
+
+int32_t tw_tracer_next_stop(struct tw_tracer *tracer, uint64_t deadline, int *status)
 {
 	sigset_t child;
 	sigemptyset(&child);
 	sigaddset(&child, SIGCHLD);
-	for (;;) {
-		int status;
-		int32_t tid = waitpid(-1, &status, __WALL | WNOHANG);
-		uint64_t now = tw_guardian_clock();
-		if (tid > 0)
-			tw_tracer_handle(tracer, tid, status);
-		if (tid != 0 || now >= deadline)
-			return tid > 0 && now < deadline;
-		struct timespec left = tw_timespec(deadline - now);
-		sigtimedwait(&child, NULL, &left);
-		tracer->may_have_stops = true;
+	for (uint64_t now; (now = tw_guardian_clock()) < deadline;) {
+		int32_t tid;
+		if (tracer->next_scan && now >= tracer->next_scan) {
+			tid = waitpid(-1, status, __WALL | WNOHANG);
+			if (tid > 0)
+				return tid;
+			tracer->next_scan = 0;
+		}
+		uint64_t until = tracer->next_scan ? TW_MIN(tracer->next_scan, deadline) : deadline;
+		struct timespec left = tw_timespec(until - now);
+		siginfo_t info;
+		tid = sigtimedwait(&child, &info, &left) > 0
+			      ? take_signalled(tracer, info.si_pid, status)
+			      : 0;
+		if (tid)
+			return tid;
 	}
+	return 0;
+}
+
+bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline)
+{
+	int status;
+	int32_t tid = tw_tracer_next_stop(tracer, deadline, &status);
+	if (tid)
+		tw_tracer_handle(tracer, tid, status);
+	return tid;
 }

@@ -99,7 +99,7 @@ struct tw_tracer {
 	struct tw_memory *dead_forker; // that of the last thread that died in a fork
 	uint64_t serial;               // of the last event
 	uint64_t next_deadline;
-	bool may_have_stops; // whose SIGCHLD has been taken
+	uint64_t next_scan; // for stops whose SIGCHLD was merged with another; 0 if there are none
 
 	struct {
 		int32_t pid;

@@ -105,6 +105,10 @@ static bool open_arena(struct install_job *job, struct tw_error *err)
 	if (!tw_arena_create(prober->session, job->task, job->stubs.code.address, &prober->settings,
 			     &job->process->arena, err))
 		return false;
+	uint64_t header = (uint64_t)tw_arena_runtime(job->process->arena).arena;
+	tw_tracee_share_timeout(&prober->session->tracee, job->task->process,
+				header + offsetof(struct tw_arena_header, timeout),
+				prober->settings.header.timeout);
 	tw_vec_each(task, &prober->session->tracee.tasks)
 		if ((*task)->process == job->task->process &&
 		    !tw_prober_assign_slot(prober, *task, err))
