@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the longest pause of a running thread while tickwise attaches and detaches, beside 0.1.0.
+"""Measures how long attaching and detaching pause a running thread, beside 0.1.0.
 
 Usage: run.py BUILD [TICKWISE-0.1.0 [ROUNDS]]
 Without a second argument, 0.1.0 is built from the repository's history."""
@@ -14,6 +14,10 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parents[1] / "scripts"))
+
+from compare.builds import baseline  # noqa: E402
+
 RELEASE = "9e92e6a"
 # Functions, sleeping threads, and the target in milliseconds; without one, a tenth of 0.1.0's.
 CASES = [(10000, 0, 20), (100000, 0, None), (100, 1000, None)]
@@ -30,16 +34,6 @@ pop %rbx
 ret
 .size f{0}, . - f{0}
 """
-
-
-def build_release(folder: Path) -> Path:
-    source = folder / "release"
-    source.mkdir()
-    archive = subprocess.check_output(["git", "-C", HERE.parents[1], "archive", RELEASE])
-    subprocess.run(["tar", "-x", "-C", source], input=archive, check=True)
-    for command in (["meson", "setup", "build"], ["ninja", "-C", "build", "tickwise"]):
-        subprocess.run(command, cwd=source, check=True, capture_output=True)
-    return source / "build/tickwise"
 
 
 def build_program(folder: Path, functions: int) -> Path:
@@ -82,7 +76,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         tracers = [Path(sys.argv[1]).resolve() / "tickwise",
-                   Path(sys.argv[2]).resolve() if len(sys.argv) > 2 else build_release(folder)]
+                   baseline(sys.argv[2] if len(sys.argv) > 2 else RELEASE).tickwise]
         print("| Longest pause | tickwise | 0.1.0 | Ratio | Target | Met |\n" + "| --- " * 6 + "|")
         for functions, threads, target in CASES:
             program = build_program(folder, functions)
