@@ -20,9 +20,9 @@ static bool sum_threads(struct tw_timeline *timeline, const struct tw_filter *fi
 		struct tw_thread_summary *row =
 			&rows[spans.track->thread - recording->threads.items];
 		out->traced_threads += !row->thread;
-		out->bytes += spans.track->bytes;
+		out->bytes += spans.track->bytes - spans.track->repeated;
 		row->thread = spans.track->thread;
-		row->bytes += spans.track->bytes;
+		row->bytes += spans.track->bytes - spans.track->repeated;
 		tw_totals_add(&row->totals, &spans.totals);
 	}
 	out->threads.len = 0;
@@ -67,12 +67,13 @@ bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filt
 		out->resolution = probe_resolution(recording);
 	else if (out->totals.stamps)
 		out->resolution = out->totals.user_time / (tw_time)out->totals.stamps;
-	// Some bytes belong to no thread, such as those before the first PSB.
 	if (!filter->thread && recording->streams.len) {
+		uint64_t of_threads = out->bytes;
 		out->bytes = 0;
 		tw_vec_each(stream, &recording->streams)
 			if (!filter->snapshot || stream->snapshot + 1 == filter->snapshot)
 				out->bytes += stream->bytes - stream->repeated;
+		out->bytes_of_no_thread = out->bytes - of_threads;
 	}
 	return tw_coverage_measure(timeline, filter, &out->coverage, err) &&
 	       tw_missing_images(recording, &out->missing, err);

@@ -13,7 +13,9 @@ struct tw_summary {
 	struct tw_totals totals;
 	struct tw_coverage coverage;
 	size_t snapshots, traced_threads;
-	uint64_t bytes;     // of trace
+	uint64_t bytes;              // of trace
+	uint64_t bytes_of_no_thread; // of those: per-CPU trace that no thread is known to have
+				     // written
 	bool has_branches;  // otherwise instructions and branches are not counted
 	double ipc;         // instructions per cycle; 0: unknown
 	tw_time resolution; // the smallest measured difference in time; 0: unknown

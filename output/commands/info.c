@@ -132,6 +132,16 @@ static bool print_threads(const struct tw_query *query, const struct tw_summary 
 		if (!tw_table_end_row(table, err))
 			return false;
 	}
+	if (summary->bytes_of_no_thread) {
+		tw_table_known(table, false);
+		tw_table_known(table, false);
+		tw_table_count(table, summary->bytes_of_no_thread);
+		for (unsigned i = 0; i < 3; i++)
+			tw_table_known(table, false);
+		tw_table_text(table, "(no known thread)");
+		if (!tw_table_end_row(table, err))
+			return false;
+	}
 	return tw_table_finish(table, err);
 }
 

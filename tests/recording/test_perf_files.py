@@ -256,3 +256,36 @@ def test_real_trace_inside_samples():
     dumped = run(require("perf"), "report", "--stats", "-i", path)
     samples = int(dumped.stdout.split("SAMPLE events:")[1].split()[0])
     assert len(read(path)["snapshots"]) == samples
+
+
+@pytest.mark.parametrize("config, reason", [(0x401, "branch=0"), (0x2401 | 1 << 55, "notnt")])
+def test_settings_that_trace_no_flow_are_refused(tmp_path, config, reason):
+    events = {**perf.EVENTS, perf.PT: perf.attr(8, config)}
+    path = saved(tmp_path, perf.as_file(perf.one_thread(perf.loop_program()), events))
+    assert f"recorded with {reason}," in tickwise("report", path, status=1).stderr
+
+
+def test_without_the_pt_bit_branches_are_traced_anyway(tmp_path):
+    events = {**perf.EVENTS, perf.PT: perf.attr(8, 0x400)}
+    path = saved(tmp_path, perf.as_file(perf.one_thread(perf.loop_program()), events))
+    assert calls_by_tickwise(path) == 120
+
+
+def bytes_by_thread(path):
+    table = tickwise("info", path).stdout.split("trace bytes")[1].split("\n\n")[0]
+    return [int(line.split()[2].replace(",", "")) for line in table.splitlines()[1:] if line]
+
+
+@pytest.mark.parametrize("name", ["perf.data.intel_pt-4.14", "perf.data.piped.intel_pt-4.14"])
+def test_the_threads_of_a_real_recording_have_all_its_bytes(name):
+    path = outside(f"quipper/{name}")
+    assert sum(bytes_by_thread(path)) == rows("info", path)["trace_bytes"]
+
+
+def test_bytes_that_snapshots_share_count_once_for_their_thread(tmp_path):
+    program, trace = perf.loop_program(), perf.padded(perf.loop_trace(400, 1000))
+    path = saved(tmp_path, perf.as_file([
+        perf.trace_info(snapshots=True), perf.mmap(100, program, identity=perf.build_id(program)),
+        perf.auxtrace(trace[:2048], 9000, 100), perf.ROUND,
+        perf.auxtrace(trace[1024:], 9500, 100, offset=1024)]))
+    assert bytes_by_thread(path) == [len(trace)] == [rows("info", path)["trace_bytes"]]
