@@ -149,6 +149,19 @@ static bool do_without_debug_registers(struct tw_control *control, struct tw_tas
 	return rearm_breakpoints(control, task, err);
 }
 
+// The TSC when its deadline ended the thread's wait at this event, or 0 if it still waits.
+static uint64_t released_at(struct tw_session *session, const struct tw_ptrace_event *event)
+{
+	const struct tw_message *reply =
+		tw_guardian_clock() - event->clock < TW_SHORTEST_HOLD_NS
+			? NULL
+			: tw_guardian_call(session->tracee.guardian, TW_REQUEST_RELEASED_AT,
+					   event->tid, NULL, 0);
+	if (!reply)
+		return 0;
+	return (uint64_t)reply->result > event->tsc ? reply->result : 0;
+}
+
 static bool on_stop(struct tw_control *control, struct tw_task *task,
 		    const struct tw_ptrace_event *event, struct tw_error *err)
 {
@@ -163,6 +176,11 @@ static bool on_stop(struct tw_control *control, struct tw_task *task,
 	if ((event->flags & TW_STOP_BREAKPOINT) && (roles & (TW_SITE_LOADER | TW_SITE_PROGRAM)) &&
 	    !on_loader(control, task, roles, err))
 		return false;
+	// A call cannot be followed once its thread has gone on without us.
+	if ((roles & (TW_SITE_CALL | TW_SITE_OPEN)) && released_at(control->session, event)) {
+		control->missed_hits++;
+		return true;
+	}
 	return !task->begun || tw_triggers_stop(control->triggers, task, event, err);
 }
 
@@ -306,12 +324,15 @@ static bool on_stalled(struct tw_control *control, const struct tw_ptrace_event 
 		       struct tw_error *err)
 {
 	struct tw_session *session = control->session;
+	uint64_t missed = event->args[1] + control->missed_hits;
+	control->missed_hits = 0;
 	tw_note(session->notes,
-		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hits were missed",
-		(double)event->args[0] / 1e9, tw_show_count(event->args[1]).text);
+		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hit%s missed",
+		(double)event->args[0] / 1e9, tw_show_count(missed).text,
+		missed == 1 ? " was" : "s were");
 	// A call that is open may have returned unseen, and must not get a later call's return.
 	tw_vec_each(task, &session->tracee.tasks) {
-		if (!event->args[1] || !(*task)->call)
+		if (!missed || !(*task)->call)
 			continue;
 		if (!tw_triggers_thread_end(control->triggers, *task, TW_REASON_REGION, err))
 			return false;
@@ -360,19 +381,6 @@ static bool dispatch(struct tw_control *control, const struct tw_ptrace_event *e
 	return true;
 }
 
-// Its deadline may have ended the thread's wait already.
-static void add_hold(struct tw_session *session, struct tw_task *task,
-		     const struct tw_ptrace_event *event)
-{
-	const struct tw_message *reply =
-		tw_guardian_clock() - event->clock < TW_SHORTEST_HOLD_NS
-			? NULL
-			: tw_guardian_call(session->tracee.guardian, TW_REQUEST_RELEASED_AT,
-					   task->tid, NULL, 0);
-	uint64_t released = reply ? reply->result : 0;
-	tw_task_add_hold_until(task, event->tsc, released > event->tsc ? released : __rdtsc());
-}
-
 static void resume(struct tw_session *session, const struct tw_ptrace_event *event)
 {
 	struct tw_task *task = tw_tracee_task(&session->tracee, event->tid);
@@ -381,7 +389,7 @@ static void resume(struct tw_session *session, const struct tw_ptrace_event *eve
 	if (event->flags & TW_STOP_TRAP)
 		tw_tracee_step_over(&session->tracee, task ? task->process : NULL, event->tid);
 	if (task && !(event->flags & TW_EVENT_NOT_HELD))
-		add_hold(session, task, event);
+		tw_task_add_hold_until(task, event->tsc, released_at(session, event) ?: __rdtsc());
 	if (!(event->flags & TW_STOP_TRAP))
 		tw_guardian_send(session->tracee.guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
 }

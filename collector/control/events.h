@@ -13,6 +13,7 @@ struct tw_control {
 	bool executed;        // a launched program has reached its exec
 	bool program_started; // its own code may have run, so a failure must leave it running
 	bool noted_unreadable;
+	uint64_t missed_hits; // that came too late, since the last note on that
 };
 
 // Handles the event and resumes its thread.

@@ -121,7 +121,7 @@ def test_a_sleeping_thread_is_not_woken_for_the_work_of_others(data, errands):
 
 
 @pytest.mark.parametrize("source", ["probe", "step"])
-@pytest.mark.parametrize("first", ["thread", "exec"])
+@pytest.mark.parametrize("first", ["thread", "exec", "work"])
 def test_the_program_runs_on_while_tickwise_is_stopped(data, errands, source, first):
     with started(errands) as program:
         answer(program)

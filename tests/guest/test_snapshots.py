@@ -44,16 +44,16 @@ def test_a_wrapped_ring_ends_with_the_trigger_call(guest, stepped):
     check_tail(Recording(job), stepped)
 
 
-def test_history_waits_while_tickwise_is_stopped_at_the_hit(guest, stepped):
+def test_the_program_does_not_wait_at_a_hit_while_tickwise_is_stopped(guest):
     job = guest.run(f"""
         {RUN} --buffer 16K --trigger target -- freestanding stop &
         await grep -q '^State:.T' /proc/$!/status
-        await grep -q '^State:.t' /proc/$(pidof freestanding)/status
-        sleep 1
+        await grep -q '^State:.Z' /proc/$(pidof freestanding)/status
         kill -CONT $!
         wait $!
     """)
-    check_tail(Recording(job), stepped)
+    assert "1 breakpoint hit was missed" in job.stderr
+    assert [row["reason"] for row in Recording(job).rows("snapshots")] == ["exit"]
 
 
 def test_full_has_every_branch_from_start_to_exit(guest, stepped):

@@ -65,7 +65,7 @@ static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	}
 	bool at_trap = tracee->reported && (tracee->event.flags & TW_STOP_TRAP);
 	if (tracee->reported && !(tracee->event.flags & TW_EVENT_NOT_HELD))
-		tracee->released_tsc = __rdtsc();
+		tracee->released_tsc = tracer->released_tsc = __rdtsc();
 	tracee->held = false;
 	tw_lwp_drop_inherited_gs(tracee);
 	if (at_trap) {

@@ -162,9 +162,6 @@ static int serve_thread(struct tw_tracer *tracer, const struct tw_request *reque
 	case TW_REQUEST_RELEASE:
 		release(tracer, tracee);
 		return 0;
-	case TW_REQUEST_RELEASED_AT:
-		reply->result = (int64_t)tracee->released_tsc;
-		return 0;
 	case TW_REQUEST_GET_REGISTERS:
 		return get_registers(tracer, request->tid, &reply->registers);
 	case TW_REQUEST_SET_REGISTERS:
@@ -195,6 +192,13 @@ static int serve(struct tw_tracer *tracer, const struct tw_request *request, siz
 	case TW_REQUEST_READY:
 		tracer->attaching = false;
 		return 0;
+	case TW_REQUEST_RELEASED_AT: {
+		// Of a thread that has ended since, only the last release of any is known.
+		const struct tw_lwp *tracee =
+			if_meant(tw_tracer_find(tracer, request->tid), request);
+		reply->result = (int64_t)(tracee ? tracee->released_tsc : tracer->released_tsc);
+		return 0;
+	}
 	case TW_REQUEST_FLUSH:
 		return 0;
 	case TW_REQUEST_FORGET:

@@ -108,7 +108,7 @@ struct tw_tracer {
 	} client;
 	// No thread waits at its events while tickwise is attaching, or since it has stalled.
 	bool attaching, detaching;
-	uint64_t stalled_at, unreported;
+	uint64_t stalled_at, unreported, released_tsc;
 
 	struct tw_message steps; // not yet sent
 	int32_t stepping;        // a tracee that is running a single step, so will stop at once
