@@ -1,1 +1,2 @@
 script_tests += 'collector'
+unit_tests += {'suite': 'collector', 'name': 'patching', 'sources': files('patching.c')}
