@@ -319,17 +319,23 @@ static bool has_ended(struct tw_session *session, int32_t tid)
 	return ended;
 }
 
+bool tw_events_note_stall(struct tw_control *control, const struct tw_ptrace_event *event)
+{
+	uint64_t missed = event->args[1] + control->missed_hits;
+	control->missed_hits = 0;
+	tw_note(control->session->notes,
+		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hit%s missed",
+		(double)event->args[0] / 1e9, tw_show_count(missed).text,
+		missed == 1 ? " was" : "s were");
+	return missed;
+}
+
 // The program has run on without us, so catch up with what it has loaded.
 static bool on_stalled(struct tw_control *control, const struct tw_ptrace_event *event,
 		       struct tw_error *err)
 {
 	struct tw_session *session = control->session;
-	uint64_t missed = event->args[1] + control->missed_hits;
-	control->missed_hits = 0;
-	tw_note(session->notes,
-		"tickwise was stopped or busy for %.2f s, and the program did not wait: new threads went unrecorded meanwhile, and %s breakpoint hit%s missed",
-		(double)event->args[0] / 1e9, tw_show_count(missed).text,
-		missed == 1 ? " was" : "s were");
+	bool missed = tw_events_note_stall(control, event);
 	// A call that is open may have returned unseen, and must not get a later call's return.
 	tw_vec_each(task, &session->tracee.tasks) {
 		if (!missed || !(*task)->call)

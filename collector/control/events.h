@@ -20,6 +20,9 @@ struct tw_control {
 bool tw_events_handle(struct tw_control *control, const struct tw_ptrace_event *event,
 		      struct tw_error *err);
 
+// Prints the note for a TW_PTRACE_STALLED. Returns whether any breakpoint hit was missed.
+bool tw_events_note_stall(struct tw_control *control, const struct tw_ptrace_event *event);
+
 // Creates the file, and starts to record the process of this thread.
 bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 			       struct tw_error *err);

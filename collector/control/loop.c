@@ -165,6 +165,18 @@ static bool iterate(struct main_loop *loop, struct tw_error *err)
 	       (session->ending || tw_snapshots_write(control->snapshots, err));
 }
 
+// The program may have ended while tickwise was stopped. The report of that stall then comes last.
+static void note_last_stall(struct tw_control *control)
+{
+	struct tw_guardian *guardian = control->session->tracee.guardian;
+	const struct tw_message *message;
+	struct tw_error ignored;
+	tw_guardian_call(guardian, TW_REQUEST_FLUSH, 0, NULL, 0);
+	while (tw_guardian_queued(guardian) && tw_guardian_next(guardian, &message, &ignored))
+		if (message->kind == TW_MESSAGE_EVENT && message->event.kind == TW_PTRACE_STALLED)
+			tw_events_note_stall(control, &message->event);
+}
+
 bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
@@ -178,6 +190,7 @@ bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struc
 	while (!session->ending)
 		if (!iterate(&loop, err))
 			return false;
+	note_last_stall(control);
 	*interrupted = loop.interrupted;
 	return true;
 }

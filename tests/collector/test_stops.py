@@ -141,6 +141,20 @@ def test_the_program_runs_on_while_tickwise_is_stopped(data, errands, source, fi
         assert tell(program, "work", 2) == 3 and tracers(program.pid) == {0}
 
 
+def test_a_missed_hit_is_noted_though_the_program_has_ended(data, errands):
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "probe", "--trigger", "work") as recorder:
+            recorder.send_signal(signal.SIGSTOP)
+            wait_until(lambda: status_field(recorder.pid, "State") == "T")
+            assert tell(program, "work", 1) == 2
+            program.stdin.close()
+            assert program.wait(60) == 0
+            recorder.send_signal(signal.SIGCONT)
+            assert "1 breakpoint hit was missed" in recorder.stderr.read()
+            assert recorder.wait(60) == 4
+
+
 def test_a_slow_call_does_not_wait_for_a_stopped_tickwise(data, errands):
     """It would wait 5 seconds for one that is only slow."""
     with started(errands) as program:
