@@ -6,6 +6,7 @@
 #include "image/elf/build_id.h"
 #include "output/commands/coverage.h"
 #include "output/commands/losses.h"
+#include "recording/format/timing.h"
 
 #include <inttypes.h>
 
@@ -70,6 +71,8 @@ static bool print_totals(const struct tw_query *query, const struct tw_summary *
 	if (setup->trigger && *setup->trigger)
 		PRINT_FIELD("Trigger", "%s", setup->trigger);
 	PRINT_FIELD("Source", "%s", tw_source_name(setup->source));
+	if (summary->has_branches && query->unit == TW_UNIT_NS)
+		PRINT_FIELD("Timing", "%s", tw_timing_name(tw_pt_timing(&setup->pt)));
 	PRINT_FIELD("Clock", "%s", tw_clock_description(query->timeline));
 	if (summary->resolution)
 		PRINT_FIELD("Resolution", "%s%s",
