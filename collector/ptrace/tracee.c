@@ -65,10 +65,9 @@ void tw_tracee_release(struct tw_tracee *tracee, int32_t tid)
 	tw_guardian_send(tracee->guardian, TW_REQUEST_RELEASE, tid, NULL, 0);
 }
 
-bool tw_tracee_missed_thread(const struct tw_tracee *tracee)
+int tw_tracee_last_error(const struct tw_tracee *tracee)
 {
-	int64_t error = tracee->guardian->received.error;
-	return error == ESRCH || error == EBUSY;
+	return (int)tracee->guardian->received.error;
 }
 
 static uint64_t find_syscall_in(const struct tw_process *process, const struct tw_module *module)

@@ -34,9 +34,9 @@ bool tw_tracee_registers(struct tw_tracee *tracee, int32_t tid, struct user_regs
 bool tw_tracee_set_registers(struct tw_tracee *tracee, int32_t tid,
 			     const struct user_regs_struct *registers, struct tw_error *err);
 void tw_tracee_release(struct tw_tracee *tracee, int32_t tid);
-// Whether the last call failed only because its thread has ended, could not be stopped just now, or
-// was released by its deadline.
-bool tw_tracee_missed_thread(const struct tw_tracee *tracee);
+// Why the last call failed: ESRCH if its thread has ended or called exec; EBUSY if that could not
+// be stopped, or was released by its deadline. 0 if the guardian reported no failure.
+int tw_tracee_last_error(const struct tw_tracee *tracee);
 
 // Makes a thread run one system call, which must not block, and leaves it as it was.
 // `result` is the kernel's: -errno on failure. The program's seccomp filter applies.

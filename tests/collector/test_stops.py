@@ -167,6 +167,17 @@ def test_a_slow_call_does_not_wait_for_a_stopped_tickwise(data, errands):
             assert time.monotonic() - began < 4
 
 
+def test_a_thread_that_cannot_be_stopped_yet_gets_its_ring_when_it_wakes(data, errands):
+    with started(errands) as program:
+        answer(program)
+        assert tell(program, "vfork", 900) == 1
+        with attach(program.pid, data, "probe") as recorder:
+            assert answer(program) == 8
+            assert tell(program, "work", 1) == 2
+            recorder.terminate()
+            assert "gets no probes" not in recorder.stderr.read() and recorder.wait(60) == 0
+
+
 def test_a_child_runs_though_its_parent_dies_before_the_fork_is_reported(data, errands):
     with started(TICKWISE, "run", "--source", "probe", "-o", data, "--",
                  "sh", "-c", '"$0"; exec sleep 60', errands) as recorder:

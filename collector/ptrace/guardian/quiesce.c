@@ -16,25 +16,23 @@
 
 typedef TW_VEC(int32_t) tid_list;
 
-struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid, uint64_t patience_ns)
+struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid)
 {
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	errno = ESRCH;
 	if (!tracee)
 		return NULL;
-	uint64_t began = tw_guardian_clock(), exec_serial = tracee->exec_serial;
+	uint64_t limit = tw_guardian_clock() + LONGEST_WAIT_NS, exec_serial = tracee->exec_serial;
 	tracee->held = true;
 	if (tracee->state != TW_LWP_STOPPED)
 		tw_lwp_interrupt(tracee);
 	while (tracee->state != TW_LWP_STOPPED) {
-		tw_tracer_wait(tracer, tw_guardian_clock() + CHECK_NS);
+		bool in_time = tw_tracer_wait(tracer, limit);
 		tracee = tw_tracer_find(tracer, tid);
 		errno = ESRCH;
 		if (!tracee || tracee->exec_serial != exec_serial)
 			return NULL;
-		uint64_t waited = tw_guardian_clock() - began;
-		if (tracee->state != TW_LWP_STOPPED && waited > patience_ns &&
-		    (waited > LONGEST_WAIT_NS || tw_procfs_state(tid, NULL) == 'D')) {
+		if (tracee->state != TW_LWP_STOPPED && !in_time) {
 			tracee->held = false;
 			errno = EBUSY;
 			return NULL;

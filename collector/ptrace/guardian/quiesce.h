@@ -4,8 +4,8 @@
 #include "collector/ptrace/guardian/tracer.h"
 
 // Stops one thread until its `held` is cleared and it proceeds. Null if it has ended, or is still
-// in an uninterruptible sleep after `patience_ns`; errno is then ESRCH or EBUSY.
-struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid, uint64_t patience_ns);
+// in an uninterruptible sleep after a second; errno is then ESRCH or EBUSY.
+struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid);
 
 // Returns when no thread in this memory can run its code before tw_quiesce_end. Those that sleep
 // in the kernel may stay there, so only `due` can move them. Gives the TSC when the pause began.

@@ -11,10 +11,6 @@
 #include <string.h>
 #include <sys/socket.h>
 
-// How long to wait for a thread in an uninterruptible sleep. Reading registers can be tried again.
-#define REGISTERS_PATIENCE_NS (2 * TW_MS)
-#define SYSCALL_PATIENCE_NS (1000 * TW_MS)
-
 static struct tw_staging staging;
 
 // Null also if tickwise means a program that the thread has since replaced.
@@ -112,7 +108,7 @@ static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
 
 static int get_registers(struct tw_tracer *tracer, int32_t tid, struct user_regs_struct *out)
 {
-	if (!tw_quiesce_thread(tracer, tid, REGISTERS_PATIENCE_NS))
+	if (!tw_quiesce_thread(tracer, tid))
 		return errno;
 	return ptrace(PTRACE_GETREGS, tid, NULL, out) ? ESRCH : 0;
 }
@@ -135,7 +131,7 @@ static int run_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		       const struct tw_request *request, int64_t *result)
 {
 	bool was_held = tracee->held;
-	tracee = tw_quiesce_thread(tracer, request->tid, SYSCALL_PATIENCE_NS);
+	tracee = tw_quiesce_thread(tracer, request->tid);
 	if (!tracee)
 		return errno;
 	int error = tw_inject_syscall(tracer, tracee, request->args, result);

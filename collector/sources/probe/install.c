@@ -37,6 +37,19 @@ static void job_free(struct install_job *job)
 	tw_map_free(&job->modified);
 }
 
+// Gives 0, an errno of tw_tracee_last_error, or -1 for any other failure.
+static int try_to_assign(struct tw_arena *arena, struct tw_session *session, struct tw_task *task,
+			 struct tw_slot **slot, struct tw_error *err)
+{
+	bool assigned = tw_arena_assign_slot(arena, session, task, slot, err);
+	tw_tracee_release(&session->tracee, task->tid);
+	if (assigned)
+		return 0;
+	if (*slot)
+		tw_arena_free_slot(arena, tw_take(*slot));
+	return tw_tracee_last_error(&session->tracee) ?: -1;
+}
+
 bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_session *session = prober->session;
@@ -44,18 +57,17 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 	struct tw_probed_thread *thread = tw_prober_data(prober, task);
 	if (!process->arena || !thread || thread->slot_requested)
 		return true;
-	thread->slot_requested =
-		tw_arena_assign_slot(process->arena, session, task, &thread->slot, err);
-	tw_tracee_release(&session->tracee, task->tid);
-	if (!thread->slot_requested) {
-		if (thread->slot)
-			tw_arena_free_slot(process->arena, tw_take(thread->slot));
-		return tw_tracee_missed_thread(&session->tracee);
-	}
+	thread->slot_requested = true;
+	int error = try_to_assign(process->arena, session, task, &thread->slot, err);
+	if (error == EBUSY) // tickwise itself may have been stopped meanwhile
+		error = try_to_assign(process->arena, session, task, &thread->slot, err);
+	if (error && error != EBUSY)
+		return error == ESRCH;
 	if (!thread->slot) {
 		if (!prober->noted_no_slot)
 			tw_note(session->notes, "thread %d gets no probes: %s", task->tid,
-				tw_arena_refusal(process->arena));
+				error ? "it stays in an uninterruptible sleep"
+				      : tw_arena_refusal(process->arena));
 		prober->noted_no_slot = true;
 		if (prober->filter.records)
 			tw_writer_untraced(session->writer, tw_session_stamp(session, task),

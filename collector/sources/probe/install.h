@@ -17,6 +17,5 @@ typedef bool tw_symbol_filter(void *context, const struct tw_plan *plan,
 bool tw_prober_uninstall(struct tw_prober *prober, struct tw_process *process,
 			 tw_symbol_filter *is_chosen, void *context, struct tw_error *err);
 
-// Gives a thread its ring buffer, if its process has an arena. If the thread cannot be stopped just
-// now, it is left for a later call.
+// Gives a thread its ring buffer, if its process has an arena.
 bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struct tw_error *err);
