@@ -18,6 +18,7 @@ library_sources += files(
   'probe/clock.c',
   'probe/exports.c',
   'probe/frames.c',
+  'probe/gap_search.c',
   'probe/off_cpu.c',
   'probe/overhead.c',
   'probe/reader.c',

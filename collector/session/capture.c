@@ -131,6 +131,13 @@ void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uin
 	tw_map_remove(&capture->part_of, (uintptr_t)task);
 }
 
+void tw_capture_pin(struct tw_capture *capture, const struct tw_task *task)
+{
+	struct tw_capture_part *part = tw_capture_find(capture, task);
+	if (part)
+		part->pinned = part->fragments.len;
+}
+
 // Removes the parts that have been emptied.
 static void compact(struct tw_capture *capture)
 {
@@ -286,7 +293,7 @@ void tw_capture_fit(struct tw_capture *capture, const struct tw_time_conv *conv,
 uint64_t tw_capture_part_bytes_since(const struct tw_capture_part *part,
 				     const struct tw_time_conv *conv, uint64_t time)
 {
-	if (part->fragments.len != 1 || part->fragments.items->spooled.len)
+	if (part->pinned || part->fragments.len != 1 || part->fragments.items->spooled.len)
 		return part->bytes;
 	return PART_BYTES + tw_fragment_cost_since(part->fragments.items, conv, time);
 }

@@ -9,6 +9,13 @@ uint64_t tw_session_room(const struct tw_session *session)
 	return session->file_is_full ? 0 : max_size - TW_MIN(used, max_size);
 }
 
+uint64_t tw_session_long_call_room(const struct tw_session *session)
+{
+	// Many threads may be in long calls at once, and all of them fill the spool.
+	bool spool_is_full = session->spool.bytes / 2 > tw_max_size(session->options);
+	return spool_is_full ? 0 : tw_session_room(session) / 2;
+}
+
 void tw_session_spill(struct tw_session *session, struct tw_capture *capture)
 {
 	struct tw_spool *spool = &session->spool;

@@ -27,6 +27,7 @@ struct tw_session {
 	bool noted_spool;
 	bool file_is_full; // --max-size has cut something, so nothing more is written
 	bool by_region;    // threads are recorded only inside --region, or between markers
+	const struct tw_task *firing; // while a snapshot is taken at the end of its trigger call
 	bool ending;
 	bool stopped_early;      // by a limit, and the recording says so
 	struct tw_snapshot last; // once `ending`: the final snapshot's reason and thread
@@ -42,6 +43,14 @@ struct tw_session {
 
 // The bytes that snapshots may still add to the file under --max-size.
 uint64_t tw_session_room(const struct tw_session *session);
+// The bytes that may be kept of a trigger call before its end.
+uint64_t tw_session_long_call_room(const struct tw_session *session);
+// Whether the snapshot that is being taken is the last chance for the thread's trigger call.
+static inline bool tw_session_ends_call(const struct tw_session *session,
+					const struct tw_task *task)
+{
+	return session->firing == task || session->ending || task->exited;
+}
 // Moves a capture from memory to the spool. If that fails, it stays, and a note says why.
 void tw_session_spill(struct tw_session *session, struct tw_capture *capture);
 

@@ -57,14 +57,6 @@ static uint64_t calls_timed(const struct tw_session *session)
 	return calls;
 }
 
-static bool in_call(const struct tw_session *session, struct tw_task *task)
-{
-	tw_vec_each(each, &session->recorders)
-		if ((*each)->timer && (*each)->timer->in_call(*each, task))
-			return true;
-	return false;
-}
-
 static bool save(struct tw_session *session, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
@@ -230,7 +222,7 @@ static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snaps
 		return false;
 	tw_vec_each(each, &session->tracee.tasks) {
 		struct tw_task *task = *each;
-		bool deferred = defer_calls && task->begun && in_call(session, task);
+		bool deferred = defer_calls && task->begun && tw_session_call_start(session, task);
 		if (task != firing && task->begun && !task->paused && !deferred &&
 		    !tw_vec_push(out, task))
 			return false;
@@ -274,8 +266,10 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 	if (!choose_threads(snapshots, &info, &tasks))
 		return tw_fail_memory(err);
 	tw_capture_move(&snapshots->backlog, NULL, &taken.capture);
-	if (!copy_rings(snapshots, &tasks, info.tid, &taken.capture, err) ||
-	    !scan_processes(snapshots, err))
+	snapshots->session->firing = began && tasks.len ? tasks.items[0] : NULL;
+	bool copied = copy_rings(snapshots, &tasks, info.tid, &taken.capture, err);
+	snapshots->session->firing = NULL;
+	if (!copied || !scan_processes(snapshots, err))
 		return false;
 	if (began && tasks.len)
 		check_call(snapshots, tasks.items[0], &taken);
@@ -287,7 +281,10 @@ bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *ta
 			      struct tw_snapshot info, uint64_t began, struct tw_error *err)
 {
 	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info, .began = began };
-	if (!save_and_seal(snapshots, task, &taken.capture, err))
+	snapshots->session->firing = task;
+	bool copied = save_and_seal(snapshots, task, &taken.capture, err);
+	snapshots->session->firing = NULL;
+	if (!copied)
 		return false;
 	check_call(snapshots, task, &taken);
 	return (task->exited ||

@@ -46,7 +46,7 @@ struct tw_follow_ops {
 	void (*process_end)(struct tw_recorder *self, struct tw_process *process);
 };
 
-// Giving up history. Only `stepped` may be null.
+// Giving up history. The last three may be null.
 struct tw_history_ops {
 	// The CPU traces all that the thread runs, our injected code included, into a buffer that
 	// can be read only while it is paused.
@@ -58,6 +58,11 @@ struct tw_history_ops {
 	// Copies out what the thread has recorded since it was last saved, if anything.
 	bool (*save)(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		     struct tw_error *err);
+	// The stopped thread enters a trigger call that breakpoints follow. Every call at `sp` or
+	// above lasts as long. With 0, that call is over.
+	void (*follow_call)(struct tw_recorder *self, struct tw_task *task, uint64_t sp);
+	// The TSC ticks that recording has added to that call so far.
+	uint64_t (*call_overhead)(struct tw_recorder *self, struct tw_task *task);
 	// Instructions that the guardian has single-stepped, in order.
 	bool (*stepped)(struct tw_recorder *self, const struct tw_step *steps, size_t count,
 			struct tw_error *err);
@@ -69,9 +74,10 @@ struct tw_timer_ops {
 	void (*set_threshold)(struct tw_recorder *self, uint64_t ns);
 	// How many calls have been timed, slow or not.
 	uint64_t (*calls_timed)(struct tw_recorder *self);
-	// Whether the thread is inside a call, or waits to report one. Other threads' snapshots
-	// then leave its history alone, as this call may turn out slow too.
-	bool (*in_call)(struct tw_recorder *self, struct tw_task *task);
+	// The TSC at the entry of the call that the thread is inside, or waits to report; or 0.
+	// Other threads' snapshots then leave its history alone, as this call may turn out slow
+	// too.
+	uint64_t (*call_start)(struct tw_recorder *self, struct tw_task *task);
 };
 
 struct tw_slow_call {
@@ -121,6 +127,16 @@ struct tw_recorder {
 			      (!(*each_)->callback || (*each_)->callback(*each_, __VA_ARGS__)); \
 		ok_; \
 	})
+
+// The TSC at the entry of the thread's trigger call, by whichever timer follows it; or 0.
+static inline uint64_t tw_session_call_start(const struct tw_session *session, struct tw_task *task)
+{
+	uint64_t start = 0;
+	tw_vec_each(each, &session->recorders)
+		if (!start && (*each)->timer)
+			start = (*each)->timer->call_start(*each, task);
+	return start;
+}
 
 // tw_tracee_syscall, hidden from a trace that would show it as the program's own.
 static inline bool tw_source_syscall(struct tw_session *session, const struct tw_task *task,

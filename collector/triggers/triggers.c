@@ -14,6 +14,7 @@ struct tw_followed_call {
 	unsigned nested; // zones of the same name that are open inside it
 	uint64_t address, args[2];
 	uint64_t sp, return_address;
+	uint64_t tsc;                    // at its entry
 	uint64_t began;                  // perf time
 	uint64_t clock;                  // running_time at its entry
 	uint64_t stack_start, stack_end; // the mapping of the last stack that was watched
@@ -138,6 +139,22 @@ static bool begin_region(struct tw_triggers *triggers, struct tw_task *task, str
 	return true;
 }
 
+static void tell_source(struct tw_session *session, struct tw_task *task, uint64_t sp)
+{
+	if (session->source->history->follow_call)
+		session->source->history->follow_call(session->source, task, sp);
+}
+
+// Less the time that tickwise held the thread, and what the source has added.
+static uint64_t call_duration(const struct tw_session *session, struct tw_task *task, uint64_t tsc)
+{
+	const struct tw_history_ops *history = session->source->history;
+	uint64_t overhead =
+		history->call_overhead ? history->call_overhead(session->source, task) : 0;
+	uint64_t end = running_time(session, task, tsc - TW_MIN(overhead, tsc - task->call->tsc));
+	return end - TW_MIN(task->call->clock, end);
+}
+
 static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 		      const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
@@ -151,6 +168,7 @@ static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 					   .address = event->ip,
 					   .args = { event->args[0], event->args[1] },
 					   .sp = event->sp,
+					   .tsc = TW_MAX(event->tsc, 1),
 					   .began = tw_session_time(triggers->session, event->tsc),
 					   .clock = running_time(triggers->session, task,
 								 event->tsc),
@@ -159,14 +177,17 @@ static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 	call->return_address = read_return_address(task, event->sp);
 	if (triggers->session->by_region && !begin_region(triggers, task, err))
 		return false;
+	// The calls in a zone have the same stack pointer as its marker.
+	if (!call->skipped)
+		tell_source(triggers->session, task, event->sp + (is_zone ? sizeof(uint64_t) : 0));
 	if (task->stepped && !is_zone)
 		watch_frame(task);
 	return true;
 }
 
 // `reason` is TW_REASON_TRIGGER if the call has returned. A region ends in any case.
-static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
-		       uint64_t tsc, struct tw_error *err)
+static bool report_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
+			uint64_t tsc, struct tw_error *err)
 {
 	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
@@ -175,7 +196,7 @@ static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum 
 	struct tw_snapshot info = snapshot_for(task, reason, tw_session_time(session, tsc),
 					       call->address, call->args);
 	if (reason == TW_REASON_TRIGGER)
-		info.duration = running_time(session, task, tsc) - call->clock;
+		info.duration = call_duration(session, task, tsc);
 	info.has_args = !call->is_zone;
 	if (session->by_region) {
 		if (call->skipped)
@@ -192,6 +213,16 @@ static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum 
 	if (tw_times_every_call(session->options))
 		info.reason = TW_REASON_SLOW;
 	return fire(triggers, info, call->began, err);
+}
+
+static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
+		       uint64_t tsc, struct tw_error *err)
+{
+	bool reported = report_call(triggers, task, reason, tsc, err);
+	// A thread that has died in the call is saved next, and keeps it.
+	if (!task->exited)
+		tell_source(triggers->session, task, 0);
+	return reported;
 }
 
 bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
@@ -321,16 +352,17 @@ static uint64_t calls_timed(struct tw_recorder *self)
 	return ((struct tw_triggers *)self)->calls_timed;
 }
 
-static bool in_call(struct tw_recorder *self, struct tw_task *task)
+static uint64_t call_start(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
-	return has_open_call(task);
+	return has_open_call(task) ? task->call->tsc : 0;
 }
 
 void tw_triggers_init(struct tw_triggers *triggers, struct tw_snapshots *snapshots)
 {
 	static const struct tw_follow_ops follow = { .unmapped = unmapped };
-	static const struct tw_timer_ops timer = { .calls_timed = calls_timed, .in_call = in_call };
+	static const struct tw_timer_ops timer = { .calls_timed = calls_timed,
+						   .call_start = call_start };
 	struct tw_session *session = snapshots->session;
 	*triggers =
 		(struct tw_triggers){ .recorder = { .follow = &follow, .timer = &timer, .fd = -1 },

@@ -1,4 +1,4 @@
-/* clock.c: estimates what the probes cost on one track.
+/* clock.c: estimates what the probes cost on one track, and in its missing events.
  *
  * The cost varies with the core's frequency and its SMT sibling's load, by far more than the
  * accuracy wanted, so the measurement at the recording's start is only a prior. */
@@ -38,4 +38,33 @@ struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
 				(seen[i][j].sum + (tw_time)costs.between[i][j] * PRIOR_WEIGHT) /
 				(seen[i][j].count + PRIOR_WEIGHT);
 	return costs;
+}
+
+static void add_capped(tw_time *sum, double more)
+{
+	double room = (double)(TW_LATEST_TIME - TW_MIN(*sum, TW_LATEST_TIME));
+	*sum = TW_MIN(*sum + (tw_time)TW_MIN(TW_MAX(more, 0), room), TW_LATEST_TIME);
+}
+
+void tw_probe_clock_skip_missing(struct tw_probe_clock *clock, const struct tw_probe_event *event)
+{
+	if (event->site == TW_EVENT_THINNED_BEGIN)
+		clock->thinned = event->sp;
+	if (event->site != TW_EVENT_THINNED_END && event->site != TW_EVENT_OVERWRITTEN)
+		return;
+	// Each leaf call makes one interval from an entry to an exit, and one back. The others are
+	// evenly between two entries and between two exits.
+	bool lost = event->site == TW_EVENT_OVERWRITTEN;
+	double events = lost ? event->sp : clock->thinned;
+	double leaves = lost ? events / 4 : event->sp;
+	const struct tw_probe_costs *costs = clock->costs;
+	double turning = (double)costs->between[0][1] + costs->between[1][0];
+	double straight = (double)costs->between[0][0] + costs->between[1][1];
+	add_capped(&clock->paused, leaves * turning + (events / 2 - leaves) * straight -
+					   (lost ? 0 : costs->between[1][0]));
+	// Of lost events, the number of leaves is a guess.
+	add_capped(&clock->uncertainty,
+		   events / 2 * ((double)costs->uncertainty[0] + costs->uncertainty[1]) +
+			   (lost ? leaves * TW_MAX(turning - straight, straight - turning) : 0));
+	clock->last_site = 0;
 }

@@ -51,7 +51,11 @@ struct tw_probe_clock {
 	uint32_t last_site;  // 0: the next interval has no known cost
 	tw_time paused,
 		pause_end; // time that the runtime reported as its own, since the last event
+	uint32_t thinned;  // the events of the run that is being left out
 };
+
+// Accounts for the probes of events that are not in the recording.
+void tw_probe_clock_skip_missing(struct tw_probe_clock *clock, const struct tw_probe_event *event);
 
 // Accounts for an event that the runtime made: a loss, a pause or a calibration sample.
 static inline void tw_probe_clock_skip(struct tw_probe_clock *clock,
@@ -60,6 +64,8 @@ static inline void tw_probe_clock_skip(struct tw_probe_clock *clock,
 {
 	if (event->site == TW_EVENT_LOST)
 		clock->last_site = 0;
+	if (event->site >= TW_EVENT_THINNED_BEGIN)
+		tw_probe_clock_skip_missing(clock, event);
 	if (event->site != TW_EVENT_PAUSE)
 		return;
 	tw_time length = tw_ticks_to_time(scale, (uint64_t)event->sp * TW_PAUSE_TICKS);

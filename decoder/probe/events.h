@@ -10,6 +10,7 @@ struct tw_event_batch {
 	size_t count;
 	uint64_t until; // the TSC at which the ring buffer was read
 	bool lost_before;
+	uint32_t lasting_sp;
 	uint32_t snapshot;
 	int32_t tid;
 	size_t order; // in the file
@@ -20,7 +21,7 @@ struct tw_events {
 	size_t next;
 };
 
-// Yields a TW_EVENT_LOST before each batch that follows a loss.
+// Yields a TW_EVENT_LOST before each batch that follows a loss, with the batch's `lasting_sp`.
 static inline bool tw_events_next(struct tw_events *events, struct tw_probe_event *out)
 {
 	while (__builtin_expect(events->next == events->batch->count, false)) {
@@ -29,7 +30,8 @@ static inline bool tw_events_next(struct tw_events *events, struct tw_probe_even
 		events->batch++;
 		events->next = 0;
 		if (events->batch->lost_before) {
-			*out = (struct tw_probe_event){ .site = TW_EVENT_LOST };
+			*out = (struct tw_probe_event){ .site = TW_EVENT_LOST,
+							.sp = events->batch->lasting_sp };
 			return true;
 		}
 	}
@@ -37,23 +39,8 @@ static inline bool tw_events_next(struct tw_events *events, struct tw_probe_even
 	return true;
 }
 
-static inline enum tw_event_kind tw_event_kind(const struct tw_probe_event *event)
+// Whether it stands for the first or last event of a run of calls that the collector left out.
+static inline bool tw_event_bounds_thinned(const struct tw_probe_event *event)
 {
-	return event->site & TW_EVENT_KIND_MASK;
-}
-
-static inline uint32_t tw_event_function(const struct tw_probe_event *event)
-{
-	return event->site >> TW_EVENT_FUNCTION_SHIFT;
-}
-
-static inline bool tw_event_closes(const struct tw_probe_event *event)
-{
-	return event->site & 1;
-}
-
-// False for the runtime's own events: calibration samples, pauses and losses.
-static inline bool tw_event_from_program(const struct tw_probe_event *event)
-{
-	return tw_event_function(event) != TW_SAMPLE_FUNCTION;
+	return event->site == TW_EVENT_THINNED_BEGIN || event->site == TW_EVENT_THINNED_END;
 }

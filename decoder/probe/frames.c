@@ -1,5 +1,7 @@
 #include "decoder/probe/frames.h"
 
+#include "decoder/functions.h"
+
 enum {
 	FAR = 8 * 1024,     // frames further apart than this may be on different stacks
 	MAX_PARKED = 256,   // the innermost frames of a stack that are kept while it waits
@@ -11,12 +13,6 @@ struct parked_stack {
 	struct tw_probe_frame frames[];
 };
 
-// Events have the low halves of stack pointers, so only their distances mean anything.
-static int64_t above(uint32_t sp, uint32_t other)
-{
-	return (int32_t)(sp - other);
-}
-
 static struct tw_probe_frame *top(const struct tw_probe_frames *frames)
 {
 	return frames->open.len ? tw_vec_last(&frames->open) : NULL;
@@ -27,7 +23,7 @@ static void push(struct tw_probe_frames *frames, struct tw_probe_frame frame, ui
 	struct tw_builder *builder = frames->builder;
 	size_t depth = frames->open.len;
 	frame.signal = flags & TW_SPAN_SIGNAL ? depth + 1 : depth ? top(frames)->signal : 0;
-	if (!depth && (!frames->has_highest || above(frame.sp, frames->highest) > 0)) {
+	if (!depth && (!frames->has_highest || tw_sp_above(frame.sp, frames->highest) > 0)) {
 		frames->highest = frame.sp;
 		frames->has_highest = true;
 	}
@@ -79,7 +75,7 @@ static void park(struct tw_probe_frames *frames, size_t depth)
 static size_t depth_above(const struct tw_probe_frames *frames, uint32_t sp)
 {
 	size_t depth = frames->open.len;
-	while (depth && above(sp, frames->open.items[depth - 1].sp) >= 0)
+	while (depth && tw_sp_above(sp, frames->open.items[depth - 1].sp) >= 0)
 		depth--;
 	return depth;
 }
@@ -89,9 +85,10 @@ static void leave_higher_handlers(struct tw_probe_frames *frames, uint32_t sp)
 {
 	while (frames->open.len && top(frames)->signal > 1) {
 		const struct tw_probe_frame *handler = &frames->open.items[top(frames)->signal - 1];
-		if (above(handler->sp, handler[-1].sp) < 0 ||
-		    llabs(above(sp, top(frames)->sp)) <= llabs(above(sp, handler[-1].sp)) ||
-		    (above(sp, top(frames)->sp) >= 0 && above(handler->sp, sp) >= 0))
+		if (tw_sp_above(handler->sp, handler[-1].sp) < 0 ||
+		    llabs(tw_sp_above(sp, top(frames)->sp)) <=
+			    llabs(tw_sp_above(sp, handler[-1].sp)) ||
+		    (tw_sp_above(sp, top(frames)->sp) >= 0 && tw_sp_above(handler->sp, sp) >= 0))
 			return;
 		close_to(frames, top(frames)->signal - 1, TW_SPAN_UNWOUND);
 	}
@@ -106,7 +103,7 @@ static void unwind(struct tw_probe_frames *frames, size_t depth, uint32_t sp)
 		const struct tw_probe_frame *frame = &frames->open.items[i];
 		if (frame->signal == i + 1)
 			close_to(frames, i, TW_SPAN_UNWOUND);
-		else if (above(i > depth ? frame[-1].sp : sp, frame->sp) > FAR)
+		else if (tw_sp_above(i > depth ? frame[-1].sp : sp, frame->sp) > FAR)
 			park(frames, i);
 	}
 	close_to(frames, depth, TW_SPAN_UNWOUND);
@@ -115,7 +112,7 @@ static void unwind(struct tw_probe_frames *frames, size_t depth, uint32_t sp)
 // An entry at `sp` shows that the frames at or below that address are over.
 static void unwind_below(struct tw_probe_frames *frames, uint32_t sp)
 {
-	if (top(frames) && (top(frames)->signal || above(sp, top(frames)->sp) >= 0)) {
+	if (top(frames) && (top(frames)->signal || tw_sp_above(sp, top(frames)->sp) >= 0)) {
 		leave_higher_handlers(frames, sp);
 		unwind(frames, depth_above(frames, sp), sp);
 	}
@@ -142,18 +139,7 @@ static void open_call(struct tw_probe_frames *frames, const struct tw_probe_even
 		flags |= TW_SPAN_SIGNAL;
 	else
 		unwind_below(frames, event->sp);
-	push(frames, (struct tw_probe_frame){ event->sp, function, 0, kind }, flags);
-}
-
-static bool ends(const struct tw_probe_frame *frame, uint32_t sp, bool from_library,
-		 uint32_t function)
-{
-	if (frame->sp != sp)
-		return false;
-	if (!from_library)
-		return frame->opened_by == TW_EVENT_ENTRY;
-	return frame->opened_by == TW_EVENT_LIBRARY_JUMP ||
-	       (frame->opened_by == TW_EVENT_LIBRARY_CALL && frame->function == function);
+	push(frames, (struct tw_probe_frame){ event->sp, function, 0, kind, false }, flags);
 }
 
 // Switches to the stack that waits for this exit, if one does.
@@ -166,8 +152,8 @@ static bool resume_parked(struct tw_probe_frames *frames, uint32_t sp)
 	tw_map_remove(&frames->parked, sp);
 	// Two stacks may be open, if the second was first entered from the first.
 	for (size_t i = frames->open.len; i-- > 0;)
-		if (!i ||
-		    llabs(above(frames->open.items[i - 1].sp, frames->open.items[i].sp)) > FAR)
+		if (!i || llabs(tw_sp_above(frames->open.items[i - 1].sp,
+					    frames->open.items[i].sp)) > FAR)
 			park(frames, i);
 	for (size_t i = 0; i < parked->count; i++)
 		push(frames, parked->frames[i], TW_SPAN_CUT_START);
@@ -178,7 +164,7 @@ static bool resume_parked(struct tw_probe_frames *frames, uint32_t sp)
 // A call from before the first event ends.
 static void infer_caller(struct tw_probe_frames *frames, uint32_t sp, uint32_t function)
 {
-	if (frames->open.len || (frames->has_highest && above(sp, frames->highest) <= 0))
+	if (frames->open.len || (frames->has_highest && tw_sp_above(sp, frames->highest) <= 0))
 		return;
 	tw_builder_infer_caller(frames->builder, function, 0);
 	tw_builder_close(frames->builder, 0);
@@ -190,14 +176,15 @@ static void infer_caller(struct tw_probe_frames *frames, uint32_t sp, uint32_t f
 static void close_call(struct tw_probe_frames *frames, uint32_t sp, bool from_library,
 		       uint32_t function)
 {
-	if (!top(frames) || !ends(top(frames), sp, from_library, function)) {
+	if (!top(frames) || !tw_probe_frame_ends(top(frames), sp, from_library, function)) {
 		leave_higher_handlers(frames, sp);
 		size_t depth = depth_above(frames, sp);
 		bool is_open = depth < frames->open.len && frames->open.items[depth].sp == sp;
 		if (!is_open && resume_parked(frames, sp))
 			depth = depth_above(frames, sp);
-		bool matches = depth < frames->open.len &&
-			       ends(&frames->open.items[depth], sp, from_library, function);
+		bool matches =
+			depth < frames->open.len &&
+			tw_probe_frame_ends(&frames->open.items[depth], sp, from_library, function);
 		unwind(frames, depth + matches, sp);
 		if (!matches) {
 			if (!from_library || !frames->last.site)
@@ -215,10 +202,11 @@ static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_even
 	unwind_below(frames, event->sp);
 	uint32_t sp = event->sp + ZONE_HEADROOM;
 	if (tw_event_kind(event) == TW_EVENT_ZONE_BEGIN) {
-		if (top(frames) && above(sp, top(frames)->sp) >= 0)
+		if (top(frames) && tw_sp_above(sp, top(frames)->sp) >= 0)
 			sp = top(frames)->sp -
 			     (top(frames)->opened_by == TW_EVENT_ZONE_BEGIN ? 0 : 4);
-		push(frames, (struct tw_probe_frame){ sp, function, 0, TW_EVENT_ZONE_BEGIN }, 0);
+		push(frames, (struct tw_probe_frame){ sp, function, 0, TW_EVENT_ZONE_BEGIN, false },
+		     0);
 		return;
 	}
 	size_t depth = frames->open.len;
@@ -261,6 +249,45 @@ void tw_probe_frames_step(struct tw_probe_frames *frames, const struct tw_probe_
 	}
 	frames->last = *event;
 	frames->last_image = image;
+}
+
+static void open_gap(struct tw_probe_frames *frames, size_t certain)
+{
+	struct tw_builder *builder = frames->builder;
+	if (builder->failed)
+		return;
+	for (size_t i = certain; i-- > 0 && !(builder->stack.items[i].flags & TW_SPAN_HAS_GAP);)
+		tw_builder_set_flags(builder, i, TW_SPAN_RUNS_ONCE, 0);
+	for (size_t i = certain; i < frames->open.len; i++)
+		tw_builder_set_flags(builder, i, TW_SPAN_UNCERTAIN, 0);
+	// Callers from before the trace are as certain as the calls that they made.
+	uint32_t outside = builder->outside.flags;
+	tw_builder_open_gap(builder, TW_FUNCTION_GAP + TW_GAP_LOST);
+	if (certain || !frames->open.len)
+		builder->outside.flags = outside | TW_SPAN_HAS_GAP;
+	frames->last = (struct tw_probe_event){ .site = TW_EVENT_THINNED_END };
+}
+
+void tw_probe_frames_open_gap(struct tw_probe_frames *frames, size_t lasting, size_t certain)
+{
+	close_to(frames, lasting, TW_SPAN_CUT_END);
+	open_gap(frames, certain);
+}
+
+void tw_probe_frames_open_thinned(struct tw_probe_frames *frames)
+{
+	open_gap(frames, frames->open.len);
+}
+
+void tw_probe_frames_add_found(struct tw_probe_frames *frames, const struct tw_probe_event *exit,
+			       uint32_t function)
+{
+	bool from_library = tw_event_kind(exit) == TW_EVENT_LIBRARY_RETURN;
+	struct tw_probe_frame frame = { .sp = from_library ? exit->sp - 8 : exit->sp,
+					.function = function,
+					.opened_by = from_library ? TW_EVENT_LIBRARY_CALL
+								  : TW_EVENT_ENTRY };
+	push(frames, frame, TW_SPAN_CUT_START);
 }
 
 void tw_probe_frames_free(struct tw_probe_frames *frames)

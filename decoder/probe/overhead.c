@@ -8,13 +8,17 @@ enum { MIN_CALLS = 1000, MAX_SUGGESTED = 4 };
 #define NOTED_SHARE 0.33    // of a thread's time
 #define SUGGESTED_SHARE 0.1 // of the calls
 
-static double time_on_cpu(const struct tw_probe_track *track)
+// With the probes' own time. A wait for the collector is both a pause and time off the CPU, so only
+// one of the two is taken out.
+static double time_on_cpu(const struct tw_probe_track *track, double own)
 {
-	tw_time time = track->raw_end - track->raw_start - track->removed;
+	tw_time time = track->raw_end - track->raw_start;
+	if (track->off_cpu == track->off_cpu_end)
+		return (double)(time - track->removed) + own;
 	for (const struct tw_off_cpu *off = track->off_cpu; off != track->off_cpu_end; off++)
 		if (off->start >= track->raw_start && off->start < track->raw_end)
 			time -= TW_MIN(TW_MIN(off->end, track->raw_end) - off->start, time);
-	return (double)time;
+	return TW_MAX((double)time, own);
 }
 
 // The probes' share of the time, over the tracks where it exceeds NOTED_SHARE. 0 if those tracks
@@ -24,9 +28,9 @@ static double probes_share(const struct tw_probe_tracks *tracks, uint64_t *all_c
 	double cost = 0, elapsed = 0;
 	uint64_t calls = 0;
 	tw_vec_each(track, &tracks->details) {
-		double own = (double)track->calls *
+		double own = (double)(track->calls + track->thinned_calls) *
 			     (track->costs.between[0][1] + track->costs.between[1][0]);
-		double length = time_on_cpu(track) + own;
+		double length = time_on_cpu(track, own);
 		*all_calls += track->calls;
 		if (own <= NOTED_SHARE * length)
 			continue;

@@ -1,7 +1,7 @@
 #include "decoder/probe/reader.h"
 
 #include "base/cleanup.h"
-#include "decoder/probe/frames.h"
+#include "decoder/probe/gap_search.h"
 #include "decoder/probe/overhead.h"
 
 // How far a context switch may seem to cross an event, since the two come from different clocks.
@@ -27,6 +27,8 @@ struct probe_feeder {
 	const struct tw_off_cpu *off_cpu, *off_cpu_end;
 	struct tw_totals totals;
 	bool in_gap;
+	bool gap_is_spanned;   // by the calls that are still open
+	tw_event_list entered; // in that gap, as from tw_search_gap
 };
 
 static void advance(struct probe_feeder *feeder, tw_time time)
@@ -65,6 +67,35 @@ static void show_off_cpu(struct probe_feeder *feeder, const struct tw_probe_cloc
 	}
 }
 
+static inline uint32_t function_of(struct probe_feeder *feeder, const struct tw_probe_event *event,
+				   const void **image)
+{
+	struct probe_reader *reader = feeder->reader;
+	uint32_t number = tw_event_function(event);
+	const struct tw_catalog_entry *entry =
+		&reader->catalog.entries.items[number < reader->catalog.entries.len ? number : 0];
+	uint32_t function = entry->function;
+	if (!function && !tw_catalog_function(&reader->catalog, reader->functions, number,
+					      &function, feeder->builder->err))
+		feeder->builder->failed = true;
+	*image = entry->image_name;
+	return function;
+}
+
+static void end_gap(struct probe_feeder *feeder)
+{
+	feeder->in_gap = false;
+	tw_builder_close(feeder->builder, 0);
+	if (!feeder->gap_is_spanned)
+		tw_builder_cut(feeder->builder);
+	const void *image;
+	for (size_t i = feeder->gap_is_spanned ? feeder->entered.len : 0; i-- > 0;) {
+		const struct tw_probe_event *exit = &feeder->entered.items[i];
+		tw_probe_frames_add_found(&feeder->frames, exit, function_of(feeder, exit, &image));
+	}
+	feeder->entered.len = 0;
+}
+
 static void move_to(struct probe_feeder *feeder, tw_time raw, uint32_t site)
 {
 	if (feeder->off_cpu < feeder->off_cpu_end && feeder->off_cpu->start < raw) {
@@ -76,41 +107,68 @@ static void move_to(struct probe_feeder *feeder, tw_time raw, uint32_t site)
 	}
 	feeder->builder->drift = feeder->clock.uncertainty;
 	advance(feeder, feeder->clock.time);
-	if (feeder->in_gap) {
-		tw_builder_close(feeder->builder, 0);
-		tw_builder_cut(feeder->builder);
-		feeder->in_gap = false;
-	}
+	if (feeder->in_gap)
+		end_gap(feeder);
 }
 
-static void begin_gap(struct probe_feeder *feeder)
+// How many of the open frames cannot have returned: those from `lasting_sp` up, or else `main`.
+static size_t count_certain(const struct probe_feeder *feeder, uint32_t lasting_sp)
+{
+	const struct tw_probe_frames *frames = &feeder->frames;
+	size_t count = 0;
+	while (lasting_sp && count < frames->open.len &&
+	       tw_sp_above(frames->open.items[count].sp, lasting_sp) >= 0)
+		count++;
+	if (count || !frames->open.len)
+		return count;
+	return !strcmp(tw_function_name(feeder->reader->functions, frames->open.items->function),
+		       "main");
+}
+
+static void begin_gap(struct probe_feeder *feeder, uint32_t lasting_sp)
 {
 	if (feeder->in_gap)
 		return;
-	tw_probe_frames_cut(&feeder->frames);
-	tw_builder_open(feeder->builder, TW_FUNCTION_GAP + TW_GAP_LOST, 0, 0);
+	struct tw_probe_frames *frames = &feeder->frames;
+	size_t certain = count_certain(feeder, lasting_sp);
+	size_t lasting = tw_search_gap(frames, &feeder->reader->catalog, feeder->events,
+				       lasting_sp ? certain : 0, &feeder->entered);
+	if (lasting) {
+		tw_probe_frames_open_gap(frames, lasting, TW_MIN(certain, lasting));
+	} else {
+		tw_probe_frames_cut(frames);
+		tw_builder_open(feeder->builder, TW_FUNCTION_GAP + TW_GAP_LOST, 0, 0);
+	}
 	feeder->totals.gaps[TW_GAP_LOST]++;
 	feeder->in_gap = true;
+	feeder->gap_is_spanned = lasting;
+}
+
+static void feed_runtime_event(struct probe_feeder *feeder, const struct tw_probe_event *event)
+{
+	const struct tw_tsc_scale *scale = &feeder->reader->tracks.scale;
+	tw_probe_clock_skip(&feeder->clock, scale, event);
+	if (event->site == TW_EVENT_LOST)
+		begin_gap(feeder, event->sp);
+	if (tw_event_bounds_thinned(event))
+		move_to(feeder, tw_tsc_to_time(scale, event->tsc), event->site);
+	if (event->site == TW_EVENT_THINNED_BEGIN) {
+		tw_probe_frames_open_thinned(&feeder->frames);
+		feeder->totals.gaps[TW_GAP_LOST]++;
+		feeder->in_gap = feeder->gap_is_spanned = true;
+	}
 }
 
 static void feed_event(struct probe_feeder *feeder, const struct tw_probe_event *event)
 {
-	struct probe_reader *reader = feeder->reader;
 	if (!tw_event_from_program(event)) {
-		tw_probe_clock_skip(&feeder->clock, &reader->tracks.scale, event);
-		if (event->site == TW_EVENT_LOST)
-			begin_gap(feeder);
+		feed_runtime_event(feeder, event);
 		return;
 	}
-	uint32_t number = tw_event_function(event);
-	const struct tw_catalog_entry *entry =
-		&reader->catalog.entries.items[number < reader->catalog.entries.len ? number : 0];
-	uint32_t function = entry->function;
-	if (!function && !tw_catalog_function(&reader->catalog, reader->functions, number,
-					      &function, feeder->builder->err))
-		feeder->builder->failed = true;
-	move_to(feeder, tw_tsc_to_time(&reader->tracks.scale, event->tsc), event->site);
-	tw_probe_frames_step(&feeder->frames, event, function, entry->image_name);
+	const void *image;
+	uint32_t function = function_of(feeder, event, &image);
+	move_to(feeder, tw_tsc_to_time(&feeder->reader->tracks.scale, event->tsc), event->site);
+	tw_probe_frames_step(&feeder->frames, event, function, image);
 	feeder->totals.stamps++;
 }
 
@@ -120,6 +178,7 @@ static void next_track(struct tw_feeder *base, const struct tw_time_range *range
 	const struct tw_track *track = range->track;
 	const struct tw_probe_track *detail = &feeder->reader->tracks.details.items[track->index];
 	tw_probe_frames_free(&feeder->frames);
+	tw_vec_free(&feeder->entered);
 	*feeder = (struct probe_feeder){
 		.base = *base,
 		.reader = feeder->reader,
@@ -158,6 +217,7 @@ static const struct tw_totals *feed(struct tw_feeder *base)
 static void close_feeder(struct tw_feeder *base)
 {
 	tw_probe_frames_free(&((struct probe_feeder *)base)->frames);
+	tw_vec_free(&((struct probe_feeder *)base)->entered);
 	free(base);
 }
 

@@ -14,6 +14,7 @@ static bool add_batch(struct tw_probe_tracks *tracks, const struct tw_blob *blob
 		batch.count = tw_cursor_left(&cur) / sizeof(struct tw_probe_event);
 		batch.until = stored.until;
 		batch.lost_before = stored.lost_before;
+		batch.lasting_sp = stored.lasting_sp;
 	}
 	return tw_vec_push(&tracks->batches, batch);
 }
@@ -78,6 +79,11 @@ static void measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 	for (struct tw_probe_event event; tw_events_next(&events, &event);) {
 		if (!tw_event_from_program(&event)) {
 			tw_probe_clock_skip(&clock, scale, &event);
+			track->thinned_calls +=
+				event.site == TW_EVENT_THINNED_BEGIN ? event.sp / 2 : 0;
+			if (tw_event_bounds_thinned(&event))
+				tw_probe_clock_advance(&clock, tw_tsc_to_time(scale, event.tsc),
+						       event.site);
 			continue;
 		}
 		tw_probe_clock_advance(&clock, tw_tsc_to_time(scale, event.tsc), event.site);

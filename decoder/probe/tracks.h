@@ -12,7 +12,7 @@ struct tw_probe_track {
 	struct tw_probe_costs costs;
 	tw_time raw_start, raw_end; // as measured
 	tw_time removed;
-	uint64_t calls;
+	uint64_t calls, thinned_calls;                  // in the recording, and left out of it
 	const struct tw_off_cpu *off_cpu, *off_cpu_end; // those that overlap it
 };
 

@@ -45,6 +45,11 @@ static const char *const causes[TW_CAUSES] = {
 		", as a very long call kept only its upper levels (a larger --buffer keeps more)",
 };
 
+const char *tw_cause_clause(enum tw_omission_cause cause)
+{
+	return causes[cause];
+}
+
 // What follows the count: for one, and for several.
 static const char *const counted[TW_OMITTED_KINDS][2] = {
 	[TW_OMITTED_SNAPSHOTS] = { "snapshot was dropped", "snapshots were dropped" },

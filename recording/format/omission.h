@@ -45,6 +45,8 @@ struct tw_omission {
 };
 
 enum tw_omission_cause tw_cause_of_errno(int error);
+// To end a sentence with, such as ", as memory ran out".
+const char *tw_cause_clause(enum tw_omission_cause cause);
 
 // One clause, such as "recording stopped early, as --max-size was reached".
 struct tw_omission_text {

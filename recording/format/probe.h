@@ -122,6 +122,12 @@ enum tw_event_kind {
 	TW_EVENT_ZONE_END,
 	TW_EVENT_LIBRARY_JUMP, // a call into a library whose return may have no probe
 	TW_EVENT_TAIL_CALL,    // the function leaves by a jump
+	// These two replace a run of whole, short calls, at its first and its last event. The
+	// first's `sp` counts the run's events, and the second's its calls that made no other. A
+	// pause event between them sums the run's pauses.
+	TW_EVENT_THINNED_BEGIN,
+	TW_EVENT_THINNED_END,
+	TW_EVENT_OVERWRITTEN, // follows a loss; `sp` counts the events that were lost
 };
 
 #define TW_PAUSE_TICKS 16
@@ -142,6 +148,27 @@ struct tw_probe_event {
 	uint32_t site;
 	uint32_t sp; // the low half of the stack pointer, which points at the return address
 };
+
+static inline enum tw_event_kind tw_event_kind(const struct tw_probe_event *event)
+{
+	return event->site & TW_EVENT_KIND_MASK;
+}
+
+static inline uint32_t tw_event_function(const struct tw_probe_event *event)
+{
+	return event->site >> TW_EVENT_FUNCTION_SHIFT;
+}
+
+static inline bool tw_event_closes(const struct tw_probe_event *event)
+{
+	return event->site & 1;
+}
+
+// False for the runtime's own events: calibration samples, pauses and losses.
+static inline bool tw_event_from_program(const struct tw_probe_event *event)
+{
+	return tw_event_function(event) != TW_SAMPLE_FUNCTION;
+}
 
 #define TW_EVENTS_PER_BATCH 4000 // so that a reader can use them in place
 

@@ -11,6 +11,7 @@ PROGRAMS = {
     "freestanding": ["-O1", "-static", "-nostdlib", "-fno-stack-protector", "-fcf-protection=none"],
     "crowd": ["-O1", "-static", "-pthread"],
     "server": ["-O1", "-static", "-pthread"],
+    "phases": ["-O1", "-static"],
     "family": ["-O1", "-pie", "-fPIE"],
     "plugin": ["-O1", "-shared", "-fPIC"],
     "syscall": ["-O1", "-static"],

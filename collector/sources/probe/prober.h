@@ -23,12 +23,30 @@ struct tw_probed_process {
 	TW_VEC(uint64_t) unused_stubs; // the addresses of those whose module is gone
 };
 
+// How far a ring has been read.
+struct tw_ring_cursor {
+	uint64_t position;
+	uint64_t tsc; // of the last event before it, or 0
+};
+
+// What long_call.c has copied of a trigger call that is still running. A zeroed one has none.
+struct tw_long_call {
+	bool active;
+	bool is_full;         // there is no room for more before its end
+	uint64_t head, start; // the ring position and the TSC of its entry
+	uint32_t sp;
+	struct tw_ring_cursor copied;
+	uint64_t switches_until; // the TSC up to which they are copied; 0 before the first copy
+	uint64_t lost_until;     // the TSC of the first event, if the call's start was overwritten
+	struct tw_capture capture;
+};
+
 struct tw_probed_thread {
 	struct tw_slot *slot; // null if it has none
 	bool slot_requested;  // assignment has been tried
 	bool dropped;         // its slot is no longer written to
-	uint64_t saved;       // ring position up to which events have been saved
-	uint64_t saved_tsc;   // the time of the last of them
+	struct tw_ring_cursor saved;
+	struct tw_long_call long_call;
 	uint64_t stopped_tsc; // when it ended or was paused; 0 while it is recorded
 	struct tw_switches switches;
 };

@@ -12,7 +12,6 @@ enum {
 
 struct ring_range {
 	uint64_t from, until;
-	bool overwritten; // events just before `from` were lost
 };
 
 static uint64_t head_of(const struct tw_slot *slot)
@@ -26,7 +25,7 @@ static uint64_t time_at(struct tw_slot *slot, uint64_t size, uint64_t position)
 }
 
 // The head, less the last entry if that is reserved but not yet filled.
-static uint64_t committed_head(struct tw_slot *slot, uint64_t size)
+uint64_t tw_ring_head(struct tw_slot *slot, uint64_t size)
 {
 	uint64_t head = head_of(slot);
 	if (!head)
@@ -52,7 +51,6 @@ static bool copy_ring(struct tw_prober *prober, struct tw_slot *slot, struct rin
 
 	uint64_t head = head_of(slot), oldest = head - TW_MIN(head, size);
 	range->from = TW_MIN(TW_MAX(from, oldest), range->until);
-	range->overwritten = range->from != wanted;
 	*events = prober->copied.items + (range->from - from) / EVENT;
 	return true;
 }
@@ -60,31 +58,65 @@ static bool copy_ring(struct tw_prober *prober, struct tw_slot *slot, struct rin
 // An entry stays unfilled while a signal handler runs between its reservation and its store. From
 // index `may_wait_from` on, stop at such an entry and retry later; before it, mark the entry lost.
 // Returns the number of events to write.
-static size_t validate_events(struct tw_probed_thread *thread, struct tw_probe_event *events,
+static size_t validate_events(struct tw_ring_cursor *cursor, struct tw_probe_event *events,
 			      size_t count, size_t may_wait_from)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (events[i].tsc && events[i].tsc + SKEW_TICKS >= thread->saved_tsc)
-			thread->saved_tsc = events[i].tsc;
+		if (events[i].tsc && events[i].tsc + SKEW_TICKS >= cursor->tsc)
+			cursor->tsc = events[i].tsc;
 		else if (i >= may_wait_from)
 			return i;
 		else
-			events[i] = (struct tw_probe_event){ thread->saved_tsc, TW_EVENT_LOST, 0 };
+			events[i] = (struct tw_probe_event){ cursor->tsc, TW_EVENT_LOST, 0 };
 	}
 	return count;
 }
 
-static void write_switches(struct tw_prober *prober, struct tw_task *task,
-			   struct tw_capture *capture, uint64_t since_tsc)
+bool tw_prober_read_ring(struct tw_prober *prober, struct tw_slot *slot,
+			 struct tw_ring_cursor *cursor, uint64_t until, bool whole,
+			 struct tw_ring_events *out)
+{
+	*out = (struct tw_ring_events){ 0 };
+	struct ring_range range = { cursor->position, until };
+	if (until <= range.from)
+		return true;
+	if (!copy_ring(prober, slot, &range, &out->items))
+		return false;
+	size_t count = (range.until - range.from) / EVENT;
+	size_t recent = whole ? 0 : TW_MIN(count, prober->settings.ring_bytes / 4 / EVENT);
+	out->count = validate_events(cursor, out->items, count, count - recent);
+	// With nothing read, a loss is left for the next read to find.
+	if (!out->count)
+		return true;
+	out->overwritten = (range.from - cursor->position) / EVENT;
+	cursor->position = range.from + out->count * EVENT;
+	return true;
+}
+
+void tw_ring_mark_loss(struct tw_ring_events *events)
+{
+	// The count takes the place of one more event.
+	events->items->site = TW_EVENT_OVERWRITTEN;
+	events->items->sp = TW_MIN(events->overwritten + 1, UINT32_MAX);
+	events->batch.lost_before = true;
+}
+
+void tw_ring_release(struct tw_slot *slot, uint64_t position)
+{
+	__atomic_store_n(&slot->drained, position, __ATOMIC_RELEASE);
+	tw_arena_post(&slot->drains, slot->drains + 1);
+}
+
+void tw_prober_save_switches(struct tw_prober *prober, struct tw_task *task,
+			     struct tw_capture *capture, uint64_t since, uint64_t until)
 {
 	struct tw_probed_thread *thread = task->source_data;
 	tw_switches_drain(&thread->switches, &prober->calibration);
 	tw_vec_each(change, &thread->switches.seen)
-		if (change->tsc >= since_tsc)
+		if (change->tsc >= since && change->tsc < until)
 			tw_capture_switch(capture, task,
-					  tw_perf_time(&prober->session->setup.conv, change->tsc),
+					  tw_session_time(prober->session, change->tsc),
 					  change->out, change->preempted);
-	thread->switches.seen.len = 0;
 }
 
 bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct tw_capture *capture,
@@ -96,39 +128,34 @@ bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct 
 		return true;
 	uint64_t size = prober->settings.ring_bytes;
 	bool streaming = prober->settings.header.streaming;
-	struct tw_probe_batch batch = { .until = thread->stopped_tsc ? thread->stopped_tsc
-								     : __rdtsc() };
-	struct ring_range range = { thread->saved, committed_head(slot, size), false };
+	uint64_t until = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
 	// Save a slow call from its start, even if an earlier snapshot has that part.
 	uint64_t call_from = slot->slow.head & -(uint64_t)EVENT;
-	if (task == prober->slow_task && !streaming && call_from < range.from) {
-		range.from = call_from;
-		thread->saved_tsc = 0;
-	}
-	bool has_events = range.until > range.from;
-	// A stream ends with a batch even if it is empty: its time bounds the open calls.
-	if (!has_events && !(streaming && whole && thread->saved))
-		return true;
-
-	struct tw_probe_event *events = NULL;
-	if (has_events && !copy_ring(prober, slot, &range, &events))
+	if (task == prober->slow_task && !streaming && call_from < thread->saved.position)
+		thread->saved = (struct tw_ring_cursor){ .position = call_from };
+	struct tw_ring_events events;
+	if (!tw_prober_read_ring(prober, slot, &thread->saved, tw_ring_head(slot, size), whole,
+				 &events))
 		return tw_fail_memory(err);
-	size_t count = has_events ? (range.until - range.from) / EVENT : 0;
-	size_t recent = TW_MIN(count, size / 4 / EVENT);
-	count = validate_events(thread, events, count, whole ? count : count - recent);
-	thread->saved = range.from + count * EVENT;
-	if (streaming) {
-		__atomic_store_n(&slot->drained, thread->saved, __ATOMIC_RELEASE);
-		tw_arena_post(&slot->drains, slot->drains + 1);
-		batch.lost_before = range.overwritten;
-		tw_writer_omit(prober->session->writer, TW_OMITTED_TRACE, TW_CAUSE_OVERRUN,
-			       range.overwritten);
-	} else if (range.overwritten && count) {
-		task->kept_since = tw_perf_time(&prober->session->setup.conv, events->tsc);
+	// A stream ends with a batch even if it is empty: its time bounds the open calls.
+	if (!events.count && !(streaming && whole && thread->saved.position))
+		return true;
+	if (streaming)
+		tw_ring_release(slot, thread->saved.position);
+	if (streaming && events.overwritten) {
+		tw_ring_mark_loss(&events);
+		capture->lost_trace[TW_CAUSE_OVERRUN]++;
+	} else if (events.overwritten) {
+		task->kept_since = tw_session_time(prober->session, events.items->tsc);
 		task->ring_bytes = size;
 	}
-	batch.until = whole ? batch.until : 0;
-	write_switches(prober, task, capture, streaming || !count ? 0 : events->tsc);
-	tw_capture_events(capture, task, tw_session_now(prober->session), batch, events, count);
+	events.batch.until = whole ? until : 0;
+	tw_prober_save_switches(prober, task, capture, streaming ? 0 : events.items->tsc,
+				UINT64_MAX);
+	// A long call that goes on still needs them.
+	if (!thread->long_call.active)
+		thread->switches.seen.len = 0;
+	tw_capture_events(capture, task, tw_session_now(prober->session), events.batch,
+			  events.items, events.count);
 	return true;
 }

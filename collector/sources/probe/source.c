@@ -2,6 +2,7 @@
  */
 #include "base/cleanup.h"
 #include "collector/sources/probe/install.h"
+#include "collector/sources/probe/long_call.h"
 #include "collector/sources/probe/plan_cache.h"
 #include "collector/sources/probe/process/inspect.h"
 #include "collector/sources/probe/resources.h"
@@ -99,6 +100,7 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 		tw_arena_free_slot(process->arena, thread->slot);
 	}
 	tw_switches_close(&thread->switches);
+	tw_long_call_drop(&thread->long_call);
 	free(thread);
 }
 
@@ -150,7 +152,7 @@ static void resume(struct tw_recorder *self, struct tw_task *task)
 	if (!thread->slot)
 		return;
 	if (!prober_of(self)->session->stream)
-		thread->saved = thread->slot->head & -sizeof(struct tw_probe_event);
+		thread->saved.position = thread->slot->head & -sizeof(struct tw_probe_event);
 	thread->slot->recording = true;
 }
 
@@ -175,7 +177,7 @@ static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_captu
 		 struct tw_error *err)
 {
 	tw_prober_check_tsc(prober_of(self), task);
-	return tw_prober_save_ring(prober_of(self), task, capture, true, err);
+	return tw_long_call_save(prober_of(self), task, capture, err);
 }
 
 // The run-time address of a function's entry, or 0.
@@ -207,6 +209,9 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 	prober->slow_task = task;
 	bool ok = prober->recorder.report_slow_call(prober->recorder.context, &call, err);
 	prober->slow_task = NULL;
+	struct tw_probed_thread *thread = tw_prober_data(prober, task);
+	if (thread->long_call.start == call.start_tsc)
+		tw_long_call_drop(&thread->long_call);
 	tw_arena_post(&slot->served, ticket);
 	return ok;
 }
@@ -241,7 +246,8 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 		if (prober->settings.header.streaming &&
 		    !tw_prober_save_ring(prober, task, session->stream, false, err))
 			return false;
-		if (!serve_slow_call(prober, task, thread->slot, err))
+		if (!serve_slow_call(prober, task, thread->slot, err) ||
+		    !tw_long_call_poll(prober, task, err))
 			return false;
 	}
 	return check_limits(prober, err);
@@ -271,10 +277,15 @@ static uint64_t calls_timed(struct tw_recorder *self)
 	return calls;
 }
 
-static bool in_call(struct tw_recorder *self, struct tw_task *task)
+static uint64_t call_start(struct tw_recorder *self, struct tw_task *task)
 {
 	const struct tw_slot *slot = slot_of(prober_of(self), task);
-	return slot && (slot->open_count || slot->posted != slot->served);
+	if (!slot)
+		return 0;
+	const struct tw_open_call *open = tw_slot_oldest_call(slot);
+	if (__atomic_load_n(&slot->posted, __ATOMIC_ACQUIRE) != slot->served)
+		return slot->slow.start;
+	return open ? open->start : 0;
 }
 
 static bool finish(struct tw_recorder *self, struct tw_error *err)
@@ -331,10 +342,12 @@ static const struct tw_recorder callbacks = {
 	.follow = &follow_ops,
 	.history = &(const struct tw_history_ops){ .pause = pause_thread,
 						   .resume = resume,
-						   .save = save },
+						   .save = save,
+						   .follow_call = tw_long_call_follow,
+						   .call_overhead = tw_long_call_overhead },
 	.timer = &(const struct tw_timer_ops){ .set_threshold = set_threshold,
 					       .calls_timed = calls_timed,
-					       .in_call = in_call },
+					       .call_start = call_start },
 	.poll = poll_slots,
 	.finish = finish,
 	.destroy = destroy,
@@ -379,6 +392,7 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 	prober->settings =
 		(struct tw_arena_settings){ arena_header(&calibration, records && options->full),
 					    ring_bytes, prober->recorder.fd };
+	prober->settings.header.keeps_calls = records && !options->full;
 	prober->next_function = TW_SAMPLE_FUNCTION + 1;
 	if (prober->recorder.fd < 0 || !prober->filter.only_used) {
 		tw_error_set_errno(err, "cannot set up the probes");

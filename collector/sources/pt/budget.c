@@ -45,6 +45,7 @@ static void shrink(struct tw_pt_budget *budget, struct tw_pt_thread *thread)
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_TASK_CLOCK };
 	tw_cleanup(tw_close_fd) int clock = tw_event_open(attr, thread->history.task->tid);
+	tw_pt_long_call_flush(&thread->long_call, &thread->history);
 	tw_pt_history_close_ring(&thread->history);
 	struct tw_pt_open_error failure;
 	if (!open_ring(budget, thread, budget->share, &failure))

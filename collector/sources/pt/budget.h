@@ -6,10 +6,11 @@
 #pragma once
 
 #include "collector/session/session.h"
-#include "collector/sources/pt/history.h"
+#include "collector/sources/pt/long_call.h"
 
 struct tw_pt_thread {
 	struct tw_pt_history history;
+	struct tw_pt_long_call long_call;
 	bool running;  // its ring is enabled, or would be if it had one
 	bool untraced; // it was refused a ring, and the recording says so
 };

@@ -102,6 +102,8 @@ void tw_pt_history_free(struct tw_pt_history *history)
 	tw_event_close(&history->ring);
 	drop_copies(history);
 	tw_vec_free(&history->switches);
+	history->first_tsc = 0;
+	history->lost_before = false;
 }
 
 // Gives the number of bytes that came from the ring.

@@ -63,14 +63,27 @@ uint64_t tw_pt_ring_head(const struct tw_event *ring)
 	return __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
 }
 
+struct tw_pt_bytes tw_pt_ring_bytes(const struct tw_event *ring, uint64_t position, size_t len)
+{
+	size_t start = position & (ring->aux_bytes - 1);
+	size_t first = TW_MIN(len, ring->aux_bytes - start);
+	return (struct tw_pt_bytes){ .parts = { { ring->aux + start, first },
+						{ ring->aux, len - first } } };
+}
+
+bool tw_pt_ring_is_unwritten(const struct tw_event *ring, size_t offset)
+{
+	static const uint8_t zeros[ZEROS_IF_UNWRITTEN];
+	return !memcmp(ring->aux + TW_MIN(offset, ring->aux_bytes - sizeof(zeros)), zeros,
+		       sizeof(zeros));
+}
+
 struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 {
 	size_t head = tw_pt_ring_head(ring) & (ring->aux_bytes - 1);
 	size_t rest = ring->aux_bytes - head;
 	struct tw_pt_bytes bytes = { .parts = { { ring->aux + head, 0 }, { ring->aux, head } } };
-	bytes.wrapped = rest < ZEROS_IF_UNWRITTEN;
-	for (size_t i = 0; i < ZEROS_IF_UNWRITTEN && !bytes.wrapped; i++)
-		bytes.wrapped = ring->aux[head + i];
+	bytes.wrapped = rest < ZEROS_IF_UNWRITTEN || !tw_pt_ring_is_unwritten(ring, head);
 	if (!bytes.wrapped)
 		return bytes;
 	bytes.parts[0].len = rest;
@@ -86,11 +99,7 @@ struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 struct tw_pt_bytes tw_pt_ring_unread(const struct tw_event *ring, uint64_t head)
 {
 	uint64_t tail = ring->page->aux_tail;
-	size_t start = tail & (ring->aux_bytes - 1);
-	size_t len = head > tail ? head - tail : 0;
-	size_t first = TW_MIN(len, ring->aux_bytes - start);
-	return (struct tw_pt_bytes){ .parts = { { ring->aux + start, first },
-						{ ring->aux, len - first } } };
+	return tw_pt_ring_bytes(ring, tail, head > tail ? head - tail : 0);
 }
 
 void tw_pt_ring_consume(struct tw_event *ring, uint64_t head)

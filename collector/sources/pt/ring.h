@@ -44,6 +44,10 @@ struct tw_pt_bytes {
 	uint64_t first_tsc; // where it wrapped, the TSC of its oldest PSB; else 0
 };
 
+// `len` bytes from a position, which may lie beyond the ring's size.
+struct tw_pt_bytes tw_pt_ring_bytes(const struct tw_event *ring, uint64_t position, size_t len);
+// Whether the CPU has not yet written the bytes from an offset on, or the last bytes of the ring.
+bool tw_pt_ring_is_unwritten(const struct tw_event *ring, size_t offset);
 // What a stopped, overwriting ring holds, from its oldest PSB on.
 struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring);
 

@@ -32,6 +32,17 @@ static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_mod
 	return true;
 }
 
+static bool follows_calls(const struct tw_session *session)
+{
+	return !session->stream && (tw_followed_function(session->options) || session->by_region);
+}
+
+static void set_period(struct pt_source *source)
+{
+	if (follows_calls(source->budget.session))
+		source->recorder.period_ms = tw_pt_long_call_period_ms(source->budget.share);
+}
+
 // Once recording is under way, a thread that gets no ring is only listed as untraced.
 static void start_thread(struct tw_recorder *self, struct tw_task *task)
 {
@@ -39,6 +50,7 @@ static void start_thread(struct tw_recorder *self, struct tw_task *task)
 	struct tw_pt_thread *thread = task->source_data;
 	struct tw_pt_open_error failure;
 	thread->running = true;
+	set_period(source);
 	if (thread->history.ring.page)
 		tw_pt_ring_start(&thread->history.ring);
 	else if (!tw_pt_budget_allocate(&source->budget, thread, &failure))
@@ -62,6 +74,7 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 		return true;
 	struct tw_pt_open_error failure;
 	bool opened = tw_pt_budget_allocate(budget, thread, &failure);
+	set_period(source);
 	if (!opened && first)
 		return tw_pt_explain(failure, budget->support.wanted, 1, err);
 	if (!opened)
@@ -86,8 +99,10 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
 	struct tw_pt_thread *thread = tw_take(task->source_data);
-	if (thread)
-		tw_pt_history_free(&thread->history);
+	if (!thread)
+		return;
+	tw_pt_history_free(&thread->history);
+	tw_pt_long_call_drop(&thread->long_call);
 	free(thread);
 }
 
@@ -96,7 +111,8 @@ static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_captu
 {
 	struct tw_pt_thread *thread = task->source_data;
 	if (thread)
-		tw_pt_history_save(&thread->history, capture);
+		tw_pt_long_call_save(&thread->long_call, &thread->history,
+				     source_of(self)->budget.session, capture);
 	return !source_of(self)->losses.memory || tw_fail_memory(err);
 }
 
@@ -117,6 +133,9 @@ static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 			tw_pt_history_stream(&thread->history, session->stream);
 		else
 			tw_pt_history_drain(&thread->history);
+		if (follows_calls(session))
+			tw_pt_long_call_poll(&thread->long_call, &thread->history, session,
+					     tw_session_call_start(session, *task));
 		if (!thread->history.ring.page && thread->running)
 			start_thread(self, *task);
 	}

@@ -22,17 +22,19 @@ static void touch_pages(struct tw_slot *slot, uint64_t until)
 }
 
 // Wakes the collector when the ring is half full, and waits when it is full. After a timeout,
-// events are overwritten, which the collector detects and records as a gap.
-static void await_drain(struct tw_slot *slot, uint64_t until, uint64_t since)
+// events are overwritten, which the collector detects and records as a gap. Events before `from`
+// are not wanted.
+static void await_drain(struct tw_slot *slot, uint64_t from, uint64_t until, uint64_t since)
 {
 	uint64_t size = tw_runtime.ring_mask + 1;
 	for (;;) {
 		uint32_t drains = tw_load(slot->drains);
 		uint64_t drained = tw_load(slot->drained);
-		if (until <= drained + size / 2 || slot->gave_up_at == drained + 1)
+		uint64_t wanted = TW_MAX(from, drained);
+		if (until <= wanted + size / 2 || slot->gave_up_at == drained + 1)
 			return;
 		tw_wake_collector();
-		if (until <= drained + size)
+		if (until <= wanted + size)
 			return;
 		if (!tw_await_collector(&slot->drains, drains, since))
 			slot->gave_up_at = drained + 1;
@@ -64,8 +66,14 @@ bool tw_raise_limit(struct tw_slot *slot)
 	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, MAX_LIMIT_STEP);
 	uint64_t until = head + TW_MIN(head + PAGE, longest);
 	touch_pages(slot, until);
+	const struct tw_open_call *call =
+		tw_runtime.arena->keeps_calls ? tw_slot_oldest_call(slot) : NULL;
+	// A long call matters less than a whole run that was asked for, so it waits a tenth as
+	// long.
 	if (tw_runtime.arena->streaming)
-		await_drain(slot, until, since);
+		await_drain(slot, 0, until, since);
+	else if (call)
+		await_drain(slot, call->head, until, since - tw_runtime.arena->timeout / 10 * 9);
 	tw_store(slot->limit, until - EVENT);
 	for (int round = 0; tw_runtime.sample && round < SAMPLE_ROUNDS; round++)
 		tw_runtime.sample();

@@ -32,6 +32,7 @@ struct tw_arena_header {
 	uint64_t threshold;   // in ticks; longer calls are reported
 	uint64_t timeout;     // the most ticks that a thread waits for the collector
 	uint32_t streaming;   // wait for the collector instead of overwriting events
+	uint32_t keeps_calls; // the same, but only for the events of an open trigger call
 	// What the probes add to a watched call, and for each event inside it, in 256ths of a tick.
 	uint32_t call_cost, event_cost;
 };
@@ -92,6 +93,7 @@ struct tw_slot {
 
 	uint32_t open_count;
 	struct tw_open_call open[TW_OPEN_CALLS];
+	struct tw_open_call followed; // set by the collector, for a call that breakpoints follow
 	struct tw_durations durations;
 };
 
@@ -107,6 +109,17 @@ static inline struct tw_probe_event *tw_slot_event(struct tw_slot *slot, uint64_
 						   uint64_t position)
 {
 	return (struct tw_probe_event *)((char *)slot + TW_SLOT_RING + (position & ring_mask));
+}
+
+// The trigger call that has been open the longest, or null.
+static inline const struct tw_open_call *tw_slot_oldest_call(const struct tw_slot *slot)
+{
+	const struct tw_open_call *oldest = slot->followed.sp ? &slot->followed : NULL;
+	uint32_t count = __atomic_load_n(&slot->open_count, __ATOMIC_ACQUIRE);
+	for (uint32_t i = 0; i < count && i < TW_OPEN_CALLS; i++)
+		if (!oldest || slot->open[i].head < oldest->head)
+			oldest = &slot->open[i];
+	return oldest;
 }
 
 typedef void tw_sample_fn(void);
