@@ -13,7 +13,7 @@
 #define TW_RED_ZONE 128
 // A hook saves this many words below its return address, RAX first.
 #define TW_HOOK_WORDS 5
-// In place of a number of words: RBP points at the caller's RBP, just below the hook's saved words.
+// In place of a number of words: frame pointers lead to one just below the hook's saved words.
 #define TW_FRAME_BY_RBP 0xffff
 
 #ifndef __ASSEMBLER__

@@ -11,7 +11,7 @@
 #define SITE 48
 #define PROGRAM_SP (SITE + 8 + TW_RED_ZONE)
 
-#define SLOW_PATH_STACK 512 // more than tw_raise_limit takes
+#define C_STACK_BYTES 512 // more than any of the C functions takes
 
 #define EVENT_SIGNAL 0x20
 #define KERNEL_UCONTEXT_BYTES 304
@@ -49,7 +49,9 @@ unwind_rows:
 
 // Calls a C function as f(slot, site, the program's sp, its rdi, its rsi). The C code uses no
 // vector register. RCX keeps the slot, and RAX gets the result.
-.macro call_c function
+.macro call_c function, with_arguments
+	// If the stack is too short, fault here, where the guardian can still skip the rest.
+	mov al, [rsp - C_STACK_BYTES]
 	push rbp
 	pushed 6
 	mov rbp, rsp
@@ -58,8 +60,12 @@ unwind_rows:
 	push \reg
 	.endr
 	and rsp, -16
+	.if \with_arguments
 	mov r8, [rbp + 8 + SAVED_RSI]
 	xchg rcx, rdi
+	.else
+	mov rdi, rcx
+	.endif
 	mov esi, [rbp + 8 + SITE]
 	lea rdx, [rbp + 8 + PROGRAM_SP]
 	call \function
@@ -149,19 +155,17 @@ hook_\light\watched\closes:
 	mov [rcx + rax + TW_SLOT_RING], rdx
 
 	.if \watched && \closes
-	call_c tw_watch_exit
+	call_c tw_watch_exit, 0
 	.elseif \watched
-	call_c tw_watch_entry
+	call_c tw_watch_entry, 1
 	.endif
 
 2:	leave_hook (!\light&&!\closes)
 
 3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
 	je 2b
-	// If the C code would fault, fault here, where the guardian can still skip the event.
-	rdtsc
-	mov al, [rsp - SLOW_PATH_STACK]
-	call_c tw_raise_limit
+	rdtsc // if it is disabled, the fault must not come in the C code
+	call_c tw_raise_limit, 0
 	test al, al
 	jnz 1b
 	jmp 2b
