@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 typedef TW_VEC(struct tw_module *) module_list;
@@ -162,6 +163,13 @@ static uint64_t released_at(struct tw_session *session, const struct tw_ptrace_e
 	return (uint64_t)reply->result > event->tsc ? reply->result : 0;
 }
 
+static long confining_syscall(unsigned roles)
+{
+	if (roles & TW_SITE_PRCTL)
+		return SYS_prctl;
+	return roles & TW_SITE_PRLIMIT ? SYS_prlimit64 : SYS_setrlimit;
+}
+
 static bool on_stop(struct tw_control *control, struct tw_task *task,
 		    const struct tw_ptrace_event *event, struct tw_error *err)
 {
@@ -181,6 +189,8 @@ static bool on_stop(struct tw_control *control, struct tw_task *task,
 		control->missed_hits++;
 		return true;
 	}
+	if ((event->flags & TW_STOP_BREAKPOINT) && (roles & TW_SITES_CONFINING) && task->begun)
+		tw_notify(control->session, follow->confining, task, confining_syscall(roles));
 	return !task->begun || tw_triggers_stop(control->triggers, task, event, err);
 }
 

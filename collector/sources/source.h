@@ -38,6 +38,9 @@ struct tw_follow_ops {
 	// The module is gone from memory, and the guardian has forgotten its patches.
 	void (*unmapped)(struct tw_recorder *self, struct tw_process *process,
 			 const struct tw_module *module);
+	// The thread is stopped at the entry of the C library's function for SYS_setrlimit,
+	// SYS_prlimit64 or SYS_prctl. This comes only while a debug register is free for that.
+	void (*confining)(struct tw_recorder *self, struct tw_task *task, long syscall_number);
 	// The thread has exited, and its process's memory may be gone. Its last `save` follows.
 	void (*thread_end)(struct tw_recorder *self, struct tw_task *task);
 	// Free all state. These come for every thread and process that began, even if that failed,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define LOADING_ROLES (TW_SITE_LOADER | TW_SITE_PROGRAM)
+#define FEW_THREADS 8
 
 static int by_address(const void *left, const void *right)
 {
@@ -64,7 +65,15 @@ static unsigned wanted_roles(const struct tw_session *session, const struct tw_p
 		return LOADING_ROLES;
 	// Then the latency probe does the work of the trigger's breakpoints.
 	bool timed_by_probes = tw_times_every_call(session->options) && session->caps->has_time;
-	return timed_by_probes ? ~(unsigned)(TW_SITE_CALL | TW_SITE_OPEN | TW_SITE_CLOSE) : ~0u;
+	unsigned unwanted = timed_by_probes ? TW_SITE_CALL | TW_SITE_OPEN | TW_SITE_CLOSE : 0;
+	// Each debug register slows context switches. A program that is running already has most
+	// likely confined itself, so it is watched only if it needs many rings.
+	if (!timed_by_probes && !session->caps->patches_code)
+		unwanted |= TW_SITES_CONFINING;
+	else if (!session->options->command)
+		unwanted |= process->threads_alive > FEW_THREADS ? TW_SITE_PRLIMIT | TW_SITE_PRCTL
+								 : TW_SITES_CONFINING;
+	return ~unwanted;
 }
 
 bool tw_breakpoints_add(struct tw_session *session, struct tw_process *process,
@@ -104,22 +113,33 @@ static bool insert_int3(struct tw_session *session, const struct tw_process *pro
 			     breakpoint->address, process->pid);
 }
 
+// The order in which sites get debug registers. The loader's are hit seldom, so an INT3 will do.
+// The last are not worth one.
+enum { RANK_TRIGGER, RANK_LOADER, RANK_OPTIONAL, RANK_LAST, RANKS };
+
+static int rank_of(unsigned roles)
+{
+	if (roles & ~(LOADING_ROLES | TW_SITES_CONFINING))
+		return RANK_TRIGGER;
+	if (roles & LOADING_ROLES)
+		return RANK_LOADER;
+	return roles & TW_SITE_SETRLIMIT ? RANK_OPTIONAL : RANK_LAST;
+}
+
 bool tw_breakpoints_arm(struct tw_session *session, struct tw_process *process, bool *changed,
 			struct tw_error *err)
 {
 	uint64_t registers[TW_DEBUG_REGISTERS] = { 0 };
 	size_t used = 0, room = TW_DEBUG_REGISTERS - tw_breakpoints_have(process, TW_SITE_CALL);
-	// The loader's sites are hit seldom, so they get the debug registers that are left.
-	for (int loading = 0; loading <= 1; loading++) {
+	for (int rank = 0; rank < RANKS; rank++) {
 		tw_vec_each(each, &process->breakpoints) {
 			if (process->loaded)
 				each->roles &= ~TW_SITE_PROGRAM;
-			if (!each->roles || each->is_int3 ||
-			    loading != !(each->roles & ~LOADING_ROLES))
+			if (!each->roles || each->is_int3 || rank != rank_of(each->roles))
 				continue;
 			if (used < room && !process->lacks_debug_registers)
 				registers[used++] = each->address;
-			else if (!insert_int3(session, process, each, err))
+			else if (rank < RANK_OPTIONAL && !insert_int3(session, process, each, err))
 				return false;
 		}
 	}

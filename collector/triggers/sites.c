@@ -53,9 +53,21 @@ static bool matches(const struct site_search *search, uint32_t index, const char
 	       tw_image_symbol_matches(search->image, index, func);
 }
 
+// The symbol may go by an alias, such as __setrlimit64.
+static unsigned confining_roles(const struct site_search *search, uint32_t index,
+				const char *symbol)
+{
+	if (!strstr(symbol, "rlimit") && !strstr(symbol, "prctl"))
+		return 0;
+	return (matches(search, index, "setrlimit") ? TW_SITE_SETRLIMIT : 0) |
+	       (matches(search, index, "prlimit") ? TW_SITE_PRLIMIT : 0) |
+	       (matches(search, index, "prctl") ? TW_SITE_PRCTL : 0);
+}
+
 static unsigned roles_of(const struct site_search *search, uint32_t index, const char *symbol)
 {
 	unsigned roles = search->markers ? marker_roles(symbol) : 0;
+	roles |= confining_roles(search, index, symbol);
 	if (!strcmp(symbol, "_dl_debug_state"))
 		roles |= TW_SITE_LOADER;
 	if (search->followed && is_zone_marker(symbol, "tickwise_zone_begin_", search->followed))

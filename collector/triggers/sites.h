@@ -15,6 +15,11 @@ enum tw_site_role {
 	TW_SITE_MARKER = 1 << 7,      // tickwise_snapshot
 	TW_SITE_SLOW_MARKER = 1 << 8, // tickwise_slow
 	TW_SITE_TRACED = 1 << 9,      // tickwise_traced, which gets a patch instead
+	// The C library's functions by which a program confines itself.
+	TW_SITE_SETRLIMIT = 1 << 10,
+	TW_SITE_PRLIMIT = 1 << 11,
+	TW_SITE_PRCTL = 1 << 12,
+	TW_SITES_CONFINING = TW_SITE_SETRLIMIT | TW_SITE_PRLIMIT | TW_SITE_PRCTL,
 };
 
 struct tw_site {

@@ -143,6 +143,11 @@ static void relocate(struct tw_recorder *self, struct tw_process *owner, uint64_
 	}
 }
 
+static void confining(struct tw_recorder *self, struct tw_task *task, long syscall_number)
+{
+	tw_prober_before_confining(prober_of(self), task, syscall_number);
+}
+
 static void resume(struct tw_recorder *self, struct tw_task *task)
 {
 	struct tw_probed_thread *thread = task->source_data;
@@ -217,17 +222,14 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 }
 
 // A limit can be lowered at any time, from outside too, and the program's own use grows.
-static bool check_limits(struct tw_prober *prober, struct tw_error *err)
+static void check_limits(struct tw_prober *prober)
 {
 	uint64_t now = __rdtsc();
 	if (now - prober->limits_checked < POLL_PERIOD_MS * 1e6 * prober->calibration.ticks_per_ns)
-		return true;
+		return;
 	prober->limits_checked = now;
 	tw_vec_each(process, &prober->session->tracee.processes)
-		if (!tw_prober_fit_limit(prober, *process, tw_address_space_limit((*process)->pid),
-					 err))
-			return false;
-	return true;
+		tw_prober_fit_limit(prober, *process, tw_address_space_limit((*process)->pid));
 }
 
 static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
@@ -250,7 +252,8 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 		    !tw_long_call_poll(prober, task, err))
 			return false;
 	}
-	return check_limits(prober, err);
+	check_limits(prober);
+	return true;
 }
 
 static void set_threshold(struct tw_recorder *self, uint64_t ns)
@@ -336,6 +339,7 @@ static const struct tw_follow_ops follow_ops = {
 	.thread_free = thread_free,
 	.process_end = process_end,
 	.relocate = relocate,
+	.confining = confining,
 };
 
 static const struct tw_recorder callbacks = {

@@ -329,7 +329,7 @@ static bool take_slot(struct tw_arena *arena, struct tw_session *session,
 		if (!stride)
 			return refuse(
 				arena,
-				"the program's RLIMIT_AS leaves no room for its ring; a smaller --buffer fits more");
+				TW_NO_ROOM_FOR_RING);
 		if (!map_slots(arena, session, task, slot, 1, stride, err))
 			return false;
 		if (arena->states[slot] == SLOT_UNMAPPED)

@@ -4,11 +4,14 @@
  * Only the header and the slots in use are mapped there. No address space is reserved for the rest:
  * the arena lies where the kernel puts nothing else. The guardian unmaps it when it detaches.
  *
- * Where a function takes a task, that is stopped, and may be made to run system calls. */
+ * Where a function takes a task, that may be made to run system calls. */
 #pragma once
 
 #include "collector/sources/probe/process/arena_file.h"
 #include "collector/sources/source.h"
+
+#define TW_NO_ROOM_FOR_RING \
+	"the program's RLIMIT_AS leaves no room for its ring; a smaller --buffer fits more"
 
 struct tw_arena;
 
