@@ -53,7 +53,7 @@ def test_signals_inside_probes(tmp_path):
     done = run(TICKWISE, "run", "--source", "probe", "--buffer", "1M", "-o", recording, "--",
                fixture("tricks.c"), "signals", status=7)
     assert done.stdout == "0\n"
-    assert int(re.search(r"strays=(\d+)", done.stderr)[1]) > 0
+    assert int(re.search(r"strays=(\d+)", done.stderr)[1]) == 0
     calls = rows("calls", recording, "--function", "on_alarm", "--max-depth", "0")
     assert calls and all(call["flags"] in ("signal", "cut-start") for call in calls)
     assert rows("info", recording)["gaps"] == 0

@@ -30,6 +30,13 @@ def code_of(pid):
     raise AssertionError("the program is gone")
 
 
+def footprint(pid):
+    """Its code, its descriptors, and the mappings of the kinds that probes add."""
+    areas = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    return (code_of(pid), os.listdir(f"/proc/{pid}/fd"),
+            [area for area in areas if area[1] in ("r-xp", "rw-s")])
+
+
 def is_traced(pid):
     return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
 
@@ -55,20 +62,13 @@ def attach(pid, recording, *options):
 def test_attach_and_detach_many_times(tmp_path):
     recording = tmp_path / "probe.data"
     with started("nice", "-n", "19", fixture("busy.c")) as program:
-        code, descriptors = code_of(program.pid), os.listdir(f"/proc/{program.pid}/fd")
-        for _ in range(20 if SANITIZED else 200):
-            tickwise(*attach(program.pid, recording, "--duration", "2ms")[1:])
-        assert code_of(program.pid) == code
-        assert os.listdir(f"/proc/{program.pid}/fd") == descriptors
-
-        def attach_with_other_probes():
-            # It is refused while a thread that got no CPU is still in the last one's stubs.
-            command = attach(program.pid, recording, "--trigger", "check", "--skip", "5")
-            done = tickwise(*command[1:], status=None)
-            assert done.returncode == 0 or "has not yet left the probes" in done.stderr, done.stderr
-            return done.returncode == 0
-
-        wait_until(attach_with_other_probes)
+        before = footprint(program.pid)
+        for turn in range(20 if SANITIZED else 200):
+            options = ["--only", "sum_to", "--buffer", "1M"] if turn % 2 else []
+            tickwise(*attach(program.pid, recording, "--duration", "2ms", *options)[1:])
+        tickwise(*attach(program.pid, recording, "--trigger", "check", "--skip", "5")[1:])
+        wait_until(lambda: not is_traced(program.pid))
+        assert footprint(program.pid) == before
     assert counts(recording)["cramped"] and rows("info", recording)["gaps"] == 0
 
 
@@ -77,7 +77,7 @@ def test_attach_and_detach_many_times(tmp_path):
 def test_killed_at_any_moment(tmp_path, options):
     moments = random.Random(1)
     with started("nice", "-n", "19", fixture("busy.c")) as program:
-        code = code_of(program.pid)
+        code, before = code_of(program.pid), footprint(program.pid)
         for turn in range(8):
             with subprocess.Popen(attach(program.pid, tmp_path / "probe.data", *options),
                                   stderr=subprocess.DEVNULL) as recorder:
@@ -87,7 +87,20 @@ def test_killed_at_any_moment(tmp_path, options):
                 time.sleep(moments.uniform(0, 0.02))
                 recorder.kill()
             wait_until(lambda: not is_traced(program.pid))
-            assert code_of(program.pid) == code
+            assert footprint(program.pid) == before
+
+
+def test_killed_while_the_program_holds_our_descriptor(tmp_path):
+    with started("nice", "-n", "19", fixture("busy.c")) as program:
+        before, caught = footprint(program.pid), False
+        while not caught:
+            command = attach(program.pid, tmp_path / "probe.data", "--duration", "1ms")
+            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as recorder:
+                while not caught and recorder.poll() is None:
+                    caught = os.listdir(f"/proc/{program.pid}/fd") != before[1]
+                recorder.kill()
+            wait_until(lambda: not is_traced(program.pid))
+            assert footprint(program.pid) == before
 
 
 def test_killed_while_threads_wait_for_it(tmp_path):

@@ -1,6 +1,7 @@
 #include "collector/ptrace/guardian/detach.h"
 
 #include "base/cleanup.h"
+#include "collector/ptrace/guardian/give_back.h"
 #include "collector/ptrace/guardian/patching.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
@@ -55,4 +56,5 @@ void tw_detach_all(struct tw_tracer *tracer)
 		send_off(tracer, *tid);
 	tw_vec_each(tid, &running)
 		send_off(tracer, *tid);
+	tw_give_back(tracer);
 }

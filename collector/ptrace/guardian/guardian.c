@@ -2,8 +2,10 @@
 
 #include "collector/ptrace/guardian/deadlines.h"
 #include "collector/ptrace/guardian/detach.h"
+#include "collector/ptrace/guardian/give_back.h"
 #include "collector/ptrace/guardian/requests.h"
 #include "collector/ptrace/guardian/stops.h"
+#include "collector/ptrace/procfs.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -16,6 +18,8 @@
 #define MAX_UNREAD_BYTES (64u << 20)
 // How long tickwise is kept waiting for the last threads to be detached.
 #define FAREWELL_NS (100 * TW_MS)
+// And before that, for threads that get little CPU time to leave injected code.
+#define GIVE_BACK_NS (5000 * TW_MS)
 
 static struct tw_tracer tracer = { .steps.kind = TW_MESSAGE_STEPS };
 static int child_signals; // a signalfd
@@ -57,7 +61,17 @@ static bool iterate(int socket)
 		tw_deadlines_run(&tracer);
 	if (tracer.detaching && tw_detach_is_due(&tracer))
 		tw_detach_all(&tracer);
+	if (tracer.detaching)
+		tw_give_back(&tracer);
 	return watched[0].revents & ~POLLOUT;
+}
+
+// A new recording must not find a thread in the stubs of the last.
+static void finish_giving_back(void)
+{
+	for (uint64_t limit = tw_guardian_clock() + GIVE_BACK_NS;
+	     tw_give_back_is_near(&tracer) && tw_guardian_clock() < limit;)
+		iterate(-1);
 }
 
 static void serve_recording(void)
@@ -74,6 +88,8 @@ static void serve_recording(void)
 	tw_detach_all(&tracer);
 	tw_outbox_clear(&tracer.outbox);
 	tracer.stalled_at = tracer.unreported = tracer.steps.count = 0;
+	if (!tw_procfs_has_ended(tracer.client.pid))
+		finish_giving_back();
 	for (uint64_t limit = tw_guardian_clock() + FAREWELL_NS;
 	     tracer.by_tid.len && tw_guardian_clock() < limit;)
 		iterate(-1);
@@ -96,6 +112,7 @@ static bool linger(void)
 	while (tracer.by_tid.len)
 		if (iterate(ends[0])) {
 			dup2(child_signals, TW_HANDOVER_FD);
+			finish_giving_back();
 			return true;
 		}
 	return false;

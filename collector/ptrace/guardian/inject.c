@@ -107,6 +107,8 @@ int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uin
 		return error;
 	ptrace(PTRACE_GETREGS, tracee->tid, NULL, &call);
 	*result = (int64_t)call.rax;
+	if (!error)
+		tw_ledger_add(&tracee->memory->ledger, args, *result);
 
 	// Return to a stop in the kernel's signal path, where an interrupted call restarts.
 	tw_lwp_store_registers(tracee);

@@ -19,7 +19,7 @@ static bool copy_changes(struct tw_memory *memory, const struct tw_memory *from)
 	tw_map_each(trap, &from->traps)
 		if (!tw_map_set(&memory->traps, trap->key, trap->value))
 			return false;
-	return true;
+	return tw_ledger_copy(&memory->ledger, &from->ledger);
 }
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from)
@@ -44,15 +44,17 @@ void tw_memory_release(struct tw_memory *memory)
 		close(memory->fd);
 	tw_vec_free(&memory->log);
 	tw_map_free(&memory->traps);
+	tw_ledger_free(&memory->ledger);
 	free(memory);
 }
 
-static bool load(const struct tw_memory *memory, uint64_t address, void *bytes, size_t len)
+bool tw_memory_load(const struct tw_memory *memory, uint64_t address, void *bytes, size_t len)
 {
 	return pread(memory->fd, bytes, len, (off_t)address) == (ssize_t)len;
 }
 
-static bool store(const struct tw_memory *memory, uint64_t address, const void *bytes, size_t len)
+bool tw_memory_store(const struct tw_memory *memory, uint64_t address, const void *bytes,
+		     size_t len)
 {
 	return pwrite(memory->fd, bytes, len, (off_t)address) == (ssize_t)len;
 }
@@ -60,12 +62,13 @@ static bool store(const struct tw_memory *memory, uint64_t address, const void *
 static int apply(struct tw_memory *memory, const struct tw_patch *patch, bool is_trap)
 {
 	struct tw_patch logged = *patch;
-	if (patch->len > TW_PATCH_MAX || !load(memory, patch->address, logged.original, patch->len))
+	if (patch->len > TW_PATCH_MAX ||
+	    !tw_memory_load(memory, patch->address, logged.original, patch->len))
 		return EFAULT;
 	if (!tw_vec_push(&memory->log, logged) ||
 	    (is_trap && !tw_map_set(&memory->traps, patch->address, logged.original[0])))
 		return ENOMEM;
-	return store(memory, patch->address, patch->bytes, patch->len) ? 0 : EFAULT;
+	return tw_memory_store(memory, patch->address, patch->bytes, patch->len) ? 0 : EFAULT;
 }
 
 int tw_memory_patch(struct tw_memory *memory, const struct tw_patch *patch)
@@ -83,7 +86,7 @@ void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, boo
 {
 	const uint64_t *original = tw_map_find(&memory->traps, address);
 	if (original)
-		store(memory, address, &(uint8_t){ enabled ? INT3 : *original }, 1);
+		tw_memory_store(memory, address, &(uint8_t){ enabled ? INT3 : *original }, 1);
 }
 
 void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut)

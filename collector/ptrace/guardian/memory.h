@@ -3,6 +3,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "collector/ptrace/guardian/ledger.h"
 #include "collector/ptrace/patch.h"
 
 typedef TW_VEC(struct tw_patch) tw_patch_log;
@@ -21,6 +22,7 @@ struct tw_memory {
 	struct tw_patch_range libc; // its code; zero until that is needed
 	struct tw_probe_timeout timeout;
 	bool timeout_cut;
+	struct tw_ledger ledger;
 };
 
 // The moves that one change of code asks of each thread. Shared by those that have yet to make it.
@@ -31,6 +33,10 @@ struct tw_detours {
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from);
 void tw_memory_release(struct tw_memory *memory);
+// What is stored is not logged.
+bool tw_memory_load(const struct tw_memory *memory, uint64_t address, void *bytes, size_t len);
+bool tw_memory_store(const struct tw_memory *memory, uint64_t address, const void *bytes,
+		     size_t len);
 // These two return 0 or an errno. A trap is an INT3 breakpoint.
 int tw_memory_patch(struct tw_memory *memory, const struct tw_patch *patch);
 int tw_memory_add_trap(struct tw_memory *memory, uint64_t address);

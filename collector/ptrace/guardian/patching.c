@@ -199,8 +199,11 @@ void tw_patching_revert_all(struct tw_tracer *tracer, struct tw_memory *memory)
 	uint64_t began = 0;
 	if (!memory->log.len)
 		memory->users++;
-	else if (!reverse(&reversal,
-			  &began)) // probes that are left are harmless, but an INT3 kills
+	bool reversed = !memory->log.len || reverse(&reversal, &began);
+	// Whoever has overwritten a patch may have kept a copy of its jump.
+	if (!reversed || reversal.rewrite.mismatches || memory->fd < 0)
+		memory->ledger.pinned = memory->ledger.still_patched = true;
+	if (!reversed) // probes that are left are harmless, but an INT3 kills
 		tw_map_each(trap, &memory->traps)
 			tw_memory_enable_trap(memory, trap->key, false);
 	memory->log.len = 0;

@@ -1,6 +1,7 @@
 #include "collector/ptrace/guardian/resume.h"
 
 #include "collector/ptrace/detour.h"
+#include "collector/ptrace/guardian/departure.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/stepping.h"
 
@@ -60,16 +61,24 @@ static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tw_stepping_leave(tracee);
 	tw_lwp_set_breakpoints(tracee, NULL);
+	if (!tw_departure_prepare(tracer, tracee))
+		return;
 	tw_lwp_drop_inherited_gs(tracee);
 	tw_affinity_restore(&tracer->affinity);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tracee->mode = (struct tw_thread_mode){ 0 };
 	tracee->has_event = tracee->held = false;
 	tracee->disarmed = true;
-	if (!tw_restart_hand_back(tracee) && tw_restart_resume(tracer, tracee))
+	tracee->waits_to_give_back = tw_departure_must_wait(tracer, tracee);
+	if ((tracee->waits_to_give_back || !tw_restart_hand_back(tracee)) &&
+	    tw_restart_resume(tracer, tracee))
 		return;
+	if (tracee->waits_to_give_back && tracee->group_stopped) {
+		stay_group_stopped(tracer, tracee);
+		return;
+	}
 	// A signal that is not to be delivered can be dropped only at its stop.
-	if (tracee->drops_sigpipe)
+	if (tracee->drops_sigpipe || tracee->waits_to_give_back)
 		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 	else if (tw_ptrace(PTRACE_DETACH, tracee->tid, 0, 0) == 0)
 		tw_tracer_remove(tracer, tracee);
@@ -77,7 +86,7 @@ static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }
 
-static void make_detours(struct tw_lwp *tracee)
+void tw_lwp_make_detours(struct tw_lwp *tracee)
 {
 	tw_vec_each(detours, &tracee->due)
 		if (tw_detour_thread(tracee->tid, tracee->memory->fd, &tracee->registers,
@@ -89,7 +98,7 @@ static void make_detours(struct tw_lwp *tracee)
 void tw_tracer_proceed(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (!tracee->in_syscall)
-		make_detours(tracee);
+		tw_lwp_make_detours(tracee);
 	if (signal || tracee->in_syscall) {
 		continue_to_next_stop(tracer, tracee, signal);
 	} else if (tracee->leaving) {

@@ -22,7 +22,7 @@ static int enter(struct tw_tracer *tracer, int32_t pid, int32_t tid, struct tw_m
 	tracee->memory = *memory;
 	tracee->memory->users++;
 	tracee->pid = pid;
-	tracee->leaving = tracee->disarmed = false;
+	tracee->leaving = tracee->disarmed = tracee->waits_to_give_back = false;
 	tracee->exec_serial = 0;
 	return 0;
 }

@@ -9,8 +9,6 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#define TRAP_FLAG 0x100ull
-#define RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
 #define SYSCALL_LENGTH 2
 
 static void fetch(struct tw_lwp *tracee, uint64_t ip)
@@ -54,7 +52,7 @@ static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_ad
 	off_t address = (off_t)flags_address + 1;
 	if (pread(tracee->memory->fd, &byte, 1, address) != 1)
 		return;
-	byte &= ~(TRAP_FLAG >> 8);
+	byte &= ~(TW_TRAP_FLAG >> 8);
 	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
@@ -75,12 +73,13 @@ static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 
 static bool reaches_breakpoint(struct tw_lwp *tracee)
 {
-	if (tracee->repeating || tracee->stepping_over || (tracee->registers.eflags & RESUME_FLAG))
+	if (tracee->repeating || tracee->stepping_over ||
+	    (tracee->registers.eflags & TW_RESUME_FLAG))
 		return false;
 	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++) {
 		if (tracee->mode.breakpoints[i] &&
 		    tracee->mode.breakpoints[i] == tracee->registers.rip) {
-			tracee->registers.eflags |= RESUME_FLAG;
+			tracee->registers.eflags |= TW_RESUME_FLAG;
 			tw_lwp_store_registers(tracee);
 			return true;
 		}
@@ -103,8 +102,8 @@ static enum tw_pending_operation choose_operation(struct tw_lwp *tracee, int sig
 // After a POPF the kernel treats our trap flag as the program's, and no longer clears it.
 static void clear_trap_flag(struct tw_lwp *tracee)
 {
-	if (tracee->was_stepped && (tracee->registers.eflags & TRAP_FLAG)) {
-		tracee->registers.eflags &= ~TRAP_FLAG;
+	if (tracee->was_stepped && (tracee->registers.eflags & TW_TRAP_FLAG)) {
+		tracee->registers.eflags &= ~TW_TRAP_FLAG;
 		tw_lwp_store_registers(tracee);
 	}
 }
@@ -158,7 +157,7 @@ bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_lwp *tracee, int co
 	if (tracee->pending == TW_PENDING_STEP && stepped) {
 		ran_instruction(tracer, tracee);
 	} else if (tracee->pending == TW_PENDING_REP && code == TRAP_HWBKPT) {
-		tracee->registers.eflags &= ~RESUME_FLAG;
+		tracee->registers.eflags &= ~TW_RESUME_FLAG;
 		tw_lwp_store_registers(tracee);
 		record(tracer, tracee);
 	} else if (tracee->pending == TW_PENDING_HANDLER && code == SIGTRAP) {

@@ -1,5 +1,7 @@
 #include "collector/ptrace/guardian/stops.h"
 
+#include "collector/ptrace/guardian/delivery.h"
+#include "collector/ptrace/guardian/handlers.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
@@ -195,6 +197,9 @@ static void on_signal(struct tw_tracer *tracer, struct tw_lwp *tracee, int signa
 		tracee->drops_sigpipe = false;
 		signal = 0;
 	}
+	tw_lwp_make_detours(tracee);
+	if (tw_delivery_begin(tracer, tracee, &signal) == TW_DELIVERY_RESUMED)
+		return;
 	tracee->last_signal = signal;
 	tw_tracer_proceed(tracer, tracee, signal);
 }
@@ -242,7 +247,16 @@ static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, 
 	tracee->in_syscall = event && !tracee->at_event_stop;
 	if (signal != TW_SYSCALL_STOP)
 		tw_restart_other_stop(tracee);
-	if (tracee->at_event_stop) {
+	tracee->in_syscall |= tw_handlers_stop(tracee, signal);
+	enum tw_delivery delivery = tw_delivery_stop(tracer, tracee, event, &signal);
+	if (delivery == TW_DELIVERY_RESUMED)
+		return;
+	if (delivery == TW_DELIVERY_PROCEED) {
+		tracee->last_signal = signal;
+		tw_tracer_proceed(tracer, tracee, signal);
+	} else if (tracee->in_syscall && !event) {
+		tw_tracer_proceed(tracer, tracee, 0);
+	} else if (tracee->at_event_stop) {
 		on_event_stop(tracer, tracee, signal);
 	} else if (event) {
 		if (event != PTRACE_EVENT_EXEC && event != PTRACE_EVENT_VFORK_DONE)

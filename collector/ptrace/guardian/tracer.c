@@ -190,6 +190,8 @@ void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	} else {
 		tw_affinity_restore(&tracer->affinity);
 	}
+	if (request == PTRACE_CONT && tracee->handler_count)
+		request = PTRACE_SYSCALL;
 	tw_ptrace(request, tracee->tid, 0, signal);
 	tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }

@@ -16,6 +16,8 @@
 #include <sys/ptrace.h>
 
 #define TW_SYSCALL_STOP (SIGTRAP | 0x80)
+#define TW_TRAP_FLAG 0x100ull
+#define TW_RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
 
 enum tw_lwp_state { TW_LWP_RUNNING, TW_LWP_STOPPED, TW_LWP_VFORKING };
 
@@ -44,6 +46,26 @@ struct tw_restart {
 	uint64_t deadline;                 // 0 for none
 };
 
+enum tw_deferred_phase { TW_DEFERRED_NONE, TW_DEFERRED_RUNNING, TW_DEFERRED_STEPPING };
+
+// A signal that waits until its thread has left injected code (delivery.h).
+struct tw_deferred_signal {
+	enum tw_deferred_phase phase;
+	siginfo_t info; // zeroed if the thread leaves only to be detached
+	uint64_t mask;  // the program's own
+	uint64_t trap,
+		return_to; // it runs into the INT3 at the first instead of reaching the second
+	uint64_t stepped_from;
+	unsigned steps;
+};
+
+// A running signal handler that must not return to the address in its context (handlers.h).
+struct tw_handler {
+	uint64_t context;  // the address of its ucontext_t; 0 until it has been entered
+	uint64_t restorer; // its return address
+	uint64_t origin, resume, block;
+};
+
 // One tracee. ptrace deals in threads, which gdb and ps call LWPs.
 struct tw_lwp {
 	int32_t pid, tid;
@@ -56,6 +78,9 @@ struct tw_lwp {
 	bool at_event_stop; // PTRACE_EVENT_STOP, the only stop at which PTRACE_LISTEN works
 	bool group_stopped; // by job control
 	int last_signal;
+	struct tw_deferred_signal deferred;
+	struct tw_handler handlers[4]; // innermost last
+	size_t handler_count;
 
 	struct tw_sleep sleep;
 	struct tw_restart restart;
@@ -64,12 +89,13 @@ struct tw_lwp {
 
 	bool held; // it is to stay stopped, for its registers
 	uint64_t held_at;
-	uint64_t released_tsc; // when a deadline last ended its wait at an event
-	uint64_t exec_serial;  // of its last exec event
-	uint64_t given_gs;     // the GS base that tickwise has set
-	bool inherited_gs;     // and set for its parent
-	bool leaving;          // it is to be detached
-	bool disarmed;         // and only its system call stands in the way
+	uint64_t released_tsc;   // when a deadline last ended its wait at an event
+	uint64_t exec_serial;    // of its last exec event
+	uint64_t given_gs;       // the GS base that tickwise has set
+	bool inherited_gs;       // and set for its parent
+	bool leaving;            // it is to be detached
+	bool disarmed;           // and only its system call stands in the way
+	bool waits_to_give_back; // or only that (give_back.h)
 
 	struct tw_ptrace_event event; // to be reported at the next stop between instructions
 	bool has_event;

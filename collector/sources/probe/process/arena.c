@@ -327,9 +327,7 @@ static bool take_slot(struct tw_arena *arena, struct tw_session *session,
 			return refuse(arena, "its seccomp filter might kill it for mapping a ring");
 		size_t stride = room(arena, task->tid);
 		if (!stride)
-			return refuse(
-				arena,
-				TW_NO_ROOM_FOR_RING);
+			return refuse(arena, TW_NO_ROOM_FOR_RING);
 		if (!map_slots(arena, session, task, slot, 1, stride, err))
 			return false;
 		if (arena->states[slot] == SLOT_UNMAPPED)

@@ -1,0 +1,65 @@
+#include "collector/ptrace/guardian/departure.h"
+
+#include "collector/ptrace/detour.h"
+#include "collector/ptrace/guardian/delivery.h"
+#include "collector/ptrace/guardian/handlers.h"
+
+// A tw_detour_fn.
+static uint64_t out_of_stubs(void *context, uint64_t address)
+{
+	struct tw_memory *memory = context;
+	if (!tw_ledger_code_at(&memory->ledger, address))
+		return 0;
+	struct tw_stub_place place = tw_stubs_locate(memory, address);
+	if (place.kind == TW_IN_STUB && !place.depth)
+		return place.origin;
+	memory->ledger.pinned = true;
+	return 0;
+}
+
+// The words may have been reused since, and then hold anything.
+static void restore_references(struct tw_memory *memory)
+{
+	tw_map_each(slot, &memory->ledger.stub_references) {
+		uint64_t address;
+		if (!tw_memory_load(memory, slot->key, &address, sizeof(address)))
+			continue;
+		struct tw_stub_place place = tw_stubs_locate(memory, address);
+		if (place.kind == TW_IN_STUB && !place.depth)
+			tw_memory_store(memory, slot->key, &place.origin, sizeof(place.origin));
+	}
+	tw_map_free(&memory->ledger.stub_references);
+}
+
+bool tw_departure_prepare(struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	struct tw_memory *memory = tracee->memory;
+	if (!memory || !memory->ledger.mappings.len || tracee->disarmed)
+		return true;
+	// If patches are left, so are their stubs, and only a deferred signal needs attention.
+	if (memory->ledger.still_patched && tracee->deferred.phase == TW_DEFERRED_NONE) {
+		tw_handlers_settle_all(tracee);
+		return true;
+	}
+	if (!tw_delivery_evacuate(tracer, tracee))
+		return false;
+	tracee->handler_count = 0;
+	restore_references(memory);
+	tw_detour_thread(tracee->tid, memory->fd, &tracee->registers, out_of_stubs, memory);
+	if (!memory->ledger.pinned && tw_ledger_at(&memory->ledger, tracee->registers.gs_base))
+		tracee->registers.gs_base = 0;
+	tw_lwp_store_registers(tracee);
+	return true;
+}
+
+// The first thread to be ready waits, and the main thread too, as that seldom exits.
+bool tw_departure_must_wait(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
+{
+	struct tw_ledger *ledger = tracee->memory ? &tracee->memory->ledger : NULL;
+	if (!ledger || !tw_ledger_is_due(ledger))
+		return false;
+	const struct tw_lwp *waiting = tw_tracer_find(tracer, ledger->waiting_tid);
+	if (!waiting || waiting->memory != tracee->memory || !waiting->disarmed)
+		ledger->waiting_tid = tracee->tid;
+	return ledger->waiting_tid == tracee->tid || tracee->tid == tracee->pid;
+}
