@@ -38,14 +38,34 @@ static int32_t find_tracer(int32_t pid)
 	return (int32_t)tracer;
 }
 
+// A guardian whose tickwise has died is soon gone, or else offers itself.
+static bool is_orphan(int32_t guardian)
+{
+	uint64_t parent;
+	struct stat ours, theirs;
+	return tw_procfs_status(guardian, "PPid", 10, &parent) && !stat("/proc/self/exe", &ours) &&
+	       (stat(tw_procfs_path((int32_t)parent, "exe").text, &theirs) ||
+		ours.st_ino != theirs.st_ino);
+}
+
 struct tw_guardian *tw_guardian_take_over(int32_t pid)
 {
-	int32_t tracer = find_tracer(pid);
-	int socket =
-		tracer && is_our_kind(tracer) ? tw_descriptor_copy(tracer, TW_HANDOVER_FD) : -1;
-	char token;
-	struct tw_guardian *guardian =
-		recv(socket, &token, 1, MSG_DONTWAIT) == 1 ? calloc(1, sizeof(*guardian)) : NULL;
+	enum { WAIT_MS = 2000, RETRY_MS = 2 };
+	int32_t tracer;
+	int socket = -1;
+	bool offered = false;
+	for (int waited = 0; (tracer = find_tracer(pid)) && is_our_kind(tracer);
+	     waited += RETRY_MS) {
+		char token;
+		socket = tw_descriptor_copy(tracer, TW_HANDOVER_FD);
+		offered = recv(socket, &token, 1, MSG_DONTWAIT) == 1;
+		if (offered || waited >= WAIT_MS || !is_orphan(tracer))
+			break;
+		tw_close_fd(&socket);
+		socket = -1;
+		usleep(RETRY_MS * 1000);
+	}
+	struct tw_guardian *guardian = offered ? calloc(1, sizeof(*guardian)) : NULL;
 	if (!guardian) {
 		tw_close_fd(&socket);
 		return NULL;

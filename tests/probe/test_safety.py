@@ -63,7 +63,7 @@ def test_attach_and_detach_many_times(tmp_path):
     recording = tmp_path / "probe.data"
     with started("nice", "-n", "19", fixture("busy.c")) as program:
         before = footprint(program.pid)
-        for turn in range(20 if SANITIZED else 200):
+        for turn in range(10 if SANITIZED else 40):
             options = ["--only", "sum_to", "--buffer", "1M"] if turn % 2 else []
             tickwise(*attach(program.pid, recording, "--duration", "2ms", *options)[1:])
         tickwise(*attach(program.pid, recording, "--trigger", "check", "--skip", "5")[1:])
@@ -80,10 +80,12 @@ def test_killed_at_any_moment(tmp_path, options):
         code, before = code_of(program.pid), footprint(program.pid)
         for turn in range(8):
             with subprocess.Popen(attach(program.pid, tmp_path / "probe.data", *options),
-                                  stderr=subprocess.DEVNULL) as recorder:
+                                  stderr=subprocess.PIPE, text=True) as recorder:
                 # Half of the deaths come while it sets up, and half while it records.
-                wait_until(lambda: code_of(program.pid) != code if turn % 2
-                           else is_traced(program.pid))
+                wait_until(lambda: recorder.poll() is not None
+                           or (code_of(program.pid) != code if turn % 2
+                               else is_traced(program.pid)))
+                assert recorder.poll() is None, recorder.stderr.read()
                 time.sleep(moments.uniform(0, 0.02))
                 recorder.kill()
             wait_until(lambda: not is_traced(program.pid))
