@@ -37,7 +37,7 @@ static const char *const causes[TW_CAUSES] = {
 	[TW_CAUSE_OVERRUN] = ", as a ring buffer filled faster than it was read (--buffer)",
 	[TW_CAUSE_DISK_FULL] = ", as the disk was full",
 	[TW_CAUSE_FILE_SIZE] = ", as the limit on file size was reached (ulimit -f)",
-	[TW_CAUSE_NO_RING] = ", as all the probes' rings were taken, or the GS register was in use",
+	[TW_CAUSE_NO_RING] = ", as the probes had no ring for them, or could not use GS or RDTSC",
 	[TW_CAUSE_ERROR] = ", after an error",
 	[TW_CAUSE_OLD_THREADS] =
 		", as they ended long before the trigger (a larger --buffer keeps more)",

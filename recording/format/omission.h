@@ -30,7 +30,7 @@ enum tw_omission_cause {
 	TW_CAUSE_OVERRUN, // a ring buffer filled faster than it was read
 	TW_CAUSE_DISK_FULL,
 	TW_CAUSE_FILE_SIZE,   // RLIMIT_FSIZE, or the file system's limit
-	TW_CAUSE_NO_RING,     // the probes have none left, or the thread uses the GS register
+	TW_CAUSE_NO_RING,     // none is left or fits, or the thread uses GS or disables RDTSC
 	TW_CAUSE_ERROR,       // any other, which the recorder printed
 	TW_CAUSE_OLD_THREADS, // while a trigger is awaited, only so much of ended threads is kept
 	TW_CAUSE_LONG_CALL,   // the middle of a very long trigger call keeps only its upper levels

@@ -63,7 +63,7 @@ def test_attach_and_detach_many_times(tmp_path):
     recording = tmp_path / "probe.data"
     with started("nice", "-n", "19", fixture("busy.c")) as program:
         before = footprint(program.pid)
-        for turn in range(10 if SANITIZED else 40):
+        for turn in range(20 if SANITIZED else 200):
             options = ["--only", "sum_to", "--buffer", "1M"] if turn % 2 else []
             tickwise(*attach(program.pid, recording, "--duration", "2ms", *options)[1:])
         tickwise(*attach(program.pid, recording, "--trigger", "check", "--skip", "5")[1:])

@@ -92,8 +92,8 @@ void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, boo
 void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut)
 {
 	if (memory->timeout.address && memory->timeout_cut != cut)
-		store(memory, memory->timeout.address,
-		      &(uint64_t){ cut ? 0 : memory->timeout.ticks }, sizeof(uint64_t));
+		tw_memory_store(memory, memory->timeout.address,
+				&(uint64_t){ cut ? 0 : memory->timeout.ticks }, sizeof(uint64_t));
 	memory->timeout_cut = cut;
 }
 
