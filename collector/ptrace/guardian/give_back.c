@@ -13,7 +13,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#define PATIENCE_NS (10 * TW_MS)
 #define OUR_MEMFD "/memfd:tickwise"
 
 // A forked child may have done anything with what it inherited, or have missed the newest entries.
@@ -83,7 +82,7 @@ static void give_back_through(struct tw_tracer *tracer, int32_t tid)
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	// It stays stopped only while it is not leaving.
 	tracee->leaving = false;
-	bool alive = tw_quiesce_thread(tracer, tid, PATIENCE_NS);
+	bool alive = tw_quiesce_thread(tracer, tid);
 	if (alive && tw_has_foreign_seccomp(tid))
 		tracee->memory->ledger.mappings.len = tracee->memory->ledger.descriptors.len = 0;
 	else if (alive)
