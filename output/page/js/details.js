@@ -105,7 +105,8 @@ export function spanDetails(recording, span) {
 export function pathDetails({ functions, unit }, { spans, calls }, path, whole) {
   const total = spans.duration[path], self = spans.self(path), fn = functions[spans.fn[path]];
   return [termList([
-    ['Total', showBound(showExact(total, unit), fn.partial), `(${showPercent(total / whole)} of all)`],
+    ['Total', showBound(showExact(total, unit), fn.partial),
+      `(${showPercent(total / whole)} of all)`],
     ['Self', showBound(showExact(self, unit), fn.partial),
       `(${showPercent(self / whole)} of all)`],
     ['Calls', showBound(showCount(calls[path]), fn.partial), 'on this path'],
