@@ -50,6 +50,7 @@ struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct t
 {
 	return (struct tw_call_cursor){
 		.timeline = timeline,
+		.trims = filter->from || filter->until,
 		.spans = tw_spans_open(timeline, filter, TW_BY_ENTRY, err),
 		.matcher = { .functions = tw_timeline_functions(timeline),
 			     .func = filter->function },
@@ -84,7 +85,9 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 		if (top && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
 			cursor->pending = span;
 			cursor->open.len--;
-			tw_call_apply_record(cursor->timeline, top);
+			// What lies outside a time range was not asked for.
+			if (!cursor->trims || !(top->span.flags & TW_SPAN_CUT))
+				tw_call_apply_record(cursor->timeline, top);
 			return top;
 		}
 		if (span)

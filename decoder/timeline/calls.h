@@ -68,6 +68,7 @@ struct tw_call_cursor {
 	bool failed;
 
 	const struct tw_timeline *timeline;
+	bool trims; // the filter has a time range
 	struct tw_span_cursor spans;
 	const struct tw_span *pending; // read, but not placed yet
 	struct tw_matcher matcher;

@@ -146,6 +146,8 @@ def test_a_wrapped_ring_under_pt(requests, tmp_path):
     assert rows("diff", path, path, "--function", "handle")[0]["new_calls"] == REQUESTS
     assert "the trigger timed the whole call" in tickwise("calls", path).stdout
     assert rows("info", path)["complete"] is False
+    assert "only parts" in tickwise("latency", "handle", path, "--from", "500ns", "--snapshot",
+                                    SLOW_REQUEST + 1, status=1).stderr
 
 
 def test_the_trigger_is_not_an_earlier_call_when_its_return_is_lost(tmp_path):
