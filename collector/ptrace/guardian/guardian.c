@@ -74,6 +74,16 @@ static void finish_giving_back(void)
 		iterate(-1);
 }
 
+static bool any_awaits_cpu(void)
+{
+	tw_map_each(slot, &tracer.by_tid) {
+		char state = tw_procfs_state(tw_lwp_of(slot)->tid, NULL);
+		if (!tw_lwp_of(slot)->disarmed && (state == 'R' || state == 't'))
+			return true;
+	}
+	return false;
+}
+
 static void serve_recording(void)
 {
 	while (!iterate(tracer.outbox.socket) || tw_requests_serve(&tracer)) {
@@ -90,9 +100,11 @@ static void serve_recording(void)
 	tracer.stalled_at = tracer.unreported = tracer.steps.count = 0;
 	if (!tw_procfs_has_ended(tracer.client.pid))
 		finish_giving_back();
-	for (uint64_t limit = tw_guardian_clock() + FAREWELL_NS;
-	     tracer.by_tid.len && tw_guardian_clock() < limit;)
-		iterate(-1);
+	for (uint64_t began = tw_guardian_clock(); tracer.by_tid.len; iterate(-1)) {
+		uint64_t waited = tw_guardian_clock() - began;
+		if (waited > FAREWELL_NS && (waited > TW_STARVED_NS || !any_awaits_cpu()))
+			break;
+	}
 }
 
 // Returns true if another tickwise has taken us over, and false once all threads are detached.

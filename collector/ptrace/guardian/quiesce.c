@@ -16,23 +16,46 @@
 
 typedef TW_VEC(int32_t) tid_list;
 
+// The parent of a vfork can stop only when its child has gone on, so that cannot wait for tickwise.
+static void release_vfork_child(struct tw_tracer *tracer, int32_t parent_tid)
+{
+	tw_map_each(slot, &tracer->by_tid) {
+		struct tw_lwp *child = tw_lwp_of(slot);
+		if (child->parent_tid != parent_tid || !child->reported || child->held ||
+		    child->event.kind != TW_PTRACE_FORK ||
+		    !(child->event.flags & TW_FORK_SHARES_MEMORY))
+			continue;
+		child->released_tsc = __rdtsc();
+		tw_lwp_drop_inherited_gs(child);
+		tw_tracer_set_reported(tracer, child, false);
+		tw_tracer_proceed(tracer, child, 0);
+		return;
+	}
+}
+
 struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid)
 {
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	errno = ESRCH;
 	if (!tracee)
 		return NULL;
-	uint64_t limit = tw_guardian_clock() + LONGEST_WAIT_NS, exec_serial = tracee->exec_serial;
+	uint64_t began = tw_guardian_clock(), limit = began + LONGEST_WAIT_NS;
+	uint64_t exec_serial = tracee->exec_serial;
 	tracee->held = true;
 	if (tracee->state != TW_LWP_STOPPED)
 		tw_lwp_interrupt(tracee);
 	while (tracee->state != TW_LWP_STOPPED) {
+		if (tracee->state == TW_LWP_VFORKING)
+			release_vfork_child(tracer, tid);
 		bool in_time = tw_tracer_wait(tracer, limit);
 		tracee = tw_tracer_find(tracer, tid);
 		errno = ESRCH;
 		if (!tracee || tracee->exec_serial != exec_serial)
 			return NULL;
-		if (tracee->state != TW_LWP_STOPPED && !in_time) {
+		if (!in_time && limit - began < TW_STARVED_NS &&
+		    tw_procfs_state(tid, NULL) != 'D') {
+			limit += LONGEST_WAIT_NS;
+		} else if (!in_time) {
 			tracee->held = false;
 			errno = EBUSY;
 			return NULL;

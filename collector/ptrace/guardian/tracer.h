@@ -15,6 +15,9 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 
+// How long to wait for a thread that can run, but gets no CPU time on a loaded machine.
+#define TW_STARVED_NS (10000 * TW_MS)
+
 #define TW_SYSCALL_STOP (SIGTRAP | 0x80)
 #define TW_TRAP_FLAG 0x100ull
 #define TW_RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
