@@ -60,6 +60,18 @@ static bool seize_with_any_guardian(struct tw_tracee *tracee, int32_t pid)
 	return seize(tracee->guardian, pid);
 }
 
+// The main thread, or else what is likely the oldest. A young one may end at any moment.
+static int32_t longest_lived(const tw_tids *tids, int32_t pid)
+{
+	int32_t lowest = tids->items[0];
+	tw_vec_each(tid, tids) {
+		if (*tid == pid)
+			return pid;
+		lowest = TW_MIN(lowest, *tid);
+	}
+	return lowest;
+}
+
 // The program runs all the while. Threads are stopped one by one, as each needs to be.
 static bool begin(struct tw_control *control, struct tw_error *err)
 {
@@ -70,16 +82,15 @@ static bool begin(struct tw_control *control, struct tw_error *err)
 		return false;
 	if (!tids.len)
 		return tw_diagnose_ptrace(control->root, ESRCH, err);
-	struct tw_process *process =
-		tw_lifecycle_add_process(session, control->root, tids.items[0], err);
+	int32_t oldest = longest_lived(&tids, control->root);
+	struct tw_process *process = tw_lifecycle_add_process(session, control->root, oldest, err);
 	if (!process)
 		return false;
 	process->loaded = true;
 	tw_vec_each(tid, &tids)
 		if (!tw_lifecycle_add_task(session, process, *tid, err))
 			return false;
-	struct tw_task *leader = tw_tracee_task(&session->tracee, control->root);
-	struct tw_task *first = leader ? leader : session->tracee.tasks.items[0];
+	struct tw_task *first = tw_tracee_task(&session->tracee, oldest);
 	if (!tw_modules_scan(control->modules, process, first->tid, err) ||
 	    !tw_events_begin_recording(control, first, err))
 		return false;
