@@ -22,7 +22,7 @@ enum {
 
 static bool is_fault(const siginfo_t *info)
 {
-	return (FAULTS & BIT(info->si_signo)) && info->si_code > 0;
+	return info->si_code > 0 && info->si_signo > 0 && (FAULTS & BIT(info->si_signo));
 }
 
 static void go_to(struct tw_lwp *tracee, uint64_t address)
