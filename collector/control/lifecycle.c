@@ -1,6 +1,7 @@
 #include "collector/control/lifecycle.h"
 
 #include "base/cleanup.h"
+#include "collector/host/machine.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/triggers/breakpoints.h"
 
@@ -16,7 +17,7 @@ struct tw_process *tw_lifecycle_add_process(struct tw_session *session, int32_t 
 		return NULL;
 	}
 	process->pid = pid;
-	process->memory_fd = tw_procfs_open(tid, "mem", O_RDWR);
+	process->memory_fd = tw_keep_descriptors_free(tw_procfs_open(tid, "mem", O_RDWR));
 	process->scanned = tw_session_now(session);
 	return process;
 }

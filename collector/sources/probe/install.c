@@ -7,6 +7,7 @@
 #include "collector/sources/probe/plan_cache.h"
 #include "collector/sources/probe/process/inspect.h"
 #include "collector/sources/probe/process/patched_images.h"
+#include "collector/sources/probe/ring.h"
 #include "collector/sources/probe/store.h"
 
 #include <errno.h>
@@ -76,11 +77,8 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 	}
 	thread->slot->recording = !task->paused || !prober->filter.records;
 	if (prober->filter.records && !tw_switches_open(&thread->switches, task->tid) &&
-	    errno != ESRCH && !prober->noted_no_switches) {
-		tw_note(session->notes,
-			"time off the CPU will not be marked, as the kernel withholds context switches (%m); `tickwise doctor` tells more");
-		prober->noted_no_switches = true;
-	}
+	    errno != ESRCH)
+		tw_prober_note_no_switches(prober, errno);
 	return true;
 }
 

@@ -2,6 +2,9 @@
  * still hold an event from the previous lap of the ring, which its old timestamp reveals. */
 #include "collector/sources/probe/ring.h"
 
+#include "base/cleanup.h"
+
+#include <errno.h>
 #include <x86intrin.h>
 
 enum {
@@ -105,6 +108,27 @@ void tw_ring_release(struct tw_slot *slot, uint64_t position)
 {
 	__atomic_store_n(&slot->drained, position, __ATOMIC_RELEASE);
 	tw_arena_post(&slot->drains, slot->drains + 1);
+}
+
+void tw_prober_note_no_switches(struct tw_prober *prober, int error)
+{
+	// If events can be opened, EPERM was for mapping one.
+	struct perf_event_attr dummy = { .type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_DUMMY };
+	tw_cleanup(tw_close_fd) int fd = error == EPERM ? tw_event_open(dummy, 0) : -1;
+	enum tw_omission_cause cause = fd >= 0 ? TW_CAUSE_LOCKED_MEMORY : tw_cause_of_errno(error);
+	// Where the kernel gives none at all, nothing is missing that could have been had.
+	bool ran_out = cause != TW_CAUSE_PERMISSION && cause != TW_CAUSE_ERROR;
+	tw_writer_omit(prober->session->writer, TW_OMITTED_SWITCHES, cause, ran_out);
+	FILE *notes = prober->noted_no_switches ? NULL : prober->session->notes;
+	prober->noted_no_switches = true;
+	if (ran_out)
+		tw_note(notes, "time off the CPU will not be marked on some threads%s",
+			tw_cause_clause(cause));
+	else
+		tw_note(notes,
+			"time off the CPU will not be marked, as the kernel withholds context switches (%s); `tickwise doctor` tells more",
+			strerror(error));
 }
 
 void tw_prober_save_switches(struct tw_prober *prober, struct tw_task *task,

@@ -23,6 +23,8 @@ void tw_ring_mark_loss(struct tw_ring_events *events);
 // Lets the thread overwrite the events before a position.
 void tw_ring_release(struct tw_slot *slot, uint64_t position);
 
+// Says why a thread's context switches cannot be had. `error` is from tw_switches_open.
+void tw_prober_note_no_switches(struct tw_prober *prober, int error);
 // Copies the thread's context switches between two TSC readings.
 void tw_prober_save_switches(struct tw_prober *prober, struct tw_task *task,
 			     struct tw_capture *capture, uint64_t since, uint64_t until);
