@@ -8,6 +8,7 @@
 #include "collector/triggers/breakpoints.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -209,20 +210,27 @@ static bool end_old_program(struct tw_control *control, struct tw_process *proce
 	return saved;
 }
 
-// Only root may open the memory of a process that is not dumpable.
+// Only root may open the memory of a process that is not dumpable. If it does open, there was no
+// descriptor to spare for keeping it open.
 static bool skip_unreadable(struct tw_control *control, struct tw_task *task, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
 	if (session->writer && tw_procfs_has_ended(task->tid))
 		return true;
+	tw_cleanup(tw_close_fd) int fd = tw_procfs_open(task->tid, "mem", O_RDWR);
+	enum tw_omission_cause cause = fd >= 0 ? TW_CAUSE_DESCRIPTORS : tw_cause_of_errno(errno);
+	if (!session->writer && cause == TW_CAUSE_DESCRIPTORS)
+		return tw_fail(err, TW_UNAVAILABLE, "raise the limit on open files (ulimit -Hn)",
+			       "no file descriptor is left for %s", task->name);
 	if (!session->writer)
 		return tw_fail(err, TW_UNAVAILABLE, "make the program readable, or use sudo",
 			       "cannot read the memory of %s", task->name);
 	if (!control->noted_unreadable)
-		tw_note(session->notes, "%s (%d) is not recorded, as only root may read its memory",
-			task->name, task->tid);
+		tw_note(session->notes, "%s (%d) is not recorded%s", task->name, task->tid,
+			cause == TW_CAUSE_PERMISSION ? ", as only root may read its memory"
+						     : tw_cause_clause(cause));
 	control->noted_unreadable = true;
-	tw_writer_untraced(session->writer, tw_session_stamp(session, task), TW_CAUSE_PERMISSION);
+	tw_writer_untraced(session->writer, tw_session_stamp(session, task), cause);
 	return true;
 }
 

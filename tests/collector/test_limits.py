@@ -99,6 +99,16 @@ def test_threads_cost_no_descriptors(data, bulk):
     assert ticks(data) == 1000 and omissions(data) == []
 
 
+def test_children_that_get_no_descriptor_are_counted(data, bulk):
+    done = probe(data, "", bulk, "children", 50, 10, 0,
+                 preexec_fn=limited(resource.RLIMIT_NOFILE, 64))
+    traced = {call["pid"] for call in rows("calls", data) if call["function"] == "tick"}
+    traced.discard(rows("snapshots", data)[0]["pid"])
+    cause = "as tickwise ran out of file descriptors (ulimit -Hn)"
+    assert f"{50 - len(traced)} threads were not traced, {cause}" in omissions(data)
+    assert f"is not recorded, {cause}" in done.stderr and "only root" not in done.stderr
+
+
 def test_a_failed_write_leaves_its_cause_in_the_file(data, bulk):
     probe(data, "--full --buffer 16K", bulk, "together", 1, 4000000, 1, status=125,
           preexec_fn=limited(resource.RLIMIT_FSIZE, 1 << 20))
