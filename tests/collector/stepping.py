@@ -54,7 +54,8 @@ def assert_flow_equals_perfs(path):
         if words[1].startswith("branches"):
             theirs.setdefault(int(words[0]), []).append((int(words[2], 16), int(words[4], 16)))
     ours = {}
-    for row in rows("branches", path, "--strict"):
+    for row in rows("branches", path):
+        assert row["kind"] != "gap"
         if row["kind"] != "not-taken":
             pair = (int(row["from"] or "0", 16), int(row["to"] or "0", 16))
             ours.setdefault(row["tid"], []).append(pair)
