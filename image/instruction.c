@@ -106,6 +106,39 @@ static bool stores_to_top(const ZydisDecodedInstruction *insn, const ZydisDecode
 	       !(insn->attributes & ZYDIS_ATTRIB_HAS_LOCK);
 }
 
+void tw_instruction_describe(const ZydisDecoder *decoder, const ZydisDecoderContext *context,
+			     const ZydisDecodedInstruction *insn, uint64_t address,
+			     struct tw_instruction *out)
+{
+	*out = (struct tw_instruction){
+		.len = insn->length,
+		.kind = kind_of(insn),
+		.repeats = insn->attributes &
+			   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),
+		.writes_top = insn->mnemonic == ZYDIS_MNEMONIC_PUSH,
+		.traps = insn->mnemonic == ZYDIS_MNEMONIC_UD1 ||
+			 insn->mnemonic == ZYDIS_MNEMONIC_UD2,
+		.is_filler = insn->mnemonic == ZYDIS_MNEMONIC_NOP ||
+			     insn->mnemonic == ZYDIS_MNEMONIC_ENDBR32 ||
+			     insn->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+	};
+	if (out->kind != TW_INSN_PLAIN) {
+		if (insn->raw.imm[0].is_relative)
+			out->target = address + insn->length + insn->raw.imm[0].value.u;
+		if (insn->machine_mode != ZYDIS_MACHINE_MODE_LONG_64)
+			out->target = (uint32_t)out->target;
+		return;
+	}
+	if (!may_name_stack_pointer(insn))
+		return;
+	ZydisDecodedOperand operands[2] = { 0 };
+	uint8_t count = insn->operand_count_visible < 2 ? insn->operand_count_visible : 2;
+	if (ZYAN_SUCCESS(ZydisDecoderDecodeOperands(decoder, context, insn, operands, count))) {
+		out->loads_sp = loads_sp(insn->mnemonic, operands);
+		out->writes_top |= stores_to_top(insn, &operands[0]);
+	}
+}
+
 bool tw_instruction_decode(const uint8_t *code, size_t len, uint64_t address, unsigned bits,
 			   struct tw_instruction *out)
 {
@@ -115,31 +148,6 @@ bool tw_instruction_decode(const uint8_t *code, size_t len, uint64_t address, un
 	init_decoder(&decoder, bits);
 	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, &context, code, len, &insn)))
 		return false;
-	*out = (struct tw_instruction){
-		.len = insn.length,
-		.kind = kind_of(&insn),
-		.repeats = insn.attributes &
-			   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE),
-		.writes_top = insn.mnemonic == ZYDIS_MNEMONIC_PUSH,
-		.traps = insn.mnemonic == ZYDIS_MNEMONIC_UD1 || insn.mnemonic == ZYDIS_MNEMONIC_UD2,
-		.is_filler = insn.mnemonic == ZYDIS_MNEMONIC_NOP ||
-			     insn.mnemonic == ZYDIS_MNEMONIC_ENDBR32 ||
-			     insn.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
-	};
-	if (out->kind != TW_INSN_PLAIN) {
-		if (insn.raw.imm[0].is_relative)
-			out->target = address + insn.length + insn.raw.imm[0].value.u;
-		if (bits != 64)
-			out->target = (uint32_t)out->target;
-		return true;
-	}
-	if (!may_name_stack_pointer(&insn))
-		return true;
-	ZydisDecodedOperand operands[2] = { 0 };
-	uint8_t count = insn.operand_count_visible < 2 ? insn.operand_count_visible : 2;
-	if (ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoder, &context, &insn, operands, count))) {
-		out->loads_sp = loads_sp(insn.mnemonic, operands);
-		out->writes_top |= stores_to_top(&insn, &operands[0]);
-	}
+	tw_instruction_describe(&decoder, &context, &insn, address, out);
 	return true;
 }

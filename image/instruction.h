@@ -33,3 +33,12 @@ struct tw_instruction {
 // `bits` is 16, 32 or 64. False if the bytes are no whole instruction.
 bool tw_instruction_decode(const uint8_t *code, size_t len, uint64_t address, unsigned bits,
 			   struct tw_instruction *out);
+
+// The same, for one that Zydis has decoded already.
+struct ZydisDecoder_;
+struct ZydisDecoderContext_;
+struct ZydisDecodedInstruction_;
+void tw_instruction_describe(const struct ZydisDecoder_ *decoder,
+			     const struct ZydisDecoderContext_ *context,
+			     const struct ZydisDecodedInstruction_ *insn, uint64_t address,
+			     struct tw_instruction *out);
