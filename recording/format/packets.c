@@ -53,9 +53,11 @@ size_t tw_find_psb(const uint8_t *bytes, size_t len)
 const uint8_t *tw_last_psb(const uint8_t *bytes, size_t len)
 {
 	static const uint32_t psb[] = { PAIRS_EVEN, PAIRS_EVEN, PAIRS_EVEN, PAIRS_EVEN };
-	for (size_t end = len; end >= sizeof(psb); end--)
-		if (!memcmp(bytes + end - sizeof(psb), psb, sizeof(psb)))
-			return bytes + end - sizeof(psb);
+	for (const uint8_t *last; len >= sizeof(psb) && (last = memrchr(bytes, 0x82, len));) {
+		len = last - bytes;
+		if (len + 1 >= sizeof(psb) && !memcmp(last + 1 - sizeof(psb), psb, sizeof(psb)))
+			return last + 1 - sizeof(psb);
+	}
 	return NULL;
 }
 
