@@ -41,7 +41,9 @@ static struct tw_area parse_line(char *at)
 {
 	struct tw_area area = { .start = strtoull(at, &at, 16) };
 	area.end = strtoull(at + 1, &at, 16);
+	area.writable = at[2] == 'w';
 	area.executable = at[3] == 'x';
+	area.shared = at[4] == 's';
 	area.offset = strtoull(at + 5, &at, 16);
 	area.device = strtoull(at, &at, 16) << 32;
 	area.device |= strtoull(at + 1, &at, 16);

@@ -41,13 +41,26 @@ struct tw_thread_mode {
 	bool starting; // its program is being loaded, so it may be held for longer
 };
 
+// How stepped threads are run, and how what they run is sent.
+struct tw_stepping_settings {
+	bool translates;       // else they are single-stepped
+	bool reports_batches;  // a thread has an event after each batch, so it cannot get ahead
+	uint32_t batch;        // the blocks of translated code that a thread runs between stops
+	uint32_t packet_bytes; // roughly the most in one step
+	uint64_t ring_bytes;   // only so much of a thread's newest packets is wanted; 0 for all
+};
+
+// The name of the memory for translated code, in the program's maps.
+#define TW_TRANSLATION_MEMFD "tickwise-translation"
+
 enum tw_request_kind {
 	// These get no reply.
-	TW_REQUEST_RESUME,   // after an event
-	TW_REQUEST_RELEASE,  // ends the stop that GET_REGISTERS began
-	TW_REQUEST_SET_MODE, // takes effect before the thread's next instruction
-	TW_REQUEST_FORGET,   // the patches from args[0] up to args[1]
-	TW_REQUEST_TIMEOUT,  // args[0] is where the probes' timeout is, and args[1] its value
+	TW_REQUEST_RESUME,       // after an event
+	TW_REQUEST_RELEASE,      // ends the stop that GET_REGISTERS began
+	TW_REQUEST_SET_MODE,     // takes effect before the thread's next instruction
+	TW_REQUEST_FORGET,       // the patches from args[0] up to args[1]
+	TW_REQUEST_TIMEOUT,      // args[0] is where the probes' timeout is, and args[1] its value
+	TW_REQUEST_SET_STEPPING, // before any thread is stepped; always the same
 	// These get a reply.
 	TW_REQUEST_SEIZE_CHILD, // a child that has yet to exec
 	TW_REQUEST_ATTACH,      // to all threads of a process; args[0] is tickwise's pid
@@ -80,6 +93,7 @@ struct tw_request {
 	union {
 		uint64_t args[8];
 		struct tw_thread_mode mode;
+		struct tw_stepping_settings stepping;
 		struct user_regs_struct registers;
 		struct tw_patch patches[TW_MAX_PATCHES];
 	};
@@ -121,13 +135,30 @@ struct tw_ptrace_event {
 	char name[16]; // at an exit; may be empty
 };
 
-// One instruction that has run, or for a system call, has entered the kernel.
+enum tw_step_kind {
+	TW_STEP_INSTRUCTION, // one that has run, or for a system call, has entered the kernel
+	TW_STEP_PACKETS,     // many; their TNT and TIP packets fill the next slots of the message
+	TW_STEP_OVERWRITTEN, // many, which a ring buffer would no longer hold
+};
+
+// How a thread got from `ip` to `next`.
 struct tw_step {
 	uint64_t ip, next;
 	int32_t tid;
+	uint8_t kind; // enum tw_step_kind
 	bool is_32bit;
-	uint8_t code[15];
+	uint16_t packet_bytes;
+	union {
+		uint8_t code[15];
+		uint32_t instructions;
+	};
 };
+
+// The slots that a step takes in a message, with its packets.
+static inline size_t tw_step_slots(size_t packet_bytes)
+{
+	return 1 + (packet_bytes + sizeof(struct tw_step) - 1) / sizeof(struct tw_step);
+}
 
 enum tw_message_kind {
 	TW_MESSAGE_REPLY,

@@ -6,6 +6,7 @@
 #include "recording/format/timing.h"
 
 enum tw_source_choice { TW_CHOOSE_AUTO, TW_CHOOSE_PT, TW_CHOOSE_PROBE, TW_CHOOSE_STEP };
+enum tw_stepping { TW_STEPPING_TRANSLATE, TW_STEPPING_TRAP };
 
 #define TW_DEFAULT_BUFFER (4ull << 20)
 #define TW_DEFAULT_MAX_SIZE (2ull << 30)
@@ -24,6 +25,7 @@ struct tw_record_options {
 	bool full;
 	enum tw_timing timing;
 	tw_globs only, except;
+	enum tw_stepping stepping;
 };
 
 // Refuses, with TW_USAGE, options that contradict each other whatever the source.

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/procfs.h"
+#include "collector/ptrace/protocol.h"
 #include "collector/sources/source.h"
 
 #include <elf.h>
@@ -109,6 +110,7 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	process->scanned = now;
 	tw_vec_each(area, &maps.areas)
 		if (area->executable && strcmp(area->name, "[vsyscall]") != 0 &&
+		    strcmp(area->name, "/memfd:" TW_TRANSLATION_MEMFD) != 0 &&
 		    !add_missing(modules, process, tid, area, since, err))
 			return false;
 	if (process->begun)

@@ -121,7 +121,8 @@ void tw_deadlines_run(struct tw_tracer *tracer)
 	uint64_t now = tw_guardian_clock();
 	if (now >= next_tick) {
 		next_tick = now + TICK_NS;
-		tw_tracer_flush(tracer);
+		if (!tracer->steps.settings.ring_bytes) // those wait for a snapshot
+			tw_tracer_flush(tracer);
 		check_probe_timeouts(tracer);
 		sample_some(tracer, &cursors[0], true);
 		sample_some(tracer, &cursors[1], false);

@@ -40,6 +40,7 @@ static void send_off(struct tw_tracer *tracer, int32_t tid)
 void tw_detach_all(struct tw_tracer *tracer)
 {
 	tracer->detaching = true;
+	tracer->steps.outbox = NULL;
 	for (struct tw_memory *memory; (memory = find_staying(tracer));) {
 		tw_patching_revert_all(tracer, memory);
 		tw_tracer_poll(tracer);

@@ -3,6 +3,7 @@
 #include "collector/ptrace/guardian/deadlines.h"
 #include "collector/ptrace/guardian/detach.h"
 #include "collector/ptrace/guardian/give_back.h"
+#include "collector/ptrace/guardian/provision.h"
 #include "collector/ptrace/guardian/requests.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
@@ -21,7 +22,7 @@
 // And before that, for threads that get little CPU time to leave injected code.
 #define GIVE_BACK_NS (5000 * TW_MS)
 
-static struct tw_tracer tracer = { .steps.kind = TW_MESSAGE_STEPS };
+static struct tw_tracer tracer;
 static int child_signals; // a signalfd
 
 // While a single step is under way waitpid returns soon, so skip poll(), unless a tracee is waiting
@@ -45,6 +46,7 @@ static bool iterate(int socket)
 		{ .fd = socket, .events = POLLIN | (tracer.outbox.queue.len ? POLLOUT : 0) },
 		{ .fd = child_signals, .events = POLLIN },
 	};
+	tw_provision(&tracer);
 	uint64_t now = tw_guardian_clock();
 	uint64_t until = TW_MIN(tracer.next_deadline, tracer.next_scan ?: UINT64_MAX);
 	struct timespec timeout = tw_timespec(TW_MAX(until, now) - now);
@@ -72,6 +74,7 @@ static void finish_giving_back(void)
 	for (uint64_t limit = tw_guardian_clock() + GIVE_BACK_NS;
 	     tw_give_back_is_near(&tracer) && tw_guardian_clock() < limit;)
 		iterate(-1);
+	tw_provision_end(&tracer);
 }
 
 static bool any_awaits_cpu(void)
@@ -88,7 +91,8 @@ static void serve_recording(void)
 {
 	while (!iterate(tracer.outbox.socket) || tw_requests_serve(&tracer)) {
 		struct tw_buffer *unread = &tracer.outbox.queue;
-		if (tracer.detaching || (unread->len < MAX_UNREAD_BYTES && !unread->failed))
+		bool overflows = tracer.stalled_at && unread->len >= MAX_UNREAD_BYTES;
+		if (tracer.detaching || (!overflows && !unread->failed))
 			continue;
 		unread->failed = false;
 		tw_detach_all(&tracer);
@@ -97,7 +101,7 @@ static void serve_recording(void)
 	}
 	tw_detach_all(&tracer);
 	tw_outbox_clear(&tracer.outbox);
-	tracer.stalled_at = tracer.unreported = tracer.steps.count = 0;
+	tracer.stalled_at = tracer.unreported = 0;
 	if (!tw_procfs_has_ended(tracer.client.pid))
 		finish_giving_back();
 	for (uint64_t began = tw_guardian_clock(); tracer.by_tid.len; iterate(-1)) {

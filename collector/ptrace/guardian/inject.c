@@ -2,12 +2,12 @@
 
 #include "collector/ptrace/guardian/quiesce.h"
 #include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/rseq.h"
 #include "collector/ptrace/guardian/signals.h"
 #include "collector/ptrace/guardian/stepping.h"
 #include "collector/ptrace/guardian/stops.h"
 
 #include <errno.h>
-#include <linux/rseq.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -66,16 +66,10 @@ static int reach_syscall_stop(struct syscall_injection *injection)
 // the thread run elsewhere.
 static void abort_restartable_sequence(struct tw_lwp *tracee)
 {
-	struct __ptrace_rseq_configuration area;
-	uint64_t address;
+	uint64_t field = tw_rseq_cs_address(tracee), address;
 	struct rseq_cs section;
-	int fd = tracee->memory->fd;
-	if (ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof(area), &area) > 0 &&
-	    area.rseq_abi_pointer &&
-	    pread(fd, &address, sizeof(address),
-		  (off_t)(area.rseq_abi_pointer + offsetof(struct rseq, rseq_cs))) ==
-		    sizeof(address) &&
-	    address && pread(fd, &section, sizeof(section), (off_t)address) == sizeof(section) &&
+	if (field && tw_memory_load(tracee->memory, field, &address, sizeof(address)) && address &&
+	    tw_memory_load(tracee->memory, address, &section, sizeof(section)) &&
 	    tracee->registers.rip - section.start_ip < section.post_commit_offset)
 		tracee->registers.rip = section.abort_ip;
 }

@@ -11,13 +11,13 @@ static void remove_range(struct tw_ledger *ledger, uint64_t start, uint64_t end)
 		if (old.end <= start || old.start >= end)
 			continue;
 		ledger->mappings.items[i] = ledger->mappings.items[--ledger->mappings.len];
+		struct tw_ledger_range below = old, above = old;
+		below.end = start;
+		above.start = end;
 		if (old.start < start)
-			(void)tw_vec_push(
-				&ledger->mappings,
-				(struct tw_ledger_range){ old.start, start, old.executable });
+			(void)tw_vec_push(&ledger->mappings, below);
 		if (old.end > end)
-			(void)tw_vec_push(&ledger->mappings,
-					  (struct tw_ledger_range){ end, old.end, old.executable });
+			(void)tw_vec_push(&ledger->mappings, above);
 	}
 }
 
@@ -31,7 +31,7 @@ static void add_range(struct tw_ledger *ledger, uint64_t start, uint64_t size, b
 			return;
 		}
 	(void)tw_vec_push(&ledger->mappings,
-			  (struct tw_ledger_range){ start, start + size, executable });
+			  (struct tw_ledger_range){ start, start + size, executable, false });
 }
 
 void tw_ledger_add(struct tw_ledger *ledger, const uint64_t args[8], int64_t result)
@@ -39,11 +39,20 @@ void tw_ledger_add(struct tw_ledger *ledger, const uint64_t args[8], int64_t res
 	ledger->syscall_instruction = args[7];
 	if (result < 0)
 		return;
+	struct tw_ledger_range *known = (struct tw_ledger_range *)tw_ledger_at(ledger, args[0]);
 	switch (args[6]) {
 	case SYS_mmap:
 		add_range(ledger, result, args[1], args[2] & PROT_EXEC);
 		break;
+	case SYS_madvise:
+		if (known && args[2] == MADV_DONTFORK)
+			known->is_translation = true;
+		break;
 	case SYS_mremap:
+		if (known && known->is_translation) { // that grows in place
+			known->end = result + args[2];
+			break;
+		}
 		remove_range(ledger, args[0], args[0] + args[1]);
 		add_range(ledger, result, args[2], false);
 		break;
@@ -73,7 +82,7 @@ bool tw_ledger_copy(struct tw_ledger *to, const struct tw_ledger *from)
 		if (!tw_vec_push(&to->descriptors, *fd))
 			return false;
 	tw_vec_each(mapping, &from->mappings)
-		if (!tw_vec_push(&to->mappings, *mapping))
+		if (!mapping->is_translation && !tw_vec_push(&to->mappings, *mapping))
 			return false;
 	tw_map_each(slot, &from->stub_references)
 		if (!tw_map_insert(&to->stub_references, slot->key))
@@ -104,5 +113,5 @@ const struct tw_ledger_range *tw_ledger_at(const struct tw_ledger *ledger, uint6
 const struct tw_ledger_range *tw_ledger_code_at(const struct tw_ledger *ledger, uint64_t address)
 {
 	const struct tw_ledger_range *mapping = tw_ledger_at(ledger, address);
-	return mapping && mapping->executable ? mapping : NULL;
+	return mapping && mapping->executable && !mapping->is_translation ? mapping : NULL;
 }

@@ -9,6 +9,7 @@
 struct tw_ledger_range {
 	uint64_t start, end;
 	bool executable;
+	bool is_translation; // it has no stubs, and a forked child does not inherit it
 };
 
 struct tw_ledger {

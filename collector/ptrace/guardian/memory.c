@@ -40,6 +40,7 @@ void tw_memory_release(struct tw_memory *memory)
 {
 	if (!memory || --memory->users)
 		return;
+	tw_translation_destroy(memory->translation);
 	if (memory->fd >= 0)
 		close(memory->fd);
 	tw_vec_free(&memory->log);

@@ -5,6 +5,7 @@
 #include "base/vec.h"
 #include "collector/ptrace/guardian/ledger.h"
 #include "collector/ptrace/patch.h"
+#include "collector/ptrace/translation/translation.h"
 
 typedef TW_VEC(struct tw_patch) tw_patch_log;
 
@@ -17,7 +18,8 @@ struct tw_probe_timeout {
 struct tw_memory {
 	int fd; // /proc/PID/mem
 	size_t users;
-	tw_patch_log log;           // oldest first
+	struct tw_translation *translation; // null until a thread needs it
+	tw_patch_log log;                   // oldest first
 	struct tw_map traps;        // from the address of an INT3 to the byte that it replaced
 	struct tw_patch_range libc; // its code; zero until that is needed
 	struct tw_probe_timeout timeout;

@@ -195,6 +195,10 @@ static int serve(struct tw_tracer *tracer, const struct tw_request *request, siz
 		reply->result = (int64_t)(tracee ? tracee->released_tsc : tracer->released_tsc);
 		return 0;
 	}
+	case TW_REQUEST_SET_STEPPING:
+		tracer->steps.settings = request->stepping;
+		tracer->steps.outbox = tracer->detaching ? NULL : &tracer->outbox;
+		return 0;
 	case TW_REQUEST_FLUSH:
 		return 0;
 	case TW_REQUEST_FORGET:

@@ -2,6 +2,7 @@
 
 #include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/departure.h"
+#include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/stepping.h"
 
@@ -15,6 +16,7 @@ static void run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 		return;
 	}
 	tw_stepping_leave(tracee);
+	tw_invalidate_unwatched(tracer, tracee);
 	int error = tw_lwp_set_breakpoints(tracee, tracee->mode.breakpoints);
 	if (error && !signal && !tracee->debug_refused) {
 		tracee->debug_refused = true;

@@ -14,6 +14,12 @@ static bool access_pointer(const struct tw_lwp *tracee, enum __ptrace_request re
 	return tw_ptrace(request, tracee->tid, SHADOW_STACK_REGSET, (uintptr_t)&vector) == 0;
 }
 
+bool tw_shadow_stack_enabled(const struct tw_lwp *tracee)
+{
+	uint64_t pointer;
+	return access_pointer(tracee, PTRACE_GETREGSET, &pointer);
+}
+
 void tw_shadow_stack_replace(const struct tw_lwp *tracee, uint64_t from, uint64_t to)
 {
 	uint64_t pointer, entry;

@@ -1,6 +1,8 @@
 #include "collector/ptrace/guardian/stepping.h"
 
+#include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/signals.h"
+#include "collector/ptrace/guardian/translated.h"
 #include "image/instruction.h"
 
 #include <string.h>
@@ -10,12 +12,14 @@
 #include <unistd.h>
 
 #define SYSCALL_LENGTH 2
+#define MAX_BYTES_AHEAD (2u << 20)
 
 static void fetch(struct tw_lwp *tracee, uint64_t ip)
 {
 	tracee->step = (struct tw_step){ .ip = ip,
 					 .tid = tracee->tid,
 					 .is_32bit = tw_registers_are_32bit(&tracee->registers) };
+	tracee->returned = false;
 	// If the code cannot be read, the instruction will fault anyway.
 	(void)!pread(tracee->memory->fd, tracee->step.code, sizeof(tracee->step.code), (off_t)ip);
 }
@@ -56,6 +60,22 @@ static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_ad
 	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
+// An event also makes the tracee wait until tickwise has caught up with its steps.
+static void after_progress(const struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	if (tracer->outbox.queue.len - tracer->outbox.sent > MAX_BYTES_AHEAD)
+		tw_lwp_flag_stop(tracee, 0);
+	if (tracee->registers.rsp > tracee->mode.frame &&
+	    tracee->registers.rsp <= tracee->mode.stack_top)
+		tw_lwp_flag_stop(tracee, TW_STOP_LEFT_FRAME);
+}
+
+static void leave_cache(struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	tw_translated_leave(tracer, tracee);
+	after_progress(tracer, tracee);
+}
+
 static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tracee->repeating = false;
@@ -63,12 +83,8 @@ static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	if (!tracee->mode.stepped)
 		return;
 	tracee->step.next = tracee->registers.rip;
-	tracer->steps.steps[tracer->steps.count++] = tracee->step;
-	if (tracer->steps.count == TW_MAX_STEPS)
-		tw_tracer_flush(tracer);
-	if (tracee->registers.rsp > tracee->mode.frame &&
-	    tracee->registers.rsp <= tracee->mode.stack_top)
-		tw_lwp_flag_stop(tracee, TW_STOP_LEFT_FRAME);
+	tw_step_queue_push(&tracer->steps, &(struct tw_queued_step){ .step = tracee->step });
+	after_progress(tracer, tracee);
 }
 
 static bool reaches_breakpoint(struct tw_lwp *tracee)
@@ -111,12 +127,18 @@ static void clear_trap_flag(struct tw_lwp *tracee)
 void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	if (!signal && !tw_syscall_will_restart(tracee) && reaches_breakpoint(tracee)) {
-		bool jumped = decode(&tracee->step).kind != TW_INSN_RETURN;
+		bool jumped = !tracee->returned && decode(&tracee->step).kind != TW_INSN_RETURN;
 		tw_lwp_flag_stop(tracee, TW_STOP_BREAKPOINT | (jumped ? TW_STOP_JUMPED : 0));
 		tw_tracer_report(tracer, tracee);
 		return;
 	}
-	tracee->pending = choose_operation(tracee, signal);
+	bool is_plain = !signal && !tw_syscall_will_restart(tracee) && !tracee->repeating &&
+			!tracee->stepping_over;
+	enum tw_entry_outcome entry = is_plain ? tw_translated_enter(tracer, tracee) : TW_MUST_STEP;
+	if (entry == TW_AWAITS_MEMORY)
+		return;
+	tracee->pending =
+		entry == TW_ENTERED ? TW_PENDING_TRANSLATED : choose_operation(tracee, signal);
 	uint64_t stops[TW_DEBUG_REGISTERS] = { 0 };
 	enum __ptrace_request request = PTRACE_SINGLESTEP;
 	if (tracee->pending == TW_PENDING_REP)
@@ -125,10 +147,10 @@ void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal
 		tracee->pending = TW_PENDING_STEP; // one iteration at a time, then
 	if (tracee->pending == TW_PENDING_REP) {
 		request = PTRACE_CONT;
-	} else if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
+	} else if (tracee->pending == TW_PENDING_SYSCALL_ENTRY || entry == TW_ENTERED) {
 		request = PTRACE_SYSCALL;
 	}
-	if (tracee->pending == TW_PENDING_STEP || tracee->pending == TW_PENDING_REP)
+	if (tracee->pending != TW_PENDING_SYSCALL_ENTRY && tracee->pending != TW_PENDING_HANDLER)
 		tw_sigtrap_unblock(tracee);
 	else
 		tw_sigtrap_reblock(tracee);
@@ -136,6 +158,7 @@ void tw_stepping_run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal
 		clear_trap_flag(tracee);
 	tracee->was_stepped = true;
 	tw_tracer_restart(tracer, tracee, request, signal);
+	tw_step_queue_offer(&tracer->steps);
 }
 
 static void ran_instruction(struct tw_tracer *tracer, struct tw_lwp *tracee)
@@ -156,6 +179,8 @@ bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_lwp *tracee, int co
 		       (code == TRAP_BRKPT && (int32_t)tracee->registers.orig_rax >= 0);
 	if (tracee->pending == TW_PENDING_STEP && stepped) {
 		ran_instruction(tracer, tracee);
+	} else if (code == SI_KERNEL && tw_translated_trapped(tracee)) {
+		leave_cache(tracer, tracee);
 	} else if (tracee->pending == TW_PENDING_REP && code == TRAP_HWBKPT) {
 		tracee->registers.eflags &= ~TW_RESUME_FLAG;
 		tw_lwp_store_registers(tracee);
@@ -185,6 +210,11 @@ static bool mapped_code(const struct user_regs_struct *registers)
 
 void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
+	if (tracee->pending == TW_PENDING_TRANSLATED) {
+		leave_cache(tracer, tracee);
+		tw_sigtrap_reblock(tracee);
+		tracee->pending = TW_PENDING_SYSCALL_ENTRY;
+	}
 	if (tracee->pending == TW_PENDING_SYSCALL_ENTRY) {
 		// After SYSENTER, RIP is a fixed address in the vDSO, so keep the earlier fetch.
 		if (!starts_with(&tracee->step, "\x0f\x34"))
@@ -196,12 +226,15 @@ void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		return;
 	}
 	tracee->pending = TW_PENDING_NONE;
+	tw_invalidate_after_syscall(tracer, tracee);
 	if (tracee->mode.stepped && mapped_code(&tracee->registers))
 		tw_lwp_flag_stop(tracee, TW_STOP_MAPPED);
 }
 
 void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
+	if (tracee->pending == TW_PENDING_TRANSLATED)
+		leave_cache(tracer, tracee);
 	// It has run if it was the program's own INT3, or a REP instruction that finished just
 	// before its breakpoint could fire.
 	bool may_have_run = tracee->pending == TW_PENDING_STEP || tracee->pending == TW_PENDING_REP;

@@ -6,6 +6,7 @@
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
 #include "collector/ptrace/guardian/stepping.h"
+#include "collector/ptrace/guardian/translated.h"
 #include "collector/ptrace/procfs.h"
 
 #include <sys/syscall.h>
@@ -192,6 +193,7 @@ static void on_signal(struct tw_tracer *tracer, struct tw_lwp *tracee, int signa
 		return;
 	}
 	tw_stepping_interrupted(tracer, tracee);
+	tw_translated_fix_signal(tracee, signal);
 	tw_restart_examine(tracee);
 	if (signal == SIGPIPE && tracee->drops_sigpipe) {
 		tracee->drops_sigpipe = false;

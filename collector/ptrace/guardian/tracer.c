@@ -114,22 +114,19 @@ void tw_lwp_forget_detours(struct tw_lwp *tracee)
 	tw_vec_free(&tracee->due);
 }
 
-static void transmit(struct tw_tracer *tracer, const struct tw_message *message, size_t body)
-{
-	tw_outbox_send(&tracer->outbox, message, TW_MESSAGE_HEAD + body);
-}
-
 void tw_tracer_flush(struct tw_tracer *tracer)
 {
-	if (tracer->steps.count && !tracer->detaching)
-		transmit(tracer, &tracer->steps, tracer->steps.count * sizeof(struct tw_step));
-	tracer->steps.count = 0;
+	if (tracer->steps.settings.translates)
+		tw_map_each(slot, &tracer->by_tid)
+			if (tw_lwp_of(slot)->pending == TW_PENDING_TRANSLATED)
+				tw_log_collect(tw_lwp_of(slot)->log);
+	tw_step_queue_flush(&tracer->steps);
 }
 
 void tw_tracer_send(struct tw_tracer *tracer, const struct tw_message *message, size_t body)
 {
 	tw_tracer_flush(tracer);
-	transmit(tracer, message, body);
+	tw_outbox_send(&tracer->outbox, message, TW_MESSAGE_HEAD + body);
 }
 
 void tw_lwp_flag_stop(struct tw_lwp *tracee, unsigned flags)

@@ -7,9 +7,9 @@
 
 #include "collector/ptrace/guardian/affinity.h"
 #include "collector/ptrace/guardian/memory.h"
-#include "collector/ptrace/guardian/outbox.h"
 #include "collector/ptrace/guardian/remainder.h"
 #include "collector/ptrace/guardian/sleep.h"
+#include "collector/ptrace/outbox.h"
 #include "collector/ptrace/protocol.h"
 
 #include <signal.h>
@@ -31,7 +31,8 @@ enum tw_pending_operation {
 	TW_PENDING_REP, // finish a REP instruction at full speed
 	TW_PENDING_SYSCALL_ENTRY,
 	TW_PENDING_SYSCALL_EXIT,
-	TW_PENDING_HANDLER, // enter a signal handler
+	TW_PENDING_HANDLER,    // enter a signal handler
+	TW_PENDING_TRANSLATED, // run in the code cache, up to a trap or a system call
 };
 
 enum tw_restart_phase {
@@ -118,6 +119,13 @@ struct tw_lwp {
 	bool stepping_over;  // one of our INT3s
 	// A signal cut short the step over an INT3 here, so the next hit is not a new one.
 	uint64_t retry_ip, retry_sp;
+
+	// For translated code. See translated.h.
+	struct tw_branch_log *log;
+	unsigned steps_owed; // before it may enter the cache again
+	bool verified; // the cache was compared with the code since the tracee last ran unwatched
+	bool has_shadow_stack;
+	bool returned; // the last that it ran was a translated return
 };
 
 struct tw_tracer {
@@ -139,8 +147,9 @@ struct tw_tracer {
 	bool attaching, detaching;
 	uint64_t stalled_at, unreported, released_tsc;
 
-	struct tw_message steps; // not yet sent
-	int32_t stepping;        // a tracee that is running a single step, so will stop at once
+	struct tw_step_queue steps;
+	TW_VEC(int32_t) awaiting_memory; // stopped tracees, for provision.h
+	int32_t stepping; // a tracee that is running a single step, so will stop at once
 	struct tw_affinity affinity;
 };
 

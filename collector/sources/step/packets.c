@@ -9,6 +9,7 @@
 #define MIN_BLOCKS 8 // in a small ring, so that dropping one loses little
 #define TNT_BITS 6
 #define LONGEST_PACKET 16
+#define UNKNOWN_IP (1ull << 63) // not canonical, so no address is compressed against it
 
 static void put(struct tw_step_encoder *packets, struct pt_packet packet)
 {
@@ -93,10 +94,9 @@ void tw_step_encoder_drop(struct tw_step_encoder *packets, size_t count)
 	}
 }
 
-static uint64_t block_size(const struct tw_step_encoder *packets)
+uint64_t tw_step_block_size(uint64_t capacity)
 {
-	return packets->capacity ? TW_MIN(packets->capacity / MIN_BLOCKS, BLOCK_BYTES)
-				 : BLOCK_BYTES;
+	return capacity ? TW_MIN(capacity / MIN_BLOCKS, BLOCK_BYTES) : BLOCK_BYTES;
 }
 
 static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
@@ -108,7 +108,8 @@ static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
 		packets->bytes += tw_vec_last(&packets->blocks)->bytes.len;
 	}
 	packets->blocks.items[packets->blocks.len++] = (struct tw_step_block){ .tsc = tsc };
-	while (packets->capacity && packets->bytes + block_size(packets) > packets->capacity) {
+	while (packets->capacity &&
+	       packets->bytes + tw_step_block_size(packets->capacity) > packets->capacity) {
 		tw_step_encoder_drop(packets, 1);
 		packets->wrapped = true;
 	}
@@ -163,20 +164,54 @@ static void put_branch(struct tw_step_encoder *packets, const struct tw_step *st
 	}
 }
 
-unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_step *step,
-			     uint64_t tsc)
+// Brings the flow to the start of a step.
+static bool begin_step(struct tw_step_encoder *packets, const struct tw_step *step, uint64_t tsc)
 {
 	// If the thread is not where the last instruction led, the kernel moved it, for a signal.
 	if (step->ip != packets->ip || step->is_32bit != packets->is_32bit)
 		tw_step_encoder_stop(packets);
-	bool has_room = packets->blocks.len &&
-			tw_vec_last(&packets->blocks)->bytes.len < block_size(packets);
+	bool has_room = packets->blocks.len && tw_vec_last(&packets->blocks)->bytes.len <
+						       tw_step_block_size(packets->capacity);
 	if (!has_room && !begin_block(packets, tsc)) {
 		packets->failed = true;
-		return 0;
+		return false;
 	}
 	if (!packets->enabled)
 		enable(packets, step, tsc);
+	return true;
+}
+
+static void add_packets(struct tw_step_encoder *packets, const struct tw_step *step)
+{
+	struct tw_buffer *bytes = &tw_vec_last(&packets->blocks)->bytes;
+	flush_tnt(packets);
+	tw_buffer_add(bytes, step + 1, step->packet_bytes);
+	packets->failed |= bytes->failed;
+	packets->ip = step->next;
+	packets->last_ip = UNKNOWN_IP;
+}
+
+static void overwrite_all(struct tw_step_encoder *packets)
+{
+	tw_step_encoder_drop(packets, packets->blocks.len - packets->first);
+	packets->wrapped = true;
+	packets->enabled = false;
+	packets->tnt = packets->tnt_bits = 0;
+}
+
+unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_step *step,
+			     uint64_t tsc)
+{
+	if (step->kind == TW_STEP_OVERWRITTEN) {
+		overwrite_all(packets);
+		return step->instructions;
+	}
+	if (!begin_step(packets, step, tsc))
+		return 0;
+	if (step->kind == TW_STEP_PACKETS) {
+		add_packets(packets, step);
+		return step->instructions;
+	}
 	struct tw_instruction instruction;
 	if (!tw_instruction_decode(step->code, sizeof(step->code), step->ip,
 				   step->is_32bit ? 32 : 64, &instruction))

@@ -29,7 +29,9 @@ struct tw_step_encoder {
 	uint8_t tnt, tnt_bits;
 };
 
-// `tsc` is the time at which the instruction began. Gives the number of instructions that a decoder
+// A block ends with the step that brings it to this size.
+uint64_t tw_step_block_size(uint64_t capacity);
+// `tsc` is the time at which the step began. Gives the number of instructions that a decoder
 // will count for it.
 unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_step *step,
 			     uint64_t tsc);

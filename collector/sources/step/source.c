@@ -1,16 +1,25 @@
-/* source.c: the source that has the guardian single-step threads, and writes their flow as PT.
+/* source.c: the source that has the guardian run threads as translated code, or single-step them,
+ * and writes their flow as PT.
  *
  * Its clock counts the instructions of all threads together. That only puts events in order. */
 #include "collector/sources/step/packets.h"
 
+#include "collector/ptrace/client.h"
 #include "collector/sources/source.h"
 
+#include <string.h>
+
 #define MIN_BUFFER 1024
-#define LONG_RUN 1000000 // instructions
+#define LONG_RUN 1000000 // single steps
+// In blocks of translated code. A longer batch no longer fits in the CPU's caches.
+#define MAX_BATCH (256u << 10)
+#define MIN_BATCH 16
+#define BATCHES_PER_LIMIT 256
 
 struct step_source {
 	struct tw_recorder recorder;
 	struct tw_session *session;
+	uint64_t single_steps;
 };
 
 static struct tw_session *session_of(struct tw_recorder *self)
@@ -22,6 +31,43 @@ static void update_stepping(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
 	task->stepped = !task->paused;
+}
+
+// The smallest limit that we check as steps arrive, in instructions or bytes; 0 for none.
+static uint64_t tightest_limit(const struct tw_record_options *options, bool has_ring)
+{
+	uint64_t limit = has_ring ? 0 : options->max_size;
+	const struct tw_duration *timers[] = { &options->every, &options->duration };
+	for (size_t i = 0; i < TW_COUNT(timers); i++) {
+		uint64_t period = timers[i]->value / TW_TIME_SCALE;
+		if (timers[i]->unit != TW_UNIT_NS && period && (!limit || period < limit))
+			limit = period;
+	}
+	return limit;
+}
+
+// Not on opening: an attach may yet take over the guardian of an earlier recording.
+static bool choose_engine(struct tw_recorder *self, struct tw_task *task, struct tw_process *parent,
+			  struct tw_error *err)
+{
+	(void)task, (void)parent, (void)err;
+	const struct tw_session *session = session_of(self);
+	const struct tw_record_options *options = session->options;
+	uint64_t ring_bytes = session->setup.buffer_bytes;
+	uint64_t limit = tightest_limit(options, ring_bytes);
+	uint64_t batch = limit ? TW_MAX(limit / BATCHES_PER_LIMIT, MIN_BATCH) : MAX_BATCH;
+	struct tw_stepping_settings settings = {
+		.translates = options->stepping == TW_STEPPING_TRANSLATE,
+		.reports_batches = batch < MAX_BATCH,
+		.batch = TW_MIN(batch, MAX_BATCH),
+		.packet_bytes = tw_step_block_size(ring_bytes) / 4,
+	};
+	// A timer needs to see the clock move, so then no step may wait.
+	if (settings.translates && !limit)
+		settings.ring_bytes = ring_bytes;
+	tw_guardian_send(session->tracee.guardian, TW_REQUEST_SET_STEPPING, 0, &settings,
+			 sizeof(settings));
+	return true;
 }
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
@@ -58,21 +104,35 @@ static void copy_out(struct tw_session *session, struct tw_task *task, struct tw
 	tw_step_encoder_drop(packets, count);
 }
 
+// Either engine reports a system call as a single step.
+static void count_single_step(struct step_source *source, const struct tw_step *step)
+{
+	const struct tw_record_options *options = source->session->options;
+	if (!memcmp(step->code, "\x0f\x05", 2) || ++source->single_steps != LONG_RUN)
+		return;
+	if (options->stepping == TW_STEPPING_TRANSLATE)
+		tw_note(source->session->notes,
+			"a million instructions could not be translated, and were single-stepped: that happens in 32-bit or writable code, and under a seccomp filter, a shadow stack or a tight ulimit");
+	else if (!options->region)
+		tw_note(source->session->notes,
+			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
+}
+
 static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_t count,
 		    struct tw_error *err)
 {
 	struct tw_session *session = session_of(self);
-	if (session->instructions <= LONG_RUN && session->instructions + count > LONG_RUN &&
-	    !session->options->region)
-		tw_note(session->notes,
-			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
-	for (const struct tw_step *step = steps; step < steps + count; step++) {
+	for (const struct tw_step *step = steps; step < steps + count;
+	     step += tw_step_slots(step->packet_bytes)) {
 		struct tw_task *task = tw_tracee_task(&session->tracee, step->tid);
 		if (!task || !task->stepped)
 			continue;
 		struct tw_step_encoder *packets = task->source_data;
 		uint64_t before = packets->bytes;
-		task->instructions += tw_step_encoder_add(packets, step, session->instructions++);
+		task->instructions += tw_step_encoder_add(packets, step, session->instructions);
+		if (step->kind == TW_STEP_INSTRUCTION)
+			count_single_step((struct step_source *)self, step);
+		session->instructions += step->kind == TW_STEP_INSTRUCTION ? 1 : step->instructions;
 		session->unsaved_bytes += packets->bytes - before;
 		if (packets->failed)
 			return tw_fail_memory(err);
@@ -102,7 +162,8 @@ static void destroy(struct tw_recorder *self)
 	free(self);
 }
 
-static const struct tw_follow_ops follow_ops = { .thread_begin = thread_begin,
+static const struct tw_follow_ops follow_ops = { .process_begin = choose_engine,
+						 .thread_begin = thread_begin,
 						 .thread_free = thread_free };
 static const struct tw_history_ops history_ops = {
 	.pause = update_stepping, .resume = update_stepping, .save = save, .stepped = stepped
@@ -132,12 +193,13 @@ bool tw_step_open(struct tw_session *session, struct tw_error *err)
 	struct step_source *source = malloc(sizeof(*source));
 	if (!source)
 		return tw_fail_memory(err);
-	*source = (struct step_source){
-		{ .follow = &follow_ops, .history = &history_ops, .fd = -1, .destroy = destroy },
-		session
-	};
-	// Stepping is so slow that a whole run or region fits in memory. Only waiting for a trigger
-	// needs a ring buffer.
+	*source = (struct step_source){ .recorder = { .follow = &follow_ops,
+						      .history = &history_ops,
+						      .fd = -1,
+						      .destroy = destroy },
+					.session = session };
+	// A run or a region is kept whole, up to --max-size. Only a wait for a trigger needs a
+	// ring.
 	bool waits = (options->trigger || options->trigger_entry) && !options->full;
 	session->setup = (struct tw_setup){ .source = TW_SOURCE_STEP,
 					    .conv = { .mult = 1 },

@@ -1,4 +1,4 @@
-#include "collector/ptrace/guardian/outbox.h"
+#include "collector/ptrace/outbox.h"
 
 #include <errno.h>
 #include <string.h>

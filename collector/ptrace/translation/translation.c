@@ -1,0 +1,58 @@
+#include "collector/ptrace/translation/translation.h"
+
+#include "base/cleanup.h"
+
+#include <sys/mman.h>
+
+static size_t read_code(void *text, uint64_t address, uint8_t *bytes, size_t len)
+{
+	return tw_text_read(text, address, bytes, len);
+}
+
+static bool read_data(void *text, uint64_t address, void *bytes, size_t len)
+{
+	return pread(((struct tw_text *)text)->memory_fd, bytes, len, (off_t)address) ==
+	       (ssize_t)len;
+}
+
+struct tw_translation *tw_translation_create(struct tw_step_queue *queue, int memory_fd)
+{
+	struct tw_translation *translation = malloc(sizeof(*translation));
+	if (translation)
+		*translation = (struct tw_translation){
+			.queue = queue,
+			.code_file.fd = -1,
+			.log_file.fd = -1,
+			.cache.reader = { read_code, read_data, &translation->text },
+			.text.memory_fd = memory_fd,
+		};
+	return translation;
+}
+
+void tw_translation_destroy(struct tw_translation *translation)
+{
+	if (!translation)
+		return;
+	tw_step_queue_flush(translation->queue);
+	tw_vec_each(log, &translation->logs) {
+		munmap((*log)->memory, (*log)->size);
+		free(*log);
+	}
+	if (translation->cache.memory)
+		munmap(translation->cache.memory, translation->cache.size);
+	tw_close_fd(&translation->code_file.fd);
+	tw_close_fd(&translation->log_file.fd);
+	tw_cache_free(&translation->cache);
+	tw_text_free(&translation->text);
+	tw_vec_free(&translation->logs);
+	tw_vec_free(&translation->new_breakpoints);
+	free(translation);
+}
+
+void tw_translation_reset(struct tw_translation *translation)
+{
+	tw_step_queue_flush(translation->queue);
+	tw_cache_reset(&translation->cache);
+	tw_text_forget(&translation->text);
+	translation->stale = false;
+}
