@@ -70,6 +70,7 @@ static const struct tw_option comparing[] = {
 	TW_OPTION_IN(
 		struct diff_settings, "max-regression", "PCT", TEXT, max_regression,
 		"Exit with 3 if the total, or a call of --function, grew by more than PCT percent and that is not noise"),
+	TW_READ_ON_CPU,
 	{ 0 },
 };
 

@@ -4,6 +4,7 @@
 #include "cli/verb.h"
 #include "collector/doctor/checks.h"
 #include "collector/host/machine.h"
+#include "collector/sampler/sampler.h"
 #include "collector/sources/probe/timing/calibrate.h"
 #include "collector/sources/pt/detect.h"
 
@@ -72,6 +73,25 @@ static void print_history(const struct tw_pt_support *support)
 	print_row("  history", "yes", text);
 }
 
+// What `explain` can tell of causes outside the code, beyond what perf events give to anyone.
+static void print_causes(void)
+{
+	struct tw_error why;
+	if (!tw_check_perf(&why))
+		return;
+	if (tw_sampler_has_tracepoints(&why)) {
+		print_row("tracepoints", "yes", "system calls, and who woke or preempted a thread");
+	} else {
+		print_row("tracepoints", "no", why.cause);
+		print_row(
+			"", "",
+			"they would show system calls under probe, and who woke or preempted a thread");
+		print_row("", "  hint:", why.remedy);
+	}
+	print_outcome("counters", tw_sampler_has_event("cache-misses", &why),
+		      "--event can sample cache-misses, branch-misses and the like", &why);
+}
+
 // Prints a line for each check, and a remedy for each failure. False if no source works.
 static bool print_checks(void)
 {
@@ -96,7 +116,8 @@ static bool print_checks(void)
 	print_outcome("step", launches, "every branch, in instructions, slowly", &no_launch);
 	print_outcome("attach", tw_check_ptrace(true, &why), "to your own running programs", &why);
 	print_outcome("perf events", tw_check_perf(&why),
-		      "pt needs them, and probe sees [off-cpu] through them", &why);
+		      "pt needs them, and [off-cpu] and page faults come from them", &why);
+	print_causes();
 	if (launches && (has_pt || has_probes))
 		printf("\n`tickwise run` uses %s.\n",
 		       has_pt ? "pt. Check it with `tickwise doctor --self-test`" : "probe");

@@ -19,9 +19,8 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 }
 
 static const struct tw_option showing[] = {
-	TW_READ_FORMAT,
-	TW_READ_INLINE,
-	TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N causes"),
+	TW_READ_FORMAT, TW_READ_INLINE,
+	TW_READ_ON_CPU, TW_READING_OPTION("limit", "N", POSITIVE, limit, "Show at most N causes"),
 	{ 0 },
 };
 
@@ -32,8 +31,8 @@ const struct tw_verb tw_verb_explain = {
 	.description =
 		"Compares the slowest call of FUNC, or a chosen one, with its typical calls in "
 		"the whole recording, and ranks where the extra time went: a callee that they do "
-		"not make, more calls or iterations, the same instructions run more slowly, the "
-		"kernel, or time off CPU. With branches, it also names the source line at which "
+		"not make, more calls or iterations, the same instructions run more slowly, page "
+		"faults, a system call, or time off CPU and the thread behind it. With branches, it also names the source line at which "
 		"the paths first part.",
 	.example = "tickwise explain handle_request\n"
 		   "tickwise explain handle_request --snapshot 3 --call trigger",

@@ -10,6 +10,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_INLINE,
+	TW_READ_ON_CPU,
 	TW_READING_OPTION("limit", "N", POSITIVE, limit, "List the N slowest calls (default: 5)"),
 	{ 0 },
 };

@@ -64,7 +64,8 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 		(struct tw_filter){ .snapshot = TW_MIN(options->snapshot, UINT32_MAX),
 				    .thread = options->thread,
 				    .function = options->function,
-				    .inlined = options->inlined };
+				    .inlined = options->inlined,
+				    .on_cpu = options->on_cpu };
 	bool limited = tw_option_given(reading->arguments, "max-depth");
 	reading->query.max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
 	reading->search = (struct tw_search){ options->images.items, options->images.len, stderr };

@@ -15,7 +15,7 @@ struct tw_reading_options {
 	struct tw_duration from, until;
 	const char *call;
 	const char *function;
-	bool inlined;
+	bool inlined, on_cpu;
 
 	enum tw_format format;
 	uint64_t max_depth;
@@ -51,6 +51,7 @@ struct tw_reading_options {
 			  "Only the calls of FUNC and their callees")
 #define TW_READ_INLINE \
 	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Show inlined functions as calls too")
+#define TW_READ_ON_CPU TW_READING_OPTION("on-cpu", NULL, FLAG, on_cpu, "Leave out time off the CPU")
 #define TW_READ_FORMAT \
 	TW_READING_OPTION("format", "text|csv|json", CHOICE, format, \
 			  "Text is for people, the others are for programs")

@@ -16,6 +16,11 @@ enum {
 	TW_FUNCTION_FIRST = TW_FUNCTION_GAP + TW_GAP_KINDS,
 };
 
+static inline bool tw_function_is_off_cpu(uint32_t function)
+{
+	return function == TW_FUNCTION_OFF_CPU || function == TW_FUNCTION_HELD;
+}
+
 static inline bool tw_function_is_gap(uint32_t function)
 {
 	return function >= TW_FUNCTION_GAP && function < TW_FUNCTION_FIRST;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "decoder/track.h"
+#include "image/system_calls.h"
 
 enum tw_span_flag {
 	TW_SPAN_TAIL = 1 << 0,
@@ -17,6 +18,10 @@ enum tw_span_flag {
 	// These two are not among the public flags: that edge is an estimate between its bounds.
 	TW_SPAN_START_ESTIMATED = 1 << 9,
 	TW_SPAN_END_ESTIMATED = 1 << 10,
+	// Nor are these, of a [kernel] or an [off-cpu] span: what the branches tell of its cause.
+	TW_SPAN_INTERRUPT = 1 << 16,
+	TW_SPAN_SYSCALL_32BIT = 1 << 17,
+	TW_SPAN_SYSCALL = 1 << 18, // times the call's number plus one, in 12 bits
 };
 
 // A cut span's duration is not that of a whole call, so statistics leave it out.
@@ -24,6 +29,24 @@ enum tw_span_flag {
 // Its calls and instructions are lower bounds.
 #define TW_SPAN_PARTIAL (TW_SPAN_CUT | TW_SPAN_HAS_GAP)
 #define TW_SPAN_PUBLIC_FLAGS 9
+
+#define TW_SPAN_SYSCALL_LIMIT 4096
+
+static inline uint32_t tw_flags_of_syscall(int32_t number)
+{
+	uint32_t stored = (uint32_t)(number & ~TW_SYSCALL_32BIT) + 1;
+	if (number == TW_NO_SYSCALL || stored >= TW_SPAN_SYSCALL_LIMIT)
+		return 0;
+	return stored * TW_SPAN_SYSCALL | (number & TW_SYSCALL_32BIT ? TW_SPAN_SYSCALL_32BIT : 0);
+}
+
+static inline int32_t tw_syscall_of_flags(uint32_t flags)
+{
+	int32_t stored = (int32_t)(flags / TW_SPAN_SYSCALL % TW_SPAN_SYSCALL_LIMIT);
+	if (!stored)
+		return TW_NO_SYSCALL;
+	return (stored - 1) | (flags & TW_SPAN_SYSCALL_32BIT ? TW_SYSCALL_32BIT : 0);
+}
 
 // The name of the public flag 1 << bit.
 const char *tw_span_flag_name(unsigned bit);

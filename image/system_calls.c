@@ -10,10 +10,10 @@ enum { REGISTERS = 16, LONGEST_FUNCTION = 1 << 16 };
 struct tw_syscall_name tw_syscall_name(int32_t number)
 {
 	static const char *const names_64[] = {
-#include "syscall_names_64.h"
+#include "image/syscall_names_64.h"
 	};
 	static const char *const names_32[] = {
-#include "syscall_names_32.h"
+#include "image/syscall_names_32.h"
 	};
 	bool is_32bit = number & TW_SYSCALL_32BIT;
 	uint32_t index = number & ~TW_SYSCALL_32BIT;

@@ -66,13 +66,13 @@ static uint32_t find_row(struct tw_comparison *comparison, struct tw_map *names,
 	return *found = comparison->functions.len;
 }
 
-// `recorded` is as in tw_call.
+// `recorded` and `off_cpu` are as in tw_call.
 static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
-		     const struct tw_span *span, tw_time recorded)
+		     const struct tw_span *span, tw_time recorded, tw_time off_cpu)
 {
 	stats->calls += recorded || !(span->flags & TW_SPAN_CUT_START);
 	if (recorded || !(span->flags & TW_SPAN_CUT)) {
-		double time = (double)(recorded ? recorded : span->end - span->start);
+		double time = (double)((recorded ? recorded : span->end - span->start) - off_cpu);
 		stats->timed++;
 		stats->time += time;
 		if (metric == TW_METRIC_TIME)
@@ -97,6 +97,16 @@ static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
 		comparison->timelines[side], comparison->filters[side], TW_ANY_ORDER, err);
 	while (tw_spans_next_track(&spans))
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			tw_time off_cpu =
+				comparison->filters[side]->on_cpu
+					? tw_off_cpu_between(
+						  tw_timeline_events(comparison->timelines[side],
+								     spans.track),
+						  span->start, span->end)
+					: 0;
+			if (comparison->filters[side]->on_cpu &&
+			    tw_function_is_off_cpu(span->function))
+				continue;
 			if (!tw_vec_fill(&rows, (size_t)span->function + 1))
 				return tw_fail_memory(err);
 			uint32_t *row = &rows.items[span->function];
@@ -114,7 +124,7 @@ static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
 					tw_function_is_gap(span->function);
 				stats->pseudo = span->function < TW_FUNCTION_FIRST;
 			}
-			add_call(stats, comparison->metric, span, 0);
+			add_call(stats, comparison->metric, span, 0, off_cpu);
 			if (tw_function_is_gap(span->function))
 				tw_time_add(&comparison->in_gaps[side], span->self);
 			tw_series_add(&stats->own, by_time ? (double)span->self
@@ -157,7 +167,8 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 		tw_calls_open(comparison->timelines[side], filter, err);
 	for (const struct tw_call *call; (call = tw_calls_next(&calls));)
 		if (!call->nested)
-			add_call(total, comparison->metric, &call->span, call->recorded);
+			add_call(total, comparison->metric, &call->span, call->recorded,
+				 call->off_cpu);
 	if (calls.failed)
 		return false;
 	if (!total->whole.count && total->timed)

@@ -10,6 +10,7 @@
 #define MAX_CAUSES 20
 #define MIN_SHARE 0.01     // of the extra time, for a cause to be listed
 #define MIN_WAIT_SHARE 0.1 // of a subtree's extra time, for a wait in it to be a cause of its own
+#define FAULT_ENTRY_TIME (1000.0 * TW_TIME_SCALE)
 
 struct cause_candidate {
 	enum tw_cause_kind kind;
@@ -31,14 +32,30 @@ struct cause_search {
 	const struct tw_divergence *divergence;
 };
 
+// Probes see a page fault as self time, so that is put down to faults if they explain half of what
+// is extra. The handler's time is measured, but the way into it and back is not.
+static bool is_faulting(const struct cause_search *search, const struct tw_cost_node *node)
+{
+	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
+				  *typical = &node->sides[TW_TYPICAL];
+	if (node->function < TW_FUNCTION_FIRST || search->counts_instructions)
+		return node->function == TW_FUNCTION_KERNEL && node->wait.in_fault;
+	double more = slow->samples[TW_PAGE_FAULTS] - typical->samples[TW_PAGE_FAULTS];
+	double time = slow->fault_time - typical->fault_time + fmax(more, 0) * FAULT_ENTRY_TIME;
+	return slow->samples[TW_PAGE_FAULTS] > 0 && time > 0 &&
+	       time >= (slow->self - typical->self) / 2;
+}
+
 static enum tw_cause_kind kind_of_self_time(const struct cause_search *search,
 					    const struct tw_cost_node *node)
 {
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
+	if (is_faulting(search, node))
+		return TW_CAUSE_PAGE_FAULTS;
 	if (node->function == TW_FUNCTION_KERNEL)
 		return TW_CAUSE_KERNEL;
-	if (node->function == TW_FUNCTION_OFF_CPU || node->function == TW_FUNCTION_HELD)
+	if (tw_function_is_off_cpu(node->function))
 		return TW_CAUSE_OFF_CPU;
 	if (tw_function_is_gap(node->function))
 		return TW_CAUSE_GAP;
@@ -91,7 +108,7 @@ static bool split_wait(const struct cause_search *search, struct cause_candidate
 	bool is_new = owner->kind == TW_CAUSE_NEW_CALLEE;
 	double times = is_new ? 0 : top[TW_SLOW].calls / top[TW_TYPICAL].calls;
 	double extra = node->sides[TW_SLOW].self - times * node->sides[TW_TYPICAL].self;
-	if (!tw_function_is_wait(node->function) ||
+	if (!(tw_function_is_wait(node->function) || is_faulting(search, node)) ||
 	    extra < MIN_WAIT_SHARE * (top[TW_SLOW].total - top[TW_TYPICAL].total))
 		return false;
 	*out = (struct cause_candidate){ kind_of_self_time(search, node),
@@ -109,6 +126,13 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 	for (uint32_t i = 0; owners && i < count; i++) {
 		const struct tw_mean_cost *slow = &search->nodes[i].sides[TW_SLOW];
 		owners[i] = out->len ? owners[search->nodes[i].parent] : 0;
+		// A signal handler is not the doing of the callee that it happens to interrupt.
+		if (owners[i] && search->nodes[i].is_handler &&
+		    search->nodes[i].sides[TW_TYPICAL].calls == 0) {
+			out->items[owners[i] - 1].extra -= slow->total;
+			out->items[owners[i] - 1].waits += slow->total;
+			owners[i] = 0;
+		}
 		if (owners[i]) {
 			struct cause_candidate *owner = &out->items[owners[i] - 1], wait;
 			if (split_wait(search, owner, i, &wait)) {
@@ -120,7 +144,12 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 		} else if (slow->calls > 0) {
 			if (!tw_vec_push(out, examine(search, i)))
 				return false;
-			owners[i] = tw_vec_last(out)->with_callees ? out->len : 0;
+			struct cause_candidate *owner = tw_vec_last(out), faults;
+			owners[i] = owner->with_callees ? out->len : 0;
+			// Under probes, the subtree's own root may be what faults.
+			if (owners[i] && split_wait(search, owner, i, &faults) &&
+			    !tw_vec_push(out, faults))
+				return false;
 		}
 	}
 	return owners;
@@ -217,7 +246,8 @@ static struct tw_cause make_cause(const struct cause_search *search,
 	const struct tw_cost_node *nodes = search->nodes, *node = &nodes[candidate->node];
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
-	bool waits = candidate->kind == TW_CAUSE_KERNEL || candidate->kind == TW_CAUSE_OFF_CPU;
+	bool waits = candidate->kind == TW_CAUSE_KERNEL || candidate->kind == TW_CAUSE_OFF_CPU ||
+		     candidate->kind == TW_CAUSE_PAGE_FAULTS;
 	bool subtree = candidate->with_callees;
 	uint32_t frame = waits ? candidate->hot : candidate->node;
 	double time = waits     ? nodes[frame].sides[TW_SLOW].self
@@ -241,6 +271,9 @@ static struct tw_cause make_cause(const struct cause_search *search,
 		.typical_calls = typical->calls,
 		.typical_instructions = typical->instructions,
 		.turn = find_turn(search, candidate),
+		.node = frame,
+		.is_handler = subtree && node->is_handler,
+		.wait = nodes[frame].wait,
 	};
 	cause.share = fmin((double)cause.extra / (double)all_extra, 1);
 	cause.site = find_site(search, &cause);

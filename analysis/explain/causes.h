@@ -1,8 +1,10 @@
 /* causes.h: attributes a slow call's extra time to causes. No time is in two of them. */
 #pragma once
 
+#include "analysis/explain/cause_samples.h"
 #include "analysis/explain/cost_tree.h"
 #include "analysis/explain/divergence.h"
+#include "analysis/explain/other_thread.h"
 
 enum tw_cause_kind {
 	TW_CAUSE_NEW_CALLEE, // a callee that typical calls do not make
@@ -12,6 +14,7 @@ enum tw_cause_kind {
 	TW_CAUSE_SELF_TIME,  // more self time, with nothing to tell why
 	TW_CAUSE_KERNEL,
 	TW_CAUSE_OFF_CPU,
+	TW_CAUSE_PAGE_FAULTS,
 	TW_CAUSE_GAP, // trace was lost
 };
 
@@ -37,7 +40,15 @@ struct tw_cause {
 	struct tw_line line;               // the file is null if it is unknown
 	const struct tw_branch_site *site; // the loop or the stall; may be null
 	struct tw_addr_location
-		turn; // the branch that led to it; the function is null if there is none
+		turn;    // the branch that led to it; the function is null if there is none
+	uint32_t node;   // in the cost tree: of `function`, or of its wait
+	bool is_handler; // the subject is a signal handler
+	struct tw_wait wait;
+
+	// Set by tw_causes_add_outside.
+	struct tw_cause_samples samples[TW_MAX_SAMPLED];
+	bool samples_partial;         // their counts are lower bounds
+	struct tw_other_thread other; // that ended the wait, or that took the CPU
 };
 
 typedef TW_VEC(struct tw_cause) tw_causes;

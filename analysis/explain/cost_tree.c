@@ -1,6 +1,8 @@
 /* cost_tree.c: adds the spans of the slow call and of the typical calls to one tree. */
 #include "analysis/explain/cost_tree.h"
 
+#include "analysis/explain/cause_samples.h"
+#include "analysis/profile/sample_owners.h"
 #include "base/cleanup.h"
 
 struct active_function {
@@ -12,12 +14,17 @@ struct cost_tree_builder {
 	tw_cost_tree *nodes;
 	struct tw_call_tree tree; // numbers the nodes; the data of each open frame is its node
 	TW_VEC(struct active_function) active; // by function
+	bool on_cpu;
+	struct tw_event_finder finder;  // of the track
+	struct tw_sample_owners owners; // which are nodes
+	tw_node_samples *samples;
 };
 
 static void free_builder(struct cost_tree_builder *builder)
 {
 	tw_call_tree_free(&builder->tree);
 	tw_vec_free(&builder->active);
+	tw_sample_owners_free(&builder->owners);
 }
 
 // Pops the frames that `span` lies outside, or all if it is null. A function that made a tail call
@@ -52,6 +59,16 @@ static uint32_t find_tail_target(const struct cost_tree_builder *builder, uint32
 	return found;
 }
 
+// What tells a node from its siblings. Those of waits count down from above all functions.
+static uint32_t key_of(const struct tw_span *span, struct tw_wait wait)
+{
+	if (!tw_span_has_wait(span))
+		return span->function;
+	uint32_t kind = (span->function == TW_FUNCTION_KERNEL) | wait.in_fault << 1 |
+			wait.preempted << 2 | wait.blocked << 3;
+	return UINT32_MAX - 1 - (tw_flags_of_syscall(wait.syscall) >> 8 | kind);
+}
+
 static bool find_node(struct cost_tree_builder *builder, const struct tw_span *span, uint32_t *out,
 		      struct tw_error *err)
 {
@@ -66,10 +83,45 @@ static bool find_node(struct cost_tree_builder *builder, const struct tw_span *s
 		return true;
 	struct tw_cost_node node = { parent, .function = span->function };
 	node.tail = open->len && span->flags & TW_SPAN_TAIL;
+	node.wait = builder->nodes->len ? tw_wait_of(builder->finder.events, span) : TW_NO_WAIT;
 	node.call_site = node.tail ? 0 : span->call_site;
-	return tw_call_tree_path(&builder->tree, parent, span->function, out, err) &&
+	return tw_call_tree_path(&builder->tree, parent, key_of(span, node.wait), out, err) &&
 	       (*out < builder->nodes->len || tw_vec_push(builder->nodes, node) ||
 		tw_fail_memory(err));
+}
+
+// Samples in the kernel stay with the function that entered it, unless it is there for a fault.
+static bool add_events(struct cost_tree_builder *builder, enum tw_cost_side side,
+		       const struct tw_span *span, uint32_t index)
+{
+	struct tw_cost_node *node = &builder->nodes->items[index];
+	node->is_handler |= side == TW_SLOW && span->flags & TW_SPAN_SIGNAL;
+	const struct tw_interval *off = side == TW_SLOW && span->function == TW_FUNCTION_OFF_CPU
+						? tw_interval_of(builder->finder.events, span)
+						: NULL;
+	if (off &&
+	    (!node->longest || off->end - off->start > node->longest->end - node->longest->start))
+		node->longest = off;
+	struct tw_event_counts counts;
+	return (tw_function_is_wait(span->function) && !node->wait.in_fault) ||
+	       !tw_find_events(&builder->finder, span->start, span->end, &counts) ||
+	       tw_sample_owners_claim(&builder->owners, span, &counts, index);
+}
+
+// At the end of a track.
+static bool credit_samples(struct cost_tree_builder *builder, enum tw_cost_side side)
+{
+	uint32_t node;
+	for (const struct tw_placed_sample *placed;
+	     (placed = tw_sample_owners_next(&builder->owners, &node));) {
+		struct tw_mean_cost *cost = &builder->nodes->items[node].sides[side];
+		cost->samples[placed->sample->event]++;
+		cost->fault_time += (double)tw_fault_time(builder->finder.events, placed);
+		if (side == TW_SLOW &&
+		    !tw_vec_push(builder->samples, (struct tw_node_sample){ *placed, node }))
+			return false;
+	}
+	return true;
 }
 
 static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
@@ -77,17 +129,24 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 {
 	tw_ancestry *open = &builder->tree.open;
 	leave(builder, span);
+	if (builder->on_cpu && tw_function_is_off_cpu(span->function))
+		return true;
 	if (!tw_vec_fill(&builder->active, (size_t)span->function + 1))
 		return tw_fail_memory(err);
 	struct active_function *active = &builder->active.items[span->function];
 	if (!active->frames && !find_node(builder, span, &active->node, err))
 		return false;
+	if (!add_events(builder, side, span, active->node))
+		return tw_fail_memory(err);
 	struct tw_mean_cost *cost = &builder->nodes->items[active->node].sides[side];
 	// A span without its start may be the rest of a call that a gap has cut in two.
 	cost->calls += !(span->flags & TW_SPAN_CUT_START) || cost->calls == 0;
 	cost->partial |= span->flags & TW_SPAN_PARTIAL;
 	cost->instructions += (double)span->self_instructions;
 	cost->self += (double)span->self;
+	if (builder->on_cpu && tw_function_is_gap(span->function))
+		cost->self -=
+			(double)tw_off_cpu_between(builder->finder.events, span->start, span->end);
 	tw_time duration = span->end - span->start;
 	cost->uncertainty += (double)(duration - span->duration_min);
 	if (open->len) {
@@ -128,6 +187,9 @@ static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *tim
 	while (tw_spans_next_track(&spans)) {
 		struct tw_span call = { 0 }; // the outermost one
 		bool wanted = false;
+		builder->finder = (struct tw_event_finder){ .events = tw_timeline_events(
+								    timeline, spans.track) };
+		tw_sample_owners_begin(&builder->owners, builder->finder.events, spans.track, true);
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
 			bool inside = span->depth > call.depth && span->end <= call.end;
 			if (!call.id || (!inside && !tw_call_extend(&call, span))) {
@@ -143,6 +205,8 @@ static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *tim
 			if (wanted && !add_span(builder, typical ? TW_TYPICAL : TW_SLOW, span, err))
 				return false;
 		}
+		if (!credit_samples(builder, typical ? TW_TYPICAL : TW_SLOW))
+			return tw_fail_memory(err);
 	}
 	return !spans.failed;
 }
@@ -156,6 +220,9 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 		cost->instructions /= calls;
 		cost->self /= calls;
 		cost->uncertainty /= calls;
+		cost->fault_time /= calls;
+		for (size_t event = 0; event < TW_MAX_SAMPLED; event++)
+			cost->samples[event] /= calls;
 		cost->total += cost->self;
 		cost->waits += tw_function_is_wait(node->function) ? cost->self : 0;
 		cost->gaps += tw_function_is_gap(node->function) ? cost->self : 0;
@@ -170,9 +237,11 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 
 bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
 			const struct tw_filter *population, const struct tw_map *typical,
-			tw_cost_tree *out, struct tw_error *err)
+			tw_cost_tree *out, tw_node_samples *samples, struct tw_error *err)
 {
-	tw_cleanup(free_builder) struct cost_tree_builder builder = { .nodes = out };
+	tw_cleanup(free_builder) struct cost_tree_builder builder = { .nodes = out,
+								      .on_cpu = population->on_cpu,
+								      .samples = samples };
 	struct tw_filter one = tw_call_window(timeline, slow, population->inlined);
 	uint32_t root;
 	// A node's call site is that of the first call added, which should be the slow call's. But

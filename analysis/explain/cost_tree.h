@@ -1,10 +1,12 @@
 /* cost_tree.h: a call tree that holds the cost of one slow call beside the mean of typical calls.
  *
  * Recursion is folded into the outermost call of its function, so that its cost is in one node.
- * The target of a tail call is a child of the function that jumped. */
+ * The target of a tail call is a child of the function that jumped. Waits of different kinds, such
+ * as two system calls, are different nodes. */
 #pragma once
 
 #include "analysis/profile/call_tree.h"
+#include "decoder/events/detail.h"
 #include "decoder/timeline/calls.h"
 
 enum tw_cost_side { TW_SLOW, TW_TYPICAL };
@@ -14,6 +16,7 @@ struct tw_mean_cost {
 	double calls, instructions, self;
 	double uncertainty;        // how much of `self` may belong to its caller or its callees
 	double total, waits, gaps; // these three include callees; waits are outside user code
+	double samples[TW_MAX_SAMPLED], fault_time; // without callees
 	bool partial; // a span of it is cut or has a gap, so `instructions` is a lower bound
 };
 
@@ -23,14 +26,26 @@ struct tw_cost_node {
 	struct tw_mean_cost sides[2];
 	bool tail;          // its first call was a tail call
 	uint64_t call_site; // of its first call, in the image of its parent; 0: unknown
+	struct tw_wait wait;
+	const struct tw_interval *longest; // of the slow call's, if the node is [off-cpu]
+	bool is_handler;                   // of a signal, in the slow call
 };
+
+// A sample of the slow call.
+struct tw_node_sample {
+	struct tw_placed_sample placed;
+	uint32_t node;
+};
+
+typedef TW_VEC(struct tw_node_sample) tw_node_samples;
 
 typedef TW_VEC(struct tw_cost_node) tw_cost_tree;
 
-// The keys of `typical` are the ids of the typical calls, which `population` must select.
+// The keys of `typical` are the ids of the typical calls, which `population` must select. Under
+// its `on_cpu`, the tree has no time off the CPU.
 bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
 			const struct tw_filter *population, const struct tw_map *typical,
-			tw_cost_tree *out, struct tw_error *err);
+			tw_cost_tree *out, tw_node_samples *samples, struct tw_error *err);
 
 static inline bool tw_function_is_wait(uint32_t function)
 {

@@ -1,7 +1,10 @@
 /* explain.c: picks the slow call and the typical ones, and compares them. */
 #include "analysis/explain/explain.h"
 
+#include "analysis/explain/outside.h"
 #include "base/cleanup.h"
+
+#include <string.h>
 
 #define SAMPLE_SIZE 1024
 
@@ -73,7 +76,17 @@ static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *p
 	return true;
 }
 
-static enum tw_caveat find_caveat(const struct tw_explanation *found)
+// Probes time a call into a library from its call site, so they know the function by name alone.
+static bool is_in_library(struct tw_timeline *timeline, const struct tw_explanation *found)
+{
+	struct tw_functions *functions = tw_timeline_functions(timeline);
+	const struct tw_cause *cause = found->causes.items;
+	uint32_t function = cause->hottest ? cause->hottest : cause->function;
+	return strcmp(tw_function_image_name(functions, function),
+		      tw_function_image_name(functions, found->slow.span.function)) != 0;
+}
+
+static enum tw_caveat find_caveat(struct tw_timeline *timeline, const struct tw_explanation *found)
 {
 	const struct tw_span *slow = &found->slow.span;
 	if (!found->causes.len)
@@ -81,8 +94,16 @@ static enum tw_caveat find_caveat(const struct tw_explanation *found)
 	if (found->typical.track && !(slow->flags & TW_SPAN_CUT) &&
 	    slow->duration_min <= found->typical.span.duration_max)
 		return TW_CAVEAT_UNCERTAINTY;
-	bool self_time = found->causes.items->kind == TW_CAUSE_SELF_TIME;
-	return self_time && !slow->instructions ? TW_CAVEAT_NO_BRANCHES : TW_CAVEAT_NONE;
+	if (found->causes.items->wait.preempted)
+		return TW_CAVEAT_PREEMPTED;
+	enum tw_cause_kind kind = found->causes.items->kind;
+	const struct tw_setup *setup = &tw_timeline_recording(timeline)->setup;
+	if (tw_source_caps(setup->source)->has_branches)
+		return TW_CAVEAT_NONE;
+	if ((kind == TW_CAUSE_SELF_TIME || kind == TW_CAUSE_NEW_CALLEE) &&
+	    !setup->sampling.tracepoints && is_in_library(timeline, found))
+		return TW_CAVEAT_NO_SYSCALLS;
+	return kind == TW_CAUSE_SELF_TIME ? TW_CAVEAT_NO_BRANCHES : TW_CAVEAT_NONE;
 }
 
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
@@ -96,17 +117,23 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 			       filter->function ? filter->function : "");
 	out->unseen = TW_MAX(tw_call_time(&out->slow) - tw_call_traced_time(&out->slow), 0);
 	out->wrapped = tw_call_has_wrapped(timeline, &out->slow);
-	struct tw_filter population = { .function = filter->function, .inlined = filter->inlined };
+	struct tw_filter population = { .function = filter->function,
+					.inlined = filter->inlined,
+					.on_cpu = filter->on_cpu };
+	out->on_cpu = filter->on_cpu;
 	if (!population.function)
 		population.function =
 			tw_function_name(tw_timeline_functions(timeline), out->slow.span.function);
 	tw_cleanup(tw_map_free) struct tw_map typical = { 0 };
 	tw_cleanup(tw_vec_free) tw_cost_tree tree = { 0 };
+	tw_cleanup(tw_vec_free) tw_node_samples samples = { 0 };
 	if (!pick_typical(timeline, &population, &typical, out, err) ||
-	    !tw_cost_tree_build(timeline, &out->slow, &population, &typical, &tree, err) ||
+	    !tw_cost_tree_build(timeline, &out->slow, &population, &typical, &tree, &samples,
+				err) ||
 	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter->inlined,
 				&out->divergence, err) ||
-	    !tw_causes_find(timeline, &tree, &out->divergence, out->unseen, &out->causes, err))
+	    !tw_causes_find(timeline, &tree, &out->divergence, out->unseen, &out->causes, err) ||
+	    !tw_causes_add_outside(timeline, &out->slow, &tree, &samples, &out->causes, err))
 		return false;
 	tw_time slow = tw_call_time(&out->slow), median = tw_call_time(&out->typical);
 	out->slowdown = median ? (double)slow / (double)median : 0;
@@ -117,7 +144,7 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 	const struct tw_addr_location *turn = out->causes.len ? &out->causes.items->turn : first;
 	out->later_turn = turn->function &&
 			  (turn->function != first->function || turn->offset != first->offset);
-	out->caveat = find_caveat(out);
+	out->caveat = find_caveat(timeline, out);
 	return true;
 }
 

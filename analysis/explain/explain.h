@@ -8,6 +8,8 @@ enum tw_caveat {
 	TW_CAVEAT_NONE,
 	TW_CAVEAT_UNCERTAINTY, // the bounds of the two calls' durations overlap
 	TW_CAVEAT_NO_BRANCHES, // the main cause is self time, which probes cannot break down
+	TW_CAVEAT_NO_SYSCALLS, // the same, in a library, and system calls were not traced
+	TW_CAVEAT_PREEMPTED,   // the main cause may hide a call that is slow by its own doing
 };
 
 struct tw_explanation {
@@ -23,6 +25,7 @@ struct tw_explanation {
 	struct tw_divergence divergence; // from the median call
 	bool later_turn; // the branch that led to the main cause is not the first that differs
 	enum tw_caveat caveat;
+	bool on_cpu; // all times leave out that off the CPU
 };
 
 // Explains the slowest of the calls that `filter` selects, against the function's calls in the

@@ -40,8 +40,8 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 		}
 		out->with_gaps += !!(call->span.flags & TW_SPAN_HAS_GAP);
 		out->uncertain += tw_call_is_uncertain(call);
-		tw_time uncertainty =
-			TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
+		tw_time uncertainty = TW_MAX(time + call->off_cpu - call->span.duration_min,
+					     call->span.duration_max - time - call->off_cpu);
 		if (!tw_distribution_add(&out->distribution, time, call->recorded ? 0 : uncertainty,
 					 err))
 			return false;
@@ -62,7 +62,7 @@ static bool selects_whole_run(const struct tw_timeline *timeline, const struct t
 {
 	const char *trigger = tw_timeline_recording(timeline)->setup.trigger;
 	if (!trigger || tw_timeline_unit(timeline) != TW_UNIT_NS || filter->snapshot ||
-	    filter->thread || filter->from || filter->until)
+	    filter->thread || filter->from || filter->until || filter->on_cpu)
 		return false;
 	return !strcmp(trigger, filter->function) || tw_name_matches(name, trigger);
 }

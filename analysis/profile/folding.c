@@ -4,8 +4,32 @@
 #define WINDOW_CALLS (1 << 18)
 #define OUTLIER_FACTOR 3
 
-static struct tw_call_row *add_call(struct tw_call_row *row, const struct tw_track *track,
-				    const struct tw_span *span, uint32_t level)
+static void add_events(struct tw_folder *folder, struct tw_call_row *row,
+		       const struct tw_span *span)
+{
+	const struct tw_track_events *events =
+		tw_timeline_events(folder->list->timeline, row->track);
+	if (folder->finder.events != events)
+		folder->finder = (struct tw_event_finder){ .events = events };
+	struct tw_wait wait = tw_wait_of(events, span), *all = &row->wait;
+	if (span == row->first)
+		*all = wait;
+	all->syscall = all->syscall == wait.syscall ? wait.syscall : TW_NO_SYSCALL;
+	all->in_fault &= wait.in_fault;
+	all->preempted &= wait.preempted;
+	all->blocked &= wait.blocked;
+	struct tw_event_counts counts;
+	if (!tw_find_events(&folder->finder, span->start, span->end, &counts))
+		return;
+	tw_time_add(&row->events.off_cpu, counts.off_cpu);
+	row->events.partial |= counts.partial;
+	for (uint32_t event = 0; event < events->sampled; event++)
+		row->events.samples[event] += counts.samples[event];
+}
+
+static struct tw_call_row *add_call(struct tw_folder *folder, struct tw_call_row *row,
+				    const struct tw_track *track, const struct tw_span *span,
+				    uint32_t level)
 {
 	tw_time duration = span->end - span->start;
 	if (!row->calls)
@@ -21,6 +45,7 @@ static struct tw_call_row *add_call(struct tw_call_row *row, const struct tw_tra
 	tw_time_add(&row->total, duration);
 	tw_time_add(&row->total_min, span->duration_min);
 	tw_time_add(&row->total_max, span->duration_max);
+	add_events(folder, row, span);
 	row->any_flags |= span->flags;
 	row->all_flags &= span->flags;
 	return row;
@@ -86,7 +111,8 @@ static bool sum_run(struct tw_folder *folder, const struct tw_loop_item *item,
 			return false;
 		if (!tw_vec_fill(&folder->rows, (size_t)path + 1))
 			return tw_fail_memory(err);
-		add_call(&folder->rows.items[path], folder->track, &item->span, item->span.depth);
+		add_call(folder, &folder->rows.items[path], folder->track, &item->span,
+			 item->span.depth);
 	}
 	for (path = folder->rows.len; --path;) {
 		struct tw_call_row *parent =
@@ -129,7 +155,8 @@ const struct tw_call_row *tw_folder_next(struct tw_folder *folder)
 	folder->single.calls = 0;
 	if (!folder->fold) {
 		const struct tw_listed_call *call = tw_call_list_next(folder->list);
-		return call ? add_call(&folder->single, call->track, call->span, call->level)
+		return call ? add_call(folder, &folder->single, call->track, call->span,
+				       call->level)
 			    : NULL;
 	}
 	if (folder->next_row)
@@ -141,7 +168,8 @@ const struct tw_call_row *tw_folder_next(struct tw_folder *folder)
 	const struct tw_loop_item *end = &folder->window.items[item->run_end];
 	folder->next_item = item->run_end;
 	if (end == item + 1)
-		return add_call(&folder->single, folder->track, &item->span, item->span.depth);
+		return add_call(folder, &folder->single, folder->track, &item->span,
+				item->span.depth);
 	folder->list->failed = !sum_run(folder, item, end, folder->list->err);
 	return folder->list->failed ? NULL : next_in_run(folder);
 }

@@ -7,6 +7,7 @@
 #include "analysis/profile/call_list.h"
 #include "analysis/profile/call_tree.h"
 #include "analysis/profile/loops.h"
+#include "decoder/events/detail.h"
 
 // One call, or all the calls in a run (see loops.h) that have the same call path.
 struct tw_call_row {
@@ -21,6 +22,8 @@ struct tw_call_row {
 	bool partial;             // its run has a gap or is cut, so it may have more calls
 	bool has_outlier;         // the slowest call took several times the mean
 	bool interleaved;         // its calls alternate with those of neighbouring rows
+	struct tw_event_counts events;
+	struct tw_wait wait;                // as far as all its calls agree
 	uint32_t first_child, next_sibling; // private: rows of the same run; 0: none
 };
 
@@ -33,6 +36,7 @@ struct tw_folder {
 	const struct tw_track *track;           // of the window
 	TW_VEC(struct tw_loop_item) window;
 	uint32_t next_item;
+	struct tw_event_finder finder;
 	struct tw_call_row single; // for a call that is in no run
 	struct tw_call_tree run;
 	TW_VEC(struct tw_call_row) rows; // one for each path of `run`

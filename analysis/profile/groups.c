@@ -2,8 +2,10 @@
 #include "analysis/profile/groups.h"
 
 #include "analysis/profile/ancestry.h"
+#include "analysis/profile/event_sums.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/timeline/filter.h"
 #include "decoder/timeline/losses.h"
 #include "decoder/timeline/spans.h"
 
@@ -18,6 +20,7 @@ struct group_builder {
 	TW_VEC(uint32_t) of_function; // group + 1
 	TW_VEC(uint32_t) active;      // for each group, how many of its spans are open
 	tw_ancestry open;             // `data` is the span's group
+	struct tw_event_sums events;  // by group; by function if that is the grouping
 };
 
 static void free_builder(struct group_builder *builder)
@@ -26,6 +29,7 @@ static void free_builder(struct group_builder *builder)
 	tw_vec_free(&builder->of_function);
 	tw_vec_free(&builder->active);
 	tw_vec_free(&builder->open);
+	tw_event_sums_free(&builder->events);
 }
 
 // Finds or adds a group. If another name has taken `key`, the keys after it are tried.
@@ -89,11 +93,13 @@ static bool sum_by_name(struct group_builder *builder, struct tw_timeline *timel
 		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
 	for (; tw_spans_next_track(&spans); leave(builder, NULL)) {
 		builder->thread = spans.track->thread;
+		tw_event_sums_next_track(&builder->events, timeline, spans.track, true);
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
 			uint32_t group;
 			if (!group_of(builder, span->function, &group))
 				return tw_fail_memory(err);
 			leave(builder, span);
+			tw_event_sums_add(&builder->events, span, group);
 			bool outermost = !builder->active.items[group]++;
 			tw_cost_add(&builder->groups->items[group].cost, span,
 				    outermost ? span->end - span->start : 0);
@@ -116,7 +122,10 @@ static bool sum_by_thread(struct group_builder *builder, struct tw_timeline *tim
 				&group))
 			return tw_fail_memory(err);
 		struct tw_cost *cost = &builder->groups->items[group].cost;
+		tw_event_sums_next_track(&builder->events, timeline, spans.track,
+					 tw_filter_selects_calls(filter));
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			tw_event_sums_add(&builder->events, span, group);
 			tw_cost_add(cost, span, span->self);
 			// Entering [kernel] or another pseudo-function is not a call.
 			cost->calls -= span->function < TW_FUNCTION_FIRST &&
@@ -126,11 +135,43 @@ static bool sum_by_thread(struct group_builder *builder, struct tw_timeline *tim
 	return !spans.failed;
 }
 
+static bool has_events(const struct tw_timeline *timeline)
+{
+	size_t count;
+	const struct tw_track *tracks = tw_timeline_tracks(timeline, &count);
+	for (size_t i = 0; i < count; i++) {
+		const struct tw_track_events *events = tw_timeline_events(timeline, &tracks[i]);
+		if (events->sampled || events->knows_off_cpu)
+			return true;
+	}
+	return false;
+}
+
+static bool sum_with_events(struct group_builder *builder, struct tw_timeline *timeline,
+			    const struct tw_filter *filter, tw_costs *costs, struct tw_error *err)
+{
+	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
+		tw_spans_open(timeline, filter, TW_ANY_ORDER, err);
+	while (tw_spans_next_track(&spans)) {
+		tw_event_sums_next_track(&builder->events, timeline, spans.track,
+					 tw_filter_selects_calls(filter));
+		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+			if (!tw_vec_fill(costs, (size_t)span->function + 1))
+				return tw_fail_memory(err);
+			tw_cost_add(&costs->items[span->function], span, span->unique);
+			tw_event_sums_add(&builder->events, span, span->function);
+		}
+	}
+	return !spans.failed;
+}
+
 static bool sum_by_function(struct group_builder *builder, struct tw_timeline *timeline,
 			    const struct tw_filter *filter, struct tw_error *err)
 {
 	tw_cleanup(tw_vec_free) tw_costs costs = { 0 };
-	if (!tw_timeline_sum(timeline, filter, &costs, err))
+	if (builder->options.with_events && has_events(timeline)
+		    ? !sum_with_events(builder, timeline, filter, &costs, err)
+		    : !tw_timeline_sum(timeline, filter, &costs, err))
 		return false;
 	for (uint32_t function = 0; function < costs.len; function++) {
 		if (!costs.items[function].spans)
@@ -200,12 +241,19 @@ bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filte
 	if (!sum(&builder, timeline, filter, err) ||
 	    !tw_losses_find(timeline, filter, &losses, err))
 		return false;
+	tw_event_sums_end(&builder.events);
+	if (builder.events.failed)
+		return tw_fail_memory(err);
 	tw_time time = 0;
 	tw_vec_each(group, out)
 		tw_time_add(&time, group->cost.self);
 	size_t kept = 0;
 	tw_vec_each(group, out) {
 		group->partial = is_partial(timeline, options->grouping, group, losses);
+		group->events = tw_event_sums_of(
+			&builder.events,
+			options->grouping == TW_BY_FUNCTION ? group->function : group - out->items);
+		group->knows_off_cpu = builder.events.track && !builder.events.off_cpu_unknown;
 		group->self_share = (double)group->cost.self / (double)time;
 		group->total_share = (double)group->cost.total / (double)time;
 		if (group->cost.whole)

@@ -20,6 +20,7 @@ enum tw_group_order {
 struct tw_group_options {
 	enum tw_grouping grouping;
 	enum tw_group_order order;
+	bool with_events; // which takes longer, if the recording has any
 };
 
 struct tw_group {
@@ -27,6 +28,8 @@ struct tw_group {
 	uint32_t function;              // the first one seen in it
 	const struct tw_thread *thread; // likewise; null when grouped by function
 	struct tw_cost cost;
+	struct tw_event_counts events; // as in event_sums.h
+	bool knows_off_cpu;
 	bool partial;                   // its counts and sums are lower bounds
 	double self_share, total_share; // of the self time of all groups; NaN if that is 0
 	tw_time mean;                   // duration of the spans that are not cut, if there are any

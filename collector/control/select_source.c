@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/procfs.h"
-#include "collector/sources/source.h"
+#include "collector/sampler/sampler.h"
 
 static void suggest_probe(struct tw_error *err)
 {
@@ -101,5 +101,6 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 	session->caps = tw_source_caps(session->setup.source);
 	session->setup.trigger = tw_trigger_name(options);
 	return check_supported(session, err) &&
-	       (!tw_times_every_call(options) || set_up_latency(snapshots, err));
+	       (!tw_times_every_call(options) || set_up_latency(snapshots, err)) &&
+	       tw_sampler_open(session, &(struct tw_sampling_options){ 0 }, err);
 }

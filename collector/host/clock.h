@@ -33,3 +33,11 @@ static inline struct tw_tsc_sample tw_tsc_sample_now(void)
 	}
 	return best;
 }
+
+// The TSC at a CLOCK_MONOTONIC_RAW time between two samples. Counting back from the later one,
+// which should be fresh, keeps the error small however long the run is.
+static inline uint64_t tw_tsc_at(struct tw_tsc_sample began, struct tw_tsc_sample now, uint64_t ns)
+{
+	double ticks_per_ns = (double)(now.tsc - began.tsc) / (double)(now.ns - began.ns);
+	return now.tsc - (int64_t)((double)(int64_t)(now.ns - ns) * ticks_per_ns);
+}

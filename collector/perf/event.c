@@ -5,15 +5,21 @@
 #include "collector/host/machine.h"
 
 #include <errno.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 int tw_event_open(struct perf_event_attr attr, int32_t tid)
 {
-	attr.size = sizeof(attr);
 	attr.exclude_kernel = attr.exclude_hv = attr.sample_id_all = true;
 	attr.sample_type = PERF_SAMPLE_TIME;
+	return tw_event_open_exactly(attr, tid);
+}
+
+int tw_event_open_exactly(struct perf_event_attr attr, int32_t tid)
+{
+	attr.size = sizeof(attr);
 	return tw_keep_descriptors_free(
 		(int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC));
 }
@@ -73,11 +79,29 @@ static const void *word_at(const struct tw_event *event, uint64_t position)
 	return (const uint8_t *)event->page + TW_PAGE_BYTES + (position & (event->data_bytes - 1));
 }
 
+size_t tw_event_waiting(const struct tw_event *event)
+{
+	return __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE) - event->page->data_tail;
+}
+
+size_t tw_event_copy_next(struct tw_event *event, uint64_t *words, size_t bytes)
+{
+	if (!tw_event_waiting(event))
+		return 0;
+	uint64_t tail = event->page->data_tail;
+	size_t size = ((const struct perf_event_header *)word_at(event, tail))->size;
+	for (size_t at = 0; at < TW_MIN(size, bytes); at += sizeof(*words))
+		*words++ = *(const uint64_t *)word_at(event, tail + at);
+	// The kernel may overwrite the record as soon as it sees this.
+	__atomic_store_n(&event->page->data_tail, tail + size, __ATOMIC_RELEASE);
+	return size;
+}
+
 bool tw_event_next(struct tw_event *event, struct tw_event_record *out)
 {
-	uint64_t tail = event->page->data_tail;
-	if (tail == __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE))
+	if (!tw_event_waiting(event))
 		return false;
+	uint64_t tail = event->page->data_tail;
 	const struct perf_event_header *header = word_at(event, tail);
 	*out = (struct tw_event_record){
 		.type = header->type,
@@ -94,4 +118,11 @@ bool tw_event_next(struct tw_event *event, struct tw_event_record *out)
 	// The kernel may overwrite the record as soon as it sees this.
 	__atomic_store_n(&event->page->data_tail, tail + header->size, __ATOMIC_RELEASE);
 	return true;
+}
+
+void tw_event_clear_wakeups(int epoll_fd)
+{
+	struct epoll_event ready[64];
+	while (epoll_wait(epoll_fd, ready, TW_COUNT(ready), 0) == TW_COUNT(ready))
+		continue;
 }

@@ -20,6 +20,8 @@ struct tw_event {
 // Opens the event for user space only, with a time in every record. Returns -1 and sets errno on
 // failure.
 int tw_event_open(struct perf_event_attr attr, int32_t tid);
+// The same, but with the attr as it is.
+int tw_event_open_exactly(struct perf_event_attr attr, int32_t tid);
 // Takes over `fd`, even if it fails, which sets errno. Sizes are powers of two; `aux_bytes` may be
 // 0. The AUX ring overwrites its oldest bytes unless `streaming`.
 bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming,
@@ -40,3 +42,11 @@ struct tw_event_record {
 
 // Takes the oldest record from the ring, if there is one.
 bool tw_event_next(struct tw_event *event, struct tw_event_record *out);
+// The same for a record of any type: copies what fits of it, and returns its size, or 0.
+size_t tw_event_copy_next(struct tw_event *event, uint64_t *words, size_t bytes);
+// The bytes of records in the ring.
+size_t tw_event_waiting(const struct tw_event *event);
+
+// For an epoll instance that watches events. Each is readable only once for a wake-up, which
+// polling the instance has used up. So this only clears hang-ups, and every ring has to be checked.
+void tw_event_clear_wakeups(int epoll_fd);

@@ -62,8 +62,10 @@ struct tw_task {
 	uint64_t born;
 	bool begun; // the recorders have had its thread_begin
 	bool exited;
-	bool paused; // outside a region, so not recorded
+	bool paused;      // outside a region, so not recorded
+	uint64_t resumed; // when it last entered one
 	void *source_data, *latency_data;
+	struct tw_thread_log *log;     // private to sampler/
 	struct tw_followed_call *call; // private to triggers/triggers.c
 
 	// When tickwise kept it stopped since its last snapshot, and for how long in all, by the

@@ -1,5 +1,7 @@
 #include "collector/session/capture.h"
 
+#include "base/cleanup.h"
+
 #include <errno.h>
 
 // The cost of a thread's FORK, COMM, ITRACE_START and EXIT records.
@@ -103,6 +105,24 @@ void tw_capture_events(struct tw_capture *capture, struct tw_task *task, uint64_
 	} while (at < count);
 }
 
+void tw_capture_samples(struct tw_capture *capture, struct tw_task *task, uint64_t from,
+			uint64_t until, const struct tw_buffer *samples)
+{
+	struct tw_fragment_record record = {
+		.kind = TW_RECORD_SAMPLES, .time = from, .until = until, .len = samples->len
+	};
+	add(capture, task, &record, samples->data);
+}
+
+void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t from,
+		     uint64_t until, enum tw_blob_kind kind, const struct tw_buffer *blob)
+{
+	struct tw_fragment_record record = {
+		.kind = TW_RECORD_BLOB, .blob = kind, .time = from, .until = until, .len = blob->len
+	};
+	add(capture, task, &record, blob->data);
+}
+
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted)
 {
@@ -170,6 +190,28 @@ void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct
 	}
 	tw_map_remove(&from->part_of, (uintptr_t)task);
 	compact(from);
+}
+
+void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_capture *to)
+{
+	tw_cleanup(tw_map_free) struct tw_map moved = { 0 };
+	tw_vec_each(part, &from->parts)
+		if (part->tid != except && !tw_map_set(&moved, part->tid, true))
+			return;
+	tw_vec_each(part, &to->parts) {
+		if (!tw_map_find(&moved, part->tid))
+			continue;
+		to->bytes -= part->bytes;
+		empty_part(part);
+	}
+	compact(to);
+	tw_vec_each(part, &from->parts)
+		if (part->tid == except) {
+			from->bytes -= part->bytes;
+			empty_part(part);
+		}
+	compact(from);
+	tw_capture_move(from, NULL, to);
 }
 
 size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)

@@ -42,6 +42,12 @@ void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t
 void tw_capture_events(struct tw_capture *capture, struct tw_task *task, uint64_t time,
 		       struct tw_probe_batch batch, const struct tw_probe_event *events,
 		       size_t count);
+// These two are about the time from `from` to `until`, and are dropped if the trace of that time
+// is. The samples are from tw_encode_sample, and the blob gets the time `until`.
+void tw_capture_samples(struct tw_capture *capture, struct tw_task *task, uint64_t from,
+			uint64_t until, const struct tw_buffer *samples);
+void tw_capture_blob(struct tw_capture *capture, struct tw_task *task, uint64_t from,
+		     uint64_t until, enum tw_blob_kind kind, const struct tw_buffer *blob);
 void tw_capture_switch(struct tw_capture *capture, struct tw_task *task, uint64_t time, bool out,
 		       bool preempted);
 void tw_capture_hold(struct tw_capture *capture, struct tw_task *task, const struct tw_hold *hold);
@@ -58,6 +64,8 @@ void tw_capture_pin(struct tw_capture *capture, const struct tw_task *task);
 // Moves the task's part, or all sealed parts if `task` is null, to a capture that has no such part.
 // The counts of what is lacking move too.
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to);
+// Moves the parts of all threads but one, all sealed, in place of those that `to` has of them.
+void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_capture *to);
 // Drops the oldest sealed parts until no more than this is left. Gives how many threads that took
 // from, leaving out those that an earlier cut has counted.
 size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);

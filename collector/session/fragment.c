@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "recording/format/packets.h"
 #include "recording/format/probe.h"
+#include "recording/writer/samples.h"
 
 enum { EVENT = sizeof(struct tw_probe_event) };
 
@@ -12,15 +13,21 @@ struct cut_point {
 	uint64_t time;
 };
 
+static bool is_sideband(const struct tw_fragment_record *record)
+{
+	return record->kind != TW_RECORD_TRACE && record->kind != TW_RECORD_EVENTS;
+}
+
 static uint64_t cost_of(const struct tw_fragment_record *record)
 {
 	// The headers of the perf records. The writer splits long trace into several.
-	static const uint64_t headers[] = { [TW_RECORD_TRACE] = 256,
-					    [TW_RECORD_EVENTS] = 112,
-					    [TW_RECORD_SWITCH] = 48,
-					    [TW_RECORD_HOLD] = 96 };
+	static const uint64_t headers[] = {
+		[TW_RECORD_TRACE] = 256, [TW_RECORD_EVENTS] = 112, [TW_RECORD_SWITCH] = 48,
+		[TW_RECORD_HOLD] = 96,   [TW_RECORD_SAMPLES] = 0,  [TW_RECORD_BLOB] = 96
+	};
 	return headers[record->kind] + record->len +
-	       (record->kind == TW_RECORD_TRACE ? record->len / 64 : 0);
+	       (record->kind == TW_RECORD_TRACE || record->kind == TW_RECORD_BLOB ? record->len / 64
+										  : 0);
 }
 
 void tw_fragment_add(struct tw_fragment *fragment, const struct tw_fragment_record *record,
@@ -88,7 +95,7 @@ static struct cut_point next_cut_point(const struct tw_fragment *fragment,
 	struct tw_cursor cursor = records_of(fragment);
 	struct tw_fragment_record record;
 	for (const uint8_t *bytes; (bytes = next_record(&cursor, &record));) {
-		if (!record.len || cursor.pos <= from)
+		if (!record.len || is_sideband(&record) || cursor.pos <= from)
 			continue;
 		size_t start = cursor.pos - record.len;
 		uint64_t tsc = record.time;
@@ -110,7 +117,7 @@ static uint64_t slice(const struct tw_fragment *fragment, struct cut_point cut, 
 	for (const uint8_t *bytes; (bytes = next_record(&cursor, &record));) {
 		size_t start = cursor.pos - record.len;
 		size_t older = TW_MIN(cut.at - TW_MIN(cut.at, start), record.len);
-		if (record.kind == TW_RECORD_SWITCH || record.kind == TW_RECORD_HOLD) {
+		if (is_sideband(&record)) {
 			if (newest ? TW_MAX(record.time, record.until) < cut.time
 				   : record.time >= cut.time)
 				continue;
@@ -204,6 +211,13 @@ bool tw_fragment_write(const struct tw_fragment *fragment, const struct tw_time_
 		case TW_RECORD_EVENTS:
 			if (!write_events(writer, stamp, &record, bytes))
 				return tw_fail_memory(err);
+			break;
+		case TW_RECORD_SAMPLES:
+			tw_writer_samples(writer, bytes, record.len);
+			break;
+		case TW_RECORD_BLOB:
+			stamp.time = record.until;
+			tw_writer_blob(writer, stamp, record.blob, bytes, record.len);
 			break;
 		case TW_RECORD_SWITCH:
 			tw_writer_switch(writer, stamp, record.out, record.preempted);

@@ -1,6 +1,6 @@
 /* fragment.h: consecutive records of one thread that wait to be written, in memory or in the spool.
  *
- * A fragment holds trace or probe events, and the context switches of the same time. It can be cut
+ * A fragment holds trace or probe events, and the sideband of the same time. It can be cut
  * wherever a decoder can start: at a PSB, or between two events. A fragment's cost is an upper
  * bound on the bytes that it will add to the file. */
 #pragma once
@@ -12,15 +12,18 @@ enum tw_fragment_record_kind {
 	TW_RECORD_TRACE,
 	TW_RECORD_EVENTS,
 	TW_RECORD_SWITCH,
-	TW_RECORD_HOLD
+	TW_RECORD_HOLD,
+	TW_RECORD_SAMPLES,
+	TW_RECORD_BLOB,
 };
 
-// In a fragment, each is followed by its `len` bytes of packets or probe events.
+// In a fragment, each is followed by its `len` bytes of packets, probe events, samples or blob.
 struct tw_fragment_record {
 	enum tw_fragment_record_kind kind;
 	bool lost_before, out, preempted;
+	uint8_t blob;   // enum tw_blob_kind
 	uint64_t time;  // a TSC for trace; else a perf time
-	uint64_t until; // a hold's end, or as in tw_probe_batch
+	uint64_t until; // the end of its time; for probe events, as in tw_probe_batch
 	uint32_t len;
 	uint32_t lasting_sp; // as in tw_probe_batch
 };

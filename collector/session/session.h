@@ -8,7 +8,7 @@
 
 #include <x86intrin.h>
 
-#define TW_MAX_RECORDERS 3 // the source, the latency probe and the triggers
+#define TW_MAX_RECORDERS 4 // the source, the latency probe, the sampler and the triggers
 
 struct tw_session {
 	const struct tw_record_options *options;
@@ -33,6 +33,8 @@ struct tw_session {
 	struct tw_snapshot last; // once `ending`: the final snapshot's reason and thread
 
 	const struct tw_source_caps *caps; // ask this, never which source it is
+
+	struct tw_recorder *sampler; // null if there are no perf events to sample
 
 	// Set by the source.
 	struct tw_recorder *source;

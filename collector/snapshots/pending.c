@@ -2,6 +2,17 @@
 
 #include "base/cleanup.h"
 
+// Several threads that wait for one lock end their calls one after another, and the first snapshot
+// takes the history of the thread that held it. So a snapshot that is dropped leaves its threads to
+// the next, if it holds more of the time of that one's call.
+static void bequeath(struct tw_pending_snapshot *dropped, struct tw_pending_snapshot *next)
+{
+	uint64_t time = dropped->info.time;
+	if (next->info.reason == TW_REASON_SLOW && !next->dropped && next->began < time &&
+	    (next->info.time < time || time - next->began > next->info.time - time))
+		tw_capture_replace(&dropped->capture, next->info.tid, &next->capture);
+}
+
 bool tw_pending_keep_slowest(tw_pending_list *list, uint64_t count, uint64_t *shortest)
 {
 	for (;;) {
@@ -11,14 +22,17 @@ bool tw_pending_keep_slowest(tw_pending_list *list, uint64_t count, uint64_t *sh
 			if (taken->info.reason != TW_REASON_SLOW)
 				continue;
 			slow++;
-			if (!fastest || taken->info.duration <= fastest->info.duration)
+			if (!fastest ||
+			    tw_judged_duration(&taken->info) <= tw_judged_duration(&fastest->info))
 				fastest = taken;
 		}
 		if (!fastest || slow < count)
 			return false;
-		*shortest = fastest->info.duration;
+		*shortest = tw_judged_duration(&fastest->info);
 		if (slow == count)
 			return true;
+		if (fastest < tw_vec_last(list))
+			bequeath(fastest, fastest + 1);
 		tw_capture_free(&fastest->capture);
 		memmove(fastest, fastest + 1, (tw_vec_last(list) - fastest) * sizeof(*fastest));
 		list->len--;
@@ -35,8 +49,8 @@ static int slowest_first(const void *left, const void *right)
 {
 	const struct tw_snapshot *a = &((const struct grant *)left)->snapshot->info;
 	const struct tw_snapshot *b = &((const struct grant *)right)->snapshot->info;
-	return a->duration != b->duration ? TW_COMPARE(b->duration, a->duration)
-					  : TW_COMPARE(a->time, b->time);
+	int order = TW_COMPARE(tw_judged_duration(b), tw_judged_duration(a));
+	return order ? order : TW_COMPARE(a->time, b->time);
 }
 
 static int least_wanted_first(const void *left, const void *right)

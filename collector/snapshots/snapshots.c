@@ -4,7 +4,7 @@
 #include "base/limits.h"
 #include "collector/host/clock.h"
 #include "collector/ptrace/procfs.h"
-#include "collector/sources/source.h"
+#include "collector/sampler/sampler.h"
 
 #include <string.h>
 
@@ -73,7 +73,7 @@ static bool save(struct tw_session *session, struct tw_task *task, struct tw_cap
 			tw_capture_hold(capture, task, &hold);
 	}
 	task->holds.len = 0;
-	return true;
+	return !has_trace || tw_sampler_save(session, task, capture, err);
 }
 
 static bool save_and_seal(struct tw_snapshots *snapshots, struct tw_task *task,

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/client.h"
 #include "collector/ptrace/maps.h"
+#include "collector/sampler/sampler.h"
 #include "collector/triggers/breakpoints.h"
 
 struct tw_followed_call {
@@ -52,8 +53,8 @@ static bool is_skipped(struct tw_triggers *triggers)
 static bool fire(struct tw_triggers *triggers, struct tw_snapshot info, uint64_t began,
 		 struct tw_error *err)
 {
-	bool too_fast =
-		info.reason == TW_REASON_SLOW && info.duration < triggers->snapshots->min_duration;
+	bool too_fast = info.reason == TW_REASON_SLOW &&
+			tw_judged_duration(&info) < triggers->snapshots->min_duration;
 	bool wanted =
 		!too_fast && !triggers->session->ending && !triggers->snapshots->wants_typical;
 	return !wanted || is_skipped(triggers) ||
@@ -79,7 +80,10 @@ static bool on_slow_call(void *context, const struct tw_slow_call *call, struct 
 					       tw_session_time(triggers->session, call->end_tsc),
 					       call->address, call->args);
 	info.duration = call->duration_ns;
-	bool fired = fire(triggers, info, tw_session_time(triggers->session, call->start_tsc), err);
+	uint64_t began = tw_session_time(triggers->session, call->start_tsc);
+	uint64_t off_cpu = tw_sampler_off_cpu(triggers->session, call->task, began, info.time);
+	info.off_cpu = TW_MIN(off_cpu, info.duration);
+	bool fired = fire(triggers, info, began, err);
 	tw_task_add_hold(call->task, call->end_tsc);
 	return fired;
 }
@@ -132,6 +136,7 @@ static bool begin_region(struct tw_triggers *triggers, struct tw_task *task, str
 	if (task->call->skipped)
 		return true;
 	task->paused = false;
+	task->resumed = tw_session_now(triggers->session);
 	triggers->entered_region = true;
 	if (!tw_modules_scan(triggers->snapshots->modules, task->process, task->tid, err))
 		return false;

@@ -7,6 +7,7 @@ struct flow_reader {
 	const struct tw_recording *recording;
 	struct tw_flow *flow;
 	struct tw_functions *functions;
+	tw_track_events_list events; // for each thread; empty if the trace has no real clock
 };
 
 struct flow_feeder {
@@ -119,8 +120,18 @@ static bool add_zones(struct tw_reader *reader, struct tw_error *err)
 	return true;
 }
 
+static const struct tw_track_events *events_of(const struct tw_reader *reader,
+					       const struct tw_track *track)
+{
+	static const struct tw_track_events none;
+	const struct flow_reader *self = (const struct flow_reader *)reader;
+	size_t index = track->thread - self->recording->threads.items;
+	return index < self->events.len ? &self->events.items[index] : &none;
+}
+
 static void close_reader(struct tw_reader *reader)
 {
+	tw_track_events_list_free(&((struct flow_reader *)reader)->events);
 	free(reader);
 }
 
@@ -132,11 +143,18 @@ bool tw_flow_reader_open(const struct tw_recording *recording, struct tw_flow *f
 	if (!self)
 		return tw_fail_memory(err);
 	*self = (struct flow_reader){
-		.reader = { *tw_flow_tracks(flow), open_feeder, add_zones, .close = close_reader },
+		.reader = { *tw_flow_tracks(flow), open_feeder, add_zones, .close = close_reader,
+			    .events = events_of },
 		.recording = recording,
 		.flow = flow,
 		.functions = functions,
 	};
+	const struct tw_track_list *tracks = &self->reader.tracks;
+	if (tracks->unit == TW_UNIT_NS &&
+	    !tw_track_events_of_threads(recording, tracks->origin, &self->events)) {
+		close_reader(&self->reader);
+		return tw_fail_memory(err);
+	}
 	*out = &self->reader;
 	return true;
 }

@@ -12,6 +12,7 @@ void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, 
 
 void tw_stack_free(struct tw_call_stack *stack)
 {
+	tw_map_free(&stack->syscalls);
 	tw_vec_each(fiber, &stack->parked)
 		tw_vec_free(fiber);
 	tw_vec_free(&stack->parked);

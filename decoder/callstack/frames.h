@@ -5,6 +5,7 @@
  * then those of the inlined functions that it is executing. */
 #pragma once
 
+#include "base/map.h"
 #include "decoder/branch.h"
 #include "decoder/callstack/code_cache.h"
 #include "decoder/spans/builder.h"
@@ -58,6 +59,7 @@ struct tw_call_stack {
 	struct tw_builder *builder;
 	const struct tw_view *view;
 	struct tw_code_cache cache;
+	struct tw_map syscalls; // the span flags for each system call instruction
 	bool inlines;
 	TW_VEC(tw_frame_list) parked;      // the stacks of other fibers, oldest first
 	bool surveying;                    // see gaps.h

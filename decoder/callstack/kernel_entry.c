@@ -47,12 +47,29 @@ static void abort_transaction(struct tw_kernel_entry *kernel, struct tw_call_sta
 	tw_stack_restore(stack, kernel->transaction.items + (kept - base), end - kept, 0);
 }
 
+// Names a system call by the code before it.
+static uint32_t syscall_flags(struct tw_call_stack *stack, uint64_t address)
+{
+	struct tw_location at = tw_view_locate(stack->view, address);
+	if (!at.image)
+		return 0;
+	const uint64_t place[] = { (uintptr_t)at.image, at.address };
+	uint64_t key = tw_hash_bytes(place, sizeof(place));
+	const uint64_t *known = tw_map_find(&stack->syscalls, key);
+	if (known)
+		return *known;
+	uint32_t flags = tw_flags_of_syscall(tw_image_syscall_at(at.image, at.address));
+	tw_builder_check(stack->builder, tw_map_set(&stack->syscalls, key, flags));
+	return flags;
+}
+
 void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		     const struct tw_branch *branch)
 {
 	switch (branch->kind) {
 	case TW_BRANCH_SYSCALL:
 		kernel->cause = TW_ENTRY_SYSCALL;
+		kernel->flags = kernel->timed ? syscall_flags(stack, branch->from) : 0;
 		// A system call that is restarted comes back to itself.
 		kernel->expected = (struct tw_resume_address){ branch->from, branch->len };
 		if (stack->top->roles & TW_ROLE_RETURNED) {
@@ -63,6 +80,7 @@ void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack
 	case TW_BRANCH_INTERRUPT:
 		if (kernel->cause != TW_ENTRY_ABORT)
 			kernel->cause = TW_ENTRY_INTERRUPT;
+		kernel->flags = TW_SPAN_INTERRUPT;
 		kernel->expected = (struct tw_resume_address){ branch->from, SOFT_INTERRUPT_BYTES };
 		break;
 	case TW_BRANCH_GAP:
@@ -132,8 +150,9 @@ static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *build
 {
 	const struct tw_switch *switches = kernel->thread->switches.items;
 	bool off_cpu = false;
-	tw_builder_open(builder, TW_FUNCTION_KERNEL,
-			kernel->cause == TW_ENTRY_BEFORE_TRACE ? TW_SPAN_CUT_START : 0, 0);
+	bool seen = kernel->cause != TW_ENTRY_BEFORE_TRACE;
+	uint32_t flags = seen ? kernel->flags : 0;
+	tw_builder_open(builder, TW_FUNCTION_KERNEL, seen ? flags : TW_SPAN_CUT_START, 0);
 	for (; kernel->next_switch < kernel->thread->switches.len; kernel->next_switch++) {
 		const struct tw_switch *change = &switches[kernel->next_switch];
 		tw_time time = from_perf_time(kernel, change->time);
@@ -144,7 +163,8 @@ static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *build
 		off_cpu = change->out;
 		tw_builder_advance(builder, (struct tw_bounded_time){ time, time, time }, true, 0);
 		tw_builder_close(builder, 0);
-		tw_builder_open(builder, off_cpu ? TW_FUNCTION_OFF_CPU : TW_FUNCTION_KERNEL, 0, 0);
+		tw_builder_open(builder, off_cpu ? TW_FUNCTION_OFF_CPU : TW_FUNCTION_KERNEL, flags,
+				0);
 	}
 	advance_to(builder, resume);
 	// With no switch back in, the end of the time off the CPU is not known.

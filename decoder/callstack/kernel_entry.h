@@ -21,6 +21,7 @@ struct tw_kernel_entry {
 	uint64_t origin;
 	bool timed; // false when time counts instructions, so that the kernel takes none
 	enum tw_entry_cause cause;
+	uint32_t flags; // of the spans that it makes
 	struct tw_resume_address expected;
 	uint32_t program; // changes at each execve
 	size_t next_switch, next_hold;

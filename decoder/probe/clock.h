@@ -5,11 +5,9 @@
  * stay unbiased and time never runs backwards. */
 #pragma once
 
-#include "base/limits.h"
+#include "decoder/events/track_events.h"
 #include "decoder/probe/events.h"
 #include "recording/format/metadata.h"
-
-#define TW_LATEST_TIME (TW_MAX_DAYS * 86400LL * 1000000000 * TW_TIME_SCALE)
 
 struct tw_tsc_scale {
 	uint64_t origin; // the TSC at time 0
@@ -27,14 +25,6 @@ static inline tw_time tw_ticks_to_time(const struct tw_tsc_scale *scale, uint64_
 static inline tw_time tw_tsc_to_time(const struct tw_tsc_scale *scale, uint64_t tsc)
 {
 	return tsc > scale->origin ? tw_ticks_to_time(scale, tsc - scale->origin) : 0;
-}
-
-// Converts a perf time to a tw_time from `origin`, clamped to the valid range.
-static inline tw_time tw_time_since(uint64_t origin, uint64_t perf_time)
-{
-	if (perf_time <= origin)
-		return 0;
-	return (tw_time)TW_MIN(perf_time - origin, TW_LATEST_TIME / TW_TIME_SCALE) * TW_TIME_SCALE;
 }
 
 // Estimates the costs from a track's calibration events. The fewer it has, the more weight goes to

@@ -8,17 +8,11 @@ enum { MIN_CALLS = 1000, MAX_SUGGESTED = 4 };
 #define NOTED_SHARE 0.33    // of a thread's time
 #define SUGGESTED_SHARE 0.1 // of the calls
 
-// With the probes' own time. A wait for the collector is both a pause and time off the CPU, so only
-// one of the two is taken out.
+// With the probes' own time. The track's clock has neither that nor the waits for the collector.
 static double time_on_cpu(const struct tw_probe_track *track, double own)
 {
-	tw_time time = track->raw_end - track->raw_start;
-	if (track->off_cpu == track->off_cpu_end)
-		return (double)(time - track->removed) + own;
-	for (const struct tw_off_cpu *off = track->off_cpu; off != track->off_cpu_end; off++)
-		if (off->start >= track->raw_start && off->start < track->raw_end)
-			time -= TW_MIN(TW_MIN(off->end, track->raw_end) - off->start, time);
-	return TW_MAX((double)time, own);
+	tw_time time = track->raw_end - track->raw_start - track->removed;
+	return (double)(time - tw_off_cpu_between(&track->kernel, 0, track->raw_end)) + own;
 }
 
 // The probes' share of the time, over the tracks where it exceeds NOTED_SHARE. 0 if those tracks

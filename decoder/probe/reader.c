@@ -4,9 +4,6 @@
 #include "decoder/probe/gap_search.h"
 #include "decoder/probe/overhead.h"
 
-// How far a context switch may seem to cross an event, since the two come from different clocks.
-#define CLOCKS_AGREE_WITHIN (2000LL * TW_TIME_SCALE)
-
 struct probe_reader {
 	struct tw_reader reader;
 	const struct tw_recording *recording;
@@ -24,7 +21,8 @@ struct probe_feeder {
 	struct tw_events events;
 	struct tw_probe_clock clock;
 	struct tw_probe_frames frames;
-	const struct tw_off_cpu *off_cpu, *off_cpu_end;
+	const struct tw_track_events *kernel;
+	size_t next_interval;
 	struct tw_totals totals;
 	bool in_gap;
 	bool gap_is_spanned;   // by the calls that are still open
@@ -38,32 +36,21 @@ static void advance(struct probe_feeder *feeder, tw_time time)
 	tw_builder_advance(feeder->builder, when, true, 0);
 }
 
-// An off-CPU interval that an event falls into has lost its true end, and is left out.
-static void show_off_cpu(struct probe_feeder *feeder, const struct tw_probe_clock *before,
-			 bool is_last)
+// Shows the system calls and the time off the CPU that came before the clock's time.
+static void show_intervals(struct probe_feeder *feeder)
 {
-	const struct tw_probe_clock *after = &feeder->clock;
-	for (; feeder->off_cpu < feeder->off_cpu_end && feeder->off_cpu->start < after->raw;
-	     feeder->off_cpu++) {
-		const struct tw_off_cpu *off = feeder->off_cpu;
-		if (feeder->in_gap || off->start + CLOCKS_AGREE_WITHIN < before->raw)
+	for (; feeder->next_interval < feeder->kernel->intervals.len; feeder->next_interval++) {
+		const struct tw_interval *interval =
+			&feeder->kernel->intervals.items[feeder->next_interval];
+		if (interval->start >= feeder->clock.time)
+			return;
+		if (interval->in_gap)
 			continue;
-		if (!is_last && off->end - CLOCKS_AGREE_WITHIN > after->raw) {
-			if (off->start + CLOCKS_AGREE_WITHIN > after->raw)
-				return; // it belongs after this event
-			continue;
-		}
-		tw_time room = after->time - before->time;
-		tw_time start = TW_MIN(tw_probe_clock_since(before, off->start), room);
-		tw_time end = TW_MIN(tw_probe_clock_since(before, off->end), room);
-		if (end <= start)
-			continue;
-		advance(feeder, before->time + start);
-		tw_builder_open(feeder->builder, off->function, 0, 0);
-		advance(feeder, before->time + end);
-		tw_builder_close(feeder->builder,
-				 is_last && off->end > after->raw ? TW_SPAN_CUT_END : 0);
-		feeder->totals.user_time -= end - start;
+		advance(feeder, interval->start);
+		tw_builder_open(feeder->builder, interval->function, 0, 0);
+		advance(feeder, interval->end);
+		tw_builder_close(feeder->builder, interval->cut ? TW_SPAN_CUT_END : 0);
+		feeder->totals.user_time -= interval->end - interval->start;
 	}
 }
 
@@ -98,13 +85,8 @@ static void end_gap(struct probe_feeder *feeder)
 
 static void move_to(struct probe_feeder *feeder, tw_time raw, uint32_t site)
 {
-	if (feeder->off_cpu < feeder->off_cpu_end && feeder->off_cpu->start < raw) {
-		struct tw_probe_clock before = feeder->clock;
-		tw_probe_clock_advance(&feeder->clock, raw, site);
-		show_off_cpu(feeder, &before, !site);
-	} else {
-		tw_probe_clock_advance(&feeder->clock, raw, site);
-	}
+	tw_probe_clock_advance(&feeder->clock, raw, site);
+	show_intervals(feeder);
 	feeder->builder->drift = feeder->clock.uncertainty;
 	advance(feeder, feeder->clock.time);
 	if (feeder->in_gap)
@@ -189,8 +171,7 @@ static void next_track(struct tw_feeder *base, const struct tw_time_range *range
 			   .raw = detail->raw_start,
 			   .time = track->start },
 		.frames.builder = feeder->builder,
-		.off_cpu = detail->off_cpu,
-		.off_cpu_end = detail->off_cpu_end,
+		.kernel = &detail->kernel,
 	};
 }
 
@@ -266,6 +247,17 @@ static bool find_undercounted(struct probe_reader *reader, struct tw_error *err)
 	return true;
 }
 
+static const struct tw_track_events *events_of(const struct tw_reader *base,
+					       const struct tw_track *track)
+{
+	return &((const struct probe_reader *)base)->tracks.details.items[track->index].kernel;
+}
+
+static tw_time place(const struct tw_reader *base, const struct tw_track *track, uint64_t time)
+{
+	return tw_probe_tracks_place(&((const struct probe_reader *)base)->tracks, track, time);
+}
+
 static void close_reader(struct tw_reader *base)
 {
 	struct probe_reader *reader = (struct probe_reader *)base;
@@ -298,6 +290,8 @@ bool tw_probe_reader_open(const struct tw_recording *recording,
 		.open_feeder = open_feeder,
 		.add_names = add_names,
 		.close = close_reader,
+		.events = events_of,
+		.place = place,
 	};
 	*out = &reader->reader;
 	return true;

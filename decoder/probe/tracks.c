@@ -1,5 +1,8 @@
 #include "decoder/probe/tracks.h"
 
+#include "base/cleanup.h"
+#include "decoder/probe/placement.h"
+
 // A damaged batch is left as an empty one after a loss, so that it shows as a gap.
 static bool add_batch(struct tw_probe_tracks *tracks, const struct tw_blob *blob)
 {
@@ -66,8 +69,22 @@ static bool find_tracks(struct tw_probe_tracks *tracks, const struct tw_recordin
 	return true;
 }
 
-static void measure_track(struct tw_probe_tracks *tracks, const struct tw_snapshot *snapshot,
-			  const struct tw_probe_costs *at_start, struct tw_probe_track *track)
+static inline void advance(struct tw_probe_clock *clock, struct tw_placement *placement,
+			   tw_time raw, uint32_t site, bool in_gap)
+{
+	if (placement->next >= raw) {
+		tw_probe_clock_advance(clock, raw, site);
+		return;
+	}
+	struct tw_probe_clock before = *clock;
+	tw_probe_clock_advance(clock, raw, site);
+	tw_placement_step(placement, &before, clock, in_gap, !site);
+}
+
+// `kernel` is the thread's. False when memory runs out.
+static bool measure_track(struct tw_probe_tracks *tracks, const struct tw_snapshot *snapshot,
+			  const struct tw_probe_costs *at_start,
+			  const struct tw_track_events *kernel, struct tw_probe_track *track)
 {
 	const struct tw_tsc_scale *scale = &tracks->scale;
 	track->costs = tw_fit_costs(at_start, scale, track->events);
@@ -75,18 +92,24 @@ static void measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 	struct tw_probe_clock clock = { .costs = &track->costs,
 					.raw = track->raw_start,
 					.time = track->raw_start };
+	struct tw_placement placement = tw_placement_begin(kernel, &clock, &track->kernel);
 	struct tw_events events = track->events;
+	bool in_gap = false;
 	for (struct tw_probe_event event; tw_events_next(&events, &event);) {
 		if (!tw_event_from_program(&event)) {
 			tw_probe_clock_skip(&clock, scale, &event);
+			in_gap |= event.site == TW_EVENT_LOST;
 			track->thinned_calls +=
 				event.site == TW_EVENT_THINNED_BEGIN ? event.sp / 2 : 0;
-			if (tw_event_bounds_thinned(&event))
-				tw_probe_clock_advance(&clock, tw_tsc_to_time(scale, event.tsc),
-						       event.site);
+			if (tw_event_bounds_thinned(&event)) {
+				advance(&clock, &placement, tw_tsc_to_time(scale, event.tsc),
+					event.site, in_gap);
+				in_gap = event.site == TW_EVENT_THINNED_BEGIN;
+			}
 			continue;
 		}
-		tw_probe_clock_advance(&clock, tw_tsc_to_time(scale, event.tsc), event.site);
+		advance(&clock, &placement, tw_tsc_to_time(scale, event.tsc), event.site, in_gap);
+		in_gap = false;
 		track->calls += !tw_event_closes(&event);
 		if (tw_event_function(&event) < tracks->calls.len)
 			tracks->calls.items[tw_event_function(&event)] += !tw_event_closes(&event);
@@ -97,29 +120,10 @@ static void measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 	if (snapshot->time)
 		until = TW_MIN(until, tw_time_since(tracks->origin, snapshot->time));
 	track->raw_end = TW_MAX(clock.raw, until);
-	tw_probe_clock_advance(&clock, track->raw_end, 0);
+	advance(&clock, &placement, track->raw_end, 0, in_gap);
 	track->removed = track->raw_end - clock.time;
-}
-
-static bool find_off_cpu(struct tw_probe_tracks *tracks, const struct tw_recording *recording)
-{
-	if (!tw_vec_fill(&tracks->off_cpu, recording->threads.len))
-		return false;
-	for (size_t i = 0; i < recording->threads.len; i++)
-		if (!tw_off_cpu_find(&recording->threads.items[i], tracks->origin,
-				     &tracks->off_cpu.items[i]))
-			return false;
-	tw_vec_each(track, &tracks->tracks) {
-		struct tw_probe_track *detail = &tracks->details.items[track->index];
-		const tw_off_cpu_list *all =
-			&tracks->off_cpu.items[track->thread - recording->threads.items];
-		if (!all->len)
-			continue;
-		size_t last = tw_off_cpu_after(all, detail->raw_end);
-		detail->off_cpu = all->items + tw_off_cpu_after(all, detail->raw_start);
-		detail->off_cpu_end = all->items + TW_MIN(last + 1, all->len);
-	}
-	return true;
+	tw_placement_end(&placement, track->removed);
+	return !placement.failed;
 }
 
 bool tw_probe_tracks_find(const struct tw_recording *recording, const struct tw_catalog *catalog,
@@ -145,22 +149,50 @@ bool tw_probe_tracks_find(const struct tw_recording *recording, const struct tw_
 	out->scale.conv = recording->setup.conv;
 	out->origin = out->tracks.len ? tw_perf_time(&out->scale.conv, out->scale.origin)
 				      : recording->began;
+	tw_cleanup(tw_track_events_list_free) tw_track_events_list kernel = { 0 };
+	if (!tw_track_events_of_threads(recording, out->origin, &kernel))
+		return tw_fail_memory(err);
 	tw_vec_each(track, &out->tracks) {
 		struct tw_probe_track *detail = &out->details.items[track->index];
-		measure_track(out, &recording->snapshots.items[track->snapshot], &catalog->costs,
-			      detail);
+		if (!measure_track(out, &recording->snapshots.items[track->snapshot],
+				   &catalog->costs,
+				   &kernel.items[track->thread - recording->threads.items], detail))
+			return tw_fail_memory(err);
 		track->start = detail->raw_start + detail->removed;
 	}
-	return find_off_cpu(out, recording) || tw_fail_memory(err);
+	return true;
 }
 
 void tw_probe_tracks_free(struct tw_probe_tracks *tracks)
 {
 	tw_vec_free(&tracks->batches);
 	tw_vec_free(&tracks->tracks);
+	tw_vec_each(detail, &tracks->details)
+		tw_track_events_free(&detail->kernel);
 	tw_vec_free(&tracks->details);
 	tw_vec_free(&tracks->calls);
-	tw_vec_each(off_cpu, &tracks->off_cpu)
-		tw_vec_free(off_cpu);
-	tw_vec_free(&tracks->off_cpu);
+}
+
+tw_time tw_probe_tracks_place(const struct tw_probe_tracks *tracks, const struct tw_track *track,
+			      uint64_t time)
+{
+	const struct tw_probe_track *detail = &tracks->details.items[track->index];
+	tw_time raw = tw_time_since(tracks->origin, time);
+	if (raw <= detail->raw_start || raw >= detail->raw_end)
+		return raw <= detail->raw_start ? track->start : detail->raw_end;
+	struct tw_probe_clock clock = { .costs = &detail->costs,
+					.raw = detail->raw_start,
+					.time = track->start };
+	struct tw_events events = detail->events;
+	for (struct tw_probe_event event; tw_events_next(&events, &event);) {
+		tw_time next = tw_tsc_to_time(&tracks->scale, event.tsc);
+		bool advances = tw_event_from_program(&event) || tw_event_bounds_thinned(&event);
+		if (!tw_event_from_program(&event))
+			tw_probe_clock_skip(&clock, &tracks->scale, &event);
+		if (advances && next > raw)
+			break;
+		if (advances)
+			tw_probe_clock_advance(&clock, next, event.site);
+	}
+	return clock.time + tw_probe_clock_since(&clock, raw);
 }

@@ -1,6 +1,7 @@
 /* reader.h: what the timeline needs from a kind of recording: its tracks, and their calls. */
 #pragma once
 
+#include "decoder/events/track_events.h"
 #include "decoder/spans/builder.h"
 
 // Feeds the events of one track after another to a builder, and fails through that builder.
@@ -25,5 +26,10 @@ struct tw_reader {
 	// Adds the functions that no symbol names, such as zones, so that FUNC can be one of them.
 	bool (*add_names)(struct tw_reader *reader, struct tw_error *err);
 	void (*close)(struct tw_reader *reader);
+	const struct tw_track_events *(*events)(const struct tw_reader *reader,
+						const struct tw_track *track);
+	// Where a perf time is on a track's clock. Null if all tracks keep perf time.
+	tw_time (*place)(const struct tw_reader *reader, const struct tw_track *track,
+			 uint64_t time);
 	TW_VEC(uint32_t) undercounted; // the functions of which some calls leave no event
 };

@@ -54,6 +54,7 @@ struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct t
 		.spans = tw_spans_open(timeline, filter, TW_BY_ENTRY, err),
 		.matcher = { .functions = tw_timeline_functions(timeline),
 			     .func = filter->function },
+		.on_cpu = filter->on_cpu,
 		.err = err,
 	};
 }
@@ -88,6 +89,10 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 			// What lies outside a time range was not asked for.
 			if (!cursor->trims || !(top->span.flags & TW_SPAN_CUT))
 				tw_call_apply_record(cursor->timeline, top);
+			if (cursor->on_cpu)
+				top->off_cpu = tw_off_cpu_between(
+					tw_timeline_events(cursor->timeline, top->track),
+					top->span.start, top->span.end);
 			return top;
 		}
 		if (span)

@@ -14,18 +14,20 @@ struct tw_call {
 	bool nested; // it lies in another of these calls
 	// Its length by the trigger's own timing, where the trace cannot tell it; otherwise 0.
 	tw_time recorded;
+	tw_time off_cpu; // the time that the filter's `on_cpu` leaves out of both lengths
 };
 
 // The part of it that lies in the trace, gaps included.
 static inline tw_time tw_call_traced_time(const struct tw_call *call)
 {
-	return call->span.end - call->span.start;
+	return call->span.end - call->span.start - call->off_cpu;
 }
 
 // Its length, or a lower bound unless it is timed.
 static inline tw_time tw_call_time(const struct tw_call *call)
 {
-	return call->recorded ? call->recorded : tw_call_traced_time(call);
+	return call->recorded ? TW_MAX(call->recorded - call->off_cpu, 0)
+			      : tw_call_traced_time(call);
 }
 
 static inline bool tw_call_is_timed(const struct tw_call *call)
@@ -72,6 +74,7 @@ struct tw_call_cursor {
 	struct tw_span_cursor spans;
 	const struct tw_span *pending; // read, but not placed yet
 	struct tw_matcher matcher;
+	bool on_cpu;
 	TW_VEC(struct tw_call) open;
 	struct tw_error *err;
 };

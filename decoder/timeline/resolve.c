@@ -136,6 +136,25 @@ static bool check_trigger(const struct tw_timeline *timeline, struct tw_error *e
 		       "%s holds no trigger call", tw_timeline_recording(timeline)->path);
 }
 
+// Time that counts instructions has none off the CPU.
+static bool check_on_cpu(const struct tw_timeline *timeline, struct tw_error *err)
+{
+	size_t count, unknown = 0;
+	const struct tw_track *tracks = tw_timeline_tracks(timeline, &count);
+	for (size_t i = 0; i < count && tw_timeline_unit(timeline) == TW_UNIT_NS; i++)
+		unknown += !tw_timeline_events(timeline, &tracks[i])->knows_off_cpu;
+	if (unknown && unknown == count)
+		return tw_fail(
+			err, TW_UNAVAILABLE,
+			"'tickwise doctor' tells why the kernel withholds them; perf needs --switch-events",
+			"--on-cpu needs context switches, and %s has none",
+			tw_timeline_recording(timeline)->path);
+	if (unknown)
+		tw_note(tw_timeline_notes(timeline),
+			"some threads lack context switches, so their time off the CPU is not left out");
+	return true;
+}
+
 bool tw_timeline_resolve(struct tw_timeline *timeline, struct tw_filter *filter,
 			 struct tw_error *err)
 {
@@ -155,6 +174,7 @@ bool tw_timeline_resolve(struct tw_timeline *timeline, struct tw_filter *filter,
 	bool slowest = filter->call == TW_CALL_SLOWEST;
 	bool needs_trigger = filter->call == TW_CALL_TRIGGER || (slowest && !filter->function);
 	return (!filter->thread || check_thread(timeline, filter->thread, err)) &&
+	       (!filter->on_cpu || check_on_cpu(timeline, err)) &&
 	       (!needs_trigger || check_trigger(timeline, err)) &&
 	       (!filter->function || resolve_function(timeline, filter, err)) &&
 	       (!slowest || resolve_slowest(timeline, filter, err));

@@ -112,6 +112,20 @@ tw_time tw_timeline_snapshot_start(const struct tw_timeline *timeline, uint32_t 
 							: 0;
 }
 
+const struct tw_track_events *tw_timeline_events(const struct tw_timeline *timeline,
+						 const struct tw_track *track)
+{
+	return timeline->reader->events(timeline->reader, track);
+}
+
+tw_time tw_timeline_place(const struct tw_timeline *timeline, const struct tw_track *track,
+			  uint64_t time)
+{
+	const struct tw_reader *reader = timeline->reader;
+	return reader->place ? reader->place(reader, track, time)
+			     : tw_time_since(reader->tracks.origin, time);
+}
+
 bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct tw_error *err)
 {
 	*out = timeline->flow;

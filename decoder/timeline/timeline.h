@@ -20,6 +20,7 @@ struct tw_filter {
 	enum tw_call_filter call; // the slowest is of `function`, or else of the trigger calls
 	uint64_t call_id;
 	bool inlined; // inlined functions are frames too
+	bool on_cpu;  // the length of a tw_call leaves out its time off the CPU
 };
 
 struct tw_timeline;
@@ -35,6 +36,13 @@ uint64_t tw_timeline_origin(const struct tw_timeline *timeline); // the perf tim
 enum tw_unit tw_timeline_unit(const struct tw_timeline *timeline);
 // The start of the earliest track of a snapshot, counted from 0.
 tw_time tw_timeline_snapshot_start(const struct tw_timeline *timeline, uint32_t snapshot);
+// What the kernel reported about the track's thread.
+const struct tw_track_events *tw_timeline_events(const struct tw_timeline *timeline,
+						 const struct tw_track *track);
+// Where a perf time is on a track's clock. Probes give each track a clock of its own, without their
+// cost, and then this reads the track.
+tw_time tw_timeline_place(const struct tw_timeline *timeline, const struct tw_track *track,
+			  uint64_t time);
 // Fails, naming the sources that have branches, if this one has none.
 bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct tw_error *err);
 // Whether the track's snapshot was taken for a call that ran on it.

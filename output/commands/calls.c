@@ -6,8 +6,10 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "decoder/timeline/calls.h"
+#include "output/commands/event_cells.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define FLAG_SETS (1 << TW_SPAN_PUBLIC_FLAGS)
 // Deeper calls start again at the left margin, after the number of levels left out: "+32 ".
@@ -22,20 +24,46 @@ static const struct tw_column fields[] = {
 	{ .field = "instructions" }, { .field = "flags" },
 };
 
+// `quiet` caches the cells of a span in which nothing happened.
+static void event_fields(const struct tw_query *query, struct tw_table *table,
+			 struct tw_event_finder *finder, const struct tw_span *span,
+			 struct tw_cell_cache *quiet)
+{
+	struct tw_event_counts counts;
+	bool found = tw_find_events(finder, span->start, span->end, &counts);
+	bool is_quiet = !found && !tw_span_has_wait(span);
+	if (is_quiet && tw_table_replay_cells(table, quiet))
+		return;
+	if (!found)
+		counts = (struct tw_event_counts){ 0 };
+	struct tw_syscall_name detail = tw_show_wait(tw_wait_of(finder->events, span));
+	tw_event_cells(query, table,
+		       &(struct tw_event_cells){ .counts = &counts,
+						 .detail = detail.text,
+						 .knows_off_cpu = finder->events->knows_off_cpu,
+						 .knows_samples = !counts.partial });
+	if (is_quiet)
+		tw_table_cache_cells(table, quiet);
+}
+
 // `flag_sets` caches the text of each combination of flags, and must outlive the table.
 static bool write_fields(const struct tw_query *query, struct tw_call_list *list,
 			 struct tw_table *table, char flag_sets[][TW_SPAN_FLAGS_TEXT],
 			 struct tw_error *err)
 {
 	tw_cleanup(tw_vec_free) TW_VEC(struct tw_cell_cache) functions = { 0 };
-	struct tw_cell_cache thread = { 0 };
+	struct tw_cell_cache thread = { 0 }, quiet = { 0 };
+	struct tw_event_finder finder = { 0 };
 	const struct tw_track *track = NULL;
 	for (const struct tw_listed_call *call; (call = tw_call_list_next(list));) {
 		const struct tw_span *span = call->span;
 		if (!tw_vec_fill(&functions, (size_t)span->function + 1))
 			return tw_fail_memory(err);
-		if (!track || call->track != track)
-			thread.cells = 0;
+		if (!track || call->track != track) {
+			thread.cells = quiet.cells = 0;
+			finder = (struct tw_event_finder){ .events = tw_timeline_events(
+								   query->timeline, call->track) };
+		}
 		track = call->track;
 		tw_table_id(table, span->id);
 		if (!tw_table_replay_cells(table, &thread)) {
@@ -61,6 +89,7 @@ static bool write_fields(const struct tw_query *query, struct tw_call_list *list
 		if (flags && !*flag_sets[flags])
 			tw_span_flags_text(flags, "|", flag_sets[flags]);
 		tw_table_name(table, flag_sets[flags]);
+		event_fields(query, table, &finder, span, &quiet);
 		if (!tw_table_end_row(table, err))
 			return false;
 	}
@@ -87,6 +116,8 @@ static bool format_label(const struct tw_query *query, const struct tw_call_row 
 	tw_buffer_format(
 		label, "%*s%s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "",
 		tw_function_name(tw_timeline_functions(query->timeline), row->first->function));
+	if (*tw_show_wait(row->wait).text)
+		tw_buffer_format(label, " %s", tw_show_wait(row->wait).text);
 	if (row->calls > 1)
 		tw_buffer_format(label, " ×%s%" PRIu64, row->partial ? "≥" : "", row->calls);
 	if (row->calls > 1 && row->mean)
@@ -130,6 +161,9 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	if (tw_table_known(table, row->first->function >= TW_FUNCTION_FIRST || row->instructions))
 		tw_table_count_at_least(table, row->instructions,
 					row->partial || row->any_flags & TW_SPAN_PARTIAL);
+	bool partial = row->events.partial || row->partial || row->any_flags & TW_SPAN_PARTIAL;
+	tw_event_cells(query, table,
+		       &(struct tw_event_cells){ .counts = &row->events, .partial = partial });
 	tw_table_text(table, label);
 }
 
@@ -191,8 +225,13 @@ bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *
 		{ .title = "within" },
 		{ .title = sorted ? "self" : NULL },
 		{ .title = tw_instructions_title(query) },
-		{ .title = "call", .align = TW_ALIGN_LEFT },
 	};
+	struct tw_column columns[TW_COUNT(fields) + TW_EVENT_COLUMNS];
+	size_t count = text ? TW_COUNT(titles) : TW_COUNT(fields);
+	memcpy(columns, text ? titles : fields, count * sizeof(*columns));
+	count += tw_event_columns(query, !text, columns + count);
+	if (text)
+		columns[count++] = (struct tw_column){ .title = "call", .align = TW_ALIGN_LEFT };
 	tw_cleanup(tw_call_list_close) struct tw_call_list list = {
 		.timeline = query->timeline,
 		.filter = &query->filter,
@@ -207,8 +246,7 @@ bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *
 	tw_cleanup(tw_folder_free) struct tw_folder folder = { &list, .fold = fold };
 	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT] = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	if (!tw_query_table(query, text ? titles : fields,
-			    text ? TW_COUNT(titles) : TW_COUNT(fields), &table, err))
+	if (!tw_query_table(query, columns, count, &table, err))
 		return false;
 	tw_call_list_open(&list);
 	bool ok = text ? write_text(query, &folder, table, err)

@@ -1,9 +1,45 @@
 #include "output/commands/explain.h"
 
 #include "base/cleanup.h"
+#include "output/commands/outside.h"
 #include "output/commands/sentences.h"
 
+#include <inttypes.h>
 #include <math.h>
+
+static void detail_cell(struct tw_table *table, const struct tw_cause *cause)
+{
+	struct tw_syscall_name wait = tw_show_wait(cause->wait);
+	if (cause->kind == TW_CAUSE_PAGE_FAULTS)
+		tw_table_format(table, "%" PRIu64 " faults", cause->samples[TW_PAGE_FAULTS].count);
+	else
+		tw_table_text(table, *wait.text ? wait.text : cause->is_handler ? "signal" : NULL);
+}
+
+// The cells from `detail` on.
+static void outside_cells(const struct tw_query *query, struct tw_table *table,
+			  const struct tw_cause *cause)
+{
+	const struct tw_other_thread *other = &cause->other;
+	bool woken = other->tid && cause->wait.blocked;
+	detail_cell(table, cause);
+	if (tw_table_known(table, woken))
+		tw_table_id(table, (uint32_t)other->tid);
+	if (tw_table_known(table, woken && other->frame_count))
+		tw_table_text(table, tw_function_name(tw_timeline_functions(query->timeline),
+						      other->function));
+	if (tw_table_known(table, other->tid && cause->wait.preempted))
+		tw_table_id(table, (uint32_t)other->tid);
+	if (tw_table_known(table, other->tid))
+		tw_table_bool(table, other->inferred);
+	if (tw_table_known(table, cause->wait.syscall != TW_NO_SYSCALL))
+		tw_table_text(table, tw_syscall_name(cause->wait.syscall).text);
+	if (tw_table_known(table, tw_timeline_recording(query->timeline)->setup.sampling.count &&
+					  (!cause->samples_partial ||
+					   cause->samples[TW_PAGE_FAULTS].count)))
+		tw_table_count(table, cause->samples[TW_PAGE_FAULTS].count);
+	tw_table_text(table, tw_memory_name(&cause->samples[TW_PAGE_FAULTS]));
+}
 
 static bool write_cause(const struct tw_query *query, struct tw_table *table,
 			const struct tw_explanation *found, const struct tw_sentences *words,
@@ -35,6 +71,7 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	if (tw_table_known(table, found->typical.track))
 		tw_table_id(table, found->typical.span.id);
 	tw_table_text(table, words->causes.items[index]);
+	outside_cells(query, table, cause);
 	return tw_table_end_row(table, err);
 }
 
@@ -64,6 +101,14 @@ static bool write_causes(const struct tw_query *query, const struct tw_explanati
 		{ .field = "id" },
 		{ .field = "typical_id" },
 		{ .field = "text" },
+		{ "detail", "detail", TW_ALIGN_LEFT },
+		{ .field = "waker_tid" },
+		{ .field = "waker_function" },
+		{ .field = "preempter_tid" },
+		{ .field = "inferred" },
+		{ .field = "system_call" },
+		{ .field = "page_faults" },
+		{ .field = "memory" },
 	};
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, TW_COUNT(columns), &table, err))

@@ -2,8 +2,19 @@
 #include "output/commands/report.h"
 
 #include "base/cleanup.h"
+#include "output/commands/event_cells.h"
 
 #include <string.h>
+
+static void event_cells(const struct tw_query *query, struct tw_table *table,
+			const struct tw_group *group)
+{
+	struct tw_event_cells cells = { .counts = &group->events,
+					.knows_off_cpu = group->knows_off_cpu,
+					.knows_samples = !group->events.partial,
+					.partial = group->partial || group->events.partial };
+	tw_event_cells(query, table, &cells);
+}
 
 // Whatever the grouping, the first three cells identify the group.
 static void field_cells(const struct tw_query *query, enum tw_grouping grouping,
@@ -22,6 +33,7 @@ static void field_cells(const struct tw_query *query, enum tw_grouping grouping,
 	tw_table_unit(table);
 	tw_instructions_cell(query, table, group->cost.instructions);
 	tw_table_bool(table, group->partial);
+	event_cells(query, table, group);
 }
 
 static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
@@ -37,6 +49,7 @@ static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 	if (tw_table_known(table, grouping == TW_BY_FUNCTION && group->cost.whole))
 		tw_table_time(table, group->mean);
 	tw_table_count_at_least(table, group->cost.instructions, group->partial);
+	event_cells(query, table, group);
 	if (grouping == TW_BY_THREAD)
 		tw_table_id(table, (uint32_t)group->thread->tid);
 	else if (tw_table_known(table, grouping == TW_BY_FUNCTION))
@@ -67,12 +80,18 @@ static bool open_table(const struct tw_query *query, enum tw_grouping grouping,
 		{ .title = "calls" },
 		{ .title = "per call" },
 		{ .title = tw_instructions_title(query) },
-		{ NULL, grouping == TW_BY_THREAD ? "tid" : "image", TW_ALIGN_LEFT },
-		{ NULL, key[0], TW_ALIGN_LEFT },
 	};
-	if (tw_query_is_text(query))
-		return tw_query_table(query, titles, TW_COUNT(titles), out, err);
-	return tw_query_table(query, fields, TW_COUNT(fields), out, err);
+	bool text = tw_query_is_text(query);
+	struct tw_column columns[TW_COUNT(fields) + TW_EVENT_COLUMNS];
+	size_t count = text ? TW_COUNT(titles) : TW_COUNT(fields);
+	memcpy(columns, text ? titles : fields, count * sizeof(*columns));
+	count += tw_event_columns(query, false, columns + count);
+	if (text) {
+		const char *place = grouping == TW_BY_THREAD ? "tid" : "image";
+		columns[count++] = (struct tw_column){ NULL, place, TW_ALIGN_LEFT };
+		columns[count++] = (struct tw_column){ NULL, key[0], TW_ALIGN_LEFT };
+	}
+	return tw_query_table(query, columns, count, out, err);
 }
 
 bool tw_show_report(const struct tw_query *query, const struct tw_group_options *options,
@@ -80,7 +99,11 @@ bool tw_show_report(const struct tw_query *query, const struct tw_group_options 
 {
 	tw_cleanup(tw_vec_free) tw_groups groups = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	bool ok = tw_groups_build(query->timeline, &query->filter, options, query->min_duration,
+	// Text has the [off-cpu] row, so context switches alone are not worth the slower sums.
+	struct tw_group_options wanted = *options;
+	wanted.with_events = !tw_query_is_text(query) ||
+			     tw_timeline_recording(query->timeline)->setup.sampling.count;
+	bool ok = tw_groups_build(query->timeline, &query->filter, &wanted, query->min_duration,
 				  &groups, err);
 	if (!ok || !open_table(query, options->grouping, &table, err))
 		return false;

@@ -1,8 +1,8 @@
 #include "output/commands/sentences.h"
 
 #include "base/buffer.h"
+#include "output/commands/outside.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -11,6 +11,7 @@
 
 struct sentence_writer {
 	const struct tw_explanation *found;
+	struct tw_timeline *timeline;
 	struct tw_functions *functions;
 	enum tw_unit unit;
 	struct tw_buffer text; // the sentence so far; a failed allocation is remembered here
@@ -25,10 +26,11 @@ struct sentence_writer {
 const char *tw_cause_name(enum tw_cause_kind kind)
 {
 	static const char *const names[] = {
-		[TW_CAUSE_NEW_CALLEE] = "new-callee", [TW_CAUSE_MORE_CALLS] = "more-calls",
-		[TW_CAUSE_MORE_WORK] = "more-work",   [TW_CAUSE_STALL] = "stall",
-		[TW_CAUSE_SELF_TIME] = "own-time",    [TW_CAUSE_KERNEL] = "kernel",
-		[TW_CAUSE_OFF_CPU] = "off-cpu",       [TW_CAUSE_GAP] = "gap",
+		[TW_CAUSE_NEW_CALLEE] = "new-callee",   [TW_CAUSE_MORE_CALLS] = "more-calls",
+		[TW_CAUSE_MORE_WORK] = "more-work",     [TW_CAUSE_STALL] = "stall",
+		[TW_CAUSE_SELF_TIME] = "own-time",      [TW_CAUSE_KERNEL] = "kernel",
+		[TW_CAUSE_OFF_CPU] = "off-cpu",         [TW_CAUSE_GAP] = "gap",
+		[TW_CAUSE_PAGE_FAULTS] = "page-faults",
 	};
 	return names[kind];
 }
@@ -42,53 +44,53 @@ static void end_sentence(struct sentence_writer *writer, tw_sentence_list *list)
 	text->failed |= text->data != NULL;
 }
 
-static struct tw_shown show_mean_count(double count)
-{
-	struct tw_shown shown = tw_show_count(llround(count));
-	if (count < 10 && fabs(count - round(count)) > count / 20)
-		snprintf(shown.text, sizeof(shown.text), "%.2g", count);
-	return shown;
-}
-
-// "table.c:42", or "insert+0x1c" without debug info.
-static void say_place(struct sentence_writer *writer, const char *lead,
-		      const struct tw_addr_location *place)
-{
-	if (place->line.file)
-		SAY("%s%s:%u", lead, basename(place->line.file), place->line.line);
-	else if (place->function)
-		SAY("%s%s+%#" PRIx64, lead, place->function, place->offset);
-	else
-		SAY("%s%#" PRIx64, lead, place->address);
-}
-
 static void say_new_callee(struct sentence_writer *writer, const struct tw_cause *cause)
 {
-	SAY("%s called %s", NAME(cause->caller), NAME(cause->subject));
+	if (cause->is_handler)
+		SAY("the signal handler %s interrupted %s", NAME(cause->subject),
+		    NAME(cause->caller));
+	else
+		SAY("%s called %s", NAME(cause->caller), NAME(cause->subject));
 	if (cause->calls > 1)
 		SAY(" %s%s times", AT_LEAST(cause->partial), COUNT(cause->calls));
-	if (cause->line.file)
+	if (cause->line.file && !cause->is_handler)
 		SAY(" at %s:%u", basename(cause->line.file), cause->line.line);
-	SAY(", which typical calls do not");
-	if (cause->kind == TW_CAUSE_OFF_CPU)
+	if (!cause->is_handler)
+		SAY(", which typical calls do not");
+	if (cause->kind == TW_CAUSE_OFF_CPU) {
 		SAY("; it was off CPU for %s, in %s", TIME(cause->time), NAME(cause->function));
-	else if (cause->kind == TW_CAUSE_KERNEL)
+		tw_say_wait(&writer->text, cause);
+	} else if (cause->kind == TW_CAUSE_KERNEL) {
 		SAY("; it was in the kernel for %s, from %s", TIME(cause->time),
 		    NAME(cause->function));
-	else if (cause->without_waits)
+		tw_say_wait(&writer->text, cause);
+	} else if (cause->kind == TW_CAUSE_PAGE_FAULTS) {
+		SAY("; %s spent %s, with ", NAME(cause->function), TIME(cause->time));
+		tw_say_fault_count(&writer->text, cause);
+	} else if (cause->without_waits) {
 		SAY("; apart from its waits, it ran for %s", TIME(cause->time));
+	}
 	if (cause->kind == TW_CAUSE_NEW_CALLEE && cause->hottest)
 		SAY("; most of that time is in %s", NAME(cause->hottest));
+}
+
+static void say_page_faults(struct sentence_writer *writer, const struct tw_cause *cause)
+{
+	SAY("%s spent %s, with ", NAME(cause->function), TIME(cause->time));
+	tw_say_fault_count(&writer->text, cause);
+	if (writer->found->typical.track)
+		SAY(" instead of %s",
+		    tw_show_mean_count(cause->samples[TW_PAGE_FAULTS].typical).text);
 }
 
 static void say_more_work(struct sentence_writer *writer, const struct tw_cause *cause)
 {
 	SAY("%s ran %s%s instructions instead of %s", NAME(cause->subject),
 	    AT_LEAST(cause->partial), COUNT(cause->instructions),
-	    show_mean_count(cause->typical_instructions).text);
+	    tw_show_mean_count(cause->typical_instructions).text);
 	if (!cause->site)
 		return;
-	say_place(writer, ": the loop at ", &cause->site->place);
+	tw_say_place(&writer->text, ": the loop at ", &cause->site->place);
 	SAY(" went round %s%s times instead of %s", AT_LEAST(cause->partial),
 	    COUNT(cause->site->loops), COUNT(cause->site->typical_loops));
 }
@@ -98,9 +100,9 @@ static void say_stall(struct sentence_writer *writer, const struct tw_cause *cau
 	SAY("%s stalled: its %s%s instructions took %s, against %s for the usual %s",
 	    NAME(cause->subject), COUNT(cause->instructions), cause->partial ? " traced" : "",
 	    TIME(cause->time), TIME(cause->typical_time),
-	    show_mean_count(cause->typical_instructions).text);
+	    tw_show_mean_count(cause->typical_instructions).text);
 	if (cause->site)
-		say_place(writer, ", mostly near ", &cause->site->place);
+		tw_say_place(&writer->text, ", mostly near ", &cause->site->place);
 	if (cause->ambiguous)
 		SAY("; or just across a call from there, which the trace cannot tell apart");
 }
@@ -113,8 +115,10 @@ static void say_time_spent(struct sentence_writer *writer, const struct tw_cause
 			    : cause->subject == TW_FUNCTION_HELD ? "held by tickwise"
 								 : "off CPU";
 	SAY("%s spent %s %s", NAME(cause->function), TIME(cause->time), where);
+	tw_say_wait(&writer->text, cause);
 	if (cause->typical_time)
-		SAY(" instead of %s", TIME(cause->typical_time));
+		SAY("%s instead of %s", *tw_show_wait(cause->wait).text ? "," : "",
+		    TIME(cause->typical_time));
 	else if (writer->found->typical.track)
 		SAY(", which typical calls do not");
 }
@@ -124,9 +128,11 @@ static void say_cause(struct sentence_writer *writer, const struct tw_cause *cau
 	if (cause->kind == TW_CAUSE_MORE_CALLS)
 		SAY("%s was called %s%s time%s instead of %s", NAME(cause->subject),
 		    AT_LEAST(cause->partial), COUNT(cause->calls), cause->calls == 1 ? "" : "s",
-		    show_mean_count(cause->typical_calls).text);
+		    tw_show_mean_count(cause->typical_calls).text);
 	else if (cause->with_callees)
 		say_new_callee(writer, cause);
+	else if (cause->kind == TW_CAUSE_PAGE_FAULTS)
+		say_page_faults(writer, cause);
 	else if (cause->kind == TW_CAUSE_MORE_WORK)
 		say_more_work(writer, cause);
 	else if (cause->kind == TW_CAUSE_STALL)
@@ -134,14 +140,15 @@ static void say_cause(struct sentence_writer *writer, const struct tw_cause *cau
 	else
 		say_time_spent(writer, cause);
 	SAY(".");
+	tw_say_outside(&writer->text, writer->timeline, cause);
 }
 
 static void say_duration(struct sentence_writer *writer, const struct tw_explanation *found)
 {
 	tw_time slow = tw_call_time(&found->slow), typical = tw_call_time(&found->typical);
 	bool timed = tw_call_is_timed(&found->slow);
-	SAY("This call of %s took %s%s", NAME(found->slow.span.function), AT_LEAST(!timed),
-	    TIME(slow));
+	SAY("This call of %s took %s%s%s", NAME(found->slow.span.function), AT_LEAST(!timed),
+	    TIME(slow), found->on_cpu ? " on the CPU" : "");
 	if (!found->typical.track)
 		SAY("; the trace has no other whole call to compare it with.");
 	else if (!found->slower && !timed)
@@ -197,7 +204,7 @@ static void say_gaps(struct sentence_writer *writer, const struct tw_explanation
 static void say_branch(struct sentence_writer *writer, const char *lead,
 		       const struct tw_addr_location *place)
 {
-	say_place(writer, lead, place);
+	tw_say_place(&writer->text, lead, place);
 	if (place->line.file && place->function)
 		SAY(", in %s", place->function);
 	SAY(".");
@@ -210,9 +217,13 @@ bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanatio
 		[TW_CAVEAT_UNCERTAINTY] = "The difference is within the clock's uncertainty.",
 		[TW_CAVEAT_NO_BRANCHES] =
 			"Probes cannot tell a longer loop from a stall or an interrupt; the source pt can, and step shows the loops.",
+		[TW_CAVEAT_NO_SYSCALLS] =
+			"That time is in a library, and may be a system call. Probes see those only through tracepoints: record as root, with tracefs mounted, or use the source pt.",
+		[TW_CAVEAT_PREEMPTED] =
+			"--on-cpu leaves such time out, both here and when recording with --slowest.",
 	};
 	struct sentence_writer *writer =
-		&(struct sentence_writer){ found, tw_timeline_functions(timeline),
+		&(struct sentence_writer){ found, timeline, tw_timeline_functions(timeline),
 					   .unit = tw_timeline_unit(timeline) };
 	say_duration(writer, found);
 	end_sentence(writer, &out->summary);

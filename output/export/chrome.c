@@ -3,8 +3,10 @@
  * Its times are microseconds, which readers hold in doubles. Written with three decimals, and
  * counted from the time origin rather than from boot, they keep every nanosecond. */
 #include "analysis/profile/rounding.h"
+#include "analysis/timeline/sample_marks.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/events/detail.h"
 #include "output/export/export.h"
 
 #include <inttypes.h>
@@ -99,9 +101,12 @@ static void close_event(struct chrome_writer *writer, char *end)
 
 // Flags are categories, not arguments: speedscope treats different arguments as different
 // functions.
-static char *put_categories(char *at, const struct tw_span *span)
+static char *put_categories(char *at, const struct tw_track_events *events,
+			    const struct tw_span *span)
 {
 	at = stpcpy(stpcpy(at, ",\"cat\":\""), tw_function_kind(span->function));
+	if (tw_span_has_wait(span) && *tw_show_wait(tw_wait_of(events, span)).text)
+		at = stpcpy(stpcpy(at, ","), tw_show_wait(tw_wait_of(events, span)).text);
 	if (span->flags & TW_PUBLIC_FLAGS) {
 		tw_span_flags_text(span->flags, ",", stpcpy(at, ","));
 		at += strlen(at);
@@ -119,6 +124,27 @@ static void add_marker(struct chrome_writer *writer, const struct tw_marker *mar
 			    at + sprintf(at, ",\"s\":\"g\",\"cat\":\"%s\",\"name\":\"%s\"",
 					 tw_marker_category(marker),
 					 tw_show_marker(writer->job->timeline, marker).text));
+}
+
+static bool add_samples(struct chrome_writer *writer, const struct tw_track_events *events,
+			const struct tw_span *span, struct tw_error *err)
+{
+	struct tw_sample_marks marks = tw_sample_marks_in(events, span);
+	for (const struct tw_placed_sample *placed; (placed = tw_sample_marks_next(&marks));) {
+		char *at = open_event(writer, 'i', placed->time, NULL);
+		if (!at)
+			return tw_fail_memory(err);
+		struct tw_buffer *out = &writer->job->out;
+		out->len = (size_t)((uint8_t *)at - out->data);
+		tw_buffer_format(out, ",\"s\":\"p\",\"cat\":\"sample\",\"name\":");
+		tw_add_json(out, tw_sample_name(writer->job->timeline, placed->sample));
+		tw_buffer_format(
+			out, ",\"args\":{\"ip\":\"%#" PRIx64 "\",\"address\":\"%#" PRIx64 "\"}}",
+			placed->sample->ip, placed->sample->address);
+		if (!tw_export_flush_if_full(writer->job, err))
+			return false;
+	}
+	return true;
 }
 
 // Ends the open calls that do not contain `next`: all of them, if it is null.
@@ -143,6 +169,8 @@ static void end_calls(struct chrome_writer *writer, const struct tw_span *next)
 static bool add_track(struct chrome_writer *writer, struct tw_pruned_cursor *cursor,
 		      struct tw_error *err)
 {
+	const struct tw_track_events *events =
+		tw_timeline_events(writer->job->timeline, cursor->spans.track);
 	struct tw_marker marker;
 	for (const struct tw_span *span; (span = tw_pruned_next(cursor));) {
 		end_calls(writer, span);
@@ -152,8 +180,10 @@ static bool add_track(struct chrome_writer *writer, struct tw_pruned_cursor *cur
 		char *at = name ? open_event(writer, instant ? 'i' : 'B', span->start, name) : NULL;
 		if (!at)
 			return tw_fail_memory(err);
-		close_event(writer,
-			    put_categories(instant ? stpcpy(at, ",\"s\":\"t\"") : at, span));
+		close_event(writer, put_categories(instant ? stpcpy(at, ",\"s\":\"t\"") : at,
+						   events, span));
+		if (!writer->open.len && !add_samples(writer, events, span, err))
+			return false;
 		if (tw_span_marker(cursor->spans.track, span, &marker))
 			add_marker(writer, &marker);
 		if (!tw_ancestry_push(&writer->open, span, instant, err) ||

@@ -98,3 +98,10 @@ const char *tw_process_name(const struct tw_timeline *timeline, const struct tw_
 		tw_recording_thread(tw_timeline_recording(timeline), thread->pid);
 	return (leader ? leader : thread)->name;
 }
+
+const char *tw_sample_name(const struct tw_timeline *timeline, const struct tw_sample *sample)
+{
+	return sample->event == TW_PAGE_FAULTS
+		       ? "page fault"
+		       : tw_timeline_recording(timeline)->setup.sampling.events[sample->event].name;
+}

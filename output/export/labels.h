@@ -42,6 +42,9 @@ struct tw_label_text tw_show_clock(const struct tw_timeline *timeline, bool view
 struct tw_label_text tw_show_marker(const struct tw_timeline *timeline,
 				    const struct tw_marker *marker);
 
+// "page fault", or the name of an --event; untrusted.
+const char *tw_sample_name(const struct tw_timeline *timeline, const struct tw_sample *sample);
+
 static inline const char *tw_marker_category(const struct tw_marker *marker)
 {
 	return marker->gap ? "gap" : "trigger";

@@ -1,8 +1,10 @@
 /* perfetto.c: spans as slices in Perfetto's native format, on a track for each thread. */
 #include "analysis/profile/rounding.h"
 #include "analysis/timeline/ipc.h"
+#include "analysis/timeline/sample_marks.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "decoder/events/detail.h"
 #include "decoder/timeline/losses.h"
 #include "output/export/export.h"
 #include "output/export/perfetto_packets.h"
@@ -11,13 +13,13 @@
 // ones, so a deeper stack continues in a further track.
 #define TRACK_DEPTH 250
 // An upper bound on the bytes of a slice's begin or end packet.
-#define PACKET_MAX 128
+#define PACKET_MAX 160
 // For functions that run for every span. Once inlined, their field numbers fold into constants.
 #define HOT static inline __attribute__((always_inline))
 
 struct perfetto_thread {
-	uint64_t process, slices, ipc; // track ids; 0 until their descriptors are written
-	uint64_t last_time;            // of its slices so far, in whole units
+	uint64_t process, slices, ipc, samples; // track ids; 0 until their descriptors are written
+	uint64_t last_time;                     // of its slices so far, in whole units
 };
 
 struct perfetto_writer {
@@ -30,6 +32,7 @@ struct perfetto_writer {
 
 	// The rest is about the tw_track that is being written.
 	const struct tw_track *track;
+	const struct tw_track_events *events;
 	struct perfetto_thread *thread;
 	uint64_t time;    // of the last slice packet, in whole units
 	tw_ancestry open; // a span's `data` is its slice's track id, or 0 for the default track
@@ -83,6 +86,7 @@ static bool begin_track(struct perfetto_writer *writer, const struct tw_track *s
 	const struct tw_thread *thread = source->thread;
 	const struct tw_recording *recording = tw_timeline_recording(writer->job->timeline);
 	writer->track = source;
+	writer->events = tw_timeline_events(writer->job->timeline, source);
 	writer->thread = &writer->threads[thread - recording->threads.items];
 	writer->time = 0;
 	writer->deep_tracks.len = 0;
@@ -184,6 +188,23 @@ HOT uint8_t *put_annotation(uint8_t *at, enum tw_annotation name, enum tw_annota
 	return tw_put_close(start, tw_put_field(at, field, value));
 }
 
+static uint8_t *put_text(uint8_t *at, enum tw_annotation_field field, const char *text)
+{
+	uint8_t *start = tw_put_open(at, field);
+	return tw_put_close(start, mempcpy(start, text, strlen(text)));
+}
+
+static uint8_t *put_detail(uint8_t *at, const struct tw_track_events *events,
+			   const struct tw_span *span)
+{
+	struct tw_syscall_name detail = tw_show_wait(tw_wait_of(events, span));
+	if (!*detail.text)
+		return at;
+	uint8_t *start = tw_put_open(at, TW_EVENT_ANNOTATION);
+	at = put_text(start, TW_ANNOTATION_NAME, "detail");
+	return tw_put_close(start, put_text(at, TW_ANNOTATION_TEXT, detail.text));
+}
+
 HOT void begin_slice(struct perfetto_writer *writer, const struct tw_span *span, uint64_t track)
 {
 	struct perfetto_event event;
@@ -204,6 +225,8 @@ HOT void begin_slice(struct perfetto_writer *writer, const struct tw_span *span,
 	if (span->flags & TW_PUBLIC_FLAGS)
 		event.end = put_annotation(event.end, TW_ARG_FLAGS, TW_ANNOTATION_TEXT_ID,
 					   span->flags & TW_PUBLIC_FLAGS);
+	if (tw_span_has_wait(span))
+		event.end = put_detail(event.end, writer->events, span);
 	close_event(writer, &event);
 }
 
@@ -237,6 +260,21 @@ static void add_ipc(struct perfetto_writer *writer, const struct tw_ipc_sample *
 	writer->ipc_until = sample->end;
 }
 
+static bool add_samples(struct perfetto_writer *writer, const struct tw_span *span,
+			struct tw_error *err)
+{
+	struct tw_sample_marks marks = tw_sample_marks_in(writer->events, span);
+	for (const struct tw_placed_sample *placed; (placed = tw_sample_marks_next(&marks));) {
+		if (!writer->thread->samples)
+			writer->thread->samples = add_thread_track(writer, "samples", 0, false);
+		tw_perfetto_sample(&writer->job->out, writer->thread->samples, placed,
+				   tw_sample_name(writer->job->timeline, placed->sample));
+		if (!tw_export_flush_if_full(writer->job, err))
+			return false;
+	}
+	return true;
+}
+
 static bool add_track(struct perfetto_writer *writer, struct tw_pruned_cursor *cursor,
 		      struct tw_error *err)
 {
@@ -255,6 +293,8 @@ static bool add_track(struct perfetto_writer *writer, struct tw_pruned_cursor *c
 		if (!is_prepared(writer, span) && !prepare_slice(writer, span, &track, err))
 			return false;
 		begin_slice(writer, span, track);
+		if (!writer->open.len && !add_samples(writer, span, err))
+			return false;
 
 		if (!writer->open.len)
 			window = (struct tw_ipc_window){ 0 };

@@ -208,6 +208,26 @@ void tw_perfetto_marker(struct tw_buffer *out, uint64_t track, const struct tw_m
 	close_packet(&packet);
 }
 
+static void annotate_address(struct tw_buffer *out, const char *name, uint64_t address)
+{
+	size_t annotation = tw_proto_open(out, TW_EVENT_ANNOTATION);
+	tw_proto_text(out, TW_ANNOTATION_NAME, name);
+	tw_proto_number(out, TW_ANNOTATION_POINTER, address);
+	tw_proto_close(out, annotation);
+}
+
+void tw_perfetto_sample(struct tw_buffer *out, uint64_t track,
+			const struct tw_placed_sample *placed, const char *name)
+{
+	struct perfetto_packet packet = open_event(out, track, placed->time, TW_EVENT_INSTANT);
+	tw_proto_text(out, TW_EVENT_CATEGORY, "sample");
+	add_untrusted(out, TW_EVENT_NAME, name);
+	annotate_address(out, "ip", placed->sample->ip);
+	if (placed->sample->address)
+		annotate_address(out, "address", placed->sample->address);
+	close_packet(&packet);
+}
+
 void tw_perfetto_counter(struct tw_buffer *out, uint64_t track, tw_time time, double value)
 {
 	struct perfetto_packet packet = open_event(out, track, time, TW_EVENT_COUNT);

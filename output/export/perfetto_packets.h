@@ -39,6 +39,9 @@ enum tw_event_type { TW_EVENT_BEGIN = 1, TW_EVENT_END, TW_EVENT_INSTANT, TW_EVEN
 enum tw_annotation_field {
 	TW_ANNOTATION_NAME_ID = 1,
 	TW_ANNOTATION_NUMBER = 3,
+	TW_ANNOTATION_TEXT = 6,
+	TW_ANNOTATION_POINTER = 7,
+	TW_ANNOTATION_NAME = 10,
 	TW_ANNOTATION_TEXT_ID = 17,
 };
 
@@ -71,7 +74,9 @@ void tw_perfetto_track(struct tw_buffer *out, uint64_t track, uint64_t parent, c
 struct tw_begin_fields tw_perfetto_function(struct tw_buffer *out, const struct tw_label *label);
 void tw_perfetto_flags(struct tw_buffer *out, uint32_t flags);
 
-// These two carry absolute times, so they may come in any order.
+// These three carry absolute times, so they may come in any order.
 void tw_perfetto_marker(struct tw_buffer *out, uint64_t track, const struct tw_marker *marker,
 			const char *name);
+void tw_perfetto_sample(struct tw_buffer *out, uint64_t track,
+			const struct tw_placed_sample *placed, const char *name);
 void tw_perfetto_counter(struct tw_buffer *out, uint64_t track, tw_time time, double value);

@@ -89,9 +89,16 @@ struct tw_snapshot {
 	uint64_t wall_ns;  // the same on CLOCK_REALTIME; 0: unknown
 	uint64_t address;  // run-time address of the trigger's entry, or of the line; 0 for none
 	uint64_t duration; // of the trigger call, in ns or instructions; 0: unknown
+	uint64_t off_cpu;  // the part of that which --on-cpu leaves out; not stored
 	uint64_t args[2];
 	bool has_args;
 };
+
+// What --slower-than and --slowest judge the trigger call by.
+static inline uint64_t tw_judged_duration(const struct tw_snapshot *snapshot)
+{
+	return snapshot->duration - snapshot->off_cpu;
+}
 
 // An interval, in perf time, during which tickwise itself kept a thread stopped.
 struct tw_hold {

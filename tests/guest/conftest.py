@@ -27,6 +27,7 @@ def guest(tmp_path_factory):
     run("strip", "-o", machine.bin / "tickwise", TICKWISE)
     for name, flags in PROGRAMS.items():
         shutil.copy(build(f"guest/{name}.c", *flags), machine.bin)
+    shutil.copy(build("causes/planted.c", "-O2", "-pthread"), machine.bin)
     for program in machine.bin.iterdir():
         program.chmod(0o755)
     yield machine

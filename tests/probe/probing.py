@@ -21,9 +21,9 @@ def flags(call):
 
 
 def calls_of(recording, *options):
-    """Without the time off the CPU, which comes and goes with the machine's load."""
+    """Without the time outside user code, which depends on the machine's load and privileges."""
     return [call for call in rows("calls", recording, *options)
-            if call["function"] not in ("[off-cpu]", "[held by tickwise]")]
+            if call["function"] not in ("[kernel]", "[off-cpu]", "[held by tickwise]")]
 
 
 def tree(calls):

@@ -50,8 +50,9 @@ static void end_snapshot(struct tw_writer *writer, uint64_t time)
 TEST(metadata_comes_back)
 {
 	struct tw_writer *writer = create(&pt_setup);
-	const struct tw_snapshot snapshot = { TW_REASON_SLOW, 40, 41,       500, 9400,
-					      0x401000,       77, { 5, 6 }, true };
+	const struct tw_snapshot snapshot = {
+		TW_REASON_SLOW, 40, 41, 500, 9400, 0x401000, 77, .args = { 5, 6 }, .has_args = true
+	};
 	tw_writer_clock(writer, 100, 8100);
 	tw_writer_comm(writer, (struct tw_stamp){ 40, 41, 0 }, "worker", false);
 	tw_writer_switch(writer, (struct tw_stamp){ 40, 41, 200 }, true, true);

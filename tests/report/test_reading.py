@@ -19,14 +19,16 @@ FIELDS = {
     "snapshots": "snapshot,reason,pid,tid,wall_time,duration,history,unit,arg0,arg1",
     "branches": "snapshot,tid,time,time_min,time_max,unit,kind,from,to,from_symbol,to_symbol",
     "calls": "id,snapshot,pid,tid,thread,depth,function,image,address,start,end,duration,"
-             "duration_min,duration_max,unit,instructions,flags",
-    "report": "function,image,address,calls,self,total,unit,instructions,partial",
+             "duration_min,duration_max,unit,instructions,flags,off_cpu,page_faults,detail",
+    "report": "function,image,address,calls,self,total,unit,instructions,partial,off_cpu,"
+              "page_faults",
     "graph": "caller,callee,calls,total,unit,partial",
     "latency parse": "function,population,calls,min,p50,p90,p99,p99_9,p99_99,max,mean,stddev,"
                      "uncertainty,unit,partial",
     "explain parse": "rank,kind,function,extra,share,time,typical_time,unit,calls,typical_calls,"
                      "instructions,typical_instructions,path,file,line,turn_file,turn_line,"
-                     "parting_file,parting_line,id,typical_id,text",
+                     "parting_file,parting_line,id,typical_id,text,detail,waker_tid,"
+                     "waker_function,preempter_tid,inferred,system_call,page_faults,memory",
 }
 
 # tree.c: 2 x 20 requests of 3 digits, but for one of 50; fib(5) makes 15 calls and fib(6) 25.

@@ -120,11 +120,7 @@ static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 {
 	struct pt_source *source = source_of(self);
 	struct tw_session *session = source->budget.session;
-	// A perf event is readable only once for each wake-up, and the main loop's poll has used
-	// that up. So this only clears hang-ups, and every ring has to be checked.
-	struct epoll_event ready[64];
-	while (epoll_wait(self->fd, ready, TW_COUNT(ready), 0) == TW_COUNT(ready))
-		continue;
+	tw_event_clear_wakeups(self->fd);
 	tw_vec_each(task, &session->tracee.tasks) {
 		struct tw_pt_thread *thread = (*task)->source_data;
 		if (!thread || !thread->history.ring.page)

@@ -32,16 +32,13 @@ void tw_switches_drain(struct tw_switches *switches, const struct tw_calibration
 	while (switches->event.page && tw_event_next(&switches->event, &record)) {
 		if (record.type != PERF_RECORD_SWITCH)
 			continue;
-		// Converting from a fresh sample keeps the error small however long the run is.
 		now = now.tsc ? now : tw_tsc_sample_now();
-		double ticks_per_ns = (double)(now.tsc - began.tsc) / (now.ns - began.ns);
-		int64_t ticks_ago = (double)(int64_t)(now.ns - record.time) * ticks_per_ns;
 		if (switches->seen.len == MAX_KEPT) {
 			switches->seen.len /= 2;
 			memcpy(switches->seen.items, switches->seen.items + switches->seen.len,
 			       switches->seen.len * sizeof(*switches->seen.items));
 		}
-		struct tw_probe_switch change = { now.tsc - ticks_ago, record.out,
+		struct tw_probe_switch change = { tw_tsc_at(began, now, record.time), record.out,
 						  record.preempted };
 		if (!tw_vec_push(&switches->seen, change))
 			return;
