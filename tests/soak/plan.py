@@ -16,7 +16,10 @@ OPTIONS = [
     "--trigger-entry nap --max-snapshots 1000",
     "--region nap --max-snapshots 1000",
 ]
-PROBE_OPTIONS = ["", "", "--timing light", "--buffer 64K", "--only *"]
+SOURCE_OPTIONS = {
+    "probe": ["", "", "--timing light", "--buffer 64K", "--only *"],
+    "step": ["", "", "", "", "--stepping trap"],
+}
 
 # snapshot: SIGUSR2. pause: SIGSTOP, and soon SIGCONT. freeze: SIGSTOP until the program has shown
 # that it runs on.
@@ -57,9 +60,7 @@ class Plan:
 
 def make_session(chance, verb, source):
     options = f"--source {source} {chance.choice(OPTIONS)}"
-    probe_options = chance.choice(PROBE_OPTIONS)
-    if source == "probe":
-        options += " " + probe_options
+    options += " " + chance.choice(SOURCE_OPTIONS[source])
     settles = chance.random() < 0.75 or verb == "run"
     longest = 0.2 if settles else 0.04
     actions = [(chance.uniform(0, longest), chance.choice(ACTIONS))
@@ -73,7 +74,7 @@ def make_plan(seed, scenes=SCENES, sources=SOURCES):
     chosen = chance.sample(scenes, min(len(scenes), chance.randint(1, 3)))
     verbs = [chance.choice(["run", "attach"])] + ["attach"] * chance.randint(1, 2)
     sessions = [make_session(chance, verb, chance.choice(sources)) for verb in verbs]
-    # Stepping through the dynamic loader would take most of the time.
-    steps_loader = verbs[0] == "run" and "step" in sessions[0].options
+    # Single-stepping through the dynamic loader would take most of the time.
+    steps_loader = verbs[0] == "run" and "trap" in sessions[0].options
     # The scene `threads` is always there: its lines show that the program is not frozen.
     return Plan(seed, ["threads", *chosen], chance.random() < 0.3 or steps_loader, sessions)

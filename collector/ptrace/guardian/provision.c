@@ -11,12 +11,10 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #define FIRST_CACHE_BYTES (1u << 20)
 #define MAX_CACHE_BYTES (1u << 30)
-#define SHARE_OF_LIMIT 16 // we take at most one part in so many of RLIMIT_AS
 // So far below the libraries that the program's own mappings get the addresses that they would
 // have had, and ours have room to grow.
 #define DISTANCE (256ull << 30)
@@ -72,16 +70,6 @@ static bool survey(struct borrowed_thread *thread)
 	return false;
 }
 
-static uint64_t room_left(const struct borrowed_thread *thread)
-{
-	const struct tw_translation *translation = thread->memory->translation;
-	uint64_t taken = translation->code_file.size + translation->log_file.size;
-	struct rlimit limit;
-	if (prlimit(thread->tid, RLIMIT_AS, NULL, &limit) != 0)
-		limit.rlim_cur = RLIM_INFINITY;
-	return limit.rlim_cur / SHARE_OF_LIMIT - TW_MIN(taken, limit.rlim_cur / SHARE_OF_LIMIT);
-}
-
 // Gives the program's descriptor. The name is on its stack meanwhile, where a signal frame would
 // go.
 static int64_t create_memfd(const struct borrowed_thread *thread)
@@ -120,7 +108,7 @@ static bool map_file(const struct borrowed_thread *thread, struct tw_shared_file
 static bool grow_file(const struct borrowed_thread *thread, struct tw_shared_file *file,
 		      uint64_t more, uint64_t hint, int protection)
 {
-	if (more > room_left(thread))
+	if ((int64_t)more > tw_translation_room(thread->memory->translation, thread->tid))
 		return false;
 	if (!file->size)
 		return map_file(thread, file, more, hint, protection);
@@ -187,8 +175,9 @@ static bool add_log(const struct borrowed_thread *thread)
 	struct tw_shared_file *file = &translation->log_file;
 	const struct tw_stepping_settings *settings = &translation->queue->settings;
 	uint64_t segment = tw_log_segment_bytes(settings), offset = file->size;
+	uint64_t share = TW_MAX(tw_translation_room(translation, thread->tid), 0) / 8 / segment;
 	size_t count = TW_MAX(
-		TW_MIN(tw_log_segments_wanted(settings), room_left(thread) / 8 / segment), 1);
+		TW_MIN(tw_log_segments_wanted(settings), share), 1);
 	tw_cleanup(tw_free) struct tw_branch_log *log = malloc(sizeof(*log));
 	if (!log || !tw_vec_reserve(&translation->logs, translation->logs.len + 1) ||
 	    !grow_file(thread, file, count * segment,

@@ -60,11 +60,16 @@ static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_ad
 	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
-// An event also makes the tracee wait until tickwise has caught up with its steps.
-static void after_progress(const struct tw_tracer *tracer, struct tw_lwp *tracee)
+// An event makes the tracee wait until tickwise has caught up with its steps. Not for the entry to a
+// system call, which the event's stop would interrupt, again at each restart.
+static void throttle(const struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	if (tracer->outbox.queue.len - tracer->outbox.sent > MAX_BYTES_AHEAD)
+	if (tracee->mode.stepped && tracer->outbox.queue.len - tracer->outbox.sent > MAX_BYTES_AHEAD)
 		tw_lwp_flag_stop(tracee, 0);
+}
+
+static void check_frame(struct tw_lwp *tracee)
+{
 	if (tracee->registers.rsp > tracee->mode.frame &&
 	    tracee->registers.rsp <= tracee->mode.stack_top)
 		tw_lwp_flag_stop(tracee, TW_STOP_LEFT_FRAME);
@@ -73,7 +78,7 @@ static void after_progress(const struct tw_tracer *tracer, struct tw_lwp *tracee
 static void leave_cache(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	tw_translated_leave(tracer, tracee);
-	after_progress(tracer, tracee);
+	check_frame(tracee);
 }
 
 static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
@@ -84,7 +89,7 @@ static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		return;
 	tracee->step.next = tracee->registers.rip;
 	tw_step_queue_push(&tracer->steps, &(struct tw_queued_step){ .step = tracee->step });
-	after_progress(tracer, tracee);
+	check_frame(tracee);
 }
 
 static bool reaches_breakpoint(struct tw_lwp *tracee)
@@ -194,6 +199,7 @@ bool tw_stepping_trapped(struct tw_tracer *tracer, struct tw_lwp *tracee, int co
 		return false;
 	}
 	tracee->pending = TW_PENDING_NONE;
+	throttle(tracer, tracee);
 	return true;
 }
 
@@ -226,6 +232,7 @@ void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		return;
 	}
 	tracee->pending = TW_PENDING_NONE;
+	throttle(tracer, tracee);
 	tw_invalidate_after_syscall(tracer, tracee);
 	if (tracee->mode.stepped && mapped_code(&tracee->registers))
 		tw_lwp_flag_stop(tracee, TW_STOP_MAPPED);

@@ -3,6 +3,9 @@
 #include "base/cleanup.h"
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+
+#define SHARE_OF_LIMIT 16 // we take at most one part in so many of RLIMIT_AS
 
 static size_t read_code(void *text, uint64_t address, uint8_t *bytes, size_t len)
 {
@@ -47,6 +50,15 @@ void tw_translation_destroy(struct tw_translation *translation)
 	tw_vec_free(&translation->logs);
 	tw_vec_free(&translation->new_breakpoints);
 	free(translation);
+}
+
+int64_t tw_translation_room(const struct tw_translation *translation, int32_t tid)
+{
+	struct rlimit limit;
+	if (prlimit(tid, RLIMIT_AS, NULL, &limit) != 0)
+		limit.rlim_cur = RLIM_INFINITY;
+	return (int64_t)(limit.rlim_cur / SHARE_OF_LIMIT - translation->code_file.size -
+			 translation->log_file.size);
 }
 
 void tw_translation_reset(struct tw_translation *translation)

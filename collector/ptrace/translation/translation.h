@@ -29,5 +29,7 @@ struct tw_translation {
 // Null when memory runs out. It has no shared memory yet.
 struct tw_translation *tw_translation_create(struct tw_step_queue *queue, int memory_fd);
 void tw_translation_destroy(struct tw_translation *translation);
+// How many more bytes it may map in the program; negative if it has too many.
+int64_t tw_translation_room(const struct tw_translation *translation, int32_t tid);
 // Drops all translated code. No thread may be in it.
 void tw_translation_reset(struct tw_translation *translation);
