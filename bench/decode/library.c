@@ -1,14 +1,21 @@
 /* library.c: branchy, call-dense library code: SQLite parses, plans and runs some statements. */
 #include <sqlite3.h>
 
+#ifndef ROWS
+#define ROWS 40
+#endif
+#define QUOTED(text) #text
+#define DIGITS(number) QUOTED(number)
+
 static const char statements[] =
 	"CREATE TABLE orders(id INTEGER PRIMARY KEY, customer TEXT, price REAL);"
 	"CREATE INDEX by_customer ON orders(customer);"
-	"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 40)"
-	"  INSERT INTO orders SELECT i, 'customer ' || (i * 7 % 11), i * 1.25 FROM n;"
-	"SELECT customer, count(*), sum(price) FROM orders GROUP BY customer ORDER BY 3 DESC;"
-	"UPDATE orders SET price = price * 2 WHERE customer LIKE '%1';"
-	"DELETE FROM orders WHERE price > (SELECT avg(price) FROM orders);";
+	"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < " DIGITS(
+		ROWS) ")"
+		      "  INSERT INTO orders SELECT i, 'customer ' || (i * 7 % 11), i * 1.25 FROM n;"
+		      "SELECT customer, count(*), sum(price) FROM orders GROUP BY customer ORDER BY 3 DESC;"
+		      "UPDATE orders SET price = price * 2 WHERE customer LIKE '%1';"
+		      "DELETE FROM orders WHERE price > (SELECT avg(price) FROM orders);";
 
 static int count_row(void *rows, int columns, char **values, char **names)
 {

@@ -17,7 +17,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import TITLES, Command, encode, output_of, stepped
+from workloads import TITLES, Command, encode, long_trace, output_of
 
 MIB = 1 << 20
 PERF_EVERY = 5  # perf runs only in every fifth round: it is slower than all the rest together
@@ -53,7 +53,7 @@ class Bench:
 
     def encoded(self, name: str, size: int, *options: str) -> Path:
         return encode(self.build / "tests" / "encoder" / "encode",
-                      stepped(self.tickwise, self.cache, name),
+                      long_trace(self.tickwise, self.cache, name),
                       self.scratch / f"{name}-{size}.data", "--size", str(size), *options)
 
     def ours(self, *arguments: str | Path, copies: int = 1) -> Timer:

@@ -1,7 +1,7 @@
 """The traces of the decode benchmarks.
 
-Each workload is single-stepped once, and then replayed by the test encoder with CYC timing until
-its trace is large enough."""
+Each workload is recorded once by `step`, and then played by the test encoder with CYC timing, more
+than once if its trace is not large enough."""
 
 import os
 import subprocess
@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TITLES = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "Tight loops"}
 CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
+LONG_TRACE = "100000000insn"  # the encoder holds all its branches in memory
 
 Command = list[str | Path]
 
@@ -20,16 +21,42 @@ def output_of(command: Command, env: dict[str, str] | None = None) -> str:
                           env=env).stdout
 
 
+def cc1plus() -> str:
+    return output_of(["g++", "-print-prog-name=cc1plus"]).strip()
+
+
+def long_trace(tickwise: Path, folder: Path, name: str) -> Path:
+    """The start of a real program's run. It is kept in `folder`, and its images under $HOME."""
+    recording = folder / f"{name}.long"
+    if recording.exists():
+        return recording
+    programs = HERE.parent / "step"
+    command: Command = [folder / name]
+    if name == "compiler":
+        source = folder / "compiled.ii"
+        output_of(["g++", "-E", programs / "compiled.cpp", "-o", source])
+        command = [cc1plus(), "-quiet", "-fpreprocessed", source, "-o", os.devnull]
+    elif name == "library":
+        output_of(["gcc", "-O2", "-g", "-DROWS=7000", HERE / "library.c", "-lsqlite3",
+                   "-o", *command])
+    else:
+        output_of(["gcc", "-O2", "-g", programs / "deflate.c", "-lz", "-o", *command])
+        command.append("1024")
+    partial = folder / f"{name}.partial"
+    output_of([tickwise, "run", "--source", "step", "--full", "--duration", LONG_TRACE,
+               "-o", partial, "--", *command])
+    return partial.rename(recording)
+
+
 def stepped(tickwise: Path, folder: Path, name: str, env: dict[str, str] | None = None) -> Path:
-    """The recording is kept in `folder`, and its images under $HOME."""
+    """A stretch so short that a version that can only single-step records it in a minute."""
     recording = folder / f"{name}.step"
     if recording.exists():
         return recording
-    print(f"single-stepping {name}, once", file=sys.stderr)
+    print(f"recording {name}, once", file=sys.stderr)
     command: Command = [folder / name]
     if name == "compiler":
-        command = [output_of(["g++", "-print-prog-name=cc1plus"]).strip(), "-quiet",
-                   "-nostdinc", HERE / "compiled.cpp", "-o", os.devnull]
+        command = [cc1plus(), "-quiet", "-nostdinc", HERE / "compiled.cpp", "-o", os.devnull]
     else:
         output_of(["gcc", "-O2", "-g", HERE / f"{name}.c", "-lsqlite3", "-o", *command])
     region = "c_parse_file" if name == "compiler" else "work"
