@@ -113,7 +113,7 @@ static bool print_checks(void)
 	bool has_probes = tw_calibrate(true, &calibration, &why);
 	print_outcome("probe", has_probes && launches, "function entries and exits, in nanoseconds",
 		      has_probes ? &no_launch : &why);
-	print_outcome("step", launches, "every branch, in instructions, slowly", &no_launch);
+	print_outcome("step", launches, "every branch, in instructions, on any CPU", &no_launch);
 	print_outcome("attach", tw_check_ptrace(true, &why), "to your own running programs", &why);
 	print_outcome("perf events", tw_check_perf(&why),
 		      "pt needs them, and [off-cpu] and page faults come from them", &why);
@@ -121,6 +121,8 @@ static bool print_checks(void)
 	if (launches && (has_pt || has_probes))
 		printf("\n`tickwise run` uses %s.\n",
 		       has_pt ? "pt. Check it with `tickwise doctor --self-test`" : "probe");
+	if (launches && !has_pt)
+		puts("For every branch, inlined frames, `annotate` and `checks`, add --source step.");
 	return launches;
 }
 

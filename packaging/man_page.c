@@ -15,7 +15,7 @@ static const char introduction[] =
 	"tickwise records the last moments of a program before a trigger, such as one slow call,\n"
 	"and shows every function entry and exit in them.\n"
 	"It records with Intel Processor Trace where the CPU has it,\n"
-	"with probes on any x86\\-64 machine, or by single\\-stepping.\n"
+	"with probes on any x86\\-64 machine, or by running a translated copy of its code.\n"
 	".PP\n"
 	".I FILE\n"
 	"defaults to\n"

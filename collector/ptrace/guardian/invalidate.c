@@ -51,7 +51,8 @@ static void verify_range(const struct tw_tracer *tracer, const struct tw_lwp *tr
 static void after_new_limit(const struct tw_tracer *tracer, const struct tw_lwp *tracee,
 			    uint64_t resource)
 {
-	if ((uint32_t)resource != RLIMIT_AS || tw_translation_room(tracee->memory->translation, tracee->tid) >= 0)
+	if ((uint32_t)resource != RLIMIT_AS ||
+	    tw_translation_room(tracee->memory->translation, tracee->tid) >= 0)
 		return;
 	tracee->memory->translation->oversized = true;
 	tw_invalidate_evict(tracer, tracee->memory);

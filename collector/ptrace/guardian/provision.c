@@ -176,8 +176,7 @@ static bool add_log(const struct borrowed_thread *thread)
 	const struct tw_stepping_settings *settings = &translation->queue->settings;
 	uint64_t segment = tw_log_segment_bytes(settings), offset = file->size;
 	uint64_t share = TW_MAX(tw_translation_room(translation, thread->tid), 0) / 8 / segment;
-	size_t count = TW_MAX(
-		TW_MIN(tw_log_segments_wanted(settings), share), 1);
+	size_t count = TW_MAX(TW_MIN(tw_log_segments_wanted(settings), share), 1);
 	tw_cleanup(tw_free) struct tw_branch_log *log = malloc(sizeof(*log));
 	if (!log || !tw_vec_reserve(&translation->logs, translation->logs.len + 1) ||
 	    !grow_file(thread, file, count * segment,

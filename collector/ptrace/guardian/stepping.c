@@ -60,11 +60,12 @@ static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_ad
 	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
 }
 
-// An event makes the tracee wait until tickwise has caught up with its steps. Not for the entry to a
-// system call, which the event's stop would interrupt, again at each restart.
+// An event makes the tracee wait until tickwise has caught up with its steps. Not for the entry to
+// a system call, which the event's stop would interrupt, again at each restart.
 static void throttle(const struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	if (tracee->mode.stepped && tracer->outbox.queue.len - tracer->outbox.sent > MAX_BYTES_AHEAD)
+	if (tracee->mode.stepped &&
+	    tracer->outbox.queue.len - tracer->outbox.sent > MAX_BYTES_AHEAD)
 		tw_lwp_flag_stop(tracee, 0);
 }
 
