@@ -32,13 +32,14 @@ struct cause_search {
 	const struct tw_divergence *divergence;
 };
 
-// Probes see a page fault as self time, so that is put down to faults if they explain half of what
-// is extra. The handler's time is measured, but the way into it and back is not.
-static bool is_faulting(const struct cause_search *search, const struct tw_cost_node *node)
+// Probes see a page fault as self time, as may a trace with coarse times. That is put down to
+// faults if they explain half of what is extra. The handler's time is measured, but the way into it
+// and back is not.
+static bool is_faulting(const struct tw_cost_node *node)
 {
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
-	if (node->function < TW_FUNCTION_FIRST || search->counts_instructions)
+	if (node->function < TW_FUNCTION_FIRST)
 		return node->function == TW_FUNCTION_KERNEL && node->wait.in_fault;
 	double more = slow->samples[TW_PAGE_FAULTS] - typical->samples[TW_PAGE_FAULTS];
 	double time = slow->fault_time - typical->fault_time + fmax(more, 0) * FAULT_ENTRY_TIME;
@@ -51,7 +52,7 @@ static enum tw_cause_kind kind_of_self_time(const struct cause_search *search,
 {
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
-	if (is_faulting(search, node))
+	if (is_faulting(node))
 		return TW_CAUSE_PAGE_FAULTS;
 	if (node->function == TW_FUNCTION_KERNEL)
 		return TW_CAUSE_KERNEL;
@@ -108,7 +109,7 @@ static bool split_wait(const struct cause_search *search, struct cause_candidate
 	bool is_new = owner->kind == TW_CAUSE_NEW_CALLEE;
 	double times = is_new ? 0 : top[TW_SLOW].calls / top[TW_TYPICAL].calls;
 	double extra = node->sides[TW_SLOW].self - times * node->sides[TW_TYPICAL].self;
-	if (!(tw_function_is_wait(node->function) || is_faulting(search, node)) ||
+	if (!(tw_function_is_wait(node->function) || is_faulting(node)) ||
 	    extra < MIN_WAIT_SHARE * (top[TW_SLOW].total - top[TW_TYPICAL].total))
 		return false;
 	*out = (struct cause_candidate){ kind_of_self_time(search, node),

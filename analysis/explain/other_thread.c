@@ -8,6 +8,7 @@
 
 // A context switch takes less than this. A thread can also be woken just before it is switched out.
 #define SWITCH_NS 20000
+#define CLOCKS_AGREE_NS 500
 // An unlock that wakes a thread makes a system call, and one that does not is far quicker.
 #define SHORTEST_WAKE (250 * TW_TIME_SCALE)
 
@@ -54,7 +55,7 @@ static const struct tw_kernel_event *last_event(const struct tw_thread *thread, 
 						const int32_t *number, struct tw_period period)
 {
 	for (size_t i = tw_vec_count_up_to(&thread->kernel_events, period.end);
-	     i-- && thread->kernel_events.items[i].time + SWITCH_NS >= period.start;) {
+	     i-- && thread->kernel_events.items[i].time >= period.start;) {
 		const struct tw_kernel_event *event = &thread->kernel_events.items[i];
 		if (event->kind == kind && (!number || event->number == *number))
 			return event;
@@ -67,10 +68,12 @@ static uint64_t find_traced_waker(const struct tw_recording *recording,
 				  const struct tw_wait_site *wait, struct tw_other_thread *out)
 {
 	const struct tw_thread *woken = wait->track->thread;
+	struct tw_period period = { wait->period.start - TW_MIN(wait->period.start, SWITCH_NS),
+				    wait->period.end };
 	uint64_t latest = 0;
 	tw_vec_each(thread, &recording->threads) {
 		const struct tw_kernel_event *waking =
-			last_event(thread, TW_KERNEL_WAKING, &woken->kernel_tid, wait->period);
+			last_event(thread, TW_KERNEL_WAKING, &woken->kernel_tid, period);
 		if (!waking || thread == woken || waking->time <= latest)
 			continue;
 		latest = waking->time;
@@ -85,9 +88,13 @@ static void find_preempter(const struct tw_recording *recording, const struct tw
 			   struct tw_other_thread *out)
 {
 	uint64_t start = wait->period.start, soonest = start + SWITCH_NS;
+	// The tracepoint comes just before the switch, and so after the one before that.
+	const struct tw_thread *victim = wait->track->thread;
+	size_t earlier = tw_vec_count_up_to(&victim->switches, start - 1);
+	uint64_t running_since = earlier ? victim->switches.items[earlier - 1].time : 0;
 	const struct tw_kernel_event *event =
-		last_event(wait->track->thread, TW_KERNEL_PREEMPTED, NULL,
-			   (struct tw_period){ start, start + SWITCH_NS / 10 });
+		last_event(victim, TW_KERNEL_PREEMPTED, NULL,
+			   (struct tw_period){ running_since, start + CLOCKS_AGREE_NS });
 	if (event) {
 		out->tid = event->number;
 		memcpy(out->name, event->comm, sizeof(event->comm));

@@ -1,4 +1,4 @@
-/* inject.h: stalls, sleeps, kernel time and overflows that a test injects at a place in the
+/* inject.h: stalls, sleeps, kernel time, faults and overflows that a test injects at a place in the
  * program. */
 #pragma once
 
@@ -9,6 +9,7 @@ struct tw_injection {
 		TW_INJECT_STALL,
 		TW_INJECT_SLEEP,
 		TW_INJECT_KERNEL,
+		TW_INJECT_FAULT,
 		TW_INJECT_OVERFLOW
 	} kind;
 	const char *function; // or null, and then `address` is in the image

@@ -9,7 +9,7 @@
 // clang-format off
 enum {
 	SEED = 256, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME, TIME_REGIONS,
-	STALL, OFF_CPU, IN_KERNEL, OVERFLOW_AT,
+	STALL, OFF_CPU, IN_KERNEL, FAULT, OVERFLOW_AT,
 	CORE, GHZ, CPI, NOISE, KERNEL, SLOWDOWN, INTERRUPTS, OVERFLOWS, FREQUENCY_CHANGES, DROP_MTCS,
 	NO_CYC, NO_MTC, NORETCOMP, MTC_PERIOD, CYC_THRESHOLD, PSB, DEFER_TIPS, LONG_TNT, ANY_IP_FORM,
 };
@@ -29,6 +29,7 @@ static const struct argp_option options[] = {
 	{ "stall", STALL, "WHERE,DUR[,N]", 0, "An instruction takes longer", 2 },
 	{ "off-cpu", OFF_CPU, "WHERE,DUR[,N]", 0, "The thread is switched out", 2 },
 	{ "in-kernel", IN_KERNEL, "WHERE,DUR[,N]", 0, "The thread runs kernel code", 2 },
+	{ "fault", FAULT, "WHERE,DUR[,N]", 0, "The thread takes a page fault, which is sampled", 2 },
 	{ "overflow", OVERFLOW_AT, "WHERE,BRANCHES[,N]", 0, "Packets are lost", 2 },
 	{ 0, 0, 0, 0, "The core. A RATE is a chance at each branch:", 3 },
 	{ "core", CORE, "p|e", 0, "It overflows and defers TIPs like a P-core or an E-core", 3 },
@@ -114,6 +115,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case STALL: add_injection(replay, TW_INJECT_STALL, text); break;
 	case OFF_CPU: add_injection(replay, TW_INJECT_SLEEP, text); break;
 	case IN_KERNEL: add_injection(replay, TW_INJECT_KERNEL, text); break;
+	case FAULT: add_injection(replay, TW_INJECT_FAULT, text); break;
 	case OVERFLOW_AT: add_injection(replay, TW_INJECT_OVERFLOW, text); break;
 	case GHZ: sim->cbr = lround(number * 10); break;
 	case CPI: sim->cpi = number; break;

@@ -2,9 +2,11 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "recording/writer/samples.h"
 #include "recording/writer/writer.h"
 
 #include <inttypes.h>
+#include <linux/perf_event.h>
 
 enum { COPY_TID_STEP = 10000 };
 
@@ -84,6 +86,34 @@ static void stay_in_kernel(struct tw_sim *sim, double ns)
 	tw_sim_resume(sim, ip);
 }
 
+static const struct tw_sampling only_faults = {
+	.events = { { "page-faults:u", PERF_COUNT_SW_PAGE_FAULTS, 1, PERF_TYPE_SOFTWARE } },
+	.count = 1,
+};
+
+static bool has_faults(const struct tw_replay_options *options)
+{
+	tw_vec_each(injection, &options->injections)
+		if (injection->kind == TW_INJECT_FAULT)
+			return true;
+	return false;
+}
+
+// Its handler begins a little after the kernel is entered, and its address is its own IP.
+static void take_fault(struct replay *replay, double ns)
+{
+	struct tw_sim *sim = &replay->sim;
+	uint64_t ip = tw_sim_preempt(sim);
+	tw_sim_kernel(sim, sim->options.kernel_ns);
+	struct tw_stamp stamp = now(replay);
+	tw_cleanup(tw_buffer_free) struct tw_buffer record = { 0 };
+	tw_encode_sample(&record, stamp.pid, stamp.tid, &only_faults,
+			 &(struct tw_sample){ stamp.time, ip, ip, (uint32_t)ns, TW_PAGE_FAULTS });
+	tw_writer_samples(replay->writer, record.data, record.len);
+	tw_sim_kernel(sim, ns);
+	tw_sim_resume(sim, ip);
+}
+
 static void apply_injections(struct replay *replay, const struct tw_script_step *step)
 {
 	tw_vec_each(injection, &replay->options->injections) {
@@ -95,6 +125,8 @@ static void apply_injections(struct replay *replay, const struct tw_script_step 
 			sleep_off_cpu(replay, injection->amount);
 		else if (injection->kind == TW_INJECT_KERNEL)
 			stay_in_kernel(&replay->sim, injection->amount);
+		else if (injection->kind == TW_INJECT_FAULT)
+			take_fault(replay, injection->amount);
 		else
 			tw_sim_overflow(&replay->sim, (uint64_t)injection->amount);
 	}
@@ -112,6 +144,11 @@ static void play_once(struct replay *replay, const struct tw_script_track *track
 		tw_sim_play(&replay->sim, &step->branch);
 		*(first ? &replay->began_ns : &replay->ended_ns) = tw_sim_ns(&replay->sim);
 	}
+	struct tw_kernel_batch all = { 0, UINT64_MAX, 0, sizeof(all),
+				       sizeof(struct tw_kernel_event) };
+	if (has_faults(replay->options))
+		tw_writer_blob(replay->writer, now(replay), TW_BLOB_KERNEL_EVENTS, &all,
+			       sizeof(all));
 }
 
 static void write_truth(const struct replay *replay, uint32_t snapshot)
@@ -190,6 +227,8 @@ bool tw_replay(const struct tw_recording *source, const tw_script *script,
 	setup.command = source->setup.command;
 	setup.trigger = source->setup.trigger;
 	setup.buffer_bytes = options->ring;
+	if (has_faults(options))
+		setup.sampling = only_faults;
 	if (!tw_writer_create_atomic(path, &setup, stderr, &replay.writer, err))
 		return false;
 	if (options->truth)
