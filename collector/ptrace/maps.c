@@ -41,6 +41,7 @@ static struct tw_area parse_line(char *at)
 {
 	struct tw_area area = { .start = strtoull(at, &at, 16) };
 	area.end = strtoull(at + 1, &at, 16);
+	area.readable = at[1] == 'r';
 	area.writable = at[2] == 'w';
 	area.executable = at[3] == 'x';
 	area.shared = at[4] == 's';

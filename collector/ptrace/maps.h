@@ -8,7 +8,7 @@ struct tw_area {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
 	const char *name; // "" for none
-	bool executable, writable, shared;
+	bool readable, executable, writable, shared;
 	bool deleted; // the file was unlinked or replaced
 };
 

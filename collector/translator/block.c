@@ -185,6 +185,36 @@ static void emit_entries(struct block_builder *builder)
 	block->native_entry = block->len;
 }
 
+// Traps unless the program still has the bytes that the block was made from.
+static void emit_source_check(struct block_builder *builder)
+{
+	size_t len = builder->code_len, width = len >= sizeof(uint64_t) ? sizeof(uint64_t) : 1;
+	mark_here(builder, 0);
+	spill(builder, TW_RAX);
+	spill(builder, TW_RCX);
+	for (size_t done = 0; done < len; done += width) {
+		size_t at = TW_MIN(done, len - width);
+		uint64_t expected = 0;
+		memcpy(&expected, builder->code + at, width);
+		mark_here(builder, RAX_BIT | RCX_BIT);
+		emit_constant(builder, TW_RAX, builder->ip + at);
+		if (width == 1)
+			EMIT(builder, 0x0f, 0xb6, 0x00); // movzx eax, byte [rax]
+		else
+			EMIT(builder, REX_W, LOAD, 0x00); // mov rax, [rax]
+		emit_constant(builder, TW_RCX, -expected);
+		EMIT(builder, REX_W, 0x8d, 0x0c, 0x01); // lea rcx, [rcx + rax]
+		EMIT(builder, JRCXZ, 2);
+		mark(builder, (struct tw_recovery_point){ .kind = TW_RECOVER_CHANGED,
+							  .ip = builder->ip,
+							  .spilled = RAX_BIT | RCX_BIT });
+		emit_trap(builder);
+	}
+	mark_here(builder, RAX_BIT | RCX_BIT);
+	reload(builder, TW_RAX);
+	reload(builder, TW_RCX);
+}
+
 // Registers the copy as the thread's critical section, in place of the original.
 static void begin_section(struct block_builder *builder)
 {
@@ -271,14 +301,33 @@ static bool extends_base(const ZydisDecodedInstruction *decoded)
 	}
 }
 
+static void decode_operands(const struct block_builder *builder,
+			    const struct source_instruction *insn,
+			    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT])
+{
+	ZydisDecoderDecodeOperands(&builder->decoder, &insn->context, &insn->decoded, operands,
+				   insn->decoded.operand_count);
+}
+
+static bool writes_memory(const struct block_builder *builder,
+			  const struct source_instruction *insn)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	decode_operands(builder, insn, operands);
+	for (size_t i = 0; i < insn->decoded.operand_count; i++)
+		if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
+			return true;
+	return false;
+}
+
 // One that the instruction does not use, and can take as its base with no change of prefix.
 static unsigned spare_register(const struct block_builder *builder,
 			       const struct source_instruction *insn)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	unsigned used = 1 << 4 | 1 << 12; // RSP and R12 would need a SIB byte
-	ZydisDecoderDecodeOperands(&builder->decoder, &insn->context, &insn->decoded, operands,
-				   insn->decoded.operand_count);
+	decode_operands(builder, insn, operands);
 	for (size_t i = 0; i < insn->decoded.operand_count; i++) {
 		if (operands[i].type != ZYDIS_OPERAND_TYPE_REGISTER)
 			continue;
@@ -366,6 +415,11 @@ static void translate_plain(struct block_builder *builder, const struct source_i
 		copy(builder, insn);
 	if (insn->flow.loads_sp && !builder->source->section)
 		emit_frame_check(builder);
+	// A store could change the very next instruction, so the block ends and the next one
+	// checks.
+	if (builder->source->is_volatile && !builder->source->section &&
+	    writes_memory(builder, insn))
+		builder->code_len = 0;
 }
 
 static void translate_conditional(struct block_builder *builder,
@@ -426,7 +480,8 @@ static void follow(struct block_builder *builder, uint64_t target)
 	int64_t start = (int64_t)(target - source->ip);
 	advance(builder, target);
 	builder->code_len = 0;
-	if (builder->piece + 1 == TW_BLOCK_MAX_PIECES || start != (int32_t)start || source->section)
+	if (builder->piece + 1 == TW_BLOCK_MAX_PIECES || start != (int32_t)start ||
+	    source->section || source->is_volatile)
 		return;
 	builder->block->pieces[++builder->piece].start = (int32_t)start;
 	builder->code_len = source->read(source->context, target, builder->piece, builder->code);
@@ -598,6 +653,8 @@ bool tw_block_translate(const struct tw_block_source *source, struct tw_translat
 	out->branch_ip = 0;
 	out->stack_change = 0;
 	emit_entries(&builder);
+	if (source->is_volatile)
+		emit_source_check(&builder);
 	if (source->section)
 		begin_section(&builder);
 	bool goes_on = true;

@@ -12,6 +12,7 @@
 #include <stddef.h>
 
 #define TW_BLOCK_MAX_SOURCE ((size_t)TW_RECORD_MAX_INSTRUCTIONS * 15)
+#define TW_BLOCK_MAX_VOLATILE_SOURCE 96
 #define TW_BLOCK_MAX_PIECES 3 // of contiguous code
 #define TW_BLOCK_MAX_BYTES 4096
 #define TW_OPCODE_INT3 0xcc
@@ -28,10 +29,12 @@ struct tw_block_source {
 	size_t (*read)(const void *context, uint64_t ip, unsigned piece, uint8_t *code);
 	const void *context;
 	uint32_t label;
-	uint64_t cache_address;                // in the program
-	uint32_t offset;                       // of the block in the cache
-	bool in_lookup;                        // indirect branches can reach it
-	int breakpoint;                        // an index into `armed`, or -1
+	uint64_t cache_address; // in the program
+	uint32_t offset;        // of the block in the cache
+	bool in_lookup;         // indirect branches can reach it
+	bool is_volatile; // the code may change at any time, so the block checks all that `read`
+			  // gives
+	int breakpoint;   // an index into `armed`, or -1
 	const struct tw_rseq_section *section; // that starts at `ip`, or null
 };
 
@@ -40,6 +43,7 @@ enum tw_recovery_kind {
 	TW_RECOVER_UNCOMMITTED, // the record is in the log, but the cursor has not moved past it
 	TW_RECOVER_LOOKUP,      // likewise, but without its label; the thread is at `target`
 	TW_RECOVER_LOADED_SP,   // it may be about to leave the frame that is watched
+	TW_RECOVER_CHANGED,     // volatile code is no longer what was translated
 	TW_RECOVER_ABORTED,     // by the kernel; `tw_thread_control.spilled` has the mask
 };
 
@@ -77,7 +81,7 @@ struct tw_translated_block {
 	uint16_t linked_entry; // for the exits of blocks
 	uint16_t native_entry; // for a thread that has all its own registers
 	struct tw_block_exit exits[TW_RECORD_MAX_CONDITIONALS + 1];
-	struct tw_recovery_point points[8 * TW_RECORD_MAX_INSTRUCTIONS];
+	struct tw_recovery_point points[10 * TW_RECORD_MAX_INSTRUCTIONS];
 	struct tw_block_constant constants[TW_RECORD_MAX_INSTRUCTIONS];
 	uint64_t return_addresses[TW_BLOCK_MAX_PIECES];
 	size_t exit_count, point_count, constant_count, call_count;

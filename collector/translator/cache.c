@@ -24,10 +24,11 @@ struct tw_cache_label {
 // Enough to translate a block again, which takes less memory than keeping its recovery points.
 struct tw_cached_block {
 	uint32_t offset, label;
+	uint32_t volatile_at; // where `volatile_code` has its source
 	struct tw_block_piece pieces[TW_BLOCK_MAX_PIECES];
 	uint16_t linked_entry, native_entry;
 	int16_t breakpoint;
-	bool in_lookup, is_section;
+	bool in_lookup, is_section, is_volatile;
 };
 
 struct wanted_block {
@@ -55,6 +56,7 @@ void tw_cache_free(struct tw_translation_cache *cache)
 	tw_vec_free(&cache->labels);
 	tw_map_free(&cache->label_of);
 	tw_vec_free(&cache->blocks);
+	tw_buffer_free(&cache->volatile_code);
 	tw_vec_free(&cache->breakpoints);
 	tw_vec_free(&cache->sections);
 }
@@ -146,17 +148,21 @@ static size_t source_limit(const struct tw_translation_cache *cache, uint64_t ip
 
 struct block_reading {
 	const struct tw_translation_cache *cache;
-	const struct tw_block_piece *pieces; // of a block that is being translated again, or null
+	const struct tw_cached_block *cached;
 };
 
+// A block that has pieces already is being translated again.
 static size_t read_piece(const void *context, uint64_t ip, unsigned piece, uint8_t *code)
 {
 	const struct block_reading *reading = context;
 	const struct tw_translation_cache *cache = reading->cache;
-	size_t len = 0;
-	if (reading->pieces)
-		len = reading->pieces[piece].len;
-	else if (!piece || cache->used < FOLLOW_BRANCHES_BELOW)
+	const struct tw_cached_block *cached = reading->cached;
+	size_t len = cached->pieces[piece].len;
+	if (cached->is_volatile) {
+		memcpy(code, cache->volatile_code.data + cached->volatile_at, len);
+		return len;
+	}
+	if (!cached->pieces[0].len && (!piece || cache->used < FOLLOW_BRANCHES_BELOW))
 		len = source_limit(cache, ip, !piece);
 	return cache->reader.read_code(cache->reader.context, ip, code, len);
 }
@@ -165,7 +171,7 @@ static bool translate(const struct tw_translation_cache *cache,
 		      const struct tw_cached_block *cached, struct tw_translated_block *out)
 {
 	uint64_t ip = cache->addresses.items[cached->label];
-	struct block_reading reading = { cache, cached->pieces[0].len ? cached->pieces : NULL };
+	struct block_reading reading = { cache, cached };
 	struct tw_block_source source = {
 		.ip = ip,
 		.read = read_piece,
@@ -174,6 +180,7 @@ static bool translate(const struct tw_translation_cache *cache,
 		.cache_address = cache->address,
 		.offset = cached->offset,
 		.in_lookup = cached->in_lookup,
+		.is_volatile = cached->is_volatile,
 		.breakpoint = cached->breakpoint,
 		.section = cached->is_section ? tw_cache_section_at(cache, ip) : NULL,
 	};
@@ -251,6 +258,42 @@ static void publish(struct tw_translation_cache *cache, const struct tw_cached_b
 	}
 }
 
+// Translates twice: the first time finds how much code the block has to check.
+static bool translate_volatile(struct tw_translation_cache *cache, struct tw_cached_block *cached,
+			       struct tw_translated_block *out)
+{
+	uint64_t ip = cache->addresses.items[cached->label];
+	size_t len = TW_MIN(source_limit(cache, ip, true), TW_BLOCK_MAX_VOLATILE_SOURCE);
+	uint8_t *copy = tw_buffer_room(&cache->volatile_code, len);
+	cached->is_volatile = true;
+	cached->volatile_at = cache->volatile_code.len;
+	cached->pieces[0].len =
+		copy ? cache->reader.read_volatile_code(cache->reader.context, ip, copy, len) : 0;
+	if (!cached->pieces[0].len || !translate(cache, cached, out))
+		return false;
+	cached->pieces[0] = out->pieces[0];
+	cache->volatile_code.len += cached->pieces[0].len;
+	return translate(cache, cached, out);
+}
+
+static bool translate_new(struct tw_translation_cache *cache, struct tw_cached_block *cached,
+			  struct tw_translated_block *out)
+{
+	for (bool again = true; again;) {
+		memset(cached->pieces, 0, sizeof(cached->pieces));
+		cached->is_volatile = false;
+		if (!translate(cache, cached, out) && !translate_volatile(cache, cached, out))
+			return false;
+		again = false;
+		for (size_t i = 0; i < out->constant_count; i++)
+			again |= find_section(cache, out->constants[i]);
+	}
+	memcpy(cached->pieces, out->pieces, sizeof(cached->pieces));
+	cached->linked_entry = out->linked_entry;
+	cached->native_entry = out->native_entry;
+	return true;
+}
+
 // Whether it has added one.
 static bool add_block(struct tw_translation_cache *cache, struct wanted_block request,
 		      struct wanted_blocks *wanted)
@@ -267,16 +310,8 @@ static bool add_block(struct tw_translation_cache *cache, struct wanted_block re
 		return false;
 	struct tw_translated_block block;
 	cached.breakpoint = (int16_t)tw_cache_breakpoint(cache, request.ip);
-	for (bool again = true; again;) {
-		if (!translate(cache, &cached, &block))
-			return false;
-		again = false;
-		for (size_t i = 0; i < block.constant_count; i++)
-			again |= find_section(cache, block.constants[i]);
-	}
-	memcpy(cached.pieces, block.pieces, sizeof(cached.pieces));
-	cached.linked_entry = block.linked_entry;
-	cached.native_entry = block.native_entry;
+	if (!translate_new(cache, &cached, &block))
+		return false;
 	memcpy(cache->memory + cached.offset, block.bytes, block.len);
 	if (!tw_vec_reserve(&cache->blocks, cache->blocks.len + 1) ||
 	    !link_exits(cache, &block, cached.offset, wanted))
@@ -316,6 +351,16 @@ static void retire(struct tw_translation_cache *cache, const struct tw_cached_bl
 		await_block(cache, entry, block->label);
 }
 
+void tw_cache_drop(struct tw_translation_cache *cache, uint64_t start, uint64_t end)
+{
+	tw_vec_each(block, &cache->blocks)
+		for (size_t i = 0; i < TW_BLOCK_MAX_PIECES && block->pieces[i].len; i++) {
+			uint64_t ip = cache->addresses.items[block->label] + block->pieces[i].start;
+			if (ip < end && ip + block->pieces[i].len > start)
+				retire(cache, block);
+		}
+}
+
 bool tw_cache_add_breakpoint(struct tw_translation_cache *cache, uint64_t ip)
 {
 	if (tw_cache_breakpoint(cache, ip) >= 0)
@@ -323,11 +368,7 @@ bool tw_cache_add_breakpoint(struct tw_translation_cache *cache, uint64_t ip)
 	if (cache->breakpoints.len == TW_MAX_WATCHED_ADDRESSES ||
 	    !tw_vec_push(&cache->breakpoints, ip))
 		return false;
-	tw_vec_each(block, &cache->blocks)
-		for (size_t i = 0; i < TW_BLOCK_MAX_PIECES; i++)
-			if (ip - cache->addresses.items[block->label] - block->pieces[i].start <
-			    block->pieces[i].len)
-				retire(cache, block);
+	tw_cache_drop(cache, ip, ip + 1);
 	return true;
 }
 

@@ -4,6 +4,7 @@
  * A label is a small number for an address in the program, which stands for it in branch logs. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "collector/translator/block.h"
@@ -12,6 +13,8 @@
 struct tw_code_reader {
 	// Gives the number of bytes that may be translated. They must stay the same until a reset.
 	size_t (*read_code)(void *context, uint64_t address, uint8_t *bytes, size_t len);
+	// The same for code that may change at any time, and so is not given by `read_code`.
+	size_t (*read_volatile_code)(void *context, uint64_t address, uint8_t *bytes, size_t len);
 	bool (*read_data)(void *context, uint64_t address, void *bytes, size_t len);
 	void *context;
 };
@@ -28,6 +31,7 @@ struct tw_translation_cache {
 	TW_VEC(struct tw_cache_label) labels;  // likewise
 	struct tw_map label_of;                // by address
 	TW_VEC(struct tw_cached_block) blocks; // by offset
+	struct tw_buffer volatile_code;        // as it was translated
 	TW_VEC(uint64_t) breakpoints;
 	TW_VEC(struct tw_rseq_section) sections;
 };
@@ -52,6 +56,9 @@ static inline uint64_t tw_cache_target(const struct tw_translation_cache *cache,
 // Where a thread at `ip` enters the cache; 0 if that instruction must be single-stepped. With
 // `in_lookup`, indirect branches will find the block too.
 uint64_t tw_cache_entry(struct tw_translation_cache *cache, uint64_t ip, bool in_lookup);
+
+// Drops the blocks that were made from code in a range. No thread may be in the cache.
+void tw_cache_drop(struct tw_translation_cache *cache, uint64_t start, uint64_t end);
 
 // The index of a breakpoint in `tw_thread_control.armed`, or -1.
 int tw_cache_breakpoint(const struct tw_translation_cache *cache, uint64_t ip);

@@ -67,6 +67,7 @@ def test_a_signal_at_any_instruction_changes_nothing(data, tmp_path, seed):
     assert none == 0 and signals > 0 and stormy == calm
 
 
+@plain_only
 @pytest.mark.parametrize("source, options", [
     ("timeline/longjmp.c", "--region scenario"),
     ("timeline/fibers.c", "--region scenario"),
@@ -77,7 +78,7 @@ def test_the_engines_agree_where_the_stack_is_cut(data, source, options):
     assert_engines_agree(data, options, build(source, "-O2", "-static"))
 
 
-@pytest.mark.parametrize("scene", ["faults", "changes", "own_gs"])
+@pytest.mark.parametrize("scene", ["faults", "changes", "modifies_itself", "own_gs"])
 def test_the_engines_agree_on_what_is_rare(data, scene):
     assert_engines_agree(data, "--region play", fixture("translated.c"), scene)
 
@@ -85,6 +86,7 @@ def test_the_engines_agree_on_what_is_rare(data, scene):
 @pytest.mark.parametrize("scene, options", [
     ("changes", "--region call_code"),
     ("changes_under_a_thread", "--trigger play"),
+    ("generates_a_long_loop", "--trigger play --buffer 64K"),
     ("vdso", ""),
     ("restartable", "--trigger play --buffer 64K"),
     ("sandbox", "--trigger play"),

@@ -24,14 +24,9 @@ static void verify(const struct tw_tracer *tracer, const struct tw_lwp *tracee, 
 		   uint64_t end)
 {
 	struct tw_translation *translation = tracee->memory->translation;
-	bool all_watched = true;
-	tw_map_each(slot, &tracer->by_tid)
-		all_watched &=
-			tw_lwp_of(slot)->memory != tracee->memory || tw_lwp_of(slot)->mode.stepped;
-	if (tw_text_verify(&translation->text, tracee->tid, all_watched, start, end))
-		return;
-	translation->stale = true;
-	tw_invalidate_evict(tracer, tracee->memory);
+	translation->stale |= !tw_text_verify(&translation->text, tracee->tid, start, end);
+	if (translation->stale || translation->text.outdated.len)
+		tw_invalidate_evict(tracer, tracee->memory);
 }
 
 void tw_invalidate_all(const struct tw_tracer *tracer, const struct tw_lwp *tracee)

@@ -32,15 +32,19 @@ static bool request_breakpoints(struct tw_translation *translation, const struct
 static bool update_cache(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
 {
 	struct tw_translation *translation = tracee->memory->translation;
-	if (translation->new_breakpoints.len && tw_invalidate_evict(tracer, tracee->memory))
+	if (!translation->new_breakpoints.len && !request_breakpoints(translation, tracee))
 		return false;
-	if (translation->stale) {
-		if (tw_invalidate_evict(tracer, tracee->memory))
-			return false;
+	if (!translation->stale && !translation->new_breakpoints.len &&
+	    !translation->text.outdated.len)
+		return true;
+	if (tw_invalidate_evict(tracer, tracee->memory))
+		return false;
+	if (translation->stale)
 		tw_translation_reset(translation);
-	}
-	if (!request_breakpoints(translation, tracee) ||
-	    (translation->new_breakpoints.len && tw_invalidate_evict(tracer, tracee->memory)))
+	tw_vec_each(range, &translation->text.outdated)
+		tw_cache_drop(&translation->cache, range->start, range->end);
+	translation->text.outdated.len = 0;
+	if (!request_breakpoints(translation, tracee))
 		return false;
 	tw_vec_each(ip, &translation->new_breakpoints)
 		translation->stale |= !tw_cache_add_breakpoint(&translation->cache, *ip);
@@ -162,6 +166,7 @@ static void undo_branch(struct tw_lwp *tracee, struct tw_recovery_point *point)
 // Fills in what a point leaves to the thread's memory.
 static void complete_point(struct tw_lwp *tracee, struct tw_recovery_point *point)
 {
+	struct tw_translation *translation = tracee->memory->translation;
 	const struct tw_thread_control *control = tw_log_control(tracee->log);
 	switch (point->kind) {
 	case TW_RECOVER_UNCOMMITTED:
@@ -174,11 +179,17 @@ static void complete_point(struct tw_lwp *tracee, struct tw_recovery_point *poin
 		if (point->ip >> 47)
 			undo_branch(tracee, point);
 		else
-			tw_cache_entry(&tracee->memory->translation->cache, point->ip, true);
+			tw_cache_entry(&translation->cache, point->ip, true);
 		break;
 	case TW_RECOVER_LOADED_SP:
 		if (tracee->mode.stack_top)
 			tracee->steps_owed = STEPS_NEAR_FRAME;
+		break;
+	case TW_RECOVER_CHANGED:
+		translation->stale |=
+			!tw_vec_push(&translation->text.outdated,
+				     (struct tw_patch_range){ point->ip, point->ip + 1 });
+		tracee->steps_owed = 1; // so it gets on even if the code changes all the time
 		break;
 	case TW_RECOVER_ABORTED:
 		point->spilled = control->spilled;

@@ -9,7 +9,9 @@
 
 #define PAGE_BYTES 4096
 
-bool tw_text_overlaps(const struct tw_text *text, uint64_t start, uint64_t end)
+// The first that overlaps the range, or null.
+static const struct tw_text_area *find_area(const struct tw_text *text, uint64_t start,
+					    uint64_t end)
 {
 	size_t low = 0, high = text->areas.len;
 	while (low < high) {
@@ -19,7 +21,19 @@ bool tw_text_overlaps(const struct tw_text *text, uint64_t start, uint64_t end)
 		else
 			high = middle;
 	}
-	return low < text->areas.len && text->areas.items[low].start < end;
+	return low < text->areas.len && text->areas.items[low].start < end ? &text->areas.items[low]
+									   : NULL;
+}
+
+bool tw_text_overlaps(const struct tw_text *text, uint64_t start, uint64_t end)
+{
+	return find_area(text, start, end);
+}
+
+static bool is_code(const struct tw_text *text, uint64_t page, bool is_volatile)
+{
+	const struct tw_text_area *area = find_area(text, page, page + 1);
+	return area && area->is_volatile == is_volatile;
 }
 
 static bool load_page(const struct tw_text *text, uint64_t page, uint8_t *bytes)
@@ -32,8 +46,7 @@ static const uint8_t *copy_of(struct tw_text *text, uint64_t page)
 	const uint64_t *known = tw_map_find(&text->pages, page);
 	if (known)
 		return (const uint8_t *)(uintptr_t)*known;
-	tw_cleanup(tw_free) uint8_t *copy =
-		tw_text_overlaps(text, page, page + 1) ? malloc(PAGE_BYTES) : NULL;
+	tw_cleanup(tw_free) uint8_t *copy = is_code(text, page, false) ? malloc(PAGE_BYTES) : NULL;
 	if (!copy || !load_page(text, page, copy) ||
 	    !tw_map_set(&text->pages, page, (uintptr_t)copy))
 		return NULL;
@@ -55,6 +68,18 @@ size_t tw_text_read(struct tw_text *text, uint64_t address, uint8_t *bytes, size
 	return done;
 }
 
+size_t tw_text_read_volatile(struct tw_text *text, uint64_t address, uint8_t *bytes, size_t len)
+{
+	uint64_t end = address & -PAGE_BYTES;
+	while (end < address + len && is_code(text, end, true) &&
+	       tw_map_set(&text->volatile_pages, end, false))
+		end += PAGE_BYTES;
+	ssize_t got = end > address ? pread(text->memory_fd, bytes, TW_MIN(len, end - address),
+					    (off_t)address)
+				    : 0;
+	return TW_MAX(got, 0);
+}
+
 static bool has_writable_alias(const struct tw_maps *maps, const struct tw_area *area)
 {
 	tw_vec_each(other, &maps->areas)
@@ -64,32 +89,49 @@ static bool has_writable_alias(const struct tw_maps *maps, const struct tw_area 
 	return false;
 }
 
-// The kernel emulates [vsyscall], and runs the program's instructions out of line in [uprobes].
-static bool is_fit(const struct tw_maps *maps, const struct tw_area *area, bool all_watched)
+static bool is_stable(const struct tw_maps *maps, const struct tw_area *area)
 {
-	if (!area->executable || area->writable || area->shared)
-		return false;
-	if (area->inode)
-		return !has_writable_alias(maps, area);
-	return !strcmp(area->name, "[vdso]") ||
-	       (all_watched && strcmp(area->name, "[vsyscall]") != 0 &&
-		strcmp(area->name, "[uprobes]") != 0);
+	return !area->writable && !area->shared &&
+	       (area->inode ? !has_writable_alias(maps, area) : !strcmp(area->name, "[vdso]"));
 }
 
-bool tw_text_verify(struct tw_text *text, int32_t tid, bool all_watched, uint64_t start,
-		    uint64_t end)
+// The kernel emulates [vsyscall], and volatile code must be readable to be checked.
+static void read_areas(struct tw_text *text, int32_t tid)
 {
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	tw_maps_read(tid, &maps);
 	text->areas.len = 0;
-	tw_vec_each(area, &maps.areas)
-		if (is_fit(&maps, area, all_watched) &&
-		    !tw_vec_push(&text->areas,
-				 (struct tw_text_area){ area->start, area->end, area->inode }))
-			break;
+	tw_vec_each(area, &maps.areas) {
+		if (!area->executable || !strcmp(area->name, "[vsyscall]"))
+			continue;
+		struct tw_text_area code = { area->start, area->end, area->inode,
+					     !is_stable(&maps, area) };
+		if (area->readable || !code.is_volatile)
+			(void)tw_vec_push(&text->areas, code); // or it is single-stepped
+	}
+}
+
+// One range for all, as a JIT compiler changes the permissions of many pages at once.
+static bool find_outdated(struct tw_text *text)
+{
+	struct tw_patch_range range = { UINT64_MAX, 0 };
+	tw_map_each(slot, &text->volatile_pages)
+		if (!slot->value && !is_code(text, slot->key, true)) {
+			range.start = TW_MIN(range.start, slot->key);
+			range.end = TW_MAX(range.end, slot->key + PAGE_BYTES);
+			slot->value = true;
+		}
+	return !range.end || tw_vec_push(&text->outdated, range);
+}
+
+bool tw_text_verify(struct tw_text *text, int32_t tid, uint64_t start, uint64_t end)
+{
+	read_areas(text, tid);
+	if (!find_outdated(text))
+		return false;
 	tw_map_each(slot, &text->pages) {
 		uint8_t present[PAGE_BYTES];
-		if (!tw_text_overlaps(text, slot->key, slot->key + 1))
+		if (!is_code(text, slot->key, false))
 			return false;
 		if (slot->key + PAGE_BYTES > start && slot->key < end &&
 		    (!load_page(text, slot->key, present) ||
@@ -118,6 +160,8 @@ void tw_text_forget(struct tw_text *text)
 	tw_map_each(slot, &text->pages)
 		free((void *)(uintptr_t)slot->value);
 	tw_map_free(&text->pages);
+	tw_map_free(&text->volatile_pages);
+	tw_vec_free(&text->outdated);
 }
 
 void tw_text_free(struct tw_text *text)

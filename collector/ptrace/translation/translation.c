@@ -12,6 +12,11 @@ static size_t read_code(void *text, uint64_t address, uint8_t *bytes, size_t len
 	return tw_text_read(text, address, bytes, len);
 }
 
+static size_t read_volatile_code(void *text, uint64_t address, uint8_t *bytes, size_t len)
+{
+	return tw_text_read_volatile(text, address, bytes, len);
+}
+
 static bool read_data(void *text, uint64_t address, void *bytes, size_t len)
 {
 	return pread(((struct tw_text *)text)->memory_fd, bytes, len, (off_t)address) ==
@@ -26,7 +31,8 @@ struct tw_translation *tw_translation_create(struct tw_step_queue *queue, int me
 			.queue = queue,
 			.code_file.fd = -1,
 			.log_file.fd = -1,
-			.cache.reader = { read_code, read_data, &translation->text },
+			.cache.reader = { read_code, read_volatile_code, read_data,
+					  &translation->text },
 			.text.memory_fd = memory_fd,
 		};
 	return translation;

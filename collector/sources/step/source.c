@@ -112,7 +112,7 @@ static void count_single_step(struct step_source *source, const struct tw_step *
 		return;
 	if (options->stepping == TW_STEPPING_TRANSLATE)
 		tw_note(source->session->notes,
-			"a million instructions could not be translated, and were single-stepped: that happens in 32-bit or writable code, and under a seccomp filter, a shadow stack or a tight ulimit");
+			"a million instructions could not be translated, and were single-stepped: that happens in 32-bit code, and under a seccomp filter, a shadow stack or a tight ulimit");
 	else if (!options->region)
 		tw_note(source->session->notes,
 			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
