@@ -157,6 +157,18 @@ bool tw_parse_count(const char *text, uint64_t *out, struct tw_error *err)
 	return scale(text, &typed, 1, out, err);
 }
 
+bool tw_parse_percent(const char *text, double *fraction, struct tw_error *err)
+{
+	size_t len = strspn(text, "0123456789.");
+	char *end;
+	*fraction = strtod(text, &end) / 100;
+	const char *rest = end + strspn(end, " ");
+	if (len && end == text + len && (!*rest || !strcmp(rest, "%")))
+		return true;
+	return tw_fail(err, TW_USAGE, "write it as in 10, 2.5 or 10%", "'%s' is not a percentage",
+		       text);
+}
+
 bool tw_duration_in(struct tw_duration duration, enum tw_unit unit, tw_time *out,
 		    struct tw_error *err)
 {

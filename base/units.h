@@ -36,6 +36,7 @@ struct tw_duration {
 bool tw_parse_duration(const char *text, struct tw_duration *out, struct tw_error *err);
 bool tw_parse_size(const char *text, uint64_t *out, struct tw_error *err);
 bool tw_parse_count(const char *text, uint64_t *out, struct tw_error *err);
+bool tw_parse_percent(const char *text, double *fraction, struct tw_error *err);
 // Gives the value of a typed duration, or fails if it is not in the unit that the clock has.
 bool tw_duration_in(struct tw_duration duration, enum tw_unit unit, tw_time *out,
 		    struct tw_error *err);

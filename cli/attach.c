@@ -28,9 +28,11 @@ const struct tw_verb tw_verb_attach = {
 	.description =
 		"Records all threads of the process, and the threads and processes that it starts from "
 		"now on, with the triggers of `run`. When recording stops, even by kill -9, the program "
-		"is let go as it was. Probes patch its code, so they are used only if asked for.\n\n"
+		"is let go as it was. Probes patch its code, so they are used only if asked for; on a busy program, bound their cost with --max-overhead.\n\n"
 		"The exit status is 4 if the trigger was never hit, and 125 if recording failed.",
-	.example = "tickwise attach --trigger handle_request --slowest 3 --duration 10s 4242",
+	.example =
+		"tickwise attach --trigger handle_request --slowest 3 --duration 10s 4242\n"
+		"tickwise attach --source probe --max-overhead 10 --trigger handle_request --slowest 3 4242",
 	.min_operands = 1,
 	.max_operands = 1,
 	.groups = tw_recording_groups,

@@ -11,18 +11,6 @@ struct diff_settings {
 	const char *max_regression;
 };
 
-static bool parse_percent(const char *text, double *fraction, struct tw_error *err)
-{
-	size_t len = strspn(text, "0123456789.");
-	char *end;
-	*fraction = strtod(text, &end) / 100;
-	const char *rest = end + strspn(end, " ");
-	if (len && end == text + len && (!*rest || !strcmp(rest, "%")))
-		return true;
-	return tw_fail(err, TW_USAGE, "write it as in 10, 2.5 or 10%",
-		       "--max-regression: '%s' is not a percentage", text);
-}
-
 static bool compare(const struct diff_settings *settings, const struct tw_arguments *arguments,
 		    struct tw_reading *old, struct tw_reading *new, struct tw_error *err)
 {
@@ -30,8 +18,11 @@ static bool compare(const struct diff_settings *settings, const struct tw_argume
 	if (arguments->count == 1)
 		return tw_fail(err, TW_USAGE, "give both OLD and NEW, or neither",
 			       "diff needs two recordings");
-	if (options.gated && !parse_percent(settings->max_regression, &options.max_regression, err))
-		return false;
+	if (options.gated &&
+	    !tw_parse_percent(settings->max_regression, &options.max_regression, err))
+		return tw_fail(err, TW_USAGE, "write it as in 10, 2.5 or 10%",
+			       "--max-regression: '%s' is not a percentage",
+			       settings->max_regression);
 	const char *old_path =
 		arguments->count ? arguments->operands[0] : TW_DEFAULT_RECORDING ".old";
 	const char *new_path = arguments->count ? arguments->operands[1] : TW_DEFAULT_RECORDING;

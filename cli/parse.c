@@ -87,6 +87,10 @@ static bool set_value(const struct option_target *target, const char *text, stru
 		return tw_parse_count(text, field, err) && require_positive(field, err);
 	case TW_OPTION_SIZE:
 		return tw_parse_size(text, field, err) && require_positive(field, err);
+	case TW_OPTION_PERCENT:
+		return tw_parse_percent(text, field, err) &&
+		       (*(double *)field > 0 ||
+			tw_fail(err, TW_USAGE, "give more than 0", "0 is too small"));
 	case TW_OPTION_DURATION:
 		return tw_parse_duration(text, field, err);
 	case TW_OPTION_CHOICE:

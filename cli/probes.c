@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "cli/reading.h"
 #include "decoder/probe/catalog.h"
+#include "decoder/probe/clock.h"
 
 struct probes_settings {
 	struct tw_reading_options reading;
@@ -13,6 +14,26 @@ static const struct tw_column columns[] = {
 	{ "address", "address", TW_ALIGN_RIGHT },  { "probes", "probes", TW_ALIGN_LEFT },
 	{ "reason", "reason", TW_ALIGN_LEFT },
 };
+
+static void show_dropped(struct tw_table *table, const struct tw_recording *recording,
+			 const struct tw_catalog_entry *entry)
+{
+	tw_time after = tw_time_since(recording->began,
+				      tw_perf_time(&recording->setup.conv, entry->dropped_tsc));
+	char reason[160];
+	snprintf(reason, sizeof(reason), "over --max-overhead, %s into the recording",
+		 tw_show_time(after, TW_UNIT_NS).text);
+	tw_table_name(table, "dropped");
+	tw_table_text(table, reason);
+}
+
+static void show_chosen(struct tw_table *table, const struct tw_catalog_entry *entry)
+{
+	tw_table_name(table, entry->skip && entry->skip != TW_SKIP_SOME_CALLS ? "none"
+			     : entry->address                                 ? "inside"
+									      : "at calls");
+	tw_table_text(table, entry->skip ? tw_skip_text(entry->skip) : NULL);
+}
 
 static bool show_entry(const struct tw_query *query, struct tw_table *table,
 		       struct tw_catalog *catalog, uint32_t number, struct tw_error *err)
@@ -29,10 +50,10 @@ static bool show_entry(const struct tw_query *query, struct tw_table *table,
 		tw_table_address(table, entry->address);
 	else
 		tw_table_null(table);
-	tw_table_name(table, entry->skip && entry->skip != TW_SKIP_SOME_CALLS ? "none"
-			     : entry->address                                 ? "inside"
-									      : "at calls");
-	tw_table_text(table, entry->skip ? tw_skip_text(entry->skip) : NULL);
+	if (entry->dropped_tsc)
+		show_dropped(table, catalog->recording, entry);
+	else
+		show_chosen(table, entry);
 	return tw_table_end_row(table, err);
 }
 
@@ -54,7 +75,8 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	    !tw_query_table(query, columns, TW_COUNT(columns), &table, err))
 		return false;
 	for (uint32_t i = TW_SAMPLE_FUNCTION + 1; i < catalog.entries.len; i++) {
-		if (only_skipped && !catalog.entries.items[i].skip)
+		const struct tw_catalog_entry *entry = &catalog.entries.items[i];
+		if (only_skipped && !entry->skip && !entry->dropped_tsc)
 			continue;
 		if (!show_entry(query, table, &catalog, i, err))
 			return err->code == TW_STOPPED && tw_table_finish(table, err);
@@ -66,7 +88,7 @@ static const struct tw_option showing[] = {
 	{ .name = "skipped",
 	  .type = TW_OPTION_FLAG,
 	  .offset = offsetof(struct probes_settings, skipped),
-	  .help = "Only the functions that could not be probed" },
+	  .help = "Only the functions that could not be probed, or were dropped" },
 	TW_READ_FORMAT,
 	TW_READ_LIMIT,
 	{ 0 },
@@ -84,8 +106,9 @@ const struct tw_verb tw_verb_probes = {
 	.summary = "List the functions that had probes, and why others had none",
 	.description =
 		"Lists the functions that --source probe chose. Each had probes inside it, or "
-		"at the calls that the image makes to it, or none, for the reason given. The "
-		"time of a function with none counts as its caller's.",
+		"at the calls that the image makes to it, or none, for the reason given, or "
+		"had them until --max-overhead dropped them. The time of a function with none "
+		"counts as its caller's.",
 	.example = "tickwise probes --skipped",
 	.max_operands = 1,
 	.groups = groups,

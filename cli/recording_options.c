@@ -19,6 +19,8 @@ static const struct tw_option recording[] = {
 	OPTION("only", "GLOB", TEXTS, only,
 	       "Probe only these functions, in libraries too; repeatable"),
 	OPTION("except", "GLOB", TEXTS, except, "Do not probe these functions; repeatable"),
+	OPTION("max-overhead", "PCT", PERCENT, max_overhead,
+	       "Take probes off the hottest short functions until they add less than this to the CPU time"),
 	{ 0 },
 };
 

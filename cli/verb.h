@@ -25,6 +25,7 @@ enum tw_option_type {
 	TW_OPTION_COUNT,    // uint64_t
 	TW_OPTION_POSITIVE, // uint64_t, at least 1
 	TW_OPTION_SIZE,     // uint64_t, at least 1
+	TW_OPTION_PERCENT,  // double: a fraction above 0
 	TW_OPTION_DURATION, // struct tw_duration
 	TW_OPTION_CHOICE,   // int or an enum: the index of the word in `value`, which is "a|b|c"
 };

@@ -18,6 +18,7 @@ library_sources += files(
   'functions.c',
   'probe/catalog.c',
   'probe/clock.c',
+  'probe/drops.c',
   'probe/exports.c',
   'probe/frames.c',
   'probe/gap_search.c',

@@ -154,8 +154,8 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 	total->partial = tw_losses_of_name(comparison->timelines[side], *losses, filter->function);
 	if (!filter->function) {
 		// A gap's time is known, though what ran in it is not.
-		total->bound =
-			*losses & ~TW_LOSS_UNPROBED & ~(is_real_time(comparison) ? TW_LOSS_GAP : 0);
+		total->bound = *losses & ~TW_LOSS_OF_FUNCTIONS &
+			       ~(is_real_time(comparison) ? TW_LOSS_GAP : 0);
 		total->time = (double)total->self;
 		tw_series_add(&total->whole, comparison->metric == TW_METRIC_TIME
 						     ? total->time

@@ -4,10 +4,12 @@
 #include "analysis/explain/cause_samples.h"
 #include "analysis/profile/sample_owners.h"
 #include "base/cleanup.h"
+#include "decoder/timeline/losses.h"
 
 struct active_function {
 	uint32_t frames; // on the stack
 	uint32_t node;   // of the outermost of those
+	bool dropped;    // by --max-overhead
 };
 
 struct cost_tree_builder {
@@ -134,6 +136,11 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 	if (!tw_vec_fill(&builder->active, (size_t)span->function + 1))
 		return tw_fail_memory(err);
 	struct active_function *active = &builder->active.items[span->function];
+	if (active->dropped && open->len) {
+		builder->nodes->items[tw_vec_last(open)->data].sides[side].self +=
+			(double)span->self;
+		return true;
+	}
 	if (!active->frames && !find_node(builder, span, &active->node, err))
 		return false;
 	if (!add_events(builder, side, span, active->node))
@@ -235,6 +242,24 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 	}
 }
 
+// A function that lost its probes shows in some calls and not in others, which would pass for a
+// difference between them. So its time counts as its caller's in all.
+static bool mark_dropped(struct cost_tree_builder *builder, struct tw_timeline *timeline,
+			 struct tw_error *err)
+{
+	size_t count = tw_undercounted_functions(timeline, TW_LOSS_DROPPED, NULL, 0);
+	tw_cleanup(tw_free) uint32_t *functions = calloc(count + 1, sizeof(*functions));
+	if (!functions)
+		return tw_fail_memory(err);
+	tw_undercounted_functions(timeline, TW_LOSS_DROPPED, functions, count);
+	for (size_t i = 0; i < count; i++) {
+		if (!tw_vec_fill(&builder->active, (size_t)functions[i] + 1))
+			return tw_fail_memory(err);
+		builder->active.items[functions[i]].dropped = true;
+	}
+	return true;
+}
+
 bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
 			const struct tw_filter *population, const struct tw_map *typical,
 			tw_cost_tree *out, tw_node_samples *samples, struct tw_error *err)
@@ -247,7 +272,8 @@ bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow
 	// A node's call site is that of the first call added, which should be the slow call's. But
 	// where that has lost frames, the typical calls must first show which paths there are.
 	bool slow_first = !(slow->span.flags & TW_SPAN_PARTIAL);
-	if (!find_node(&builder, &slow->span, &root, err) ||
+	if (!mark_dropped(&builder, timeline, err) ||
+	    !find_node(&builder, &slow->span, &root, err) ||
 	    (slow_first && !add_calls(&builder, timeline, &one, NULL, err)) ||
 	    (typical->len && !add_calls(&builder, timeline, population, typical, err)) ||
 	    (!slow_first && !add_calls(&builder, timeline, &one, NULL, err)))

@@ -4,19 +4,20 @@
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
 
-static void suggest_probe(struct tw_error *err)
+static void suggest_probe(const struct tw_record_options *options, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *typed = tw_procfs_command(getpid());
 	tw_error_remedy(
 		err,
-		"probes need no PT, but patch the running program until tickwise detaches: %s --source probe",
-		typed ? typed : "tickwise attach PID");
+		"probes need no PT, but patch the running program until tickwise detaches: %s --source probe%s",
+		typed ? typed : "tickwise attach PID",
+		options->max_overhead > 0 ? "" : " --max-overhead 10");
 }
 
 static bool open_auto(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
-	if (options->command && (options->only.len || options->except.len))
+	if (options->command && tw_probe_only_option(options))
 		return tw_probe_open(session, err);
 	struct tw_error why_not;
 	if (tw_pt_open(session, &why_not))
@@ -24,7 +25,7 @@ static bool open_auto(struct tw_session *session, struct tw_error *err)
 	if (why_not.code != TW_UNAVAILABLE || !options->command) {
 		*err = why_not;
 		if (why_not.code == TW_UNAVAILABLE)
-			suggest_probe(err);
+			suggest_probe(options, err);
 		return false;
 	}
 	tw_note(session->notes, "using --source probe, as %s", why_not.cause);
@@ -54,11 +55,11 @@ static enum tw_unit unit_of(const struct tw_session *session)
 static bool check_supported(const struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
-	if (!session->caps->patches_code && (options->only.len || options->except.len))
+	if (!session->caps->patches_code && tw_probe_only_option(options))
 		return tw_fail(err, TW_USAGE,
 			       "add --source probe, or narrow the trace with --region",
 			       "the %s source records all functions, so it cannot honour %s",
-			       session->caps->name, options->only.len ? "--only" : "--except");
+			       session->caps->name, tw_probe_only_option(options));
 	// These may always be in wall-clock time, and in instructions if the source counts those.
 	const struct tw_duration *timers[] = { &options->every, &options->duration };
 	tw_time unused;

@@ -26,6 +26,7 @@ struct tw_record_options {
 	enum tw_timing timing;
 	tw_globs only, except;
 	enum tw_stepping stepping;
+	double max_overhead; // as a fraction of the program's own CPU time
 };
 
 // Refuses, with TW_USAGE, options that contradict each other whatever the source.
@@ -34,6 +35,15 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 static inline uint64_t tw_max_size(const struct tw_record_options *options)
 {
 	return options->max_size ? options->max_size : TW_DEFAULT_MAX_SIZE;
+}
+
+// An option that was given and that only probes can honour, or null.
+static inline const char *tw_probe_only_option(const struct tw_record_options *options)
+{
+	return options->only.len           ? "--only"
+	       : options->except.len       ? "--except"
+	       : options->max_overhead > 0 ? "--max-overhead"
+					   : NULL;
 }
 
 static inline bool tw_times_every_call(const struct tw_record_options *options)

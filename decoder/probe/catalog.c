@@ -50,6 +50,17 @@ static bool read_table(struct tw_catalog *catalog, const struct tw_map *objects,
 	return true;
 }
 
+static void read_drop(struct tw_catalog *catalog, struct tw_probe_drop drop, struct tw_cursor *cur)
+{
+	while (tw_cursor_left(cur) >= sizeof(uint32_t)) {
+		uint32_t number = tw_cursor_le(cur, sizeof(uint32_t));
+		if (number == TW_SAMPLE_FUNCTION || number >= catalog->entries.len)
+			continue;
+		catalog->entries.items[number].dropped_tsc = drop.tsc;
+		catalog->has_drops = true;
+	}
+}
+
 static void bound_costs(struct tw_probe_costs *costs)
 {
 	for (int i = 0; i < 2; i++) {
@@ -80,8 +91,11 @@ bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *ou
 			return false;
 		struct tw_cursor cur = tw_cursor_over(blob->data, blob->len);
 		struct tw_probe_table table;
+		struct tw_probe_drop drop;
 		if (tw_probe_read_part(&cur, TW_PROBE_COSTS, &out->costs, sizeof(out->costs)))
 			bound_costs(&out->costs);
+		else if (tw_probe_read_part(&cur, TW_PROBE_DROP, &drop, sizeof(drop)))
+			read_drop(out, drop, &cur);
 		else if (tw_probe_read_part(&cur, TW_PROBE_TABLE, &table, sizeof(table)) &&
 			 !read_table(out, &objects, &table, &cur))
 			return tw_fail_memory(err);

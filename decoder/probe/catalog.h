@@ -10,8 +10,9 @@ struct tw_catalog_entry {
 	const char *image_name;
 	const char *name; // of a zone or a library's function; else ""
 	uint64_t address;
-	uint32_t function; // as tw_functions numbers it; 0 until it is asked for
-	uint8_t skip;      // enum tw_skip
+	uint64_t dropped_tsc; // when --max-overhead took its probes off, or 0
+	uint32_t function;    // as tw_functions numbers it; 0 until it is asked for
+	uint8_t skip;         // enum tw_skip
 };
 
 // Its names point into the recording.
@@ -19,6 +20,7 @@ struct tw_catalog {
 	const struct tw_recording *recording;
 	struct tw_exports exports;
 	struct tw_probe_costs costs;
+	bool has_drops;
 	TW_VEC(struct tw_catalog_entry)
 	entries; // by the function number in events; entry 0 is unused
 };

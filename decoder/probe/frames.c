@@ -130,6 +130,7 @@ static void open_call(struct tw_probe_frames *frames, const struct tw_probe_even
 		tw_builder_rename(frames->builder, function);
 		top(frames)->function = function;
 		top(frames)->opened_by = kind;
+		top(frames)->number = tw_event_function(event);
 		return;
 	}
 	uint32_t flags = follows && before == TW_EVENT_TAIL_CALL && kind != TW_EVENT_LIBRARY_CALL
@@ -139,7 +140,10 @@ static void open_call(struct tw_probe_frames *frames, const struct tw_probe_even
 		flags |= TW_SPAN_SIGNAL;
 	else
 		unwind_below(frames, event->sp);
-	push(frames, (struct tw_probe_frame){ event->sp, function, 0, kind, false }, flags);
+	push(frames,
+	     (struct tw_probe_frame){ event->sp, function, 0, kind, false,
+				      tw_event_function(event) },
+	     flags);
 }
 
 // Switches to the stack that waits for this exit, if one does.
@@ -205,7 +209,9 @@ static void step_zone(struct tw_probe_frames *frames, const struct tw_probe_even
 		if (top(frames) && tw_sp_above(sp, top(frames)->sp) >= 0)
 			sp = top(frames)->sp -
 			     (top(frames)->opened_by == TW_EVENT_ZONE_BEGIN ? 0 : 4);
-		push(frames, (struct tw_probe_frame){ sp, function, 0, TW_EVENT_ZONE_BEGIN, false },
+		push(frames,
+		     (struct tw_probe_frame){ sp, function, 0, TW_EVENT_ZONE_BEGIN, false,
+					      tw_event_function(event) },
 		     0);
 		return;
 	}
@@ -288,6 +294,13 @@ void tw_probe_frames_add_found(struct tw_probe_frames *frames, const struct tw_p
 					.opened_by = from_library ? TW_EVENT_LIBRARY_CALL
 								  : TW_EVENT_ENTRY };
 	push(frames, frame, TW_SPAN_CUT_START);
+}
+
+void tw_probe_frames_cut_to(struct tw_probe_frames *frames, size_t depth)
+{
+	close_to(frames, depth, TW_SPAN_CUT_END);
+	// The next event is not the second half of a call that has been cut.
+	frames->last = (struct tw_probe_event){ .site = TW_EVENT_RETURN };
 }
 
 void tw_probe_frames_free(struct tw_probe_frames *frames)

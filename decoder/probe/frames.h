@@ -15,6 +15,7 @@ struct tw_probe_frame {
 	uint32_t signal; // 1 + the index of the innermost signal handler's frame, this one included
 	uint8_t opened_by; // enum tw_event_kind
 	bool confirmed;    // its exit has been seen, by looking ahead from a gap
+	uint32_t number;   // of the function, in the event that opened it
 };
 
 // Events have the low halves of stack pointers, so only their distances mean anything.
@@ -57,6 +58,8 @@ void tw_probe_frames_open_thinned(struct tw_probe_frames *frames);
 // Opens a call that began in a gap, and is known by its exit.
 void tw_probe_frames_add_found(struct tw_probe_frames *frames, const struct tw_probe_event *exit,
 			       uint32_t function);
+// Ends the frames from `depth` on as cut.
+void tw_probe_frames_cut_to(struct tw_probe_frames *frames, size_t depth);
 // Ends all open calls as cut, and forgets every stack.
 void tw_probe_frames_cut(struct tw_probe_frames *frames);
 void tw_probe_frames_free(struct tw_probe_frames *frames);

@@ -83,5 +83,8 @@ bool tw_note_overhead(const struct tw_recording *recording, const struct tw_prob
 	if (excepted)
 		tw_note(notes, "to drop %.0f%% of the probed calls, record with%s",
 			100.0 * excepted / all_calls, options);
+	if (!catalog->has_drops)
+		tw_note(notes,
+			"to let tickwise choose what to drop, record with --max-overhead 10");
 	return true;
 }

@@ -1,6 +1,7 @@
 #include "decoder/probe/reader.h"
 
 #include "base/cleanup.h"
+#include "decoder/probe/drops.h"
 #include "decoder/probe/gap_search.h"
 #include "decoder/probe/overhead.h"
 
@@ -126,12 +127,20 @@ static void begin_gap(struct probe_feeder *feeder, uint32_t lasting_sp)
 	feeder->gap_is_spanned = lasting;
 }
 
+static inline void cut_dropped(struct probe_feeder *feeder, const struct tw_probe_event *next)
+{
+	if (feeder->reader->catalog.has_drops && !feeder->in_gap)
+		tw_cut_dropped_calls(&feeder->frames, &feeder->reader->catalog, next);
+}
+
 static void feed_runtime_event(struct probe_feeder *feeder, const struct tw_probe_event *event)
 {
 	const struct tw_tsc_scale *scale = &feeder->reader->tracks.scale;
 	tw_probe_clock_skip(&feeder->clock, scale, event);
 	if (event->site == TW_EVENT_LOST)
 		begin_gap(feeder, event->sp);
+	if (event->site == TW_EVENT_THINNED_BEGIN)
+		cut_dropped(feeder, event);
 	if (tw_event_bounds_thinned(event))
 		move_to(feeder, tw_tsc_to_time(scale, event->tsc), event->site);
 	if (event->site == TW_EVENT_THINNED_BEGIN) {
@@ -149,6 +158,7 @@ static void feed_event(struct probe_feeder *feeder, const struct tw_probe_event 
 	}
 	const void *image;
 	uint32_t function = function_of(feeder, event, &image);
+	cut_dropped(feeder, event);
 	move_to(feeder, tw_tsc_to_time(&feeder->reader->tracks.scale, event->tsc), event->site);
 	tw_probe_frames_step(&feeder->frames, event, function, image);
 	feeder->totals.stamps++;
@@ -186,6 +196,7 @@ static const struct tw_totals *feed(struct tw_feeder *base)
 	const struct tw_track *track = feeder->track;
 	const struct tw_probe_track *detail = &feeder->reader->tracks.details.items[track->index];
 	struct tw_totals *totals = &feeder->totals;
+	cut_dropped(feeder, &(struct tw_probe_event){ .tsc = feeder->events.batch->until });
 	move_to(feeder, detail->raw_end, 0);
 	totals->calls = detail->calls;
 	totals->returns = totals->stamps - detail->calls;
@@ -233,15 +244,23 @@ static bool add_names(struct tw_reader *base, struct tw_error *err)
 	return true;
 }
 
+// A function that was dropped after the last snapshot lacks nothing.
 static bool find_undercounted(struct probe_reader *reader, struct tw_error *err)
 {
+	tw_time end = -1;
+	tw_vec_each(track, &reader->tracks.details)
+		end = TW_MAX(end, track->raw_end);
 	for (uint32_t i = 1; i < reader->catalog.entries.len; i++) {
-		uint32_t function;
-		if (reader->catalog.entries.items[i].skip != TW_SKIP_SOME_CALLS)
+		const struct tw_catalog_entry *entry = &reader->catalog.entries.items[i];
+		bool dropped = entry->dropped_tsc &&
+			       tw_tsc_to_time(&reader->tracks.scale, entry->dropped_tsc) <= end;
+		if (!dropped && entry->skip != TW_SKIP_SOME_CALLS)
 			continue;
-		if (!tw_catalog_function(&reader->catalog, reader->functions, i, &function, err))
+		struct tw_undercounted found = { .dropped = dropped };
+		if (!tw_catalog_function(&reader->catalog, reader->functions, i, &found.function,
+					 err))
 			return false;
-		if (!tw_vec_push(&reader->reader.undercounted, function))
+		if (!tw_vec_push(&reader->reader.undercounted, found))
 			return tw_fail_memory(err);
 	}
 	return true;

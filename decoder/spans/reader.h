@@ -16,6 +16,12 @@ struct tw_feeder {
 
 enum tw_frames { TW_FRAMES_NONE, TW_FRAMES_CALLS, TW_FRAMES_INLINED };
 
+// A function of which some calls leave no event.
+struct tw_undercounted {
+	uint32_t function;
+	bool dropped; // by --max-overhead; else it is called from code that has no probes
+};
+
 // An implementation puts this first in its own state.
 struct tw_reader {
 	struct tw_track_list tracks;
@@ -31,5 +37,5 @@ struct tw_reader {
 	// Where a perf time is on a track's clock. Null if all tracks keep perf time.
 	tw_time (*place)(const struct tw_reader *reader, const struct tw_track *track,
 			 uint64_t time);
-	TW_VEC(uint32_t) undercounted; // the functions of which some calls leave no event
+	TW_VEC(struct tw_undercounted) undercounted;
 };

@@ -36,11 +36,19 @@ size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw
 	return count;
 }
 
-const uint32_t *tw_undercounted_functions(struct tw_timeline *timeline, size_t *count)
+static enum tw_loss loss_of(const struct tw_undercounted *undercounted)
 {
-	const struct tw_reader *reader = tw_timeline_reader(timeline);
-	*count = reader->undercounted.len;
-	return reader->undercounted.items;
+	return undercounted->dropped ? TW_LOSS_DROPPED : TW_LOSS_UNPROBED;
+}
+
+size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_loss loss, uint32_t *out,
+				 size_t room)
+{
+	size_t count = 0;
+	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
+		if (loss_of(undercounted) == loss && count++ < room)
+			out[count - 1] = undercounted->function;
+	return count;
 }
 
 static unsigned losses_of_recording(const struct tw_recording *recording,
@@ -88,7 +96,9 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 };
 	if (!tw_filter_ranges(timeline, filter, &ranges, err))
 		return false;
-	*out = tw_timeline_reader(timeline)->undercounted.len ? TW_LOSS_UNPROBED : 0;
+	*out = 0;
+	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
+		*out |= loss_of(undercounted);
 	uint32_t flags = filter->call == TW_CALL_ID
 				 ? tw_timeline_call_flags(timeline, filter->call_id)
 				 : TW_SPAN_PARTIAL;
@@ -113,18 +123,21 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 
 unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function)
 {
-	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
-		if (*undercounted == function)
-			return losses;
 	// A gap hides no other gap.
-	return losses & ~(TW_LOSS_UNPROBED | (tw_function_is_gap(function) ? TW_LOSS_GAP : 0));
+	unsigned irrelevant =
+		TW_LOSS_OF_FUNCTIONS | (tw_function_is_gap(function) ? TW_LOSS_GAP : 0);
+	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
+		if (undercounted->function == function)
+			irrelevant &= ~loss_of(undercounted);
+	return losses & ~irrelevant;
 }
 
 unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func)
 {
+	unsigned irrelevant = TW_LOSS_OF_FUNCTIONS;
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
-		if (func &&
-		    tw_function_matches(tw_timeline_functions(timeline), *undercounted, func))
-			return losses;
-	return losses & ~TW_LOSS_UNPROBED;
+		if (func && tw_function_matches(tw_timeline_functions(timeline),
+						undercounted->function, func))
+			irrelevant &= ~loss_of(undercounted);
+	return losses & ~irrelevant;
 }

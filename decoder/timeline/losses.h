@@ -14,7 +14,11 @@ enum tw_loss {
 	TW_LOSS_OMITTED = 1 << 3,  // the recorder stopped early, or dropped threads or snapshots
 	TW_LOSS_CUT_OFF = 1 << 4,  // the file is truncated, or is still being written
 	TW_LOSS_UNPROBED = 1 << 5, // some library functions are also called where no probe is
+	TW_LOSS_DROPPED = 1 << 6,  // --max-overhead took the probes off some functions
 };
+
+// These bear only on the functions concerned, whose time counts as their callers'.
+#define TW_LOSS_OF_FUNCTIONS (TW_LOSS_UNPROBED | TW_LOSS_DROPPED)
 
 // The losses in what a filter selects. Call it once a cursor has read that selection.
 bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter, unsigned *out,
@@ -29,5 +33,6 @@ bool tw_omission_applies(const struct tw_recording *recording, const struct tw_f
 			 const struct tw_omission *omission);
 // How many of the selected threads could not be traced.
 size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw_filter *filter);
-// The functions behind TW_LOSS_UNPROBED.
-const uint32_t *tw_undercounted_functions(struct tw_timeline *timeline, size_t *count);
+// The functions behind one of TW_LOSS_OF_FUNCTIONS. Fills in the first `room`, and counts all.
+size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_loss loss, uint32_t *out,
+				 size_t room);

@@ -29,11 +29,10 @@ static void describe_omissions(const struct tw_recording *recording, const struc
 				ADD_CLAUSE("%s", tw_show_omission(&sum).text);
 }
 
-static void describe_unprobed(struct tw_timeline *timeline, size_t start, struct tw_buffer *out)
+static void list_functions(struct tw_timeline *timeline, enum tw_loss loss, struct tw_buffer *out)
 {
-	size_t count;
-	const uint32_t *functions = tw_undercounted_functions(timeline, &count);
-	ADD_CLAUSE("%s", "code that could not be probed also calls");
+	uint32_t functions[MAX_LISTED_FUNCTIONS];
+	size_t count = tw_undercounted_functions(timeline, loss, functions, TW_COUNT(functions));
 	for (size_t i = 0; i < TW_MIN(count, MAX_LISTED_FUNCTIONS); i++)
 		tw_buffer_format(out, "%s %s", i ? "," : "",
 				 tw_function_name(tw_timeline_functions(timeline), functions[i]));
@@ -56,8 +55,14 @@ void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *fi
 		ADD_CLAUSE("%s", "the trace holds only a part of the call");
 	if (losses & TW_LOSS_GAP)
 		ADD_CLAUSE("%s", "the trace has gaps");
-	if (losses & TW_LOSS_UNPROBED)
-		describe_unprobed(timeline, start, out);
+	if (losses & TW_LOSS_UNPROBED) {
+		ADD_CLAUSE("%s", "code that could not be probed also calls");
+		list_functions(timeline, TW_LOSS_UNPROBED, out);
+	}
+	if (losses & TW_LOSS_DROPPED) {
+		ADD_CLAUSE("%s", "--max-overhead took the probes off");
+		list_functions(timeline, TW_LOSS_DROPPED, out);
+	}
 }
 
 static uint64_t bytes_decoded(const struct tw_timeline *timeline)

@@ -17,6 +17,7 @@ enum tw_probe_part {
 	TW_PROBE_TABLE,
 	TW_PROBE_EVENTS,    // TW_BLOB_PROBE_EVENTS: tw_probe_batch, then tw_probe_event to the end
 	TW_PROBE_HISTOGRAM, // TW_BLOB_HISTOGRAM: tw_histogram, then tw_histogram_bucket to the end
+	TW_PROBE_DROP, // TW_BLOB_PROBE_SETUP: tw_probe_drop, then u32 function numbers to the end
 };
 
 struct tw_probe_header {
@@ -96,6 +97,12 @@ static inline const char *tw_skip_text(unsigned skip)
 struct __attribute__((packed)) tw_probe_function {
 	uint64_t address; // the image's own; 0 for a function of a library, probed at its calls
 	uint8_t skip;     // enum tw_skip
+};
+
+// --max-overhead took the probes off some functions. Their calls that were open then have no exit.
+// A thread that was in the middle of a probe may still record that one event afterwards.
+struct tw_probe_drop {
+	uint64_t tsc;
 };
 
 // Consecutive events of one thread.

@@ -215,3 +215,4 @@ def test_without_pt_run_uses_probes_and_attach_asks(data, server):
     with serving(server) as process:
         done = tickwise("attach", "--trigger", "work", process.pid, status=125)
         assert f"attach --trigger work {process.pid} --source probe" in done.stderr
+        assert "--source probe --max-overhead 10" in done.stderr

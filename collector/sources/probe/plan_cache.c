@@ -60,6 +60,14 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 	return true;
 }
 
+struct tw_plan *tw_prober_plan_of(const struct tw_prober *prober, uint32_t number)
+{
+	size_t index = prober->plans.len - 1;
+	while (prober->plans.items[index]->first > number)
+		index--;
+	return prober->plans.items[index];
+}
+
 void tw_prober_note_coverage(const struct tw_prober *prober)
 {
 	const struct tw_session *session = prober->session;

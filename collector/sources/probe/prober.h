@@ -7,6 +7,7 @@
 #include "collector/sources/probe/codegen/stubs.h"
 #include "collector/sources/probe/plan/planner.h"
 #include "collector/sources/probe/process/arena.h"
+#include "collector/sources/probe/tally.h"
 #include "collector/sources/probe/timing/calibrate.h"
 #include "collector/sources/probe/timing/switches.h"
 
@@ -21,6 +22,9 @@ struct tw_probed_process {
 	struct tw_arena *arena; // null until something is patched
 	TW_VEC(struct tw_installation) installations;
 	TW_VEC(uint64_t) unused_stubs; // the addresses of those whose module is gone
+	bool may_lack_drops; // it was forked, perhaps just before its parent's probes were dropped
+	double cpu_ns;       // its CPU time, as overhead.c last read it
+	uint64_t cpu_read;   // the TSC then, or 0
 };
 
 // How far a ring has been read.
@@ -47,8 +51,19 @@ struct tw_probed_thread {
 	bool dropped;         // its slot is no longer written to
 	struct tw_ring_cursor saved;
 	struct tw_long_call long_call;
+	uint64_t counted;     // the ring position up to which overhead.c has counted events
 	uint64_t stopped_tsc; // when it ended or was paused; 0 while it is recorded
 	struct tw_switches switches;
+};
+
+// What overhead.c has counted since the probes were last within their budget.
+struct tw_overhead {
+	uint64_t counted_tsc;
+	uint64_t events;
+	double cpu_ns, budget_ns, debt_ns;
+	tw_tally tally;
+	uint64_t dropped; // functions, in the whole run
+	bool noted_trigger;
 };
 
 struct tw_prober {
@@ -63,6 +78,7 @@ struct tw_prober {
 	TW_VEC(struct tw_probe_event) copied; // from the ring that is being saved
 	const struct tw_task *slow_task;      // the thread whose slow call is being reported
 	uint64_t limits_checked;              // the TSC then
+	struct tw_overhead overhead;
 	bool costs_written, watching;
 	bool noted_no_slot, noted_no_switches, noted_dropped;
 };

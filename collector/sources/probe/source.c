@@ -1,8 +1,11 @@
 /* source.c: the probes as a recorder: the `probe` source, or the latency probe of another source.
  */
 #include "base/cleanup.h"
+#include "collector/ptrace/tracee.h"
+#include "collector/sources/probe/drop.h"
 #include "collector/sources/probe/install.h"
 #include "collector/sources/probe/long_call.h"
+#include "collector/sources/probe/overhead.h"
 #include "collector/sources/probe/plan_cache.h"
 #include "collector/sources/probe/process/inspect.h"
 #include "collector/sources/probe/resources.h"
@@ -54,6 +57,8 @@ static bool process_begin(struct tw_recorder *self, struct tw_task *task, struct
 	tw_vec_each(installation, &inherited->installations)
 		if (!tw_vec_push(&process->installations, *installation))
 			return tw_fail_memory(err);
+	process->may_lack_drops = prober->overhead.dropped;
+	tw_overhead_count(prober, task);
 	return true;
 }
 
@@ -83,6 +88,7 @@ static void thread_end(struct tw_recorder *self, struct tw_task *task)
 	if (!thread)
 		return;
 	tw_prober_check_tsc(prober, task);
+	tw_overhead_count(prober, task);
 	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
 	tw_switches_drain(&thread->switches, &prober->calibration);
 	tw_event_close(&thread->switches.event);
@@ -112,7 +118,8 @@ static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_mod
 	for (size_t i = 0; i < count; i++)
 		if (!tw_prober_install(prober_of(self), task, modules[i], err))
 			return false;
-	return true;
+	tw_overhead_count(prober_of(self), task);
+	return tw_prober_repeat_drops(prober_of(self), task->process, err);
 }
 
 static void unmapped(struct tw_recorder *self, struct tw_process *owner,
@@ -124,6 +131,11 @@ static void unmapped(struct tw_recorder *self, struct tw_process *owner,
 		if (installation->plan->image != module->image ||
 		    installation->bias != module->bias)
 			continue;
+		struct tw_module stubs = { .start = installation->stubs,
+					   .end = installation->stubs +
+						  installation->plan->stub_bytes };
+		if (installation->plan->has_dropped)
+			tw_tracee_forget_patches(&prober_of(self)->session->tracee, owner, &stubs);
 		// If memory runs out, they stay mapped until the detach.
 		(void)tw_vec_push(&process->unused_stubs, installation->stubs);
 		*installation = process->installations.items[--process->installations.len];
@@ -136,7 +148,7 @@ static void relocate(struct tw_recorder *self, struct tw_process *owner, uint64_
 	tw_vec_each(installation, &process->installations) {
 		const struct tw_op *op =
 			tw_plan_moved(installation->plan, *address - installation->bias);
-		if (op && !op->on_arrival) {
+		if (op && !op->on_arrival && !op->unused) {
 			*address = installation->stubs + op->stub_body;
 			return;
 		}
@@ -197,18 +209,31 @@ static uint64_t address_of(const struct tw_probed_process *process, uint32_t sit
 	return 0;
 }
 
+// A call must not count as slow for the pauses in which probes were dropped.
+static uint64_t ticks_without_pauses(const struct tw_task *task, struct tw_slot *slot)
+{
+	uint64_t ticks = slot->slow_ticks;
+	tw_vec_each(hold, &task->holds)
+		if (hold->end > slot->slow.start && hold->end <= slot->slow_end)
+			ticks -= TW_MIN(hold->end - TW_MAX(hold->start, slot->slow.start), ticks);
+	tw_durations_shorten(&slot->durations, slot->slow_ticks, ticks);
+	return ticks;
+}
+
 static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, struct tw_slot *slot,
 			    struct tw_error *err)
 {
 	uint32_t ticket = __atomic_load_n(&slot->posted, __ATOMIC_ACQUIRE);
 	if (ticket == slot->served)
 		return true;
+	uint64_t ticks =
+		prober->overhead.dropped ? ticks_without_pauses(task, slot) : slot->slow_ticks;
 	struct tw_slow_call call = {
 		.task = task,
 		.address = address_of(tw_prober_data(prober, task->process), slot->slow.site),
 		.start_tsc = slot->slow.start,
 		.end_tsc = slot->slow_end,
-		.duration_ns = llround(slot->slow_ticks / prober->calibration.ticks_per_ns),
+		.duration_ns = llround(ticks / prober->calibration.ticks_per_ns),
 		.args = { slot->slow.args[0], slot->slow.args[1] },
 	};
 	prober->slow_task = task;
@@ -253,7 +278,7 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 			return false;
 	}
 	check_limits(prober);
-	return true;
+	return tw_overhead_enforce(prober, err);
 }
 
 static void set_threshold(struct tw_recorder *self, uint64_t ns)
@@ -312,6 +337,7 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	}
 	if (prober->filter.records)
 		tw_prober_note_coverage(prober);
+	tw_overhead_note(prober);
 	return tw_prober_write_histogram(prober, &durations, err);
 }
 
@@ -324,6 +350,7 @@ static void destroy(struct tw_recorder *self)
 	}
 	tw_vec_free(&prober->plans);
 	tw_vec_free(&prober->copied);
+	tw_vec_free(&prober->overhead.tally);
 	tw_close_fd(&self->fd);
 	free(prober->filter.only_used);
 	free(prober);

@@ -59,6 +59,16 @@ bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *modu
 	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
 }
 
+bool tw_prober_write_drop(struct tw_prober *prober, uint64_t tsc, const uint32_t *numbers,
+			  size_t count, struct tw_error *err)
+{
+	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
+	struct tw_probe_drop drop = { tsc };
+	begin_blob(&blob, TW_PROBE_DROP, &drop, sizeof(drop));
+	tw_buffer_add(&blob, numbers, count * sizeof(*numbers));
+	return write_blob(prober, TW_BLOB_PROBE_SETUP, &blob, err);
+}
+
 void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more)
 {
 	if (!more->calls)
@@ -74,6 +84,24 @@ void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more)
 		sum->buckets[i] += calls;
 		sum->calls += calls;
 	}
+}
+
+void tw_durations_shorten(struct tw_durations *durations, uint64_t was, uint64_t ticks)
+{
+	if (ticks >= was || was > TW_LONGEST_CALL || !durations->buckets[tw_bucket_of(was)])
+		return;
+	uint32_t highest = tw_bucket_of(was);
+	durations->buckets[highest]--;
+	durations->buckets[tw_bucket_of(ticks)]++;
+	durations->sum -= was - ticks;
+	durations->squares -= (unsigned __int128)was * was - (unsigned __int128)ticks * ticks;
+	durations->min = TW_MIN(durations->min, ticks);
+	if (durations->max != was)
+		return;
+	// The longest of the other calls is known only by its bucket.
+	while (highest && !durations->buckets[highest])
+		highest--;
+	durations->max = TW_MAX(tw_bucket_start(highest), ticks);
 }
 
 static int64_t picoseconds(const struct tw_prober *prober, long double ticks)

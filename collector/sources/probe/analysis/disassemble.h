@@ -33,8 +33,9 @@ struct tw_op {
 	// The short branches to it, as a linked list of indexes.
 	uint32_t first_source, next_source;
 	uint32_t target_index; // if it branches within the symbol
-	// Offsets in the code block: of its stub, and of the code after the `on_arrival` probe.
-	uint32_t stub, stub_body;
+	// Offsets in the code block: of its stub, of the code after the `on_arrival` probe, and of
+	// the `on_exit` and `on_call` probes.
+	uint32_t stub, stub_body, stub_action;
 	uint8_t len;
 	uint8_t kind;            // enum tw_op_kind
 	uint8_t displacement_at; // the offset of a RIP-relative displacement, or 0
@@ -48,6 +49,7 @@ struct tw_op {
 	bool is_padding : 1;
 	bool moved : 1;
 	bool redirected : 1; // it stays, but branches to a stub
+	bool unused : 1;     // its patch has come off again: see plan/unused.h
 };
 
 typedef TW_VEC(struct tw_op) tw_ops;

@@ -2,6 +2,8 @@
 
 #include "collector/sources/probe/analysis/disassemble.h"
 
+enum { LEA_BYTES = 5 };
+
 int32_t tw_code_distance(struct tw_code_block *code, uint64_t from, uint64_t to)
 {
 	int64_t distance = (int64_t)(to - from);
@@ -39,7 +41,7 @@ void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target)
 
 static void add_to_sp(struct tw_code_block *code, int8_t bytes)
 {
-	tw_buffer_add(&code->bytes, (uint8_t[]){ 0x48, 0x8d, 0x64, 0x24, bytes }, 5); // LEA
+	tw_buffer_add(&code->bytes, (uint8_t[]){ 0x48, 0x8d, 0x64, 0x24, bytes }, LEA_BYTES);
 }
 
 static void call_hook(struct tw_code_block *code, uint32_t site, unsigned words)
@@ -69,6 +71,24 @@ void tw_code_late_probe(struct tw_code_block *code, uint32_t site)
 	call_hook(code, site, 0);
 	add_point(code, 0, false);
 	add_to_sp(code, -8);
+}
+
+struct tw_patch tw_code_skip_probe(uint32_t offset, bool late)
+{
+	uint8_t distance = TW_PROBE_BYTES + (late ? LEA_BYTES : 0) - TW_SHORT_JUMP_BYTES;
+	return (struct tw_patch){ .address = offset,
+				  .len = TW_SHORT_JUMP_BYTES,
+				  .bytes = { TW_OPCODE_SHORT_JUMP, distance },
+				  .original = { 0x48, 0x8d } };
+}
+
+// The kind is in the first byte of the PUSH's operand.
+struct tw_patch tw_code_change_site(uint32_t offset, uint32_t site, uint32_t new_site)
+{
+	return (struct tw_patch){ .address = offset + LEA_BYTES + 1,
+				  .len = 1,
+				  .bytes = { (uint8_t)new_site },
+				  .original = { (uint8_t)site } };
 }
 
 void tw_code_align(struct tw_code_block *code, size_t alignment)

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "collector/ptrace/patch.h"
 #include "collector/sources/probe/runtime/shared.h"
 
 enum { TW_OPCODE_CALL = 0xe8, TW_OPCODE_JUMP = 0xe9, TW_OPCODE_SHORT_JUMP = 0xeb };
+enum { TW_PROBE_BYTES = 15 }; // as tw_code_probe writes it
 
 // A copy of the runtime, followed by stubs.
 struct tw_code_block {
@@ -41,5 +43,9 @@ void tw_code_branch(struct tw_code_block *code, uint8_t opcode, uint64_t target)
 void tw_code_probe(struct tw_code_block *code, uint32_t site);
 // The same, for a probe due before a call that has already pushed its return address.
 void tw_code_late_probe(struct tw_code_block *code, uint32_t site);
+// Patches for the probe at an offset in the block, which is also what their addresses count from.
+// The first jumps over it, and the second changes the kind of event that it records.
+struct tw_patch tw_code_skip_probe(uint32_t offset, bool late);
+struct tw_patch tw_code_change_site(uint32_t offset, uint32_t site, uint32_t new_site);
 // Fills with INT3 up to a multiple of `alignment`.
 void tw_code_align(struct tw_code_block *code, size_t alignment);

@@ -36,8 +36,9 @@ static void copy(struct tw_stubs *stubs, const struct tw_op *op)
 }
 
 // Writes the exit and call probes, then the instruction; any direct branch becomes a plain jump.
-static void write_action(struct tw_stubs *stubs, const struct tw_op *op)
+static void write_action(struct tw_stubs *stubs, struct tw_op *op)
 {
+	op->stub_action = stubs->code.bytes.len;
 	if (op->on_exit)
 		tw_code_probe(&stubs->code, op->on_exit);
 	if (op->on_call)
@@ -49,7 +50,7 @@ static void write_action(struct tw_stubs *stubs, const struct tw_op *op)
 		copy(stubs, op);
 }
 
-static void write_conditional(struct tw_stubs *stubs, const struct tw_op *op)
+static void write_conditional(struct tw_stubs *stubs, struct tw_op *op)
 {
 	struct tw_buffer *bytes = &stubs->code.bytes;
 	uint8_t condition = original_bytes(stubs, op)[op->len - (op->is_short ? 2 : 5)] & 0xf;
@@ -68,7 +69,7 @@ static void write_conditional(struct tw_stubs *stubs, const struct tw_op *op)
 }
 
 // The original return address is pushed, so that unwinders and backtraces never meet a stub.
-static void write_call(struct tw_stubs *stubs, const struct tw_op *op)
+static void write_call(struct tw_stubs *stubs, struct tw_op *op)
 {
 	struct tw_buffer *bytes = &stubs->code.bytes;
 	uint64_t return_address = op->address + op->len + stubs->bias;
@@ -139,6 +140,7 @@ bool tw_stubs_write(struct tw_stubs *stubs, struct tw_runtime settings, bool sam
 			write_action(stubs, op);
 		}
 	}
+	stubs->plan->stub_bytes = stubs->code.bytes.len;
 	return tw_code_end(&stubs->code, &settings);
 }
 

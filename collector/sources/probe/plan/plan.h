@@ -9,6 +9,8 @@ struct tw_planned_function {
 	enum tw_skip skip;
 	bool watched;      // it is the latency trigger
 	bool calls_missed; // it is an import, and some calls of it have no probe
+	bool kept;         // a trigger needs it, so it is never dropped
+	bool dropped;      // --max-overhead has taken its probes off
 };
 
 struct tw_plan {
@@ -21,6 +23,9 @@ struct tw_plan {
 	bool moves_calls;                 // which a shadow stack does not allow
 	bool stored;                      // the recording has its table
 	bool trigger_jumps_away;          // the latency trigger may tail-call code with no probes
+	bool triggers_kept;               // `kept` has been set
+	bool has_dropped;
+	uint32_t stub_bytes; // the offset in the code block at which the last stub ends
 };
 
 // The moved instruction that starts at an address of the image, or null.
@@ -36,4 +41,16 @@ static inline const struct tw_op *tw_plan_moved(const struct tw_plan *plan, uint
 static inline uint32_t tw_site(uint32_t function, enum tw_event_kind kind)
 {
 	return function << TW_EVENT_FUNCTION_SHIFT | kind;
+}
+
+static inline struct tw_planned_function *tw_plan_function(const struct tw_plan *plan,
+							   uint32_t site)
+{
+	return &plan->functions.items[(site >> TW_EVENT_FUNCTION_SHIFT) - plan->first];
+}
+
+// False for 0, which is no probe.
+static inline bool tw_plan_site_dropped(const struct tw_plan *plan, uint32_t site)
+{
+	return site && tw_plan_function(plan, site)->dropped;
 }

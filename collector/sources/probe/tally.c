@@ -1,0 +1,60 @@
+#include "collector/sources/probe/tally.h"
+
+#include <math.h>
+
+enum {
+	EVENT = sizeof(struct tw_probe_event),
+	MAX_DEPTH = 256, // deeper calls are counted, but not timed
+};
+
+struct sampled_call {
+	struct tw_probe_event entry;
+	uint64_t position;
+};
+
+// The same for a call's entry and its exit. A zone lies above the calls in it.
+static uint32_t frame_of(const struct tw_probe_event *event)
+{
+	enum tw_event_kind kind = tw_event_kind(event);
+	if (kind == TW_EVENT_ZONE_BEGIN || kind == TW_EVENT_ZONE_END)
+		return event->sp + 4;
+	return kind == TW_EVENT_LIBRARY_RETURN ? event->sp - 8 : event->sp;
+}
+
+static void add_call(struct tw_function_tally *function, double ticks)
+{
+	function->calls++;
+	function->log_sum += ticks >= 1 ? ilogb(ticks) : 0;
+}
+
+void tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double event_ticks)
+{
+	struct sampled_call open[MAX_DEPTH];
+	size_t depth = 0;
+	for (uint64_t at = sample->from; at < sample->until; at += EVENT) {
+		struct tw_probe_event event = *tw_slot_event(sample->slot, sample->ring_mask, at);
+		if (!tw_event_from_program(&event) || tw_event_function(&event) >= tally->len)
+			continue;
+		tally->items[tw_event_function(&event)].events += sample->weight;
+		tally->items[tw_event_function(&event)].sampled++;
+
+		while (depth && (int32_t)(frame_of(&event) - frame_of(&open[depth - 1].entry)) > 0)
+			depth--;
+		bool ends = depth && frame_of(&event) == frame_of(&open[depth - 1].entry);
+		depth -= ends;
+		if (ends && tw_event_closes(&event)) {
+			const struct sampled_call *call = &open[depth];
+			add_call(&tally->items[tw_event_function(&call->entry)],
+				 (double)(int64_t)(event.tsc - call->entry.tsc) -
+					 (double)(at - call->position) / EVENT * event_ticks);
+		} else if (!tw_event_closes(&event) && depth < MAX_DEPTH) {
+			open[depth++] = (struct sampled_call){ event, at };
+		}
+	}
+}
+
+double tw_tally_duration(const struct tw_function_tally *function)
+{
+	// Each logarithm was rounded down, by a half on average.
+	return function->calls ? exp2((double)function->log_sum / function->calls + 0.5) : 0;
+}
