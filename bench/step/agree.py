@@ -12,7 +12,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from programs import Command, compiled, compiler, sqlite
+from programs import HERE, Command, compiled, compiler, sqlite
+
+ROOT = HERE.parents[1]
+LONGEST_FIXTURE = 500_000  # instructions
 
 
 def commands(scratch: Path) -> Iterator[Command]:
@@ -31,38 +34,69 @@ def commands(scratch: Path) -> Iterator[Command]:
     yield sqlite(1000)
 
 
-def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path) -> tuple[int, str]:
+def fixtures(scratch: Path) -> Iterator[Command]:
+    """The programs of the tests that read recordings. Libraries and the like are left out."""
+    compilers: dict[str, Command] = {
+        ".c": ["gcc", "-O2", "-static", "-pthread", "-w", f"-I{ROOT / 'include'}"],
+        ".cpp": ["g++", "-O2", "-static", "-pthread", "-w"],
+        ".rs": ["rustc", "-O", "--edition=2021", "-Ctarget-feature=+crt-static"],
+    }
+    for area in "timeline", "report", "code", "export", "recording":
+        for source in sorted((ROOT / "fixtures" / area).iterdir()):
+            program = scratch / f"{area}-{source.stem}"
+            if source.suffix in compilers and not subprocess.run(
+                    [*compilers[source.suffix], source, "-o", program],
+                    capture_output=True).returncode:
+                yield [program]
+
+
+def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path,
+            limit: list[str]) -> tuple[int, str]:
     """The number of instructions, and a digest of the output and of each branch with its time."""
     recording = scratch / "recording"
     env = {"HOME": str(scratch), "PATH": "/usr/bin:/bin"}
-    digest = hashlib.sha256(subprocess.check_output(
-        ["setarch", "-R", tickwise, "run", "--source", "step", "--stepping", engine, "--full", "-o",
-         recording, "--", *command], env=env, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
-    with subprocess.Popen([tickwise, "branches", recording, "--strict", "--format", "csv"], env=env,
+    record: Command = [tickwise, "run", "--source", "step", "--stepping", engine, "--full"]
+    done = subprocess.run(["setarch", "-R", *record, *limit, "-o", recording, "--", *command],
+                          env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    digest = hashlib.sha256(b"%d %s" % (done.returncode, done.stdout))
+    with subprocess.Popen([tickwise, "branches", recording, "--format", "csv"], env=env,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as branches:
         for line in branches.stdout or []:
             digest.update(line.split(b",", 2)[2])  # after the snapshot and the thread id
-    if branches.returncode:
-        sys.exit(f"the recording of {command[0]} by {engine} is not whole")
-    info = subprocess.check_output([tickwise, "info", recording, "--format", "json"], env=env)
+    info = subprocess.check_output([tickwise, "info", recording, "--format", "json"], env=env,
+                                   stderr=subprocess.DEVNULL)
+    recording.unlink()
     return json.loads(info)["instructions"], digest.hexdigest()
+
+
+def compare(tickwise: Path, command: Command, scratch: Path, longest: int) -> tuple[int, str]:
+    """The number of instructions, and the verdict."""
+    limit = ["--duration", f"{2 * longest}insn"] if longest else []
+    translated = flow_of(tickwise, "translate", command, scratch, limit)
+    if longest and translated[0] > longest:
+        return translated[0], "too long"
+    if translated == flow_of(tickwise, "trap", command, scratch, []):
+        return translated[0], "identical"
+    varies = any(translated != flow_of(tickwise, "translate", command, scratch, limit)
+                 for _ in range(5))
+    return translated[0], "varies from run to run" if varies else "DIFFERENT"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("--instructions", type=int, default=50_000_000, help="stop after so many")
+    parser.add_argument("--fixtures", action="store_true", help="run the tests' programs instead")
     arguments = parser.parse_args()
     tickwise, total, differences = (arguments.build / "tickwise").resolve(), 0, 0
     print("| Program | Instructions | Branches | Identical so far |\n|---|--:|---|--:|")
     with tempfile.TemporaryDirectory() as name:
-        for command in commands(Path(name)):
-            translated = flow_of(tickwise, "translate", command, Path(name))
-            same = translated == flow_of(tickwise, "trap", command, Path(name))
-            total += translated[0] * same
-            differences += not same
-            print(f"| {Path(command[0]).name} | {translated[0]:,} | "
-                  f"{'identical' if same else 'DIFFERENT'} | {total:,} |", flush=True)
+        for command in (fixtures if arguments.fixtures else commands)(Path(name)):
+            count, verdict = compare(tickwise, command, Path(name),
+                                     LONGEST_FIXTURE if arguments.fixtures else 0)
+            total += count * (verdict == "identical")
+            differences += verdict == "DIFFERENT"
+            print(f"| {Path(command[0]).name} | {count:,} | {verdict} | {total:,} |", flush=True)
             if total >= arguments.instructions:
                 break
     sys.exit(differences > 0)

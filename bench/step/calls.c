@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 // The volatile keeps the compiler from turning the second call into a loop.
-__attribute__((noipa)) static long fib(long n)
+__attribute__((noinline)) static long fib(long n) // NOLINT(misc-no-recursion)
 {
 	if (n < 2)
 		return n;

@@ -40,14 +40,16 @@ PLAIN = """add {a}, {b} | adc {a}, {b} | sub {a}, {b} | ror ${n}, {a} | cmp {a},
     lea data(%rip), %rsi; lea data+99(%rip), %rdi; mov ${n}, %ecx; rep movsb
     mov $110, %eax; syscall; mov %ecx, %eax; mov %eax, %r11d"""
 # {t} is a label that follows, and {p} a pointer to it.
-JUMPS = """jmp {t} | {{disp32}} jmp {t} | bnd jmp {t} | jmp *{p}(%rip) | lea {t}(%rip), {a}; jmp *{a}
+JUMPS = """jmp {t} | {{disp32}} jmp {t} | bnd jmp {t} | jmp *{p}(%rip)
+    lea {t}(%rip), {a}; jmp *{a}
     lea {p}(%rip), {a}; notrack jmp *({a}) | pushq {p}(%rip); ret | pushq {p}(%rip); rep ret
     push {a}; pushq {p}(%rip); ret $8 | call 1f; 1: pop {a}; j{c} {t} | j{c} 1f; 1: jmp {t}"""
 SHORT_JUMPS = "loop | loope | loopne | addr32 loop | jrcxz | jecxz"
 CALLS = """call {t} | bnd call {t} | addr32 call {t} | .byte 0x66, 0x66, 0x48; call {t}
     call *{p}(%rip) | mov {p}(%rip), {a}; call *{a} | lea {p}-300(%rip), {a}; call *300({a})
     lea {p}-16(%rip), {a}; mov $2, {b}; call *({a},{b},8) | lea {p}-8(%rip), {a}; call *%fs:({a})
-    pushq {p}(%rip); call *(%rsp); pop {a} | mov {p}(%rip), {a}; mov {a}, -8(%rsp); call *-8(%rsp)"""
+    pushq {p}(%rip); call *(%rsp); pop {a}
+    mov {p}(%rip), {a}; mov {a}, -8(%rsp); call *-8(%rsp)"""
 
 FRAME = """
     .globl _start

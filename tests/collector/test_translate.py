@@ -39,8 +39,9 @@ def assert_engines_agree(data, options, *command, status=0):
 def assemble(folder, seed, rounds, **options):
     """Odd seeds are linked high, where an address needs all 64 bits."""
     (folder / "random.s").write_text(random_program(seed, **options))
+    address = 0x555500000000 if seed % 2 else 0x400000
     run("gcc", "-nostdlib", "-static", f"-Wa,--defsym,ROUNDS={rounds}", folder / "random.s",
-        f"-Wl,-Ttext-segment={0x555500000000 if seed % 2 else 0x400000:#x}", "-o", folder / "random")
+        f"-Wl,-Ttext-segment={address:#x}", "-o", folder / "random")
     return folder / "random"
 
 
@@ -78,7 +79,8 @@ def test_the_engines_agree_where_the_stack_is_cut(data, source, options):
     assert_engines_agree(data, options, build(source, "-O2", "-static"))
 
 
-@pytest.mark.parametrize("scene", ["faults", "changes", "modifies_itself", "own_gs"])
+@pytest.mark.parametrize("scene", ["faults", "changes", "modifies_itself", "own_gs",
+                                   "checks_alignment"])
 def test_the_engines_agree_on_what_is_rare(data, scene):
     assert_engines_agree(data, "--region play", fixture("translated.c"), scene)
 

@@ -8,6 +8,7 @@
 
 // After loading RSP, an unwinder may yet pop the address to go on at.
 #define STEPS_NEAR_FRAME 4
+#define ALIGNMENT_CHECK_FLAG 0x40000
 
 static bool has_breakpoint_at(const struct tw_lwp *tracee, uint64_t ip)
 {
@@ -85,7 +86,7 @@ static void prepare_control(const struct tw_lwp *tracee, uint64_t control_addres
 		control->rseq_cs = control_address + offsetof(struct tw_thread_control, overrun);
 }
 
-// Translated calls and returns do not keep a shadow stack, and they need GS for themselves.
+// Translated code keeps no shadow stack, needs GS for itself, and makes unaligned accesses.
 static bool can_translate(struct tw_lwp *tracee)
 {
 	if (tracee->steps_owed) {
@@ -95,7 +96,8 @@ static bool can_translate(struct tw_lwp *tracee)
 	if (!tracee->verified)
 		tracee->has_shadow_stack = tw_shadow_stack_enabled(tracee);
 	return !tracee->has_shadow_stack && !tw_registers_are_32bit(&tracee->registers) &&
-	       !tracee->registers.gs && !has_breakpoint_at(tracee, tracee->registers.rip);
+	       !tracee->registers.gs && !(tracee->registers.eflags & ALIGNMENT_CHECK_FLAG) &&
+	       !has_breakpoint_at(tracee, tracee->registers.rip);
 }
 
 static enum tw_entry_outcome await_memory(struct tw_tracer *tracer, const struct tw_lwp *tracee)
