@@ -25,6 +25,7 @@ library_sources += files(
   'ptrace/guardian/guardian.c',
   'ptrace/guardian/handlers.c',
   'ptrace/guardian/inject.c',
+  'ptrace/guardian/injected_call.c',
   'ptrace/guardian/invalidate.c',
   'ptrace/guardian/ledger.c',
   'ptrace/guardian/memory.c',

@@ -105,11 +105,27 @@ size_t tw_guardian_queued(const struct tw_guardian *guardian)
 	return guardian->queue.len - guardian->queue_head;
 }
 
+static ssize_t read_message(struct tw_guardian *guardian, int flags)
+{
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct iovec body = { &guardian->received, sizeof(guardian->received) };
+	struct msghdr header = { .msg_iov = &body,
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = sizeof(control) };
+	ssize_t len = recvmsg(guardian->socket, &header, flags | MSG_CMSG_CLOEXEC);
+	const struct cmsghdr *rights = len > 0 ? CMSG_FIRSTHDR(&header) : NULL;
+	if (rights && rights->cmsg_type == SCM_RIGHTS) {
+		memcpy(&guardian->memfd, CMSG_DATA(rights), sizeof(int));
+		guardian->has_memfd = true;
+	}
+	return len;
+}
+
 // Reads one message. A reply is left in `received` and gives true; any other joins the queue.
 static bool receive(struct tw_guardian *guardian, int flags)
 {
-	ssize_t len =
-		recv(guardian->socket, &guardian->received, sizeof(guardian->received), flags);
+	ssize_t len = read_message(guardian, flags);
 	if (len < 0 && (errno == EAGAIN || errno == EINTR))
 		return false;
 	if (len <= 0) {

@@ -9,6 +9,8 @@ struct tw_guardian {
 	int32_t pid;
 	int socket; // readable when there is a message besides those in the queue
 	bool lost;
+	bool has_memfd;
+	int memfd;     // the last that the guardian has sent, until it is taken
 	uint64_t seen; // the serial number of the last event that was given out
 	// Events and steps that arrived while waiting for a reply.
 	TW_VEC(struct tw_message *) queue;

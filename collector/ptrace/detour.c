@@ -1,6 +1,7 @@
 #include "collector/ptrace/detour.h"
 
 #include <errno.h>
+#include <stddef.h>
 #include <sys/ucontext.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -34,7 +35,8 @@ static bool is_signal_frame(const uint64_t *words)
 
 static void visit_frame(struct frame_search *search, uint64_t address, const uint64_t *words)
 {
-	uint64_t to = search->detour(search->context, words[AT_RIP]);
+	uint64_t frame = address - offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]);
+	uint64_t to = search->detour(search->context, words[AT_RIP], frame);
 	if (to && pwrite(search->memory_fd, &to, sizeof(to), address + AT_RIP * sizeof(to)) < 0)
 		return;
 	// A handler on an alternate stack may have interrupted another on the thread's own.
@@ -71,7 +73,7 @@ bool tw_detour_thread(int32_t tid, int memory_fd, struct user_regs_struct *regis
 	struct frame_search search = { tid, memory_fd, detour, context, { registers->rsp }, 1 };
 	for (size_t i = 0; i < search.stack_count; i++)
 		search_stack(&search, search.stacks[i]);
-	uint64_t to = detour(context, registers->rip);
+	uint64_t to = detour(context, registers->rip, 0);
 	if (to)
 		registers->rip = to;
 	return to;

@@ -3,12 +3,37 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
+
+void tw_outbox_enclose(struct tw_outbox *outbox, int fd)
+{
+	if (outbox->enclosed)
+		close(outbox->enclosed);
+	outbox->enclosed = fd;
+}
 
 // False if the message must be sent again later.
-static bool try_send(const struct tw_outbox *outbox, const void *message, size_t len)
+static bool try_send(struct tw_outbox *outbox, const void *message, size_t len)
 {
-	return send(outbox->socket, message, len, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0 ||
-	       errno != EAGAIN;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = { 0 };
+	struct cmsghdr *rights = (struct cmsghdr *)control;
+	rights->cmsg_len = CMSG_LEN(sizeof(int));
+	rights->cmsg_level = SOL_SOCKET;
+	rights->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(rights), &outbox->enclosed, sizeof(int));
+	struct msghdr header = { .msg_iov = &(struct iovec){ (void *)message, len },
+				 .msg_iovlen = 1,
+				 .msg_control = control,
+				 .msg_controllen = outbox->enclosed ? sizeof(control) : 0 };
+	ssize_t sent = sendmsg(outbox->socket, &header, MSG_NOSIGNAL | MSG_DONTWAIT);
+	if (sent < 0 && errno != EAGAIN) { // perhaps too many descriptors are in flight
+		header.msg_controllen = 0;
+		sent = sendmsg(outbox->socket, &header, MSG_NOSIGNAL | MSG_DONTWAIT);
+	}
+	if (sent < 0 && errno == EAGAIN)
+		return false;
+	tw_outbox_enclose(outbox, 0);
+	return true;
 }
 
 void tw_outbox_send(struct tw_outbox *outbox, const void *message, size_t len)
@@ -38,5 +63,6 @@ void tw_outbox_flush(struct tw_outbox *outbox)
 void tw_outbox_clear(struct tw_outbox *outbox)
 {
 	tw_buffer_free(&outbox->queue);
+	tw_outbox_enclose(outbox, 0);
 	*outbox = (struct tw_outbox){ .socket = outbox->socket };
 }

@@ -53,6 +53,10 @@ struct tw_stepping_settings {
 // The name of the memory for translated code, in the program's maps.
 #define TW_TRANSLATION_MEMFD "tickwise-translation"
 
+// In place of an injected mmap's descriptor; its offset is then the address of a name. The thread
+// creates a memfd, maps it and closes it before it runs again. The file comes with the reply.
+#define TW_NEW_MEMFD (1ull << 32)
+
 enum tw_request_kind {
 	// These get no reply.
 	TW_REQUEST_RESUME,       // after an event

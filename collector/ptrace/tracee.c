@@ -107,11 +107,24 @@ bool tw_tracee_syscall(struct tw_tracee *tracee, const struct tw_task *task, lon
 	memcpy(body, args, 6 * sizeof(*args));
 	const struct tw_message *reply = tw_guardian_call(tracee->guardian, TW_REQUEST_SYSCALL,
 							  task->tid, body, sizeof(body));
+	if (!reply && errno == EBUSY)
+		return tw_fail(
+			err, TW_UNAVAILABLE, "try again once it can run",
+			"thread %d is frozen or blocked, and does not finish system call %ld",
+			task->tid, number);
 	if (!reply)
 		return tw_fail_errno(err, "cannot run system call %ld in thread %d", number,
 				     task->tid);
 	*result = reply->result;
 	return true;
+}
+
+int tw_tracee_take_memfd(struct tw_tracee *tracee)
+{
+	bool arrived = tracee->guardian->has_memfd;
+	tracee->guardian->has_memfd = false;
+	errno = arrived ? 0 : EMFILE;
+	return arrived ? tracee->guardian->memfd : -1;
 }
 
 static bool fail_access(const struct tw_process *process, const char *verb, uint64_t address,

@@ -35,13 +35,16 @@ bool tw_tracee_set_registers(struct tw_tracee *tracee, int32_t tid,
 			     const struct user_regs_struct *registers, struct tw_error *err);
 void tw_tracee_release(struct tw_tracee *tracee, int32_t tid);
 // Why the last call failed: ESRCH if its thread has ended or called exec; EBUSY if that could not
-// be stopped, or was released by its deadline. 0 if the guardian reported no failure.
+// be stopped or could not run, or was released by its deadline. 0 if the guardian reported no
+// failure.
 int tw_tracee_last_error(const struct tw_tracee *tracee);
 
 // Makes a thread run one system call, which must not block, and leaves it as it was.
 // `result` is the kernel's: -errno on failure. The program's seccomp filter applies.
 bool tw_tracee_syscall(struct tw_tracee *tracee, const struct tw_task *task, long number,
 		       const uint64_t args[6], int64_t *result, struct tw_error *err);
+// Hands over the file of the last mmap of TW_NEW_MEMFD. -1 if no descriptor was left for it.
+int tw_tracee_take_memfd(struct tw_tracee *tracee);
 
 // These work at any time, on read-only pages too. What is written is never restored.
 bool tw_tracee_read(const struct tw_process *process, uint64_t address, void *bytes, size_t len,

@@ -103,7 +103,7 @@ def test_children_that_get_no_descriptor_are_counted(data, bulk):
     done = probe(data, "", bulk, "children", 50, 10, 0,
                  preexec_fn=limited(resource.RLIMIT_NOFILE, 64))
     traced = {call["pid"] for call in rows("calls", data) if call["function"] == "tick"}
-    traced.discard(rows("snapshots", data)[0]["pid"])
+    assert rows("snapshots", data)[0]["pid"] not in traced and ticks(data) == 10 * len(traced)
     cause = "as tickwise ran out of file descriptors (ulimit -Hn)"
     assert f"{50 - len(traced)} threads were not traced, {cause}" in omissions(data)
     assert f"is not recorded, {cause}" in done.stderr and "only root" not in done.stderr

@@ -20,7 +20,7 @@ def output(folder, *command, options=(), **run_options):
     ("fiber", "at 2, sum 2100\n", 50, {"load": 50}),
     ("call", "at 1, result 1007\n", 1, {"call_through": 1, "seven": 1}),
     ("divide", "at 2 and 2\n", 50, {"divide": 50}),
-    ("fork", "parent 1, child 11\n", 1, {"unprotect": 1}),
+    ("fork", "parent 1, child 11\n", 1, {"unprotect": 2}),
     ("spin", "", 50, {"inspect": 50}),
 ])
 def test_signal_at_a_moved_instruction(tmp_path, case, result, signals, calls):

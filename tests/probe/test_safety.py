@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import resource
 import signal
 import subprocess
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from probe.probing import counts, fixture
-from support import SANITIZED, TICKWISE, rows, tickwise
+from support import SANITIZED, TICKWISE, rows, run, tickwise
 
 
 def wait_until(condition):
@@ -43,7 +44,7 @@ def is_traced(pid):
 
 @contextlib.contextmanager
 def started(*command):
-    """Yields a command that runs the busy program, and at the end checks what that says."""
+    """Yields a command that runs a fixture, and at the end checks what that says."""
     with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
@@ -57,6 +58,15 @@ def started(*command):
 def attach(pid, recording, *options):
     return [TICKWISE, "attach", "--source", "probe", "--buffer", "64K", "-o", recording,
             *options, str(pid)]
+
+
+@contextlib.contextmanager
+def killed_at_last(command):
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
+        try:
+            yield recorder
+        finally:
+            recorder.kill()
 
 
 def test_attach_and_detach_many_times(tmp_path):
@@ -79,30 +89,62 @@ def test_killed_at_any_moment(tmp_path, options):
     with started("nice", "-n", "19", fixture("busy.c")) as program:
         code, before = code_of(program.pid), footprint(program.pid)
         for turn in range(8):
-            with subprocess.Popen(attach(program.pid, tmp_path / "probe.data", *options),
-                                  stderr=subprocess.PIPE, text=True) as recorder:
+            command = attach(program.pid, tmp_path / "probe.data", *options)
+            with killed_at_last(command) as recorder:
                 # Half of the deaths come while it sets up, and half while it records.
                 wait_until(lambda: recorder.poll() is not None
                            or (code_of(program.pid) != code if turn % 2
                                else is_traced(program.pid)))
                 assert recorder.poll() is None, recorder.stderr.read()
                 time.sleep(moments.uniform(0, 0.02))
-                recorder.kill()
             wait_until(lambda: not is_traced(program.pid))
             assert footprint(program.pid) == before
+
+
+def test_a_thread_never_runs_while_it_holds_our_descriptor(tmp_path):
+    with started(fixture("watchful.c"), "descriptors") as program:
+        for _ in range(3):
+            tickwise(*attach(program.pid, tmp_path / "probe.data", "--duration", "1ms")[1:])
+
+
+def test_handler_that_was_running_at_the_attach_sees_its_own_address(tmp_path):
+    with contextlib.ExitStack() as later, started(fixture("watchful.c"), "handler") as program:
+        command = attach(program.pid, tmp_path / "probe.data", "--only", "load")
+        recorder = later.enter_context(killed_at_last(command))
+        assert any("recording process" in line for line in recorder.stderr)
+
+
+def test_children_beyond_the_limit_on_descriptors_are_restored(tmp_path):
+    done = tickwise("run", "--source", "probe", "--buffer", "64K", "--trigger-entry", "announce",
+                    "-o", tmp_path / "probe.data", "--", fixture("watchful.c"), "children",
+                    preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    assert done.stdout == "ready\nok\n"
+
+
+def blocked():
+    """A prefix for commands, under which one of the system calls that we inject never ends."""
+    prefix = [fixture("watchful.c"), "blocked"]
+    if run(*prefix, "true", status=None).returncode == 77:
+        pytest.skip("no seccomp listener can be had here")
+    return prefix
+
+
+def test_injected_call_that_never_ends(tmp_path):
+    with started(*blocked(), fixture("busy.c")) as program:
+        before = footprint(program.pid)
+        done = run(*blocked(), *attach(program.pid, tmp_path / "probe.data"), status=125)
+        assert "frozen or blocked" in done.stderr
+        wait_until(lambda: not is_traced(program.pid))
+        assert footprint(program.pid) == before
 
 
 def test_killed_while_the_program_holds_our_descriptor(tmp_path):
-    with started("nice", "-n", "19", fixture("busy.c")) as program:
-        before, caught = footprint(program.pid), False
-        while not caught:
-            command = attach(program.pid, tmp_path / "probe.data", "--duration", "1ms")
-            with subprocess.Popen(command, stderr=subprocess.DEVNULL) as recorder:
-                while not caught and recorder.poll() is None:
-                    caught = os.listdir(f"/proc/{program.pid}/fd") != before[1]
-                recorder.kill()
-            wait_until(lambda: not is_traced(program.pid))
-            assert footprint(program.pid) == before
+    with started(*blocked(), fixture("busy.c")) as program:
+        before = footprint(program.pid)
+        with killed_at_last([*blocked(), *attach(program.pid, tmp_path / "probe.data")]):
+            wait_until(lambda: os.listdir(f"/proc/{program.pid}/fd") != before[1])
+        wait_until(lambda: not is_traced(program.pid))
+        assert footprint(program.pid) == before
 
 
 def test_killed_while_threads_wait_for_it(tmp_path):

@@ -6,11 +6,7 @@ import sys
 from soak.plan import ACTIONS, ENDINGS, SCENES, SOURCES, make_plan
 from support import SOURCE, TICKWISE, plain_only, run
 
-SEEDS = [16, 19, 487, 31647]
-# If tickwise is stopped or killed while it sets up probes after an exec, the new program can find
-# the probes' memfd open. `./dev soak --scenes exec --sources probe` shows it.
-# And now and then, a timer's signal still shows its handler an address in a probe's stub.
-LEFT_OUT = {("exec", "probe"), ("signals", "probe")}
+SEEDS = [16, 80, 487, 31647]
 
 # Stops the program and lets it go on, as a careless tracer would.
 CARELESS_TRACER = """#!/bin/sh
@@ -27,7 +23,7 @@ def soak(*arguments):
 def test_the_seeds_cover_the_scenes_under_each_source():
     played = [(plan, session) for plan in map(make_plan, SEEDS) for session in plan.sessions]
     assert {(scene, session.options[1]) for plan, session in played for scene in plan.scenes} == \
-        {(scene, source) for scene in ["threads", *SCENES] for source in SOURCES} - LEFT_OUT
+        {(scene, source) for scene in ["threads", *SCENES] for source in SOURCES}
     assert {action for _, session in played for _, action in session.actions} == set(ACTIONS)
     assert {session.ending for _, session in played} == set(ENDINGS)
 

@@ -67,7 +67,6 @@ static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	if (tracee->reported && !(tracee->event.flags & TW_EVENT_NOT_HELD))
 		tracee->released_tsc = tracer->released_tsc = __rdtsc();
 	tracee->held = false;
-	tw_lwp_drop_inherited_gs(tracee);
 	if (at_trap) {
 		tw_step_over_trap(tracer, tracee);
 		return;

@@ -3,10 +3,12 @@
 #include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/delivery.h"
 #include "collector/ptrace/guardian/handlers.h"
+#include "collector/ptrace/guardian/signals.h"
 
 // A tw_detour_fn.
-static uint64_t out_of_stubs(void *context, uint64_t address)
+static uint64_t out_of_stubs(void *context, uint64_t address, uint64_t frame)
 {
+	(void)frame;
 	struct tw_memory *memory = context;
 	if (!tw_ledger_code_at(&memory->ledger, address))
 		return 0;
@@ -45,21 +47,27 @@ bool tw_departure_prepare(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		return false;
 	tracee->handler_count = 0;
 	restore_references(memory);
-	tw_detour_thread(tracee->tid, memory->fd, &tracee->registers, out_of_stubs, memory);
+	tw_detour_thread(tracee->tid, tw_memory_fd(memory), &tracee->registers, out_of_stubs,
+			 memory);
 	if (!memory->ledger.pinned && tw_ledger_at(&memory->ledger, tracee->registers.gs_base))
 		tracee->registers.gs_base = 0;
 	tw_lwp_store_registers(tracee);
 	return true;
 }
 
-// The first thread to be ready waits, and the main thread too, as that seldom exits.
+// One thread waits: a sleeping one if there is any, since no work stops while that makes our calls.
+// The main thread waits too, as that seldom exits.
 bool tw_departure_must_wait(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
 {
 	struct tw_ledger *ledger = tracee->memory ? &tracee->memory->ledger : NULL;
 	if (!ledger || !tw_ledger_is_due(ledger))
 		return false;
 	const struct tw_lwp *waiting = tw_tracer_find(tracer, ledger->waiting_tid);
-	if (!waiting || waiting->memory != tracee->memory || !waiting->disarmed)
+	bool sleeps = tw_syscall_will_restart(tracee);
+	if (!waiting || waiting->memory != tracee->memory || !waiting->disarmed ||
+	    (sleeps && !ledger->waiter_sleeps)) {
 		ledger->waiting_tid = tracee->tid;
+		ledger->waiter_sleeps = sleeps;
+	}
 	return ledger->waiting_tid == tracee->tid || tracee->tid == tracee->pid;
 }

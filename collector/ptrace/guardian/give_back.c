@@ -8,7 +8,6 @@
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/seccomp.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -34,7 +33,7 @@ static bool is_our_mapping(const struct tw_maps *maps, const struct tw_ledger_ra
 	       (!area->inode || strstr(area->name, OUR_MEMFD) == area->name);
 }
 
-// False if the tracee has ended.
+// False if the tracee has ended, or cannot run.
 static bool call(struct tw_tracer *tracer, struct tw_lwp *tracee, long number, uint64_t first,
 		 uint64_t second)
 {
@@ -42,7 +41,7 @@ static bool call(struct tw_tracer *tracer, struct tw_lwp *tracee, long number, u
 		first, second, [6] = number, [7] = tracee->memory->ledger.syscall_instruction
 	};
 	int64_t result;
-	return tw_inject_syscall(tracer, tracee, args, &result) != ESRCH;
+	return !tw_inject_next(tracer, tracee, args, &result);
 }
 
 static bool settle_ledger(struct tw_tracer *tracer, struct tw_lwp *tracee,
@@ -60,7 +59,7 @@ static bool settle_ledger(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		    !call(tracer, tracee, SYS_munmap, last.start, last.end - last.start))
 			return false;
 	}
-	return true;
+	return !tw_inject_end(tracer, tracee);
 }
 
 // One that waits in vfork is at a system call, so in the program's own code.
@@ -92,6 +91,17 @@ static void give_back_through(struct tw_tracer *tracer, int32_t tid)
 		tracee->leaving = true;
 }
 
+// The main thread is spared while the one that was chosen (departure.h) can do it.
+static bool is_to_give_back(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
+{
+	if (!tracee || !tracee->waits_to_give_back || !tw_ledger_is_due(&tracee->memory->ledger))
+		return false;
+	const struct tw_lwp *chosen = tw_tracer_find(tracer, tracee->memory->ledger.waiting_tid);
+	return (chosen == tracee || !chosen || chosen->memory != tracee->memory ||
+		!chosen->waits_to_give_back || tw_procfs_state(chosen->tid, NULL) == 'D') &&
+	       is_clear(tracer, tracee->memory);
+}
+
 void tw_give_back(struct tw_tracer *tracer)
 {
 	// The table changes while a tracee runs a system call.
@@ -101,8 +111,7 @@ void tw_give_back(struct tw_tracer *tracer)
 			(void)tw_vec_push(&waiting, tw_lwp_of(slot)->tid); // or at the next call
 	tw_vec_each(tid, &waiting) {
 		struct tw_lwp *tracee = tw_tracer_find(tracer, *tid);
-		if (tracee && tracee->waits_to_give_back &&
-		    tw_ledger_is_due(&tracee->memory->ledger) && is_clear(tracer, tracee->memory)) {
+		if (is_to_give_back(tracer, tracee)) {
 			give_back_through(tracer, *tid);
 			tracee = tw_tracer_find(tracer, *tid);
 			if (tracee && tracee->state == TW_LWP_STOPPED)
@@ -129,7 +138,8 @@ bool tw_give_back_is_near(const struct tw_tracer *tracer)
 		bool awaited = tracee->disarmed ? tracee->waits_to_give_back &&
 							  is_clear(tracer, tracee->memory)
 						: ledger->mappings.len != 0;
-		if (awaited && tw_procfs_state(tracee->tid, NULL) != 'D')
+		if (awaited && tracee->injection.phase == TW_INJECTION_NONE &&
+		    tw_procfs_state(tracee->tid, NULL) != 'D')
 			return true;
 	}
 	return false;

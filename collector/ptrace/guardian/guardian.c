@@ -106,7 +106,9 @@ static void serve_recording(void)
 		finish_giving_back();
 	for (uint64_t began = tw_guardian_clock(); tracer.by_tid.len; iterate(-1)) {
 		uint64_t waited = tw_guardian_clock() - began;
-		if (waited > FAREWELL_NS && (waited > TW_STARVED_NS || !any_awaits_cpu()))
+		// If tickwise is dead, the next may be waiting to take us over.
+		if (waited > FAREWELL_NS && (waited > TW_STARVED_NS || !any_awaits_cpu() ||
+					     tw_procfs_has_ended(tracer.client.pid)))
 			break;
 	}
 }

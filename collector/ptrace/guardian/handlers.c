@@ -8,6 +8,8 @@
 #define SAVED_RIP offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP])
 // A stack pointer that is further below a signal frame is taken to be on another stack.
 #define HANDLER_STACK_BYTES (1 << 20)
+// A frame that a search has found may be the remains of an earlier signal, which never returns.
+#define ADOPTED_STOPS 1000
 
 static uint64_t word_at(const struct tw_lwp *tracee, uint64_t address)
 {
@@ -58,6 +60,27 @@ void tw_handlers_expect(struct tw_lwp *tracee, const struct tw_stub_place *place
 	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 }
 
+bool tw_handlers_adopt(struct tw_lwp *tracee, uint64_t context, uint64_t origin, uint64_t resume)
+{
+	const struct tw_ledger_range *block = tw_ledger_code_at(&tracee->memory->ledger, resume);
+	if (!block || tw_stubs_runnable(tracee->memory, block->start, origin) != resume)
+		return false;
+	for (size_t i = tracee->handler_count; i-- > 0;)
+		if (tracee->handlers[i].context == context)
+			forget(tracee, i);
+	if (tracee->handler_count == TW_COUNT(tracee->handlers))
+		return false;
+	struct tw_handler *outermost = tracee->handlers;
+	memmove(outermost + 1, outermost, tracee->handler_count++ * sizeof(*outermost));
+	*outermost = (struct tw_handler){ .context = context,
+					  .restorer = word_at(tracee, context - sizeof(uint64_t)),
+					  .origin = origin,
+					  .resume = resume,
+					  .block = block->start,
+					  .stops_left = ADOPTED_STOPS };
+	return true;
+}
+
 // The kernel passes every handler its context in RDX, just above its return address.
 static void find_context(struct tw_lwp *tracee)
 {
@@ -79,10 +102,12 @@ static void find_context(struct tw_lwp *tracee)
 			forget(tracee, i);
 }
 
-// The child returns through its own copy of the context, and nothing follows it there.
-static bool is_fork(uint64_t number)
+// A child returns through its own copy of the context, and is followed there unless it is untraced.
+static bool forks_untraced(const struct tw_lwp *tracee)
 {
-	return number == SYS_fork || number == SYS_clone || number == SYS_clone3;
+	const struct user_regs_struct *call = &tracee->registers;
+	return (call->orig_rax == SYS_clone && (call->rdi & CLONE_UNTRACED)) ||
+	       (call->orig_rax == SYS_clone3 && (word_at(tracee, call->rdi) & CLONE_UNTRACED));
 }
 
 bool tw_handlers_stop(struct tw_lwp *tracee, int signal)
@@ -95,13 +120,14 @@ bool tw_handlers_stop(struct tw_lwp *tracee, int signal)
 		return false;
 	const struct user_regs_struct *registers = &tracee->registers;
 	for (size_t i = tracee->handler_count; i-- > 0;) {
-		const struct tw_handler *handler = &tracee->handlers[i];
+		struct tw_handler *handler = &tracee->handlers[i];
 		bool returns = registers->orig_rax == SYS_rt_sigreturn &&
 			       registers->rsp == handler->context;
 		// It may have left for good, or switched to a fiber and be back later.
 		bool has_left = handler->context - registers->rsp > HANDLER_STACK_BYTES ||
 				!is_intact(tracee, handler);
-		if (returns || has_left || is_fork(registers->orig_rax))
+		bool expired = handler->stops_left && !--handler->stops_left;
+		if (returns || has_left || expired || forks_untraced(tracee))
 			settle(tracee, i, returns);
 	}
 	return tracee->pending == TW_PENDING_NONE && tracee->restart.phase != TW_RESTART_ISSUED &&

@@ -1,120 +1,112 @@
 #include "collector/ptrace/guardian/inject.h"
 
+#include "base/cleanup.h"
+#include "collector/ptrace/guardian/injected_call.h"
 #include "collector/ptrace/guardian/quiesce.h"
 #include "collector/ptrace/guardian/resume.h"
-#include "collector/ptrace/guardian/rseq.h"
-#include "collector/ptrace/guardian/signals.h"
-#include "collector/ptrace/guardian/stepping.h"
 #include "collector/ptrace/guardian/stops.h"
+#include "collector/ptrace/procfs.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define STEP_WAIT_NS (1000 * TW_MS)
+// For a thread that is frozen, or blocked in our call.
+#define CALL_WAIT_NS (1000 * TW_MS)
 
-struct syscall_injection {
-	struct tw_tracer *tracer;
-	int32_t tid;
-	int status;          // of the last stop
-	int deferred_signal; // SIGSTOP, which cannot be blocked; sent again afterwards
-};
-
-static bool is_event_stop(int status)
+// The interrupt ends a wait for a seccomp listener.
+static void abandon(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	return status >> 16 == PTRACE_EVENT_STOP;
+	tracee->injection.abandoned = tracee->injection.is_last = true;
+	tracee->held = false;
+	tw_tracer_set_reported(tracer, tracee, false);
+	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 }
 
-// False if the thread has ended. Handles other threads' stops too, since a dying thread group
-// leader is not reported until they are reaped.
-static bool await_stop(struct syscall_injection *injection)
+// Handles other threads' stops too, since a dying thread group leader is not reported until they
+// are reaped.
+static int await_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	for (;;) {
-		int status;
-		int32_t tid = tw_tracer_next_stop(injection->tracer, INT64_MAX, &status);
-		if (tid == injection->tid && WIFSTOPPED(status) &&
-		    (status >> 16 == 0 || is_event_stop(status))) {
-			injection->status = status;
-			return true;
-		}
-		tw_tracer_handle(injection->tracer, tid, status);
-		if (tid == injection->tid)
-			return false;
-	}
-}
-
-// Returns 0 at the next syscall-stop. All signals are blocked, so one that arrives is a fault.
-static int reach_syscall_stop(struct syscall_injection *injection)
-{
-	for (;;) {
-		tw_ptrace(PTRACE_SYSCALL, injection->tid, 0, 0);
-		if (!await_stop(injection))
+	int32_t tid = tracee->tid;
+	uint64_t began = tw_guardian_clock(), limit = began + CALL_WAIT_NS;
+	uint64_t exec_serial = tracee->exec_serial;
+	while (tracee->state != TW_LWP_STOPPED) {
+		bool in_time = tw_tracer_wait(tracer, limit);
+		tracee = tw_tracer_find(tracer, tid);
+		if (!tracee || tracee->exec_serial != exec_serial)
 			return ESRCH;
-		int signal = WSTOPSIG(injection->status);
-		if (signal == TW_SYSCALL_STOP)
-			return 0;
-		if (is_event_stop(injection->status))
+		if (in_time)
 			continue;
-		if (signal != SIGSTOP)
-			return EFAULT;
-		injection->deferred_signal = signal;
+		char state = tw_procfs_state(tid, NULL);
+		if (state == 'S' || state == 'D' || limit - began >= TW_STARVED_NS) {
+			abandon(tracer, tracee);
+			return EBUSY;
+		}
+		limit += CALL_WAIT_NS;
 	}
+	return 0;
 }
 
-// The kernel aborts a restartable sequence that a stop has interrupted, but not once it has seen
-// the thread run elsewhere.
-static void abort_restartable_sequence(struct tw_lwp *tracee)
+int tw_inject_next(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
+		   int64_t *result)
 {
-	uint64_t field = tw_rseq_cs_address(tracee), address;
-	struct rseq_cs section;
-	if (field && tw_memory_load(tracee->memory, field, &address, sizeof(address)) && address &&
-	    tw_memory_load(tracee->memory, address, &section, sizeof(section)) &&
-	    tracee->registers.rip - section.start_ip < section.post_commit_offset)
-		tracee->registers.rip = section.abort_ip;
+	tw_injected_call_start(tracer, tracee, args);
+	int error = await_stop(tracer, tracee);
+	if (!error)
+		*result = tracee->injection.result;
+	return error;
+}
+
+int tw_inject_end(struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	if (tracee->injection.phase == TW_INJECTION_NONE)
+		return 0;
+	tw_injected_call_return(tracer, tracee);
+	return await_stop(tracer, tracee);
 }
 
 int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
 		      int64_t *result)
 {
-	struct syscall_injection injection = { .tracer = tracer, .tid = tracee->tid };
-	tw_stepping_leave(tracee);
-	tw_lwp_set_breakpoints(tracee, NULL);
-	abort_restartable_sequence(tracee);
-	uint64_t mask = tw_sigmask_get(tracee);
-	tw_sigmask_set(tracee, UINT64_MAX);
-	struct user_regs_struct call = tracee->registers;
-	call.rdi = args[0];
-	call.rsi = args[1];
-	call.rdx = args[2];
-	call.r10 = args[3];
-	call.r8 = args[4];
-	call.r9 = args[5];
-	call.rax = args[6];
-	call.rip = args[7];
-	call.orig_rax = -1; // keeps an interrupted call from restarting now
-	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &call);
-	int error = reach_syscall_stop(&injection);
-	if (!error)
-		error = reach_syscall_stop(&injection);
-	if (error == ESRCH)
-		return error;
-	ptrace(PTRACE_GETREGS, tracee->tid, NULL, &call);
-	*result = (int64_t)call.rax;
-	if (!error)
-		tw_ledger_add(&tracee->memory->ledger, args, *result);
+	return tw_inject_next(tracer, tracee, args, result) ?: tw_inject_end(tracer, tracee);
+}
 
-	// Return to a stop in the kernel's signal path, where an interrupted call restarts.
-	tw_lwp_store_registers(tracee);
-	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
-	tw_ptrace(PTRACE_CONT, tracee->tid, 0, 0);
-	if (!await_stop(&injection))
-		return ESRCH;
-	tw_sigmask_set(tracee, mask);
-	tracee->at_event_stop = true;
-	tracee->group_stopped = WSTOPSIG(injection.status) != SIGTRAP;
-	if (injection.deferred_signal)
-		syscall(SYS_tgkill, tracee->pid, tracee->tid, injection.deferred_signal);
+// Gives our own descriptor for it, or -errno.
+static int open_memfd(int32_t tid, int64_t number, uint64_t size)
+{
+	char name[24];
+	snprintf(name, sizeof(name), "fd/%d", (int)number);
+	int fd = tw_procfs_open(tid, name, O_RDWR);
+	if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+		return fd;
+	int error = errno;
+	tw_close_fd(&fd);
+	return -error;
+}
+
+int tw_inject_shared_mapping(struct tw_tracer *tracer, struct tw_lwp *tracee,
+			     const uint64_t args[8], int64_t *result, int *own_fd)
+{
+	*own_fd = -1;
+	uint64_t call[8] = { args[5], MFD_CLOEXEC, [6] = SYS_memfd_create, [7] = args[7] };
+	int error = tw_inject_next(tracer, tracee, call, result);
+	if (error || *result < 0)
+		return error ?: tw_inject_end(tracer, tracee);
+	memcpy(call, args, sizeof(call));
+	call[4] = *result;
+	call[5] = 0;
+	int fd = open_memfd(tracee->tid, *result, args[1]);
+	*result = fd;
+	error = fd < 0 ? tw_inject_end(tracer, tracee)
+		       : tw_inject_syscall(tracer, tracee, call, result);
+	if (error || *result < 0)
+		tw_close_fd(&fd);
+	else
+		*own_fd = fd;
 	return error;
 }
 

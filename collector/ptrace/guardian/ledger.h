@@ -20,6 +20,7 @@ struct tw_ledger {
 	bool pinned;         // a thread may yet run the injected code, so all must stay mapped
 	bool still_patched;  // the reason for that: some jumps to it could not be undone
 	int32_t waiting_tid; // a thread that stays traced until all this is given back
+	bool waiter_sleeps;  // it was in a system call
 };
 
 // `args` are those of TW_REQUEST_SYSCALL.

@@ -4,9 +4,49 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define INT3 0xcc
+// So many descriptors are kept for reading /proc, and for the shared one.
+#define SPARE_DESCRIPTORS 12
+
+static struct {
+	const struct tw_memory *user;
+	int fd;
+} shared = { .fd = -1 };
+
+static void free_shared_fd(void)
+{
+	if (shared.fd >= 0)
+		close(shared.fd);
+	shared.fd = -1;
+	shared.user = NULL;
+}
+
+int tw_memory_fd(const struct tw_memory *memory)
+{
+	if (memory->own_fd >= 0)
+		return memory->own_fd;
+	if (shared.user != memory || shared.fd < 0) {
+		free_shared_fd();
+		shared.user = memory;
+		shared.fd = tw_procfs_open(memory->tid, "mem", O_RDWR);
+	}
+	return shared.fd;
+}
+
+// The kernel hands out the lowest free number, so all below it are taken.
+static int open_if_plenty(int32_t tid)
+{
+	int fd = tw_procfs_open(tid, "mem", O_RDWR);
+	struct rlimit limit;
+	if (fd < 0 || getrlimit(RLIMIT_NOFILE, &limit) ||
+	    (rlim_t)fd + SPARE_DESCRIPTORS < limit.rlim_cur)
+		return fd;
+	close(fd);
+	return -1;
+}
 
 static bool copy_changes(struct tw_memory *memory, const struct tw_memory *from)
 {
@@ -27,7 +67,8 @@ struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_fro
 	struct tw_memory *memory = calloc(1, sizeof(*memory));
 	if (!memory)
 		return NULL;
-	memory->fd = tw_procfs_open(tid, "mem", O_RDWR);
+	memory->own_fd = open_if_plenty(tid);
+	memory->tid = tid;
 	memory->users = 1;
 	if (forked_from && !copy_changes(memory, forked_from)) {
 		tw_memory_release(memory);
@@ -41,8 +82,10 @@ void tw_memory_release(struct tw_memory *memory)
 	if (!memory || --memory->users)
 		return;
 	tw_translation_destroy(memory->translation);
-	if (memory->fd >= 0)
-		close(memory->fd);
+	if (memory->own_fd >= 0)
+		close(memory->own_fd);
+	if (shared.user == memory)
+		free_shared_fd();
 	tw_vec_free(&memory->log);
 	tw_map_free(&memory->traps);
 	tw_ledger_free(&memory->ledger);
@@ -51,13 +94,13 @@ void tw_memory_release(struct tw_memory *memory)
 
 bool tw_memory_load(const struct tw_memory *memory, uint64_t address, void *bytes, size_t len)
 {
-	return pread(memory->fd, bytes, len, (off_t)address) == (ssize_t)len;
+	return pread(tw_memory_fd(memory), bytes, len, (off_t)address) == (ssize_t)len;
 }
 
 bool tw_memory_store(const struct tw_memory *memory, uint64_t address, const void *bytes,
 		     size_t len)
 {
-	return pwrite(memory->fd, bytes, len, (off_t)address) == (ssize_t)len;
+	return pwrite(tw_memory_fd(memory), bytes, len, (off_t)address) == (ssize_t)len;
 }
 
 static int apply(struct tw_memory *memory, const struct tw_patch *patch, bool is_trap)
@@ -115,11 +158,10 @@ static int by_origin(const void *address, const void *detour)
 	return TW_COMPARE(*(const uint64_t *)address, ((const struct tw_detour *)detour)->from);
 }
 
-uint64_t tw_detours_find(void *detours, uint64_t address)
+uint64_t tw_detours_find(const struct tw_detours *detours, uint64_t address)
 {
-	const struct tw_detours *self = detours;
-	const struct tw_detour *found = bsearch(&address, self->by_address.items,
-						self->by_address.len, sizeof(*found), by_origin);
+	const struct tw_detour *found = bsearch(&address, detours->by_address.items,
+						detours->by_address.len, sizeof(*found), by_origin);
 	return found ? found->to : 0;
 }
 

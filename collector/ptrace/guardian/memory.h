@@ -16,7 +16,8 @@ struct tw_probe_timeout {
 
 // Shared by the threads that run in it.
 struct tw_memory {
-	int fd; // /proc/PID/mem
+	int own_fd;  // /proc/TID/mem, or -1; see tw_memory_fd
+	int32_t tid; // one of the threads
 	size_t users;
 	struct tw_translation *translation; // null until a thread needs it
 	tw_patch_log log;                   // oldest first
@@ -35,6 +36,9 @@ struct tw_detours {
 
 struct tw_memory *tw_memory_open(int32_t tid, const struct tw_memory *forked_from);
 void tw_memory_release(struct tw_memory *memory);
+// Its /proc/TID/mem, or -1. When descriptors run short, address spaces take turns at one, so this
+// lasts only until the next call.
+int tw_memory_fd(const struct tw_memory *memory);
 // What is stored is not logged.
 bool tw_memory_load(const struct tw_memory *memory, uint64_t address, void *bytes, size_t len);
 bool tw_memory_store(const struct tw_memory *memory, uint64_t address, const void *bytes,
@@ -48,6 +52,6 @@ void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut);
 // Drops the changes in a range that was unmapped.
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end);
 
-// A tw_detour_fn for a struct tw_detours.
-uint64_t tw_detours_find(void *detours, uint64_t address);
+// Where a thread at the address is to go; 0 if it may stay.
+uint64_t tw_detours_find(const struct tw_detours *detours, uint64_t address);
 void tw_detours_release(struct tw_detours **detours);

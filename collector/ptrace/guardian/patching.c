@@ -27,7 +27,7 @@ int tw_patching_stage(struct tw_staging *staging, const struct tw_memory *memory
 		return append(&staging->detours, request->patches, body) ? 0 : ENOMEM;
 	if (request->kind == TW_REQUEST_STAGE_RANGES)
 		return append(&staging->ranges, request->patches, body) ? 0 : ENOMEM;
-	tw_rewrite_add(&staging->rewrite, memory->fd, request->patches,
+	tw_rewrite_add(&staging->rewrite, tw_memory_fd(memory), request->patches,
 		       body / sizeof(struct tw_patch));
 	return append(&staging->patches, request->patches, body) && !staging->rewrite.failed
 		       ? 0
@@ -84,12 +84,12 @@ int tw_patching_commit(struct tw_tracer *tracer, struct tw_memory *memory,
 	detours->by_address.items = tw_take(staging->detours.items);
 	detours->by_address.len = staging->detours.len;
 	uint64_t began = unused ? 0 : tw_quiesce_begin(tracer, memory);
-	int error = tw_rewrite_is_current(&staging->rewrite, memory->fd) ? 0 : ESTALE;
+	int error = tw_rewrite_is_current(&staging->rewrite, tw_memory_fd(memory)) ? 0 : ESTALE;
 	if (!error && !unused && !impose(tracer, detours))
 		error = ENOMEM;
 	if (!error) {
 		log_patches(memory, &staging->patches);
-		error = tw_rewrite_write(&staging->rewrite, memory->fd) ? 0 : EFAULT;
+		error = tw_rewrite_write(&staging->rewrite, tw_memory_fd(memory)) ? 0 : EFAULT;
 	}
 	if (!unused)
 		*pause = tw_quiesce_end(tracer, began);
@@ -152,7 +152,7 @@ static bool prepare_reversal(struct reversal *reversal)
 			memcpy(inverses[count].bytes, patch->original, TW_PATCH_MAX);
 			memcpy(inverses[count++].original, patch->bytes, TW_PATCH_MAX);
 		}
-		tw_rewrite_add(&reversal->rewrite, reversal->memory->fd, inverses, count);
+		tw_rewrite_add(&reversal->rewrite, tw_memory_fd(reversal->memory), inverses, count);
 		tw_tracer_poll(reversal->tracer);
 	}
 	if (detours)
@@ -166,11 +166,11 @@ static bool reverse(struct reversal *reversal, uint64_t *began)
 	reversal->memory->users++;
 	bool ready = prepare_reversal(reversal);
 	*began = tw_quiesce_begin(reversal->tracer, reversal->memory);
-	if (!ready || !tw_rewrite_is_current(&reversal->rewrite, reversal->memory->fd))
+	if (!ready || !tw_rewrite_is_current(&reversal->rewrite, tw_memory_fd(reversal->memory)))
 		ready = prepare_reversal(reversal);
 	if (!ready || !impose(reversal->tracer, reversal->detours))
 		return false;
-	tw_rewrite_write(&reversal->rewrite, reversal->memory->fd);
+	tw_rewrite_write(&reversal->rewrite, tw_memory_fd(reversal->memory));
 	return true;
 }
 
@@ -201,7 +201,7 @@ void tw_patching_revert_all(struct tw_tracer *tracer, struct tw_memory *memory)
 		memory->users++;
 	bool reversed = !memory->log.len || reverse(&reversal, &began);
 	// Whoever has overwritten a patch may have kept a copy of its jump.
-	if (!reversed || reversal.rewrite.mismatches || memory->fd < 0)
+	if (!reversed || reversal.rewrite.mismatches || tw_memory_fd(memory) < 0)
 		memory->ledger.pinned = memory->ledger.still_patched = true;
 	if (!reversed) // probes that are left are harmless, but an INT3 kills
 		tw_map_each(trap, &memory->traps)

@@ -5,10 +5,8 @@
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/maps.h"
-#include "collector/ptrace/procfs.h"
 #include "collector/ptrace/seccomp.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -31,19 +29,28 @@ struct borrowed_thread {
 	uint64_t base; // where to ask for the mappings
 };
 
-// Negative on failure.
-static int64_t run_syscall(const struct borrowed_thread *thread, long number,
-			   const uint64_t args[6])
+// Negative on failure. With a `file`, the call is an mmap of TW_NEW_MEMFD.
+static int64_t inject(const struct borrowed_thread *thread, long number, const uint64_t args[6],
+		      struct tw_shared_file *file)
 {
 	struct tw_lwp *tracee = tw_tracer_find(thread->tracer, thread->tid);
+	if (!tracee || tracee->memory != thread->memory || tracee->state != TW_LWP_STOPPED)
+		return -1;
 	uint64_t request[8] = {
 		[6] = number, [7] = thread->memory->translation->syscall_instruction
 	};
 	memcpy(request, args, 6 * sizeof(*args));
-	int64_t result;
-	bool ran = tracee && tracee->memory == thread->memory && tracee->state == TW_LWP_STOPPED &&
-		   !tw_inject_syscall(thread->tracer, tracee, request, &result);
-	return ran ? result : -1;
+	int64_t result = -1;
+	int error =
+		file ? tw_inject_shared_mapping(thread->tracer, tracee, request, &result, &file->fd)
+		     : tw_inject_syscall(thread->tracer, tracee, request, &result);
+	return error ? -1 : result;
+}
+
+static int64_t run_syscall(const struct borrowed_thread *thread, long number,
+			   const uint64_t args[6])
+{
+	return inject(thread, number, args, NULL);
 }
 
 // Finds a SYSCALL in the highest code that has one, which is normally the vDSO.
@@ -70,34 +77,19 @@ static bool survey(struct borrowed_thread *thread)
 	return false;
 }
 
-// Gives the program's descriptor. The name is on its stack meanwhile, where a signal frame would
-// go.
-static int64_t create_memfd(const struct borrowed_thread *thread)
+// A forked child starts without it, as its code may come to differ from its parent's. The file's
+// name is on the thread's stack meanwhile, where a signal frame would go.
+static bool map_file(const struct borrowed_thread *thread, struct tw_shared_file *file,
+		     uint64_t size, uint64_t hint, int protection)
 {
 	char saved[sizeof(TW_TRANSLATION_MEMFD)];
 	uint64_t name = thread->sp - RED_ZONE - sizeof(saved);
 	if (!tw_memory_load(thread->memory, name, saved, sizeof(saved)) ||
 	    !tw_memory_store(thread->memory, name, TW_TRANSLATION_MEMFD, sizeof(saved)))
-		return -1;
-	int64_t fd = run_syscall(thread, SYS_memfd_create, (uint64_t[6]){ name, MFD_CLOEXEC });
-	tw_memory_store(thread->memory, name, saved, sizeof(saved));
-	return fd;
-}
-
-// A forked child starts without it, as its code may come to differ from its parent's.
-static bool map_file(const struct borrowed_thread *thread, struct tw_shared_file *file,
-		     uint64_t size, uint64_t hint, int protection)
-{
-	int64_t fd = create_memfd(thread), address = -1;
-	if (fd < 0)
 		return false;
-	char name[24];
-	snprintf(name, sizeof(name), "fd/%d", (int)fd);
-	file->fd = tw_procfs_open(thread->tid, name, O_RDWR);
-	if (file->fd >= 0 && ftruncate(file->fd, (off_t)size) == 0)
-		address = run_syscall(thread, SYS_mmap,
-				      (uint64_t[6]){ hint, size, protection, MAP_SHARED, fd });
-	run_syscall(thread, SYS_close, (uint64_t[6]){ fd });
+	uint64_t args[6] = { hint, size, protection, MAP_SHARED, TW_NEW_MEMFD, name };
+	int64_t address = inject(thread, SYS_mmap, args, file);
+	tw_memory_store(thread->memory, name, saved, sizeof(saved));
 	if (address < 0)
 		return false;
 	file->address = address;
@@ -254,7 +246,7 @@ void tw_provision(struct tw_tracer *tracer)
 						  tracee->registers.rsp, 0 };
 		if (!thread.memory->translation)
 			thread.memory->translation =
-				tw_translation_create(&tracer->steps, thread.memory->fd);
+				tw_translation_create(&tracer->steps, thread.memory->own_fd);
 		thread.memory->users++;
 		if (thread.memory->translation)
 			serve_thread(&thread, tracee->log);

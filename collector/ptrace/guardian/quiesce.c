@@ -26,7 +26,6 @@ static void release_vfork_child(struct tw_tracer *tracer, int32_t parent_tid)
 		    !(child->event.flags & TW_FORK_SHARES_MEMORY))
 			continue;
 		child->released_tsc = __rdtsc();
-		tw_lwp_drop_inherited_gs(child);
 		tw_tracer_set_reported(tracer, child, false);
 		tw_tracer_proceed(tracer, child, 0);
 		return;
@@ -38,6 +37,9 @@ struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid)
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	errno = ESRCH;
 	if (!tracee)
+		return NULL;
+	errno = EBUSY;
+	if (tracee->injection.phase != TW_INJECTION_NONE)
 		return NULL;
 	uint64_t began = tw_guardian_clock(), limit = began + LONGEST_WAIT_NS;
 	uint64_t exec_serial = tracee->exec_serial;

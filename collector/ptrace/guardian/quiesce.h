@@ -4,7 +4,7 @@
 #include "collector/ptrace/guardian/tracer.h"
 
 // Stops one thread until its `held` is cleared and it proceeds. Null if it has ended, or is still
-// in an uninterruptible sleep after a second; errno is then ESRCH or EBUSY.
+// in an uninterruptible sleep after a second or in an injected call; errno is then ESRCH or EBUSY.
 struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid);
 
 // Returns when no thread in this memory can run its code before tw_quiesce_end. Those that sleep

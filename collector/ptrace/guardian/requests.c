@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 static struct tw_staging staging;
 
@@ -118,10 +119,9 @@ static int set_registers(struct tw_lwp *tracee, const struct user_regs_struct *r
 {
 	if (!tracee->held)
 		return EBUSY;
-	if (registers->gs_base != tracee->registers.gs_base) {
+	if (registers->gs_base != tracee->registers.gs_base)
 		tracee->given_gs = registers->gs_base;
-		tracee->inherited_gs = false;
-	}
+	tracee->inherited_gs = false;
 	tracee->registers = *registers;
 	tw_lwp_store_registers(tracee);
 	return 0;
@@ -134,8 +134,13 @@ static int run_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	tracee = tw_quiesce_thread(tracer, request->tid);
 	if (!tracee)
 		return errno;
-	int error = tw_inject_syscall(tracer, tracee, request->args, result);
-	if (error != ESRCH && !was_held)
+	int fd = -1;
+	int error = request->args[6] == SYS_mmap && request->args[4] == TW_NEW_MEMFD
+			    ? tw_inject_shared_mapping(tracer, tracee, request->args, result, &fd)
+			    : tw_inject_syscall(tracer, tracee, request->args, result);
+	if (fd >= 0)
+		tw_outbox_enclose(&tracer->outbox, fd);
+	if (!error && !was_held)
 		release(tracer, tracee);
 	return error;
 }

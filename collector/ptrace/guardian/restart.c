@@ -18,7 +18,7 @@ enum { ERESTARTNOINTR = 513, ERESTARTNOHAND = 514 };
 
 static struct tw_call_site site_of(const struct tw_lwp *tracee)
 {
-	return (struct tw_call_site){ tracee->pid, tracee->tid, tracee->memory->fd,
+	return (struct tw_call_site){ tracee->pid, tracee->tid, tw_memory_fd(tracee->memory),
 				      &tracee->registers };
 }
 
@@ -137,7 +137,7 @@ static bool follows_syscall(const struct tw_lwp *tracee)
 {
 	uint8_t code[2];
 	off_t at = (off_t)(tracee->registers.rip - sizeof(code));
-	return pread(tracee->memory->fd, code, sizeof(code), at) == sizeof(code) &&
+	return pread(tw_memory_fd(tracee->memory), code, sizeof(code), at) == sizeof(code) &&
 	       memcmp(code, "\x0f\x05", sizeof(code)) == 0;
 }
 

@@ -2,16 +2,18 @@
 
 #include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/departure.h"
+#include "collector/ptrace/guardian/handlers.h"
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/stepping.h"
 
 static void run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
+	tw_lwp_drop_inherited_gs(tracee);
 	if (!signal && tw_restart_resume(tracer, tracee))
 		return;
-	if ((tracee->mode.stepped || tracee->stepping_over) && tracee->memory &&
-	    tracee->memory->fd >= 0) {
+	if (tracee->memory && ((tracee->mode.stepped && tracee->memory->own_fd >= 0) ||
+			       (tracee->stepping_over && tw_memory_fd(tracee->memory) >= 0))) {
 		tw_stepping_run(tracer, tracee, signal);
 		return;
 	}
@@ -88,11 +90,24 @@ static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);
 }
 
+struct detour_job {
+	struct tw_lwp *tracee;
+	const struct tw_detours *detours;
+};
+
+// A tw_detour_fn. A handler that is under way may have yet to look at its context.
+static uint64_t find_detour(void *context, uint64_t address, uint64_t frame)
+{
+	const struct detour_job *job = context;
+	uint64_t to = tw_detours_find(job->detours, address);
+	return to && frame && tw_handlers_adopt(job->tracee, frame, address, to) ? 0 : to;
+}
+
 void tw_lwp_make_detours(struct tw_lwp *tracee)
 {
 	tw_vec_each(detours, &tracee->due)
-		if (tw_detour_thread(tracee->tid, tracee->memory->fd, &tracee->registers,
-				     tw_detours_find, *detours))
+		if (tw_detour_thread(tracee->tid, tw_memory_fd(tracee->memory), &tracee->registers,
+				     find_detour, &(struct detour_job){ tracee, *detours }))
 			tw_lwp_store_registers(tracee);
 	tw_lwp_forget_detours(tracee);
 }

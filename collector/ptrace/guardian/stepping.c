@@ -21,7 +21,8 @@ static void fetch(struct tw_lwp *tracee, uint64_t ip)
 					 .is_32bit = tw_registers_are_32bit(&tracee->registers) };
 	tracee->returned = false;
 	// If the code cannot be read, the instruction will fault anyway.
-	(void)!pread(tracee->memory->fd, tracee->step.code, sizeof(tracee->step.code), (off_t)ip);
+	(void)!pread(tw_memory_fd(tracee->memory), tracee->step.code, sizeof(tracee->step.code),
+		     (off_t)ip);
 }
 
 static bool starts_with(const struct tw_step *step, const char *bytes)
@@ -54,10 +55,10 @@ static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_ad
 {
 	uint8_t byte;
 	off_t address = (off_t)flags_address + 1;
-	if (pread(tracee->memory->fd, &byte, 1, address) != 1)
+	if (pread(tw_memory_fd(tracee->memory), &byte, 1, address) != 1)
 		return;
 	byte &= ~(TW_TRAP_FLAG >> 8);
-	(void)!pwrite(tracee->memory->fd, &byte, 1, address);
+	(void)!pwrite(tw_memory_fd(tracee->memory), &byte, 1, address);
 }
 
 // An event makes the tracee wait until tickwise has caught up with its steps. Not for the entry to

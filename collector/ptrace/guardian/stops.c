@@ -2,6 +2,7 @@
 
 #include "collector/ptrace/guardian/delivery.h"
 #include "collector/ptrace/guardian/handlers.h"
+#include "collector/ptrace/guardian/injected_call.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
@@ -9,6 +10,7 @@
 #include "collector/ptrace/guardian/translated.h"
 #include "collector/ptrace/procfs.h"
 
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <x86intrin.h>
@@ -37,6 +39,8 @@ static void remember_if_forking(struct tw_tracer *tracer, const struct tw_lwp *t
 	tw_memory_release(tracer->dead_forker);
 	tracer->dead_forker = tracee->memory;
 	tracee->memory->users++;
+	memcpy(tracer->dead_forker_handlers, tracee->handlers, sizeof(tracee->handlers));
+	tracer->dead_forker_handler_count = tracee->handler_count;
 }
 
 static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int status)
@@ -75,6 +79,12 @@ static bool is_traced(int32_t tid)
 	return tid > 0 && waitid(P_PID, tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
+static void inherit_handlers(struct tw_lwp *child, const struct tw_handler *handlers, size_t count)
+{
+	child->handler_count = child->memory ? count : 0;
+	memcpy(child->handlers, handlers, count * sizeof(*handlers));
+}
+
 // The child's first stop may come before this or after it.
 static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int event)
 {
@@ -96,6 +106,7 @@ static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int 
 		child->memory->users++;
 	} else {
 		child->memory = tw_memory_open(tid, parent->memory);
+		inherit_handlers(child, parent->handlers, parent->handler_count);
 	}
 	child->parent_tid = flags & CLONE_THREAD ? 0 : parent->tid;
 	child->given_gs = parent->given_gs;
@@ -115,6 +126,7 @@ void tw_tracer_adopt(struct tw_tracer *tracer, struct tw_lwp *child)
 	tw_procfs_status(child->tid, "PPid", 10, &parent_pid);
 	child->pid = (int32_t)pid;
 	child->memory = tw_memory_open(child->tid, tracer->dead_forker);
+	inherit_handlers(child, tracer->dead_forker_handlers, tracer->dead_forker_handler_count);
 	child->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_FORK,
 						 .parent_pid = (int32_t)parent_pid };
 	child->has_event = true;
@@ -276,6 +288,14 @@ static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, 
 	}
 }
 
+static void on_injection_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event,
+			      int signal)
+{
+	tw_injected_call_stop(tracer, tracee, event, signal);
+	if (tracee->injection.phase == TW_INJECTION_NONE && tracee->injection.abandoned)
+		tw_tracer_proceed(tracer, tracee, 0);
+}
+
 void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 {
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
@@ -293,7 +313,9 @@ void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 		tracee = on_exec(tracer, tid);
 	else if (!tracee)
 		tracee = tw_tracer_add(tracer, tid);
-	if (tracee)
+	if (tracee && tracee->injection.phase != TW_INJECTION_NONE)
+		on_injection_stop(tracer, tracee, event, WSTOPSIG(status));
+	else if (tracee)
 		on_stop(tracer, tracee, event, WSTOPSIG(status));
 	else
 		tw_ptrace(PTRACE_DETACH, tid, 0, 0);

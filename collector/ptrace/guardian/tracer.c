@@ -28,6 +28,10 @@ void tw_tracer_remove(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_tracer_set_state(tracer, tracee, TW_LWP_STOPPED);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tw_map_remove(&tracer->by_tid, tracee->tid);
+	if (tracee->memory && tracee->memory->own_fd < 0 && tracee->memory->tid == tracee->tid)
+		tw_map_each(slot, &tracer->by_tid)
+			if (tw_lwp_of(slot)->memory == tracee->memory)
+				tracee->memory->tid = tw_lwp_of(slot)->tid;
 	tw_memory_release(tracee->memory);
 	tw_lwp_forget_detours(tracee);
 	free(tracee);

@@ -68,6 +68,29 @@ struct tw_handler {
 	uint64_t context;  // the address of its ucontext_t; 0 until it has been entered
 	uint64_t restorer; // its return address
 	uint64_t origin, resume, block;
+	unsigned stops_left; // until it is given up for dead; 0 for no limit
+};
+
+#define TW_MAX_HANDLERS 4
+
+enum tw_injection_phase {
+	TW_INJECTION_NONE,
+	TW_INJECTION_ENTERING, // on its way to the syscall-enter-stop
+	TW_INJECTION_IN_CALL,
+	TW_INJECTION_BETWEEN, // stopped after a call
+	TW_INJECTION_RETURNING,
+};
+
+// System calls that a thread makes for us (injected_call.h). Its `registers` stay the program's.
+struct tw_injection {
+	enum tw_injection_phase phase;
+	uint64_t args[8];
+	int64_t result;
+	uint64_t mask;     // the program's own
+	int memfd;         // that one of the calls has created, or -1
+	bool is_last;      // the thread returns after this call
+	bool abandoned;    // nobody waits for that, so it then proceeds
+	bool owes_sigstop; // which cannot be blocked, so is sent again afterwards
 };
 
 // One tracee. ptrace deals in threads, which gdb and ps call LWPs.
@@ -83,9 +106,10 @@ struct tw_lwp {
 	bool group_stopped; // by job control
 	int last_signal;
 	struct tw_deferred_signal deferred;
-	struct tw_handler handlers[4]; // innermost last
+	struct tw_handler handlers[TW_MAX_HANDLERS]; // innermost last
 	size_t handler_count;
 
+	struct tw_injection injection;
 	struct tw_sleep sleep;
 	struct tw_restart restart;
 	bool drops_sigpipe;              // the next one, which finishing its call has raised
@@ -134,7 +158,9 @@ struct tw_tracer {
 	size_t reported;               // the number of such tracees
 	struct tw_memory *quiesced;    // its threads are to stay stopped
 	struct tw_memory *dead_forker; // that of the last thread that died in a fork
-	uint64_t serial;               // of the last event
+	struct tw_handler dead_forker_handlers[TW_MAX_HANDLERS];
+	size_t dead_forker_handler_count;
+	uint64_t serial; // of the last event
 	uint64_t next_deadline;
 	uint64_t next_scan; // for stops whose SIGCHLD was merged with another; 0 if there are none
 
@@ -173,6 +199,7 @@ static inline struct tw_lwp *tw_lwp_of(const struct tw_map_slot *slot)
 static inline bool tw_lwp_is_parked(const struct tw_lwp *tracee)
 {
 	return tracee->restart.phase == TW_RESTART_PARKED ||
+	       tracee->injection.phase != TW_INJECTION_NONE ||
 	       (tracee->pending == TW_PENDING_SYSCALL_EXIT && tracee->sleep.exact);
 }
 

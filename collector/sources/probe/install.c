@@ -207,8 +207,9 @@ static bool describe_change(struct install_job *job, struct tw_error *err)
 
 // Looks for a thread in the stubs of an earlier recording with other options. Those stubs jump back
 // to addresses that our patches may cover.
-static uint64_t find_old_stubs(void *context, uint64_t address)
+static uint64_t find_old_stubs(void *context, uint64_t address, uint64_t frame)
 {
+	(void)frame;
 	struct install_job *job = context;
 	const struct tw_module *module = tw_process_module_at(job->task->process, address);
 	if (!module || module->image)

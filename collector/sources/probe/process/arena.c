@@ -5,6 +5,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/procfs.h"
+#include "collector/ptrace/protocol.h"
 #include "collector/sources/probe/process/inspect.h"
 
 #include <errno.h>
@@ -74,7 +75,7 @@ void tw_arena_release(struct tw_arena **pointer)
 	struct tw_arena *arena = tw_take(*pointer);
 	if (!arena || --arena->users)
 		return;
-	for (size_t i = 0; i < arena->slot_count; i++)
+	for (size_t i = 0; arena->file && i < arena->slot_count; i++)
 		set_state(arena, i, SLOT_UNMAPPED);
 	tw_arena_file_release(&arena->file);
 	free(arena);
@@ -206,16 +207,24 @@ static uint64_t find_place(int32_t tid, uint64_t bytes)
 }
 
 static bool map_header(struct tw_arena *arena, struct tw_session *session,
-		       const struct tw_task *task, uint64_t fd, struct tw_error *err)
+		       const struct tw_task *task, uint64_t name,
+		       const struct tw_arena_settings *settings, struct tw_error *err)
 {
-	arena->slot_count = TW_MIN(MAX_BYTES / arena->file->slot_bytes, TW_MAX_SLOTS);
+	uint64_t slot_bytes = TW_SLOT_RING + settings->ring_bytes;
+	arena->slot_count = TW_MIN(MAX_BYTES / slot_bytes, TW_MAX_SLOTS);
 	uint64_t place =
-		find_place(task->tid, tw_arena_file_offset(arena->file, arena->slot_count));
-	uint64_t args[6] = { place, TW_ARENA_HEADER_BYTES, PROT_READ | PROT_WRITE,
-			     MAP_SHARED | MAP_FIXED_NOREPLACE, fd };
+		find_place(task->tid, TW_ARENA_HEADER_BYTES + arena->slot_count * slot_bytes);
+	uint64_t args[6] = { place,
+			     TW_ARENA_HEADER_BYTES,
+			     PROT_READ | PROT_WRITE,
+			     MAP_SHARED | MAP_FIXED_NOREPLACE,
+			     TW_NEW_MEMFD,
+			     name };
 	int64_t ignored;
 	return tw_checked_syscall(session, task, SYS_mmap, args, "map the probes' rings",
 				  &arena->address, err) &&
+	       tw_arena_file_open(tw_tracee_take_memfd(&session->tracee), settings, &arena->file,
+				  err) &&
 	       tw_source_syscall(session, task, SYS_madvise,
 				 (uint64_t[6]){ place, TW_ARENA_HEADER_BYTES, MADV_DONTDUMP },
 				 &ignored, err);
@@ -243,17 +252,9 @@ bool tw_arena_create(struct tw_session *session, const struct tw_task *task, uin
 	if (!arena)
 		return tw_fail_memory(err);
 	arena->users = 1;
-	uint64_t fd;
 	if (!tw_tracee_write(task->process, scratch, MEMFD_NAME, sizeof(MEMFD_NAME), err) ||
-	    !tw_checked_syscall(session, task, SYS_memfd_create,
-				(uint64_t[6]){ scratch, MFD_CLOEXEC },
-				"create memory for the probes", &fd, err))
-		return false;
-	bool mapped = tw_arena_file_open(task->tid, (int)fd, settings, &arena->file, err) &&
-		      map_header(arena, session, task, fd, err);
-	struct tw_error ignored;
-	tw_checked_syscall(session, task, SYS_close, (uint64_t[6]){ fd }, "", &fd, &ignored);
-	if (!mapped || !tw_arena_reserve(arena, session, task, task->process->threads_alive, err))
+	    !map_header(arena, session, task, scratch, settings, err) ||
+	    !tw_arena_reserve(arena, session, task, task->process->threads_alive, err))
 		return false;
 	tw_arena_header(arena)->tsc_faulted = !may_read_tsc(arena, session, task);
 	*out = tw_take(arena);

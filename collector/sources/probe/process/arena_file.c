@@ -80,21 +80,21 @@ static void punch_hole(const struct tw_arena_file *file, uint64_t offset, uint64
 	fallocate(file->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, bytes);
 }
 
-bool tw_arena_file_open(int32_t tid, int fd, const struct tw_arena_settings *settings,
+bool tw_arena_file_open(int fd, const struct tw_arena_settings *settings,
 			struct tw_arena_file **out, struct tw_error *err)
 {
 	tw_cleanup(tw_arena_file_release) struct tw_arena_file *file = calloc(1, sizeof(*file));
-	if (!file)
+	if (!file) {
+		tw_close_fd(&fd);
 		return tw_fail_memory(err);
+	}
 	file->users = 1;
 	file->wake_fd = settings->wake_fd;
 	file->slot_bytes = TW_SLOT_RING + settings->ring_bytes;
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", tid, fd);
-	file->fd = open(path, O_RDWR | O_CLOEXEC);
+	file->fd = fd;
 	file->header = file->fd < 0 ? NULL : map_part(file, 0, TW_ARENA_HEADER_BYTES);
 	if (!file->header)
-		return tw_fail_errno(err, "cannot share memory with the program through %s", path);
+		return tw_fail_errno(err, "cannot share memory with the program");
 	*file->header = settings->header;
 	if (!start_listening(file, err))
 		return false;

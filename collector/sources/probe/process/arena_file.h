@@ -34,8 +34,8 @@ struct tw_arena_file {
 	struct robust_list owned;
 };
 
-// Opens the empty memfd that thread `tid` has as descriptor `fd`, and writes the header.
-bool tw_arena_file_open(int32_t tid, int fd, const struct tw_arena_settings *settings,
+// Takes over a new memfd, and writes the header. If `fd` is -1, errno says why.
+bool tw_arena_file_open(int fd, const struct tw_arena_settings *settings,
 			struct tw_arena_file **out, struct tw_error *err);
 // The last release frees the memory. Where it is still mapped, it reads as zeros.
 void tw_arena_file_release(struct tw_arena_file **pointer);
