@@ -167,7 +167,7 @@ def measure(tickwise: Path, kind: type[Program], folder: Path, rounds: int) -> l
     ratios, explained = [], 0
     for _ in range(rounds):
         ratios.append(cpu_ratio(tickwise, kind, folder, BOUND))
-        explained += kind.cause in str(rows("explain", kind.trigger)[0]["path"])
+        explained += kind.cause in str(rows("explain", kind.trigger)[0]["text"])
     dropped = [row["probes"] == "dropped" for row in rows("probes") if row["probes"] != "none"]
     added = [100 * (ratio - 1) for ratio in (statistics.median(ratios), min(ratios), max(ratios))]
     return [kind.name, f"{100 * (unbounded - 1):+.0f}%",

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from probe.probing import behaviour, calls_of, counts, fixture, flags, probe
-from support import SOURCE, TICKWISE, rows, run, tickwise
+from support import SOURCE, TICKWISE, require, rows, run, tickwise
 
 BOUND = ["--max-overhead", "10"]
 ROUNDS, TURNS = 400, 2000
@@ -100,6 +100,18 @@ def test_a_dropped_function_is_no_difference_between_calls(changing):
     first = calls_of(changing, "--function", "first_round", "--limit", "1")[0]
     causes = rows("explain", "first_round", changing, "--call", first["id"])
     assert not dropped(changing) & set(re.findall(r"\w+", str(causes)))
+
+
+def test_a_real_program_loses_no_other_call(tmp_path):
+    query = "select max(printf('%d', value)) from generate_series(1, 10000) group by value % 3"
+    command = [require("sqlite3"), ":memory:", query]
+    options = ["--only", "libsqlite3.so*", "--full", "--buffer", "256K"]
+    whole = counts(probe(tmp_path, *command, options=options))
+    record = [TICKWISE, "run", "-o", tmp_path / "x.data", *options, "--max-overhead", "1", "--"]
+    assert behaviour(*record, *command) == behaviour(*command)
+    report = [row for row in rows("report", tmp_path / "x.data") if row["image"]]
+    assert sum(row["partial"] for row in report) > 10
+    assert all(row["partial"] or row["calls"] == whole[row["function"]] for row in report)
 
 
 def test_nothing_is_dropped_within_the_bound(hot, tmp_path):

@@ -17,7 +17,7 @@ OPTIONS = [
     "--region nap --max-snapshots 1000",
 ]
 SOURCE_OPTIONS = {
-    "probe": ["", "", "--timing light", "--buffer 64K", "--only *"],
+    "probe": ["", "", "--timing light", "--buffer 64K", "--only *", "--max-overhead 0.1"],
     "step": ["", "", "", "", "--stepping trap"],
 }
 

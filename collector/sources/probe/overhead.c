@@ -22,7 +22,7 @@ enum {
 // A drop aims at this part of the budget, so that the next small change needs no further pause.
 #define AIM 0.75
 // The functions that can be dropped may always use this part of it, whatever the triggers cost.
-#define LEAST_AIM 0.25
+#define LEAST_AIM 0.1
 
 struct drop_candidate {
 	uint32_t number;
@@ -77,7 +77,6 @@ static void count_events(struct tw_prober *prober, struct tw_task *task)
 	uint64_t head = __atomic_load_n(&thread->slot->head, __ATOMIC_ACQUIRE) & -(uint64_t)EVENT;
 	uint64_t events = (head - TW_MIN(thread->counted, head)) / EVENT;
 	thread->counted = head;
-	overhead->events += events;
 	uint64_t ring = prober->settings.ring_bytes;
 	uint64_t count = TW_MIN(events, TW_MIN(ring / EVENT / 2, MAX_SAMPLE));
 	// If memory runs out, this sample is left out.
@@ -88,7 +87,10 @@ static void count_events(struct tw_prober *prober, struct tw_task *task)
 		count = TW_MIN(count, MAX_SAMPLE / 16);
 	struct tw_ring_sample sample = { thread->slot, ring - 1, head - count * EVENT, head,
 					 (double)events / count };
-	tw_tally_add(&overhead->tally, &sample, event_ticks(prober));
+	const uint32_t *watched_ps = prober->calibration.costs.watched;
+	double watched_weight = 1 + (watched_ps[0] + watched_ps[1]) / 2e3 / event_ns(prober);
+	overhead->events +=
+		tw_tally_add(&overhead->tally, &sample, event_ticks(prober), watched_weight);
 }
 
 void tw_overhead_count(struct tw_prober *prober, struct tw_task *task)
@@ -189,8 +191,8 @@ static bool catch_up_forks(struct tw_prober *prober, struct tw_error *err)
 
 static void forgive_debt(struct tw_overhead *overhead)
 {
-	overhead->debt_ns = overhead->budget_ns = overhead->cpu_ns = 0;
-	overhead->events = overhead->tally.len = 0;
+	overhead->debt_ns = overhead->budget_ns = overhead->cpu_ns = overhead->events = 0;
+	overhead->tally.len = 0;
 }
 
 bool tw_overhead_enforce(struct tw_prober *prober, struct tw_error *err)

@@ -59,8 +59,7 @@ struct tw_probed_thread {
 // What overhead.c has counted since the probes were last within their budget.
 struct tw_overhead {
 	uint64_t counted_tsc;
-	uint64_t events;
-	double cpu_ns, budget_ns, debt_ns;
+	double events, cpu_ns, budget_ns, debt_ns;
 	tw_tally tally;
 	uint64_t dropped; // functions, in the whole run
 	bool noted_trigger;

@@ -27,15 +27,20 @@ static void add_call(struct tw_function_tally *function, double ticks)
 	function->log_sum += ticks >= 1 ? ilogb(ticks) : 0;
 }
 
-void tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double event_ticks)
+double tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double event_ticks,
+		    double watched_weight)
 {
 	struct sampled_call open[MAX_DEPTH];
 	size_t depth = 0;
+	double sum = 0;
 	for (uint64_t at = sample->from; at < sample->until; at += EVENT) {
 		struct tw_probe_event event = *tw_slot_event(sample->slot, sample->ring_mask, at);
 		if (!tw_event_from_program(&event) || tw_event_function(&event) >= tally->len)
 			continue;
-		tally->items[tw_event_function(&event)].events += sample->weight;
+		double weight =
+			sample->weight * (event.site & TW_EVENT_WATCHED ? watched_weight : 1);
+		sum += weight;
+		tally->items[tw_event_function(&event)].events += weight;
 		tally->items[tw_event_function(&event)].sampled++;
 
 		while (depth && (int32_t)(frame_of(&event) - frame_of(&open[depth - 1].entry)) > 0)
@@ -51,6 +56,7 @@ void tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double e
 			open[depth++] = (struct sampled_call){ event, at };
 		}
 	}
+	return sum;
 }
 
 double tw_tally_duration(const struct tw_function_tally *function)

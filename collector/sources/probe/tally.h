@@ -23,7 +23,10 @@ struct tw_ring_sample {
 	double weight;        // how many events each stands for
 };
 
-// `event_ticks` is the cost of one probe, which is left out of durations.
-void tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double event_ticks);
+// Gives the sum that it has added to `events`. `event_ticks` is the cost of one probe, which is
+// left out of durations. An event that the latency trigger checks counts as `watched_weight`
+// events.
+double tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double event_ticks,
+		    double watched_weight);
 // The geometric mean, in ticks, which a call that was preempted hardly moves. 0 if none is known.
 double tw_tally_duration(const struct tw_function_tally *function);
