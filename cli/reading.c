@@ -201,7 +201,9 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 		if (err->code == TW_NOT_FOUND && reading->query.timeline &&
 		    (!tw_totals_gaps(tw_timeline_seen(reading->query.timeline)) ||
 		     report_gaps(reading, err)) &&
-		    reading->recording->omissions.len)
+		    (reading->recording->omissions.len ||
+		     tw_losses_of_name(reading->query.timeline, TW_LOSS_DROPPED,
+				       reading->options->function)))
 			report_losses(reading, &losses, err);
 		return tw_exit_for(err);
 	}

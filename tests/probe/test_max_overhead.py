@@ -102,6 +102,13 @@ def test_a_dropped_function_is_no_difference_between_calls(changing):
     assert not dropped(changing) & set(re.findall(r"\w+", str(causes)))
 
 
+def test_probes_outside_a_region_count_too(hot, tmp_path):
+    recording = probe(tmp_path, hot, "regions", options=[*BOUND, "--region", "think"])
+    assert {"first_leaf", "mostly_short"} <= dropped(recording)
+    assert [call["function"] for call in calls_of(recording)] == ["think"] * 3
+    assert "--max-overhead" in tickwise("latency", "first_leaf", recording, status=None).stderr
+
+
 def test_a_real_program_loses_no_other_call(tmp_path):
     query = "select max(printf('%d', value)) from generate_series(1, 10000) group by value % 3"
     command = [require("sqlite3"), ":memory:", query]

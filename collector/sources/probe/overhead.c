@@ -167,10 +167,23 @@ static bool drop_hottest(struct tw_prober *prober, struct tw_error *err)
 	return ok;
 }
 
+// Outside a region, probes cost time but record nothing. So they are made to record, to be counted:
+// the next region's start discards those events. A stream would keep them, and the latency trigger
+// would act on them.
+static void record_between_regions(const struct tw_prober *prober, const struct tw_task *task)
+{
+	const struct tw_probed_thread *thread = task->source_data;
+	if (task->paused && !task->exited && thread && thread->slot && !thread->dropped &&
+	    !prober->session->stream && !tw_times_every_call(prober->session->options))
+		thread->slot->recording = true;
+}
+
 static void count_all(struct tw_prober *prober)
 {
-	tw_vec_each(task, &prober->session->tracee.tasks)
+	tw_vec_each(task, &prober->session->tracee.tasks) {
 		count_events(prober, *task);
+		record_between_regions(prober, *task);
+	}
 	tw_vec_each(process, &prober->session->tracee.processes)
 		count_cpu_time(prober, *process);
 	prober->overhead.counted_tsc = __rdtsc();
