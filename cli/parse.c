@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/suggest.h"
+#include "image/symbols/match.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -64,6 +65,17 @@ static bool set_choice(const char *words, const char *text, int *field, struct t
 	return false;
 }
 
+static bool add_func(const char *text, char **list, struct tw_error *err)
+{
+	if (!*text)
+		return tw_fail(err, TW_USAGE, "give it a value", "the name is empty");
+	char *longer =
+		tw_asprintf("%s%s%s", *list ? *list : "", *list ? TW_FUNC_SEPARATOR : "", text);
+	free(*list);
+	*list = longer;
+	return longer || tw_fail_memory(err);
+}
+
 static bool require_positive(const uint64_t *value, struct tw_error *err)
 {
 	return *value || tw_fail(err, TW_USAGE, "give 1 or more", "0 is too small");
@@ -79,6 +91,8 @@ static bool set_value(const struct option_target *target, const char *text, stru
 	case TW_OPTION_TEXT:
 		*(const char **)field = text;
 		return true;
+	case TW_OPTION_FUNCS:
+		return add_func(text, field, err);
 	case TW_OPTION_TEXTS:
 		return tw_vec_push((tw_texts *)field, text) || tw_fail_memory(err);
 	case TW_OPTION_COUNT:
@@ -199,6 +213,8 @@ void tw_parsed_free(struct tw_parsed *parsed)
 	tw_verb_each_option(group, option, parsed->arguments.verb)
 		if (option->type == TW_OPTION_TEXTS)
 			tw_vec_free((char *)parsed->settings + group->offset + option->offset);
+		else if (option->type == TW_OPTION_FUNCS)
+			tw_free((char *)parsed->settings + group->offset + option->offset);
 	tw_vec_free(&parsed->arguments.given);
 	free(parsed->settings);
 }

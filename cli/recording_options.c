@@ -25,14 +25,18 @@ static const struct tw_option recording[] = {
 };
 
 static const struct tw_option triggers[] = {
-	OPTION("trigger", "FUNC", TEXT, trigger, "Snapshot when a call of FUNC returns"),
-	OPTION("trigger-entry", "FUNC", TEXT, trigger_entry,
-	       "Snapshot when FUNC, or FILE:LINE, is reached"),
+	OPTION("trigger", "FUNC", FUNCS, trigger,
+	       "Snapshot when a call of FUNC, a name or a glob, returns; repeatable"),
+	OPTION("trigger-entry", "FUNC", FUNCS, trigger_entry,
+	       "Snapshot when FUNC, or FILE:LINE, is reached; repeatable"),
 	OPTION("slower-than", "DUR", DURATION, slower_than,
 	       "With --trigger: only calls that took longer"),
 	OPTION("slowest", "N", POSITIVE, slowest,
 	       "With --trigger: keep the N slowest calls of the run"),
-	OPTION("region", "FUNC", TEXT, region, "Record only inside calls of FUNC, a snapshot each"),
+	OPTION("region", "FUNC", FUNCS, region,
+	       "Record only inside calls of FUNC, a snapshot each; repeatable"),
+	OPTION("capture", "EXPR", TEXTS, captures,
+	       "Keep a value of each trigger call: arg0 to arg5, ret, or a path such as 'req->id'; EXPR:str reads a string; repeatable"),
 	OPTION("every", "DUR", DURATION, every, "Snapshot at intervals"),
 	OPTION("skip", "N", COUNT, skip, "Ignore the first N hits"),
 	{ 0 },

@@ -30,8 +30,9 @@ const struct tw_verb tw_verb_snapshots = {
 	.summary = "List the snapshots, with why and when each was taken",
 	.description =
 		"Shows why and when each snapshot was taken, by the wall clock so that it can be "
-		"matched with logs, how long its trigger call took, that call's first two "
-		"arguments, and how much history it holds.",
+		"matched with logs, which function fired, how long its call took, that call's "
+		"arguments and what --capture kept of it, and how much history it holds. CSV and "
+		"JSON have all six argument registers and the return value.",
 	.example = "tickwise snapshots\n"
 		   "tickwise snapshots --min-duration 100us --format csv",
 	.max_operands = 1,

@@ -21,6 +21,7 @@ enum tw_exit {
 enum tw_option_type {
 	TW_OPTION_FLAG,     // bool
 	TW_OPTION_TEXT,     // const char *
+	TW_OPTION_FUNCS,    // const char *; repeatable, and joined by TW_FUNC_SEPARATOR
 	TW_OPTION_TEXTS,    // tw_texts; repeatable
 	TW_OPTION_COUNT,    // uint64_t
 	TW_OPTION_POSITIVE, // uint64_t, at least 1

@@ -118,5 +118,6 @@ library_sources += files(
   'triggers/names.c',
   'triggers/sites.c',
   'triggers/triggers.c',
+  'triggers/values.c',
 )
 subdir('sources/probe')

@@ -180,5 +180,8 @@ bool tw_function_matches(struct tw_functions *functions, uint32_t function, cons
 			tw_name_matches(known.inlined->linkage_name, func));
 	if (known.image)
 		return tw_image_symbol_matches(known.image, known.symbol, func);
-	return !strcmp(tw_function_name(functions, function), func);
+	const char *name = tw_function_name(functions, function);
+	// "[kernel]" is a name, and no glob selects it.
+	return !strcmp(name, func) ||
+	       (*name != '[' && tw_func_is_pattern(func) && tw_name_matches(name, func));
 }

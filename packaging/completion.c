@@ -74,7 +74,9 @@ static void print_zsh_text(FILE *out, const char *text)
 static void print_zsh_option(FILE *out, const struct tw_option *option, const char *dashes,
 			     const char *name)
 {
-	fprintf(out, " \\\n\t\t'%s%s%s[", option->type == TW_OPTION_TEXTS ? "*" : "", dashes, name);
+	fprintf(out, " \\\n\t\t'%s%s%s[",
+		option->type == TW_OPTION_TEXTS || option->type == TW_OPTION_FUNCS ? "*" : "",
+		dashes, name);
 	print_zsh_text(out, option->help);
 	fputc(']', out);
 	if (option->value) {

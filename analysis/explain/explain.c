@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#include <string.h>
+
 #define SAMPLE_SIZE 1024
 
 typedef TW_VEC(struct tw_call) call_list;
@@ -106,10 +108,24 @@ static enum tw_caveat find_caveat(struct tw_timeline *timeline, const struct tw_
 	return kind == TW_CAUSE_SELF_TIME ? TW_CAVEAT_NO_BRANCHES : TW_CAVEAT_NONE;
 }
 
+// Of several triggers, the one that fired lies inside any other, which is slow only by holding it.
+static bool pick_slow(struct tw_timeline *timeline, const struct tw_filter *filter,
+		      struct tw_call *out, struct tw_error *err)
+{
+	const char *trigger = tw_timeline_recording(timeline)->setup.trigger;
+	struct tw_filter fired = *filter;
+	fired.call = TW_CALL_TRIGGER;
+	bool prefers_fired = filter->call == TW_CALL_ANY && filter->function && trigger &&
+			     !strcmp(trigger, filter->function) && tw_func_is_pattern(trigger);
+	if (prefers_fired && !tw_slowest_call(timeline, &fired, out, err))
+		return false;
+	return (prefers_fired && out->track) || tw_slowest_call(timeline, filter, out, err);
+}
+
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 		struct tw_explanation *out, struct tw_error *err)
 {
-	if (!tw_slowest_call(timeline, filter, &out->slow, err))
+	if (!pick_slow(timeline, filter, &out->slow, err))
 		return false;
 	if (!out->slow.track)
 		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
@@ -121,7 +137,7 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 					.inlined = filter->inlined,
 					.on_cpu = filter->on_cpu };
 	out->on_cpu = filter->on_cpu;
-	if (!population.function)
+	if (!population.function || tw_func_is_pattern(population.function))
 		population.function =
 			tw_function_name(tw_timeline_functions(timeline), out->slow.span.function);
 	tw_cleanup(tw_map_free) struct tw_map typical = { 0 };

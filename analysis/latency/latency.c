@@ -56,7 +56,7 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 	return !calls.failed && tw_distribution_finish(&out->distribution, err);
 }
 
-// Whether the filter selects just what the trigger timed.
+// Whether the filter selects what the trigger timed, or with several, one of them.
 static bool selects_whole_run(const struct tw_timeline *timeline, const struct tw_filter *filter,
 			      const char *name)
 {
@@ -78,7 +78,14 @@ bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *fi
 	if (selects_whole_run(timeline, filter, out->name) &&
 	    !tw_distribution_of_run(tw_timeline_recording(timeline), &run, err))
 		return false;
-	out->whole_run = run.calls;
+	const char *trigger = tw_timeline_recording(timeline)->setup.trigger;
+	if (run.calls && tw_func_is_pattern(trigger)) {
+		if (strcmp(trigger, filter->function) != 0)
+			out->timed_with = trigger;
+		else
+			out->name = trigger;
+	}
+	out->whole_run = run.calls && !out->timed_with;
 	if (out->whole_run) {
 		tw_distribution_free(&out->distribution);
 		out->distribution = run;

@@ -73,6 +73,10 @@ bool tw_snapshots_list(struct tw_timeline *timeline, const struct tw_filter *fil
 	for (size_t i = 0; i < count; i++) {
 		struct tw_snapshot_summary *row = &out->items[i];
 		row->index = i;
+		if (!tw_snapshot_function(timeline,
+					  &tw_timeline_recording(timeline)->snapshots.items[i],
+					  &row->function, err))
+			return false;
 		if ((!filter->snapshot || filter->snapshot == i + 1) &&
 		    (!filter->thread || row->decoded) && row->duration >= min_duration)
 			out->items[out->len++] = *row;

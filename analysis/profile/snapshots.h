@@ -12,6 +12,7 @@ enum tw_snapshot_order {
 
 struct tw_snapshot_summary {
 	size_t index;        // in the recording's snapshots
+	uint32_t function;   // that fired; UINT32_MAX: none, or unknown
 	tw_time duration;    // of its trigger call; 0: unknown
 	bool decoded;        // one of its tracks passes the filter; otherwise the rest is 0
 	tw_time first, last; // the times of its events

@@ -134,9 +134,9 @@ struct tw_ptrace_event {
 	int32_t parent_pid;
 	int status; // of an exit, as from wait
 	uint64_t serial;
-	uint64_t tsc, clock; // of the stop; and tw_guardian_clock when it was reported
-	uint64_t ip, sp, args[2];
-	char name[16]; // at an exit; may be empty
+	uint64_t tsc, clock;           // of the stop; and tw_guardian_clock when it was reported
+	uint64_t ip, sp, args[6], ret; // the System V ABI's argument registers, and RAX
+	char name[16];                 // at an exit; may be empty
 };
 
 enum tw_step_kind {

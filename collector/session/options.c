@@ -1,9 +1,28 @@
 #include "collector/session/options.h"
 
+#include "image/dwarf/value_path.h"
+
 static bool conflict(const char *first, const char *second, struct tw_error *err)
 {
 	return tw_fail(err, TW_USAGE, "leave out one of them", "%s does not go with %s", first,
 		       second);
+}
+
+static bool check_captures(const struct tw_record_options *options, struct tw_error *err)
+{
+	if (options->captures.len && !tw_trigger_name(options))
+		return tw_fail(err, TW_USAGE,
+			       "add --trigger FUNC, the function whose values to keep",
+			       "--capture needs a trigger");
+	if (options->captures.len > TW_MAX_CAPTURES)
+		return tw_fail(err, TW_USAGE, "leave some out",
+			       "--capture takes up to %d expressions", TW_MAX_CAPTURES);
+	struct tw_error why;
+	tw_vec_each(expression, &options->captures)
+		if (!tw_value_check_syntax(*expression, &why))
+			return tw_fail(err, TW_USAGE, why.remedy, "cannot capture '%.200s': %s",
+				       *expression, why.cause);
+	return true;
 }
 
 bool tw_record_options_check(const struct tw_record_options *options, struct tw_error *err)
@@ -21,5 +40,5 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 		return conflict("--slowest", options->full ? "--full" : "--every", err);
 	if (options->slowest && options->trigger_entry)
 		return conflict("--slowest", "--trigger-entry", err);
-	return true;
+	return check_captures(options, err);
 }

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "base/vec.h"
+#include "image/symbols/match.h"
 #include "recording/format/timing.h"
 
 enum tw_source_choice { TW_CHOOSE_AUTO, TW_CHOOSE_PT, TW_CHOOSE_PROBE, TW_CHOOSE_STEP };
@@ -10,6 +11,7 @@ enum tw_stepping { TW_STEPPING_TRANSLATE, TW_STEPPING_TRAP };
 
 #define TW_DEFAULT_BUFFER (4ull << 20)
 #define TW_DEFAULT_MAX_SIZE (2ull << 30)
+#define TW_MAX_CAPTURES 12
 
 typedef TW_VEC(const char *) tw_globs;
 
@@ -18,7 +20,8 @@ struct tw_record_options {
 	int32_t pid;    // for `attach`
 	const char *output;
 	enum tw_source_choice source;
-	const char *trigger, *trigger_entry, *region;
+	const char *trigger, *trigger_entry, *region; // each may be a glob or a list
+	tw_globs captures;
 	struct tw_duration slower_than, every, duration;
 	uint64_t slowest, skip, max_snapshots, max_size;
 	uint64_t buffer; // if 0, TW_DEFAULT_BUFFER, which may shrink to fit
@@ -49,6 +52,12 @@ static inline const char *tw_probe_only_option(const struct tw_record_options *o
 static inline bool tw_times_every_call(const struct tw_record_options *options)
 {
 	return options->slower_than.value || options->slowest;
+}
+
+// Then each function is a trigger of its own, whose calls count inside those of the others too.
+static inline bool tw_has_several_triggers(const struct tw_record_options *options)
+{
+	return options->trigger && tw_func_is_pattern(options->trigger);
 }
 
 // The function whose calls are followed from entry to return; may be null.

@@ -322,10 +322,13 @@ static void end_early(struct tw_session *session, enum tw_omission_cause cause,
 
 // Cuts a capture to the room that the file has left. A recording without ring buffers keeps the
 // start of the run, and one with them keeps what is closest to the snapshot.
-static void fit_to_file(struct tw_session *session, struct tw_capture *capture, int32_t firing)
+static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
+			const struct tw_snapshot *info)
 {
+	int32_t firing = info ? info->tid : 0;
 	uint64_t room = tw_session_room(session);
-	room -= TW_MIN(room, TW_SNAPSHOT_BYTES);
+	room -= TW_MIN(room,
+		       TW_SNAPSHOT_BYTES + (info && info->captured ? strlen(info->captured) : 0));
 	if (capture->bytes <= room)
 		return;
 	bool has_rings = session->setup.buffer_bytes;
@@ -344,7 +347,7 @@ static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot
 {
 	struct tw_session *session = snapshots->session;
 	struct tw_capture *capture = &taken->capture;
-	fit_to_file(session, capture, taken->info.tid);
+	fit_to_file(session, capture, &taken->info);
 	const struct tw_capture_part *firing = tw_capture_find_tid(capture, taken->info.tid);
 	bool is_cut = !firing || firing->is_cut;
 	// The first snapshot is always written, and so is the end of one that has been streamed.
@@ -420,7 +423,7 @@ bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
 	}
 	// Regions of several threads overlap, so each waits until it is whole.
 	if (written && session->stream && !session->by_region && !session->ending) {
-		fit_to_file(session, session->stream, 0);
+		fit_to_file(session, session->stream, NULL);
 		written = tw_capture_write(session->stream, &snapshots->file, err);
 	}
 	if (snapshots->backlog.unspilled > UNSPILLED_BYTES && !session->ending)

@@ -88,7 +88,10 @@ struct tw_slow_call {
 	uint64_t address;            // of the function's entry, at run time
 	uint64_t start_tsc, end_tsc; // the thread has been waiting since the second
 	uint64_t duration_ns;
-	uint64_t args[2];
+	uint64_t args[TW_CALL_ARGS], sp; // at the entry
+	uint64_t ret;
+	bool is_zone, has_ret;
+	bool gave_up; // the thread has waited too long, and gone on
 };
 
 // The first member of each recorder's own struct. All pointers but `follow` may be null.

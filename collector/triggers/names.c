@@ -7,21 +7,29 @@
 #include <gelf.h>
 #include <string.h>
 
-enum { FOLLOWED, ENTRY, NAMES };
 enum { CALLERS_SHOWN = 5 };
 
-static const char *name_of(const struct tw_names *names, int which)
+static bool list_wanted(struct tw_names *names)
 {
 	const struct tw_record_options *options = names->session->options;
-	return which == FOLLOWED ? tw_followed_function(options) : options->trigger_entry;
+	const char *given[] = { tw_followed_function(options), options->trigger_entry };
+	for (size_t i = 0; i < TW_COUNT(given); i++) {
+		if (!given[i] || names->lists[i])
+			continue;
+		if (!(names->lists[i] = strdup(given[i])))
+			return false;
+		for (char *rest = names->lists[i], *text; (text = tw_func_next(&rest));)
+			if (!tw_vec_push(&names->wanted,
+					 (struct tw_wanted_name){ .text = text, .at_entry = i }))
+				return false;
+	}
+	return true;
 }
 
-static bool has_site(const tw_sites *sites, int which)
+static bool has_trigger(const tw_sites *sites)
 {
-	unsigned roles =
-		which == FOLLOWED ? TW_SITE_CALL | TW_SITE_OPEN : TW_SITE_ENTRY | TW_SITE_LINE;
 	tw_vec_each(site, sites)
-		if (site->roles & roles)
+		if (site->roles & (TW_SITE_CALL | TW_SITE_OPEN | TW_SITE_ENTRY | TW_SITE_LINE))
 			return true;
 	return false;
 }
@@ -55,13 +63,36 @@ static void list_inliners(struct tw_image *image, const char *func, struct tw_bu
 		tw_buffer_format(list, " and %zu more", callers.len - CALLERS_SHOWN);
 }
 
+// `all` has the sites of every name, so with several, each needs a search of its own.
+static bool look_for(struct tw_names *names, struct tw_wanted_name *name,
+		     const struct tw_module *module, const tw_sites *all, struct tw_error *err)
+{
+	struct tw_record_options alone = { .trigger = name->at_entry ? NULL : name->text,
+					   .trigger_entry = name->at_entry ? name->text : NULL };
+	tw_cleanup(tw_vec_free) tw_sites own = { 0 };
+	bool several = names->wanted.len > 1;
+	if (several && has_trigger(all) &&
+	    !tw_sites_find(module->image, module->is_program, &alone, &own, err))
+		return false;
+	if (!has_trigger(several ? &own : all))
+		return true;
+	name->found = true;
+	tw_cleanup(tw_buffer_free) struct tw_buffer callers = { 0 };
+	list_inliners(module->image, name->text, &callers);
+	if (callers.len)
+		tw_note(names->session->notes,
+			"%s is also inlined into %s; those copies will be missed", name->text,
+			(char *)callers.data);
+	return true;
+}
+
 const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *module,
 				struct tw_error *err)
 {
 	const uint64_t *index = tw_map_find(&names->index_of, (uintptr_t)module->image);
 	if (index)
 		return &names->sites.items[*index];
-	if (!tw_vec_push(&names->sites, (tw_sites){ 0 }) ||
+	if (!list_wanted(names) || !tw_vec_push(&names->sites, (tw_sites){ 0 }) ||
 	    !tw_map_set(&names->index_of, (uintptr_t)module->image, names->sites.len - 1)) {
 		(void)tw_fail_memory(err);
 		return NULL;
@@ -69,19 +100,12 @@ const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *
 	tw_sites *sites = tw_vec_last(&names->sites);
 	if (!tw_sites_find(module->image, module->is_program, names->session->options, sites, err))
 		return NULL;
-	for (int which = 0; which < NAMES; which++) {
-		const char *name = name_of(names, which);
-		if (!name || !has_site(sites, which))
-			continue;
-		names->found[which] = true;
-		tw_cleanup(tw_buffer_free) struct tw_buffer callers = { 0 };
-		list_inliners(module->image, name, &callers);
-		if (callers.len)
-			tw_note(names->session->notes,
-				"%s is also inlined into %s; those copies will be missed", name,
-				(char *)callers.data);
-	}
-	return sites;
+	tw_vec_each(name, &names->wanted)
+		if (!look_for(names, name, module, sites, err))
+			return NULL;
+	bool resolved = tw_values_resolve(&names->values, module->image, sites, err) &&
+			(!names->checked || tw_values_check(&names->values, false, err));
+	return resolved ? sites : NULL;
 }
 
 static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
@@ -162,10 +186,10 @@ static bool any_can_load_code(const struct tw_process *process)
 	return false;
 }
 
-static bool check_name(struct tw_names *names, const struct tw_process *process, int which,
-		       struct tw_error *err)
+static bool check_name(struct tw_names *names, const struct tw_process *process,
+		       struct tw_wanted_name *wanted, struct tw_error *err)
 {
-	const char *name = name_of(names, which);
+	const char *name = wanted->text;
 	const struct tw_module *program = NULL;
 	tw_vec_each(module, &process->modules)
 		if ((*module)->is_program)
@@ -179,7 +203,7 @@ static bool check_name(struct tw_names *names, const struct tw_process *process,
 			"name one of those, use --trigger-entry FILE:LINE, or mark it noinline",
 			"%s has no code of its own: it is inlined into %s", name,
 			(char *)callers.data);
-	struct tw_error *unknown = &names->unknown[which];
+	struct tw_error *unknown = &wanted->unknown;
 	bool suggests = explain_missing(process, program, name, unknown);
 	if (!any_can_load_code(process)) {
 		*err = *unknown;
@@ -195,19 +219,24 @@ bool tw_names_check(struct tw_names *names, const struct tw_process *process, st
 	tw_vec_each(module, &process->modules)
 		if ((*module)->image && !tw_names_search(names, *module, err))
 			return false;
-	for (int which = 0; which < NAMES; which++)
-		if (name_of(names, which) && !names->found[which] &&
-		    !check_name(names, process, which, err))
+	if (!list_wanted(names))
+		return tw_fail_memory(err);
+	bool all_found = true;
+	tw_vec_each(name, &names->wanted) {
+		all_found &= name->found;
+		if (!name->found && !check_name(names, process, name, err))
 			return false;
-	return true;
+	}
+	names->checked = true;
+	return tw_values_check(&names->values, all_found, err);
 }
 
 bool tw_names_all_found(const struct tw_names *names, struct tw_error *err)
 {
-	for (int which = 0; which < NAMES; which++)
-		if (name_of(names, which) && !names->found[which])
-			return tw_fail(err, TW_NOT_FOUND, names->unknown[which].remedy,
-				       "no code that was loaded has %s", name_of(names, which));
+	tw_vec_each(name, &names->wanted)
+		if (!name->found)
+			return tw_fail(err, TW_NOT_FOUND, name->unknown.remedy,
+				       "no code that was loaded has %s", name->text);
 	return true;
 }
 
@@ -217,4 +246,8 @@ void tw_names_free(struct tw_names *names)
 		tw_vec_free(sites);
 	tw_vec_free(&names->sites);
 	tw_map_free(&names->index_of);
+	tw_vec_free(&names->wanted);
+	for (size_t i = 0; i < TW_COUNT(names->lists); i++)
+		free(names->lists[i]);
+	tw_values_free(&names->values);
 }

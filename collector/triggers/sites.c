@@ -18,7 +18,8 @@ size_t tw_split_line(const char *text, uint32_t *line)
 
 static bool is_zone_marker(const char *symbol, const char *prefix, const char *zone)
 {
-	return !strncmp(symbol, prefix, strlen(prefix)) && !strcmp(symbol + strlen(prefix), zone);
+	return !strncmp(symbol, prefix, strlen(prefix)) &&
+	       tw_name_matches(symbol + strlen(prefix), zone);
 }
 
 static unsigned marker_roles(const char *symbol)
@@ -49,8 +50,15 @@ struct site_search {
 
 static bool matches(const struct site_search *search, uint32_t index, const char *func)
 {
-	return func && (search->is_program || strncasecmp(func, "0x", 2) != 0) &&
-	       tw_image_symbol_matches(search->image, index, func);
+	tw_cleanup(tw_free) char *list =
+		func && !search->is_program && strcasestr(func, "0x") ? strdup(func) : NULL;
+	if (!list)
+		return func && tw_image_symbol_matches(search->image, index, func);
+	for (char *rest = list, *one; (one = tw_func_next(&rest));)
+		if (strncasecmp(one, "0x", 2) != 0 &&
+		    tw_image_symbol_matches(search->image, index, one))
+			return true;
+	return false;
 }
 
 // The symbol may go by an alias, such as __setrlimit64.
@@ -107,12 +115,14 @@ bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_reco
 				      .followed = tw_followed_function(options),
 				      .entry = options->trigger_entry,
 				      .markers = !tw_trigger_name(options) && !options->full };
+	tw_cleanup(tw_free) char *entries = search.entry ? strdup(search.entry) : NULL;
+	if (search.entry && !entries)
+		return tw_fail_memory(err);
 	uint32_t line, count;
-	size_t file_len = search.entry ? tw_split_line(search.entry, &line) : 0;
-	if (file_len) {
-		if (!find_line(image, search.entry, file_len, line, out, err))
+	for (char *rest = entries, *entry; (entry = tw_func_next(&rest));) {
+		size_t file_len = tw_split_line(entry, &line);
+		if (file_len && !find_line(image, entry, file_len, line, out, err))
 			return false;
-		search.entry = NULL;
 	}
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
 	for (uint32_t i = 0; i < count; i++) {

@@ -6,24 +6,51 @@
 #include "collector/sampler/sampler.h"
 #include "collector/triggers/breakpoints.h"
 
+#include <string.h>
+
+enum { MAX_OUTER_CALLS = 15 };
+
 struct tw_followed_call {
 	bool open;
 	bool skipped;   // a region that --skip leaves out; followed only to find its end
 	bool watched;   // the guardian reports when the stack pointer leaves the frame
 	bool recursing; // so its entry breakpoint is off for now
 	bool is_zone;
+	bool has_peers;  // there are several triggers
 	unsigned nested; // zones of the same name that are open inside it
-	uint64_t address, args[2];
+	uint64_t address, args[TW_CALL_ARGS];
 	uint64_t sp, return_address;
 	uint64_t tsc;                    // at its entry
 	uint64_t began;                  // perf time
 	uint64_t clock;                  // running_time at its entry
+	uint64_t overhead;               // what the source had added to the outermost call by then
 	uint64_t stack_start, stack_end; // the mapping of the last stack that was watched
 };
+
+// What a task's `call` points to. With several triggers, calls of different functions nest.
+struct thread_calls {
+	struct tw_followed_call innermost, outer[MAX_OUTER_CALLS];
+	size_t outer_count;
+	uint64_t slow_began, slow_duration; // of the last call that fired for being slow
+};
+
+// Null if memory runs out.
+static struct thread_calls *calls_of(struct tw_task *task)
+{
+	if (!task->call)
+		task->call = calloc(1, sizeof(struct thread_calls));
+	return (struct thread_calls *)task->call;
+}
 
 static bool has_open_call(const struct tw_task *task)
 {
 	return task->call && task->call->open;
+}
+
+// Whether the entry breakpoints are off, since they could only report recursion.
+static bool ignores_entries(const struct tw_followed_call *call)
+{
+	return call && !call->has_peers && (call->watched || call->recursing);
 }
 
 void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
@@ -32,8 +59,7 @@ void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
 				       .starting = !task->process->loaded };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
-	tw_breakpoints_fill_mode(task->process,
-				 watched || (call && call->recursing) ? TW_SITE_CALL : 0, &mode);
+	tw_breakpoints_fill_mode(task->process, ignores_entries(call) ? TW_SITE_CALL : 0, &mode);
 	if (call && !call->is_zone)
 		mode.breakpoints[TW_RETURN_REGISTER] = call->return_address;
 	if (watched) {
@@ -50,27 +76,54 @@ static bool is_skipped(struct tw_triggers *triggers)
 	return skipped;
 }
 
-static bool fire(struct tw_triggers *triggers, struct tw_snapshot info, uint64_t began,
-		 struct tw_error *err)
+// Whether a call is slow only through that of another trigger inside it, which has fired already.
+static bool is_explained(const struct tw_triggers *triggers, const struct thread_calls *calls,
+			 uint64_t began, uint64_t duration)
+{
+	if (!tw_has_several_triggers(triggers->session->options) || !calls->slow_duration ||
+	    calls->slow_began < began)
+		return false;
+	uint64_t rest = duration - TW_MIN(duration, calls->slow_duration);
+	return rest < triggers->snapshots->min_duration ||
+	       (triggers->session->options->slowest && rest <= calls->slow_duration);
+}
+
+static bool fire(struct tw_triggers *triggers, struct tw_held_call held, struct tw_snapshot info,
+		 uint64_t began, struct tw_error *err)
 {
 	bool too_fast = info.reason == TW_REASON_SLOW &&
 			tw_judged_duration(&info) < triggers->snapshots->min_duration;
 	bool wanted =
 		!too_fast && !triggers->session->ending && !triggers->snapshots->wants_typical;
-	return !wanted || is_skipped(triggers) ||
-	       tw_snapshots_take(triggers->snapshots, info, began, err);
+	if (!wanted)
+		return true;
+	if (info.reason == TW_REASON_SLOW) {
+		struct thread_calls *calls = calls_of(held.task);
+		if (!calls)
+			return tw_fail_memory(err);
+		if (is_explained(triggers, calls, began, tw_judged_duration(&info)))
+			return true;
+		calls->slow_began = began;
+		calls->slow_duration = tw_judged_duration(&info);
+	}
+	return is_skipped(triggers) ||
+	       (tw_values_capture(&triggers->names.values, held, &info, err) &&
+		tw_snapshots_take(triggers->snapshots, info, began, err));
 }
 
 static struct tw_snapshot snapshot_for(const struct tw_task *task, enum tw_reason reason,
-				       uint64_t time, uint64_t address, const uint64_t args[2])
+				       uint64_t time, uint64_t address,
+				       const uint64_t args[TW_CALL_ARGS])
 {
-	return (struct tw_snapshot){ .reason = reason,
-				     .pid = task->process->pid,
-				     .tid = task->tid,
-				     .time = time,
-				     .address = address,
-				     .args = { args[0], args[1] },
-				     .has_args = true };
+	struct tw_snapshot snapshot = { .reason = reason,
+					.pid = task->process->pid,
+					.tid = task->tid,
+					.time = time,
+					.address = address,
+					.has_args = true,
+					.has_all_args = true };
+	memcpy(snapshot.args, args, sizeof(snapshot.args));
+	return snapshot;
 }
 
 static bool on_slow_call(void *context, const struct tw_slow_call *call, struct tw_error *err)
@@ -80,10 +133,14 @@ static bool on_slow_call(void *context, const struct tw_slow_call *call, struct 
 					       tw_session_time(triggers->session, call->end_tsc),
 					       call->address, call->args);
 	info.duration = call->duration_ns;
+	info.ret = call->ret;
+	info.has_ret = call->has_ret && !call->is_zone;
+	info.has_all_args = !call->is_zone;
+	struct tw_held_call held = { call->task, call->sp, call->gave_up ? 0 : call->end_tsc };
 	uint64_t began = tw_session_time(triggers->session, call->start_tsc);
 	uint64_t off_cpu = tw_sampler_off_cpu(triggers->session, call->task, began, info.time);
 	info.off_cpu = TW_MIN(off_cpu, info.duration);
-	bool fired = fire(triggers, info, began, err);
+	bool fired = fire(triggers, held, info, began, err);
 	tw_task_add_hold(call->task, call->end_tsc);
 	return fired;
 }
@@ -150,12 +207,17 @@ static void tell_source(struct tw_session *session, struct tw_task *task, uint64
 		session->source->history->follow_call(session->source, task, sp);
 }
 
+static uint64_t source_overhead(const struct tw_session *session, struct tw_task *task)
+{
+	const struct tw_history_ops *history = session->source->history;
+	return history->call_overhead ? history->call_overhead(session->source, task) : 0;
+}
+
 // Less the time that tickwise held the thread, and what the source has added.
 static uint64_t call_duration(const struct tw_session *session, struct tw_task *task, uint64_t tsc)
 {
-	const struct tw_history_ops *history = session->source->history;
-	uint64_t overhead =
-		history->call_overhead ? history->call_overhead(session->source, task) : 0;
+	uint64_t overhead = source_overhead(session, task);
+	overhead -= TW_MIN(overhead, task->call->overhead);
 	uint64_t end = running_time(session, task, tsc - TW_MIN(overhead, tsc - task->call->tsc));
 	return end - TW_MIN(task->call->clock, end);
 }
@@ -163,46 +225,57 @@ static uint64_t call_duration(const struct tw_session *session, struct tw_task *
 static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 		      const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
-	if (!task->call)
-		task->call = calloc(1, sizeof(*task->call));
-	struct tw_followed_call *call = task->call;
-	if (!call)
+	struct thread_calls *calls = calls_of(task);
+	if (!calls)
 		return tw_fail_memory(err);
-	*call = (struct tw_followed_call){ .open = true,
-					   .is_zone = is_zone,
-					   .address = event->ip,
-					   .args = { event->args[0], event->args[1] },
-					   .sp = event->sp,
-					   .tsc = TW_MAX(event->tsc, 1),
-					   .began = tw_session_time(triggers->session, event->tsc),
-					   .clock = running_time(triggers->session, task,
-								 event->tsc),
-					   .stack_start = call->stack_start,
-					   .stack_end = call->stack_end };
+	struct tw_followed_call *call = &calls->innermost;
+	bool is_inner = call->open;
+	if (is_inner)
+		calls->outer[calls->outer_count++] = *call;
+	*call = (struct tw_followed_call){
+		.open = true,
+		.is_zone = is_zone,
+		.address = event->ip,
+		.has_peers = tw_has_several_triggers(triggers->session->options),
+		.overhead = is_inner ? source_overhead(triggers->session, task) : 0,
+		.sp = event->sp,
+		.tsc = TW_MAX(event->tsc, 1),
+		.began = tw_session_time(triggers->session, event->tsc),
+		.clock = running_time(triggers->session, task, event->tsc),
+		.stack_start = call->stack_start,
+		.stack_end = call->stack_end
+	};
+	memcpy(call->args, event->args, sizeof(call->args));
 	call->return_address = read_return_address(task, event->sp);
 	if (triggers->session->by_region && !begin_region(triggers, task, err))
 		return false;
 	// The calls in a zone have the same stack pointer as its marker.
-	if (!call->skipped)
+	if (!call->skipped && !is_inner)
 		tell_source(triggers->session, task, event->sp + (is_zone ? sizeof(uint64_t) : 0));
 	if (task->stepped && !is_zone)
 		watch_frame(task);
 	return true;
 }
 
-// `reason` is TW_REASON_TRIGGER if the call has returned. A region ends in any case.
+// `reason` is TW_REASON_TRIGGER if the call has returned, and `event` is then that stop. A region
+// ends in any case.
 static bool report_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
-			uint64_t tsc, struct tw_error *err)
+			const struct tw_ptrace_event *event, struct tw_error *err)
 {
 	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
+	uint64_t tsc = event ? event->tsc : __rdtsc();
 	call->open = false;
 	triggers->recursing -= call->recursing;
 	struct tw_snapshot info = snapshot_for(task, reason, tw_session_time(session, tsc),
 					       call->address, call->args);
 	if (reason == TW_REASON_TRIGGER)
 		info.duration = call_duration(session, task, tsc);
-	info.has_args = !call->is_zone;
+	info.has_args = info.has_all_args = !call->is_zone;
+	info.has_ret = event && reason == TW_REASON_TRIGGER && !call->is_zone;
+	info.ret = info.has_ret ? event->ret : 0;
+	// A call that was abandoned has left memory that may be anything by now.
+	struct tw_held_call held = { task, call->sp, info.has_ret ? tsc : 0 };
 	if (session->by_region) {
 		if (call->skipped)
 			return true;
@@ -210,22 +283,25 @@ static bool report_call(struct tw_triggers *triggers, struct tw_task *task, enum
 		info.reason = reason == TW_REASON_TRIGGER ? TW_REASON_REGION : reason;
 		if (!task->exited)
 			session->source->history->pause(session->source, task);
-		return tw_snapshots_take_region(triggers->snapshots, task, info, call->began, err);
+		return tw_values_capture(&triggers->names.values, held, &info, err) &&
+		       tw_snapshots_take_region(triggers->snapshots, task, info, call->began, err);
 	}
 	if (reason != TW_REASON_TRIGGER)
 		return true;
 	triggers->calls_timed++;
 	if (tw_times_every_call(session->options))
 		info.reason = TW_REASON_SLOW;
-	return fire(triggers, info, call->began, err);
+	return fire(triggers, held, info, call->began, err);
 }
 
 static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum tw_reason reason,
-		       uint64_t tsc, struct tw_error *err)
+		       const struct tw_ptrace_event *event, struct tw_error *err)
 {
-	bool reported = report_call(triggers, task, reason, tsc, err);
-	// A thread that has died in the call is saved next, and keeps it.
-	if (!task->exited)
+	bool reported = report_call(triggers, task, reason, event, err);
+	struct thread_calls *calls = (struct thread_calls *)task->call;
+	if (calls->outer_count)
+		calls->innermost = calls->outer[--calls->outer_count];
+	else if (!task->exited) // a thread that has died in the call is saved next, and keeps it
 		tell_source(triggers->session, task, 0);
 	return reported;
 }
@@ -233,7 +309,10 @@ static bool close_call(struct tw_triggers *triggers, struct tw_task *task, enum 
 bool tw_triggers_thread_end(struct tw_triggers *triggers, struct tw_task *task,
 			    enum tw_reason reason, struct tw_error *err)
 {
-	return !has_open_call(task) || close_call(triggers, task, reason, __rdtsc(), err);
+	while (has_open_call(task))
+		if (!close_call(triggers, task, reason, NULL, err))
+			return false;
+	return true;
 }
 
 static bool check_return(struct tw_triggers *triggers, struct tw_task *task,
@@ -248,40 +327,55 @@ static bool check_return(struct tw_triggers *triggers, struct tw_task *task,
 	if (at_return) {
 		bool returned = !(event->flags & TW_STOP_JUMPED) && frame_is_intact(task);
 		return close_call(triggers, task, returned ? TW_REASON_TRIGGER : TW_REASON_REGION,
-				  event->tsc, err);
+				  event, err);
 	}
 	if (!(event->flags & TW_STOP_LEFT_FRAME))
 		return true;
-	// It may only have switched to a fiber, so a trigger still waits for the return.
+	// It may only have switched to a fiber, so an outermost trigger still waits for the return.
 	call->watched = false;
-	return !triggers->session->by_region ||
-	       close_call(triggers, task, TW_REASON_REGION, event->tsc, err);
+	bool is_inner = ((struct thread_calls *)call)->outer_count;
+	return !(triggers->session->by_region || is_inner) ||
+	       close_call(triggers, task, TW_REASON_REGION, event, err);
 }
 
 static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *event)
 {
 	const struct tw_followed_call *call = task->call;
 	if (call->is_zone)
-		return event->sp < call->sp;
+		return event->sp < call->sp ||
+		       (call->has_peers && event->sp == call->sp && event->ip != call->address);
 	// At the same depth, another overload was tail-called; the same one was called afresh.
 	bool deeper = event->sp < call->sp || (event->sp == call->sp && event->ip != call->address);
 	return call->watched || (deeper && frame_is_intact(task));
 }
 
+// Whether a nested entry starts a call of another trigger: not by recursion, nor by a tail call.
+static bool starts_inner_call(const struct thread_calls *calls, const struct tw_ptrace_event *event)
+{
+	const struct tw_followed_call *call = &calls->innermost;
+	for (size_t i = 0; i < calls->outer_count; i++)
+		if (calls->outer[i].address == event->ip)
+			return false;
+	return call->has_peers && call->address != event->ip &&
+	       (call->is_zone || event->sp < call->sp) && calls->outer_count < MAX_OUTER_CALLS;
+}
+
 static bool enter_call(struct tw_triggers *triggers, struct tw_task *task,
 		       const struct tw_ptrace_event *event, bool is_zone, struct tw_error *err)
 {
-	struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
-	if (call && !tw_followed_function(triggers->session->options))
+	if (has_open_call(task) && !tw_followed_function(triggers->session->options))
 		return true; // tickwise_start does not nest
-	if (call && is_nested(task, event)) {
+	while (has_open_call(task) && !is_nested(task, event))
+		if (!close_call(triggers, task, TW_REASON_REGION, event, err))
+			return false;
+	struct tw_followed_call *call = task->call;
+	if (has_open_call(task) && !starts_inner_call((struct thread_calls *)call, event)) {
+		bool recursing = !call->is_zone && !call->has_peers;
 		call->nested += is_zone;
-		triggers->recursing += !call->is_zone && !call->recursing;
-		call->recursing = !call->is_zone;
+		triggers->recursing += recursing && !call->recursing;
+		call->recursing = recursing;
 		return true;
 	}
-	if (call && !close_call(triggers, task, TW_REASON_REGION, event->tsc, err))
-		return false;
 	return triggers->session->ending || open_call(triggers, task, event, is_zone, err);
 }
 
@@ -295,7 +389,7 @@ static bool leave_zone(struct tw_triggers *triggers, struct tw_task *task,
 		call->nested--;
 		return true;
 	}
-	return close_call(triggers, task, TW_REASON_TRIGGER, event->tsc, err);
+	return close_call(triggers, task, TW_REASON_TRIGGER, event, err);
 }
 
 void tw_triggers_check_recursing(struct tw_triggers *triggers)
@@ -318,12 +412,14 @@ static bool fire_at_site(struct tw_triggers *triggers, struct tw_task *task,
 		task, roles & (TW_SITE_ENTRY | TW_SITE_LINE) ? TW_REASON_ENTRY : TW_REASON_MARKER,
 		tw_session_time(triggers->session, event->tsc), origin, event->args);
 	info.has_args = roles != TW_SITE_LINE;
+	info.has_all_args = roles & TW_SITE_ENTRY;
 	if (roles & TW_SITE_SLOW_MARKER) {
 		info.duration = triggers->session->caps->has_time ? event->args[0] : 0;
 		info.args[0] = event->args[1];
 		info.args[1] = 0;
 	}
-	return task->paused || fire(triggers, info, 0, err);
+	return task->paused ||
+	       fire(triggers, (struct tw_held_call){ task, event->sp, event->tsc }, info, 0, err);
 }
 
 bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
@@ -360,6 +456,9 @@ static uint64_t calls_timed(struct tw_recorder *self)
 static uint64_t call_start(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
+	const struct thread_calls *calls = (struct thread_calls *)task->call;
+	if (calls && calls->outer_count)
+		return calls->outer[0].tsc;
 	return has_open_call(task) ? task->call->tsc : 0;
 }
 
@@ -373,7 +472,7 @@ void tw_triggers_init(struct tw_triggers *triggers, struct tw_snapshots *snapsho
 		(struct tw_triggers){ .recorder = { .follow = &follow, .timer = &timer, .fd = -1 },
 				      .session = session,
 				      .snapshots = snapshots,
-				      .names.session = session };
+				      .names = { .session = session, .values.session = session } };
 	session->recorders.items[session->recorders.len++] = &triggers->recorder;
 	tw_vec_each(each, &session->recorders) {
 		(*each)->report_slow_call = on_slow_call;

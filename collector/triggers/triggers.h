@@ -2,7 +2,8 @@
  *
  * A call is followed by a breakpoint at its entry and one at its return address. It is identified
  * by its stack pointer, and by that return address still being on the stack. So only the outermost
- * of recursive calls counts, and a call left by longjmp or an exception is dropped. */
+ * of recursive calls counts, and a call left by longjmp or an exception is dropped. Calls of
+ * different triggers nest, and the return breakpoint is then the innermost one's. */
 #pragma once
 
 #include "collector/ptrace/protocol.h"

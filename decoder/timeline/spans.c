@@ -59,18 +59,18 @@ struct tw_span_cursor tw_spans_open(struct tw_timeline *timeline, const struct t
 	return (struct tw_span_cursor){ .failed = !start(at, err), .position = at };
 }
 
-static bool find_trigger(struct tw_timeline *timeline, const struct tw_track *track,
-			 struct tw_trigger_match *out, struct tw_error *err)
+bool tw_snapshot_function(struct tw_timeline *timeline, const struct tw_snapshot *snapshot,
+			  uint32_t *out, struct tw_error *err)
 {
 	struct tw_functions *functions = tw_timeline_functions(timeline);
-	if (!tw_track_has_trigger(timeline, track) || !track->thread->space)
+	const struct tw_thread *thread =
+		tw_recording_thread(tw_timeline_recording(timeline), snapshot->tid);
+	*out = UINT32_MAX;
+	if (!thread || !thread->space || !snapshot->address)
 		return true;
-	const struct tw_snapshot *snapshot =
-		&tw_timeline_recording(timeline)->snapshots.items[track->snapshot];
-	out->at_entry = snapshot->reason == TW_REASON_ENTRY || snapshot->reason == TW_REASON_MARKER;
 	uint64_t until;
 	struct tw_location location = tw_view_locate(
-		tw_space_view(track->thread->space, snapshot->time, &until), snapshot->address);
+		tw_space_view(thread->space, snapshot->time, &until), snapshot->address);
 	uint32_t symbol = location.image ? tw_image_symbol_at(location.image, location.address)
 					 : TW_NO_SYMBOL;
 	if (symbol == TW_NO_SYMBOL)
@@ -79,9 +79,19 @@ static bool find_trigger(struct tw_timeline *timeline, const struct tw_track *tr
 	enum tw_code_kind kind;
 	const char *zone =
 		tw_zone_of_marker(tw_image_symbols(location.image, &count)[symbol].name, &kind);
-	return zone ? tw_functions_add_named(functions, zone, &out->function, err)
-		    : tw_functions_add_symbol(functions, location.image, symbol, &out->function,
-					      err);
+	return zone ? tw_functions_add_named(functions, zone, out, err)
+		    : tw_functions_add_symbol(functions, location.image, symbol, out, err);
+}
+
+static bool find_trigger(struct tw_timeline *timeline, const struct tw_track *track,
+			 struct tw_trigger_match *out, struct tw_error *err)
+{
+	if (!tw_track_has_trigger(timeline, track))
+		return true;
+	const struct tw_snapshot *snapshot =
+		&tw_timeline_recording(timeline)->snapshots.items[track->snapshot];
+	out->at_entry = snapshot->reason == TW_REASON_ENTRY || snapshot->reason == TW_REASON_MARKER;
+	return tw_snapshot_function(timeline, snapshot, &out->function, err);
 }
 
 static void begin_pass(struct tw_span_position *at, enum tw_pass pass,

@@ -56,3 +56,7 @@ bool tw_timeline_sum(struct tw_timeline *timeline, const struct tw_filter *filte
 // Reads the totals of the selected tracks, for tw_timeline_seen and tw_timeline_track_seen.
 bool tw_timeline_read_totals(struct tw_timeline *timeline, const struct tw_filter *filter,
 			     struct tw_error *err);
+
+// The function whose trigger took a snapshot; UINT32_MAX if none did, or its image is missing.
+bool tw_snapshot_function(struct tw_timeline *timeline, const struct tw_snapshot *snapshot,
+			  uint32_t *out, struct tw_error *err);

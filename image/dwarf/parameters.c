@@ -55,7 +55,8 @@ static bool is_nontrivial(Dwarf_Die record)
 static void merge(struct abi_type *abi, uint64_t offset, uint64_t size, enum abi_class class)
 {
 	for (uint64_t i = 0; i < TW_COUNT(abi->eightbytes); i++)
-		if (class >= MEMORY || (offset < (i + 1) * EIGHTBYTE && offset + size > i * EIGHTBYTE))
+		if (class >= MEMORY ||
+		    (offset < (i + 1) * EIGHTBYTE && offset + size > i * EIGHTBYTE))
 			abi->eightbytes[i] = TW_MAX(abi->eightbytes[i], class);
 }
 
@@ -71,7 +72,8 @@ static void classify(struct tw_image *image, Dwarf_Die type, uint64_t offset, st
 		merge(abi, 0, 0, is_nontrivial(type) ? BY_REFERENCE : NO_CLASS);
 		struct tw_member member;
 		for (Dwarf_Die field = { 0 }; tw_type_next_field(type, &field);)
-			if (dwarf_hasattr(&field, DW_AT_bit_size) && tw_field_describe(field, &member))
+			if (dwarf_hasattr(&field, DW_AT_bit_size) &&
+			    tw_field_describe(field, &member))
 				merge(abi, offset + member.bit_offset / 8, 1, INTEGER);
 			else if (tw_field_describe(field, &member))
 				classify(image, member.type, offset + member.bit_offset / 8, abi);
@@ -83,7 +85,9 @@ static void classify(struct tw_image *image, Dwarf_Die type, uint64_t offset, st
 		merge(abi, 0, 0, UNKNOWN);
 	} else {
 		merge(abi, offset, size,
-		      offset % size ? MEMORY : tw_type_is_float(type) ? SSE : INTEGER);
+		      offset % size            ? MEMORY
+		      : tw_type_is_float(type) ? SSE
+					       : INTEGER);
 	}
 }
 
@@ -100,7 +104,7 @@ static struct abi_type abi_type_of(struct tw_image *image, Dwarf_Die type)
 struct abi_state {
 	unsigned integers, vectors;
 	uint64_t stack;
-	bool unknown;     // so the rest cannot be placed
+	bool unknown;      // so the rest cannot be placed
 	bool only_scalars; // Rust has an ABI of its own, which agrees with C's for these
 };
 

@@ -87,9 +87,9 @@ struct path_walk {
 	struct tw_value_path path; // if it has no loads, the object is in `registers`
 	enum tw_call_register registers[2];
 	Dwarf_Die type;
-	unsigned dimension;  // of an array type: how many have been indexed
-	uint64_t bit_offset; // from the last load's address, or in `registers`
-	uint64_t bits;       // of a bit field
+	unsigned dimension;   // of an array type: how many have been indexed
+	uint64_t bit_offset;  // from the last load's address, or in `registers`
+	uint64_t bits;        // of a bit field
 	char shown[MAX_TEXT]; // its part of the expression
 };
 
@@ -135,7 +135,8 @@ static bool dimension_length(Dwarf_Die array, unsigned dimension, uint64_t *out)
 	     status = dwarf_siblingof(&range, &range))
 		if (dwarf_tag(&range) == DW_TAG_subrange_type && !dimension--) {
 			*out = tw_die_number(range, DW_AT_count,
-					     tw_die_number(range, DW_AT_upper_bound, UINT64_MAX) + 1);
+					     tw_die_number(range, DW_AT_upper_bound, UINT64_MAX) +
+						     1);
 			return true;
 		}
 	return false;
@@ -172,7 +173,8 @@ static bool take_element(struct path_walk *walk, uint64_t index, struct tw_error
 }
 
 // Lists as many of the names as fit. They are separated by ", ".
-static void offer(const char *what, const char *typed, struct tw_buffer *names, struct tw_error *err)
+static void offer(const char *what, const char *typed, struct tw_buffer *names,
+		  struct tw_error *err)
 {
 	enum { ROOM = sizeof(err->remedy) - 160 };
 	if (!names->len || names->failed) {
@@ -253,7 +255,8 @@ static bool end_in_value(struct path_walk *walk, bool as_string, struct tw_error
 		struct tw_member none;
 		tw_cleanup(tw_buffer_free) struct tw_buffer members = { 0 };
 		tw_type_find_member(walk->image, walk->type, "", &none, &members);
-		tw_error_set(err, TW_NOT_FOUND, "", "%s is a struct, so name a member", walk->shown);
+		tw_error_set(err, TW_NOT_FOUND, "", "%s is a struct, so name a member",
+			     walk->shown);
 		offer("members", "", &members, err);
 		return false;
 	}
@@ -350,9 +353,9 @@ bool tw_image_value_path(struct tw_image *image, uint64_t entry, const char *exp
 	// A plain register is shown with its type if it holds just one value, and else as it is.
 	enum tw_call_register base = register_named(parsed.name);
 	bool is_plain = base != TW_CALL_NO_REGISTER && !parsed.count;
-	bool untyped = is_plain && (!start || (!start->missing &&
-					       (tw_type_is_record(start->type) ||
-						tw_type_is_reference(start->type))));
+	bool untyped =
+		is_plain && (!start || (!start->missing && (tw_type_is_record(start->type) ||
+							    tw_type_is_reference(start->type))));
 	if (untyped)
 		*out = (struct tw_value_path){
 			.base = base,

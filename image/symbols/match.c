@@ -4,11 +4,13 @@
  * anything. */
 #include "image/symbols/match.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/vec.h"
 #include "image/symbols/demangle.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 enum { MAX_SCOPES = 16 };
@@ -253,7 +255,65 @@ static bool may_be_in(const char *mangled, const struct qualified_name *typed)
 	       memmem(mangled, strlen(mangled), word.start, len_of(word));
 }
 
-bool tw_name_matches(const char *name, const char *func)
+char *tw_func_next(char **rest)
+{
+	char *name = *rest, *end = name ? strstr(name, TW_FUNC_SEPARATOR) : NULL;
+	*rest = end ? end + strlen(TW_FUNC_SEPARATOR) : NULL;
+	if (end)
+		*end = '\0';
+	return name;
+}
+
+bool tw_func_is_glob(const char *func)
+{
+	if (!strpbrk(func, *func == '[' ? "*?" : "*?[")) // "[kernel]" is a name
+		return false;
+	bool has_wildcard = false;
+	for (struct substring rest = whole(func); rest.start < rest.end;) {
+		bool starts_word = rest.start == func || !is_word(rest.start[-1]);
+		if (starts_word && is_operator(rest))
+			break;
+		if (*rest.start == ' ') // after a return type, or before a qualifier
+			return false;
+		if (strchr("(<", *rest.start) || begins(rest, "[abi:"))
+			take_group(&rest);
+		else
+			has_wildcard |= !!strchr("*?[", *rest.start++);
+	}
+	return has_wildcard;
+}
+
+bool tw_func_is_pattern(const char *func)
+{
+	return strstr(func, TW_FUNC_SEPARATOR) || tw_func_is_glob(func);
+}
+
+// A glob sees the name's scopes, less any outer ones, without template arguments and parameters.
+static bool glob_matches(const char *name, const char *glob)
+{
+	size_t len = tw_name_unversioned_len(name);
+	tw_cleanup(tw_free) char *demangled =
+		tw_name_is_mangled(name) ? tw_demangle(name, len) : NULL;
+	for (size_t i = 0; i < len; i++)
+		if (is_clone_suffix(name + i))
+			len = i;
+	struct qualified_name path;
+	parse(demangled ? whole(demangled) : (struct substring){ name, name + len }, &path);
+	bool global = !strncmp(glob, "::", 2);
+	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
+	for (size_t first = 0; first < (global ? 1 : path.len); first++) {
+		text.len = 0;
+		for (size_t i = first; i < path.len; i++)
+			tw_buffer_format(&text, "%s%.*s", i > first || global ? "::" : "",
+					 (int)len_of(path.scopes[i].name),
+					 path.scopes[i].name.start);
+		if (text.len && !text.failed && !fnmatch(glob, (char *)text.data, 0))
+			return true;
+	}
+	return false;
+}
+
+static bool plain_name_matches(const char *name, const char *func)
 {
 	const char *bare = strncmp(func, "::", 2) == 0 ? func + 2 : func;
 	size_t len = strlen(bare);
@@ -271,4 +331,21 @@ bool tw_name_matches(const char *name, const char *func)
 		return false;
 	tw_cleanup(tw_free) char *demangled = tw_demangle(name, tw_name_unversioned_len(name));
 	return demangled && matches(typed, func, demangled);
+}
+
+static bool one_name_matches(const char *name, const char *func)
+{
+	return plain_name_matches(name, func) ||
+	       (tw_func_is_glob(func) && glob_matches(name, func));
+}
+
+bool tw_name_matches(const char *name, const char *func)
+{
+	if (!strstr(func, TW_FUNC_SEPARATOR))
+		return one_name_matches(name, func);
+	tw_cleanup(tw_free) char *list = strdup(func);
+	for (char *rest = list, *one; (one = tw_func_next(&rest));)
+		if (one_name_matches(name, one))
+			return true;
+	return !strcmp(name, func);
 }

@@ -187,6 +187,9 @@ static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol
 {
 	if (tw_name_matches(symbol->name, func))
 		return true;
+	// A glob sees only the name that is shown.
+	if (tw_func_is_glob(func))
+		return false;
 	for (size_t i = tw_vec_count_up_to(&table->aliases, symbol->address);
 	     i-- > 0 && table->aliases.items[i].address == symbol->address;)
 		if (tw_name_matches(table->aliases.items[i].name, func))
@@ -194,7 +197,7 @@ static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol
 	return false;
 }
 
-bool tw_image_symbol_matches(struct tw_image *image, uint32_t index, const char *func)
+static bool symbol_matches(struct tw_image *image, uint32_t index, const char *func)
 {
 	const struct tw_symbol_table *table = table_of(image);
 	if (index >= table->symbols.len)
@@ -212,4 +215,15 @@ bool tw_image_symbol_matches(struct tw_image *image, uint32_t index, const char 
 	return has_name(table, symbol, func) ||
 	       (symbol->owner != index &&
 		has_name(table, &table->symbols.items[symbol->owner], func));
+}
+
+bool tw_image_symbol_matches(struct tw_image *image, uint32_t index, const char *func)
+{
+	if (!strstr(func, TW_FUNC_SEPARATOR))
+		return symbol_matches(image, index, func);
+	tw_cleanup(tw_free) char *list = strdup(func);
+	for (char *rest = list, *one; (one = tw_func_next(&rest));)
+		if (symbol_matches(image, index, one))
+			return true;
+	return false;
 }

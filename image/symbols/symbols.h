@@ -15,4 +15,5 @@ const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol);
 // or demangled, any overload, instantiation or clone, or 0xADDRESS. A function's name also selects
 // its cold parts and PLT entries, and an ifunc's name each function that its resolver may choose.
 // Addresses in different libraries overlap, so in a library 0xADDRESS must be a symbol's start.
+// It may also be a glob or a list, as match.h describes.
 bool tw_image_symbol_matches(struct tw_image *image, uint32_t symbol, const char *func);

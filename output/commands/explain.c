@@ -141,8 +141,12 @@ bool tw_show_explanation(const struct tw_query *query, struct tw_error *err)
 		return false;
 	if (!tw_query_is_text(query))
 		return write_causes(query, &found, &words, err);
-	tw_vec_each(sentence, &words.summary)
+	const char *captured = tw_captured_of(query->timeline, &found.slow);
+	tw_vec_each(sentence, &words.summary) {
 		tw_display_line(&query->display, TW_STYLE_BOLD, "%s", *sentence);
+		if (captured && sentence == words.summary.items)
+			tw_display_line(&query->display, TW_STYLE_BOLD, "Captured: %s", captured);
+	}
 	if (!write_causes(query, &found, &words, err))
 		return false;
 	char median[80];

@@ -112,6 +112,8 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		{ .title = "slowest" },
 		{ .title = "snapshot" },
 		{ .title = "tid" },
+		{ .title = "function", .align = TW_ALIGN_LEFT },
+		{ .title = "captured", .align = TW_ALIGN_LEFT },
 		{ .title = "note", .align = TW_ALIGN_LEFT },
 		{ .title = "to see it", .align = TW_ALIGN_LEFT },
 	};
@@ -128,6 +130,11 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 				tw_show_time(tw_call_time(call), query->unit).text);
 		tw_table_id(table, call->track->snapshot + 1);
 		tw_table_id(table, (uint32_t)call->track->thread->tid);
+		if (tw_table_known(table, tw_func_is_pattern(query->filter.function)))
+			tw_table_text(table,
+				      tw_function_name(tw_timeline_functions(query->timeline),
+						       call->span.function));
+		tw_table_text(table, tw_captured_of(query->timeline, call));
 		tw_table_text(table, remark_on(call));
 		tw_table_text(table, command);
 		if (!tw_table_end_row(table, err))
@@ -142,6 +149,14 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 			!latency->whole_run ? "the calls in the trace"
 			: latency->losses   ? "every call that the trigger timed"
 					    : "every call of the run");
+	if (latency->whole_run && tw_func_is_pattern(latency->name))
+		tw_display_line(&query->display, TW_STYLE_DIM,
+				"The figures are of all these functions together.");
+	if (latency->timed_with)
+		tw_display_line(
+			&query->display, TW_STYLE_DIM,
+			"The run was timed for all triggers together: tickwise latency '%s'",
+			latency->timed_with);
 	if (latency->cut && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"Left out: %s that the trace holds only in part.",

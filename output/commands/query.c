@@ -114,3 +114,10 @@ char *tw_query_command(const struct tw_query *query, uint64_t call_id)
 	free(command);
 	return NULL;
 }
+
+const char *tw_captured_of(const struct tw_timeline *timeline, const struct tw_call *call)
+{
+	if (!(call->span.flags & TW_SPAN_TRIGGER) || !tw_track_has_trigger(timeline, call->track))
+		return NULL;
+	return tw_timeline_recording(timeline)->snapshots.items[call->track->snapshot].captured;
+}

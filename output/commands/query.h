@@ -1,7 +1,7 @@
 /* query.h: a reading command's inputs and output, and the cells that several commands print. */
 #pragma once
 
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/calls.h"
 #include "output/table/table.h"
 
 #define TW_DEFAULT_RECORDING "tickwise.data"
@@ -46,6 +46,9 @@ struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_tra
 			       tw_time time);
 // What goes before a duration in text: "≥" if the span is cut, "~" if it is an estimate.
 const char *tw_duration_mark(uint32_t span_flags);
+
+// What --capture kept of a call, or null. Only a trigger call has that. It is untrusted text.
+const char *tw_captured_of(const struct tw_timeline *timeline, const struct tw_call *call);
 
 // The command that shows a call, ready to paste into a shell. Null when memory runs out.
 char *tw_query_command(const struct tw_query *query, uint64_t call_id);

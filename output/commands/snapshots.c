@@ -27,12 +27,10 @@ static void wall_time_cell(struct tw_table *table, uint64_t wall_ns, bool local)
 	}
 }
 
-// An argument's type is unknown, so text guesses that a value over 32 bits is an address.
-static void argument_cell(struct tw_table *table, const struct tw_snapshot *snapshot, size_t index,
-			  bool text)
+// A register's type is unknown, so text guesses that a value over 32 bits is an address.
+static void register_cell(struct tw_table *table, bool known, uint64_t value, bool text)
 {
-	uint64_t value = snapshot->args[index];
-	if (!snapshot->has_args)
+	if (!known)
 		tw_table_null(table);
 	else if (text && value <= UINT32_MAX)
 		tw_table_id(table, value);
@@ -60,8 +58,16 @@ static void snapshot_cells(const struct tw_query *query, struct tw_table *table,
 	if (tw_table_known(table, summary->decoded))
 		tw_table_time(table, summary->history);
 	tw_table_unit(table);
-	argument_cell(table, snapshot, 0, text);
-	argument_cell(table, snapshot, 1, text);
+	size_t args = tw_snapshot_arg_count(snapshot);
+	for (size_t i = 0; i < 2; i++)
+		register_cell(table, i < args, snapshot->args[i], text);
+	if (tw_table_known(table, summary->function != UINT32_MAX))
+		tw_table_text(table, tw_function_name(tw_timeline_functions(query->timeline),
+						      summary->function));
+	for (size_t i = 2; i < TW_CALL_ARGS; i++)
+		register_cell(table, i < args, snapshot->args[i], text);
+	register_cell(table, snapshot->has_ret, snapshot->ret, text);
+	tw_table_text(table, snapshot->captured);
 }
 
 bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order order,
@@ -79,6 +85,13 @@ bool tw_show_snapshots(const struct tw_query *query, enum tw_snapshot_order orde
 		{ "unit", NULL, TW_ALIGN_RIGHT },
 		{ "arg0", "arg0", TW_ALIGN_RIGHT },
 		{ "arg1", "arg1", TW_ALIGN_RIGHT },
+		{ "function", "function", TW_ALIGN_LEFT },
+		{ .field = "arg2" },
+		{ .field = "arg3" },
+		{ .field = "arg4" },
+		{ .field = "arg5" },
+		{ .field = "ret" },
+		{ "captured", "captured", TW_ALIGN_LEFT },
 	};
 	tw_cleanup(tw_vec_free) tw_snapshot_list list = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;

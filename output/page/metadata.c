@@ -107,7 +107,7 @@ static void add_snapshot(struct tw_buffer *out, const struct tw_timeline *timeli
 	add_number(out, "wallMs", (int64_t)(snapshot->wall_ns / 1000000));
 	add_big_number(out, "start", (uint64_t)tw_timeline_snapshot_start(timeline, index));
 	open_value(out, "args", "[");
-	for (size_t i = 0; snapshot->has_args && i < TW_COUNT(snapshot->args); i++)
+	for (size_t i = 0; i < tw_snapshot_arg_count(snapshot); i++)
 		add_big_number(out, NULL, snapshot->args[i]);
 	tw_buffer_format(out, "]}");
 }

@@ -4,6 +4,7 @@
  * the number of instructions executed so far in the whole recording, from 1. */
 #pragma once
 
+#include "image/registers.h"
 #include "recording/format/sampling.h"
 
 enum tw_source { TW_SOURCE_PT, TW_SOURCE_STEP, TW_SOURCE_PROBE };
@@ -90,9 +91,17 @@ struct tw_snapshot {
 	uint64_t address;  // run-time address of the trigger's entry, or of the line; 0 for none
 	uint64_t duration; // of the trigger call, in ns or instructions; 0: unknown
 	uint64_t off_cpu;  // the part of that which --on-cpu leaves out; not stored
-	uint64_t args[2];
-	bool has_args;
+	uint64_t args[TW_CALL_ARGS],
+		ret;   // the registers at the call's entry, and RAX at its return
+	bool has_args; // the first two, which is all that markers have and that 0.1.0 kept
+	bool has_all_args, has_ret;
+	const char *captured; // "EXPR=VALUE|EXPR=VALUE", which is untrusted; or null
 };
+
+static inline unsigned tw_snapshot_arg_count(const struct tw_snapshot *snapshot)
+{
+	return snapshot->has_all_args ? TW_CALL_ARGS : snapshot->has_args ? 2 : 0;
+}
 
 // What --slower-than and --slowest judge the trigger call by.
 static inline uint64_t tw_judged_duration(const struct tw_snapshot *snapshot)

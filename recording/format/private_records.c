@@ -57,6 +57,10 @@ void tw_snapshot_encode(struct tw_buffer *out, const struct tw_snapshot *snapsho
 	tw_buffer_le(out, snapshot->address, 8);
 	tw_buffer_le(out, snapshot->duration, 8);
 	tw_buffer_add(out, snapshot->args, sizeof(snapshot->args));
+	tw_buffer_le(out, snapshot->ret, 8);
+	tw_buffer_le(out, snapshot->has_all_args, 4);
+	tw_buffer_le(out, snapshot->has_ret, 4);
+	encode_text(out, snapshot->captured);
 }
 
 struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in)
@@ -68,7 +72,16 @@ struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in)
 	snapshot.wall_ns = tw_cursor_le(in, 8);
 	snapshot.address = tw_cursor_le(in, 8);
 	snapshot.duration = tw_cursor_le(in, 8);
-	tw_cursor_read(in, snapshot.args, sizeof(snapshot.args));
+	// 0.1.0 ends the record after two arguments.
+	for (size_t i = 0; i < TW_CALL_ARGS; i++) {
+		if (i == 2 && !tw_cursor_left(in))
+			return snapshot;
+		snapshot.args[i] = tw_cursor_le(in, 8);
+	}
+	snapshot.ret = tw_cursor_le(in, 8);
+	snapshot.has_all_args = tw_cursor_le(in, 4);
+	snapshot.has_ret = tw_cursor_le(in, 4);
+	snapshot.captured = decode_text(in);
 	return snapshot;
 }
 

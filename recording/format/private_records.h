@@ -37,6 +37,7 @@ struct tw_setup tw_setup_decode(struct tw_cursor *in);
 
 // The thread and the time are not encoded: the enclosing sample has them.
 void tw_snapshot_encode(struct tw_buffer *out, const struct tw_snapshot *snapshot);
+// Its text points into the cursor's bytes.
 struct tw_snapshot tw_snapshot_decode(struct tw_cursor *in);
 
 // The snapshot is not encoded: it is the one whose end comes next.

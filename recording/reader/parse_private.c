@@ -29,6 +29,8 @@ static bool read_snapshot(struct tw_parser *parser, struct tw_cursor *body,
 	snapshot.pid = sample->pid;
 	snapshot.tid = sample->tid;
 	snapshot.time = sample->time;
+	if (!body->overrun && !intern_optional(parser, &snapshot.captured))
+		return tw_fail_memory(err);
 	return body->overrun || tw_parser_end_snapshot(parser, &snapshot, err);
 }
 

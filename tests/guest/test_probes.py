@@ -83,3 +83,10 @@ def test_probes_work_for_a_user_to_whom_perf_events_are_refused(guest):
     assert recording.rows("info")["source"] == "probe"
     assert [int(row["arg0"], 0) for row in recording.rows("snapshots")] == [2]
     assert counts(recording.calls("--call", "trigger"))["add"] == 3
+
+
+def test_the_latency_probe_captures_values_for_a_glob(guest):
+    recording = Recording(guest.run(
+        "tickwise run --source pt --trigger 'requ*' --slowest 1 --capture arg0 -- phases 5"))
+    [slow] = [row for row in recording.rows("snapshots") if row["reason"] == "slow"]
+    assert (slow["function"], slow["captured"]) == ("request", "arg0=5")

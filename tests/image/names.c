@@ -29,6 +29,18 @@ TEST(c_names_cover_their_clones_and_versions)
 	expect("read request", "read request", "read|request");
 }
 
+TEST(a_glob_sees_scopes_but_no_parameters_or_suffixes)
+{
+	expect("getCommand.part.0", "*Command|get*|[gs]etCommand|?etCommand",
+	       "*part*|Get*|*Comman");
+	expect("_ZN4shop4Till4sellEPc", "s*l|Till::*|shop::*|::shop::*",
+	       "*char*|::Till::*|sell(*)");
+	expect("_ZN1ApLEi", "A::*", "operator*|A::operator[]");
+	assert_true(tw_name_matches("set", "get | s?t"));
+	assert_false(tw_name_matches("put", "get | s?t"));
+	assert_true(tw_name_matches("_ZN1AorEi", "A::operator| | get"));
+}
+
 TEST(cpp_names_match_from_the_right)
 {
 	expect("_ZNK2ns3Box3getEi",
@@ -118,6 +130,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(c_names_cover_their_clones_and_versions),
+		cmocka_unit_test(a_glob_sees_scopes_but_no_parameters_or_suffixes),
 		cmocka_unit_test(cpp_names_match_from_the_right),
 		cmocka_unit_test(operators_keep_their_signs),
 		cmocka_unit_test(rust_names_match_by_type_or_trait),

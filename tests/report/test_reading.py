@@ -16,7 +16,8 @@ from support import FIXTURES, TICKWISE, build, outside, rows, tickwise
 FIELDS = {
     "info": "source,unit,time_origin,resolution,snapshots,threads,trace_bytes,instructions,"
             "branches,calls,returns,gaps,errors,missing_images,covered,elapsed,complete",
-    "snapshots": "snapshot,reason,pid,tid,wall_time,duration,history,unit,arg0,arg1",
+    "snapshots": "snapshot,reason,pid,tid,wall_time,duration,history,unit,arg0,arg1,"
+                 "function,arg2,arg3,arg4,arg5,ret,captured",
     "branches": "snapshot,tid,time,time_min,time_max,unit,kind,from,to,from_symbol,to_symbol",
     "calls": "id,snapshot,pid,tid,thread,depth,function,image,address,start,end,duration,"
              "duration_min,duration_max,unit,instructions,flags,off_cpu,page_faults,detail",

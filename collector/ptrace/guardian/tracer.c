@@ -161,6 +161,11 @@ void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	event->sp = tracee->registers.rsp;
 	event->args[0] = tracee->registers.rdi;
 	event->args[1] = tracee->registers.rsi;
+	event->args[2] = tracee->registers.rdx;
+	event->args[3] = tracee->registers.rcx;
+	event->args[4] = tracee->registers.r8;
+	event->args[5] = tracee->registers.r9;
+	event->ret = tracee->registers.rax;
 	tracee->has_event = false;
 	tw_tracer_set_reported(tracer, tracee, true);
 	bool is_stop = event->kind == TW_PTRACE_STOP;

@@ -220,6 +220,20 @@ static uint64_t ticks_without_pauses(const struct tw_task *task, struct tw_slot 
 	return ticks;
 }
 
+// False if the call may have ended at a jump to code with no probes, which has yet to return.
+static bool has_returned(const struct tw_probed_process *process, uint32_t exit_site)
+{
+	tw_vec_each(installation, &process->installations)
+		for (size_t i = 0;
+		     installation->plan->trigger_jumps_away && i < installation->plan->ops.len;
+		     i++) {
+			const struct tw_op *op = &installation->plan->ops.items[i];
+			if (op->on_exit == exit_site && op->kind != TW_OP_RETURN)
+				return false;
+		}
+	return true;
+}
+
 static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, struct tw_slot *slot,
 			    struct tw_error *err)
 {
@@ -234,8 +248,13 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 		.start_tsc = slot->slow.start,
 		.end_tsc = slot->slow_end,
 		.duration_ns = llround(ticks / prober->calibration.ticks_per_ns),
-		.args = { slot->slow.args[0], slot->slow.args[1] },
+		.sp = slot->slow.sp,
+		.ret = slot->slow_rax,
+		.is_zone = (slot->slow.site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN,
+		.has_ret = has_returned(tw_prober_data(prober, task->process), slot->slow_exit),
+		.gave_up = __rdtsc() - slot->slow_end >= prober->settings.header.timeout,
 	};
+	memcpy(call.args, slot->slow.args, sizeof(call.args));
 	prober->slow_task = task;
 	bool ok = prober->recorder.report_slow_call(prober->recorder.context, &call, err);
 	prober->slow_task = NULL;
@@ -424,6 +443,7 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 		(struct tw_arena_settings){ arena_header(&calibration, records && options->full),
 					    ring_bytes, prober->recorder.fd };
 	prober->settings.header.keeps_calls = records && !options->full;
+	prober->settings.header.several_triggers = tw_has_several_triggers(options);
 	prober->next_function = TW_SAMPLE_FUNCTION + 1;
 	if (prober->recorder.fd < 0 || !prober->filter.only_used) {
 		tw_error_set_errno(err, "cannot set up the probes");

@@ -32,14 +32,14 @@ static bool is_named(const struct filter_candidate *candidate, const char *func)
 static bool name_matches(const struct filter_candidate *candidate, const char *glob)
 {
 	// C++ names contain glob characters too, so try the text as a plain name first.
-	if (!strcmp(glob, "*") || is_named(candidate, glob))
+	if (!strcmp(glob, "*") || (!tw_func_is_glob(glob) && is_named(candidate, glob)))
 		return true;
 	if (!strpbrk(glob, "*?[\\"))
 		return false;
 	const char *name = candidate->name;
 	if (!name)
 		name = tw_image_symbol_name(candidate->module->image, candidate->symbol);
-	return !fnmatch(glob, name, 0);
+	return !strcmp(glob, name) || !fnmatch(glob, name, 0);
 }
 
 static bool file_matches(const struct tw_module *module, const char *glob)

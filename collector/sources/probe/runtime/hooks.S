@@ -6,7 +6,6 @@
 #include "collector/sources/probe/runtime/shared.h"
 
 // The stack inside a hook.
-#define SAVED_RSI 8
 #define SAVED_RAX 32
 #define SITE 48
 #define PROGRAM_SP (SITE + 8 + TW_RED_ZONE)
@@ -47,9 +46,9 @@ unwind_rows:
 	.popsection
 .endm
 
-// Calls a C function as f(slot, site, the program's sp, its rdi, its rsi). The C code uses no
-// vector register. RCX keeps the slot, and RAX gets the result.
-.macro call_c function, with_arguments
+// Calls a C function as f(slot, site, the program's sp, struct tw_saved_registers *). The C code
+// uses no vector register. RCX keeps the slot, and RAX gets the result.
+.macro call_c function
 	// If the stack is too short, fault here, where the guardian can still skip the rest.
 	mov al, [rsp - C_STACK_BYTES]
 	push rbp
@@ -59,13 +58,9 @@ unwind_rows:
 	.irp reg, rcx, rdi, r8, r9, r10, r11
 	push \reg
 	.endr
-	and rsp, -16
-	.if \with_arguments
-	mov r8, [rbp + 8 + SAVED_RSI]
-	xchg rcx, rdi
-	.else
 	mov rdi, rcx
-	.endif
+	mov rcx, rsp
+	and rsp, -16
 	mov esi, [rbp + 8 + SITE]
 	lea rdx, [rbp + 8 + PROGRAM_SP]
 	call \function
@@ -155,9 +150,9 @@ hook_\light\watched\closes:
 	mov [rcx + rax + TW_SLOT_RING], rdx
 
 	.if \watched && \closes
-	call_c tw_watch_exit, 0
+	call_c tw_watch_exit
 	.elseif \watched
-	call_c tw_watch_entry, 1
+	call_c tw_watch_entry
 	.endif
 
 2:	leave_hook (!\light&&!\closes)
@@ -165,7 +160,7 @@ hook_\light\watched\closes:
 3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
 	je 2b
 	rdtsc // if it is disabled, the fault must not come in the C code
-	call_c tw_raise_limit, 0
+	call_c tw_raise_limit
 	test al, al
 	jnz 1b
 	jmp 2b

@@ -14,11 +14,17 @@ extern const struct tw_runtime tw_runtime;
 #define tw_load(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 #define tw_store(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
 
+// The program's registers, as a hook has pushed them.
+struct tw_saved_registers {
+	uint64_t r11, r10, r9, r8, rdi, slot, rbp, flags, rsi, rdx, rcx, rax;
+};
+
 // Hooks call these three. The first gives false if the event must be dropped.
 bool tw_raise_limit(struct tw_slot *slot);
-void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uint64_t arg0,
-		    uint64_t arg1);
-void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp);
+void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp,
+		    const struct tw_saved_registers *registers);
+void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp,
+		   const struct tw_saved_registers *registers);
 
 bool tw_collector_alive(void);
 void tw_wake_collector(void);

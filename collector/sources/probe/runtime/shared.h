@@ -35,6 +35,7 @@ struct tw_arena_header {
 	uint32_t keeps_calls; // the same, but only for the events of an open trigger call
 	// What the probes add to a watched call, and for each event inside it, in 256ths of a tick.
 	uint32_t call_cost, event_cost;
+	uint32_t several_triggers; // so a call inside that of another function counts too
 };
 
 // An outermost call of the watched function (the latency trigger) that has not ended.
@@ -44,7 +45,7 @@ struct tw_open_call {
 	uint64_t return_address; // 0 for a zone
 	uint64_t start, checked; // TSC at its entry, and when it was last seen to be alive
 	uint64_t head, paused;   // the slot's, at its entry
-	uint64_t args[2];
+	uint64_t args[6];
 	uint32_t site;
 };
 
@@ -90,6 +91,8 @@ struct tw_slot {
 	uint32_t posted, served; // counts of slow calls; the thread waits on `served`, a futex
 	struct tw_open_call slow;
 	uint64_t slow_end, slow_ticks;
+	uint64_t slow_rax;  // at the probe that ended it,
+	uint32_t slow_exit; // which has this site
 
 	uint32_t open_count;
 	struct tw_open_call open[TW_OPEN_CALLS];

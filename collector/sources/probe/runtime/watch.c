@@ -27,6 +27,11 @@ static uint64_t event_time(struct tw_slot *slot)
 	return tw_slot_event(slot, tw_runtime.ring_mask, slot->head - EVENT)->tsc;
 }
 
+static bool is_zone(uint32_t site)
+{
+	return (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN;
+}
+
 static void remove_call(struct tw_slot *slot, uint32_t index, uint32_t count)
 {
 	if (index != count - 1)
@@ -44,40 +49,64 @@ static bool is_alive(struct tw_open_call *call, uint64_t now)
 	return tw_word_equals(call->sp, call->return_address);
 }
 
-// Also removes the calls that an entry at `sp` shows to have been unwound.
-static bool is_recursive(struct tw_slot *slot, uint64_t sp, uint64_t now)
+// Whether the entry that was just recorded at `sp` follows a tail call.
+static bool is_tail_called(struct tw_slot *slot, uint64_t sp)
+{
+	// The slow path may have put its own events in between.
+	for (uint64_t back = 2; back < 64 && back * EVENT <= slot->head; back++) {
+		const struct tw_probe_event *event =
+			tw_slot_event(slot, tw_runtime.ring_mask, slot->head - back * EVENT);
+		if (tw_event_from_program(event))
+			return tw_event_kind(event) == TW_EVENT_TAIL_CALL &&
+			       event->sp == (uint32_t)sp;
+	}
+	return false;
+}
+
+// Whether an entry at `sp` is part of an open call, and not to be timed by itself. Also removes the
+// calls that it shows to have been unwound.
+static bool continues_call(struct tw_slot *slot, uint32_t site, uint64_t sp, uint64_t now)
 {
 	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
 		struct tw_open_call *call = &slot->open[i];
 		if (sp + STACK_REACH < call->lowest_sp || sp > call->sp + STACK_REACH)
 			continue;
-		if (sp < call->sp && is_alive(call, now)) {
-			call->lowest_sp = TW_MIN(call->lowest_sp, sp);
+		bool differs = (site ^ call->site) >> TW_EVENT_FUNCTION_SHIFT;
+		bool is_other = differs && tw_runtime.arena->several_triggers;
+		// The calls in a zone have the same stack pointer as its marker.
+		if (is_other && sp == call->sp && is_zone(call->site))
+			continue;
+		if (differs && sp == call->sp && is_tail_called(slot, sp))
 			return true;
+		if (sp >= call->sp || !is_alive(call, now)) {
+			remove_call(slot, i, count--);
+			continue;
 		}
-		remove_call(slot, i, count--);
+		call->lowest_sp = TW_MIN(call->lowest_sp, sp);
+		if (!is_other)
+			return true;
 	}
 	return false;
 }
 
-void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp, uint64_t arg0,
-		    uint64_t arg1)
+void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp,
+		    const struct tw_saved_registers *registers)
 {
 	uint64_t now = event_time(slot);
-	if (is_recursive(slot, (uint64_t)sp, now))
+	if (continues_call(slot, site, (uint64_t)sp, now))
 		return;
 	uint32_t count = open_count(slot);
 	uint32_t index = count < TW_OPEN_CALLS ? count++ : slot->head / EVENT % (TW_OPEN_CALLS - 1);
-	bool is_zone = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN;
 	slot->open[index] = (struct tw_open_call){
 		.sp = (uint64_t)sp,
 		.lowest_sp = (uint64_t)sp,
-		.return_address = is_zone ? 0 : *sp,
+		.return_address = is_zone(site) ? 0 : *sp,
 		.start = now,
 		.checked = now,
 		.head = slot->head - EVENT,
 		.paused = slot->paused,
-		.args = { arg0, arg1 },
+		.args = { registers->rdi, registers->rsi, registers->rdx, registers->rcx,
+			  registers->r8, registers->r9 },
 		.site = site,
 	};
 	slot->open_count = count;
@@ -130,15 +159,17 @@ static bool has_probe(uint64_t return_address)
 	return false;
 }
 
-void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
+void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp,
+		   const struct tw_saved_registers *registers)
 {
 	// A compiler may pop arguments between a zone's two markers.
-	uint64_t slack = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_END ? STACK_REACH : 0;
+	bool ends_zone = (site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_END;
+	uint64_t slack = ends_zone ? STACK_REACH : 0;
 	bool in_caller = (site & TW_EVENT_KIND_MASK) == TW_EVENT_LIBRARY_RETURN;
 	sp -= in_caller ? sizeof(uint64_t) : 0;
 	for (uint32_t count = open_count(slot), i = count; i-- > 0;) {
 		struct tw_open_call *call = &slot->open[i];
-		if (sp - call->sp > slack)
+		if (sp - call->sp > slack || ends_zone != is_zone(call->site))
 			continue;
 		if (!in_caller && has_probe(call->return_address))
 			return;
@@ -152,6 +183,8 @@ void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp)
 			slot->slow = *call;
 			slot->slow_end = end;
 			slot->slow_ticks = ticks;
+			slot->slow_rax = registers->rax;
+			slot->slow_exit = site;
 		}
 		remove_call(slot, i, count);
 		if (is_slow)
