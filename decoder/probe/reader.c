@@ -5,6 +5,8 @@
 #include "decoder/probe/gap_search.h"
 #include "decoder/probe/overhead.h"
 
+#define LONGEST_JUMP (5000 * TW_TIME_SCALE) // between the two probes of a tail call
+
 struct probe_reader {
 	struct tw_reader reader;
 	const struct tw_recording *recording;
@@ -150,18 +152,58 @@ static void feed_runtime_event(struct probe_feeder *feeder, const struct tw_prob
 	}
 }
 
+// Whether the next event of the program is the entry that a tail call jumps to. An indirect jump
+// may lead to code with no probes instead, and then the next entry is a later call.
+static bool reaches_target(const struct probe_feeder *feeder, const struct tw_probe_event *jump)
+{
+	const struct tw_tsc_scale *scale = &feeder->reader->tracks.scale;
+	struct tw_events ahead = feeder->events;
+	uint64_t since = jump->tsc;
+	for (struct tw_probe_event next; tw_events_next(&ahead, &next);) {
+		enum tw_event_kind kind = tw_event_kind(&next);
+		if (tw_event_from_program(&next))
+			return (kind == TW_EVENT_ENTRY || kind == TW_EVENT_LIBRARY_JUMP) &&
+			       next.sp == jump->sp &&
+			       tw_tsc_to_time(scale, next.tsc) - tw_tsc_to_time(scale, since) <
+				       LONGEST_JUMP;
+		if (kind != TW_EVENT_PAUSE && kind != TW_EVENT_ENTRY && kind != TW_EVENT_RETURN)
+			return false;
+		since = next.tsc;
+	}
+	return false;
+}
+
+// Moves the clock on to that entry, so that the caller ends just where its target begins.
+static void finish_jump(struct probe_feeder *feeder, struct tw_probe_event *entry)
+{
+	while (tw_events_next(&feeder->events, entry) && !tw_event_from_program(entry))
+		feed_runtime_event(feeder, entry);
+	move_to(feeder, tw_tsc_to_time(&feeder->reader->tracks.scale, entry->tsc), entry->site);
+}
+
+static void step(struct probe_feeder *feeder, const struct tw_probe_event *event)
+{
+	const void *image;
+	uint32_t function = function_of(feeder, event, &image);
+	tw_probe_frames_step(&feeder->frames, event, function, image);
+	feeder->totals.stamps++;
+}
+
 static void feed_event(struct probe_feeder *feeder, const struct tw_probe_event *event)
 {
 	if (!tw_event_from_program(event)) {
 		feed_runtime_event(feeder, event);
 		return;
 	}
-	const void *image;
-	uint32_t function = function_of(feeder, event, &image);
 	cut_dropped(feeder, event);
 	move_to(feeder, tw_tsc_to_time(&feeder->reader->tracks.scale, event->tsc), event->site);
-	tw_probe_frames_step(&feeder->frames, event, function, image);
-	feeder->totals.stamps++;
+	bool jumps = tw_event_kind(event) == TW_EVENT_TAIL_CALL && reaches_target(feeder, event);
+	struct tw_probe_event entry;
+	if (jumps)
+		finish_jump(feeder, &entry);
+	step(feeder, event);
+	if (jumps)
+		step(feeder, &entry);
 }
 
 static void next_track(struct tw_feeder *base, const struct tw_time_range *range)

@@ -116,7 +116,7 @@ def test_latency_and_explain_name_the_request(data):
 
 @pytest.mark.parametrize("way", ["step", "breakpoints"])
 def test_each_function_of_a_glob_is_a_trigger_even_inside_another(data, way):
-    done = record(data, *WAYS[way], "--trigger", "*Command", "--trigger", "spread", capture=["id"])
+    done = record(data, *WAYS[way], "--max-snapshots", "11", "--trigger", "*Command", "--trigger", "spread", capture=["id"])
     assert "id will be empty for 1 of 4 functions" in done.stderr
     assert [(row["function"], row["captured"]) for row in fired(data)] == [
         *((name, f"id={id}") for id in range(1, 6)
@@ -130,12 +130,33 @@ def test_a_slow_call_fires_for_the_innermost_trigger_only(data):
     first, second = tickwise("explain", "*Command", data).stdout.splitlines()[:2]
     assert "setCommand" in first and second == "Captured: id=4"
     [together], [alone] = (rows("latency", name, data) for name in ("*Command", "setCommand"))
-    assert (together["population"], together["calls"]) == ("run", 10)
-    assert (alone["population"], alone["calls"]) == ("snapshots", 2)
+    assert (together["population"], together["calls"]) == ("run", 210)
+    assert (alone["population"], alone["calls"]) == ("snapshots", 202)
+
+
+def test_a_tail_call_continues_the_call_that_made_it(data):
+    record(data, "--source", "probe", "--trigger", "forward", "--trigger", "setCommand",
+           "--slowest", "5", "--only", "forward")
+    assert rows("latency", "forward | setCommand", data)[0]["calls"] == 2 + 200
+    assert [row["function"] for row in fired(data)].count("setCommand") <= 2
+
+
+def test_a_caller_ends_where_its_tail_call_begins(data):
+    record(data, "--source", "probe")
+    spans = [span for span in rows("calls", data, "--all", "--function", "forward")
+             if span["function"] in ("forward", "setCommand")]
+    joined = sum(caller["end"] == target["start"]
+                 for caller, target in zip(spans[::2], spans[1::2]))
+    assert len(spans) == 400 and joined >= 195  # an interrupt may come between the two
+
+
+def test_a_return_value_is_not_taken_at_a_jump_into_a_library(data):
+    record(data, *WAYS["probe"], "--trigger", "announce", capture=["ret", "text:str"])
+    assert [row["captured"] for row in fired(data)] == ["ret=7|text:str=served"]  # as glibc's puts
 
 
 def test_instructions_judge_nested_triggers_too(data):
     record(data, *SLOW["step"], "--trigger", "processCommand", "--trigger", "?etCommand",
-           capture=["id"])
+           "--max-snapshots", "2", capture=["id"])
     assert [(row["function"], row["captured"]) for row in fired(data)] == [
         ("setCommand", "id=2"), ("setCommand", "id=4")]
