@@ -70,7 +70,7 @@ static void classify(struct tw_image *image, Dwarf_Die type, uint64_t offset, st
 		merge(abi, 0, 0, UNKNOWN);
 	} else if (tw_type_is_record(type)) {
 		merge(abi, 0, 0, is_nontrivial(type) ? BY_REFERENCE : NO_CLASS);
-		struct tw_member member;
+		struct tw_data_member member;
 		for (Dwarf_Die field = { 0 }; tw_type_next_field(type, &field);)
 			if (dwarf_hasattr(&field, DW_AT_bit_size) &&
 			    tw_field_describe(field, &member))

@@ -137,7 +137,7 @@ static bool byte_offset(Dwarf_Die field, Dwarf_Word *out)
 	return true;
 }
 
-bool tw_field_describe(Dwarf_Die field, struct tw_member *out)
+bool tw_field_describe(Dwarf_Die field, struct tw_data_member *out)
 {
 	Dwarf_Word offset;
 	if (!byte_offset(field, &offset))
@@ -161,7 +161,7 @@ struct member_search {
 };
 
 // A record's own members come first, as they hide those of its bases.
-static bool find_member(struct member_search *search, Dwarf_Die record, struct tw_member *out)
+static bool find_member(struct member_search *search, Dwarf_Die record, struct tw_data_member *out)
 {
 	if (!search->records_left || !tw_type_is_record(record))
 		return false;
@@ -176,7 +176,7 @@ static bool find_member(struct member_search *search, Dwarf_Die record, struct t
 					 name);
 	}
 	for (Dwarf_Die field = { 0 }; tw_type_next_field(record, &field);) {
-		struct tw_member inner;
+		struct tw_data_member inner;
 		if (!dwarf_diename(&field) && tw_field_describe(field, &inner) &&
 		    find_member(search, inner.type, out)) {
 			out->bit_offset += inner.bit_offset;
@@ -187,7 +187,7 @@ static bool find_member(struct member_search *search, Dwarf_Die record, struct t
 }
 
 bool tw_type_find_member(struct tw_image *image, Dwarf_Die record, const char *name,
-			 struct tw_member *out, struct tw_buffer *others)
+			 struct tw_data_member *out, struct tw_buffer *others)
 {
 	struct member_search search = { image, name, others, 16 * TW_MAX_TYPE_DEPTH };
 	return find_member(&search, record, out);

@@ -27,14 +27,14 @@ Dwarf_Die tw_type_complete(struct tw_image *image, Dwarf_Die type);
 // `field`.
 bool tw_type_next_field(Dwarf_Die record, Dwarf_Die *field);
 
-struct tw_member {
+struct tw_data_member {
 	Dwarf_Die type;
 	uint64_t bit_offset; // from the start of the record
 	uint64_t bits;       // of a bit field; else 0
 };
 
 // False for a virtual base class, whose place is not fixed.
-bool tw_field_describe(Dwarf_Die field, struct tw_member *out);
+bool tw_field_describe(Dwarf_Die field, struct tw_data_member *out);
 // Also looks in base classes and anonymous members. Adds the names that it passes to `others`.
 bool tw_type_find_member(struct tw_image *image, Dwarf_Die record, const char *name,
-			 struct tw_member *out, struct tw_buffer *others);
+			 struct tw_data_member *out, struct tw_buffer *others);

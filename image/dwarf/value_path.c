@@ -204,7 +204,7 @@ static bool take_member(struct path_walk *walk, const char *name, struct tw_erro
 	if (dwarf_hasattr(&walk->type, DW_AT_declaration))
 		return refuse(walk, "has a type for which the debug info has no single definition",
 			      "trigger on a function of the file that defines it", err);
-	struct tw_member member;
+	struct tw_data_member member;
 	tw_cleanup(tw_buffer_free) struct tw_buffer others = { 0 };
 	if (!tw_type_find_member(walk->image, walk->type, name, &member, &others)) {
 		tw_error_set(err, TW_NOT_FOUND, "", "%s has no member %s", walk->shown, name);
@@ -252,7 +252,7 @@ static enum tw_value_format format_of(Dwarf_Die type)
 static bool end_in_value(struct path_walk *walk, bool as_string, struct tw_error *err)
 {
 	if (tw_type_is_record(walk->type)) {
-		struct tw_member none;
+		struct tw_data_member none;
 		tw_cleanup(tw_buffer_free) struct tw_buffer members = { 0 };
 		tw_type_find_member(walk->image, walk->type, "", &none, &members);
 		tw_error_set(err, TW_NOT_FOUND, "", "%s is a struct, so name a member",

@@ -266,7 +266,8 @@ char *tw_func_next(char **rest)
 
 bool tw_func_is_glob(const char *func)
 {
-	if (!strpbrk(func, *func == '[' ? "*?" : "*?[")) // "[kernel]" is a name
+	const char *bracket = *func == '[' ? strchr(func, ']') : NULL;
+	if (!strpbrk(func, "*?[") || (bracket && !bracket[1])) // "[kernel]" is a name
 		return false;
 	bool has_wildcard = false;
 	for (struct substring rest = whole(func); rest.start < rest.end;) {

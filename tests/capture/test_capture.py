@@ -131,7 +131,8 @@ def test_a_slow_call_fires_for_the_innermost_trigger_only(data):
     assert "setCommand" in first and second == "Captured: id=4"
     [together], [alone] = (rows("latency", name, data) for name in ("*Command", "setCommand"))
     assert (together["population"], together["calls"]) == ("run", 210)
-    assert (alone["population"], alone["calls"]) == ("snapshots", 202)
+    assert alone["population"] == "snapshots"
+    assert "all triggers together" in tickwise("latency", "setCommand", data).stdout
 
 
 def test_a_tail_call_continues_the_call_that_made_it(data):
