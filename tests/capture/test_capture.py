@@ -116,7 +116,8 @@ def test_latency_and_explain_name_the_request(data):
 
 @pytest.mark.parametrize("way", ["step", "breakpoints"])
 def test_each_function_of_a_glob_is_a_trigger_even_inside_another(data, way):
-    done = record(data, *WAYS[way], "--max-snapshots", "11", "--trigger", "*Command", "--trigger", "spread", capture=["id"])
+    done = record(data, *WAYS[way], "--max-snapshots", "11", "--trigger", "*Command",
+                  "--trigger", "spread", capture=["id"])
     assert "id will be empty for 1 of 4 functions" in done.stderr
     assert [(row["function"], row["captured"]) for row in fired(data)] == [
         *((name, f"id={id}") for id in range(1, 6)

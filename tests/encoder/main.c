@@ -137,9 +137,10 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	case ANY_IP_FORM: sim->any_ip_form = true; break;
 	// clang-format on
 	case CORE:
-		if (strcmp(text, "p") != 0 && strcmp(text, "e") != 0)
+		if (!text || (strcmp(text, "p") != 0 && strcmp(text, "e") != 0))
 			argp_error(state, "--core is p or e");
-		arguments->core = *text == 'p' ? TW_SIM_P_CORE : TW_SIM_E_CORE;
+		else
+			arguments->core = *text == 'p' ? TW_SIM_P_CORE : TW_SIM_E_CORE;
 		break;
 	case TRUTH:
 		if (!(replay->truth = fopen(text, "we")))

@@ -151,7 +151,7 @@ class Machine:
         line = self.qemu.stdout.readline() if ready else b""
         if not line:
             self.stop()
-            raise AssertionError(f"the guest does not answer; its console:\n{self.new_kernel_log()}")
+            raise AssertionError(f"the guest is silent; its console:\n{self.new_kernel_log()}")
         return line.decode().strip()
 
     def run(self, script, *, status=0, uid=USER, paranoid=2, ptrace_scope=0, broadwell=False,
