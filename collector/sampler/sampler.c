@@ -9,6 +9,9 @@
 #include <sys/resource.h>
 
 #define LARGEST_RING ((size_t)1 << 20)
+// A new thread waits while its ring is cleared, so a program that starts many gets smaller ones.
+#define MANY_THREADS 16
+#define RING_FOR_MANY ((size_t)256 << 10)
 #define SMALLEST_RING (2 * TW_PAGE_BYTES)
 #define MOST_LOCKED ((uint64_t)64 << 20)
 #define SHORTEST_LIST 4096
@@ -24,8 +27,8 @@ struct sampler {
 	struct tw_maps_cache maps;
 	// What is left of our share of these. The trace itself has the first claim on both.
 	uint64_t spare_bytes, spare_fds;
-	uint64_t unsampled, overran; // threads
-	int refusal;                 // the errno for the last of the unsampled
+	uint64_t begun, unsampled, overran; // threads
+	int refusal;                        // the errno for the last of the unsampled
 };
 
 static struct sampler *sampler_of(struct tw_recorder *self)
@@ -37,7 +40,7 @@ static struct sampler *sampler_of(struct tw_recorder *self)
 static size_t next_ring_bytes(const struct sampler *sampler)
 {
 	uint64_t threads = TW_MAX(sampler->session->tracee.tasks.len, 2);
-	size_t bytes = LARGEST_RING;
+	size_t bytes = sampler->begun > MANY_THREADS ? RING_FOR_MANY : LARGEST_RING;
 	while (bytes > SMALLEST_RING && bytes * 2 * threads > sampler->spare_bytes)
 		bytes /= 2;
 	return bytes;
@@ -67,6 +70,7 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	if (!log)
 		return tw_fail_memory(err);
 	log->task = task;
+	sampler->begun++;
 	if (!open_log(sampler, log) && errno != ESRCH) {
 		sampler->unsampled++;
 		sampler->refusal = errno;
@@ -167,6 +171,11 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	tw_vec_each(task, &session->tracee.tasks)
 		overran += (*task)->log && (*task)->log->overran;
 	bool chosen = sampler->options.events.len;
+	if (chosen) {
+		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES, TW_CAUSE_OVERRUN, overran);
+		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES,
+			       tw_cause_of_errno(sampler->refusal), sampler->unsampled);
+	}
 	if (overran && chosen)
 		tw_note(session->notes,
 			"samples came too fast in %s thread%s, so some counts are lower bounds; give --event a longer period",

@@ -22,6 +22,7 @@ bool tw_omission_applies(const struct tw_recording *recording, const struct tw_f
 	case TW_OMITTED_HISTORY:
 		return !filter->snapshot || filter->snapshot == omission->snapshot + 1;
 	case TW_OMITTED_SWITCHES: // no call is missing
+	case TW_OMITTED_SAMPLES:
 		return false;
 	default:
 		return true;

@@ -12,7 +12,7 @@
 
 #define WRITE_BYTES (64 << 10)
 #define GRID_CELLS 32768
-#define PREFIX_MAX 32
+#define PREFIX_MAX 96 // the name of an --event can be a key
 // Copying this many bytes is faster than copying the exact length of a short string.
 #define COPY_BLOCK 32
 #define RECENT_NAMES 1024
@@ -140,7 +140,9 @@ static inline char *begin_cell(struct tw_table *table, size_t len)
 	if (state->dropped || !has_room(out, PREFIX_MAX + len + COPY_BLOCK))
 		return NULL;
 	char *at = (char *)out->data + out->len;
-	memcpy(at, state->prefix, PREFIX_MAX);
+	memcpy(at, state->prefix, COPY_BLOCK);
+	if (__builtin_expect(state->len > COPY_BLOCK, false))
+		memcpy(at, state->prefix, PREFIX_MAX);
 	return at + state->len;
 }
 

@@ -58,6 +58,8 @@ static const char *const counted[TW_OMITTED_KINDS][2] = {
 	[TW_OMITTED_TRACE] = { "stretch of trace was lost", "stretches of trace were lost" },
 	[TW_OMITTED_SWITCHES] = { "thread lacks context switches",
 				  "threads lack context switches" },
+	[TW_OMITTED_SAMPLES] = { "thread lacks samples of --event",
+				 "threads lack samples of --event" },
 };
 
 struct tw_omission_text tw_show_omission(const struct tw_omission *omission)

@@ -3,6 +3,8 @@
 
 #include "base/sort.h"
 
+#include <ctype.h>
+
 // Reads a struct that a later release may have made longer.
 static bool read_sized(struct tw_cursor *in, size_t stored_bytes, void *out, size_t bytes)
 {
@@ -95,11 +97,21 @@ static bool find_unsampled(struct tw_thread *thread)
 	return true;
 }
 
+// A name becomes a field of CSV and JSON, where it must need no quoting.
+static void clean_name(char *name)
+{
+	for (char *at = name; *at; at++)
+		if (!isalnum((unsigned char)*at) && (at == name || !strchr("_-:.=", *at)))
+			*at = '_';
+}
+
 bool tw_finalize_kernel_events(struct tw_parser *parser, struct tw_error *err)
 {
 	struct tw_recording *recording = parser->recording;
 	if (!recording->setup.sampling.count)
 		return true;
+	for (uint32_t event = 0; event < recording->setup.sampling.count; event++)
+		clean_name(recording->setup.sampling.events[event].name);
 	tw_vec_each(blob, &recording->blobs) {
 		const uint64_t *index = tw_map_find(&parser->thread_of_tid, (uint32_t)blob->tid);
 		struct tw_thread *thread = index ? &recording->threads.items[*index] : NULL;

@@ -32,7 +32,8 @@ def test_on_cpu_passes_over_the_call_that_slept(trace):
     assert (faulted["kind"], faulted["function"], faulted["page_faults"]) == (
         "page-faults", "digit", 1)
     assert faulted["time"] == pytest.approx(FAULT_NS, rel=0.15)
-    assert rows("latency", "parse", trace, "--on-cpu")[0]["max"] == pytest.approx(FAULT_NS, rel=0.15)
+    [latency] = rows("latency", "parse", trace, "--on-cpu")
+    assert latency["max"] == pytest.approx(FAULT_NS, rel=0.15)
 
 
 def test_each_group_counts_time_off_the_cpu_once(trace):
