@@ -103,5 +103,5 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 	session->setup.trigger = tw_trigger_name(options);
 	return check_supported(session, err) &&
 	       (!tw_times_every_call(options) || set_up_latency(snapshots, err)) &&
-	       tw_sampler_open(session, &(struct tw_sampling_options){ 0 }, err);
+	       tw_sampler_open(session, &options->sampling, err);
 }

@@ -31,6 +31,10 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 		return tw_fail(
 			err, TW_USAGE, "add --trigger FUNC, the function whose calls to time",
 			"%s needs a trigger", options->slowest ? "--slowest" : "--slower-than");
+	if (options->sampling.on_cpu && !tw_times_every_call(options))
+		return tw_fail(
+			err, TW_USAGE, "add one of them, or give --on-cpu when reading",
+			"--on-cpu changes only how --slower-than and --slowest judge a call");
 	if (options->region && (options->trigger || options->trigger_entry))
 		return conflict("--region", options->trigger ? "--trigger" : "--trigger-entry",
 				err);

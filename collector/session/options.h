@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "base/vec.h"
+#include "collector/session/sampling.h"
 #include "image/symbols/match.h"
 #include "recording/format/timing.h"
 
@@ -28,6 +29,7 @@ struct tw_record_options {
 	bool full;
 	enum tw_timing timing;
 	tw_globs only, except;
+	struct tw_sampling_options sampling;
 	enum tw_stepping stepping;
 	double max_overhead; // as a fraction of the program's own CPU time
 };
