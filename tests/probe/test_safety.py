@@ -121,6 +121,19 @@ def test_children_beyond_the_limit_on_descriptors_are_restored(tmp_path):
     assert done.stdout == "ready\nok\n"
 
 
+def test_a_thread_with_children_is_detached_first(tmp_path):
+    """Else a SIGCHLD that came during its last stop would cut another thread's call short."""
+    with started(fixture("watchful.c"), "parent") as program:
+        tickwise(*attach(program.pid, tmp_path / "probe.data", "--duration", "300ms")[1:])
+
+
+def test_exec_by_a_detached_thread_does_not_hold_up_the_rest(tmp_path):
+    for _ in range(4):
+        with started(fixture("watchful.c"), "exec") as program:
+            command = attach(program.pid, tmp_path / "probe.data", "--duration", "100ms")
+            assert "stays until" not in run(*command, timeout=15).stderr
+
+
 def blocked():
     """A prefix for commands, under which one of the system calls that we inject never ends."""
     prefix = [fixture("watchful.c"), "blocked"]

@@ -71,3 +71,17 @@ bool tw_departure_must_wait(const struct tw_tracer *tracer, const struct tw_lwp 
 	}
 	return ledger->waiting_tid == tracee->tid || tracee->tid == tracee->pid;
 }
+
+// One that only has a system call to finish may take for ever.
+bool tw_departure_awaits_parents(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
+{
+	if (tracee->is_parent || tw_guardian_clock() >= tracer->parents_deadline)
+		return false;
+	tw_map_each(slot, &tracer->by_tid) {
+		const struct tw_lwp *other = tw_lwp_of(slot);
+		if (other->is_parent && other->pid == tracee->pid &&
+		    (!other->disarmed || other->waits_to_give_back))
+			return true;
+	}
+	return false;
+}

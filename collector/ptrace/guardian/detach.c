@@ -1,12 +1,15 @@
 #include "collector/ptrace/guardian/detach.h"
 
 #include "base/cleanup.h"
+#include "collector/ptrace/guardian/departure.h"
 #include "collector/ptrace/guardian/give_back.h"
 #include "collector/ptrace/guardian/patching.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
+#include "collector/ptrace/procfs.h"
 
 #define STOP_WAIT_NS (2 * TW_MS)
+#define PARENTS_WAIT_NS (1000 * TW_MS)
 
 static struct tw_memory *find_staying(const struct tw_tracer *tracer)
 {
@@ -37,8 +40,45 @@ static void send_off(struct tw_tracer *tracer, int32_t tid)
 		tracee = tw_tracer_find(tracer, tid);
 }
 
+static void find_parents(struct tw_tracer *tracer)
+{
+	tw_map_each(slot, &tracer->by_tid) {
+		struct tw_lwp *tracee = tw_lwp_of(slot);
+		char first[2];
+		tracee->is_parent |=
+			tw_procfs_read(tracee->tid, "children", first, sizeof(first)) > 0;
+		if (tracee->is_parent)
+			tracer->parents_deadline = tw_guardian_clock() + PARENTS_WAIT_NS;
+	}
+}
+
+void tw_detach_continue(struct tw_tracer *tracer)
+{
+	while (tw_tracer_drop_lost(tracer))
+		continue;
+	tw_give_back(tracer);
+	tw_cleanup(tw_vec_free) TW_VEC(int32_t) ready = { 0 };
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_lwp_of(slot)->waits_for_parents &&
+		    !tw_departure_awaits_parents(tracer, tw_lwp_of(slot)))
+			(void)tw_vec_push(&ready, tw_lwp_of(slot)->tid); // or at the next call
+	tw_vec_each(tid, &ready) {
+		struct tw_lwp *tracee = tw_tracer_find(tracer, *tid);
+		if (!tracee || !tracee->waits_for_parents)
+			continue;
+		tw_lwp_interrupt(tracee);
+		uint64_t limit = tw_guardian_clock() + STOP_WAIT_NS;
+		while (tracee && tracee->waits_for_parents && tw_tracer_wait(tracer, limit))
+			tracee = tw_tracer_find(tracer, *tid);
+		if (tracee)
+			tracee->waits_for_parents = false;
+	}
+}
+
 void tw_detach_all(struct tw_tracer *tracer)
 {
+	if (!tracer->detaching)
+		find_parents(tracer);
 	tracer->detaching = true;
 	tracer->steps.outbox = NULL;
 	for (struct tw_memory *memory; (memory = find_staying(tracer));) {
@@ -57,5 +97,5 @@ void tw_detach_all(struct tw_tracer *tracer)
 		send_off(tracer, *tid);
 	tw_vec_each(tid, &running)
 		send_off(tracer, *tid);
-	tw_give_back(tracer);
+	tw_detach_continue(tracer);
 }

@@ -122,7 +122,8 @@ void tw_give_back(struct tw_tracer *tracer)
 		struct tw_lwp *tracee = tw_tracer_find(tracer, *tid);
 		if (tracee && tracee->waits_to_give_back &&
 		    !tw_ledger_is_due(&tracee->memory->ledger)) {
-			tracee->waits_to_give_back = false;
+			// Others wait for a parent up to its next stop.
+			tracee->waits_to_give_back = tracee->is_parent;
 			tw_lwp_interrupt(tracee);
 		}
 	}

@@ -64,7 +64,7 @@ static bool iterate(int socket)
 	if (tracer.detaching && tw_detach_is_due(&tracer))
 		tw_detach_all(&tracer);
 	if (tracer.detaching)
-		tw_give_back(&tracer);
+		tw_detach_continue(&tracer);
 	return watched[0].revents & ~POLLOUT;
 }
 
@@ -80,8 +80,11 @@ static void finish_giving_back(void)
 static bool any_awaits_cpu(void)
 {
 	tw_map_each(slot, &tracer.by_tid) {
-		char state = tw_procfs_state(tw_lwp_of(slot)->tid, NULL);
-		if (!tw_lwp_of(slot)->disarmed && (state == 'R' || state == 't'))
+		const struct tw_lwp *tracee = tw_lwp_of(slot);
+		char state = tw_procfs_state(tracee->tid, NULL);
+		bool stays = tracee->disarmed &&
+			     (tracee->waits_to_give_back || tw_lwp_is_parked(tracee));
+		if (tracee->waits_for_parents || (!stays && (state == 'R' || state == 't')))
 			return true;
 	}
 	return false;

@@ -74,15 +74,16 @@ static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tracee->has_event = tracee->held = false;
 	tracee->disarmed = true;
 	tracee->waits_to_give_back = tw_departure_must_wait(tracer, tracee);
-	if ((tracee->waits_to_give_back || !tw_restart_hand_back(tracee)) &&
-	    tw_restart_resume(tracer, tracee))
+	tracee->waits_for_parents = tw_departure_awaits_parents(tracer, tracee);
+	bool waits = tracee->waits_to_give_back || tracee->waits_for_parents;
+	if ((waits || !tw_restart_hand_back(tracee)) && tw_restart_resume(tracer, tracee))
 		return;
-	if (tracee->waits_to_give_back && tracee->group_stopped) {
+	if (waits && tracee->group_stopped) {
 		stay_group_stopped(tracer, tracee);
 		return;
 	}
 	// A signal that is not to be delivered can be dropped only at its stop.
-	if (tracee->drops_sigpipe || tracee->waits_to_give_back)
+	if (tracee->drops_sigpipe || waits)
 		tw_tracer_restart(tracer, tracee, PTRACE_CONT, 0);
 	else if (tw_ptrace(PTRACE_DETACH, tracee->tid, 0, 0) == 0)
 		tw_tracer_remove(tracer, tracee);

@@ -23,6 +23,7 @@ static int enter(struct tw_tracer *tracer, int32_t pid, int32_t tid, struct tw_m
 	tracee->memory->users++;
 	tracee->pid = pid;
 	tracee->leaving = tracee->disarmed = tracee->waits_to_give_back = false;
+	tracee->waits_for_parents = false;
 	tracee->exec_serial = 0;
 	return 0;
 }

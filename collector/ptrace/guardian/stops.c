@@ -18,6 +18,7 @@
 // waitpid(-1) looks at every tracee. With more than this many, it is called only this often.
 #define MANY_TRACEES 64
 #define SCAN_PERIOD_NS (TW_MS / 2)
+#define LOST_PERIOD_NS (20 * TW_MS)
 // A thread that starts others faster than tickwise sets them up waits behind this many events.
 #define LONGEST_BACKLOG 8
 
@@ -86,7 +87,7 @@ static void inherit_handlers(struct tw_lwp *child, const struct tw_handler *hand
 }
 
 // The child's first stop may come before this or after it.
-static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int event)
+static void on_clone(struct tw_tracer *tracer, struct tw_lwp *parent, int event)
 {
 	int32_t tid = (int32_t)event_message(parent->tid);
 	struct tw_lwp *child = tw_tracer_find(tracer, tid);
@@ -108,6 +109,7 @@ static void on_clone(struct tw_tracer *tracer, const struct tw_lwp *parent, int 
 		child->memory = tw_memory_open(tid, parent->memory);
 		inherit_handlers(child, parent->handlers, parent->handler_count);
 	}
+	parent->is_parent |= !(flags & CLONE_THREAD);
 	child->parent_tid = flags & CLONE_THREAD ? 0 : parent->tid;
 	child->given_gs = parent->given_gs;
 	child->inherited_gs = parent->given_gs != 0;
@@ -380,11 +382,28 @@ int32_t tw_tracer_next_stop(struct tw_tracer *tracer, uint64_t deadline, int *st
 	return 0;
 }
 
+// When a detached thread execs, the kernel releases the traced leader without a report. Its exit
+// stop is no sure sign either: a restart that was meant for an earlier stop can end that unseen.
+bool tw_tracer_drop_lost(struct tw_tracer *tracer)
+{
+	static uint64_t next_search;
+	uint64_t now = tw_guardian_clock();
+	if (!tracer->detaching || now < next_search)
+		return false;
+	tw_map_each(slot, &tracer->by_tid)
+		if (!is_traced(tw_lwp_of(slot)->tid)) {
+			tw_tracer_remove(tracer, tw_lwp_of(slot));
+			return true;
+		}
+	next_search = now + LOST_PERIOD_NS;
+	return false;
+}
+
 bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline)
 {
 	int status;
 	int32_t tid = tw_tracer_next_stop(tracer, deadline, &status);
 	if (tid)
 		tw_tracer_handle(tracer, tid, status);
-	return tid;
+	return tid || tw_tracer_drop_lost(tracer);
 }

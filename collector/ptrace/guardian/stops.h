@@ -15,3 +15,5 @@ void tw_tracer_poll(struct tw_tracer *tracer);
 bool tw_tracer_wait(struct tw_tracer *tracer, uint64_t deadline);
 // Takes on a new tracee whose parent has died before it could report the clone.
 void tw_tracer_adopt(struct tw_tracer *tracer, struct tw_lwp *child);
+// During a detach: removes a tracee that has vanished with no report. False if it finds none.
+bool tw_tracer_drop_lost(struct tw_tracer *tracer);

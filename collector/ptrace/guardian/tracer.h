@@ -124,6 +124,8 @@ struct tw_lwp {
 	bool leaving;            // it is to be detached
 	bool disarmed;           // and only its system call stands in the way
 	bool waits_to_give_back; // or only that (give_back.h)
+	bool waits_for_parents;  // or that (departure.h)
+	bool is_parent;          // it has forked, so SIGCHLD is aimed at it
 
 	struct tw_ptrace_event event; // to be reported at the next stop between instructions
 	bool has_event;
@@ -171,6 +173,7 @@ struct tw_tracer {
 	} client;
 	// No thread waits at its events while tickwise is attaching, or since it has stalled.
 	bool attaching, detaching;
+	uint64_t parents_deadline; // until when threads wait for those to be detached first
 	uint64_t stalled_at, unreported, released_tsc;
 
 	struct tw_step_queue steps;
