@@ -5,10 +5,17 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+static void drop_enclosed(struct tw_outbox *outbox)
+{
+	if (outbox->encloses)
+		close(outbox->enclosed);
+	outbox->encloses = false;
+}
+
 void tw_outbox_enclose(struct tw_outbox *outbox, int fd)
 {
-	if (outbox->enclosed)
-		close(outbox->enclosed);
+	drop_enclosed(outbox);
+	outbox->encloses = true;
 	outbox->enclosed = fd;
 }
 
@@ -24,7 +31,7 @@ static bool try_send(struct tw_outbox *outbox, const void *message, size_t len)
 	struct msghdr header = { .msg_iov = &(struct iovec){ (void *)message, len },
 				 .msg_iovlen = 1,
 				 .msg_control = control,
-				 .msg_controllen = outbox->enclosed ? sizeof(control) : 0 };
+				 .msg_controllen = outbox->encloses ? sizeof(control) : 0 };
 	ssize_t sent = sendmsg(outbox->socket, &header, MSG_NOSIGNAL | MSG_DONTWAIT);
 	if (sent < 0 && errno != EAGAIN) { // perhaps too many descriptors are in flight
 		header.msg_controllen = 0;
@@ -32,7 +39,7 @@ static bool try_send(struct tw_outbox *outbox, const void *message, size_t len)
 	}
 	if (sent < 0 && errno == EAGAIN)
 		return false;
-	tw_outbox_enclose(outbox, 0);
+	drop_enclosed(outbox);
 	return true;
 }
 
@@ -63,6 +70,6 @@ void tw_outbox_flush(struct tw_outbox *outbox)
 void tw_outbox_clear(struct tw_outbox *outbox)
 {
 	tw_buffer_free(&outbox->queue);
-	tw_outbox_enclose(outbox, 0);
+	drop_enclosed(outbox);
 	*outbox = (struct tw_outbox){ .socket = outbox->socket };
 }

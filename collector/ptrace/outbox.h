@@ -7,7 +7,8 @@ struct tw_outbox {
 	int socket;
 	struct tw_buffer queue; // messages that did not fit in the socket, each after its length
 	size_t sent;            // bytes of the queue
-	int enclosed;           // a descriptor that is yet to be sent, or 0
+	bool encloses;
+	int enclosed; // a descriptor that is yet to be sent
 };
 
 // A message is lost only if tickwise is dead, or if `queue.failed` is set.
