@@ -37,9 +37,10 @@ struct thread_calls {
 // Null if memory runs out.
 static struct thread_calls *calls_of(struct tw_task *task)
 {
-	if (!task->call)
-		task->call = calloc(1, sizeof(struct thread_calls));
-	return (struct thread_calls *)task->call;
+	struct thread_calls *calls =
+		task->call ? (struct thread_calls *)task->call : calloc(1, sizeof(*calls));
+	task->call = calls ? &calls->innermost : NULL;
+	return calls;
 }
 
 static bool has_open_call(const struct tw_task *task)

@@ -14,7 +14,7 @@ static void count_failure(struct tw_captured_expression *expression, const char 
 			  const struct tw_error *why)
 {
 	// A function that has the parameter tells more than one that has not.
-	bool is_better = strstr(why->cause, "member") && !strstr(expression->why.cause, "member");
+	bool is_better = why->code != TW_UNAVAILABLE && expression->why.code == TW_UNAVAILABLE;
 	if (!expression->failed++ || is_better)
 		tw_error_set(&expression->why, why->code, why->remedy, "in %.200s, %s", function,
 			     why->cause);

@@ -60,13 +60,17 @@ static void merge(struct abi_type *abi, uint64_t offset, uint64_t size, enum abi
 			abi->eightbytes[i] = TW_MAX(abi->eightbytes[i], class);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): `visited` bounds it
 static void classify(struct tw_image *image, Dwarf_Die type, uint64_t offset, struct abi_type *abi)
 {
 	type = tw_type_complete(image, type);
 	uint64_t size = tw_type_size(type);
 	abi->alignment = TW_MAX(abi->alignment, tw_die_number(type, DW_AT_alignment, 0));
+	bool is_aggregate = tw_type_is_record(type) || tw_type_tag(type) == DW_TAG_array_type;
+	// The scalars that are left out are long double, __int128 and pointers to methods.
 	if (!type.addr || ++abi->visited > 64 * TW_MAX_TYPE_DEPTH ||
-	    dwarf_hasattr(&type, DW_AT_declaration) || dwarf_hasattr(&type, DW_AT_GNU_vector)) {
+	    dwarf_hasattr(&type, DW_AT_declaration) || dwarf_hasattr(&type, DW_AT_GNU_vector) ||
+	    (!is_aggregate && (!size || size > EIGHTBYTE))) {
 		merge(abi, 0, 0, UNKNOWN);
 	} else if (tw_type_is_record(type)) {
 		merge(abi, 0, 0, is_nontrivial(type) ? BY_REFERENCE : NO_CLASS);
@@ -81,8 +85,6 @@ static void classify(struct tw_image *image, Dwarf_Die type, uint64_t offset, st
 		uint64_t stride = TW_MAX(tw_type_size(tw_type_of(type)), 1);
 		for (uint64_t at = 0; at < TW_MIN(size, LARGEST_IN_REGISTERS); at += stride)
 			classify(image, tw_type_of(type), offset + at, abi);
-	} else if (!size || size > EIGHTBYTE) { // long double, __int128, a pointer to a method
-		merge(abi, 0, 0, UNKNOWN);
 	} else {
 		merge(abi, offset, size,
 		      offset % size            ? MEMORY
@@ -108,12 +110,20 @@ struct abi_state {
 	bool only_scalars; // Rust has an ABI of its own, which agrees with C's for these
 };
 
+// Rust passes a slice or a &str as two scalars, which is what C does with a struct of two.
+static bool is_rust_slice(Dwarf_Die type)
+{
+	const char *name = dwarf_diename(&type);
+	return name && *name == '&';
+}
+
 static void place_by_abi(struct tw_image *image, struct abi_state *state, struct tw_parameter *out)
 {
 	struct abi_type abi = abi_type_of(image, out->type);
 	enum abi_class *classes = abi.eightbytes;
 	state->unknown |= classes[0] == UNKNOWN || abi.alignment > EIGHTBYTE ||
-			  (state->only_scalars && tw_type_is_record(out->type));
+			  (state->only_scalars && tw_type_is_record(out->type) &&
+			   (!is_rust_slice(out->type) || state->integers + 2 > TW_CALL_ARGS));
 	unsigned integers = (classes[0] == INTEGER) + (classes[1] == INTEGER);
 	unsigned vectors = (classes[0] == SSE) + (classes[1] == SSE);
 	if (state->unknown) {
@@ -184,25 +194,35 @@ static enum tw_call_register argument_register(unsigned dwarf_number)
 	return TW_CALL_NO_REGISTER;
 }
 
-// Takes an argument register, two eightbytes in them, or memory that one points to.
-static bool place_by_location(const Dwarf_Op *ops, size_t len, struct tw_parameter *out)
+// Takes an argument register, eightbytes in two of them, or memory that one points to.
+static void place_by_location(const Dwarf_Op *ops, size_t len, struct tw_parameter *out)
 {
-	struct tw_parameter found = { .name = out->name, .type = out->type };
-	found.registers[0] = argument_register(ops[0].atom - DW_OP_reg0);
-	found.registers[1] = TW_CALL_NO_REGISTER;
-	if (len == 1 && found.registers[0] == TW_CALL_NO_REGISTER) {
-		found.registers[0] = argument_register(ops[0].atom - DW_OP_breg0);
-		found.in_memory = true;
-		found.offset = ops[0].number;
-	} else if (len > 1 && (ops[1].atom != DW_OP_piece || ops[1].number != EIGHTBYTE)) {
-		return false;
-	} else if (len == 4 && ops[3].atom == DW_OP_piece) {
-		found.registers[1] = argument_register(ops[2].atom - DW_OP_reg0);
+	struct tw_parameter found = { .name = out->name,
+				      .type = out->type,
+				      .registers = { TW_CALL_NO_REGISTER, TW_CALL_NO_REGISTER } };
+	// Pieces may leave out members that the function does not use, which the ABI still places.
+	if (len > 1 && !out->missing)
+		return;
+	if (len == 1) {
+		found.in_memory = ops->atom >= DW_OP_breg0;
+		found.offset = found.in_memory ? ops->number : 0;
+		found.registers[0] =
+			argument_register(ops->atom - (found.in_memory ? DW_OP_breg0 : DW_OP_reg0));
 	}
-	if (found.registers[0] == TW_CALL_NO_REGISTER)
-		return false;
-	*out = found;
-	return true;
+	// A piece that is optimised out has no operation before it.
+	for (size_t i = 0, start = 0, offset = 0; i < len && offset < LARGEST_IN_REGISTERS; i++) {
+		if (ops[i].atom != DW_OP_piece)
+			continue;
+		bool fills = ops[i].number == EIGHTBYTE ||
+			     offset + ops[i].number == tw_type_size(out->type);
+		if (i == start + 1 && offset % EIGHTBYTE == 0 && fills)
+			found.registers[offset / EIGHTBYTE] =
+				argument_register(ops[start].atom - DW_OP_reg0);
+		offset += ops[i].number;
+		start = i + 1;
+	}
+	if (found.registers[0] != TW_CALL_NO_REGISTER || found.registers[1] != TW_CALL_NO_REGISTER)
+		*out = found;
 }
 
 static struct tw_parameter place_parameter(struct tw_image *image, Dwarf_Die die, uint64_t entry,

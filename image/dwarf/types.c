@@ -161,6 +161,7 @@ struct member_search {
 };
 
 // A record's own members come first, as they hide those of its bases.
+// NOLINTNEXTLINE(misc-no-recursion): `records_left` bounds it
 static bool find_member(struct member_search *search, Dwarf_Die record, struct tw_data_member *out)
 {
 	if (!search->records_left || !tw_type_is_record(record))

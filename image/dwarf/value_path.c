@@ -113,7 +113,8 @@ static bool settle(struct path_walk *walk, struct tw_error *err)
 	}
 	walk->bit_offset = 0;
 	return path->base != TW_CALL_NO_REGISTER ||
-	       refuse(walk, "is in a register that is not saved", "capture another member", err);
+	       refuse(walk, "is optimised out, or in a register that is not saved",
+		      "capture another member", err);
 }
 
 static bool dereference(struct path_walk *walk, struct tw_error *err)
@@ -278,7 +279,9 @@ static bool walk_from(struct tw_image *image, const struct tw_parameter *start,
 {
 	struct path_walk walk = {
 		.image = image,
-		.path = { start->registers[0], start->in_memory, { start->offset } },
+		.path = { .base = start->registers[0],
+			  .loads = start->in_memory,
+			  .offsets = { start->offset } },
 		.registers = { start->registers[0], start->registers[1] },
 		.type = start->type,
 	};
@@ -327,7 +330,7 @@ static const struct tw_parameter *find_parameter(const struct tw_signature *sign
 		if (parameter->name)
 			tw_buffer_format(&others, "%s%s", others.len ? ", " : "", parameter->name);
 	}
-	tw_error_set(err, TW_NOT_FOUND, "", "there is no parameter %s", name);
+	tw_error_set(err, TW_UNAVAILABLE, "", "there is no parameter %s", name);
 	offer("parameters", name, &others, err);
 	return NULL;
 }
@@ -347,7 +350,7 @@ bool tw_image_value_path(struct tw_image *image, uint64_t entry, const char *exp
 		start = find_parameter(&signature, parsed.name, err);
 	else
 		tw_error_set(
-			err, TW_NOT_FOUND,
+			err, TW_UNAVAILABLE,
 			"build with -g or install the debug package; arg0 to arg5 and ret, with or without :str, need none",
 			"there is no debug info");
 	// A plain register is shown with its type if it holds just one value, and else as it is.

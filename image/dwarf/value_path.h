@@ -33,6 +33,7 @@ struct tw_value_path {
 // Fails with TW_USAGE if the text is no expression.
 bool tw_value_check_syntax(const char *expression, struct tw_error *err);
 // For the function that starts at `entry`. A plain register needs no debug info. The remedy of a
-// failure lists the parameters or members that there are.
+// failure lists the parameters or members that there are. Its code is TW_UNAVAILABLE if not even
+// the parameter was found.
 bool tw_image_value_path(struct tw_image *image, uint64_t entry, const char *expression,
 			 struct tw_value_path *out, struct tw_error *err);

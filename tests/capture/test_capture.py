@@ -77,6 +77,14 @@ def test_paths_go_through_cpp_classes(data):
     assert captured(fired(data)[0]) == wanted
 
 
+@pytest.mark.parametrize("level", [0, 2])
+def test_rust_parameters_are_found_after_a_slice(data, level):
+    wanted = {"order.id": "7", "name.length": "3", "count": "5", "ret": "15"}
+    record(data, "--source", "probe", "--trigger", "orders::handle", capture=wanted,
+           command=build("capture/orders.rs", f"-Copt-level={level}"))
+    assert captured(fired(data)[0]) == wanted
+
+
 def test_registers_need_no_debug_info(data):
     command = program("-O2", "-g0")
     record(data, "--source", "probe", "--trigger", "spread", capture=["arg3:str", "arg4"],

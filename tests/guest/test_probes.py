@@ -87,6 +87,6 @@ def test_probes_work_for_a_user_to_whom_perf_events_are_refused(guest):
 
 def test_the_latency_probe_captures_values_for_a_glob(guest):
     recording = Recording(guest.run(
-        "tickwise run --source pt --trigger 'requ*' --slowest 1 --capture arg0 -- phases 5"))
-    [slow] = [row for row in recording.rows("snapshots") if row["reason"] == "slow"]
-    assert (slow["function"], slow["captured"]) == ("request", "arg0=5")
+        "tickwise run --source pt --trigger 'requ*' --slowest 3 --capture arg0 -- phases 5"))
+    assert [(row["function"], row["captured"]) for row in recording.rows("snapshots")
+            if row["reason"] == "slow"] == [("request", f"arg0={calls}") for calls in (1, 5, 1)]
