@@ -5,7 +5,9 @@ Single-stepping 50 million instructions takes half an hour, so this is no part o
 
 import argparse
 import hashlib
+import itertools
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -43,7 +45,7 @@ def fixtures(scratch: Path) -> Iterator[Command]:
     }
     for area in "timeline", "report", "code", "export", "recording":
         for source in sorted((ROOT / "fixtures" / area).iterdir()):
-            program = scratch / f"{area}-{source.stem}"
+            program = scratch / f"{area}-{source.name}"
             if source.suffix in compilers and not subprocess.run(
                     [*compilers[source.suffix], source, "-o", program],
                     capture_output=True).returncode:
@@ -56,13 +58,18 @@ def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path,
     recording = scratch / "recording"
     env = {"HOME": str(scratch), "PATH": "/usr/bin:/bin"}
     record: Command = [tickwise, "run", "--source", "step", "--stepping", engine, "--full"]
+    # Before its own main, a Rust program reads /proc/self/maps, which lists the code cache.
+    if rust := re.fullmatch(r"\w+-(\w+)\.rs", Path(command[0]).name):
+        record += ["--region", f"{rust[1]}::main"]
     done = subprocess.run(["setarch", "-R", *record, *limit, "-o", recording, "--", *command],
                           env=env, stdin=subprocess.DEVNULL, capture_output=True)
     digest = hashlib.sha256(b"%d %s" % (done.returncode, done.stdout))
     with subprocess.Popen([tickwise, "branches", recording, "--format", "csv"], env=env,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as branches:
-        for line in branches.stdout or []:
-            digest.update(line.split(b",", 2)[2])  # after the snapshot and the thread id
+        starts: dict[bytes, int] = {}  # when a thread starts depends on the scheduler
+        for line in itertools.islice(branches.stdout or [], 1, None):
+            _, tid, time, _, _, rest = line.split(b",", 5)
+            digest.update(b"%d %s" % (int(time) - starts.setdefault(tid, int(time)), rest))
     info = subprocess.check_output([tickwise, "info", recording, "--format", "json"], env=env,
                                    stderr=subprocess.DEVNULL)
     recording.unlink()
