@@ -54,6 +54,8 @@ def measure(tools: dict[str, Command], command: Command, recording: Path,
             if name != "callgrind" or turn == runs // 2:
                 costs[name].append(cost_of([*prefix, *command]))
                 recording.unlink(missing_ok=True)
+                print(f"{Path(command[0]).name}, {name}: {costs[name][-1].wall:.2f} s, "
+                      f"{costs[name][-1].cpu:.2f} s of CPU time", file=sys.stderr)
     if len({cost.output for each in costs.values() for cost in each}) != 1:
         sys.exit(f"the output of {command} differs between tools")
     return {name: Cost(statistics.median(cost.wall for cost in each),
