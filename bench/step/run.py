@@ -98,10 +98,10 @@ def main() -> None:
             tools["callgrind"] = ["valgrind", "--tool=callgrind",
                                   f"--callgrind-out-file={recording}"]
         commands: dict[str, Command] = {
-            "SQLite": sqlite(900_000),
+            "SQLite": sqlite(300_000),
             "zlib": [compiled(scratch, "deflate", "-lz"), "40960"],
             "C++ compile": compiler(HERE / "compiled.cpp"),
-            "Calls": [compiled(scratch, "calls"), "43"],
+            "Calls": [compiled(scratch, "calls"), "42"],
         }
         columns = {title: measure(tools, command, recording, arguments.runs)
                    for title, command in commands.items()}
