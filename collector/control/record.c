@@ -122,6 +122,7 @@ bool tw_record(const struct tw_record_options *options, FILE *notes, struct tw_o
 				      .by_region = options->region != NULL };
 	struct tw_modules modules = { .session = &session };
 	struct tw_snapshots snapshots = { .session = &session, .modules = &modules };
+	session.backlog = &snapshots.backlog;
 	struct tw_triggers triggers = { 0 };
 	tw_cleanup(release) struct tw_control control = { .session = &session,
 							  .modules = &modules,

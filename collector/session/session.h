@@ -23,6 +23,9 @@ struct tw_session {
 	// With --full, the one open snapshot; else null. A source adds to it in any callback, and
 	// the main loop writes it out. `save` brings the rest at the end.
 	struct tw_capture *stream;
+	// Where a source with no ring buffer puts older trace. It joins the thread's next snapshot,
+	// and waits in the spool.
+	struct tw_capture *backlog;
 	struct tw_spool spool;
 	bool noted_spool;
 	bool file_is_full; // --max-size has cut something, so nothing more is written

@@ -146,3 +146,10 @@ def test_threads_of_a_real_program_run_whole(data, tmp_path):
     assert step(data, "--full", *command).stdout == run(*command).stdout
     info = rows("info", data, "--strict")
     assert info["threads"] == 3 and info["instructions"] > 10_000_000
+
+
+@plain_only
+def test_a_long_run_does_not_wait_in_memory(data, calls):
+    done = step(data, "", "sh", "-c", f"{calls} recursion 34; grep VmHWM /proc/$PPID/status")
+    assert int(done.stdout.split()[-2]) << 10 < data.stat().st_size
+    assert rows("info", data, "--strict")["calls"] == pytest.approx(2 * 9227465, abs=20000)

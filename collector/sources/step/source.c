@@ -10,7 +10,8 @@
 #include <string.h>
 
 #define MIN_BUFFER 1024
-#define LONG_RUN 1000000 // single steps
+#define MAX_HELD_BYTES (1 << 20) // for a thread with no ring buffer
+#define LONG_RUN 1000000         // single steps
 // In blocks of translated code. A longer batch no longer fits in the CPU's caches.
 #define MAX_BATCH (256u << 10)
 #define MIN_BATCH 16
@@ -138,6 +139,8 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 			return tw_fail_memory(err);
 		if (session->stream && packets->bytes)
 			copy_out(session, task, session->stream, 1);
+		else if (!packets->capacity && packets->bytes > MAX_HELD_BYTES)
+			copy_out(session, task, session->backlog, 1);
 	}
 	return true;
 }
@@ -198,8 +201,7 @@ bool tw_step_open(struct tw_session *session, struct tw_error *err)
 						      .fd = -1,
 						      .destroy = destroy },
 					.session = session };
-	// A run or a region is kept whole, up to --max-size. Only a wait for a trigger needs a
-	// ring.
+	// A run or a region is kept whole. Only a wait for a trigger needs a ring buffer.
 	bool waits = (options->trigger || options->trigger_entry) && !options->full;
 	session->setup = (struct tw_setup){ .source = TW_SOURCE_STEP,
 					    .conv = { .mult = 1 },
