@@ -18,7 +18,7 @@ enum {
 #define MAX_DEBT_NS 2e6
 // Calibration times probes in a tight loop. In a real program they also miss caches, mispredict
 // jumps and drain a full pipeline.
-#define REAL_COST 1.6
+#define REAL_COST 2.5
 // A drop aims at this part of the budget, so that the next small change needs no further pause.
 #define AIM 0.75
 // The functions that can be dropped may always use this part of it, whatever the triggers cost.
