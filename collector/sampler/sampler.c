@@ -91,6 +91,22 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 	free(log);
 }
 
+static bool stop_sampling(struct tw_session *session)
+{
+	struct sampler *sampler = sampler_of(session->sampler);
+	uint64_t before = sampler->unsampled;
+	tw_vec_each(task, &session->tracee.tasks) {
+		struct tw_thread_log *log = (*task)->log;
+		if (!log || !log->opened)
+			continue;
+		tw_thread_log_free(log);
+		sampler->unsampled++;
+		sampler->refusal = ENOMEM;
+	}
+	sampler->spare_bytes = 0;
+	return sampler->unsampled > before;
+}
+
 static bool mapped(struct tw_recorder *self, struct tw_task *task, struct tw_module *const *modules,
 		   size_t count, struct tw_error *err)
 {
@@ -270,6 +286,8 @@ bool tw_sampler_open(struct tw_session *session, const struct tw_sampling_option
 		return ok;
 	}
 	set_limits(sampler);
+	if (!options->events.len && !options->on_cpu)
+		session->stop_sampling = stop_sampling;
 	session->setup.sampling = shared->set.sampling;
 	session->recorders.items[session->recorders.len++] = session->sampler = &sampler->recorder;
 	return true;

@@ -38,6 +38,8 @@ struct tw_session {
 	const struct tw_source_caps *caps; // ask this, never which source it is
 
 	struct tw_recorder *sampler; // null if there are no perf events to sample
+	// Set by the sampler; may be null. Gives up its locked memory, and says if it had any.
+	bool (*stop_sampling)(struct tw_session *session);
 
 	// Set by the source.
 	struct tw_recorder *source;

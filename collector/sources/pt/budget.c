@@ -7,6 +7,7 @@
 
 // Root may lock any amount. Rings of the default size leave the rest of memory to the program.
 #define MEMORY_SHARE 8
+#define SHORT_HISTORY (128 << 10)
 
 static size_t live_threads(const struct tw_pt_budget *budget)
 {
@@ -78,17 +79,23 @@ bool tw_pt_budget_allocate(struct tw_pt_budget *budget, struct tw_pt_thread *thr
 		budget->threads_at_shrink /= 2;
 	}
 	uint64_t spare_memory = sysconf(_SC_PHYS_PAGES) * TW_PAGE_BYTES / MEMORY_SHARE;
-	for (uint64_t bytes = budget->share;; bytes /= 2) {
+	for (uint64_t bytes = budget->share;;) {
 		bool smallest = bytes == TW_PT_SMALLEST_RING;
 		if (!user_chose && !smallest && bytes * threads > spare_memory)
 			*failure = (struct tw_pt_open_error){ ENOMEM, true };
 		else if (open_ring(budget, thread, bytes, failure))
 			return true;
+		// Short histories, and those of a chosen size, matter more than page faults.
+		struct tw_session *session = budget->session;
+		if (failure->memory && (user_chose || bytes <= SHORT_HISTORY) &&
+		    session->stop_sampling && session->stop_sampling(session))
+			continue;
 		if (!failure->memory || smallest)
 			return false;
 		budget->shrank_for = *failure;
 		if (!user_chose)
 			halve_share(budget, threads);
+		bytes /= 2;
 	}
 }
 
