@@ -18,6 +18,10 @@ enum tw_span_flag {
 	// These two are not among the public flags: that edge is an estimate between its bounds.
 	TW_SPAN_START_ESTIMATED = 1 << 9,
 	TW_SPAN_END_ESTIMATED = 1 << 10,
+	// Nor are these two. One of its gaps is an overflow; a filter's selection begins with it,
+	// so that the span before it may not be its sibling.
+	TW_SPAN_HAS_OVERFLOW = 1 << 11,
+	TW_SPAN_BEGINS_SELECTION = 1 << 12,
 	// Nor are these, of a [kernel] or an [off-cpu] span: what the branches tell of its cause.
 	TW_SPAN_INTERRUPT = 1 << 16,
 	TW_SPAN_SYSCALL_32BIT = 1 << 17,
@@ -70,11 +74,3 @@ struct tw_span {
 	uint32_t depth;     // only when spans come by entry
 	uint32_t flags;
 };
-
-// Whether the span may well be the start of one call joined to the end of a later one: the code
-// allows that, and most of it is gap. On a core that overflows often, such joins of short calls
-// outnumber the true ones, so their durations must stay out of statistics and rankings.
-static inline bool tw_span_is_doubtful_join(const struct tw_span *span)
-{
-	return span->flags & TW_SPAN_UNCERTAIN && span->gap_time > (span->end - span->start) / 2;
-}

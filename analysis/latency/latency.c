@@ -12,7 +12,7 @@ static tw_time trim_slowest(struct tw_latency *latency, size_t listed)
 	if (latency->slowest.len < listed)
 		return 0;
 	latency->slowest.len = listed;
-	return tw_call_time(tw_vec_last(&latency->slowest));
+	return tw_call_rank(tw_vec_last(&latency->slowest));
 }
 
 static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
@@ -32,7 +32,7 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 			continue;
 		}
 		tw_time time = tw_call_time(call);
-		if (time >= threshold) {
+		if (tw_call_rank(call) >= threshold) {
 			if (!tw_vec_push(&out->slowest, *call))
 				return tw_fail_memory(err);
 			if (out->slowest.len / 2 >= listed)

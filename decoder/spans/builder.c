@@ -83,15 +83,19 @@ void tw_builder_open(struct tw_builder *builder, uint32_t function, uint32_t fla
 
 void tw_builder_open_gap(struct tw_builder *builder, uint32_t function)
 {
-	builder->outside.flags |= TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN;
-	// The spans below one that has a gap have it too.
+	uint32_t marks = TW_SPAN_HAS_GAP |
+			 (function == TW_FUNCTION_GAP + TW_GAP_OVERFLOW ? TW_SPAN_HAS_OVERFLOW : 0);
+	builder->outside.flags |= marks | TW_SPAN_UNCERTAIN;
+	// The spans below one that is marked are marked too.
 	for (size_t depth = builder->stack.len; depth--;) {
-		uint32_t *flags = &builder->stack.items[depth].flags;
-		if (*flags & TW_SPAN_HAS_GAP)
+		struct tw_open_span *open = &builder->stack.items[depth];
+		if ((open->flags & marks) == marks)
 			break;
-		*flags |= TW_SPAN_HAS_GAP | (*flags & TW_SPAN_RUNS_ONCE ? 0 : TW_SPAN_UNCERTAIN);
-		*flags &= ~TW_SPAN_RUNS_ONCE;
-		builder->stack.items[depth].gap_time = builder->gap_time;
+		if (!(open->flags & TW_SPAN_HAS_GAP)) {
+			open->gap_time = builder->gap_time;
+			open->flags |= open->flags & TW_SPAN_RUNS_ONCE ? 0 : TW_SPAN_UNCERTAIN;
+		}
+		open->flags = (open->flags | marks) & ~TW_SPAN_RUNS_ONCE;
 	}
 	tw_builder_open(builder, function, 0, 0);
 	builder->in_gap = true;

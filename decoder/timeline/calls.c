@@ -9,8 +9,8 @@
 
 bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 {
-	if (!(span->flags & TW_SPAN_TAIL) || span->depth != call->depth ||
-	    span->start != call->end ||
+	if (!(span->flags & TW_SPAN_TAIL) || span->flags & TW_SPAN_BEGINS_SELECTION ||
+	    span->depth != call->depth || span->start != call->end ||
 	    span->first_instruction != call->first_instruction + call->instructions)
 		return false;
 	call->end = span->end;
@@ -18,7 +18,8 @@ bool tw_call_extend(struct tw_span *call, const struct tw_span *span)
 	tw_time_add(&call->duration_max, span->duration_max);
 	call->instructions += span->instructions;
 	call->gap_time += span->gap_time;
-	call->flags |= span->flags & (TW_SPAN_CUT_END | TW_SPAN_END_ESTIMATED | TW_SPAN_HAS_GAP);
+	call->flags |= span->flags & (TW_SPAN_CUT_END | TW_SPAN_END_ESTIMATED | TW_SPAN_HAS_GAP |
+				      TW_SPAN_HAS_OVERFLOW);
 	if (span->flags & TW_SPAN_HAS_GAP)
 		call->flags |= span->flags & TW_SPAN_UNCERTAIN;
 	return true;
@@ -112,7 +113,7 @@ void tw_calls_close(struct tw_call_cursor *cursor)
 int tw_call_compare(const void *a, const void *b)
 {
 	const struct tw_call *left = a, *right = b;
-	int order = TW_COMPARE(tw_call_time(right), tw_call_time(left));
+	int order = TW_COMPARE(tw_call_rank(right), tw_call_rank(left));
 	order = order ? order : tw_call_is_timed(right) - tw_call_is_timed(left);
 	return order ? order : TW_COMPARE(left->span.id, right->span.id);
 }

@@ -42,6 +42,16 @@ static inline bool tw_call_is_uncertain(const struct tw_call *call)
 	       call->span.flags & TW_SPAN_UNCERTAIN;
 }
 
+// The time by which it is ranked. An uncertain call that is mostly overflow is more often two short
+// calls than one long one, so it competes only with the time that was traced.
+static inline tw_time tw_call_rank(const struct tw_call *call)
+{
+	tw_time time = tw_call_time(call), gaps = call->span.gap_time;
+	bool doubtful = tw_call_is_uncertain(call) && call->span.flags & TW_SPAN_HAS_OVERFLOW &&
+			gaps > time / 2;
+	return doubtful ? TW_MAX(time - gaps, 0) : time;
+}
+
 // Whether it began before its track did. A cursor must have finished that track.
 bool tw_call_has_wrapped(const struct tw_timeline *timeline, const struct tw_call *call);
 // Checks a trigger call, once all its tail calls are added, against its snapshot's record. This

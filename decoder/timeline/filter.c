@@ -72,7 +72,7 @@ static bool continues(struct tw_subtree *subtree, const struct tw_span *span)
 	return subtree->open;
 }
 
-static bool is_selected(struct tw_span_filter *state, const struct tw_span *span)
+static bool is_selected(struct tw_span_filter *state, struct tw_span *span)
 {
 	const struct tw_filter *filter = state->filter;
 	bool in_function = continues(&state->function, span);
@@ -90,6 +90,7 @@ static bool is_selected(struct tw_span_filter *state, const struct tw_span *span
 	bool covered = tw_matcher_covers(&state->matcher, span->function) ||
 		       tw_matcher_covers(&state->matcher, tw_called_function(span, state->trigger));
 	state->function = (struct tw_subtree){ covered, span->depth };
+	span->flags |= TW_SPAN_BEGINS_SELECTION;
 	return state->function.open;
 }
 

@@ -55,7 +55,7 @@ static void add_values(struct tw_page_spans *spans, struct tw_page_track *track,
 	const uint64_t values[TW_COLUMNS] = {
 		[TW_COLUMN_SITE] = site,
 		[TW_COLUMN_LEVEL] = spans->open.len,
-		[TW_COLUMN_FLAGS] = span->flags % TW_SPAN_INTERRUPT,
+		[TW_COLUMN_FLAGS] = span->flags % TW_SPAN_HAS_OVERFLOW,
 		[TW_COLUMN_SECONDS] = (uint64_t)seconds,
 		[TW_COLUMN_START] = (uint64_t)(seconds ? span->start % SECOND
 						       : span->start - track->last_start),

@@ -160,6 +160,12 @@ def test_a_caller_ends_where_its_tail_call_begins(data):
     assert len(spans) == 400 and joined >= 195  # an interrupt may come between the two
 
 
+def test_calls_that_tail_calls_enter_are_counted_apart(data):
+    record(data, "--source", "probe")
+    entered = [row for row in rows("report", data) if row["function"] == "setCommand"]
+    assert rows("latency", "setCommand", data)[0]["calls"] == entered[0]["calls"] == 202
+
+
 def test_a_return_value_is_not_taken_at_a_jump_into_a_library(data):
     record(data, *WAYS["probe"], "--trigger", "announce", capture=["ret", "text:str"])
     assert [row["captured"] for row in fired(data)] == ["ret=7|text:str=served"]  # as glibc's puts

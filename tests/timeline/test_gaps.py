@@ -114,3 +114,18 @@ def test_recursive_calls_across_a_gap_are_uncertain(stepped, tmp_path):
     calls = spanning(stepped, tmp_path, "before:descend,3,6")
     assert calls[:2] == [("scenario", "has-gap"), ("recurse", "has-gap")]
     assert len(calls) >= 6 and set(calls[2:]) == {("descend", "uncertain|has-gap")}
+
+
+def test_two_short_calls_that_an_overflow_joins_are_not_the_slowest(stepped, tmp_path):
+    def slowest(data):
+        return rows("calls", data, "--function", "parse", "--call", "slowest")[0]
+
+    # No call of `parse` has 100 branches, so one that spans the loss of more is two calls.
+    for lost in range(300, 340):
+        data, _ = play(stepped, tmp_path, "--overflow", f"before:mix,{lost},200",
+                       "--stall", "parse,30ns,2")
+        if joined := [row for row in rows("calls", data, "--all", "--function", "parse")
+                      if row["function"] == "parse" and row["flags"] == "uncertain|has-gap"]:
+            break
+    assert joined[0]["duration"] > slowest(data)["duration"] > 30
+    assert not slowest(data)["flags"]
