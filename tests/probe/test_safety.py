@@ -121,17 +121,32 @@ def test_children_beyond_the_limit_on_descriptors_are_restored(tmp_path):
     assert done.stdout == "ready\nok\n"
 
 
+def detach_from(tmp_path, case):
+    with started(fixture("watchful.c"), case) as program, \
+            killed_at_last(attach(program.pid, tmp_path / "probe.data")) as recorder:
+        assert any("recording process" in line for line in recorder.stderr)
+        assert program.stdout.readline() == "ready\n"
+        recorder.terminate()
+        assert recorder.wait(30) == 0
+
+
 def test_a_thread_with_children_is_detached_first(tmp_path):
     """Else a SIGCHLD that came during its last stop would cut another thread's call short."""
-    with started(fixture("watchful.c"), "parent") as program:
-        tickwise(*attach(program.pid, tmp_path / "probe.data", "--duration", "300ms")[1:])
+    detach_from(tmp_path, "parent")
 
 
 def test_exec_by_a_detached_thread_does_not_hold_up_the_rest(tmp_path):
     for _ in range(4):
-        with started(fixture("watchful.c"), "exec") as program:
-            command = attach(program.pid, tmp_path / "probe.data", "--duration", "100ms")
-            assert "stays until" not in run(*command, timeout=15).stderr
+        detach_from(tmp_path, "exec")
+
+
+def test_single_step_that_never_ends(tmp_path):
+    command = [fixture("watchful.c"), "fault"]
+    if run(*command, status=None, input="").returncode == 77:
+        pytest.skip("userfaultfd is not allowed here")
+    with started(*command) as program:
+        tickwise("attach", "--source", "step", "--stepping", "trap", "--duration", "100ms", "-o",
+                 tmp_path / "step.data", program.pid, timeout=15)
 
 
 def blocked():

@@ -12,10 +12,12 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define STEPS_PER_POLL 32
+#define STEP_WAIT_US 20000
 #define MAX_UNREAD_BYTES (64u << 20)
 // How long tickwise is kept waiting for the last threads to be detached.
 #define FAREWELL_NS (100 * TW_MS)
@@ -25,18 +27,35 @@
 static struct tw_tracer tracer;
 static int child_signals; // a signalfd
 
+static void on_alarm(int signal)
+{
+	(void)signal;
+}
+
+static void set_alarm(long microseconds)
+{
+	struct timeval period = { .tv_usec = microseconds };
+	setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
+}
+
 // While a single step is under way waitpid returns soon, so skip poll(), unless a tracee is waiting
-// for a request from tickwise.
+// for a request from tickwise. An alarm ends the wait if the thread is frozen, or in a page fault.
 static void serve_steps(void)
 {
+	if (!tracer.stepping || tracer.reported)
+		return;
+	set_alarm(STEP_WAIT_US);
 	for (int i = 0; i < STEPS_PER_POLL && tracer.stepping && !tracer.reported; i++) {
 		int status;
 		int32_t tid = waitpid(-1, &status, __WALL);
 		if (tid > 0)
 			tw_tracer_handle(&tracer, tid, status);
+		else
+			tracer.stepping = 0;
 		if (tracer.by_tid.len > 1)
 			tw_tracer_poll(&tracer);
 	}
+	set_alarm(0);
 }
 
 // Waits for work, and does all but requests. Returns whether the socket is readable.
@@ -160,6 +179,8 @@ _Noreturn static void become_guardian(int socket)
 {
 	sigset_t all;
 	sigfillset(&all);
+	sigdelset(&all, SIGALRM);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	signal(SIGCHLD, SIG_DFL);
 	setsid();
