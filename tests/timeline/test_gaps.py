@@ -117,15 +117,11 @@ def test_recursive_calls_across_a_gap_are_uncertain(stepped, tmp_path):
 
 
 def test_two_short_calls_that_an_overflow_joins_are_not_the_slowest(stepped, tmp_path):
-    def slowest(data):
-        return rows("calls", data, "--function", "parse", "--call", "slowest")[0]
-
-    # No call of `parse` has 100 branches, so one that spans the loss of more is two calls.
-    for lost in range(300, 340):
-        data, _ = play(stepped, tmp_path, "--overflow", f"before:mix,{lost},200",
-                       "--stall", "parse,30ns,2")
-        if joined := [row for row in rows("calls", data, "--all", "--function", "parse")
-                      if row["function"] == "parse" and row["flags"] == "uncertain|has-gap"]:
-            break
-    assert joined[0]["duration"] > slowest(data)["duration"] > 30
-    assert not slowest(data)["flags"]
+    # No call of `handle` has 1,500 branches, so one that spans the loss of more is two calls.
+    data, _ = play(stepped, tmp_path, "--overflow", "before:mix,2000,200")
+    calls = [row for row in rows("calls", data, "--all", "--function", "handle")
+             if row["function"] == "handle"]
+    (joined,) = [row for row in calls if row["flags"] == "uncertain|has-gap"]
+    longest_whole = max(row["duration"] for row in calls if not row["flags"])
+    slowest = rows("calls", data, "--function", "handle", "--call", "slowest")[0]
+    assert joined["duration"] > slowest["duration"] == longest_whole
