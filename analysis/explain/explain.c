@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-#include <string.h>
-
 #define SAMPLE_SIZE 1024
 
 typedef TW_VEC(struct tw_call) call_list;

@@ -19,8 +19,8 @@ struct tw_text {
 	TW_VEC(struct tw_text_area) areas;
 	struct tw_map pages;          // from an address to the copy
 	struct tw_map volatile_pages; // from one that was read to whether it is outdated
-	TW_VEC(struct tw_patch_range)
-		outdated; // volatile code whose translations are to be dropped
+	// Volatile code whose translations are to be dropped.
+	TW_VEC(struct tw_patch_range) outdated;
 };
 
 // These give the number of bytes. Stable ones stay the same until tw_text_forget.
