@@ -71,6 +71,7 @@ library_sources += files(
   'session/spool.c',
   'snapshots/dso_cache.c',
   'snapshots/modules.c',
+  'snapshots/moved_text.c',
   'snapshots/pending.c',
   'snapshots/snapshots.c',
   'sources/probe/analysis/disassemble.c',

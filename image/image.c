@@ -3,14 +3,16 @@
 
 #include "image/elf/state.h"
 
-// Only a flag tells a position-independent program from a shared library.
+// A flag tells a position-independent program from a shared library. Older linkers do not set it,
+// but they too give only programs an entry for the debugger.
 static bool is_pie(const struct tw_image *image, const GElf_Phdr *dynamic)
 {
 	struct tw_cursor file = tw_cursor_over(image->elf.bytes, image->elf.len);
 	tw_cursor_take(&file, dynamic->p_offset);
 	for (uint64_t tag; (tag = tw_cursor_le(&file, tw_image_word_size(image))) != DT_NULL;)
-		if ((tw_cursor_le(&file, tw_image_word_size(image)) & DF_1_PIE) &&
-		    tag == DT_FLAGS_1)
+		if (((tw_cursor_le(&file, tw_image_word_size(image)) & DF_1_PIE) &&
+		     tag == DT_FLAGS_1) ||
+		    tag == DT_DEBUG)
 			return true;
 	return false;
 }
@@ -205,6 +207,11 @@ bool tw_image_is_32bit(const struct tw_image *image)
 	return image->is_32bit;
 }
 
+bool tw_image_is_library(const struct tw_image *image)
+{
+	return image->is_library;
+}
+
 uint64_t tw_image_entry(const struct tw_image *image)
 {
 	return image->entry;
@@ -219,4 +226,10 @@ const struct tw_segment *tw_image_segments(const struct tw_image *image, size_t 
 {
 	*count = image->code.len;
 	return image->code.items;
+}
+
+const struct tw_segment *tw_image_load_segments(const struct tw_image *image, size_t *count)
+{
+	*count = image->segments.len;
+	return image->segments.items;
 }

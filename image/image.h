@@ -23,6 +23,8 @@ const char *tw_image_name(const struct tw_image *image);
 const uint8_t *tw_image_bytes(const struct tw_image *image, size_t *len); // the whole file
 struct tw_build_id tw_image_build_id(const struct tw_image *image);
 bool tw_image_is_32bit(const struct tw_image *image);
+// True for a shared library and for the dynamic loader, and false for a program.
+bool tw_image_is_library(const struct tw_image *image);
 uint64_t tw_image_entry(const struct tw_image *image);
 // False for a separate debug file, which has its program's build-id but none of its code, and for a
 // file that is truncated inside its code.
@@ -30,3 +32,5 @@ bool tw_image_has_code(const struct tw_image *image);
 
 // The executable segments, by address; none unless tw_image_has_code.
 const struct tw_segment *tw_image_segments(const struct tw_image *image, size_t *count);
+// All that are loaded, by address.
+const struct tw_segment *tw_image_load_segments(const struct tw_image *image, size_t *count);

@@ -124,17 +124,16 @@ static size_t count_libraries(const struct tw_process *process)
 }
 
 // The dynamic loader calls _dl_debug_state before it maps the first libraries, and again when all
-// are mapped.
+// are mapped. If it was started as a command, the program itself is new at the first call.
 static bool on_loader(struct tw_control *control, struct tw_task *task, unsigned roles,
 		      struct tw_error *err)
 {
 	struct tw_process *process = task->process;
 	if (!tw_modules_scan(control->modules, process, task->tid, err))
 		return false;
-	if (process->loaded)
-		return announce_modules(control, task, false, err);
-	return !((roles & TW_SITE_PROGRAM) || count_libraries(process)) ||
-	       on_loaded(control, task, err);
+	if (!process->loaded && ((roles & TW_SITE_PROGRAM) || count_libraries(process)))
+		return on_loaded(control, task, err);
+	return announce_modules(control, task, false, err);
 }
 
 // INT3s can stand in for debug registers, except at the return of a call: that is one thread's.

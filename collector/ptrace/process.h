@@ -7,6 +7,9 @@
 #include "image/image.h"
 #include "recording/format/metadata.h"
 
+// The dynamic loader calls this function whenever it maps or unmaps libraries.
+#define TW_LOADER_HOOK "_dl_debug_state"
+
 // An executable mapping.
 struct tw_module {
 	uint64_t start, end, offset, inode;
@@ -49,7 +52,7 @@ struct tw_process {
 	uint64_t debug_registers[TW_DEBUG_REGISTERS];
 
 	// Owned by snapshots/modules.c.
-	uint64_t entry, loader_base; // AT_ENTRY and AT_BASE
+	uint64_t entry, loader_base; // the program's entry point, and where ld.so is; or 0
 	uint64_t scanned;            // when `modules` was last compared with /proc/PID/maps
 };
 

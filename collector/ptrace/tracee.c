@@ -150,6 +150,12 @@ bool tw_tracee_write(const struct tw_process *process, uint64_t address, const v
 
 static bool fail_patching(const struct tw_process *process, struct tw_error *err)
 {
+	if (errno == EFAULT)
+		return tw_fail(
+			err, TW_UNAVAILABLE,
+			"use --source step, or --source pt without --slower-than and --slowest",
+			"the code of process %d cannot be written: it may be in shared memory or on hugetlbfs",
+			process->pid);
 	return tw_fail_errno(err, "cannot patch the code of process %d", process->pid);
 }
 

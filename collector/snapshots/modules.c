@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/protocol.h"
+#include "collector/snapshots/moved_text.h"
 #include "collector/sources/source.h"
 
 #include <elf.h>
@@ -19,7 +20,7 @@ static bool is_still_mapped(const struct tw_module *module, const struct tw_maps
 		if (module->injected || (area->inode == module->inode && same_bytes))
 			return true;
 	}
-	return false;
+	return tw_moved_text_keeps(module, maps);
 }
 
 static void drop(struct tw_session *session, struct tw_process *process, struct tw_module *module)
@@ -46,15 +47,15 @@ static bool drop_unmapped(struct tw_session *session, struct tw_process *process
 	return process->modules.len < before;
 }
 
-static bool identify(struct tw_modules *modules, const struct tw_process *process, int32_t tid,
-		     const struct tw_area *area, struct tw_module *module, struct tw_error *err)
+static bool find_file(const struct tw_text_search *search, const struct tw_area *area,
+		      struct tw_module *module, struct tw_error *err)
 {
 	module->name = "//anon";
 	module->inode = area->inode;
 	if (!area->inode && strcmp(area->name, "[vdso]") != 0)
 		return true;
 	module->offset = area->offset + (module->start - area->start);
-	module->dso = tw_dso_cache_find(&modules->dsos, process, tid, area);
+	module->dso = tw_dso_cache_find(search->dsos, search->process, search->tid, area);
 	if (!module->dso)
 		return tw_fail_memory(err);
 	module->image = module->dso->image;
@@ -63,16 +64,43 @@ static bool identify(struct tw_modules *modules, const struct tw_process *proces
 					      !strcmp(area->name, "/dev/zero"));
 	if (module->image || !never_a_file)
 		module->name = module->dso->name;
+	return true;
+}
+
+static bool identify(const struct tw_text_search *search, struct tw_process *process,
+		     const struct tw_area *area, struct tw_module *module, struct tw_error *err)
+{
+	if (!find_file(search, area, module, err))
+		return false;
+	if ((!module->image || area->deleted) && tw_moved_text_find(search, area, module)) {
+		module->image = module->dso->image;
+		module->name = module->dso->name;
+	}
 	if (!module->image)
 		return true;
 	module->bias = tw_image_bias(module->image, module->start, module->offset);
-	module->is_program = module->bias + tw_image_entry(module->image) == process->entry;
+	uint64_t entry = module->bias + tw_image_entry(module->image);
+	if (!process->entry && !tw_image_is_library(module->image))
+		process->entry = entry;
+	module->is_program = entry == process->entry;
 	module->is_loader = process->loader_base && module->bias == process->loader_base;
 	return true;
 }
 
+// Text that is only partly on huge pages takes several areas, and functions lie across their edges.
+static bool extend_previous(struct tw_process *process, const struct tw_module *module)
+{
+	struct tw_module *previous = tw_process_module_at(process, module->start - 1);
+	bool continues = previous && module->image && previous->image == module->image &&
+			 !previous->written && previous->bias == module->bias &&
+			 previous->start - previous->offset == module->start - module->offset;
+	if (continues)
+		previous->end = module->end;
+	return continues;
+}
+
 // Adds a module for each part of the area that has none.
-static bool add_missing(struct tw_modules *modules, struct tw_process *process, int32_t tid,
+static bool add_missing(const struct tw_text_search *search, struct tw_process *process,
 			const struct tw_area *area, uint64_t since, struct tw_error *err)
 {
 	for (uint64_t at = area->start; at < area->end;) {
@@ -85,12 +113,42 @@ static bool add_missing(struct tw_modules *modules, struct tw_process *process, 
 					    .end = next ? TW_MIN(next->start, area->end)
 							: area->end,
 					    .since = since };
-		if (!identify(modules, process, tid, area, &module, err) ||
-		    !tw_process_add_module(process, &module, err))
+		if (!identify(search, process, area, &module, err) ||
+		    (!extend_previous(process, &module) &&
+		     !tw_process_add_module(process, &module, err)))
 			return false;
 		at = module.end;
 	}
 	return true;
+}
+
+static bool is_dynamic_loader(struct tw_image *image)
+{
+	uint32_t count = 0;
+	if (image && tw_image_is_library(image))
+		tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++)
+		if (tw_image_symbol_matches(image, i, TW_LOADER_HOOK))
+			return true;
+	return false;
+}
+
+// After `ld.so ./app` the kernel takes the loader for the program. The real one is then the first
+// file to be mapped that is no library, and its entry point is unknown until then.
+static void read_start(const struct tw_text_search *search, struct tw_process *process)
+{
+	process->entry = tw_procfs_auxv(search->tid, AT_ENTRY);
+	process->loader_base = tw_procfs_auxv(search->tid, AT_BASE);
+	size_t index = tw_maps_from(search->maps, process->entry);
+	if (process->loader_base || index == search->maps->areas.len)
+		return;
+	const struct tw_area *area = &search->maps->areas.items[index];
+	const struct tw_dso *dso =
+		area->inode ? tw_dso_cache_find(search->dsos, process, search->tid, area) : NULL;
+	if (dso && is_dynamic_loader(dso->image)) {
+		process->loader_base = process->entry - tw_image_entry(dso->image);
+		process->entry = 0;
+	}
 }
 
 bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int32_t tid,
@@ -100,10 +158,9 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	if (!tw_maps_read(tid, &maps))
 		return true;
-	if (!process->modules.len) {
-		process->entry = tw_procfs_auxv(tid, AT_ENTRY);
-		process->loader_base = tw_procfs_auxv(tid, AT_BASE);
-	}
+	struct tw_text_search search = { &modules->dsos, process, tid, &maps };
+	if (!process->modules.len)
+		read_start(&search, process);
 	// New code may have run already (ifunc resolvers, JIT code), so its record is dated at the
 	// previous scan, unless something was unmapped, whose place it may have taken.
 	uint64_t since = drop_unmapped(modules->session, process, &maps) ? now : process->scanned;
@@ -111,7 +168,7 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 	tw_vec_each(area, &maps.areas)
 		if (area->executable && strcmp(area->name, "[vsyscall]") != 0 &&
 		    strcmp(area->name, "/memfd:" TW_TRANSLATION_MEMFD) != 0 &&
-		    !add_missing(modules, process, tid, area, since, err))
+		    !add_missing(&search, process, area, since, err))
 			return false;
 	if (process->begun)
 		tw_modules_write(modules, process);

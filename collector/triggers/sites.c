@@ -1,6 +1,7 @@
 #include "collector/triggers/sites.h"
 
 #include "base/cleanup.h"
+#include "collector/ptrace/process.h"
 #include "image/dwarf/source.h"
 
 #include <string.h>
@@ -76,7 +77,7 @@ static unsigned roles_of(const struct site_search *search, uint32_t index, const
 {
 	unsigned roles = search->markers ? marker_roles(symbol) : 0;
 	roles |= confining_roles(search, index, symbol);
-	if (!strcmp(symbol, "_dl_debug_state"))
+	if (!strcmp(symbol, TW_LOADER_HOOK))
 		roles |= TW_SITE_LOADER;
 	if (search->followed && is_zone_marker(symbol, "tickwise_zone_begin_", search->followed))
 		roles |= TW_SITE_OPEN;

@@ -170,8 +170,8 @@ static bool reverse(struct reversal *reversal, uint64_t *began)
 		ready = prepare_reversal(reversal);
 	if (!ready || !impose(reversal->tracer, reversal->detours))
 		return false;
-	tw_rewrite_write(&reversal->rewrite, tw_memory_fd(reversal->memory));
-	return true;
+	// The program may have moved its code, patches and all, to memory that we cannot write.
+	return tw_rewrite_write(&reversal->rewrite, tw_memory_fd(reversal->memory));
 }
 
 int tw_patching_revert(struct tw_tracer *tracer, struct tw_memory *memory,

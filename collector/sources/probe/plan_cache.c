@@ -34,7 +34,7 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 {
 	*out = NULL;
 	// Never patch the loader: it runs before probes are set up, and holds our breakpoint.
-	if (!module->image || module->name[0] == '[' || (module->is_loader && !module->is_program))
+	if (!module->image || module->name[0] == '[' || module->is_loader)
 		return true;
 	tw_vec_each(known, &prober->plans)
 		if ((*known)->image == module->image &&
