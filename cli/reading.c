@@ -205,7 +205,7 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 		     tw_losses_of_name(reading->query.timeline, TW_LOSS_DROPPED,
 				       reading->options->function)))
 			report_losses(reading, &losses, err);
-		return tw_exit_for(err);
+		return reading->status ? reading->status : tw_exit_for(err);
 	}
 	*err = (struct tw_error){ 0 };
 	if (ferror(stdout))
@@ -215,7 +215,8 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 	    (reading->summary && !print_summary(reading, err)))
 		return tw_exit_for(err);
 	bool lossy = losses || reading->recording->cut_off ||
-		     tw_totals_gaps(tw_timeline_seen(reading->query.timeline));
+		     (reading->relevant_losses & TW_LOSS_GAP &&
+		      tw_totals_gaps(tw_timeline_seen(reading->query.timeline)));
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }
 

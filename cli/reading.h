@@ -90,7 +90,7 @@ struct tw_reading {
 	bool follows_summary;     // so no blank line goes before its own
 	bool allow_undecodable;   // it succeeds even when none of the trace decodes
 	unsigned relevant_losses; // enum tw_loss: those that bear on what it shows; at first all
-	int status;               // its exit status if nothing else is wrong
+	int status;               // its exit status, if it is not the usual one
 };
 
 // The `run` of a verb whose operands are "[FILE]", or "FUNC [FILE]" with FUNC as the filter's

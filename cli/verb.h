@@ -12,7 +12,7 @@ enum tw_exit {
 	TW_EXIT_OK = 0,
 	TW_EXIT_FAILURE = 1,
 	TW_EXIT_USAGE = 2,
-	TW_EXIT_CHECK = 3, // --strict met a gap, or diff a regression
+	TW_EXIT_CHECK = 3, // --strict met a gap, diff a regression, or latency a missed budget
 	TW_EXIT_NO_HIT = 4,
 	TW_EXIT_RECORDER = 125, // run or attach itself failed
 };

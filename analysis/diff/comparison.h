@@ -1,11 +1,12 @@
-/* comparison.h: compares two recordings by function, and judges whether each change is noise.
+/* comparison.h: gathers the calls of two recordings by function, to compare them.
  *
  * Functions are matched by name alone, since a new build has new addresses and may have a new path.
  */
 #pragma once
 
 #include "analysis/diff/comparability.h"
-#include "analysis/diff/series.h"
+#include "analysis/diff/extent.h"
+#include "analysis/diff/statistic.h"
 
 enum tw_metric { TW_METRIC_TIME, TW_METRIC_INSTRUCTIONS };
 enum tw_diff_side { TW_OLD, TW_NEW };
@@ -14,8 +15,7 @@ enum tw_diff_side { TW_OLD, TW_NEW };
 enum tw_verdict {
 	TW_VERDICT_SAME,
 	TW_VERDICT_NOISE,  // the confidence interval includes zero
-	TW_VERDICT_UNSURE, // there is no interval, as with too few calls; or the figures are
-			   // partial
+	TW_VERDICT_UNSURE, // too few calls for an interval, partial figures, or unequal work
 	TW_VERDICT_SLOWER,
 	TW_VERDICT_FASTER,
 	TW_VERDICT_APPEARED,
@@ -30,6 +30,7 @@ struct tw_function_stats {
 	bool bound;                // so is the metric of a call
 	uint64_t timed, counted;   // the calls whose length is known; and whose instructions are
 	double time, instructions; // means of the whole calls, with callees; NaN if there is none
+	double with_outliers;      // `time`, had no outliers been left out
 	struct tw_series whole;    // the metric of each whole call
 	struct tw_series own;      // the metric of each span, without callees
 	struct tw_image *image;
@@ -41,33 +42,59 @@ struct tw_comparison_row {
 	struct tw_function_stats sides[2];
 	struct tw_change change; // per call
 	enum tw_verdict verdict;
+	double moved; // by how much its own cost changed, in the work that both recordings hold
+	bool by_stat; // its figures per call are from `distributions`, not means of its spans
 	bool gap;     // it is a gap's pseudo-function, which tells nothing of the program
 	bool notable; // the change is significant, or large, or in the number of calls
 };
 
-// Set the first three fields, and zero the rest.
+// Set the first four fields, and zero the rest.
 struct tw_comparison {
 	struct tw_timeline *timelines[2];
 	const struct tw_filter *filters[2];
 	enum tw_metric metric;
+	enum tw_stat stat; // of the total's calls; the mean unless the filters name a function
 	struct tw_comparability comparability;
+	struct tw_extent extents[2];
+	bool unequal_work; // no function is named, and the extents do not match
+	// If the two hold different numbers of regions or of the function's calls, those; else 1.
+	uint64_t divisors[2];
+	// The function's outermost calls, where the mean of those in the trace is not what is
+	// judged.
+	struct tw_distribution distributions[2];
+	bool whole_run;     // they are every call of the run, as the trigger timed them
 	unsigned losses[2]; // enum tw_loss
 	tw_time in_gaps[2];
-	// The outermost calls of the filter's function; without one, everything as a single call.
+	// The outermost calls of the filter's function; without one, everything as a single call,
+	// or a region as one. Its `time` or `instructions` is the `stat` of those calls.
 	struct tw_comparison_row total;
 	TW_VEC(struct tw_comparison_row) functions; // by how much their self cost changed
-	const char *wrapped; // the path of a recording whose total covers just the end of its run
-	size_t inline_searches; // so far
+	size_t inline_searches;                     // so far
 };
 
-bool tw_comparison_build(struct tw_comparison *comparison, struct tw_error *err);
+static inline const struct tw_recording *
+tw_comparison_recording(const struct tw_comparison *comparison, enum tw_diff_side side)
+{
+	return tw_timeline_recording(comparison->timelines[side]);
+}
+
+static inline const struct tw_source_caps *
+tw_comparison_caps(const struct tw_comparison *comparison, enum tw_diff_side side)
+{
+	return tw_source_caps(tw_comparison_recording(comparison, side)->setup.source);
+}
+
+// Whether what is compared is real time.
+static inline bool tw_comparison_is_timed(const struct tw_comparison *comparison)
+{
+	return comparison->metric == TW_METRIC_TIME &&
+	       tw_timeline_unit(comparison->timelines[TW_OLD]) == TW_UNIT_NS;
+}
+
+// Leaves sums, which tw_comparison_judge turns into figures per call.
+bool tw_comparison_read(struct tw_comparison *comparison, struct tw_error *err);
 void tw_comparison_free(struct tw_comparison *comparison);
 
-enum tw_gate { TW_GATE_PASSED, TW_GATE_MAYBE_NOISE, TW_GATE_PARTIAL, TW_GATE_FAILED };
-
-// Whether the total grew by more than a fraction. Recordings that are not comparable pass.
-// TW_GATE_PARTIAL: a total is a lower bound, which leaves it open.
-enum tw_gate tw_comparison_gate(const struct tw_comparison *comparison, double max_regression);
 // Whether a function that appeared or vanished is inlined in the other build. This reads all of an
 // image's debug info, so only the first few such rows are looked up, and later ones give false.
 bool tw_comparison_is_inlined(struct tw_comparison *comparison,

@@ -4,7 +4,6 @@
 
 #include <math.h>
 
-#define MIN_BATCHES 5
 // Tukey's fence: an outlier is this many interquartile ranges above the upper quartile.
 #define OUTLIER_IQRS 5
 
@@ -20,8 +19,7 @@ void tw_series_end_batch(struct tw_series *series)
 		series->sums[i] = series->sums[2 * i] + series->sums[2 * i + 1];
 }
 
-// The two-sided 99% point of Student's t: a fit that is within 1% from 4 degrees of freedom on.
-static double student_t(double degrees)
+double tw_student_t(double degrees)
 {
 	return 2.576 + 4.916 / (degrees - 1.58);
 }
@@ -33,13 +31,13 @@ struct tw_estimate tw_series_mean(const struct tw_series *series)
 	for (uint32_t i = 0; i < series->batches; i++)
 		sum += series->sums[i];
 	struct tw_estimate mean = { (sum + series->rest) / (double)series->count, NAN };
-	if (series->batches < MIN_BATCHES)
+	if (series->batches < TW_MIN_SAMPLES)
 		return mean;
 	for (uint32_t i = 0; i < series->batches; i++)
 		squares += pow((series->sums[i] - sum / batches) / size, 2);
 	// An outlier among the last calls moves the mean, so it has to widen the interval too.
 	double moved = fabs(mean.value - sum / batches / size);
-	mean.margin = student_t(batches - 1) * sqrt(squares / (batches - 1) / batches) + moved;
+	mean.margin = tw_student_t(batches - 1) * sqrt(squares / (batches - 1) / batches) + moved;
 	return mean;
 }
 
@@ -70,14 +68,22 @@ struct tw_estimate tw_series_trimmed_mean(const struct tw_series *series)
 	return tw_series_mean(&trimmed);
 }
 
+// The interval is Fieller's, so it excludes zero just if the difference exceeds the joint margin.
 struct tw_change tw_change_between(struct tw_estimate old, struct tw_estimate new,
 				   double min_margin)
 {
-	double ratio = old.value == new.value ? 1 : new.value / old.value;
-	double margin = hypot(old.margin == 0 ? 0 : old.margin / old.value,
-			      new.margin == 0 ? 0 : new.margin / new.value);
-	margin = hypot(margin, min_margin);
-	// A relative margin of 1 or more allows a mean of zero, and so any ratio.
-	double factor = margin >= 1 ? INFINITY : 1 / (1 - margin);
-	return (struct tw_change){ ratio - 1, ratio / factor - 1, ratio * factor - 1 };
+	double change = old.value == new.value ? 0 : new.value / old.value - 1;
+	double old_square = pow(old.margin, 2) + pow(min_margin * old.value, 2) / 2;
+	double new_square = pow(new.margin, 2) + pow(min_margin * new.value, 2) / 2;
+	if (isnan(old_square + new_square))
+		return (struct tw_change){ change, NAN, NAN };
+	if (old_square + new_square == 0)
+		return (struct tw_change){ change, change, change };
+	// Each of these is positive unless that side's true value may be zero.
+	double old_clear = pow(old.value, 2) - old_square,
+	       new_clear = pow(new.value, 2) - new_square;
+	double product = old.value * new.value;
+	double root = product + sqrt(fmax(pow(product, 2) - old_clear * new_clear, 0));
+	return (struct tw_change){ change, new_clear > 0 ? new_clear / root - 1 : -1,
+				   old_clear > 0 ? root / old_clear - 1 : INFINITY };
 }

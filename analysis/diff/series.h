@@ -8,6 +8,10 @@
 
 #define TW_BATCHES 32
 #define TW_CONFIDENCE 99 // percent
+#define TW_MIN_SAMPLES 5 // for an interval
+
+// The two-sided 99% point of Student's t: a fit that is within 1% from 4 degrees of freedom on.
+double tw_student_t(double degrees);
 
 // A zeroed series is empty.
 struct tw_series {

@@ -106,6 +106,35 @@ bool tw_distribution_quantile(const struct tw_distribution *distribution, uint64
 	return false;
 }
 
+static const struct {
+	const char *name;
+	uint64_t one_in;
+} stats[] = {
+	[TW_STAT_MEAN] = { "mean", 0 },      [TW_STAT_P50] = { "p50", 2 },
+	[TW_STAT_P90] = { "p90", 10 },       [TW_STAT_P99] = { "p99", 100 },
+	[TW_STAT_P99_9] = { "p99.9", 1000 }, [TW_STAT_P99_99] = { "p99.99", 10000 },
+	[TW_STAT_MAX] = { "max", 0 },
+};
+
+const char *tw_stat_name(enum tw_stat stat)
+{
+	return stats[stat].name;
+}
+
+uint64_t tw_stat_one_in(enum tw_stat stat)
+{
+	return stats[stat].one_in;
+}
+
+bool tw_distribution_stat(const struct tw_distribution *distribution, enum tw_stat stat,
+			  tw_time *out)
+{
+	if (stats[stat].one_in)
+		return tw_distribution_quantile(distribution, stats[stat].one_in, out);
+	*out = stat == TW_STAT_MAX ? distribution->max : tw_time_round(distribution->mean);
+	return distribution->calls;
+}
+
 // The least round number above `value`: one of `steps`, in tenths, times a power of ten.
 static tw_time next_round_number(tw_time value, const uint8_t *steps)
 {

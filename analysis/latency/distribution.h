@@ -34,6 +34,22 @@ void tw_distribution_free(struct tw_distribution *distribution);
 bool tw_distribution_quantile(const struct tw_distribution *distribution, uint64_t one_in,
 			      tw_time *out);
 
+enum tw_stat {
+	TW_STAT_MEAN,
+	TW_STAT_P50,
+	TW_STAT_P90,
+	TW_STAT_P99,
+	TW_STAT_P99_9,
+	TW_STAT_P99_99,
+	TW_STAT_MAX,
+};
+
+const char *tw_stat_name(enum tw_stat stat); // "p99.9"
+uint64_t tw_stat_one_in(enum tw_stat stat);  // 0 unless it is a percentile
+// False if there are too few calls to tell.
+bool tw_distribution_stat(const struct tw_distribution *distribution, enum tw_stat stat,
+			  tw_time *out);
+
 #define TW_MAX_BINS 24
 
 struct tw_bins {

@@ -15,6 +15,14 @@ static tw_time trim_slowest(struct tw_latency *latency, size_t listed)
 	return tw_call_rank(tw_vec_last(&latency->slowest));
 }
 
+tw_time tw_call_uncertainty(const struct tw_call *call)
+{
+	tw_time time = call->span.end - call->span.start;
+	return call->recorded
+		       ? 0
+		       : TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
+}
+
 static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 		       struct tw_latency *out, struct tw_error *err)
 {
@@ -40,10 +48,7 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 		}
 		out->with_gaps += !!(call->span.flags & TW_SPAN_HAS_GAP);
 		out->uncertain += tw_call_is_uncertain(call);
-		tw_time uncertainty = TW_MAX(time + call->off_cpu - call->span.duration_min,
-					     call->span.duration_max - time - call->off_cpu);
-		if (!tw_distribution_add(&out->distribution, time, call->recorded ? 0 : uncertainty,
-					 err))
+		if (!tw_distribution_add(&out->distribution, time, tw_call_uncertainty(call), err))
 			return false;
 	}
 	trim_slowest(out, listed);
@@ -65,6 +70,17 @@ static bool selects_whole_run(const struct tw_timeline *timeline, const struct t
 	    filter->thread || filter->from || filter->until || filter->on_cpu)
 		return false;
 	return !strcmp(trigger, filter->function) || tw_name_matches(name, trigger);
+}
+
+bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filter *filter,
+		       const char *name, struct tw_distribution *out, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	const char *trigger = recording->setup.trigger;
+	if (!selects_whole_run(timeline, filter, name) ||
+	    (tw_func_is_pattern(trigger) && strcmp(trigger, filter->function) != 0))
+		return true;
+	return tw_distribution_of_run(recording, out, err);
 }
 
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
@@ -90,8 +106,9 @@ bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *fi
 		tw_distribution_free(&out->distribution);
 		out->distribution = run;
 		run = (struct tw_distribution){ 0 };
-		out->losses &= ~(TW_LOSS_GAP | TW_LOSS_WRAPPED); // the trigger needs no trace
+		out->losses = tw_losses_of_trigger(timeline, filter->function);
 	}
+	out->overwritten = !out->whole_run && tw_ring_has_wrapped(timeline, filter);
 	out->losses = tw_losses_of_name(timeline, out->losses, filter->function);
 	out->max_is_bound |= out->losses & ~TW_LOSS_GAP;
 	if (out->distribution.calls)

@@ -14,6 +14,7 @@ struct tw_latency {
 	uint64_t with_gaps, uncertain; // of the others; the second are among the first
 	unsigned losses;   // enum tw_loss: why calls may be missing from the distribution
 	bool max_is_bound; // a call that is missing from it may be slower
+	bool overwritten;  // the distribution lacks the calls that a ring buffer no longer held
 	TW_VEC(struct tw_call) slowest; // slowest first; only the first may not be timed
 };
 
@@ -22,3 +23,10 @@ struct tw_latency {
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 			struct tw_latency *out, struct tw_error *err);
 void tw_latency_free(struct tw_latency *latency);
+
+// Fills an empty distribution with every call of the run, if the trigger timed just what the filter
+// selects. `name` is as in tw_latency.
+bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filter *filter,
+		       const char *name, struct tw_distribution *out, struct tw_error *err);
+// How far the true length of a timed call can be from tw_call_time.
+tw_time tw_call_uncertainty(const struct tw_call *call);

@@ -35,7 +35,7 @@ static bool sum_threads(struct tw_timeline *timeline, const struct tw_filter *fi
 	return !spans.failed;
 }
 
-static tw_time probe_resolution(const struct tw_recording *recording)
+tw_time tw_probe_resolution(const struct tw_recording *recording)
 {
 	tw_vec_each(blob, &recording->blobs) {
 		struct tw_cursor cursor = tw_cursor_over(blob->data, blob->len);
@@ -64,7 +64,7 @@ bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filt
 	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
 		out->resolution = TW_TIME_SCALE;
 	else if (!out->has_branches)
-		out->resolution = probe_resolution(recording);
+		out->resolution = tw_probe_resolution(recording);
 	else if (out->totals.stamps)
 		out->resolution = out->totals.user_time / (tw_time)out->totals.stamps;
 	if (!filter->thread && recording->streams.len) {

@@ -31,3 +31,5 @@ struct tw_summary {
 bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 		      struct tw_summary *out, struct tw_error *err);
 void tw_summary_free(struct tw_summary *summary);
+// The step in which the probes' clock advances; 0 for a recording without probes.
+tw_time tw_probe_resolution(const struct tw_recording *recording);

@@ -37,6 +37,19 @@ size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw
 	return count;
 }
 
+bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_filter *filter)
+{
+	uint64_t ring = tw_timeline_recording(timeline)->setup.buffer_bytes;
+	size_t count;
+	// The bytes before the oldest PSB are dropped, so a full ring gives less than its size.
+	for (const struct tw_track *track = tw_timeline_tracks(timeline, &count); count--; track++)
+		if (ring && track->bytes > ring / 4 * 3 &&
+		    (!filter->snapshot || filter->snapshot == track->snapshot + 1) &&
+		    tw_thread_matches(track->thread, filter->thread))
+			return true;
+	return false;
+}
+
 static enum tw_loss loss_of(const struct tw_undercounted *undercounted)
 {
 	return undercounted->dropped ? TW_LOSS_DROPPED : TW_LOSS_UNPROBED;
@@ -141,4 +154,17 @@ unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const 
 						undercounted->function, func))
 			irrelevant &= ~loss_of(undercounted);
 	return losses & ~irrelevant;
+}
+
+unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func)
+{
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	unsigned losses = TW_LOSS_OF_FUNCTIONS | (recording->cut_off ? TW_LOSS_CUT_OFF : 0);
+	if (tw_untraced_threads(recording, &(struct tw_filter){ 0 }))
+		losses |= TW_LOSS_OMITTED;
+	tw_vec_each(omission, &recording->omissions)
+		if (omission->kind == TW_OMITTED_UNKNOWN || omission->kind == TW_OMITTED_REST ||
+		    omission->kind == TW_OMITTED_THREADS)
+			losses |= TW_LOSS_OMITTED;
+	return tw_losses_of_name(timeline, losses, func);
 }

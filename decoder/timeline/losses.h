@@ -27,7 +27,11 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function);
 // Those of them that bear on the calls of FUNC, as a user types it, but not on their callees.
 unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func);
+// Those that bear on the trigger's own timing of FUNC's calls, which needs no trace.
+unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func);
 
+// Whether a selected thread has about filled its ring buffer, so that older history may be gone.
+bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_filter *filter);
 // Whether the recorder left this out of what the filter selects.
 bool tw_omission_applies(const struct tw_recording *recording, const struct tw_filter *filter,
 			 const struct tw_omission *omission);

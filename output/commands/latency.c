@@ -1,12 +1,10 @@
 #include "output/commands/latency.h"
 
-#include "analysis/latency/latency.h"
 #include "base/cleanup.h"
 
 #include <math.h>
 #include <string.h>
 
-#define SLOWEST_LISTED 5
 #define BAR_COLUMNS 40
 
 static bool write_figures(const struct tw_query *query, const struct tw_latency *latency,
@@ -29,7 +27,6 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 		{ .field = "unit" },
 		{ .field = "partial" },
 	};
-	static const uint64_t one_in[] = { 2, 10, 100, 1000, 10000 };
 	const struct tw_distribution *distribution = &latency->distribution;
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_table_open(&query->display, columns, TW_COUNT(columns), query->unit, &table, err))
@@ -38,9 +35,9 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 	tw_table_text(table, latency->whole_run ? "run" : "snapshots");
 	tw_table_count_at_least(table, distribution->calls, latency->losses);
 	tw_table_time(table, distribution->min);
-	for (size_t i = 0; i < TW_COUNT(one_in); i++) {
+	for (enum tw_stat stat = TW_STAT_P50; stat <= TW_STAT_P99_99; stat++) {
 		tw_time time;
-		if (tw_table_known(table, tw_distribution_quantile(distribution, one_in[i], &time)))
+		if (tw_table_known(table, tw_distribution_stat(distribution, stat, &time)))
 			tw_table_time(table, time);
 	}
 	tw_table_time_at_least(table, distribution->max, latency->max_is_bound);
@@ -177,16 +174,41 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 	fputc('\n', query->display.stream);
 }
 
-bool tw_show_latency(const struct tw_query *query, unsigned *out_losses, struct tw_error *err)
+bool tw_show_latency(const struct tw_query *query, const struct tw_latency *latency,
+		     struct tw_error *err)
 {
-	tw_cleanup(tw_latency_free) struct tw_latency latency = { 0 };
-	if (!tw_latency_measure(query->timeline, &query->filter,
-				query->limit ? query->limit : SLOWEST_LISTED, &latency, err))
-		return false;
-	*out_losses = latency.losses;
 	if (!tw_query_is_text(query))
-		return write_figures(query, &latency, err);
-	write_heading(query, &latency);
-	return write_figures(query, &latency, err) && write_histogram(query, &latency, err) &&
-	       (!latency.slowest.len || write_slowest(query, &latency, err));
+		return write_figures(query, latency, err);
+	write_heading(query, latency);
+	return write_figures(query, latency, err) && write_histogram(query, latency, err) &&
+	       (!latency->slowest.len || write_slowest(query, latency, err));
+}
+
+bool tw_show_budget(const struct tw_query *query, const struct tw_latency *latency,
+		    struct tw_budget budget)
+{
+	tw_time time = 0;
+	enum tw_budget_verdict verdict = tw_budget_judge(latency, budget, &time);
+	const char *stat = tw_stat_name(budget.stat);
+	struct tw_shown value = tw_show_time(time, query->unit);
+	struct tw_shown limit = tw_show_time(budget.limit, query->unit);
+	FILE *notes = query->search->notes;
+	fflush(query->display.stream);
+	if (verdict == TW_BUDGET_EXCEEDED)
+		tw_note(notes, "over budget: %s of %s is %s, which is more than %s", stat,
+			latency->name, value.text, limit.text);
+	else if (verdict == TW_BUDGET_TOO_FEW)
+		tw_note(notes, "the budget for %s cannot be judged: that needs %s calls, not %s",
+			stat, tw_show_count(tw_stat_one_in(budget.stat)).text,
+			tw_show_count(latency->distribution.calls).text);
+	else if (verdict == TW_BUDGET_PARTIAL)
+		tw_note(notes,
+			"the budget for %s cannot be judged, as calls are missing; under probes, --trigger FUNC --slowest 1 times them all",
+			stat);
+	else if (tw_query_is_text(query))
+		tw_display_line(&query->display, TW_STYLE_GOOD, "Within budget: %s is %s, of %s%s.",
+				stat, value.text, limit.text,
+				latency->overwritten ? ", in the calls that the ring buffer held"
+						     : "");
+	return verdict == TW_BUDGET_MET;
 }

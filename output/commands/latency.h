@@ -1,8 +1,11 @@
 /* latency.h: prints the percentiles, the histogram and the slowest of a function's calls. */
 #pragma once
 
+#include "analysis/latency/budget.h"
 #include "output/commands/query.h"
 
-// The query's limit is the number of slowest calls that text lists. `out_losses` are those that
-// bear on the figures, which may be fewer than the trace has.
-bool tw_show_latency(const struct tw_query *query, unsigned *out_losses, struct tw_error *err);
+bool tw_show_latency(const struct tw_query *query, const struct tw_latency *latency,
+		     struct tw_error *err);
+// Says how a budget stands: in a note unless it is met. Returns whether it is.
+bool tw_show_budget(const struct tw_query *query, const struct tw_latency *latency,
+		    struct tw_budget budget);

@@ -1,5 +1,5 @@
 // Percentiles, histograms and confidence intervals, against values that are known by reasoning.
-#include "analysis/diff/series.h"
+#include "analysis/diff/statistic.h"
 #include "analysis/latency/distribution.h"
 #include "base/cleanup.h"
 #include "tests/support/unit.h"
@@ -113,6 +113,57 @@ TEST(a_lone_outlier_is_left_out_but_a_recurring_one_counts)
 	assert_true(trimmed_mean_with_slow_calls(16) == 100 + 1024);
 }
 
+static void add_calls(struct tw_distribution *distribution, tw_time duration, int calls)
+{
+	while (calls--)
+		assert_ok(tw_distribution_add(distribution, duration, 0, &err));
+}
+
+// Under steps of 10 ns, a call of 200 + n ns reads as 210 in n of ten cases, and else as 200.
+TEST(a_median_is_finer_than_the_steps_of_the_clock)
+{
+	for (int n = 0; n < 10; n++) {
+		tw_cleanup(tw_distribution_free) struct tw_distribution calls = { 0 };
+		add_calls(&calls, 200 * NS, 1000 - 100 * n);
+		add_calls(&calls, 210 * NS, 100 * n);
+		assert_ok(tw_distribution_finish(&calls, &err));
+		assert_in_range(tw_estimate_quantile(&calls, 2, 10 * NS).value, (199 + n) * NS,
+				(201 + n) * NS);
+	}
+}
+
+TEST(a_percentile_is_not_interpolated_towards_a_distant_tail)
+{
+	tw_cleanup(tw_distribution_free) struct tw_distribution calls = { 0 };
+	add_calls(&calls, 100 * NS, 9950);
+	add_calls(&calls, 9000 * NS, 50);
+	assert_ok(tw_distribution_finish(&calls, &err));
+	assert_in_range(tw_estimate_quantile(&calls, 100, 10 * NS).value, 95 * NS, 105 * NS);
+	assert_true(tw_estimate_quantile(&calls, 100, 0).value == 100 * NS);
+	assert_true(isnan(tw_estimate_quantile(&calls, 100000, 0).value));
+}
+
+TEST(preemptions_are_left_out_of_a_histograms_mean_but_a_slow_path_is_not)
+{
+	tw_cleanup(tw_distribution_free) struct tw_distribution calls = { 0 };
+	add_calls(&calls, 8 * NS, 199000);
+	add_calls(&calls, 2008 * NS, 1000);
+	add_calls(&calls, 4000000 * NS, 60);
+	assert_ok(tw_distribution_finish(&calls, &err));
+	assert_true(tw_estimate_mean(&calls, tw_outlier_fence(&calls)).value == 18 * NS);
+}
+
+// The margins of 20 and of 8 make a joint one of 11.3 or of 12.7, against a difference of 12.
+TEST(a_change_is_significant_if_it_exceeds_the_joint_margin)
+{
+	struct tw_estimate old = { 20, 8 }, new = { 8, 8 };
+	assert_true(tw_change_between(old, new, 0).high < 0);
+	assert_true(tw_change_between(new, old, 0).low > 0);
+	old.margin = new.margin = 9;
+	assert_true(tw_change_between(old, new, 0).high > 0);
+	assert_true(tw_change_between(new, old, 0).low < 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -121,6 +172,11 @@ int main(void)
 		cmocka_unit_test(the_margin_of_a_few_values_is_students),
 		cmocka_unit_test(noise_that_lasts_is_seldom_taken_for_a_change),
 		cmocka_unit_test(a_lone_outlier_is_left_out_but_a_recurring_one_counts),
+		cmocka_unit_test(a_median_is_finer_than_the_steps_of_the_clock),
+		cmocka_unit_test(a_percentile_is_not_interpolated_towards_a_distant_tail),
+		cmocka_unit_test(
+			preemptions_are_left_out_of_a_histograms_mean_but_a_slow_path_is_not),
+		cmocka_unit_test(a_change_is_significant_if_it_exceeds_the_joint_margin),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
