@@ -110,6 +110,7 @@ library_sources += files(
   'sources/pt/pmu.c',
   'sources/pt/ring.c',
   'sources/pt/source.c',
+  'sources/step/long_call.c',
   'sources/step/packets.c',
   'sources/step/source.c',
   'translator/block.c',

@@ -81,6 +81,7 @@ struct tw_task {
 	uint64_t kept_since, ring_bytes;
 	// Set by a source that wants the thread single-stepped, and counts its instructions.
 	bool stepped;
+	bool wants_all_steps; // also those that the ring buffer has no room for
 	uint64_t instructions;
 };
 

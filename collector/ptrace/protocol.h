@@ -38,7 +38,8 @@ struct tw_thread_mode {
 	// A stepped thread stops when frame < RSP <= stack_top: it has left that frame.
 	uint64_t frame, stack_top;
 	bool stepped;
-	bool starting; // its program is being loaded, so it may be held for longer
+	bool wants_all_steps; // whatever `ring_bytes` says
+	bool starting;        // its program is being loaded, so it may be held for longer
 };
 
 // How stepped threads are run, and how what they run is sent.

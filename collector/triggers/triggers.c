@@ -57,6 +57,7 @@ static bool ignores_entries(const struct tw_followed_call *call)
 void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
 {
 	struct tw_thread_mode mode = { .stepped = task->stepped,
+				       .wants_all_steps = task->wants_all_steps,
 				       .starting = !task->process->loaded };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;

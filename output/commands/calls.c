@@ -150,7 +150,7 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	tw_table_id(table, (uint32_t)row->track->thread->tid);
 	tw_table_text(table, tw_show_offset(query, row->track, row->first->start).text);
 	tw_table_style(table, style);
-	tw_table_format(table, "%s%s", row->partial ? "≥" : tw_duration_mark(row->any_flags),
+	tw_table_format(table, "%s%s", row->partial ? "≥" : tw_duration_mark(query, row->any_flags),
 			tw_show_time(row->total, query->unit).text);
 	tw_table_style(table, TW_STYLE_DIM);
 	if (tw_table_known(table,
@@ -178,7 +178,7 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 		if (row->track != track && folder->list->order == TW_CALLS_BY_START)
 			tw_track_heading(query, table, row->track, !track);
 		track = row->track;
-		estimated |= *tw_duration_mark(row->any_flags) == '~';
+		estimated |= *tw_duration_mark(query, row->any_flags) == '~';
 		cut |= row->partial || row->any_flags & TW_SPAN_PARTIAL;
 		uncertain |= (row->any_flags &
 			      (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN | TW_SPAN_TRIGGER)) ==

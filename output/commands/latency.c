@@ -123,7 +123,7 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		if (!command)
 			return tw_fail_memory(err);
 		tw_table_format(table, "%s%s",
-				call->recorded ? "" : tw_duration_mark(call->span.flags),
+				call->recorded ? "" : tw_duration_mark(query, call->span.flags),
 				tw_show_time(tw_call_time(call), query->unit).text);
 		tw_table_id(table, call->track->snapshot + 1);
 		tw_table_id(table, (uint32_t)call->track->thread->tid);

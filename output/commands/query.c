@@ -84,9 +84,10 @@ struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_tra
 	return shown;
 }
 
-const char *tw_duration_mark(uint32_t span_flags)
+const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags)
 {
-	if (span_flags & TW_SPAN_CUT)
+	// A clock that counts instructions stands still in a gap.
+	if (span_flags & (query->unit == TW_UNIT_NS ? TW_SPAN_CUT : TW_SPAN_PARTIAL))
 		return "≥";
 	return span_flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED) ? "~" : "";
 }

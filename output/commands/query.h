@@ -44,8 +44,8 @@ void tw_track_heading(const struct tw_query *query, struct tw_table *table,
 // Time since the start of a track's snapshot, in whole units, as --from and --until take it.
 struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
 			       tw_time time);
-// What goes before a duration in text: "≥" if the span is cut, "~" if it is an estimate.
-const char *tw_duration_mark(uint32_t span_flags);
+// What goes before a duration in text: "≥" for a lower bound, "~" for an estimate.
+const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags);
 
 // What --capture kept of a call, or null. Only a trigger call has that. It is untrusted text.
 const char *tw_captured_of(const struct tw_timeline *timeline, const struct tw_call *call);

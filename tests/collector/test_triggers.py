@@ -6,7 +6,7 @@ import pytest
 
 from collector.stepping import (assert_flow_equals_perfs, call_counts, column, first_arguments,
                                 fixture, step)
-from support import FIXTURES, build, rows
+from support import FIXTURES, build, rows, tickwise
 
 ALL = "--max-snapshots 100"
 
@@ -93,7 +93,8 @@ def test_each_thread_has_its_whole_call(data, calls, option):
     step(data, f"{option} work {ALL}", calls, "threads")
     snapshots = rows("snapshots", data)
     assert sorted(first_arguments(data)) == [1, 2, 3, 4]
-    spans = rows("calls", data, "--function", "work")
+    # A thread that waits at the entry has an empty start of its call in another's snapshot.
+    spans = [span for span in rows("calls", data, "--function", "work") if span["duration"]]
     assert [(span["tid"], span["thread"], span["flags"], span["duration"]) for span in spans] == [
         (row["tid"], "worker", "trigger", snapshots[0]["duration"]) for row in snapshots]
 
@@ -136,14 +137,37 @@ def test_inlined_copies_are_named(data, calls):
 
 
 def test_the_note_on_a_cut_call_gives_a_buffer_that_holds_it(data, calls):
-    done = step(data, "--trigger fib --buffer 1K", calls, "recursion", 11)
+    region = "--region fib --max-snapshots 1"
+    done = step(data, f"{region} --buffer 1K", calls, "recursion", 11)
     assert "cut-start" in rows("calls", data, "--call", "trigger")[0]["flags"]
     assert rows("info", data)["trace_bytes"] <= 1024 + 64
     assert_flow_equals_perfs(data)
     size = re.search(r"--buffer (\S+) should", done.stderr)[1]
-    done = step(data, f"--trigger fib --buffer {size}", calls, "recursion", 11)
+    done = step(data, f"{region} --buffer {size}", calls, "recursion", 11)
     assert "--buffer" not in done.stderr
     assert rows("calls", data, "--call", "trigger")[0]["flags"] == "trigger"
+
+
+@pytest.mark.parametrize("options, n, fib_of_next", [("--stepping trap", 11, 144),
+                                                     ("", 29, 832040), ("--slowest 1", 29, 832040)])
+def test_a_call_that_outgrows_the_ring_is_kept_whole(data, calls, options, n, fib_of_next):
+    done = step(data, f"--trigger fib --buffer 1K {options}", calls, "recursion", n)
+    assert "--buffer" not in done.stderr
+    counts = call_counts(data, "--snapshot", 1, "--call", "trigger", "--strict")
+    assert counts == {"fib": 2 * fib_of_next - 1}
+
+
+def test_a_call_that_outgrows_the_file_keeps_its_start_and_its_end(data, calls):
+    step(data, "--trigger work --buffer 16K --max-size 1M", calls, "rounds", 30_000_000)
+    assert data.stat().st_size <= 1 << 20 and rows("info", data)["gaps"] == 1
+    assert "cut" not in rows("calls", data, "--call", "trigger")[0]["flags"]
+    assert re.search(r"≥[\d,]+ insn +work", tickwise("calls", data).stdout)
+
+
+def test_a_long_call_that_is_not_wanted_leaves_only_the_ring(data, calls):
+    step(data, "--trigger work --skip 1 --buffer 4K", calls, "rounds", 3000000, 5)
+    assert first_arguments(data) == [2] and rows("info", data)["trace_bytes"] <= 5 << 10
+    assert_flow_equals_perfs(data)
 
 
 def test_slower_than_keeps_slow_calls_and_a_typical_stretch(data, calls):

@@ -132,6 +132,7 @@ enum tw_entry_outcome tw_translated_enter(struct tw_tracer *tracer, struct tw_lw
 	if (!entry)
 		return TW_MUST_STEP;
 	tracee->log->gs_base = registers->gs_base;
+	tracee->log->keeps_all = tracee->mode.wants_all_steps;
 	registers->gs_base = tw_log_open(tracee->log, registers->rip);
 	registers->rip = entry;
 	prepare_control(tracee, registers->gs_base);

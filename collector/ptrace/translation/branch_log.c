@@ -85,7 +85,7 @@ static bool drop_oldest(struct tw_branch_log *log)
 // Takes the first that is free, so that a log touches no more memory than it needs.
 static void next_segment(struct tw_branch_log *log)
 {
-	while (drop_oldest(log))
+	while (!log->keeps_all && drop_oldest(log))
 		continue;
 	size_t next = 0;
 	while (next < log->segment_count && is_queued(log, &log->segments[next]))

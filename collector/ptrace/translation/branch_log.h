@@ -25,6 +25,7 @@ struct tw_branch_log {
 	struct tw_log_segment segments[TW_MAX_LOG_SEGMENTS];
 
 	int32_t tid;
+	bool keeps_all;    // no segment is dropped, even if the ring buffer would overwrite it
 	int64_t collected; // the cursor up to which the records are in the queue
 	uint64_t ip;       // where the thread was then
 	uint64_t gs_base;  // the program's own, while the thread is in the cache

@@ -99,6 +99,15 @@ uint64_t tw_step_block_size(uint64_t capacity)
 	return capacity ? TW_MIN(capacity / MIN_BLOCKS, BLOCK_BYTES) : BLOCK_BYTES;
 }
 
+size_t tw_step_encoder_excess(const struct tw_step_encoder *packets)
+{
+	uint64_t room = packets->capacity - tw_step_block_size(packets->capacity);
+	size_t count = 0;
+	for (uint64_t bytes = packets->bytes; packets->capacity && bytes > room; count++)
+		bytes -= packets->blocks.items[packets->first + count].bytes.len;
+	return count;
+}
+
 static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
 {
 	if (!tw_vec_reserve(&packets->blocks, packets->blocks.len + 1))
@@ -108,11 +117,6 @@ static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
 		packets->bytes += tw_vec_last(&packets->blocks)->bytes.len;
 	}
 	packets->blocks.items[packets->blocks.len++] = (struct tw_step_block){ .tsc = tsc };
-	while (packets->capacity &&
-	       packets->bytes + tw_step_block_size(packets->capacity) > packets->capacity) {
-		tw_step_encoder_drop(packets, 1);
-		packets->wrapped = true;
-	}
 	packets->last_ip = 0;
 	put(packets, (struct pt_packet){ .type = ppt_psb });
 	put_tsc(packets, tsc);

@@ -37,6 +37,8 @@ unsigned tw_step_encoder_add(struct tw_step_encoder *packets, const struct tw_st
 			     uint64_t tsc);
 // Ends the flow as an interrupt would.
 void tw_step_encoder_stop(struct tw_step_encoder *packets);
+// How many of the oldest blocks no longer fit. The caller drops them, and sets `wrapped`.
+size_t tw_step_encoder_excess(const struct tw_step_encoder *packets);
 // Drops the first `count` blocks that are left.
 void tw_step_encoder_drop(struct tw_step_encoder *packets, size_t count);
 void tw_step_encoder_free(struct tw_step_encoder *packets);

@@ -2,7 +2,7 @@
  * and writes their flow as PT.
  *
  * Its clock counts the instructions of all threads together. That only puts events in order. */
-#include "collector/sources/step/packets.h"
+#include "collector/sources/step/long_call.h"
 
 #include "collector/ptrace/client.h"
 #include "collector/sources/source.h"
@@ -21,6 +21,11 @@ struct step_source {
 	struct tw_recorder recorder;
 	struct tw_session *session;
 	uint64_t single_steps;
+};
+
+struct step_thread {
+	struct tw_step_encoder packets;
+	struct tw_step_long_call long_call;
 };
 
 static struct tw_session *session_of(struct tw_recorder *self)
@@ -73,10 +78,10 @@ static bool choose_engine(struct tw_recorder *self, struct tw_task *task, struct
 
 static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct tw_error *err)
 {
-	struct tw_step_encoder *packets = task->source_data = calloc(1, sizeof(*packets));
-	if (!packets)
+	struct step_thread *thread = task->source_data = calloc(1, sizeof(*thread));
+	if (!thread)
 		return tw_fail_memory(err);
-	packets->capacity = session_of(self)->setup.buffer_bytes;
+	thread->packets.capacity = session_of(self)->setup.buffer_bytes;
 	update_stepping(self, task);
 	return true;
 }
@@ -84,16 +89,44 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 static void thread_free(struct tw_recorder *self, struct tw_task *task)
 {
 	(void)self;
-	if (task->source_data)
-		tw_step_encoder_free(task->source_data);
-	free(task->source_data);
+	struct step_thread *thread = task->source_data;
+	if (!thread)
+		return;
+	tw_step_encoder_free(&thread->packets);
+	tw_step_long_call_drop(&thread->long_call);
+	free(thread);
+}
+
+// A region has a ring buffer only if the user has asked for just its end.
+static void follow_call(struct tw_recorder *self, struct tw_task *task, uint64_t sp)
+{
+	const struct tw_session *session = session_of(self);
+	struct step_thread *thread = task->source_data;
+	if (!thread || !thread->packets.capacity || session->by_region)
+		return;
+	task->wants_all_steps = sp != 0;
+	if (sp)
+		tw_step_long_call_begin(&thread->long_call, session);
+	else
+		tw_step_long_call_drop(&thread->long_call);
+}
+
+static void trim_ring(struct tw_session *session, struct tw_task *task)
+{
+	struct step_thread *thread = task->source_data;
+	size_t excess = tw_step_encoder_excess(&thread->packets);
+	if (!excess)
+		return;
+	tw_step_long_call_copy(&thread->long_call, session, task, &thread->packets, excess);
+	tw_step_encoder_drop(&thread->packets, excess);
+	thread->packets.wrapped = true;
 }
 
 // Moves all blocks but the last `kept` to the capture.
 static void copy_out(struct tw_session *session, struct tw_task *task, struct tw_capture *capture,
 		     size_t kept)
 {
-	struct tw_step_encoder *packets = task->source_data;
+	struct tw_step_encoder *packets = &((struct step_thread *)task->source_data)->packets;
 	size_t count = packets->blocks.len - packets->first - kept;
 	for (size_t i = packets->first; i < packets->first + count; i++) {
 		const struct tw_buffer *bytes = &packets->blocks.items[i].bytes;
@@ -128,12 +161,14 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 		struct tw_task *task = tw_tracee_task(&session->tracee, step->tid);
 		if (!task || !task->stepped)
 			continue;
-		struct tw_step_encoder *packets = task->source_data;
+		struct tw_step_encoder *packets =
+			&((struct step_thread *)task->source_data)->packets;
 		uint64_t before = packets->bytes;
 		task->instructions += tw_step_encoder_add(packets, step, session->instructions);
 		if (step->kind == TW_STEP_INSTRUCTION)
 			count_single_step((struct step_source *)self, step);
 		session->instructions += step->kind == TW_STEP_INSTRUCTION ? 1 : step->instructions;
+		trim_ring(session, task);
 		session->unsaved_bytes += packets->bytes - before;
 		if (packets->failed)
 			return tw_fail_memory(err);
@@ -148,15 +183,24 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
-	struct tw_step_encoder *packets = task->source_data;
-	if (!packets)
+	struct tw_session *session = session_of(self);
+	struct step_thread *thread = task->source_data;
+	if (!thread)
 		return true;
+	struct tw_step_encoder *packets = &thread->packets;
+	struct tw_step_long_call *call = &thread->long_call;
 	tw_step_encoder_stop(packets);
-	if (packets->wrapped) {
+	bool has_start = call->capture.bytes && tw_session_ends_call(session, task);
+	if (has_start)
+		packets->wrapped = tw_step_long_call_save(call, task, capture);
+	else if (call->capture.bytes) // the call goes on, and this snapshot empties the ring
+		tw_step_long_call_copy(call, session, task, packets,
+				       packets->blocks.len - packets->first);
+	if (packets->wrapped && !has_start) {
 		task->kept_since = packets->blocks.items[packets->first].tsc;
 		task->ring_bytes = packets->capacity;
 	}
-	copy_out(session_of(self), task, capture, 0);
+	copy_out(session, task, capture, 0);
 	return !packets->failed || tw_fail_memory(err);
 }
 
@@ -168,9 +212,11 @@ static void destroy(struct tw_recorder *self)
 static const struct tw_follow_ops follow_ops = { .process_begin = choose_engine,
 						 .thread_begin = thread_begin,
 						 .thread_free = thread_free };
-static const struct tw_history_ops history_ops = {
-	.pause = update_stepping, .resume = update_stepping, .save = save, .stepped = stepped
-};
+static const struct tw_history_ops history_ops = { .pause = update_stepping,
+						   .resume = update_stepping,
+						   .save = save,
+						   .follow_call = follow_call,
+						   .stepped = stepped };
 
 static bool check_options(const struct tw_record_options *options, struct tw_error *err)
 {
