@@ -62,6 +62,11 @@ size_t tw_text_print(FILE *stream, const char *text)
 	return columns;
 }
 
+size_t tw_text_width(const char *text)
+{
+	return tw_text_print(NULL, text);
+}
+
 char *tw_text_printable(const char *text)
 {
 	char *copy = NULL;

@@ -10,8 +10,9 @@
 size_t tw_utf8_next(const char *text, uint32_t *code);
 
 // Writes text for a terminal: control characters, direction overrides and invalid UTF-8 become
-// \xNN. Returns the columns taken. A null stream only measures.
+// \xNN. Both return the columns that it takes.
 size_t tw_text_print(FILE *stream, const char *text);
+size_t tw_text_width(const char *text);
 
 // A copy as tw_text_print shows it, so valid UTF-8 on one line. Null when memory runs out.
 char *tw_text_printable(const char *text);

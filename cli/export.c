@@ -96,6 +96,7 @@ static bool write_export(const struct export_settings *settings, struct tw_readi
 		.timeline = reading->query.timeline,
 		.filter = &reading->query.filter,
 		.pruning = { reading->query.max_depth, reading->query.min_duration },
+		.names = reading->query.display.names,
 		.stream = output->stream,
 	};
 	return tw_export_write(&job, settings->format->write, err);
@@ -129,6 +130,7 @@ static const struct tw_option writing_options[] = {
 	  "The file to write, or - for standard output", 'o' },
 	{ "to", FORMAT_NAMES, TW_OPTION_CHOICE, offsetof(struct export_settings, to),
 	  "The format, if the end of OUT's name does not tell it", 0 },
+	TW_READ_FULL_NAMES,
 	TW_READ_INLINE,
 	TW_READ_MAX_DEPTH,
 	TW_READ_MIN_DURATION,

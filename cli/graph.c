@@ -13,12 +13,15 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	const struct graph_settings *settings = reading->settings;
 	if (settings->format != TW_GRAPH_TEXT)
 		reading->summary = NULL;
+	if (settings->format == TW_GRAPH_CSV || settings->format == TW_GRAPH_JSON)
+		reading->query.display.names = NULL;
 	return tw_show_graph(&reading->query, settings->format, settings->order, err);
 }
 
 static const struct tw_option showing[] = {
 	TW_OPTION_IN(struct graph_settings, "format", "text|csv|json|dot", CHOICE, format,
 		     "Text is for people, dot for Graphviz"),
+	TW_READ_FULL_NAMES,
 	TW_READ_INLINE,
 	TW_OPTION_IN(struct graph_settings, "sort", "total|calls", CHOICE, order,
 		     "Largest first (default: total)"),

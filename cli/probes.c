@@ -3,6 +3,7 @@
 #include "cli/reading.h"
 #include "decoder/probe/catalog.h"
 #include "decoder/probe/clock.h"
+#include "decoder/probe/overhead.h"
 
 struct probes_settings {
 	struct tw_reading_options reading;
@@ -14,6 +15,8 @@ static const struct tw_column columns[] = {
 	{ "address", "address", TW_ALIGN_RIGHT },  { "probes", "probes", TW_ALIGN_LEFT },
 	{ "reason", "reason", TW_ALIGN_LEFT },
 };
+
+static const char *const spare_columns[] = { "address", "image", NULL };
 
 static void show_dropped(struct tw_table *table, const struct tw_recording *recording,
 			 const struct tw_catalog_entry *entry)
@@ -43,7 +46,7 @@ static bool show_entry(const struct tw_query *query, struct tw_table *table,
 	if (!tw_catalog_function(catalog, functions, number, &function, err))
 		return false;
 	const struct tw_catalog_entry *entry = &catalog->entries.items[number];
-	tw_table_text(table, tw_function_name(functions, function));
+	tw_table_function(table, tw_function_name(functions, function));
 	tw_table_name(table,
 		      tw_query_is_text(query) ? basename(entry->image_name) : entry->image_name);
 	if (entry->address)
@@ -74,6 +77,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	if (!tw_catalog_read(reading->recording, &catalog, err) ||
 	    !tw_query_table(query, columns, TW_COUNT(columns), &table, err))
 		return false;
+	tw_table_spare_columns(table, spare_columns);
 	for (uint32_t i = TW_SAMPLE_FUNCTION + 1; i < catalog.entries.len; i++) {
 		const struct tw_catalog_entry *entry = &catalog.entries.items[i];
 		if (only_skipped && !entry->skip && !entry->dropped_tsc)
@@ -81,7 +85,10 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 		if (!show_entry(query, table, &catalog, i, err))
 			return err->code == TW_STOPPED && tw_table_finish(table, err);
 	}
-	return tw_table_finish(table, err);
+	if (!tw_table_finish(table, err))
+		return false;
+	fflush(stdout);
+	return tw_advise_on_overhead(reading->recording, stderr, err);
 }
 
 static const struct tw_option showing[] = {
@@ -108,7 +115,8 @@ const struct tw_verb tw_verb_probes = {
 		"Lists the functions that --source probe chose. Each had probes inside it, or "
 		"at the calls that the image makes to it, or none, for the reason given, or "
 		"had them until --max-overhead dropped them. The time of a function with none "
-		"counts as its caller's.",
+		"counts as its caller's. If the probes took much of the time, a note says which "
+		"ones to leave out.",
 	.example = "tickwise probes --skipped",
 	.max_operands = 1,
 	.groups = groups,

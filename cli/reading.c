@@ -9,6 +9,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 const struct tw_option tw_track_options[] = { TW_READ_SNAPSHOT, TW_READ_THREAD, { 0 } };
 
@@ -49,6 +50,18 @@ static bool parse_call(const char *text, struct tw_filter *filter, struct tw_err
 	return true;
 }
 
+// As in ls and ps, COLUMNS overrides the terminal, and counts in a pipe too. 0: there is no limit.
+static size_t terminal_width(void)
+{
+	const char *columns = getenv("COLUMNS");
+	uint64_t width;
+	struct tw_error ignored;
+	if (columns && tw_parse_count(columns, &width, &ignored))
+		return TW_MIN(width, UINT16_MAX);
+	struct winsize size;
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) ? 0 : size.ws_col;
+}
+
 // Checks and applies the options that do not depend on the recording.
 static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 {
@@ -75,7 +88,7 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 	const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
 	bool colour = isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
 		      !(terminal && !strcmp(terminal, "dumb"));
-	reading->query.display = (struct tw_display){ stdout, options->format, colour };
+	reading->query.display = (struct tw_display){ stdout, options->format, .colour = colour };
 	reading->summary = options->format == TW_FORMAT_TEXT ? stdout : NULL;
 	return parse_call(options->call, &reading->query.filter, err);
 }
@@ -93,6 +106,10 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	    !tw_timeline_open(reading->recording, &decoding, &reading->query.timeline, err))
 		return false;
 	reading->query.unit = tw_timeline_unit(reading->query.timeline);
+	if (options->format == TW_FORMAT_TEXT && !options->full_names) {
+		reading->query.display.names = tw_timeline_short_names(reading->query.timeline);
+		reading->query.display.width = terminal_width();
+	}
 	return tw_duration_in(options->from, reading->query.unit, &reading->query.filter.from,
 			      err) &&
 	       tw_duration_in(options->until, reading->query.unit, &reading->query.filter.until,

@@ -18,6 +18,7 @@ struct tw_reading_options {
 	bool inlined, on_cpu;
 
 	enum tw_format format;
+	bool full_names;
 	uint64_t max_depth;
 	struct tw_duration min_duration;
 	uint64_t limit; // 0: none was given
@@ -52,9 +53,13 @@ struct tw_reading_options {
 #define TW_READ_INLINE \
 	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Show inlined functions as calls too")
 #define TW_READ_ON_CPU TW_READING_OPTION("on-cpu", NULL, FLAG, on_cpu, "Leave out time off the CPU")
+#define TW_READ_FULL_NAMES \
+	TW_READING_OPTION("full-names", NULL, FLAG, full_names, \
+			  "Show names whole, with all template arguments and parameters")
 #define TW_READ_FORMAT \
 	TW_READING_OPTION("format", "text|csv|json", CHOICE, format, \
-			  "Text is for people, the others are for programs")
+			  "Text is for people, the others are for programs"), \
+		TW_READ_FULL_NAMES
 #define TW_READ_MAX_DEPTH \
 	TW_READING_OPTION("max-depth", "N", COUNT, max_depth, \
 			  "Leave out calls more than N levels below the outermost ones shown")

@@ -1,5 +1,10 @@
 #include "cli/recording_options.h"
 
+#include "base/cleanup.h"
+#include "decoder/probe/overhead.h"
+
+#include <sys/stat.h>
+
 #define OPTION(name, value, type, field, help) \
 	{ \
 		name, value, TW_OPTION_##type, offsetof(struct tw_record_options, field), help, 0 \
@@ -98,12 +103,26 @@ static void print_summary(const struct tw_record_options *options, const struct 
 		options->output);
 }
 
+// The cost is measured from the finished file, as each reading command does. The recording has
+// succeeded whether or not that does.
+static void warn_of_overhead(const char *path)
+{
+	struct stat status;
+	struct tw_error ignored;
+	tw_cleanup(tw_recording_close) struct tw_recording *written = NULL;
+	if (!stat(path, &status) && S_ISREG(status.st_mode) &&
+	    tw_recording_open(path, &(struct tw_search){ 0 }, &written, &ignored))
+		tw_advise_on_overhead(written, stderr, &ignored);
+}
+
 bool tw_record_and_report(struct tw_record_options *options, const struct tw_arguments *arguments,
 			  struct tw_outcome *outcome, struct tw_error *err)
 {
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
 	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))
 		return false;
+	if (outcome->has_probes)
+		warn_of_overhead(options->output);
 	if (outcome->has_file)
 		print_summary(options, outcome);
 	return true;

@@ -182,6 +182,5 @@ bool tw_function_matches(struct tw_functions *functions, uint32_t function, cons
 		return tw_image_symbol_matches(known.image, known.symbol, func);
 	const char *name = tw_function_name(functions, function);
 	// "[kernel]" is a name, and no glob selects it.
-	return !strcmp(name, func) ||
-	       (*name != '[' && tw_func_is_pattern(func) && tw_name_matches(name, func));
+	return !strcmp(name, func) || (*name != '[' && tw_name_matches(name, func));
 }

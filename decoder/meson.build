@@ -50,6 +50,7 @@ library_sources += files(
   'pt/verify.c',
   'pt/worker.c',
   'span.c',
+  'short_names.c',
   'spans/builder.c',
   'spans/order.c',
   'timeline/branches.c',

@@ -23,8 +23,10 @@ library_sources += files(
   'symbols/guess.c',
   'symbols/ifunc.c',
   'symbols/match.c',
+  'symbols/name_syntax.c',
   'symbols/plt.c',
   'symbols/ranges.c',
+  'symbols/short_names.c',
   'symbols/symbols.c',
   'system_calls.c',
 )

@@ -49,7 +49,7 @@ def private_image_cache(tmp_path_factory):
     for name, folder in (("RUSTUP_HOME", ".rustup"), ("XDG_CACHE_HOME", ".cache")):
         os.environ.setdefault(name, os.path.join(home, folder))
     os.environ["HOME"] = str(tmp_path_factory.mktemp("home"))
-    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER"):
+    for name in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "COLUMNS", "DEBUGINFOD_URLS"):
         os.environ.pop(name, None)
 
 

@@ -91,6 +91,7 @@ static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
 	ok = tw_writer_finish(session->writer, ok ? err : &later) && ok;
 	out->has_file = true;
+	out->has_probes = session->caps->patches_code;
 	out->snapshots = control->snapshots->written;
 	out->bytes = tw_writer_size(session->writer);
 	out->hit = control->snapshots->hits || control->triggers->entered_region;

@@ -6,7 +6,7 @@
 
 struct tw_outcome {
 	uint64_t snapshots, bytes; // in the file
-	bool has_file;
+	bool has_file, has_probes;
 	bool hit;         // a trigger took a snapshot
 	bool interrupted; // by a signal that was sent to us alone
 	int exec_error;   // the errno, if the command could not be run

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "decoder/short_names.h"
 
 enum { MIN_CALLS = 1000, MAX_SUGGESTED = 4 };
 
@@ -49,41 +50,66 @@ static uint32_t next_busiest(const struct tw_probe_tracks *tracks, uint32_t befo
 	return best;
 }
 
-bool tw_note_overhead(const struct tw_recording *recording, const struct tw_probe_tracks *tracks,
-		      struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
-		      struct tw_error *err)
+void tw_note_overhead(const struct tw_probe_tracks *tracks, FILE *notes)
 {
-	uint64_t all_calls = 0, excepted = 0;
+	uint64_t all_calls = 0;
 	double share = probes_share(tracks, &all_calls);
-	if (!notes || share == 0)
-		return true;
-	tw_cleanup(tw_free) char *options = NULL;
-	size_t len;
-	tw_cleanup(tw_close_file) FILE *stream = open_memstream(&options, &len);
-	if (!stream)
-		return tw_fail_memory(err);
+	if (share > 0)
+		tw_note(notes, "probes took %.0f%% of the time; 'tickwise probes' tells what to do",
+			100 * share);
+}
+
+// Writes the options, and counts the calls that they would remove.
+static bool write_exceptions(const struct tw_probe_tracks *tracks, struct tw_catalog *catalog,
+			     struct tw_functions *functions, uint64_t all_calls, FILE *stream,
+			     uint64_t *excepted, struct tw_error *err)
+{
+	tw_cleanup(tw_short_names_destroy) struct tw_short_names *names =
+		tw_recording_short_names(catalog->recording, functions);
 	uint32_t number = 0, function;
 	for (int i = 0; i < MAX_SUGGESTED && (number = next_busiest(tracks, number)); i++) {
 		if (tracks->calls.items[number] < SUGGESTED_SHARE * all_calls)
 			break;
 		if (!tw_catalog_function(catalog, functions, number, &function, err))
 			return false;
-		const char *trigger = recording->setup.trigger;
+		const char *trigger = catalog->recording->setup.trigger;
 		if (trigger && tw_function_matches(functions, function, trigger))
 			continue;
 		fputs(" --except ", stream);
-		tw_text_print_word(stream, tw_function_name(functions, function));
-		excepted += tracks->calls.items[number];
+		tw_text_print_word(stream,
+				   tw_short_name(names, tw_function_name(functions, function)));
+		*excepted += tracks->calls.items[number];
 	}
-	if (fflush(stream))
+	return !fflush(stream) || tw_fail_memory(err);
+}
+
+bool tw_advise_on_overhead(const struct tw_recording *recording, FILE *notes, struct tw_error *err)
+{
+	tw_cleanup(tw_catalog_free) struct tw_catalog catalog = { 0 };
+	tw_cleanup(tw_probe_tracks_free) struct tw_probe_tracks tracks = { 0 };
+	if (!tw_catalog_read(recording, &catalog, err) ||
+	    !tw_probe_tracks_find(recording, &catalog, &tracks, err))
+		return false;
+	uint64_t all_calls = 0, excepted = 0;
+	double share = probes_share(&tracks, &all_calls);
+	if (share == 0)
+		return true;
+	tw_cleanup(tw_functions_destroy) struct tw_functions *functions = NULL;
+	tw_cleanup(tw_free) char *options = NULL;
+	size_t len;
+	tw_cleanup(tw_close_file) FILE *stream = open_memstream(&options, &len);
+	if (!stream)
 		return tw_fail_memory(err);
+	if (!tw_functions_create(&functions, err) ||
+	    !write_exceptions(&tracks, &catalog, functions, all_calls, stream, &excepted, err))
+		return false;
 	tw_note(notes,
 		"probes took %.0f%% of the time. That is taken out, but what is left is less sure: see the bounds",
 		100 * share);
 	if (excepted)
 		tw_note(notes, "to drop %.0f%% of the probed calls, record with%s",
 			100.0 * excepted / all_calls, options);
-	if (!catalog->has_drops)
+	if (!catalog.has_drops)
 		tw_note(notes,
 			"to let tickwise choose what to drop, record with --max-overhead 10");
 	return true;

@@ -4,8 +4,8 @@
 
 #include "decoder/probe/tracks.h"
 
-// The note names the --except options that would remove most of the probes' calls, and
+// One short line, for each command that shows such times.
+void tw_note_overhead(const struct tw_probe_tracks *tracks, FILE *notes);
+// The whole warning. It names the --except options that would remove most of the probes' calls, and
 // offers --max-overhead.
-bool tw_note_overhead(const struct tw_recording *recording, const struct tw_probe_tracks *tracks,
-		      struct tw_catalog *catalog, struct tw_functions *functions, FILE *notes,
-		      struct tw_error *err);
+bool tw_advise_on_overhead(const struct tw_recording *recording, FILE *notes, struct tw_error *err);

@@ -262,9 +262,8 @@ static struct tw_feeder *open_feeder(struct tw_reader *base, const struct tw_tim
 	(void)ranges, (void)count,
 		(void)frames; // nothing is decoded ahead, and no probe is inlined
 	struct probe_reader *reader = (struct probe_reader *)base;
-	if (!tw_note_overhead(reader->recording, &reader->tracks, &reader->catalog,
-			      reader->functions, tw_take(reader->notes), builder->err))
-		return NULL;
+	if (reader->notes)
+		tw_note_overhead(&reader->tracks, tw_take(reader->notes));
 	struct probe_feeder *feeder = malloc(sizeof(*feeder));
 	if (!tw_builder_check(builder, feeder))
 		return NULL;

@@ -16,6 +16,7 @@ struct tw_timeline {
 	const struct tw_recording *recording;
 	FILE *notes;
 	struct tw_functions *functions;
+	struct tw_short_names *short_names;
 	struct tw_flow *flow; // null for a source without branches
 	struct tw_reader *reader;
 	TW_VEC(tw_time) snapshot_starts;
@@ -49,7 +50,8 @@ bool tw_timeline_open(const struct tw_recording *recording, const struct tw_deco
 	if (!tw_functions_create(&timeline->functions, err) || !open_reader(timeline, options, err))
 		return false;
 	const struct tw_track_list *tracks = &timeline->reader->tracks;
-	if (!tw_vec_fill(&timeline->tracks_seen, tracks->len) ||
+	timeline->short_names = tw_recording_short_names(recording, timeline->functions);
+	if (!timeline->short_names || !tw_vec_fill(&timeline->tracks_seen, tracks->len) ||
 	    !tw_vec_fill(&timeline->snapshot_starts, recording->snapshots.len))
 		return tw_fail_memory(err);
 	for (size_t i = 0; i < tracks->len; i++) {
@@ -73,6 +75,7 @@ void tw_timeline_close(struct tw_timeline **timeline)
 		self->reader->close(self->reader);
 	if (self->flow)
 		tw_flow_close(&self->flow);
+	tw_short_names_destroy(&self->short_names);
 	tw_functions_destroy(&self->functions);
 	tw_vec_free(&self->snapshot_starts);
 	tw_vec_free(&self->tracks_seen);
@@ -83,6 +86,11 @@ void tw_timeline_close(struct tw_timeline **timeline)
 const struct tw_recording *tw_timeline_recording(const struct tw_timeline *timeline)
 {
 	return timeline->recording;
+}
+
+struct tw_short_names *tw_timeline_short_names(struct tw_timeline *timeline)
+{
+	return timeline->short_names;
 }
 
 struct tw_functions *tw_timeline_functions(struct tw_timeline *timeline)

@@ -5,6 +5,7 @@
 
 #include "decoder/functions.h"
 #include "decoder/pt/flow.h"
+#include "decoder/short_names.h"
 #include "decoder/spans/reader.h"
 
 enum tw_call_filter { TW_CALL_ANY, TW_CALL_ID, TW_CALL_TRIGGER, TW_CALL_SLOWEST };
@@ -31,6 +32,7 @@ void tw_timeline_close(struct tw_timeline **timeline);
 
 const struct tw_recording *tw_timeline_recording(const struct tw_timeline *timeline);
 struct tw_functions *tw_timeline_functions(struct tw_timeline *timeline);
+struct tw_short_names *tw_timeline_short_names(struct tw_timeline *timeline);
 const struct tw_track *tw_timeline_tracks(const struct tw_timeline *timeline, size_t *count);
 uint64_t tw_timeline_origin(const struct tw_timeline *timeline); // the perf time of tw_time 0
 enum tw_unit tw_timeline_unit(const struct tw_timeline *timeline);

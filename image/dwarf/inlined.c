@@ -243,7 +243,7 @@ static bool filter_die(void *context, Dwarf_Die *die, size_t depth)
 // A cheap test that rules out most units, without parsing their line tables or demangling.
 static bool may_have_copies(struct tw_image *image, struct tw_compile_unit *unit, const char *func)
 {
-	if (unit->inlined_read || tw_name_is_mangled(func))
+	if (unit->inlined_read || tw_name_is_mangled(func) || tw_func_is_tagged(func))
 		return true;
 	tw_image_guard(image);
 	struct name_filter filter = { .func = func };

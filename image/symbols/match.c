@@ -1,52 +1,20 @@
 /* match.c: splits both names into scopes, and compares those from the right.
  *
- * What the user leaves out (outer scopes, template arguments, parameters, a clone's suffix) matches
- * anything. */
+ * What the user leaves out (outer scopes, template arguments, parameters, the namespaces of types,
+ * qualifiers, a clone's suffix) matches anything. */
 #include "image/symbols/match.h"
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/vec.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/name_syntax.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 #include <string.h>
 
-enum { MAX_SCOPES = 16 };
-
-struct substring {
-	const char *start, *end;
-};
-
-struct name_scope {
-	struct substring name; // "push_back", "operator<<", "{lambda()#1}" or "<Vec<T> as Drop>"
-	struct substring arguments;  // "<int>"
-	struct substring parameters; // "(int const&)"
-};
-
-struct qualified_name {
-	struct name_scope scopes[MAX_SCOPES]; // the innermost ones, if there are more
-	size_t len;
-	bool global; // it began with "::"
-};
-
-static bool is_word(char c)
-{
-	return isalnum((unsigned char)c) || c == '_' || c == '$' || (unsigned char)c >= 0x80;
-}
-
-static size_t len_of(struct substring text)
-{
-	return (size_t)(text.end - text.start);
-}
-
-static bool begins(struct substring text, const char *prefix)
-{
-	return len_of(text) >= strlen(prefix) && memcmp(text.start, prefix, strlen(prefix)) == 0;
-}
-
-static bool equal_ignoring_spaces(struct substring a, struct substring b)
+static bool equal_ignoring_spaces(struct tw_substring a, struct tw_substring b)
 {
 	for (;; a.start++, b.start++) {
 		while (a.start < a.end && *a.start == ' ')
@@ -58,169 +26,122 @@ static bool equal_ignoring_spaces(struct substring a, struct substring b)
 	}
 }
 
-// Takes a bracketed group off the front. Within other brackets, < and > may be operators.
-static struct substring take_group(struct substring *rest)
+static bool matches_list(struct tw_substring typed, struct tw_substring list, size_t depth);
+
+// The typed path may lack outer namespaces.
+static bool matches_path(struct tw_substring typed, struct tw_substring path)
 {
-	const char *start = rest->start, *at = start;
-	int angles = 0, others = 0;
-	do {
-		if (strchr("([{", *at))
-			others++;
-		else if (strchr(")]}", *at))
-			others--;
-		else if (others == 0 && *at == '<')
-			angles++;
-		else if (others == 0 && *at == '>' && at[-1] != '-')
-			angles--;
-	} while (++at < rest->end && (angles > 0 || others > 0));
-	rest->start = at;
-	return (struct substring){ start, at };
+	size_t len = tw_substring_len(typed);
+	if (len > tw_substring_len(path) || memcmp(path.end - len, typed.start, len) != 0)
+		return false;
+	return len == tw_substring_len(path) || (path.end - len)[-1] == ':';
 }
 
-static bool is_operator(struct substring text)
+static void skip_spaces(struct tw_substring *rest)
 {
-	size_t len = strlen("operator");
-	return begins(text, "operator") && len_of(text) > len && !is_word(text.start[len]);
-}
-
-static void skip_operator(struct substring *rest)
-{
-	static const char *const signs[] = { "()", "<=>", "<<=", "<<", "<=", "<" };
-	rest->start += strlen("operator");
-	for (size_t i = 0; i < TW_COUNT(signs); i++) {
-		if (begins(*rest, signs[i])) {
-			rest->start += strlen(signs[i]);
-			rest->start += begins(*rest, " <");
-			return;
-		}
-	}
-	bool names_type = *rest->start == ' '; // a conversion, new or delete
-	while (rest->start < rest->end && *rest->start != '(' &&
-	       (names_type || *rest->start != '<'))
+	while (tw_substring_begins(*rest, " "))
 		rest->start++;
 }
 
-static struct name_scope take_scope(struct substring *rest)
+// NOLINTBEGIN(misc-no-recursion): TW_MAX_LIST_DEPTH bounds it
+static bool matches_tokens(struct tw_substring typed, struct tw_substring type, size_t depth)
 {
-	struct name_scope scope = { .name.start = rest->start };
-	if (is_operator(*rest))
-		skip_operator(rest);
-	else if (strchr("<({", *rest->start))
-		take_group(rest);
-	else
-		do
-			rest->start++;
-		while (rest->start < rest->end && !strchr("<([: ", *rest->start));
-	scope.name.end = rest->start;
-	while (begins(*rest, "[")) // an ABI tag
-		take_group(rest);
-	rest->start += begins(*rest, "::<") && !begins(*rest, "::<impl ") ? 2 : 0;
-	if (begins(*rest, "<"))
-		scope.arguments = take_group(rest);
-	if (begins(*rest, "("))
-		scope.parameters = take_group(rest);
-	return scope;
-}
-
-static void skip_qualifiers(struct substring *rest)
-{
-	static const char *const words[] = { " const", " volatile", " &&", " &" };
-	for (size_t i = 0; i < TW_COUNT(words); i++)
-		rest->start += begins(*rest, words[i]) ? strlen(words[i]) : 0;
-	while (begins(*rest, " [clone ")) {
-		rest->start++;
-		take_group(rest);
+	for (;;) {
+		skip_spaces(&typed);
+		skip_spaces(&type);
+		if (!tw_substring_len(typed) || !tw_substring_len(type))
+			return !tw_substring_len(typed) && !tw_substring_len(type);
+		struct tw_substring wanted = tw_take_token(&typed).text;
+		struct tw_substring token = tw_take_token(&type).text;
+		if (!(tw_is_list(wanted) ? matches_list(wanted, token, depth + 1)
+					 : matches_path(wanted, token)))
+			return false;
 	}
 }
 
-static void add_scope(struct qualified_name *path, struct name_scope scope)
+// An ellipsis stands for one item or, at the end, for all the remaining ones.
+static bool matches_list(struct tw_substring typed, struct tw_substring list, size_t depth)
 {
-	if (path->len == MAX_SCOPES)
-		memmove(path->scopes, path->scopes + 1, --path->len * sizeof(scope));
-	path->scopes[path->len++] = scope;
-}
-
-static void parse(struct substring rest, struct qualified_name *path)
-{
-	path->len = 0;
-	path->global = begins(rest, "::");
-	while (rest.start < rest.end) {
-		if (begins(rest, "::")) {
-			rest.start += 2;
-		} else if (*rest.start == ' ') { // all before was a return type
-			rest.start++;
-			path->len = 0;
-		} else {
-			add_scope(path, take_scope(&rest));
-			skip_qualifiers(&rest);
-		}
+	if (equal_ignoring_spaces(typed, list))
+		return true;
+	if (!tw_is_list(typed) || !tw_is_list(list) || *typed.start != *list.start ||
+	    depth > TW_MAX_LIST_DEPTH)
+		return false;
+	typed = tw_list_contents(typed);
+	list = tw_list_contents(list);
+	while (tw_substring_len(typed) && tw_substring_len(list)) {
+		struct tw_substring wanted = tw_take_item(&typed), item = tw_take_item(&list);
+		bool elided = equal_ignoring_spaces(wanted, tw_substring_of(TW_ELLIPSIS));
+		if (elided && !tw_substring_len(typed))
+			return true;
+		if (!elided && !matches_tokens(wanted, item, depth))
+			return false;
 	}
+	return !tw_substring_len(typed) && !tw_substring_len(list);
 }
+// NOLINTEND(misc-no-recursion)
 
-static bool matches_scope(const struct name_scope *typed, const struct name_scope *scope)
+static bool matches_scope(const struct tw_name_scope *typed, const struct tw_name_scope *scope)
 {
-	return equal_ignoring_spaces(typed->name, scope->name) &&
-	       (!typed->arguments.start ||
-		equal_ignoring_spaces(typed->arguments, scope->arguments)) &&
+	return (equal_ignoring_spaces(typed->name, scope->name) ||
+		matches_tokens(typed->name, scope->name, 0)) &&
+	       (!typed->arguments.start || matches_list(typed->arguments, scope->arguments, 1)) &&
 	       (!typed->parameters.start ||
-		equal_ignoring_spaces(typed->parameters, scope->parameters));
+		matches_list(typed->parameters, scope->parameters, 1)) &&
+	       (!tw_substring_len(typed->qualifiers) ||
+		equal_ignoring_spaces(typed->qualifiers, scope->qualifiers));
 }
 
 // Pops matching innermost scopes off both. True if all the typed scopes matched.
-static bool drop_common(struct qualified_name *typed, struct qualified_name *name)
+static bool drop_common(struct tw_qualified_name *typed, struct tw_qualified_name *name)
 {
 	while (typed->len && name->len) {
-		const struct name_scope *scope = &name->scopes[name->len - 1];
+		const struct tw_name_scope *scope = &name->scopes[name->len - 1];
 		if (matches_scope(&typed->scopes[typed->len - 1], scope))
 			typed->len--;
-		else if (!begins(scope->name, "(anonymous"))
+		else if (!tw_substring_begins(scope->name, "(anonymous"))
 			return false;
 		name->len--;
 	}
 	return typed->len == 0 && (!typed->global || name->len == 0);
 }
 
-static bool matches_type(struct qualified_name typed, struct substring type)
+static bool matches_type(struct tw_qualified_name typed, struct tw_substring type)
 {
-	struct qualified_name path;
-	while (begins(type, "&"))
+	struct tw_qualified_name path;
+	while (tw_substring_begins(type, "&"))
 		type.start++;
-	parse(type, &path);
+	tw_name_parse(type, &path);
 	return drop_common(&typed, &path);
 }
 
 // Rust puts a method in "<Type>", "<Type as Trait>" or "<impl Trait for Type>": either will do.
-static bool matches_impl(const struct qualified_name *typed, struct substring impl)
+static bool matches_impl(const struct tw_qualified_name *typed, struct tw_substring impl)
 {
-	if (!begins(impl, "<") || len_of(impl) < 3)
+	if (!tw_substring_begins(impl, "<") || tw_substring_len(impl) < 3)
 		return false;
-	struct substring inside = { impl.start + 1, impl.end - 1 };
-	for (struct substring rest = inside; rest.start < rest.end;) {
-		if (begins(rest, " as ") || begins(rest, " for "))
+	struct tw_substring inside = { impl.start + 1, impl.end - 1 };
+	for (struct tw_substring rest = inside; rest.start < rest.end;) {
+		if (tw_substring_begins(rest, " as ") || tw_substring_begins(rest, " for "))
 			return matches_type(*typed,
-					    (struct substring){ inside.start, rest.start }) ||
+					    (struct tw_substring){ inside.start, rest.start }) ||
 			       matches_type(*typed, rest);
 		if (*rest.start == '<')
-			take_group(&rest);
+			tw_take_group(&rest);
 		else
 			rest.start++;
 	}
 	return matches_type(*typed, inside);
 }
 
-static struct substring whole(const char *text)
-{
-	return (struct substring){ text, text + strlen(text) };
-}
-
-static bool matches(struct qualified_name typed, const char *func, const char *demangled)
+static bool matches(struct tw_qualified_name typed, const char *func, const char *demangled)
 {
 	if (strcmp(func, demangled) == 0)
 		return true;
-	if (strstr(func, " [clone "))
+	struct tw_qualified_name name;
+	tw_name_parse(tw_substring_of(demangled), &name);
+	if (typed.clone.start && !equal_ignoring_spaces(typed.clone, name.clone))
 		return false;
-	struct qualified_name name;
-	parse(whole(demangled), &name);
 	size_t typed_len = typed.len;
 	return typed_len && (drop_common(&typed, &name) ||
 			     (typed.len && typed.len < typed_len && name.len &&
@@ -244,15 +165,17 @@ static bool is_clone_suffix(const char *suffix)
 
 // A cheap test that avoids demangling most names: a mangled name contains its identifier verbatim,
 // unless it is in std, which has abbreviations, or is not ASCII.
-static bool may_be_in(const char *mangled, const struct qualified_name *typed)
+static bool may_be_in(const char *mangled, const struct tw_qualified_name *typed)
 {
-	struct substring word = typed->scopes[typed->len - 1].name;
-	word.start += begins(word, "~");
+	struct tw_substring word = typed->scopes[typed->len - 1].name;
+	word.start += tw_substring_begins(word, "~");
 	for (const char *at = word.start; at < word.end; at++)
 		if (!isalnum((unsigned char)*at) && *at != '_')
 			return true;
-	return begins(typed->scopes[0].name, "std") ||
-	       memmem(mangled, strlen(mangled), word.start, len_of(word));
+	const char *first = mangled + strspn(mangled, "_ZNKRO");
+	return (first[0] == 'S' && first[1] != 't') ||
+	       tw_substring_begins(typed->scopes[0].name, "std") ||
+	       memmem(mangled, strlen(mangled), word.start, tw_substring_len(word));
 }
 
 char *tw_func_next(char **rest)
@@ -267,17 +190,17 @@ char *tw_func_next(char **rest)
 bool tw_func_is_glob(const char *func)
 {
 	const char *bracket = *func == '[' ? strchr(func, ']') : NULL;
-	if (!strpbrk(func, "*?[") || (bracket && !bracket[1])) // "[kernel]" is a name
-		return false;
+	if (!strpbrk(func, "*?[") || (bracket && !bracket[1]) || tw_func_is_tagged(func))
+		return false; // "[kernel]" is a name
 	bool has_wildcard = false;
-	for (struct substring rest = whole(func); rest.start < rest.end;) {
-		bool starts_word = rest.start == func || !is_word(rest.start[-1]);
-		if (starts_word && is_operator(rest))
+	for (struct tw_substring rest = tw_substring_of(func); rest.start < rest.end;) {
+		bool starts_word = rest.start == func || !tw_is_identifier_char(rest.start[-1]);
+		if (starts_word && tw_begins_with_operator(rest))
 			break;
 		if (*rest.start == ' ') // after a return type, or before a qualifier
 			return false;
-		if (strchr("(<", *rest.start) || begins(rest, "[abi:"))
-			take_group(&rest);
+		if (strchr("(<", *rest.start) || tw_substring_begins(rest, "[abi:"))
+			tw_take_group(&rest);
 		else
 			has_wildcard |= !!strchr("*?[", *rest.start++);
 	}
@@ -298,15 +221,17 @@ static bool glob_matches(const char *name, const char *glob)
 	for (size_t i = 0; i < len; i++)
 		if (is_clone_suffix(name + i))
 			len = i;
-	struct qualified_name path;
-	parse(demangled ? whole(demangled) : (struct substring){ name, name + len }, &path);
+	struct tw_qualified_name path;
+	tw_name_parse(demangled ? tw_substring_of(demangled)
+				: (struct tw_substring){ name, name + len },
+		      &path);
 	bool global = !strncmp(glob, "::", 2);
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
 	for (size_t first = 0; first < (global ? 1 : path.len); first++) {
 		text.len = 0;
 		for (size_t i = first; i < path.len; i++)
 			tw_buffer_format(&text, "%s%.*s", i > first || global ? "::" : "",
-					 (int)len_of(path.scopes[i].name),
+					 (int)tw_substring_len(path.scopes[i].name),
 					 path.scopes[i].name.start);
 		if (text.len && !text.failed && !fnmatch(glob, (char *)text.data, 0))
 			return true;
@@ -324,8 +249,8 @@ static bool plain_name_matches(const char *name, const char *func)
 	bool mangled = tw_name_is_mangled(name);
 	if (!mangled && !strpbrk(name, ":(<"))
 		return false;
-	struct qualified_name typed;
-	parse(whole(func), &typed);
+	struct tw_qualified_name typed;
+	tw_name_parse(tw_substring_of(func), &typed);
 	if (!mangled)
 		return matches(typed, func, name);
 	if (typed.len == 0 || !may_be_in(name, &typed))
@@ -334,8 +259,31 @@ static bool plain_name_matches(const char *name, const char *func)
 	return demangled && matches(typed, func, demangled);
 }
 
+// The tag decides. The word that FUNC begins with rules out a chance match of the hash.
+static bool tagged_name_matches(const char *name, const char *func)
+{
+	const char *tag = tw_name_find_tag(func);
+	if (!tag)
+		return false;
+	size_t len = tw_name_unversioned_len(name), word = 0;
+	tw_cleanup(tw_free) char *demangled = tw_demangle(name, len);
+	struct tw_substring full = tw_substring_of(demangled ? demangled : name);
+	while (isalnum((unsigned char)func[word]))
+		word++;
+	return memmem(full.start, tw_substring_len(full), func, word) &&
+	       (!strcmp(tag, tw_name_tag_of(full).text) ||
+		!strcmp(tag, tw_name_tag_of((struct tw_substring){ name, name + len }).text));
+}
+
+bool tw_func_is_tagged(const char *func)
+{
+	return tw_name_find_tag(func);
+}
+
 static bool one_name_matches(const char *name, const char *func)
 {
+	if (tw_func_is_tagged(func))
+		return !strcmp(name, func) || tagged_name_matches(name, func);
 	return plain_name_matches(name, func) ||
 	       (tw_func_is_glob(func) && glob_matches(name, func));
 }

@@ -12,6 +12,8 @@ char *tw_func_next(char **rest);
 bool tw_func_is_glob(const char *func);
 // Whether it is a glob or a list, and so may select unrelated functions.
 bool tw_func_is_pattern(const char *func);
+// Whether it is a short name that ends in a tag, and so need not contain the function's identifier.
+bool tw_func_is_tagged(const char *func);
 
 // Whether `func` selects `name`, which may be mangled.
 bool tw_name_matches(const char *name, const char *func);

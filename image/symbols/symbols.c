@@ -6,6 +6,7 @@
 #include "image/elf/relocations.h"
 #include "image/symbols/demangle.h"
 #include "image/symbols/match.h"
+#include "image/symbols/name_syntax.h"
 #include "image/symbols/table.h"
 
 // Merges `more` into `candidates`. Both are sorted.
@@ -197,6 +198,17 @@ static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol
 	return false;
 }
 
+// For a name such as "tan@plt", whose suffix `func` must have too.
+static bool stub_matches(const char *name, const char *func)
+{
+	const char *suffix = tw_name_stub_suffix(name), *typed_suffix = tw_name_stub_suffix(func);
+	if (!*suffix || strcmp(suffix, typed_suffix) != 0)
+		return strcmp(name, func) == 0;
+	tw_cleanup(tw_free) char *target = strndup(name, (size_t)(suffix - name));
+	tw_cleanup(tw_free) char *typed = strndup(func, (size_t)(typed_suffix - func));
+	return target && typed && tw_name_matches(target, typed);
+}
+
 static bool symbol_matches(struct tw_image *image, uint32_t index, const char *func)
 {
 	const struct tw_symbol_table *table = table_of(image);
@@ -211,7 +223,7 @@ static bool symbol_matches(struct tw_image *image, uint32_t index, const char *f
 	}
 	if (symbol->resolver || (symbol->kind == TW_SYMBOL_PLT && strchr(func, '@')))
 		return symbol->unnamed ? strcmp(symbol->name, func) == 0
-				       : strcmp(tw_image_symbol_name(image, index), func) == 0;
+				       : stub_matches(tw_image_symbol_name(image, index), func);
 	return has_name(table, symbol, func) ||
 	       (symbol->owner != index &&
 		has_name(table, &table->symbols.items[symbol->owner], func));

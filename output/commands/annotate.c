@@ -54,10 +54,21 @@ static const char *take_text(struct annotation *annotation)
 	return held;
 }
 
-// As "name+0x12", or "+0x12" inside the function that is listed.
-static void add_place(struct tw_buffer *text, const struct tw_listing *from, struct tw_image *image,
-		      uint64_t address)
+// The counts, the address and the instruction take the rest of a row.
+static void add_name(struct annotation *annotation, const char *name)
 {
+	enum { REST_OF_ROW = 56 };
+	const struct tw_display *display = &annotation->query->display;
+	size_t room =
+		display->width ? display->width - TW_MIN(display->width, REST_OF_ROW) : SIZE_MAX;
+	tw_buffer_format(&annotation->text, "%s", tw_short_name_within(display->names, name, room));
+}
+
+// As "name+0x12", or "+0x12" inside the function that is listed.
+static void add_place(struct annotation *annotation, const struct tw_listing *from,
+		      struct tw_image *image, uint64_t address)
+{
+	struct tw_buffer *text = &annotation->text;
 	uint32_t index = image ? tw_image_symbol_at(image, address) : TW_NO_SYMBOL;
 	if (index == TW_NO_SYMBOL) {
 		tw_buffer_format(text, "0x%" PRIx64, address);
@@ -65,7 +76,7 @@ static void add_place(struct tw_buffer *text, const struct tw_listing *from, str
 	}
 	uint64_t offset = address - tw_image_symbols(image, NULL)[index].address;
 	if (!offset || !from || image != from->image || index != from->symbol)
-		tw_buffer_format(text, "%s", tw_image_symbol_name(image, index));
+		add_name(annotation, tw_image_symbol_name(image, index));
 	if (offset)
 		tw_buffer_format(text, "+0x%" PRIx64, offset);
 }
@@ -79,11 +90,13 @@ static const char *instruction_text(struct annotation *annotation, const struct 
 		row->insn.slot ? tw_image_function_in_slot(image, row->insn.slot) : NULL;
 	if (row->entry->insn.target) {
 		tw_buffer_format(text, " <");
-		add_place(text, row->listing, image, row->entry->insn.target);
+		add_place(annotation, row->listing, image, row->entry->insn.target);
 		tw_buffer_format(text, ">");
 	} else if (loaded) {
 		tw_cleanup(tw_free) char *plain = tw_demangle(loaded, strlen(loaded));
-		tw_buffer_format(text, " <%s>", plain ? plain : loaded);
+		tw_buffer_format(text, " <");
+		add_name(annotation, plain ? plain : loaded);
+		tw_buffer_format(text, ">");
 	}
 	return take_text(annotation);
 }
@@ -100,7 +113,7 @@ static const char *targets_text(struct annotation *annotation, const struct anno
 		const struct tw_indirect_target *target =
 			&row->listing->targets.items[row->entry->first_target + i];
 		tw_buffer_format(&annotation->text, "%s", i ? "|" : "");
-		add_place(&annotation->text, NULL, target->image, target->address);
+		add_place(annotation, NULL, target->image, target->address);
 		tw_buffer_format(&annotation->text, "=%" PRIu64, target->count);
 	}
 	return take_text(annotation);
@@ -196,7 +209,7 @@ static bool write_targets(struct annotation *annotation, const struct annotate_r
 	for (size_t i = 0; i < shown; i++) {
 		const struct tw_indirect_target *target =
 			&row->listing->targets.items[row->entry->first_target + i];
-		add_place(&annotation->text, row->listing, target->image, target->address);
+		add_place(annotation, row->listing, target->image, target->address);
 		const char *place = take_text(annotation);
 		if (!write_remark(
 			    annotation, TW_STYLE_PLAIN, err, "    → %s ×%s", place ? place : "?",
@@ -253,7 +266,8 @@ static void write_heading(const struct annotation *annotation, const struct tw_l
 		&query->display, TW_STYLE_BOLD, "%s%s%s (%s): %s instructions%s",
 		listing->inlined_only ? query->filter.function : "",
 		listing->inlined_only ? ", inlined in " : "",
-		tw_image_symbol_name(listing->image, listing->symbol),
+		tw_short_name(query->display.names,
+			      tw_image_symbol_name(listing->image, listing->symbol)),
 		basename(tw_image_name(listing->image)),
 		tw_show_bound(tw_show_count(listing->instructions), annotation->losses).text,
 		times);

@@ -108,14 +108,14 @@ static void write_fields(struct branch_printer *printer, const struct tw_view *v
 static void location_cells(struct tw_table *table, const struct tw_addr_location *location)
 {
 	tw_table_style(table, TW_STYLE_PLAIN);
-	if (!location->function)
-		address_cell(table, location->address);
-	else if (location->inlined)
-		tw_table_format(table, "%s (inlined)", location->function);
-	else if (location->offset)
-		tw_table_format(table, "%s+%#" PRIx64, location->function, location->offset);
+	char offset[24] = "";
+	if (location->offset)
+		snprintf(offset, sizeof(offset), "+%#" PRIx64, location->offset);
+	if (location->function)
+		tw_table_function_between(table, "", location->function,
+					  location->inlined ? " (inlined)" : offset);
 	else
-		tw_table_text(table, location->function);
+		address_cell(table, location->address);
 	tw_table_style(table, TW_STYLE_DIM);
 	if (tw_table_known(table, location->line.file))
 		tw_table_format(table, "%s:%u", basename(location->line.file), location->line.line);
@@ -182,6 +182,8 @@ bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error 
 		return tw_fail_memory(err);
 	if (!tw_query_table(query, text ? titles : fields, count, &table, err))
 		return false;
+	static const char *const spare[] = { "address", "line", NULL };
+	tw_table_spare_columns(table, spare);
 	printer->query = query;
 	printer->table = table;
 	printer->symbolizer.lines = lines || text;

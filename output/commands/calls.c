@@ -96,8 +96,29 @@ static bool write_fields(const struct tw_query *query, struct tw_call_list *list
 	return !list->failed;
 }
 
-static bool format_label(const struct tw_query *query, const struct tw_call_row *row,
-			 struct tw_buffer *label, struct tw_error *err)
+// On a narrow terminal, the indent must leave room for the names.
+static uint32_t max_indent(const struct tw_display *display)
+{
+	size_t width = display->width;
+	return width ? TW_MIN((TW_MAX(width, 72) - 56) / 3, MAX_INDENT) : MAX_INDENT;
+}
+
+static void label_cell(const struct tw_query *query, struct tw_table *table,
+		       const struct tw_call_row *row, const char *remarks)
+{
+	uint32_t indent = row->level % max_indent(&query->display);
+	char before[2 * MAX_INDENT + 32];
+	int len = row->level > indent ? sprintf(before, "+%u ", row->level - indent) : 0;
+	sprintf(before + len, "%*s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "");
+	tw_table_function_between(
+		table, before,
+		tw_function_name(tw_timeline_functions(query->timeline), row->first->function),
+		remarks);
+}
+
+// Writes what follows the function's name.
+static bool format_remarks(const struct tw_query *query, const struct tw_call_row *row,
+			   struct tw_buffer *remarks, struct tw_error *err)
 {
 	// Where the trace leaves a trigger call's length open, the snapshot's record may tell it.
 	struct tw_call trigger = { 0 };
@@ -109,36 +130,31 @@ static bool format_label(const struct tw_query *query, const struct tw_call_row 
 	if (trigger.track && !(trigger.span.flags & TW_SPAN_UNCERTAIN))
 		flags &= ~TW_SPAN_UNCERTAIN;
 
-	uint32_t indent = row->level % MAX_INDENT;
-	label->len = 0;
-	if (row->level > indent)
-		tw_buffer_format(label, "+%u ", row->level - indent);
-	tw_buffer_format(
-		label, "%*s%s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "",
-		tw_function_name(tw_timeline_functions(query->timeline), row->first->function));
-	if (*tw_show_wait(row->wait).text)
-		tw_buffer_format(label, " %s", tw_show_wait(row->wait).text);
+	remarks->len = 0;
+	struct tw_syscall_name wait = tw_show_wait(row->wait);
+	tw_buffer_format(remarks, "%s%s", *wait.text ? " " : "", wait.text);
 	if (row->calls > 1)
-		tw_buffer_format(label, " ×%s%" PRIu64, row->partial ? "≥" : "", row->calls);
+		tw_buffer_format(remarks, " ×%s%" PRIu64, row->partial ? "≥" : "", row->calls);
 	if (row->calls > 1 && row->mean)
-		tw_buffer_format(label, "  %s each", tw_show_time(row->mean, query->unit).text);
+		tw_buffer_format(remarks, "  %s each", tw_show_time(row->mean, query->unit).text);
 	if (row->has_outlier)
 		tw_buffer_format(
-			label, ", but %s in call %" PRIu64,
+			remarks, ", but %s in call %" PRIu64,
 			tw_show_time(row->slowest->end - row->slowest->start, query->unit).text,
 			row->slowest->id);
 	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
 		if (flags >> bit & 1)
-			tw_buffer_format(label, " [%s%s]", row->all_flags >> bit & 1 ? "" : "some ",
+			tw_buffer_format(remarks, " [%s%s]",
+					 row->all_flags >> bit & 1 ? "" : "some ",
 					 tw_span_flag_name(bit));
 	if (trigger.recorded)
-		tw_buffer_format(label, "  the trigger timed the whole call at %s",
+		tw_buffer_format(remarks, "  the trigger timed the whole call at %s",
 				 tw_show_time(trigger.recorded, query->unit).text);
-	return !label->failed || tw_fail_memory(err);
+	return !remarks->failed || tw_fail_memory(err);
 }
 
 static void text_cells(const struct tw_query *query, struct tw_table *table,
-		       const struct tw_call_row *row, const char *label)
+		       const struct tw_call_row *row, const char *remarks)
 {
 	tw_time uncertainty = tw_uncertainty(row->total, row->total_min, row->total_max);
 	enum tw_style style = row->any_flags & TW_SPAN_TRIGGER
@@ -164,14 +180,14 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	bool partial = row->events.partial || row->partial || row->any_flags & TW_SPAN_PARTIAL;
 	tw_event_cells(query, table,
 		       &(struct tw_event_cells){ .counts = &row->events, .partial = partial });
-	tw_table_text(table, label);
+	label_cell(query, table, row, remarks);
 }
 
 // Writes the rows, then a legend of the symbols that they used.
 static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 		       struct tw_table *table, struct tw_error *err)
 {
-	tw_cleanup(tw_buffer_free) struct tw_buffer label = { 0 };
+	tw_cleanup(tw_buffer_free) struct tw_buffer remarks = { 0 };
 	const struct tw_track *track = NULL;
 	bool ok = true, estimated = false, cut = false, interleaved = false, uncertain = false;
 	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
@@ -184,9 +200,9 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 			      (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN | TW_SPAN_TRIGGER)) ==
 			     (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN);
 		interleaved |= row->interleaved;
-		if (!format_label(query, row, &label, err))
+		if (!format_remarks(query, row, &remarks, err))
 			return false;
-		text_cells(query, table, row, (const char *)label.data);
+		text_cells(query, table, row, (const char *)remarks.data);
 		ok = tw_table_end_row(table, err);
 	}
 	ok &= !folder->list->failed;
@@ -248,6 +264,8 @@ bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, count, &table, err))
 		return false;
+	static const char *const spare[] = { "instructions", NULL };
+	tw_table_spare_columns(table, spare);
 	tw_call_list_open(&list);
 	bool ok = text ? write_text(query, &folder, table, err)
 		       : write_fields(query, &list, table, flag_sets, err);

@@ -43,7 +43,7 @@ static void write_text(struct tw_table *table, const struct tw_check *check, boo
 				where->user_line.line);
 	else
 		tw_table_text(table, basename(tw_image_name(check->image)));
-	tw_table_text(table, where->user_function);
+	tw_table_function(table, where->user_function);
 }
 
 static void write_fields(struct tw_table *table, const struct tw_check *check)

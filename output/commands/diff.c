@@ -71,7 +71,7 @@ static void text_cells(const struct tw_query *queries, struct tw_comparison *dif
 					     : "appeared (was inlined)");
 	else
 		tw_table_text(table, verdict_names[row->verdict]);
-	tw_table_text(table, row->name);
+	tw_table_function(table, row->name);
 }
 
 static bool is_divided(const struct tw_comparison *diff)
@@ -108,6 +108,15 @@ static bool write_rows(const struct tw_query *queries, struct tw_comparison *dif
 {
 	bool text = tw_query_is_text(queries);
 	size_t omitted = 0;
+	static const char *const spare[] = { "old insn",     "new insn",
+					     "99% interval", "old per call",
+					     "new per call", "old calls",
+					     "new calls",    NULL };
+	tw_table_spare_columns(table, spare);
+	// The display's names are those of the old recording alone.
+	tw_vec_each(row, &diff->functions)
+		if (queries->display.names)
+			tw_short_names_add(queries->display.names, row->name);
 	if (!text) {
 		field_cells(queries, diff, table, &diff->total);
 		if (!tw_table_end_row(table, err))

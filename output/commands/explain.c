@@ -1,6 +1,7 @@
 #include "output/commands/explain.h"
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "output/commands/outside.h"
 #include "output/commands/sentences.h"
 
@@ -41,6 +42,23 @@ static void outside_cells(const struct tw_query *query, struct tw_table *table,
 	tw_table_text(table, tw_memory_name(&cause->samples[TW_PAGE_FAULTS]));
 }
 
+// Where a terminal has too little room for the path, it shows only the last function.
+static void path_cell(const struct tw_query *query, struct tw_table *table,
+		      const struct tw_explanation *found, const struct tw_cause *cause,
+		      const char *path)
+{
+	enum { REST_OF_ROW = 60 };
+	size_t width = query->display.width;
+	if (!width || REST_OF_ROW + tw_text_width(path) <= width) {
+		tw_table_text(table, path);
+		return;
+	}
+	uint32_t last = cause->frame_count ? cause->frames[0] : found->slow.span.function;
+	tw_table_function_between(table, cause->frame_count ? "... > " : "",
+				  tw_function_name(tw_timeline_functions(query->timeline), last),
+				  "");
+}
+
 static bool write_cause(const struct tw_query *query, struct tw_table *table,
 			const struct tw_explanation *found, const struct tw_sentences *words,
 			size_t index, struct tw_error *err)
@@ -63,7 +81,7 @@ static bool write_cause(const struct tw_query *query, struct tw_table *table,
 	tw_instructions_cell(query, table, cause->instructions);
 	tw_table_real(table, found->typical.track && counted ? cause->typical_instructions : NAN,
 		      3);
-	tw_table_text(table, words->paths.items[index]);
+	path_cell(query, table, found, cause, words->paths.items[index]);
 	tw_line_cells(table, cause->line);
 	tw_line_cells(table, cause->turn.line);
 	tw_line_cells(table, found->divergence.first.line);
@@ -113,6 +131,8 @@ static bool write_causes(const struct tw_query *query, const struct tw_explanati
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, TW_COUNT(columns), &table, err))
 		return false;
+	static const char *const spare[] = { "typical", "this call", NULL };
+	tw_table_spare_columns(table, spare);
 	if (found->causes.len)
 		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
 	bool ok = true;
@@ -137,7 +157,7 @@ bool tw_show_explanation(const struct tw_query *query, struct tw_error *err)
 	tw_cleanup(tw_explanation_free) struct tw_explanation found = { 0 };
 	tw_cleanup(tw_sentences_free) struct tw_sentences words = { 0 };
 	if (!tw_explain(query->timeline, &query->filter, &found, err) ||
-	    !tw_sentences_build(query->timeline, &found, &words, err))
+	    !tw_sentences_build(query->timeline, query->display.names, &found, &words, err))
 		return false;
 	if (!tw_query_is_text(query))
 		return write_causes(query, &found, &words, err);

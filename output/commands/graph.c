@@ -33,8 +33,8 @@ static bool write_edges(const struct tw_ranked_graph *graph, struct tw_table *ta
 		tw_table_percent(table, tw_graph_share(graph, edge->total));
 		tw_table_null(table);
 		tw_table_count_at_least(table, edge->calls, partial);
-		tw_table_format(table, "  %s %s", incoming ? "from " : "calls",
-				tw_function_name(graph->functions, other));
+		tw_table_function_between(table, incoming ? "  from  " : "  calls ",
+					  tw_function_name(graph->functions, other), "");
 		if (!tw_table_end_row(table, err))
 			return false;
 	}
@@ -53,7 +53,7 @@ static bool write_text(const struct tw_ranked_graph *graph, struct tw_table *tab
 		tw_table_percent(table, tw_graph_share(graph, node->cost.total));
 		tw_table_time_at_least(table, node->cost.self, node->partial);
 		tw_table_count_at_least(table, node->cost.calls, node->partial);
-		tw_table_text(table, tw_function_name(graph->functions, *function));
+		tw_table_function(table, tw_function_name(graph->functions, *function));
 		if (!tw_table_end_row(table, err) ||
 		    !write_edges(graph, table, node->first_in, true, err) ||
 		    !write_edges(graph, table, node->first_out, false, err))
@@ -77,7 +77,8 @@ static bool write_dot(const struct tw_query *query, const struct tw_ranked_graph
 		const struct tw_cost *cost = &nodes[*function].cost;
 		bool partial = nodes[*function].partial;
 		tw_buffer_format(&dot, "\tn%u [label=\"", nodes[*function].rank);
-		tw_escape_dot(&dot, tw_function_name(graph->functions, *function));
+		tw_escape_dot(&dot, tw_short_name(query->display.names,
+						  tw_function_name(graph->functions, *function)));
 		tw_buffer_format(
 			&dot, "\\n%s (%.1f%%)\\nself %s, %s×\", fillcolor=\"0.07 %.2f 1\"%s];\n",
 			tw_show_bound(tw_show_time(cost->total, query->unit), partial).text,

@@ -31,7 +31,7 @@ static bool write_figures(const struct tw_query *query, const struct tw_latency 
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_table_open(&query->display, columns, TW_COUNT(columns), query->unit, &table, err))
 		return false;
-	tw_table_text(table, latency->name);
+	tw_table_function(table, latency->name);
 	tw_table_text(table, latency->whole_run ? "run" : "snapshots");
 	tw_table_count_at_least(table, distribution->calls, latency->losses);
 	tw_table_time(table, distribution->min);
@@ -128,9 +128,9 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		tw_table_id(table, call->track->snapshot + 1);
 		tw_table_id(table, (uint32_t)call->track->thread->tid);
 		if (tw_table_known(table, tw_func_is_pattern(query->filter.function)))
-			tw_table_text(table,
-				      tw_function_name(tw_timeline_functions(query->timeline),
-						       call->span.function));
+			tw_table_function(table,
+					  tw_function_name(tw_timeline_functions(query->timeline),
+							   call->span.function));
 		tw_table_text(table, tw_captured_of(query->timeline, call));
 		tw_table_text(table, remark_on(call));
 		tw_table_text(table, command);
@@ -142,7 +142,8 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 
 static void write_heading(const struct tw_query *query, const struct tw_latency *latency)
 {
-	tw_display_line(&query->display, TW_STYLE_BOLD, "%s: %s", latency->name,
+	tw_display_line(&query->display, TW_STYLE_BOLD, "%s: %s",
+			tw_short_name(query->display.names, latency->name),
 			!latency->whole_run ? "the calls in the trace"
 			: latency->losses   ? "every call that the trigger timed"
 					    : "every call of the run");

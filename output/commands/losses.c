@@ -35,7 +35,9 @@ static void list_functions(struct tw_timeline *timeline, enum tw_loss loss, stru
 	size_t count = tw_undercounted_functions(timeline, loss, functions, TW_COUNT(functions));
 	for (size_t i = 0; i < TW_MIN(count, MAX_LISTED_FUNCTIONS); i++)
 		tw_buffer_format(out, "%s %s", i ? "," : "",
-				 tw_function_name(tw_timeline_functions(timeline), functions[i]));
+				 tw_short_name(tw_timeline_short_names(timeline),
+					       tw_function_name(tw_timeline_functions(timeline),
+								functions[i])));
 	if (count > MAX_LISTED_FUNCTIONS)
 		tw_buffer_format(out, " and %zu more ('tickwise probes --skipped' lists them)",
 				 count - MAX_LISTED_FUNCTIONS);

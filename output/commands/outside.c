@@ -5,18 +5,20 @@
 #include <string.h>
 
 #define SAY(...) tw_buffer_format(text, __VA_ARGS__)
+#define NAME(function) tw_short_name(names, tw_function_name(functions, function))
 #define TIME(time) tw_show_time(time, TW_UNIT_NS).text
 #define COUNT(count) tw_show_count(count).text
 
 // A thread's own waits are mentioned if they are more than the cause's time divided by this.
 #define NOTABLE_PART 5
 
-void tw_say_place(struct tw_buffer *text, const char *lead, const struct tw_addr_location *place)
+void tw_say_place(struct tw_buffer *text, struct tw_short_names *names, const char *lead,
+		  const struct tw_addr_location *place)
 {
 	if (place->line.file)
 		SAY("%s%s:%u", lead, basename(place->line.file), place->line.line);
 	else if (place->function)
-		SAY("%s%s+%#" PRIx64, lead, place->function, place->offset);
+		SAY("%s%s+%#" PRIx64, lead, tw_short_name(names, place->function), place->offset);
 	else
 		SAY("%s%#" PRIx64, lead, place->address);
 }
@@ -53,7 +55,8 @@ void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause)
 	    count == 1 ? "" : "s");
 }
 
-static void say_code(struct tw_buffer *text, const struct tw_cause_samples *samples)
+static void say_code(struct tw_buffer *text, struct tw_short_names *names,
+		     const struct tw_cause_samples *samples)
 {
 	if (!samples->code.function)
 		return;
@@ -61,12 +64,13 @@ static void say_code(struct tw_buffer *text, const struct tw_cause_samples *samp
 		SAY(samples->count == 1 ? "," : ", all");
 	else
 		SAY(", %.0f%% of them", 100.0 * (double)samples->in_code / (double)samples->count);
-	tw_say_place(text, " at ", &samples->code);
+	tw_say_place(text, names, " at ", &samples->code);
 	if (samples->code.line.file)
-		SAY(" in %s", samples->code.function);
+		SAY(" in %s", tw_short_name(names, samples->code.function));
 }
 
-static void say_faults(struct tw_buffer *text, const struct tw_cause *cause)
+static void say_faults(struct tw_buffer *text, struct tw_short_names *names,
+		       const struct tw_cause *cause)
 {
 	const struct tw_cause_samples *faults = &cause->samples[TW_PAGE_FAULTS];
 	SAY(" The kernel took %s to handle ", TIME(faults->handler_time));
@@ -74,7 +78,7 @@ static void say_faults(struct tw_buffer *text, const struct tw_cause *cause)
 		SAY(faults->count == 1 ? "it" : "them");
 	else
 		tw_say_fault_count(text, cause);
-	say_code(text, faults);
+	say_code(text, names, faults);
 	if (faults->in_memory == faults->count)
 		SAY(faults->count == 1 ? "; it hit " : "; they hit ");
 	else
@@ -87,8 +91,8 @@ static void say_faults(struct tw_buffer *text, const struct tw_cause *cause)
 	SAY(".");
 }
 
-static void say_samples(struct tw_buffer *text, const struct tw_cause *cause,
-			const struct tw_sampled_event *event,
+static void say_samples(struct tw_buffer *text, struct tw_short_names *names,
+			const struct tw_cause *cause, const struct tw_sampled_event *event,
 			const struct tw_cause_samples *samples)
 {
 	SAY(" It had %s%s%s %s", cause->samples_partial ? "at least " : "",
@@ -98,12 +102,12 @@ static void say_samples(struct tw_buffer *text, const struct tw_cause *cause,
 		    samples->count == event->period ? "" : "s");
 	if (cause->typical_time)
 		SAY(" instead of %s", tw_show_mean_count(samples->typical).text);
-	say_code(text, samples);
+	say_code(text, names, samples);
 	SAY(".");
 }
 
-static void say_activity(struct tw_buffer *text, struct tw_functions *functions,
-			 const struct tw_cause *cause)
+static void say_activity(struct tw_buffer *text, struct tw_short_names *names,
+			 struct tw_functions *functions, const struct tw_cause *cause)
 {
 	const struct tw_other_thread *other = &cause->other;
 	if (!other->frame_count) {
@@ -111,16 +115,16 @@ static void say_activity(struct tw_buffer *text, struct tw_functions *functions,
 			SAY(", whose calls of that time are not in the recording");
 		return;
 	}
-	SAY(", which was in %s", tw_function_name(functions, other->function));
+	SAY(", which was in %s", NAME(other->function));
 	for (uint32_t i = 0; other->frame_count > 1 && i < other->frame_count; i++)
-		SAY("%s%s", i ? " > " : " (", tw_function_name(functions, other->frames[i]));
+		SAY("%s%s", i ? " > " : " (", NAME(other->frames[i]));
 	SAY("%s for most of that time", other->frame_count > 1 ? ")" : "");
 	if (cause->wait.blocked && other->off_cpu > cause->time / NOTABLE_PART)
 		SAY(", and was itself off CPU for %s", TIME(other->off_cpu));
 }
 
-static void say_other_thread(struct tw_buffer *text, struct tw_functions *functions,
-			     const struct tw_cause *cause)
+static void say_other_thread(struct tw_buffer *text, struct tw_short_names *names,
+			     struct tw_functions *functions, const struct tw_cause *cause)
 {
 	const struct tw_other_thread *other = &cause->other;
 	if (cause->wait.preempted)
@@ -130,23 +134,24 @@ static void say_other_thread(struct tw_buffer *text, struct tw_functions *functi
 	if (other->via_tid)
 		SAY(" thread %d, which was queued behind", other->via_tid);
 	SAY(" thread %d (%s)", other->tid, other->name);
-	say_activity(text, functions, cause);
+	say_activity(text, names, functions, cause);
 	SAY(".");
 	if (other->delay > cause->time / NOTABLE_PART)
 		SAY(" Once woken, it waited %s for a CPU.", TIME(other->delay));
 }
 
-void tw_say_outside(struct tw_buffer *text, struct tw_timeline *timeline,
-		    const struct tw_cause *cause)
+void tw_say_outside(struct tw_buffer *text, struct tw_short_names *names,
+		    struct tw_timeline *timeline, const struct tw_cause *cause)
 {
 	const struct tw_sampling *sampling = &tw_timeline_recording(timeline)->setup.sampling;
 	const struct tw_cause_samples *faults = &cause->samples[TW_PAGE_FAULTS];
 	bool notable = !cause->without_waits && faults->handler_time > cause->extra / 10;
 	if (faults->count && (cause->kind == TW_CAUSE_PAGE_FAULTS || notable))
-		say_faults(text, cause);
+		say_faults(text, names, cause);
 	for (uint32_t event = TW_PAGE_FAULTS + 1; event < sampling->count; event++)
 		if (cause->samples[event].count)
-			say_samples(text, cause, &sampling->events[event], &cause->samples[event]);
+			say_samples(text, names, cause, &sampling->events[event],
+				    &cause->samples[event]);
 	if (cause->other.tid)
-		say_other_thread(text, tw_timeline_functions(timeline), cause);
+		say_other_thread(text, names, tw_timeline_functions(timeline), cause);
 }

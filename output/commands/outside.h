@@ -1,12 +1,13 @@
 /* outside.h: puts into words what the kernel reported about a cause. Each function appends to a
- * sentence; the text is untrusted. */
+ * sentence; the text is untrusted. With null `names`, functions have their full names. */
 #pragma once
 
 #include "analysis/explain/causes.h"
 #include "base/buffer.h"
 
 // "table.c:42", or "insert+0x1c" without debug info.
-void tw_say_place(struct tw_buffer *text, const char *lead, const struct tw_addr_location *place);
+void tw_say_place(struct tw_buffer *text, struct tw_short_names *names, const char *lead,
+		  const struct tw_addr_location *place);
 struct tw_shown tw_show_mean_count(double count);
 // "the heap", a file's path and so on, for a cause's page faults; null if the mapping is unknown.
 const char *tw_memory_name(const struct tw_cause_samples *faults);
@@ -17,5 +18,5 @@ void tw_say_wait(struct tw_buffer *text, const struct tw_cause *cause);
 void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause);
 // Whole sentences, each after a space: where the faults were, the samples of --event, and the
 // thread that ended a wait.
-void tw_say_outside(struct tw_buffer *text, struct tw_timeline *timeline,
-		    const struct tw_cause *cause);
+void tw_say_outside(struct tw_buffer *text, struct tw_short_names *names,
+		    struct tw_timeline *timeline, const struct tw_cause *cause);

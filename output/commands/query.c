@@ -35,7 +35,7 @@ void tw_function_cells(const struct tw_query *query, struct tw_table *table, uin
 {
 	struct tw_functions *functions = tw_timeline_functions(query->timeline);
 	struct tw_function found = tw_functions_get(functions, function);
-	tw_table_name(table, tw_function_name(functions, function));
+	tw_table_function(table, tw_function_name(functions, function));
 	const char *image = tw_function_image_name(functions, function);
 	tw_table_name(table, !*image ? NULL : tw_query_is_text(query) ? basename(image) : image);
 	if (tw_table_known(table, found.image))

@@ -54,7 +54,7 @@ static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 		tw_table_id(table, (uint32_t)group->thread->tid);
 	else if (tw_table_known(table, grouping == TW_BY_FUNCTION))
 		tw_table_text(table, basename(tw_function_image_name(functions, group->function)));
-	tw_table_text(table, group->name);
+	(grouping == TW_BY_FUNCTION ? tw_table_function : tw_table_text)(table, group->name);
 }
 
 static bool open_table(const struct tw_query *query, enum tw_grouping grouping,
@@ -107,6 +107,8 @@ bool tw_show_report(const struct tw_query *query, const struct tw_group_options 
 				  &groups, err);
 	if (!ok || !open_table(query, options->grouping, &table, err))
 		return false;
+	static const char *const spare[] = { "instructions", "per call", "image", NULL };
+	tw_table_spare_columns(table, spare);
 	for (size_t i = 0; ok && i < groups.len; i++) {
 		(tw_query_is_text(query) ? text_cells : field_cells)(query, options->grouping,
 								     table, &groups.items[i]);

@@ -13,12 +13,13 @@ struct sentence_writer {
 	const struct tw_explanation *found;
 	struct tw_timeline *timeline;
 	struct tw_functions *functions;
+	struct tw_short_names *names;
 	enum tw_unit unit;
 	struct tw_buffer text; // the sentence so far; a failed allocation is remembered here
 };
 
 #define SAY(...) tw_buffer_format(&writer->text, __VA_ARGS__)
-#define NAME(function) tw_function_name(writer->functions, function)
+#define NAME(function) tw_short_name(writer->names, tw_function_name(writer->functions, function))
 #define TIME(time) tw_show_time(time, writer->unit).text
 #define COUNT(count) tw_show_count(count).text
 #define AT_LEAST(partial) ((partial) ? "at least " : "")
@@ -90,7 +91,7 @@ static void say_more_work(struct sentence_writer *writer, const struct tw_cause 
 	    tw_show_mean_count(cause->typical_instructions).text);
 	if (!cause->site)
 		return;
-	tw_say_place(&writer->text, ": the loop at ", &cause->site->place);
+	tw_say_place(&writer->text, writer->names, ": the loop at ", &cause->site->place);
 	SAY(" went round %s%s times instead of %s", AT_LEAST(cause->partial),
 	    COUNT(cause->site->loops), COUNT(cause->site->typical_loops));
 }
@@ -102,7 +103,7 @@ static void say_stall(struct sentence_writer *writer, const struct tw_cause *cau
 	    TIME(cause->time), TIME(cause->typical_time),
 	    tw_show_mean_count(cause->typical_instructions).text);
 	if (cause->site)
-		tw_say_place(&writer->text, ", mostly near ", &cause->site->place);
+		tw_say_place(&writer->text, writer->names, ", mostly near ", &cause->site->place);
 	if (cause->ambiguous)
 		SAY("; or just across a call from there, which the trace cannot tell apart");
 }
@@ -140,7 +141,7 @@ static void say_cause(struct sentence_writer *writer, const struct tw_cause *cau
 	else
 		say_time_spent(writer, cause);
 	SAY(".");
-	tw_say_outside(&writer->text, writer->timeline, cause);
+	tw_say_outside(&writer->text, writer->names, writer->timeline, cause);
 }
 
 static void say_duration(struct sentence_writer *writer, const struct tw_explanation *found)
@@ -204,14 +205,15 @@ static void say_gaps(struct sentence_writer *writer, const struct tw_explanation
 static void say_branch(struct sentence_writer *writer, const char *lead,
 		       const struct tw_addr_location *place)
 {
-	tw_say_place(&writer->text, lead, place);
+	tw_say_place(&writer->text, writer->names, lead, place);
 	if (place->line.file && place->function)
-		SAY(", in %s", place->function);
+		SAY(", in %s", tw_short_name(writer->names, place->function));
 	SAY(".");
 }
 
-bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanation *found,
-			struct tw_sentences *out, struct tw_error *err)
+bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *names,
+			const struct tw_explanation *found, struct tw_sentences *out,
+			struct tw_error *err)
 {
 	static const char *const caveats[] = {
 		[TW_CAVEAT_UNCERTAINTY] = "The difference is within the clock's uncertainty.",
@@ -223,7 +225,7 @@ bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanatio
 			"--on-cpu leaves such time out, both here and when recording with --slowest.",
 	};
 	struct sentence_writer *writer =
-		&(struct sentence_writer){ found, timeline, tw_timeline_functions(timeline),
+		&(struct sentence_writer){ found, timeline, tw_timeline_functions(timeline), names,
 					   .unit = tw_timeline_unit(timeline) };
 	say_duration(writer, found);
 	end_sentence(writer, &out->summary);

@@ -11,9 +11,10 @@ struct tw_sentences {
 	tw_sentence_list causes, paths; // one for each cause; "serve > insert > rehash" is a path
 };
 
-// `out` must start zeroed, and be freed even after a failure.
-bool tw_sentences_build(struct tw_timeline *timeline, const struct tw_explanation *found,
-			struct tw_sentences *out, struct tw_error *err);
+// `names` is null for full names. `out` must start zeroed, and be freed even after a failure.
+bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *names,
+			const struct tw_explanation *found, struct tw_sentences *out,
+			struct tw_error *err);
 void tw_sentences_free(struct tw_sentences *sentences);
 
 const char *tw_cause_name(enum tw_cause_kind kind); // "new-callee"

@@ -62,8 +62,8 @@ static void snapshot_cells(const struct tw_query *query, struct tw_table *table,
 	for (size_t i = 0; i < 2; i++)
 		register_cell(table, i < args, snapshot->args[i], text);
 	if (tw_table_known(table, summary->function != UINT32_MAX))
-		tw_table_text(table, tw_function_name(tw_timeline_functions(query->timeline),
-						      summary->function));
+		tw_table_function(table, tw_function_name(tw_timeline_functions(query->timeline),
+							  summary->function));
 	for (size_t i = 2; i < TW_CALL_ARGS; i++)
 		register_cell(table, i < args, snapshot->args[i], text);
 	register_cell(table, snapshot->has_ret, snapshot->ret, text);

@@ -11,6 +11,7 @@ struct tw_export {
 	struct tw_timeline *timeline;
 	const struct tw_filter *filter; // resolved
 	struct tw_pruning pruning;      // timelines apply it; profiles ignore it
+	struct tw_short_names *names;   // only the page uses them; null for full names
 	FILE *stream;
 	// For the format's use. They start zeroed, and tw_export_write frees them.
 	struct tw_buffer out; // bytes on their way to `stream`

@@ -5,6 +5,7 @@
 #include "output/commands/sentences.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 // Each explanation reads the whole recording again, so only the slowest trigger calls get one.
 #define MAX_EXPLANATIONS 10
@@ -72,7 +73,7 @@ static bool add_explanation(struct tw_buffer *out, struct tw_page_spans *spans,
 		return false;
 	}
 	tw_cleanup(tw_sentences_free) struct tw_sentences words = { 0 };
-	if (!tw_sentences_build(job->timeline, &explanation, &words, err))
+	if (!tw_sentences_build(job->timeline, job->names, &explanation, &words, err))
 		return false;
 	uint64_t typical = spans->count;
 	if (explanation.typical.track) {
@@ -144,7 +145,10 @@ static void add_functions(struct tw_buffer *out, const struct tw_page_spans *spa
 	open_value(out, "functions", "[");
 	tw_vec_each(label, &job->labels.list) {
 		open_value(out, NULL, "{");
-		add_text(out, "name", label->name);
+		const char *full = tw_function_name(job->labels.functions, label->function);
+		const char *name = tw_short_name(job->names, full);
+		add_text(out, "name", name);
+		add_text(out, "fullName", strcmp(name, full) ? full : "");
 		add_text(out, "kind", tw_function_kind(label->function));
 		add_text(out, "image", label->image);
 		add_line(out, label->file, label->line);

@@ -60,7 +60,7 @@ static bool add_column(struct tw_table *table, const struct tw_column *column, b
 {
 	if (table->display.format == TW_FORMAT_TEXT) {
 		state->dropped = !column->title;
-		struct tw_grid_column shown = { column->title, column->align, 0 };
+		struct tw_grid_column shown = { .title = column->title, .align = column->align };
 		return state->dropped || tw_vec_push(&table->grid.columns, shown);
 	}
 	state->dropped = !column->field;
@@ -85,6 +85,8 @@ bool tw_table_open(const struct tw_display *display, const struct tw_column *col
 		return tw_fail_memory(err);
 	table->display = *display;
 	table->grid.colour = display->colour;
+	table->grid.names = display->names;
+	table->grid.max_width = display->width;
 	table->unit = unit;
 	table->next = table->columns;
 	bool first = true;
@@ -120,6 +122,11 @@ void tw_table_single(struct tw_table *table)
 void tw_table_limit(struct tw_table *table, uint64_t rows)
 {
 	table->limit = rows;
+}
+
+void tw_table_spare_columns(struct tw_table *table, const char *const *titles)
+{
+	table->grid.spare = titles;
 }
 
 static inline bool is_text(const struct tw_table *table)
@@ -221,6 +228,21 @@ void tw_table_name(struct tw_table *table, const char *text)
 	else
 		memcpy(at, table->escaped.data + name->offset, name->len);
 	end_cell(table, at + name->len);
+}
+
+void tw_table_function_between(struct tw_table *table, const char *before, const char *name,
+			       const char *after)
+{
+	if (!table->next++->dropped)
+		tw_grid_add_function(&table->grid, table->style, before, name, after);
+}
+
+void tw_table_function(struct tw_table *table, const char *name)
+{
+	if (name && is_text(table))
+		tw_table_function_between(table, "", name, "");
+	else
+		tw_table_name(table, name);
 }
 
 // Formats the calling function's variable arguments into a new string. Null if memory runs out.

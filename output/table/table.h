@@ -14,6 +14,8 @@ struct tw_display {
 	FILE *stream;
 	enum tw_format format;
 	bool colour;
+	struct tw_short_names *names; // null for full names
+	size_t width;                 // that rows with function names should fit; 0: any
 };
 
 // A row has a cell for every column. Cells of columns that the format does not have are dropped.
@@ -39,6 +41,9 @@ void tw_table_destroy(struct tw_table **table);
 void tw_table_single(struct tw_table *table);
 // Ends the table after this many rows: tw_table_end_row then fails with TW_STOPPED. 0: no limit.
 void tw_table_limit(struct tw_table *table, uint64_t rows);
+// The titles of the columns that a narrow terminal can do without, in the order in which they are
+// hidden. The list ends with a null, and is not copied.
+void tw_table_spare_columns(struct tw_table *table, const char *const *titles);
 
 // An unknown value: empty, or JSON's null.
 void tw_table_null(struct tw_table *table);
@@ -53,6 +58,11 @@ static inline bool tw_table_known(struct tw_table *table, bool known)
 void tw_table_text(struct tw_table *table, const char *text);
 // Much faster, for text that stays unchanged at its address until the table is destroyed.
 void tw_table_name(struct tw_table *table, const char *text);
+// A function's full name, which must last as for tw_table_name. Text shortens it.
+void tw_table_function(struct tw_table *table, const char *name);
+// The same, between two texts. It is for columns that only text has.
+void tw_table_function_between(struct tw_table *table, const char *before, const char *name,
+			       const char *after);
 tw_printf(2) void tw_table_format(struct tw_table *table, const char *format, ...);
 void tw_table_count(struct tw_table *table, uint64_t count); // text groups its digits
 void tw_table_id(struct tw_table *table, uint64_t id);       // such as a tid or a line

@@ -2,6 +2,7 @@
  *
  *     inspect [-I PATH]... FILE symbols|pads|all
  *     inspect [-I PATH]... FILE match|inlined FUNC
+ *     inspect [-I PATH]... FILE short WIDTH
  *     inspect [-I PATH]... FILE line FILE LINE
  *     inspect [-I PATH]... FILE bias START OFFSET
  *     inspect [-I PATH]... FILE at < ADDRESSES
@@ -10,6 +11,7 @@
 #include "image/dwarf/source.h"
 #include "image/elf/unwind.h"
 #include "image/image.h"
+#include "image/symbols/short_names.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -28,6 +30,21 @@ static void print_symbols(struct tw_image *image, const char *func)
 			       symbols[symbol->owner].address, kinds[symbol->kind],
 			       symbol->unnamed ? " unnamed" : "", symbol->guessed ? " guessed" : "",
 			       symbol->resolver ? " resolver" : "", tw_image_symbol_name(image, i));
+	}
+}
+
+// Each function's full name, its short one, and whether that selects it.
+static void print_short_names(struct tw_image *image, size_t width)
+{
+	tw_cleanup(tw_short_names_destroy) struct tw_short_names *names =
+		tw_short_names_create(NULL, NULL);
+	tw_short_names_add_image(names, image);
+	uint32_t count;
+	tw_image_symbols(image, &count);
+	for (uint32_t i = 0; i < count; i++) {
+		const char *full = tw_image_symbol_name(image, i);
+		const char *name = tw_short_name_within(names, full, width);
+		printf("%s\t%s\t%d\n", full, name, tw_image_symbol_matches(image, i, name));
 	}
 }
 
@@ -106,6 +123,8 @@ static bool answer(struct tw_image *image, const char *what, char **words, struc
 	bool ok = true;
 	if (strcmp(what, "symbols") == 0 || strcmp(what, "match") == 0) {
 		print_symbols(image, words[0]);
+	} else if (strcmp(what, "short") == 0) {
+		print_short_names(image, strtoul(words[0], NULL, 0));
 	} else if (strcmp(what, "pads") == 0) {
 		size_t count;
 		const uint64_t *pads = tw_image_landing_pads(image, &count);

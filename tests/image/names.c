@@ -1,7 +1,9 @@
 /* names.c: which names FUNC covers, and names that are made to hurt. */
 #include "base/buffer.h"
+#include "base/vec.h"
 #include "image/image.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/short_names.h"
 #include "tests/support/unit.h"
 
 #include <string.h>
@@ -60,6 +62,67 @@ TEST(cpp_names_match_from_the_right)
 	       "work(int) [clone .cold]");
 	expect("_ZN3BoxD2Ev", "~Box|Box::~Box", "Box|Box::Box");
 	expect("_ZZ4mainENKUlvE_clEv", "operator()|main::{lambda()#1}::operator()", "main");
+}
+
+// Each pair is a full name and its short one, and all are in one set.
+static void expect_short(const char *const (*pairs)[2], size_t count, size_t width)
+{
+	struct tw_short_names *names = tw_short_names_create(NULL, NULL);
+	for (size_t i = 0; i < count; i++)
+		tw_short_names_add(names, pairs[i][0]);
+	for (size_t i = 0; i < count; i++) {
+		assert_string_equal(tw_short_name_within(names, pairs[i][0], width), pairs[i][1]);
+		assert_true(tw_name_matches(pairs[i][0], pairs[i][1]));
+	}
+	tw_short_names_destroy(&names);
+}
+
+TEST(a_short_name_keeps_what_tells_it_from_its_namesakes)
+{
+	static const char *const pairs[][2] = {
+		{ "std::pair<int, int> ns::(anonymous namespace)::only<int>(int)", "ns::only" },
+		{ "f(int)", "f(int)" },
+		{ "f(int, char)", "f(int, char)" },
+		{ "Box::get()", "Box::get()" },
+		{ "Box::get() const", "Box::get() const" },
+		{ "g(int) [clone .isra.0]", "g [clone .isra.0]" },
+		{ "g(int)", "g" },
+		{ "put(a_type_with_a_long_name, a::Key, a_type_with_a_long_name)",
+		  "put(…, a::Key, …)" },
+		{ "put(a_type_with_a_long_name, b::Key, a_type_with_a_long_name)",
+		  "put(…, b::Key, …)" },
+		{ "bool operator< <ns::Key>(ns::Key)", "operator< <Key>" },
+		{ "bool operator< <int>(int)", "operator< <int>" },
+		{ "virtual thunk to Box::~Box()", "virtual thunk to Box::~Box" },
+		{ "<alloc::vec::Vec<T> as core::ops::Drop>::drop", "<Vec<T> as Drop>::drop" },
+		{ "main.(*Server).Handle", "main.(*Server).Handle" },
+		{ "read request (slow path)", "read request (slow path)" },
+	};
+	expect_short(pairs, TW_COUNT(pairs), SIZE_MAX);
+}
+
+TEST(outer_scopes_are_cut_first)
+{
+	static const char *const pairs[][2] = {
+		{ "company::product::storage::Table::find(int)", "storage::Table::find" },
+	};
+	expect_short(pairs, TW_COUNT(pairs), 24);
+}
+
+TEST(a_tag_selects_one_name)
+{
+	static const char *const full[] = { "first_product::storage_layer::Table::find",
+					    "other_product::storage_layer::Table::find",
+					    "a_c_function_with_ä_very_long_name_indeed" };
+	struct tw_short_names *names = tw_short_names_create(NULL, NULL);
+	for (size_t i = 0; i < TW_COUNT(full); i++)
+		tw_short_names_add(names, full[i]);
+	for (size_t i = 0; i < TW_COUNT(full); i++)
+		for (size_t j = 0; j < TW_COUNT(full); j++)
+			assert_int_equal(
+				tw_name_matches(full[j], tw_short_name_within(names, full[i], 24)),
+				i == j);
+	tw_short_names_destroy(&names);
 }
 
 TEST(operators_keep_their_signs)
@@ -121,6 +184,14 @@ TEST(any_text_covers_itself_and_is_safe_to_type)
 		assert_true(tw_name_matches((char *)texts[0].data, (char *)texts[0].data));
 		tw_name_matches((char *)texts[1].data, (char *)texts[0].data);
 		tw_name_matches((char *)texts[0].data, (char *)texts[1].data);
+		struct tw_short_names *names = tw_short_names_create(NULL, NULL);
+		for (int i = 0; i < 2; i++)
+			tw_short_names_add(names, (char *)texts[i].data);
+		const char *first = tw_short_name_within(names, (char *)texts[0].data, 0);
+		const char *second = tw_short_name_within(names, (char *)texts[1].data, 0);
+		assert_int_equal(!strcmp(first, second),
+				 !strcmp((char *)texts[0].data, (char *)texts[1].data));
+		tw_short_names_destroy(&names);
 		tw_buffer_free(&texts[0]);
 		tw_buffer_free(&texts[1]);
 	}
@@ -132,6 +203,9 @@ int main(void)
 		cmocka_unit_test(c_names_cover_their_clones_and_versions),
 		cmocka_unit_test(a_glob_sees_scopes_but_no_parameters_or_suffixes),
 		cmocka_unit_test(cpp_names_match_from_the_right),
+		cmocka_unit_test(a_short_name_keeps_what_tells_it_from_its_namesakes),
+		cmocka_unit_test(outer_scopes_are_cut_first),
+		cmocka_unit_test(a_tag_selects_one_name),
 		cmocka_unit_test(operators_keep_their_signs),
 		cmocka_unit_test(rust_names_match_by_type_or_trait),
 		cmocka_unit_test(a_name_that_doubles_at_each_step_stays_mangled),

@@ -119,12 +119,18 @@ def test_wrapped_ring_reveals_the_callers(tmp_path):
 
 
 def test_distortion_is_noted_with_its_remedy(tmp_path):
-    def note(*options):
-        recording = probe(tmp_path, fixture("tricks.c"), "hurry", options=options)
-        return tickwise("report", recording).stderr
-    remedy = shlex.split(note().partition("record with")[2].partition("\n")[0])
+    def notes(*options):
+        path = tmp_path / "hurry.data"
+        run = tickwise("run", "--source", "probe", "-o", path, *options, "--",
+                       fixture("tricks.c"), "hurry", status=None)
+        return run.stderr, tickwise("report", path).stderr, tickwise("probes", path).stderr
+    recorded, read, listed = notes()
+    assert recorded.count("probes took") == 1
+    remedy = shlex.split(recorded.partition("record with")[2].partition("\n")[0])
     assert remedy == ["--except", "leaf"]
-    assert "probes took" not in note(*remedy)
+    assert "probes took" in read and read.count("\n") == 1 and len(read) <= 81
+    assert "record with --except leaf" in listed
+    assert "probes took" not in "".join(notes(*remedy))
 
 
 def test_what_needs_branches_names_the_sources(tmp_path):

@@ -7,7 +7,8 @@
 /**
  * @typedef {{file: string, line: number}} Place
  * @typedef {'code' | 'kernel' | 'off-cpu' | 'held' | 'unknown' | 'gap'} Kind
- * @typedef {Place & {name: string, kind: Kind, image: string, partial: boolean}} Fn
+ * @typedef {{name: string, fullName: string}} Names `fullName` is empty if it is the same
+ * @typedef {Place & Names & {kind: Kind, image: string, partial: boolean}} Fn
  * @typedef {Place & {kind: string, path: string, sentence: string, extra: number}} Cause
  *
  * @typedef {object} Answer Why a trigger call was slow.

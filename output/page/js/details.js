@@ -94,6 +94,7 @@ export function spanDetails(recording, span) {
       placeEntry('Source', fn),
       placeEntry('Called from', recording.sites[spans.site[span]]),
       ['Notes', notes.join(', ')],
+      ['Full name', fn.fullName],
       ['Call', String(spans.id[span]),
         `on ${track.name} ${track.tid}${fn.image && `, in ${baseName(fn.image)}`}`],
     ]),

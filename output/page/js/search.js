@@ -13,7 +13,7 @@ export class Search {
     this.recording = recording;
     this.onChange = onChange;
     this.input = /** @type {HTMLInputElement} */ (byId('search'));
-    this.names = recording.functions.map(({ name }) => name.toLowerCase());
+    this.names = recording.functions.map(fn => `${fn.name}\n${fn.fullName}`.toLowerCase());
     /** @type {number[]} spans, in the page's order */
     this.found = [];
     this.input.addEventListener('input', () => this.update());

@@ -47,13 +47,14 @@ export class FunctionTable {
   /** @param {Cost} cost */
   row({ fn, calls, self, total }) {
     const { recording: { functions, unit }, theme } = this.chart;
-    const { name, image, partial } = functions[fn];
+    const { name, fullName, image, partial } = functions[fn];
     /** @param {number} time */
     const timeCell = time =>
       element('td', { title: showExact(time, unit) }, showBound(showBrief(time, unit), partial));
     const share = self / this.whole;
     const row = element('tr', {},
-      element('td', { class: 'name', title: `${name}\n${image}` }, theme.swatch(fn), name),
+      element('td', { class: 'name', title: `${fullName || name}\n${image}` },
+        theme.swatch(fn), name),
       element('td', {}, showBound(showCount(calls), partial)),
       timeCell(self),
       withShare(element('td', { class: 'share' }, showPercent(share)), share),
