@@ -37,13 +37,15 @@ void tw_call_apply_record(const struct tw_timeline *timeline, struct tw_call *ca
 	tw_time length =
 		span->flags & TW_SPAN_TRIGGER ? tw_recorded_time(timeline, call->track) : 0;
 	tw_time slack = RECORD_SLACK + length / RECORD_SLACK_PART;
-	if (!length || !(span->flags & TW_SPAN_CUT || tw_call_is_uncertain(call)))
+	if (!length || !(span->flags & (TW_SPAN_CUT | TW_SPAN_HAS_GAP)))
 		return;
-	if (!(span->flags & TW_SPAN_CUT) && length + slack >= span->duration_min &&
-	    length - slack <= span->duration_max)
-		span->flags &= ~TW_SPAN_UNCERTAIN;
-	else
+	// A gap can hide the start of another call, or time that was tickwise's own.
+	bool too_long = span->duration_min > length + slack;
+	bool too_short = span->duration_max < length - slack;
+	if (span->flags & TW_SPAN_CUT || too_long || (too_short && tw_call_is_uncertain(call)))
 		call->recorded = length;
+	else if (tw_call_is_uncertain(call))
+		span->flags &= ~TW_SPAN_UNCERTAIN;
 }
 
 struct tw_call_cursor tw_calls_open(struct tw_timeline *timeline, const struct tw_filter *filter,

@@ -182,7 +182,7 @@ static void say_missing_part(struct sentence_writer *writer, const struct tw_exp
 					      : cut == TW_SPAN_CUT_END ? "end"
 								       : "start");
 	else if (slow->recorded)
-		SAY("That is the trigger's own timing. The trace shows %s, as a gap has joined an earlier call to it, and the causes are of both",
+		SAY("That is the trigger's own timing. The trace shows %s, as its gaps hide an earlier call or tickwise's own time, and the causes include that",
 		    TIME(tw_call_traced_time(slow)));
 	else
 		return;

@@ -64,7 +64,8 @@ def test_a_full_disk_spares_the_program_and_earlier_snapshots(data, calls):
     done = step(data, "--region work", calls, "rounds", *[1] * 50, status=125,
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     assert "t.data" in done.stderr and done.stdout.startswith("0x")
-    assert first_arguments(data)[:3] == [1, 2, 3]
+    # The last snapshot may be cut off before the record of its arguments.
+    assert column("arg0", "snapshots", data)[:3] == ["0x1", "0x2", "0x3"]
 
 
 def test_max_size_stops_the_recording_and_not_the_program(data, calls):

@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from encoder import encode
 from support import TICKWISE, build, record, rows, tickwise
 
 FLAGS = ("-O2", "-Wl,-z,now")
@@ -31,8 +32,10 @@ def test_a_whole_recording_is_not_marked(tmp_path):
 
 @pytest.mark.parametrize("mode", ["long", "tail"])
 def test_a_call_longer_than_the_ring_keeps_its_length(tmp_path, mode):
-    path = probe(tmp_path / "long.data", mode, "--trigger", "handle", "--slowest", 2,
-                 "--buffer", "64K")
+    steps = record(tmp_path / "steps.data", build("report/partial.c", *FLAGS, "-DMANY=20000"), mode,
+                   options=("--region", "handle"))
+    path = encode(steps, tmp_path / "long.data", "--noretcomp", "--time-regions", "--ring", "8K",
+                  "--psb", 512)
     slowest = rows("snapshots", path, "--sort", "duration")[0]
     call = rows("calls", path, "--call", "slowest")[0]
     assert call["snapshot"] == slowest["snapshot"] and "cut-start" in call["flags"]
@@ -50,6 +53,16 @@ def test_a_call_longer_than_the_ring_keeps_its_length(tmp_path, mode):
     text = tickwise("explain", "handle", path, "--strict", status=3).stdout
     assert "of handle took at least" not in text and "booked to no cause; a larger --buffer" in text
     assert_partial(path, "longer than the ring buffer")
+
+
+@pytest.mark.parametrize("mode", ["long", "tail"])
+def test_gaps_make_no_call_longer_than_the_trigger_timed_it(tmp_path, mode):
+    """What --max-size cuts out also held the probes' cost, and the waits for tickwise."""
+    path = probe(tmp_path / "cut.data", mode, "--trigger", "handle", "--slowest", 1,
+                 "--buffer", "64K", "--max-size", "200K")
+    [slow] = [row for row in rows("snapshots", path) if row["reason"] == "slow"]
+    longest = rows("latency", "handle", path, "--snapshot", slow["snapshot"])[0]["max"]
+    assert 200e6 <= longest <= 1.06 * slow["duration"]
 
 
 def test_a_tail_call_from_before_the_trace_is_no_new_callee(tmp_path):
