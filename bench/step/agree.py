@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from programs import HERE, Command, compiled, compiler, sqlite
+from programs import HERE, Command, compiled, compiler, numbered_lines, sqlite
 
 ROOT = HERE.parents[1]
 LONGEST_FIXTURE = 500_000  # instructions
@@ -22,8 +22,7 @@ LONGEST_FIXTURE = 500_000  # instructions
 
 def commands(scratch: Path) -> Iterator[Command]:
     """Programs whose flow depends on no clock and no random number."""
-    text = scratch / "text"
-    text.write_text("".join(f"{n * 7919 % 1000} line {n}\n" for n in range(600)))
+    text = numbered_lines(scratch / "text", 600)
     yield sqlite(100)
     yield [compiled(scratch, "deflate", "-lz"), "16"]
     yield ["xz", "-1", "-c", text]

@@ -14,6 +14,11 @@ def compiled(folder: Path, name: str, *libraries: str) -> Path:
     return folder / name
 
 
+def numbered_lines(path: Path, count: int) -> Path:
+    path.write_text("".join(f"{n * 7919 % 1000} line {n}\n" for n in range(count)))
+    return path
+
+
 def sqlite(rows: int) -> Command:
     return ["sqlite3", ":memory:", f"""
         CREATE TABLE orders(id INTEGER PRIMARY KEY, customer TEXT, price REAL);

@@ -2,17 +2,12 @@
 
 Both tools count from __libc_start_main up to exit. Stepping the three takes about a minute."""
 
-import bisect
 import os
-import re
-import struct
 from collections import Counter
-from functools import cache
-from pathlib import Path
 
 import pytest
-from support.callgrind import callgrind
-from support import plain_only, record, require, rows, run
+from support.callgrind import callgrind, chosen_by_cpu, entries, function_at, is_comparable
+from support import plain_only, record, require, rows
 
 NUMBERS = "".join(f"{n * 7919 % 1000} line {n}\n" for n in range(540))
 RULES = "rule cc\n  command = cc $in -o $out\n" + "".join(
@@ -25,49 +20,6 @@ PROGRAMS = {
     "C++": (["ninja", "-f", "input", "-t", "commands"], RULES, 4),
     "Rust": (["hexyl", "--color=always", "input"], NUMBERS[:200], 2),
 }
-
-
-@cache
-def bounds_of(image):
-    """The sorted (start, end) of each function, by readelf."""
-    found = re.findall(r" pc=(\w+)\.\.(\w+)", run("readelf", "--debug-dump=frames,no-follow-links",
-                                                  image).stdout)
-    return sorted((int(start, 16), int(end, 16)) for start, end in found)
-
-
-def function_at(image, address):
-    """(image, start), or None outside the .text that has unwind entries."""
-    bounds = bounds_of(image) if image else []
-    at = bisect.bisect(bounds, (address, 2 ** 64)) - 1
-    return (image, bounds[at][0]) if at >= 0 and address < bounds[at][1] else None
-
-
-def entries(counts):
-    """How often callgrind saw each function entered: by a call, or by a jump from another."""
-    found = Counter()
-    for (_, target), count in counts.calls.items():
-        found[function_at(*target)] += count
-    for (source, target), count in counts.jumps.items():
-        if function_at(*source) != function_at(*target):
-            found[function_at(*target)] += count
-    return +found
-
-
-@cache
-def chosen_by_cpu(image):
-    """The addresses that the image's ifunc resolvers load with LEA."""
-    data, found = Path(image).read_bytes(), set()
-    for start, size in re.findall(r": (\w+) +(\d+) IFUNC", run("readelf", "-sW", image).stdout):
-        start = int(start, 16)
-        for lea in re.finditer(rb"\x8d[\x05\x0d\x15\x35\x3d](....)", data[start:start + int(size)],
-                               re.S):
-            found.add(start + lea.end() + struct.unpack("<i", lea[1])[0])
-    return found
-
-
-def is_comparable(function):
-    """Valgrind adds a library for the dynamic loader to search, and takes the vDSO away."""
-    return function and "/ld-linux" not in function[0] and "valgrind" not in function[0]
 
 
 @plain_only
