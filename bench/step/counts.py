@@ -22,8 +22,8 @@ from support.callgrind import (Counts, callgrind, chosen_by_cpu, function_at, is
 STEP_RUNS = 4
 # Where valgrind puts the program's mappings.
 CALLGRIND_LAYOUTS = "0x4000000", "0x7351000"
-# Valgrind adds these to the environment, all of which Python reads. So every run has them.
-VALGRIND_VARIABLES = {"LD_PRELOAD": "", "LD_LIBRARY_PATH": "/usr/lib/debug", "PWD": "/",
+# Valgrind adds these and PWD to the environment, which programs read. So every run has them.
+VALGRIND_VARIABLES = {"LD_PRELOAD": "", "LD_LIBRARY_PATH": "/usr/lib/debug",
                       "GLIBCPP_FORCE_NEW": "1", "GLIBCXX_FORCE_NEW": "1"}
 
 Function = tuple[str, int]  # an image, and an address in it
@@ -75,7 +75,7 @@ def callgrind_calls(counts: Counts, ours: Counter[Function]) -> Counter[Function
 def compare(title: str, command: Command, scratch: Path) -> bool:
     where: dict[str, Any] = {"cwd": scratch, "env": {
         "HOME": str(scratch), "PATH": "/usr/bin:/bin", "LC_ALL": "C", "PYTHONHASHSEED": "0",
-        **VALGRIND_VARIABLES}}
+        "PWD": str(scratch), **VALGRIND_VARIABLES}}
 
     def output_of(words: Command) -> bytes:
         return subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=True,
@@ -100,8 +100,9 @@ def compare(title: str, command: Command, scratch: Path) -> bool:
     unequal = {function for function in functions if ours[0][function] != theirs[0][function]}
     varying = {function for function in unequal
                if any(len({run[function] for run in runs}) > 1 for runs in (ours, theirs))}
-    # The C library differs by the manual's rules: it has no vDSO, and reads a longer list of maps.
-    in_libc = {function for function in unequal - varying if "/libc.so" in function[0]}
+    # By the manual's rules, these see no vDSO, a longer list of maps and another CPU.
+    in_libc = {function for function in unequal - varying
+               if Path(function[0]).name in ("libc.so.6", "libgcc_s.so.1")}
     for function in sorted(unequal - varying):
         print(f"{title}: {names.get(function)} at {function[1]:#x} in {Path(function[0]).name}: "
               f"{ours[0][function]} calls, and {theirs[0][function]} by callgrind", file=sys.stderr)
@@ -116,8 +117,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("programs", nargs="*", help="all of them by default")
     chosen = parser.parse_args().programs
-    print("| Program | Instructions | Functions | Equal | Vary by run | Differ in libc | "
-          "Differ elsewhere |\n|---|" + "--:|" * 6)
+    print("| Program | Instructions | Functions | Equal | Vary by run | Differ in libc or "
+          "libgcc | Differ elsewhere |\n|---|" + "--:|" * 6)
     with tempfile.TemporaryDirectory() as name:
         os.environ["HOME"] = name  # for the image cache
         agreed = [compare(title, command, Path(name))
