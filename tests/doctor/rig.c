@@ -26,9 +26,11 @@ static bool record(const char *path, struct tw_error *err)
 	snprintf(trigger, sizeof(trigger), "%#" PRIx64, code.round);
 	if (!tw_workload_start(sched_getcpu(), &workload, err))
 		return false;
+	// The workload spins by the clock, so the slow engine keeps its trace short.
 	struct tw_record_options options = { .pid = workload.pid,
 					     .output = path,
 					     .source = TW_CHOOSE_STEP,
+					     .stepping = TW_STEPPING_TRAP,
 					     .trigger = trigger,
 					     .skip = 1 };
 	struct tw_outcome outcome;
