@@ -26,8 +26,10 @@ libraries = [
   cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
   dependency('capstone', include_type: 'system'),
   dependency('libarchive'),
+  dependency('libdebuginfod').partial_dependency(compile_args: true), # loaded on demand
   dependency('libdw'),
   dependency('libelf'),
+  dependency('liblzma'),
   dependency('libzstd'),
   dependency('threads'),
   dependency('zlib'),

@@ -12,8 +12,8 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct annotate_settings *settings = reading->settings;
 	struct tw_annotate_options options = settings->annotate;
-	options.sources =
-		(struct tw_search){ settings->sources.items, settings->sources.len, stderr };
+	options.sources = (struct tw_search){ settings->sources.items, settings->sources.len,
+					      .notes = stderr };
 	return tw_show_annotation(&reading->query, &options, err);
 }
 

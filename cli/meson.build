@@ -2,6 +2,7 @@ cli_sources = files(
   'annotate.c',
   'attach.c',
   'branches.c',
+  'cache.c',
   'calls.c',
   'checks.c',
   'diff.c',

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "cli/verb.h"
 #include "decoder/pt/verify.h"
+#include "image/elf/debuginfod.h"
 #include "recording/bundle/bundle.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@
 struct pack_settings {
 	const char *output;
 	tw_texts images;
-	bool strict;
+	bool strict, debuginfod;
 };
 
 static bool pack(const struct pack_settings *settings, const char *path,
@@ -21,7 +22,11 @@ static bool pack(const struct pack_settings *settings, const char *path,
 	if (!strcmp(settings->output, "-") && isatty(STDOUT_FILENO))
 		return tw_fail(err, TW_USAGE, "give -o the name of a file, or redirect the output",
 			       "a bundle cannot be shown on a terminal");
-	struct tw_search search = { settings->images.items, settings->images.len, stderr };
+	tw_cleanup(tw_debuginfod_close) struct tw_debuginfod *servers = NULL;
+	if (settings->debuginfod && !tw_debuginfod_open(stderr, &servers, err))
+		return false;
+	struct tw_search search = { settings->images.items, settings->images.len, stderr,
+				    .debuginfod = servers };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	return tw_recording_open(path, &search, &recording, err) &&
 	       tw_verify_guessed_images(recording, &(struct tw_decode_options){ .notes = stderr },
@@ -56,6 +61,8 @@ static const struct tw_option options[] = {
 	{ "images", "PATH", TW_OPTION_TEXTS, offsetof(struct pack_settings, images),
 	  "Also seek images and debug files in this file, folder or `perf archive`. Repeatable",
 	  0 },
+	{ "debuginfod", NULL, TW_OPTION_FLAG, offsetof(struct pack_settings, debuginfod),
+	  "Fetch missing images and debug files from the servers in DEBUGINFOD_URLS", 0 },
 	{ "strict", NULL, TW_OPTION_FLAG, offsetof(struct pack_settings, strict),
 	  "Exit with status 3 if an image is missing", 0 },
 	{ 0 },

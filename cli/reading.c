@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "decoder/timeline/resolve.h"
+#include "image/elf/debuginfod.h"
 #include "output/commands/coverage.h"
 #include "output/commands/losses.h"
 
@@ -30,6 +31,9 @@ const struct tw_option tw_decoding_options[] = {
 			  "Exit with 3 if anything is missing, so that a figure is a lower bound"),
 	TW_READING_OPTION("images", "PATH", TEXTS, images,
 			  "Also seek images in this ELF file, folder or perf archive"),
+	TW_READING_OPTION(
+		"debuginfod", NULL, FLAG, debuginfod,
+		"Fetch missing images and debug files from the servers in DEBUGINFOD_URLS"),
 	{ 0 },
 };
 
@@ -81,7 +85,10 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 				    .on_cpu = options->on_cpu };
 	bool limited = tw_option_given(reading->arguments, "max-depth");
 	reading->query.max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
-	reading->search = (struct tw_search){ options->images.items, options->images.len, stderr };
+	reading->search =
+		(struct tw_search){ options->images.items, options->images.len, .notes = stderr };
+	if (options->debuginfod && !tw_debuginfod_open(stderr, &reading->search.debuginfod, err))
+		return false;
 	reading->query.search = &reading->search;
 	reading->query.limit = options->limit;
 
@@ -123,6 +130,7 @@ void tw_reading_close(struct tw_reading *reading)
 {
 	tw_timeline_close(&reading->query.timeline);
 	tw_recording_close(&reading->recording);
+	tw_debuginfod_close(&reading->search.debuginfod);
 }
 
 static bool print_summary(const struct tw_reading *reading, struct tw_error *err)

@@ -27,6 +27,7 @@ struct tw_reading_options {
 	uint64_t jobs;
 	bool strict;
 	tw_texts images;
+	bool debuginfod;
 };
 
 #define TW_OPTION_IN(structure, name_, value_, type_, field, help_) \

@@ -10,12 +10,17 @@ struct tw_build_id {
 	uint8_t bytes[20];
 };
 
+struct tw_debuginfod;
+
 // The paths of --images: where to look for images and debug files besides the usual places. Must
 // outlive the images that are opened with it.
 struct tw_search {
 	const char *const *paths; // files and folders
 	size_t count;
 	FILE *notes;
+	const char *const *names; // for each path, its name in a bundle or null; may be null
+	const char *root;         // the root folder of the process that maps the image, or null
+	struct tw_debuginfod *debuginfod; // null unless the user has asked for it
 };
 
 struct tw_image;

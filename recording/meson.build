@@ -1,6 +1,7 @@
 library_sources += files(
   'bundle/bundle.c',
   'cache/cache.c',
+  'cache/entries.c',
   'cache/identity.c',
   'cache/objects.c',
   'cache/sudo.c',

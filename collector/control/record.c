@@ -90,6 +90,7 @@ static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
 		       !ok && err->code == TW_NO_MEMORY ? TW_CAUSE_MEMORY : TW_CAUSE_ERROR, !ok);
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
 	ok = tw_writer_finish(session->writer, ok ? err : &later) && ok;
+	tw_dso_cache_finish(&control->modules->dsos, session->notes);
 	out->has_file = true;
 	out->has_probes = session->caps->patches_code;
 	out->snapshots = control->snapshots->written;

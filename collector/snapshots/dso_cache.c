@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/tracee.h"
+#include "recording/cache/cache.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -88,24 +89,51 @@ struct tw_dso *tw_dso_cache_find(struct tw_dso_cache *cache, const struct tw_pro
 	struct tw_dso *dso =
 		find_or_add(cache, tw_hash_bytes(identity, sizeof(identity)), area->name, &is_new);
 	struct tw_error ignored;
-	if (dso && is_new && found &&
-	    tw_image_open(area->name, (char *)path.data, &cache->search, &dso->image, &ignored))
+	if (!dso || !is_new || !found)
+		return dso;
+	snprintf(dso->root, sizeof(dso->root), "/proc/%d/root", tid);
+	dso->search.root = dso->root;
+	if (tw_image_open(area->name, (char *)path.data, &dso->search, &dso->image, &ignored))
 		dso->path = (char *)tw_take(path.data);
 	return dso;
 }
 
-void tw_dso_cache_keep(struct tw_dso *dso, struct tw_writer *writer, FILE *notes)
+static void keep_debug_files(struct tw_dso_cache *cache, struct tw_dso *dso, FILE *notes)
+{
+	struct tw_error err;
+	dso->debug_files_kept = true;
+	if (tw_cache_add_debug_files(dso->image, dso->build_id, &err) || cache->noted)
+		return;
+	cache->noted = true;
+	tw_note(notes, "debug files are not kept with the recording: %s", err.cause);
+}
+
+void tw_dso_cache_finish(struct tw_dso_cache *cache, FILE *notes)
+{
+	tw_map_each(slot, &cache->by_identity) {
+		struct tw_dso *dso = (struct tw_dso *)(uintptr_t)slot->value;
+		if (dso->kept && !dso->debug_files_kept)
+			keep_debug_files(cache, dso, notes);
+	}
+}
+
+void tw_dso_cache_keep(struct tw_dso_cache *cache, struct tw_dso *dso, struct tw_writer *writer,
+		       FILE *notes)
 {
 	if (dso->kept || !dso->image)
 		return;
 	dso->kept = true;
 	struct tw_error err;
-	if (dso->path && tw_writer_keep_file(writer, dso->name, dso->path, &dso->build_id, &err))
-		return;
 	size_t len;
 	const uint8_t *bytes = tw_image_bytes(dso->image, &len);
-	if (!tw_writer_keep_bytes(writer, dso->name, bytes, len, &dso->build_id, &err))
+	if (!(dso->path &&
+	      tw_writer_keep_file(writer, dso->name, dso->path, &dso->build_id, &err)) &&
+	    !tw_writer_keep_bytes(writer, dso->name, bytes, len, &dso->build_id, &err))
 		tw_note(notes, "%s is not kept with the recording: %s", dso->name, err.cause);
+	const char *debug_file = tw_image_debug_path(dso->image);
+	if (!debug_file ||
+	    strncmp(debug_file, TW_SYSTEM_DEBUG_FOLDER, strlen(TW_SYSTEM_DEBUG_FOLDER)) != 0)
+		keep_debug_files(cache, dso, notes);
 }
 
 void tw_dso_cache_free(struct tw_dso_cache *cache)

@@ -184,7 +184,7 @@ void tw_modules_write(struct tw_modules *modules, struct tw_process *process)
 		module->written = true;
 		modules->written++;
 		if (module->dso) {
-			tw_dso_cache_keep(module->dso, modules->session->writer,
+			tw_dso_cache_keep(&modules->dsos, module->dso, modules->session->writer,
 					  modules->session->notes);
 			module->build_id = module->dso->build_id;
 		}

@@ -127,9 +127,14 @@ static bool explain_missing(const struct tw_process *process, const struct tw_mo
 {
 	const char *where = program ? program->name : "the program";
 	if (is_line(name)) {
-		tw_error_set(err, TW_NOT_FOUND,
-			     "build with -g, and choose a line that has a statement",
-			     "%s and its libraries have no code for %s", where, name);
+		tw_error_set(
+			err, TW_NOT_FOUND,
+			!program || !program->image || tw_image_has_debug_info(program->image)
+				? "choose a line that has a statement, in code that has debug info"
+			: tw_image_may_lack_g(program->image)
+				? "build with -g, and choose a line that has a statement"
+				: "put its debug file beside it, or install its debug package",
+			"%s and its libraries have no code for %s", where, name);
 		return false;
 	}
 	tw_error_set(err, TW_NOT_FOUND,

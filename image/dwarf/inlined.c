@@ -1,5 +1,5 @@
 /* inlined.c: flattens a unit's tree of inlined copies into sorted address ranges. */
-#include "image/dwarf/units.h"
+#include "image/dwarf/split.h"
 #include "image/symbols/demangle.h"
 #include "image/symbols/match.h"
 
@@ -170,7 +170,7 @@ static void read_unit(struct tw_image *image, struct tw_compile_unit *unit)
 	if (unit->inlined_read)
 		return;
 	struct inline_reader reader = { .image = image, .unit = unit };
-	Dwarf_Die root = tw_unit_contents(unit);
+	Dwarf_Die root = tw_unit_contents(image, unit);
 	tw_walk_dies(&root, visit, &reader);
 	for (size_t i = 0; i < unit->copies.len && i < reader.parents.len; i++)
 		if (reader.parents.items[i])
@@ -247,7 +247,7 @@ static bool may_have_copies(struct tw_image *image, struct tw_compile_unit *unit
 		return true;
 	tw_image_guard(image);
 	struct name_filter filter = { .func = func };
-	Dwarf_Die root = tw_unit_contents(unit);
+	Dwarf_Die root = tw_unit_contents(image, unit);
 	tw_walk_dies(&root, filter_die, &filter);
 	tw_map_free(&filter.rejected);
 	return filter.found;

@@ -1,5 +1,6 @@
 #include "image/dwarf/parameters.h"
 
+#include "image/dwarf/split.h"
 #include <dwarf.h>
 #include <string.h>
 
@@ -277,7 +278,7 @@ bool tw_signature_read(struct tw_image *image, uint64_t entry, struct tw_signatu
 	struct tw_compile_unit *unit = tw_units_find(tw_image_units(image), entry, &end);
 	if (!unit)
 		return false;
-	Dwarf_Die root = tw_unit_contents(unit), child;
+	Dwarf_Die root = tw_unit_contents(image, unit), child;
 	struct function_search search = { .entry = entry };
 	tw_walk_dies(&root, visit_function, &search);
 	search.in_functions = true;

@@ -14,8 +14,19 @@ struct tw_line {
 bool tw_image_has_debug_info(struct tw_image *image);
 // If the image has no debug info, warns once, on its tw_search's stream, and says how to get some.
 void tw_image_note_no_debug_info(struct tw_image *image);
-// The other files that hold its debug info: the separate one, and the one that dwz shares.
-size_t tw_image_debug_files(struct tw_image *image, const char *paths[2]);
+
+// Another file that holds some of an image's debug info. `leaf` is its name in the cache and in
+// bundles: "debug", "debug-shared" for dwz's, "dwp", or a unit's id and ".dwo".
+struct tw_debug_part {
+	char leaf[24];
+	const char *path; // lasts as long as the image
+};
+
+typedef TW_VEC(struct tw_debug_part) tw_debug_parts;
+
+// Appends all that are found. False when memory runs out.
+bool tw_image_debug_parts(struct tw_image *image, tw_debug_parts *out);
+
 // The innermost line, so inside any inlined function. False if there is none.
 bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out);
 

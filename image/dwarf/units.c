@@ -8,7 +8,45 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
-#include <sys/stat.h>
+
+static bool has_skeletons(Dwarf *dwarf)
+{
+	uint8_t type = 0;
+	for (Dwarf_CU *unit = NULL; type != DW_UT_skeleton;)
+		if (dwarf_get_units(dwarf, unit, &unit, NULL, &type, NULL, NULL) != 0)
+			return false;
+	return true;
+}
+
+static Dwarf *open_dwarf(const struct tw_elf *elf, struct tw_dwarf_copy *copy)
+{
+	if (!tw_elf_has_dwarf(elf)) {
+		// dwz's file may hold only strings, which libdw refuses unless it has another
+		// section.
+		tw_elf_builder_add(&copy->sections, ".debug_frame", tw_cursor_over("\0\0\0", 4));
+	} else if (!tw_elf_has_zstd(elf)) {
+		Dwarf *dwarf = dwarf_begin_elf(elf->handle, DWARF_C_READ, NULL);
+		if (!dwarf || !has_skeletons(dwarf))
+			return dwarf;
+		dwarf_end(dwarf);
+	}
+	struct tw_section strings;
+	tw_elf_builder_add_dwarf(&copy->sections, elf, "");
+	if (tw_elf_section_named(elf, ".debug_str", &strings) ||
+	    tw_elf_section_named(elf, ".zdebug_str", &strings))
+		tw_elf_builder_extend(&copy->sections, (char[TW_SPARE_STRING_BYTES]){ 0 },
+				      TW_SPARE_STRING_BYTES);
+	if (!tw_elf_builder_finish(&copy->sections))
+		return NULL;
+	copy->elf.handle = elf_memory((char *)copy->sections.file.data, copy->sections.file.len);
+	return dwarf_begin_elf(copy->elf.handle, DWARF_C_READ, NULL);
+}
+
+static void free_copy(struct tw_dwarf_copy *copy)
+{
+	tw_elf_close(&copy->elf);
+	tw_elf_builder_free(&copy->sections);
+}
 
 // Opens the .gnu_debugaltlink file. libdw would do so itself, but would block on a FIFO and not
 // check the build-id.
@@ -22,7 +60,7 @@ static bool open_shared(struct tw_image *image, struct tw_units *units, const ch
 	struct tw_build_id id = tw_build_id_from(bytes, (size_t)len);
 	units->shared_path = tw_debug_file_open_shared(image, from, link, id, &units->shared_file);
 	if (units->shared_path)
-		units->shared = dwarf_begin_elf(units->shared_file.handle, DWARF_C_READ, NULL);
+		units->shared = open_dwarf(&units->shared_file, &units->shared_copy);
 	if (units->shared)
 		dwarf_setalt(units->dwarf, units->shared);
 	else
@@ -106,7 +144,7 @@ static void read_units(struct tw_image *image, void *data)
 	const struct tw_elf *elf = separate ? separate : &image->elf;
 	if (!tw_elf_has_dwarf(elf))
 		return;
-	units->dwarf = dwarf_begin_elf(elf->handle, DWARF_C_READ, NULL);
+	units->dwarf = open_dwarf(elf, &units->copy);
 	const char *path = separate ? tw_image_debug_path(image) : image->path;
 	if (units->dwarf && !open_shared(image, units, path))
 		return;
@@ -130,6 +168,10 @@ static void free_units(void *data)
 	dwarf_end(units->shared);
 	tw_elf_close(&units->shared_file);
 	free(units->shared_path);
+	free_copy(&units->copy);
+	free_copy(&units->shared_copy);
+	tw_package_close(&units->package);
+	free(units->package_path);
 }
 
 struct tw_units *tw_image_units(struct tw_image *image)
@@ -163,28 +205,13 @@ void tw_image_note_no_debug_info(struct tw_image *image)
 		tw_debug_file_warn(image, "has no debug info, so no lines or inlined functions");
 }
 
-size_t tw_image_debug_files(struct tw_image *image, const char *paths[2])
-{
-	size_t count = 0;
-	if (tw_image_debug_path(image))
-		paths[count++] = tw_image_debug_path(image);
-	const struct tw_elf *separate = tw_debug_file(image);
-	struct tw_section link;
-	tw_image_guard(image);
-	if (tw_elf_section_named(separate ? separate : &image->elf, ".gnu_debugaltlink", &link) &&
-	    tw_image_units(image)->shared_path)
-		paths[count++] = tw_image_units(image)->shared_path;
-	return count;
-}
-
 static const char *text_of(Dwarf_Die *die, unsigned name)
 {
 	Dwarf_Attribute attribute;
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
-// `path` as seen from the folder in which the unit was compiled. The caller frees it.
-static char *join_comp_dir(Dwarf_Die *root, const char *path)
+char *tw_unit_full_path(Dwarf_Die *root, const char *path)
 {
 	const char *folder = path[0] == '/' ? NULL : text_of(root, DW_AT_comp_dir);
 	size_t len = folder ? strlen(folder) : 0;
@@ -192,21 +219,6 @@ static char *join_comp_dir(Dwarf_Die *root, const char *path)
 	if (len == 0 || (strncmp(path, folder, len) == 0 && path[len] == '/'))
 		return strdup(path);
 	return tw_asprintf("%s/%s", folder, path);
-}
-
-Dwarf_Die tw_unit_contents(struct tw_compile_unit *unit)
-{
-	const char *name = text_of(&unit->root, DW_AT_dwo_name);
-	if (!name)
-		name = text_of(&unit->root, DW_AT_GNU_dwo_name);
-	tw_cleanup(tw_free) char *path = name ? join_comp_dir(&unit->root, name) : NULL;
-	struct stat status;
-	Dwarf_Die split;
-	if (path && stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-	    dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, &split, NULL, NULL, NULL) == 0 &&
-	    split.addr)
-		return split;
-	return unit->root;
 }
 
 // Removes "." and ".." components in place, so that a file has one name.
@@ -238,8 +250,8 @@ const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *fi
 	if (!known || (!*known && !dwarf_diecu(die, &root, NULL, NULL)))
 		return file;
 	if (!*known)
-		*known = (uintptr_t)tw_image_own_string(image,
-							normalize_path(join_comp_dir(&root, file)));
+		*known = (uintptr_t)tw_image_own_string(
+			image, normalize_path(tw_unit_full_path(&root, file)));
 	return (const char *)(uintptr_t)*known;
 }
 

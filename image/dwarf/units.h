@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "image/dwarf/package.h"
 #include "image/dwarf/source.h"
 #include "image/elf/state.h"
 
@@ -15,6 +16,7 @@ struct tw_inlined_range {
 
 struct tw_compile_unit {
 	Dwarf_Die root;
+	Dwarf_Die contents; // for split.h, which sets it on first use
 	atomic_bool inlined_read;
 	TW_VEC(struct tw_inlined) copies;
 	TW_VEC(struct tw_inlined_range) innermost;
@@ -25,10 +27,21 @@ struct tw_unit_range {
 	size_t unit;
 };
 
+// A file's DWARF sections, uncompressed and writable. .debug_str ends in spare bytes, for split.c.
+enum { TW_SPARE_STRING_BYTES = 32 };
+struct tw_dwarf_copy {
+	struct tw_elf_builder sections;
+	struct tw_elf elf; // closed if libdw reads the file itself
+};
+
 struct tw_units {
 	Dwarf *dwarf, *shared;
 	struct tw_elf shared_file; // the .gnu_debugaltlink file, made by dwz
 	char *shared_path;
+	struct tw_dwarf_copy copy, shared_copy;
+	struct tw_package package;
+	char *package_path;
+	bool package_sought;
 	TW_VEC(struct tw_compile_unit) units;
 	TW_VEC(struct tw_unit_range) ranges; // by address, never overlapping
 	// These grow under the lock.
@@ -44,8 +57,8 @@ struct tw_compile_unit *tw_units_find(struct tw_units *units, uint64_t address, 
 
 // The rest are called under the image's lock.
 
-// The root of the unit's functions, which -gsplit-dwarf puts in another file.
-Dwarf_Die tw_unit_contents(struct tw_compile_unit *unit);
+// `path` as seen from the folder in which the unit was compiled. The caller frees it.
+char *tw_unit_full_path(Dwarf_Die *root, const char *path);
 // The full path of a file that the DIE's unit names.
 const char *tw_units_path(struct tw_image *image, Dwarf_Die *die, const char *file);
 

@@ -2,6 +2,7 @@
 
 #include "base/suggest.h"
 #include "image/dwarf/parameters.h"
+#include "image/elf/debug_file.h"
 
 #include <ctype.h>
 #include <dwarf.h>
@@ -351,7 +352,9 @@ bool tw_image_value_path(struct tw_image *image, uint64_t entry, const char *exp
 	else
 		tw_error_set(
 			err, TW_UNAVAILABLE,
-			"build with -g or install the debug package; arg0 to arg5 and ret, with or without :str, need none",
+			tw_image_may_lack_g(image)
+				? "build with -g or install the debug package; arg0 to arg5 and ret, with or without :str, need none"
+				: "put its debug files beside it, or install the debug package; arg0 to arg5 and ret, with or without :str, need none",
 			"there is no debug info");
 	// A plain register is shown with its type if it holds just one value, and else as it is.
 	enum tw_call_register base = register_named(parsed.name);

@@ -29,19 +29,21 @@ bool tw_build_id_equal(struct tw_build_id a, struct tw_build_id b)
 	return a.len > 0 && b.len > 0;
 }
 
+char *tw_cache_root(void)
+{
+	const char *root = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+	if (root && *root)
+		return strdup(root);
+	return home && *home ? tw_asprintf("%s/.debug", home) : NULL;
+}
+
 char *tw_cache_path(const char *root, struct tw_build_id id, const char *leaf)
 {
-	const char *below = "";
-	if (!root)
-		root = getenv("PERF_BUILDID_DIR");
-	if (!root || !*root) {
-		root = getenv("HOME");
-		below = "/.debug";
-	}
-	if (!root || !*root || id.len == 0)
+	tw_cleanup(tw_free) char *own = root ? NULL : tw_cache_root();
+	if ((!root && !own) || id.len == 0)
 		return NULL;
 	struct tw_build_id_text hex = tw_build_id_show(id);
-	return tw_asprintf("%s%s/.build-id/%.2s/%s%s%s", root, below, hex.text, hex.text + 2,
+	return tw_asprintf("%s/.build-id/%.2s/%s%s%s", root ? root : own, hex.text, hex.text + 2,
 			   leaf ? "/" : "", leaf ? leaf : "");
 }
 

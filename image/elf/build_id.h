@@ -11,10 +11,13 @@ struct tw_build_id_text tw_build_id_show(struct tw_build_id id);
 // Ignores trailing zeros, since older perf pads every id to 20 bytes. An empty id equals nothing.
 bool tw_build_id_equal(struct tw_build_id a, struct tw_build_id b);
 
+// This user's build-id cache: $PERF_BUILDID_DIR, or else ~/.debug. The caller frees the path. Null
+// if there is no home or no memory.
+char *tw_cache_root(void);
 // Where a build-id cache keeps a file: ROOT/.build-id/ab/cdef.../LEAF. LEAF is "elf", "vdso" or
-// "debug"; a null one gives the entry itself, which perf makes a link to a folder. A null root is
-// this user's cache: $PERF_BUILDID_DIR, or else ~/.debug. The caller frees the path. Null if there
-// is no id, no home or no memory.
+// that of a tw_debug_part; a null one gives the entry itself, which perf makes a link to a folder.
+// A null root is this user's cache. The caller frees the path. Null if there is no id, no root or
+// no memory.
 char *tw_cache_path(const char *root, struct tw_build_id id, const char *leaf);
 
 // Calls `take` on each ELF file with this build-id in or under the search's paths, until it returns

@@ -1,17 +1,17 @@
-/* debug_file.c: looks where GDB and perf keep debug files, and under --images.
+/* debug_file.c: looks where GDB and perf keep debug files, under --images, and last on the
+ * servers of --debuginfod.
  *
  * A file is used only if its build-id matches or, without one, the CRC in .gnu_debuglink. */
 #include "image/elf/debug_file.h"
 
 #include "image/elf/build_id.h"
+#include "image/elf/debuginfod.h"
 #include "image/elf/state.h"
 
 #include <elfutils/libdwelf.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <zlib.h>
-
-#define SYSTEM_FOLDER "/usr/lib/debug"
 
 struct debug_file {
 	struct tw_elf elf;
@@ -22,6 +22,7 @@ struct debug_lookup {
 	struct tw_build_id id;
 	GElf_Word checksum; // counts only when there is no id
 	bool shared;        // dwz's file may hold nothing but strings
+	const struct tw_elf *image;
 	struct debug_file best;
 };
 
@@ -49,52 +50,13 @@ static bool try_file(void *context, const char *path)
 		return false;
 	struct tw_section symbols;
 	bool complete = lookup->shared || tw_elf_has_dwarf(&elf);
-	if (complete || tw_elf_section_of_type(&elf, SHT_SYMTAB, &symbols)) {
+	bool is_the_image = lookup->image && elf.len == lookup->image->len;
+	if (complete || (!is_the_image && tw_elf_section_of_type(&elf, SHT_SYMTAB, &symbols))) {
 		close_debug_file(&lookup->best);
 		lookup->best = (struct debug_file){ elf, strdup(path) };
 		elf.handle = NULL;
 	}
 	return complete;
-}
-
-tw_printf(2) static bool try_path(struct debug_lookup *lookup, const char *format, ...)
-{
-	char path[PATH_MAX];
-	va_list args;
-	va_start(args, format);
-	int len = vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-	return len < (int)sizeof(path) && try_file(lookup, path);
-}
-
-static bool find_by_id(struct debug_lookup *lookup, const struct tw_search *search)
-{
-	tw_cleanup(tw_free) char *installed = tw_cache_path(SYSTEM_FOLDER, lookup->id, NULL);
-	tw_cleanup(tw_free) char *cached = tw_cache_path(NULL, lookup->id, "debug");
-	return (installed && try_path(lookup, "%s.debug", installed)) || try_file(lookup, cached) ||
-	       tw_search_by_id(search, lookup->id, try_file, lookup);
-}
-
-static bool find_beside(struct debug_lookup *lookup, const char *path, const char *link)
-{
-	int len = (int)(basename(path) - path); // the folder, with its final slash
-	return try_path(lookup, "%.*s%s", len, path, link) ||
-	       try_path(lookup, "%.*s.debug/%s", len, path, link) ||
-	       try_path(lookup, SYSTEM_FOLDER "%.*s%s", len, path, link);
-}
-
-static bool find_by_debuglink(struct debug_lookup *lookup, const struct tw_image *image)
-{
-	const char *link = dwelf_elf_gnu_debuglink(image->elf.handle, &lookup->checksum);
-	if (!link)
-		return false;
-	for (size_t i = 0; i < image->search->count; i++) {
-		const char *path = image->search->paths[i];
-		if (try_file(lookup, path) || try_path(lookup, "%s/%s", path, link))
-			return true;
-	}
-	return find_beside(lookup, image->name, link) ||
-	       (image->path && find_beside(lookup, image->path, link));
 }
 
 // The trailer of a patched copy is 20 bytes of id, the id's length, and then this. Recordings
@@ -119,18 +81,127 @@ static struct tw_build_id original_id(const struct tw_image *image)
 		       : image->build_id;
 }
 
+struct file_search {
+	const struct tw_image *image;
+	bool (*take)(void *context, const char *path);
+	void *context;
+};
+
+tw_printf(2) static bool try_path(const struct file_search *search, const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	int len = vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	return len < (int)sizeof(path) && search->take(search->context, path);
+}
+
+// Tries the copies that were made with the image's: in its bundle, or in its entry of the cache.
+static bool try_kept(const struct file_search *search, const char *leaf)
+{
+	const struct tw_image *image = search->image;
+	for (size_t i = 0; image->search->names && i < image->search->count; i++) {
+		const char *name = image->search->names[i];
+		if (name && !strcmp(basename(name), leaf) &&
+		    try_path(search, "%s", image->search->paths[i]))
+			return true;
+	}
+	const char *own = image->path ? basename(image->path) : "";
+	tw_cleanup(tw_free) char *cached = tw_cache_path(NULL, original_id(image), leaf);
+	return (!strcmp(own, "elf") &&
+		try_path(search, "%.*s%s", (int)(own - image->path), image->path, leaf)) ||
+	       (cached && try_path(search, "%s", cached));
+}
+
+// Tries a path as the traced program would have meant it: here, in its container, and in each
+// folder of --images, which may be a sysroot or hold just the file.
+static bool try_roots(const struct file_search *search, const char *path)
+{
+	const struct tw_search *places = search->image->search;
+	if (try_path(search, "%s", path) ||
+	    (places->root && try_path(search, "%s/%s", places->root, path)))
+		return true;
+	for (size_t i = 0; i < places->count; i++)
+		if ((!places->names || !places->names[i]) &&
+		    (try_path(search, "%s/%s", places->paths[i], path) ||
+		     try_path(search, "%s/%s", places->paths[i], basename(path))))
+			return true;
+	return false;
+}
+
+// Tries the places where GDB looks for a file that `from` links to.
+static bool try_beside(const struct file_search *search, const char *from, const char *link)
+{
+	static const char *const places[][2] = { { "", "" },
+						 { "", ".debug/" },
+						 { TW_SYSTEM_DEBUG_FOLDER, "" } };
+	for (size_t i = 0; from && i < TW_COUNT(places); i++) {
+		tw_cleanup(tw_free) char *path =
+			tw_asprintf("%s%.*s%s%s", places[i][0], (int)(basename(from) - from), from,
+				    places[i][1], link);
+		if (path && try_roots(search, path))
+			return true;
+	}
+	return false;
+}
+
+// Tries each path of --images as the file itself.
+static bool try_named(const struct file_search *search)
+{
+	const struct tw_search *places = search->image->search;
+	for (size_t i = 0; i < places->count; i++)
+		if ((!places->names || !places->names[i]) &&
+		    try_path(search, "%s", places->paths[i]))
+			return true;
+	return false;
+}
+
+bool tw_debug_file_seek(const struct tw_image *image, const char *path, const char *leaf,
+			bool (*take)(void *context, const char *path), void *context)
+{
+	const struct file_search search = { image, take, context };
+	return try_kept(&search, leaf) || try_roots(&search, path) ||
+	       try_beside(&search, image->name, basename(path)) || try_named(&search);
+}
+
+static bool find_by_id(const struct tw_image *image, struct debug_lookup *lookup)
+{
+	const struct file_search search = { image, try_file, lookup };
+	tw_cleanup(tw_free) char *entry = tw_cache_path(TW_SYSTEM_DEBUG_FOLDER, lookup->id, NULL);
+	tw_cleanup(tw_free) char *installed = entry ? tw_asprintf("%s.debug", entry) : NULL;
+	tw_cleanup(tw_free) char *cached = tw_cache_path(NULL, lookup->id, "debug");
+	return (installed && try_roots(&search, installed)) || try_file(lookup, cached) ||
+	       tw_search_by_id(image->search, lookup->id, try_file, lookup);
+}
+
+static void fetch(const struct tw_image *image, struct debug_lookup *lookup)
+{
+	tw_cleanup(tw_free) char *path = tw_debuginfod_fetch(
+		image->search->debuginfod, TW_FETCH_DEBUG_FILE, lookup->id, image->name);
+	try_file(lookup, path);
+}
+
+static bool holds_stubs(const struct tw_image *image)
+{
+	return image->regions.len && image->regions.items[0].kind == TW_SYMBOL_STUB;
+}
+
 static void find_debug_file(struct tw_image *image, void *data)
 {
-	if (elf_kind(image->elf.handle) != ELF_K_ELF || tw_elf_has_dwarf(&image->elf))
+	if (elf_kind(image->elf.handle) != ELF_K_ELF || tw_elf_has_dwarf(&image->elf) ||
+	    holds_stubs(image))
 		return;
-	struct debug_lookup lookup = { .id = original_id(image) };
+	struct debug_lookup lookup = { .id = original_id(image), .image = &image->elf };
+	const struct file_search search = { image, try_file, &lookup };
+	const char *link = dwelf_elf_gnu_debuglink(image->elf.handle, &lookup.checksum);
+	bool found = link && (try_named(&search) || try_beside(&search, image->name, link) ||
+			      try_beside(&search, image->path, link));
 	// The cached copy may be stripped, while the file at the original path is not.
-	if (!find_by_debuglink(&lookup, image) && lookup.id.len &&
-	    !find_by_id(&lookup, image->search))
-		try_file(&lookup, image->name);
-	struct tw_elf *found = &lookup.best.elf;
-	if (found->handle && found->len == image->elf.len && !tw_elf_has_dwarf(found))
-		close_debug_file(&lookup.best); // the image itself
+	found = found ||
+		(lookup.id.len && (find_by_id(image, &lookup) || try_file(&lookup, image->name)));
+	if (!found && (link || lookup.id.len) && !try_kept(&search, "debug"))
+		fetch(image, &lookup);
 	*(struct debug_file *)data = lookup.best;
 }
 
@@ -154,28 +225,64 @@ char *tw_debug_file_open_shared(const struct tw_image *image, const char *from, 
 {
 	struct debug_lookup lookup = { .id = id, .shared = true };
 	tw_cleanup(tw_free) char *real = from ? realpath(from, NULL) : NULL;
-	if (!try_file(&lookup, link) && !(real && find_beside(&lookup, real, link)) &&
-	    !find_beside(&lookup, image->name, link))
-		find_by_id(&lookup, image->search);
+	const struct file_search search = { image, try_file, &lookup };
+	if (!try_roots(&search, link) && !try_beside(&search, real, link) &&
+	    !try_beside(&search, from, link) && !try_beside(&search, image->name, link) &&
+	    !try_kept(&search, "debug-shared") && !find_by_id(image, &lookup))
+		fetch(image, &lookup);
 	*out = lookup.best.elf;
 	return lookup.best.path;
 }
 
+static bool is_packaged(const struct tw_image *image)
+{
+	struct tw_section section;
+	return (!strncmp(image->name, "/usr/", 5) &&
+		strncmp(image->name, "/usr/local/", 11) != 0) ||
+	       !strncmp(image->name, "/lib", 4) || !strncmp(image->name, "/bin/", 5) ||
+	       tw_elf_section_named(&image->elf, ".gnu_debugdata", &section);
+}
+
+bool tw_image_may_lack_g(struct tw_image *image)
+{
+	tw_image_guard(image);
+	struct tw_section section;
+	return !tw_elf_has_dwarf(&image->elf) && !tw_debug_file(image) &&
+	       !tw_elf_section_named(&image->elf, ".gnu_debuglink", &section) &&
+	       tw_elf_section_of_type(&image->elf, SHT_SYMTAB, &section);
+}
+
+static const char *remedy_for(struct tw_image *image)
+{
+	tw_image_guard(image);
+	const struct tw_elf *separate = tw_debug_file(image);
+	if (tw_elf_has_dwarf(separate ? separate : &image->elf))
+		return "name an intact copy of each debug file, or their folder, with --images";
+	if (is_packaged(image))
+		return image->search->debuginfod
+			       ? "no debuginfod server has it; install its -dbgsym, -dbg or -debuginfo package, or name its debug file with --images"
+			       : "install its -dbgsym, -dbg or -debuginfo package, use --debuginfod, or name its debug file with --images";
+	GElf_Word checksum;
+	const char *link = dwelf_elf_gnu_debuglink(image->elf.handle, &checksum);
+	if (link && !separate)
+		return tw_image_own_string(
+			image,
+			tw_asprintf(
+				"its debug file %s is missing or of another build; put it beside the program, or name it with --images",
+				link));
+	if (!tw_image_may_lack_g(image))
+		return "name an unstripped copy or its whole debug file with --images";
+	return "name its debug file with --images or, if it never had any, build it with -g (Rust: debug = true)";
+}
+
 void tw_debug_file_warn(struct tw_image *image, const char *format, ...)
 {
-	bool is_stubs = image->regions.len && image->regions.items[0].kind == TW_SYMBOL_STUB;
-	if (is_stubs || atomic_flag_test_and_set(&image->noted))
+	if (holds_stubs(image) || atomic_flag_test_and_set(&image->noted))
 		return;
 	char what[PATH_MAX];
 	va_list args;
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);
-	bool packaged = strncmp(image->name, "/usr/", 5) == 0 ||
-			strncmp(image->name, "/lib", 4) == 0 ||
-			strncmp(image->name, "/bin/", 5) == 0;
-	tw_note(image->search->notes, "%s %s: %s, or name its debug file with --images",
-		image->name, what,
-		packaged ? "install its -dbgsym, -dbg or -debuginfo package"
-			 : "build it with -g (Rust: debug = true) and do not strip it");
+	tw_note(image->search->notes, "%s %s: %s", image->name, what, remedy_for(image));
 }

@@ -31,6 +31,7 @@ struct tw_lazy_table {
 // A table may point into earlier ones, so they are freed in reverse order.
 enum tw_lazy_kind {
 	TW_LAZY_DEBUG_FILE,
+	TW_LAZY_MINI_DEBUG_INFO,
 	TW_LAZY_FRAMES,
 	TW_LAZY_LANDING_PADS,
 	TW_LAZY_SYMBOLS,

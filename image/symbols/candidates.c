@@ -1,5 +1,6 @@
 /* candidates.c: reads candidates from ELF symbol tables, and ranks the names of an address. */
 #include "image/elf/debug_file.h"
+#include "image/elf/sections.h"
 #include "image/symbols/demangle.h"
 #include "image/symbols/table.h"
 
@@ -48,11 +49,33 @@ static bool add_table(const struct tw_image *image, const struct tw_elf *elf, ui
 	return true;
 }
 
+static void read_mini_debug_info(struct tw_image *image, void *elf)
+{
+	tw_elf_open_mini_debug_info(&image->elf, elf);
+}
+
+static void close_elf(void *elf)
+{
+	tw_elf_close(elf);
+}
+
+static const struct tw_elf *mini_debug_info(struct tw_image *image)
+{
+	static const struct tw_lazy_reader reader = { TW_LAZY_MINI_DEBUG_INFO,
+						      sizeof(struct tw_elf), read_mini_debug_info,
+						      close_elf };
+	const struct tw_elf *elf = tw_image_table(image, &reader);
+	return elf && elf->handle ? elf : NULL;
+}
+
 bool tw_add_elf_candidates(struct tw_image *image, tw_symbol_candidates *candidates, bool *stripped)
 {
 	if (!add_table(image, &image->elf, SHT_SYMTAB, candidates))
 		return false;
 	if (candidates->len == 0 && !add_table(image, tw_debug_file(image), SHT_SYMTAB, candidates))
+		return false;
+	if (candidates->len == 0 &&
+	    !add_table(image, mini_debug_info(image), SHT_SYMTAB, candidates))
 		return false;
 	*stripped = candidates->len == 0;
 	// .symtab normally repeats .dynsym, but not after `strip -K`.

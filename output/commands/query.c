@@ -102,6 +102,7 @@ char *tw_query_command(const struct tw_query *query, uint64_t call_id)
 		return NULL;
 	fprintf(stream, "tickwise calls --call %" PRIu64 "%s", call_id,
 		query->filter.inlined ? " --inline" : "");
+	fputs(query->search->debuginfod ? " --debuginfod" : "", stream);
 	for (size_t i = 0; i < query->search->count; i++) {
 		fputs(" --images ", stream);
 		tw_text_print_word(stream, query->search->paths[i]);

@@ -89,14 +89,12 @@ static bool add_image(struct bundle_writer *bundle, const struct tw_object *obje
 	file.bytes = tw_image_bytes(image, &file.len);
 	if (!add_file(bundle, file, err))
 		return false;
-	const char *paths[2], *separate = tw_image_debug_path(image);
-	size_t count = tw_image_debug_files(image, paths);
-	for (size_t i = 0; i < count; i++) {
-		const char *leaf =
-			separate && !strcmp(paths[i], separate) ? "debug" : "debug-shared";
-		if (!add_debug_file(bundle, object, paths[i], leaf, err))
+	tw_cleanup(tw_vec_free) tw_debug_parts parts = { 0 };
+	if (!tw_image_debug_parts(image, &parts))
+		return tw_fail_memory(err);
+	tw_vec_each(part, &parts)
+		if (!add_debug_file(bundle, object, part->path, part->leaf, err))
 			return false;
-	}
 	return true;
 }
 

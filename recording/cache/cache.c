@@ -2,13 +2,15 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/limits.h"
+#include "image/dwarf/source.h"
 #include "image/elf/build_id.h"
 #include "recording/cache/identity.h"
 #include "recording/cache/sudo.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 
 const char *tw_cache_leaf(const char *name)
@@ -27,8 +29,7 @@ static void make_parents(char *path)
 }
 
 // perf expects each entry to be a symlink to a directory. It names those after the files' paths,
-// which the traced program controls. Ours all go under tickwise/, where they are also easy to
-// remove.
+// which the traced program controls. Ours all go under tickwise/, where entries.c finds them.
 static bool make_entry(const char *root, struct tw_build_id id, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *entry = tw_cache_path(root, id, NULL);
@@ -38,7 +39,7 @@ static bool make_entry(const char *root, struct tw_build_id id, struct tw_error 
 	if (!stat(entry, &status) && S_ISDIR(status.st_mode))
 		return true;
 	char target[80];
-	snprintf(target, sizeof(target), "../../tickwise/%s", tw_build_id_show(id).text);
+	snprintf(target, sizeof(target), TW_CACHE_LINK_PREFIX "%s", tw_build_id_show(id).text);
 	tw_cleanup(tw_free) char *folder =
 		tw_asprintf("%.*s/%s/", (int)(strrchr(entry, '/') - entry), entry, target);
 	if (!folder)
@@ -51,10 +52,8 @@ static bool make_entry(const char *root, struct tw_build_id id, struct tw_error 
 	       tw_fail_errno(err, "cannot write %s", entry);
 }
 
-static bool store(const char *path, const struct tw_image *image, struct tw_error *err)
+static bool store(const char *path, const void *bytes, size_t len, struct tw_error *err)
 {
-	size_t len;
-	const uint8_t *bytes = tw_image_bytes(image, &len);
 	tw_cleanup(tw_output_discard) struct tw_output output = { 0 };
 	// Remove anything but a regular file: writing would follow a symlink, or block on a FIFO.
 	struct stat status;
@@ -92,9 +91,16 @@ static bool add_with_id(const char *root, const struct tw_image *image, struct t
 	*taken = cached && !tw_same_code(cached, image);
 	// Of two files with the same code, the larger has the more symbols.
 	bool cached_is_best = cached && image_size(cached) >= image_size(image);
-	if (*taken || (cached_is_best && is_own_copy(path)))
+	if (*taken)
 		return true;
-	return make_entry(root, id, err) && store(path, cached_is_best ? cached : image, err);
+	size_t len;
+	const uint8_t *bytes = tw_image_bytes(cached_is_best ? cached : image, &len);
+	if (!(cached_is_best && is_own_copy(path)) &&
+	    !(make_entry(root, id, err) && store(path, bytes, len, err)))
+		return false;
+	tw_cleanup(tw_free) char *label = tw_cache_path(root, id, TW_CACHE_NAME_LEAF);
+	tw_cache_mark_used(root, id);
+	return !label || is_own_copy(label) || store(label, name, strlen(name), err);
 }
 
 static bool add_to(const char *root, const struct tw_image *image, struct tw_build_id *id,
@@ -115,15 +121,40 @@ static bool add_to(const char *root, const struct tw_image *image, struct tw_bui
 bool tw_cache_add(const struct tw_image *image, struct tw_build_id *id, struct tw_error *err)
 {
 	tw_cleanup(tw_free) char *root = tw_sudo_cache();
-	uid_t uid;
-	gid_t gid;
-	if (!root || !tw_sudo_user(&uid, &gid))
-		return add_to(NULL, image, id, err);
-	// Write as the invoking user, so a symlink in their cache cannot redirect root's writes.
-	gid = setfsgid(gid);
-	uid = setfsuid(uid);
-	bool cached = add_to(root, image, id, err);
-	setfsuid(uid);
-	setfsgid(gid);
-	return cached;
+	tw_act_as_sudo_user();
+	return add_to(root, image, id, err);
+}
+
+// The entry's id is that of one build, so a copy of the same size is taken to be the same file.
+static bool add_part(const struct tw_debug_part *part, struct tw_build_id id, struct tw_error *err)
+{
+	tw_cleanup(tw_file_unmap) struct tw_mapped file = { 0 };
+	if (!tw_file_map(part->path, TW_MAX_IMAGE_BYTES, &file, err))
+		return false;
+	tw_cleanup(tw_free) char *root = tw_sudo_cache();
+	tw_cleanup(tw_free) char *path = tw_cache_path(root, id, part->leaf);
+	tw_act_as_sudo_user();
+	struct stat status;
+	return !path ||
+	       (is_own_copy(path) && !stat(path, &status) && (size_t)status.st_size == file.len) ||
+	       (make_entry(root, id, err) && store(path, file.data, file.len, err));
+}
+
+bool tw_cache_add_debug_files(struct tw_image *image, struct tw_build_id id, struct tw_error *err)
+{
+	tw_cleanup(tw_vec_free) tw_debug_parts parts = { 0 };
+	if (!tw_image_debug_parts(image, &parts))
+		return tw_fail_memory(err);
+	tw_vec_each(part, &parts)
+		if (!add_part(part, id, err))
+			return false;
+	return true;
+}
+
+void tw_cache_mark_used(const char *root, struct tw_build_id id)
+{
+	tw_cleanup(tw_free) char *entry = tw_cache_path(root, id, NULL);
+	tw_act_as_sudo_user();
+	if (entry)
+		utimensat(AT_FDCWD, entry, NULL, 0);
 }

@@ -30,15 +30,26 @@ struct tw_build_id tw_content_id(const void *bytes, size_t len)
 	return make_content_id(crc32_z(0, bytes, len), adler32_z(1, bytes, len), len);
 }
 
-// Reads the file only if it has the right size.
-static bool has_content_id(const char *path, struct tw_build_id id)
+static struct content_id content_of(struct tw_build_id id)
 {
 	struct content_id content = { 0 };
 	memcpy(&content, id.bytes, sizeof(id.bytes));
+	return content;
+}
+
+bool tw_is_content_id(struct tw_build_id id)
+{
+	struct content_id content = content_of(id);
+	return tw_build_id_equal(id, make_content_id(content.crc, content.adler, content.len));
+}
+
+// Reads the file only if it has the right size.
+static bool has_content_id(const char *path, struct tw_build_id id)
+{
 	tw_cleanup(tw_file_unmap) struct tw_mapped file = { 0 };
 	struct tw_error ignored;
-	return tw_build_id_equal(id, make_content_id(content.crc, content.adler, content.len)) &&
-	       tw_file_map(path, TW_MAX_IMAGE_BYTES, &file, &ignored) && file.len == content.len &&
+	return tw_is_content_id(id) && tw_file_map(path, TW_MAX_IMAGE_BYTES, &file, &ignored) &&
+	       file.len == content_of(id).len &&
 	       tw_build_id_equal(id, tw_content_id(file.data, file.len));
 }
 

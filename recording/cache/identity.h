@@ -7,6 +7,7 @@
 #include "image/image.h"
 
 struct tw_build_id tw_content_id(const void *bytes, size_t len);
+bool tw_is_content_id(struct tw_build_id id);
 
 bool tw_is_elf(const uint8_t *bytes, size_t len);
 // Opens a file as ELF, or else as raw machine code.

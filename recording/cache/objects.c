@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "image/elf/build_id.h"
+#include "image/elf/debuginfod.h"
 #include "image/image.h"
 #include "recording/cache/cache.h"
 #include "recording/cache/identity.h"
@@ -35,6 +36,7 @@ struct tw_object_table {
 	tw_members members;
 	// The `user_paths` files and folders of --images, then the members of all archives.
 	TW_VEC(const char *) paths;
+	TW_VEC(const char *) names; // of those that are members
 	size_t user_paths;
 	struct tw_search search;
 	char *sudo_cache;
@@ -67,6 +69,7 @@ bool tw_object_table_create(const struct tw_search *search, tw_members *members,
 	*objects = (struct tw_object_table){
 		.members = *members,
 		.search.notes = search ? search->notes : NULL,
+		.search.debuginfod = search ? search->debuginfod : NULL,
 		.sudo_cache = tw_sudo_cache(),
 		.written = written,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -76,10 +79,14 @@ bool tw_object_table_create(const struct tw_search *search, tw_members *members,
 		if (!add_user_path(objects, search->paths[i], err))
 			return false;
 	objects->user_paths = objects->paths.len;
+	if (!tw_vec_fill(&objects->names, objects->user_paths))
+		return tw_fail_memory(err);
 	tw_vec_each(member, &objects->members)
-		if (!member->damaged && !tw_vec_push(&objects->paths, member->path))
+		if (!member->damaged && (!tw_vec_push(&objects->paths, member->path) ||
+					 !tw_vec_push(&objects->names, member->name)))
 			return tw_fail_memory(err);
 	objects->search.paths = objects->paths.items;
+	objects->search.names = objects->names.items;
 	objects->search.count = objects->paths.len;
 	*out = tw_take(objects);
 	return true;
@@ -96,6 +103,7 @@ void tw_object_table_destroy(struct tw_object_table **objects)
 	}
 	tw_vec_free(&self->items);
 	tw_vec_free(&self->paths);
+	tw_vec_free(&self->names);
 	tw_map_free(&self->index_of_key);
 	tw_members_free(&self->members);
 	free(self->sudo_cache);
@@ -147,7 +155,10 @@ static bool try_cache(struct object_entry *object, const char *root)
 	const struct tw_build_id id = object->base.build_id;
 	tw_cleanup(tw_free) char *path = tw_cache_path(root, id, tw_cache_leaf(object->base.name));
 	tw_cleanup(tw_free) char *old_layout = tw_cache_path(root, id, NULL);
-	return open_checked(object, path) || open_checked(object, old_layout);
+	if (!open_checked(object, path))
+		return open_checked(object, old_layout);
+	tw_cache_mark_used(root, id);
+	return true;
 }
 
 // Tries the folder as a sysroot, then as a flat directory of files.
@@ -192,7 +203,13 @@ static bool find_by_id(struct object_entry *object)
 		    try_cache(object, table->paths.items[i]) ||
 		    try_folder(object, table->paths.items[i], open_checked))
 			return true;
-	return tw_search_by_id(&table->search, object->base.build_id, open_checked, object);
+	if (tw_search_by_id(&table->search, object->base.build_id, open_checked, object))
+		return true;
+	if (tw_is_content_id(object->base.build_id))
+		return false;
+	tw_cleanup(tw_free) char *fetched = tw_debuginfod_fetch(
+		table->search.debuginfod, TW_FETCH_IMAGE, object->base.build_id, name);
+	return open_checked(object, fetched);
 }
 
 static bool is_unchanged(const struct object_entry *object)

@@ -5,6 +5,7 @@
 
 #include <pwd.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,4 +49,23 @@ void tw_sudo_chown(int fd)
 	struct stat status;
 	if (tw_sudo_user(&uid, &gid) && !fstat(fd, &status) && S_ISREG(status.st_mode))
 		(void)!fchown(fd, uid, gid);
+}
+
+struct tw_sudo_ids tw_sudo_become_user(void)
+{
+	struct tw_sudo_ids ids = { 0 };
+	ids.changed = tw_sudo_user(&ids.uid, &ids.gid);
+	if (ids.changed) {
+		ids.gid = setfsgid(ids.gid);
+		ids.uid = setfsuid(ids.uid);
+	}
+	return ids;
+}
+
+void tw_sudo_restore(const struct tw_sudo_ids *saved)
+{
+	if (saved->changed) {
+		setfsuid(saved->uid);
+		setfsgid(saved->gid);
+	}
 }

@@ -68,11 +68,25 @@ def as_tar(files):
     return content.getvalue().rstrip(b"\0") + bytes(512)
 
 
+def debug_files(folder):
+    """A DWARF package of each version, one compressed with zstd, and MiniDebugInfo."""
+    folder.mkdir(exist_ok=True)
+    for version in "45":
+        run("clang", "-c", f"-gdwarf-{version}", "-gsplit-dwarf", FIXTURES / "image/twin.c",
+            cwd=folder)
+        run("llvm-dwp", "twin.dwo", "-o", f"dwp-{version}", cwd=folder)
+    run("objcopy", "--compress-debug-sections=zstd", "dwp-5", "zstd", cwd=folder)
+    run("xz", "-f", "twin.o", cwd=folder)
+    run("objcopy", "--add-section=.gnu_debugdata=twin.o.xz", "dwp-4", "mini", cwd=folder)
+    return {name: (folder / name).read_bytes() for name in ("dwp-4", "dwp-5", "zstd", "mini")}
+
+
 def write_seeds(folder):
     """Gives each target a folder of seeds. Returns the environment in which the targets run."""
     home = folder / "home"
     (home / ".debug").mkdir(parents=True, exist_ok=True)
     seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {},
+             "debug_files": debug_files(folder / "objects"),
              "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
     plain = seeds["perf_data"]["plain"]
     seeds["bundles"] = {"gzip": gzip.compress(plain, mtime=0), "tar": as_tar({"perf.data": plain})}

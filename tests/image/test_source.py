@@ -90,7 +90,7 @@ def build_id(program):
     return re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
 
 
-@pytest.mark.parametrize("style", ["zlib", "zlib-gnu"])
+@pytest.mark.parametrize("style", ["zlib", "zlib-gnu", "zstd"])
 def test_compressed_debug_info(style, tmp_path):
     copy = changed(c_program(), tmp_path, f"--compress-debug-sections={style}")
     assert_same_answers(c_program(), copy)
@@ -100,6 +100,35 @@ def test_split_dwarf(tmp_path):
     run("gcc", "-O2", "-g", "-gsplit-dwarf", FIXTURES / "image/names.c", FIXTURES / "image/twin.c",
         "-lm", "-o", "names", cwd=tmp_path)
     assert_same_answers(c_program(), tmp_path / "names")
+
+
+@pytest.mark.parametrize("compiler, version, packer, compression", [
+    ("gcc", 4, "dwp", "none"), ("clang", 4, "dwp", "zlib"), ("clang", 5, "llvm-dwp", "zstd")])
+def test_a_dwarf_package(compiler, version, packer, compression, tmp_path):
+    run(require(compiler), "-O2", f"-gdwarf-{version}", "-gsplit-dwarf", FIXTURES / "image/names.c",
+        FIXTURES / "image/twin.c", "-lm", "-o", "names", cwd=tmp_path)
+    parts = sorted(tmp_path.glob("*.dwo"))
+    run(require(packer), *parts, "-o", "names.dwp", cwd=tmp_path)
+    for part in parts:
+        part.unlink()
+    for name in ("names", "names.dwp"):
+        run("objcopy", f"--compress-debug-sections={compression}", tmp_path / name)
+    whole = c_program(f"-gdwarf-{version}", compiler=compiler)
+    assert_same_answers(whole, tmp_path / "names")
+    (tmp_path / "names.dwp").rename(tmp_path / "moved")
+    assert_same_answers(whole, "-I", tmp_path / "moved", tmp_path / "names")
+    note = inspect(tmp_path / "names", "all").stderr
+    assert note.count("\n") == 1 and ".dwp package, which is missing" in note and " -g" not in note
+
+
+def test_mini_debug_info_adds_to_the_dynamic_symbols(tmp_path):
+    program = c_program("-rdynamic")
+    mini = changed(program, tmp_path / "mini", "--only-keep-debug", "--strip-symbol=main")
+    run("objcopy", "--strip-debug", mini)
+    run("xz", mini)
+    stripped = changed(program, tmp_path, "--strip-all", f"--add-section=.gnu_debugdata={mini}.xz")
+    assert names(stripped) == names(program)
+    assert " -g" not in inspect(stripped, "at").stderr
 
 
 @pytest.mark.parametrize("place", ["file", "folder", "gdb", "perf", "cache"])

@@ -67,7 +67,7 @@ static void show_object(struct tw_object *object)
 
 int main(int argc, char **argv)
 {
-	struct tw_search search = { (const char *const *)argv + 2, argc - 2, stderr };
+	struct tw_search search = { (const char *const *)argv + 2, argc - 2, .notes = stderr };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	struct tw_error err;
 	if (!tw_recording_open(argv[1], &search, &recording, &err)) {
