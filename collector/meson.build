@@ -32,6 +32,7 @@ library_sources += files(
   'ptrace/guardian/patching.c',
   'ptrace/guardian/provision.c',
   'ptrace/guardian/quiesce.c',
+  'ptrace/guardian/reaping.c',
   'ptrace/guardian/remainder.c',
   'ptrace/guardian/requests.c',
   'ptrace/guardian/restart.c',

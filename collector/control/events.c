@@ -410,7 +410,7 @@ static void resume(struct tw_session *session, const struct tw_ptrace_event *eve
 	if (task)
 		tw_triggers_send_mode(&session->tracee, task);
 	if (event->flags & TW_STOP_TRAP)
-		tw_tracee_step_over(&session->tracee, task ? task->process : NULL, event->tid);
+		tw_tracee_step_over(&session->tracee, event->tid);
 	if (task && !(event->flags & TW_EVENT_NOT_HELD))
 		tw_task_add_hold_until(task, event->tsc, released_at(session, event) ?: __rdtsc());
 	if (!(event->flags & TW_STOP_TRAP))

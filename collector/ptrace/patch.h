@@ -22,7 +22,15 @@ struct tw_patch_range {
 	uint64_t start, end;
 };
 
-// When the guardian kept the threads of a process from running, by the TSC. Zero if it did not.
+#define TW_MAX_PAUSED 1024
+
+// When the guardian kept threads of a process from running, by the TSC; `end` is 0 if it did not.
+// Those that slept through it are not listed.
 struct tw_pause {
-	uint64_t start, end;
+	uint64_t end;
+	uint32_t count;
+	struct tw_paused_thread {
+		int32_t tid;
+		uint64_t start;
+	} threads[TW_MAX_PAUSED];
 };

@@ -180,16 +180,17 @@ static bool stage(struct tw_tracee *tracee, const struct tw_process *process,
 }
 
 // Makes a request that pauses the process, and notes that in its threads' histories.
-static const struct tw_message *call_with_pause(struct tw_tracee *tracee,
-						const struct tw_process *process,
-						enum tw_request_kind kind, int32_t id,
-						uint64_t argument)
+static const struct tw_message *call_with_pause(struct tw_tracee *tracee, enum tw_request_kind kind,
+						int32_t id, uint64_t argument)
 {
 	const struct tw_message *reply =
 		tw_guardian_call(tracee->guardian, kind, id, &argument, sizeof(argument));
-	tw_vec_each(task, &tracee->tasks)
-		if (reply && reply->pause.start && (*task)->process == process)
-			tw_task_add_hold_until(*task, reply->pause.start, reply->pause.end);
+	for (size_t i = 0; reply && i < reply->pause.count; i++) {
+		struct tw_task *task = tw_tracee_task(tracee, reply->pause.threads[i].tid);
+		if (task)
+			tw_task_add_hold_until(task, reply->pause.threads[i].start,
+					       reply->pause.end);
+	}
 	return reply;
 }
 
@@ -202,7 +203,7 @@ bool tw_tracee_change_code(struct tw_tracee *tracee, const struct tw_process *pr
 		   change->detours.len * sizeof(struct tw_detour)))
 		return fail_patching(process, err);
 	const struct tw_message *reply =
-		call_with_pause(tracee, process, TW_REQUEST_COMMIT, process->pid, change->loader);
+		call_with_pause(tracee, TW_REQUEST_COMMIT, process->pid, change->loader);
 	*tsc = !reply ? 0 : reply->pause.end ? reply->pause.end : __rdtsc();
 	return reply || errno == ESTALE || fail_patching(process, err);
 }
@@ -211,13 +212,13 @@ bool tw_tracee_revert_code(struct tw_tracee *tracee, const struct tw_process *pr
 			   const struct tw_patch_range *ranges, size_t count, struct tw_error *err)
 {
 	return (stage(tracee, process, TW_REQUEST_STAGE_RANGES, ranges, count * sizeof(*ranges)) &&
-		call_with_pause(tracee, process, TW_REQUEST_REVERT, process->pid, 0)) ||
+		call_with_pause(tracee, TW_REQUEST_REVERT, process->pid, 0)) ||
 	       fail_patching(process, err);
 }
 
-void tw_tracee_step_over(struct tw_tracee *tracee, const struct tw_process *process, int32_t tid)
+void tw_tracee_step_over(struct tw_tracee *tracee, int32_t tid)
 {
-	call_with_pause(tracee, process, TW_REQUEST_STEP_OVER, tid, 0);
+	call_with_pause(tracee, TW_REQUEST_STEP_OVER, tid, 0);
 }
 
 void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *process,

@@ -74,7 +74,7 @@ bool tw_tracee_change_code(struct tw_tracee *tracee, const struct tw_process *pr
 bool tw_tracee_revert_code(struct tw_tracee *tracee, const struct tw_process *process,
 			   const struct tw_patch_range *ranges, size_t count, struct tw_error *err);
 // Resumes a thread at an INT3 of ours, which takes a pause of its process. That may be null.
-void tw_tracee_step_over(struct tw_tracee *tracee, const struct tw_process *process, int32_t tid);
+void tw_tracee_step_over(struct tw_tracee *tracee, int32_t tid);
 // Names the word that limits how long probes wait for tickwise. The guardian zeroes it for as long
 // as tickwise is stopped, and then puts `ticks` back.
 void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *process,

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import resource
 import select
 import signal
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from collector.stepping import first_arguments, fixture, started, status_field, wait_until
-from support import TICKWISE, run
+from support import TICKWISE, rows, run
 
 WAIT_MS = 1500
 MIB = 1 << 20
@@ -71,6 +72,11 @@ def answer(program):
     return int(line)
 
 
+def take_debug_registers(program):
+    if tell(program, "watch") != 4:
+        pytest.skip("perf_event_open gives no hardware breakpoints here")
+
+
 def tracers(pid):
     return {int(status_field(tid.name, "TracerPid")) for tid in Path(f"/proc/{pid}/task").iterdir()}
 
@@ -118,6 +124,47 @@ def test_a_sleeping_thread_is_not_woken_for_the_work_of_others(data, errands):
             before = status_field(sleeper, "voluntary_ctxt_switches")
             assert [tell(program, verb) for verb in ("spawn", "thread", "dlopen")] == [1, 1, 1]
             assert status_field(sleeper, "voluntary_ctxt_switches") == before
+
+
+def test_a_sleeping_thread_is_not_held_by_a_pause(data, errands):
+    """With no debug register left, the skipped hit pauses the process."""
+    with started(errands) as program:
+        answer(program)
+        take_debug_registers(program)
+        with attach(program.pid, data, "probe", "--trigger-entry", "work", "--skip", 1) as recorder:
+            assert (tell(program, "doze"), tell(program, "work", 1)) == (1, 2)
+            assert recorder.wait(60) == 0
+    calls = rows("calls", data, "--function", "doze")
+    held = sum(call["duration"] for call in calls if call["function"] == "[held by tickwise]")
+    assert held < calls[0]["duration"] / 2
+
+
+def test_an_ignored_sigchld_that_another_thread_takes_cuts_no_call_short(data, errands):
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "probe", "--only", "work"):
+            assert tell(program, "children", 50) == 0
+
+
+def test_a_limit_holds_that_is_set_while_tickwise_is_stopped(data, errands):
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "step", "--buffer", "4M") as recorder:
+            assert tell(program, "work", 1) == 2
+            assert int(status_field(program.pid, "VmSize")) * 1024 > 48 * MIB
+            recorder.send_signal(signal.SIGSTOP)
+            assert tell(program, "limit", 96 * MIB) == 1
+
+
+def test_a_limit_that_another_process_sets_is_noticed(data, errands):
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "step", "--buffer", "4M"):
+            assert tell(program, "work", 1) == 2
+            assert int(status_field(program.pid, "VmSize")) * 1024 > 48 * MIB
+            resource.prlimit(program.pid, resource.RLIMIT_AS, (96 * MIB, 96 * MIB))
+            wait_until(lambda: int(status_field(program.pid, "VmSize")) * 1024 < 48 * MIB)
+            assert tell(program, "work", 2) == 3
 
 
 @pytest.mark.parametrize("source", ["probe", "step"])
@@ -201,8 +248,7 @@ def test_a_child_runs_though_its_parent_dies_before_the_fork_is_reported(data, e
 def test_debug_registers_that_are_in_use_lose_no_trigger(data, errands):
     with started(errands) as program:
         answer(program)
-        if tell(program, "watch") != 4:
-            pytest.skip("perf_event_open gives no hardware breakpoints here")
+        take_debug_registers(program)
         with attach(program.pid, data, "probe", "--trigger-entry", "work") as recorder:
             assert tell(program, "work", 3) == 4
             assert recorder.wait(60) == 0

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/guardian/inject.h"
+#include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
@@ -68,7 +69,7 @@ static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
 		tracee->released_tsc = tracer->released_tsc = __rdtsc();
 	tracee->held = false;
 	if (at_trap) {
-		tw_step_over_trap(tracer, tracee);
+		tw_step_over_trap(tracer, tracee, NULL);
 		return;
 	}
 	tw_tracer_set_reported(tracer, tracee, false);
@@ -113,6 +114,17 @@ static void check_probe_timeouts(struct tw_tracer *tracer)
 	}
 }
 
+// A thread that is not stepped can lower the limit unseen, and so can another process.
+static void check_limits(const struct tw_tracer *tracer)
+{
+	tw_map_each(slot, &tracer->by_tid) {
+		struct tw_lwp *tracee = tw_lwp_of(slot);
+		if (tracee->tid == tracee->pid && !tracee->leaving &&
+		    tw_invalidate_check_limit(tracee))
+			tw_lwp_interrupt(tracee);
+	}
+}
+
 void tw_deadlines_run(struct tw_tracer *tracer)
 {
 	static size_t cursors[2];
@@ -123,6 +135,7 @@ void tw_deadlines_run(struct tw_tracer *tracer)
 		if (!tracer->steps.settings.ring_bytes) // those wait for a snapshot
 			tw_tracer_flush(tracer);
 		check_probe_timeouts(tracer);
+		check_limits(tracer);
 		sample_some(tracer, &cursors[0], true);
 		sample_some(tracer, &cursors[1], false);
 	}

@@ -75,12 +75,13 @@ bool tw_departure_must_wait(const struct tw_tracer *tracer, const struct tw_lwp 
 // One that only has a system call to finish may take for ever.
 bool tw_departure_awaits_parents(const struct tw_tracer *tracer, const struct tw_lwp *tracee)
 {
-	if (tracee->is_parent || tw_guardian_clock() >= tracer->parents_deadline)
+	if (tw_guardian_clock() >= tracer->parents_deadline)
 		return false;
 	tw_map_each(slot, &tracer->by_tid) {
 		const struct tw_lwp *other = tw_lwp_of(slot);
-		if (other->is_parent && other->pid == tracee->pid &&
-		    (!other->disarmed || other->waits_to_give_back))
+		bool is_sibling = other->pid == tracee->pid && !tracee->is_parent;
+		if (other->is_parent && (is_sibling || other->tid == tracee->parent_tid) &&
+		    (!other->disarmed || other->waits_to_give_back || other->waits_for_parents))
 			return true;
 	}
 	return false;

@@ -9,7 +9,6 @@
 bool tw_departure_prepare(struct tw_tracer *tracer, struct tw_lwp *tracee);
 // Whether it must stay traced for now, so that a thread is left to run tw_give_back's system calls.
 bool tw_departure_must_wait(const struct tw_tracer *tracer, const struct tw_lwp *tracee);
-// Whether it must stay traced, as a thread of its process that has children is yet to be detached.
-// The kernel does not discard an ignored SIGCHLD for a traced thread. If that is stopped, it wakes
-// another, whose system call is cut short unless we see it.
+// Whether it must stay traced, as its parent, or a thread of its process that has children, is yet
+// to be detached. Until then, a SIGCHLD can cut a system call short (reaping.h).
 bool tw_departure_awaits_parents(const struct tw_tracer *tracer, const struct tw_lwp *tracee);

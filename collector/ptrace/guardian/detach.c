@@ -6,7 +6,6 @@
 #include "collector/ptrace/guardian/patching.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
-#include "collector/ptrace/procfs.h"
 
 #define STOP_WAIT_NS (2 * TW_MS)
 #define PARENTS_WAIT_NS (1000 * TW_MS)
@@ -42,14 +41,9 @@ static void send_off(struct tw_tracer *tracer, int32_t tid)
 
 static void find_parents(struct tw_tracer *tracer)
 {
-	tw_map_each(slot, &tracer->by_tid) {
-		struct tw_lwp *tracee = tw_lwp_of(slot);
-		char first[2];
-		tracee->is_parent |=
-			tw_procfs_read(tracee->tid, "children", first, sizeof(first)) > 0;
-		if (tracee->is_parent)
+	tw_map_each(slot, &tracer->by_tid)
+		if (tw_lwp_check_children(tw_lwp_of(slot)))
 			tracer->parents_deadline = tw_guardian_clock() + PARENTS_WAIT_NS;
-	}
 }
 
 void tw_detach_continue(struct tw_tracer *tracer)

@@ -1,19 +1,23 @@
 #include "collector/ptrace/guardian/guardian.h"
 
+#include "base/cleanup.h"
 #include "collector/ptrace/guardian/deadlines.h"
 #include "collector/ptrace/guardian/detach.h"
 #include "collector/ptrace/guardian/give_back.h"
 #include "collector/ptrace/guardian/provision.h"
+#include "collector/ptrace/guardian/reaping.h"
 #include "collector/ptrace/guardian/requests.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define STEPS_PER_POLL 32
@@ -47,7 +51,7 @@ static void serve_steps(void)
 	set_alarm(STEP_WAIT_US);
 	for (int i = 0; i < STEPS_PER_POLL && tracer.stepping && !tracer.reported; i++) {
 		int status;
-		int32_t tid = waitpid(-1, &status, __WALL);
+		int32_t tid = tw_reap(&tracer, -1, &status, 0);
 		if (tid > 0)
 			tw_tracer_handle(&tracer, tid, status);
 		else
@@ -174,6 +178,18 @@ static void main_loop(int socket)
 	while (tracer.by_tid.len && linger());
 }
 
+// Where the kernel schedules sessions as groups, a new session loses the priority that the user has
+// given to tickwise. Stopped threads wait for us, so we claim it again.
+static void start_session(void)
+{
+	setsid();
+	int priority = getpriority(PRIO_PROCESS, 0);
+	tw_cleanup(tw_close_fd) int fd = priority < 0 ? open("/proc/self/autogroup", O_WRONLY) : -1;
+	char text[16];
+	if (fd >= 0)
+		(void)!write(fd, text, snprintf(text, sizeof(text), "%d", priority));
+}
+
 // No signal sent to tickwise by its terminal, process group or name reaches the guardian.
 _Noreturn static void become_guardian(int socket)
 {
@@ -183,7 +199,7 @@ _Noreturn static void become_guardian(int socket)
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	signal(SIGCHLD, SIG_DFL);
-	setsid();
+	start_session();
 	prctl(PR_SET_NAME, TW_GUARDIAN_NAME);
 	(void)!chdir("/");
 	dup2(socket, 0);

@@ -1,6 +1,5 @@
 #include "collector/ptrace/guardian/handlers.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
@@ -110,14 +109,12 @@ static bool forks_untraced(const struct tw_lwp *tracee)
 	       (call->orig_rax == SYS_clone3 && (word_at(tracee, call->rdi) & CLONE_UNTRACED));
 }
 
-bool tw_handlers_stop(struct tw_lwp *tracee, int signal)
+void tw_handlers_stop(struct tw_lwp *tracee, int signal)
 {
-	if (!tracee->handler_count)
-		return false;
-	if (!tracee->handlers[tracee->handler_count - 1].context)
+	if (tracee->handler_count && !tracee->handlers[tracee->handler_count - 1].context)
 		find_context(tracee);
 	if (signal != TW_SYSCALL_STOP)
-		return false;
+		return;
 	const struct user_regs_struct *registers = &tracee->registers;
 	for (size_t i = tracee->handler_count; i-- > 0;) {
 		struct tw_handler *handler = &tracee->handlers[i];
@@ -130,8 +127,6 @@ bool tw_handlers_stop(struct tw_lwp *tracee, int signal)
 		if (returns || has_left || expired || forks_untraced(tracee))
 			settle(tracee, i, returns);
 	}
-	return tracee->pending == TW_PENDING_NONE && tracee->restart.phase != TW_RESTART_ISSUED &&
-	       tracee->restart.phase != TW_RESTART_PARKED && registers->rax == (uint64_t)-ENOSYS;
 }
 
 void tw_handlers_settle_all(struct tw_lwp *tracee)

@@ -12,7 +12,7 @@ void tw_handlers_expect(struct tw_lwp *tracee, const struct tw_stub_place *place
 // Follows a handler that is under way, whose context holds `origin`, which has just been moved to
 // `resume`. False if it cannot; the context must then be changed.
 bool tw_handlers_adopt(struct tw_lwp *tracee, uint64_t context, uint64_t origin, uint64_t resume);
-// Call at each stop. True if it is a syscall-enter-stop that only this file asked for.
-bool tw_handlers_stop(struct tw_lwp *tracee, int signal);
+// Call at each stop.
+void tw_handlers_stop(struct tw_lwp *tracee, int signal);
 // Stops following, and puts addresses in stubs into the contexts instead.
 void tw_handlers_settle_all(struct tw_lwp *tracee);

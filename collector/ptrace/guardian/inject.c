@@ -110,15 +110,17 @@ int tw_inject_shared_mapping(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	return error;
 }
 
-struct tw_pause tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee)
+void tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee, struct tw_pause *pause)
 {
 	int32_t tid = tracee->tid;
 	uint64_t address = tracee->registers.rip;
 	struct tw_memory *memory = tracee->memory;
-	uint64_t began = tw_quiesce_begin(tracer, memory);
+	tw_quiesce_begin(tracer, memory);
 	tracee = tw_tracer_find(tracer, tid);
-	if (!tracee || tracee->memory != memory)
-		return tw_quiesce_end(tracer, began);
+	if (!tracee || tracee->memory != memory) {
+		tw_quiesce_end(tracer, pause);
+		return;
+	}
 	tw_memory_enable_trap(memory, address, false);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tracee->held = false;
@@ -129,5 +131,5 @@ struct tw_pause tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *trace
 	       tw_tracer_wait(tracer, limit))
 		tracee = tw_tracer_find(tracer, tid);
 	tw_memory_enable_trap(memory, address, true);
-	return tw_quiesce_end(tracer, began);
+	tw_quiesce_end(tracer, pause);
 }

@@ -17,4 +17,4 @@ int tw_inject_shared_mapping(struct tw_tracer *tracer, struct tw_lwp *tracee,
 
 // Resumes a tracee at our INT3, by way of the instruction that it replaced. The other threads in
 // that memory are paused meanwhile, or they could miss the breakpoint.
-struct tw_pause tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee);
+void tw_step_over_trap(struct tw_tracer *tracer, struct tw_lwp *tracee, struct tw_pause *pause);

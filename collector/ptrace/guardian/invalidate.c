@@ -1,5 +1,7 @@
 #include "collector/ptrace/guardian/invalidate.h"
 
+#include "collector/ptrace/seccomp.h"
+
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -43,14 +45,13 @@ static void verify_range(const struct tw_tracer *tracer, const struct tw_lwp *tr
 		verify(tracer, tracee, start, start + len);
 }
 
-static void after_new_limit(const struct tw_tracer *tracer, const struct tw_lwp *tracee,
-			    uint64_t resource)
+bool tw_invalidate_check_limit(struct tw_lwp *tracee)
 {
-	if ((uint32_t)resource != RLIMIT_AS ||
-	    tw_translation_room(tracee->memory->translation, tracee->tid) >= 0)
-		return;
-	tracee->memory->translation->oversized = true;
-	tw_invalidate_evict(tracer, tracee->memory);
+	struct tw_translation *translation = tracee->memory ? tracee->memory->translation : NULL;
+	if (!translation || tw_translation_room(translation, tracee->tid) >= 0 ||
+	    tw_has_foreign_seccomp(tracee->tid))
+		return false;
+	return translation->oversized = tracee->must_shrink = true;
 }
 
 void tw_invalidate_after_syscall(const struct tw_tracer *tracer, struct tw_lwp *tracee)
@@ -90,11 +91,12 @@ void tw_invalidate_after_syscall(const struct tw_tracer *tracer, struct tw_lwp *
 		tracee->verified = false;
 		break;
 	case SYS_setrlimit:
-		after_new_limit(tracer, tracee, call->rdi);
+		if ((uint32_t)call->rdi == RLIMIT_AS)
+			tw_invalidate_check_limit(tracee);
 		break;
 	case SYS_prlimit64:
-		if (call->rdx)
-			after_new_limit(tracer, tracee, call->rsi);
+		if (call->rdx && (uint32_t)call->rsi == RLIMIT_AS)
+			tw_invalidate_check_limit(tracee);
 		break;
 	default:
 		break;

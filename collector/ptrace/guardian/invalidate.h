@@ -11,3 +11,6 @@ void tw_invalidate_all(const struct tw_tracer *tracer, const struct tw_lwp *trac
 void tw_invalidate_after_syscall(const struct tw_tracer *tracer, struct tw_lwp *tracee);
 // A tracee is about to run its own code, so its system calls will go unseen.
 void tw_invalidate_unwatched(const struct tw_tracer *tracer, struct tw_lwp *tracee);
+// Whether the cache and the logs exceed their share of RLIMIT_AS. If so, the tracee gives them back
+// when it next stops.
+bool tw_invalidate_check_limit(struct tw_lwp *tracee);

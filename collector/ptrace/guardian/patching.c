@@ -83,7 +83,8 @@ int tw_patching_commit(struct tw_tracer *tracer, struct tw_memory *memory,
 		return ESTALE;
 	detours->by_address.items = tw_take(staging->detours.items);
 	detours->by_address.len = staging->detours.len;
-	uint64_t began = unused ? 0 : tw_quiesce_begin(tracer, memory);
+	if (!unused)
+		tw_quiesce_begin(tracer, memory);
 	int error = tw_rewrite_is_current(&staging->rewrite, tw_memory_fd(memory)) ? 0 : ESTALE;
 	if (!error && !unused && !impose(tracer, detours))
 		error = ENOMEM;
@@ -92,7 +93,7 @@ int tw_patching_commit(struct tw_tracer *tracer, struct tw_memory *memory,
 		error = tw_rewrite_write(&staging->rewrite, tw_memory_fd(memory)) ? 0 : EFAULT;
 	}
 	if (!unused)
-		*pause = tw_quiesce_end(tracer, began);
+		tw_quiesce_end(tracer, pause);
 	return error;
 }
 
@@ -160,12 +161,12 @@ static bool prepare_reversal(struct reversal *reversal)
 	return detours && !reversal->rewrite.failed;
 }
 
-// Leaves the memory quiesced, and `began` set, whether it succeeds or not.
-static bool reverse(struct reversal *reversal, uint64_t *began)
+// Leaves the memory quiesced whether it succeeds or not.
+static bool reverse(struct reversal *reversal)
 {
 	reversal->memory->users++;
 	bool ready = prepare_reversal(reversal);
-	*began = tw_quiesce_begin(reversal->tracer, reversal->memory);
+	tw_quiesce_begin(reversal->tracer, reversal->memory);
 	if (!ready || !tw_rewrite_is_current(&reversal->rewrite, tw_memory_fd(reversal->memory)))
 		ready = prepare_reversal(reversal);
 	if (!ready || !impose(reversal->tracer, reversal->detours))
@@ -180,9 +181,8 @@ int tw_patching_revert(struct tw_tracer *tracer, struct tw_memory *memory,
 	tw_cleanup(reversal_free) struct reversal reversal = { .tracer = tracer,
 							       .memory = memory,
 							       .staging = staging };
-	uint64_t began;
-	bool reversed = reverse(&reversal, &began);
-	*pause = tw_quiesce_end(tracer, began);
+	bool reversed = reverse(&reversal);
+	tw_quiesce_end(tracer, pause);
 	if (!reversed)
 		return ENOMEM;
 	size_t kept = 0;
@@ -196,10 +196,10 @@ int tw_patching_revert(struct tw_tracer *tracer, struct tw_memory *memory,
 void tw_patching_revert_all(struct tw_tracer *tracer, struct tw_memory *memory)
 {
 	tw_cleanup(reversal_free) struct reversal reversal = { .tracer = tracer, .memory = memory };
-	uint64_t began = 0;
-	if (!memory->log.len)
+	bool is_patched = memory->log.len;
+	if (!is_patched)
 		memory->users++;
-	bool reversed = !memory->log.len || reverse(&reversal, &began);
+	bool reversed = !is_patched || reverse(&reversal);
 	// Whoever has overwritten a patch may have kept a copy of its jump.
 	if (!reversed || reversal.rewrite.mismatches || tw_memory_fd(memory) < 0)
 		memory->ledger.pinned = memory->ledger.still_patched = true;
@@ -210,6 +210,6 @@ void tw_patching_revert_all(struct tw_tracer *tracer, struct tw_memory *memory)
 	tw_map_each(slot, &tracer->by_tid)
 		if (tw_lwp_of(slot)->memory == memory)
 			tw_lwp_of(slot)->leaving = true;
-	if (began)
-		tw_quiesce_end(tracer, began);
+	if (is_patched)
+		tw_quiesce_end(tracer, NULL);
 }

@@ -4,6 +4,7 @@
 #include "collector/ptrace/guardian/inject.h"
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/resume.h"
+#include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/seccomp.h"
 
@@ -19,6 +20,7 @@
 #define RED_ZONE 128
 #define HUGE_PAGE (2ull << 20)
 #define MAX_GROWTH (8u << 20)
+#define EVICTION_WAIT_NS (1000 * TW_MS)
 
 // The tracee may be killed during any system call, so it is looked up anew for each.
 struct borrowed_thread {
@@ -211,15 +213,27 @@ static void start_over(const struct borrowed_thread *thread)
 	forget_translation(thread->tracer, thread->memory);
 }
 
-static void serve_thread(struct borrowed_thread *thread, bool has_log)
+// The borrowed thread stays stopped meanwhile, or it might run into the limit that it has just set.
+static bool empty_cache(const struct borrowed_thread *thread)
+{
+	uint64_t limit = tw_guardian_clock() + EVICTION_WAIT_NS;
+	while (tw_invalidate_evict(thread->tracer, thread->memory))
+		if (!tw_tracer_wait(thread->tracer, limit))
+			return false;
+	return true;
+}
+
+static void serve_thread(struct borrowed_thread *thread, bool is_stepped, bool has_log)
 {
 	struct tw_translation *translation = thread->memory->translation;
 	bool can_call = !tw_has_foreign_seccomp(thread->tid) && survey(thread);
 	if (translation->oversized) {
 		if (!can_call)
 			translation->oversized = false;
-		else if (!tw_invalidate_evict(thread->tracer, thread->memory))
+		else if (empty_cache(thread))
 			start_over(thread);
+	} else if (!is_stepped) {
+		return; // it has waited for another thread to start over
 	} else if (has_log) {
 		if (tw_cache_is_full(&translation->cache) && !(can_call && grow_cache(thread)))
 			translation->stale = true;
@@ -249,7 +263,7 @@ void tw_provision(struct tw_tracer *tracer)
 				tw_translation_create(&tracer->steps, thread.memory->own_fd);
 		thread.memory->users++;
 		if (thread.memory->translation)
-			serve_thread(&thread, tracee->log);
+			serve_thread(&thread, tracee->mode.stepped, tracee->log);
 		else
 			tracer->steps.settings.translates = false;
 		tw_memory_release(thread.memory);

@@ -98,10 +98,9 @@ static void park_sleepers(struct tw_tracer *tracer, const struct tw_memory *memo
 // is forking, its child could get half of a change.
 static bool is_safely_asleep(const struct tw_lwp *tracee)
 {
-	char text[16], *end;
-	tw_procfs_read(tracee->tid, "syscall", text, sizeof(text));
-	long number = strtol(text, &end, 10);
-	return end != text && number != SYS_fork && number != SYS_clone && number != SYS_clone3;
+	long number = tw_lwp_current_syscall(tracee);
+	return number != TW_NOT_BLOCKED && number != SYS_fork && number != SYS_clone &&
+	       number != SYS_clone3;
 }
 
 static bool any_may_run(const struct tw_tracer *tracer, bool look_closely)
@@ -113,30 +112,50 @@ static bool any_may_run(const struct tw_tracer *tracer, bool look_closely)
 	return false;
 }
 
-uint64_t tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
+void tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
 {
 	memory->users++;
 	park_sleepers(tracer, memory);
 	tw_map_each(slot, &tracer->by_tid) {
 		struct tw_lwp *tracee = tw_lwp_of(slot);
-		if (may_run(tracee, memory) && !tracee->mode.stepped &&
-		    tw_sleep_sample(&tracee->sleep, tracee->tid))
+		tracee->awake_at_pause = may_run(tracee, memory);
+		if (tracee->awake_at_pause && !tracee->mode.stepped &&
+		    tw_sleep_sample(&tracee->sleep, tracee->tid)) {
 			tw_sleep_convert(&tracee->sleep);
+			tracee->awake_at_pause = false;
+		}
 	}
-	uint64_t began = __rdtsc(), limit = tw_guardian_clock() + LONGEST_WAIT_NS;
+	uint64_t limit = tw_guardian_clock() + LONGEST_WAIT_NS;
+	tracer->quiesced_tsc = __rdtsc();
 	tracer->quiesced = memory;
 	tw_map_each(slot, &tracer->by_tid)
 		if (may_run(tw_lwp_of(slot), memory))
 			tw_ptrace(PTRACE_INTERRUPT, tw_lwp_of(slot)->tid, 0, 0);
 	for (bool quiet = false; any_may_run(tracer, quiet) && tw_guardian_clock() < limit;)
 		quiet = !tw_tracer_wait(tracer, tw_guardian_clock() + CHECK_NS);
-	return began;
 }
 
-struct tw_pause tw_quiesce_end(struct tw_tracer *tracer, uint64_t began)
+// A wait that overlaps a hold reads as part of it, so a sleeper's begins only with its stop.
+static void describe_pause(const struct tw_tracer *tracer, struct tw_pause *pause)
 {
+	pause->end = __rdtsc();
+	pause->count = 0;
+	tw_map_each(slot, &tracer->by_tid) {
+		const struct tw_lwp *tracee = tw_lwp_of(slot);
+		uint64_t stopped = tracee->awake_at_pause ? 0 : tracee->stopped_tsc;
+		if (tracee->memory == tracer->quiesced && tracee->state == TW_LWP_STOPPED &&
+		    pause->count < TW_MAX_PAUSED)
+			pause->threads[pause->count++] =
+				(struct tw_paused_thread){ tracee->tid,
+							   TW_MAX(stopped, tracer->quiesced_tsc) };
+	}
+}
+
+void tw_quiesce_end(struct tw_tracer *tracer, struct tw_pause *pause)
+{
+	if (pause)
+		describe_pause(tracer, pause);
 	struct tw_memory *memory = tw_take(tracer->quiesced);
-	struct tw_pause pause = { began, __rdtsc() };
 	// Detaching a tracee can move another to a slot of the map that was visited, so repeat.
 	for (size_t before = 0; before != tracer->by_tid.len;) {
 		before = tracer->by_tid.len;
@@ -146,5 +165,4 @@ struct tw_pause tw_quiesce_end(struct tw_tracer *tracer, uint64_t began)
 				tw_tracer_proceed(tracer, tw_lwp_of(slot), 0);
 	}
 	tw_memory_release(memory);
-	return pause;
 }

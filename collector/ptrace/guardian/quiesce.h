@@ -8,6 +8,7 @@
 struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid);
 
 // Returns when no thread in this memory can run its code before tw_quiesce_end. Those that sleep
-// in the kernel may stay there, so only `due` can move them. Gives the TSC when the pause began.
-uint64_t tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory);
-struct tw_pause tw_quiesce_end(struct tw_tracer *tracer, uint64_t began);
+// in the kernel may stay there, so only `due` can move them.
+void tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory);
+// `pause` may be null.
+void tw_quiesce_end(struct tw_tracer *tracer, struct tw_pause *pause);

@@ -156,6 +156,7 @@ static int serve_thread(struct tw_tracer *tracer, const struct tw_request *reque
 		set_mode(tracee, &request->mode);
 		return 0;
 	case TW_REQUEST_RESUME:
+		tracee->awaits_setup = false;
 		if (is_awaiting(tracee, request))
 			tw_tracer_set_reported(tracer, tracee, false);
 		release(tracer, tracee);
@@ -171,7 +172,7 @@ static int serve_thread(struct tw_tracer *tracer, const struct tw_request *reque
 		return run_syscall(tracer, tracee, request, &reply->result);
 	default:
 		if (is_awaiting(tracee, request))
-			reply->pause = tw_step_over_trap(tracer, tracee);
+			tw_step_over_trap(tracer, tracee, &reply->pause);
 		else
 			release(tracer, tracee);
 		return 0;
@@ -227,6 +228,14 @@ static int serve(struct tw_tracer *tracer, const struct tw_request *request, siz
 	}
 }
 
+static size_t reply_bytes(enum tw_request_kind kind, const struct tw_message *reply)
+{
+	if (kind == TW_REQUEST_COMMIT || kind == TW_REQUEST_REVERT || kind == TW_REQUEST_STEP_OVER)
+		return offsetof(struct tw_pause, threads) +
+		       reply->pause.count * sizeof(struct tw_paused_thread);
+	return TW_MAX(sizeof(reply->registers), reply->count * sizeof(int32_t));
+}
+
 bool tw_requests_serve(struct tw_tracer *tracer)
 {
 	static struct tw_request request;
@@ -236,10 +245,9 @@ bool tw_requests_serve(struct tw_tracer *tracer)
 		return len < 0 && errno == EAGAIN;
 	tw_deadlines_heard(tracer);
 	reply.count = 0;
-	reply.pause = (struct tw_pause){ 0 };
+	reply.pause.end = reply.pause.count = 0;
 	reply.error = serve(tracer, &request, len - TW_REQUEST_HEAD, &reply);
 	if (request.kind >= TW_REQUEST_SEIZE_CHILD)
-		tw_tracer_send(tracer, &reply,
-			       TW_MAX(sizeof(reply.registers), reply.count * sizeof(int32_t)));
+		tw_tracer_send(tracer, &reply, reply_bytes(request.kind, &reply));
 	return true;
 }

@@ -10,6 +10,16 @@
 static void run(struct tw_tracer *tracer, struct tw_lwp *tracee, int signal)
 {
 	tw_lwp_drop_inherited_gs(tracee);
+	bool translates = tracee->memory && tracee->memory->translation && !tracee->leaving;
+	// A new thread that runs before tickwise has set it up may change code, or set a limit.
+	tracee->shows_syscalls =
+		!tracee->mode.stepped &&
+		((translates && tracee->awaits_setup) || tw_guardian_clock() < tracer->watch_until);
+	if (!signal && tracee->must_shrink && !tracee->stepping_over) {
+		tracee->must_shrink = false;
+		if (translates && tw_vec_push(&tracer->awaiting_memory, tracee->tid))
+			return;
+	}
 	if (!signal && tw_restart_resume(tracer, tracee))
 		return;
 	if (tracee->memory && ((tracee->mode.stepped && tracee->memory->own_fd >= 0) ||
@@ -71,7 +81,7 @@ static void leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_affinity_restore(&tracer->affinity);
 	tw_tracer_set_reported(tracer, tracee, false);
 	tracee->mode = (struct tw_thread_mode){ 0 };
-	tracee->has_event = tracee->held = false;
+	tracee->has_event = tracee->held = tracee->shows_syscalls = false;
 	tracee->disarmed = true;
 	tracee->waits_to_give_back = tw_departure_must_wait(tracer, tracee);
 	tracee->waits_for_parents = tw_departure_awaits_parents(tracer, tracee);

@@ -1,5 +1,6 @@
 #include "collector/ptrace/guardian/seize.h"
 
+#include "collector/ptrace/guardian/reaping.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
 
@@ -81,6 +82,8 @@ int tw_seize_process(struct tw_tracer *tracer, int32_t pid)
 	}
 	if (!error && !memory)
 		error = ESRCH;
+	if (!error)
+		tw_reap_expect_untraced(tracer, pid);
 	tw_memory_release(memory);
 	return error;
 }

@@ -3,6 +3,7 @@
 #include "collector/ptrace/guardian/delivery.h"
 #include "collector/ptrace/guardian/handlers.h"
 #include "collector/ptrace/guardian/injected_call.h"
+#include "collector/ptrace/guardian/reaping.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/signals.h"
@@ -10,6 +11,7 @@
 #include "collector/ptrace/guardian/translated.h"
 #include "collector/ptrace/procfs.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -53,10 +55,6 @@ static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int 
 	tracee->stopped_tsc = __rdtsc();
 	tw_procfs_name(tracee->tid, tracee->event.name);
 	remember_if_forking(tracer, tracee);
-	// SIGCHLD is about to wake the parent, even if that ignores it.
-	struct tw_lwp *parent = tw_tracer_find(tracer, tracee->parent_tid);
-	if (parent)
-		tw_lwp_sample_sleep(parent);
 	if (tracee->memory)
 		tw_tracer_report(tracer, tracee);
 	tw_tracer_remove(tracer, tracee);
@@ -114,6 +112,7 @@ static void on_clone(struct tw_tracer *tracer, struct tw_lwp *parent, int event)
 	child->given_gs = parent->given_gs;
 	child->inherited_gs = parent->given_gs != 0;
 	child->leaving = parent->leaving;
+	child->awaits_setup = true;
 	tw_vec_each(detours, &parent->due)
 		(*detours)->users += child->memory && tw_vec_push(&child->due, *detours);
 	child->has_event = child->memory != NULL;
@@ -152,7 +151,8 @@ static struct tw_lwp *on_exec(struct tw_tracer *tracer, int32_t pid)
 				.tid = pid,
 				.memory = tw_memory_open(pid, NULL),
 				.state = tracee->state,
-				.parent_tid = tracee->parent_tid,
+				.parent_tid =
+					tracee->parent_tid ?: tw_reap_take_parent(tracer, pid),
 				.leaving = former ? former->leaving : tracee->leaving,
 				.exec_serial = UINT64_MAX, // until it is reported
 				.mode.starting = true,
@@ -253,6 +253,15 @@ static void on_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_tracer_proceed(tracer, tracee, 0);
 }
 
+// A syscall-enter-stop that neither stepping nor a restart has asked for.
+static bool is_watched_entry(const struct tw_lwp *tracee, int signal)
+{
+	return signal == TW_SYSCALL_STOP && tw_lwp_stops_at_syscalls(tracee) &&
+	       tracee->pending == TW_PENDING_NONE && tracee->restart.phase != TW_RESTART_ISSUED &&
+	       tracee->restart.phase != TW_RESTART_PARKED &&
+	       tracee->registers.rax == (uint64_t)-ENOSYS;
+}
+
 static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, int signal)
 {
 	tracee->stopped_tsc = __rdtsc();
@@ -263,7 +272,8 @@ static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, 
 	tracee->in_syscall = event && !tracee->at_event_stop;
 	if (signal != TW_SYSCALL_STOP)
 		tw_restart_other_stop(tracee);
-	tracee->in_syscall |= tw_handlers_stop(tracee, signal);
+	tracee->in_syscall |= is_watched_entry(tracee, signal);
+	tw_handlers_stop(tracee, signal);
 	enum tw_delivery delivery = tw_delivery_stop(tracer, tracee, event, &signal);
 	if (delivery == TW_DELIVERY_RESUMED)
 		return;
@@ -303,12 +313,13 @@ void tw_tracer_handle(struct tw_tracer *tracer, int32_t tid, int status)
 	struct tw_lwp *tracee = tw_tracer_find(tracer, tid);
 	int event = status >> 16;
 	if (!WIFSTOPPED(status) || event == PTRACE_EVENT_EXIT) {
+		int32_t parent_tid = tracee ? tracee->parent_tid : 0;
 		if (tracee)
 			on_exit_status(tracer, tracee,
 				       WIFSTOPPED(status) ? (int)event_message(tid) : status);
 		// Never keep a thread at its exit stop: a sibling's exec or core dump would wait.
 		if (WIFSTOPPED(status))
-			tw_ptrace(PTRACE_DETACH, tid, 0, 0);
+			tw_reap_later(tracer, tid, parent_tid);
 		return;
 	}
 	if (event == PTRACE_EVENT_EXEC)
@@ -333,7 +344,7 @@ void tw_tracer_poll(struct tw_tracer *tracer)
 	tracer->next_scan = 0;
 	for (size_t count = TW_COUNT(stops); count == TW_COUNT(stops);) {
 		for (count = 0; count < TW_COUNT(stops); count++) {
-			stops[count].tid = waitpid(-1, &stops[count].status, __WALL | WNOHANG);
+			stops[count].tid = tw_reap(tracer, -1, &stops[count].status, WNOHANG);
 			if (stops[count].tid <= 0)
 				break;
 		}
@@ -347,7 +358,7 @@ static int32_t take_signalled(struct tw_tracer *tracer, int32_t tid, int *status
 	if (!tracer->next_scan)
 		tracer->next_scan = tw_guardian_clock() +
 				    (tracer->by_tid.len > MANY_TRACEES ? SCAN_PERIOD_NS : 0);
-	return tid > 0 && waitpid(tid, status, __WALL | WNOHANG) > 0 ? tid : 0;
+	return tid > 0 && tw_reap(tracer, tid, status, WNOHANG) > 0 ? tid : 0;
 }
 
 void tw_tracer_signalled(struct tw_tracer *tracer, int32_t tid)
@@ -365,7 +376,7 @@ int32_t tw_tracer_next_stop(struct tw_tracer *tracer, uint64_t deadline, int *st
 	for (uint64_t now; (now = tw_guardian_clock()) < deadline;) {
 		int32_t tid;
 		if (tracer->next_scan && now >= tracer->next_scan) {
-			tid = waitpid(-1, status, __WALL | WNOHANG);
+			tid = tw_reap(tracer, -1, status, WNOHANG);
 			if (tid > 0)
 				return tid;
 			tracer->next_scan = 0;

@@ -1,5 +1,7 @@
 #include "collector/ptrace/guardian/tracer.h"
 
+#include "collector/ptrace/procfs.h"
+
 #include <errno.h>
 
 struct tw_lwp *tw_tracer_find(const struct tw_tracer *tracer, int32_t tid)
@@ -69,6 +71,21 @@ void tw_lwp_interrupt(struct tw_lwp *tracee)
 {
 	tw_lwp_sample_sleep(tracee);
 	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+}
+
+long tw_lwp_current_syscall(const struct tw_lwp *tracee)
+{
+	char text[16], *end;
+	tw_procfs_read(tracee->tid, "syscall", text, sizeof(text));
+	long number = strtol(text, &end, 10);
+	return end == text ? TW_NOT_BLOCKED : number;
+}
+
+bool tw_lwp_check_children(struct tw_lwp *tracee)
+{
+	char first[2];
+	tracee->is_parent |= tw_procfs_read(tracee->tid, "children", first, sizeof(first)) > 0;
+	return tracee->is_parent;
 }
 
 // Gives 0 or an errno. A thread that was killed needs no breakpoints.
@@ -196,7 +213,7 @@ void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	} else {
 		tw_affinity_restore(&tracer->affinity);
 	}
-	if (request == PTRACE_CONT && tracee->handler_count)
+	if (request == PTRACE_CONT && tw_lwp_stops_at_syscalls(tracee))
 		request = PTRACE_SYSCALL;
 	tw_ptrace(request, tracee->tid, 0, signal);
 	tw_tracer_set_state(tracer, tracee, TW_LWP_RUNNING);

@@ -18,6 +18,7 @@
 // How long to wait for a thread that can run, but gets no CPU time on a loaded machine.
 #define TW_STARVED_NS (10000 * TW_MS)
 
+#define TW_NOT_BLOCKED (-2)
 #define TW_SYSCALL_STOP (SIGTRAP | 0x80)
 #define TW_TRAP_FLAG 0x100ull
 #define TW_RESUME_FLAG 0x10000ull // set at a breakpoint, and cleared when the instruction has run
@@ -117,6 +118,7 @@ struct tw_lwp {
 
 	bool held; // it is to stay stopped, for its registers
 	uint64_t held_at;
+	bool awake_at_pause;     // when the last one began (quiesce.h)
 	uint64_t released_tsc;   // when a deadline last ended its wait at an event
 	uint64_t exec_serial;    // of its last exec event
 	uint64_t given_gs;       // the GS base that tickwise has set
@@ -133,6 +135,7 @@ struct tw_lwp {
 
 	struct tw_thread_mode mode;
 	bool mode_changed;
+	bool shows_syscalls; // it stops at each, though it is not stepped
 	uint64_t debug_addresses[TW_DEBUG_REGISTERS], dr7; // as last written
 	bool debug_refused;                                // and that has been reported
 
@@ -151,14 +154,18 @@ struct tw_lwp {
 	unsigned steps_owed; // before it may enter the cache again
 	bool verified; // the cache was compared with the code since the tracee last ran unwatched
 	bool has_shadow_stack;
-	bool returned; // the last that it ran was a translated return
+	bool awaits_setup; // it is new, and tickwise has yet to say whether it is to be stepped
+	bool must_shrink;  // it is to wait until our memory fits its process's RLIMIT_AS
+	bool returned;     // the last that it ran was a translated return
 };
 
 struct tw_tracer {
 	struct tw_outbox outbox;
 	struct tw_map by_tid;
-	size_t reported;               // the number of such tracees
-	struct tw_memory *quiesced;    // its threads are to stay stopped
+	struct tw_map zombies;      // the `parent_tid` of each that is yet to be reaped (reaping.h)
+	size_t reported;            // the number of such tracees
+	struct tw_memory *quiesced; // its threads are to stay stopped
+	uint64_t quiesced_tsc;
 	struct tw_memory *dead_forker; // that of the last thread that died in a fork
 	struct tw_handler dead_forker_handlers[TW_MAX_HANDLERS];
 	size_t dead_forker_handler_count;
@@ -173,6 +180,7 @@ struct tw_tracer {
 	} client;
 	// No thread waits at its events while tickwise is attaching, or since it has stalled.
 	bool attaching, detaching;
+	uint64_t watch_until;      // when threads cease to show their system calls (reaping.h)
 	uint64_t parents_deadline; // until when threads wait for those to be detached first
 	uint64_t stalled_at, unreported, released_tsc;
 
@@ -206,6 +214,12 @@ static inline bool tw_lwp_is_parked(const struct tw_lwp *tracee)
 	       (tracee->pending == TW_PENDING_SYSCALL_EXIT && tracee->sleep.exact);
 }
 
+// Whether it stops at system calls though it is neither stepped nor parked.
+static inline bool tw_lwp_stops_at_syscalls(const struct tw_lwp *tracee)
+{
+	return tracee->handler_count || tracee->shows_syscalls;
+}
+
 static inline void tw_tracer_wake_at(struct tw_tracer *tracer, uint64_t time)
 {
 	tracer->next_deadline = TW_MIN(tracer->next_deadline, time);
@@ -224,6 +238,10 @@ void tw_lwp_store_registers(const struct tw_lwp *tracee);
 // Samples a running tracee's sleep if an interruption would need that. Returns whether it did.
 bool tw_lwp_sample_sleep(struct tw_lwp *tracee);
 void tw_lwp_interrupt(struct tw_lwp *tracee);
+// The number of the system call that it is blocked in, -1 for none, or TW_NOT_BLOCKED.
+long tw_lwp_current_syscall(const struct tw_lwp *tracee);
+// Updates `is_parent`, and gives it.
+bool tw_lwp_check_children(struct tw_lwp *tracee);
 // Sets the debug registers; null clears them. Returns 0, or an errno with all of them cleared.
 int tw_lwp_set_breakpoints(struct tw_lwp *tracee, const uint64_t *addresses);
 // Keeps a new thread, which tickwise has not set up, from writing to its parent's ring buffer.

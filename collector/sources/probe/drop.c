@@ -208,54 +208,18 @@ static bool has_lost_probes(const struct tw_prober *prober, struct tw_process *p
 	       !process->threads_alive;
 }
 
-// When the thread first left its CPU during a hold, or else the hold's end.
-static uint64_t first_switch_out(const struct tw_switches *switches, const struct tw_hold *hold)
-{
-	tw_vec_each(change, &switches->seen)
-		if (change->out && change->tsc >= hold->start)
-			return TW_MIN(change->tsc, hold->end);
-	return hold->end;
-}
-
-// A wait that overlaps a hold reads as part of it. So the holds since some time are made to begin
-// when they took effect, which for a thread that was left asleep is never.
-static void excuse_sleepers(struct tw_prober *prober, const struct tw_process *process,
-			    uint64_t since)
-{
-	tw_vec_each(item, &prober->session->tracee.tasks) {
-		struct tw_task *task = *item;
-		struct tw_probed_thread *thread = task->source_data;
-		if (task->process != process || !thread || !thread->switches.event.page)
-			continue;
-		tw_switches_drain(&thread->switches, &prober->calibration);
-		size_t kept = 0;
-		tw_vec_each(hold, &task->holds) {
-			uint64_t start = hold->start >= since
-						 ? first_switch_out(&thread->switches, hold)
-						 : hold->start;
-			task->held_ticks -= start - hold->start;
-			hold->start = start;
-			if (start < hold->end)
-				task->holds.items[kept++] = *hold;
-		}
-		task->holds.len = kept;
-	}
-}
-
 // Lowers `first_tsc`, unless it is null, to the time when the probes fell silent.
 static bool apply_drops(struct tw_prober *prober, struct tw_process *process, uint64_t *first_tsc,
 			struct tw_error *err)
 {
 	if (has_lost_probes(prober, process))
 		return true;
-	uint64_t tsc, began = __rdtsc();
+	uint64_t tsc;
 	bool ok =
 		silence(prober, process, &tsc, err) && (!tsc || restore_code(prober, process, err));
 	if (!ok &&
 	    (err->code == TW_NO_MEMORY || (errno != ESRCH && !has_lost_probes(prober, process))))
 		return false;
-	if (tsc)
-		excuse_sleepers(prober, process, began);
 	if (tsc && first_tsc)
 		*first_tsc = TW_MIN(*first_tsc, tsc);
 	return true;
