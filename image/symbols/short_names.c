@@ -99,6 +99,15 @@ static bool has_return_type(const struct tw_qualified_name *parts)
 	       !memmem(parts->prefix.start, tw_substring_len(parts->prefix), " thunk ", 7);
 }
 
+// A function's own name is an identifier, a destructor's, or Rust's "{closure#0}".
+static bool is_well_formed(const struct tw_name_scope *scope, bool is_last)
+{
+	char first = *scope->name.start;
+	return (!scope->arguments.start || tw_is_list(scope->arguments)) &&
+	       (!scope->parameters.start || tw_is_list(scope->parameters)) &&
+	       (!is_last || tw_is_identifier_char(first) || first == '~' || first == '{');
+}
+
 // False if the name does not have the form of C, C++ or Rust.
 static bool parse(struct tw_substring full, struct parsed_name *out)
 {
@@ -108,9 +117,11 @@ static bool parse(struct tw_substring full, struct parsed_name *out)
 	size_t kept = 0;
 	for (size_t i = 0; i < parts->len; i++) {
 		const struct tw_name_scope *scope = &parts->scopes[i];
+		if (!is_well_formed(scope, i + 1 == parts->len))
+			return false;
 		if (*scope->name.start != '(')
 			parts->scopes[kept++] = *scope;
-		else if (!tw_substring_begins(scope->name, "(anonymous") || i + 1 == parts->len)
+		else if (!tw_substring_begins(scope->name, "(anonymous"))
 			return false;
 	}
 	parts->len = kept;

@@ -95,6 +95,8 @@ TEST(a_short_name_keeps_what_tells_it_from_its_namesakes)
 		{ "bool operator< <int>(int)", "operator< <int>" },
 		{ "virtual thunk to Box::~Box()", "virtual thunk to Box::~Box" },
 		{ "<alloc::vec::Vec<T> as core::ops::Drop>::drop", "<Vec<T> as Drop>::drop" },
+		{ "</b><img src=x>", "</b><img src=x>" },
+		{ "open(never closed", "open(never closed" },
 		{ "main.(*Server).Handle", "main.(*Server).Handle" },
 		{ "read request (slow path)", "read request (slow path)" },
 	};

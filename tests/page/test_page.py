@@ -280,6 +280,16 @@ def test_hostile_names_stay_text(browser):
     assert texts(browser, "img") == []
 
 
+def test_names_are_short_and_the_full_one_is_found_and_shown(browser, tmp_path):
+    data = record(tmp_path / "shop.data", build("image/containers.cpp", "-Wl,-z,now"),
+                  options=("--region", "work"))
+    browser.open(export(data, tmp_path / "shop.html"))
+    find(browser, "int shop::weigh<double>(")
+    shown = details(browser)
+    assert shown["function"] == "shop::weigh<double>"
+    assert shown["Full name"].startswith("int shop::weigh<double>(std::vector<double, ")
+
+
 def test_a_page_says_what_was_left_out(browser):
     browser.open(page("stepped", "--min-duration", "100insn"))
     assert "shorter than 100 insn are left out" in texts(browser, "#notice")[0]
