@@ -102,6 +102,6 @@ def test_a_sleep_with_no_context_switch_fails(rig):
 def test_corrupt_trace_fails(rig):
     def damage(data):
         at = data.index(b"\x02\x82" * 8) + 400
-        return data[:at] + b"\x02\xff" * 32 + data[at + 64:]  # not the opcode of any packet
+        return data[:at] + b"\x02" * 64 + data[at + 64:]  # no packet, wherever one would begin
 
     assert any("gaps: " in line for line in failures(rig.judge("--noretcomp", damage=damage)))
