@@ -107,7 +107,8 @@ bool tw_show_report(const struct tw_query *query, const struct tw_group_options 
 				  &groups, err);
 	if (!ok || !open_table(query, options->grouping, &table, err))
 		return false;
-	static const char *const spare[] = { "instructions", "per call", "image", NULL };
+	static const char *const spare[] = { "instructions", "per call", "off CPU",
+					     "faults",       "image",    NULL };
 	tw_table_spare_columns(table, spare);
 	for (size_t i = 0; ok && i < groups.len; i++) {
 		(tw_query_is_text(query) ? text_cells : field_cells)(query, options->grouping,
