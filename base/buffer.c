@@ -30,6 +30,13 @@ void tw_buffer_le(struct tw_buffer *buffer, uint64_t value, size_t width)
 	tw_buffer_add(buffer, &value, width);
 }
 
+void tw_buffer_varint(struct tw_buffer *buffer, uint64_t value)
+{
+	uint8_t *room = tw_buffer_room(buffer, TW_VARINT_MAX);
+	if (room)
+		buffer->len += (size_t)(tw_put_varint(room, value) - room);
+}
+
 void tw_buffer_align(struct tw_buffer *buffer, size_t alignment)
 {
 	while (buffer->len % alignment && !buffer->failed)

@@ -59,6 +59,20 @@ static inline uint64_t tw_cursor_le(struct tw_cursor *cur, size_t width)
 	return value;
 }
 
+// Reads an unsigned LEB128 number of up to 64 bits.
+static inline uint64_t tw_cursor_varint(struct tw_cursor *cur)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0; shift < 64; shift += 7) {
+		uint64_t byte = tw_cursor_le(cur, 1);
+		value |= (byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return value;
+	}
+	cur->overrun = true;
+	return 0;
+}
+
 // A NUL-terminated string; "" on overrun.
 static inline const char *tw_cursor_string(struct tw_cursor *cur)
 {

@@ -10,5 +10,8 @@
 #define TW_MAX_DEPTH 1000000 // open calls on one thread
 #define TW_MAX_DAYS 100      // from a recording's first time to its last
 #define TW_MAX_JOBS 256
-#define TW_MAX_PAGE_SPANS 4000000 // in one HTML page
+#define TW_MAX_SUMMARY_BYTES (256u << 20) // what a stored summary expands to
+#define TW_MAX_SUMMARY_ROWS 4000000       // its functions, edges or ranges of code
+#define TW_MAX_SUMMARY_STACKS 100000      // more are merged, not refused
+#define TW_MAX_PAGE_SPANS 4000000         // in one HTML page
 #define TW_MAX_ARCHIVE_ENTRIES 20000

@@ -52,6 +52,14 @@ uint64_t *tw_map_insert(struct tw_map *map, uint64_t key)
 	return &slot->value;
 }
 
+uint64_t tw_map_intern(struct tw_map *map, uint64_t key)
+{
+	uint64_t *value = tw_map_insert(map, key);
+	if (value && !*value)
+		*value = map->len;
+	return value ? *value : 0;
+}
+
 bool tw_map_set(struct tw_map *map, uint64_t key, uint64_t value)
 {
 	uint64_t *slot = tw_map_insert(map, key);

@@ -19,6 +19,9 @@ struct tw_map {
 uint64_t *tw_map_find(const struct tw_map *map, uint64_t key);
 // The value of a key, added as zero if it is new. Null when memory runs out.
 uint64_t *tw_map_insert(struct tw_map *map, uint64_t key);
+// Numbers the keys of a map from 1, in the order in which they are first seen. 0 when memory runs
+// out.
+uint64_t tw_map_intern(struct tw_map *map, uint64_t key);
 bool tw_map_set(struct tw_map *map, uint64_t key, uint64_t value);
 void tw_map_remove(struct tw_map *map, uint64_t key);
 void tw_map_free(struct tw_map *map);

@@ -40,3 +40,10 @@ void tw_vec_free(void *vec)
 	free(any.items);
 	memset(vec, 0, sizeof(any));
 }
+
+void tw_vec_drop(void *items, size_t *len, size_t count, size_t item_size)
+{
+	*len -= count;
+	if (count)
+		memmove(items, (char *)items + count * item_size, *len * item_size);
+}

@@ -19,6 +19,7 @@
 
 bool tw_vec_grow(void *items, size_t *cap, size_t wanted, size_t item_size);
 bool tw_vec_extend(void *items, size_t *len, size_t *cap, size_t wanted, size_t item_size);
+void tw_vec_drop(void *items, size_t *len, size_t count, size_t item_size);
 
 #define tw_vec_item_size(vec) sizeof(__typeof__(*(vec)->items))
 
@@ -40,6 +41,10 @@ bool tw_vec_extend(void *items, size_t *len, size_t *cap, size_t wanted, size_t 
 
 #define tw_vec_each(item, vec) \
 	for (__auto_type item = (vec)->items; item && item < (vec)->items + (vec)->len; item++)
+
+// Removes the first `count` items.
+#define tw_vec_drop_first(vec, count) \
+	tw_vec_drop((vec)->items, &(vec)->len, count, tw_vec_item_size(vec))
 
 #define tw_vec_sort(vec, compare) \
 	((vec)->len ? qsort((vec)->items, (vec)->len, tw_vec_item_size(vec), compare) : (void)0)

@@ -73,6 +73,7 @@ static bool choose_format(struct export_settings *settings, const struct tw_argu
 		return tw_fail(err, TW_USAGE, "name a file with -o, or use a pipe",
 			       "this format is not text, and would garble the terminal");
 	settings->format = format;
+	settings->reading.needs_trace = format->flags & TIMELINE ? "a timeline" : NULL;
 	return true;
 }
 
@@ -153,5 +154,6 @@ const struct tw_verb tw_verb_export = {
 						    { "Decoding", tw_decoding_options, 0 },
 						    { 0 } },
 	.settings_size = sizeof(struct export_settings),
+	.with_summary = TW_USES_CALLS,
 	.run = run,
 };

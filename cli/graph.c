@@ -43,6 +43,7 @@ const struct tw_verb tw_verb_graph = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct graph_settings),
+	.with_summary = TW_USES_CALLS,
 	.run = tw_read,
 	.show = show,
 };

@@ -27,6 +27,7 @@ const struct tw_verb tw_verb_info = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_track_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
+	.with_summary = TW_USES_CALLS,
 	.run = tw_read,
 	.show = show,
 };

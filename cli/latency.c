@@ -90,6 +90,7 @@ const struct tw_verb tw_verb_latency = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(tw_range_options, showing),
 	.settings_size = sizeof(struct latency_settings),
+	.with_summary = TW_USES_CALLS,
 	.run = tw_read,
 	.show = show,
 };

@@ -121,6 +121,7 @@ const struct tw_verb tw_verb_probes = {
 	.max_operands = 1,
 	.groups = groups,
 	.settings_size = sizeof(struct probes_settings),
+	.with_summary = TW_USES_NO_TRACE,
 	.run = tw_read,
 	.show = show,
 };

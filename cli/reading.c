@@ -100,6 +100,71 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 	return parse_call(options->call, &reading->query.filter, err);
 }
 
+// What was asked for that only trace can give; or an empty text.
+static struct tw_shown need_for_trace(const struct tw_reading *reading,
+				      const struct tw_source_caps *caps)
+{
+	static const char *const options[] = { "snapshot", "thread", "from",  "until",
+					       "call",     "inline", "on-cpu" };
+	const struct tw_verb *verb = reading->arguments->verb;
+	struct tw_shown need = { "" };
+	for (size_t i = 0; i < TW_COUNT(options); i++)
+		if (tw_option_given(reading->arguments, options[i]))
+			snprintf(need.text, sizeof(need.text), "--%s", options[i]);
+	if (reading->options->needs_trace)
+		snprintf(need.text, sizeof(need.text), "%s", reading->options->needs_trace);
+	if (verb->with_summary == TW_USES_SNAPSHOTS ||
+	    (verb->with_summary == TW_USES_CODE && !tw_summary_counts_code(caps)))
+		snprintf(need.text, sizeof(need.text), "'tickwise %s'", verb->name);
+	return need;
+}
+
+// Chooses between the recording's summary and its snapshots.
+static bool choose_summary(struct tw_reading *reading, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(reading->query.timeline);
+	enum tw_summary_use use = reading->arguments->verb->with_summary;
+	if (!recording->summary.len || use == TW_USES_NO_TRACE)
+		return true;
+	struct tw_shown need = need_for_trace(reading, tw_source_caps(recording->setup.source));
+	reading->query.filter.summary = !*need.text;
+	if (*need.text && !recording->snapshots.len)
+		return tw_fail(
+			err, TW_UNAVAILABLE,
+			use == TW_USES_CODE && recording->unit == TW_UNIT_NS
+				? "record with --source step, whose summary counts instructions too, or add --trigger FUNC"
+				: "record without --summary, or add --trigger FUNC, which takes snapshots beside it",
+			"%s needs trace, and %s holds only a summary", need.text, recording->path);
+	if (*need.text && use != TW_USES_SNAPSHOTS && !reading->options->snapshot)
+		tw_note(stderr, "%s needs trace, so this reads the snapshots, not the summary",
+			need.text);
+	return true;
+}
+
+// A summary has no inlined calls, though its counts of instructions show their code.
+static bool check_not_inlined(struct tw_reading *reading, struct tw_error *err)
+{
+	struct tw_filter *filter = &reading->query.filter;
+	if (!filter->summary || !filter->inlined ||
+	    reading->arguments->verb->with_summary == TW_USES_CODE)
+		return true;
+	filter->inlined = false;
+	const struct tw_summary *summary = tw_timeline_summary(reading->query.timeline, filter);
+	for (uint32_t function = 0; function < summary->costs.len; function++)
+		if (tw_function_matches(tw_timeline_functions(reading->query.timeline), function,
+					filter->function)) {
+			tw_note(stderr,
+				"a summary has only real calls, not the inlined copies of %s",
+				filter->function);
+			return true;
+		}
+	return tw_fail(
+		err, TW_UNAVAILABLE,
+		"mark it noinline, or read snapshots with --inline, which needs trace",
+		"'%s' was inlined wherever it may have run, and a summary has only real calls",
+		filter->function);
+}
+
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err)
 {
@@ -110,7 +175,8 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	if (!apply_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
 			       &reading->recording, err) ||
-	    !tw_timeline_open(reading->recording, &decoding, &reading->query.timeline, err))
+	    !tw_timeline_open(reading->recording, &decoding, &reading->query.timeline, err) ||
+	    !choose_summary(reading, err))
 		return false;
 	reading->query.unit = tw_timeline_unit(reading->query.timeline);
 	if (options->format == TW_FORMAT_TEXT && !options->full_names) {
@@ -123,7 +189,8 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 			      err) &&
 	       tw_duration_in(options->min_duration, reading->query.unit,
 			      &reading->query.min_duration, err) &&
-	       tw_timeline_resolve(reading->query.timeline, &reading->query.filter, err);
+	       tw_timeline_resolve(reading->query.timeline, &reading->query.filter, err) &&
+	       check_not_inlined(reading, err);
 }
 
 void tw_reading_close(struct tw_reading *reading)
@@ -144,7 +211,7 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 	tw_buffer_format(&text, "Source: %s. Clock: %s.",
 			 tw_source_name(reading->recording->setup.source),
 			 tw_clock_description(reading->query.timeline));
-	if (coverage.snapshots) {
+	if (coverage.snapshots || coverage.of_summary) {
 		tw_buffer_format(&text, " Covers ");
 		tw_coverage_describe(&coverage, reading->query.unit, &text);
 		tw_buffer_format(&text, ".");
@@ -176,15 +243,16 @@ static bool report_gaps(const struct tw_reading *reading, struct tw_error *err)
 		return tw_fail_memory(err);
 	if (!reading->allow_undecodable &&
 	    tw_nothing_decoded(reading->query.timeline, &reading->query.filter))
-		return tw_fail(err, TW_BAD_INPUT,
-			       seen->gaps[TW_GAP_MISSING_IMAGE]
-				       ? tw_gaps_remedy(reading->query.timeline)
-				       : "'tickwise info' tells what it holds",
-			       "none of the trace in %s decodes: %s", path, loss.data);
+		return tw_fail(
+			err, TW_BAD_INPUT,
+			seen->gaps[TW_GAP_MISSING_IMAGE]
+				? tw_gaps_remedy(reading->query.timeline, &reading->query.filter)
+				: "'tickwise info' tells what it holds",
+			"none of the trace in %s decodes: %s", path, loss.data);
 	if (tw_totals_gaps(seen)) {
 		fflush(stdout);
 		tw_note(stderr, "%s has %s; %s", path, loss.data,
-			tw_gaps_remedy(reading->query.timeline));
+			tw_gaps_remedy(reading->query.timeline, &reading->query.filter));
 	}
 	return true;
 }

@@ -28,6 +28,8 @@ struct tw_reading_options {
 	bool strict;
 	tw_texts images;
 	bool debuginfod;
+
+	const char *needs_trace; // a choice of the verb's own that a summary cannot serve; or null
 };
 
 #define TW_OPTION_IN(structure, name_, value_, type_, field, help_) \

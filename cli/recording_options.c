@@ -1,6 +1,7 @@
 #include "cli/recording_options.h"
 
 #include "base/cleanup.h"
+#include "decoder/live/reducer.h"
 #include "decoder/probe/overhead.h"
 
 #include <sys/stat.h>
@@ -19,6 +20,8 @@ static const struct tw_option recording[] = {
 	       "How step runs the program: as a translated copy, or far slower, an instruction at a time"),
 	OPTION("buffer", "SIZE", SIZE, buffer, "History per thread (4M)"),
 	OPTION("full", NULL, FLAG, full, "Keep everything, from start to exit"),
+	OPTION("summary", NULL, FLAG, summary,
+	       "Keep exact counts, times and histograms of the whole run in place of its trace"),
 	OPTION("timing", "precise|balanced|light", CHOICE, timing,
 	       "The finest times; under pt, fewer overflows and longer history (balanced); or the least overhead, with wider bounds"),
 	OPTION("event", "NAME[/PERIOD]", TEXTS, sampling.events,
@@ -90,7 +93,7 @@ static bool check_given(const struct tw_record_options *options,
 	return true;
 }
 
-static void print_summary(const struct tw_record_options *options, const struct tw_outcome *outcome)
+static void print_outcome(const struct tw_record_options *options, const struct tw_outcome *outcome)
 {
 	const char *name = tw_trigger_name(options);
 	if (name && !outcome->hit)
@@ -98,9 +101,14 @@ static void print_summary(const struct tw_record_options *options, const struct 
 			options->slower_than.value ? " by a call that slow"
 			: options->skip            ? " after those skipped"
 						   : "");
-	tw_note(stderr, "wrote %s snapshot%s (%s) to %s", tw_show_count(outcome->snapshots).text,
-		outcome->snapshots == 1 ? "" : "s", tw_show_size(outcome->bytes).text,
-		options->output);
+	if (options->summary && !outcome->snapshots)
+		tw_note(stderr, "wrote a summary (%s) to %s", tw_show_size(outcome->bytes).text,
+			options->output);
+	else
+		tw_note(stderr, "wrote %s%s snapshot%s (%s) to %s",
+			options->summary ? "a summary and " : "",
+			tw_show_count(outcome->snapshots).text, outcome->snapshots == 1 ? "" : "s",
+			tw_show_size(outcome->bytes).text, options->output);
 }
 
 // The cost is measured from the finished file, as each reading command does. The recording has
@@ -119,12 +127,17 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 			  struct tw_outcome *outcome, struct tw_error *err)
 {
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
-	if (!check_given(options, arguments, err) || !tw_record(options, stderr, outcome, err))
+	tw_cleanup(tw_reducer_destroy) struct tw_reducer *reducer = NULL;
+	if (!check_given(options, arguments, err) ||
+	    (options->summary && !tw_reducer_create(&reducer, err)))
+		return false;
+	options->listener = reducer ? tw_reducer_listener(reducer) : NULL;
+	if (!tw_record(options, stderr, outcome, err))
 		return false;
 	if (outcome->has_probes)
 		warn_of_overhead(options->output);
 	if (outcome->has_file)
-		print_summary(options, outcome);
+		print_outcome(options, outcome);
 	return true;
 }
 

@@ -13,6 +13,14 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	return tw_show_report(&reading->query, &settings->groups, err);
 }
 
+static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	struct report_settings *settings = context;
+	if (settings->groups.grouping == TW_BY_THREAD)
+		settings->reading.needs_trace = "--by thread";
+	return tw_read(context, arguments, err);
+}
+
 static const struct tw_option showing[] = {
 	TW_READ_FORMAT,
 	TW_READ_INLINE,
@@ -38,6 +46,7 @@ const struct tw_verb tw_verb_report = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct report_settings),
-	.run = tw_read,
+	.with_summary = TW_USES_CALLS,
+	.run = run,
 	.show = show,
 };

@@ -38,6 +38,7 @@ const struct tw_verb tw_verb_snapshots = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_track_options, showing),
 	.settings_size = sizeof(struct snapshots_settings),
+	.with_summary = TW_USES_NO_TRACE,
 	.run = tw_read,
 	.show = show,
 };

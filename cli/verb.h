@@ -65,6 +65,14 @@ static inline bool tw_option_given(const struct tw_arguments *arguments, const c
 	return false;
 }
 
+// What a verb reads of a recording that has a summary.
+enum tw_summary_use {
+	TW_USES_SNAPSHOTS, // which must be there
+	TW_USES_CALLS,     // the summary's, unless an option needs trace
+	TW_USES_CODE,      // likewise its counts of instructions, if it has them
+	TW_USES_NO_TRACE,
+};
+
 struct tw_verb {
 	const char *name;
 	const char *operands;    // "FUNC [FILE]"
@@ -78,6 +86,7 @@ struct tw_verb {
 	const void *defaults; // null for zeroed settings
 	// Returns the exit status. If it also sets an error, the caller prints that.
 	int (*run)(void *settings, const struct tw_arguments *arguments, struct tw_error *err);
+	enum tw_summary_use with_summary;
 	// Prints the results, when `run` is tw_read (reading.h).
 	bool (*show)(struct tw_reading *reading, struct tw_error *err);
 };

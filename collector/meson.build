@@ -71,6 +71,7 @@ library_sources += files(
   'session/session.c',
   'session/spool.c',
   'snapshots/dso_cache.c',
+  'snapshots/live.c',
   'snapshots/modules.c',
   'snapshots/moved_text.c',
   'snapshots/pending.c',

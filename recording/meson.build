@@ -14,7 +14,9 @@ library_sources += files(
   'reader/events.c',
   'reader/finalize_kernel_events.c',
   'reader/finalize_streams.c',
+  'reader/finalize_summary.c',
   'reader/finalize_threads.c',
+  'reader/live.c',
   'reader/parse.c',
   'reader/parse_private.c',
   'reader/parse_samples.c',
@@ -29,6 +31,7 @@ library_sources += files(
   'writer/samples.c',
   'writer/sideband.c',
   'writer/state.c',
+  'writer/summary.c',
   'writer/trace.c',
   'writer/writer.c',
 )

@@ -5,7 +5,7 @@ unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitiz
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
-  'report', 'causes', 'capture', 'code', 'export', 'page', 'robust', 'fuzz', 'doctor', 'soak',
+  'report', 'causes', 'capture', 'summary', 'code', 'export', 'page', 'robust', 'fuzz', 'doctor', 'soak',
   'guest', 'project',
 ]
 if get_option('b_sanitize') == 'thread'

@@ -1,6 +1,6 @@
 #include "analysis/diff/verdict.h"
 
-#include "analysis/profile/summary.h"
+#include "analysis/profile/overview.h"
 #include "decoder/timeline/losses.h"
 
 #include <math.h>

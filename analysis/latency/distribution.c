@@ -85,6 +85,33 @@ bool tw_distribution_of_run(const struct tw_recording *recording, struct tw_dist
 	return true;
 }
 
+bool tw_distribution_of_histogram(const struct tw_call_histogram *histogram, enum tw_unit unit,
+				  struct tw_distribution *out, struct tw_error *err)
+{
+	const struct tw_call_moments *moments = &histogram->moments;
+	if (!moments->calls)
+		return true;
+	out->calls = moments->calls;
+	out->min = clamp_time(moments->min);
+	out->max = clamp_time(moments->max);
+	// Subtracting the whole part of the mean in integers leaves no large terms to cancel.
+	unsigned __int128 whole = moments->sum / out->calls, rest = moments->sum % out->calls;
+	double calls = (double)out->calls, fraction = (double)rest / calls;
+	double squares = (double)(moments->squares - whole * (moments->sum + rest)) -
+			 fraction * (double)rest;
+	out->mean = fmin((double)whole + fraction, (double)out->max);
+	out->stddev = calls > 1 ? sqrt(fmax(squares, 0) / (calls - 1)) : 0;
+	out->uncertainty = (double)moments->uncertainty / calls;
+	tw_vec_each(count, &histogram->buckets) {
+		tw_time middle = tw_bucket_middle(count->bucket, unit);
+		struct tw_duration_count entry = { TW_MIN(TW_MAX(middle, out->min), out->max),
+						   count->calls };
+		if (!tw_vec_push(&out->values, entry))
+			return tw_fail_memory(err);
+	}
+	return true;
+}
+
 void tw_distribution_free(struct tw_distribution *distribution)
 {
 	tw_vec_free(&distribution->values);

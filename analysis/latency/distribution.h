@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "decoder/summary/histogram.h"
 #include "recording/reader/recording.h"
 
 struct tw_duration_count {
@@ -27,6 +28,9 @@ bool tw_distribution_finish(struct tw_distribution *distribution, struct tw_erro
 // Fills an empty one from the recording's histogram of all trigger calls, if it has one.
 bool tw_distribution_of_run(const struct tw_recording *recording, struct tw_distribution *out,
 			    struct tw_error *err);
+// Fills an empty one from a function's histogram in a summary.
+bool tw_distribution_of_histogram(const struct tw_call_histogram *histogram, enum tw_unit unit,
+				  struct tw_distribution *out, struct tw_error *err);
 void tw_distribution_free(struct tw_distribution *distribution);
 
 // The least duration that at most one call in `one_in` exceeds, so 100 gives the 99th percentile.

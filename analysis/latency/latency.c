@@ -83,9 +83,51 @@ bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filte
 	return tw_distribution_of_run(recording, out, err);
 }
 
+// Adds up the histograms of the functions that FUNC covers.
+static bool read_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
+			 struct tw_latency *out, struct tw_error *err)
+{
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	struct tw_functions *functions = tw_timeline_functions(timeline);
+	tw_cleanup(tw_call_histogram_free) struct tw_call_histogram sum = { 0 };
+	out->name = NULL;
+	for (uint32_t function = 0; function < summary->histograms.len; function++) {
+		if (!summary->costs.items[function].spans ||
+		    !tw_function_matches(functions, function, filter->function))
+			continue;
+		out->name = out->name ? filter->function : tw_function_name(functions, function);
+		if (!tw_call_histogram_add(&sum, &summary->histograms.items[function]))
+			return tw_fail_memory(err);
+	}
+	out->name = out->name ? out->name : filter->function;
+	out->cut = sum.moments.untimed;
+	tw_distribution_free(&out->distribution);
+	out->distribution = (struct tw_distribution){ 0 };
+	return tw_distribution_of_histogram(&sum, summary->unit, &out->distribution, err);
+}
+
+// The slowest calls that are listed are those of the snapshots.
+static bool measure_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
+			    size_t listed, struct tw_latency *out, struct tw_error *err)
+{
+	if (!read_calls(timeline, filter, listed, out, err) ||
+	    !read_summary(timeline, filter, out, err) ||
+	    !tw_losses_find(timeline, filter, &out->losses, err))
+		return false;
+	out->whole_run = true;
+	out->with_gaps = out->uncertain = 0;
+	out->losses = tw_losses_of_name(timeline, out->losses & ~TW_LOSS_STACKS, filter->function);
+	out->max_is_bound = out->losses;
+	return out->distribution.calls ||
+	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
+		       "the summary has no %scall of %s", out->cut ? "whole " : "", out->name);
+}
+
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 			struct tw_latency *out, struct tw_error *err)
 {
+	if (filter->summary)
+		return measure_summary(timeline, filter, listed, out, err);
 	if (!read_calls(timeline, filter, listed, out, err) ||
 	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;

@@ -1,7 +1,7 @@
 /* call_graph.c: sums spans by caller and callee. */
 #include "analysis/profile/call_graph.h"
 
-#include "analysis/profile/ancestry.h"
+#include "analysis/profile/call_tree.h"
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "decoder/timeline/spans.h"
@@ -27,29 +27,20 @@ static void free_builder(struct graph_builder *builder)
 	tw_vec_free(&builder->inside);
 }
 
-// Numbers keys from 1, in the order in which they are first seen. 0 when memory runs out.
-static uint64_t intern(struct tw_map *map, uint64_t key)
-{
-	uint64_t *value = tw_map_insert(map, key);
-	if (value && !*value)
-		*value = map->len;
-	return value ? *value : 0;
-}
-
 // Finds or adds the edge. Returns its index + 1, or 0 when memory runs out.
-static uint64_t find_edge(struct graph_builder *builder, uint32_t caller,
-			  const struct tw_span *span)
+static uint64_t find_edge(struct graph_builder *builder, uint32_t caller, uint32_t callee,
+			  uint64_t call_site)
 {
-	uint64_t found = intern(&builder->pairs, (uint64_t)caller << 32 | span->function);
+	uint64_t found = tw_map_intern(&builder->pairs, (uint64_t)caller << 32 | callee);
 	if (found && builder->by_site) {
-		uint64_t site = intern(&builder->sites, span->call_site);
-		found = site ? intern(&builder->site_edges, found << 32 | site) : 0;
+		uint64_t site = tw_map_intern(&builder->sites, call_site);
+		found = site ? tw_map_intern(&builder->site_edges, found << 32 | site) : 0;
 	}
 	if (found <= builder->graph->edges.len)
 		return found;
 	struct tw_edge edge = { .caller = caller,
-				.callee = span->function,
-				.call_site = builder->by_site ? span->call_site : 0 };
+				.callee = callee,
+				.call_site = builder->by_site ? call_site : 0 };
 	bool added = tw_vec_push(&builder->graph->edges, edge) && tw_vec_push(&builder->active, 0);
 	return added ? found : 0;
 }
@@ -67,7 +58,7 @@ static bool add_span(struct graph_builder *builder, const struct tw_span *span,
 {
 	leave(builder, span);
 	uint32_t caller = builder->open.len ? tw_vec_last(&builder->open)->function : TW_NO_CALLER;
-	uint64_t found = find_edge(builder, caller, span);
+	uint64_t found = find_edge(builder, caller, span->function, span->call_site);
 	size_t functions = (size_t)span->function + 1;
 	if (!found || !tw_vec_fill(&builder->inside, functions) ||
 	    !tw_vec_fill(&builder->graph->costs, functions))
@@ -83,6 +74,67 @@ static bool add_span(struct graph_builder *builder, const struct tw_span *span,
 		edge->outermost_instructions += span->instructions;
 	}
 	return tw_ancestry_push(&builder->open, span, found - 1, err);
+}
+
+static bool add_edge(struct graph_builder *builder, const struct tw_edge *edge)
+{
+	uint64_t found = find_edge(builder, edge->caller, edge->callee, edge->call_site);
+	if (found)
+		tw_edge_add(&builder->graph->edges.items[found - 1], edge);
+	return found;
+}
+
+static bool add_summary(struct graph_builder *builder, const struct tw_summary *summary,
+			struct tw_error *err)
+{
+	struct tw_call_graph *graph = builder->graph;
+	tw_vec_each(cost, &summary->costs)
+		if (!tw_vec_push(&graph->costs, *cost))
+			return tw_fail_memory(err);
+	tw_vec_each(edge, &summary->edges)
+		if (!add_edge(builder, edge))
+			return tw_fail_memory(err);
+	// Recursion that began before the trace was not known to be any when it was added up.
+	tw_vec_each(edge, &graph->edges)
+		edge->total = TW_MIN(edge->total, graph->costs.items[edge->callee].total);
+	return true;
+}
+
+// A summary's edges are those of the whole run, so a part of it is added up from its stacks.
+static bool add_paths(struct graph_builder *builder, const struct tw_call_tree *tree,
+		      struct tw_error *err)
+{
+	const struct tw_path *paths = tree->paths.items;
+	size_t count = tree->paths.len;
+	tw_cleanup(tw_free) uint32_t *functions = calloc(count + 1, sizeof(*functions));
+	tw_cleanup(tw_free) uint32_t *pairs = calloc(count + 1, sizeof(*pairs));
+	tw_cleanup(tw_free) struct tw_edge *edges = calloc(count + 1, sizeof(*edges));
+	if (!functions || !pairs || !edges)
+		return tw_fail_memory(err);
+	for (size_t i = 0; i < count; i++) {
+		edges[i].caller = paths[i].parent == TW_NO_PATH ? TW_NO_CALLER
+								: paths[paths[i].parent].function;
+		edges[i].callee = functions[i] = paths[i].function;
+		pairs[i] = find_edge(builder, edges[i].caller, edges[i].callee, 0);
+		if (!pairs[i] || !tw_vec_fill(&builder->graph->costs, (size_t)functions[i] + 1))
+			return tw_fail_memory(err);
+	}
+	if (!tw_call_tree_find_outermost(tree, functions, err) ||
+	    !tw_call_tree_find_outermost(tree, pairs, err))
+		return false;
+	for (size_t i = count; i-- > 0;) {
+		uint64_t instructions = edges[i].outermost_instructions + paths[i].instructions;
+		edges[TW_MIN(paths[i].parent, count)].outermost_instructions += instructions;
+		edges[i].calls = paths[i].calls;
+		edges[i].total = pairs[i] ? paths[i].total : 0;
+		edges[i].outermost = functions[i] ? paths[i].total : 0;
+		edges[i].outermost_instructions = functions[i] ? instructions : 0;
+		tw_cost_add_path(&builder->graph->costs.items[paths[i].function], &paths[i],
+				 functions[i]);
+		if (!add_edge(builder, &edges[i]))
+			return tw_fail_memory(err);
+	}
+	return true;
 }
 
 static bool split_off_roots(struct tw_call_graph *graph, struct tw_error *err)
@@ -103,6 +155,13 @@ bool tw_call_graph_build(struct tw_timeline *timeline, const struct tw_filter *f
 {
 	tw_cleanup(free_builder) struct graph_builder builder = { .graph = out,
 								  .by_site = by_site };
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	tw_cleanup(tw_call_tree_free) struct tw_call_tree tree = { 0 };
+	if (summary && filter->function)
+		return tw_call_tree_build(timeline, filter, &tree, err) &&
+		       add_paths(&builder, &tree, err) && split_off_roots(out, err);
+	if (summary)
+		return add_summary(&builder, summary, err) && split_off_roots(out, err);
 	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
 		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
 	for (; tw_spans_next_track(&spans); leave(&builder, NULL))

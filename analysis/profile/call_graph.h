@@ -6,20 +6,6 @@
 #include "decoder/cost.h"
 #include "decoder/timeline/timeline.h"
 
-struct tw_edge {
-	uint32_t caller, callee;
-	uint64_t call_site; // 0 unless `by_site` was set
-	uint64_t calls;     // the spans whose entry was seen
-	tw_time total;      // time in recursive calls over this same edge counts once
-	// Inclusive costs, of only the calls that are not inside another call of the callee.
-	tw_time outermost;
-	uint64_t outermost_instructions;
-};
-
-typedef TW_VEC(struct tw_edge) tw_edges;
-
-#define TW_NO_CALLER UINT32_MAX
-
 struct tw_call_graph {
 	tw_costs costs; // by function
 	tw_edges edges; // in the order in which they were first taken

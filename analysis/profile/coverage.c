@@ -54,10 +54,25 @@ static void merge(time_ranges *parts, const struct tw_timeline *timeline, struct
 	out->to_the_end = out->snapshots == 1 && rest < out->elapsed / 100;
 }
 
+static void measure_summary(const struct tw_recording *recording, const struct tw_summary *summary,
+			    struct tw_coverage *out)
+{
+	out->of_summary = true;
+	out->share_seen = tw_summary_share_seen(summary);
+	out->covered = between(summary->began, summary->time);
+	out->complete = !recording->cut_off && out->share_seen == 1;
+	out->elapsed = recording->cut_off ? 0 : out->covered;
+}
+
 bool tw_coverage_measure(const struct tw_timeline *timeline, const struct tw_filter *filter,
 			 struct tw_coverage *out, struct tw_error *err)
 {
 	*out = (struct tw_coverage){ 0 };
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	if (summary) {
+		measure_summary(tw_timeline_recording(timeline), summary, out);
+		return true;
+	}
 	tw_cleanup(tw_vec_free) time_ranges parts = { 0 };
 	size_t count;
 	const struct tw_track *tracks = tw_timeline_tracks(timeline, &count), *previous = NULL;

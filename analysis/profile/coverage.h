@@ -9,6 +9,8 @@ struct tw_coverage {
 	bool complete;    // at most 0.1% of the run is missing
 	bool to_the_end;  // there is one snapshot, and it ends in the last 1% of the run
 	size_t snapshots; // that were decoded
+	bool of_summary;
+	double share_seen; // of a summary, as from tw_summary_share_seen
 };
 
 // Measures the tracks that have been decoded so far, within the filter's time range.

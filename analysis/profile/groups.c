@@ -2,6 +2,7 @@
 #include "analysis/profile/groups.h"
 
 #include "analysis/profile/ancestry.h"
+#include "analysis/profile/call_tree.h"
 #include "analysis/profile/event_sums.h"
 #include "base/cleanup.h"
 #include "base/map.h"
@@ -69,7 +70,13 @@ static bool group_of(struct group_builder *builder, uint32_t function, uint32_t 
 	if (!tw_vec_fill(&builder->of_function, (size_t)function + 1))
 		return false;
 	uint32_t *known = &builder->of_function.items[function];
-	if (!*known) {
+	if (!*known && builder->options.grouping == TW_BY_FUNCTION) {
+		struct tw_group group = { tw_function_name(builder->functions, function),
+					  .function = function };
+		if (!tw_vec_push(builder->groups, group))
+			return false;
+		*known = builder->groups->len;
+	} else if (!*known) {
 		const char *name = group_name(builder, function);
 		if (!find_group(builder, tw_hash_bytes(name, strlen(name)), name, function, out))
 			return false;
@@ -184,6 +191,52 @@ static bool sum_by_function(struct group_builder *builder, struct tw_timeline *t
 	return true;
 }
 
+// Adds each path to its group, with its time off the CPU.
+static bool sum_paths(struct group_builder *builder, const struct tw_call_tree *tree,
+		      struct tw_error *err)
+{
+	size_t count = tree->paths.len;
+	tw_cleanup(tw_free) uint32_t *keys = calloc(count + 1, sizeof(*keys));
+	tw_cleanup(tw_free) tw_time *off_cpu = calloc(count + 1, sizeof(*off_cpu));
+	if (!keys || !off_cpu)
+		return tw_fail_memory(err);
+	for (size_t i = 0; i < count; i++)
+		if (!group_of(builder, tree->paths.items[i].function, &keys[i]))
+			return tw_fail_memory(err);
+	if (!tw_call_tree_find_outermost(tree, keys, err))
+		return false;
+	for (size_t i = count; i-- > 0;) {
+		const struct tw_path *path = &tree->paths.items[i];
+		struct tw_group *group =
+			&builder->groups->items[builder->of_function.items[path->function] - 1];
+		tw_time_add(&off_cpu[i], tw_function_is_off_cpu(path->function) ? path->self : 0);
+		tw_time_add(&off_cpu[TW_MIN(path->parent, count)], off_cpu[i]);
+		tw_cost_add_path(&group->cost, path, keys[i]);
+		tw_time_add(&group->events.off_cpu, keys[i] ? off_cpu[i] : 0);
+	}
+	return true;
+}
+
+// A function's own sums are exact, whatever the summary's stacks lack.
+static bool sum_summary(struct group_builder *builder, struct tw_timeline *timeline,
+			const struct tw_filter *filter, struct tw_error *err)
+{
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	tw_cleanup(tw_call_tree_free) struct tw_call_tree tree = { 0 };
+	if (!tw_call_tree_build(timeline, filter, &tree, err) || !sum_paths(builder, &tree, err))
+		return false;
+	bool needs_stacks = builder->options.grouping != TW_BY_FUNCTION || filter->function;
+	tw_vec_each(group, builder->groups) {
+		if (!needs_stacks)
+			group->cost = summary->costs.items[group->function];
+		group->partial = needs_stacks && summary->lacks_stacks;
+		group->knows_off_cpu = summary->knows_off_cpu && !summary->lacks_stacks;
+		group->events.off_cpu *= group->knows_off_cpu;
+		group->events.partial = true; // it has no samples
+	}
+	return true;
+}
+
 int tw_function_compare(struct tw_functions *functions, uint32_t a, uint32_t b)
 {
 	int order = strcmp(tw_function_name(functions, a), tw_function_name(functions, b));
@@ -234,9 +287,10 @@ bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filte
 {
 	tw_cleanup(free_builder) struct group_builder builder = { tw_timeline_functions(timeline),
 								  *options, .groups = out };
-	__auto_type sum = options->grouping == TW_BY_FUNCTION ? sum_by_function
-			  : options->grouping == TW_BY_THREAD ? sum_by_thread
-							      : sum_by_name;
+	__auto_type sum = filter->summary                       ? sum_summary
+			  : options->grouping == TW_BY_FUNCTION ? sum_by_function
+			  : options->grouping == TW_BY_THREAD   ? sum_by_thread
+								: sum_by_name;
 	unsigned losses;
 	if (!sum(&builder, timeline, filter, err) ||
 	    !tw_losses_find(timeline, filter, &losses, err))
@@ -249,11 +303,15 @@ bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filte
 		tw_time_add(&time, group->cost.self);
 	size_t kept = 0;
 	tw_vec_each(group, out) {
-		group->partial = is_partial(timeline, options->grouping, group, losses);
-		group->events = tw_event_sums_of(
-			&builder.events,
-			options->grouping == TW_BY_FUNCTION ? group->function : group - out->items);
-		group->knows_off_cpu = builder.events.track && !builder.events.off_cpu_unknown;
+		group->partial |= is_partial(timeline, options->grouping, group, losses);
+		if (!filter->summary) {
+			group->events = tw_event_sums_of(&builder.events,
+							 options->grouping == TW_BY_FUNCTION
+								 ? group->function
+								 : group - out->items);
+			group->knows_off_cpu =
+				builder.events.track && !builder.events.off_cpu_unknown;
+		}
 		group->self_share = (double)group->cost.self / (double)time;
 		group->total_share = (double)group->cost.total / (double)time;
 		if (group->cost.whole)

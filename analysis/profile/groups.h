@@ -26,7 +26,7 @@ struct tw_group_options {
 struct tw_group {
 	const char *name;               // lives as long as the timeline
 	uint32_t function;              // the first one seen in it
-	const struct tw_thread *thread; // likewise; null when grouped by function
+	const struct tw_thread *thread; // likewise; null when grouped by function, or in a summary
 	struct tw_cost cost;
 	struct tw_event_counts events; // as in event_sums.h
 	bool knows_off_cpu;
@@ -37,7 +37,8 @@ struct tw_group {
 
 typedef TW_VEC(struct tw_group) tw_groups;
 
-// A pseudo-function such as [kernel] is a group of its own, unless spans are grouped by thread.
+// A pseudo-function such as [kernel] is a group of its own, unless spans are grouped by thread,
+// which those of a summary cannot be.
 bool tw_groups_build(struct tw_timeline *timeline, const struct tw_filter *filter,
 		     const struct tw_group_options *options, tw_time min_total, tw_groups *out,
 		     struct tw_error *err);

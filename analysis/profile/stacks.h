@@ -5,10 +5,6 @@
 
 #include "analysis/profile/call_tree.h"
 
-// A recursion N deep has N stacks, which take N * N / 2 frames to write out. So past this depth, a
-// function that is already on a stack is repeated only as the innermost frame.
-#define TW_STACK_DEPTH 512
-
 struct tw_stack {
 	uint32_t function; // of the innermost frame
 	uint32_t parent;   // index of the stack without that frame, which is lower; or TW_NO_PATH

@@ -97,7 +97,9 @@ bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 		return false;
 	control->snapshots->file = (struct tw_capture_file){ .writer = session->writer,
 							     .conv = session->setup.conv,
-							     .streamed = session->stream != NULL };
+							     .streamed = session->options->full };
+	if (session->listener)
+		tw_writer_listen(session->writer, session->listener, tw_session_now(session));
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));
 	return begin_process(control, task, err);
 }

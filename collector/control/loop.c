@@ -147,7 +147,8 @@ static bool handle_timers(struct main_loop *loop, struct tw_error *err)
 		tw_triggers_check_recursing(loop->control->triggers);
 	if (has_expired(loop, TIMER_DURATION))
 		return end_now(loop->control, TW_REASON_DURATION, err);
-	return !has_expired(loop, TIMER_EVERY) || take_now(loop->control, TW_REASON_INTERVAL, err);
+	return !has_expired(loop, TIMER_EVERY) || loop->session->triggers_are_off ||
+	       take_now(loop->control, TW_REASON_INTERVAL, err);
 }
 
 static bool iterate(struct main_loop *loop, struct tw_error *err)

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
+#include "collector/snapshots/live.h"
 
 static void suggest_probe(const struct tw_record_options *options, struct tw_error *err)
 {
@@ -90,6 +91,13 @@ static bool set_up_latency(struct tw_snapshots *snapshots, struct tw_error *err)
 	return true;
 }
 
+// Samples go into snapshots only, so a summary alone need not pay for them.
+static bool needs_samples(const struct tw_record_options *options)
+{
+	return !options->summary || tw_trigger_name(options) || options->every.value ||
+	       options->sampling.events.len;
+}
+
 bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
@@ -99,9 +107,11 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 	if (!open_source(session, err))
 		return false;
 	session->recorders.items[session->recorders.len++] = session->source;
+	if (options->summary && !tw_live_open(session, err))
+		return false;
 	session->caps = tw_source_caps(session->setup.source);
 	session->setup.trigger = tw_trigger_name(options);
 	return check_supported(session, err) &&
 	       (!tw_times_every_call(options) || set_up_latency(snapshots, err)) &&
-	       tw_sampler_open(session, &options->sampling, err);
+	       (!needs_samples(options) || tw_sampler_open(session, &options->sampling, err));
 }

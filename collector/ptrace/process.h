@@ -65,6 +65,7 @@ struct tw_task {
 	uint64_t born;
 	bool begun; // the recorders have had its thread_begin
 	bool exited;
+	bool disarmed;    // it need not stop for triggers any more
 	bool paused;      // outside a region, so not recorded
 	uint64_t resumed; // when it last entered one
 	void *source_data, *latency_data;
@@ -75,6 +76,7 @@ struct tw_task {
 	// TSC.
 	TW_VEC(struct tw_hold) holds;
 	uint64_t held_ticks;
+	uint64_t holds_passed_on; // the end of the last that the summary has had
 
 	// Set by a source's `save` if the ring buffer has wrapped since the previous save: the time
 	// of the oldest trace left, and the buffer's size.

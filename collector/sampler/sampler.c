@@ -170,7 +170,7 @@ static bool poll_logs(struct tw_recorder *self, struct tw_error *err)
 			continue;
 		if (!tw_thread_log_drain(log, &sampler->shared))
 			return tw_fail_memory(err);
-		bool streams = session->stream && !(*task)->paused;
+		bool streams = session->options->full && !(*task)->paused;
 		if (streams && (log->samples.len || log->events.len) &&
 		    !flush(sampler, *task, session->stream, now, false))
 			return tw_fail_memory(err);
@@ -251,7 +251,7 @@ static void set_limits(struct sampler *sampler)
 	uint64_t share = tw_lockable_bytes() / (session->source->history->in_hardware ? 8 : 2);
 	sampler->spare_bytes = TW_MIN(share, MOST_LOCKED);
 	// Half a list, which is what always remains, is about as large as the thread's ring buffer.
-	uint64_t history = session->stream ? TW_DEFAULT_BUFFER : session->setup.buffer_bytes;
+	uint64_t history = session->options->full ? TW_DEFAULT_BUFFER : session->setup.buffer_bytes;
 	sampler->shared.most = TW_MAX(2 * history / sizeof(struct tw_sample), SHORTEST_LIST);
 }
 
@@ -269,7 +269,7 @@ bool tw_sampler_open(struct tw_session *session, const struct tw_sampling_option
 		.follow = &follow,
 		.poll = poll_logs,
 		.fd = epoll_create1(EPOLL_CLOEXEC),
-		.period_ms = session->stream ? STREAM_PERIOD_MS : 0,
+		.period_ms = session->options->full ? STREAM_PERIOD_MS : 0,
 		.finish = finish,
 		.destroy = destroy,
 	};

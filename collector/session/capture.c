@@ -49,8 +49,8 @@ static struct tw_capture_part *add_part(struct tw_capture *capture, struct tw_ca
 	return tw_vec_last(&capture->parts);
 }
 
-static void add(struct tw_capture *capture, struct tw_task *task,
-		const struct tw_fragment_record *record, const void *bytes)
+// Finds or adds the task's part. Null when memory runs out.
+static struct tw_capture_part *part_for(struct tw_capture *capture, const struct tw_task *task)
 {
 	struct tw_capture_part *part = tw_capture_find(capture, task);
 	if (!part)
@@ -59,9 +59,17 @@ static void add(struct tw_capture *capture, struct tw_task *task,
 								   .tid = task->tid,
 								   .born = task->born,
 								   .bytes = PART_BYTES });
+	if (part)
+		memcpy(part->name, task->name, sizeof(part->name));
+	return part;
+}
+
+static void add(struct tw_capture *capture, struct tw_task *task,
+		const struct tw_fragment_record *record, const void *bytes)
+{
+	struct tw_capture_part *part = part_for(capture, task);
 	if (!part)
 		return;
-	memcpy(part->name, task->name, sizeof(part->name));
 	bool is_open =
 		part->fragments.len > part->pinned && !tw_vec_last(&part->fragments)->spooled.len;
 	if (!is_open && !tw_vec_push(&part->fragments, (struct tw_fragment){ 0 })) {
@@ -212,6 +220,40 @@ void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_captu
 		}
 	compact(from);
 	tw_capture_move(from, NULL, to);
+}
+
+void tw_capture_append(struct tw_capture *capture, struct tw_capture_part *part, uint64_t now)
+{
+	struct tw_capture_part *to = part_for(capture, part->task);
+	if (!to)
+		return;
+	tw_vec_each(fragment, &part->fragments) {
+		fragment->appended = now;
+		if (!tw_vec_push(&to->fragments, *fragment)) {
+			fail(capture, ENOMEM);
+			return;
+		}
+		to->bytes += fragment->cost;
+		capture->bytes += fragment->cost;
+		*fragment = (struct tw_fragment){ 0 };
+	}
+}
+
+uint64_t tw_capture_forget(struct tw_capture *capture, struct tw_capture_part *part, uint64_t bytes,
+			   uint64_t before)
+{
+	struct tw_fragment *first = part->fragments.items, *kept = first;
+	uint64_t time = 0;
+	for (; kept < tw_vec_last(&part->fragments) && part->bytes - kept->cost >= bytes &&
+	       kept->appended < before;
+	     kept++) {
+		time = kept->appended;
+		part->bytes -= kept->cost;
+		capture->bytes -= kept->cost;
+		tw_fragment_free(kept);
+	}
+	tw_vec_drop_first(&part->fragments, kept - first);
+	return time;
 }
 
 size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)

@@ -178,10 +178,15 @@ uint64_t tw_fragment_cost_since(const struct tw_fragment *fragment, const struct
 	return slice(fragment, next_cut_point(fragment, conv, early), TW_KEEP_NEWEST, NULL);
 }
 
+static struct tw_probe_batch batch_of(const struct tw_fragment_record *record)
+{
+	return (struct tw_probe_batch){ record->until, record->lost_before, record->lasting_sp };
+}
+
 static bool write_events(struct tw_writer *writer, struct tw_stamp stamp,
 			 const struct tw_fragment_record *record, const uint8_t *events)
 {
-	struct tw_probe_batch batch = { record->until, record->lost_before, record->lasting_sp };
+	struct tw_probe_batch batch = batch_of(record);
 	struct tw_probe_header header = { TW_PROBE_VERSION, TW_PROBE_EVENTS, sizeof(batch) };
 	tw_cleanup(tw_buffer_free) struct tw_buffer blob = { 0 };
 	tw_buffer_add(&blob, &header, sizeof(header));
@@ -226,6 +231,34 @@ bool tw_fragment_write(const struct tw_fragment *fragment, const struct tw_time_
 			tw_writer_hold(writer,
 				       &(struct tw_hold){ thread.tid, record.time, record.until });
 		}
+	}
+	return true;
+}
+
+bool tw_fragment_tell(const struct tw_fragment *fragment, struct tw_stamp thread,
+		      struct tw_listener *listener, struct tw_error *err)
+{
+	struct tw_cursor cursor = records_of(fragment);
+	struct tw_fragment_record record;
+	for (const uint8_t *bytes; (bytes = next_record(&cursor, &record));) {
+		struct tw_live_record live = { .stamp = thread, .bytes = bytes, .len = record.len };
+		if (record.kind == TW_RECORD_TRACE) {
+			live.kind = TW_LIVE_TRACE;
+			live.trace.tsc = record.time;
+			live.trace.lost_before = record.lost_before;
+		} else if (record.kind == TW_RECORD_EVENTS) {
+			live.kind = TW_LIVE_EVENTS;
+			live.batch = batch_of(&record);
+		} else if (record.kind == TW_RECORD_SWITCH) {
+			live.kind = TW_LIVE_SWITCH;
+			live.stamp.time = record.time;
+			live.change.out = record.out;
+			live.change.preempted = record.preempted;
+		} else {
+			continue;
+		}
+		if (!listener->receive(listener, &live, err))
+			return false;
 	}
 	return true;
 }

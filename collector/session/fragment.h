@@ -33,6 +33,7 @@ struct tw_fragment {
 	struct tw_buffer records; // empty while they are spooled
 	struct tw_spooled spooled;
 	uint64_t cost;
+	uint64_t appended; // the perf time of tw_capture_append, or 0
 };
 
 enum tw_keep { TW_KEEP_NEWEST, TW_KEEP_OLDEST };
@@ -59,3 +60,6 @@ uint64_t tw_fragment_cost_since(const struct tw_fragment *fragment, const struct
 bool tw_fragment_write(const struct tw_fragment *fragment, const struct tw_time_conv *conv,
 		       struct tw_writer *writer, struct tw_stamp thread, bool *follows,
 		       struct tw_error *err);
+// Passes its trace, probe events and context switches on. The stamp's time is not used.
+bool tw_fragment_tell(const struct tw_fragment *fragment, struct tw_stamp thread,
+		      struct tw_listener *listener, struct tw_error *err);

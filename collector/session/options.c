@@ -38,6 +38,8 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 	if (options->region && (options->trigger || options->trigger_entry))
 		return conflict("--region", options->trigger ? "--trigger" : "--trigger-entry",
 				err);
+	if (options->summary && options->full)
+		return conflict("--summary", "--full", err);
 	if (options->region && options->every.value)
 		return conflict("--region", "--every", err);
 	if (options->slowest && (options->full || options->every.value))

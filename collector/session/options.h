@@ -26,7 +26,8 @@ struct tw_record_options {
 	struct tw_duration slower_than, every, duration;
 	uint64_t slowest, skip, max_snapshots, max_size;
 	uint64_t buffer; // if 0, TW_DEFAULT_BUFFER, which may shrink to fit
-	bool full;
+	bool full, summary;
+	struct tw_listener *listener; // makes the summary; whoever sets `summary` supplies it
 	enum tw_timing timing;
 	tw_globs only, except;
 	struct tw_sampling_options sampling;
@@ -36,6 +37,12 @@ struct tw_record_options {
 
 // Refuses, with TW_USAGE, options that contradict each other whatever the source.
 bool tw_record_options_check(const struct tw_record_options *options, struct tw_error *err);
+
+// Whether the source gives up all its trace as it comes.
+static inline bool tw_streams(const struct tw_record_options *options)
+{
+	return options->full || options->summary;
+}
 
 static inline uint64_t tw_max_size(const struct tw_record_options *options)
 {

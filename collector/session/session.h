@@ -8,7 +8,7 @@
 
 #include <x86intrin.h>
 
-#define TW_MAX_RECORDERS 4 // the source, the latency probe, the sampler and the triggers
+#define TW_MAX_RECORDERS 5 // the source, the latency probe, the sampler, the summary, the triggers
 
 struct tw_session {
 	const struct tw_record_options *options;
@@ -20,9 +20,12 @@ struct tw_session {
 	} recorders;
 	// Null until the function names in the options are checked and recording begins.
 	struct tw_writer *writer;
-	// With --full, the one open snapshot; else null. A source adds to it in any callback, and
-	// the main loop writes it out. `save` brings the rest at the end.
+	// With --full, the one open snapshot; with --summary, what the listener gets next; else
+	// null. A source adds to it in any callback, and the main loop empties it. `save` brings
+	// the rest.
 	struct tw_capture *stream;
+	struct tw_listener *listener; // null without --summary
+	bool triggers_are_off;        // there are enough snapshots, but the summary goes on
 	// Where a source with no ring buffer puts older trace. It joins the thread's next snapshot,
 	// and waits in the spool.
 	struct tw_capture *backlog;

@@ -5,6 +5,7 @@
 #include "collector/host/clock.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
+#include "collector/snapshots/live.h"
 
 #include <string.h>
 
@@ -62,10 +63,12 @@ static bool save(struct tw_session *session, struct tw_task *task, struct tw_cap
 {
 	if (!task->exited)
 		tw_procfs_name(task->tid, task->name);
-	task->kept_since = 0;
-	if (!session->source->history->save(session->source, task, capture, err))
-		return false;
-	bool has_trace = session->stream || tw_capture_find(capture, task);
+	if (!session->listener) {
+		task->kept_since = 0;
+		if (!session->source->history->save(session->source, task, capture, err))
+			return false;
+	}
+	bool has_trace = session->options->full || tw_capture_find(capture, task);
 	tw_vec_each(ticks, &task->holds) {
 		struct tw_hold hold = { task->tid, tw_session_time(session, ticks->start),
 					tw_session_time(session, ticks->end) };
@@ -79,6 +82,8 @@ static bool save(struct tw_session *session, struct tw_task *task, struct tw_cap
 static bool save_and_seal(struct tw_snapshots *snapshots, struct tw_task *task,
 			  struct tw_capture *capture, struct tw_error *err)
 {
+	if (snapshots->session->listener && !tw_live_drain(snapshots->session, task, err))
+		return false;
 	if (tw_capture_find(&snapshots->backlog, task))
 		tw_capture_move(&snapshots->backlog, task, capture);
 	bool saved = save(snapshots->session, task, capture, err);
@@ -90,10 +95,22 @@ bool tw_snapshots_save_exited(struct tw_snapshots *snapshots, struct tw_task *ta
 			      struct tw_error *err)
 {
 	struct tw_capture *backlog = &snapshots->backlog;
-	bool saved = save(snapshots->session, task, backlog, err);
+	bool saved =
+		(!snapshots->session->listener || tw_live_drain(snapshots->session, task, err)) &&
+		save(snapshots->session, task, backlog, err);
 	tw_capture_seal(backlog, task,
 			task->tid == task->process->pid ? 0 : tw_session_now(snapshots->session));
 	return saved;
+}
+
+static uint64_t bytes_of_live_threads(const struct tw_snapshots *snapshots)
+{
+	uint64_t bytes = 0;
+	tw_vec_each(task, &snapshots->session->tracee.tasks) {
+		const struct tw_capture_part *part = tw_capture_find(&snapshots->backlog, *task);
+		bytes += part ? part->bytes : 0;
+	}
+	return bytes;
 }
 
 void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots)
@@ -105,7 +122,10 @@ void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots)
 	uint64_t room = tw_session_room(session);
 	uint64_t recent = BACKLOG_RINGS * session->setup.buffer_bytes;
 	enum tw_omission_cause cause = TW_CAUSE_MAX_SIZE;
-	if (tw_trigger_name(session->options) && recent < room) {
+	if (session->listener)
+		recent = bytes_of_live_threads(snapshots) +
+			 (tw_trigger_name(session->options) ? recent : session->setup.buffer_bytes);
+	if ((tw_trigger_name(session->options) || session->listener) && recent < room) {
 		room = recent;
 		cause = TW_CAUSE_OLD_THREADS;
 	}
@@ -170,6 +190,18 @@ static void await_typical(struct tw_snapshots *snapshots)
 	tw_snapshots_set_threshold(snapshots, UINT64_MAX);
 }
 
+// A summary goes on without further snapshots. `reason` is as for tw_session_end.
+static void stop_triggers(struct tw_snapshots *snapshots, enum tw_reason reason)
+{
+	if (!snapshots->session->listener) {
+		tw_session_end(snapshots->session, reason, 0, 0);
+		return;
+	}
+	snapshots->session->triggers_are_off = true;
+	snapshots->wants_typical = false;
+	tw_snapshots_set_threshold(snapshots, UINT64_MAX);
+}
+
 static bool keep(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
 		 struct tw_error *err)
 {
@@ -184,12 +216,12 @@ static bool keep(struct tw_snapshots *snapshots, struct tw_pending_snapshot *tak
 	snapshots->hits += is_hit(taken->info.reason);
 	if (session->options->slowest)
 		keep_slowest(snapshots);
-	if (!has_enough(session, snapshots->taken, snapshots->hits))
+	if (session->triggers_are_off || !has_enough(session, snapshots->taken, snapshots->hits))
 		return true;
 	if (tw_times_every_call(session->options) && snapshots->hits && !session->ending)
 		await_typical(snapshots);
 	else
-		tw_session_end(session, TW_REASON_UNKNOWN, 0, 0);
+		stop_triggers(snapshots, TW_REASON_UNKNOWN);
 	return true;
 }
 
@@ -215,7 +247,7 @@ static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snaps
 			   task_list *out)
 {
 	struct tw_session *session = snapshots->session;
-	bool defer_calls = is_hit(info->reason) && !session->stream &&
+	bool defer_calls = is_hit(info->reason) && !session->options->full &&
 			   !has_enough(session, snapshots->taken + 1, snapshots->hits + 1);
 	struct tw_task *firing = tw_tracee_task(&session->tracee, info->tid);
 	if (firing && firing->begun && !tw_vec_push(out, firing))
@@ -230,6 +262,13 @@ static bool choose_threads(struct tw_snapshots *snapshots, const struct tw_snaps
 	return true;
 }
 
+// A summary would miss what a thread ran while it was paused, so only one that is stopped is.
+static bool must_pause(const struct tw_session *session, const struct tw_task *task, int32_t firing)
+{
+	return session->source->history->in_hardware && !task->paused &&
+	       (!session->listener || (task->tid == firing && !session->ending));
+}
+
 // Pauses all before it copies any, the firing thread first, so that they end at nearly one time.
 static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks, int32_t firing,
 		       struct tw_capture *capture, struct tw_error *err)
@@ -238,7 +277,7 @@ static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks, i
 	struct tw_recorder *source = session->source;
 	uint64_t room = tw_session_room(session);
 	tw_vec_each(task, tasks)
-		if (source->history->in_hardware && !(*task)->paused)
+		if (must_pause(session, *task, firing))
 			source->history->pause(source, *task);
 	tw_vec_each(task, tasks) {
 		if (!save_and_seal(snapshots, *task, capture, err))
@@ -248,7 +287,7 @@ static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks, i
 			tw_capture_fit(capture, &session->setup.conv, room, firing, TW_KEEP_NEWEST);
 	}
 	tw_vec_each(task, tasks)
-		if (source->history->in_hardware && !(*task)->paused)
+		if (must_pause(session, *task, firing))
 			source->history->resume(source, *task);
 	return true;
 }
@@ -277,10 +316,21 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 	return (!taken.capture.parts.len && !may_be_empty) || keep(snapshots, &taken, err);
 }
 
+// In a summary a region takes no snapshot, but counts as one for --max-snapshots.
+static bool sum_region(struct tw_snapshots *snapshots, struct tw_task *task, struct tw_error *err)
+{
+	snapshots->hits++;
+	if (has_enough(snapshots->session, snapshots->hits, snapshots->hits))
+		tw_session_end(snapshots->session, TW_REASON_UNKNOWN, 0, 0);
+	return tw_snapshots_discard(snapshots, task, err);
+}
+
 bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
 			      struct tw_snapshot info, uint64_t began, struct tw_error *err)
 {
 	tw_cleanup(free_taken) struct tw_pending_snapshot taken = { .info = info, .began = began };
+	if (snapshots->session->listener)
+		return sum_region(snapshots, task, err);
 	snapshots->session->firing = task;
 	bool copied = save_and_seal(snapshots, task, &taken.capture, err);
 	snapshots->session->firing = NULL;
@@ -297,9 +347,14 @@ bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err
 	struct tw_session *session = snapshots->session;
 	struct tw_snapshot info = session->last;
 	info.time = tw_session_now(session);
-	if (info.reason == TW_REASON_UNKNOWN)
-		return true;
 	const struct tw_record_options *options = session->options;
+	if (session->listener && !tw_live_drain_all(session, err))
+		return false;
+	bool lacks_typical =
+		tw_times_every_call(options) && snapshots->hits && !session->triggers_are_off;
+	if (info.reason == TW_REASON_UNKNOWN ||
+	    (session->listener && info.reason != TW_REASON_CRASH && !lacks_typical))
+		return true;
 	bool continuous = options->full || options->every.value || session->by_region;
 	if (info.reason != TW_REASON_CRASH && snapshots->hits && !continuous) {
 		if (!tw_times_every_call(options))
@@ -337,7 +392,7 @@ static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
 	session->file_is_full = true;
 	if (!has_rings)
 		capture->lost_history[TW_CAUSE_MAX_SIZE] = 0; // the early end says it all
-	if (!has_rings || !session->ending)
+	if (!has_rings || (!session->ending && !session->listener))
 		end_early(session, TW_CAUSE_MAX_SIZE,
 			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
 }
@@ -351,7 +406,7 @@ static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot
 	const struct tw_capture_part *firing = tw_capture_find_tid(capture, taken->info.tid);
 	bool is_cut = !firing || firing->is_cut;
 	// The first snapshot is always written, and so is the end of one that has been streamed.
-	bool needed = !snapshots->written || (session->stream && !session->by_region);
+	bool needed = !snapshots->written || (session->options->full && !session->by_region);
 	bool useless = !capture->parts.len || (session->by_region && is_cut);
 	if (taken->dropped || (session->file_is_full && useless && !needed)) {
 		tw_writer_omit(session->writer, TW_OMITTED_SNAPSHOTS, TW_CAUSE_MAX_SIZE, 1);
@@ -394,22 +449,28 @@ static bool nearly_at_limit(const struct tw_snapshots *snapshots)
 	       threads + snapshots->forks >= TW_MAX_THREADS * 9 / 10;
 }
 
-static void check_limits(struct tw_snapshots *snapshots)
+static bool check_limits(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
 	if (session->ending)
-		return;
+		return true;
 	bool has_rings = session->setup.buffer_bytes;
 	uint64_t waiting = has_rings ? 0 : session->unsaved_bytes + snapshots->backlog.bytes;
-	if (waiting >= tw_session_room(session))
+	if (nearly_at_limit(snapshots))
+		end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
+	else if (waiting >= tw_session_room(session) && session->listener)
+		stop_triggers(snapshots, TW_REASON_UNKNOWN);
+	else if (waiting >= tw_session_room(session))
 		end_early(session, TW_CAUSE_MAX_SIZE,
 			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
-	else if (nearly_at_limit(snapshots))
-		end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
-	if (snapshots->wants_typical &&
-	    (calls_timed(session) >= snapshots->typical_calls ||
-	     tw_clock_ns(CLOCK_REALTIME) >= snapshots->typical_deadline))
-		tw_session_end(session, TW_REASON_TYPICAL, 0, 0);
+	if (!snapshots->wants_typical ||
+	    (calls_timed(session) < snapshots->typical_calls &&
+	     tw_clock_ns(CLOCK_REALTIME) < snapshots->typical_deadline))
+		return true;
+	stop_triggers(snapshots, TW_REASON_TYPICAL);
+	struct tw_snapshot typical = { .reason = TW_REASON_TYPICAL,
+				       .time = tw_session_now(session) };
+	return session->ending || tw_snapshots_take(snapshots, typical, 0, err);
 }
 
 bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
@@ -422,14 +483,15 @@ bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
 		tw_pending_clear(&snapshots->pending);
 	}
 	// Regions of several threads overlap, so each waits until it is whole.
-	if (written && session->stream && !session->by_region && !session->ending) {
+	if (written && session->listener && !session->ending)
+		written = tw_live_pass_on(session, err);
+	if (written && session->options->full && !session->by_region && !session->ending) {
 		fit_to_file(session, session->stream, NULL);
 		written = tw_capture_write(session->stream, &snapshots->file, err);
 	}
 	if (snapshots->backlog.unspilled > UNSPILLED_BYTES && !session->ending)
 		tw_session_spill(session, &snapshots->backlog);
-	check_limits(snapshots);
-	return written;
+	return written && check_limits(snapshots, err);
 }
 
 void tw_snapshots_free(struct tw_snapshots *snapshots)

@@ -8,7 +8,11 @@
 
 #include <string.h>
 
-enum { MAX_OUTER_CALLS = 15 };
+enum {
+	MAX_OUTER_CALLS = 15,
+	FIRING_ROLES = TW_SITE_ENTRY | TW_SITE_LINE | TW_SITE_MARKER | TW_SITE_SLOW_MARKER,
+	TRIGGER_ROLES = FIRING_ROLES | TW_SITE_CALL | TW_SITE_OPEN | TW_SITE_CLOSE,
+};
 
 struct tw_followed_call {
 	bool open;
@@ -61,7 +65,10 @@ void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
 				       .starting = !task->process->loaded };
 	const struct tw_followed_call *call = has_open_call(task) ? task->call : NULL;
 	bool watched = call && call->watched;
-	tw_breakpoints_fill_mode(task->process, ignores_entries(call) ? TW_SITE_CALL : 0, &mode);
+	unsigned disabled = task->disarmed          ? TRIGGER_ROLES
+			    : ignores_entries(call) ? TW_SITE_CALL
+						    : 0;
+	tw_breakpoints_fill_mode(task->process, disabled, &mode);
 	if (call && !call->is_zone)
 		mode.breakpoints[TW_RETURN_REGISTER] = call->return_address;
 	if (watched) {
@@ -95,8 +102,8 @@ static bool fire(struct tw_triggers *triggers, struct tw_held_call held, struct 
 {
 	bool too_fast = info.reason == TW_REASON_SLOW &&
 			tw_judged_duration(&info) < triggers->snapshots->min_duration;
-	bool wanted =
-		!too_fast && !triggers->session->ending && !triggers->snapshots->wants_typical;
+	bool wanted = !too_fast && !triggers->session->ending &&
+		      !triggers->session->triggers_are_off && !triggers->snapshots->wants_typical;
 	if (!wanted)
 		return true;
 	if (info.reason == TW_REASON_SLOW) {
@@ -431,12 +438,12 @@ bool tw_triggers_stop(struct tw_triggers *triggers, struct tw_task *task,
 	unsigned roles = tw_breakpoints_at(task->process, event->ip, &origin);
 	if (!check_return(triggers, task, event, err))
 		return false;
-	if (!(event->flags & TW_STOP_BREAKPOINT))
+	task->disarmed = triggers->session->triggers_are_off && !triggers->session->by_region;
+	if (!(event->flags & TW_STOP_BREAKPOINT) || task->disarmed)
 		return true;
 	if ((roles & TW_SITE_CLOSE) && !leave_zone(triggers, task, event, err))
 		return false;
-	unsigned firing =
-		roles & (TW_SITE_ENTRY | TW_SITE_LINE | TW_SITE_MARKER | TW_SITE_SLOW_MARKER);
+	unsigned firing = roles & FIRING_ROLES;
 	if (firing && !fire_at_site(triggers, task, event, firing, origin, err))
 		return false;
 	return !(roles & (TW_SITE_CALL | TW_SITE_OPEN)) ||

@@ -145,13 +145,18 @@ static void fill(struct tw_code_cache *cache, const struct tw_view *view, uint64
 	out->kind = kind;
 }
 
+void tw_code_cache_clear(struct tw_code_cache *cache)
+{
+	memset(cache->table, 0, sizeof(*cache->table) << cache->bits);
+	cache->len = 0;
+}
+
 static void make_room(struct tw_code_cache *cache)
 {
 	struct tw_code_info *old = cache->table;
 	size_t count = (size_t)1 << cache->bits;
 	if (cache->bits == MAX_BITS || !make_table(cache, cache->bits + 1)) {
-		memset(old, 0, count * sizeof(*old));
-		cache->len = 0;
+		tw_code_cache_clear(cache);
 		return;
 	}
 	for (size_t i = 0; i < count; i++)

@@ -46,6 +46,8 @@ struct tw_code_cache {
 bool tw_code_cache_init(struct tw_code_cache *cache, struct tw_functions *functions,
 			struct tw_builder *builder);
 void tw_code_cache_free(struct tw_code_cache *cache);
+// Forgets all addresses.
+void tw_code_cache_clear(struct tw_code_cache *cache);
 const struct tw_code_info *tw_code_cache_search(struct tw_code_cache *cache,
 						const struct tw_view *view, uint64_t address);
 

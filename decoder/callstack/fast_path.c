@@ -158,6 +158,8 @@ __attribute__((flatten)) const struct tw_branch *tw_fast_path_run(struct tw_call
 	switch (builder->order.pass) {
 	case TW_PASS_SUMS:
 		return take_all(stack, first, end, TW_PASS_SUMS);
+	case TW_PASS_SUMMARY:
+		return take_all(stack, first, end, TW_PASS_SUMMARY);
 	case TW_PASS_ANY_ORDER:
 		return take_all(stack, first, end, TW_PASS_ANY_ORDER);
 	case TW_PASS_FIRST:

@@ -104,8 +104,9 @@ static struct tw_interval in_kernel(uint64_t start, uint64_t end)
 }
 
 // A system call is in the kernel wherever it is not off the CPU.
-static bool add_intervals(const struct tw_recording *recording, const struct tw_thread *thread,
-			  uint64_t origin, struct tw_track_events *out)
+bool tw_track_events_add_intervals(const struct tw_recording *recording,
+				   const struct tw_thread *thread, uint64_t origin,
+				   struct tw_track_events *out)
 {
 	tw_cleanup(tw_vec_free) interval_list off_cpu = { 0 };
 	bool ok = find_off_cpu(recording, thread, &off_cpu);
@@ -169,7 +170,7 @@ bool tw_track_events_of_threads(const struct tw_recording *recording, uint64_t o
 		struct tw_track_events *events = &out->items[i];
 		events->sampled = recording->setup.sampling.count;
 		events->knows_off_cpu = all_switches || thread->switches.len;
-		if (!add_intervals(recording, thread, origin, events) ||
+		if (!tw_track_events_add_intervals(recording, thread, origin, events) ||
 		    !add_samples(thread, origin, events))
 			return false;
 	}

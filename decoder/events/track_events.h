@@ -54,6 +54,10 @@ typedef TW_VEC(struct tw_track_events) tw_track_events_list;
 // memory runs out.
 bool tw_track_events_of_threads(const struct tw_recording *recording, uint64_t origin,
 				tw_track_events_list *out);
+// Adds just the intervals of one thread, in the same way.
+bool tw_track_events_add_intervals(const struct tw_recording *recording,
+				   const struct tw_thread *thread, uint64_t origin,
+				   struct tw_track_events *out);
 // Appends an interval, and sets its `off_cpu_before`.
 bool tw_track_events_add(struct tw_track_events *events, struct tw_interval interval);
 void tw_track_events_free(struct tw_track_events *events);

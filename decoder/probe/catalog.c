@@ -74,7 +74,21 @@ static void bound_costs(struct tw_probe_costs *costs)
 bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *out,
 		     struct tw_error *err)
 {
-	*out = (struct tw_catalog){ .recording = recording };
+	*out = (struct tw_catalog){ 0 };
+	return tw_catalog_update(out, recording, err);
+}
+
+bool tw_catalog_update(struct tw_catalog *catalog, const struct tw_recording *recording,
+		       struct tw_error *err)
+{
+	if (catalog->objects != recording->objects.len) {
+		tw_exports_free(&catalog->exports);
+		catalog->exports.read = false;
+		catalog->objects = recording->objects.len;
+	}
+	if (catalog->recording && catalog->blobs == recording->blobs.len)
+		return true;
+	catalog->recording = recording;
 	tw_cleanup(tw_map_free) struct tw_map objects = { 0 };
 	tw_vec_each(object, &recording->objects) {
 		const struct tw_build_id *id = &(*object)->build_id;
@@ -82,9 +96,10 @@ bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *ou
 				(uintptr_t)*object))
 			return tw_fail_memory(err);
 	}
-	if (!tw_vec_fill(&out->entries, TW_SAMPLE_FUNCTION + 1))
+	if (!tw_vec_fill(&catalog->entries, TW_SAMPLE_FUNCTION + 1))
 		return tw_fail_memory(err);
-	tw_vec_each(blob, &recording->blobs) {
+	while (catalog->blobs < recording->blobs.len) {
+		const struct tw_blob *blob = &recording->blobs.items[catalog->blobs++];
 		if (blob->kind != TW_BLOB_PROBE_SETUP)
 			continue;
 		if (!tw_probe_check_version(recording, blob, err))
@@ -92,12 +107,13 @@ bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *ou
 		struct tw_cursor cur = tw_cursor_over(blob->data, blob->len);
 		struct tw_probe_table table;
 		struct tw_probe_drop drop;
-		if (tw_probe_read_part(&cur, TW_PROBE_COSTS, &out->costs, sizeof(out->costs)))
-			bound_costs(&out->costs);
+		if (tw_probe_read_part(&cur, TW_PROBE_COSTS, &catalog->costs,
+				       sizeof(catalog->costs)))
+			bound_costs(&catalog->costs);
 		else if (tw_probe_read_part(&cur, TW_PROBE_DROP, &drop, sizeof(drop)))
-			read_drop(out, drop, &cur);
+			read_drop(catalog, drop, &cur);
 		else if (tw_probe_read_part(&cur, TW_PROBE_TABLE, &table, sizeof(table)) &&
-			 !read_table(out, &objects, &table, &cur))
+			 !read_table(catalog, &objects, &table, &cur))
 			return tw_fail_memory(err);
 	}
 	return true;

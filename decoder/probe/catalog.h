@@ -21,6 +21,7 @@ struct tw_catalog {
 	struct tw_exports exports;
 	struct tw_probe_costs costs;
 	bool has_drops;
+	size_t blobs, objects; // of the recording, that have been read
 	TW_VEC(struct tw_catalog_entry)
 	entries; // by the function number in events; entry 0 is unused
 };
@@ -28,6 +29,9 @@ struct tw_catalog {
 // `out` must be freed even if this fails.
 bool tw_catalog_read(const struct tw_recording *recording, struct tw_catalog *out,
 		     struct tw_error *err);
+// Reads what a live recording has gained. A zeroed catalog has read nothing.
+bool tw_catalog_update(struct tw_catalog *catalog, const struct tw_recording *recording,
+		       struct tw_error *err);
 void tw_catalog_free(struct tw_catalog *catalog);
 
 // Maps an event's function number to one of `functions`; TW_FUNCTION_UNKNOWN if it is invalid.

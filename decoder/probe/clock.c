@@ -12,12 +12,9 @@ enum {
 	OUTLIER = 4,
 };
 
-struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
-				   const struct tw_tsc_scale *scale, struct tw_events events)
+void tw_cost_samples_add(struct tw_cost_samples *samples, const struct tw_probe_costs *at_start,
+			 const struct tw_tsc_scale *scale, struct tw_events events)
 {
-	struct {
-		tw_time sum, count;
-	} seen[2][2] = { 0 };
 	struct tw_probe_event event, before = { 0 };
 	for (size_t run = 0; tw_events_next(&events, &event); before = event) {
 		bool is_sample = event.site == TW_EVENT_ENTRY || event.site == TW_EVENT_RETURN;
@@ -27,16 +24,33 @@ struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
 		bool closed = tw_event_closes(&before), closes = tw_event_closes(&event);
 		tw_time length = tw_ticks_to_time(scale, event.tsc - before.tsc);
 		if (length < (tw_time)at_start->between[closed][closes] * OUTLIER) {
-			seen[closed][closes].sum += length;
-			seen[closed][closes].count++;
+			samples->between[closed][closes].sum += length;
+			samples->between[closed][closes].count++;
 		}
 	}
+}
+
+void tw_cost_samples_limit(struct tw_cost_samples *samples, tw_time count)
+{
+	for (int i = 0; i < 4; i++) {
+		__auto_type seen = &samples->between[i / 2][i % 2];
+		if (seen->count > count) {
+			seen->sum = seen->sum / seen->count * count +
+				    seen->sum % seen->count * count / seen->count;
+			seen->count = count;
+		}
+	}
+}
+
+struct tw_probe_costs tw_cost_samples_fit(const struct tw_cost_samples *samples,
+					  const struct tw_probe_costs *at_start)
+{
 	struct tw_probe_costs costs = *at_start;
 	for (int i = 0; i < 2; i++)
 		for (int j = 0; j < 2; j++)
-			costs.between[i][j] =
-				(seen[i][j].sum + (tw_time)costs.between[i][j] * PRIOR_WEIGHT) /
-				(seen[i][j].count + PRIOR_WEIGHT);
+			costs.between[i][j] = (samples->between[i][j].sum +
+					       (tw_time)costs.between[i][j] * PRIOR_WEIGHT) /
+					      (samples->between[i][j].count + PRIOR_WEIGHT);
 	return costs;
 }
 

@@ -27,10 +27,21 @@ static inline tw_time tw_tsc_to_time(const struct tw_tsc_scale *scale, uint64_t 
 	return tsc > scale->origin ? tw_ticks_to_time(scale, tsc - scale->origin) : 0;
 }
 
-// Estimates the costs from a track's calibration events. The fewer it has, the more weight goes to
-// `at_start`, the costs measured when recording began.
-struct tw_probe_costs tw_fit_costs(const struct tw_probe_costs *at_start,
-				   const struct tw_tsc_scale *scale, struct tw_events events);
+// What calibration events have measured, indexed like tw_probe_costs.between.
+struct tw_cost_samples {
+	struct {
+		tw_time sum, count;
+	} between[2][2];
+};
+
+// Here `at_start` are the costs that were measured when recording began.
+void tw_cost_samples_add(struct tw_cost_samples *samples, const struct tw_probe_costs *at_start,
+			 const struct tw_tsc_scale *scale, struct tw_events events);
+// Scales them down to at most `count` of each kind, so that later ones weigh more.
+void tw_cost_samples_limit(struct tw_cost_samples *samples, tw_time count);
+// Estimates the costs. The fewer samples there are, the more weight goes to `at_start`.
+struct tw_probe_costs tw_cost_samples_fit(const struct tw_cost_samples *samples,
+					  const struct tw_probe_costs *at_start);
 
 struct tw_probe_clock {
 	const struct tw_probe_costs *costs;

@@ -39,6 +39,15 @@ static inline bool tw_events_next(struct tw_events *events, struct tw_probe_even
 	return true;
 }
 
+// The TSC of the program's first event, or 0.
+static inline uint64_t tw_first_event_tsc(struct tw_events events)
+{
+	for (struct tw_probe_event event; tw_events_next(&events, &event);)
+		if (tw_event_from_program(&event))
+			return event.tsc;
+	return 0;
+}
+
 // Whether it stands for the first or last event of a run of calls that the collector left out.
 static inline bool tw_event_bounds_thinned(const struct tw_probe_event *event)
 {

@@ -36,6 +36,12 @@ static inline bool tw_probe_frame_ends(const struct tw_probe_frame *frame, uint3
 	       (frame->opened_by == TW_EVENT_LIBRARY_CALL && frame->function == function);
 }
 
+// An event's time is known to within half a step of the TSC.
+static inline struct tw_bounded_time tw_probe_time(tw_time time, tw_time half_step)
+{
+	return (struct tw_bounded_time){ time, TW_MAX(time - half_step, 0), time + half_step };
+}
+
 // Zero all but the builder. Each frame has its open span in it, at the same depth.
 struct tw_probe_frames {
 	struct tw_builder *builder;

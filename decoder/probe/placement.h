@@ -22,3 +22,17 @@ void tw_placement_step(struct tw_placement *placement, const struct tw_probe_clo
 		       const struct tw_probe_clock *after, bool in_gap, bool is_last);
 // Moves all that was placed later by `shift`.
 void tw_placement_end(struct tw_placement *placement, tw_time shift);
+
+// tw_probe_clock_advance, which also places what the clock passes.
+static inline void tw_placement_advance(struct tw_probe_clock *clock,
+					struct tw_placement *placement, tw_time raw, uint32_t site,
+					bool in_gap)
+{
+	if (placement->next >= raw) {
+		tw_probe_clock_advance(clock, raw, site);
+		return;
+	}
+	struct tw_probe_clock before = *clock;
+	tw_probe_clock_advance(clock, raw, site);
+	tw_placement_step(placement, &before, clock, in_gap, !site);
+}

@@ -35,15 +35,6 @@ static int compare_batches(const void *a, const void *b)
 	return order ? order : TW_COMPARE(first->order, second->order);
 }
 
-// The TSC of the program's first event, or 0.
-static uint64_t first_tsc(struct tw_events events)
-{
-	for (struct tw_probe_event event; tw_events_next(&events, &event);)
-		if (tw_event_from_program(&event))
-			return event.tsc;
-	return 0;
-}
-
 static bool find_tracks(struct tw_probe_tracks *tracks, const struct tw_recording *recording)
 {
 	uint64_t position = 0;
@@ -57,7 +48,7 @@ static bool find_tracks(struct tw_probe_tracks *tracks, const struct tw_recordin
 		for (end = batch; end < all_end && !compare_tracks(batch, end); end++)
 			track.bytes += end->count * sizeof(struct tw_probe_event);
 		struct tw_probe_track detail = { .events = { batch, end, 0 } };
-		uint64_t first = first_tsc(detail.events);
+		uint64_t first = tw_first_event_tsc(detail.events);
 		if (!first || !track.thread || track.snapshot >= recording->snapshots.len)
 			continue;
 		tracks->scale.origin =
@@ -69,26 +60,16 @@ static bool find_tracks(struct tw_probe_tracks *tracks, const struct tw_recordin
 	return true;
 }
 
-static inline void advance(struct tw_probe_clock *clock, struct tw_placement *placement,
-			   tw_time raw, uint32_t site, bool in_gap)
-{
-	if (placement->next >= raw) {
-		tw_probe_clock_advance(clock, raw, site);
-		return;
-	}
-	struct tw_probe_clock before = *clock;
-	tw_probe_clock_advance(clock, raw, site);
-	tw_placement_step(placement, &before, clock, in_gap, !site);
-}
-
 // `kernel` is the thread's. False when memory runs out.
 static bool measure_track(struct tw_probe_tracks *tracks, const struct tw_snapshot *snapshot,
 			  const struct tw_probe_costs *at_start,
 			  const struct tw_track_events *kernel, struct tw_probe_track *track)
 {
 	const struct tw_tsc_scale *scale = &tracks->scale;
-	track->costs = tw_fit_costs(at_start, scale, track->events);
-	track->raw_start = tw_tsc_to_time(scale, first_tsc(track->events));
+	struct tw_cost_samples samples = { 0 };
+	tw_cost_samples_add(&samples, at_start, scale, track->events);
+	track->costs = tw_cost_samples_fit(&samples, at_start);
+	track->raw_start = tw_tsc_to_time(scale, tw_first_event_tsc(track->events));
 	struct tw_probe_clock clock = { .costs = &track->costs,
 					.raw = track->raw_start,
 					.time = track->raw_start };
@@ -102,13 +83,15 @@ static bool measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 			track->thinned_calls +=
 				event.site == TW_EVENT_THINNED_BEGIN ? event.sp / 2 : 0;
 			if (tw_event_bounds_thinned(&event)) {
-				advance(&clock, &placement, tw_tsc_to_time(scale, event.tsc),
-					event.site, in_gap);
+				tw_placement_advance(&clock, &placement,
+						     tw_tsc_to_time(scale, event.tsc), event.site,
+						     in_gap);
 				in_gap = event.site == TW_EVENT_THINNED_BEGIN;
 			}
 			continue;
 		}
-		advance(&clock, &placement, tw_tsc_to_time(scale, event.tsc), event.site, in_gap);
+		tw_placement_advance(&clock, &placement, tw_tsc_to_time(scale, event.tsc),
+				     event.site, in_gap);
 		in_gap = false;
 		track->calls += !tw_event_closes(&event);
 		if (tw_event_function(&event) < tracks->calls.len)
@@ -120,7 +103,7 @@ static bool measure_track(struct tw_probe_tracks *tracks, const struct tw_snapsh
 	if (snapshot->time)
 		until = TW_MIN(until, tw_time_since(tracks->origin, snapshot->time));
 	track->raw_end = TW_MAX(clock.raw, until);
-	advance(&clock, &placement, track->raw_end, 0, in_gap);
+	tw_placement_advance(&clock, &placement, track->raw_end, 0, in_gap);
 	track->removed = track->raw_end - clock.time;
 	tw_placement_end(&placement, track->removed);
 	return !placement.failed;

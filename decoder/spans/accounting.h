@@ -10,6 +10,13 @@ struct tw_bounded_time {
 	tw_time time, min, max;
 };
 
+// Where accumulator.h adds a span.
+struct tw_span_place {
+	uint32_t pair; // the number of its caller and callee, from 1; 0 while it has no place
+	uint32_t edge, stack;
+	uint32_t inner; // the stack under which its callees go
+};
+
 // A span that has not ended. TW_PASS_SUMS keeps no bounds, drift or call site.
 struct tw_open_span {
 	struct tw_bounded_time start;
@@ -20,6 +27,8 @@ struct tw_open_span {
 	uint64_t id, sequence, call_site;
 	uint64_t first_instruction, child_instructions;
 	uint32_t function, flags;
+	struct tw_span_place place; // this and the next are only for TW_PASS_SUMMARY
+	uint32_t first_call;        // of the calls that it carries on, in its thread's list
 };
 
 // What is needed to count a recursive function's time once.
@@ -49,6 +58,7 @@ struct tw_builder {
 	uint32_t segment;
 	struct tw_open_span outside; // what a caller from before the segment would hold by now
 	struct tw_span_order order;
+	struct tw_thread_accumulator *accumulator; // a reader sets this for TW_PASS_SUMMARY
 };
 
 // The builder's clock and instruction count, as a value that a loop can keep in registers.
@@ -92,6 +102,8 @@ static inline void tw_account_open(struct tw_builder *builder, enum tw_pass pass
 		open->drift = builder->drift;
 		open->call_site = call_site;
 	}
+	if (pass == TW_PASS_SUMMARY)
+		open->place.pair = 0;
 	open->covered = tw_account_recursion(builder, function);
 	open->id = builder->next_id++;
 	open->sequence = builder->order.opened++;

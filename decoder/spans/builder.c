@@ -2,6 +2,7 @@
 
 #include "base/limits.h"
 #include "decoder/functions.h"
+#include "decoder/spans/accumulator.h"
 
 #include <string.h>
 
@@ -131,6 +132,10 @@ static bool store(struct tw_builder *builder, const struct tw_open_span *open,
 			tw_account_sum(builder, open, end, open->flags | flags);
 		return true;
 	}
+	if (order->pass == TW_PASS_SUMMARY) {
+		tw_accumulate_span(builder, builder->stack.len, &end, flags);
+		return true;
+	}
 	struct tw_span *span = tw_order_slot(order, open->sequence);
 	if (!span)
 		return false;
@@ -177,6 +182,8 @@ void tw_builder_rename(struct tw_builder *builder, uint32_t function)
 	if (!builder->stack.len || !reserve(builder, function))
 		return;
 	struct tw_open_span *open = tw_vec_last(&builder->stack);
+	if (builder->accumulator)
+		tw_accumulate_forget(builder, open);
 	builder->recursion.items[open->function].open--;
 	open->function = function;
 	open->covered = tw_account_recursion(builder, function);
@@ -187,6 +194,8 @@ bool tw_builder_undo_open(struct tw_builder *builder)
 	if (!builder->stack.len ||
 	    tw_vec_last(&builder->stack)->sequence + 1 != builder->order.opened)
 		return false;
+	if (builder->accumulator)
+		tw_accumulate_forget(builder, tw_vec_last(&builder->stack));
 	builder->recursion.items[builder->stack.items[--builder->stack.len].function].open--;
 	builder->order.opened--;
 	builder->next_id--;
@@ -208,12 +217,16 @@ void tw_builder_infer_caller(struct tw_builder *builder, uint32_t function, uint
 	stack[0] = caller;
 	builder->outside.children = 0;
 	builder->outside.child_instructions = 0;
+	if (builder->accumulator)
+		tw_accumulate_inferred_caller(builder);
 }
 
 void tw_builder_cut(struct tw_builder *builder)
 {
 	tw_builder_close_to(builder, 0, TW_SPAN_CUT_END);
 	tw_order_end_segment(&builder->order);
+	if (builder->accumulator)
+		tw_accumulate_segment_end(builder);
 	builder->segment++;
 	builder->outside = (struct tw_open_span){
 		.start = builder->now,

@@ -1,11 +1,12 @@
 /* fast_path.h: the builder's interface for a tight loop over ordinary calls and returns.
  *
  * The loop works on a local copy of the builder's hottest fields, which the compiler keeps in
- * registers, and calls no function. Whatever is refused here goes through builder.h instead, after
- * tw_fast_builder_end. */
+ * registers, and calls no function but the accumulator's. Whatever is refused here goes through
+ * builder.h instead, after tw_fast_builder_end. */
 #pragma once
 
 #include "base/limits.h"
+#include "decoder/spans/accumulator.h"
 #include "decoder/spans/builder.h"
 
 struct tw_fast_builder {
@@ -77,16 +78,26 @@ static inline void tw_fast_builder_open(struct tw_fast_builder *fast, struct tw_
 		__builtin_prefetch(&fast->builder->order.sums->items[function].self);
 }
 
+// Whether the top span can close. That may still fail where spans are stored.
+static inline bool tw_fast_builder_can_close(const struct tw_fast_builder *fast)
+{
+	return fast->depth >= 2 && fast->top->start.time > fast->trimmed_until &&
+	       !(fast->top->flags & TW_SPAN_CUT) &&
+	       (fast->pass != TW_PASS_SUMMARY || !fast->builder->failed);
+}
+
 // Closes the top span. When it returns false it has done nothing.
 static inline bool tw_fast_builder_close(struct tw_fast_builder *fast, struct tw_instant now)
 {
 	struct tw_builder *builder = fast->builder;
 	struct tw_span_order *order = &builder->order;
 	struct tw_open_span *open = fast->top;
-	if (fast->depth < 2 || open->start.time <= fast->trimmed_until || open->flags & TW_SPAN_CUT)
+	if (!tw_fast_builder_can_close(fast))
 		return false;
 	if (fast->pass == TW_PASS_SUMS) {
 		tw_account_sum(builder, open, now, 0);
+	} else if (fast->pass == TW_PASS_SUMMARY) {
+		tw_accumulate_span(builder, fast->depth - 1, &now, 0);
 	} else {
 		bool any_order = fast->pass == TW_PASS_ANY_ORDER;
 		uint64_t slot = any_order ? order->window.len : open->sequence - order->first;

@@ -32,7 +32,7 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 		order->trigger_id = order->last_id = 0;
 		order->trigger_complete = false;
 	}
-	return tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
+	return pass <= TW_PASS_SUMMARY || tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
 }
 
 void tw_order_free(struct tw_span_order *order)

@@ -13,6 +13,7 @@
 
 enum tw_pass {
 	TW_PASS_SUMS,      // spans are added to `sums`, and not stored
+	TW_PASS_SUMMARY,   // they are added to an accumulator, whose costs are `sums`
 	TW_PASS_ANY_ORDER, // they are released as they end
 	TW_PASS_WHOLE,     // by entry, the only pass over a short track
 	TW_PASS_FIRST,     // by entry, the two passes over a long one

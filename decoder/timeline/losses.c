@@ -18,9 +18,10 @@ bool tw_omission_applies(const struct tw_recording *recording, const struct tw_f
 	case TW_OMITTED_REST:
 		return selects_end(recording, filter);
 	case TW_OMITTED_SNAPSHOTS:
-		return !filter->snapshot;
+		return !filter->snapshot && !filter->summary;
 	case TW_OMITTED_HISTORY:
-		return !filter->snapshot || filter->snapshot == omission->snapshot + 1;
+		return !filter->summary &&
+		       (!filter->snapshot || filter->snapshot == omission->snapshot + 1);
 	case TW_OMITTED_SWITCHES: // no call is missing
 	case TW_OMITTED_SAMPLES:
 		return false;
@@ -113,6 +114,13 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 	*out = 0;
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
 		*out |= loss_of(undercounted);
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	if (summary) {
+		*out |= losses_of_recording(tw_timeline_recording(timeline), filter) |
+			(tw_totals_gaps(&summary->totals) ? TW_LOSS_GAP : 0) |
+			(summary->lacks_stacks && filter->function ? TW_LOSS_STACKS : 0);
+		return true;
+	}
 	uint32_t flags = filter->call == TW_CALL_ID
 				 ? tw_timeline_call_flags(timeline, filter->call_id)
 				 : TW_SPAN_PARTIAL;

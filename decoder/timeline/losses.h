@@ -15,6 +15,7 @@ enum tw_loss {
 	TW_LOSS_CUT_OFF = 1 << 4,  // the file is truncated, or is still being written
 	TW_LOSS_UNPROBED = 1 << 5, // some library functions are also called where no probe is
 	TW_LOSS_DROPPED = 1 << 6,  // --max-overhead took the probes off some functions
+	TW_LOSS_STACKS = 1 << 7,   // a summary had no room for all stacks, and these sums need them
 };
 
 // These bear only on the functions concerned, whose time counts as their callers'.

@@ -52,7 +52,7 @@ static bool refuse_function(struct tw_timeline *timeline, const char *func, stru
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
 	const char *trigger = recording->setup.trigger;
 	// The images, and so the names, are written with the first snapshot that needs them.
-	if (recording->cut_off &&
+	if (recording->cut_off && !recording->summary.len &&
 	    (!recording->snapshots.len || (trigger && !strcmp(trigger, func))))
 		return tw_fail(
 			err, TW_NOT_FOUND,
@@ -171,6 +171,8 @@ bool tw_timeline_resolve(struct tw_timeline *timeline, struct tw_filter *filter,
 			"probes see only real calls: --inline needs --source pt or step");
 		filter->inlined = false;
 	}
+	if (filter->summary && !tw_timeline_read_summary(timeline, err))
+		return false;
 	bool slowest = filter->call == TW_CALL_SLOWEST;
 	bool needs_trigger = filter->call == TW_CALL_TRIGGER || (slowest && !filter->function);
 	return (!filter->thread || check_thread(timeline, filter->thread, err)) &&

@@ -6,6 +6,7 @@
 #include "decoder/callstack/flow_reader.h"
 #include "decoder/probe/reader.h"
 #include "decoder/pt/verify.h"
+#include "decoder/summary/stored.h"
 
 struct seen_track {
 	struct tw_totals totals;
@@ -23,7 +24,8 @@ struct tw_timeline {
 	TW_VEC(struct seen_track) tracks_seen;
 	struct tw_map call_flags; // by id
 	struct tw_totals seen;
-	tw_time seen_length; // of those tracks, end to end
+	tw_time seen_length;       // of those tracks, end to end
+	struct tw_summary summary; // zeroed until it is read
 };
 
 static bool open_reader(struct tw_timeline *timeline, const struct tw_decode_options *options,
@@ -80,6 +82,7 @@ void tw_timeline_close(struct tw_timeline **timeline)
 	tw_vec_free(&self->snapshot_starts);
 	tw_vec_free(&self->tracks_seen);
 	tw_map_free(&self->call_flags);
+	tw_summary_free(&self->summary);
 	free(self);
 }
 
@@ -146,7 +149,29 @@ bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct
 
 const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline)
 {
-	return &timeline->seen;
+	return timeline->summary.stored ? &timeline->summary.totals : &timeline->seen;
+}
+
+bool tw_timeline_read_summary(struct tw_timeline *timeline, struct tw_error *err)
+{
+	if (timeline->summary.stored)
+		return true;
+	if (!tw_summary_decode(timeline->recording, timeline->functions, &timeline->summary, err))
+		return false;
+	tw_time length = 0;
+	tw_vec_each(cost, &timeline->summary.costs)
+		tw_time_add(&length, cost->self);
+	if (length == TW_TIME_MAX)
+		tw_note(timeline->notes,
+			"the threads' times add up to over %d days, so sums of time may be wrong",
+			TW_MAX_DAYS);
+	return true;
+}
+
+const struct tw_summary *tw_timeline_summary(const struct tw_timeline *timeline,
+					     const struct tw_filter *filter)
+{
+	return filter->summary ? &timeline->summary : NULL;
 }
 
 const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timeline, uint32_t track)

@@ -7,6 +7,7 @@
 #include "decoder/pt/flow.h"
 #include "decoder/short_names.h"
 #include "decoder/spans/reader.h"
+#include "decoder/summary/summary.h"
 
 enum tw_call_filter { TW_CALL_ANY, TW_CALL_ID, TW_CALL_TRIGGER, TW_CALL_SLOWEST };
 
@@ -22,6 +23,9 @@ struct tw_filter {
 	uint64_t call_id;
 	bool inlined; // inlined functions are frames too
 	bool on_cpu;  // the length of a tw_call leaves out its time off the CPU
+	// The recording's summary is meant, not its snapshots, so only `function` may select.
+	// Cursors ignore this.
+	bool summary;
 };
 
 struct tw_timeline;
@@ -47,19 +51,24 @@ tw_time tw_timeline_place(const struct tw_timeline *timeline, const struct tw_tr
 			  uint64_t time);
 // Fails, naming the sources that have branches, if this one has none.
 bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct tw_error *err);
+// The summary of the whole run; null unless the filter, once resolved, means it.
+const struct tw_summary *tw_timeline_summary(const struct tw_timeline *timeline,
+					     const struct tw_filter *filter);
 // Whether the track's snapshot was taken for a call that ran on it.
 bool tw_track_has_trigger(const struct tw_timeline *timeline, const struct tw_track *track);
 
 // How long that call took by the trigger's own timing, which needs no trace; 0: unknown.
 tw_time tw_recorded_time(const struct tw_timeline *timeline, const struct tw_track *track);
 
-// The sum over the tracks that cursors have finished, each once: for --strict and for summaries.
+// The sum over the tracks that cursors have finished, each once: for --strict and for notes. Once a
+// filter has meant the summary, the totals of that instead.
 const struct tw_totals *tw_timeline_seen(const struct tw_timeline *timeline);
 // The same for one track; null until then.
 const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timeline, uint32_t track);
 
 // For the other files of this folder.
 struct tw_reader *tw_timeline_reader(struct tw_timeline *timeline);
+bool tw_timeline_read_summary(struct tw_timeline *timeline, struct tw_error *err);
 FILE *tw_timeline_notes(const struct tw_timeline *timeline);
 // The flags of the spans that cursors have selected by a call's id. False when memory runs out.
 bool tw_timeline_add_call_flags(struct tw_timeline *timeline, uint64_t id, uint32_t flags);

@@ -1,7 +1,22 @@
 /* coverage.c: describes a trace's clock, coverage and gaps in words. */
 #include "output/commands/coverage.h"
 
+#include <math.h>
+
 #define MAX_LISTED_IMAGES 3
+
+static void describe_summary(const struct tw_coverage *coverage, const char *covered,
+			     const char *whole, struct tw_buffer *out)
+{
+	tw_buffer_format(out, "%s%s%s, as a summary",
+			 coverage->complete  ? "all "
+			 : coverage->elapsed ? ""
+					     : "the first ",
+			 covered, whole);
+	if (coverage->share_seen < 1)
+		tw_buffer_format(out, " that saw %.1f%% of the time on the CPU",
+				 floor(coverage->share_seen * 1000) / 10);
+}
 
 void tw_coverage_describe(const struct tw_coverage *coverage, enum tw_unit unit,
 			  struct tw_buffer *out)
@@ -9,7 +24,9 @@ void tw_coverage_describe(const struct tw_coverage *coverage, enum tw_unit unit,
 	struct tw_shown covered = tw_show_time(coverage->covered, unit);
 	// Code that ran outside a region was not stepped, so no clock has counted it.
 	const char *whole = unit == TW_UNIT_NS ? "" : " stepped";
-	if (!coverage->elapsed)
+	if (coverage->of_summary)
+		describe_summary(coverage, covered.text, whole, out);
+	else if (!coverage->elapsed)
 		tw_buffer_format(out, "%s", covered.text);
 	else if (coverage->complete)
 		tw_buffer_format(out, "all %s%s", covered.text, whole);

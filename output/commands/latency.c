@@ -144,9 +144,10 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 {
 	tw_display_line(&query->display, TW_STYLE_BOLD, "%s: %s",
 			tw_short_name(query->display.names, latency->name),
-			!latency->whole_run ? "the calls in the trace"
-			: latency->losses   ? "every call that the trigger timed"
-					    : "every call of the run");
+			!latency->whole_run     ? "the calls in the trace"
+			: !latency->losses      ? "every call of the run"
+			: query->filter.summary ? "every call that the summary saw"
+						: "every call that the trigger timed");
 	if (latency->whole_run && tw_func_is_pattern(latency->name))
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"The figures are of all these functions together.");
@@ -158,6 +159,10 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 	if (latency->cut && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"Left out: %s that the trace holds only in part.",
+				tw_show_count(latency->cut).text);
+	if (latency->cut && query->filter.summary)
+		tw_display_line(&query->display, TW_STYLE_DIM,
+				"Left out: %s of which the start or the end was not seen.",
 				tw_show_count(latency->cut).text);
 	if (latency->with_gaps && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM, "Timed across a gap: %s.",

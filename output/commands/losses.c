@@ -1,5 +1,7 @@
 #include "output/commands/losses.h"
 
+#include "base/limits.h"
+
 #define MAX_LISTED_FUNCTIONS 3
 // Fewer overflows than this are not worth a change of settings.
 #define FREQUENT_OVERFLOWS 10
@@ -57,6 +59,9 @@ void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *fi
 		ADD_CLAUSE("%s", "the trace holds only a part of the call");
 	if (losses & TW_LOSS_GAP)
 		ADD_CLAUSE("%s", "the trace has gaps");
+	if (losses & TW_LOSS_STACKS)
+		ADD_CLAUSE("the summary tells only %s call stacks apart",
+			   tw_show_count(TW_MAX_SUMMARY_STACKS).text);
 	if (losses & TW_LOSS_UNPROBED) {
 		ADD_CLAUSE("%s", "code that could not be probed also calls");
 		list_functions(timeline, TW_LOSS_UNPROBED, out);
@@ -76,15 +81,18 @@ static uint64_t bytes_decoded(const struct tw_timeline *timeline)
 	return bytes;
 }
 
-const char *tw_gaps_remedy(const struct tw_timeline *timeline)
+const char *tw_gaps_remedy(const struct tw_timeline *timeline, const struct tw_filter *filter)
 {
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
 	const uint64_t *gaps = tw_timeline_seen(timeline)->gaps;
 	const struct tw_pt_setup *pt = &tw_timeline_recording(timeline)->setup.pt;
-	if (gaps[TW_GAP_MISSING_IMAGE])
+	if (gaps[TW_GAP_MISSING_IMAGE] && !summary)
 		return "give the images with --images PATH, or run 'tickwise pack' where it was recorded";
 	if (gaps[TW_GAP_OVERFLOW] < FREQUENT_OVERFLOWS)
-		return "'tickwise calls --all' shows where";
-	if (bytes_decoded(timeline) / gaps[TW_GAP_OVERFLOW] < E_CORE_BYTES_PER_OVERFLOW)
+		return summary ? "'tickwise graph' shows in which functions"
+			       : "'tickwise calls --all' shows where";
+	if ((summary ? summary->bytes : bytes_decoded(timeline)) / gaps[TW_GAP_OVERFLOW] <
+	    E_CORE_BYTES_PER_OVERFLOW)
 		return pt->noretcomp
 			       ? "on a hybrid CPU, P-cores overflow far less than E-cores, so pin the program to them with taskset; --timing balanced helps too"
 			       : "on a hybrid CPU, P-cores overflow far less than E-cores, so pin the program to them with taskset";

@@ -8,4 +8,4 @@
 void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *filter,
 			unsigned losses, struct tw_buffer *out);
 // What to do about the gaps that have been decoded so far.
-const char *tw_gaps_remedy(const struct tw_timeline *timeline);
+const char *tw_gaps_remedy(const struct tw_timeline *timeline, const struct tw_filter *filter);

@@ -24,8 +24,10 @@ static void field_cells(const struct tw_query *query, enum tw_grouping grouping,
 		tw_function_cells(query, table, group->function);
 	} else {
 		tw_table_text(table, group->name);
-		tw_table_id(table, (uint32_t)group->thread->pid);
-		tw_table_id(table, (uint32_t)group->thread->tid);
+		if (tw_table_known(table, group->thread))
+			tw_table_id(table, (uint32_t)group->thread->pid);
+		if (tw_table_known(table, group->thread))
+			tw_table_id(table, (uint32_t)group->thread->tid);
 	}
 	tw_table_count(table, group->cost.calls);
 	tw_table_time(table, group->cost.self);

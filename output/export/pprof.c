@@ -109,15 +109,15 @@ static bool add_sample(struct pprof_writer *writer, const tw_stacks *stacks, uin
 			tw_label_of(&writer->job->labels, stacks->items[at].function);
 		if (!label)
 			return tw_fail_memory(err);
-		tw_proto_varint(out, label->id);
+		tw_buffer_varint(out, label->id);
 	}
 	tw_proto_close(out, packed);
 	packed = tw_proto_open(out, SAMPLE_VALUES);
-	tw_proto_varint(out, stack->calls);
+	tw_buffer_varint(out, stack->calls);
 	if (writer->has_instructions)
-		tw_proto_varint(out, writer->has_time ? stack->instructions : stack->self);
+		tw_buffer_varint(out, writer->has_time ? stack->instructions : stack->self);
 	if (writer->has_time)
-		tw_proto_varint(out, stack->self);
+		tw_buffer_varint(out, stack->self);
 	tw_proto_close(out, packed);
 	tw_proto_close(out, sample);
 	return compress_pending(writer, err);

@@ -1,21 +1,14 @@
 #include "output/export/protobuf.h"
 
-void tw_proto_varint(struct tw_buffer *out, uint64_t value)
-{
-	uint8_t *room = tw_buffer_room(out, TW_VARINT_MAX);
-	if (room)
-		out->len += (size_t)(tw_put_varint(room, value) - room);
-}
-
 void tw_proto_number(struct tw_buffer *out, unsigned field, uint64_t value)
 {
-	tw_proto_varint(out, field << 3 | TW_WIRE_VARINT);
-	tw_proto_varint(out, value);
+	tw_buffer_varint(out, field << 3 | TW_WIRE_VARINT);
+	tw_buffer_varint(out, value);
 }
 
 void tw_proto_double(struct tw_buffer *out, unsigned field, double value)
 {
-	tw_proto_varint(out, field << 3 | TW_WIRE_FIXED64);
+	tw_buffer_varint(out, field << 3 | TW_WIRE_FIXED64);
 	tw_buffer_add(out, &value, sizeof(value));
 }
 
@@ -28,7 +21,7 @@ void tw_proto_text(struct tw_buffer *out, unsigned field, const char *text)
 
 size_t tw_proto_open(struct tw_buffer *out, unsigned field)
 {
-	tw_proto_varint(out, field << 3 | TW_WIRE_BYTES);
+	tw_buffer_varint(out, field << 3 | TW_WIRE_BYTES);
 	return out->len;
 }
 

@@ -5,26 +5,9 @@
 
 #include <string.h>
 
-#define TW_VARINT_MAX 10
-
 enum tw_wire { TW_WIRE_VARINT = 0, TW_WIRE_FIXED64 = 1, TW_WIRE_BYTES = 2 };
 
 // The tw_put_ functions write to memory that is known to have room, and return the new end.
-static inline uint8_t *tw_put_varint(uint8_t *out, uint64_t value)
-{
-	if (__builtin_expect(value < 1 << 14, 1)) {
-		// For time deltas, a branch on one byte or two would be mispredicted often.
-		unsigned more = value >= 0x80;
-		out[0] = (uint8_t)(value | more << 7);
-		out[1] = (uint8_t)(value >> 7);
-		return out + 1 + more;
-	}
-	for (; value >= 0x80; value >>= 7)
-		*out++ = (uint8_t)(value | 0x80);
-	*out++ = (uint8_t)value;
-	return out;
-}
-
 static inline uint8_t *tw_put_field(uint8_t *out, unsigned field, uint64_t value)
 {
 	return tw_put_varint(tw_put_varint(out, field << 3 | TW_WIRE_VARINT), value);
@@ -43,7 +26,6 @@ static inline uint8_t *tw_put_close(uint8_t *start, uint8_t *end)
 }
 
 // The tw_proto_ functions append to a buffer.
-void tw_proto_varint(struct tw_buffer *out, uint64_t value); // bare, as in a packed field
 void tw_proto_number(struct tw_buffer *out, unsigned field, uint64_t value);
 void tw_proto_double(struct tw_buffer *out, unsigned field, double value);
 void tw_proto_text(struct tw_buffer *out, unsigned field, const char *text);

@@ -66,7 +66,7 @@ static void add_values(struct tw_page_spans *spans, struct tw_page_track *track,
 		[TW_COLUMN_ID] = zigzag((int64_t)(span->id - spans->last_id)),
 	};
 	for (size_t i = 0; i < TW_COLUMNS; i++)
-		tw_proto_varint(&spans->columns[i], values[i]);
+		tw_buffer_varint(&spans->columns[i], values[i]);
 	track->last_start = span->start;
 	track->spans++;
 	spans->last_id = span->id;

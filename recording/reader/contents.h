@@ -4,6 +4,7 @@
  * are loaded on first use, so any thread may read it. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/file.h"
 #include "base/units.h"
 #include "base/vec.h"
@@ -97,7 +98,8 @@ struct tw_recording {
 	// All that was asked for is there if this is empty, no thread is `untraced`, and the file
 	// is not `cut_off`. Omissions of one kind, cause and snapshot are summed.
 	TW_VEC(struct tw_omission) omissions;
-	struct tw_mapped file; // the whole perf.data file
+	struct tw_buffer summary; // the last that --summary saved, still encoded; or empty
+	struct tw_mapped file;    // the whole perf.data file
 
 	// The rest is private to recording/reader.
 	struct tw_object_table *object_table;

@@ -2,7 +2,7 @@
  * process its address space. */
 #include "recording/reader/steps.h"
 
-static struct tw_space *space_of(struct tw_parser *parser, int32_t pid, struct tw_error *err)
+struct tw_space *tw_replay_space(struct tw_parser *parser, int32_t pid, struct tw_error *err)
 {
 	struct tw_recording *recording = parser->recording;
 	const uint64_t *index = tw_map_find(&parser->space_of_pid, (uint32_t)pid);
@@ -54,16 +54,16 @@ static bool replay_fork(struct tw_parser *parser, struct tw_space *space,
 		known_thread(parser, change->tid)->name = parent->name;
 	if (change->pid == change->ppid || change->pid != change->tid || change->exec)
 		return true;
-	const struct tw_space *inherited = space_of(parser, change->ppid, err);
+	const struct tw_space *inherited = tw_replay_space(parser, change->ppid, err);
 	return inherited && tw_space_fork(space, change->time, inherited, err);
 }
 
-static bool replay_change(struct tw_parser *parser, const struct tw_sideband_event *change,
-			  struct tw_error *err)
+bool tw_replay_change(struct tw_parser *parser, const struct tw_sideband_event *change,
+		      struct tw_error *err)
 {
 	struct tw_thread *thread = known_thread(parser, change->tid);
 	thread->pid = change->pid;
-	struct tw_space *space = space_of(parser, change->pid, err);
+	struct tw_space *space = tw_replay_space(parser, change->pid, err);
 	if (!space)
 		return false;
 	if (change->type == PERF_RECORD_MMAP)
@@ -113,7 +113,7 @@ bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err)
 	struct tw_recording *recording = parser->recording;
 	tw_vec_sort(&parser->changes, compare_changes);
 	tw_vec_each(change, &parser->changes)
-		if (!replay_change(parser, change, err))
+		if (!tw_replay_change(parser, change, err))
 			return false;
 	tw_vec_each(thread, &recording->threads) {
 		const struct tw_thread *leader = known_thread(parser, thread->pid);
@@ -121,7 +121,7 @@ bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err)
 			thread->name = leader->name;
 		sort_switches(thread->switches.items, thread->switches.len);
 		tw_vec_sort(&thread->holds, compare_holds);
-		if (!(thread->space = space_of(parser, thread->pid, err)))
+		if (!(thread->space = tw_replay_space(parser, thread->pid, err)))
 			return false;
 	}
 	tw_vec_each(cpu, &recording->cpus)

@@ -141,6 +141,8 @@ bool tw_parse_recording(struct tw_recording *recording, FILE *notes, struct tw_e
 	if (!tw_scan_records(&scan, err) || !check_content(&parser, &scan, notes, err))
 		return false;
 	recording->cut_off |= scan.ending != TW_ENDING_CLEAN;
+	if (!tw_finalize_summary(&parser, notes, err))
+		return false;
 	warn_of_missing_sideband(&parser, notes);
 	return tw_finalize_setup(&parser, err) && tw_finalize_snapshots(&parser, err) &&
 	       tw_finalize_streams(&parser, err) && finalize_times(&parser, err) &&

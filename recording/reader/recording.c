@@ -120,6 +120,7 @@ void tw_recording_close(struct tw_recording **recording)
 			    &self->clock,     &self->omissions };
 	for (size_t i = 0; i < TW_COUNT(vectors); i++)
 		tw_vec_free(vectors[i]);
+	tw_buffer_free(&self->summary);
 	tw_file_unmap(&self->file);
 	free((char *)self->path);
 	free(self);

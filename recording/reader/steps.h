@@ -26,3 +26,11 @@ bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_kernel_events(struct tw_parser *parser, struct tw_error *err);
 // This sorts the threads, so it comes last.
 bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);
+bool tw_finalize_summary(struct tw_parser *parser, FILE *notes, struct tw_error *err);
+
+// The steps of tw_finalize_threads, for records that come in order. The change's thread must be
+// known.
+bool tw_replay_change(struct tw_parser *parser, const struct tw_sideband_event *change,
+		      struct tw_error *err);
+// Finds or adds a process's address space. Null on failure.
+struct tw_space *tw_replay_space(struct tw_parser *parser, int32_t pid, struct tw_error *err);

@@ -297,3 +297,10 @@ void tw_encode_features(struct tw_buffer *out, const struct tw_setup *setup,
 		patch(out, entry + 8, out->len - table, 8);
 	}
 }
+
+void tw_encode_omission(struct tw_buffer *out, struct tw_omission omission)
+{
+	size_t start = tw_encode_begin_private(out, (struct tw_stamp){ 0 }, TW_PRIVATE_OMISSION);
+	tw_omission_encode(out, &omission);
+	tw_encode_end_private(out, start);
+}

@@ -29,6 +29,7 @@ size_t tw_encode_begin_private(struct tw_buffer *out, struct tw_stamp stamp,
 			       enum tw_private_kind kind);
 void tw_encode_end_private(struct tw_buffer *out, size_t start);
 
+void tw_encode_omission(struct tw_buffer *out, struct tw_omission omission);
 // A path or a thread's name, with its NUL and padding.
 void tw_encode_name(struct tw_buffer *out, const char *name);
 // An entry of the build-id feature section.

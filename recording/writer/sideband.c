@@ -8,6 +8,23 @@
 
 #include <sys/mman.h>
 
+static void tell(struct tw_writer *writer, struct tw_live_record record)
+{
+	struct tw_error why;
+	if (!writer->listener || writer->listener->receive(writer->listener, &record, &why) ||
+	    writer->failure.code)
+		return;
+	writer->failure = why;
+	writer->failure_cause = why.code == TW_NO_MEMORY ? TW_CAUSE_MEMORY : TW_CAUSE_ERROR;
+}
+
+void tw_writer_listen(struct tw_writer *writer, struct tw_listener *listener, uint64_t time)
+{
+	writer->listener = listener;
+	tell(writer,
+	     (struct tw_live_record){ TW_LIVE_SETUP, { .time = time }, .setup = &writer->setup });
+}
+
 static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp stamp)
 {
 	tw_encode_end_sample_id(&writer->records, start, stamp, TW_ID_SIDEBAND);
@@ -20,6 +37,8 @@ void tw_writer_comm(struct tw_writer *writer, struct tw_stamp stamp, const char 
 					      exec ? PERF_RECORD_MISC_COMM_EXEC : 0, stamp);
 	tw_encode_name(&writer->records, name);
 	end_sideband(writer, start, stamp);
+	if (exec)
+		tell(writer, (struct tw_live_record){ .kind = TW_LIVE_EXEC, .stamp = stamp });
 }
 
 static void list_build_id(struct tw_writer *writer, const struct tw_mmap *mmap)
@@ -50,6 +69,7 @@ void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struc
 	end_sideband(writer, start, stamp);
 	if (id.len)
 		list_build_id(writer, mmap);
+	tell(writer, (struct tw_live_record){ TW_LIVE_MMAP, stamp, .mmap = mmap });
 }
 
 static void add_task(struct tw_writer *writer, uint32_t type, struct tw_stamp stamp, int32_t ppid,
@@ -65,6 +85,8 @@ static void add_task(struct tw_writer *writer, uint32_t type, struct tw_stamp st
 void tw_writer_fork(struct tw_writer *writer, struct tw_stamp child, int32_t ppid, int32_t ptid)
 {
 	add_task(writer, PERF_RECORD_FORK, child, ppid, ptid);
+	if (child.pid != ppid)
+		tell(writer, (struct tw_live_record){ TW_LIVE_FORK, child, .parent = ppid });
 }
 
 void tw_writer_exit(struct tw_writer *writer, struct tw_stamp stamp)
@@ -113,6 +135,9 @@ void tw_writer_blob(struct tw_writer *writer, struct tw_stamp stamp, enum tw_blo
 		tw_encode_end_private(&writer->records, start);
 		tw_writer_flush_if_due(writer);
 	} while (tw_cursor_left(&rest));
+	if (!stamp.tid)
+		tell(writer,
+		     (struct tw_live_record){ TW_LIVE_BLOB, stamp, bytes, len, .blob = kind });
 }
 
 static void cache_image(struct tw_writer *writer, const struct tw_image *image,

@@ -56,3 +56,15 @@ void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp, enum t
 	tw_encode_end_private(&writer->records, start);
 	tw_writer_flush_if_due(writer);
 }
+
+void tw_writer_write_omissions(struct tw_writer *writer)
+{
+	for (unsigned kind = 0; kind < TW_OMITTED_KINDS; kind++)
+		for (unsigned cause = 0; cause < TW_CAUSES; cause++)
+			if (writer->omitted[kind][cause])
+				tw_encode_omission(
+					&writer->records,
+					(struct tw_omission){ kind, cause,
+							      writer->omitted[kind][cause], 0 });
+	memset(writer->omitted, 0, sizeof(writer->omitted));
+}

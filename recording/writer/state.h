@@ -15,6 +15,8 @@ struct tw_trace_queue {
 	bool listed; // in `waiting`
 };
 
+typedef TW_VEC(uint64_t) tw_page_offsets;
+
 struct tw_writer {
 	char *path;
 	FILE *notes;
@@ -36,6 +38,9 @@ struct tw_writer {
 	uint64_t unnoted[TW_OMITTED_KINDS][TW_CAUSES]; // to be printed at the end
 	uint64_t spare_at; // the offset of the record that is kept for a failed write
 	enum tw_omission_cause failure_cause;
+	struct tw_listener *listener;     // may be null
+	uint64_t summaries;               // that have been saved
+	tw_page_offsets summary_pages[2]; // in the file
 };
 
 // These record a failure, unless there has been one already.
@@ -47,6 +52,8 @@ bool tw_writer_check(const struct tw_writer *writer, struct tw_error *err);
 void tw_writer_write(struct tw_writer *writer, const void *bytes, size_t len);
 void tw_writer_flush(struct tw_writer *writer);
 void tw_writer_flush_if_due(struct tw_writer *writer);
+// Buffers the omissions that have been counted since the last call.
+void tw_writer_write_omissions(struct tw_writer *writer);
 // Buffers a private record whose body is 64-bit words.
 void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp, enum tw_private_kind kind,
 			 const uint64_t *words, size_t count);

@@ -19,13 +19,6 @@ static bool commit_keeping_old(struct tw_writer *writer, struct tw_error *err)
 	return tw_output_commit(&writer->output, err);
 }
 
-static void encode_omission(struct tw_buffer *out, struct tw_omission omission)
-{
-	size_t start = tw_encode_begin_private(out, (struct tw_stamp){ 0 }, TW_PRIVATE_OMISSION);
-	tw_omission_encode(out, &omission);
-	tw_encode_end_private(out, start);
-}
-
 void tw_writer_omit(struct tw_writer *writer, enum tw_omission_kind kind,
 		    enum tw_omission_cause cause, uint64_t count)
 {
@@ -48,25 +41,13 @@ static void note_omissions(const struct tw_writer *writer)
 		}
 }
 
-static void write_omissions(struct tw_writer *writer)
-{
-	for (unsigned kind = 0; kind < TW_OMITTED_KINDS; kind++)
-		for (unsigned cause = 0; cause < TW_CAUSES; cause++)
-			if (writer->omitted[kind][cause])
-				encode_omission(&writer->records,
-						(struct tw_omission){ kind, cause,
-								      writer->omitted[kind][cause],
-								      0 });
-	memset(writer->omitted, 0, sizeof(writer->omitted));
-}
-
 // Nothing can be appended to a full disk, so the cause overwrites a spare record near the start. If
 // that fails too, the file still reads as cut off.
 static void record_failure(struct tw_writer *writer)
 {
 	tw_cleanup(tw_buffer_free) struct tw_buffer record = { 0 };
-	encode_omission(&record,
-			(struct tw_omission){ TW_OMITTED_REST, writer->failure_cause, 1, 0 });
+	tw_encode_omission(&record,
+			   (struct tw_omission){ TW_OMITTED_REST, writer->failure_cause, 1, 0 });
 	if (!record.failed && lseek(writer->fd, (off_t)writer->spare_at, SEEK_SET) > 0)
 		tw_write_all(writer->fd, record.data, record.len);
 }
@@ -94,7 +75,7 @@ bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FIL
 	tw_sudo_chown(writer->fd);
 	writer->header = tw_encode_header(&writer->records, setup);
 	writer->spare_at = writer->records.len;
-	encode_omission(&writer->records, (struct tw_omission){ 0 });
+	tw_encode_omission(&writer->records, (struct tw_omission){ 0 });
 	tw_writer_flush(writer);
 	if (!tw_writer_check(writer, err))
 		return false;
@@ -126,6 +107,8 @@ void tw_writer_destroy(struct tw_writer **writer)
 		tw_buffer_free(&queue->pending);
 	tw_vec_free(&self->queues);
 	tw_vec_free(&self->waiting);
+	tw_vec_free(&self->summary_pages[0]);
+	tw_vec_free(&self->summary_pages[1]);
 	tw_map_free(&self->queue_of_tid);
 	tw_map_free(&self->listed_ids);
 	free(self->path);
@@ -149,7 +132,7 @@ bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *
 			    struct tw_error *err)
 {
 	tw_writer_write_pending_trace(writer);
-	write_omissions(writer);
+	tw_writer_write_omissions(writer);
 	struct tw_stamp stamp = { snapshot->pid, snapshot->tid, snapshot->time };
 	size_t start = tw_encode_begin_private(&writer->records, stamp, TW_PRIVATE_SNAPSHOT);
 	tw_snapshot_encode(&writer->records, snapshot);
@@ -164,7 +147,7 @@ bool tw_writer_end_snapshot(struct tw_writer *writer, const struct tw_snapshot *
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 {
 	tw_writer_write_pending_trace(writer);
-	write_omissions(writer);
+	tw_writer_write_omissions(writer);
 	note_omissions(writer);
 	tw_writer_flush(writer);
 	tw_encode_features(&writer->records, &writer->setup, &writer->build_ids, writer->written,

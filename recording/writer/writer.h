@@ -4,6 +4,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "recording/format/listener.h"
 #include "recording/format/omission.h"
 #include "recording/writer/trace.h"
 
@@ -21,11 +22,9 @@ uint64_t tw_writer_size(const struct tw_writer *writer);
 // An upper bound on the size after tw_writer_finish, if nothing is added before that.
 uint64_t tw_writer_final_size(const struct tw_writer *writer);
 
-struct tw_mmap {
-	uint64_t start, size, offset;
-	const char *name;
-	struct tw_build_id build_id;
-};
+// From now on the listener gets the records about processes and the whole run too. `time` is when
+// recording began.
+void tw_writer_listen(struct tw_writer *writer, struct tw_listener *listener, uint64_t time);
 
 // These buffer a record. A failure is reported by the next function that returns bool.
 void tw_writer_comm(struct tw_writer *writer, struct tw_stamp stamp, const char *name, bool exec);
@@ -53,6 +52,10 @@ bool tw_writer_keep_file(struct tw_writer *writer, const char *name, const char 
 			 struct tw_build_id *id, struct tw_error *err);
 bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void *bytes, size_t len,
 			  struct tw_build_id *id, struct tw_error *err);
+
+// Saves a summary in place of the earlier ones.
+bool tw_writer_summary(struct tw_writer *writer, uint64_t time, const struct tw_buffer *summary,
+		       struct tw_error *err);
 
 // An upper bound on what ending a snapshot adds, with a few omissions.
 #define TW_SNAPSHOT_BYTES 512

@@ -71,9 +71,10 @@ TEST(costs_follow_the_samples)
 	}
 	struct tw_event_batch batch = { .data = (const uint8_t *)events,
 					.count = TW_COUNT(events) };
-	struct tw_probe_costs fitted =
-		tw_fit_costs(&costs, &(struct tw_tsc_scale){ .conv.mult = 1 },
-			     (struct tw_events){ &batch, &batch + 1, 0 });
+	struct tw_cost_samples samples = { 0 };
+	tw_cost_samples_add(&samples, &costs, &(struct tw_tsc_scale){ .conv.mult = 1 },
+			    (struct tw_events){ &batch, &batch + 1, 0 });
+	struct tw_probe_costs fitted = tw_cost_samples_fit(&samples, &costs);
 	assert_in_range(fitted.between[0][1], 53500, 54000);
 	assert_in_range(fitted.between[1][0], 65500, 66000);
 }

@@ -439,10 +439,10 @@ static bool open_prober(struct tw_session *session, bool records, uint64_t ring_
 	prober->filter = (struct tw_probe_filter){ options, records,
 						   calloc(options->only.len + 1, sizeof(bool)) };
 	prober->calibration = calibration;
-	prober->settings =
-		(struct tw_arena_settings){ arena_header(&calibration, records && options->full),
-					    ring_bytes, prober->recorder.fd };
-	prober->settings.header.keeps_calls = records && !options->full;
+	prober->settings = (struct tw_arena_settings){ arena_header(&calibration,
+								    records && tw_streams(options)),
+						       ring_bytes, prober->recorder.fd };
+	prober->settings.header.keeps_calls = records && !tw_streams(options);
 	prober->settings.header.several_triggers = tw_has_several_triggers(options);
 	prober->next_function = TW_SAMPLE_FUNCTION + 1;
 	if (prober->recorder.fd < 0 || !prober->filter.only_used) {

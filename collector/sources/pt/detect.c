@@ -52,7 +52,7 @@ bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support 
 		  struct tw_error *err)
 {
 	*out = (struct tw_pt_support){
-		.config = { .timing = options->timing, .streaming = options->full },
+		.config = { .timing = options->timing, .streaming = tw_streams(options) },
 		.wanted = TW_PT_SMALLEST_RING,
 	};
 	if (!tw_pt_pmu_read(&out->config.pmu, err))

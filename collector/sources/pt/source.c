@@ -106,13 +106,26 @@ static void thread_free(struct tw_recorder *self, struct tw_task *task)
 	free(thread);
 }
 
+// A ring that has overflowed is replaced.
+static void stream_thread(struct tw_recorder *self, struct tw_task *task,
+			  struct tw_capture *capture)
+{
+	struct tw_pt_thread *thread = task->source_data;
+	bool had_ring = thread->history.ring.page;
+	tw_pt_history_stream(&thread->history, capture);
+	if (had_ring && !thread->history.ring.page && thread->running)
+		start_thread(self, task);
+}
+
 static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_capture *capture,
 		 struct tw_error *err)
 {
 	struct tw_pt_thread *thread = task->source_data;
-	if (thread)
-		tw_pt_long_call_save(&thread->long_call, &thread->history,
-				     source_of(self)->budget.session, capture);
+	struct tw_session *session = source_of(self)->budget.session;
+	if (thread && thread->running && session->listener)
+		stream_thread(self, task, capture);
+	else if (thread)
+		tw_pt_long_call_save(&thread->long_call, &thread->history, session, capture);
 	return !source_of(self)->losses.memory || tw_fail_memory(err);
 }
 
@@ -126,13 +139,13 @@ static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 		if (!thread || !thread->history.ring.page)
 			continue;
 		if (session->stream)
-			tw_pt_history_stream(&thread->history, session->stream);
+			stream_thread(self, *task, session->stream);
 		else
 			tw_pt_history_drain(&thread->history);
 		if (follows_calls(session))
 			tw_pt_long_call_poll(&thread->long_call, &thread->history, session,
 					     tw_session_call_start(session, *task));
-		if (!thread->history.ring.page && thread->running)
+		if (!session->stream && !thread->history.ring.page && thread->running)
 			start_thread(self, *task);
 	}
 	return !source->losses.memory || tw_fail_memory(err);
@@ -147,7 +160,12 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	struct tw_writer *writer = source->budget.session->writer;
 	tw_writer_omit(writer, TW_OMITTED_TRACE, TW_CAUSE_OVERRUN, source->losses.overruns);
 	tw_writer_omit(writer, TW_OMITTED_SWITCHES, TW_CAUSE_OVERRUN, source->losses.switches);
-	if (source->losses.overruns)
+	if (source->losses.overruns && source->budget.session->listener)
+		tw_note(notes,
+			"trace came faster than it could be decoded, which left %s gap%s; for exact counts, narrow it with --region or use --source probe",
+			tw_show_count(source->losses.overruns).text,
+			source->losses.overruns == 1 ? "" : "s");
+	else if (source->losses.overruns)
 		tw_note(notes,
 			"trace came faster than it could be written, which left %s gap%s; try a larger --buffer, --timing light or a faster disk",
 			tw_show_count(source->losses.overruns).text,
@@ -199,7 +217,7 @@ bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 			      .history = &history_ops,
 			      .poll = poll_rings,
 			      .fd = epoll_fd,
-			      .period_ms = options->full ? STREAM_PERIOD_MS : 0,
+			      .period_ms = tw_streams(options) ? STREAM_PERIOD_MS : 0,
 			      .finish = finish,
 			      .destroy = destroy },
 		.budget = { .session = session,

@@ -39,6 +39,12 @@ static void update_stepping(struct tw_recorder *self, struct tw_task *task)
 	task->stepped = !task->paused;
 }
 
+// 0 if a thread's encoder keeps everything until it is copied out.
+static uint64_t ring_bytes_of(const struct tw_session *session)
+{
+	return session->stream ? 0 : session->setup.buffer_bytes;
+}
+
 // The smallest limit that we check as steps arrive, in instructions or bytes; 0 for none.
 static uint64_t tightest_limit(const struct tw_record_options *options, bool has_ring)
 {
@@ -59,8 +65,8 @@ static bool choose_engine(struct tw_recorder *self, struct tw_task *task, struct
 	(void)task, (void)parent, (void)err;
 	const struct tw_session *session = session_of(self);
 	const struct tw_record_options *options = session->options;
-	uint64_t ring_bytes = session->setup.buffer_bytes;
-	uint64_t limit = tightest_limit(options, ring_bytes);
+	uint64_t ring_bytes = ring_bytes_of(session);
+	uint64_t limit = tightest_limit(options, session->setup.buffer_bytes);
 	uint64_t batch = limit ? TW_MAX(limit / BATCHES_PER_LIMIT, MIN_BATCH) : MAX_BATCH;
 	struct tw_stepping_settings settings = {
 		.translates = options->stepping == TW_STEPPING_TRANSLATE,
@@ -81,7 +87,7 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	struct step_thread *thread = task->source_data = calloc(1, sizeof(*thread));
 	if (!thread)
 		return tw_fail_memory(err);
-	thread->packets.capacity = session_of(self)->setup.buffer_bytes;
+	thread->packets.capacity = ring_bytes_of(session_of(self));
 	update_stepping(self, task);
 	return true;
 }
@@ -253,7 +259,7 @@ bool tw_step_open(struct tw_session *session, struct tw_error *err)
 					    .conv = { .mult = 1 },
 					    .pt = { .tsc = true, .noretcomp = true },
 					    .buffer_bytes = options->buffer };
-	if (waits && !options->buffer)
+	if ((waits || options->summary) && !options->buffer)
 		session->setup.buffer_bytes = TW_DEFAULT_BUFFER;
 	session->instructions = 1;
 	session->source = &source->recorder;

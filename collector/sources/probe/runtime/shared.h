@@ -18,6 +18,7 @@
 
 #ifndef __ASSEMBLER__
 
+#include "base/buckets.h"
 #include "recording/format/probe.h"
 
 #include <stddef.h>
@@ -51,22 +52,9 @@ struct tw_open_call {
 
 #define TW_OPEN_CALLS 64
 
-// Durations in ticks are counted in buckets: 64 of width 1, then 64 for each power of two.
-#define TW_BUCKET_BITS 6
+// Durations in ticks are counted in the buckets of buckets.h.
 #define TW_LONGEST_CALL ((1ULL << 47) - 1)
 #define TW_BUCKETS ((48 - TW_BUCKET_BITS) << TW_BUCKET_BITS)
-
-static inline uint32_t tw_bucket_of(uint64_t ticks)
-{
-	unsigned shift = 63 - TW_BUCKET_BITS - __builtin_clzll(ticks | 1 << TW_BUCKET_BITS);
-	return (shift << TW_BUCKET_BITS) + (ticks >> shift);
-}
-
-static inline uint64_t tw_bucket_start(uint32_t bucket)
-{
-	unsigned shift = bucket >> TW_BUCKET_BITS ? (bucket >> TW_BUCKET_BITS) - 1 : 0;
-	return (uint64_t)(bucket - (shift << TW_BUCKET_BITS)) << shift;
-}
 
 struct tw_durations {
 	unsigned __int128 squares;

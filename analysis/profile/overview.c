@@ -1,5 +1,5 @@
-/* summary.c: a recording's totals, threads, time resolution and losses. */
-#include "analysis/profile/summary.h"
+/* overview.c: a recording's totals, threads, time resolution and losses. */
+#include "analysis/profile/overview.h"
 
 #include "base/cleanup.h"
 #include "decoder/timeline/losses.h"
@@ -7,17 +7,17 @@
 #include "recording/format/probe.h"
 
 static bool sum_threads(struct tw_timeline *timeline, const struct tw_filter *filter,
-			struct tw_summary *out, struct tw_error *err)
+			struct tw_overview *out, struct tw_error *err)
 {
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
 	if (!tw_vec_fill(&out->threads, recording->threads.len))
 		return tw_fail_memory(err);
-	struct tw_thread_summary *rows = out->threads.items;
+	struct tw_thread_overview *rows = out->threads.items;
 	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
 		tw_spans_open(timeline, filter, TW_NO_SPANS, err);
 	while (tw_spans_next_track(&spans)) {
 		tw_spans_next(&spans); // returns no span, but reads the totals
-		struct tw_thread_summary *row =
+		struct tw_thread_overview *row =
 			&rows[spans.track->thread - recording->threads.items];
 		out->traced_threads += !row->thread;
 		out->bytes += spans.track->bytes - spans.track->repeated;
@@ -47,11 +47,18 @@ tw_time tw_probe_resolution(const struct tw_recording *recording)
 	return 0;
 }
 
-bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filter,
-		      struct tw_summary *out, struct tw_error *err)
+bool tw_overview_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+		       struct tw_overview *out, struct tw_error *err)
 {
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
-	if (!sum_threads(timeline, filter, out, err) ||
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	if (summary) {
+		out->traced_threads =
+			summary->threads -
+			TW_MIN(tw_untraced_threads(recording, filter), summary->threads);
+		out->bytes = summary->bytes;
+	}
+	if ((!summary && !sum_threads(timeline, filter, out, err)) ||
 	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;
 	out->complete = !out->losses && (filter->snapshot || !recording->omissions.len);
@@ -67,7 +74,7 @@ bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filt
 		out->resolution = tw_probe_resolution(recording);
 	else if (out->totals.stamps)
 		out->resolution = out->totals.user_time / (tw_time)out->totals.stamps;
-	if (!filter->thread && recording->streams.len) {
+	if (!summary && !filter->thread && recording->streams.len) {
 		uint64_t of_threads = out->bytes;
 		out->bytes = 0;
 		tw_vec_each(stream, &recording->streams)
@@ -79,8 +86,8 @@ bool tw_summary_build(struct tw_timeline *timeline, const struct tw_filter *filt
 	       tw_missing_images(recording, &out->missing, err);
 }
 
-void tw_summary_free(struct tw_summary *summary)
+void tw_overview_free(struct tw_overview *overview)
 {
-	tw_vec_free(&summary->threads);
-	tw_vec_free(&summary->missing);
+	tw_vec_free(&overview->threads);
+	tw_vec_free(&overview->missing);
 }

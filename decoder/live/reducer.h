@@ -1,0 +1,40 @@
+/* reducer.h: reduces a recording's trace to a summary while it is being recorded, under any source.
+ *
+ *	tw_cleanup(tw_reducer_destroy) struct tw_reducer *reducer = NULL;
+ *	tw_reducer_create(&reducer, err);
+ *	options.summary = true;
+ *	options.listener = tw_reducer_listener(reducer);
+ *	tw_record(&options, ...);
+ *
+ * The work is done inside the collector's calls of the listener. Any other thread may call
+ * tw_reducer_read and tw_reducer_function meanwhile; the collector waits while it does.
+ *
+ * Every figure counts from the start of the recording, so a rate is the difference between two
+ * readings, and tw_call_histogram_subtract gives the calls between them. A thread's time is added
+ * when it next calls or returns. A reading is up to 10 ms behind the program under `probe`, a
+ * quarter of a second under `step`, and under `pt` also lacks each thread's last PSB segment. */
+#pragma once
+
+#include "decoder/summary/summary.h"
+#include "recording/format/listener.h"
+
+struct tw_reducer;
+
+bool tw_reducer_create(struct tw_reducer **out, struct tw_error *err);
+void tw_reducer_destroy(struct tw_reducer **reducer);
+// For tw_record_options. It serves one recording.
+struct tw_listener *tw_reducer_listener(struct tw_reducer *reducer);
+
+// Copies the summary so far, which is empty until recording has begun, and has no `time` or
+// `threads`. `out` must start zeroed, and be freed with tw_summary_free even after a failure.
+bool tw_reducer_read(struct tw_reducer *reducer, struct tw_summary *out, struct tw_error *err);
+
+// The texts are untrusted, never null, and last as long as the reducer.
+struct tw_live_function {
+	const char *name, *image;
+	bool undercounted; // not all its calls are seen, as when --max-overhead has taken its
+			   // probes off
+};
+
+// Describes a function of any reading. Its number stays the same from one to the next.
+struct tw_live_function tw_reducer_function(struct tw_reducer *reducer, uint32_t function);
