@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/ptrace/guardian/inject.h"
 #include "collector/ptrace/guardian/invalidate.h"
+#include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
@@ -80,6 +81,7 @@ static void check_timeout(struct tw_tracer *tracer, struct tw_lwp *tracee, uint6
 {
 	if (tracee->restart.phase != TW_RESTART_PARKED || !tracee->restart.deadline)
 		return;
+	tw_restart_refine_deadline(tracee);
 	if (tracee->restart.deadline <= now)
 		tw_lwp_interrupt(tracee);
 	else

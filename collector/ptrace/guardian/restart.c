@@ -42,13 +42,31 @@ static void end_call(struct tw_lwp *tracee, int64_t result)
 	tw_lwp_store_registers(tracee);
 }
 
+static void set_deadline(struct tw_restart *restart)
+{
+	uint64_t timeout = restart->left.timeout_ns;
+	if (restart->wait.since + timeout + LONGEST_OVERSLEEP_NS < restart->interrupted_at)
+		restart->wait = (struct tw_sleep){ .since = restart->interrupted_at };
+	restart->deadline = restart->wait.since + timeout;
+}
+
 static void start_timeout(struct tw_lwp *tracee)
 {
 	struct tw_restart *restart = &tracee->restart;
-	uint64_t timeout = restart->left.timeout_ns, now = tw_guardian_clock();
-	restart->deadline = timeout ? tw_sleep_start(&tracee->sleep, tracee->tid) + timeout : 0;
-	if (timeout && restart->deadline + LONGEST_OVERSLEEP_NS < now)
-		restart->deadline = now + timeout;
+	if (!restart->left.timeout_ns)
+		return;
+	restart->interrupted_at = tw_guardian_clock();
+	restart->wait = tw_sleep_ended(&tracee->sleep, tracee->tid);
+	set_deadline(restart);
+}
+
+void tw_restart_refine_deadline(struct tw_lwp *tracee)
+{
+	struct tw_restart *restart = &tracee->restart;
+	if (!restart->deadline || !restart->wait.last_ran)
+		return;
+	tw_sleep_convert(&restart->wait);
+	set_deadline(restart);
 }
 
 void tw_restart_examine(struct tw_lwp *tracee)
@@ -205,6 +223,7 @@ bool tw_restart_hand_back(struct tw_lwp *tracee)
 	if (restart->phase != TW_RESTART_DUE || tracee->group_stopped ||
 	    (!restart->left.done && !restart->deadline))
 		return true;
+	tw_restart_refine_deadline(tracee);
 	uint64_t now = tw_guardian_clock();
 	struct user_regs_struct shortened = tracee->registers;
 	if (!tw_remainder_set_timeout(&restart->left, TW_MAX(restart->deadline, now) - now,

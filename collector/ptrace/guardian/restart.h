@@ -22,3 +22,5 @@ void tw_restart_examine(struct tw_lwp *tracee);
 bool tw_restart_resume(struct tw_tracer *tracer, struct tw_lwp *tracee);
 // Whether the tracee may be detached: it has no call, or has been set up to end it by itself.
 bool tw_restart_hand_back(struct tw_lwp *tracee);
+// On a busy CPU it can take a while to learn when the call began. Until then the deadline is late.
+void tw_restart_refine_deadline(struct tw_lwp *tracee);

@@ -105,19 +105,19 @@ void tw_sleep_convert(struct tw_sleep *sleep)
 		uint64_t slept = anchor->task_clock - sleep->last_ran;
 		slept -= slept / 2000; // NTP slews only one of the clocks, by up to 500 ppm
 		sleep->since = TW_MIN(sleep->since, anchor->now - TW_MIN(slept, anchor->now));
+		sleep->last_ran = 0;
 	}
-	sleep->last_ran = 0;
 }
 
-uint64_t tw_sleep_start(struct tw_sleep *sleep, int32_t tid)
+struct tw_sleep tw_sleep_ended(struct tw_sleep *sleep, int32_t tid)
 {
 	if (sleep->exact)
-		return sleep->since;
+		return *sleep;
 	uint64_t switches, last_ran;
 	// The stop is one switch. Any more, and the sample is of an earlier sleep.
 	if (!sleep->asleep || !read_scheduler(tid, &switches, &last_ran) ||
 	    switches != sleep->switches + 1)
-		return tw_guardian_clock();
+		return (struct tw_sleep){ .since = tw_guardian_clock() };
 	tw_sleep_convert(sleep);
-	return sleep->since;
+	return *sleep;
 }

@@ -19,7 +19,7 @@ struct tw_sleep {
 
 // Returns whether the thread is in an interruptible sleep.
 bool tw_sleep_sample(struct tw_sleep *sleep, int32_t tid);
-// Does the slow part of tw_sleep_start ahead of time.
+// Does the slow part of tw_sleep_ended ahead of time, or again if `last_ran` is still set.
 void tw_sleep_convert(struct tw_sleep *sleep);
-// For a thread at its first stop since it woke: when it fell asleep, or now if that is not known.
-uint64_t tw_sleep_start(struct tw_sleep *sleep, int32_t tid);
+// For a thread at its first stop since it woke: its sleep, or one from now if it is unknown.
+struct tw_sleep tw_sleep_ended(struct tw_sleep *sleep, int32_t tid);

@@ -48,7 +48,9 @@ struct tw_restart {
 	enum tw_restart_phase phase;
 	struct tw_remainder left;          // `call` is null if the kernel restarts it unaided
 	struct user_regs_struct registers; // the program's own
-	uint64_t deadline;                 // 0 for none
+	uint64_t interrupted_at;
+	struct tw_sleep wait; // from which the timeout counts
+	uint64_t deadline;    // 0 for none
 };
 
 enum tw_deferred_phase { TW_DEFERRED_NONE, TW_DEFERRED_RUNNING, TW_DEFERRED_STEPPING };
