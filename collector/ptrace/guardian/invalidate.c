@@ -2,6 +2,7 @@
 
 #include "collector/ptrace/seccomp.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -54,10 +55,27 @@ bool tw_invalidate_check_limit(struct tw_lwp *tracee)
 	return translation->oversized = tracee->must_shrink = true;
 }
 
+// Another thread or process may have just lowered the limit. If our memory was in the way, the call
+// is made again once that has been given back.
+static bool retry_if_crowded_out(const struct tw_tracer *tracer, struct tw_lwp *tracee)
+{
+	enum { ERESTARTNOINTR = 513 };
+	struct user_regs_struct *call = &tracee->registers;
+	if ((call->orig_rax != SYS_mmap && call->orig_rax != SYS_mremap) ||
+	    call->rax != (uint64_t)-ENOMEM || tw_registers_are_32bit(call))
+		return false;
+	bool shrunk_meanwhile = tracee->sleep.exact && tracee->sleep.since < tracer->shrunk_at;
+	if (!shrunk_meanwhile && !tw_invalidate_check_limit(tracee))
+		return false;
+	call->rax = -(uint64_t)ERESTARTNOINTR;
+	tw_lwp_store_registers(tracee);
+	return true;
+}
+
 void tw_invalidate_after_syscall(const struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	const struct user_regs_struct *call = &tracee->registers;
-	if (!tracee->memory || !tracee->memory->translation)
+	if (retry_if_crowded_out(tracer, tracee) || !tracee->memory || !tracee->memory->translation)
 		return;
 	bool executable = call->rdx & PROT_EXEC, shared = call->r10 & MAP_SHARED;
 	switch (call->orig_rax) {

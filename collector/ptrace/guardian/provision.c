@@ -211,6 +211,7 @@ static void start_over(const struct borrowed_thread *thread)
 			run_syscall(thread, SYS_munmap,
 				    (uint64_t[6]){ files[i]->address, files[i]->size });
 	forget_translation(thread->tracer, thread->memory);
+	thread->tracer->shrunk_at = tw_guardian_clock();
 }
 
 // The borrowed thread stays stopped meanwhile, or it might run into the limit that it has just set.

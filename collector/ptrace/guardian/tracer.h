@@ -188,6 +188,7 @@ struct tw_tracer {
 
 	struct tw_step_queue steps;
 	TW_VEC(int32_t) awaiting_memory; // stopped tracees, for provision.h
+	uint64_t shrunk_at;              // when that last gave memory back, to fit a limit
 	int32_t stepping; // a tracee that is running a single step, so will stop at once
 	struct tw_affinity affinity;
 };
