@@ -84,7 +84,7 @@ static void park_sleepers(struct tw_tracer *tracer, const struct tw_memory *memo
 		struct tw_lwp *tracee = tw_tracer_find(tracer, tids.items[i]);
 		if (!may_run(tracee, memory) || !tw_sleep_sample(&tracee->sleep, tracee->tid))
 			continue;
-		tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+		tw_lwp_interrupt_sampled(tracee);
 		uint64_t last_stop = tracee->stopped_tsc, limit = tw_guardian_clock() + CHECK_NS;
 		while (may_run(tracee, memory) &&
 		       (tracee->stopped_tsc == last_stop ||
@@ -130,7 +130,7 @@ void tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
 	tracer->quiesced = memory;
 	tw_map_each(slot, &tracer->by_tid)
 		if (may_run(tw_lwp_of(slot), memory))
-			tw_ptrace(PTRACE_INTERRUPT, tw_lwp_of(slot)->tid, 0, 0);
+			tw_lwp_interrupt_sampled(tw_lwp_of(slot));
 	for (bool quiet = false; any_may_run(tracer, quiet) && tw_guardian_clock() < limit;)
 		quiet = !tw_tracer_wait(tracer, tw_guardian_clock() + CHECK_NS);
 }

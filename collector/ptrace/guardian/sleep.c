@@ -88,6 +88,8 @@ bool tw_sleep_sample(struct tw_sleep *sleep, int32_t tid)
 {
 	if (sleep->exact)
 		return true;
+	if (sleep->interrupted)
+		return sleep->asleep;
 	struct tw_sleep sample = { 0 };
 	sample.asleep = read_scheduler(tid, &sample.switches, &sample.last_ran) &&
 			tw_procfs_state(tid, &sample.cpu) == 'S';

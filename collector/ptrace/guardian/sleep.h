@@ -11,6 +11,7 @@
 struct tw_sleep {
 	uint64_t switches; // the thread's voluntary context switches, when it was sampled
 	bool asleep;
+	bool interrupted;  // we have woken it, so until it stops a new sample would lose this one
 	bool exact;        // `since` is the entry to the current system call; no sample is needed
 	uint64_t since;    // by tw_guardian_clock, or later than the truth while `last_ran` is set
 	uint64_t last_ran; // by the task clock of `cpu`; 0 if unknown or converted

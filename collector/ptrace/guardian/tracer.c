@@ -42,6 +42,7 @@ void tw_tracer_remove(struct tw_tracer *tracer, struct tw_lwp *tracee)
 void tw_tracer_set_state(struct tw_tracer *tracer, struct tw_lwp *tracee, enum tw_lwp_state state)
 {
 	tracee->state = state;
+	tracee->sleep.interrupted = false;
 	if (state != TW_LWP_RUNNING && tracer->stepping == tracee->tid)
 		tracer->stepping = 0;
 }
@@ -70,6 +71,12 @@ bool tw_lwp_sample_sleep(struct tw_lwp *tracee)
 void tw_lwp_interrupt(struct tw_lwp *tracee)
 {
 	tw_lwp_sample_sleep(tracee);
+	tw_lwp_interrupt_sampled(tracee);
+}
+
+void tw_lwp_interrupt_sampled(struct tw_lwp *tracee)
+{
+	tracee->sleep.interrupted = true;
 	tw_ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
 }
 

@@ -241,6 +241,8 @@ void tw_lwp_store_registers(const struct tw_lwp *tracee);
 // Samples a running tracee's sleep if an interruption would need that. Returns whether it did.
 bool tw_lwp_sample_sleep(struct tw_lwp *tracee);
 void tw_lwp_interrupt(struct tw_lwp *tracee);
+// The same, if its sleep has just been sampled.
+void tw_lwp_interrupt_sampled(struct tw_lwp *tracee);
 // The number of the system call that it is blocked in, -1 for none, or TW_NOT_BLOCKED.
 long tw_lwp_current_syscall(const struct tw_lwp *tracee);
 // Updates `is_parent`, and gives it.
