@@ -12,6 +12,7 @@ library_sources += files(
   'diff/gate.c',
   'diff/series.c',
   'diff/statistic.c',
+  'diff/summary_stats.c',
   'diff/verdict.c',
   'explain/cause_samples.c',
   'explain/causes.c',

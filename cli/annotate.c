@@ -48,6 +48,7 @@ const struct tw_verb tw_verb_annotate = {
 	.max_operands = 2,
 	.groups = TW_READING_GROUPS(choosing, showing),
 	.settings_size = sizeof(struct annotate_settings),
+	.with_summary = TW_USES_CODE,
 	.run = tw_read,
 	.show = show,
 };

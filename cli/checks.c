@@ -7,6 +7,13 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	return tw_show_checks(&reading->query, err);
 }
 
+static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+{
+	struct tw_reading_options *options = settings;
+	options->needs_trace = options->function ? "--function" : NULL;
+	return tw_read(settings, arguments, err);
+}
+
 static const struct tw_option showing[] = { TW_READ_FORMAT, TW_READ_LIMIT, { 0 } };
 
 const struct tw_verb tw_verb_checks = {
@@ -23,6 +30,7 @@ const struct tw_verb tw_verb_checks = {
 	.max_operands = 1,
 	.groups = TW_READING_GROUPS(tw_filter_options, showing),
 	.settings_size = sizeof(struct tw_reading_options),
-	.run = tw_read,
+	.with_summary = TW_USES_CODE,
+	.run = run,
 	.show = show,
 };

@@ -65,11 +65,11 @@ static bool compare(const struct diff_settings *settings, const struct tw_argume
 	struct tw_query queries[] = { old->query, new->query };
 	struct tw_diff_result result = { 0 };
 	bool ok = tw_show_diff(queries, &options, &result, err), strict = settings->reading.strict;
-	if (result.whole_run) {
-		const char *function = queries->filter.function;
+	const char *function = queries->filter.function;
+	if (result.whole_run && !old->query.filter.summary)
 		old->relevant_losses = tw_losses_of_trigger(old->query.timeline, function);
+	if (result.whole_run && !new->query.filter.summary)
 		new->relevant_losses = tw_losses_of_trigger(new->query.timeline, function);
-	}
 	if (result.gate == TW_GATE_FAILED || (strict && result.gate != TW_GATE_PASSED))
 		new->status = TW_EXIT_CHECK;
 	if (!ok && err->code == TW_NOT_FOUND && strict && options.gated)
@@ -131,5 +131,6 @@ const struct tw_verb tw_verb_diff = {
 	.max_operands = 2,
 	.groups = groups,
 	.settings_size = sizeof(struct diff_settings),
+	.with_summary = TW_USES_CALLS,
 	.run = run,
 };

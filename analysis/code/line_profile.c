@@ -185,7 +185,7 @@ bool tw_line_profile_build(struct tw_timeline *timeline, const struct tw_filter 
 		return tw_fail_memory(err);
 	bool has_branches =
 		tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches;
-	if (has_branches && !filter->summary && !filter->inlined && profiler.by_symbol.len &&
+	if (has_branches && !filter->inlined && profiler.by_symbol.len &&
 	    !tw_code_ranges_count(timeline, filter, &ranges, err))
 		return false;
 	tw_vec_each(range, &ranges.list)

@@ -162,13 +162,13 @@ static bool count_range(struct listing_builder *builder, struct tw_listing *list
 		entry->taken += range->executions;
 	if (!entry || !(range->flags & TW_BRANCH_INDIRECT) || range->kind == TW_BRANCH_RETURN)
 		return true;
-	struct tw_location to = tw_view_locate(range->view, range->to);
+	struct tw_code_address to = range->to;
 	struct tw_listed_insn *within =
 		to.image == listing->image ? insn_at(builder, listing, to.address) : NULL;
 	if (within)
 		within->begins_block = true;
 	struct tw_indirect_target target = { (size_t)(entry - listing->insns.items), to.image,
-					     to.image ? to.address : range->to, range->executions };
+					     to.address, range->executions };
 	return tw_vec_push(&listing->targets, target);
 }
 

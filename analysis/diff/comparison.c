@@ -1,5 +1,6 @@
 #include "analysis/diff/comparison.h"
 
+#include "analysis/diff/summary_stats.h"
 #include "analysis/latency/latency.h"
 #include "base/cleanup.h"
 #include "base/map.h"
@@ -41,6 +42,21 @@ static uint32_t find_row(struct tw_comparison *comparison, struct tw_map *names,
 	return *found = comparison->functions.len;
 }
 
+// The same for a function that has run on one side.
+static uint32_t row_of(struct tw_comparison *comparison, enum tw_diff_side side,
+		       struct tw_map *names, uint32_t function)
+{
+	struct tw_functions *functions = tw_timeline_functions(comparison->timelines[side]);
+	uint32_t number = find_row(comparison, names, tw_function_name(functions, function));
+	if (!number)
+		return 0;
+	struct tw_comparison_row *row = &comparison->functions.items[number - 1];
+	row->gap = tw_function_is_gap(function);
+	row->sides[side].image = tw_functions_get(functions, function).image;
+	row->sides[side].pseudo = function < TW_FUNCTION_FIRST;
+	return number;
+}
+
 // `recorded` and `off_cpu` are as in tw_call.
 static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 		     const struct tw_span *span, tw_time recorded, tw_time off_cpu)
@@ -64,7 +80,6 @@ static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
 		       struct tw_map *names, struct tw_error *err)
 {
-	struct tw_functions *functions = tw_timeline_functions(comparison->timelines[side]);
 	struct tw_function_stats *total = &comparison->total.sides[side];
 	bool by_time = comparison->metric == TW_METRIC_TIME;
 	tw_cleanup(tw_vec_free) TW_VEC(uint32_t) rows = { 0 }; // by function: its row + 1
@@ -85,20 +100,10 @@ static bool read_spans(struct tw_comparison *comparison, enum tw_diff_side side,
 			if (!tw_vec_fill(&rows, (size_t)span->function + 1))
 				return tw_fail_memory(err);
 			uint32_t *row = &rows.items[span->function];
-			bool first = !*row;
-			if (first)
-				*row = find_row(comparison, names,
-						tw_function_name(functions, span->function));
-			if (!*row)
+			if (!*row && !(*row = row_of(comparison, side, names, span->function)))
 				return tw_fail_memory(err);
 			struct tw_function_stats *stats =
 				&comparison->functions.items[*row - 1].sides[side];
-			if (first) {
-				stats->image = tw_functions_get(functions, span->function).image;
-				comparison->functions.items[*row - 1].gap =
-					tw_function_is_gap(span->function);
-				stats->pseudo = span->function < TW_FUNCTION_FIRST;
-			}
 			add_call(stats, comparison->metric, span, 0, off_cpu);
 			if (tw_function_is_gap(span->function))
 				tw_time_add(&comparison->in_gaps[side], span->self);
@@ -145,6 +150,43 @@ static bool read_calls(struct tw_comparison *comparison, enum tw_diff_side side,
 		tw_latency_of_run(timeline, filter, name ? name : filter->function, run, err));
 }
 
+// Does the work of read_spans and read_calls.
+static bool read_summary(struct tw_comparison *comparison, enum tw_diff_side side,
+			 struct tw_map *names, struct tw_distribution *run, struct tw_error *err)
+{
+	tw_cleanup(tw_summary_side_close) struct tw_summary_side summary = {
+		comparison->timelines[side], comparison->filters[side], .metric = comparison->metric
+	};
+	struct tw_function_stats *total = &comparison->total.sides[side];
+	if (!tw_summary_side_open(&summary, err))
+		return false;
+	tw_vec_each(cost, &summary.graph.costs) {
+		uint32_t function = cost - summary.graph.costs.items;
+		if (!cost->spans)
+			continue;
+		uint32_t row = row_of(comparison, side, names, function);
+		if (!row)
+			return tw_fail_memory(err);
+		if (!tw_summary_stats_add(&summary, function,
+					  &comparison->functions.items[row - 1].sides[side], err))
+			return false;
+		tw_time_add(&comparison->in_gaps[side],
+			    tw_function_is_gap(function) ? cost->self : 0);
+		tw_time_add(&total->self, cost->self);
+		total->instructions += (double)cost->instructions;
+	}
+	if (!summary.filter->function)
+		return true;
+	if (!tw_summary_stats_add_calls(&summary, total, run, err))
+		return false;
+	return run->calls || !total->calls || comparison->stat == TW_STAT_MEAN ||
+	       tw_fail(err, TW_UNAVAILABLE, "compare the mean, or record without --summary",
+		       "the summary in %s has no histogram of %s for the outermost calls of %s",
+		       tw_comparison_recording(comparison, side)->path,
+		       comparison->metric == TW_METRIC_TIME ? "time" : "instructions",
+		       summary.filter->function);
+}
+
 // Leaves sums in `time` and `instructions`.
 static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 		      struct tw_map *names, struct tw_distribution *run, struct tw_error *err)
@@ -157,10 +199,18 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 		return tw_fail(err, TW_UNAVAILABLE, "record with --source step or --source pt",
 			       "%s is from probes, which count no instructions", recording->path);
 	unsigned *losses = &comparison->losses[side];
-	if (!read_spans(comparison, side, names, err) ||
+	if (!(filter->summary ? read_summary(comparison, side, names, run, err)
+			      : read_spans(comparison, side, names, err)) ||
 	    !tw_losses_find(comparison->timelines[side], filter, losses, err))
 		return false;
 	total->partial = tw_losses_of_name(comparison->timelines[side], *losses, filter->function);
+	// A histogram needs no stacks. But the calls that it lacks are the longer ones, as a rule.
+	if (filter->function && filter->summary) {
+		total->partial = tw_losses_of_name(comparison->timelines[side],
+						   *losses & ~TW_LOSS_STACKS, filter->function);
+		total->bound |= total->partial;
+		return true;
+	}
 	if (filter->function)
 		return read_calls(comparison, side, run, err);
 	// A gap's time is known, though what ran in it is not.
@@ -208,17 +258,18 @@ static bool read_sides(struct tw_comparison *comparison, struct tw_error *err)
 	    !read_side(comparison, TW_NEW, &names, &new, err))
 		return false;
 	comparison->whole_run = old.calls && new.calls;
-	if (!comparison->whole_run)
-		return !comparison->filters[TW_OLD]->function ||
-		       (require_calls(comparison, TW_OLD, err) &&
-			require_calls(comparison, TW_NEW, err));
 	struct tw_distribution *runs[] = { &old, &new };
 	for (enum tw_diff_side side = TW_OLD; side <= TW_NEW; side++) {
+		bool has_only_run =
+			comparison->filters[side]->summary && comparison->stat != TW_STAT_MEAN;
+		if (!comparison->whole_run && !has_only_run)
+			continue;
 		tw_distribution_free(&comparison->distributions[side]);
 		comparison->distributions[side] = *runs[side];
 		*runs[side] = (struct tw_distribution){ 0 };
 	}
-	return true;
+	return comparison->whole_run || !comparison->filters[TW_OLD]->function ||
+	       (require_calls(comparison, TW_OLD, err) && require_calls(comparison, TW_NEW, err));
 }
 
 bool tw_comparison_read(struct tw_comparison *comparison, struct tw_error *err)

@@ -6,9 +6,9 @@
 
 #include "analysis/diff/comparability.h"
 #include "analysis/diff/extent.h"
+#include "analysis/diff/function_stats.h"
 #include "analysis/diff/statistic.h"
 
-enum tw_metric { TW_METRIC_TIME, TW_METRIC_INSTRUCTIONS };
 enum tw_diff_side { TW_OLD, TW_NEW };
 
 // From TW_VERDICT_SLOWER on, the change is significant.
@@ -20,21 +20,6 @@ enum tw_verdict {
 	TW_VERDICT_FASTER,
 	TW_VERDICT_APPEARED,
 	TW_VERDICT_VANISHED,
-};
-
-// One function in one recording.
-struct tw_function_stats {
-	uint64_t calls;
-	tw_time self;
-	bool partial;              // `calls` and `self` are lower bounds
-	bool bound;                // so is the metric of a call
-	uint64_t timed, counted;   // the calls whose length is known; and whose instructions are
-	double time, instructions; // means of the whole calls, with callees; NaN if there is none
-	double with_outliers;      // `time`, had no outliers been left out
-	struct tw_series whole;    // the metric of each whole call
-	struct tw_series own;      // the metric of each span, without callees
-	struct tw_image *image;
-	bool pseudo; // it is a pseudo-function, such as [off-cpu]
 };
 
 struct tw_comparison_row {
@@ -62,7 +47,7 @@ struct tw_comparison {
 	// The function's outermost calls, where the mean of those in the trace is not what is
 	// judged.
 	struct tw_distribution distributions[2];
-	bool whole_run;     // they are every call of the run, as the trigger timed them
+	bool whole_run; // they are every call of the run, as the trigger or a summary timed them
 	unsigned losses[2]; // enum tw_loss
 	tw_time in_gaps[2];
 	// The outermost calls of the filter's function; without one, everything as a single call,

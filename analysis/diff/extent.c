@@ -25,6 +25,13 @@ static enum tw_extent_kind kind_of(enum tw_reason last)
 
 struct tw_extent tw_extent_of(const struct tw_timeline *timeline, const struct tw_filter *filter)
 {
+	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
+	if (summary && summary->regions)
+		return (struct tw_extent){ TW_EXTENT_REGIONS, summary->regions };
+	if (summary)
+		return (struct tw_extent){ summary->ending == TW_REASON_EXIT ? TW_EXTENT_RUN
+									     : TW_EXTENT_STOPPED,
+					   1 };
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
 	size_t count = recording->snapshots.len;
 	struct tw_extent extent = {

@@ -31,6 +31,8 @@ struct tw_estimate tw_series_mean(const struct tw_series *series)
 	for (uint32_t i = 0; i < series->batches; i++)
 		sum += series->sums[i];
 	struct tw_estimate mean = { (sum + series->rest) / (double)series->count, NAN };
+	if (series->is_pooled)
+		mean.margin = series->pooled_margin / (double)series->count;
 	if (series->batches < TW_MIN_SAMPLES)
 		return mean;
 	for (uint32_t i = 0; i < series->batches; i++)

@@ -4,6 +4,7 @@
  * independent samples. The means of a few long batches of them nearly are. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define TW_BATCHES 32
@@ -19,6 +20,8 @@ struct tw_series {
 	double rest; // the sum since the last whole batch
 	uint32_t batches, log_batch_size;
 	double sums[TW_BATCHES];
+	double pooled_margin; // of the sum of all that tw_series_pool has added
+	bool is_pooled;
 };
 
 void tw_series_end_batch(struct tw_series *series);
@@ -28,6 +31,17 @@ static inline void tw_series_add(struct tw_series *series, double value)
 	series->rest += value;
 	if (!(++series->count & ((1ULL << series->log_batch_size) - 1)))
 		tw_series_end_batch(series);
+}
+
+// Adds values of which only the sum is left, to a series that has no others. `margin` is that of
+// their mean, as a fraction of it.
+static inline void tw_series_pool(struct tw_series *series, uint64_t count, double sum,
+				  double margin)
+{
+	series->is_pooled = true;
+	series->count += count;
+	series->rest += sum;
+	series->pooled_margin += count ? sum * margin : 0;
 }
 
 struct tw_estimate {

@@ -83,9 +83,8 @@ bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filte
 	return tw_distribution_of_run(recording, out, err);
 }
 
-// Adds up the histograms of the functions that FUNC covers.
-static bool read_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
-			 struct tw_latency *out, struct tw_error *err)
+bool tw_latency_of_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
+			   struct tw_latency *out, struct tw_error *err)
 {
 	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
 	struct tw_functions *functions = tw_timeline_functions(timeline);
@@ -111,7 +110,7 @@ static bool measure_summary(struct tw_timeline *timeline, const struct tw_filter
 			    size_t listed, struct tw_latency *out, struct tw_error *err)
 {
 	if (!read_calls(timeline, filter, listed, out, err) ||
-	    !read_summary(timeline, filter, out, err) ||
+	    !tw_latency_of_summary(timeline, filter, out, err) ||
 	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;
 	out->whole_run = true;

@@ -31,3 +31,7 @@ bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filte
 		       const char *name, struct tw_distribution *out, struct tw_error *err);
 // How far the true length of a timed call can be from tw_call_time.
 tw_time tw_call_uncertainty(const struct tw_call *call);
+// Sets `name`, `cut` and `distribution` from the histograms of the functions that FUNC covers, in
+// the summary that the filter means.
+bool tw_latency_of_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
+			   struct tw_latency *out, struct tw_error *err);

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 
 #include <errno.h>
+#include <x86intrin.h>
 
 // The cost of a thread's FORK, COMM, ITRACE_START and EXIT records.
 #define PART_BYTES 256
@@ -229,6 +230,7 @@ void tw_capture_append(struct tw_capture *capture, struct tw_capture_part *part,
 		return;
 	tw_vec_each(fragment, &part->fragments) {
 		fragment->appended = now;
+		fragment->appended_tsc = __rdtsc();
 		if (!tw_vec_push(&to->fragments, *fragment)) {
 			fail(capture, ENOMEM);
 			return;
@@ -245,7 +247,7 @@ uint64_t tw_capture_forget(struct tw_capture *capture, struct tw_capture_part *p
 	struct tw_fragment *first = part->fragments.items, *kept = first;
 	uint64_t time = 0;
 	for (; kept < tw_vec_last(&part->fragments) && part->bytes - kept->cost >= bytes &&
-	       kept->appended < before;
+	       kept->appended_tsc < before;
 	     kept++) {
 		time = kept->appended;
 		part->bytes -= kept->cost;

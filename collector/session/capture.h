@@ -68,7 +68,7 @@ void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct
 void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_capture *to);
 // Moves the records of another capture's part to the end of the same task's part in this one.
 void tw_capture_append(struct tw_capture *capture, struct tw_capture_part *part, uint64_t now);
-// Drops a part's oldest fragments, while `bytes` are left and they were appended before a time.
+// Drops a part's oldest fragments, while `bytes` are left and they were appended before a TSC.
 // Gives the time at which the last of them was appended, or 0.
 uint64_t tw_capture_forget(struct tw_capture *capture, struct tw_capture_part *part, uint64_t bytes,
 			   uint64_t before);

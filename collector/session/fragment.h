@@ -33,7 +33,7 @@ struct tw_fragment {
 	struct tw_buffer records; // empty while they are spooled
 	struct tw_spooled spooled;
 	uint64_t cost;
-	uint64_t appended; // the perf time of tw_capture_append, or 0
+	uint64_t appended, appended_tsc; // the perf time and the TSC of tw_capture_append, or 0
 };
 
 enum tw_keep { TW_KEEP_NEWEST, TW_KEEP_OLDEST };

@@ -25,7 +25,8 @@ struct tw_session {
 	// the rest.
 	struct tw_capture *stream;
 	struct tw_listener *listener; // null without --summary
-	bool triggers_are_off;        // there are enough snapshots, but the summary goes on
+	uint64_t summed_regions;
+	bool triggers_are_off; // there are enough snapshots, but the summary goes on
 	// Where a source with no ring buffer puts older trace. It joins the thread's next snapshot,
 	// and waits in the spool.
 	struct tw_capture *backlog;

@@ -45,12 +45,11 @@ static void forget_old_history(struct tw_session *session, struct tw_task *task,
 	struct tw_capture *backlog = session->backlog;
 	struct tw_capture_part *part = tw_capture_find(backlog, task);
 	uint64_t ring = session->setup.buffer_bytes;
-	if (!part || part->bytes <= ring + ring / 4)
+	if (!part || part->bytes <= ring + ring / 4 || session->firing == task)
 		return;
-	bool follows = session->caps->has_time && !session->triggers_are_off && !session->by_region;
+	bool follows = !session->triggers_are_off && !session->by_region;
 	uint64_t call = follows ? tw_session_call_start(session, task) : 0;
-	uint64_t since = call ? tw_session_time(session, call) : UINT64_MAX;
-	uint64_t forgotten = tw_capture_forget(backlog, part, ring, since);
+	uint64_t forgotten = tw_capture_forget(backlog, part, ring, call ? call : UINT64_MAX);
 	uint64_t most = TW_MAX(tw_session_long_call_room(session), ring);
 	forgotten = tw_capture_forget(backlog, part, most, UINT64_MAX) ?: forgotten;
 	if (forgotten) {
@@ -112,9 +111,10 @@ static bool save_summary(const struct live_recorder *live, struct tw_error *err)
 {
 	struct tw_session *session = live->session;
 	tw_cleanup(tw_buffer_free) struct tw_buffer summary = { 0 };
-	uint64_t now = tw_session_now(session);
-	return session->listener->summarize(session->listener, now, live->threads, &summary, err) &&
-	       tw_writer_summary(session->writer, now, &summary, err);
+	struct tw_run_state run = { tw_session_now(session), live->threads, session->summed_regions,
+				    session->last.reason };
+	return session->listener->summarize(session->listener, &run, &summary, err) &&
+	       tw_writer_summary(session->writer, run.time, &summary, err);
 }
 
 static bool poll_live(struct tw_recorder *self, struct tw_error *err)

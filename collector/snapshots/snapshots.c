@@ -319,7 +319,7 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 // In a summary a region takes no snapshot, but counts as one for --max-snapshots.
 static bool sum_region(struct tw_snapshots *snapshots, struct tw_task *task, struct tw_error *err)
 {
-	snapshots->hits++;
+	snapshots->hits = ++snapshots->session->summed_regions;
 	if (has_enough(snapshots->session, snapshots->hits, snapshots->hits))
 		tw_session_end(snapshots->session, TW_REASON_UNKNOWN, 0, 0);
 	return tw_snapshots_discard(snapshots, task, err);

@@ -120,7 +120,9 @@ static inline bool take(struct call_loop *loop)
 		return take_call(loop);
 	if (loop->branch->kind == TW_BRANCH_RETURN)
 		return take_return(loop);
-	return loop->branch->kind <= TW_BRANCH_TAKEN && take_jump(loop);
+	if (loop->branch->kind <= TW_BRANCH_TAKEN)
+		return take_jump(loop);
+	return loop->branch->kind == TW_BRANCH_NOT_TAKEN;
 }
 
 static inline const struct tw_branch *take_all(struct tw_call_stack *stack,

@@ -14,6 +14,35 @@ void tw_gap_survey_begin(struct tw_gap_survey *survey, const struct tw_track *tr
 	survey->tracker.stack.surveying = true;
 }
 
+void tw_gap_survey_resume(struct tw_gap_survey *survey, struct tw_call_tracker *real,
+			  struct tw_gap_verdict *kept, struct tw_error *err)
+{
+	struct tw_gaps *gaps = &real->kernel.gaps;
+	if (gaps->verdict && gaps->verdict != kept) {
+		struct tw_gap_verdict *current = &gaps->matcher->verdicts.items[gaps->count - 1];
+		tw_vec_free(&kept->entered);
+		*kept = *current;
+		*current = (struct tw_gap_verdict){ 0 };
+		gaps->verdict = kept;
+	}
+	tw_gap_survey_begin(survey, &(struct tw_track){ .thread = real->kernel.thread },
+			    gaps->matcher, err);
+	struct tw_call_tracker *tracker = &survey->tracker;
+	if (survey->builder.failed)
+		return;
+	tracker->stack.view = real->stack.view;
+	tw_stack_restore(&tracker->stack, real->stack.frames.items + 1, real->stack.frames.len - 1,
+			 0);
+	tracker->address = real->address;
+	tracker->by_return = real->by_return;
+	tracker->kernel.cause = real->kernel.cause;
+	tracker->kernel.expected = real->kernel.expected;
+	tracker->kernel.program = real->kernel.program;
+	gaps->count = real->kernel.cause == TW_ENTRY_GAP;
+	if (gaps->count)
+		tw_gap_begin(&tracker->kernel.gaps, &tracker->stack, TW_GAP_LOST, false);
+}
+
 bool tw_gap_survey_add(struct tw_gap_survey *survey, const struct tw_branch_batch *batch)
 {
 	tw_tracker_load(&survey->tracker, batch);

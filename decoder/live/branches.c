@@ -1,8 +1,10 @@
-/* branches.c: decodes PT bytes as they arrive, a whole PSB segment at a time. */
+/* branches.c: decodes PT bytes as they arrive, a whole PSB segment at a time.
+ *
+ * Which calls live through a gap is judged by the bytes that have arrived after it. */
 #include "decoder/live/track.h"
 
 #include "base/cleanup.h"
-#include "decoder/callstack/tracker.h"
+#include "decoder/callstack/gap_survey.h"
 #include "decoder/pt/join.h"
 #include "decoder/pt/worker.h"
 #include "recording/format/packets.h"
@@ -10,8 +12,8 @@
 enum {
 	// A segment is decoded once the PSB+ after it is there, which tells where it ends.
 	PSB_HEADER_BYTES = 512,
-	// A thread's bytes wait until there are this many, or until a flush.
-	LEAST_BYTES = 2 * PSB_HEADER_BYTES,
+	// A thread that has had a gap keeps this much waiting, to judge the next one by.
+	LOOKAHEAD_BYTES = 32 << 10,
 	// This much without a PSB is damaged.
 	MOST_BYTES = 4 << 20,
 };
@@ -22,7 +24,8 @@ struct branch_decoder {
 	struct tw_job job; // its recording is null until the first trace
 	uint64_t changes;  // of the recording, when the blocks were made
 	struct tw_worker worker;
-	struct tw_branch_buffer buffer;
+	struct tw_branch_buffer buffer, ahead;
+	struct tw_range_counter counter; // its ranges are null unless code is counted
 };
 
 struct branch_track {
@@ -32,8 +35,11 @@ struct branch_track {
 	uint64_t tsc;           // from about when the last of them were copied
 	uint64_t changes;       // of the recording, when the tracker last ran
 	struct tw_join join;
+	struct tw_branch last; // of those that have been followed
 	struct tw_call_tracker tracker;
 	struct tw_gap_matcher matcher;
+	struct tw_gap_verdict verdict; // of a gap that has outlasted its survey
+	bool has_gaps;
 };
 
 static void begin(struct branch_decoder *decoder, struct branch_track *track)
@@ -42,7 +48,10 @@ static void begin(struct branch_decoder *decoder, struct branch_track *track)
 	bool timed = recording->unit == TW_UNIT_NS;
 	if (!decoder->job.recording) {
 		decoder->clock = tw_clock_for(&recording->setup, timed ? recording->began : 0);
-		decoder->job = (struct tw_job){ recording, &decoder->clock, NULL, TW_DETAIL_CALLS };
+		bool counts = tw_summary_counts_code(tw_source_caps(recording->setup.source));
+		decoder->counter.ranges = counts ? &decoder->base.accumulator->sums.ranges : NULL;
+		decoder->job = (struct tw_job){ recording, &decoder->clock, NULL,
+						counts ? TW_DETAIL_BRANCHES : TW_DETAIL_CALLS };
 	}
 	track->track.thread = &track->base.thread;
 	track->join = (struct tw_join){ .track = &track->track, .counts_instructions = !timed };
@@ -60,6 +69,8 @@ static bool refresh(struct branch_decoder *decoder, struct branch_track *track)
 	uint64_t changes = decoder->base.live->changes;
 	if (decoder->changes != changes)
 		tw_blocks_destroy(&decoder->job.blocks);
+	if (decoder->changes != changes && decoder->counter.ranges)
+		tw_range_counter_forget_views(&decoder->counter);
 	if (track->changes != changes) {
 		tw_code_cache_clear(&track->tracker.stack.cache);
 		track->tracker.stack.view = track->join.batch.view =
@@ -77,6 +88,11 @@ static void follow(struct branch_decoder *decoder, struct branch_track *track)
 	tw_vec_each(batch, &track->join.batches) {
 		tw_tracker_load(&track->tracker, batch);
 		tw_tracker_run(&track->tracker);
+		if (decoder->counter.ranges)
+			tw_builder_check(
+				&track->base.builder,
+				tw_range_counter_add(&decoder->counter, &track->last, batch));
+		track->last = batch->items[batch->len - 1];
 	}
 	track->join.batches.len = 0;
 	struct tw_totals *totals = &track->join.totals;
@@ -88,6 +104,27 @@ static void free_index(struct tw_stream_index *index)
 {
 	tw_vec_free(&index->starts);
 	tw_vec_free(&index->chunks);
+}
+
+// Decodes all bytes from a chunk on once more. `join` is the track's from before that chunk.
+static void survey_gaps(struct branch_decoder *decoder, struct branch_track *track,
+			struct tw_join join, const struct tw_chunk *first)
+{
+	struct tw_builder *builder = &track->base.builder;
+	struct tw_gap_survey survey;
+	tw_gap_survey_resume(&survey, &track->tracker, &track->verdict, builder->err);
+	join.batches = (__typeof__(join.batches)){ 0 };
+	join.inserted = (__typeof__(join.inserted)){ 0 };
+	for (const struct tw_chunk *chunk = first;
+	     chunk <= tw_vec_last(&first->index->chunks) && !survey.builder.failed; chunk++) {
+		tw_worker_decode(&decoder->worker, &decoder->job, &track->track, chunk,
+				 &decoder->ahead);
+		if (tw_builder_check(&survey.builder, tw_join_chunk(&join, &decoder->ahead, 0)))
+			tw_vec_each(batch, &join.batches)
+				tw_gap_survey_add(&survey, batch);
+	}
+	tw_join_free(&join);
+	builder->failed |= !tw_gap_survey_end(&survey);
 }
 
 // Decodes and drops the segments that begin in the first `len` bytes.
@@ -102,14 +139,22 @@ static void decode(struct branch_decoder *decoder, struct branch_track *track, s
 	if (!len || !refresh(decoder, track) ||
 	    !tw_builder_check(builder, tw_stream_index_init(&index, &stream)))
 		return;
+	bool surveyed = false;
 	tw_vec_each(chunk, &index.chunks) {
+		struct tw_chunk wanted = *chunk;
+		struct tw_join before = track->join;
 		if (chunk->begin >= len || builder->failed)
 			break;
-		chunk->end = TW_MIN(chunk->end, len);
-		tw_worker_decode(&decoder->worker, &decoder->job, &track->track, chunk,
+		wanted.end = TW_MIN(chunk->end, len);
+		tw_worker_decode(&decoder->worker, &decoder->job, &track->track, &wanted,
 				 &decoder->buffer);
-		if (tw_builder_check(builder, tw_join_chunk(&track->join, &decoder->buffer, 0)))
-			follow(decoder, track);
+		if (!tw_builder_check(builder, tw_join_chunk(&track->join, &decoder->buffer, 0)))
+			break;
+		if (!surveyed && tw_totals_gaps(&track->join.totals)) {
+			survey_gaps(decoder, track, before, chunk);
+			surveyed = track->has_gaps = true;
+		}
+		follow(decoder, track);
 	}
 	memmove(track->bytes.data, track->bytes.data + len, track->bytes.len -= len);
 
@@ -119,11 +164,13 @@ static void decode(struct branch_decoder *decoder, struct branch_track *track, s
 	kernel->next_switch = kernel->next_hold = 0;
 }
 
-static size_t whole_segments(const struct tw_buffer *bytes)
+static size_t whole_segments(const struct branch_track *track)
 {
-	if (bytes->len < LEAST_BYTES)
+	const struct tw_buffer *bytes = &track->bytes;
+	size_t waiting = track->has_gaps ? LOOKAHEAD_BYTES : PSB_HEADER_BYTES;
+	if (bytes->len < 2 * waiting)
 		return 0;
-	const uint8_t *psb = tw_last_psb(bytes->data, bytes->len - PSB_HEADER_BYTES);
+	const uint8_t *psb = tw_last_psb(bytes->data, bytes->len - waiting);
 	size_t len = psb ? (size_t)(psb - bytes->data) : 0;
 	return len || bytes->len < MOST_BYTES ? len : bytes->len;
 }
@@ -144,7 +191,7 @@ static void add(struct tw_live_decoder *base, struct tw_live_track *base_track,
 	tw_buffer_add(&track->bytes, record->bytes, record->len);
 	if (!base_track->builder.failed &&
 	    tw_builder_check(&base_track->builder, !track->bytes.failed))
-		decode(decoder, track, whole_segments(&track->bytes));
+		decode(decoder, track, whole_segments(track));
 }
 
 static void end(struct tw_live_decoder *base, struct tw_live_track *base_track)
@@ -168,6 +215,7 @@ static void free_track(struct tw_live_track *base)
 	tw_join_free(&track->join);
 	tw_tracker_free(&track->tracker);
 	tw_gap_matcher_free(&track->matcher);
+	tw_vec_free(&track->verdict.entered);
 }
 
 static void close_decoder(struct tw_live_decoder *base)
@@ -175,8 +223,11 @@ static void close_decoder(struct tw_live_decoder *base)
 	struct branch_decoder *decoder = (struct branch_decoder *)base;
 	tw_blocks_destroy(&decoder->job.blocks);
 	tw_worker_free(&decoder->worker);
+	tw_range_counter_free(&decoder->counter);
 	tw_vec_free(&decoder->buffer.branches);
 	tw_vec_free(&decoder->buffer.runs);
+	tw_vec_free(&decoder->ahead.branches);
+	tw_vec_free(&decoder->ahead.runs);
 	free(decoder);
 }
 

@@ -171,15 +171,17 @@ static bool read_sums(struct tw_reducer *reducer, struct tw_summary *out)
 	return true;
 }
 
-static bool summarize(struct tw_listener *self, uint64_t time, uint64_t threads,
+static bool summarize(struct tw_listener *self, const struct tw_run_state *run,
 		      struct tw_buffer *out, struct tw_error *err)
 {
 	struct tw_reducer *reducer = (struct tw_reducer *)self;
 	tw_cleanup(tw_summary_free) struct tw_summary summary = { 0 };
 	pthread_mutex_lock(&reducer->lock);
 	bool done = read_sums(reducer, &summary) || tw_fail_memory(err);
-	summary.time = time;
-	summary.threads = threads;
+	summary.time = run->time;
+	summary.threads = run->threads;
+	summary.regions = run->regions;
+	summary.ending = run->ending;
 	done = done &&
 	       tw_summary_encode(&summary, reducer->live.recording, reducer->functions, out, err);
 	pthread_mutex_unlock(&reducer->lock);

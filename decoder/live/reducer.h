@@ -12,7 +12,8 @@
  * Every figure counts from the start of the recording, so a rate is the difference between two
  * readings, and tw_call_histogram_subtract gives the calls between them. A thread's time is added
  * when it next calls or returns. A reading is up to 10 ms behind the program under `probe`, a
- * quarter of a second under `step`, and under `pt` also lacks each thread's last PSB segment. */
+ * quarter of a second under `step`, and under `pt` also lacks each thread's last PSB segment, or
+ * its last 64 KiB of trace once it has had a gap. */
 #pragma once
 
 #include "decoder/summary/summary.h"

@@ -10,7 +10,7 @@ enum { CACHE_BITS = 13 };
 
 #define NO_CALLS UINT32_MAX
 #define NO_PARENT (TW_BY_TAIL_CALL - 1)
-// A gap in an uncertain span may hide the end of one call and the start of the next.
+// A span that is uncertain and mostly gap is more often two short calls than one long one.
 #define UNTIMED (TW_SPAN_CUT | TW_SPAN_UNCERTAIN)
 
 // Finds or adds a stack. Past the limit, one that is new goes under TW_OTHER_STACKS.
@@ -165,7 +165,8 @@ static inline bool end_call(struct tw_builder *builder, size_t depth, const stru
 {
 	struct tw_thread_accumulator *thread = builder->accumulator;
 	const struct tw_open_span *open = &builder->stack.items[depth];
-	if (!(flags & TW_SPAN_HAS_GAP))
+	if (!(flags & TW_SPAN_HAS_GAP) ||
+	    builder->gap_time - open->gap_time < (end->when.time - open->start.time) / 2)
 		flags &= ~TW_SPAN_UNCERTAIN;
 	bool is_new = true;
 	thread->ended = TW_MIN(open->first_call, thread->calls.len);
@@ -320,8 +321,8 @@ bool tw_accumulator_copy(const struct tw_accumulator *accumulator, struct tw_sum
 				    .bytes = sums->bytes,
 				    .knows_off_cpu = sums->knows_off_cpu,
 				    .lacks_stacks = sums->lacks_stacks };
-	if (!COPY(&out->costs, &sums->costs) || !COPY(&out->edges, &sums->edges) ||
-	    !COPY(&out->stacks, &sums->stacks) ||
+	if (!tw_code_ranges_add(&out->ranges, &sums->ranges) || !COPY(&out->costs, &sums->costs) ||
+	    !COPY(&out->edges, &sums->edges) || !COPY(&out->stacks, &sums->stacks) ||
 	    !tw_vec_fill(&out->histograms, accumulator->counters.len))
 		return false;
 	for (size_t i = 0; i < accumulator->counters.len; i++)

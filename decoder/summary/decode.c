@@ -21,7 +21,8 @@ struct summary_decoder {
 	struct tw_error *err;
 	struct tw_map objects; // by the hash of an id
 	TW_VEC(struct stored_image) images;
-	TW_VEC(uint32_t) numbers; // in `functions`, by the stored number less one
+	TW_VEC(uint32_t) numbers;    // in `functions`, by the stored number less one
+	uint64_t range_instructions; // the lengths of all ranges
 };
 
 static void free_decoder(struct summary_decoder *decoder)
@@ -70,9 +71,12 @@ static bool read_totals(struct summary_decoder *decoder, struct tw_cursor *in)
 	struct tw_summary *out = decoder->out;
 	struct tw_totals *totals = &out->totals;
 	out->unit = take_up_to(in, 1) ? TW_UNIT_INSTRUCTIONS : TW_UNIT_NS;
-	uint64_t *run[] = { &out->began, &out->time, &out->threads, &out->bytes };
+	uint64_t *run[] = { &out->began, &out->time, &out->threads, &out->regions };
 	for (size_t i = 0; i < TW_COUNT(run); i++)
 		*run[i] = tw_cursor_varint(in);
+	uint64_t ending = tw_cursor_varint(in);
+	out->ending = ending <= TW_REASON_FULL ? ending : TW_REASON_UNKNOWN;
+	out->bytes = tw_cursor_varint(in);
 	out->knows_off_cpu = take_up_to(in, 1);
 	out->lacks_stacks = take_up_to(in, 1);
 	uint64_t *counts[] = { &totals->instructions, &totals->branches, &totals->calls,
@@ -196,6 +200,36 @@ static bool read_stack(struct summary_decoder *decoder, struct tw_cursor *in)
 	return tw_vec_push(&decoder->out->stacks, stack);
 }
 
+static struct tw_code_address take_address(const struct summary_decoder *decoder,
+					   struct tw_cursor *in)
+{
+	uint64_t image = take_up_to(in, decoder->images.len);
+	struct tw_object *object = image ? decoder->images.items[image - 1].object : NULL;
+	return (struct tw_code_address){ object ? object->load(object) : NULL,
+					 tw_cursor_varint(in) };
+}
+
+// Only a clock that counts instructions has ranges, so their time is not stored.
+static bool read_range(struct summary_decoder *decoder, struct tw_cursor *in)
+{
+	struct tw_code_range range = { .start = take_address(decoder, in) };
+	range.to = take_address(decoder, in);
+	range.instructions = take_up_to(in, UINT32_MAX);
+	range.kind = take_up_to(in, TW_BRANCH_IN_KERNEL);
+	range.flags = take_up_to(in, TW_BRANCH_INDIRECT);
+	range.executions =
+		take_up_to(in, TW_TIME_MAX / TW_TIME_SCALE / TW_MAX(range.instructions, 1));
+	// Readers decode each instruction of each range, so this bounds their work.
+	decoder->range_instructions += range.instructions;
+	in->overrun |= !range.instructions || !range.executions ||
+		       decoder->range_instructions > TW_MAX_SUMMARY_BYTES;
+	uint64_t instructions = range.executions * range.instructions;
+	range.cost.time = range.cost.time_min = range.cost.time_max =
+		(double)instructions * TW_TIME_SCALE;
+	decoder->out->ranges.instructions += instructions;
+	return tw_vec_push(&decoder->out->ranges.list, range);
+}
+
 static bool fail_damaged(const struct summary_decoder *decoder)
 {
 	return tw_fail(decoder->err, TW_BAD_INPUT, "copy the file again, or record again",
@@ -207,7 +241,7 @@ static bool read_sections(struct summary_decoder *decoder, struct tw_cursor in)
 	static bool (*const readers[])(struct summary_decoder *, struct tw_cursor *) = {
 		[TW_SECTION_TOTALS] = read_totals,      [TW_SECTION_IMAGES] = read_image,
 		[TW_SECTION_FUNCTIONS] = read_function, [TW_SECTION_EDGES] = read_edge,
-		[TW_SECTION_STACKS] = read_stack,
+		[TW_SECTION_STACKS] = read_stack,       [TW_SECTION_RANGES] = read_range,
 	};
 	uint64_t version = tw_cursor_varint(&in);
 	if (version > TW_SUMMARY_VERSION)

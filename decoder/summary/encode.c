@@ -122,10 +122,17 @@ static void put_totals(struct tw_buffer *out, const struct tw_summary *summary)
 {
 	const struct tw_totals *totals = &summary->totals;
 	PUT(out, summary->unit == TW_UNIT_INSTRUCTIONS, summary->began, summary->time,
-	    summary->threads, summary->bytes, summary->knows_off_cpu, summary->lacks_stacks,
-	    totals->instructions, totals->branches, totals->calls, totals->returns, totals->cycles,
-	    totals->stamps, totals->user_time, TW_GAP_KINDS);
+	    summary->threads, summary->regions, summary->ending, summary->bytes,
+	    summary->knows_off_cpu, summary->lacks_stacks, totals->instructions, totals->branches,
+	    totals->calls, totals->returns, totals->cycles, totals->stamps, totals->user_time,
+	    TW_GAP_KINDS);
 	put_all(out, totals->gaps, TW_GAP_KINDS);
+}
+
+static void put_address(struct summary_encoder *encoder, struct tw_code_address at)
+{
+	uint64_t image = number_image(encoder, at.image, at.image ? tw_image_name(at.image) : "");
+	PUT(&encoder->sections[TW_SECTION_RANGES], image, at.address);
 }
 
 static void put_sections(struct summary_encoder *encoder)
@@ -148,6 +155,12 @@ static void put_sections(struct summary_encoder *encoder)
 		uint64_t function = number_function(encoder, stack->function);
 		PUT(&encoder->sections[TW_SECTION_STACKS], back << 1 | stack->tail, function,
 		    stack->calls, stack->cut, stack->instructions, stack->self);
+	}
+	tw_vec_each(range, &summary->ranges.list) {
+		put_address(encoder, range->start);
+		put_address(encoder, range->to);
+		PUT(&encoder->sections[TW_SECTION_RANGES], range->instructions, range->kind,
+		    range->flags, range->executions);
 	}
 }
 

@@ -10,6 +10,7 @@ void tw_summary_free(struct tw_summary *summary)
 	tw_vec_free(&summary->histograms);
 	tw_vec_free(&summary->edges);
 	tw_vec_free(&summary->stacks);
+	tw_code_ranges_free(&summary->ranges);
 	free(summary->stored);
 	*summary = (struct tw_summary){ 0 };
 }

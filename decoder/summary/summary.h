@@ -6,6 +6,7 @@
 #pragma once
 
 #include "decoder/cost.h"
+#include "decoder/range_counter.h"
 #include "decoder/summary/histogram.h"
 
 // Once TW_MAX_SUMMARY_STACKS are known, a new stack becomes this frame and its innermost one.
@@ -27,15 +28,18 @@ struct tw_summary {
 	uint64_t began, time;    // the perf times between which it was made
 	struct tw_totals totals; // but for `first` and `last`
 	uint64_t threads;
-	uint64_t bytes;     // of the trace that it was made from
-	bool knows_off_cpu; // context switches were recorded
-	bool lacks_stacks;  // it has TW_OTHER_STACKS
-	tw_costs costs;     // by function, like the next; either may end before the last one
+	uint64_t regions;      // that have ended; 0 if all of the run is summed
+	enum tw_reason ending; // as in tw_run_state
+	uint64_t bytes;        // of the trace that it was made from
+	bool knows_off_cpu;    // context switches were recorded
+	bool lacks_stacks;     // it has TW_OTHER_STACKS
+	tw_costs costs;        // by function, like the next; either may end before the last one
 	TW_VEC(struct tw_call_histogram) histograms;
 	// By call site where the source has branches, so a caller and a callee may have several,
 	// which add up. The caller is TW_NO_CALLER if it is unknown.
 	tw_edges edges;
 	TW_VEC(struct tw_summary_stack) stacks;
+	struct tw_code_ranges ranges; // empty unless tw_summary_counts_code
 	void *stored; // the bytes that it was read from, which hold the names of missing images
 };
 

@@ -44,7 +44,7 @@ bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_fil
 	size_t count;
 	// The bytes before the oldest PSB are dropped, so a full ring gives less than its size.
 	for (const struct tw_track *track = tw_timeline_tracks(timeline, &count); count--; track++)
-		if (ring && track->bytes > ring / 4 * 3 &&
+		if (ring && !filter->summary && track->bytes > ring / 4 * 3 &&
 		    (!filter->snapshot || filter->snapshot == track->snapshot + 1) &&
 		    tw_thread_matches(track->thread, filter->thread))
 			return true;

@@ -79,6 +79,11 @@ static bool is_divided(const struct tw_comparison *diff)
 	return diff->divisors[TW_OLD] != diff->divisors[TW_NEW];
 }
 
+static bool compares_summaries(const struct tw_comparison *diff)
+{
+	return diff->filters[TW_OLD]->summary && diff->filters[TW_NEW]->summary;
+}
+
 static void field_cells(const struct tw_query *queries, const struct tw_comparison *diff,
 			struct tw_table *table, const struct tw_comparison_row *row)
 {
@@ -100,7 +105,9 @@ static void field_cells(const struct tw_query *queries, const struct tw_comparis
 		tw_table_text(table, tw_unit_name(queries[side].unit));
 	}
 	tw_table_text(table, tw_stat_name(row->by_stat ? diff->stat : TW_STAT_MEAN));
-	tw_table_text(table, row->by_stat && diff->whole_run ? "run" : "snapshots");
+	tw_table_text(table, (row->by_stat && diff->whole_run) || compares_summaries(diff)
+				     ? "run"
+				     : "snapshots");
 }
 
 static bool write_rows(const struct tw_query *queries, struct tw_comparison *diff,
@@ -329,8 +336,8 @@ static void write_basis(const struct tw_display *display, const struct tw_compar
 				tw_show_time(tw_time_round(new->with_outliers), unit).text,
 				tw_show_time(tw_time_round(old->with_outliers), unit).text);
 	if (diff->total.by_stat && diff->functions.len > 1)
-		tw_display_line(display, TW_STYLE_DIM,
-				"Callees and self times are means, and of the trace alone.");
+		tw_display_line(display, TW_STYLE_DIM, "Callees and self times are means%s.",
+				compares_summaries(diff) ? "" : ", and of the trace alone");
 	if (is_divided(diff))
 		tw_display_line(display, TW_STYLE_DIM, "Self change is for one %s%s.",
 				function ? "call of " : "region", function ? function : "");

@@ -162,7 +162,7 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 				tw_show_count(latency->cut).text);
 	if (latency->cut && query->filter.summary)
 		tw_display_line(&query->display, TW_STYLE_DIM,
-				"Left out: %s of which the start or the end was not seen.",
+				"Left out: %s that the summary saw only in part.",
 				tw_show_count(latency->cut).text);
 	if (latency->with_gaps && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM, "Timed across a gap: %s.",

@@ -57,12 +57,20 @@ struct tw_live_record {
 	};
 };
 
+// How far the recording has come.
+struct tw_run_state {
+	uint64_t time;
+	uint64_t threads; // that have begun
+	uint64_t regions; // that have ended
+	enum tw_reason
+		ending; // why it is over; TW_REASON_UNKNOWN while it goes on, or after a failure
+};
+
 // An implementation puts this first in its own state. A failure ends the recording.
 struct tw_listener {
 	bool (*receive)(struct tw_listener *self, const struct tw_live_record *record,
 			struct tw_error *err);
-	// Encodes the summary of the run up to a perf time, for the file. `threads` have begun so
-	// far.
-	bool (*summarize)(struct tw_listener *self, uint64_t time, uint64_t threads,
+	// Encodes the summary so far, for the file.
+	bool (*summarize)(struct tw_listener *self, const struct tw_run_state *run,
 			  struct tw_buffer *out, struct tw_error *err);
 };

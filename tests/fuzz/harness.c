@@ -37,6 +37,8 @@ static const char *const commands[][8] = {
 	{ "export", "--to", "folded", OUTPUT },
 	{ "export", "--to", "html", OUTPUT },
 	{ "pack", OUTPUT },
+	{ "report", "--by", "image", "--function", "fib" },
+	{ "diff", FILE_OPERAND, "--function", "leaf", "--stat", "p50" },
 };
 
 const struct tw_stamp tw_fuzz_thread = { .pid = 100, .tid = 100 };

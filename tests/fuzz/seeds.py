@@ -12,12 +12,15 @@ from pathlib import Path
 
 from recording import perfdata as perf
 from recording.helpers import read, saved, trace_of
+from summary.summaries import newest_summary
 from support import FIXTURES, run
 
 TYPED = ["50us", "50µs", "1.5 ms", "500insn", "4M", "4MiB", "4mb", "1,000", "0x10", "2 min"]
 # The first bytes of an input of packets.c, for each way to record.
 PACKET_SETUPS = {"step": [b"\x01\x00\x00"],
                  "pt": [b"\x00\x55\x03", b"\x02\x4e\x03", b"\x14\x5c\x00"]}
+# The commands in harness.c that read a summary.
+SUMMARY_COMMANDS = [0, 10, 12, 13, 15, 16, 17, 20, 21, 22, 25, 26]
 
 
 def by_perf():
@@ -85,7 +88,7 @@ def write_seeds(folder):
     """Gives each target a folder of seeds. Returns the environment in which the targets run."""
     home = folder / "home"
     (home / ".debug").mkdir(parents=True, exist_ok=True)
-    seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {},
+    seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {}, "summary": {},
              "debug_files": debug_files(folder / "objects"),
              "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
     plain = seeds["perf_data"]["plain"]
@@ -98,6 +101,10 @@ def write_seeds(folder):
         seeds["bundles"][bundle.stem] = bundle.read_bytes()
         run("zstd", "-dqf", bundle, "-o", home / "plain")
         seeds["bundles"][f"{bundle.stem}-plain"] = (home / "plain").read_bytes()
+        if "summary" in bundle.stem:
+            plain_summary = newest_summary(recording.read_bytes())
+            for pick in SUMMARY_COMMANDS:
+                seeds["summary"][f"{bundle.stem}-{pick}"] = bytes([pick, 1]) + plain_summary
         if source == "probe":
             seeds["probe_events"][bundle.stem] = probe_blobs(recording.read_bytes())
         for setup in PACKET_SETUPS.get(source, []):

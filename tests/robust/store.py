@@ -1,6 +1,6 @@
 """Makes stored recordings of this release, in fixtures/recordings. Never replace an earlier one.
 
-    PYTHONPATH=tests python3 -m robust.store VERSION [step|pt|pt-timed|probe]...
+    PYTHONPATH=tests python3 -m robust.store VERSION [step|step-summary|pt|pt-timed|probe]...
 """
 
 import os
@@ -26,6 +26,11 @@ def record(folder, *options):
 
 def by_step(folder):
     return record(folder, "--source", "step", "--region", "round_of")
+
+
+def with_summary(folder):
+    return record(folder, "--source", "step", "--summary", "--trigger", "round_of",
+                  "--max-snapshots", 3)
 
 
 def by_probe(folder):
@@ -61,7 +66,8 @@ def store(recording, bundle):
 
 
 def main(version, *sources):
-    makers = {"step": by_step, "pt": by_pt, "pt-timed": by_encoder, "probe": by_probe}
+    makers = {"step": by_step, "pt": by_pt, "pt-timed": by_encoder, "probe": by_probe,
+              "step-summary": with_summary}
     os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     run("gcc", "-O0", "-g", "-static", "-nostdlib", "-fno-stack-protector", "-Wl,--build-id",
         f"-ffile-prefix-map={STORE}=.", "sample.c", "-o", PROGRAM, cwd=STORE)

@@ -43,6 +43,17 @@ def test_instruction_counts():
     assert max(row["duration"] for row in calls if row["function"] == "fib") == 2 * 21 + 3 * 11
 
 
+def test_a_summary():
+    """The counts are those of expected-calls.txt, and the lengths those of the test above."""
+    bundle = STORE / "step-summary-0.2.bundle"
+    calls = {row["function"]: row["calls"] for row in rows("report", bundle, "--strict")}
+    for function in ("round_of", "leaf", "fib"):
+        assert calls[function] == sum(line.split()[1] == function for line in EXPECTED)
+    [leaf], [fib] = rows("latency", "leaf", bundle), rows("latency", "fib", bundle)
+    assert (leaf["p50"], fib["min"], fib["max"]) == (14, 11, 2 * 21 + 3 * 11)
+    assert {row["executions"] for row in rows("annotate", "leaf", bundle)} == {calls["leaf"]}
+
+
 def test_times():
     """The simulated core runs three instructions a nanosecond, and the last leaf stalls 5 µs."""
     leaves = [row for row in rounds(STORE / "pt-timed-0.1.bundle") if row["function"] == "leaf"]

@@ -1,1 +1,2 @@
+executable('reduce', 'reduce.c', dependencies: core)
 script_tests += 'summary'

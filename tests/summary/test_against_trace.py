@@ -67,3 +67,38 @@ def test_percentiles_are_within_one_percent_and_the_rest_is_exact(orders, functi
         assert summary[field] == trace[field]
     for field in ("p50", "p90", "p99", "p99_9"):
         assert summary[field] == pytest.approx(trace[field], rel=0.01)
+
+
+@pytest.mark.parametrize("function", ["order", "spin"])
+def test_instructions_are_annotated_alike(orders, function):
+    summary, trace = (rows("annotate", function, data) for data in orders)
+    assert trace and summary == trace
+
+
+def test_callgrind_gets_the_same_lines_and_calls(orders):
+    summary, trace = (exported(data, "callgrind") for data in orders)
+    # Names are given once, wherever they first come, so only the numbers can be compared.
+    assert [line for line in summary if line[:1].isdigit()] == [
+        line for line in trace if line[:1].isdigit()]
+
+
+def test_checks_are_counted_alike(tmp_path):
+    program = build("summary/shop.c", "-O2", "-pthread", "-fstack-protector-all", "-static")
+    command, region = (program, "once", 100), ["--region", "serve"]
+    pair = (summarize(tmp_path, *command, options=region),
+            record(tmp_path / "trace.data", *command, options=region))
+    assert_same(pair, "checks")
+    assert sum(row["executions"] for row in rows("checks", pair[0])) >= 1100
+
+
+@pytest.mark.parametrize("options", [[], ["--function", "order"], ["--function", "fib"],
+                                     ["--function", "order", "--metric", "instructions"]])
+def test_diff_gives_what_it_gives_for_traces(orders, tmp_path, options):
+    command, region = (shop(), "once", 150), ["--region", "serve"]
+    fewer = (summarize(tmp_path, *command, options=region),
+             record(tmp_path / "trace.data", *command, options=region))
+    summaries, traces, mixed = (
+        sorted((row["function"], row["status"], row["change"], row["old_calls"], row["new_self"])
+               for row in rows("diff", old, new, *options))
+        for old, new in [(fewer[0], orders[0]), (fewer[1], orders[1]), (fewer[1], orders[0])])
+    assert len(traces) > 1 and summaries == traces == mixed
