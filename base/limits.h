@@ -15,3 +15,11 @@
 #define TW_MAX_SUMMARY_STACKS 100000      // more are merged, not refused
 #define TW_MAX_PAGE_SPANS 4000000         // in one HTML page
 #define TW_MAX_ARCHIVE_ENTRIES 20000
+
+// Code that no file holds, as from a JIT compiler.
+#define TW_MAX_FUNCTION_BYTES (64u << 20)
+#define TW_MAX_JIT_RECORD_BYTES (64u << 20) // in a jitdump file
+#define TW_MAX_PERF_MAP_LINE 4096u          // the rest of a longer one is dropped
+#define TW_MAX_CODE_RECORDS 10000000        // in one recording
+#define TW_MAX_CODE_VERSIONS 4000000        // functions, their patched copies and unnamed pieces
+#define TW_MAX_CODE_COPY_BYTES (4ull << 30) // in those copies

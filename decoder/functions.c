@@ -91,7 +91,12 @@ bool tw_functions_add_symbol(struct tw_functions *functions, struct tw_image *im
 		return true;
 	}
 	symbol = symbols[symbol].owner;
-	const uint64_t identity[4] = { (uintptr_t)image, symbol };
+	uint64_t identity[4] = { (uintptr_t)image, symbol };
+	// Generated code stays one function when it is moved, patched or compiled again.
+	if (tw_image_is_generated(image)) {
+		identity[0] = hash_text(tw_image_name(image));
+		identity[1] = hash_text(symbols[symbol].name);
+	}
 	return add(functions, identity,
 		   (struct tw_function){ image, symbols[symbol].address, symbol, NULL }, out, err);
 }

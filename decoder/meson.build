@@ -7,6 +7,7 @@ library_sources += files(
   'callstack/gap_match.c',
   'callstack/gap_survey.c',
   'callstack/gaps.c',
+  'callstack/generated.c',
   'callstack/inlines.c',
   'callstack/kernel_entry.c',
   'callstack/reachability.c',

@@ -163,6 +163,25 @@ bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct
 	       create(name, NULL, NULL, &elf, out, err);
 }
 
+bool tw_image_open_code(const char *name, const struct tw_raw_code *code, struct tw_image **out,
+			struct tw_error *err)
+{
+	struct tw_elf elf = { .bytes = code->bytes, .len = code->size };
+	if (!create(name, NULL, NULL, &elf, out, err))
+		return false;
+	struct tw_image *image = *out;
+	image->raw = *code;
+	tw_vec_each(segment, &image->segments)
+		segment->address = code->address;
+	tw_vec_each(segment, &image->code)
+		segment->address = code->address;
+	tw_vec_each(region, &image->regions) {
+		region->start += code->address;
+		region->end += code->address;
+	}
+	return true;
+}
+
 void tw_image_close(struct tw_image **image)
 {
 	struct tw_image *self = tw_take(*image);

@@ -17,6 +17,9 @@ bool tw_image_open(const char *name, const char *path, const struct tw_search *s
 // Copies the bytes. If they are not ELF, they are raw code whose addresses are its offsets.
 bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct tw_image **out,
 			 struct tw_error *err);
+// The name and the bytes of `code` must outlive the image. Its addresses are those at run time.
+bool tw_image_open_code(const char *name, const struct tw_raw_code *code, struct tw_image **out,
+			struct tw_error *err);
 void tw_image_close(struct tw_image **image);
 
 const char *tw_image_name(const struct tw_image *image);

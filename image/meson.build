@@ -24,6 +24,7 @@ library_sources += files(
   'symbols/candidates.c',
   'symbols/cold.c',
   'symbols/demangle.c',
+  'symbols/generated.c',
   'symbols/guess.c',
   'symbols/ifunc.c',
   'symbols/match.c',

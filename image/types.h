@@ -25,6 +25,13 @@ struct tw_search {
 
 struct tw_image;
 
+// Code that no file holds: one version of a function, or a piece of code that has no name.
+struct tw_raw_code {
+	const char *function; // untrusted; or null
+	uint64_t address, size;
+	const uint8_t *bytes;
+};
+
 struct tw_segment {
 	uint64_t address, offset, size; // clipped to the bytes that the file has
 	bool executable;
@@ -49,6 +56,7 @@ struct tw_symbol {
 	uint32_t padding; // alignment bytes at the end, included in `size`
 	uint8_t kind;     // enum tw_symbol_kind
 	bool unnamed;
-	bool guessed;  // neither a symbol nor .eh_frame gives its bounds
-	bool resolver; // it is an ifunc's resolver
+	bool guessed;          // neither a symbol nor .eh_frame gives its bounds
+	bool lacks_tail_calls; // it is JavaScript: only its runtime makes it jump elsewhere
+	bool resolver;         // it is an ifunc's resolver
 };

@@ -5,8 +5,8 @@ unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitiz
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
-  'report', 'causes', 'capture', 'summary', 'code', 'export', 'page', 'robust', 'fuzz', 'doctor', 'soak',
-  'guest', 'project',
+  'report', 'causes', 'capture', 'summary', 'code', 'jit', 'export', 'page', 'robust',
+  'fuzz', 'doctor', 'soak', 'guest', 'project',
 ]
 if get_option('b_sanitize') == 'thread'
   folders = ['encoder', 'threads'] # only what decodes with several threads

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "collector/control/lifecycle.h"
 #include "collector/host/clock.h"
+#include "collector/jit/jit.h"
 #include "collector/ptrace/client.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/triggers/breakpoints.h"
@@ -180,6 +181,9 @@ static bool on_stop(struct tw_control *control, struct tw_task *task,
 		return false;
 	if ((event->flags & TW_STOP_MAPPED) &&
 	    !tw_modules_scan(control->modules, task->process, task->tid, err))
+		return false;
+	if ((event->flags & TW_STOP_JIT_LOGGED) &&
+	    !tw_jit_logged(control->session, task->process, task->tid, err))
 		return false;
 	uint64_t origin;
 	unsigned roles = tw_breakpoints_at(task->process, event->ip, &origin);

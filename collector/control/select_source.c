@@ -1,6 +1,7 @@
 #include "collector/control/select_source.h"
 
 #include "base/cleanup.h"
+#include "collector/jit/jit.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
 #include "collector/snapshots/live.h"
@@ -113,5 +114,6 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 	session->setup.trigger = tw_trigger_name(options);
 	return check_supported(session, err) &&
 	       (!tw_times_every_call(options) || set_up_latency(snapshots, err)) &&
+	       tw_jit_open(session, err) &&
 	       (!needs_samples(options) || tw_sampler_open(session, &options->sampling, err));
 }

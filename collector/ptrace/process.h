@@ -47,6 +47,10 @@ struct tw_process {
 	TW_VEC(struct tw_module *) modules; // sorted by address
 	void *source_data, *latency_data;   // private to the source, and to the latency probe
 
+	// Owned by jit/.
+	struct tw_jit_process *jit;
+	uint64_t code_changes; // goes up when generated code gets other bytes or another name
+
 	// Owned by triggers/breakpoints.c.
 	TW_VEC(struct tw_breakpoint) breakpoints; // sorted by address
 	uint64_t debug_registers[TW_DEBUG_REGISTERS];

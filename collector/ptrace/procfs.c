@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <time.h>
 
 struct tw_procfs_path tw_procfs_path(int32_t tid, const char *file)
 {
@@ -76,20 +77,49 @@ bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value)
 	return text != NULL;
 }
 
+int32_t tw_procfs_own_pid(int32_t tid)
+{
+	tw_cleanup(tw_free) char *line = NULL;
+	const char *ids = find_status(tid, "NStgid", &line);
+	const char *last = ids ? strrchr(line, '\t') : NULL;
+	return last ? (int32_t)strtol(last, NULL, 10) : 0;
+}
+
+// Fields of the stat file, as proc(5) numbers them.
+enum { STATE_FIELD = 3, START_TIME_FIELD = 22, CPU_FIELD = 39, STAT_BYTES = 1024 };
+
+// The space before a field that follows the name, or null.
+static const char *stat_field(const char *line, int wanted)
+{
+	const char *space = strrchr(line, ')');
+	for (int field = STATE_FIELD; space && field <= wanted; field++)
+		space = strchr(space + 1, ' ');
+	return space;
+}
+
 char tw_procfs_state(int32_t tid, int *cpu)
 {
-	enum { STATE_FIELD = 3, CPU_FIELD = 39 };
-	char line[1024];
+	char line[STAT_BYTES];
 	tw_procfs_read(tid, "stat", line, sizeof(line));
-	const char *name_end = strrchr(line, ')');
-	if (!name_end)
+	const char *state = stat_field(line, STATE_FIELD), *last_cpu = stat_field(line, CPU_FIELD);
+	if (!state)
 		return 0;
-	const char *space = name_end + 1;
-	for (int field = STATE_FIELD; space && field < CPU_FIELD; field++)
-		space = strchr(space + 1, ' ');
 	if (cpu)
-		*cpu = space ? (int)strtol(space, NULL, 10) : -1;
-	return name_end[2];
+		*cpu = last_cpu ? (int)strtol(last_cpu, NULL, 10) : -1;
+	return state[1];
+}
+
+uint64_t tw_procfs_age(int32_t tid)
+{
+	char line[STAT_BYTES];
+	tw_procfs_read(tid, "stat", line, sizeof(line));
+	const char *ticks = stat_field(line, START_TIME_FIELD);
+	if (!ticks)
+		return 0;
+	uint64_t started = strtoull(ticks, NULL, 10) * (1000000000 / sysconf(_SC_CLK_TCK));
+	struct timespec now;
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * 1000000000ull + now.tv_nsec - started;
 }
 
 bool tw_procfs_has_ended(int32_t tid)

@@ -24,6 +24,10 @@ char *tw_procfs_command(int32_t tid);
 bool tw_procfs_status(int32_t tid, const char *field, int base, uint64_t *value);
 // Its state letter, or 0 if it is gone. `cpu`, unless null, gets the CPU that it last ran on.
 char tw_procfs_state(int32_t tid, int *cpu);
+// The id of its process within its own pid namespace, or 0 if it is gone.
+int32_t tw_procfs_own_pid(int32_t tid);
+// The nanoseconds since it was created, to within a clock tick; 0 if it is gone.
+uint64_t tw_procfs_age(int32_t tid);
 // Whether it is gone, or a zombie.
 bool tw_procfs_has_ended(int32_t tid);
 // An entry of the auxiliary vector, or 0.

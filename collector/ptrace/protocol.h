@@ -126,6 +126,7 @@ enum tw_ptrace_event_flag {
 	TW_EXIT_BY_OWN_SIGNAL = 1 << 6,      // the fatal signal was delivered to this very thread
 	TW_EVENT_NOT_HELD = 1 << 7,          // the thread did not wait for tickwise
 	TW_STOP_NO_DEBUG_REGISTERS = 1 << 8, // the kernel refused them; `status` is its errno
+	TW_STOP_JIT_LOGGED = 1 << 9, // a stepped thread has written to a jitdump or a perf map
 };
 
 struct tw_ptrace_event {
@@ -144,11 +145,14 @@ enum tw_step_kind {
 	TW_STEP_INSTRUCTION, // one that has run, or for a system call, has entered the kernel
 	TW_STEP_PACKETS,     // many; their TNT and TIP packets fill the next slots of the message
 	TW_STEP_OVERWRITTEN, // many, which a ring buffer would no longer hold
+	TW_STEP_CODE, // none, but volatile code at `ip` was translated; its bytes fill the next
+		      // slots
 };
 
 // How a thread got from `ip` to `next`.
 struct tw_step {
 	uint64_t ip, next;
+	uint64_t clock; // tw_guardian_clock when its code was read
 	int32_t tid;
 	uint8_t kind; // enum tw_step_kind
 	bool is_32bit;

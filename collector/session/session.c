@@ -28,3 +28,12 @@ void tw_session_spill(struct tw_session *session, struct tw_capture *capture)
 			"trace waits in memory, up to --max-size, as a temporary file cannot be written: %m");
 	session->noted_spool = true;
 }
+
+void tw_session_end_early(struct tw_session *session, enum tw_omission_cause cause,
+			  enum tw_reason reason)
+{
+	if (!session->stopped_early)
+		tw_writer_omit(session->writer, TW_OMITTED_REST, cause, 1);
+	session->stopped_early = true;
+	tw_session_end(session, reason, 0, 0);
+}

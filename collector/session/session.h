@@ -8,7 +8,8 @@
 
 #include <x86intrin.h>
 
-#define TW_MAX_RECORDERS 5 // the source, the latency probe, the sampler, the summary, the triggers
+// The source, the latency probe, JIT code, the sampler, the summary and the triggers.
+#define TW_MAX_RECORDERS 6
 
 struct tw_session {
 	const struct tw_record_options *options;
@@ -41,6 +42,7 @@ struct tw_session {
 
 	const struct tw_source_caps *caps; // ask this, never which source it is
 
+	struct tw_recorder *jit;     // null if the source has no branches
 	struct tw_recorder *sampler; // null if there are no perf events to sample
 	// Set by the sampler; may be null. Gives up its locked memory, and says if it had any.
 	bool (*stop_sampling)(struct tw_session *session);
@@ -93,3 +95,7 @@ static inline void tw_session_end(struct tw_session *session, enum tw_reason rea
 		session->last = (struct tw_snapshot){ .reason = reason, .pid = pid, .tid = tid };
 	session->ending = true;
 }
+
+// The same because of a limit, which the recording then names.
+void tw_session_end_early(struct tw_session *session, enum tw_omission_cause cause,
+			  enum tw_reason reason);

@@ -1,6 +1,7 @@
 #include "collector/snapshots/modules.h"
 
 #include "base/cleanup.h"
+#include "collector/jit/jit.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/protocol.h"
 #include "collector/snapshots/moved_text.h"
@@ -172,7 +173,7 @@ bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int
 			return false;
 	if (process->begun)
 		tw_modules_write(modules, process);
-	return true;
+	return tw_jit_update(modules->session, process, tid, &maps, err);
 }
 
 void tw_modules_write(struct tw_modules *modules, struct tw_process *process)

@@ -366,15 +366,6 @@ bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err
 	return tw_snapshots_take(snapshots, info, 0, err);
 }
 
-static void end_early(struct tw_session *session, enum tw_omission_cause cause,
-		      enum tw_reason reason)
-{
-	if (!session->stopped_early)
-		tw_writer_omit(session->writer, TW_OMITTED_REST, cause, 1);
-	session->stopped_early = true;
-	tw_session_end(session, reason, 0, 0);
-}
-
 // Cuts a capture to the room that the file has left. A recording without ring buffers keeps the
 // start of the run, and one with them keeps what is closest to the snapshot.
 static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
@@ -393,8 +384,8 @@ static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
 	if (!has_rings)
 		capture->lost_history[TW_CAUSE_MAX_SIZE] = 0; // the early end says it all
 	if (!has_rings || (!session->ending && !session->listener))
-		end_early(session, TW_CAUSE_MAX_SIZE,
-			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
+		tw_session_end_early(session, TW_CAUSE_MAX_SIZE,
+				     has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
 }
 
 static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
@@ -457,12 +448,12 @@ static bool check_limits(struct tw_snapshots *snapshots, struct tw_error *err)
 	bool has_rings = session->setup.buffer_bytes;
 	uint64_t waiting = has_rings ? 0 : session->unsaved_bytes + snapshots->backlog.bytes;
 	if (nearly_at_limit(snapshots))
-		end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
+		tw_session_end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
 	else if (waiting >= tw_session_room(session) && session->listener)
 		stop_triggers(snapshots, TW_REASON_UNKNOWN);
 	else if (waiting >= tw_session_room(session))
-		end_early(session, TW_CAUSE_MAX_SIZE,
-			  has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
+		tw_session_end_early(session, TW_CAUSE_MAX_SIZE,
+				     has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
 	if (!snapshots->wants_typical ||
 	    (calls_timed(session) < snapshots->typical_calls &&
 	     tw_clock_ns(CLOCK_REALTIME) < snapshots->typical_deadline))

@@ -13,6 +13,15 @@
 
 struct tw_step;
 
+// Whole instructions that a stepped thread is about to run.
+struct tw_running_code {
+	uint64_t address;
+	const uint8_t *bytes;
+	size_t len;
+	uint64_t clock; // CLOCK_MONOTONIC when they were read
+	bool is_block;  // they have been translated, and may run from now on, or never
+};
+
 // Following processes and threads. Any callback may be null. The order is:
 //   process_begin, thread_begin for each thread, mapped ... thread_end, thread_free, process_end
 // An exec ends a process and its threads, and begins new ones with the same ids. A forked child
@@ -41,6 +50,9 @@ struct tw_follow_ops {
 	// The thread is stopped at the entry of the C library's function for SYS_setrlimit,
 	// SYS_prlimit64 or SYS_prctl. This comes only while a debug register is free for that.
 	void (*confining)(struct tw_recorder *self, struct tw_task *task, long syscall_number);
+	// From a source that sees each instruction, for all but what it has translated from files.
+	bool (*running)(struct tw_recorder *self, struct tw_process *process,
+			const struct tw_running_code *code, struct tw_error *err);
 	// The thread has exited, and its process's memory may be gone. Its last `save` follows.
 	void (*thread_end)(struct tw_recorder *self, struct tw_task *task);
 	// Free all state. These come for every thread and process that began, even if that failed,

@@ -312,6 +312,11 @@ static bool add_block(struct tw_translation_cache *cache, struct wanted_block re
 	cached.breakpoint = (int16_t)tw_cache_breakpoint(cache, request.ip);
 	if (!translate_new(cache, &cached, &block))
 		return false;
+	if (cached.is_volatile &&
+	    !cache->reader.admit_volatile_code(cache->reader.context, request.ip,
+					       cache->volatile_code.data + cached.volatile_at,
+					       cached.pieces[0].len))
+		return false;
 	memcpy(cache->memory + cached.offset, block.bytes, block.len);
 	if (!tw_vec_reserve(&cache->blocks, cache->blocks.len + 1) ||
 	    !link_exits(cache, &block, cached.offset, wanted))

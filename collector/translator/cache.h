@@ -15,6 +15,9 @@ struct tw_code_reader {
 	size_t (*read_code)(void *context, uint64_t address, uint8_t *bytes, size_t len);
 	// The same for code that may change at any time, and so is not given by `read_code`.
 	size_t (*read_volatile_code)(void *context, uint64_t address, uint8_t *bytes, size_t len);
+	// Is asked before a block that was made from such code is added.
+	bool (*admit_volatile_code)(void *context, uint64_t address, const uint8_t *bytes,
+				    size_t len);
 	bool (*read_data)(void *context, uint64_t address, void *bytes, size_t len);
 	void *context;
 };

@@ -125,7 +125,9 @@ static void fill(struct tw_code_cache *cache, const struct tw_view *view, uint64
 	out->low = symbol->address + out->bias;
 	out->size = symbol->size;
 	out->guessed = symbol->guessed;
-	out->is_entry = address == out->low && symbol->kind != TW_SYMBOL_COLD;
+	out->lacks_tail_calls = symbol->lacks_tail_calls;
+	out->is_entry = address == out->low && symbol->kind != TW_SYMBOL_COLD &&
+			!(symbol->unnamed && tw_image_is_generated(out->image));
 
 	enum tw_code_kind kind = TW_CODE_STUB;
 	const char *zone = tw_zone_of_marker(symbol->name, &kind);
@@ -179,17 +181,25 @@ const struct tw_code_info *tw_code_cache_search(struct tw_code_cache *cache,
 
 static enum tw_sp_use find_sp_use(const struct tw_code_info *info)
 {
-	enum tw_sp_use sp_use = TW_SP_KEPT;
+	bool loads = false, lacks_unwind_info = false, calls = false;
 	struct tw_instruction instruction;
 	for (uint64_t at = info->low; at - info->low < info->size && decode(info, at, &instruction);
 	     at += instruction.len) {
+		calls |= instruction.kind == TW_INSN_CALL ||
+			 instruction.kind == TW_INSN_INDIRECT_CALL;
 		if (!instruction.loads_sp)
 			continue;
-		if (tw_image_frame_size(info->image, at - info->bias) != TW_FRAME_NOT_BY_SP)
+		int64_t frame_size = tw_image_frame_size(info->image, at - info->bias);
+		if (frame_size >= 0)
 			return TW_SP_SWITCHED;
-		sp_use = TW_SP_LOADED;
+		loads = true;
+		lacks_unwind_info |= frame_size == TW_FRAME_UNKNOWN;
 	}
-	return sp_use;
+	// Without unwind information, a switch is told by calling nothing. V8's code aligns the
+	// stack for its calls, and then loads the old pointer.
+	if (lacks_unwind_info && (!calls || info->guessed))
+		return TW_SP_SWITCHED;
+	return loads ? TW_SP_LOADED : TW_SP_KEPT;
 }
 
 static enum tw_sp_use memoized_sp_use(struct tw_code_cache *cache, const struct tw_code_info *info)

@@ -29,7 +29,8 @@ struct tw_code_info {
 	uint32_t function;      // of a zone marker, the zone
 	uint8_t kind;           // enum tw_code_kind
 	bool is_entry;
-	bool guessed;        // its symbol may really be several functions
+	bool guessed; // its symbol may really be several functions
+	bool lacks_tail_calls;
 	bool never_switches; // set at the start of a symbol, once its tw_sp_use is known
 } __attribute__((aligned(64)));
 

@@ -85,7 +85,7 @@ static inline bool take_return(struct call_loop *loop)
 static inline bool is_tail_call(const struct call_loop *loop)
 {
 	const struct tw_code_info *origin = cached_code(loop, loop->top->low);
-	return origin && origin->kind == TW_CODE_FUNCTION &&
+	return origin && origin->kind == TW_CODE_FUNCTION && !origin->lacks_tail_calls &&
 	       (!(loop->branch->flags & TW_BRANCH_INDIRECT) ||
 		(origin->never_switches && loop->branch->to != loop->top->return_address));
 }
@@ -97,6 +97,7 @@ static inline bool take_jump(struct call_loop *loop)
 	bool by_plt;
 	const struct tw_code_info *info = callee(loop, &by_plt);
 	if (!info || loop->top->roles || info->function == loop->top->function ||
+	    (info->lacks_tail_calls && info->function == loop->top[-1].function) ||
 	    !is_tail_call(loop) || !tw_fast_builder_can_open(&loop->spans, info->function, 0))
 		return false;
 	// A PLT entry that is jumped to counts as part of the function that jumped.

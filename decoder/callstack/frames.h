@@ -22,6 +22,7 @@ enum tw_frame_role {
 	TW_ROLE_UNBOUND = 1 << 7,     // in a PLT, on the way to the lazy resolver
 	TW_ROLE_RESOLVER = 1 << 8,    // the lazy resolver, which stands in for the function called
 	TW_ROLE_WAS_TAIL = 1 << 9,    // and that call was a tail call
+	TW_ROLE_NO_TAIL_CALLS = 1 << 10, // it may be in its runtime's code: see generated.h
 };
 
 // Where a thread that entered the kernel is expected to resume: from `at` to `at + slack`.

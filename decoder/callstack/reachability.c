@@ -1,6 +1,7 @@
 #include "decoder/callstack/reachability.h"
 
 #include "base/cleanup.h"
+#include "image/elf/code.h"
 #include "image/elf/elf_file.h"
 #include "image/elf/unwind.h"
 #include "image/instruction.h"
@@ -81,7 +82,9 @@ static bool follow_path(struct path_search *search, uint64_t address)
 
 static unsigned search_paths(struct tw_function function, uint64_t address)
 {
-	if (!function.image || function.symbol == TW_NO_SYMBOL)
+	// The image of generated code holds just one of its versions.
+	if (!function.image || function.symbol == TW_NO_SYMBOL ||
+	    tw_image_is_generated(function.image))
 		return TW_REACH_ALL;
 	tw_cleanup(free_search) struct path_search search = {
 		.image = function.image,

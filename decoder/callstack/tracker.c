@@ -2,6 +2,7 @@
 
 #include "decoder/callstack/fast_path.h"
 #include "decoder/callstack/fibers.h"
+#include "decoder/callstack/generated.h"
 #include "decoder/callstack/transfers.h"
 
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
@@ -27,7 +28,8 @@ void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *t
 	*gaps = (struct tw_gaps){ .matcher = gaps->matcher, .in_region = is_region };
 	tw_kernel_entry_reset(&tracker->kernel, thread);
 	tw_fibers_forget(&tracker->stack);
-	tracker->address = tracker->by_return = 0;
+	tracker->address = tracker->last.to = 0;
+	tracker->by_return = false;
 	tracker->inlines.iterations.len = 0;
 }
 
@@ -97,7 +99,10 @@ static void follow_branch(struct tw_call_tracker *tracker, const struct tw_branc
 
 void tw_tracker_load(struct tw_call_tracker *tracker, const struct tw_branch_batch *batch)
 {
+	const struct tw_view *before = tracker->stack.view;
 	tracker->stack.view = batch->view;
+	if (before != batch->view && tracker->last.to)
+		tw_generated_arrive(&tracker->stack, before, &tracker->last);
 	tracker->stack.builder->cycles_per_ns = batch->cycles_per_ns;
 	tw_builder_seek(tracker->stack.builder, batch->position);
 	tracker->next = batch->items;
@@ -118,6 +123,8 @@ bool tw_tracker_run(struct tw_call_tracker *tracker)
 		tracker->address = last->kind < TW_BRANCH_TX_BEGIN ? last->to : last->from;
 		tracker->by_return = last->kind == TW_BRANCH_RETURN;
 	}
+	if (next != tracker->next)
+		tracker->last = next[-1];
 	tracker->next = next;
 	return tw_builder_wants_more(stack->builder);
 }

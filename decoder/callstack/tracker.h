@@ -11,6 +11,7 @@ struct tw_call_tracker {
 	struct tw_inlines inlines;
 	struct tw_stub_visit stub;
 	const struct tw_branch *next, *end; // what is left of the batch
+	struct tw_branch last;              // of the batch before
 	uint64_t address;                   // where the last event led
 	bool by_return;                     // that event was a return
 };

@@ -1,6 +1,7 @@
 #include "decoder/callstack/transfers.h"
 
 #include "decoder/callstack/fibers.h"
+#include "decoder/callstack/generated.h"
 #include "image/elf/unwind.h"
 
 enum {
@@ -281,6 +282,8 @@ void tw_transfer_jump(struct tw_call_stack *stack, uint64_t from, uint64_t to, b
 		     !(indirect && info.is_entry);
 	bool may_land = in_function || (info.kind == TW_CODE_UNOWNED_COLD && is_landing_pad(&info));
 	if (!stays && indirect && may_land && nonlocal_jump(stack, from, &info))
+		return;
+	if (!stays && in_function && tw_generated_jump(stack, &info))
 		return;
 	if (!stays && in_function) {
 		tw_stack_replace(stack, &info, 0);

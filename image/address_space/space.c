@@ -15,7 +15,7 @@ struct treap_node {
 
 struct tw_view {
 	uint64_t from;
-	struct treap_node *root;
+	struct treap_node *root, *code;
 	uint32_t exec_count;
 };
 
@@ -171,20 +171,35 @@ static bool replaces(const struct treap_node *root, const struct tw_mapping *map
 	return false;
 }
 
-// Takes ownership of the reference to `root`.
-static bool begin_view(struct tw_space *space, uint64_t time, struct treap_node *root,
-		       uint32_t exec_count, struct tw_error *err)
+static void release(struct tw_view *view)
+{
+	unref(view->root);
+	unref(view->code);
+}
+
+// The new view shares the mappings of `view`.
+static bool begin_view(struct tw_space *space, uint64_t time, struct tw_view view,
+		       struct tw_error *err)
 {
 	struct tw_view *last = tw_vec_last(&space->views);
-	if (time <= last->from) {
-		unref(last->root);
-		*last = (struct tw_view){ last->from, root, exec_count };
+	view = (struct tw_view){ TW_MAX(time, last->from), ref(view.root), ref(view.code),
+				 view.exec_count };
+	if (view.from == last->from) {
+		release(last);
+		*last = view;
 		return true;
 	}
-	if (tw_vec_push(&space->views, (struct tw_view){ time, root, exec_count }))
+	if (tw_vec_push(&space->views, view))
 		return true;
-	unref(root);
+	release(&view);
 	return tw_fail_memory(err);
+}
+
+static bool overwrite(struct treap_node **root, const struct tw_mapping *mapping,
+		      struct tw_error *err)
+{
+	return (cut(root, mapping->start) && cut(root, mapping->end) && put(root, mapping)) ||
+	       tw_fail_memory(err);
 }
 
 bool tw_space_create(struct tw_space **out, struct tw_error *err)
@@ -203,7 +218,7 @@ void tw_space_destroy(struct tw_space **space)
 	if (!*space)
 		return;
 	tw_vec_each(view, &(*space)->views)
-		unref(view->root);
+		release(view);
 	tw_vec_free(&(*space)->views);
 	free(*space);
 	*space = NULL;
@@ -215,17 +230,21 @@ bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping
 	if (mapping->start >= mapping->end)
 		return true;
 	struct tw_view *last = tw_vec_last(&space->views);
-	if (replaces(last->root, mapping) &&
-	    !begin_view(space, time, ref(last->root), last->exec_count, err))
-		return false;
-	struct treap_node **root = &tw_vec_last(&space->views)->root;
-	return (cut(root, mapping->start) && cut(root, mapping->end) && put(root, mapping)) ||
-	       tw_fail_memory(err);
+	return (!replaces(last->root, mapping) || begin_view(space, time, *last, err)) &&
+	       overwrite(&tw_vec_last(&space->views)->root, mapping, err);
+}
+
+bool tw_space_map_code(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
+		       bool replaces, struct tw_error *err)
+{
+	return (!replaces || begin_view(space, time, *tw_vec_last(&space->views), err)) &&
+	       overwrite(&tw_vec_last(&space->views)->code, mapping, err);
 }
 
 bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err)
 {
-	return begin_view(space, time, NULL, tw_vec_last(&space->views)->exec_count + 1, err);
+	struct tw_view empty = { .exec_count = tw_vec_last(&space->views)->exec_count + 1 };
+	return begin_view(space, time, empty, err);
 }
 
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
@@ -234,8 +253,9 @@ bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space 
 	const struct tw_view *last = tw_vec_last(&space->views);
 	// A child's first events can bear an earlier time than the record of its fork.
 	bool is_new = space->views.len == 1 && !last->root;
-	return begin_view(space, is_new ? 0 : time, ref(tw_vec_last(&parent->views)->root),
-			  last->exec_count + !is_new, err);
+	struct tw_view inherited = *tw_vec_last(&parent->views);
+	inherited.exec_count = last->exec_count + !is_new;
+	return begin_view(space, is_new ? 0 : time, inherited, err);
 }
 
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until)
@@ -253,7 +273,15 @@ uint32_t tw_view_exec_count(const struct tw_view *view)
 
 const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address)
 {
-	return find(view->root, address);
+	const struct tw_mapping *mapping = find(view->root, address);
+	if (!view->code || (mapping && mapping->object && !mapping->object->anonymous))
+		return mapping;
+	return find(view->code, address) ?: mapping;
+}
+
+const struct tw_mapping *tw_view_code_from(const struct tw_view *view, uint64_t address)
+{
+	return first_ending_after(view->code, address);
 }
 
 struct tw_location tw_view_locate(const struct tw_view *view, uint64_t address)

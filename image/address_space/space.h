@@ -1,4 +1,7 @@
-/* space.h: a process's executable mappings over time: which file was at an address, and when.
+/* space.h: a process's executable mappings over time: which code was at an address, and when.
+ *
+ * Code that no file holds, as from a JIT compiler, lies in a second layer. That shows through where
+ * the memory is anonymous, or no mapping is known.
  *
  * Times are those of perf records. Once built, all of this may be read from several threads at
  * once. */
@@ -7,7 +10,8 @@
 #include "image/elf/code.h"
 #include "image/symbols/symbols.h"
 
-// A mapped file (a DSO, in perf's terms). All mappings of the same contents share one.
+// A mapped file (a DSO, in perf's terms), which all mappings of the same contents share; or one
+// version of some generated code.
 struct tw_object {
 	const char *name; // a path, "[vdso]" or "//anon"
 	struct tw_build_id build_id;
@@ -15,6 +19,7 @@ struct tw_object {
 	bool anonymous; // no file ever held it: JIT code
 	// Finds and opens the image on first use, from any thread. Null if it is missing.
 	struct tw_image *(*load)(struct tw_object *object);
+	struct tw_raw_code code; // zero unless it is generated code
 };
 
 struct tw_mapping {
@@ -35,6 +40,9 @@ void tw_space_destroy(struct tw_space **space);
 // Changes must come in order of time.
 bool tw_space_map(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
 		  struct tw_error *err);
+// Maps generated code. If it `replaces` other bytes or another name, a new view begins.
+bool tw_space_map_code(struct tw_space *space, uint64_t time, const struct tw_mapping *mapping,
+		       bool replaces, struct tw_error *err);
 bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err);
 // Replaces all mappings with those that `parent` has now.
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
@@ -45,6 +53,8 @@ const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time,
 // Goes up at each exec.
 uint32_t tw_view_exec_count(const struct tw_view *view);
 const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address);
+// The first mapping of generated code that ends after the address, or null.
+const struct tw_mapping *tw_view_code_from(const struct tw_view *view, uint64_t address);
 
 struct tw_location {
 	const struct tw_mapping *mapping; // null if nothing is mapped there

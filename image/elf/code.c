@@ -38,6 +38,11 @@ const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, siz
 	return code.data;
 }
 
+bool tw_image_is_generated(const struct tw_image *image)
+{
+	return image->raw.size;
+}
+
 bool tw_image_instruction(const struct tw_image *image, uint64_t address,
 			  struct tw_instruction *out)
 {

@@ -74,7 +74,7 @@ static bool name_by_address(struct tw_image *image, struct tw_symbol_table *tabl
 	return true;
 }
 
-static bool build(struct tw_image *image, struct tw_symbol_table *table)
+static bool build_from_elf(struct tw_image *image, struct tw_symbol_table *table)
 {
 	tw_cleanup(tw_vec_free) tw_symbol_candidates candidates = { 0 };
 	tw_cleanup(tw_vec_free) tw_symbol_candidates others = { 0 };
@@ -87,10 +87,15 @@ static bool build(struct tw_image *image, struct tw_symbol_table *table)
 	if (!tw_add_plt_candidates(image, &candidates, &others) || !tw_vec_push(&others, entry))
 		return false;
 	tw_vec_sort_by_address(&others);
-	if (!add_fde_candidates(image, &frames) || !merge(&frames, &others) ||
-	    !merge(&candidates, &frames) || !tw_build_symbol_ranges(image, &candidates, table) ||
-	    !tw_guess_functions(image, table) || !tw_link_ifuncs(image, table) ||
-	    !tw_link_cold_parts(image, table) || !name_by_address(image, table))
+	return add_fde_candidates(image, &frames) && merge(&frames, &others) &&
+	       merge(&candidates, &frames) && tw_build_symbol_ranges(image, &candidates, table) &&
+	       tw_guess_functions(image, table) && tw_link_ifuncs(image, table) &&
+	       tw_link_cold_parts(image, table) && name_by_address(image, table);
+}
+
+static bool build(struct tw_image *image, struct tw_symbol_table *table)
+{
+	if (!(image->raw.size ? tw_build_generated_symbol : build_from_elf)(image, table))
 		return false;
 	table->display_names = calloc(table->symbols.len + 1, sizeof(*table->display_names));
 	return table->display_names;
@@ -154,7 +159,7 @@ static const char *display_name(struct tw_image *image, const struct tw_symbol *
 		return "[tickwise stub]";
 	if (symbol->unnamed)
 		return symbol->name;
-	size_t len = tw_name_unversioned_len(symbol->name);
+	size_t len = image->raw.size ? strlen(symbol->name) : tw_name_unversioned_len(symbol->name);
 	const char *suffix = symbol->resolver                ? "@resolver"
 			     : symbol->kind == TW_SYMBOL_PLT ? symbol->name + len
 							     : "";

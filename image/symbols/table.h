@@ -53,6 +53,8 @@ bool tw_build_symbol_ranges(struct tw_image *image, const tw_symbol_candidates *
 bool tw_guess_functions(const struct tw_image *image, struct tw_symbol_table *table);
 bool tw_link_ifuncs(struct tw_image *image, struct tw_symbol_table *table);
 bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table);
+// In place of all these steps, for an image of generated code.
+bool tw_build_generated_symbol(struct tw_image *image, struct tw_symbol_table *table);
 
 static inline struct tw_symbol *tw_symbol_table_at(const struct tw_symbol_table *table,
 						   uint64_t address)

@@ -88,6 +88,8 @@ const char *tw_gaps_remedy(const struct tw_timeline *timeline, const struct tw_f
 	const struct tw_pt_setup *pt = &tw_timeline_recording(timeline)->setup.pt;
 	if (gaps[TW_GAP_MISSING_IMAGE] && !summary)
 		return "give the images with --images PATH, or run 'tickwise pack' where it was recorded";
+	if (gaps[TW_GAP_JIT] > gaps[TW_GAP_OVERFLOW])
+		return "have the runtime describe its JIT code, and record again: node --perf-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, python -X perf, DOTNET_PerfMapEnabled=1";
 	if (gaps[TW_GAP_OVERFLOW] < FREQUENT_OVERFLOWS)
 		return summary ? "'tickwise graph' shows in which functions"
 			       : "'tickwise calls --all' shows where";

@@ -107,12 +107,20 @@ static bool collect_files(struct bundle_writer *bundle, const struct tw_recordin
 	};
 	if (!add_file(bundle, first, err))
 		return false;
+	tw_vec_each(dump, &recording->jitdumps) {
+		struct bundle_file file = { tw_jitdump_member_name(dump->name), dump->file.data,
+					    .len = dump->file.len };
+		if (!add_file(bundle, file, err))
+			return false;
+	}
 	tw_vec_each(object, &recording->objects) {
+		if ((*object)->anonymous)
+			continue;
 		struct tw_image *image = (*object)->load(*object);
 		if (image && !add_image(bundle, *object, image, err))
 			return false;
 		packed->images += image != NULL;
-		if (!image && !(*object)->anonymous && packed->missing++ < MAX_MISSING_NOTED)
+		if (!image && packed->missing++ < MAX_MISSING_NOTED)
 			tw_note(notes, "%s is missing, and is left out", (*object)->name);
 	}
 	packed->debug_files = bundle->debug_files.len;

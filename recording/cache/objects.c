@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/file.h"
+#include "base/limits.h"
 #include "base/map.h"
 #include "image/elf/build_id.h"
 #include "image/elf/debuginfod.h"
@@ -9,6 +10,7 @@
 #include "recording/cache/cache.h"
 #include "recording/cache/identity.h"
 #include "recording/cache/sudo.h"
+#include "recording/format/jit_logs.h"
 
 #include <elf.h>
 #include <inttypes.h>
@@ -265,6 +267,9 @@ static bool guess(struct object_entry *object)
 static void find_image(struct object_entry *object)
 {
 	const struct tw_object *base = &object->base;
+	struct tw_error ignored;
+	if (base->code.size)
+		tw_image_open_code(base->name, &base->code, &object->image, &ignored);
 	if (base->anonymous ||
 	    (base->build_id.len ? find_by_id(object) : find_without_id(object) || guess(object)))
 		return;
@@ -329,9 +334,10 @@ static bool is_same(const struct object_entry *a, const struct object_entry *b)
 struct tw_object *tw_object_table_get(struct tw_object_table *objects, const char *name,
 				      struct tw_build_id id, struct tw_inode inode)
 {
-	bool anonymous = !id.len && is_anonymous(name);
+	// A JIT compiler maps its jitdump file only so that perf sees the name.
+	bool anonymous = !id.len && (is_anonymous(name) || tw_is_jitdump_path(name));
 	struct object_entry wanted = {
-		.base = { name, id, objects->items.len, anonymous, load },
+		.base = { name, id, objects->items.len, anonymous, .load = load },
 		.table = objects,
 		.inode = anonymous ? (struct tw_inode){ 0 } : inode,
 	};
@@ -350,4 +356,51 @@ struct tw_object *tw_object_table_get(struct tw_object_table *objects, const cha
 	}
 	*object = wanted;
 	return &object->base;
+}
+
+struct tw_object *tw_object_table_add_code(struct tw_object_table *objects, const char *name,
+					   const struct tw_raw_code *code)
+{
+	struct object_entry *object = malloc(sizeof(*object));
+	if (!object || !tw_vec_push(&objects->items, object)) {
+		free(object);
+		return NULL;
+	}
+	*object = (struct object_entry){
+		.base = { name, .index = objects->items.len - 1, true, load, *code },
+		.table = objects,
+	};
+	return &object->base;
+}
+
+char *tw_jitdump_member_name(const char *path)
+{
+	struct tw_build_id folder = tw_content_id(path, strlen(path));
+	return tw_asprintf("./jitdump/%.16s/%s", tw_build_id_show(folder).text, basename(path));
+}
+
+static bool map_jitdump(const char *path, struct tw_mapped *out)
+{
+	struct tw_error ignored;
+	return path && tw_file_map(path, TW_MAX_IMAGE_BYTES, out, &ignored);
+}
+
+bool tw_object_table_map_jitdump(const struct tw_object_table *objects, const char *path,
+				 struct tw_inode inode, struct tw_mapped *out)
+{
+	tw_cleanup(tw_free) char *name = tw_jitdump_member_name(path);
+	tw_vec_each(member, &objects->members)
+		if (name && !member->damaged && !strcmp(member->name, name))
+			return map_jitdump(member->path, out);
+	for (size_t i = 0; i < objects->user_paths; i++) {
+		const char *given = objects->paths.items[i];
+		tw_cleanup(tw_free) char *rooted = tw_asprintf("%s/%s", given, path);
+		tw_cleanup(tw_free) char *flat = tw_asprintf("%s/%s", given, basename(path));
+		if ((!strcmp(basename(given), basename(path)) && map_jitdump(given, out)) ||
+		    map_jitdump(rooted, out) || map_jitdump(flat, out))
+			return true;
+	}
+	struct stat status;
+	return !stat(path, &status) && (!inode.number || status.st_ino == inode.number) &&
+	       map_jitdump(path, out);
 }

@@ -5,6 +5,7 @@
  * provably unchanged, or named by the user, or a guess that the decoder has tested. */
 #pragma once
 
+#include "base/file.h"
 #include "image/address_space/space.h"
 #include "recording/format/archive.h"
 
@@ -29,6 +30,15 @@ void tw_object_table_destroy(struct tw_object_table **objects);
 // Null when memory runs out.
 struct tw_object *tw_object_table_get(struct tw_object_table *objects, const char *name,
 				      struct tw_build_id id, struct tw_inode inode);
+// Adds an object for generated code, with the next index. Null when memory runs out.
+struct tw_object *tw_object_table_add_code(struct tw_object_table *objects, const char *name,
+					   const struct tw_raw_code *code);
+
+// Finds a jitdump file: in the bundle, under --images, or at its path if that has the same inode.
+bool tw_object_table_map_jitdump(const struct tw_object_table *objects, const char *path,
+				 struct tw_inode inode, struct tw_mapped *out);
+// The name in a bundle of a jitdump file, for the caller to free.
+char *tw_jitdump_member_name(const char *path);
 
 // From now on, an image that has no id and is not found otherwise is guessed to be this machine's
 // vDSO, or the file at its path. The caller must test those guesses. False if there can be none, or

@@ -123,7 +123,8 @@ enum tw_blob_kind {
 	TW_BLOB_HISTOGRAM,
 	TW_BLOB_KERNEL_EVENTS, // and sampling.h these two
 	TW_BLOB_FAULTED_MEMORY,
-	TW_BLOB_SUMMARY = 7, // summary_page.h
+	TW_BLOB_CODE,    // code.h
+	TW_BLOB_SUMMARY, // summary_page.h
 };
 
 // A blob of up to this size fits one record and is read in place; a larger one is copied.

@@ -78,6 +78,12 @@ struct tw_blob {
 	size_t len;
 };
 
+// A jitdump file that a recording by perf needs.
+struct tw_jitdump_file {
+	const char *name;
+	struct tw_mapped file;
+};
+
 struct tw_clock_pair {
 	uint64_t time, wall_ns;
 };
@@ -94,6 +100,7 @@ struct tw_recording {
 	TW_VEC(struct tw_thread) threads; // by tid
 	TW_VEC(struct tw_cpu) cpus;       // by CPU number
 	TW_VEC(struct tw_object *) objects;
+	TW_VEC(struct tw_jitdump_file) jitdumps;
 	TW_VEC(struct tw_blob) blobs; // in the file's order
 	// All that was asked for is there if this is empty, no thread is `untraced`, and the file
 	// is not `cut_off`. Omissions of one kind, cause and snapshot are summed.

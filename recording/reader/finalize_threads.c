@@ -61,11 +61,14 @@ static bool replay_fork(struct tw_parser *parser, struct tw_space *space,
 bool tw_replay_change(struct tw_parser *parser, const struct tw_sideband_event *change,
 		      struct tw_error *err)
 {
-	struct tw_thread *thread = known_thread(parser, change->tid);
-	thread->pid = change->pid;
 	struct tw_space *space = tw_replay_space(parser, change->pid, err);
 	if (!space)
 		return false;
+	if (change->type == TW_SIDEBAND_CODE)
+		return tw_replay_code(parser, space, change->name,
+				      &parser->code.items[change->offset], err);
+	struct tw_thread *thread = known_thread(parser, change->tid);
+	thread->pid = change->pid;
 	if (change->type == PERF_RECORD_MMAP)
 		return replay_mmap(parser, space, change, err);
 	if (change->type == PERF_RECORD_FORK)

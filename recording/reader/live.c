@@ -34,12 +34,27 @@ static bool change_space(struct tw_live_recording *live, struct tw_stamp stamp,
 	       tw_replay_change(live->parser, &change, err);
 }
 
+static bool add_code(struct tw_live_recording *live, int32_t pid, const struct tw_blob *blob,
+		     struct tw_error *err)
+{
+	struct tw_space *space = tw_replay_space(live->parser, pid, err);
+	struct tw_cursor in = tw_cursor_over(blob->data, blob->len);
+	const char *image = tw_cursor_string(&in);
+	live->changes++;
+	for (struct tw_code_record code; space && tw_code_record_decode(&in, &code);)
+		if (!tw_replay_code(live->parser, space, image, &code, err))
+			return false;
+	return space;
+}
+
 static bool add_blob(struct tw_live_recording *live, const struct tw_live_record *record,
 		     struct tw_error *err)
 {
 	struct tw_blob blob = { .kind = record->blob,
 				.data = tw_parser_copy(live->parser, record->bytes, record->len),
 				.len = record->len };
+	if (blob.data && blob.kind == TW_BLOB_CODE)
+		return add_code(live, record->stamp.pid, &blob, err);
 	return (blob.data && tw_vec_push(&live->recording->blobs, blob)) || tw_fail_memory(err);
 }
 

@@ -113,6 +113,9 @@ void tw_recording_close(struct tw_recording **recording)
 	tw_vec_each(space, &self->spaces)
 		tw_space_destroy(space);
 	tw_object_table_destroy(&self->object_table);
+	tw_vec_each(dump, &self->jitdumps)
+		tw_file_unmap(&dump->file);
+	tw_vec_free(&self->jitdumps);
 	tw_vec_each(copy, &self->copies)
 		free(*copy);
 	void *vectors[] = { &self->snapshots, &self->streams,  &self->threads, &self->cpus,

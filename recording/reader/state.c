@@ -10,6 +10,8 @@ void tw_parser_free(struct tw_parser *parser)
 	tw_map_free(&parser->thread_of_tid);
 	tw_vec_free(&parser->build_ids);
 	tw_vec_free(&parser->changes);
+	tw_vec_free(&parser->code);
+	tw_map_free(&parser->jitdumps);
 	tw_vec_free(&parser->chunks);
 	tw_vec_free(&parser->losses);
 	tw_map_free(&parser->space_of_pid);

@@ -3,13 +3,17 @@
 
 #include "base/buffer.h"
 #include "recording/cache/objects.h"
+#include "recording/format/code.h"
 #include "recording/reader/contents.h"
 #include "recording/reader/events.h"
 
-// A COMM, FORK or MMAP record, kept to be replayed in time order.
+// Its `name` is that of the image, and its `offset` an index into the parser's `code`.
+#define TW_SIDEBAND_CODE UINT32_MAX
+
+// A COMM, FORK or MMAP record, or one of generated code, kept to be replayed in time order.
 struct tw_sideband_event {
 	uint64_t time, order;
-	uint32_t type; // PERF_RECORD_COMM, _FORK or _MMAP
+	uint32_t type; // PERF_RECORD_COMM, _FORK or _MMAP, or TW_SIDEBAND_CODE
 	int32_t pid, tid, ppid, ptid;
 	bool exec; // a COMM from an exec; or a FORK that perf synthesized, which inherits no maps
 	const char *name;
@@ -56,6 +60,10 @@ struct tw_parser {
 	TW_VEC(struct tw_sideband_event) changes;
 	size_t mappings;
 	uint64_t lost_records;
+
+	TW_VEC(struct tw_code_record) code;
+	struct tw_map jitdumps; // the names of those that have been looked for
+	size_t code_versions, code_bytes;
 
 	TW_VEC(struct tw_aux_chunk) chunks;
 	TW_VEC(struct tw_aux_loss) losses;

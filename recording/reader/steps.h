@@ -18,12 +18,16 @@ bool tw_parse_auxtrace(struct tw_parser *parser, struct tw_raw_record *record,
 		       struct tw_error *err);
 bool tw_parse_aux_sample(struct tw_parser *parser, struct tw_error *err);
 bool tw_parse_aux(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
+// After the scan and tw_finalize_setup.
+bool tw_parse_code(struct tw_parser *parser, FILE *notes, struct tw_error *err);
 
 bool tw_finalize_setup(struct tw_parser *parser, struct tw_error *err);
 // Ends the snapshot that perf, or a killed recorder, left open.
 bool tw_finalize_snapshots(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_kernel_events(struct tw_parser *parser, struct tw_error *err);
+bool tw_replay_code(struct tw_parser *parser, struct tw_space *space, const char *image,
+		    const struct tw_code_record *record, struct tw_error *err);
 // This sorts the threads, so it comes last.
 bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_summary(struct tw_parser *parser, FILE *notes, struct tw_error *err);

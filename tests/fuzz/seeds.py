@@ -49,6 +49,23 @@ def by_perf():
     }
 
 
+def jit_logs():
+    """Each format of jit_logs.c, with code that is replaced, moved and patched."""
+    def record(event, time, address, name, code):
+        return struct.pack("<IIQQ", event, len(code), time, address) + name + b"\0" + code
+
+    at, code = 0x900000, b"\x90\x74\x00\xc3"
+    return {
+        "jitdump": b"\0\0" + perf.jitdump(
+            perf.jit_load(1, at, b"JS:*f a.js:1:1", b"\xc3"), perf.jit_load(2, at + 16, b"g", code),
+            perf.jit_move(150, at + 16, at, 4), perf.jit_load(160, at + 2, b"py::h:a.py", code)),
+        "map": b"\1\0" + b"900000 10 one name\n0x900010 0x8 JS:~two\r\n\n900004 20 three\n",
+        "blob": b"\2\0" + b"".join([
+            record(1, 1, at, b"f", b"\xc3" * 8), record(3, 2, at + 16, b"", code),
+            record(3, 3, at + 18, b"", code), record(3, 150, at + 4, b"", code * 4),
+            record(2, 160, at + 32, b"", struct.pack("<Q", at))])}
+
+
 def probe_blobs(recording):
     """A recording's blobs and ends of snapshots, as probe_events.c takes them."""
     parts = [b"\0"]

@@ -183,3 +183,17 @@ def one_thread(program, calls=120):
     """The records of a whole run of the loop on thread 100."""
     return [trace_info(), comm(100, 100, "loop"), mmap(100, program, identity=build_id(program)),
             auxtrace(loop_trace(calls, 1000), 9000, tid=100)]
+
+
+def jitdump(*records, flags=1):
+    return struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, 100, 0, flags) + b"".join(records)
+
+
+def jit_load(time, address, name, code, before=b"", after=b""):
+    body = (struct.pack("<2I4Q", 100, 100, address, address, len(code), 0) + name + b"\0"
+            + before + code + after)
+    return struct.pack("<IIQ", 0, 16 + len(body), time) + body
+
+
+def jit_move(time, old, new, size):
+    return struct.pack("<IIQ2I5Q", 1, 64, time, 100, 100, new, old, new, size, 0)

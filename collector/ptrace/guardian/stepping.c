@@ -3,8 +3,11 @@
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/signals.h"
 #include "collector/ptrace/guardian/translated.h"
+#include "collector/ptrace/procfs.h"
 #include "image/instruction.h"
+#include "recording/format/jit_logs.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -17,6 +20,7 @@
 static void fetch(struct tw_lwp *tracee, uint64_t ip)
 {
 	tracee->step = (struct tw_step){ .ip = ip,
+					 .clock = tw_guardian_clock(),
 					 .tid = tracee->tid,
 					 .is_32bit = tw_registers_are_32bit(&tracee->registers) };
 	tracee->returned = false;
@@ -216,6 +220,19 @@ static bool mapped_code(const struct user_regs_struct *registers)
 	return maps && (registers->rdx & PROT_EXEC);
 }
 
+static bool wrote_jit_log(const struct tw_lwp *tracee)
+{
+	uint64_t number = tracee->registers.orig_rax;
+	if (tw_registers_are_32bit(&tracee->registers) ||
+	    (number != SYS_write && number != SYS_writev && number != SYS_pwrite64))
+		return false;
+	char link[24], path[PATH_MAX];
+	snprintf(link, sizeof(link), "fd/%d", (int)tracee->registers.rdi);
+	ssize_t len = readlink(tw_procfs_path(tracee->tid, link).text, path, sizeof(path) - 1);
+	path[TW_MAX(len, 0)] = '\0';
+	return tw_is_jitdump_path(path) || tw_is_perf_map_path(path);
+}
+
 void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	if (tracee->pending == TW_PENDING_TRANSLATED) {
@@ -238,6 +255,8 @@ void tw_stepping_syscall_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	tw_invalidate_after_syscall(tracer, tracee);
 	if (tracee->mode.stepped && mapped_code(&tracee->registers))
 		tw_lwp_flag_stop(tracee, TW_STOP_MAPPED);
+	if (tracee->mode.stepped && wrote_jit_log(tracee))
+		tw_lwp_flag_stop(tracee, TW_STOP_JIT_LOGGED);
 }
 
 void tw_stepping_interrupted(struct tw_tracer *tracer, struct tw_lwp *tracee)

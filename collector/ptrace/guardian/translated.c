@@ -42,8 +42,10 @@ static bool update_cache(const struct tw_tracer *tracer, const struct tw_lwp *tr
 		return false;
 	if (translation->stale)
 		tw_translation_reset(translation);
-	tw_vec_each(range, &translation->text.outdated)
+	tw_vec_each(range, &translation->text.outdated) {
 		tw_cache_drop(&translation->cache, range->start, range->end);
+		tw_seen_code_forget(&translation->text.translated, range->start, range->end);
+	}
 	translation->text.outdated.len = 0;
 	if (!request_breakpoints(translation, tracee))
 		return false;
@@ -126,6 +128,7 @@ enum tw_entry_outcome tw_translated_enter(struct tw_tracer *tracer, struct tw_lw
 	tracee->verified = true;
 
 	struct user_regs_struct *registers = &tracee->registers;
+	translation->tid = tracee->tid;
 	uint64_t entry = update_cache(tracer, tracee)
 				 ? tw_cache_entry(&translation->cache, registers->rip, false)
 				 : 0;
@@ -191,7 +194,8 @@ static void complete_point(struct tw_lwp *tracee, struct tw_recovery_point *poin
 	case TW_RECOVER_CHANGED:
 		translation->stale |=
 			!tw_vec_push(&translation->text.outdated,
-				     (struct tw_patch_range){ point->ip, point->ip + 1 });
+				     (struct tw_patch_range){
+					     point->ip, point->ip + TW_BLOCK_MAX_VOLATILE_SOURCE });
 		tracee->steps_owed = 1; // so it gets on even if the code changes all the time
 		break;
 	case TW_RECOVER_ABORTED:
@@ -238,6 +242,7 @@ static void recover(struct tw_lwp *tracee)
 void tw_translated_leave(struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
 	const struct tw_translation_cache *cache = tracee->log->cache;
+	tracee->memory->translation->tid = tracee->tid;
 	if (tw_cache_contains(cache, tracee->registers.rip))
 		recover(tracee);
 	if (cache->sections.len)

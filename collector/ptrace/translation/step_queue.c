@@ -2,6 +2,8 @@
 
 #include "collector/translator/encode.h"
 
+#include <string.h>
+
 #define MAX_ITEMS_FOR_RING 32768
 
 // The one that is being filled. It is empty except during a flush.
@@ -49,8 +51,11 @@ static void add_item(const struct tw_step_queue *queue, const struct tw_queued_s
 		add_packets(queue, item);
 		return;
 	}
-	*make_room(queue, 0) = item->step;
-	message.count++;
+	struct tw_step *room = make_room(queue, item->step.packet_bytes);
+	*room = item->step;
+	if (item->step.kind == TW_STEP_CODE)
+		memcpy(room + 1, queue->code.data + item->code_at, item->step.packet_bytes);
+	message.count += tw_step_slots(item->step.packet_bytes);
 }
 
 void tw_step_queue_flush(struct tw_step_queue *queue)
@@ -58,7 +63,7 @@ void tw_step_queue_flush(struct tw_step_queue *queue)
 	tw_vec_each(item, &queue->items)
 		add_item(queue, item);
 	send_message(queue);
-	queue->items.len = queue->records = 0;
+	queue->items.len = queue->code.len = queue->records = 0;
 	queue->flushes++;
 }
 
@@ -70,6 +75,21 @@ void tw_step_queue_push(struct tw_step_queue *queue, const struct tw_queued_step
 	tw_step_queue_flush(queue);
 	add_item(queue, item);
 	send_message(queue);
+}
+
+bool tw_step_queue_push_code(struct tw_step_queue *queue, int32_t tid, uint64_t address,
+			     const uint8_t *bytes, size_t len)
+{
+	struct tw_queued_step item = { .step = { .kind = TW_STEP_CODE,
+						 .ip = address,
+						 .clock = tw_guardian_clock(),
+						 .tid = tid,
+						 .packet_bytes = len },
+				       .code_at = queue->code.len };
+	tw_buffer_add(&queue->code, bytes, len);
+	if (!queue->code.failed)
+		tw_step_queue_push(queue, &item);
+	return !queue->code.failed;
 }
 
 void tw_step_queue_drop(struct tw_step_queue *queue, int32_t tid, size_t first, size_t end)

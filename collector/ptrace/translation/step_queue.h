@@ -15,17 +15,22 @@ struct tw_queued_step {
 	const tw_log_record *records;
 	size_t count;
 	const struct tw_translation_cache *cache;
+	size_t code_at; // of a TW_STEP_CODE: where the queue has its bytes
 };
 
 struct tw_step_queue {
 	struct tw_stepping_settings settings;
 	struct tw_outbox *outbox; // null to discard the steps
 	TW_VEC(struct tw_queued_step) items;
+	struct tw_buffer code;
 	size_t records;   // in all of them
 	uint64_t flushes; // so far
 };
 
 void tw_step_queue_push(struct tw_step_queue *queue, const struct tw_queued_step *item);
+// False when memory runs out.
+bool tw_step_queue_push_code(struct tw_step_queue *queue, int32_t tid, uint64_t address,
+			     const uint8_t *bytes, size_t len);
 // Keeps only the number of instructions of a thread's packets, among the items from `first` to
 // `end`.
 void tw_step_queue_drop(struct tw_step_queue *queue, int32_t tid, size_t first, size_t end);

@@ -80,6 +80,14 @@ size_t tw_text_read_volatile(struct tw_text *text, uint64_t address, uint8_t *by
 	return TW_MAX(got, 0);
 }
 
+bool tw_text_admit(struct tw_text *text, uint64_t address, const uint8_t *bytes, size_t len)
+{
+	if (tw_seen_code_compare(&text->translated, address, bytes, len) != TW_SEEN_CHANGED)
+		return tw_seen_code_store(&text->translated, address, bytes, len);
+	(void)tw_vec_push(&text->outdated, (struct tw_patch_range){ address, address + len });
+	return false;
+}
+
 static bool has_writable_alias(const struct tw_maps *maps, const struct tw_area *area)
 {
 	tw_vec_each(other, &maps->areas)
@@ -162,6 +170,7 @@ void tw_text_forget(struct tw_text *text)
 	tw_map_free(&text->pages);
 	tw_map_free(&text->volatile_pages);
 	tw_vec_free(&text->outdated);
+	tw_seen_code_free(&text->translated);
 }
 
 void tw_text_free(struct tw_text *text)

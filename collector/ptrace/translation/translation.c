@@ -7,20 +7,31 @@
 
 #define SHARE_OF_LIMIT 16 // we take at most one part in so many of RLIMIT_AS
 
-static size_t read_code(void *text, uint64_t address, uint8_t *bytes, size_t len)
+static struct tw_text *text_of(void *translation)
 {
-	return tw_text_read(text, address, bytes, len);
+	return &((struct tw_translation *)translation)->text;
 }
 
-static size_t read_volatile_code(void *text, uint64_t address, uint8_t *bytes, size_t len)
+static size_t read_code(void *context, uint64_t address, uint8_t *bytes, size_t len)
 {
-	return tw_text_read_volatile(text, address, bytes, len);
+	return tw_text_read(text_of(context), address, bytes, len);
 }
 
-static bool read_data(void *text, uint64_t address, void *bytes, size_t len)
+static size_t read_volatile_code(void *context, uint64_t address, uint8_t *bytes, size_t len)
 {
-	return pread(((struct tw_text *)text)->memory_fd, bytes, len, (off_t)address) ==
-	       (ssize_t)len;
+	return tw_text_read_volatile(text_of(context), address, bytes, len);
+}
+
+static bool admit_volatile_code(void *context, uint64_t address, const uint8_t *bytes, size_t len)
+{
+	struct tw_translation *translation = context;
+	return tw_text_admit(&translation->text, address, bytes, len) &&
+	       tw_step_queue_push_code(translation->queue, translation->tid, address, bytes, len);
+}
+
+static bool read_data(void *context, uint64_t address, void *bytes, size_t len)
+{
+	return pread(text_of(context)->memory_fd, bytes, len, (off_t)address) == (ssize_t)len;
 }
 
 struct tw_translation *tw_translation_create(struct tw_step_queue *queue, int memory_fd)
@@ -31,8 +42,8 @@ struct tw_translation *tw_translation_create(struct tw_step_queue *queue, int me
 			.queue = queue,
 			.code_file.fd = -1,
 			.log_file.fd = -1,
-			.cache.reader = { read_code, read_volatile_code, read_data,
-					  &translation->text },
+			.cache.reader = { read_code, read_volatile_code, admit_volatile_code,
+					  read_data, translation },
 			.text.memory_fd = memory_fd,
 		};
 	return translation;

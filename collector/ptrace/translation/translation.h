@@ -16,6 +16,7 @@ struct tw_translation {
 	struct tw_translation_cache cache;
 	struct tw_text text;
 	TW_VEC(struct tw_branch_log *) logs;
+	int32_t tid;                  // for which code is being translated
 	uint64_t syscall_instruction; // the address of one
 	size_t patches;               // how many of ours the code had when it was last verified
 

@@ -118,6 +118,7 @@ static bool begin_block(struct tw_step_encoder *packets, uint64_t tsc)
 	}
 	packets->blocks.items[packets->blocks.len++] = (struct tw_step_block){ .tsc = tsc };
 	packets->last_ip = 0;
+	packets->block_code_changes = packets->code_changes;
 	put(packets, (struct pt_packet){ .type = ppt_psb });
 	put_tsc(packets, tsc);
 	if (packets->enabled) {
@@ -176,7 +177,8 @@ static bool begin_step(struct tw_step_encoder *packets, const struct tw_step *st
 		tw_step_encoder_stop(packets);
 	bool has_room = packets->blocks.len && tw_vec_last(&packets->blocks)->bytes.len <
 						       tw_step_block_size(packets->capacity);
-	if (!has_room && !begin_block(packets, tsc)) {
+	if ((!has_room || packets->code_changes != packets->block_code_changes) &&
+	    !begin_block(packets, tsc)) {
 		packets->failed = true;
 		return false;
 	}

@@ -21,6 +21,8 @@ struct tw_step_encoder {
 	size_t first;   // the blocks before it have been dropped
 	uint64_t bytes; // in all but the last block
 	bool wrapped, failed;
+	// A decoder looks the code up at each PSB, so a new block begins once these differ.
+	uint64_t code_changes, block_code_changes;
 
 	bool enabled; // in user space
 	bool is_32bit;

@@ -158,6 +158,22 @@ static void count_single_step(struct step_source *source, const struct tw_step *
 			"a million instructions stepped so far; --region FUNC runs the rest of a program at full speed");
 }
 
+static bool keep_code(struct tw_session *session, struct tw_process *process,
+		      const struct tw_step *step, struct tw_error *err)
+{
+	struct tw_running_code code = { step->ip, (const uint8_t *)(step + 1), step->packet_bytes,
+					step->clock, .is_block = true };
+	if (step->kind == TW_STEP_INSTRUCTION) {
+		struct tw_instruction instruction;
+		if (step->is_32bit || !tw_instruction_decode(step->code, sizeof(step->code),
+							     step->ip, 64, &instruction))
+			return true;
+		code = (struct tw_running_code){ step->ip, step->code, instruction.len, step->clock,
+						 .is_block = false };
+	}
+	return tw_try_notify(session, follow->running, process, &code, err);
+}
+
 static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_t count,
 		    struct tw_error *err)
 {
@@ -165,10 +181,14 @@ static bool stepped(struct tw_recorder *self, const struct tw_step *steps, size_
 	for (const struct tw_step *step = steps; step < steps + count;
 	     step += tw_step_slots(step->packet_bytes)) {
 		struct tw_task *task = tw_tracee_task(&session->tracee, step->tid);
-		if (!task || !task->stepped)
+		bool has_code = step->kind == TW_STEP_CODE || step->kind == TW_STEP_INSTRUCTION;
+		if (task && has_code && !keep_code(session, task->process, step, err))
+			return false;
+		if (!task || !task->stepped || step->kind == TW_STEP_CODE)
 			continue;
 		struct tw_step_encoder *packets =
 			&((struct step_thread *)task->source_data)->packets;
+		packets->code_changes = task->process->code_changes;
 		uint64_t before = packets->bytes;
 		task->instructions += tw_step_encoder_add(packets, step, session->instructions);
 		if (step->kind == TW_STEP_INSTRUCTION)
