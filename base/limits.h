@@ -23,3 +23,8 @@
 #define TW_MAX_CODE_RECORDS 10000000        // in one recording
 #define TW_MAX_CODE_VERSIONS 4000000        // functions, their patched copies and unnamed pieces
 #define TW_MAX_CODE_COPY_BYTES (4ull << 30) // in those copies
+
+// Go's tables in one image.
+#define TW_MAX_GO_FUNCTIONS 10000000
+#define TW_MAX_GO_ROWS 100000000 // changes of file, line or inlined function that are decoded
+#define TW_MAX_GO_INLINE_DEPTH 256

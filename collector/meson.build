@@ -123,6 +123,7 @@ library_sources += files(
   'translator/cache.c',
   'translator/encode.c',
   'triggers/breakpoints.c',
+  'triggers/goroutine.c',
   'triggers/names.c',
   'triggers/sites.c',
   'triggers/triggers.c',

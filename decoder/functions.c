@@ -180,7 +180,7 @@ bool tw_function_matches(struct tw_functions *functions, uint32_t function, cons
 {
 	struct tw_function known = tw_functions_get(functions, function);
 	if (known.inlined)
-		return tw_name_matches(known.inlined->name, func) ||
+		return tw_inlined_matches(known.inlined, func) ||
 		       (known.inlined->linkage_name &&
 			tw_name_matches(known.inlined->linkage_name, func));
 	if (known.image)

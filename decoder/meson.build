@@ -8,6 +8,7 @@ library_sources += files(
   'callstack/gap_survey.c',
   'callstack/gaps.c',
   'callstack/generated.c',
+  'callstack/goroutines.c',
   'callstack/inlines.c',
   'callstack/kernel_entry.c',
   'callstack/reachability.c',

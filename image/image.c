@@ -77,6 +77,7 @@ static bool read_regions(struct tw_image *image)
 	bool code_removed = false;
 	for (struct tw_section section = { 0 }; tw_elf_next_section(&image->elf, &section);) {
 		const GElf_Shdr *header = &section.header;
+		image->is_go |= !strcmp(section.name, ".go.buildinfo");
 		if (!(header->sh_flags & SHF_EXECINSTR) || !(header->sh_flags & SHF_ALLOC))
 			continue;
 		if (header->sh_type == SHT_NOBITS)

@@ -44,6 +44,23 @@ enum tw_symbol_kind {
 	TW_SYMBOL_STUB, // tickwise's probe code, in an image whose section is .tickwise.stubs
 };
 
+// The part that a function plays in its language's runtime, where that matters to the call stack.
+enum tw_runtime_part {
+	TW_PART_NONE,
+	TW_GO_MCALL, // these two leave a goroutine's stack for the thread's
+	TW_GO_MORESTACK,
+	TW_GO_NEWSTACK, // grows a stack, or else preempts its goroutine
+	TW_GO_RECOVERY, // goes on in the function that has recovered from a panic
+	TW_GO_YIELD,    // leaves a goroutine ready to run
+	TW_GO_SCHEDULE, // picks the next goroutine
+	TW_GO_STOPM,    // puts the thread to sleep
+	TW_GO_GOGO,     // jumps into a goroutine
+	TW_GO_GOEXIT,   // what a goroutine's first function returns to
+	TW_GO_EXITED,
+	TW_GO_PREEMPT, // a signal handler makes it look as if these two had been called
+	TW_GO_SIGPANIC,
+};
+
 #define TW_NO_SYMBOL UINT32_MAX
 
 // A range of code. Symbols are sorted by address and never overlap; of several names for one
@@ -55,8 +72,26 @@ struct tw_symbol {
 	uint32_t owner;   // a cold part's function, if known; otherwise the symbol's own index
 	uint32_t padding; // alignment bytes at the end, included in `size`
 	uint8_t kind;     // enum tw_symbol_kind
+	uint8_t part;     // enum tw_runtime_part
+	bool is_go;
 	bool unnamed;
 	bool guessed;          // neither a symbol nor .eh_frame gives its bounds
 	bool lacks_tail_calls; // it is JavaScript: only its runtime makes it jump elsewhere
 	bool resolver;         // it is an ifunc's resolver
+};
+
+struct tw_line {
+	const char *file;
+	uint32_t line;
+};
+
+// One inlined copy of a function (a DW_TAG_inlined_subroutine). Copies compare by pointer.
+struct tw_inlined {
+	const struct tw_inlined *parent; // the copy that this one lies in, or null
+	const char *name;                // demangled, with its namespaces
+	const char *linkage_name;        // or null
+	struct tw_line declared, called_from;
+	uint64_t entry; // the address at which a run of this copy begins
+	uint32_t depth; // 1 for a copy with no parent
+	bool is_go;
 };

@@ -88,10 +88,25 @@ static bool begin_process(struct tw_control *control, struct tw_task *task, stru
 	return announce_modules(control, task, true, err);
 }
 
+static bool check_traceable(const struct tw_session *session, const struct tw_process *process,
+			    struct tw_error *err)
+{
+	tw_vec_each(module, &process->modules)
+		if (session->caps->patches_code && (*module)->is_program &&
+		    tw_image_is_go((*module)->image))
+			return tw_fail(
+				err, TW_UNAVAILABLE, "record it with --source step",
+				"probes cannot trace %s: Go's runtime stops a program that runs code it does not know",
+				(*module)->name);
+	return true;
+}
+
 bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 			       struct tw_error *err)
 {
 	struct tw_session *session = control->session;
+	if (!check_traceable(session, task->process, err))
+		return false;
 	session->setup.command = tw_procfs_command(task->tid);
 	if (!tw_writer_create(session->options->output, &session->setup, session->notes,
 			      &session->writer, err))

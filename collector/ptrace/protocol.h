@@ -138,6 +138,7 @@ struct tw_ptrace_event {
 	uint64_t serial;
 	uint64_t tsc, clock;           // of the stop; and tw_guardian_clock when it was reported
 	uint64_t ip, sp, args[6], ret; // the System V ABI's argument registers, and RAX
+	uint64_t rbx, r14;             // Go's second argument, and its goroutine
 	char name[16];                 // at an exit; may be empty
 };
 

@@ -82,8 +82,13 @@ bool tw_breakpoints_add(struct tw_session *session, struct tw_process *process,
 	bool added = true;
 	unsigned wanted = wanted_roles(session, process);
 	tw_vec_each(site, sites)
-		added = added && add_site(session, process, module,
-					  (struct tw_site){ site->address, site->roles & wanted });
+		added = added &&
+			add_site(session, process, module,
+				 (struct tw_site){
+					 site->address,
+					 site->roles & (site->roles & TW_SITE_GO && process->begun
+								? ~0u
+								: wanted) });
 	if (added && module->is_program && !process->loaded)
 		added = add_site(
 			session, process, module,

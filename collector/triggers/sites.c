@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/ptrace/process.h"
+#include "collector/triggers/goroutine.h"
 #include "image/dwarf/source.h"
 
 #include <string.h>
@@ -108,6 +109,16 @@ static bool find_line(struct tw_image *image, const char *text, size_t file_len,
 	return true;
 }
 
+// A Go function may run its first instructions several times for one call.
+static bool add_go_sites(struct tw_image *image, struct tw_site site, tw_sites *out)
+{
+	struct tw_site entry = { tw_go_past_stack_check(image, site.address),
+				 TW_SITE_ENTRY | TW_SITE_GO };
+	return (!(site.roles & TW_SITE_ENTRY) || tw_vec_push(out, entry)) &&
+	       (!(site.roles & TW_SITE_CALL) ||
+		tw_vec_push(out, (struct tw_site){ site.address, TW_SITE_CALL | TW_SITE_GO }));
+}
+
 bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_record_options *options,
 		   tw_sites *out, struct tw_error *err)
 {
@@ -130,7 +141,10 @@ bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_reco
 		unsigned roles = symbols[i].kind == TW_SYMBOL_FUNCTION
 					 ? roles_of(&search, i, symbols[i].name)
 					 : 0;
-		if (roles && !tw_vec_push(out, (struct tw_site){ symbols[i].address, roles }))
+		struct tw_site site = { symbols[i].address, roles };
+		if (roles &&
+		    !(symbols[i].is_go && !tw_image_is_32bit(image) ? add_go_sites(image, site, out)
+								    : tw_vec_push(out, site)))
 			return tw_fail_memory(err);
 	}
 	return true;

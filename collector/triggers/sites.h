@@ -20,6 +20,8 @@ enum tw_site_role {
 	TW_SITE_PRLIMIT = 1 << 11,
 	TW_SITE_PRCTL = 1 << 12,
 	TW_SITES_CONFINING = TW_SITE_SETRLIMIT | TW_SITE_PRLIMIT | TW_SITE_PRCTL,
+	TW_SITE_GO = 1 << 14,        // beside TW_SITE_CALL or TW_SITE_ENTRY: it is a Go function
+	TW_SITE_GO_RETURN = 1 << 15, // where a call of one has been seen to return to
 };
 
 struct tw_site {

@@ -9,6 +9,7 @@
 #include "collector/ptrace/protocol.h"
 #include "collector/snapshots/snapshots.h"
 #include "collector/sources/source.h"
+#include "collector/triggers/goroutine.h"
 #include "collector/triggers/names.h"
 
 struct tw_triggers {
@@ -16,9 +17,11 @@ struct tw_triggers {
 	struct tw_session *session;
 	struct tw_snapshots *snapshots;
 	struct tw_names names;
-	uint64_t skipped;     // hits that --skip has used up
-	uint64_t calls_timed; // by breakpoints
-	size_t recursing;     // threads inside a recursive call of the trigger
+	uint64_t skipped;      // hits that --skip has used up
+	uint64_t calls_timed;  // by breakpoints
+	size_t recursing;      // threads inside a recursive call of the trigger
+	tw_go_calls go_calls;  // which belong to goroutines, not to threads
+	uint64_t go_hits[256]; // by a hash of the goroutine: a hash of its last --trigger-entry
 	bool entered_region;
 };
 

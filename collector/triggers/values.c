@@ -20,6 +20,16 @@ static void count_failure(struct tw_captured_expression *expression, const char 
 			     why->cause);
 }
 
+// Go's debug info names registers that are not kept.
+static bool check_language(const struct tw_site *site, const char *text, struct tw_error *why)
+{
+	size_t name = strcspn(text, ":");
+	return !(site->roles & TW_SITE_GO) || (name == 3 && !strncmp(text, "ret", 3)) ||
+	       (name == 4 && !strncmp(text, "arg", 3)) ||
+	       tw_fail(why, TW_USAGE, "give arg0 to arg5, or ret",
+		       "a Go function's parameters cannot be read by name");
+}
+
 bool tw_values_resolve(struct tw_values *values, struct tw_image *image, const tw_sites *sites,
 		       struct tw_error *err)
 {
@@ -31,7 +41,8 @@ bool tw_values_resolve(struct tw_values *values, struct tw_image *image, const t
 		for (size_t i = 0; i < captures->len; i++) {
 			struct tw_value_path *path = &function.paths[i];
 			struct tw_error why;
-			if (tw_image_value_path(image, site->address, captures->items[i], path,
+			if (check_language(site, captures->items[i], &why) &&
+			    tw_image_value_path(image, site->address, captures->items[i], path,
 						&why) &&
 			    (path->base != TW_CALL_RET || site->roles & TW_SITE_CALL ||
 			     tw_fail(&why, TW_USAGE, "use --trigger",

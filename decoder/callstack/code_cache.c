@@ -125,6 +125,7 @@ static void fill(struct tw_code_cache *cache, const struct tw_view *view, uint64
 	out->low = symbol->address + out->bias;
 	out->size = symbol->size;
 	out->guessed = symbol->guessed;
+	out->part = symbol->part;
 	out->lacks_tail_calls = symbol->lacks_tail_calls;
 	out->is_entry = address == out->low && symbol->kind != TW_SYMBOL_COLD &&
 			!(symbol->unnamed && tw_image_is_generated(out->image));

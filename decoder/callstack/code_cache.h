@@ -28,6 +28,7 @@ struct tw_code_info {
 	struct tw_image *image; // null where nothing is known
 	uint32_t function;      // of a zone marker, the zone
 	uint8_t kind;           // enum tw_code_kind
+	uint8_t part;           // enum tw_runtime_part
 	bool is_entry;
 	bool guessed; // its symbol may really be several functions
 	bool lacks_tail_calls;

@@ -35,7 +35,8 @@ static inline const struct tw_code_info *callee(const struct call_loop *loop, bo
 		  next->kind == TW_BRANCH_JUMP && next->from - info->low < info->size;
 	if (*by_plt)
 		info = cached_code(loop, next->to);
-	return info && info->is_entry && info->kind == TW_CODE_FUNCTION ? info : NULL;
+	return info && info->is_entry && info->kind == TW_CODE_FUNCTION && !info->part ? info
+										       : NULL;
 }
 
 static inline void advance(struct call_loop *loop)

@@ -65,6 +65,7 @@ void tw_stack_cut(struct tw_call_stack *stack)
 {
 	tw_stack_pop_to(stack, 1, TW_SPAN_CUT_END);
 	tw_builder_cut(stack->builder);
+	stack->goroutines.returns.len = 0;
 	note_seen(stack, (struct tw_seen_frame){ 0 });
 }
 
@@ -113,6 +114,8 @@ void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool b
 	struct tw_code_info info = tw_stack_code_at(stack, address - by_return);
 	struct tw_frame frame = tw_frame_found_at(&info, 0);
 	frame.roles |= TW_ROLE_INFERRED;
+	if (by_return && stack->goroutines.returns.len)
+		tw_builder_check(stack->builder, tw_vec_push(&stack->goroutines.returns, address));
 	if (by_return && stack->seen.len && tw_vec_last(&stack->seen)->address)
 		tw_vec_last(&stack->seen)->return_address = address;
 	note_seen(stack, (struct tw_seen_frame){ info.address, 0, info.function, false });

@@ -54,6 +54,18 @@ struct tw_seen_frame {
 	bool at_entry;
 };
 
+// Goroutines that have stopped with the same stack.
+struct tw_parked_goroutines {
+	tw_addresses returns; // innermost first, and never empty
+	size_t count;
+};
+
+// See goroutines.h.
+struct tw_goroutines {
+	tw_addresses returns; // where the running one resumed, and has returned to since; or empty
+	TW_VEC(struct tw_parked_goroutines) parked; // oldest first
+};
+
 struct tw_call_stack {
 	struct tw_frame *top;
 	tw_frame_list frames;
@@ -62,7 +74,8 @@ struct tw_call_stack {
 	struct tw_code_cache cache;
 	struct tw_map syscalls; // the span flags for each system call instruction
 	bool inlines;
-	TW_VEC(tw_frame_list) parked;      // the stacks of other fibers, oldest first
+	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
+	struct tw_goroutines goroutines;
 	bool surveying;                    // see gaps.h
 	TW_VEC(struct tw_seen_frame) seen; // by a survey, since the last gap
 };

@@ -1,6 +1,7 @@
 #include "decoder/callstack/kernel_entry.h"
 
 #include "decoder/callstack/fibers.h"
+#include "decoder/callstack/goroutines.h"
 #include "decoder/callstack/transfers.h"
 
 #include <string.h>
@@ -210,6 +211,10 @@ static void resume_at(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 	if (kernel->cause != TW_ENTRY_ABORT && (info->is_entry || (info->guessed && elsewhere))) {
 		if (tw_stack_is_empty(stack) && expected.at)
 			tw_stack_infer_caller(stack, expected.at, false);
+		if (tw_is_injected_call(info)) {
+			tw_stack_push(stack, tw_frame_for(info, expected.at, 0), 0, 0);
+			return;
+		}
 		struct tw_frame handler = tw_frame_for(info, 0, TW_ROLE_SIGNAL);
 		handler.roles |= info->kind == TW_CODE_PLT ? TW_ROLE_PROVISIONAL : 0;
 		handler.interrupted = expected;
@@ -225,8 +230,10 @@ void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 	show_time_outside(kernel, stack, branch);
 	struct tw_code_info info = tw_stack_code_at(stack, branch->to);
 	uint32_t program = tw_view_exec_count(stack->view);
-	if (program != kernel->program)
+	if (program != kernel->program) {
 		tw_fibers_forget(stack);
+		tw_goroutines_forget(stack);
+	}
 	if (kernel->cause == TW_ENTRY_GAP) {
 		tw_gap_end(&kernel->gaps, stack, &info, program != kernel->program);
 	} else if (kernel->cause == TW_ENTRY_UNKNOWN || program != kernel->program) {

@@ -3,6 +3,7 @@
 #include "decoder/callstack/fast_path.h"
 #include "decoder/callstack/fibers.h"
 #include "decoder/callstack/generated.h"
+#include "decoder/callstack/goroutines.h"
 #include "decoder/callstack/transfers.h"
 
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
@@ -16,6 +17,7 @@ void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list
 
 void tw_tracker_free(struct tw_call_tracker *tracker)
 {
+	tw_goroutines_forget(&tracker->stack);
 	tw_stack_free(&tracker->stack);
 	tw_vec_free(&tracker->kernel.transaction);
 	tw_inlines_free(&tracker->inlines);
@@ -28,6 +30,7 @@ void tw_tracker_begin(struct tw_call_tracker *tracker, const struct tw_thread *t
 	*gaps = (struct tw_gaps){ .matcher = gaps->matcher, .in_region = is_region };
 	tw_kernel_entry_reset(&tracker->kernel, thread);
 	tw_fibers_forget(&tracker->stack);
+	tw_goroutines_forget(&tracker->stack);
 	tracker->address = tracker->last.to = 0;
 	tracker->by_return = false;
 	tracker->inlines.iterations.len = 0;
@@ -40,6 +43,7 @@ void tw_tracker_end(struct tw_call_tracker *tracker, tw_time last)
 				   (struct tw_bounded_time){ last, last, last }, true, 0);
 	tw_kernel_end(&tracker->kernel, tracker->stack.builder, last);
 	tw_stubs_end(&tracker->stub, &tracker->stack);
+	tw_goroutines_end(&tracker->stack);
 	tw_stack_cut(&tracker->stack);
 }
 

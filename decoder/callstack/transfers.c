@@ -2,6 +2,7 @@
 
 #include "decoder/callstack/fibers.h"
 #include "decoder/callstack/generated.h"
+#include "decoder/callstack/goroutines.h"
 #include "image/elf/unwind.h"
 
 enum {
@@ -63,6 +64,8 @@ void tw_transfer_call(struct tw_call_stack *stack, const struct tw_branch *branc
 		return;
 	// A gap follows, and names the cause.
 	if (!info.image)
+		return;
+	if (info.part && tw_goroutines_call(stack, &info, next))
 		return;
 	stack->top->called |= tw_call_bit(next);
 	if (info.kind == TW_CODE_ZONE_BEGIN)
@@ -214,6 +217,8 @@ static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_
 		return_from_handler(stack, &info);
 		return;
 	}
+	if (to != expected && tw_goroutines_return(stack, from, &info))
+		return;
 	enum tw_sp_use sp_use = sp_use_at(stack, from);
 	if (sp_use == TW_SP_SWITCHED && switch_fiber(stack, &info))
 		return;
@@ -276,6 +281,8 @@ void tw_transfer_jump(struct tw_call_stack *stack, uint64_t from, uint64_t to, b
 {
 	struct tw_code_info info = tw_stack_code_at(stack, to);
 	if (!info.image || info.kind == TW_CODE_STUB)
+		return;
+	if (indirect && tw_goroutines_jump(stack, from, &info))
 		return;
 	bool in_function = info.kind == TW_CODE_FUNCTION;
 	bool stays = in_function && info.function == stack->top->function &&

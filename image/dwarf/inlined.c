@@ -1,6 +1,8 @@
 /* inlined.c: flattens a unit's tree of inlined copies into sorted address ranges. */
 #include "image/dwarf/split.h"
+#include "image/go/source.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/go_names.h"
 #include "image/symbols/match.h"
 
 #include <dwarf.h>
@@ -186,6 +188,9 @@ static void read_unit(struct tw_image *image, struct tw_compile_unit *unit)
 const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,
 					     uint64_t *end)
 {
+	const struct tw_inlined *in_go;
+	if (tw_go_inlined_at(image, address, &in_go, end))
+		return in_go;
 	struct tw_compile_unit *unit = tw_units_find(tw_image_units(image), address, end);
 	if (!unit)
 		return NULL;
@@ -199,6 +204,7 @@ const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t ad
 bool tw_inlined_matches(const struct tw_inlined *copy, const char *func)
 {
 	return tw_name_matches(copy->name, func) ||
+	       (copy->is_go && tw_go_name_matches(copy->name, func)) ||
 	       (copy->linkage_name && strcmp(copy->linkage_name, func) == 0);
 }
 
@@ -263,13 +269,30 @@ static bool is_copy_of(const struct tw_inlined *copy, const char *func, struct t
 	return cached ? *cached == 2 : tw_inlined_matches(copy, func);
 }
 
+struct go_search {
+	const char *func;
+	struct tw_map *cache;
+	tw_addresses *found;
+};
+
+static bool add_go_copy(void *context, const struct tw_inlined *copy)
+{
+	const struct go_search *search = context;
+	return !is_copy_of(copy, search->func, search->cache) ||
+	       tw_vec_push(search->found, copy->entry);
+}
+
 bool tw_image_find_inlined(struct tw_image *image, const char *func, tw_addresses *out,
 			   struct tw_error *err)
 {
 	struct tw_units *units = tw_image_units(image);
 	tw_cleanup(tw_map_free) struct tw_map cache = { 0 };
+	size_t before = out->len;
+	if (!tw_go_each_inlined(image, add_go_copy, &(struct go_search){ func, &cache, out }))
+		return tw_fail_memory(err);
+	bool is_go = out->len > before;
 	tw_vec_each(unit, &units->units) {
-		if (!may_have_copies(image, unit, func))
+		if (is_go || !may_have_copies(image, unit, func))
 			continue;
 		read_unit(image, unit);
 		tw_vec_each(copy, &unit->copies) {

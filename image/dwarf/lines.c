@@ -1,8 +1,11 @@
 /* lines.c: maps addresses to source lines, and back. */
 #include "image/dwarf/units.h"
+#include "image/go/source.h"
 
 bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out)
 {
+	if (tw_go_line_at(image, address, out))
+		return true;
 	uint64_t end;
 	struct tw_compile_unit *unit = tw_units_find(tw_image_units(image), address, &end);
 	if (!unit)
@@ -27,6 +30,7 @@ static bool is_file(const char *path, const char *typed)
 }
 
 struct line_search {
+	struct tw_image *image;
 	const char *file;
 	uint32_t line;
 	struct tw_map found; // from a function, or an inlined copy, to its first such address
@@ -87,15 +91,22 @@ static bool search_unit(struct tw_image *image, struct tw_compile_unit *unit,
 	return true;
 }
 
+static bool add_go_address(void *context, const char *file, uint64_t address)
+{
+	struct line_search *search = context;
+	return !is_file(file, search->file) || add_address(search->image, address, search);
+}
+
 bool tw_image_find_line(struct tw_image *image, const char *file, uint32_t line, tw_addresses *out,
 			struct tw_error *err)
 {
 	struct tw_units *units = tw_image_units(image);
-	struct line_search search = { .file = file, .line = line };
+	struct line_search search = { .image = image, .file = file, .line = line };
 	tw_image_guard(image);
-	bool ok = true;
+	bool ok = tw_go_each_address_of_line(image, line, add_go_address, &search);
+	bool is_go = search.found.len;
 	tw_vec_each(unit, &units->units)
-		ok = ok && search_unit(image, unit, &search);
+		ok = ok && (is_go || search_unit(image, unit, &search));
 	tw_map_each(slot, &search.found)
 		ok = ok && tw_vec_push(out, slot->value);
 	tw_map_free(&search.found);

@@ -1,15 +1,11 @@
-/* source.h: from code addresses to source lines and inlined functions, through DWARF.
+/* source.h: from code addresses to source lines and inlined functions, through DWARF or
+ * Go's own tables.
  *
  * Each compilation unit is read when an address in it is first asked for. */
 #pragma once
 
 #include "base/sort.h"
 #include "image/symbols/symbols.h"
-
-struct tw_line {
-	const char *file;
-	uint32_t line;
-};
 
 bool tw_image_has_debug_info(struct tw_image *image);
 // If the image has no debug info, warns once, on its tw_search's stream, and says how to get some.
@@ -29,16 +25,6 @@ bool tw_image_debug_parts(struct tw_image *image, tw_debug_parts *out);
 
 // The innermost line, so inside any inlined function. False if there is none.
 bool tw_image_line_at(struct tw_image *image, uint64_t address, struct tw_line *out);
-
-// One inlined copy of a function (a DW_TAG_inlined_subroutine). Copies compare by pointer.
-struct tw_inlined {
-	const struct tw_inlined *parent; // the copy that this one lies in, or null
-	const char *name;                // demangled, with its namespaces
-	const char *linkage_name;        // or null
-	struct tw_line declared, called_from;
-	uint64_t entry; // the address at which a run of this copy begins
-	uint32_t depth; // 1 for a copy with no parent
-};
 
 // The innermost copy at an address, or null. The answer is the same up to, but not at, `*end`.
 const struct tw_inlined *tw_image_inlined_at(struct tw_image *image, uint64_t address,

@@ -5,6 +5,7 @@
 #include "image/dwarf/units.h"
 
 #include "image/elf/debug_file.h"
+#include "image/go/table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwelf.h>
@@ -196,7 +197,7 @@ struct tw_compile_unit *tw_units_find(struct tw_units *units, uint64_t address, 
 
 bool tw_image_has_debug_info(struct tw_image *image)
 {
-	return tw_image_units(image)->units.len > 0;
+	return tw_go_table(image)->count || tw_image_units(image)->units.len > 0;
 }
 
 void tw_image_note_no_debug_info(struct tw_image *image)

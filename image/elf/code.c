@@ -38,6 +38,11 @@ const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, siz
 	return code.data;
 }
 
+bool tw_image_is_go(const struct tw_image *image)
+{
+	return image->is_go;
+}
+
 bool tw_image_is_generated(const struct tw_image *image)
 {
 	return image->raw.size;

@@ -34,6 +34,8 @@ enum tw_lazy_kind {
 	TW_LAZY_MINI_DEBUG_INFO,
 	TW_LAZY_FRAMES,
 	TW_LAZY_LANDING_PADS,
+	TW_LAZY_GO_TABLE,
+	TW_LAZY_GO_SOURCE,
 	TW_LAZY_SYMBOLS,
 	TW_LAZY_GOT,
 	TW_LAZY_DWARF,
@@ -49,7 +51,7 @@ struct tw_image {
 	struct tw_build_id build_id;
 	uint64_t entry;
 	uint64_t eh_frame_hdr; // the address of .eh_frame_hdr, or 0
-	bool is_32bit, is_library;
+	bool is_32bit, is_library, is_go;
 	TW_VEC(struct tw_segment) segments;    // by address
 	TW_VEC(struct tw_segment) code;        // the executable ones; none if one is cut off
 	TW_VEC(struct tw_code_region) regions; // by address, never overlapping

@@ -5,6 +5,7 @@
 #include "image/elf/eh_frame.h"
 #include "image/elf/relocations.h"
 #include "image/symbols/demangle.h"
+#include "image/symbols/go_names.h"
 #include "image/symbols/match.h"
 #include "image/symbols/name_syntax.h"
 #include "image/symbols/table.h"
@@ -81,7 +82,8 @@ static bool build_from_elf(struct tw_image *image, struct tw_symbol_table *table
 	tw_cleanup(tw_vec_free) tw_symbol_candidates frames = { 0 };
 	struct tw_symbol_candidate entry = { .address = image->entry,
 					     .source = TW_CANDIDATE_GUESS };
-	if (!tw_add_elf_candidates(image, &candidates, &table->stripped))
+	if (!tw_add_elf_candidates(image, &candidates, &table->stripped) ||
+	    !tw_add_go_candidates(image, &candidates))
 		return false;
 	tw_vec_sort_by_address(&candidates);
 	if (!tw_add_plt_candidates(image, &candidates, &others) || !tw_vec_push(&others, entry))
@@ -97,6 +99,7 @@ static bool build(struct tw_image *image, struct tw_symbol_table *table)
 {
 	if (!(image->raw.size ? tw_build_generated_symbol : build_from_elf)(image, table))
 		return false;
+	tw_mark_go_functions(image, table);
 	table->display_names = calloc(table->symbols.len + 1, sizeof(*table->display_names));
 	return table->display_names;
 }
@@ -159,7 +162,8 @@ static const char *display_name(struct tw_image *image, const struct tw_symbol *
 		return "[tickwise stub]";
 	if (symbol->unnamed)
 		return symbol->name;
-	size_t len = image->raw.size ? strlen(symbol->name) : tw_name_unversioned_len(symbol->name);
+	size_t len = image->raw.size || symbol->is_go ? strlen(symbol->name)
+						      : tw_name_unversioned_len(symbol->name);
 	const char *suffix = symbol->resolver                ? "@resolver"
 			     : symbol->kind == TW_SYMBOL_PLT ? symbol->name + len
 							     : "";
@@ -191,7 +195,8 @@ const char *tw_image_symbol_name(struct tw_image *image, uint32_t symbol)
 static bool has_name(const struct tw_symbol_table *table, const struct tw_symbol *symbol,
 		     const char *func)
 {
-	if (tw_name_matches(symbol->name, func))
+	if (tw_name_matches(symbol->name, func) ||
+	    (symbol->is_go && tw_go_name_matches(symbol->name, func)))
 		return true;
 	// A glob sees only the name that is shown.
 	if (tw_func_is_glob(func))

@@ -43,6 +43,7 @@ struct tw_symbol_table {
 // These return false when memory runs out. Candidates given as input must be sorted by address.
 bool tw_add_elf_candidates(struct tw_image *image, tw_symbol_candidates *candidates,
 			   bool *stripped);
+bool tw_add_go_candidates(struct tw_image *image, tw_symbol_candidates *candidates);
 bool tw_add_plt_candidates(struct tw_image *image, const tw_symbol_candidates *symbols,
 			   tw_symbol_candidates *candidates);
 // The candidate with the best-known name, among `first` and those after it at the same address.
@@ -51,6 +52,7 @@ const struct tw_symbol_candidate *tw_best_candidate(const struct tw_symbol_candi
 bool tw_build_symbol_ranges(struct tw_image *image, const tw_symbol_candidates *candidates,
 			    struct tw_symbol_table *table);
 bool tw_guess_functions(const struct tw_image *image, struct tw_symbol_table *table);
+void tw_mark_go_functions(struct tw_image *image, struct tw_symbol_table *symbols);
 bool tw_link_ifuncs(struct tw_image *image, struct tw_symbol_table *table);
 bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table);
 // In place of all these steps, for an image of generated code.

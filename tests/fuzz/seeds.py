@@ -108,6 +108,8 @@ def write_seeds(folder):
     seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {}, "summary": {},
              "debug_files": debug_files(folder / "objects"),
              "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
+    tables = build("go/tables.S", "-nostdlib", "-static", "-s", "-Wl,-z,max-page-size=16")
+    seeds["go_tables"] = {"one-function": tables.read_bytes()}
     plain = seeds["perf_data"]["plain"]
     seeds["bundles"] = {"gzip": gzip.compress(plain, mtime=0), "tar": as_tar({"perf.data": plain})}
     for bundle in sorted((FIXTURES / "recordings").glob("*.bundle")):

@@ -190,6 +190,8 @@ void tw_tracer_report(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	event->args[4] = tracee->registers.r8;
 	event->args[5] = tracee->registers.r9;
 	event->ret = tracee->registers.rax;
+	event->rbx = tracee->registers.rbx;
+	event->r14 = tracee->registers.r14;
 	tracee->has_event = false;
 	tw_tracer_set_reported(tracer, tracee, true);
 	bool is_stop = event->kind == TW_PTRACE_STOP;

@@ -52,6 +52,9 @@ bool tw_prober_plan(struct tw_prober *prober, int32_t tid, const struct tw_modul
 			  !tw_may_have_shadow_stack(tid), plan))
 		return tw_fail_memory(err);
 	prober->next_function += plan->unpatchable ? 0 : plan->functions.len;
+	// Breakpoints time a trigger in Go.
+	if (!prober->filter.records && tw_image_is_go(module->image))
+		return true;
 	if (!check_trigger(prober, plan, err))
 		return false;
 	if (plan->unpatchable)

@@ -53,14 +53,11 @@ const char *tw_elf_unpatchable(const struct tw_image *image)
 {
 	if (tw_image_is_32bit(image))
 		return "it is 32-bit code";
+	if (tw_image_is_go(image))
+		return "Go's runtime stops a program that runs code it does not know; --source step can trace it";
 	tw_cleanup(close_elf) Elf *elf = open_elf(image);
-	size_t names = 0;
-	elf_getshdrstrndx(elf, &names);
 	GElf_Shdr header;
 	for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
-		const char *name = elf_strptr(elf, names, header.sh_name);
-		if (name && !strcmp(name, ".go.buildinfo"))
-			return "Go's runtime stops a program that runs code it does not know";
 		if (header.sh_type == SHT_DYNAMIC && relocates_code(section))
 			return "the loader rewrites its code (it has text relocations)";
 	}
