@@ -13,7 +13,7 @@ from pathlib import Path
 from recording import perfdata as perf
 from recording.helpers import read, saved, trace_of
 from summary.summaries import newest_summary
-from support import FIXTURES, run
+from support import FIXTURES, build, run
 
 TYPED = ["50us", "50µs", "1.5 ms", "500insn", "4M", "4MiB", "4mb", "1,000", "0x10", "2 min"]
 # The first bytes of an input of packets.c, for each way to record.
@@ -106,7 +106,7 @@ def write_seeds(folder):
     home = folder / "home"
     (home / ".debug").mkdir(parents=True, exist_ok=True)
     seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {}, "summary": {},
-             "debug_files": debug_files(folder / "objects"),
+             "debug_files": debug_files(folder / "objects"), "jit_logs": jit_logs(),
              "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
     tables = build("go/tables.S", "-nostdlib", "-static", "-s", "-Wl,-z,max-page-size=16")
     seeds["go_tables"] = {"one-function": tables.read_bytes()}
