@@ -1,17 +1,19 @@
 /* calls.c: makes very many short calls. Arguments: the calls in a batch, and the batches.
  *
  * It prints the CPU time of each batch in seconds. */
+#include "../../fixtures/timeline/case.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-__attribute__((noipa)) long leaf(long value)
+KEPT long leaf(long value)
 {
 	return value * 3 + 1;
 }
 
 // Four calls in all.
-__attribute__((noipa)) long branch(long value)
+KEPT long branch(long value)
 {
 	return leaf(leaf(leaf(value))) + 1;
 }

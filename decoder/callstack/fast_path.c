@@ -76,7 +76,7 @@ static inline bool take_call(struct call_loop *loop)
 static inline bool take_return(struct call_loop *loop)
 {
 	if (loop->top->return_address != loop->branch->to || loop->top->roles ||
-	    !tw_fast_builder_close(&loop->spans, now(loop)))
+	    !tw_fast_builder_return(&loop->spans, now(loop)))
 		return false;
 	loop->top--;
 	return true;

@@ -49,7 +49,7 @@ static inline bool take_return(struct event_loop *loop, const struct tw_probe_ev
 	if (!tw_probe_frame_ends(loop->top, sp, from_library, function) ||
 	    !tw_fast_builder_can_close(&loop->spans))
 		return false;
-	tw_fast_builder_close(&loop->spans, advance(loop, raw, event->site));
+	tw_fast_builder_return(&loop->spans, advance(loop, raw, event->site));
 	loop->top--;
 	return true;
 }

@@ -154,11 +154,6 @@ static inline bool settle_calls(struct tw_thread_accumulator *thread)
 	return true;
 }
 
-static inline tw_time uncertainty_of(const struct tw_bounded_time *when)
-{
-	return TW_MAX(when->max - when->time, when->time - when->min);
-}
-
 // A function that comes twice in one chain of tail calls makes one call, as in timeline/calls.h.
 static inline bool end_call(struct tw_builder *builder, size_t depth, const struct tw_instant *end,
 			    uint32_t flags)
@@ -175,10 +170,10 @@ static inline bool end_call(struct tw_builder *builder, size_t depth, const stru
 		is_new &= thread->calls.items[i].function != open->function;
 	}
 	thread->end.time = end->when.time;
-	thread->end.uncertainty = uncertainty_of(&end->when) + builder->drift;
+	thread->end.uncertainty = tw_uncertainty_of(&end->when) + builder->drift;
 	thread->end.depth = depth;
 	struct tw_unsettled_call call = { open->start.time,
-					  uncertainty_of(&open->start) - open->drift,
+					  tw_uncertainty_of(&open->start) - open->drift,
 					  open->function, flags, open->place.stack };
 	return !is_new || tw_vec_push(&thread->calls, call);
 }
@@ -196,13 +191,13 @@ static __attribute__((noinline)) struct tw_edge *find_root(struct tw_thread_accu
 // What is inside a span of the same function, or of the same pair, is in that span's time.
 struct recursion_state {
 	bool function_is_outermost, pair_is_outermost;
+	bool is_inferred; // so it may hold calls of its function that were taken to be outermost
 };
 
 static inline void add_span(struct tw_summary *sums, struct tw_edge *edge,
-			    const struct tw_open_span *open, const struct tw_span *span,
+			    struct tw_summary_stack *stack, const struct tw_span *span,
 			    struct recursion_state recursion)
 {
-	struct tw_summary_stack *stack = &sums->stacks.items[open->place.stack];
 	bool is_call = !(span->flags & TW_SPAN_CUT_START);
 	tw_time duration = span->end - span->start;
 	tw_cost_add(&sums->costs.items[span->function], span, span->unique);
@@ -212,10 +207,8 @@ static inline void add_span(struct tw_summary *sums, struct tw_edge *edge,
 	tw_time_add(&stack->self, span->self);
 	edge->calls += is_call;
 	tw_time_add(&edge->total, recursion.pair_is_outermost ? duration : 0);
-	// An inferred caller may hold calls of its own function that were taken to be outermost.
 	if (recursion.function_is_outermost)
-		tw_time_add(&edge->outermost,
-			    open->sequence & TW_SEQUENCE_INFERRED ? span->unique : duration);
+		tw_time_add(&edge->outermost, recursion.is_inferred ? span->unique : duration);
 	edge->outermost_instructions += recursion.function_is_outermost ? span->instructions : 0;
 }
 
@@ -236,9 +229,10 @@ static inline bool accumulate(struct tw_builder *builder, size_t depth,
 	struct tw_span span;
 	tw_account_measure(builder, open, *end, &span);
 	span.flags = open->flags | flags;
-	add_span(sums, edge, open, &span,
+	add_span(sums, edge, &sums->stacks.items[open->place.stack], &span,
 		 (struct recursion_state){ builder->recursion.items[open->function].open == 1,
-					   !--thread->active.items[open->place.pair] });
+					   !--thread->active.items[open->place.pair],
+					   open->sequence & TW_SEQUENCE_INFERRED });
 	return settle_calls(thread) && end_call(builder, depth, end, span.flags);
 }
 
@@ -252,6 +246,45 @@ __attribute__((flatten)) void tw_accumulate_span(struct tw_builder *builder, siz
 						 const struct tw_instant *end, uint32_t flags)
 {
 	if (__builtin_expect(!accumulate(builder, depth, end, flags), false))
+		check(builder, false);
+}
+
+// A span that has had no other inside it needs its place only now, so that is not stored.
+static inline bool accumulate_return(struct tw_builder *builder, size_t depth,
+				     struct tw_instant end, tw_time uncertainty)
+{
+	struct tw_thread_accumulator *thread = builder->accumulator;
+	struct tw_accumulator *shared = thread->shared;
+	const struct tw_open_span *open = &builder->stack.items[depth], *parent = open - 1;
+	const struct tw_span_place *place = &open->place;
+	if (place->pair)
+		thread->active.items[place->pair]--;
+	else if ((!parent->place.pair && !place_spans_below(builder, depth)) ||
+		 !(place = find_place(shared, parent->place.inner, parent->function, open, depth)))
+		return false;
+	struct recursion_state recursion = {
+		.function_is_outermost = builder->recursion.items[open->function].open == 1
+	};
+	recursion.pair_is_outermost = recursion.function_is_outermost ||
+				      place->pair >= thread->active.len ||
+				      !thread->active.items[place->pair];
+	struct tw_span span;
+	tw_account_measure(builder, open, end, &span);
+	span.flags = 0;
+	add_span(&shared->sums, &shared->sums.edges.items[place->edge],
+		 &shared->sums.stacks.items[place->stack], &span, recursion);
+	uncertainty += tw_uncertainty_of(&open->start) + builder->drift - open->drift;
+	return settle_calls(thread) &&
+	       tw_call_counter_add(shared->counters.items[open->function], span.end - span.start,
+				   uncertainty, shared->sums.unit);
+}
+
+__attribute__((flatten)) void tw_accumulate_return(struct tw_builder *builder, size_t depth,
+						   tw_time time, tw_time uncertainty,
+						   uint64_t instructions)
+{
+	struct tw_instant end = { .when.time = time, .instructions = instructions };
+	if (__builtin_expect(!accumulate_return(builder, depth, end, uncertainty), false))
 		check(builder, false);
 }
 
@@ -282,7 +315,7 @@ void tw_accumulate_forget(struct tw_builder *builder, struct tw_open_span *open)
 	check(builder, settle_calls(thread));
 	thread->ended = open->first_call;
 	thread->end.time = open->start.time;
-	thread->end.uncertainty = uncertainty_of(&open->start) + open->drift;
+	thread->end.uncertainty = tw_uncertainty_of(&open->start) + open->drift;
 	thread->end.depth = open - builder->stack.items;
 }
 
@@ -356,7 +389,8 @@ bool tw_accumulator_add_open(const struct tw_builder *builder, struct tw_summary
 		uint64_t *pair = tw_map_insert(&pairs, open->place.pair);
 		if (!function || !pair)
 			return false;
-		struct recursion_state recursion = { !(*function)++, !(*pair)++ };
+		struct recursion_state recursion = { !(*function)++, !(*pair)++,
+						     open->sequence & TW_SEQUENCE_INFERRED };
 		struct tw_span span;
 		tw_account_measure(builder, open, now, &span);
 		span.flags = open->flags | TW_SPAN_CUT_END;
@@ -365,7 +399,8 @@ bool tw_accumulator_add_open(const struct tw_builder *builder, struct tw_summary
 			span.self -= now.when.time - open[1].start.time;
 			span.self_instructions -= now.instructions - open[1].first_instruction;
 		}
-		add_span(copy, &copy->edges.items[open->place.edge], open, &span, recursion);
+		add_span(copy, &copy->edges.items[open->place.edge],
+			 &copy->stacks.items[open->place.stack], &span, recursion);
 	}
 	tw_vec_each(root, &thread->roots)
 		if (!tw_vec_push(&copy->edges, *root))

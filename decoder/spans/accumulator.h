@@ -52,11 +52,21 @@ struct tw_thread_accumulator {
 	} end;
 };
 
+// How far the truth can be from the estimate.
+static inline tw_time tw_uncertainty_of(const struct tw_bounded_time *when)
+{
+	return TW_MAX(when->max - when->time, when->time - when->min);
+}
+
 // These fail through the builder, whose `accumulator` they use.
 
 // The span at `depth` of the builder's stack ends. Call it before tw_account_credit.
 void tw_accumulate_span(struct tw_builder *builder, size_t depth, const struct tw_instant *end,
 			uint32_t flags);
+// The same, but quicker, for an ordinary call that returns: it has a parent and no flag that bears
+// on sums, and no tail call follows it. `uncertainty` is that of `time`.
+void tw_accumulate_return(struct tw_builder *builder, size_t depth, tw_time time,
+			  tw_time uncertainty, uint64_t instructions);
 // All that has ended with no caller in this stack segment was called by the bottom span, which has
 // just been inferred. Their edges move to it, but their stacks stay without it.
 void tw_accumulate_inferred_caller(struct tw_builder *builder);

@@ -97,7 +97,11 @@ static inline bool tw_fast_builder_close(struct tw_fast_builder *fast, struct tw
 	if (fast->pass == TW_PASS_SUMS) {
 		tw_account_sum(builder, open, now, 0);
 	} else if (fast->pass == TW_PASS_SUMMARY) {
-		tw_accumulate_span(builder, fast->depth - 1, &now, 0);
+		// A copy, so that `now` itself can stay in registers.
+		struct tw_instant end = { { now.when.time, now.when.min, now.when.max },
+					  now.instructions,
+					  now.estimated };
+		tw_accumulate_span(builder, fast->depth - 1, &end, 0);
 	} else {
 		bool any_order = fast->pass == TW_PASS_ANY_ORDER;
 		uint64_t slot = any_order ? order->window.len : open->sequence - order->first;
@@ -111,5 +115,18 @@ static inline bool tw_fast_builder_close(struct tw_fast_builder *fast, struct tw
 	}
 	fast->depth--;
 	tw_account_credit(builder, open, --fast->top, now);
+	return true;
+}
+
+// The same for a return, which no tail call can follow.
+static inline bool tw_fast_builder_return(struct tw_fast_builder *fast, struct tw_instant now)
+{
+	struct tw_open_span *open = fast->top;
+	if (fast->pass != TW_PASS_SUMMARY || open->flags & (TW_SPAN_TAIL | TW_SPAN_HAS_GAP) ||
+	    !tw_fast_builder_can_close(fast))
+		return tw_fast_builder_close(fast, now);
+	tw_accumulate_return(fast->builder, --fast->depth, now.when.time,
+			     tw_uncertainty_of(&now.when), now.instructions);
+	tw_account_credit(fast->builder, open, --fast->top, now);
 	return true;
 }
