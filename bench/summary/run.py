@@ -32,14 +32,14 @@ def cpu_times(tickwise: Path, options: list[str], calls: int) -> tuple[float, fl
 
 
 def cost(tickwise: Path) -> None:
-    """With a spare core, the program waits only if tickwise needs longer for a call than it does."""
+    """With a spare core, the program waits only if tickwise needs longer for each call."""
     print("| CPU time per call | Program, ring | Program, `--summary` | tickwise, `--summary` "
           "| More, with a spare core | At most 20% |\n|---|--:|--:|--:|--:|---|")
     for name, source in SOURCES.items():
         _, startup = cpu_times(tickwise, [*source, "--summary"], 4)
         rounds = [(cpu_times(tickwise, [*source, "--buffer", "4M"], CALLS)[0],
                    *cpu_times(tickwise, [*source, "--summary"], CALLS)) for _ in range(ROUNDS)]
-        ring, program, decoder = map(statistics.median, zip(*rounds))
+        ring, program, decoder = (float(statistics.median(times)) for times in zip(*rounds))
         decoder -= startup
         more = max(program, decoder) / ring - 1
         cells = " | ".join(f"{time / CALLS * 1e9:.1f} ns" for time in (ring, program, decoder))

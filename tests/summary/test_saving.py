@@ -43,7 +43,8 @@ def test_a_killed_recorder_leaves_the_counts_so_far(killed, source):
     assert calls_of(profile, expected) == expected and profile["order"]["partial"]
     assert profile["main"]["total"] >= profile["order"]["total"] > 0  # although it is still open
     assert not rows("info", killed / source)["complete"]
-    assert len({generation for _, generation, _, _ in pages_in((killed / source).read_bytes())}) == 2
+    pages = pages_in((killed / source).read_bytes())
+    assert len({generation for _, generation, _, _ in pages}) == 2
 
 
 def test_a_torn_page_falls_back_on_the_summary_before(killed, tmp_path):
