@@ -108,8 +108,9 @@ static char *put_categories(char *at, const struct tw_track_events *events,
 	if (tw_span_has_wait(span) && *tw_show_wait(tw_wait_of(events, span)).text)
 		at = stpcpy(stpcpy(at, ","), tw_show_wait(tw_wait_of(events, span)).text);
 	if (span->flags & TW_PUBLIC_FLAGS) {
-		tw_span_flags_text(span->flags, ",", stpcpy(at, ","));
-		at += strlen(at);
+		char flags[TW_SPAN_FLAGS_TEXT];
+		tw_span_flags_text(span->flags, ",", flags);
+		at = stpcpy(stpcpy(at, ","), flags);
 	}
 	if (span->flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED))
 		at = stpcpy(at, ",estimated");
