@@ -31,6 +31,7 @@ libraries = [
   dependency('libelf'),
   dependency('liblzma'),
   dependency('libzstd'),
+  dependency('ncursesw').partial_dependency(link_args: true), # its flags only select a standard
   dependency('threads'),
   dependency('zlib'),
 ]

@@ -24,6 +24,7 @@ library_sources += files(
   'latency/budget.c',
   'latency/distribution.c',
   'latency/latency.c',
+  'live/activity.c',
   'profile/call_graph.c',
   'profile/call_list.c',
   'profile/call_tree.c',

@@ -4,14 +4,8 @@
 static int attach(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	struct tw_record_options *options = settings;
-	char *end;
-	long pid = strtol(arguments->operands[0], &end, 10);
-	if (*end || pid <= 0 || pid > INT32_MAX) {
-		tw_error_set(err, TW_USAGE, "'pgrep NAME' gives a program's pid",
-			     "'%s' is not a pid", arguments->operands[0]);
+	if (!tw_parse_pid(arguments->operands[0], &options->pid, err))
 		return TW_EXIT_USAGE;
-	}
-	options->pid = (int32_t)pid;
 	struct tw_outcome outcome;
 	bool recorded = tw_record_and_report(options, arguments, &outcome, err);
 	tw_record_close(&outcome);

@@ -24,6 +24,9 @@ cli_sources = files(
   'self_test.c',
   'self_test_checks.c',
   'snapshots.c',
+  'terminal.c',
+  'top.c',
   'verbs.c',
+  'viewer.c',
 )
 verbs = static_library('verbs', cli_sources, c_args: version, dependencies: core, pic: false)

@@ -6,61 +6,57 @@
 
 #include <sys/stat.h>
 
-#define OPTION(name, value, type, field, help) \
-	{ \
-		name, value, TW_OPTION_##type, offsetof(struct tw_record_options, field), help, 0 \
-	}
-
 static const struct tw_option recording[] = {
 	{ "output", "FILE", TW_OPTION_TEXT, offsetof(struct tw_record_options, output),
 	  "Where to write (tickwise.data); an existing file becomes FILE.old", 'o' },
-	OPTION("source", "auto|pt|probe|step", CHOICE, source,
-	       "Every branch by hardware (pt), calls by patching (probe), or every branch on any CPU, counted in instructions (step)"),
-	OPTION("stepping", "translate|trap", CHOICE, stepping,
-	       "How step runs the program: as a translated copy, or far slower, an instruction at a time"),
-	OPTION("buffer", "SIZE", SIZE, buffer, "History per thread (4M)"),
-	OPTION("full", NULL, FLAG, full, "Keep everything, from start to exit"),
-	OPTION("summary", NULL, FLAG, summary,
-	       "Keep exact counts, times and histograms of the whole run in place of its trace"),
-	OPTION("timing", "precise|balanced|light", CHOICE, timing,
-	       "The finest times; under pt, fewer overflows and longer history (balanced); or the least overhead, with wider bounds"),
-	OPTION("event", "NAME[/PERIOD]", TEXTS, sampling.events,
-	       "Sample this perf event too, such as cache-misses; repeatable"),
-	OPTION("no-tracepoints", NULL, FLAG, sampling.no_tracepoints,
-	       "Do not trace system calls and wake-ups, even where that is allowed"),
-	OPTION("only", "GLOB", TEXTS, only,
-	       "Probe only these functions, in libraries too; repeatable"),
-	OPTION("except", "GLOB", TEXTS, except, "Do not probe these functions; repeatable"),
-	OPTION("max-overhead", "PCT", PERCENT, max_overhead,
-	       "Take probes off the hottest short functions until they add less than this to the CPU time"),
+	TW_RECORD_SOURCE,
+	TW_RECORD_OPTION(
+		"stepping", "translate|trap", CHOICE, stepping,
+		"How step runs the program: as a translated copy, or far slower, an instruction at a time"),
+	TW_RECORD_BUFFER,
+	TW_RECORD_OPTION("full", NULL, FLAG, full, "Keep everything, from start to exit"),
+	TW_RECORD_OPTION(
+		"summary", NULL, FLAG, summary,
+		"Keep exact counts, times and histograms of the whole run in place of its trace"),
+	TW_RECORD_TIMING,
+	TW_RECORD_OPTION("event", "NAME[/PERIOD]", TEXTS, sampling.events,
+			 "Sample this perf event too, such as cache-misses; repeatable"),
+	TW_RECORD_OPTION("no-tracepoints", NULL, FLAG, sampling.no_tracepoints,
+			 "Do not trace system calls and wake-ups, even where that is allowed"),
+	TW_RECORD_ONLY,
+	TW_RECORD_EXCEPT,
+	TW_RECORD_OPTION(
+		"max-overhead", "PCT", PERCENT, max_overhead,
+		"Take probes off the hottest short functions until they add less than this to the CPU time"),
 	{ 0 },
 };
 
 static const struct tw_option triggers[] = {
-	OPTION("trigger", "FUNC", FUNCS, trigger,
-	       "Snapshot when a call of FUNC, a name or a glob, returns; repeatable"),
-	OPTION("trigger-entry", "FUNC", FUNCS, trigger_entry,
-	       "Snapshot when FUNC, or FILE:LINE, is reached; repeatable"),
-	OPTION("slower-than", "DUR", DURATION, slower_than,
-	       "With --trigger: only calls that took longer"),
-	OPTION("slowest", "N", POSITIVE, slowest,
-	       "With --trigger: keep the N slowest calls of the run"),
-	OPTION("on-cpu", NULL, FLAG, sampling.on_cpu,
-	       "With those two: judge a call by its time on the CPU"),
-	OPTION("region", "FUNC", FUNCS, region,
-	       "Record only inside calls of FUNC, a snapshot each; repeatable"),
-	OPTION("capture", "EXPR", TEXTS, captures,
-	       "Keep a value of each trigger call: arg0 to arg5, ret, or a path such as 'req->id'; EXPR:str reads a string; repeatable"),
-	OPTION("every", "DUR", DURATION, every, "Snapshot at intervals"),
-	OPTION("skip", "N", COUNT, skip, "Ignore the first N hits"),
+	TW_RECORD_OPTION("trigger", "FUNC", FUNCS, trigger,
+			 "Snapshot when a call of FUNC, a name or a glob, returns; repeatable"),
+	TW_RECORD_OPTION("trigger-entry", "FUNC", FUNCS, trigger_entry,
+			 "Snapshot when FUNC, or FILE:LINE, is reached; repeatable"),
+	TW_RECORD_OPTION("slower-than", "DUR", DURATION, slower_than,
+			 "With --trigger: only calls that took longer"),
+	TW_RECORD_OPTION("slowest", "N", POSITIVE, slowest,
+			 "With --trigger: keep the N slowest calls of the run"),
+	TW_RECORD_OPTION("on-cpu", NULL, FLAG, sampling.on_cpu,
+			 "With those two: judge a call by its time on the CPU"),
+	TW_RECORD_OPTION("region", "FUNC", FUNCS, region,
+			 "Record only inside calls of FUNC, a snapshot each; repeatable"),
+	TW_RECORD_OPTION(
+		"capture", "EXPR", TEXTS, captures,
+		"Keep a value of each trigger call: arg0 to arg5, ret, or a path such as 'req->id'; EXPR:str reads a string; repeatable"),
+	TW_RECORD_OPTION("every", "DUR", DURATION, every, "Snapshot at intervals"),
+	TW_RECORD_OPTION("skip", "N", COUNT, skip, "Ignore the first N hits"),
 	{ 0 },
 };
 
 static const struct tw_option limits[] = {
-	OPTION("max-snapshots", "N", POSITIVE, max_snapshots,
-	       "Stop after N snapshots (1 with a trigger, else no limit)"),
-	OPTION("duration", "DUR", DURATION, duration, "Stop after this long"),
-	OPTION("max-size", "SIZE", SIZE, max_size, "Stop at this file size (2G)"),
+	TW_RECORD_OPTION("max-snapshots", "N", POSITIVE, max_snapshots,
+			 "Stop after N snapshots (1 with a trigger, else no limit)"),
+	TW_RECORD_DURATION,
+	TW_RECORD_OPTION("max-size", "SIZE", SIZE, max_size, "Stop at this file size (2G)"),
 	{ 0 },
 };
 
@@ -73,8 +69,8 @@ const struct tw_option_group tw_recording_groups[] = {
 
 const struct tw_record_options tw_recording_defaults = { .output = "tickwise.data" };
 
-static bool check_given(const struct tw_record_options *options,
-			const struct tw_arguments *arguments, struct tw_error *err)
+bool tw_check_given(const struct tw_record_options *options, const struct tw_arguments *arguments,
+		    struct tw_error *err)
 {
 	for (const struct tw_option_group *group = tw_recording_groups; group->title; group++) {
 		for (const struct tw_option *option = group->options; option->name; option++) {
@@ -93,7 +89,7 @@ static bool check_given(const struct tw_record_options *options,
 	return true;
 }
 
-static void print_outcome(const struct tw_record_options *options, const struct tw_outcome *outcome)
+void tw_print_outcome(const struct tw_record_options *options, const struct tw_outcome *outcome)
 {
 	const char *name = tw_trigger_name(options);
 	if (name && !outcome->hit)
@@ -128,7 +124,7 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 {
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
 	tw_cleanup(tw_reducer_destroy) struct tw_reducer *reducer = NULL;
-	if (!check_given(options, arguments, err) ||
+	if (!tw_check_given(options, arguments, err) ||
 	    (options->summary && !tw_reducer_create(&reducer, err)))
 		return false;
 	options->listener = reducer ? tw_reducer_listener(reducer) : NULL;
@@ -137,11 +133,21 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 	if (outcome->has_probes)
 		warn_of_overhead(options->output);
 	if (outcome->has_file)
-		print_outcome(options, outcome);
+		tw_print_outcome(options, outcome);
 	return true;
 }
 
 int tw_recording_failure(const struct tw_error *err)
 {
 	return err->code == TW_USAGE ? TW_EXIT_USAGE : TW_EXIT_RECORDER;
+}
+
+bool tw_parse_pid(const char *text, int32_t *out, struct tw_error *err)
+{
+	char *end;
+	long pid = strtol(text, &end, 10);
+	*out = (int32_t)pid;
+	return (!*end && pid > 0 && pid <= INT32_MAX) ||
+	       tw_fail(err, TW_USAGE, "'pgrep NAME' gives a program's pid", "'%s' is not a pid",
+		       text);
 }

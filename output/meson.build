@@ -33,5 +33,8 @@ library_sources += files(
   'table/escape.c',
   'table/grid.c',
   'table/table.c',
+  'top/screen.c',
+  'top/tables.c',
+  'top/view.c',
 )
 subdir('page')

@@ -5,7 +5,7 @@ unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitiz
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
-  'report', 'causes', 'capture', 'summary', 'code', 'go', 'jit', 'export', 'page', 'robust',
+  'report', 'causes', 'capture', 'summary', 'top', 'code', 'go', 'jit', 'export', 'page', 'robust',
   'fuzz', 'doctor', 'soak', 'guest', 'project',
 ]
 if get_option('b_sanitize') == 'thread'

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """Measures what --max-overhead 10 costs Redis and SQLite, and explains a planted slow command.
+It also measures what `top` costs them.
 
 Usage: run.py BUILD [ROUNDS [redis|sqlite ...]]
 
@@ -129,11 +130,11 @@ def running(kind: type[Program], folder: Path) -> Iterator[Program]:
 
 
 @contextmanager
-def attached(tickwise: Path, program: Program, folder: Path, options: list[str]) -> Iterator[None]:
-    command = [str(tickwise), "attach", "--source", "probe", "--trigger", program.trigger,
-               "--slowest", "3", *program.options, *options, str(program.process.pid)]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True,
-                          env={**os.environ, "HOME": str(folder)}) as tracer:
+def attached(tickwise: Path, program: Program, folder: Path, words: list[str]) -> Iterator[None]:
+    command = [str(tickwise), *words, "--source", "probe", *program.options,
+               str(program.process.pid)]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE,
+                          text=True, env={**os.environ, "HOME": str(folder)}) as tracer:
         try:
             assert tracer.stderr
             if not any("recording process" in line for line in tracer.stderr):
@@ -144,9 +145,9 @@ def attached(tickwise: Path, program: Program, folder: Path, options: list[str])
             tracer.communicate()
 
 
-def cpu_ratio(tickwise: Path, kind: type[Program], folder: Path, options: list[str]) -> float:
+def cpu_ratio(tickwise: Path, kind: type[Program], folder: Path, words: list[str]) -> float:
     with running(kind, folder) as plain, running(kind, folder) as traced:
-        with attached(tickwise, traced, folder, options):
+        with attached(tickwise, traced, folder, words):
             before = [cpu_seconds(program.process.pid) for program in (plain, traced)]
             for step in range(STEPS):
                 for program in (plain, traced) if step % 2 else (traced, plain):
@@ -156,6 +157,11 @@ def cpu_ratio(tickwise: Path, kind: type[Program], folder: Path, options: list[s
     return (after[1] - before[1]) / (after[0] - before[0])
 
 
+def show_added(ratios: list[float]) -> str:
+    added = [100 * (ratio - 1) for ratio in (statistics.median(ratios), min(ratios), max(ratios))]
+    return "{:+.0f}% ({:+.0f} to {:+.0f})".format(*added)
+
+
 def measure(tickwise: Path, kind: type[Program], folder: Path, rounds: int) -> list[str]:
     def rows(*arguments: str) -> list[dict[str, object]]:
         done = subprocess.run([str(tickwise), *arguments, "--format", "json"], cwd=folder,
@@ -163,16 +169,17 @@ def measure(tickwise: Path, kind: type[Program], folder: Path, rounds: int) -> l
                               env={**os.environ, "HOME": str(folder)})
         return list(json.loads(done.stdout))
 
-    unbounded = cpu_ratio(tickwise, kind, folder, [])
+    attach = ["attach", "--trigger", kind.trigger, "--slowest", "3"]
+    unbounded = cpu_ratio(tickwise, kind, folder, attach)
     ratios, explained = [], 0
     for _ in range(rounds):
-        ratios.append(cpu_ratio(tickwise, kind, folder, BOUND))
+        ratios.append(cpu_ratio(tickwise, kind, folder, attach + BOUND))
         explained += kind.cause in str(rows("explain", kind.trigger)[0]["text"])
     dropped = [row["probes"] == "dropped" for row in rows("probes") if row["probes"] != "none"]
-    added = [100 * (ratio - 1) for ratio in (statistics.median(ratios), min(ratios), max(ratios))]
-    return [kind.name, f"{100 * (unbounded - 1):+.0f}%",
-            "{:+.0f}% ({:+.0f} to {:+.0f})".format(*added), "yes" if added[0] <= TARGET else "no",
-            f"{sum(dropped)} of {len(dropped):,}", f"{explained} of {rounds}"]
+    met = 100 * (statistics.median(ratios) - 1) <= TARGET
+    top = [cpu_ratio(tickwise, kind, folder, ["top"]) for _ in range(rounds)]
+    return [kind.name, f"{100 * (unbounded - 1):+.0f}%", show_added(ratios), "yes" if met else "no",
+            f"{sum(dropped)} of {len(dropped):,}", f"{explained} of {rounds}", show_added(top)]
 
 
 def main() -> None:
@@ -182,7 +189,7 @@ def main() -> None:
     tickwise = Path(sys.argv[1]).resolve() / "tickwise"
     rounds = int(sys.argv[2]) if sys.argv[2:] else 5
     print(f"| More CPU time | All probes | `{' '.join(BOUND)}` | At most {TARGET}% "
-          "| Functions dropped | Slow command explained |\n" + "| --- " * 6 + "|")
+          "| Functions dropped | Slow command explained | `top` |\n" + "| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[3:] or kinds:
             for kind in kinds[name]:

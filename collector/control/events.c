@@ -108,8 +108,9 @@ bool tw_events_begin_recording(struct tw_control *control, struct tw_task *task,
 	if (!check_traceable(session, task->process, err))
 		return false;
 	session->setup.command = tw_procfs_command(task->tid);
-	if (!tw_writer_create(session->options->output, &session->setup, session->notes,
-			      &session->writer, err))
+	if (!(session->options->output_needs_snapshot ? tw_writer_create_atomic : tw_writer_create)(
+		    session->options->output, &session->setup, session->notes, &session->writer,
+		    err))
 		return false;
 	control->snapshots->file = (struct tw_capture_file){ .writer = session->writer,
 							     .conv = session->setup.conv,

@@ -3,6 +3,7 @@
 #include "collector/control/launch.h"
 #include "collector/host/clock.h"
 #include "collector/ptrace/client.h"
+#include "collector/snapshots/live.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>
@@ -22,8 +23,8 @@ struct loop_timer {
 
 // Indexes of the descriptors and of the timers. Each recorder has one of both, from RECORDERS on.
 enum { WATCH_GUARDIAN, WATCH_SIGNALS };
-enum { TIMER_EVERY, TIMER_DURATION };
-enum { RECORDERS = 2, SLOTS = RECORDERS + TW_MAX_RECORDERS };
+enum { TIMER_EVERY, TIMER_DURATION, TIMER_MONITOR };
+enum { RECORDERS = 3, SLOTS = RECORDERS + TW_MAX_RECORDERS };
 
 struct main_loop {
 	struct tw_session *session;
@@ -151,6 +152,41 @@ static bool handle_timers(struct main_loop *loop, struct tw_error *err)
 	       take_now(loop->control, TW_REASON_INTERVAL, err);
 }
 
+// Passes on the trace that would otherwise wait for the source's next period.
+static bool catch_up(struct tw_control *control, struct tw_error *err)
+{
+	struct tw_session *session = control->session;
+	if (session->source->history->stepped)
+		return drain_guardian(control, err) && tw_live_drain_all(session, err);
+	return session->source->poll(session->source, err) && tw_live_pass_on(session, err);
+}
+
+static bool poll_monitor(struct main_loop *loop, struct tw_error *err)
+{
+	struct tw_control *control = loop->control;
+	struct tw_session *session = loop->session;
+	struct tw_monitor *monitor = session->options->monitor;
+	while (monitor && !session->ending) {
+		bool due = has_expired(loop, TIMER_MONITOR);
+		if (due && !catch_up(control, err))
+			return false;
+		struct tw_monitor_state state = { &session->setup, control->snapshots->written,
+						  due };
+		enum tw_monitor_request request = monitor->poll(monitor, &state);
+		if (request == TW_MONITOR_GO_ON)
+			break;
+		if (request == TW_MONITOR_END)
+			return end_now(control, TW_REASON_SIGNAL, err);
+		// It names no thread, as the slow call is already some way back in the history.
+		struct tw_snapshot info = { .reason = TW_REASON_SLOW,
+					    .time = tw_session_now(session) };
+		if (!tw_snapshots_take(control->snapshots, info, 0, err) ||
+		    !tw_snapshots_write(control->snapshots, err))
+			return false;
+	}
+	return true;
+}
+
 static bool iterate(struct main_loop *loop, struct tw_error *err)
 {
 	struct tw_session *session = loop->session;
@@ -163,7 +199,8 @@ static bool iterate(struct main_loop *loop, struct tw_error *err)
 	if (!session->writer || session->ending)
 		return true;
 	return poll_recorders(loop, err) && handle_timers(loop, err) &&
-	       (session->ending || tw_snapshots_write(control->snapshots, err));
+	       (session->ending || tw_snapshots_write(control->snapshots, err)) &&
+	       poll_monitor(loop, err);
 }
 
 // The program may have ended while tickwise was stopped. The report of that stall then comes last.
@@ -184,6 +221,8 @@ bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struc
 	struct main_loop loop = { .session = session, .control = control };
 	loop.timers[TIMER_EVERY] = timer_for(session->options->every);
 	loop.timers[TIMER_DURATION] = timer_for(session->options->duration);
+	if (session->options->monitor)
+		loop.timers[TIMER_MONITOR] = timer_for(session->options->monitor->interval);
 	for (size_t i = 0; i < SLOTS; i++)
 		loop.watched[i] = (struct pollfd){ .fd = -1, .events = POLLIN };
 	loop.watched[WATCH_GUARDIAN].fd = session->tracee.guardian->socket;
@@ -191,6 +230,11 @@ bool tw_loop(struct tw_control *control, int signal_fd, bool *interrupted, struc
 	while (!session->ending)
 		if (!iterate(&loop, err))
 			return false;
+	struct tw_monitor *monitor = session->options->monitor;
+	if (monitor && session->writer)
+		monitor->poll(monitor,
+			      &(struct tw_monitor_state){ &session->setup,
+							  control->snapshots->written, false });
 	note_last_stall(control);
 	*interrupted = loop.interrupted;
 	return true;

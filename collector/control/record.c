@@ -86,6 +86,9 @@ static bool finish(struct tw_control *control, bool ok, struct tw_outcome *out,
 	if (!session->writer)
 		return ok;
 	ok = tw_snapshots_write(control->snapshots, ok ? err : &later) && ok;
+	out->exited = session->last.pid && session->last.pid == control->root;
+	if (session->options->output_needs_snapshot && !control->snapshots->written)
+		return ok;
 	tw_writer_omit(session->writer, TW_OMITTED_REST,
 		       !ok && err->code == TW_NO_MEMORY ? TW_CAUSE_MEMORY : TW_CAUSE_ERROR, !ok);
 	tw_writer_clock(session->writer, tw_session_now(session), tw_clock_ns(CLOCK_REALTIME));

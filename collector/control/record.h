@@ -8,6 +8,7 @@ struct tw_outcome {
 	uint64_t snapshots, bytes; // in the file
 	bool has_file, has_probes;
 	bool hit;         // a trigger took a snapshot
+	bool exited;      // recording ended because the program did
 	bool interrupted; // by a signal that was sent to us alone
 	int exec_error;   // the errno, if the command could not be run
 	struct tw_child child;

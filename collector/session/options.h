@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "base/vec.h"
+#include "collector/session/monitor.h"
 #include "collector/session/sampling.h"
 #include "image/symbols/match.h"
 #include "recording/format/timing.h"
@@ -28,11 +29,14 @@ struct tw_record_options {
 	uint64_t buffer; // if 0, TW_DEFAULT_BUFFER, which may shrink to fit
 	bool full, summary;
 	struct tw_listener *listener; // makes the summary; whoever sets `summary` supplies it
+	struct tw_monitor *monitor;   // may be null; needs `summary`
+	bool output_needs_snapshot;   // the file appears with its first snapshot, or not at all
 	enum tw_timing timing;
 	tw_globs only, except;
 	struct tw_sampling_options sampling;
 	enum tw_stepping stepping;
-	double max_overhead; // as a fraction of the program's own CPU time
+	double max_overhead;      // as a fraction of the program's own CPU time
+	bool overhead_is_default; // so a source without probes need not honour it
 };
 
 // Refuses, with TW_USAGE, options that contradict each other whatever the source.
@@ -52,10 +56,10 @@ static inline uint64_t tw_max_size(const struct tw_record_options *options)
 // An option that was given and that only probes can honour, or null.
 static inline const char *tw_probe_only_option(const struct tw_record_options *options)
 {
-	return options->only.len           ? "--only"
-	       : options->except.len       ? "--except"
-	       : options->max_overhead > 0 ? "--max-overhead"
-					   : NULL;
+	return options->only.len                                            ? "--only"
+	       : options->except.len                                        ? "--except"
+	       : options->max_overhead > 0 && !options->overhead_is_default ? "--max-overhead"
+									    : NULL;
 }
 
 static inline bool tw_times_every_call(const struct tw_record_options *options)

@@ -406,7 +406,8 @@ static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot
 	if (taken->duration_is_rough && !is_cut)
 		taken->info.duration = 0;
 	if (!tw_capture_write(capture, &snapshots->file, err) ||
-	    !tw_writer_end_snapshot(session->writer, &taken->info, err))
+	    !tw_writer_end_snapshot(session->writer, &taken->info, err) ||
+	    !tw_writer_publish(session->writer, err))
 		return false;
 	snapshots->written++;
 	return true;

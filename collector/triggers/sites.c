@@ -126,7 +126,8 @@ bool tw_sites_find(struct tw_image *image, bool is_program, const struct tw_reco
 				      .is_program = is_program,
 				      .followed = tw_followed_function(options),
 				      .entry = options->trigger_entry,
-				      .markers = !tw_trigger_name(options) && !options->full };
+				      .markers = !tw_trigger_name(options) && !options->full &&
+						 !options->monitor };
 	tw_cleanup(tw_free) char *entries = search.entry ? strdup(search.entry) : NULL;
 	if (search.entry && !entries)
 		return tw_fail_memory(err);

@@ -170,13 +170,15 @@ static void free_track(struct tw_live_track *base)
 	tw_buffer_free(&track->held);
 }
 
-static bool is_undercounted(const struct tw_live_decoder *base, uint32_t function)
+static void mark_undercounted(const struct tw_live_decoder *base, tw_live_functions *functions)
 {
-	tw_vec_each(entry, &((const struct probe_decoder *)base)->catalog.entries)
-		if (entry->function == function && function >= TW_FUNCTION_FIRST &&
-		    (entry->dropped_tsc || entry->skip == TW_SKIP_SOME_CALLS))
-			return true;
-	return false;
+	tw_vec_each(entry, &((const struct probe_decoder *)base)->catalog.entries) {
+		if (entry->function < TW_FUNCTION_FIRST || entry->function >= functions->len)
+			continue;
+		struct tw_live_function *function = &functions->items[entry->function];
+		function->dropped |= entry->dropped_tsc != 0;
+		function->undercounted |= function->dropped || entry->skip == TW_SKIP_SOME_CALLS;
+	}
 }
 
 static void close_decoder(struct tw_live_decoder *base)
@@ -194,7 +196,7 @@ struct tw_live_decoder *tw_live_probes_open(void)
 						  .add = add,
 						  .end = end,
 						  .free_track = free_track,
-						  .is_undercounted = is_undercounted,
+						  .mark_undercounted = mark_undercounted,
 						  .close = close_decoder };
 	return &decoder->base;
 }

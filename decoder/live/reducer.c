@@ -231,15 +231,28 @@ bool tw_reducer_read(struct tw_reducer *reducer, struct tw_summary *out, struct 
 	return read || tw_fail_memory(err);
 }
 
-struct tw_live_function tw_reducer_function(struct tw_reducer *reducer, uint32_t function)
+bool tw_reducer_describe(struct tw_reducer *reducer, tw_live_functions *out, struct tw_error *err)
 {
 	pthread_mutex_lock(&reducer->lock);
-	const struct tw_live_decoder *decoder = reducer->decoder;
-	struct tw_live_function described = {
-		tw_function_name(reducer->functions, function),
-		tw_function_image_name(reducer->functions, function),
-		decoder && decoder->is_undercounted && decoder->is_undercounted(decoder, function),
-	};
+	bool has_room = tw_vec_fill(out, tw_functions_count(reducer->functions));
+	for (uint32_t function = 0; has_room && function < out->len; function++) {
+		out->items[function].name = tw_function_name(reducer->functions, function);
+		out->items[function].image = tw_function_image_name(reducer->functions, function);
+	}
+	if (has_room && reducer->decoder && reducer->decoder->mark_undercounted)
+		reducer->decoder->mark_undercounted(reducer->decoder, out);
 	pthread_mutex_unlock(&reducer->lock);
-	return described;
+	return has_room || tw_fail_memory(err);
+}
+
+uint64_t tw_reducer_calls_over(struct tw_reducer *reducer, uint32_t function, tw_time duration)
+{
+	pthread_mutex_lock(&reducer->lock);
+	const struct tw_accumulator *accumulator = &reducer->accumulator;
+	const struct tw_call_counter *counter =
+		function < accumulator->counters.len ? accumulator->counters.items[function] : NULL;
+	uint64_t calls =
+		counter ? tw_call_counter_over(counter, duration, accumulator->sums.unit) : 0;
+	pthread_mutex_unlock(&reducer->lock);
+	return calls;
 }

@@ -7,7 +7,7 @@
  *	tw_record(&options, ...);
  *
  * The work is done inside the collector's calls of the listener. Any other thread may call
- * tw_reducer_read and tw_reducer_function meanwhile; the collector waits while it does.
+ * the last three functions meanwhile; the collector waits while it does.
  *
  * Every figure counts from the start of the recording, so a rate is the difference between two
  * readings, and tw_call_histogram_subtract gives the calls between them. A thread's time is added
@@ -16,6 +16,7 @@
  * its last 64 KiB of trace once it has had a gap. */
 #pragma once
 
+#include "decoder/live/function.h"
 #include "decoder/summary/summary.h"
 #include "recording/format/listener.h"
 
@@ -30,12 +31,8 @@ struct tw_listener *tw_reducer_listener(struct tw_reducer *reducer);
 // `threads`. `out` must start zeroed, and be freed with tw_summary_free even after a failure.
 bool tw_reducer_read(struct tw_reducer *reducer, struct tw_summary *out, struct tw_error *err);
 
-// The texts are untrusted, never null, and last as long as the reducer.
-struct tw_live_function {
-	const char *name, *image;
-	bool undercounted; // not all its calls are seen, as when --max-overhead has taken its
-			   // probes off
-};
-
-// Describes a function of any reading. Its number stays the same from one to the next.
-struct tw_live_function tw_reducer_function(struct tw_reducer *reducer, uint32_t function);
+// Describes every function of the readings so far. `out` must start empty.
+bool tw_reducer_describe(struct tw_reducer *reducer, tw_live_functions *out, struct tw_error *err);
+// How many of a function's calls so far lie in a higher bucket of its histogram than `duration`.
+// This is much quicker than a reading.
+uint64_t tw_reducer_calls_over(struct tw_reducer *reducer, uint32_t function, tw_time duration);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "decoder/functions.h"
+#include "decoder/live/function.h"
 #include "decoder/spans/accumulator.h"
 #include "decoder/spans/builder.h"
 #include "recording/reader/live.h"
@@ -28,8 +29,9 @@ struct tw_live_decoder {
 	// Decodes what has been held back, and ends all spans.
 	void (*end)(struct tw_live_decoder *decoder, struct tw_live_track *track);
 	void (*free_track)(struct tw_live_track *track);
-	// Whether some of a function's calls leave no trace. May be null.
-	bool (*is_undercounted)(const struct tw_live_decoder *decoder, uint32_t function);
+	// Marks the functions that have calls which leave no trace. May be null.
+	void (*mark_undercounted)(const struct tw_live_decoder *decoder,
+				  tw_live_functions *functions);
 	void (*close)(struct tw_live_decoder *decoder);
 };
 

@@ -91,6 +91,17 @@ bool tw_call_counter_read(const struct tw_call_counter *counter, struct tw_call_
 	return tw_call_histogram_add(sum, &read);
 }
 
+uint64_t tw_call_counter_over(const struct tw_call_counter *counter, tw_time duration,
+			      enum tw_unit unit)
+{
+	uint32_t first = tw_bucket_of(duration / tw_bucket_step(unit)) + 1;
+	uint64_t calls = 0;
+	for (uint32_t row = first / TW_ROW_BUCKETS; row < TW_HISTOGRAM_ROWS; row++)
+		for (uint32_t i = 0; counter->rows[row] && i < TW_ROW_BUCKETS; i++)
+			calls += row * TW_ROW_BUCKETS + i >= first ? counter->rows[row][i] : 0;
+	return calls;
+}
+
 void tw_call_counter_free(struct tw_call_counter *counter)
 {
 	for (size_t row = 0; row < TW_HISTOGRAM_ROWS; row++)

@@ -75,4 +75,7 @@ static inline bool tw_call_counter_add(struct tw_call_counter *counter, tw_time 
 
 // Adds the counter's calls to a histogram.
 bool tw_call_counter_read(const struct tw_call_counter *counter, struct tw_call_histogram *sum);
+// The calls in the buckets above that of `duration`.
+uint64_t tw_call_counter_over(const struct tw_call_counter *counter, tw_time duration,
+			      enum tw_unit unit);
 void tw_call_counter_free(struct tw_call_counter *counter);

@@ -39,8 +39,13 @@ void tw_coverage_describe(const struct tw_coverage *coverage, enum tw_unit unit,
 
 const char *tw_clock_description(const struct tw_timeline *timeline)
 {
-	const struct tw_setup *setup = &tw_timeline_recording(timeline)->setup;
-	if (tw_timeline_unit(timeline) == TW_UNIT_INSTRUCTIONS)
+	return tw_setup_clock_description(&tw_timeline_recording(timeline)->setup,
+					  tw_timeline_unit(timeline));
+}
+
+const char *tw_setup_clock_description(const struct tw_setup *setup, enum tw_unit unit)
+{
+	if (unit == TW_UNIT_INSTRUCTIONS)
 		return "instructions, not real time";
 	if (tw_source_caps(setup->source)->patches_code)
 		return "TSC, less the probes' cost";

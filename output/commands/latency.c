@@ -62,8 +62,8 @@ static void bar_cell(struct tw_table *table, uint64_t calls, uint64_t most)
 	tw_table_text(table, bar);
 }
 
-static bool write_histogram(const struct tw_query *query, const struct tw_latency *latency,
-			    struct tw_error *err)
+bool tw_show_histogram(const struct tw_display *display, const struct tw_distribution *distribution,
+		       enum tw_unit unit, struct tw_error *err)
 {
 	static const struct tw_column columns[] = {
 		{ .title = "from" },
@@ -72,9 +72,9 @@ static bool write_histogram(const struct tw_query *query, const struct tw_latenc
 		{ .title = "", .align = TW_ALIGN_LEFT },
 	};
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
-	if (!tw_table_open(&query->display, columns, TW_COUNT(columns), query->unit, &table, err))
+	if (!tw_table_open(display, columns, TW_COUNT(columns), unit, &table, err))
 		return false;
-	struct tw_bins bins = tw_distribution_bins(&latency->distribution);
+	struct tw_bins bins = tw_distribution_bins(distribution);
 	uint64_t most = 1;
 	for (size_t i = 0; i < bins.count; i++)
 		most = TW_MAX(most, bins.calls[i]);
@@ -186,7 +186,8 @@ bool tw_show_latency(const struct tw_query *query, const struct tw_latency *late
 	if (!tw_query_is_text(query))
 		return write_figures(query, latency, err);
 	write_heading(query, latency);
-	return write_figures(query, latency, err) && write_histogram(query, latency, err) &&
+	return write_figures(query, latency, err) &&
+	       tw_show_histogram(&query->display, &latency->distribution, query->unit, err) &&
 	       (!latency->slowest.len || write_slowest(query, latency, err));
 }
 

@@ -457,6 +457,12 @@ bool tw_table_end_row(struct tw_table *table, struct tw_error *err)
 	return table->rows != table->limit || tw_stop(err);
 }
 
+bool tw_table_flush(struct tw_table *table, struct tw_error *err)
+{
+	bool separated = table->display.format == TW_FORMAT_JSON && table->rows;
+	return write_out(table, separated ? JSON_SEPARATOR_LEN : 0, err);
+}
+
 bool tw_table_finish(struct tw_table *table, struct tw_error *err)
 {
 	if (table->display.format == TW_FORMAT_JSON && !table->out.failed) {

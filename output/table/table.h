@@ -35,6 +35,8 @@ bool tw_table_finish(struct tw_table *table, struct tw_error *err);
 // `ok` is the result of writing the rows. Flushes the table if that succeeded or ended with
 // TW_STOPPED, and returns false if either step did.
 bool tw_table_finish_after(struct tw_table *table, bool ok, struct tw_error *err);
+// Writes the rows so far, and leaves the table open.
+bool tw_table_flush(struct tw_table *table, struct tw_error *err);
 void tw_table_destroy(struct tw_table **table);
 
 // Makes JSON one object instead of an array. Call it before the only row.

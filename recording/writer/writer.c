@@ -83,6 +83,11 @@ bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FIL
 	return true;
 }
 
+bool tw_writer_publish(struct tw_writer *writer, struct tw_error *err)
+{
+	return !writer->output.stream || commit_keeping_old(writer, err);
+}
+
 bool tw_writer_create(const char *path, const struct tw_setup *setup, FILE *notes,
 		      struct tw_writer **out, struct tw_error *err)
 {
@@ -161,6 +166,5 @@ bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err)
 	if (close(writer->fd))
 		tw_writer_fail_errno(writer);
 	writer->fd = -1;
-	return tw_writer_check(writer, err) &&
-	       (!writer->output.stream || commit_keeping_old(writer, err));
+	return tw_writer_check(writer, err) && tw_writer_publish(writer, err);
 }

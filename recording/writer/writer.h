@@ -17,6 +17,8 @@ bool tw_writer_create_atomic(const char *path, const struct tw_setup *setup, FIL
 			     struct tw_writer **out, struct tw_error *err);
 // Writes the feature sections, which only perf needs, and closes the file.
 bool tw_writer_finish(struct tw_writer *writer, struct tw_error *err);
+// Makes the file of tw_writer_create_atomic appear now. Otherwise it does nothing.
+bool tw_writer_publish(struct tw_writer *writer, struct tw_error *err);
 void tw_writer_destroy(struct tw_writer **writer);
 uint64_t tw_writer_size(const struct tw_writer *writer);
 // An upper bound on the size after tw_writer_finish, if nothing is added before that.

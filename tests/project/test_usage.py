@@ -5,9 +5,9 @@ import re
 import pytest
 from support import tickwise
 
-VERBS = ["run", "attach", "doctor", "import", "pack", "cache", "info", "snapshots", "branches",
-         "calls", "report", "graph", "latency", "explain", "annotate", "checks", "diff", "export",
-         "probes"]
+VERBS = ["run", "attach", "top", "doctor", "import", "pack", "cache", "info", "snapshots",
+         "branches", "calls", "report", "graph", "latency", "explain", "annotate", "checks",
+         "diff", "export", "probes"]
 
 
 def test_help_lists_every_verb():

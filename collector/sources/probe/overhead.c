@@ -220,7 +220,7 @@ bool tw_overhead_enforce(struct tw_prober *prober, struct tw_error *err)
 	// Where the cost is nearly all, the rest is too uncertain to act on. A later drop corrects.
 	double cost_ns = overhead->events * event_ns(prober) * REAL_COST;
 	double share = prober->session->options->max_overhead;
-	double least_ns = fmax(overhead->cpu_ns, cost_ns / 2) / (4 + 4 * share);
+	double least_ns = fmax(overhead->cpu_ns, cost_ns / 2) / (4 + 4 * fmin(share, 1));
 	overhead->budget_ns = share * fmax(overhead->cpu_ns - cost_ns, least_ns);
 	overhead->debt_ns = cost_ns - overhead->budget_ns;
 	if (overhead->debt_ns > 0 && overhead->debt_ns < MAX_DEBT_NS)
@@ -237,7 +237,8 @@ bool tw_overhead_enforce(struct tw_prober *prober, struct tw_error *err)
 void tw_overhead_note(const struct tw_prober *prober)
 {
 	uint64_t count = prober->overhead.dropped;
-	if (count)
+	// A monitor has shown them, and there may be no file to ask.
+	if (count && !prober->session->options->monitor)
 		tw_note(prober->session->notes,
 			"--max-overhead took the probes off %s function%s; `tickwise probes --skipped` says which, and when",
 			tw_show_count(count).text, count == 1 ? "" : "s");
