@@ -1,2 +1,3 @@
 subdir('decode')
 subdir('probe')
+subdir('skipped')

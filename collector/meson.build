@@ -90,6 +90,7 @@ library_sources += files(
   'sources/probe/install.c',
   'sources/probe/long_call.c',
   'sources/probe/overhead.c',
+  'sources/probe/plan/blind_calls.c',
   'sources/probe/plan/call_sites.c',
   'sources/probe/plan/filter.c',
   'sources/probe/plan/layout.c',

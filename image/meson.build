@@ -33,6 +33,7 @@ library_sources += files(
   'symbols/ifunc.c',
   'symbols/match.c',
   'symbols/name_syntax.c',
+  'symbols/parts.c',
   'symbols/plt.c',
   'symbols/ranges.c',
   'symbols/short_names.c',

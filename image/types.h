@@ -39,7 +39,7 @@ struct tw_segment {
 
 enum tw_symbol_kind {
 	TW_SYMBOL_FUNCTION,
-	TW_SYMBOL_COLD, // a .cold part that the compiler split from its function
+	TW_SYMBOL_COLD, // a part that the compiler split from its function, such as f.cold
 	TW_SYMBOL_PLT,  // a PLT entry, or the lazy-binding code before them
 	TW_SYMBOL_STUB, // tickwise's probe code, in an image whose section is .tickwise.stubs
 };
@@ -78,6 +78,7 @@ struct tw_symbol {
 	bool guessed;          // neither a symbol nor .eh_frame gives its bounds
 	bool lacks_tail_calls; // it is JavaScript: only its runtime makes it jump elsewhere
 	bool resolver;         // it is an ifunc's resolver
+	bool is_label;         // its ELF symbol has no type
 };
 
 struct tw_line {

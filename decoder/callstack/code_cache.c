@@ -55,8 +55,7 @@ bool tw_code_writes_top(const struct tw_code_info *info)
 	return decode(info, info->address, &instruction) && instruction.writes_top;
 }
 
-// A thunk starts by calling into itself, or returns at once to an address that it has just pushed.
-static bool is_thunk(const struct tw_code_info *info)
+bool tw_code_is_thunk(const struct tw_code_info *info)
 {
 	struct tw_instruction instruction;
 	bool first = true, pushed = false;
@@ -100,7 +99,7 @@ static enum tw_code_kind function_kind(struct tw_code_cache *cache, const struct
 		return TW_CODE_FUNCTION;
 	uint64_t *kind = memo(cache, &cache->kinds, info->function);
 	if (kind && !*kind)
-		*kind = 1 + (is_thunk(info) ? TW_CODE_THUNK : TW_CODE_FUNCTION);
+		*kind = 1 + (tw_code_is_thunk(info) ? TW_CODE_THUNK : TW_CODE_FUNCTION);
 	return kind ? *kind - 1 : TW_CODE_FUNCTION;
 }
 

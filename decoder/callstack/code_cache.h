@@ -87,6 +87,9 @@ enum tw_sp_use {
 };
 
 enum tw_sp_use tw_code_sp_use(struct tw_code_cache *cache, const struct tw_code_info *info);
+// Whether its symbol starts by calling into itself, or returns at once to an address that it has
+// just pushed.
+bool tw_code_is_thunk(const struct tw_code_info *info);
 // Whether the instruction there overwrites the return address on top of the stack.
 bool tw_code_writes_top(const struct tw_code_info *info);
 

@@ -73,7 +73,11 @@ void tw_transfer_call(struct tw_call_stack *stack, const struct tw_branch *branc
 	else if (info.kind == TW_CODE_ZONE_END)
 		end_zone(stack, info.function);
 
-	bool inner = !info.is_entry && !info.guessed && branch->from - info.low < info.size;
+	// The entries of a PLT with retpolines share the second half of one, in the PLT's header.
+	bool inner = !info.is_entry && !info.guessed &&
+		     (branch->from - info.low < info.size ||
+		      (info.kind == TW_CODE_PLT &&
+		       tw_stack_code_at(stack, branch->from).kind == TW_CODE_PLT));
 	if (inner || info.kind == TW_CODE_ZONE_BEGIN || info.kind == TW_CODE_ZONE_END) {
 		push_hidden(stack, &info, next,
 			    inner && tw_code_writes_top(&info) ? TW_ROLE_JUMPS : 0);
@@ -296,10 +300,11 @@ void tw_transfer_jump(struct tw_call_stack *stack, uint64_t from, uint64_t to, b
 		tw_stack_replace(stack, &info, 0);
 		return;
 	}
-	// Only an entry that is not bound yet leads to more of the PLT.
+	// An entry leads to more of the PLT if it is not bound yet, or to share a retpoline.
 	struct tw_code_info origin =
 		info.kind == TW_CODE_PLT ? tw_stack_code_at(stack, from) : info;
-	if (info.kind == TW_CODE_PLT && origin.kind == TW_CODE_PLT && origin.image == info.image)
+	if (info.kind == TW_CODE_PLT && origin.kind == TW_CODE_PLT && origin.image == info.image &&
+	    !(info.is_entry && tw_code_is_thunk(&info)))
 		stack->top->roles |= TW_ROLE_UNBOUND;
 	tw_frame_move(stack->top, &info);
 }

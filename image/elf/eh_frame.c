@@ -140,8 +140,9 @@ static bool read_fde(const struct tw_image *image, const struct eh_frame_section
 		if (tw_cursor_take(&cur, len) && len)
 			out->lsda = tw_read_pointer(image, &data, base, cie->lsda_encoding);
 	}
-	out->has_initial_rules =
-		tw_cursor_left(&cur) && changes_rules((uint8_t)tw_cursor_le(&cur, 1));
+	uint8_t operation = tw_cursor_left(&cur) ? (uint8_t)tw_cursor_le(&cur, 1) : DW_CFA_nop;
+	out->has_initial_rules = changes_rules(operation);
+	out->defines_cfa = operation == DW_CFA_def_cfa;
 	return !cur.overrun && out->start < out->end && tw_image_region_at(image, out->start);
 }
 

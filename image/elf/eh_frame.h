@@ -9,6 +9,7 @@ struct tw_fde {
 	uint64_t previous;      // `start` of the FDE before it in the section, or 0
 	bool signal;            // it is a signal trampoline: its CIE has the 'S' augmentation
 	bool has_initial_rules; // it changes the CIE's rules at its start, as a function never does
+	bool defines_cfa;       // and the first of those rules gives both a register and an offset
 };
 
 typedef TW_VEC(struct tw_fde) tw_fdes;

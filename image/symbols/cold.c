@@ -1,7 +1,7 @@
 /* cold.c: finds the cold parts that a compiler split from functions, and their owners.
  *
- * Compilers emit a cold part's FDE straight after its function's, and linkers keep that order. This
- * works without symbols, and tells apart static functions of the same name. */
+ * Compilers emit a cold part's FDE straight after its function's, and most linkers keep that order.
+ * This works without symbols, and tells apart static functions of the same name. */
 #include "base/map.h"
 #include "image/elf/eh_frame.h"
 #include "image/elf/unwind.h"
@@ -16,11 +16,9 @@ static bool jumps_into(const struct tw_image *image, const struct tw_symbol *fro
 {
 	struct tw_cursor code = tw_symbol_code(image, from);
 	for (size_t at = 0; at + 5 <= code.len; at++) {
-		int32_t distance;
-		memcpy(&distance, code.data + at + 1, sizeof(distance));
-		if (from->address + at + 5 + (uint64_t)distance - into->address >= into->size)
+		if (tw_rel32_target(code.data, at, from->address) - into->address >= into->size)
 			continue;
-		if ((at > 0 && code.data[at - 1] == 0x0f && (code.data[at] & 0xf0) == 0x80) ||
+		if (tw_is_long_conditional(code.data, at) ||
 		    (which == ANY_JUMP && code.data[at] == 0xe9))
 			return true;
 	}
@@ -34,12 +32,30 @@ static size_t owner_name_len(const char *name)
 	return suffix && (suffix[5] == '\0' || suffix[5] == '.') ? (size_t)(suffix - name) : 0;
 }
 
-static bool starts_in_mid_frame(struct tw_image *image, const struct tw_fde *frame)
+static bool is_named_after(const struct tw_symbol *part, const struct tw_symbol *function)
 {
-	if (!frame || !frame->has_initial_rules || frame->signal)
-		return false;
-	int64_t size = tw_image_frame_size(image, frame->start);
+	size_t len = owner_name_len(part->name);
+	return !function->unnamed && !strncmp(function->name, part->name, len) &&
+	       !function->name[len];
+}
+
+static bool is_in_mid_frame(struct tw_image *image, uint64_t address)
+{
+	int64_t size = tw_image_frame_size(image, address);
 	return size != TW_FRAME_UNKNOWN && size != tw_image_word_size(image);
+}
+
+// A landing pad cannot have the offset 0, so gcc puts a NOP before one that starts a cold part. The
+// unwind rules then begin after it.
+bool tw_starts_in_mid_frame(struct tw_image *image, const struct tw_fde *frame)
+{
+	if (frame->signal)
+		return false;
+	if (frame->has_initial_rules)
+		return is_in_mid_frame(image, frame->start);
+	struct tw_cursor code = tw_image_cursor(image, frame->start);
+	return frame->lsda && tw_cursor_le(&code, 1) == 0x90 &&
+	       is_in_mid_frame(image, frame->start + 1);
 }
 
 // `before` is the function whose unwind entry precedes the symbol's, or null.
@@ -54,16 +70,19 @@ static bool is_cold(struct tw_image *image, const struct tw_symbol *symbol,
 	}
 	if (!before)
 		return false;
-	if (starts_in_mid_frame(image, frame))
-		return jumps_into(image, before, symbol, ANY_JUMP);
+	bool adjacent = symbol->address == before->address + before->size;
+	// No jump leads to a part that holds only landing pads.
+	if (tw_starts_in_mid_frame(image, frame))
+		return (frame->lsda && !adjacent &&
+			tw_image_fde_at(image, before->address)->lsda) ||
+		       jumps_into(image, before, symbol, ANY_JUMP);
 	// The cold part of a function with no stack frame looks like a function itself. But it is
 	// not adjacent and is reached by a conditional jump, which gcc never uses for a tail call.
-	return symbol->address != before->address + before->size &&
-	       jumps_into(image, before, symbol, CONDITIONAL_JUMP);
+	return !adjacent && jumps_into(image, before, symbol, CONDITIONAL_JUMP);
 }
 
-// For code without unwind tables. `unowned` maps the hash of an owner's name to a cold part, and
-// `next` chains the other parts of that name. Both hold indexes plus one.
+// For code whose FDEs are missing or reordered. `unowned` maps the hash of an owner's name to a
+// cold part, and `next` chains the other parts of that name. Both hold indexes plus one.
 static void assign_owners(const struct tw_image *image, struct tw_symbol_table *table,
 			  const struct tw_map *unowned, const uint32_t *next)
 {
@@ -123,7 +142,9 @@ bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
 			before = NULL;
 		if (is_cold(image, symbol, frame, before)) {
 			symbol->kind = TW_SYMBOL_COLD;
-			symbol->owner = before ? before->owner : symbol->owner;
+			if (before && (symbol->unnamed || is_named_after(symbol, before) ||
+				       jumps_into(image, before, symbol, ANY_JUMP)))
+				symbol->owner = before->owner;
 		}
 	}
 	return link_by_name(image, table);

@@ -83,7 +83,9 @@ static bool add_best_candidate(struct range_builder *builder,
 			       const struct tw_symbol_candidate *end)
 {
 	const struct tw_symbol_candidate *best = tw_best_candidate(first, end), *bounds = NULL;
-	struct tw_symbol symbol = { .address = first->address, .name = best->name };
+	struct tw_symbol symbol = { .address = first->address,
+				    .name = best->name,
+				    .is_label = best->source == TW_CANDIDATE_LABEL };
 	for (const struct tw_symbol_candidate *candidate = first; candidate < end; candidate++) {
 		symbol.resolver |= candidate->resolver;
 		if (candidate->size && (!bounds || candidate->source < bounds->source))

@@ -92,7 +92,8 @@ static bool build_from_elf(struct tw_image *image, struct tw_symbol_table *table
 	return add_fde_candidates(image, &frames) && merge(&frames, &others) &&
 	       merge(&candidates, &frames) && tw_build_symbol_ranges(image, &candidates, table) &&
 	       tw_guess_functions(image, table) && tw_link_ifuncs(image, table) &&
-	       tw_link_cold_parts(image, table) && name_by_address(image, table);
+	       tw_link_cold_parts(image, table) && tw_link_block_sections(image, table) &&
+	       name_by_address(image, table);
 }
 
 static bool build(struct tw_image *image, struct tw_symbol_table *table)

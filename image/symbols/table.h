@@ -5,7 +5,7 @@
  * parts are then linked to their functions. */
 #pragma once
 
-#include "image/elf/state.h"
+#include "image/elf/eh_frame.h"
 
 // Among candidates at one address, the first source in this order decides the bounds.
 enum tw_candidate_source {
@@ -55,6 +55,9 @@ bool tw_guess_functions(const struct tw_image *image, struct tw_symbol_table *ta
 void tw_mark_go_functions(struct tw_image *image, struct tw_symbol_table *symbols);
 bool tw_link_ifuncs(struct tw_image *image, struct tw_symbol_table *table);
 bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table);
+bool tw_link_block_sections(struct tw_image *image, struct tw_symbol_table *table);
+// Whether more than a return address is on the stack where an FDE's code begins.
+bool tw_starts_in_mid_frame(struct tw_image *image, const struct tw_fde *frame);
 // In place of all these steps, for an image of generated code.
 bool tw_build_generated_symbol(struct tw_image *image, struct tw_symbol_table *table);
 
@@ -71,6 +74,20 @@ static inline struct tw_symbol *tw_symbol_table_entry(const struct tw_symbol_tab
 {
 	struct tw_symbol *symbol = tw_symbol_table_at(table, address);
 	return symbol && symbol->address == address ? symbol : NULL;
+}
+
+// For finding jumps without decoding. `at` is the offset of an opcode's last byte in `code`, which
+// starts at `address`.
+static inline bool tw_is_long_conditional(const uint8_t *code, size_t at)
+{
+	return at > 0 && code[at - 1] == 0x0f && (code[at] & 0xf0) == 0x80;
+}
+
+static inline uint64_t tw_rel32_target(const uint8_t *code, size_t at, uint64_t address)
+{
+	int32_t distance;
+	memcpy(&distance, code + at + 1, sizeof(distance));
+	return address + at + 5 + (uint64_t)distance;
 }
 
 static inline struct tw_cursor tw_symbol_code(const struct tw_image *image,

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from collector.stepping import lean_environment
-from support import build, rows, run, tickwise
+from support import build, require, rows, run, tickwise
 
 LOADER = "/lib64/ld-linux-x86-64.so.2"
 FOLLOW = {"probe": "--trigger", "step": "--region"}
@@ -27,8 +27,10 @@ def calls_in(path, program):
             if call["function"] in KNOWN or (call["image"] or "").endswith(program.name)]
 
 
-def check_calls(path, program):
+def check_calls(path, program, names=None):
     calls = calls_in(path, program)
+    for call in calls:
+        call["function"] = (names or {}).get(call["function"], call["function"])
     assert Counter(call["function"] for call in calls) == KNOWN
     assert {(call["function"], call["flags"]) for call in calls if call["flags"]} == {
         ("work", "trigger"), ("strtol", "tail")}
@@ -103,3 +105,43 @@ def test_text_that_cannot_be_written(data):
     assert re.search("cannot be written.*--source step", refusal, re.DOTALL)
     attach_to_work(data, "step", program, env=env)
     check_calls(data, program)
+
+
+SECTIONS = "-fbasic-block-sections=all"
+SCATTERED = ("-fuse-ld=lld", "-ffunction-sections", "-funique-basic-block-section-names")
+RETPOLINE_PLT = "-Wl,-z,retpolineplt"
+BUILDS = {
+    "block-sections": ("clang", SECTIONS),
+    "no-unwind-tables": ("clang", SECTIONS, "-fno-asynchronous-unwind-tables"),
+    "fall-through": ("clang", SECTIONS, *SCATTERED, "-Wl,--optimize-bb-jumps"),
+    "mold-cold-parts": ("gcc", "-fuse-ld=mold"),
+    "lazy-retpoline-plt": ("gcc", "-fuse-ld=lld", RETPOLINE_PLT),
+    "bound-retpoline-plt": ("gcc", "-fuse-ld=lld", RETPOLINE_PLT, "-Wl,-z,now"),
+}
+
+
+def built_as(compiler, *flags):
+    if "-fuse-ld=mold" in flags:
+        require("mold")
+    return known(*flags, compiler=compiler)
+
+
+@both_sources
+@pytest.mark.parametrize("name", BUILDS)
+def test_parts_and_stubs_are_no_calls(data, source, name):
+    program = built_as(*BUILDS[name])
+    record_work(data, source, program)
+    check_calls(data, program)
+
+
+@both_sources
+@pytest.mark.parametrize("flags", [("clang", SECTIONS), ("clang", SECTIONS, "-fuse-ld=mold")],
+                         ids=["ld", "mold"])
+def test_parts_without_names(data, source, flags):
+    program = data.with_name("stripped")
+    run("strip", "-o", program, built_as(*flags))
+    symbols = [line.split() for line in run("nm", built_as(*flags)).stdout.splitlines()]
+    addresses = {words[2]: hex(int(words[0], 16)) for words in symbols if len(words) == 3}
+    record_work(data, source, program, function=addresses["work"])
+    check_calls(data, program, {f"stripped+{addresses[name]}": name
+                                for name in KNOWN if name in addresses})

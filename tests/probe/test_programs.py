@@ -3,9 +3,10 @@
 import re
 import resource
 import signal
+from collections import Counter
 
 import pytest
-from probe.probing import EVERYWHERE, behaviour, counts, fixture, probe
+from probe.probing import EVERYWHERE, behaviour, calls_of, counts, fixture, probe
 from support import TICKWISE, build, plain_only, require, rows, run
 
 TRICKS = ["longjmp", "signals", "altstack", "fibers", "fork", "vfork", "threads", "backtrace",
@@ -118,16 +119,34 @@ def test_awkward_shapes(tmp_path):
     assert skipped == {
         "holds_data": "code reads its bytes, or computes addresses in it",
         "too_short": "no room for a jump at its entry or at an exit",
-        "runs_on": "it runs on into the next function",
+        "runs_on_framed": "it runs on into the next function",
         "calls_inside": "it calls into its own middle",
     }
     # main calls each four times. Two more call others, and odd arguments go on by a jump.
     seen = counts(recording)
-    expected = dict.fromkeys(["compares", "keeps_registers", "reads_red_zone", "fills_red_zone",
+    expected = dict.fromkeys(["keeps_registers", "reads_red_zone", "fills_red_zone",
                               "calls_at_once", "needs_island", "shares_a_return", "switches",
-                              "skips_a_prefix", "reads_by_rip"], 4)
-    expected.update(tail_calls_if_odd=4 + 4, loops_to_entry=4 + 4 + 2 + 2, is_run_into=4 + 4)
+                              "skips_a_prefix", "reads_by_rip", "calls_then_ends", "runs_on",
+                              "has_zero_fill"], 4)
+    expected.update(tail_calls_if_odd=4 + 4, loops_to_entry=4 + 4 + 2 + 2, is_run_into=4 + 4,
+                    compares=4 + 4)
     assert {name: seen[name] for name in expected} == expected
+    assert Counter(call["flags"] or "" for call in calls_of(recording)
+                   if call["function"] in ("runs_on", "is_run_into")) == {"": 8, "tail": 4}
+
+
+@pytest.mark.parametrize("flags", [(), ("-DBY_GOT",)], ids=["plt", "got"])
+def test_library_calls_from_skipped_functions(tmp_path, flags):
+    recording = check_unchanged(tmp_path, fixture("skipped.S", *flags), options=())
+    assert {row["function"] for row in rows("probes", "--skipped", recording)} >= {
+        "has_no_cfi", "has_no_bounds", "holds_data", "computes_jump", "hides_call"}
+    report = {row["function"]: (row["calls"], row["partial"]) for row in rows("report", recording)}
+    assert [report[name] for name in ("getppid", "getuid", "getgid", "geteuid", "getegid")] == [
+        (2, False), (2, False), (1, False), (3, False), (1, True)]
+    # Where the caller is understood, the return has a probe too.
+    assert {(call["function"], call["flags"] or "") for call in calls_of(recording)
+            if call["function"] in ("getppid", "getgid")} == {("getppid", ""),
+                                                              ("getgid", "uncertain")}
 
 
 def test_snapshot_ends_at_a_crash(tmp_path):

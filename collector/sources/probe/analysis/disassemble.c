@@ -100,11 +100,39 @@ static struct tw_op classify(const ZydisDecodedInstruction *insn, uint64_t addre
 	return op;
 }
 
+bool tw_decode_op(const uint8_t *code, size_t len, uint64_t address, struct tw_op *out)
+{
+	ZydisDecodedInstruction insn;
+	if (!tw_decode(code, len, &insn))
+		return false;
+	*out = classify(&insn, address);
+	return true;
+}
+
 // Finds the abort handler of a critical section whose descriptor is filled in at run time.
 static bool follows_rseq_signature(const struct symbol_code *body, uint64_t at, unsigned marks)
 {
 	size_t len = strlen(TW_RSEQ_SIGNATURE);
 	return marks && at >= len && !memcmp(body->code + at - len, TW_RSEQ_SIGNATURE, len);
+}
+
+// mold pads with zeros, up to an aligned address. They are a single filler here.
+static bool find_zero_fill(const struct symbol_code *body, uint64_t at, struct tw_op *out)
+{
+	enum { ALIGNMENT = 16 };
+	static const uint8_t zeros[ALIGNMENT];
+	uint64_t address = body->symbol->address + at, len = ALIGNMENT - address % ALIGNMENT;
+	const struct tw_op *before = at ? tw_vec_last(body->ops) : NULL;
+	if (body->code[at] || !before || tw_op_falls_through(before) || tw_op_is_call(before) ||
+	    len > body->symbol->size - at || memcmp(body->code + at, zeros, len) != 0)
+		return false;
+	*out = (struct tw_op){ .address = address,
+			       .len = len,
+			       .first_source = TW_NO_OP,
+			       .target_index = TW_NO_OP,
+			       .is_padding = true,
+			       .is_zero_fill = true };
+	return true;
 }
 
 // Decodes the symbol, then its padding up to the first byte that is no filler or is referred to.
@@ -113,12 +141,12 @@ static bool decode(struct symbol_code *body, enum tw_skip *skip)
 	const struct tw_symbol *symbol = body->symbol;
 	for (uint64_t at = 0; at < symbol->size;) {
 		uint64_t address = symbol->address + at;
-		ZydisDecodedInstruction insn;
-		if (!tw_decode(body->code + at, symbol->size - at, &insn)) {
+		struct tw_op op;
+		if (!find_zero_fill(body, at, &op) &&
+		    !tw_decode_op(body->code + at, symbol->size - at, address, &op)) {
 			*skip = address < body->end ? TW_SKIP_UNDECODABLE : TW_SKIP_NONE;
 			return true;
 		}
-		struct tw_op op = classify(&insn, address);
 		unsigned inside = 0;
 		for (unsigned i = 1; i < op.len; i++)
 			inside |= tw_references_at(body->references, address + i);
@@ -126,7 +154,8 @@ static bool decode(struct symbol_code *body, enum tw_skip *skip)
 		unsigned as_data = TW_REFERENCE_READ | TW_REFERENCE_ADDRESS;
 		if (address >= body->end) {
 			if (!op.is_padding ||
-			    (marks | inside) & (as_data | TW_REFERENCE_JUMP | TW_REFERENCE_RSEQ))
+			    (marks | inside) & (as_data | TW_REFERENCE_JUMP |
+						TW_REFERENCE_GUESSED_JUMP | TW_REFERENCE_RSEQ))
 				return true;
 			marks = 0;
 		}
@@ -139,7 +168,10 @@ static bool decode(struct symbol_code *body, enum tw_skip *skip)
 			*skip = TW_SKIP_UNKNOWN_JUMPS;
 		if (*skip)
 			return true;
+		op.starts_symbol = !at;
 		op.entry_point = marks || !at;
+		// A function that only traps has nothing else to move for its entry probe.
+		op.immovable &= at || op.kind != TW_OP_TRAP;
 		if (!tw_vec_push(body->ops, op))
 			return false;
 		at += op.len;
@@ -202,7 +234,7 @@ static enum tw_skip find_padding(const struct symbol_code *body)
 		op->entry_point |=
 			returned_to || (before && before->kind == TW_OP_TRAP && !op->is_padding);
 		bool live = op->entry_point || fallen_to || op->branch_target;
-		if (!live && !op->is_padding && op->kind != TW_OP_TRAP)
+		if (live ? op->is_zero_fill : !op->is_padding && op->kind != TW_OP_TRAP)
 			return TW_SKIP_UNKNOWN_JUMPS;
 		op->is_padding &= !live;
 		op->immovable &= !op->is_padding;
@@ -223,6 +255,23 @@ static bool falls_off_end(const struct symbol_code *body)
 		if (insn.mnemonic != ZYDIS_MNEMONIC_NOP || op == body->ops->items)
 			return true;
 	}
+}
+
+// Assembly lets one function run on into the next, as __memcpy_chk does into memcpy. That is a tail
+// call, and its probe can go before the last instruction if the stack is the same there.
+static bool exit_by_falling(const struct symbol_code *body)
+{
+	struct tw_op *last = tw_vec_last(body->ops);
+	uint64_t next = last->address + last->len;
+	last->exits = last->kind == TW_OP_PLAIN &&
+		      next == body->symbol->address + body->symbol->size &&
+		      tw_image_frame_size(body->image, next) == 8 &&
+		      (last->address >= body->end ||
+		       tw_image_frame_size(body->image, last->address) == 8) &&
+		      !last->displacement_at;
+	if (last->exits)
+		last->target = next;
+	return last->exits;
 }
 
 // Whether the instructions before an indirect jump add a table's entry to its base.
@@ -313,7 +362,7 @@ bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *r
 		*skip = link_branches(&body);
 	if (!*skip)
 		*skip = find_padding(&body);
-	if (!*skip && falls_off_end(&body))
+	if (!*skip && falls_off_end(&body) && !exit_by_falling(&body))
 		*skip = TW_SKIP_RUNS_ON;
 	if (!*skip)
 		find_tail_calls(&body);

@@ -25,7 +25,8 @@ enum { TW_JUMP_BYTES = 5, TW_SHORT_JUMP_BYTES = 2 };
 
 struct tw_op {
 	uint64_t address;
-	uint64_t target; // of a direct branch, or of a RIP-relative operand
+	uint64_t
+		target; // of a direct branch, a RIP-relative operand, or an exit by falling through
 	// Probes, as sites; 0 for none.
 	uint32_t on_arrival; // on arrival by its patch jump or from the previous instruction
 	uint32_t on_exit;    // before it leaves the function
@@ -44,9 +45,11 @@ struct tw_op {
 	bool is_short : 1;       // a branch that reaches only 127 bytes
 	bool exits : 1;          // a return or a tail call
 	bool entry_point : 1;    // it may be reached in a way that cannot be redirected
+	bool starts_symbol : 1;
 	bool immovable : 1;
 	bool branch_target : 1; // of a jump within the symbol
 	bool is_padding : 1;
+	bool is_zero_fill : 1; // padding that is no instruction
 	bool moved : 1;
 	bool redirected : 1; // it stays, but branches to a stub
 	bool unused : 1;     // its patch has come off again: see plan/unused.h
@@ -64,11 +67,20 @@ static inline bool tw_op_is_direct(const struct tw_op *op)
 	return op->kind == TW_OP_CONDITIONAL || op->kind == TW_OP_JUMP || op->kind == TW_OP_CALL;
 }
 
+// Whether `target` is where control goes when it leaves the function there.
+static inline bool tw_op_has_exit_target(const struct tw_op *op)
+{
+	return tw_op_is_direct(op) || (op->kind == TW_OP_PLAIN && op->exits);
+}
+
 // Whether the next instruction can follow directly; a call's return does not count.
 static inline bool tw_op_falls_through(const struct tw_op *op)
 {
 	return !op->is_padding && (op->kind == TW_OP_PLAIN || op->kind == TW_OP_CONDITIONAL);
 }
+
+// Decodes one instruction on its own. False if the bytes are none.
+bool tw_decode_op(const uint8_t *code, size_t len, uint64_t address, struct tw_op *out);
 
 // Replaces the contents of `ops`. `*skip` says why the symbol must be left alone, if it must.
 bool tw_disassemble_symbol(struct tw_image *image, const struct tw_references *references,

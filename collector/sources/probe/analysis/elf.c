@@ -98,6 +98,19 @@ bool tw_elf_imports(const struct tw_image *image, struct tw_map *out)
 	return true;
 }
 
+bool tw_elf_lists_relocations(const struct tw_image *image)
+{
+	tw_cleanup(close_elf) Elf *elf = open_elf(image);
+	GElf_Shdr header;
+	bool listed = false;
+	for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
+		if (header.sh_type == SHT_RELR || header.sh_type == SHT_REL)
+			return false;
+		listed |= header.sh_type == SHT_RELA;
+	}
+	return listed;
+}
+
 void tw_elf_relocate(const struct tw_image *image, struct tw_map *words)
 {
 	tw_cleanup(close_elf) Elf *elf = open_elf(image);

@@ -20,6 +20,8 @@ const char *tw_elf_unpatchable(const struct tw_image *image);
 // Maps the GOT slot of each imported function to a pointer to its name, which lasts as long as the
 // image. False when memory runs out.
 bool tw_elf_imports(const struct tw_image *image, struct tw_map *out);
+// Whether tw_elf_relocate sees all relocations. Packed ones keep their addends in place.
+bool tw_elf_lists_relocations(const struct tw_image *image);
 // `words` maps addresses to what the file holds there. This updates those that the loader sets to
 // an address in the image.
 void tw_elf_relocate(const struct tw_image *image, struct tw_map *words);

@@ -39,7 +39,8 @@ static bool scan_instruction(struct reference_scan *scan, const struct tw_symbol
 		target = next + insn->raw.imm[0].value.s;
 		if (target - symbol->address < symbol->size)
 			return true;
-		mark(references, target, TW_REFERENCE_JUMP);
+		mark(references, target,
+		     symbol->guessed ? TW_REFERENCE_GUESSED_JUMP : TW_REFERENCE_JUMP);
 	} else if (scan->absolute && insn->raw.imm[0].size >= 32) {
 		mark(references, insn->raw.imm[0].value.u, TW_REFERENCE_POINTER);
 	}
@@ -104,10 +105,10 @@ static void scan_tables(struct reference_scan *scan, const struct tw_load_segmen
 }
 
 static bool scan_rseq(struct tw_references *references, struct tw_image *image,
-		      const tw_load_segments *segments)
+		      const tw_load_segments *segments, bool absolute)
 {
 	tw_cleanup(tw_vec_free) tw_critical_sections sections = { 0 };
-	if (!tw_rseq_find(image, segments, &sections))
+	if (!tw_rseq_find(image, segments, absolute, &sections))
 		return false;
 	tw_vec_each(section, &sections) {
 		for (uint64_t at = 0; at < section->length; at++)
@@ -145,7 +146,7 @@ bool tw_references_find(struct tw_image *image, struct tw_references *out)
 		scan_tables(&scan, segment);
 	}
 	tw_vec_free(&scan.tables);
-	ok = ok && scan_rseq(out, image, &segments);
+	ok = ok && scan_rseq(out, image, &segments, scan.absolute);
 	size_t pad_count = 0;
 	const uint64_t *pads = ok ? tw_image_landing_pads(image, &pad_count) : NULL;
 	for (size_t i = 0; i < pad_count; i++)

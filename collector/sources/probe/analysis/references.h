@@ -16,6 +16,7 @@ enum tw_reference_kind {
 	TW_REFERENCE_ADDRESS = 1 << 3, // code computes this address from its own
 	TW_REFERENCE_READ = 1 << 4,    // code reads it as data
 	TW_REFERENCE_RSEQ = 1 << 5, // part of a critical section, or an abort handler's signature
+	TW_REFERENCE_GUESSED_JUMP = 1 << 6, // a direct branch from bytes that may be data
 };
 
 // A jump out of a symbol, straight to `target` or through a pointer that lies there.

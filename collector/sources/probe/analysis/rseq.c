@@ -35,13 +35,13 @@ static bool is_plausible(struct tw_image *image, const struct tw_critical_sectio
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
 	uint32_t handler = tw_image_symbol_at(image, section->abort);
 	const uint8_t *signature = tw_image_code(image, section->abort - 4, &len);
-	return index != TW_NO_SYMBOL &&
-	       (symbols[index].address != section->start || handler == TW_NO_SYMBOL ||
+	return index != TW_NO_SYMBOL && handler != TW_NO_SYMBOL &&
+	       (symbols[index].address != section->start ||
 		symbols[handler].address != section->abort ||
 		(signature && !memcmp(signature, TW_RSEQ_SIGNATURE, 4)));
 }
 
-bool tw_rseq_find(struct tw_image *image, const tw_load_segments *segments,
+bool tw_rseq_find(struct tw_image *image, const tw_load_segments *segments, bool absolute,
 		  tw_critical_sections *out)
 {
 	tw_cleanup(tw_map_free) struct tw_map pointers = { 0 };
@@ -55,6 +55,10 @@ bool tw_rseq_find(struct tw_image *image, const tw_load_segments *segments,
 					found.abort_ip))
 				return false;
 		}
+	// Otherwise any two numbers of the right size would pass for pointers.
+	if (!absolute && tw_elf_lists_relocations(image))
+		tw_map_each(slot, &pointers)
+			slot->value = UINT64_MAX;
 	tw_elf_relocate(image, &pointers);
 	tw_vec_each(segment, segments)
 		for (uint64_t at = 0; next_candidate(segment, &at, &found); at += sizeof(found)) {

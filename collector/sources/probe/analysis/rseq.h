@@ -15,6 +15,6 @@ struct tw_critical_section {
 
 typedef TW_VEC(struct tw_critical_section) tw_critical_sections;
 
-// False when memory runs out.
-bool tw_rseq_find(struct tw_image *image, const tw_load_segments *segments,
+// `absolute` says that the image is linked at a fixed address. False when memory runs out.
+bool tw_rseq_find(struct tw_image *image, const tw_load_segments *segments, bool absolute,
 		  tw_critical_sections *out);

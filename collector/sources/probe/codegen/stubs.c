@@ -102,7 +102,8 @@ static void write_moved(struct tw_stubs *stubs, struct tw_op *op)
 	uint64_t next = op->address + op->len;
 	if (!tw_op_falls_through(op))
 		return;
-	if (op == tw_vec_last(&stubs->plan->ops) || op[1].address != next || !op[1].moved) {
+	if (op == tw_vec_last(&stubs->plan->ops) || op[1].address != next || !op[1].moved ||
+	    op[1].starts_symbol) {
 		code->origin = next + stubs->bias;
 		code->resumable = true;
 		tw_code_point(code);

@@ -94,42 +94,6 @@ bool tw_call_sites_probe(const struct tw_call_sites *sites, tw_ops *ops)
 	return any;
 }
 
-// The address or the GOT slot that a call or a jump goes through, or 0. `next` is just past it.
-static uint64_t branch_target(const ZydisDecodedInstruction *insn, uint64_t next)
-{
-	if (insn->raw.imm[0].is_relative)
-		return next + insn->raw.imm[0].value.s;
-	bool branches =
-		insn->mnemonic == ZYDIS_MNEMONIC_CALL || insn->mnemonic == ZYDIS_MNEMONIC_JMP;
-	return branches && tw_is_rip_relative(insn) ? next + insn->raw.disp.value : 0;
-}
-
-// Every program calls these from the C library's start-up code, which has no probes.
-static bool is_start_up_call(const char *name)
-{
-	return !strcmp(name, "__libc_start_main") || !strcmp(name, "__cxa_finalize") ||
-	       !strcmp(name, "__gmon_start__");
-}
-
-void tw_call_sites_mark_missed(struct tw_call_sites *sites, const struct tw_symbol *symbol)
-{
-	struct tw_plan *plan = sites->plan;
-	size_t len = 0;
-	const uint8_t *code = tw_image_code(plan->image, symbol->address, &len);
-	for (size_t at = 0; at < TW_MIN(len, symbol->size);) {
-		// The symbol may have been skipped for holding data, so go on past any.
-		ZydisDecodedInstruction insn;
-		bool valid = tw_decode(code + at, len - at, &insn);
-		at += valid ? insn.length : 1;
-		uint64_t target = valid ? branch_target(&insn, symbol->address + at) : 0;
-		const uint64_t *number = target ? tw_map_find(&sites->imports, target) : NULL;
-		if (!number)
-			continue;
-		struct tw_planned_function *import = &plan->functions.items[*number - plan->first];
-		import->calls_missed = !is_start_up_call(import->name);
-	}
-}
-
 bool tw_call_sites_drop_return(tw_ops *ops, uint32_t index)
 {
 	struct tw_op *op = &ops->items[index];

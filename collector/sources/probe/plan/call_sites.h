@@ -24,7 +24,5 @@ bool tw_call_sites_find_returns(struct tw_call_sites *sites,
 
 // Sets the probes around such calls. False if `ops` has none.
 bool tw_call_sites_probe(const struct tw_call_sites *sites, tw_ops *ops);
-// Marks the imports that a symbol calls, when those calls get no probes.
-void tw_call_sites_mark_missed(struct tw_call_sites *sites, const struct tw_symbol *symbol);
 // Removes the probe at a return address. False if `index` has none.
 bool tw_call_sites_drop_return(tw_ops *ops, uint32_t index);

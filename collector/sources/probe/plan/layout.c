@@ -166,13 +166,14 @@ static bool place_island(struct stub_layout *layout, struct tw_op *op)
 }
 
 // The end of a straight run from `first` that, once moved, has room for a jump and an island; or 0.
-static size_t run_for_island(const struct stub_layout *layout, size_t first)
+static size_t run_for_island(const struct stub_layout *layout, size_t first, bool with_call)
 {
 	unsigned bytes = 0;
 	bool is_new = false;
 	for (size_t i = first; i < layout->count; i++) {
 		const struct tw_op *op = &layout->ops[i];
-		if (!can_move(op) || (i == first && op->is_padding) ||
+		if (!(with_call ? !op->immovable : can_move(op)) ||
+		    (i == first && op->is_padding) ||
 		    (i > first && (op->entry_point || is_branched_to(layout, i))))
 			return 0;
 		is_new |= !op->moved && !op->is_padding;
@@ -186,7 +187,7 @@ static size_t run_for_island(const struct stub_layout *layout, size_t first)
 }
 
 // Moves the nearest instructions that would leave room for an island.
-static bool make_room_for_island(struct stub_layout *layout, size_t index)
+static bool make_room_for_island(struct stub_layout *layout, size_t index, bool with_call)
 {
 	uint64_t jump = layout->ops[index].address;
 	for (size_t distance = 0; distance < REACH_BACK; distance++)
@@ -196,7 +197,7 @@ static bool make_room_for_island(struct stub_layout *layout, size_t index)
 			    layout->ops[first].address - jump + REACH_BACK >
 				    2 * REACH_BACK - TW_JUMP_BYTES)
 				continue;
-			size_t end = run_for_island(layout, first);
+			size_t end = run_for_island(layout, first, with_call);
 			for (size_t i = first; i < end; i++)
 				move_one(layout, &layout->ops[i]);
 			if (end)
@@ -217,6 +218,13 @@ static bool move_next_call(struct stub_layout *layout, size_t index)
 	return true;
 }
 
+// The probe after a library call can be left out, which costs less than moving another call.
+static bool is_optional(const struct tw_op *op)
+{
+	return (op->on_arrival & (TW_EVENT_KIND_MASK | TW_EVENT_WATCHED)) ==
+	       TW_EVENT_LIBRARY_RETURN;
+}
+
 // Returns the first instruction whose jump does not fit yet, having made room for another round.
 static uint32_t place_islands(struct stub_layout *layout)
 {
@@ -228,8 +236,11 @@ static uint32_t place_islands(struct stub_layout *layout)
 		    (is_short && place_island(layout, op)))
 			continue;
 		stuck = TW_MIN(stuck, i);
-		if (!is_short || !make_room_for_island(layout, i))
-			move_next_call(layout, i);
+		if ((is_short && make_room_for_island(layout, i, false)) ||
+		    move_next_call(layout, i))
+			continue;
+		if (is_short && layout->may_move_calls && !is_optional(op))
+			make_room_for_island(layout, i, true);
 	}
 	return stuck;
 }

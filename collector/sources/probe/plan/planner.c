@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/sources/probe/analysis/elf.h"
-#include "collector/sources/probe/plan/call_sites.h"
+#include "collector/sources/probe/plan/blind_calls.h"
 #include "collector/sources/probe/plan/layout.h"
 #include "image/elf/unwind.h"
 
@@ -16,6 +16,7 @@ struct symbol_plan {
 	bool called;     // it gets an entry probe; false for a cold part
 	bool ends_watch; // the latency trigger's call may end at one of its exits
 	bool done, probed;
+	uint32_t next_part; // links a function to its parts: a symbol's index plus one, or 0
 };
 
 struct probe_planner {
@@ -41,9 +42,10 @@ static bool add_function(struct probe_planner *planner, uint32_t symbol, bool wa
 {
 	struct tw_plan *plan = planner->plan;
 	const char *zone = tw_zone_of(planner->symbols[symbol].name);
-	planner->states[symbol] = (struct symbol_plan){
-		.function = plan->first + plan->functions.len, .called = true, .ends_watch = watched
-	};
+	struct symbol_plan *state = &planner->states[symbol];
+	state->function = plan->first + plan->functions.len;
+	state->called = true;
+	state->ends_watch = watched;
 	struct tw_planned_function function = { .address = planner->symbols[symbol].address,
 						.watched = watched };
 	if (!tw_vec_push(&plan->functions, function))
@@ -74,18 +76,24 @@ static void add_own_probes(struct probe_planner *planner, uint32_t symbol)
 	}
 }
 
-// Tries to fit the symbol's `own` probes, those around its library `calls`, or both. Probes at
-// return addresses are dropped where they do not fit.
-static bool lay_out(struct probe_planner *planner, uint32_t symbol, bool own, bool calls,
-		    bool *fits)
+enum { OWN_PROBES = 1, CALL_PROBES = 2, RETURN_PROBES = 4 };
+
+// Tries to fit a set of the symbol's probes: its own, those at its library calls, and those after
+// them. The last are dropped where they do not fit.
+static bool lay_out(struct probe_planner *planner, uint32_t symbol, unsigned set, bool *fits)
 {
 	tw_vec_each(op, &planner->ops)
 		op->on_arrival = op->on_exit = op->on_call = 0;
-	if (own)
+	if (set & OWN_PROBES)
 		add_own_probes(planner, symbol);
-	*fits = false;
-	if (calls && !tw_call_sites_probe(&planner->call_sites, &planner->ops) && !own)
+	if (set & CALL_PROBES && !tw_call_sites_probe(&planner->call_sites, &planner->ops) &&
+	    !(set & OWN_PROBES)) {
+		planner->ops.len = 0;
+		*fits = true;
 		return true;
+	}
+	for (uint32_t i = 0; !(set & RETURN_PROBES) && i < planner->ops.len; i++)
+		tw_call_sites_drop_return(&planner->ops, i);
 	uint32_t stuck;
 	int dropped = 0;
 	do {
@@ -94,6 +102,19 @@ static bool lay_out(struct probe_planner *planner, uint32_t symbol, bool own, bo
 	} while (stuck != TW_NO_OP && dropped++ < MAX_DROPPED_RETURNS &&
 		 tw_call_sites_drop_return(&planner->ops, stuck));
 	*fits = stuck == TW_NO_OP;
+	return true;
+}
+
+// Lays out the best set of probes that fits.
+static bool lay_out_best(struct probe_planner *planner, uint32_t symbol, bool own, bool *fits)
+{
+	static const unsigned sets[] = { OWN_PROBES | CALL_PROBES | RETURN_PROBES,
+					 OWN_PROBES | CALL_PROBES, CALL_PROBES | RETURN_PROBES };
+	for (size_t i = 0; !*fits && i < TW_COUNT(sets); i++) {
+		if ((own || !(sets[i] & OWN_PROBES)) && !lay_out(planner, symbol, sets[i], fits))
+			return false;
+		planner->states[symbol].probed = *fits && sets[i] & OWN_PROBES;
+	}
 	return true;
 }
 
@@ -107,29 +128,37 @@ static bool keep_ops(struct probe_planner *planner, const struct tw_symbol *symb
 	return plan->ops.len == before || tw_vec_push(&plan->symbols, *symbol);
 }
 
-// A function's exits may lie in its cold parts, and the trigger's in the functions that it
+static bool queue_symbol(struct probe_planner *planner, uint32_t from, uint32_t to)
+{
+	if (to == TW_NO_SYMBOL || planner->states[to].done ||
+	    planner->symbols[to].kind == TW_SYMBOL_PLT)
+		return true;
+	const struct symbol_plan *own = &planner->states[from];
+	struct symbol_plan *state = &planner->states[to];
+	if (!tw_symbol_is_called(planner->plan->image, &planner->symbols[to]))
+		state->function = state->function ? state->function : own->function;
+	else if (!own->ends_watch)
+		return true;
+	else if (!state->function && !add_function(planner, to, false))
+		return false;
+	state->ends_watch |= own->ends_watch;
+	return tw_vec_push(&planner->queue, to);
+}
+
+// A function's exits may lie in its other parts, and the trigger's in the functions that it
 // tail-calls, so those need probes too.
 static bool queue_jump_targets(struct probe_planner *planner, uint32_t from)
 {
-	struct symbol_plan own = planner->states[from];
-	tw_vec_each(op, &planner->ops) {
-		if (!tw_op_is_direct(op) || tw_op_is_call(op) || op->target_index != TW_NO_OP)
-			continue;
-		uint32_t to = tw_image_symbol_at(planner->plan->image, op->target);
-		if (to == TW_NO_SYMBOL || planner->states[to].done ||
-		    planner->symbols[to].kind == TW_SYMBOL_PLT)
-			continue;
-		struct symbol_plan *state = &planner->states[to];
-		if (!tw_symbol_is_called(planner->plan->image, &planner->symbols[to]))
-			state->function = state->function ? state->function : own.function;
-		else if (!own.ends_watch)
-			continue;
-		else if (!state->function && !add_function(planner, to, false))
+	for (uint32_t part = planner->states[from].called ? planner->states[from].next_part : 0;
+	     part; part = planner->states[part - 1].next_part)
+		if (!queue_symbol(planner, from, part - 1))
 			return false;
-		state->ends_watch |= own.ends_watch;
-		if (!tw_vec_push(&planner->queue, to))
+	tw_vec_each(op, &planner->ops)
+		if (tw_op_has_exit_target(op) && !tw_op_is_call(op) &&
+		    op->target_index == TW_NO_OP &&
+		    !queue_symbol(planner, from,
+				  tw_image_symbol_at(planner->plan->image, op->target)))
 			return false;
-	}
 	return true;
 }
 
@@ -150,6 +179,14 @@ static enum tw_skip check_symbol(const struct probe_planner *planner,
 	return TW_SKIP_NONE;
 }
 
+static bool has_computed_jump(const tw_ops *ops)
+{
+	tw_vec_each(op, ops)
+		if (op->kind == TW_OP_INDIRECT_JUMP && !op->displacement_at)
+			return true;
+	return false;
+}
+
 static bool plan_symbol(struct probe_planner *planner, uint32_t index)
 {
 	const struct tw_symbol *symbol = &planner->symbols[index];
@@ -158,27 +195,23 @@ static bool plan_symbol(struct probe_planner *planner, uint32_t index)
 	if (state->done || (!state->function && !calls) || symbol->kind == TW_SYMBOL_PLT)
 		return true;
 	state->done = true;
-	enum tw_skip skip = check_symbol(planner, symbol);
-	if (!skip && !tw_disassemble_symbol(planner->plan->image, &planner->references, symbol,
-					    &planner->ops, &skip))
+	enum tw_skip skip = check_symbol(planner, symbol), unclear = skip;
+	// Code without an unwind table may break any convention, but not as it calls a library.
+	if ((!skip || (skip == TW_SKIP_NO_UNWIND_TABLE && calls)) &&
+	    !tw_disassemble_symbol(planner->plan->image, &planner->references, symbol,
+				   &planner->ops, &unclear))
 		return false;
-	bool fits = false, without_calls = false;
-	if (!skip && state->function) {
-		if (!lay_out(planner, index, true, calls, &fits))
-			return false;
-		if (!fits && calls && !lay_out(planner, index, true, false, &without_calls))
-			return false;
-		fits |= without_calls;
-		state->probed = fits;
-	}
-	if (!skip && !fits && calls && !lay_out(planner, index, false, true, &fits))
+	bool understood = !unclear && !(skip && has_computed_jump(&planner->ops)), fits = false;
+	if (understood && !lay_out_best(planner, index, state->function && !skip, &fits))
 		return false;
-	if (calls && (!fits || without_calls))
-		tw_call_sites_mark_missed(&planner->call_sites, symbol);
+	if (!fits && !tw_blind_calls_probe(&planner->call_sites, &planner->references, symbol,
+					   &planner->ops))
+		return false;
 	if (state->called && !state->probed)
-		function_of(planner, index)->skip = skip ? skip : TW_SKIP_NO_ROOM;
-	return (!fits || keep_ops(planner, symbol)) &&
-	       (!state->probed || queue_jump_targets(planner, index));
+		function_of(planner, index)->skip = skip      ? skip
+						    : unclear ? unclear
+							      : TW_SKIP_NO_ROOM;
+	return keep_ops(planner, symbol) && (!state->probed || queue_jump_targets(planner, index));
 }
 
 enum planner_pass { PASS_TRIGGER, PASS_FUNCTIONS, PASS_REST };
@@ -203,7 +236,7 @@ static bool plan_symbols(struct probe_planner *planner, enum planner_pass pass)
 static const struct symbol_plan *probed_target(const struct probe_planner *planner,
 					       const struct tw_op *op)
 {
-	if (!tw_op_is_direct(op))
+	if (!tw_op_has_exit_target(op))
 		return NULL;
 	const struct symbol_plan *state =
 		&planner->states[tw_image_symbol_at(planner->plan->image, op->target)];
@@ -234,7 +267,7 @@ static void finalize_tail_call(const struct probe_planner *planner, struct tw_op
 	const struct symbol_plan *target = probed_target(planner, op);
 	if (!target) {
 		// Record it as a return, or the next call would be taken for its target.
-		if (tw_op_is_direct(op) && !op->on_call)
+		if (tw_op_has_exit_target(op) && !op->on_call)
 			op->on_exit ^= TW_EVENT_TAIL_CALL ^ TW_EVENT_RETURN;
 		return;
 	}
@@ -293,6 +326,17 @@ static bool choose(struct probe_planner *planner, struct tw_probe_filter *filter
 	return tw_call_sites_find_imports(filter, module, &planner->call_sites);
 }
 
+static void link_parts(struct probe_planner *planner)
+{
+	for (uint32_t i = 0; i < planner->symbol_count; i++) {
+		struct symbol_plan *owner = &planner->states[planner->symbols[i].owner];
+		if (planner->symbols[i].kind == TW_SYMBOL_COLD && owner != &planner->states[i]) {
+			planner->states[i].next_part = owner->next_part;
+			owner->next_part = i + 1;
+		}
+	}
+}
+
 static void planner_free(struct probe_planner *planner)
 {
 	free(planner->states);
@@ -326,6 +370,7 @@ bool tw_plan_make(struct tw_probe_filter *filter, const struct tw_module *module
 	if (out->unpatchable)
 		return true;
 
+	link_parts(&planner);
 	planner.expects_unwind_table = mostly_has_unwind_tables(&planner);
 	return plan_image(&planner);
 }
