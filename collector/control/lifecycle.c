@@ -90,7 +90,9 @@ bool tw_lifecycle_end_task(struct tw_triggers *triggers, struct tw_task *task,
 		task->exited = true;
 		tw_notify(triggers->session, follow->thread_end, task);
 		saved = tw_triggers_thread_end(triggers, task, reason, err) &&
-			(task->paused || tw_snapshots_save_exited(triggers->snapshots, task, err));
+			(task->paused ||
+			 tw_snapshots_save_exited(triggers->snapshots, task, err)) &&
+			tw_modules_catch_up(triggers->snapshots->modules, err);
 	}
 	free_task(triggers->snapshots, task);
 	return saved;
@@ -123,4 +125,7 @@ void tw_lifecycle_free(struct tw_snapshots *snapshots)
 	tw_vec_free(&session->tracee.tasks);
 	tw_vec_free(&session->tracee.processes);
 	tw_map_free(&session->tracee.task_by_tid);
+	tw_vec_each(report, &session->tracee.mapped)
+		free((char *)report->area.name);
+	tw_vec_free(&session->tracee.mapped);
 }

@@ -84,6 +84,13 @@ size_t tw_event_waiting(const struct tw_event *event)
 	return __atomic_load_n(&event->page->data_head, __ATOMIC_ACQUIRE) - event->page->data_tail;
 }
 
+uint32_t tw_event_next_type(const struct tw_event *event)
+{
+	if (!tw_event_waiting(event))
+		return 0;
+	return ((const struct perf_event_header *)word_at(event, event->page->data_tail))->type;
+}
+
 size_t tw_event_copy_next(struct tw_event *event, uint64_t *words, size_t bytes)
 {
 	if (!tw_event_waiting(event))

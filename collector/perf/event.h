@@ -42,7 +42,10 @@ struct tw_event_record {
 
 // Takes the oldest record from the ring, if there is one.
 bool tw_event_next(struct tw_event *event, struct tw_event_record *out);
-// The same for a record of any type: copies what fits of it, and returns its size, or 0.
+// The type of that record, or 0.
+uint32_t tw_event_next_type(const struct tw_event *event);
+// The same as tw_event_next for a record of any type: copies what fits of it, and returns its
+// size, or 0.
 size_t tw_event_copy_next(struct tw_event *event, uint64_t *words, size_t bytes);
 // The bytes of records in the ring.
 size_t tw_event_waiting(const struct tw_event *event);

@@ -21,19 +21,24 @@ static bool read_text(int32_t tid, struct tw_buffer *text)
 	return false;
 }
 
-// The kernel writes a newline in a name as \012, and marks a file that has been deleted.
-static bool clean_name(char *name)
+bool tw_strip_deleted_mark(char *name)
 {
 	static const char mark[] = " (deleted)";
-	for (char *escape = name; (escape = strstr(escape, "\\012"));) {
-		*escape++ = '\n';
-		memmove(escape, escape + 3, strlen(escape + 3) + 1);
-	}
 	size_t len = strlen(name), mark_len = strlen(mark);
 	bool deleted = len > mark_len && !strcmp(name + len - mark_len, mark);
 	if (deleted)
 		name[len - mark_len] = '\0';
 	return deleted;
+}
+
+// The kernel writes a newline in a name as \012.
+static bool clean_name(char *name)
+{
+	for (char *escape = name; (escape = strstr(escape, "\\012"));) {
+		*escape++ = '\n';
+		memmove(escape, escape + 3, strlen(escape + 3) + 1);
+	}
+	return tw_strip_deleted_mark(name);
 }
 
 // "START-END rwxp OFFSET MAJOR:MINOR INODE   NAME"

@@ -58,6 +58,7 @@ struct tw_process {
 	// Owned by snapshots/modules.c.
 	uint64_t entry, loader_base; // the program's entry point, and where ld.so is; or 0
 	uint64_t scanned;            // when `modules` was last compared with /proc/PID/maps
+	uint64_t settled;            // when that ended; MMAP2 records from before are out of date
 };
 
 // A thread.

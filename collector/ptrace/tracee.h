@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "collector/ptrace/maps.h"
 #include "collector/ptrace/patch.h"
 #include "collector/ptrace/process.h"
 
@@ -17,6 +18,7 @@ struct tw_tracee {
 	TW_VEC(struct tw_task *) tasks;
 	TW_VEC(struct tw_process *) processes;
 	struct tw_map task_by_tid;
+	tw_mmap_reports mapped; // those that the processes' modules do not reflect yet
 };
 
 // Null if there is none.

@@ -30,21 +30,16 @@ static void drop(struct tw_session *session, struct tw_process *process, struct 
 		tw_tracee_forget_patches(&session->tracee, process, module);
 	if (module->announced && !module->injected)
 		tw_notify(session, follow->unmapped, process, module);
-	free(module);
+	tw_process_remove_module(process, module);
 }
 
 static bool drop_unmapped(struct tw_session *session, struct tw_process *process,
 			  const struct tw_maps *maps)
 {
 	size_t before = process->modules.len;
-	for (size_t i = before; i-- > 0;) {
-		struct tw_module **place = process->modules.items + i, *module = *place;
-		if (is_still_mapped(module, maps))
-			continue;
-		memmove(place, place + 1,
-			(--process->modules.len - i) * sizeof(struct tw_module *));
-		drop(session, process, module);
-	}
+	for (size_t i = before; i-- > 0;)
+		if (!is_still_mapped(process->modules.items[i], maps))
+			drop(session, process, process->modules.items[i]);
 	return process->modules.len < before;
 }
 
@@ -152,13 +147,85 @@ static void read_start(const struct tw_text_search *search, struct tw_process *p
 	}
 }
 
+// mprotect gives a record too, and so does moving text to huge pages.
+static bool is_replaced_by(const struct tw_module *module, const struct tw_area *area)
+{
+	if (module->injected || (module->image && (!area->inode || area->deleted)))
+		return false;
+	return area->inode != module->inode ||
+	       (area->inode && area->start - area->offset != module->start - module->offset);
+}
+
+// The loader first maps a whole library with the protection of its first segment.
+static void clip_to_code(const struct tw_text_search *search, struct tw_area *area)
+{
+	const struct tw_dso *dso =
+		area->inode ? tw_dso_cache_find(search->dsos, search->process, search->tid, area)
+			    : NULL;
+	size_t count = 0;
+	const struct tw_segment *code =
+		dso && dso->image ? tw_image_segments(dso->image, &count) : NULL;
+	uint64_t end =
+		count ? (code[count - 1].offset + code[count - 1].size + 4095) & ~4095ULL : 0;
+	if (end > area->offset)
+		area->end = TW_MIN(area->end, area->start + end - area->offset);
+}
+
+static bool apply(struct tw_modules *modules, struct tw_mmap_report *report, struct tw_error *err)
+{
+	struct tw_process *process = tw_tracee_process(&modules->session->tracee, report->pid);
+	struct tw_area *area = &report->area;
+	// Only an exec maps the vDSO, and a new process follows it.
+	if (!process || !process->begun || report->time < process->settled ||
+	    !strcmp(area->name, "[vdso]"))
+		return true;
+	struct tw_text_search search = { &modules->dsos, process, report->tid, NULL };
+	clip_to_code(&search, area);
+	struct tw_module *module;
+	for (uint64_t at = area->start;
+	     (module = tw_process_module_from(process, at)) && module->start < area->end;) {
+		at = module->end;
+		if (is_replaced_by(module, area))
+			drop(modules->session, process, module);
+	}
+	if (!add_missing(&search, process, area, report->time, err))
+		return false;
+	tw_modules_write(modules, process);
+	return true;
+}
+
+static int by_time(const void *left, const void *right)
+{
+	const struct tw_mmap_report *a = left, *b = right;
+	return TW_COMPARE(a->time, b->time);
+}
+
+bool tw_modules_catch_up(struct tw_modules *modules, struct tw_error *err)
+{
+	tw_mmap_reports *reports = &modules->session->tracee.mapped;
+	tw_vec_each(recorder, &modules->session->recorders)
+		if ((*recorder)->follow->report_mappings)
+			(*recorder)->follow->report_mappings(*recorder);
+	tw_vec_sort(reports, by_time);
+	bool ok = true;
+	tw_vec_each(report, reports) {
+		ok = ok && apply(modules, report, err);
+		free((char *)report->area.name);
+	}
+	reports->len = 0;
+	return ok;
+}
+
 bool tw_modules_scan(struct tw_modules *modules, struct tw_process *process, int32_t tid,
 		     struct tw_error *err)
 {
+	if (!tw_modules_catch_up(modules, err))
+		return false;
 	uint64_t now = tw_session_now(modules->session);
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	if (!tw_maps_read(tid, &maps))
 		return true;
+	process->settled = tw_session_now(modules->session);
 	struct tw_text_search search = { &modules->dsos, process, tid, &maps };
 	if (!process->modules.len)
 		read_start(&search, process);

@@ -116,6 +116,8 @@ static bool try_program(const struct tw_text_search *search, const struct tw_are
 bool tw_moved_text_find(const struct tw_text_search *search, const struct tw_area *area,
 			struct tw_module *module)
 {
+	if (!search->maps)
+		return false;
 	const struct tw_area *areas = search->maps->areas.items;
 	for (int side = -1; side <= 1; side += 2) {
 		size_t index = area - areas + side;

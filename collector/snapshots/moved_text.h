@@ -11,7 +11,7 @@ struct tw_text_search {
 	struct tw_dso_cache *dsos;
 	const struct tw_process *process;
 	int32_t tid;
-	const struct tw_maps *maps;
+	const struct tw_maps *maps; // or null, and then nothing is found
 };
 
 // `module` is a part of `area`. If it starts in such a copy, this sets its `dso`, `inode` and

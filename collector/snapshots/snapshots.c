@@ -468,7 +468,9 @@ static bool check_limits(struct tw_snapshots *snapshots, struct tw_error *err)
 bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	bool written = !session->options->slowest || hold_pending(snapshots, err);
+	bool written =
+		(!session->tracee.mapped.len || tw_modules_catch_up(snapshots->modules, err)) &&
+		(!session->options->slowest || hold_pending(snapshots, err));
 	if (!session->options->slowest || session->ending) {
 		tw_vec_each(taken, &snapshots->pending)
 			written = written && write_one(snapshots, taken, err);

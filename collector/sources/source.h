@@ -42,6 +42,8 @@ struct tw_follow_ops {
 	// set. Breakpoints are set afterwards.
 	bool (*mapped)(struct tw_recorder *self, struct tw_task *task,
 		       struct tw_module *const *modules, size_t count, struct tw_error *err);
+	// Adds to `tracee.mapped` all the MMAP2 records that the kernel has for it.
+	void (*report_mappings)(struct tw_recorder *self);
 	// Updates `address` if a patch has moved that instruction. Not asked of function entries.
 	void (*relocate)(struct tw_recorder *self, struct tw_process *process, uint64_t *address);
 	// The module is gone from memory, and the guardian has forgotten its patches.

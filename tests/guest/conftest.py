@@ -14,8 +14,10 @@ PROGRAMS = {
     "phases": ["-O1", "-static"],
     "family": ["-O1", "-pie", "-fPIE"],
     "plugin": ["-O1", "-shared", "-fPIC"],
+    "thrice": ["-O1", "-shared", "-fPIC"],
     "syscall": ["-O1", "-static"],
     "sandbox": ["-O1"],
+    "overlays": ["-O1", "-static"],
 }
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from guest.results import Recording, counts, flow, triggers
-from support import record, rows, tickwise
+from support import record, rows, run, tickwise
 
 RUN = "tickwise run --source pt"
 
@@ -104,6 +104,23 @@ def test_a_trigger_fires_in_a_library_that_a_child_loads(guest):
     assert trigger["function"] == "plugin_twice" and trigger["pid"] != handler["pid"]
     assert handler["flags"] == "signal"
     recording.check_against_perf()
+
+
+def test_code_that_is_mapped_briefly_at_one_address(guest):
+    """The loader is not involved, and all is gone by the snapshot: only MMAP2 records show it."""
+    job = guest.run(f"{RUN} -- overlays {guest.bin}/plugin {guest.bin}/thrice "
+                    f"{offset_of(guest.bin / 'plugin', 'plugin_twice')} "
+                    f"{offset_of(guest.bin / 'thrice', 'plugin_thrice')}")
+    assert job.stdout == "42 63 42\n"
+    recording = Recording(job)
+    assert [row["function"] for row in recording.calls() if "plugin_" in row["function"]] == [
+        "plugin_twice", "plugin_thrice", "plugin_twice"]
+    recording.check_against_perf()
+
+
+def offset_of(library, function):
+    """GNU ld puts a library's code at file offsets that equal its addresses."""
+    return int(re.search(rf"(\w+) T {function}", run("nm", library).stdout)[1], 16)
 
 
 def test_a_crash_ends_the_snapshot(guest):

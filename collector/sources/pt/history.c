@@ -1,5 +1,6 @@
 #include "collector/sources/pt/history.h"
 
+#include <limits.h>
 #include <string.h>
 #include <x86intrin.h>
 
@@ -20,10 +21,56 @@ static void add_switch(struct tw_pt_history *history, const struct tw_event_reco
 	history->losses->memory |= !tw_vec_push(&history->switches, entry);
 }
 
+// A PERF_RECORD_MMAP2. Its time is the last word, after the name.
+struct mmap2_record {
+	struct perf_event_header header;
+	uint32_t pid, tid;
+	uint64_t start, size, offset;
+	uint32_t major, minor;
+	uint64_t inode, generation;
+	uint32_t protection, flags;
+	char name[PATH_MAX + sizeof(uint64_t)];
+};
+
+static void take_mapping(struct tw_pt_history *history)
+{
+	union {
+		struct mmap2_record record;
+		uint64_t words[sizeof(struct mmap2_record) / sizeof(uint64_t)];
+	} copy;
+	size_t size = tw_event_copy_next(&history->ring, copy.words, sizeof(copy));
+	struct mmap2_record *record = &copy.record;
+	if (size > sizeof(copy) || !history->support->kernel_clock)
+		return;
+	bool deleted = tw_strip_deleted_mark(record->name);
+	struct tw_mmap_report report = {
+		.time = copy.words[size / sizeof(uint64_t) - 1],
+		.pid = history->task->process->pid,
+		.tid = history->task->tid,
+		.area = { .start = record->start,
+			  .end = record->start + record->size,
+			  .offset = record->offset,
+			  .device = (uint64_t)record->major << 32 | record->minor,
+			  .inode = record->inode,
+			  .name = strdup(record->name),
+			  .executable = true,
+			  .deleted = deleted },
+	};
+	if (report.area.name && tw_vec_push(history->mapped, report))
+		return;
+	free((char *)report.area.name);
+	history->losses->memory = true;
+}
+
 void tw_pt_history_drain(struct tw_pt_history *history)
 {
-	struct tw_event_record record;
-	while (history->ring.page && tw_event_next(&history->ring, &record)) {
+	for (uint32_t type; history->ring.page && (type = tw_event_next_type(&history->ring));) {
+		if (type == PERF_RECORD_MMAP2) {
+			take_mapping(history);
+			continue;
+		}
+		struct tw_event_record record;
+		tw_event_next(&history->ring, &record);
 		// Without the kernel's clock conversion, a switch cannot be placed in the trace.
 		if (record.type == PERF_RECORD_SWITCH && history->support->kernel_clock)
 			add_switch(history, &record);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "collector/ptrace/maps.h"
 #include "collector/session/capture.h"
 #include "collector/sources/pt/detect.h"
 
@@ -32,6 +33,7 @@ struct tw_pt_history {
 	struct tw_task *task;
 	const struct tw_pt_support *support;
 	struct tw_pt_losses *losses;
+	tw_mmap_reports *mapped; // gets the mappings that the thread makes
 
 	struct tw_event ring;
 	bool lost_before;       // trace is missing before the ring's next unread byte

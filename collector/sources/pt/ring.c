@@ -31,6 +31,8 @@ bool tw_pt_ring_open(const struct tw_pt_ring_config *config, int32_t tid, uint64
 		.sample_period = 1,
 		.disabled = true,
 		.context_switch = true,
+		.mmap = true,
+		.mmap2 = true,
 		.watermark = true,
 		.wakeup_watermark = sideband_bytes(bytes) / 4,
 		// The driver also fills a streaming ring in chunks of this size, and stops when no

@@ -65,7 +65,10 @@ static bool thread_begin(struct tw_recorder *self, struct tw_task *task, struct 
 	if (!thread)
 		return tw_fail_memory(err);
 	*thread = (struct tw_pt_thread){
-		.history = { .task = task, .support = &budget->support, .losses = &source->losses },
+		.history = { .task = task,
+			     .support = &budget->support,
+			     .losses = &source->losses,
+			     .mapped = &budget->session->tracee.mapped },
 		.running = !task->paused,
 	};
 	// A thread needs no ring until it enters a region, but the first one proves that PT works.
@@ -151,6 +154,15 @@ static bool poll_rings(struct tw_recorder *self, struct tw_error *err)
 	return !source->losses.memory || tw_fail_memory(err);
 }
 
+static void report_mappings(struct tw_recorder *self)
+{
+	tw_vec_each(task, &source_of(self)->budget.session->tracee.tasks) {
+		struct tw_pt_thread *thread = (*task)->source_data;
+		if (thread)
+			tw_pt_history_drain(&thread->history);
+	}
+}
+
 static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
 	(void)err;
@@ -188,6 +200,7 @@ static void destroy(struct tw_recorder *self)
 static const struct tw_follow_ops follow_ops = {
 	.thread_begin = thread_begin,
 	.mapped = mapped,
+	.report_mappings = report_mappings,
 	.thread_end = stop_thread,
 	.thread_free = thread_free,
 };
