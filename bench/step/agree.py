@@ -30,9 +30,11 @@ def commands(scratch: Path) -> Iterator[Command]:
     yield ["bzip2", "-c", text]
     yield ["sort", "--parallel=1", "--buffer-size=1M", "-n", text]
     yield sqlite(500)
+    yield sqlite(1000)
+    yield ["gzip", "-9", "-c", text]
+    yield ["sed", "s/l/L/g", text]
     (scratch / "square.cpp").write_text("int square(int n) { return n * n; }\n")
     yield compiler(scratch / "square.cpp")
-    yield sqlite(1000)
 
 
 def fixtures(scratch: Path) -> Iterator[Command]:
@@ -53,7 +55,9 @@ def fixtures(scratch: Path) -> Iterator[Command]:
 
 def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path,
             limit: list[str]) -> tuple[int, str]:
-    """The number of instructions, and a digest of the output and of each branch with its time."""
+    """The number of instructions, and a digest of the output and of each branch with its time.
+
+    The branches are also left in a file that is named after the engine."""
     recording = scratch / "recording"
     env = {"HOME": str(scratch), "PATH": "/usr/bin:/bin"}
     record: Command = [tickwise, "run", "--source", "step", "--stepping", engine, "--full"]
@@ -64,15 +68,26 @@ def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path,
                           env=env, stdin=subprocess.DEVNULL, capture_output=True)
     digest = hashlib.sha256(b"%d %s" % (done.returncode, done.stdout))
     with subprocess.Popen([tickwise, "branches", recording, "--format", "csv"], env=env,
-                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as branches:
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as branches, \
+            open(scratch / engine, "wb") as kept:
         starts: dict[bytes, int] = {}  # when a thread starts depends on the scheduler
         for line in itertools.islice(branches.stdout or [], 1, None):
             _, tid, time, _, _, rest = line.split(b",", 5)
-            digest.update(b"%d %s" % (int(time) - starts.setdefault(tid, int(time)), rest))
+            branch = b"%d %s" % (int(time) - starts.setdefault(tid, int(time)), rest)
+            digest.update(branch)
+            kept.write(branch)
     info = subprocess.check_output([tickwise, "info", recording, "--format", "json"], env=env,
                                    stderr=subprocess.DEVNULL)
     recording.unlink()
     return json.loads(info)["instructions"], digest.hexdigest()
+
+
+def show_first_difference(scratch: Path) -> None:
+    with open(scratch / "translate") as translated, open(scratch / "trap") as trapped:
+        for ours, theirs in itertools.zip_longest(translated, trapped):
+            if ours != theirs:
+                print(f"translate: {ours}trap: {theirs}", end="", file=sys.stderr)
+                return
 
 
 def compare(tickwise: Path, command: Command, scratch: Path, longest: int) -> tuple[int, str]:
@@ -83,6 +98,7 @@ def compare(tickwise: Path, command: Command, scratch: Path, longest: int) -> tu
         return translated[0], "too long"
     if translated == flow_of(tickwise, "trap", command, scratch, []):
         return translated[0], "identical"
+    show_first_difference(scratch)
     varies = any(translated != flow_of(tickwise, "translate", command, scratch, limit)
                  for _ in range(5))
     return translated[0], "varies from run to run" if varies else "DIFFERENT"
