@@ -138,8 +138,9 @@ def test_sleep_shows_as_off_cpu_with_its_real_length(guest):
 
 
 def test_a_long_system_call_fills_the_ring_and_shows_as_kernel_time(guest):
+    # With `handle` as the trigger, the ring would be copied out while it runs.
     recording = Recording(guest.run(
-        f"{RUN} --buffer 64K --trigger handle -- syscall",
+        f"{RUN} --buffer 64K --trigger-entry afterwards -- syscall",
         as_root="echo Y >/sys/module/intel_pt_standin/parameters/kernel_mtcs"))
     [first, *_] = [row for row in recording.calls() if row["function"] == "[kernel]"]
     # The stand-in writes five bytes every 1.6 µs, so the ring holds 21 ms, less up to a PSB period.
