@@ -70,12 +70,15 @@ def flow_of(tickwise: Path, engine: str, command: Command, scratch: Path,
     with subprocess.Popen([tickwise, "branches", recording, "--format", "csv"], env=env,
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as branches, \
             open(scratch / engine, "wb") as kept:
-        starts: dict[bytes, int] = {}  # when a thread starts depends on the scheduler
+        previous: dict[bytes, int] = {}  # when a thread starts depends on the scheduler
         for line in itertools.islice(branches.stdout or [], 1, None):
             _, tid, time, _, _, rest = line.split(b",", 5)
-            branch = b"%d %s" % (int(time) - starts.setdefault(tid, int(time)), rest)
-            digest.update(branch)
-            kept.write(branch)
+            branch = b"%d %s" % (int(time) - previous.get(tid, int(time)), rest)
+            previous[tid] = int(time)
+            # The vDSO reads the clock again if a tick falls inside, as is likely when stepped.
+            if not rest.rstrip().endswith(b",clock_gettime,clock_gettime"):
+                digest.update(branch)
+                kept.write(branch)
     info = subprocess.check_output([tickwise, "info", recording, "--format", "json"], env=env,
                                    stderr=subprocess.DEVNULL)
     recording.unlink()
@@ -96,7 +99,7 @@ def compare(tickwise: Path, command: Command, scratch: Path, longest: int) -> tu
     translated = flow_of(tickwise, "translate", command, scratch, limit)
     if longest and translated[0] > longest:
         return translated[0], "too long"
-    if translated == flow_of(tickwise, "trap", command, scratch, []):
+    if translated[1] == flow_of(tickwise, "trap", command, scratch, [])[1]:
         return translated[0], "identical"
     show_first_difference(scratch)
     varies = any(translated != flow_of(tickwise, "translate", command, scratch, limit)
