@@ -69,9 +69,17 @@ static struct tw_line line_at(const struct tw_go_table *table, const struct go_s
 	return (struct tw_line){ file ? file : "", file && line > 0 ? line : 0 };
 }
 
-// Reads a runtime.inlinedCall. Its parent is the copy around an instruction at its call site.
-static void read_copy(struct tw_image *image, struct go_source *source, size_t index)
+static struct tw_inlined *copy_numbered(const struct go_source *source, int32_t index)
 {
+	return index >= 0 && (size_t)index < source->copies.len && source->copies.items[index].name
+		       ? &source->copies.items[index]
+		       : NULL;
+}
+
+// Reads a runtime.inlinedCall. Its parent is the copy around an instruction at its call site.
+static void read_copy(struct tw_image *image, struct go_source *source, struct tw_inlined *out)
+{
+	size_t index = out - source->copies.items;
 	const struct tw_go_table *table = tw_go_table(image);
 	size_t size = table->has_start_lines ? 16 : 20;
 	struct tw_cursor in = tw_image_cursor(image, source->function.inline_tree + index * size);
@@ -82,23 +90,15 @@ static void read_copy(struct tw_image *image, struct go_source *source, size_t i
 	int32_t outer = value_at(&source->inlined, site);
 	if (in.overrun || site >= source->function.end || outer >= (int32_t)index)
 		return;
-	const struct tw_inlined *parent = outer < 0 ? NULL : &source->copies.items[outer];
-	if (parent && (!parent->name || parent->depth == TW_MAX_GO_INLINE_DEPTH))
+	const struct tw_inlined *parent = copy_numbered(source, outer);
+	if (outer >= 0 && (!parent || parent->depth == TW_MAX_GO_INLINE_DEPTH))
 		return;
-	source->copies.items[index] =
-		(struct tw_inlined){ .parent = parent,
-				     .name = name,
-				     .declared = { "", start_line },
-				     .called_from = line_at(table, source, site),
-				     .depth = parent ? parent->depth + 1 : 1,
-				     .is_go = true };
-}
-
-static struct tw_inlined *copy_numbered(const struct go_source *source, int32_t index)
-{
-	return index >= 0 && (size_t)index < source->copies.len && source->copies.items[index].name
-		       ? &source->copies.items[index]
-		       : NULL;
+	*out = (struct tw_inlined){ .parent = parent,
+				    .name = name,
+				    .declared = { "", start_line },
+				    .called_from = line_at(table, source, site),
+				    .depth = parent ? parent->depth + 1 : 1,
+				    .is_go = true };
 }
 
 // The copies at this address are entered here, unless they have been reached before. Each is
@@ -160,8 +160,8 @@ static void read_source(struct tw_image *image, struct go_sources *sources,
 			count = TW_MAX(count, (size_t)row->value + 1);
 	if (!tw_vec_fill(&source->copies, count))
 		return;
-	for (size_t i = 0; i < count; i++)
-		read_copy(image, source, i);
+	tw_vec_each(copy, &source->copies)
+		read_copy(image, source, copy);
 	if (count)
 		find_entries(image, source);
 }
