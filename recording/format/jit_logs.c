@@ -62,7 +62,7 @@ static void read_load(struct tw_cursor *body, struct tw_code_record *out)
 	// Writers pad records at either place, and those that pad at the end do so with zeros.
 	struct tw_cursor after_name = *body;
 	out->bytes = tw_cursor_take(body, out->size);
-	while (tw_cursor_left(body))
+	while (out->bytes && tw_cursor_left(body))
 		if (tw_cursor_le(body, 1))
 			out->bytes = after_name.data + after_name.len - out->size;
 }
