@@ -13,18 +13,19 @@ tw_time tw_bucket_middle(uint32_t bucket, enum tw_unit unit)
 static bool merge_buckets(struct tw_call_histogram *sum, const struct tw_call_histogram *more,
 			  bool subtract)
 {
+	const uint32_t past_all = TW_HISTOGRAM_ROWS * TW_ROW_BUCKETS;
 	__typeof__(sum->buckets) merged = { 0 };
-	if (!tw_vec_reserve(&merged, sum->buckets.len + more->buckets.len))
-		return false;
 	for (size_t i = 0, j = 0; i < sum->buckets.len || j < more->buckets.len;) {
-		uint32_t left = i < sum->buckets.len ? sum->buckets.items[i].bucket : UINT32_MAX;
-		uint32_t right = j < more->buckets.len ? more->buckets.items[j].bucket : UINT32_MAX;
+		uint32_t left = i < sum->buckets.len ? sum->buckets.items[i].bucket : past_all;
+		uint32_t right = j < more->buckets.len ? more->buckets.items[j].bucket : past_all;
 		uint64_t calls = left <= right ? sum->buckets.items[i++].calls : 0;
 		uint64_t change = right <= left ? more->buckets.items[j++].calls : 0;
 		calls = subtract ? calls - TW_MIN(calls, change) : calls + change;
-		if (calls)
-			merged.items[merged.len++] =
-				(struct tw_bucket_count){ TW_MIN(left, right), calls };
+		struct tw_bucket_count bucket = { TW_MIN(left, right), calls };
+		if (calls && !tw_vec_push(&merged, bucket)) {
+			tw_vec_free(&merged);
+			return false;
+		}
 	}
 	tw_vec_free(&sum->buckets);
 	sum->buckets = merged;
