@@ -124,9 +124,12 @@ library_sources += files(
   'translator/cache.c',
   'translator/encode.c',
   'triggers/breakpoints.c',
+  'triggers/firing.c',
+  'triggers/go_calls.c',
   'triggers/goroutine.c',
   'triggers/names.c',
   'triggers/sites.c',
+  'triggers/thread_calls.c',
   'triggers/triggers.c',
   'triggers/values.c',
 )
