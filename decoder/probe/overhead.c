@@ -55,7 +55,8 @@ void tw_note_overhead(const struct tw_probe_tracks *tracks, FILE *notes)
 	uint64_t all_calls = 0;
 	double share = probes_share(tracks, &all_calls);
 	if (share > 0)
-		tw_note(notes, "probes took %.0f%% of the time; 'tickwise probes' tells what to do",
+		tw_note(notes,
+			"probes took %.0f%% of the time; see --max-overhead or 'tickwise probes'",
 			100 * share);
 }
 
