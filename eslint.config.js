@@ -16,5 +16,5 @@ export default [
     },
   },
   { files: ['output/page/**', 'bench/page/**'], languageOptions: { globals: globals.browser } },
-  { files: ['tests/**'], languageOptions: { globals: globals.node } },
+  { files: ['tests/**', 'fixtures/**'], languageOptions: { globals: globals.node } },
 ];

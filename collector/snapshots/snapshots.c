@@ -371,14 +371,12 @@ bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err
 static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
 			const struct tw_snapshot *info)
 {
-	int32_t firing = info ? info->tid : 0;
 	uint64_t room = tw_session_room(session);
-	room -= TW_MIN(room,
-		       TW_SNAPSHOT_BYTES + (info && info->captured ? strlen(info->captured) : 0));
+	room -= TW_MIN(room, TW_SNAPSHOT_BYTES + (info->captured ? strlen(info->captured) : 0));
 	if (capture->bytes <= room)
 		return;
 	bool has_rings = session->setup.buffer_bytes;
-	tw_capture_fit(capture, &session->setup.conv, room, firing,
+	tw_capture_fit(capture, &session->setup.conv, room, info->tid,
 		       has_rings ? TW_KEEP_NEWEST : TW_KEEP_OLDEST);
 	session->file_is_full = true;
 	if (!has_rings)
@@ -480,7 +478,7 @@ bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
 	if (written && session->listener && !session->ending)
 		written = tw_live_pass_on(session, err);
 	if (written && session->options->full && !session->by_region && !session->ending) {
-		fit_to_file(session, session->stream, NULL);
+		fit_to_file(session, session->stream, &(struct tw_snapshot){ 0 });
 		written = tw_capture_write(session->stream, &snapshots->file, err);
 	}
 	if (snapshots->backlog.unspilled > UNSPILLED_BYTES && !session->ending)

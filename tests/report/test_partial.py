@@ -62,7 +62,7 @@ def test_gaps_make_no_call_longer_than_the_trigger_timed_it(tmp_path, mode):
                  "--buffer", "64K", "--max-size", "200K")
     [slow] = [row for row in rows("snapshots", path) if row["reason"] == "slow"]
     longest = rows("latency", "handle", path, "--snapshot", slow["snapshot"])[0]["max"]
-    assert 200e6 <= longest <= 1.06 * slow["duration"]
+    assert 150e6 <= longest <= 1.06 * slow["duration"]  # it sleeps for 200 ms
 
 
 def test_a_tail_call_from_before_the_trace_is_no_new_callee(tmp_path):

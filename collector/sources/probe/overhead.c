@@ -23,6 +23,9 @@ enum {
 #define AIM 0.75
 // The functions that can be dropped may always use this part of it, whatever the triggers cost.
 #define LEAST_AIM 0.1
+// A drop stops once only this part of the events is left. Their cost is lost in the error of the
+// estimate for the rest, so they are judged once that is gone.
+#define LEAST_LEFT 0.1
 
 struct drop_candidate {
 	uint32_t number;
@@ -151,7 +154,7 @@ static bool drop_hottest(struct tw_prober *prober, struct tw_error *err)
 			tw_trigger_name(prober->session->options));
 		overhead->noted_trigger = true;
 	}
-	double allowed = fmax(AIM * budget - kept, LEAST_AIM * budget);
+	double allowed = fmax(fmax(AIM * budget - kept, LEAST_AIM * budget), LEAST_LEFT * others);
 	// Triggers that are over the budget keep the debt growing, which is no reason to drop more.
 	if (others <= fmax(budget - kept, 2 * LEAST_AIM * budget))
 		return true;
