@@ -142,18 +142,19 @@ static void copy_new(struct tw_pt_long_call *call, const struct tw_pt_history *h
 	if (!points.len || tw_vec_last(&points)->tsc <= call->next.tsc)
 		return;
 	struct tw_pt_sync_point last = *tw_vec_last(&points);
-	size_t first = 0;
 	if (call->next.tsc) {
 		if (copy_between(call, history, call->next, last))
 			return;
 		lose(call, TW_CAUSE_OVERRUN);
 	} else {
-		while (first + 1 < points.len && points.items[first + 1].tsc <= call->start)
-			first++;
-		if (distance(ring, points.items[first].offset, last.offset) < ring->aux_bytes / 8)
+		size_t entry = 0;
+		while (entry + 1 < points.len && points.items[entry + 1].tsc <= call->start)
+			entry++;
+		if (distance(ring, points.items[entry].offset, last.offset) < ring->aux_bytes / 8)
 			return;
 	}
-	for (; first + 1 < points.len; first++)
+	// The copy takes the ring's place in the snapshot, so it includes what led up to the call.
+	for (size_t first = 0; first + 1 < points.len; first++)
 		if (points.items[first].tsc > call->next.tsc &&
 		    copy_between(call, history, points.items[first], last))
 			return;
