@@ -67,10 +67,12 @@ static void begin(struct branch_decoder *decoder, struct branch_track *track)
 static bool refresh(struct branch_decoder *decoder, struct branch_track *track)
 {
 	uint64_t changes = decoder->base.live->changes;
-	if (decoder->changes != changes)
+	if (decoder->changes != changes) {
+		tw_worker_forget_blocks(&decoder->worker);
 		tw_blocks_destroy(&decoder->job.blocks);
-	if (decoder->changes != changes && decoder->counter.ranges)
-		tw_range_counter_forget_views(&decoder->counter);
+		if (decoder->counter.ranges)
+			tw_range_counter_forget_views(&decoder->counter);
+	}
 	if (track->changes != changes) {
 		tw_code_cache_clear(&track->tracker.stack.cache);
 		track->tracker.stack.view = track->join.batch.view =

@@ -32,6 +32,12 @@ void tw_worker_free(struct tw_worker *worker)
 	tw_vec_free(&worker->encoder.offsets);
 }
 
+void tw_worker_forget_blocks(struct tw_worker *worker)
+{
+	free(worker->fast);
+	worker->fast = NULL;
+}
+
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
 		     const struct tw_pt_segment *segment, tw_time earliest)
 {

@@ -24,6 +24,8 @@ struct tw_worker {
 };
 
 void tw_worker_free(struct tw_worker *worker);
+// Call this before destroying the job's blocks, since the next ones may get the same address.
+void tw_worker_forget_blocks(struct tw_worker *worker);
 
 // Sets `times` to the bounds of the packets in `scan`. False when memory runs out.
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,

@@ -128,7 +128,7 @@ def test_nothing_is_dropped_within_the_bound(hot, tmp_path):
 
 
 def test_the_warning_of_cost_offers_it(hot, tmp_path):
-    assert "--max-overhead" in tickwise("report", probe(tmp_path, hot, "once")).stderr
+    assert "--max-overhead" in tickwise("report", probe(tmp_path, hot, "regions")).stderr
 
 
 @pytest.mark.parametrize("options, cause", [
