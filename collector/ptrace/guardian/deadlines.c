@@ -96,8 +96,11 @@ static void sample_some(struct tw_tracer *tracer, size_t *cursor, bool main_thre
 	for (size_t tried = 0, taken = 0; tried < map->cap && taken < SAMPLES_PER_TICK; tried++) {
 		const struct tw_map_slot *slot = &map->slots[++*cursor % map->cap];
 		struct tw_lwp *tracee = slot->used ? tw_lwp_of(slot) : NULL;
-		if (tracee && (tracee->tid == tracee->pid) == main_threads)
-			taken += tw_lwp_sample_sleep(tracee);
+		if (!tracee || (tracee->tid == tracee->pid) != main_threads ||
+		    !tw_lwp_needs_sleep_sample(tracee))
+			continue;
+		tw_sleep_refresh(&tracee->sleep, tracee->tid);
+		taken++;
 	}
 }
 

@@ -89,14 +89,29 @@ bool tw_sleep_sample(struct tw_sleep *sleep, int32_t tid)
 	if (sleep->exact)
 		return true;
 	if (sleep->interrupted)
-		return sleep->asleep;
+		return sleep->asleep && !sleep->woken;
 	struct tw_sleep sample = { 0 };
-	sample.asleep = read_scheduler(tid, &sample.switches, &sample.last_ran) &&
-			tw_procfs_state(tid, &sample.cpu) == 'S';
+	bool is_known = read_scheduler(tid, &sample.switches, &sample.last_ran);
+	char state = tw_procfs_state(tid, &sample.cpu);
+	// A signal has stopped it, and that stop will need the sample from before.
+	if (state == 't')
+		return false;
+	sample.asleep = is_known && state == 'S';
 	sample.since = tw_guardian_clock();
 	if (!sample.asleep || !sleep->asleep || sample.switches != sleep->switches)
 		*sleep = sample;
 	return sample.asleep;
+}
+
+void tw_sleep_refresh(struct tw_sleep *sleep, int32_t tid)
+{
+	struct tw_sleep before = *sleep;
+	tw_sleep_sample(sleep, tid);
+	if (before.asleep && !before.woken && !sleep->asleep &&
+	    sleep->switches == before.switches) {
+		*sleep = before;
+		sleep->woken = true;
+	}
 }
 
 void tw_sleep_convert(struct tw_sleep *sleep)

@@ -11,6 +11,7 @@
 struct tw_sleep {
 	uint64_t switches; // the thread's voluntary context switches, when it was sampled
 	bool asleep;
+	bool woken;        // it has since been seen awake, perhaps on its way to a signal's stop
 	bool interrupted;  // we have woken it, so until it stops a new sample would lose this one
 	bool exact;        // `since` is the entry to the current system call; no sample is needed
 	uint64_t since;    // by tw_guardian_clock, or later than the truth while `last_ran` is set
@@ -20,6 +21,8 @@ struct tw_sleep {
 
 // Returns whether the thread is in an interruptible sleep.
 bool tw_sleep_sample(struct tw_sleep *sleep, int32_t tid);
+// Samples it in passing. If it has only just woken, the old sample is kept for one more turn.
+void tw_sleep_refresh(struct tw_sleep *sleep, int32_t tid);
 // Does the slow part of tw_sleep_ended ahead of time, or again if `last_ran` is still set.
 void tw_sleep_convert(struct tw_sleep *sleep);
 // For a thread at its first stop since it woke: its sleep, or one from now if it is unknown.

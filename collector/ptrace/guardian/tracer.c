@@ -58,14 +58,17 @@ void tw_lwp_store_registers(const struct tw_lwp *tracee)
 	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &tracee->registers);
 }
 
-bool tw_lwp_sample_sleep(struct tw_lwp *tracee)
+bool tw_lwp_needs_sleep_sample(const struct tw_lwp *tracee)
 {
 	bool knows_deadline =
 		tracee->restart.phase == TW_RESTART_PARKED && !tracee->restart.left.timeout_renews;
-	if (tracee->state != TW_LWP_RUNNING || tracee->mode.stepped || knows_deadline)
-		return false;
-	tw_sleep_sample(&tracee->sleep, tracee->tid);
-	return true;
+	return tracee->state == TW_LWP_RUNNING && !tracee->mode.stepped && !knows_deadline;
+}
+
+void tw_lwp_sample_sleep(struct tw_lwp *tracee)
+{
+	if (tw_lwp_needs_sleep_sample(tracee))
+		tw_sleep_sample(&tracee->sleep, tracee->tid);
 }
 
 void tw_lwp_interrupt(struct tw_lwp *tracee)

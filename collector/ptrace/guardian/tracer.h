@@ -238,8 +238,10 @@ void tw_tracer_restart(struct tw_tracer *tracer, struct tw_lwp *tracee,
 		       enum __ptrace_request request, int signal);
 
 void tw_lwp_store_registers(const struct tw_lwp *tracee);
-// Samples a running tracee's sleep if an interruption would need that. Returns whether it did.
-bool tw_lwp_sample_sleep(struct tw_lwp *tracee);
+// Whether an interruption would need to know since when the tracee has slept.
+bool tw_lwp_needs_sleep_sample(const struct tw_lwp *tracee);
+// Samples its sleep if that is needed.
+void tw_lwp_sample_sleep(struct tw_lwp *tracee);
 void tw_lwp_interrupt(struct tw_lwp *tracee);
 // The same, if its sleep has just been sampled.
 void tw_lwp_interrupt_sampled(struct tw_lwp *tracee);
