@@ -2,7 +2,7 @@
 unit_tests = []
 script_tests = []
 unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitizers
-longest_suites = ['guest', 'project', 'collector', 'probe'] # started first
+priorities = {'guest': 2, 'project': 1, 'collector': 1, 'probe': 1} # the longest start first
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
@@ -41,6 +41,6 @@ foreach suite : script_tests
     test('scripts', shell,
       args: ['-c', 'exec "$0" --tap "$1" 3>&1 >&2', pytest.full_path(), meson.current_source_dir() / suite],
       suite: suite, protocol: 'tap', env: test_env, timeout: 1800,
-      priority: suite in longest_suites ? 1 : 0)
+      priority: priorities.get(suite, 0))
   endif
 endforeach
