@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-TITLES = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "Tight loops"}
+TITLES = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "zlib"}
 CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
 LONG_TRACE = "100000000insn"  # the encoder holds all its branches in memory
 
