@@ -21,7 +21,7 @@ from workloads import TITLES, Command, encode, long_trace, output_of
 
 MIB = 1 << 20
 PERF_EVERY = 5  # perf runs only in every fifth round: it is slower than all the rest together
-MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*)")
+MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*|\[vdso])")
 
 Timer = Callable[[], float]
 
@@ -61,8 +61,9 @@ class Bench:
 
     def libipt(self, path: Path, instructions: int) -> Timer:
         sideband = output_of(["perf", "script", "-i", path, "--no-itrace", "--show-mmap-events"])
+        cached = {"[vdso]": file for file in self.cache.glob(".debug/tickwise/*/vdso")}
         sections = [word for start, size, offset, file in MMAP.findall(sideband)
-                    for word in (file, offset, size, start)]
+                    for word in (cached.get(file, file), offset, size, start)]
 
         def timer() -> float:
             cost = cost_of([self.build / "bench" / "decode" / "block_decoder", path, *sections],
