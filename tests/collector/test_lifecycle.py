@@ -76,7 +76,7 @@ def test_max_size_stops_the_recording_and_not_the_program(data, calls):
 
 
 def test_duration_stops_the_recording_and_not_the_program(data, calls):
-    done = step(data, "--duration 50ms --trigger work", calls, "rounds", 5000000)
+    done = step(data, "--duration 50ms --trigger work", calls, "rounds", 300_000_000)
     assert done.stdout.startswith("0x")
     assert column("reason", "snapshots", data) == ["duration"]
 
