@@ -32,11 +32,6 @@ struct tw_reading_options {
 	const char *needs_trace; // a choice of the verb's own that a summary cannot serve; or null
 };
 
-#define TW_OPTION_IN(structure, name_, value_, type_, field, help_) \
-	{ \
-		.name = (name_), .value = (value_), .type = TW_OPTION_##type_, \
-		.offset = offsetof(structure, field), .help = (help_) \
-	}
 #define TW_READING_OPTION(...) TW_OPTION_IN(struct tw_reading_options, __VA_ARGS__)
 
 #define TW_READ_SNAPSHOT \

@@ -4,10 +4,7 @@
 #include "cli/verb.h"
 #include "collector/control/record.h"
 
-#define TW_RECORD_OPTION(name, value, type, field, help) \
-	{ \
-		name, value, TW_OPTION_##type, offsetof(struct tw_record_options, field), help, 0 \
-	}
+#define TW_RECORD_OPTION(...) TW_OPTION_IN(struct tw_record_options, __VA_ARGS__)
 
 // Those that `top` has too.
 #define TW_RECORD_SOURCE \

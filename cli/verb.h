@@ -42,6 +42,12 @@ struct tw_option {
 	char letter;
 };
 
+#define TW_OPTION_IN(structure, name_, value_, type_, field, help_) \
+	{ \
+		.name = (name_), .value = (value_), .type = TW_OPTION_##type_, \
+		.offset = offsetof(structure, field), .help = (help_) \
+	}
+
 struct tw_option_group {
 	const char *title;
 	const struct tw_option *options; // ends with a null name
