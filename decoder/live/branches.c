@@ -102,12 +102,6 @@ static void follow(struct branch_decoder *decoder, struct branch_track *track)
 	*totals = (struct tw_totals){ .first = totals->first, .last = totals->last };
 }
 
-static void free_index(struct tw_stream_index *index)
-{
-	tw_vec_free(&index->starts);
-	tw_vec_free(&index->chunks);
-}
-
 // Decodes all bytes from a chunk on once more. `join` is the track's from before that chunk.
 static void survey_gaps(struct branch_decoder *decoder, struct branch_track *track,
 			struct tw_join join, const struct tw_chunk *first)
@@ -137,7 +131,7 @@ static void decode(struct branch_decoder *decoder, struct branch_track *track, s
 	struct tw_stream stream = { .tid = track->base.thread.tid,
 				    .cpu = -1,
 				    .pieces = { &piece, 1, 1 } };
-	tw_cleanup(free_index) struct tw_stream_index index = { 0 };
+	tw_cleanup(tw_stream_index_free) struct tw_stream_index index = { 0 };
 	if (!len || !refresh(decoder, track) ||
 	    !tw_builder_check(builder, tw_stream_index_init(&index, &stream)))
 		return;
@@ -226,10 +220,8 @@ static void close_decoder(struct tw_live_decoder *base)
 	tw_blocks_destroy(&decoder->job.blocks);
 	tw_worker_free(&decoder->worker);
 	tw_range_counter_free(&decoder->counter);
-	tw_vec_free(&decoder->buffer.branches);
-	tw_vec_free(&decoder->buffer.runs);
-	tw_vec_free(&decoder->ahead.branches);
-	tw_vec_free(&decoder->ahead.runs);
+	tw_branch_buffer_free(&decoder->buffer);
+	tw_branch_buffer_free(&decoder->ahead);
 	free(decoder);
 }
 

@@ -113,10 +113,8 @@ static void free_memory(struct decode_memory *memory)
 {
 	tw_vec_each(worker, &memory->workers)
 		tw_worker_free(worker);
-	tw_vec_each(buffer, &memory->slots) {
-		tw_vec_free(&buffer->branches);
-		tw_vec_free(&buffer->runs);
-	}
+	tw_vec_each(buffer, &memory->slots)
+		tw_branch_buffer_free(buffer);
 	tw_vec_free(&memory->workers);
 	tw_vec_free(&memory->slots);
 	free(memory);

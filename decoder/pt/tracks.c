@@ -126,10 +126,8 @@ bool tw_tracks_find(const struct tw_recording *recording, struct tw_worker *work
 
 void tw_tracks_free(struct tw_tracks *tracks)
 {
-	tw_vec_each(index, &tracks->streams) {
-		tw_vec_free(&index->starts);
-		tw_vec_free(&index->chunks);
-	}
+	tw_vec_each(index, &tracks->streams)
+		tw_stream_index_free(index);
 	tw_vec_each(trace, &tracks->traces)
 		tw_vec_free(&trace->chunks);
 	tw_vec_free(&tracks->streams);

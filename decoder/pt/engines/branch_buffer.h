@@ -20,3 +20,9 @@ struct tw_branch_buffer {
 	struct tw_segment_ends ends; // of the whole chunk; `bytes` counts those of each segment
 	bool failed;                 // memory ran out
 };
+
+static inline void tw_branch_buffer_free(struct tw_branch_buffer *buffer)
+{
+	tw_vec_free(&buffer->branches);
+	tw_vec_free(&buffer->runs);
+}

@@ -21,6 +21,12 @@ static size_t piece_at(const struct tw_stream_index *index, uint64_t offset)
 	return low;
 }
 
+void tw_stream_index_free(struct tw_stream_index *index)
+{
+	tw_vec_free(&index->starts);
+	tw_vec_free(&index->chunks);
+}
+
 bool tw_stream_index_init(struct tw_stream_index *index, const struct tw_stream *stream)
 {
 	index->stream = stream;

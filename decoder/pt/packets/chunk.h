@@ -31,6 +31,7 @@ typedef TW_VEC(struct tw_stream_index) tw_stream_indexes;
 
 // `index` must be zeroed, and must not move afterwards. False when memory runs out.
 bool tw_stream_index_init(struct tw_stream_index *index, const struct tw_stream *stream);
+void tw_stream_index_free(struct tw_stream_index *index);
 
 // One thread's chunks in one snapshot, in order of time.
 struct tw_thread_trace {
