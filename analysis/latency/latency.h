@@ -7,8 +7,7 @@
 struct tw_latency {
 	const char *name; // the function's; as it was typed, if that matches several
 	struct tw_distribution distribution;
-	bool whole_run; // the distribution is of every call that the trigger timed or the summary
-			// saw
+	bool whole_run; // the distribution is of every call, from the trigger or a summary
 	const char *
 		timed_with; // or else the several triggers whose one histogram includes it; or null
 	uint64_t cut;       // calls whose length is unknown, as the trace holds only a part

@@ -10,7 +10,7 @@ struct tw_path {
 	uint32_t parent; // an earlier path, or TW_NO_PATH
 	uint32_t function;
 	uint64_t calls;        // the spans whose entry was seen
-	uint64_t cut;          // the spans that are
+	uint64_t cut;          // the spans whose start or end is not in the trace
 	uint64_t instructions; // without those of its callees
 	tw_time self, total;
 };
