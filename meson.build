@@ -46,8 +46,10 @@ subdir('decoder')
 subdir('analysis')
 subdir('output')
 
+# These objects can go into a shared library too. Hidden symbols make them as fast as any others.
 core = declare_dependency(
-  link_with: static_library('tickwise', library_sources, dependencies: libraries, pic: false),
+  link_with: static_library('core', library_sources, dependencies: libraries,
+    gnu_symbol_visibility: 'hidden'),
   include_directories: root,
   dependencies: libraries,
 )
