@@ -53,11 +53,22 @@ def digest(paths):
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:16]
 
 
-def build_initramfs(scratch):
-    kernel = cached(
+def fetch_kernel():
+    return cached(
         "kernel-" + digest([HERE / "fetch-kernel"]),
         lambda path: subprocess.run([HERE / "fetch-kernel", path], check=True),
     )
+
+
+def pack_initramfs(root, archive):
+    names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+    command = ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", archive]
+    subprocess.run(command, input=names, text=True, cwd=root, check=True)
+    return archive
+
+
+def build_initramfs(scratch):
+    kernel = fetch_kernel()
 
     def build_module(path):
         folder = shutil.copytree(HERE / "module", scratch / "module")
@@ -73,11 +84,7 @@ def build_initramfs(scratch):
     for name in ("init", "helpers.sh"):
         shutil.copy(HERE / name, root)
         (root / name).chmod(0o755)
-    names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-    archive = scratch / "initramfs"
-    command = ["cpio", "--quiet", "-o", "-H", "newc", "-R", "0:0", "-O", archive]
-    subprocess.run(command, input=names, text=True, cwd=root, check=True)
-    return kernel / "vmlinux", archive
+    return kernel / "vmlinux", pack_initramfs(root, scratch / "initramfs")
 
 
 @dataclass
