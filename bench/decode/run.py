@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times tickwise beside libipt's block decoder and `perf script`, on the same files in one run.
 
-Times are wall-clock times of whole processes. A shared machine's speed varies from second to
-second, so the programs run interleaved for many rounds, and the means are compared."""
+The traces have the settings that `pt` records with, and overflow as often as a P-core does. Times
+are wall-clock times of whole processes. A shared machine's speed varies from second to second, so
+the programs run interleaved for several rounds, and the medians are compared."""
 
 import argparse
 import json
@@ -16,14 +17,17 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from workloads import TITLES, Command, encode, long_trace, output_of
+from workloads import AS_RECORDED, LONG_TRACE, TITLES, Command, encode, long_trace, output_of
 
 MIB = 1 << 20
-PERF_EVERY = 5  # perf runs only in every fifth round: it is slower than all the rest together
+THREADS = 8
+PERF_EVERY = 5  # perf reads the long trace only in every fifth round, since that is so slow
 MMAP = re.compile(r"PERF_RECORD_MMAP2 .*\[(0x\w+)\((0x\w+)\) @ (\w+) .*\]: r-xp (/.*|\[vdso])")
 
 Timer = Callable[[], float]
+Rows = dict[str, str]
 
 
 @dataclass
@@ -43,18 +47,40 @@ def cost_of(command: Command, copies: int = 1, keep_output: bool = False) -> Cos
     return Cost(time.perf_counter() - start, outputs[0])
 
 
+def at_least(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}×" + ("" if ratio >= target else " (missed)")
+
+
+def at_most(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}×" + ("" if ratio <= target else " (missed)")
+
+
 class Bench:
-    def __init__(self, build: Path, scratch: Path, runs: int) -> None:
-        self.build, self.scratch, self.runs = build, scratch, runs
+    def __init__(self, build: Path, scratch: Path, runs: int, settings: list[str]) -> None:
+        self.build, self.scratch, self.runs, self.settings = build, scratch, runs, settings
         self.cache = build / "bench" / "decode" / "workloads"
         self.cache.mkdir(parents=True, exist_ok=True)
         self.tickwise = build / "tickwise"
         os.environ["HOME"] = str(self.cache)  # for the image cache
 
-    def encoded(self, name: str, size: int, *options: str) -> Path:
+    def encoded(self, name: str, size: int, *options: str, instructions: int = LONG_TRACE) -> Path:
+        path = self.scratch / f"{name}-{size}{''.join(options)}.data"
+        if path.exists():
+            return path
         return encode(self.build / "tests" / "encoder" / "encode",
-                      long_trace(self.tickwise, self.cache, name),
-                      self.scratch / f"{name}-{size}.data", "--size", str(size), *options)
+                      long_trace(self.tickwise, self.cache, name, instructions), path,
+                      "--size", str(size), *self.settings, *options)
+
+    def long(self, name: str) -> Path:
+        return self.encoded(name, 32 * MIB)
+
+    def snapshot(self, name: str, threads: int = 1) -> Path:
+        return self.encoded(name, 4 * MIB, "--ring", "4M", "--copies", str(threads),
+                            instructions=LONG_TRACE // threads)
+
+    def query(self, *arguments: str | Path) -> Any:
+        return json.loads(cost_of([self.tickwise, *arguments, "--format", "json"],
+                                  keep_output=True).output)
 
     def ours(self, *arguments: str | Path, copies: int = 1) -> Timer:
         return lambda: cost_of([self.tickwise, *arguments], copies).seconds
@@ -78,53 +104,83 @@ class Bench:
     def perf(self, path: Path) -> Timer:
         return lambda: cost_of(["perf", "script", "-i", path, "--itrace=cr", "--ns"]).seconds
 
-    def means(self, **timers: Timer) -> dict[str, float]:
+    def medians(self, timers: dict[str, Timer]) -> dict[str, float]:
         times: dict[str, list[float]] = {name: [] for name in timers}
         for turn in range(self.runs):
             for name, timer in timers.items():
                 if name != "perf" or turn % PERF_EVERY == min(self.runs, PERF_EVERY) // 2:
                     times[name].append(timer())
-        return {name: statistics.mean(times[name]) for name in timers}
+        return {name: statistics.median(times[name]) for name in timers}
 
-    def column(self, name: str, *options: str) -> dict[str, str]:
-        path = self.encoded(name, 32 * MIB, *options)
-        snapshot = self.encoded(name, 4 * MIB, "--ring", "4M", *options)
-        info = json.loads(output_of([self.tickwise, "info", "--format", "json", path]))
-        took = self.means(
-            libipt=self.libipt(path, info["instructions"]),
-            info=self.ours("info", "--jobs", "1", path),
-            info_2=self.ours("info", "--jobs", "2", path),
-            info_twice=self.ours("info", "--jobs", "1", path, copies=2),
-            report=self.ours("report", "--jobs", "1", path),
-            report_2=self.ours("report", "--jobs", "2", path),
-            small=self.ours("report", snapshot),
-            small_perf=self.perf(snapshot),
-            export=self.ours("export", "--to", "perfetto", "-o", os.devnull, path),
-            perf=self.perf(path))
-
-        def against(peer: str, ours: str, target: float) -> str:
-            value = took[peer] / took[ours]
-            return f"{value:.2f}×" + ("" if value >= target else " (missed)")
-
+    def against_peers(self, name: str) -> Rows:
+        path, snapshot = self.long(name), self.snapshot(name)
+        info = self.query("info", path)
+        took = self.medians({
+            "libipt": self.libipt(path, info["instructions"]),
+            "info": self.ours("info", "--jobs", "1", path),
+            "report": self.ours("report", "--jobs", "1", path),
+            "small": self.ours("report", snapshot),
+            "small perf": self.perf(snapshot),
+            "export": self.ours("export", "--to", "perfetto", "-o", os.devnull, path),
+            "perf": self.perf(path)})
         return {
             "Trace": f"{info['trace_bytes'] / MIB:.0f} MiB",
             "Instructions": f"{info['instructions'] / 1e6:.0f} M",
             "Calls and returns": f"{(info['calls'] + info['returns']) / 1e6:.2f} M",
+            "Overflows": f"{info['gaps']:,}",
             "libipt's block decoder": f"{took['libipt']:.2f} s",
             "`perf script --itrace=cr --ns`": f"{took['perf']:.1f} s",
+            "The same, of 4 MiB": f"{took['small perf']:.2f} s",
             "`info --jobs 1`": f"{took['info']:.3f} s",
             "`report --jobs 1`": f"{took['report']:.3f} s",
-            "`export --to perfetto`": f"{took['export']:.3f} s",
             "`report` of 4 MiB": f"{took['small']:.3f} s",
-            "`info` against libipt (target 10×)": against("libipt", "info", 10),
-            "`report` against libipt (6×)": against("libipt", "report", 6),
-            "`export` against perf (20×)": against("perf", "export", 20),
-            "`report` of 4 MiB against perf (40×)": against("small_perf", "small", 40),
-            "`info`, two jobs against one (1.7×)": against("info", "info_2", 1.7),
-            "`report`, two jobs against one (1.7×)": against("report", "report_2", 1.7),
-            "Speedup of two independent processes":
-                f"{2 * took['info'] / took['info_twice']:.2f}×",
+            "`export --to perfetto`": f"{took['export']:.3f} s",
+            "`info` against libipt (at least 15×)": at_least(took["libipt"] / took["info"], 15),
+            "`report` against libipt (10×)": at_least(took["libipt"] / took["report"], 10),
+            "`report` of 4 MiB against perf (40×)":
+                at_least(took["small perf"] / took["small"], 40),
+            "`export` against perf (30×)": at_least(took["perf"] / took["export"], 30),
         }
+
+    def gain_from_jobs(self, verb: str, path: Path) -> str:
+        """What a second job gains, and what the machine gains by running the command twice."""
+        took = self.medians({"one": self.ours(verb, "--jobs", "1", path),
+                             "two": self.ours(verb, "--jobs", "2", path),
+                             "twice": self.ours(verb, "--jobs", "1", path, copies=2)})
+        gain, possible = took["one"] / took["two"], 2 * took["one"] / took["twice"]
+        return (f"{gain:.2f}× of {possible:.2f}× = {gain / possible:.0%}"
+                + ("" if gain >= 0.9 * possible else " (missed)"))
+
+    def two_jobs(self, name: str) -> Rows:
+        traces = {"one thread": self.long(name),
+                  f"{THREADS} threads": self.snapshot(name, THREADS)}
+        return {f"`{verb}` of {traced}: two jobs, of two processes' gain (90%)":
+                self.gain_from_jobs(verb, path)
+                for traced, path in traces.items() for verb in ("info", "report")}
+
+    def against_report(self, name: str) -> Rows:
+        path = self.long(name)
+        # `latency` and `explain` ask about the costliest function that is called again and again.
+        function = next(row["function"] for row in self.query("report", "--sort", "total", path)
+                        if (row["calls"] or 0) >= 1000 and not row["function"].startswith("["))
+        commands = {"report": ["report"], "graph": ["graph"], "latency": ["latency", function],
+                    "explain": ["explain", function],
+                    **{f"export --to {kind}": ["export", "--to", kind, "-o", os.devnull]
+                       for kind in ("pprof", "folded")}}
+        took = self.medians({title: self.ours(*command, "--jobs", "1", path)
+                             for title, command in commands.items()})
+        report = took.pop("report")
+        return {f"`{title}` against `report` (at most 3×)": at_most(seconds / report, 3)
+                for title, seconds in took.items()}
+
+    def against_data(self, name: str) -> Rows:
+        path, rows = self.snapshot(name), {}
+        for command, data in (("branches", "csv"), ("calls --all", "json")):
+            took = self.medians({form: self.ours(*command.split(), "--format", form, path)
+                                 for form in ("text", data)})
+            rows[f"Text `{command}` against {data.upper()} (at most 2×)"] = at_most(
+                took["text"] / took[data], 2)
+        return rows
 
     def peak_memory(self, *arguments: str | Path) -> int:
         """Peak anonymous RSS in bytes, sampled every 10 ms."""
@@ -144,30 +200,40 @@ class Bench:
               "Anonymous memory (target 256 MiB) |\n|---|--:|--:|--:|")
         for size in (32, 1024):
             path = self.encoded(name, size * MIB)
-            seconds = statistics.mean(self.ours("report", path)() for _ in range(3))
+            start = time.perf_counter()
             memory = self.peak_memory("report", path) / MIB
-            print(f"| {size} MiB | {seconds:.2f} s | {1000 * seconds / size:.1f} ms | "
+            seconds, mibs = time.perf_counter() - start, path.stat().st_size / MIB
+            print(f"| {mibs:.0f} MiB | {seconds:.2f} s | {1000 * seconds / mibs:.1f} ms | "
                   f"{memory:.0f} MiB |", flush=True)
+
+
+PARTS = {"peers": Bench.against_peers, "jobs": Bench.two_jobs, "verbs": Bench.against_report,
+         "text": Bench.against_data}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--runs", type=int, default=15)
-    parser.add_argument("--only", choices=[*TITLES, "growth"], action="append")
-    parser.add_argument("--noretcomp", action="store_true", help="give every return a TIP")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", choices=TITLES, action="append", help="of the workloads")
+    parser.add_argument("--part", choices=[*PARTS, "growth"], action="append",
+                        help="by default all but growth, which encodes a GiB of trace")
+    parser.add_argument("--retcomp", action="store_true",
+                        help="compress returns and lose nothing, as an ideal CPU would")
     arguments = parser.parse_args()
-    chosen = arguments.only or [*TITLES, "growth"]
-    options = ["--noretcomp"] if arguments.noretcomp else []
+    names, parts = arguments.only or [*TITLES], arguments.part or [*PARTS]
     with tempfile.TemporaryDirectory(dir=arguments.build) as scratch:
-        bench = Bench(arguments.build.resolve(), Path(scratch), arguments.runs)
-        columns = {title: bench.column(name, *options)
-                   for name, title in TITLES.items() if name in chosen}
-        if columns:
-            print("| | " + " | ".join(columns) + " |\n|---|" + "--:|" * len(columns))
-            for row in next(iter(columns.values())):
-                print(f"| {row} | " + " | ".join(cells[row] for cells in columns.values()) + " |")
-        if "growth" in chosen:
+        bench = Bench(arguments.build.resolve(), Path(scratch), arguments.runs,
+                      [] if arguments.retcomp else AS_RECORDED)
+        if parts != ["growth"]:
+            print("| | " + " | ".join(TITLES[name] for name in names) + " |\n|---|"
+                  + "--:|" * len(names))
+        for measure in (PARTS[part] for part in parts if part in PARTS):
+            columns = [measure(bench, name) for name in names]
+            for row in columns[0]:
+                print(f"| {row} | " + " | ".join(cells[row] for cells in columns) + " |",
+                      flush=True)
+        if "growth" in parts:
             bench.print_growth("library")
 
 

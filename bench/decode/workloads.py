@@ -11,7 +11,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TITLES = {"library": "SQLite", "compiler": "GCC's C++ parser", "loops": "zlib"}
 CLOCK = ["--cpi", "0.5", "--noise", "0.5"]
-LONG_TRACE = "100000000insn"  # the encoder holds all its branches in memory
+AS_RECORDED = ["--noretcomp", "--core", "p"]  # what `pt` asks for, and a P-core's overflows
+LONG_TRACE = 100_000_000  # instructions; the encoder holds all their branches in memory
 
 Command = list[str | Path]
 
@@ -25,9 +26,9 @@ def cc1plus() -> str:
     return output_of(["g++", "-print-prog-name=cc1plus"]).strip()
 
 
-def long_trace(tickwise: Path, folder: Path, name: str) -> Path:
+def long_trace(tickwise: Path, folder: Path, name: str, instructions: int = LONG_TRACE) -> Path:
     """The start of a real program's run. It is kept in `folder`, and its images under $HOME."""
-    recording = folder / f"{name}.long"
+    recording = folder / f"{name}-{instructions}.step"
     if recording.exists():
         return recording
     programs = HERE.parent / "step"
@@ -43,7 +44,7 @@ def long_trace(tickwise: Path, folder: Path, name: str) -> Path:
         output_of(["gcc", "-O2", "-g", programs / "deflate.c", "-lz", "-o", *command])
         command.append("1024")
     partial = folder / f"{name}.partial"
-    output_of([tickwise, "run", "--source", "step", "--full", "--duration", LONG_TRACE,
+    output_of([tickwise, "run", "--source", "step", "--full", "--duration", f"{instructions}insn",
                "-o", partial, "--", *command])
     return partial.rename(recording)
 
