@@ -143,8 +143,7 @@ static const struct tw_option options[] = {
 	OPTION("clear", NULL, FLAG, clear, "Remove all images"),
 	OPTION("keep", "FILE", TEXTS, keep, "But keep those of this recording; repeatable"),
 	OPTION("dry-run", NULL, FLAG, dry_run, "Only show what would be removed"),
-	OPTION("format", "text|csv|json", CHOICE, format,
-	       "Text is for people, the others are for programs"),
+	TW_FORMAT_OPTION(struct cache_settings),
 	{ 0 },
 };
 

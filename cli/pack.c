@@ -1,6 +1,6 @@
 /* pack.c: `tickwise pack`, which makes a bundle of a recording and its images. */
 #include "base/cleanup.h"
-#include "cli/verb.h"
+#include "cli/reading.h"
 #include "decoder/pt/verify.h"
 #include "image/elf/debuginfod.h"
 #include "recording/bundle/bundle.h"
@@ -58,13 +58,10 @@ static int run(void *context, const struct tw_arguments *arguments, struct tw_er
 static const struct tw_option options[] = {
 	{ "output", "OUT", TW_OPTION_TEXT, offsetof(struct pack_settings, output),
 	  "Where to write the bundle", 'o' },
-	{ "images", "PATH", TW_OPTION_TEXTS, offsetof(struct pack_settings, images),
-	  "Also seek images and debug files in this file, folder or `perf archive`. Repeatable",
-	  0 },
-	{ "debuginfod", NULL, TW_OPTION_FLAG, offsetof(struct pack_settings, debuginfod),
-	  "Fetch missing images and debug files from the servers in DEBUGINFOD_URLS", 0 },
-	{ "strict", NULL, TW_OPTION_FLAG, offsetof(struct pack_settings, strict),
-	  "Exit with status 3 if an image is missing", 0 },
+	TW_IMAGES_OPTION(struct pack_settings),
+	TW_DEBUGINFOD_OPTION(struct pack_settings),
+	TW_OPTION_IN(struct pack_settings, "strict", NULL, FLAG, strict,
+		     "Exit with status 3 if an image is missing"),
 	{ 0 },
 };
 

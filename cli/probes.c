@@ -88,7 +88,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	if (!tw_table_finish(table, err))
 		return false;
 	fflush(stdout);
-	return tw_advise_on_overhead(reading->recording, stderr, err);
+	return tw_advise_on_overhead(reading->recording, false, stderr, err);
 }
 
 static const struct tw_option showing[] = {

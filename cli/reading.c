@@ -29,11 +29,8 @@ const struct tw_option tw_decoding_options[] = {
 	TW_READING_OPTION("jobs", "N", POSITIVE, jobs, "Decoding threads (default: one per CPU)"),
 	TW_READING_OPTION("strict", NULL, FLAG, strict,
 			  "Exit with 3 if anything is missing, so that a figure is a lower bound"),
-	TW_READING_OPTION("images", "PATH", TEXTS, images,
-			  "Also seek images in this ELF file, folder or perf archive"),
-	TW_READING_OPTION(
-		"debuginfod", NULL, FLAG, debuginfod,
-		"Fetch missing images and debug files from the servers in DEBUGINFOD_URLS"),
+	TW_IMAGES_OPTION(struct tw_reading_options),
+	TW_DEBUGINFOD_OPTION(struct tw_reading_options),
 	{ 0 },
 };
 

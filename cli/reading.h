@@ -32,6 +32,21 @@ struct tw_reading_options {
 	const char *needs_trace; // a choice of the verb's own that a summary cannot serve; or null
 };
 
+// Options that verbs with other settings take too. Each sets the field of its name in `structure`.
+#define TW_FORMAT_OPTION(structure) \
+	TW_OPTION_IN(structure, "format", "text|csv|json", CHOICE, format, \
+		     "Text is for people, the others are for programs")
+#define TW_FULL_NAMES_OPTION(structure) \
+	TW_OPTION_IN(structure, "full-names", NULL, FLAG, full_names, \
+		     "Show names whole, with all template arguments and parameters")
+#define TW_IMAGES_OPTION(structure) \
+	TW_OPTION_IN( \
+		structure, "images", "PATH", TEXTS, images, \
+		"Also seek images and debug files in this file, folder or perf archive; repeatable")
+#define TW_DEBUGINFOD_OPTION(structure) \
+	TW_OPTION_IN(structure, "debuginfod", NULL, FLAG, debuginfod, \
+		     "Fetch missing images and debug files from the servers in DEBUGINFOD_URLS")
+
 #define TW_READING_OPTION(...) TW_OPTION_IN(struct tw_reading_options, __VA_ARGS__)
 
 #define TW_READ_SNAPSHOT \
@@ -51,13 +66,8 @@ struct tw_reading_options {
 #define TW_READ_INLINE \
 	TW_READING_OPTION("inline", NULL, FLAG, inlined, "Show inlined functions as calls too")
 #define TW_READ_ON_CPU TW_READING_OPTION("on-cpu", NULL, FLAG, on_cpu, "Leave out time off the CPU")
-#define TW_READ_FULL_NAMES \
-	TW_READING_OPTION("full-names", NULL, FLAG, full_names, \
-			  "Show names whole, with all template arguments and parameters")
-#define TW_READ_FORMAT \
-	TW_READING_OPTION("format", "text|csv|json", CHOICE, format, \
-			  "Text is for people, the others are for programs"), \
-		TW_READ_FULL_NAMES
+#define TW_READ_FULL_NAMES TW_FULL_NAMES_OPTION(struct tw_reading_options)
+#define TW_READ_FORMAT TW_FORMAT_OPTION(struct tw_reading_options), TW_READ_FULL_NAMES
 #define TW_READ_MAX_DEPTH \
 	TW_READING_OPTION("max-depth", "N", COUNT, max_depth, \
 			  "Leave out calls more than N levels below the outermost ones shown")

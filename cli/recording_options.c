@@ -107,16 +107,22 @@ void tw_print_outcome(const struct tw_record_options *options, const struct tw_o
 			tw_show_size(outcome->bytes).text, options->output);
 }
 
-// The cost is measured from the finished file, as each reading command does. The recording has
-// succeeded whether or not that does.
-static void warn_of_overhead(const char *path)
+// The cost is measured from the finished file, as each reading command does. That reads every
+// event, so it is left to those commands if the file is large, or if the user has already set a
+// bound.
+static void warn_of_overhead(const struct tw_record_options *options,
+			     const struct tw_outcome *outcome)
 {
+	enum { MAX_READ_BYTES = 32 << 20 };
+	if (!outcome->has_probes || !outcome->snapshots || outcome->bytes > MAX_READ_BYTES ||
+	    options->max_overhead > 0)
+		return;
 	struct stat status;
-	struct tw_error ignored;
+	struct tw_error ignored; // the recording has succeeded all the same
 	tw_cleanup(tw_recording_close) struct tw_recording *written = NULL;
-	if (!stat(path, &status) && S_ISREG(status.st_mode) &&
-	    tw_recording_open(path, &(struct tw_search){ 0 }, &written, &ignored))
-		tw_advise_on_overhead(written, stderr, &ignored);
+	if (!stat(options->output, &status) && S_ISREG(status.st_mode) &&
+	    tw_recording_open(options->output, &(struct tw_search){ 0 }, &written, &ignored))
+		tw_advise_on_overhead(written, true, stderr, &ignored);
 }
 
 bool tw_record_and_report(struct tw_record_options *options, const struct tw_arguments *arguments,
@@ -130,8 +136,7 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 	options->listener = reducer ? tw_reducer_listener(reducer) : NULL;
 	if (!tw_record(options, stderr, outcome, err))
 		return false;
-	if (outcome->has_probes)
-		warn_of_overhead(options->output);
+	warn_of_overhead(options, outcome);
 	if (outcome->has_file)
 		tw_print_outcome(options, outcome);
 	return true;

@@ -117,10 +117,8 @@ static const struct tw_option showing[] = {
 	VIEWING("sort", "self|calls|p50|p99|max|name", CHOICE, order, "The order of the rows"),
 	VIEWING("filter", "TEXT", TEXT, filter, "Show only the names that hold this text or glob"),
 	VIEWING("limit", "N", POSITIVE, limit, "The most rows in a plain table (20)"),
-	VIEWING("full-names", NULL, FLAG, full_names,
-		"Show names whole, with all template arguments and parameters"),
-	VIEWING("format", "text|csv|json", CHOICE, format,
-		"Text is for people, the others are for programs"),
+	TW_FULL_NAMES_OPTION(struct tw_viewer_options),
+	TW_FORMAT_OPTION(struct tw_viewer_options),
 	{ 0 },
 };
 

@@ -34,9 +34,9 @@ static const char ending[] =
 	".TP\n0\nSuccess.\n"
 	".TP\n1\nFailure.\n"
 	".TP\n2\nWrong usage.\n"
-	".TP\n3\n\\-\\-strict met a gap, or diff found a regression.\n"
+	".TP\n3\n\\-\\-strict found something missing, diff a regression, or latency a missed budget.\n"
 	".TP\n4\nattach ended with its trigger never hit.\n"
-	".TP\n125\nrun or attach itself failed.\n"
+	".TP\n125\nrun, attach or top itself failed.\n"
 	".PP\n"
 	"Otherwise run gives the status of its command: 128+N after signal N,\n"
 	"126 if it cannot be run and 127 if it is not found.\n"
@@ -44,7 +44,7 @@ static const char ending[] =
 	".TP\n.I ~/.debug\nThe images that recordings need, kept by build\\-id. perf shares it.\n"
 	".SH SEE ALSO\n"
 	".BR perf\\-intel\\-pt (1),\n"
-	"and the manual in share/doc/tickwise.\n";
+	"and the manual in share/doc/tickwise, where docs/recipes.md is the place to start.\n";
 
 static void print_roff(FILE *out, const char *text)
 {

@@ -84,7 +84,8 @@ static bool write_exceptions(const struct tw_probe_tracks *tracks, struct tw_cat
 	return !fflush(stream) || tw_fail_memory(err);
 }
 
-bool tw_advise_on_overhead(const struct tw_recording *recording, FILE *notes, struct tw_error *err)
+bool tw_advise_on_overhead(const struct tw_recording *recording, bool offers_bound, FILE *notes,
+			   struct tw_error *err)
 {
 	tw_cleanup(tw_catalog_free) struct tw_catalog catalog = { 0 };
 	tw_cleanup(tw_probe_tracks_free) struct tw_probe_tracks tracks = { 0 };
@@ -105,12 +106,12 @@ bool tw_advise_on_overhead(const struct tw_recording *recording, FILE *notes, st
 	    !write_exceptions(&tracks, &catalog, functions, all_calls, stream, &excepted, err))
 		return false;
 	tw_note(notes,
-		"probes took %.0f%% of the time. That is taken out, but what is left is less sure: see the bounds",
+		"probes took %.0f%% of the time. Their cost is subtracted, but that leaves short calls' times less certain",
 		100 * share);
 	if (excepted)
 		tw_note(notes, "to drop %.0f%% of the probed calls, record with%s",
 			100.0 * excepted / all_calls, options);
-	if (!catalog.has_drops)
+	if (offers_bound)
 		tw_note(notes,
 			"to let tickwise choose what to drop, record with --max-overhead 10");
 	return true;

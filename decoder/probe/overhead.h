@@ -6,6 +6,8 @@
 
 // One short line, for each command that shows such times.
 void tw_note_overhead(const struct tw_probe_tracks *tracks, FILE *notes);
-// The whole warning. It names the --except options that would remove most of the probes' calls, and
-// offers --max-overhead.
-bool tw_advise_on_overhead(const struct tw_recording *recording, FILE *notes, struct tw_error *err);
+// The whole warning. It names the --except options that would remove most of the probes' calls.
+// A recording does not say whether --max-overhead was given, so the caller decides whether to offer
+// it.
+bool tw_advise_on_overhead(const struct tw_recording *recording, bool offers_bound, FILE *notes,
+			   struct tw_error *err);

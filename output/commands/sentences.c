@@ -69,7 +69,7 @@ static void say_new_callee(struct sentence_writer *writer, const struct tw_cause
 		SAY("; %s spent %s, with ", NAME(cause->function), TIME(cause->time));
 		tw_say_fault_count(&writer->text, cause);
 	} else if (cause->without_waits) {
-		SAY("; apart from its waits, it ran for %s", TIME(cause->time));
+		SAY("; apart from its long waits, it took %s", TIME(cause->time));
 	}
 	if (cause->kind == TW_CAUSE_NEW_CALLEE && cause->hottest)
 		SAY("; most of that time is in %s", NAME(cause->hottest));

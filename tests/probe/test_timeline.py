@@ -131,6 +131,10 @@ def test_distortion_is_noted_with_its_remedy(tmp_path):
     assert "probes took" in read and read.count("\n") == 1 and len(read) <= 81
     assert "record with --except leaf" in listed
     assert "probes took" not in "".join(notes(*remedy))
+    assert "record with --max-overhead" in recorded
+    # A bound this high drops nothing, and whoever gave it needs no hint to give one.
+    recorded, _, listed = notes("--max-overhead", "100000")
+    assert "probes took" in listed and "--max-overhead" not in recorded + listed
 
 
 def test_what_needs_branches_names_the_sources(tmp_path):
