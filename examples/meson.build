@@ -1,5 +1,9 @@
 # They are there to be traced, so they are always optimised and never sanitized.
-foreach name : ['markers', 'server']
+foreach name : ['lock', 'markers', 'server']
   executable(name, name + '.c', include_directories: '../include',
-    override_options: ['b_sanitize=none', 'optimization=2'])
+    dependencies: dependency('threads'), override_options: ['b_sanitize=none', 'optimization=2'])
 endforeach
+
+# The sources go beside the manual, whose commands use them.
+install_data('bounds.rs', 'busy-redis', 'lock.c', 'markers.c', 'markers.rs', 'server.c',
+  'slow_calls.py', install_dir: get_option('datadir') / 'doc/tickwise/examples')

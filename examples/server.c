@@ -6,7 +6,7 @@
  *     tickwise explain handle_request
  *
  * It makes up its own requests, so that it needs no client, and runs for about a second. Its
- * argument, if any, is their number. */
+ * argument, if any, is their number. -DNO_PRINTF builds a faster version, for `tickwise diff`. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,10 +104,27 @@ SEPARATE void append_to_journal(const struct entry *entry)
 	journal_len = at + 1;
 }
 
-SEPARATE size_t format_reply(char *reply, size_t size, const struct entry *entry)
+enum { REPLY_SIZE = 64 }; // more than a key, 20 digits and two signs
+
+SEPARATE size_t format_reply(char reply[REPLY_SIZE], const struct entry *entry)
 {
-	int len = snprintf(reply, size, "%s=%llu\n", entry->key, (unsigned long long)entry->value);
+#ifdef NO_PRINTF
+	char digits[20], *end = reply;
+	for (const char *key = entry->key; *key; key++)
+		*end++ = *key;
+	*end++ = '=';
+	size_t count = 0;
+	for (uint64_t rest = entry->value; rest || !count; rest /= 10)
+		digits[count++] = (char)('0' + rest % 10);
+	while (count)
+		*end++ = digits[--count];
+	*end++ = '\n';
+	return (size_t)(end - reply);
+#else
+	int len = snprintf(reply, REPLY_SIZE, "%s=%llu\n", entry->key,
+			   (unsigned long long)entry->value);
 	return len < 0 ? 0 : (size_t)len;
+#endif
 }
 
 static size_t bytes_sent;
@@ -121,8 +138,8 @@ SEPARATE void handle_request(uint64_t id, const char *line)
 		entry->value = request.value + id;
 		append_to_journal(entry);
 	}
-	char reply[64];
-	bytes_sent += format_reply(reply, sizeof(reply), entry);
+	char reply[REPLY_SIZE];
+	bytes_sent += format_reply(reply, entry);
 }
 
 SEPARATE void next_request(char *line, size_t size)
