@@ -101,6 +101,10 @@ def test_only_and_except(tmp_path):
     done = tickwise("run", "--source", "probe", "--only", "laef", "-o", tmp_path / "none.data",
                     "--", fixture("tricks.c"), status=7)
     assert "--only laef matched no function" in done.stderr
+    done = tickwise("run", "--source", "probe", "--trigger", "leaf", "--slowest", 1,
+                    "--only", "leaf", "-o", tmp_path / "one.data", "--", fixture("tricks.c"),
+                    "hurry", status=7)
+    assert "matched no function" not in done.stderr
 
 
 def test_full_waits_rather_than_lose_events(tmp_path):

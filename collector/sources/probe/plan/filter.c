@@ -78,13 +78,14 @@ enum tw_probe_selection tw_probe_filter_symbol(struct tw_probe_filter *filter,
 	uint32_t count;
 	const char *name = tw_image_symbols(module->image, &count)[symbol].name;
 	struct filter_candidate candidate = { module, symbol, tw_zone_of(name) };
+	// This comes first, so that a glob of --only which matches just the trigger counts as used.
+	bool chosen = is_chosen(filter, &candidate, candidate.name);
 	if (tw_times_every_call(options) && is_named(&candidate, options->trigger))
 		return TW_WATCHED;
 	// The session patches that function itself.
 	if (!filter->records || !strcmp(name, "tickwise_traced"))
 		return TW_IGNORED;
-	bool wanted = is_chosen(filter, &candidate, candidate.name) ||
-		      is_named(&candidate, options->trigger) ||
+	bool wanted = chosen || is_named(&candidate, options->trigger) ||
 		      is_named(&candidate, options->region);
 	return wanted ? TW_PROBED : TW_IGNORED;
 }
