@@ -49,7 +49,15 @@ char *tw_procfs_command(int32_t tid)
 	FILE *line = words ? open_memstream(&text, &len) : NULL;
 	if (!line)
 		return NULL;
+	// A program that sets its title pads it with NULs, so empty words at the end are left out.
+	size_t empty = 0;
 	for (bool first = true; getdelim(&word, &word_size, '\0', words) > 0; first = false) {
+		if (!first && !*word) {
+			empty++;
+			continue;
+		}
+		for (; empty; empty--)
+			fputs(" ''", line);
 		fputs(first ? "" : " ", line);
 		tw_text_print_word(line, word);
 	}

@@ -188,6 +188,12 @@ def test_a_stopped_program_stays_stopped(data, server):
     assert rows("info", data)["instructions"] == 0
 
 
+def test_the_padding_of_a_title_is_no_part_of_the_command(data, server):
+    with serving(server, "", "title", "", "") as process:
+        tickwise("attach", "--source", "step", "-o", data, "--duration", "20ms", process.pid)
+    assert f"{server} '' title\n" in tickwise("info", data).stdout
+
+
 def test_a_deleted_program_is_still_decoded(data, tmp_path):
     program = tmp_path / "gone"
     program.write_bytes(fixture("server.c", "-Wl,--build-id=none").read_bytes())
