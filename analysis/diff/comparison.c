@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "decoder/timeline/calls.h"
 #include "decoder/timeline/losses.h"
+#include "image/elf/build_id.h"
 
 #include <string.h>
 
@@ -330,6 +331,10 @@ bool tw_comparison_is_inlined(struct tw_comparison *comparison, const struct tw_
 		    (renamed ? ran_in(comparison, has, other) : strcmp(other, own) != 0))
 			continue;
 		struct tw_image *image = (*object)->load(*object);
+		// The same build has the same inlined copies, so they explain nothing.
+		if (image && tw_build_id_equal(tw_image_build_id(image),
+					       tw_image_build_id(row->sides[has].image)))
+			continue;
 		tw_cleanup(tw_vec_free) tw_addresses copies = { 0 };
 		struct tw_error ignored;
 		if (image && tw_image_find_inlined(image, row->name, &copies, &ignored) &&

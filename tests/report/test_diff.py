@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from encoder import encode
-from support import rows, tickwise
+from support import record, rows, run, tickwise
 
 GATE = ("--function", "parse", "--max-regression")
 
@@ -39,6 +39,19 @@ def test_stepped_builds_are_compared_exactly(old, new):
     assert by_function(new, old)["trim"]["status"] == "appeared"
     assert "vanished (inlined)" in tickwise("diff", old, new).stdout
     assert "appeared (was inlined)" in tickwise("diff", new, old).stdout
+
+
+def test_a_function_that_one_build_no_longer_calls_was_not_inlined(tmp_path):
+    (tmp_path / "both.c").write_text("""
+        static volatile int sink;
+        static inline __attribute__((always_inline)) void trim(void) { sink /= 2; }
+        void (*volatile pointer)(void) = trim;
+        int main(int argc, char **argv) { trim(); if (argc > 1) pointer(); }""")
+    run("gcc", "-O2", "-g", "both.c", "-o", "both", cwd=tmp_path)
+    runs = [record(tmp_path / f"{len(words)}.data", tmp_path / "both", *words,
+                   options=["--region", "main"]) for words in (["call"], [])]
+    line, = (line for line in tickwise("diff", *runs).stdout.splitlines() if line.endswith("trim"))
+    assert "vanished" in line and "inlined" not in line
 
 
 def test_the_gate(old, new):
