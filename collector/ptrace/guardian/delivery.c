@@ -103,14 +103,24 @@ static bool may_step(const struct tw_lwp *tracee)
 	return opcode != PUSHF && opcode != POPF;
 }
 
+// A breakpoint at the origin has been hit on the way into the stub, and must not be hit again. The
+// resume flag belongs to one at this very address.
+static bool may_start_over(const struct tw_lwp *tracee, const struct tw_stub_place *place)
+{
+	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++)
+		if (tracee->debug_addresses[i] == place->origin && (tracee->dr7 >> (2 * i) & 1))
+			return false;
+	return place->resumable && !tw_map_find(&tracee->memory->traps, place->origin) &&
+	       !(tracee->registers.eflags & TW_RESUME_FLAG);
+}
+
 // A hook may wait for long, so meanwhile the tracee proceeds like any other.
 static enum tw_delivery advance(struct tw_tracer *tracer, struct tw_lwp *tracee, int *signal)
 {
 	struct tw_deferred_signal *deferred = &tracee->deferred;
 	struct tw_stub_place place = tw_stubs_locate(tracee->memory, tracee->registers.rip);
 	deferred->trap = place.block + place.header.trap;
-	// The resume flag belongs to a breakpoint at this very address.
-	bool resumable = place.resumable && !(tracee->registers.eflags & TW_RESUME_FLAG);
+	bool resumable = may_start_over(tracee, &place);
 	bool can_stay = resumable || (place.resume && !deferred->info.si_signo);
 	*signal = 0;
 	if (place.kind == TW_IN_RUNTIME && return_to_trap(tracee, &place)) {

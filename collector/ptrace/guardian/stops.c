@@ -178,6 +178,9 @@ static bool at_own_trap(struct tw_lwp *tracee)
 	bool again = tracee->retry_ip == registers->rip && tracee->retry_sp == registers->rsp;
 	if (again)
 		tracee->retry_ip = 0;
+	// The INT3 was put back before the thread got to step over it.
+	again |= tracee->stepping_over;
+	tracee->stepping_over = false;
 	tw_lwp_flag_stop(tracee, TW_STOP_TRAP | (again ? 0 : TW_STOP_BREAKPOINT));
 	return true;
 }
