@@ -16,6 +16,7 @@ struct tw_sleep {
 	bool exact;        // `since` is the entry to the current system call; no sample is needed
 	uint64_t since;    // by tw_guardian_clock, or later than the truth while `last_ran` is set
 	uint64_t last_ran; // by the task clock of `cpu`; 0 if unknown or converted
+	uint64_t pelt;     // the same by that CPU's PELT clock, if a migration has cleared it; or 0
 	int cpu;
 };
 
