@@ -99,6 +99,19 @@ static bool begin(struct tw_control *control, struct tw_error *err)
 	return true;
 }
 
+// A process that ends takes a moment over it, and any step of an attach may fail first.
+static bool blame_exit(struct tw_guardian *guardian, int32_t pid, struct tw_error *err)
+{
+	enum { TRIES = 20, PAUSE_US = 5000 };
+	for (int i = 0; i < TRIES; i++, usleep(PAUSE_US))
+		if (!tw_guardian_call(guardian, TW_REQUEST_THREADS, pid, &(uint64_t){ 0 },
+				      sizeof(uint64_t)) &&
+		    errno == ESRCH)
+			return tw_fail(err, TW_NOT_FOUND, "start it with `tickwise run` instead",
+				       "process %d ended while tickwise was attaching", pid);
+	return false;
+}
+
 bool tw_attach_running(struct tw_control *control, int32_t pid, struct tw_error *err)
 {
 	struct tw_session *session = control->session;
@@ -114,7 +127,7 @@ bool tw_attach_running(struct tw_control *control, int32_t pid, struct tw_error 
 	if (!seize_with_any_guardian(&session->tracee, control->root))
 		return tw_diagnose_ptrace(control->root, errno, err);
 	if (!begin(control, err))
-		return false;
+		return blame_exit(session->tracee.guardian, control->root, err);
 	tw_guardian_call(session->tracee.guardian, TW_REQUEST_READY, 0, NULL, 0);
 	tw_note(session->notes, "recording process %d; Ctrl-C ends the recording", control->root);
 	return true;

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import resource
 import select
 import signal
@@ -97,7 +98,9 @@ def test_attaching_and_detaching_cut_no_call_short(data, blocking, source):
             with started(TICKWISE, "attach", "--source", source, "-o", data, "--trigger", "getuid",
                          program.pid) as recorder:
                 note = recorder.stderr.readline()
-                assert "recording process" in note or program.poll() is not None, note
+                # On a busy machine the program can end first.
+                assert re.search("recording process|ended while|there is no process",
+                                 note), note
                 recorder.send_signal(ending)
                 recorder.wait(60)
         assert_undisturbed(program.stdout.read())
