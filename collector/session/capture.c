@@ -5,9 +5,6 @@
 #include <errno.h>
 #include <x86intrin.h>
 
-// The cost of a thread's FORK, COMM, ITRACE_START and EXIT records.
-#define PART_BYTES 256
-
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task)
 {
@@ -23,12 +20,12 @@ struct tw_capture_part *tw_capture_find_tid(const struct tw_capture *capture, in
 	return NULL;
 }
 
-static void fail(struct tw_capture *capture, int error)
+void tw_capture_fail(struct tw_capture *capture, int error)
 {
 	capture->error = capture->error ? capture->error : error;
 }
 
-static void empty_part(struct tw_capture_part *part)
+void tw_capture_part_empty(struct tw_capture_part *part)
 {
 	tw_vec_each(fragment, &part->fragments)
 		tw_fragment_free(fragment);
@@ -41,8 +38,8 @@ static struct tw_capture_part *add_part(struct tw_capture *capture, struct tw_ca
 	if (!tw_vec_reserve(&capture->parts, capture->parts.len + 1) ||
 	    (part.task &&
 	     !tw_map_set(&capture->part_of, (uintptr_t)part.task, capture->parts.len))) {
-		empty_part(&part);
-		fail(capture, ENOMEM);
+		tw_capture_part_empty(&part);
+		tw_capture_fail(capture, ENOMEM);
 		return NULL;
 	}
 	capture->bytes += part.bytes;
@@ -59,7 +56,7 @@ static struct tw_capture_part *part_for(struct tw_capture *capture, const struct
 								   .pid = task->process->pid,
 								   .tid = task->tid,
 								   .born = task->born,
-								   .bytes = PART_BYTES });
+								   .bytes = TW_PART_BYTES });
 	if (part)
 		memcpy(part->name, task->name, sizeof(part->name));
 	return part;
@@ -74,7 +71,7 @@ static void add(struct tw_capture *capture, struct tw_task *task,
 	bool is_open =
 		part->fragments.len > part->pinned && !tw_vec_last(&part->fragments)->spooled.len;
 	if (!is_open && !tw_vec_push(&part->fragments, (struct tw_fragment){ 0 })) {
-		fail(capture, ENOMEM);
+		tw_capture_fail(capture, ENOMEM);
 		return;
 	}
 	struct tw_fragment *fragment = tw_vec_last(&part->fragments);
@@ -84,7 +81,7 @@ static void add(struct tw_capture *capture, struct tw_task *task,
 	capture->bytes += fragment->cost - before;
 	capture->unspilled += fragment->cost - before;
 	if (fragment->records.failed)
-		fail(capture, ENOMEM);
+		tw_capture_fail(capture, ENOMEM);
 }
 
 void tw_capture_trace(struct tw_capture *capture, struct tw_task *task, uint64_t tsc,
@@ -167,8 +164,7 @@ void tw_capture_pin(struct tw_capture *capture, const struct tw_task *task)
 		part->pinned = part->fragments.len;
 }
 
-// Removes the parts that have been emptied.
-static void compact(struct tw_capture *capture)
+void tw_capture_compact(struct tw_capture *capture)
 {
 	size_t kept = 0;
 	tw_vec_each(part, &capture->parts) {
@@ -183,7 +179,7 @@ static void compact(struct tw_capture *capture)
 
 void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct tw_capture *to)
 {
-	fail(to, from->error);
+	tw_capture_fail(to, from->error);
 	for (size_t cause = 0; cause < TW_CAUSES; cause++) {
 		to->lost_history[cause] += from->lost_history[cause];
 		to->lost_trace[cause] += from->lost_trace[cause];
@@ -198,7 +194,7 @@ void tw_capture_move(struct tw_capture *from, const struct tw_task *task, struct
 		*part = (struct tw_capture_part){ 0 };
 	}
 	tw_map_remove(&from->part_of, (uintptr_t)task);
-	compact(from);
+	tw_capture_compact(from);
 }
 
 void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_capture *to)
@@ -211,15 +207,15 @@ void tw_capture_replace(struct tw_capture *from, int32_t except, struct tw_captu
 		if (!tw_map_find(&moved, part->tid))
 			continue;
 		to->bytes -= part->bytes;
-		empty_part(part);
+		tw_capture_part_empty(part);
 	}
-	compact(to);
+	tw_capture_compact(to);
 	tw_vec_each(part, &from->parts)
 		if (part->tid == except) {
 			from->bytes -= part->bytes;
-			empty_part(part);
+			tw_capture_part_empty(part);
 		}
-	compact(from);
+	tw_capture_compact(from);
 	tw_capture_move(from, NULL, to);
 }
 
@@ -232,7 +228,7 @@ void tw_capture_append(struct tw_capture *capture, struct tw_capture_part *part,
 		fragment->appended = now;
 		fragment->appended_tsc = __rdtsc();
 		if (!tw_vec_push(&to->fragments, *fragment)) {
-			fail(capture, ENOMEM);
+			tw_capture_fail(capture, ENOMEM);
 			return;
 		}
 		to->bytes += fragment->cost;
@@ -267,121 +263,10 @@ size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts)
 		left--;
 		threads += !part->is_cut;
 		capture->bytes -= part->bytes;
-		empty_part(part);
+		tw_capture_part_empty(part);
 	}
-	compact(capture);
+	tw_capture_compact(capture);
 	return threads;
-}
-
-static uint64_t cost_of(const struct tw_fragment *fragments, size_t count)
-{
-	uint64_t cost = 0;
-	for (size_t i = 0; i < count; i++)
-		cost += fragments[i].cost;
-	return cost;
-}
-
-// Drops fragments from one end, and cuts the first that stays.
-static void cut_fragments(struct tw_capture *capture, const struct tw_time_conv *conv,
-			  struct tw_fragment *fragments, size_t count, uint64_t bytes,
-			  enum tw_keep keep)
-{
-	uint64_t rest = cost_of(fragments, count);
-	for (size_t i = 0; i < count; i++) {
-		struct tw_fragment *fragment =
-			&fragments[keep == TW_KEEP_NEWEST ? i : count - 1 - i];
-		rest -= fragment->cost;
-		if (rest >= bytes) {
-			tw_fragment_free(fragment);
-			continue;
-		}
-		struct tw_spool *spool = fragment->spooled.spool;
-		if (!tw_fragment_load(fragment))
-			fail(capture, errno);
-		tw_fragment_cut(fragment, conv, bytes - rest, keep);
-		if (fragment->records.failed)
-			fail(capture, ENOMEM);
-		if (spool && !tw_fragment_spill(fragment, spool))
-			capture->unspilled += fragment->cost;
-		if (fragment->cost)
-			return;
-	}
-}
-
-static void cut_part(struct tw_capture *capture, const struct tw_time_conv *conv,
-		     struct tw_capture_part *part, uint64_t bytes, enum tw_keep keep)
-{
-	if (part->bytes <= bytes)
-		return;
-	capture->lost_history[TW_CAUSE_MAX_SIZE] += !part->is_cut;
-	part->is_cut = true;
-	bytes -= TW_MIN(bytes, PART_BYTES);
-	struct tw_fragment *fragments = part->fragments.items;
-	size_t count = part->fragments.len, pinned = part->pinned;
-	// The end of a long call gets at least a quarter.
-	uint64_t for_end = TW_MIN(cost_of(fragments + pinned, count - pinned), bytes / 4);
-	if (cost_of(fragments, pinned) > bytes - for_end)
-		cut_fragments(capture, conv, fragments, pinned, bytes - for_end, TW_KEEP_OLDEST);
-	cut_fragments(capture, conv, fragments + pinned, count - pinned,
-		      bytes - cost_of(fragments, pinned), keep);
-	capture->bytes -= part->bytes;
-	part->bytes = cost_of(fragments, count);
-	if (part->bytes)
-		part->bytes += PART_BYTES;
-	else
-		empty_part(part);
-	capture->bytes += part->bytes;
-}
-
-// The bytes of all parts but one, if none kept more than `share`.
-static uint64_t bytes_at_share(const struct tw_capture *capture,
-			       const struct tw_capture_part *except, uint64_t share)
-{
-	uint64_t bytes = 0;
-	tw_vec_each(part, &capture->parts)
-		bytes += part == except ? 0 : TW_MIN(part->bytes, share);
-	return bytes;
-}
-
-void tw_capture_fit(struct tw_capture *capture, const struct tw_time_conv *conv, uint64_t bytes,
-		    int32_t first, enum tw_keep keep)
-{
-	if (capture->bytes <= bytes)
-		return;
-	struct tw_capture_part *firing = tw_capture_find_tid(capture, first);
-	if (firing) {
-		cut_part(capture, conv, firing, bytes, keep);
-		bytes -= firing->bytes;
-	}
-	// If there are too many threads for a useful share, the first go, which ended longest ago.
-	uint64_t least = bytes_at_share(capture, firing, TW_SMALLEST_SHARE);
-	for (size_t i = 0; least > bytes && i + 1 < capture->parts.len; i++) {
-		struct tw_capture_part *part = &capture->parts.items[i];
-		if (part == firing)
-			continue;
-		least -= TW_MIN(part->bytes, TW_SMALLEST_SHARE);
-		cut_part(capture, conv, part, 0, keep);
-	}
-	uint64_t share = 0;
-	for (uint64_t too_large = bytes + 1; too_large - share > 1;) {
-		uint64_t middle = share + (too_large - share) / 2;
-		if (bytes_at_share(capture, firing, middle) <= bytes)
-			share = middle;
-		else
-			too_large = middle;
-	}
-	tw_vec_each(part, &capture->parts)
-		if (part != firing)
-			cut_part(capture, conv, part, share, keep);
-	compact(capture);
-}
-
-uint64_t tw_capture_part_bytes_since(const struct tw_capture_part *part,
-				     const struct tw_time_conv *conv, uint64_t time)
-{
-	if (part->pinned || part->fragments.len != 1 || part->fragments.items->spooled.len)
-		return part->bytes;
-	return PART_BYTES + tw_fragment_cost_since(part->fragments.items, conv, time);
 }
 
 bool tw_capture_spill(struct tw_capture *capture, struct tw_spool *spool)
@@ -465,7 +350,7 @@ bool tw_capture_write(struct tw_capture *capture, struct tw_capture_file *file,
 void tw_capture_free(struct tw_capture *capture)
 {
 	tw_vec_each(part, &capture->parts)
-		empty_part(part);
+		tw_capture_part_empty(part);
 	tw_vec_free(&capture->parts);
 	tw_map_free(&capture->part_of);
 	*capture = (struct tw_capture){ 0 };

@@ -9,6 +9,8 @@
 #include "collector/session/fragment.h"
 #include "recording/format/probe.h"
 
+// The cost of a thread's FORK, COMM, ITRACE_START and EXIT records.
+#define TW_PART_BYTES 256
 // The least room that is worth giving to a thread, or to a snapshot.
 #define TW_SMALLEST_SHARE 4096
 
@@ -76,13 +78,12 @@ uint64_t tw_capture_forget(struct tw_capture *capture, struct tw_capture_part *p
 // from, leaving out those that an earlier cut has counted.
 size_t tw_capture_trim(struct tw_capture *capture, uint64_t bytes, size_t parts);
 
-// Cuts it down to `bytes`, and counts the loss. Thread `first` gets all the room that it can use,
-// and the others share the rest equally.
-void tw_capture_fit(struct tw_capture *capture, const struct tw_time_conv *conv, uint64_t bytes,
-		    int32_t first, enum tw_keep keep);
-// The room that a part needs to keep everything from a perf time on.
-uint64_t tw_capture_part_bytes_since(const struct tw_capture_part *part,
-				     const struct tw_time_conv *conv, uint64_t time);
+// Frees a part's fragments. Its bytes are still counted in its capture's.
+void tw_capture_part_empty(struct tw_capture_part *part);
+// Removes the parts that have been emptied.
+void tw_capture_compact(struct tw_capture *capture);
+// Keeps an errno, if it is the first.
+void tw_capture_fail(struct tw_capture *capture, int error);
 // Moves what is in memory to the spool. After a failure, which sets errno, the rest stays there.
 bool tw_capture_spill(struct tw_capture *capture, struct tw_spool *spool);
 

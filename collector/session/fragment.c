@@ -164,6 +164,29 @@ void tw_fragment_cut(struct tw_fragment *fragment, const struct tw_time_conv *co
 	*fragment = kept;
 }
 
+void tw_fragment_sum_events(const struct tw_fragment *fragment, struct tw_lost_events *sum)
+{
+	struct tw_cursor cursor = records_of(fragment);
+	struct tw_fragment_record record;
+	for (const uint8_t *bytes; (bytes = next_record(&cursor, &record));)
+		if (record.kind == TW_RECORD_EVENTS)
+			tw_lost_events_add(sum, bytes, record.len / EVENT);
+}
+
+bool tw_fragment_mark_loss(struct tw_fragment *fragment, struct tw_lost_events lost)
+{
+	struct tw_cursor cursor = records_of(fragment);
+	struct tw_fragment_record record;
+	while (next_record(&cursor, &record)) {
+		if (record.kind != TW_RECORD_EVENTS || !record.len)
+			continue;
+		tw_lost_events_mark(lost, fragment->records.data + cursor.pos - record.len,
+				    record.len / EVENT);
+		return true;
+	}
+	return false;
+}
+
 uint64_t tw_fragment_cost_since(const struct tw_fragment *fragment, const struct tw_time_conv *conv,
 				uint64_t time)
 {

@@ -5,6 +5,7 @@
  * bound on the bytes that it will add to the file. */
 #pragma once
 
+#include "collector/session/lost_events.h"
 #include "collector/session/spool.h"
 #include "recording/writer/writer.h"
 
@@ -52,6 +53,10 @@ bool tw_fragment_load(struct tw_fragment *fragment);
 // Cuts it down to `cost`. Keeping the newest records marks a loss before them.
 void tw_fragment_cut(struct tw_fragment *fragment, const struct tw_time_conv *conv, uint64_t cost,
 		     enum tw_keep keep);
+// Adds its probe events to a sum.
+void tw_fragment_sum_events(const struct tw_fragment *fragment, struct tw_lost_events *sum);
+// Says that probe events were lost just before its first. False if it has none.
+bool tw_fragment_mark_loss(struct tw_fragment *fragment, struct tw_lost_events lost);
 // What is left of the cost after the latest cut that keeps everything from a perf time on.
 uint64_t tw_fragment_cost_since(const struct tw_fragment *fragment, const struct tw_time_conv *conv,
 				uint64_t time);

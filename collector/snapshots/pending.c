@@ -1,6 +1,7 @@
 #include "collector/snapshots/pending.h"
 
 #include "base/cleanup.h"
+#include "collector/session/fit.h"
 
 // Several threads that wait for one lock end their calls one after another, and the first snapshot
 // takes the history of the thread that held it. So a snapshot that is dropped leaves its threads to

@@ -5,6 +5,7 @@
 #include "collector/host/clock.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
+#include "collector/session/fit.h"
 #include "collector/snapshots/live.h"
 
 #include <string.h>

@@ -58,11 +58,16 @@ def test_a_call_longer_than_the_ring_keeps_its_length(tmp_path, mode):
 @pytest.mark.parametrize("mode", ["long", "tail"])
 def test_gaps_make_no_call_longer_than_the_trigger_timed_it(tmp_path, mode):
     """What --max-size cuts out also held the probes' cost, and the waits for tickwise."""
-    path = probe(tmp_path / "cut.data", mode, "--trigger", "handle", "--slowest", 1,
-                 "--buffer", "64K", "--max-size", "200K")
+    path = record(tmp_path / "cut.data", build("report/partial.c", *FLAGS, "-DMANY=400000"), mode,
+                  source="probe", options=("--trigger", "handle", "--slowest", 1,
+                                           "--buffer", "64K", "--max-size", "200K"))
     [slow] = [row for row in rows("snapshots", path) if row["reason"] == "slow"]
-    longest = rows("latency", "handle", path, "--snapshot", slow["snapshot"])[0]["max"]
-    assert 150e6 <= longest <= 1.06 * slow["duration"]  # it sleeps for 200 ms
+    only = ("--snapshot", slow["snapshot"])
+    # It sleeps for 200 ms. The probes cost some 20 ms, which both sides estimate.
+    for longest in (rows("latency", "handle", path, *only)[0]["max"],
+                    rows("latency", "many_leaves", path, *only)[0]["max"],
+                    max(call["duration"] for call in rows("calls", path, *only))):
+        assert 150e6 <= longest <= 1.06 * slow["duration"]
 
 
 def test_a_tail_call_from_before_the_trace_is_no_new_callee(tmp_path):

@@ -30,7 +30,8 @@ struct tw_probed_process {
 // How far a ring has been read.
 struct tw_ring_cursor {
 	uint64_t position;
-	uint64_t tsc; // of the last event before it, or 0
+	uint64_t tsc;    // of the last event before it, or 0
+	uint64_t paused; // ticks of the thread's pauses before `position`
 };
 
 // What long_call.c has copied of a trigger call that is still running. A zeroed one has none.

@@ -3,6 +3,7 @@
 #include "collector/sources/probe/ring.h"
 
 #include "base/cleanup.h"
+#include "collector/session/lost_events.h"
 
 #include <errno.h>
 #include <x86intrin.h>
@@ -75,6 +76,17 @@ static size_t validate_events(struct tw_ring_cursor *cursor, struct tw_probe_eve
 	return count;
 }
 
+// The thread's pauses up to a position: its running total, less those that follow in the ring.
+static uint64_t paused_until(struct tw_slot *slot, uint64_t size, uint64_t position)
+{
+	uint64_t total = __atomic_load_n(&slot->paused, __ATOMIC_ACQUIRE);
+	uint64_t head = TW_MIN(tw_ring_head(slot, size), position + size);
+	struct tw_lost_events later = { 0 };
+	for (; position < head; position += EVENT)
+		tw_lost_events_add(&later, tw_slot_event(slot, size - 1, position), 1);
+	return total - TW_MIN(total, later.paused);
+}
+
 bool tw_prober_read_ring(struct tw_prober *prober, struct tw_slot *slot,
 			 struct tw_ring_cursor *cursor, uint64_t until, bool whole,
 			 struct tw_ring_events *out)
@@ -93,14 +105,19 @@ bool tw_prober_read_ring(struct tw_prober *prober, struct tw_slot *slot,
 		return true;
 	out->overwritten = (range.from - cursor->position) / EVENT;
 	cursor->position = range.from + out->count * EVENT;
+	uint64_t paused = paused_until(slot, prober->settings.ring_bytes, cursor->position);
+	out->paused = paused - TW_MIN(paused, cursor->paused);
+	cursor->paused = paused;
 	return true;
 }
 
 void tw_ring_mark_loss(struct tw_ring_events *events)
 {
-	// The count takes the place of one more event.
-	events->items->site = TW_EVENT_OVERWRITTEN;
-	events->items->sp = TW_MIN(events->overwritten + 1, UINT32_MAX);
+	struct tw_lost_events kept = { 0 };
+	tw_lost_events_add(&kept, events->items, events->count);
+	struct tw_lost_events lost = { events->overwritten,
+				       events->paused - TW_MIN(events->paused, kept.paused) };
+	tw_lost_events_mark(lost, events->items, events->count);
 	events->batch.lost_before = true;
 }
 

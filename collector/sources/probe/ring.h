@@ -8,6 +8,7 @@ struct tw_ring_events {
 	struct tw_probe_event *items;
 	size_t count;
 	uint64_t overwritten; // how many before them
+	uint64_t paused;      // ticks of the pauses among both
 	struct tw_probe_batch batch;
 };
 
@@ -18,7 +19,7 @@ uint64_t tw_ring_head(struct tw_slot *slot, uint64_t size);
 bool tw_prober_read_ring(struct tw_prober *prober, struct tw_slot *slot,
 			 struct tw_ring_cursor *cursor, uint64_t until, bool whole,
 			 struct tw_ring_events *out);
-// Makes the events that were overwritten show as a gap.
+// Makes the events that were overwritten show as a gap, and keeps the sum of their pauses.
 void tw_ring_mark_loss(struct tw_ring_events *events);
 // Lets the thread overwrite the events before a position.
 void tw_ring_release(struct tw_slot *slot, uint64_t position);
