@@ -7,6 +7,8 @@ struct gap_search {
 	size_t depth, known; // the frames that may have lasted, and those that have
 	uint32_t highest;    // stack pointer since the gap
 	bool has_events, past_another_gap;
+	// The depth of the innermost frame whose exit has been seen, or 0; and `entered->len` then.
+	size_t matched, entered_at_match;
 };
 
 static uint32_t function_of(const struct gap_search *search, const struct tw_probe_event *event)
@@ -17,7 +19,8 @@ static uint32_t function_of(const struct gap_search *search, const struct tw_pro
 		       : 0;
 }
 
-// True once the frame at `depth` is confirmed.
+// True once the search is over. An exit may be that of a later call from the same depth, so it goes
+// on until the callers' exits agree too.
 static bool look_at(struct gap_search *search, const struct tw_probe_event *event)
 {
 	enum tw_event_kind kind = tw_event_kind(event);
@@ -33,12 +36,21 @@ static bool look_at(struct gap_search *search, const struct tw_probe_event *even
 		uint32_t function = function_of(search, event);
 		if (tw_event_closes(event) &&
 		    tw_probe_frame_ends(frame, sp, from_library, function) &&
-		    frame->function == function)
-			return frame->confirmed = true;
+		    frame->function == function) {
+			if (!search->matched) {
+				search->matched = search->depth;
+				search->entered_at_match = search->entered->len;
+			}
+			if (search->past_another_gap || --search->depth <= search->known)
+				return true;
+			break;
+		}
 		if (tw_sp_above(sp, frame->sp) < 0)
 			break;
-		if (search->depth == search->known)
+		bool is_contradicted = kind == TW_EVENT_RETURN && sp == frame->sp;
+		if (search->depth == search->known || (search->matched && !is_contradicted))
 			return true;
+		search->matched = 0;
 	}
 	// A probe in the caller may follow any call, so it shows a library's only as the first
 	// event.
@@ -52,14 +64,19 @@ size_t tw_search_gap(struct tw_probe_frames *frames, const struct tw_catalog *ca
 {
 	struct gap_search search = { frames, catalog, entered, .depth = frames->open.len,
 				     .known = known };
-	for (struct tw_probe_event event; search.depth && tw_events_next(&ahead, &event);) {
-		if (tw_event_from_program(&event) && look_at(&search, &event))
-			return search.depth;
+	bool is_over = false;
+	for (struct tw_probe_event event;
+	     !is_over && search.depth && tw_events_next(&ahead, &event);) {
+		is_over = tw_event_from_program(&event) && look_at(&search, &event);
 		search.past_another_gap |= event.site == TW_EVENT_LOST && search.has_events;
-		// The search from an earlier gap has gone this way already.
-		if (search.past_another_gap && search.depth &&
-		    (frames->open.items[search.depth - 1].confirmed || search.depth == known))
-			return search.depth;
+		// The search from an earlier gap may have gone this way already.
+		is_over |= search.past_another_gap && search.depth &&
+			   (search.matched || frames->open.items[search.depth - 1].confirmed ||
+			    search.depth == known);
 	}
-	return known;
+	if (!search.matched)
+		return is_over ? search.depth : known;
+	entered->len = search.entered_at_match;
+	frames->open.items[search.matched - 1].confirmed = true;
+	return search.matched;
 }

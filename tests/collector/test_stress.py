@@ -43,8 +43,8 @@ def test_each_hit_counts_once(data, storm, options):
 
 def test_a_signal_just_after_a_hit_does_not_repeat_it(data, storm):
     """The thread is then in the probe's stub, where the breakpoint's jump has led."""
-    step(data, f"--trigger-entry hot --source probe --skip {5 * CALLS - 2} --max-snapshots 9", storm,
-         5 * ROUNDS, 500)
+    step(data, f"--trigger-entry hot --source probe --skip {5 * CALLS - 2} --max-snapshots 9",
+         storm, 5 * ROUNDS, 500)
     assert len(rows("snapshots", data)) == 2
 
 

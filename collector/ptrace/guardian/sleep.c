@@ -161,7 +161,8 @@ static void recover_last_ran(struct tw_sleep *sleep, int32_t tid, struct cpu_clo
 	tw_procfs_state(tid, &cpu);
 	const struct clock_anchor *anchor =
 		anchor_after(cpu, (struct cpu_clocks){ .task = stopped.task });
-	if (!anchor || llabs(pelt_offset(stopped) - pelt_offset(anchor->clocks)) > PELT_LAG_NS / 2)
+	if (!anchor ||
+	    llabs(pelt_offset(stopped) - pelt_offset(anchor->clocks)) > (int64_t)PELT_LAG_NS / 2)
 		return;
 	anchor = anchor_after(sleep->cpu, (struct cpu_clocks){ .pelt = sleep->pelt });
 	if (anchor)
