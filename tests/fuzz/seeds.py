@@ -16,6 +16,8 @@ from summary.summaries import newest_summary
 from support import FIXTURES, build, run
 
 TYPED = ["50us", "50µs", "1.5 ms", "500insn", "4M", "4MiB", "4mb", "1,000", "0x10", "2 min"]
+EXPRESSIONS = ["arg0", "ret", "req->owner->name:str", "*req.words:str", "req->grid[1][2]",
+               "req->delta", "req->load", "req->user.initials:str", "pair.extra", "large.items[0x3]"]
 # The first bytes of an input of packets.c, for each way to record.
 PACKET_SETUPS = {"step": [b"\x01\x00\x00"],
                  "pt": [b"\x00\x55\x03", b"\x02\x4e\x03", b"\x14\x5c\x00"]}
@@ -108,6 +110,8 @@ def write_seeds(folder):
     seeds = {"perf_data": by_perf(), "packets": {}, "probe_events": {}, "summary": {},
              "debug_files": debug_files(folder / "objects"), "jit_logs": jit_logs(),
              "units": {str(index): text.encode() for index, text in enumerate(TYPED)}}
+    seeds["capture_expressions"] = {str(index): text.encode()
+                                    for index, text in enumerate(EXPRESSIONS)}
     tables = build("go/tables.S", "-nostdlib", "-static", "-s", "-Wl,-z,max-page-size=16")
     seeds["go_tables"] = {"one-function": tables.read_bytes()}
     plain = seeds["perf_data"]["plain"]
@@ -134,7 +138,8 @@ def write_seeds(folder):
         for name, content in inputs.items():
             saved(folder / target, content, name)
     program = next(home.glob(".debug/.build-id/*/*/elf"), "")
-    return {"HOME": str(home), "TICKWISE_FUZZ_PROGRAM": str(program)}
+    return {"HOME": str(home), "TICKWISE_FUZZ_PROGRAM": str(program),
+            "TICKWISE_FUZZ_REQUESTS": str(build("capture/requests.c", "-O2"))}
 
 
 if __name__ == "__main__":

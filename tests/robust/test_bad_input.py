@@ -19,7 +19,8 @@ def seeds(tmp_path_factory):
 @pytest.mark.parametrize("target, count", [("perf_data", 2000), ("bundles", 300), ("packets", 500),
                                            ("probe_events", 500), ("units", 500),
                                            ("debug_files", 500), ("summary", 500),
-                                           ("jit_logs", 400), ("go_tables", 500)])
+                                           ("jit_logs", 400), ("go_tables", 500),
+                                           ("capture_expressions", 300)])
 def test_corruptions_give_a_result_or_a_clear_error(tmp_path, seeds, target, count):
     """The harness runs the reading commands, and checks their errors and that spans nest."""
     folder, environment = seeds
