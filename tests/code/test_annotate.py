@@ -1,7 +1,5 @@
 """`annotate`: counts against callgrind, and times against a simulated clock."""
 
-import csv
-import io
 import os
 import re
 import shutil
@@ -123,12 +121,6 @@ def test_source_files_may_have_moved_or_changed(tmp_path):
     os.utime(tmp_path / "new" / source.name, (0, 2 ** 33))
     done = tickwise("annotate", "twice", recording, "--sources", tmp_path / "new")
     assert "value * 2" in done.stdout and "changed after the recording" in done.stderr
-
-
-def test_the_fields_are_those_of_the_manual(machine):
-    text = tickwise("annotate", "twice", machine[1], "--format", "csv").stdout
-    manual = (FIXTURES.parent / "docs/code.md").read_text()
-    assert all(f"`{field}`" in manual for field in next(csv.reader(io.StringIO(text))))
 
 
 def test_32_bit_code(tmp_path):

@@ -1,17 +1,28 @@
-"""The commands that the README and the manual show really run, and their links lead somewhere."""
+"""The manual is true of an installed tickwise: its commands print what it shows, it lists the
+fields that there are, and its links lead somewhere."""
 
 import os
 import re
+import shutil
 
 import pytest
-from support import BUILD, SOURCE, plain_only, run
+from project.transcripts import Example, examples, missing_lines, play
+from support import BUILD, SOURCE, build, plain_only, record, run, tickwise
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+ATTEMPTS = 3  # on a loaded machine, a preempted call can be slower than the one that a page expects
 
 
-def commands(page):
-    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S)
-    return re.findall(r"^\$ (.*)", "".join(blocks).replace("\\\n", " "), re.M)
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    root = tmp_path_factory.mktemp("installed")
+    run("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", root)
+    return next(root.rglob("bin/tickwise")).parents[1]
+
+
+@pytest.fixture(scope="module")
+def doctor():
+    return dict(re.findall(r"^(\w[\w ]*?) +(yes|no) ", tickwise("doctor").stdout, re.M))
 
 
 def prose(page):
@@ -19,28 +30,77 @@ def prose(page):
 
 
 @plain_only
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
-def test_the_commands_of_a_page_run(page, tmp_path):
-    for folder in ("examples", "fixtures", "include"):
-        (tmp_path / folder).symlink_to(SOURCE / folder)
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin" / "tickwise").symlink_to(BUILD / "tickwise")
-    (tmp_path / "build").symlink_to(BUILD)
-    environment = {**os.environ, "PATH": f"{tmp_path / 'bin'}:{os.environ['PATH']}"}
-    for command in commands(page):
-        status = re.search(r"# exits (\d+)$", command)
-        # A pipe into `head` may end its writer early, which is no failure.
-        strict = "" if "| head" in command else "set -o pipefail; "
-        run("bash", "-c", strict + command, cwd=tmp_path, env=environment,
-            status=int(status[1]) if status else 0)
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_the_commands_of_a_page_print_what_it_shows(page, prefix, doctor, tmp_path):
+    if doctor["pt"] == "yes":
+        pytest.skip("the manual shows what a machine without Intel PT prints")
+    if page.name == "causes.md" and doctor["perf events"] == "no":
+        pytest.skip("perf events are not allowed here")
+    shown = examples(page)
+    if doctor["attach"] == "no" and any("$redis" in example.command for example in shown):
+        pytest.skip("attaching is not allowed here")
+    environment = {**os.environ, "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
+                   "CPATH": str(prefix / "include"), "TMPDIR": str(tmp_path)}
+    for attempt in range(ATTEMPTS):
+        folder = tmp_path / str(attempt)
+        shutil.copytree(prefix / "share/doc/tickwise/examples", folder / "examples")
+        wrong = [f"$ {example.command}\n{output}does not have:\n" + "\n".join(missing)
+                 for example, output in zip(shown, play(shown, folder, environment))
+                 if (missing := missing_lines(example, output))]
+        if not wrong:
+            return
+    pytest.fail("\n\n".join(wrong), pytrace=False)
 
 
-def test_links_lead_to_files():
-    links = [(page, target) for page in PAGES
-             for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose(page))]
-    assert links
-    assert [(page.name, target) for page, target in links
-            if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("printed, agrees", [
+    ("2.5 ms  1,000  parse", True),
+    ("≥90 µs  1,000  12 ns  parse", True),
+    ("1.0 ms  1,001  parse", False),
+    ("1.0 ms  1,000  reply", False),
+    ("1.0 ms  1,000  parse [cut-end]", False),
+    ("parse", False),
+])
+def test_only_figures_that_are_not_exact_may_differ(printed, agrees):
+    example = Example("tickwise report", 0, ["1.0 ms  1,000  parse"], {"1,000"})
+    assert (missing_lines(example, printed) == []) == agrees
+
+
+def test_the_fields_are_those_that_the_commands_write(tmp_path):
+    server = build(SOURCE / "examples/server.c", "-O2")
+    stepped = record(tmp_path / "step.data", server, 9, options=["--region", "main"])
+    probed = record(tmp_path / "probe.data", server, 9, source="probe")
+    operands = {"latency": ["hash_key", stepped], "explain": ["hash_key", stepped],
+                "annotate": ["hash_key", stepped], "diff": [stepped, stepped], "probes": [probed],
+                "top": ["--source", "probe", "--", server, 9], "cache": []}
+    listed = dict(re.findall(r"^### (\w+)\n\n`(.*)`$", prose(SOURCE / "docs/fields.md"), re.M))
+    verbs = re.findall(r"^  (\w+)  +\S", tickwise("--help").stdout, re.M)
+    written = {verb: tickwise(verb, "--format", "csv", *operands.get(verb, [stepped]),
+                              cwd=tmp_path).stdout.partition("\n")[0]
+               for verb in verbs if "--format" in tickwise(verb, "--help").stdout}
+    assert len(written) > 10 and listed == written
+
+
+def test_the_index_has_every_command_and_only_options_that_exist():
+    verbs = re.findall(r"^  (\w+)  +\S", tickwise("--help").stdout, re.M)
+    index = prose(SOURCE / "docs/index.md")
+    assert verbs and [verb for verb in verbs if f"`{verb}`" not in index] == []
+    helps = "".join(tickwise(verb, "--help").stdout for verb in verbs)
+    assert set(re.findall(r"`(--[a-z-]+)", index)) <= set(re.findall(r"--[a-z-]+", helps))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@plain_only
+def test_links_lead_to_installed_files_and_headings(prefix):
+    manual = prefix / "share/doc/tickwise"
+    links = [(page, (page.parent / path) if path else page, anchor) for page in manual.rglob("*.md")
+             for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page))]
+    assert len(links) > 100
+    assert [(page.name, target.name, anchor) for page, target, anchor in links
+            if not target.exists() or anchor and anchor not in anchors(target)] == []
 
 
 def test_the_readme_lists_every_page():
