@@ -28,3 +28,11 @@
 #define TW_MAX_GO_FUNCTIONS 10000000
 #define TW_MAX_GO_ROWS 100000000 // changes of file, line or inlined function that are decoded
 #define TW_MAX_GO_INLINE_DEPTH 256
+
+// A copy of the kernel's text and symbols, and its changes during a recording.
+#define TW_MAX_KCORE_BYTES (4ull << 30)
+#define TW_MAX_KALLSYMS_BYTES (256u << 20) // and as much for the list of modules
+#define TW_MAX_KERNEL_SYMBOLS 4000000
+#define TW_MAX_KERNEL_MODULES 10000
+#define TW_MAX_KERNEL_NAME 1024       // a symbol or a module with a longer one is skipped
+#define TW_MAX_KERNEL_CHANGES 1000000 // TEXT_POKE and KSYMBOL records

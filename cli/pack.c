@@ -8,7 +8,7 @@
 #include <string.h>
 
 struct pack_settings {
-	const char *output;
+	const char *output, *vmlinux;
 	tw_texts images;
 	bool strict, debuginfod;
 };
@@ -26,7 +26,7 @@ static bool pack(const struct pack_settings *settings, const char *path,
 	if (settings->debuginfod && !tw_debuginfod_open(stderr, &servers, err))
 		return false;
 	struct tw_search search = { settings->images.items, settings->images.len, stderr,
-				    .debuginfod = servers };
+				    .debuginfod = servers, .vmlinux = settings->vmlinux };
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	return tw_recording_open(path, &search, &recording, err) &&
 	       tw_verify_guessed_images(recording, &(struct tw_decode_options){ .notes = stderr },
@@ -60,6 +60,7 @@ static const struct tw_option options[] = {
 	  "Where to write the bundle", 'o' },
 	TW_IMAGES_OPTION(struct pack_settings),
 	TW_DEBUGINFOD_OPTION(struct pack_settings),
+	TW_VMLINUX_OPTION(struct pack_settings),
 	TW_OPTION_IN(struct pack_settings, "strict", NULL, FLAG, strict,
 		     "Exit with status 3 if an image is missing"),
 	{ 0 },

@@ -31,6 +31,7 @@ const struct tw_option tw_decoding_options[] = {
 			  "Exit with 3 if anything is missing, so that a figure is a lower bound"),
 	TW_IMAGES_OPTION(struct tw_reading_options),
 	TW_DEBUGINFOD_OPTION(struct tw_reading_options),
+	TW_VMLINUX_OPTION(struct tw_reading_options),
 	{ 0 },
 };
 
@@ -82,8 +83,8 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 				    .on_cpu = options->on_cpu };
 	bool limited = tw_option_given(reading->arguments, "max-depth");
 	reading->query.max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
-	reading->search =
-		(struct tw_search){ options->images.items, options->images.len, .notes = stderr };
+	reading->search = (struct tw_search){ options->images.items, options->images.len,
+					      .notes = stderr, .vmlinux = options->vmlinux };
 	if (options->debuginfod && !tw_debuginfod_open(stderr, &reading->search.debuginfod, err))
 		return false;
 	reading->query.search = &reading->search;

@@ -28,6 +28,7 @@ struct tw_reading_options {
 	bool strict;
 	tw_texts images;
 	bool debuginfod;
+	const char *vmlinux;
 
 	const char *needs_trace; // a choice of the verb's own that a summary cannot serve; or null
 };
@@ -43,6 +44,9 @@ struct tw_reading_options {
 	TW_OPTION_IN( \
 		structure, "images", "PATH", TEXTS, images, \
 		"Also seek images and debug files in this file, folder or perf archive; repeatable")
+#define TW_VMLINUX_OPTION(type) \
+	TW_OPTION_IN(type, "vmlinux", "FILE", TEXT, vmlinux, \
+		     "The kernel's code, if it was traced but not kept with the recording")
 #define TW_DEBUGINFOD_OPTION(structure) \
 	TW_OPTION_IN(structure, "debuginfod", NULL, FLAG, debuginfod, \
 		     "Fetch missing images and debug files from the servers in DEBUGINFOD_URLS")

@@ -27,9 +27,15 @@ enum tw_branch_kind {
 enum tw_branch_flag {
 	TW_BRANCH_INDIRECT = 1 << 0,
 	TW_BRANCH_STAMPED = 1 << 1, // a timing packet gives its time
+	// These two are only on a system call or an interrupt, and only if the kernel is followed.
+	TW_BRANCH_FOLLOWED = 1 << 2,   // the next resume is its target; if not, tracing went off
+	TW_BRANCH_FAR_RETURN = 1 << 3, // the instruction is an IRET, a SYSRET or the like
 };
 
-// Addresses are run-time addresses. Kernel trace in a file from perf is skipped.
+// Addresses are run-time addresses. Kernel trace is skipped, unless the setup `follows_kernel`.
+// Then each far transfer into, inside or out of the kernel is a TW_BRANCH_SYSCALL, each interrupt
+// or fault a TW_BRANCH_INTERRUPT, and a resume gives its target. Where the thread loses its CPU,
+// the trace ends in mid-function with an interrupt that is not followed.
 struct tw_branch {
 	uint64_t from, to;
 	tw_time time; // when it retired, as estimated by instruction count between the bounds

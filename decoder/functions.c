@@ -158,6 +158,12 @@ const char *tw_function_image_name(const struct tw_functions *functions, uint32_
 	return entry->image_name ? entry->image_name : "";
 }
 
+bool tw_function_is_kernel(const struct tw_functions *functions, uint32_t function)
+{
+	const struct tw_image *image = functions->entries.items[function].function.image;
+	return image && tw_image_is_kernel(image);
+}
+
 bool tw_function_line(struct tw_functions *functions, uint32_t function, struct tw_line *out)
 {
 	struct tw_function known = tw_functions_get(functions, function);

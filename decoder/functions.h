@@ -56,6 +56,8 @@ struct tw_function tw_functions_get(const struct tw_functions *functions, uint32
 const char *tw_function_name(struct tw_functions *functions, uint32_t function);
 // The image's path, or "".
 const char *tw_function_image_name(const struct tw_functions *functions, uint32_t function);
+// Whether it is the kernel's code: [kernel] is not, since it stands for code that is unknown.
+bool tw_function_is_kernel(const struct tw_functions *functions, uint32_t function);
 // Where it is defined. This reads debug info.
 bool tw_function_line(struct tw_functions *functions, uint32_t function, struct tw_line *out);
 // Whether FUNC, as a user types it, covers the function.

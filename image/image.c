@@ -183,6 +183,26 @@ bool tw_image_open_code(const char *name, const struct tw_raw_code *code, struct
 	return true;
 }
 
+bool tw_image_open_kernel(const char *name, const struct tw_kernel_code *code,
+			  struct tw_image **out, struct tw_error *err)
+{
+	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
+	if (!create(name, NULL, NULL, &(struct tw_elf){ 0 }, &image, err))
+		return false;
+	image->elf = (struct tw_elf){ .bytes = code->bytes, .len = code->len };
+	image->kernel = *code;
+	image->segments.len = image->code.len = 0;
+	for (size_t i = 0; i < code->segment_count; i++) {
+		struct tw_segment segment = code->segments[i];
+		if (!tw_vec_push(&image->segments, segment) ||
+		    !tw_vec_push(&image->code, segment) ||
+		    !add_region(image, segment.address, segment.size, ""))
+			return tw_fail_memory(err);
+	}
+	*out = tw_take(image);
+	return true;
+}
+
 void tw_image_close(struct tw_image **image)
 {
 	struct tw_image *self = tw_take(*image);

@@ -20,6 +20,9 @@ bool tw_image_open_bytes(const char *name, const void *bytes, size_t len, struct
 // The name and the bytes of `code` must outlive the image. Its addresses are those at run time.
 bool tw_image_open_code(const char *name, const struct tw_raw_code *code, struct tw_image **out,
 			struct tw_error *err);
+// All that `code` points to must outlive the image. Its addresses are those at run time.
+bool tw_image_open_kernel(const char *name, const struct tw_kernel_code *code,
+			  struct tw_image **out, struct tw_error *err);
 void tw_image_close(struct tw_image **image);
 
 const char *tw_image_name(const struct tw_image *image);

@@ -118,6 +118,8 @@ void tw_instruction_describe(const ZydisDecoder *decoder, const ZydisDecoderCont
 		.writes_top = insn->mnemonic == ZYDIS_MNEMONIC_PUSH,
 		.traps = insn->mnemonic == ZYDIS_MNEMONIC_UD1 ||
 			 insn->mnemonic == ZYDIS_MNEMONIC_UD2,
+		.returns = insn->meta.category == ZYDIS_CATEGORY_RET ||
+			   insn->meta.category == ZYDIS_CATEGORY_SYSRET,
 		.is_filler = insn->mnemonic == ZYDIS_MNEMONIC_NOP ||
 			     insn->mnemonic == ZYDIS_MNEMONIC_ENDBR32 ||
 			     insn->mnemonic == ZYDIS_MNEMONIC_ENDBR64,

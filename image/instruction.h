@@ -27,6 +27,7 @@ struct tw_instruction {
 	bool loads_sp;   // gives the stack pointer a value that does not derive from itself or RBP
 	bool writes_top; // a push, or a store to the top of the stack
 	bool is_filler;  // a NOP or ENDBR
+	bool returns;    // a RET, near or far, an IRET, a SYSRET or a SYSEXIT
 	bool traps;      // UD1 or UD2, which are meant to be invalid
 };
 

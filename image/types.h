@@ -21,6 +21,7 @@ struct tw_search {
 	const char *const *names; // for each path, its name in a bundle or null; may be null
 	const char *root;         // the root folder of the process that maps the image, or null
 	struct tw_debuginfod *debuginfod; // null unless the user has asked for it
+	const char *vmlinux;              // the path of --vmlinux, or null
 };
 
 struct tw_image;
@@ -35,6 +36,29 @@ struct tw_raw_code {
 struct tw_segment {
 	uint64_t address, offset, size; // clipped to the bytes that the file has
 	bool executable;
+};
+
+static inline bool tw_is_kernel_address(uint64_t address)
+{
+	return address >> 47 == 0x1ffff;
+}
+
+// A function in kallsyms.
+struct tw_kernel_symbol {
+	uint64_t address;
+	const char *name; // untrusted; null where code begins that has no symbol
+	uint32_t module;  // 0 for the kernel proper
+	char type;        // as nm shows it
+};
+
+// The kernel proper or one module, in a copy of the kernel's memory.
+struct tw_kernel_code {
+	const uint8_t *bytes;
+	size_t len;
+	const struct tw_segment *segments; // by address
+	size_t segment_count;
+	const struct tw_kernel_symbol *symbols; // of all modules, by address
+	size_t symbol_count;
 };
 
 enum tw_symbol_kind {

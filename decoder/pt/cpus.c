@@ -27,6 +27,11 @@ struct cpu_split {
 	TW_VEC(struct cpu_slice) slices;
 	TW_VEC(struct cpu_coverage) coverages;
 	uint64_t counted; // the offset in the current stream up to which slices hold its bytes
+	// If the kernel is followed: whose trace is on at this point of the stream, since what
+	// time, and whether it goes on across the PSB that comes next.
+	const struct tw_thread *running;
+	uint64_t since;
+	bool continues;
 };
 
 static uint64_t perf_time(const struct cpu_split *split, tw_time time)
@@ -113,6 +118,43 @@ static bool slice_kernel_time(struct cpu_split *split, const struct tw_chunk *ch
 	return tw_vec_push(&split->slices, slice);
 }
 
+// Whether tracing was on before the resume too, so that it does not tell of a context switch.
+static bool continues_flow(const struct cpu_split *split, size_t resume)
+{
+	const struct tw_scan *scan = &split->worker->scan;
+	return resume ? scan->packets.items[resume - 1].flags & TW_PACKET_FOLLOWED
+		      : scan->from_psb && split->continues;
+}
+
+// Tracing stays on through a context switch if it is CPU-wide, or between two threads that have
+// inherited one event. The stacks are switched between the record of the switch out and that of
+// the switch in, so the midpoint is taken.
+static bool switches_in_flow(struct cpu_split *split, int32_t cpu, uint64_t time)
+{
+	if (cpu < 0 || (size_t)cpu >= split->recording->cpus.len)
+		return false;
+	const struct tw_switch *switches = split->recording->cpus.items[cpu].switches.items;
+	size_t count = split->recording->cpus.items[cpu].switches.len;
+	size_t next = tw_switches_until(switches, count, time);
+	if (!next)
+		return false;
+	const struct tw_switch *in = &switches[next - 1];
+	if (in->out) {
+		// A longer wait is for a thread that is not traced, and tracing goes off meanwhile.
+		enum { LONGEST_SWITCH = 50000 };
+		if (next == count || in[1].out || in[1].time - in->time > LONGEST_SWITCH ||
+		    time - in->time < in[1].time - time)
+			return false;
+		in++;
+	}
+	const struct tw_thread *thread = tw_recording_thread(split->recording, in->tid);
+	if (in->time <= split->since || thread == split->running)
+		return false;
+	split->running = thread;
+	split->since = in->time;
+	return true;
+}
+
 // Adds a slice for each run of one thread in the segment that was scanned.
 static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 			  const struct tw_pt_segment *segment)
@@ -131,12 +173,22 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 				   : packet->kind != TW_PACKET_END && packet->kind != TW_PACKET_PSB;
 		if (segment->offset + packet->end <= chunk->keep_from)
 			continue;
-		if (starts) {
+		int32_t cpu = chunk->index->stream->cpu;
+		bool in_flow = split->recording->kernel && starts && continues_flow(split, i);
+		bool switches = split->recording->kernel && open && tw_scan_can_break(scan, i) &&
+				switches_in_flow(split, cpu, perf_time(split, times[i].time));
+		if (switches || (starts && !(in_flow && open))) {
 			struct cpu_slice slice = begin_slice(split, chunk, segment);
 			slice.chunk.tsc = tsc_before(scan, &anchor, i);
 			slice.start = tw_sideband_time(split->recording, split->clock, &times[i]);
-			slice.thread = tw_thread_on_cpu(split->recording, chunk->index->stream->cpu,
-							slice.start);
+			if (switches) {
+				open->chunk.switched_out = true;
+			} else if (!in_flow) {
+				split->running =
+					tw_thread_on_cpu(split->recording, cpu, slice.start);
+				split->since = slice.start;
+			}
+			slice.thread = split->running;
 			if (!open || open->thread != slice.thread ||
 			    ran_elsewhere(open, slice.start)) {
 				if (open)
@@ -149,6 +201,8 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 		if (open && packet->kind != TW_PACKET_END)
 			open->end = TW_MAX(open->start, perf_time(split, times[i].time));
 	}
+	split->continues = split->slices.len > first_slice &&
+			   tw_vec_last(&scan->packets)->kind == TW_PACKET_PSB;
 	return true;
 }
 
@@ -172,11 +226,13 @@ static bool slice_stream(struct cpu_split *split, const struct tw_stream_index *
 	struct tw_worker *worker = split->worker;
 	size_t first_slice = split->slices.len, first_coverage = split->coverages.len;
 	split->counted = index->stream->repeated;
+	split->continues = false;
 	tw_vec_each(chunk, &index->chunks) {
 		if (chunk->lost_before) {
 			if (split->slices.len > first_slice)
 				tw_vec_last(&split->slices)->lost_after = true;
 			first_coverage = split->coverages.len;
+			split->continues = false;
 		}
 		struct tw_pt_segment segment;
 		tw_segments_begin(&worker->reader, chunk);
@@ -257,6 +313,9 @@ static bool gather(struct cpu_split *split, uint32_t snapshot, tw_thread_traces 
 			*unclaimed_bytes += slice->bytes;
 			continue;
 		}
+		// The idle tasks of all CPUs have thread id 0, so they make no one timeline.
+		if (split->recording->kernel && !slice->thread->tid)
+			continue;
 		if (slice == split->slices.items || slice[-1].thread != slice->thread) {
 			struct tw_thread_trace trace = { snapshot, slice->thread,
 							 .first_tsc = slice->chunk.tsc };

@@ -53,6 +53,11 @@ static const struct tw_view *view_at(void *context, const struct tw_packet_time 
 	const struct tw_recording *recording = task->job->recording;
 	uint64_t at = tw_sideband_time(recording, task->job->clock, time), until;
 	int32_t cpu = task->chunk->index->stream->tid < 0 ? task->chunk->index->stream->cpu : -1;
+	// Near a context switch, the records of switches do not tell whose kernel code runs.
+	const struct tw_packet *packet =
+		&task->worker->scan.packets.items[time - task->worker->times.items];
+	if (recording->kernel && task->segment.offset + packet->end > task->chunk->keep_from)
+		cpu = -1;
 	const struct tw_thread *thread = cpu < 0 ? NULL : tw_thread_on_cpu(recording, cpu, at);
 	return tw_space_view((thread ? thread : task->track->thread)->space, at, &until);
 }
@@ -126,6 +131,8 @@ static bool resync(struct segment_task *task)
 			return false;
 		if (after_cut)
 			tw_queue_cut(queue);
+		else if (kind == TW_PACKET_PATCH)
+			tw_queue_patch(queue);
 		else
 			tw_queue_pop(queue);
 		enum tw_gap cause = kind == TW_PACKET_BAD ? TW_GAP_BAD_TRACE : TW_GAP_OVERFLOW;
@@ -152,7 +159,8 @@ static void stop_at_packet(struct segment_task *task)
 	}
 	if (kind == TW_PACKET_PSB)
 		tw_queue_pop(queue);
-	tw_queue_emit(queue, TW_BRANCH_END, queue->ip, 0, 0, 0);
+	tw_queue_emit(queue, task->chunk->switched_out ? TW_BRANCH_INTERRUPT : TW_BRANCH_END,
+		      queue->ip, 0, 0, 0);
 	queue->running = false;
 }
 
@@ -188,6 +196,32 @@ static bool follow(struct segment_task *task, bool fast)
 	return true;
 }
 
+// Each resume looks up the code anew. This marks the changes that come between two of them.
+static bool mark_patches(struct segment_task *task)
+{
+	enum { MAX_MARKS = 64 }; // each takes a pass over the segment
+	const struct tw_recording *recording = task->job->recording;
+	struct tw_worker *worker = task->worker;
+	struct tw_scan *scan = &worker->scan;
+	uint64_t until = 0;
+	size_t marks = 0;
+	for (uint32_t i = 0; i < scan->packets.len && until != UINT64_MAX && marks < MAX_MARKS;
+	     i++) {
+		// `times` does not have the marks yet.
+		uint64_t at = tw_sideband_time(recording, task->job->clock,
+					       &worker->times.items[i - marks]);
+		bool resumes = scan->packets.items[i].kind == TW_PACKET_RESUME;
+		if (at < until || !(resumes || tw_scan_can_break(scan, i)))
+			continue;
+		tw_space_view(recording->kernel, at, &until);
+		if (!resumes && !tw_scan_add_patch(scan, i++))
+			return false;
+		marks += !resumes;
+	}
+	return !marks ||
+	       tw_worker_bound(worker, task->job->clock, &task->segment, task->track->start);
+}
+
 static bool scan_segment(struct segment_task *task)
 {
 	struct tw_worker *worker = task->worker;
@@ -201,8 +235,9 @@ static bool scan_segment(struct segment_task *task)
 		tw_scan_truncate(&worker->scan, chunk->keep_until - segment->offset);
 	if (chunk->keep_from > segment->offset)
 		tw_scan_cut(&worker->scan, chunk->keep_from - segment->offset);
-	return tw_vec_reserve(&worker->counts, worker->scan.items.len) &&
-	       tw_worker_bound(worker, task->job->clock, segment, task->track->start);
+	return tw_worker_bound(worker, task->job->clock, segment, task->track->start) &&
+	       (!worker->scan.has_kernel || mark_patches(task)) &&
+	       tw_vec_reserve(&worker->counts, worker->scan.items.len);
 }
 
 static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *buffer)

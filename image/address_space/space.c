@@ -7,6 +7,8 @@
 #include "base/map.h"
 #include "base/sort.h"
 
+#include <pthread.h>
+
 struct treap_node {
 	struct tw_mapping mapping;
 	struct treap_node *left, *right;
@@ -17,10 +19,16 @@ struct tw_view {
 	uint64_t from;
 	struct treap_node *root, *code;
 	uint32_t exec_count;
+	const struct tw_view *kernel; // or null
 };
 
 struct tw_space {
 	TW_VEC(struct tw_view) views; // by time, from 0; changes go to the last
+	const struct tw_space *kernel;
+	// Each of `views` includes the kernel's first view. A pair with a later one is made when it
+	// is asked for, since there may be thousands of processes and of patches to the kernel.
+	struct tw_map pairs;
+	pthread_mutex_t lock;
 };
 
 static struct treap_node *ref(struct treap_node *node)
@@ -183,7 +191,7 @@ static bool begin_view(struct tw_space *space, uint64_t time, struct tw_view vie
 {
 	struct tw_view *last = tw_vec_last(&space->views);
 	view = (struct tw_view){ TW_MAX(time, last->from), ref(view.root), ref(view.code),
-				 view.exec_count };
+				 view.exec_count, NULL };
 	if (view.from == last->from) {
 		release(last);
 		*last = view;
@@ -209,6 +217,7 @@ bool tw_space_create(struct tw_space **out, struct tw_error *err)
 		free(space);
 		return tw_fail_memory(err);
 	}
+	space->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 	*out = space;
 	return true;
 }
@@ -220,6 +229,9 @@ void tw_space_destroy(struct tw_space **space)
 	tw_vec_each(view, &(*space)->views)
 		release(view);
 	tw_vec_free(&(*space)->views);
+	tw_map_each(pair, &(*space)->pairs)
+		free((void *)pair->value);
+	tw_map_free(&(*space)->pairs);
 	free(*space);
 	*space = NULL;
 }
@@ -258,12 +270,46 @@ bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space 
 	return begin_view(space, is_new ? 0 : time, inherited, err);
 }
 
-const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until)
+void tw_space_share_kernel(struct tw_space *space, const struct tw_space *kernel)
+{
+	space->kernel = kernel;
+	tw_vec_each(view, &space->views)
+		view->kernel = kernel->views.items;
+}
+
+// The index of the view at a time. Lowers `*until` to that view's end.
+static size_t view_index(const struct tw_space *space, uint64_t time, uint64_t *until)
 {
 	size_t next = tw_vec_count_up_to(&space->views, time);
+	if (until && next < space->views.len)
+		*until = TW_MIN(*until, space->views.items[next].from);
+	return next - 1;
+}
+
+// When memory runs out, the view has the kernel's first code.
+static const struct tw_view *pair_views(struct tw_space *space, size_t own, size_t kernel)
+{
+	const struct tw_view *view = &space->views.items[own];
+	pthread_mutex_lock(&space->lock);
+	uint64_t *slot = tw_map_insert(&space->pairs, (uint64_t)own << 32 | kernel);
+	struct tw_view *pair = slot ? (struct tw_view *)*slot : NULL;
+	if (slot && !pair && (pair = malloc(sizeof(*pair)))) {
+		*pair = *view;
+		pair->kernel = &space->kernel->views.items[kernel];
+		*slot = (uintptr_t)pair;
+	}
+	pthread_mutex_unlock(&space->lock);
+	return pair ? pair : view;
+}
+
+const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until)
+{
 	if (until)
-		*until = next < space->views.len ? space->views.items[next].from : UINT64_MAX;
-	return &space->views.items[next - 1];
+		*until = UINT64_MAX;
+	size_t own = view_index(space, time, until);
+	size_t kernel = space->kernel ? view_index(space->kernel, time, until) : 0;
+	return kernel ? pair_views((struct tw_space *)space, own, kernel)
+		      : &space->views.items[own];
 }
 
 uint32_t tw_view_exec_count(const struct tw_view *view)
@@ -273,6 +319,8 @@ uint32_t tw_view_exec_count(const struct tw_view *view)
 
 const struct tw_mapping *tw_view_find(const struct tw_view *view, uint64_t address)
 {
+	if (view->kernel && tw_is_kernel_address(address))
+		view = view->kernel;
 	const struct tw_mapping *mapping = find(view->root, address);
 	if (!view->code || (mapping && mapping->object && !mapping->object->anonymous))
 		return mapping;

@@ -3,6 +3,8 @@
  * Code that no file holds, as from a JIT compiler, lies in a second layer. That shows through where
  * the memory is anonymous, or no mapping is known.
  *
+ * The kernel's code has a space of its own, which all processes share. A view includes it.
+ *
  * Times are those of perf records. Once built, all of this may be read from several threads at
  * once. */
 #pragma once
@@ -19,7 +21,11 @@ struct tw_object {
 	bool anonymous; // no file ever held it: JIT code
 	// Finds and opens the image on first use, from any thread. Null if it is missing.
 	struct tw_image *(*load)(struct tw_object *object);
-	struct tw_raw_code code; // zero unless it is generated code
+	// Zero unless it is generated code, or a patched copy of a function in `original`. Such a
+	// copy has that object's name, index and image, and only the bytes to execute are its own.
+	struct tw_raw_code code;
+	struct tw_object *original;
+	bool is_kernel;
 };
 
 struct tw_mapping {
@@ -47,6 +53,8 @@ bool tw_space_exec(struct tw_space *space, uint64_t time, struct tw_error *err);
 // Replaces all mappings with those that `parent` has now.
 bool tw_space_fork(struct tw_space *space, uint64_t time, const struct tw_space *parent,
 		   struct tw_error *err);
+// Makes the kernel's code show in all views. Neither space may change afterwards.
+void tw_space_share_kernel(struct tw_space *space, const struct tw_space *kernel);
 
 // The view at a time; never null. It is valid up to, but not at, `*until`.
 const struct tw_view *tw_space_view(const struct tw_space *space, uint64_t time, uint64_t *until);

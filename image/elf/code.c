@@ -20,6 +20,8 @@ static int match_score(const struct tw_segment *segment, uint64_t offset)
 
 uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t offset)
 {
+	if (image->kernel.bytes)
+		return 0;
 	uint64_t shift = 0; // from offsets to addresses
 	int best = -1;
 	tw_vec_each(segment, &image->segments) {
@@ -41,6 +43,11 @@ const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, siz
 bool tw_image_is_go(const struct tw_image *image)
 {
 	return image->is_go;
+}
+
+bool tw_image_is_kernel(const struct tw_image *image)
+{
+	return image->code.len && tw_is_kernel_address(image->code.items[0].address);
 }
 
 bool tw_image_is_generated(const struct tw_image *image)

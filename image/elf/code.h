@@ -10,6 +10,8 @@ uint64_t tw_image_bias(const struct tw_image *image, uint64_t start, uint64_t of
 const uint8_t *tw_image_code(const struct tw_image *image, uint64_t address, size_t *len);
 
 bool tw_image_is_go(const struct tw_image *image);
+// True for the kernel proper, its modules, and the code that it generates.
+bool tw_image_is_kernel(const struct tw_image *image);
 // Whether it holds generated code. Each version of a function is then an image of its own.
 bool tw_image_is_generated(const struct tw_image *image);
 

@@ -47,7 +47,8 @@ struct tw_image {
 	char *path;                     // null for an image made of bytes
 	const struct tw_search *search; // never null
 	struct tw_elf elf;
-	struct tw_raw_code raw; // zero unless it is made of that
+	struct tw_raw_code raw;       // zero unless it is made of that
+	struct tw_kernel_code kernel; // likewise
 	struct tw_build_id build_id;
 	uint64_t entry;
 	uint64_t eh_frame_hdr; // the address of .eh_frame_hdr, or 0

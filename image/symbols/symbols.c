@@ -96,9 +96,19 @@ static bool build_from_elf(struct tw_image *image, struct tw_symbol_table *table
 	       name_by_address(image, table);
 }
 
+static bool build_from_kallsyms(struct tw_image *image, struct tw_symbol_table *table)
+{
+	tw_cleanup(tw_vec_free) tw_symbol_candidates candidates = { 0 };
+	return tw_add_kernel_candidates(image, &candidates) &&
+	       tw_build_symbol_ranges(image, &candidates, table) &&
+	       tw_link_cold_parts(image, table) && name_by_address(image, table);
+}
+
 static bool build(struct tw_image *image, struct tw_symbol_table *table)
 {
-	if (!(image->raw.size ? tw_build_generated_symbol : build_from_elf)(image, table))
+	if (!(image->raw.size       ? tw_build_generated_symbol(image, table)
+	      : image->kernel.bytes ? build_from_kallsyms(image, table)
+				    : build_from_elf(image, table)))
 		return false;
 	tw_mark_go_functions(image, table);
 	table->display_names = calloc(table->symbols.len + 1, sizeof(*table->display_names));

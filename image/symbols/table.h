@@ -44,6 +44,7 @@ struct tw_symbol_table {
 bool tw_add_elf_candidates(struct tw_image *image, tw_symbol_candidates *candidates,
 			   bool *stripped);
 bool tw_add_go_candidates(struct tw_image *image, tw_symbol_candidates *candidates);
+bool tw_add_kernel_candidates(struct tw_image *image, tw_symbol_candidates *candidates);
 bool tw_add_plt_candidates(struct tw_image *image, const tw_symbol_candidates *symbols,
 			   tw_symbol_candidates *candidates);
 // The candidate with the best-known name, among `first` and those after it at the same address.

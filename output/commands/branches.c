@@ -44,6 +44,7 @@ struct cached_edge {
 	const struct tw_view *view;
 	uint64_t from, to;
 	uint8_t kind;
+	bool followed;
 	struct tw_cell_cache cells;
 };
 
@@ -58,6 +59,15 @@ struct branch_printer {
 	struct cached_edge edges[CACHED_EDGES];
 };
 
+static const char *kind_name(const struct tw_branch *branch)
+{
+	if (branch->flags & TW_BRANCH_FAR_RETURN)
+		return "far-return";
+	bool stops = branch->kind == TW_BRANCH_INTERRUPT && tw_is_kernel_address(branch->from) &&
+		     !(branch->flags & TW_BRANCH_FOLLOWED);
+	return stops ? "trace-off" : kind_names[branch->kind];
+}
+
 static void address_cell(struct tw_table *table, uint64_t address)
 {
 	if (tw_table_known(table, address))
@@ -71,7 +81,7 @@ static void write_edge(struct branch_printer *printer, const struct tw_view *vie
 	struct tw_addr_location from = tw_symbolize(&printer->symbolizer, view, branch->from);
 	struct tw_addr_location to = tw_symbolize(&printer->symbolizer, view, branch->to);
 	tw_table_unit(table);
-	tw_table_name(table, kind_names[branch->kind]);
+	tw_table_name(table, kind_name(branch));
 	address_cell(table, from.address);
 	address_cell(table, to.address);
 	tw_table_name(table, from.function);
@@ -95,10 +105,11 @@ static void write_fields(struct branch_printer *printer, const struct tw_view *v
 	tw_table_time(table, branch->time_min);
 	tw_table_time(table, branch->time_max);
 	struct cached_edge *edge = &printer->edges[(branch->from * 31 + branch->to) % CACHED_EDGES];
+	bool followed = branch->flags & TW_BRANCH_FOLLOWED;
 	if (edge->from != branch->from || edge->to != branch->to || edge->view != view ||
-	    edge->kind != branch->kind)
-		*edge = (struct cached_edge){ view, branch->from, branch->to,
-					      .kind = branch->kind };
+	    edge->kind != branch->kind || edge->followed != followed)
+		*edge = (struct cached_edge){ view, branch->from, branch->to, .kind = branch->kind,
+					      .followed = followed };
 	if (!tw_table_replay_cells(table, &edge->cells)) {
 		write_edge(printer, view, branch);
 		tw_table_cache_cells(table, &edge->cells);
@@ -142,7 +153,7 @@ static void write_text(struct branch_printer *printer, const struct tw_view *vie
 	if (branch->kind == TW_BRANCH_GAP)
 		tw_table_format(table, "[gap: %s]", tw_gap_name(branch->gap));
 	else
-		tw_table_text(table, kind_names[branch->kind]);
+		tw_table_text(table, kind_name(branch));
 	tw_table_style(table, TW_STYLE_DIM);
 	address_cell(table, from.address);
 	location_cells(table, &from);

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/progress.h"
 #include "image/dwarf/source.h"
-#include "recording/cache/objects.h"
+#include "recording/cache/kernel.h"
 #include "recording/cache/sudo.h"
 
 #include <archive.h>
@@ -113,8 +113,18 @@ static bool collect_files(struct bundle_writer *bundle, const struct tw_recordin
 		if (!add_file(bundle, file, err))
 			return false;
 	}
+	for (size_t i = 0; recording->kcore && i < TW_KCORE_FILES; i++) {
+		const struct tw_mapped *copy = &recording->kcore->files[i];
+		struct bundle_file file = { tw_asprintf("./" TW_KCORE_FOLDER "/%s",
+							tw_kcore_file_name(i)),
+					    copy->data, .len = copy->len };
+		if (!add_file(bundle, file, err))
+			return false;
+	}
+	packed->images += recording->kcore != NULL;
 	tw_vec_each(object, &recording->objects) {
-		if ((*object)->anonymous)
+		// Of the kernel's objects, only a vmlinux is a file of its own.
+		if ((*object)->anonymous || ((*object)->is_kernel && !(*object)->build_id.len))
 			continue;
 		struct tw_image *image = (*object)->load(*object);
 		if (image && !add_image(bundle, *object, image, err))

@@ -72,6 +72,7 @@ bool tw_object_table_create(const struct tw_search *search, tw_members *members,
 		.members = *members,
 		.search.notes = search ? search->notes : NULL,
 		.search.debuginfod = search ? search->debuginfod : NULL,
+		.search.vmlinux = search ? search->vmlinux : NULL,
 		.sudo_cache = tw_sudo_cache(),
 		.written = written,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -297,8 +298,8 @@ bool tw_object_table_allow_guesses(struct tw_object_table *objects)
 	if (objects->allows_guesses)
 		return false;
 	tw_vec_each(object, &objects->items)
-		objects->allows_guesses |=
-			!(*object)->base.build_id.len && !(*object)->base.anonymous;
+		objects->allows_guesses |= !(*object)->base.build_id.len &&
+					   !(*object)->base.anonymous && !(*object)->base.is_kernel;
 	return objects->allows_guesses;
 }
 
@@ -371,6 +372,38 @@ struct tw_object *tw_object_table_add_code(struct tw_object_table *objects, cons
 		.table = objects,
 	};
 	return &object->base;
+}
+
+struct tw_object *tw_object_table_add_kernel(struct tw_object_table *objects, const char *name,
+					     struct tw_image *image)
+{
+	struct tw_object *base =
+		tw_object_table_add_code(objects, name, &(struct tw_raw_code){ 0 });
+	if (!base) {
+		tw_image_close(&image);
+		return NULL;
+	}
+	struct object_entry *object = (struct object_entry *)base;
+	base->anonymous = false;
+	base->is_kernel = true;
+	object->searched = true;
+	object->image = image;
+	if (image)
+		base->build_id = tw_image_build_id(image);
+	return base;
+}
+
+struct tw_image *tw_object_table_find(struct tw_object_table *objects, const char *name,
+				      struct tw_build_id id)
+{
+	struct object_entry wanted = { .base = { .name = name, .build_id = id }, .table = objects };
+	find_by_id(&wanted);
+	return wanted.image;
+}
+
+const struct tw_search *tw_object_table_search(const struct tw_object_table *objects)
+{
+	return &objects->search;
 }
 
 char *tw_jitdump_member_name(const char *path)

@@ -33,6 +33,15 @@ struct tw_object *tw_object_table_get(struct tw_object_table *objects, const cha
 // Adds an object for generated code, with the next index. Null when memory runs out.
 struct tw_object *tw_object_table_add_code(struct tw_object_table *objects, const char *name,
 					   const struct tw_raw_code *code);
+// Adds an object of the kernel, with the next index. Takes ownership of its image, which is null if
+// it is missing. Null when memory runs out.
+struct tw_object *tw_object_table_add_kernel(struct tw_object_table *objects, const char *name,
+					     struct tw_image *image);
+// Looks for an image as an object's `load` does. The caller closes it. Null if it is missing.
+struct tw_image *tw_object_table_find(struct tw_object_table *objects, const char *name,
+				      struct tw_build_id id);
+// The paths of --images, which have no `names`, and then the members of all archives.
+const struct tw_search *tw_object_table_search(const struct tw_object_table *objects);
 
 // Finds a jitdump file: in the bundle, under --images, or at its path if that has the same inode.
 bool tw_object_table_map_jitdump(const struct tw_object_table *objects, const char *path,

@@ -6,7 +6,7 @@ const struct tw_source_caps *tw_source_caps(enum tw_source source)
 {
 	static const struct tw_source_caps caps[] = {
 		[TW_SOURCE_PT] = { "pt", .has_branches = true, .has_time = true,
-				   .defers_tips = true },
+				   .defers_tips = true, .traces_kernel = true },
 		[TW_SOURCE_STEP] = { "step", .has_branches = true },
 		[TW_SOURCE_PROBE] = { "probe", .has_time = true, .patches_code = true },
 	};

@@ -16,6 +16,7 @@ struct tw_source_caps {
 	bool has_time;     // the clock is the TSC; otherwise it counts instructions
 	bool patches_code; // calls are timed by probes, which add overhead and may skip functions
 	bool defers_tips;  // a TIP may come after TNT bits of later branches (SDM: "Deferred TIPs")
+	bool traces_kernel; // it can follow a thread into ring 0
 };
 
 const struct tw_source_caps *tw_source_caps(enum tw_source source);
@@ -44,7 +45,8 @@ struct tw_pt_setup {
 	uint8_t mtc_period, cyc_threshold, psb_period;
 	uint8_t nonturbo_ratio;
 	uint32_t tsc_ratio_n, tsc_ratio_d; // TSC ticks to crystal ticks
-	bool filtered;                     // an address filter was set
+	bool follows_kernel; // the reader has the kernel's code; otherwise ring 0 is skipped
+	bool filtered;       // an address filter was set
 };
 
 struct tw_setup {

@@ -107,6 +107,8 @@ struct tw_recording {
 	TW_VEC(struct tw_omission) omissions;
 	struct tw_buffer summary; // the last that --summary saved, still encoded; or empty
 	struct tw_mapped file;    // the whole perf.data file
+	struct tw_space *kernel;  // its code, which each thread's space shows too; or null
+	struct tw_kcore *kcore;   // the copy that this code is from, or null
 
 	// The rest is private to recording/reader.
 	struct tw_object_table *object_table;

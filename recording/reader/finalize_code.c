@@ -8,6 +8,10 @@
 
 // Overlapping pieces of unnamed code are joined, so that no instruction lies across two objects.
 #define MAX_JOINED_BYTES (16 << 10)
+// For the same reason a patch to an image copies its whole function, unless that is larger.
+#define MAX_COPIED_BYTES (64 << 10)
+// No instruction of 64-bit code begins with this, so the decoder stops at it.
+#define UNKNOWN_BYTE 0x06
 
 struct code_replay {
 	struct tw_parser *parser;
@@ -32,7 +36,7 @@ static uint8_t *allocate(const struct code_replay *replay, uint64_t size)
 {
 	struct tw_parser *parser = replay->parser;
 	if (!tw_parser_check_limit(parser, parser->code_bytes += size, TW_MAX_CODE_COPY_BYTES,
-				   "bytes of patched JIT code", replay->err))
+				   "bytes of patched code", replay->err))
 		return NULL;
 	uint8_t *bytes = malloc(size);
 	if (bytes && tw_vec_push(&parser->recording->copies, bytes))
@@ -170,4 +174,88 @@ bool tw_replay_code(struct tw_parser *parser, struct tw_space *space, const char
 	default:
 		return true;
 	}
+}
+
+static struct tw_image *load_original(struct tw_object *patched)
+{
+	return patched->original->load(patched->original);
+}
+
+// Makes a patched copy of the function, in an image, that holds the bytes from `start` to `end`.
+static bool patch_image(const struct code_replay *replay, struct tw_location at, uint64_t start,
+			uint64_t end)
+{
+	struct tw_mapping copy = *at.mapping;
+	struct tw_object *original = copy.object->original;
+	uint32_t symbol = tw_image_symbol_at(at.image, at.address);
+	if (!original) {
+		const struct tw_symbol *function =
+			symbol == TW_NO_SYMBOL ? NULL : &tw_image_symbols(at.image, NULL)[symbol];
+		bool whole = function && function->size <= MAX_COPIED_BYTES;
+		uint64_t low = whole ? start - (at.address - function->address) : start;
+		copy.start = TW_MAX(low, copy.start);
+		copy.end = TW_MIN(whole ? TW_MAX(low + function->size, end) : end, copy.end);
+		copy.offset += copy.start - at.mapping->start;
+	}
+	size_t size = copy.end - copy.start, present = size;
+	const uint8_t *old =
+		original ? bytes_at(&copy, copy.start)
+			 : tw_image_code(at.image, at.address - (start - copy.start), &present);
+	if (present < size ||
+	    !memcmp(old + (start - copy.start), written_at(replay, start), end - start))
+		return true;
+	struct tw_object *object = (void *)allocate(replay, sizeof(*object) + size);
+	if (!object)
+		return false;
+	uint8_t *bytes = memcpy(object + 1, old, size);
+	memcpy(bytes + (start - copy.start), written_at(replay, start), end - start);
+	*object = *copy.object;
+	object->original = original ? original : copy.object;
+	object->load = load_original;
+	object->code = (struct tw_raw_code){ NULL, copy.start, size, bytes };
+	copy.object = object;
+	return tw_space_map(replay->space, replay->record->time, &copy, replay->err);
+}
+
+static bool write_kernel_bytes(struct code_replay *replay)
+{
+	uint64_t end = replay->record->address + replay->record->size, next;
+	for (uint64_t start = replay->record->address; start < end; start = next) {
+		struct tw_location at =
+			tw_view_locate(tw_space_view(replay->space, UINT64_MAX, NULL), start);
+		if (!at.image)
+			return true;
+		next = TW_MIN(at.mapping->end, end);
+		replay->image = at.mapping->object->name;
+		if (!(at.mapping->object->anonymous
+			      ? patch_function(replay, at.mapping, start, next)
+			      : patch_image(replay, at, start, next)))
+			return false;
+	}
+	return true;
+}
+
+static bool load_kernel_function(const struct code_replay *replay)
+{
+	const struct tw_code_record *record = replay->record;
+	struct tw_raw_code code = { record->name, record->address, record->size, record->bytes };
+	if (!code.bytes) {
+		uint8_t *bytes = allocate(replay, code.size);
+		if (!bytes)
+			return false;
+		code.bytes = memset(bytes, UNKNOWN_BYTE, code.size);
+	}
+	if (!load(replay, code))
+		return false;
+	// Generated code shows only through anonymous memory, which its own object stands for.
+	struct tw_mapping mapping = *code_from(replay, code.address);
+	return tw_space_map(replay->space, record->time, &mapping, replay->err);
+}
+
+bool tw_replay_kernel_code(struct tw_parser *parser, struct tw_space *space, const char *image,
+			   const struct tw_code_record *record, struct tw_error *err)
+{
+	struct code_replay replay = { parser, space, image, record, err };
+	return record->change == TW_CODE_LOADED ? load_kernel_function(&replay)
+						: write_kernel_bytes(&replay);
 }

@@ -147,5 +147,5 @@ bool tw_parse_recording(struct tw_recording *recording, FILE *notes, struct tw_e
 	return tw_finalize_setup(&parser, err) && tw_finalize_snapshots(&parser, err) &&
 	       tw_finalize_streams(&parser, err) && finalize_times(&parser, err) &&
 	       tw_finalize_kernel_events(&parser, err) && tw_parse_code(&parser, notes, err) &&
-	       tw_finalize_threads(&parser, err);
+	       tw_finalize_threads(&parser, err) && tw_finalize_kernel(&parser, notes, err);
 }

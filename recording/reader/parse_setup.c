@@ -63,9 +63,12 @@ static bool read_build_id(struct tw_parser *parser, uint16_t misc, struct tw_cur
 	tw_cursor_read(&entry, id.bytes, sizeof(id.bytes));
 	uint8_t len = tw_cursor_le(&entry, 4);
 	const char *name = tw_cursor_string(&entry);
-	if (entry.overrun || (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER)
-		return true;
+	unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	id.len = misc & TW_PERF_MISC_BUILD_ID_SIZE && len <= 20 ? len : unpadded_len(id.bytes);
+	if (!entry.overrun && mode == PERF_RECORD_MISC_KERNEL)
+		tw_parse_kernel_build_id(parser, name, id);
+	if (entry.overrun || mode != PERF_RECORD_MISC_USER)
+		return true;
 	name = tw_parser_intern(parser, name);
 	uint64_t *known = name ? tw_map_insert(&parser->build_id_of_name, (uintptr_t)name) : NULL;
 	if (!known)
@@ -99,6 +102,10 @@ bool tw_parse_feature(struct tw_parser *parser, struct tw_raw_record *record, st
 		return read_build_ids(parser, table, err);
 	if (record->misc == TW_FEATURE_CMDLINE)
 		return read_command(parser, table, err);
+	if (record->misc == TW_FEATURE_BPF_PROG_INFO)
+		return tw_parse_bpf_programs(parser, table, err);
+	if (record->misc == TW_FEATURE_OSRELEASE)
+		parser->kernel.identity.release = tw_parser_intern(parser, take_string(&table));
 	if (record->misc == TW_FEATURE_CPUID)
 		read_cpu(&parser->recording->setup.pt, take_string(&table));
 	return true;

@@ -66,7 +66,8 @@ static void read_file_identity(struct tw_raw_record *record, struct tw_sideband_
 
 static bool read_mmap(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err)
 {
-	if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER ||
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	if ((mode != PERF_RECORD_MISC_USER && mode != PERF_RECORD_MISC_KERNEL) ||
 	    record->misc & PERF_RECORD_MISC_MMAP_DATA)
 		return true;
 	struct tw_sideband_event change =
@@ -77,6 +78,8 @@ static bool read_mmap(struct tw_parser *parser, struct tw_raw_record *record, st
 	if (record->type == PERF_RECORD_MMAP2)
 		read_file_identity(record, &change);
 	change.name = tw_cursor_string(&record->body);
+	if (mode == PERF_RECORD_MISC_KERNEL)
+		return record->body.overrun || tw_parse_kernel_mmap(parser, &change, err);
 	if (change.start + change.size <= change.start)
 		return true;
 	return tw_parser_check_limit(parser, parser->mappings++, TW_MAX_MAPPINGS, "mappings",
@@ -138,6 +141,9 @@ bool tw_parse_sideband(struct tw_parser *parser, struct tw_raw_record *record, s
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		return read_switch(parser, record, err);
+	case PERF_RECORD_KSYMBOL:
+	case PERF_RECORD_TEXT_POKE:
+		return tw_parse_kernel_change(parser, record, err);
 	case PERF_RECORD_LOST:
 		tw_cursor_le(&record->body, 8); // the event
 		parser->lost_records += tw_cursor_le(&record->body, 8);

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "base/sort.h"
-#include "recording/cache/objects.h"
+#include "recording/cache/kernel.h"
 #include "recording/format/packets.h"
 #include "recording/format/perf.h"
 #include "recording/reader/parse.h"
@@ -112,7 +112,9 @@ void tw_recording_close(struct tw_recording **recording)
 		tw_vec_free(&cpu->switches);
 	tw_vec_each(space, &self->spaces)
 		tw_space_destroy(space);
+	tw_space_destroy(&self->kernel);
 	tw_object_table_destroy(&self->object_table);
+	tw_kcore_close(&self->kcore);
 	tw_vec_each(dump, &self->jitdumps)
 		tw_file_unmap(&dump->file);
 	tw_vec_free(&self->jitdumps);

@@ -12,6 +12,9 @@ void tw_parser_free(struct tw_parser *parser)
 	tw_vec_free(&parser->changes);
 	tw_vec_free(&parser->code);
 	tw_map_free(&parser->jitdumps);
+	tw_vec_free(&parser->kernel.identity.modules);
+	tw_vec_free(&parser->kernel.changes);
+	tw_map_free(&parser->kernel.bpf_code);
 	tw_vec_free(&parser->chunks);
 	tw_vec_free(&parser->losses);
 	tw_map_free(&parser->space_of_pid);

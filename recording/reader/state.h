@@ -2,8 +2,9 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "recording/cache/objects.h"
+#include "recording/cache/kernel.h"
 #include "recording/format/code.h"
+#include "recording/format/kernel_change.h"
 #include "recording/reader/contents.h"
 #include "recording/reader/events.h"
 
@@ -64,6 +65,12 @@ struct tw_parser {
 	TW_VEC(struct tw_code_record) code;
 	struct tw_map jitdumps; // the names of those that have been looked for
 	size_t code_versions, code_bytes;
+
+	struct {
+		struct tw_kernel_identity identity;
+		TW_VEC(struct tw_kernel_change) changes;
+		struct tw_map bpf_code; // from a tw_bpf_function_key to its bytes, or to null
+	} kernel;
 
 	TW_VEC(struct tw_aux_chunk) chunks;
 	TW_VEC(struct tw_aux_loss) losses;

@@ -18,6 +18,13 @@ bool tw_parse_auxtrace(struct tw_parser *parser, struct tw_raw_record *record,
 		       struct tw_error *err);
 bool tw_parse_aux_sample(struct tw_parser *parser, struct tw_error *err);
 bool tw_parse_aux(struct tw_parser *parser, struct tw_raw_record *record, struct tw_error *err);
+bool tw_parse_kernel_mmap(struct tw_parser *parser, const struct tw_sideband_event *mapped,
+			  struct tw_error *err);
+void tw_parse_kernel_build_id(struct tw_parser *parser, const char *name, struct tw_build_id id);
+bool tw_parse_kernel_change(struct tw_parser *parser, struct tw_raw_record *record,
+			    struct tw_error *err);
+bool tw_parse_bpf_programs(struct tw_parser *parser, struct tw_cursor table, struct tw_error *err);
+uint64_t tw_bpf_function_key(uint64_t address, uint64_t size);
 // After the scan and tw_finalize_setup.
 bool tw_parse_code(struct tw_parser *parser, FILE *notes, struct tw_error *err);
 
@@ -28,8 +35,14 @@ bool tw_finalize_streams(struct tw_parser *parser, struct tw_error *err);
 bool tw_finalize_kernel_events(struct tw_parser *parser, struct tw_error *err);
 bool tw_replay_code(struct tw_parser *parser, struct tw_space *space, const char *image,
 		    const struct tw_code_record *record, struct tw_error *err);
-// This sorts the threads, so it comes last.
+// The kernel's code differs from a process's in two ways: what is loaded or written takes effect
+// over an image too, and a function may be loaded with null bytes, for later writes to fill.
+bool tw_replay_kernel_code(struct tw_parser *parser, struct tw_space *space, const char *image,
+			   const struct tw_code_record *record, struct tw_error *err);
+// This sorts the threads, so it comes after all that look one up.
 bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);
+// After all address spaces are built.
+bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *err);
 bool tw_finalize_summary(struct tw_parser *parser, FILE *notes, struct tw_error *err);
 
 // The steps of tw_finalize_threads, for records that come in order. The change's thread must be

@@ -60,6 +60,11 @@ void tw_blocks_destroy(struct tw_blocks **blocks)
 const uint8_t *tw_code_at(const struct tw_view *view, uint64_t address, size_t *len)
 {
 	struct tw_location location = tw_view_locate(view, address);
+	if (location.image && location.mapping->object->original) {
+		const struct tw_raw_code *patched = &location.mapping->object->code;
+		*len = location.mapping->end - address;
+		return patched->bytes + (address - patched->address);
+	}
 	const uint8_t *code =
 		location.image ? tw_image_code(location.image, location.address, len) : NULL;
 	if (code)
@@ -130,7 +135,7 @@ static bool sets_control_register(const uint8_t *code, size_t len)
 }
 
 static enum tw_block_kind block_kind_of(const struct tw_instruction *instruction,
-					const uint8_t *code)
+					const uint8_t *code, bool in_kernel)
 {
 	static const uint8_t kinds[] = {
 		[TW_INSN_PLAIN] = TW_BLOCK_PLAIN,
@@ -143,8 +148,12 @@ static enum tw_block_kind block_kind_of(const struct tw_instruction *instruction
 		[TW_INSN_SYSCALL] = TW_BLOCK_SYSCALL,
 		[TW_INSN_SOFT_INT] = TW_BLOCK_SYSCALL,
 	};
+	if (in_kernel && instruction->kind == TW_INSN_FAR)
+		return TW_BLOCK_SYSCALL;
+	// Linux never filters by CR3, so the kernel's own moves to it leave tracing on.
 	if (instruction->kind >= TW_COUNT(kinds) ||
-	    (instruction->kind == TW_INSN_PLAIN && sets_control_register(code, instruction->len)))
+	    (!in_kernel && instruction->kind == TW_INSN_PLAIN &&
+	     sets_control_register(code, instruction->len)))
 		return TW_BLOCK_UNSUPPORTED;
 	return kinds[instruction->kind];
 }
@@ -166,7 +175,8 @@ static struct block_draft decode(const struct tw_view *view, unsigned bits, uint
 		struct tw_instruction instruction;
 		if (!tw_instruction_decode(code + at, len - at, start + at, bits, &instruction))
 			break;
-		enum tw_block_kind kind = block_kind_of(&instruction, code + at);
+		enum tw_block_kind kind =
+			block_kind_of(&instruction, code + at, tw_is_kernel_address(start));
 		if (kind == TW_BLOCK_UNSUPPORTED)
 			break;
 		block.kind = kind;

@@ -18,8 +18,8 @@ enum tw_block_kind {
 	TW_BLOCK_JUMP,
 	TW_BLOCK_INDIRECT_CALL,
 	TW_BLOCK_INDIRECT_JUMP,
-	TW_BLOCK_PLAIN, // no branch: it reached the maximum length, or the end of the code
-	TW_BLOCK_SYSCALL,
+	TW_BLOCK_PLAIN,   // no branch: it reached the maximum length, or the end of the code
+	TW_BLOCK_SYSCALL, // or any far transfer in the kernel
 	// In these, only `start` is valid.
 	TW_BLOCK_UNDECODED,
 	TW_BLOCK_EXTERNAL,    // in another mapping: look it up in the current view

@@ -61,8 +61,8 @@ static uint8_t *put_packet(uint8_t *out, const struct tw_scan *scan, uint32_t in
 		return put_ip(out, TIP, packet->ip);
 	case TW_PACKET_RESUME:
 		return put_ip(put_exec_mode(out, packet->bits), TIP_PGE, packet->ip);
-	case TW_PACKET_LEAVE:
-		return put(out, TIP_PGD_SUPPRESSED, 1);
+	case TW_PACKET_LEAVE: // without an IP, libipt would bind it to the kernel's MOV to CR3
+		return scan->has_kernel ? put_ip(out, TIP_PGD, 0) : put(out, TIP_PGD_SUPPRESSED, 1);
 	case TW_PACKET_FILTERED:
 		return put_ip(out, TIP_PGD, packet->ip);
 	case TW_PACKET_INTERRUPT: // after an abort, it shares the abort's FUP

@@ -316,12 +316,13 @@ static struct tw_block *slow_step(struct tw_fast *fast, struct tw_packet_queue *
 	case TW_BLOCK_JUMP:
 		return packet->kind == TW_PACKET_FILTERED ? NULL : run_direct(fast, queue, block);
 	case TW_BLOCK_SYSCALL:
-		if (packet->kind != TW_PACKET_LEAVE)
+		if (packet->kind != TW_PACKET_LEAVE &&
+		    !(tw_is_kernel_address(block->start) && tw_queue_find_tip(queue)))
 			return NULL;
 		queue->instructions += block->count;
 		queue->ip = block->start + block->last;
 		tw_queue_leave(queue, block->len);
-		return block;
+		return block_at(fast, queue->ip);
 	case TW_BLOCK_INDIRECT_CALL:
 	case TW_BLOCK_INDIRECT_JUMP:
 		return await_tip(queue, block, halt);

@@ -121,6 +121,10 @@ static bool arrive(struct libipt_run *run, uint64_t to)
 			return halt(run, TW_HALT_MISMATCH);
 		bool taken = tw_queue_value(queue) == TW_ITEM_TAKEN;
 		queue->instructions++;
+		if (is_far(&run->last) && tw_is_kernel_address(run->last.ip)) {
+			tw_queue_leave(queue, run->last.size);
+			return proceed(run);
+		}
 		if (!direct)
 			tw_queue_pop(queue);
 		add_branch(run, to, taken, direct);
@@ -236,7 +240,12 @@ static enum tw_halt follow(struct libipt_run *run, int status)
 		// The address is filled in even if the instruction fails.
 		struct pt_insn insn = { .ip = run->queue->ip };
 		status = pt_insn_next(run->decoder, &insn, sizeof(insn));
+		const struct tw_view *view = run->queue->view;
 		if (!arrive(run, insn.ip))
+			return run->halt;
+		// The instruction was read from code that has changed since.
+		run->restart = run->queue->view != view;
+		if (run->restart)
 			return run->halt;
 		if (insn.ip != run->queue->ip)
 			return TW_HALT_MISMATCH;

@@ -2,6 +2,7 @@
 
 #include "decoder/pt/engines/blocks.h"
 #include "decoder/pt/packets/deferral.h"
+#include "image/instruction.h"
 
 // Real trace gives a few branches a byte. Past this, it is treated as damaged.
 #define MAX_CHUNK_BRANCHES (8u << 20)
@@ -102,13 +103,18 @@ static void use_view(struct tw_packet_queue *queue, const struct tw_view *view)
 	}
 }
 
+static const struct tw_view *view_of(const struct tw_packet_queue *queue,
+				     const struct tw_packet *packet)
+{
+	return queue->view_at(queue->context, &queue->times[packet - queue->scan->packets.items]);
+}
+
 void tw_queue_resume(struct tw_packet_queue *queue)
 {
 	const struct tw_packet *packet = tw_queue_packet(queue);
 	if (packet->kind == TW_PACKET_RESUME) {
 		queue->bits = packet->bits;
-		queue->view = queue->view_at(queue->context,
-					     &queue->times[packet - queue->scan->packets.items]);
+		queue->view = view_of(queue, packet);
 	}
 	use_view(queue, queue->view);
 	queue->ip = packet->ip;
@@ -121,12 +127,25 @@ void tw_queue_cut(struct tw_packet_queue *queue)
 {
 	queue->buffer->branches.len = queue->first_branch;
 	queue->buffer->runs.len = queue->first_run + 1;
-	use_view(queue, queue->view);
+	// In the kernel, the flow may go straight on into another process.
+	bool in_kernel = queue->running && tw_is_kernel_address(queue->ip);
+	use_view(queue, in_kernel ? view_of(queue, tw_queue_packet(queue) + 1) : queue->view);
 	queue->cut_instructions = queue->instructions;
 	queue->branches = queue->calls = queue->returns = 0;
 	tw_queue_pop(queue);
 	if (queue->running)
 		tw_queue_emit(queue, TW_BRANCH_RESUME, 0, queue->ip, 0, 0);
+}
+
+void tw_queue_patch(struct tw_packet_queue *queue)
+{
+	use_view(queue, view_of(queue, tw_queue_packet(queue) + 1));
+	tw_queue_pop(queue);
+}
+
+static unsigned flags_of(const struct tw_packet *packet)
+{
+	return packet->flags & TW_PACKET_FOLLOWED ? TW_BRANCH_FOLLOWED : 0;
 }
 
 void tw_queue_event(struct tw_packet_queue *queue)
@@ -137,17 +156,34 @@ void tw_queue_event(struct tw_packet_queue *queue)
 		[TW_PACKET_TX_COMMIT] = TW_BRANCH_TX_COMMIT,
 		[TW_PACKET_TX_ABORT] = TW_BRANCH_TX_ABORT,
 	};
-	enum tw_branch_kind kind = kinds[tw_queue_packet(queue)->kind];
+	const struct tw_packet *packet = tw_queue_packet(queue);
+	enum tw_branch_kind kind = kinds[packet->kind];
 	tw_queue_pop(queue);
-	tw_queue_emit(queue, kind, queue->ip, 0, 0, 0);
+	tw_queue_emit(queue, kind, queue->ip, 0, 0, flags_of(packet));
 	queue->running = kind != TW_BRANCH_INTERRUPT;
+}
+
+static bool returns_from_kernel(const struct tw_packet_queue *queue)
+{
+	size_t len;
+	const uint8_t *code =
+		tw_is_kernel_address(queue->ip) ? tw_code_at(queue->view, queue->ip, &len) : NULL;
+	struct tw_instruction instruction;
+	return code && tw_instruction_decode(code, len, 0, 64, &instruction) && instruction.returns;
 }
 
 void tw_queue_leave(struct tw_packet_queue *queue, unsigned len)
 {
+	const struct tw_packet *packet = tw_queue_packet(queue);
+	queue->running = packet->kind == TW_PACKET_TIP;
+	unsigned flags = (queue->running ? TW_BRANCH_FOLLOWED : flags_of(packet)) |
+			 (returns_from_kernel(queue) ? TW_BRANCH_FAR_RETURN : 0);
 	tw_queue_pop(queue);
-	tw_queue_emit(queue, TW_BRANCH_SYSCALL, queue->ip, 0, len, 0);
-	queue->running = false;
+	tw_queue_emit(queue, TW_BRANCH_SYSCALL, queue->ip, 0, len, flags);
+	if (queue->running) {
+		queue->ip = packet->ip;
+		tw_queue_emit(queue, TW_BRANCH_RESUME, 0, queue->ip, 0, 0);
+	}
 }
 
 bool tw_queue_proceed(struct tw_packet_queue *queue)
@@ -156,6 +192,8 @@ bool tw_queue_proceed(struct tw_packet_queue *queue)
 		const struct tw_packet *packet = tw_queue_packet(queue);
 		if (packet->kind == TW_PACKET_CUT)
 			tw_queue_cut(queue);
+		else if (packet->kind == TW_PACKET_PATCH)
+			tw_queue_patch(queue);
 		else if (packet->kind == TW_PACKET_RESUME && !queue->running)
 			tw_queue_resume(queue);
 		else if (packet->kind == TW_PACKET_PSB)

@@ -91,9 +91,12 @@ bool tw_queue_tip_was_lost(const struct tw_packet_queue *queue);
 void tw_queue_resume(struct tw_packet_queue *queue);
 // Pops a TW_PACKET_CUT, and discards the segment's branches so far.
 void tw_queue_cut(struct tw_packet_queue *queue);
+// Pops a TW_PACKET_PATCH, and goes on with the kernel's new code.
+void tw_queue_patch(struct tw_packet_queue *queue);
 // Pops an interrupt or a transaction event that is bound to `ip`.
 void tw_queue_event(struct tw_packet_queue *queue);
-// Pops the TIP.PGD of the far branch at `ip`, which is `len` bytes long.
+// Pops the TIP.PGD of the far branch at `ip`, which is `len` bytes long; or its TIP, if it stays in
+// the kernel.
 void tw_queue_leave(struct tw_packet_queue *queue, unsigned len);
 // Pops any cuts and resume that come next. Returns whether there is code to follow.
 bool tw_queue_proceed(struct tw_packet_queue *queue);

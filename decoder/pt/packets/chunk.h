@@ -16,6 +16,8 @@ struct tw_chunk {
 	uint64_t position; // as in struct tw_track
 	uint64_t tsc;      // a TSC from just before its first packet; 0: read the chunk for it
 	bool lost_before;
+	bool switched_out; // at `keep_until`, the kernel goes on into another thread with tracing
+			   // on
 };
 
 typedef TW_VEC(struct tw_chunk) tw_chunks;

@@ -1,6 +1,7 @@
 #include "decoder/pt/packets/control.h"
 
 #include "decoder/pt/packets/timing.h"
+#include "image/types.h"
 
 void tw_scanner_finish(struct tw_scanner *scanner, enum tw_packet_kind kind)
 {
@@ -17,9 +18,9 @@ static void fail(struct tw_scanner *scanner)
 	tw_scanner_finish(scanner, TW_PACKET_BAD);
 }
 
-static bool is_kernel(uint64_t ip)
+static bool changes_ring(const struct tw_scanner *scanner, uint64_t ip)
 {
-	return ip >> 47 == 0x1ffff;
+	return tw_is_kernel_address(ip) != scanner->in_kernel;
 }
 
 // Call after a CYC-eligible packet, which consumes the pending CYC and FUP.
@@ -32,10 +33,12 @@ static void end_eligible(struct tw_scanner *scanner)
 
 static void arrive(struct tw_scanner *scanner, uint64_t ip)
 {
-	if (is_kernel(ip)) {
+	scanner->in_kernel = tw_is_kernel_address(ip);
+	scanner->scan->libipt_compatible &= !scanner->in_kernel;
+	if (scanner->in_kernel && !scanner->setup->follows_kernel) {
 		scanner->state = TW_SCANNER_KERNEL;
-		scanner->scan->libipt_compatible = false;
 	} else {
+		scanner->scan->has_kernel |= scanner->in_kernel;
 		scanner->state = TW_SCANNER_USER;
 		scanner->scan->libipt_compatible &= scanner->knows_mode;
 		tw_scanner_add(scanner, TW_PACKET_RESUME, ip);
@@ -93,8 +96,10 @@ void tw_scanner_tip(struct tw_scanner *scanner, const uint64_t *ip)
 	} else if (scanner->state != TW_SCANNER_USER) {
 		// Erratum SKD010: the FUP after an OVF may be missing.
 		arrive(scanner, *ip);
-	} else if (scanner->has_fup || is_kernel(*ip)) {
+	} else if (scanner->has_fup || changes_ring(scanner, *ip)) {
 		leave(scanner);
+		if (scanner->setup->follows_kernel)
+			tw_vec_last(&scanner->scan->packets)->flags |= TW_PACKET_FOLLOWED;
 		arrive(scanner, *ip);
 	} else {
 		tw_scanner_add(scanner, TW_PACKET_TIP, *ip);
@@ -118,11 +123,11 @@ void tw_scanner_disable(struct tw_scanner *scanner, const uint64_t *ip)
 	if (scanner->header || scanner->state == TW_SCANNER_OFF) {
 		fail(scanner);
 	} else if (scanner->state == TW_SCANNER_USER) {
-		if (ip && !scanner->has_fup && !is_kernel(*ip))
+		if (ip && !scanner->has_fup && !changes_ring(scanner, *ip))
 			tw_scanner_add(scanner, TW_PACKET_FILTERED, *ip);
 		else
 			leave(scanner);
-		scanner->scan->libipt_compatible &= !ip || !is_kernel(*ip);
+		scanner->scan->libipt_compatible &= !ip || !changes_ring(scanner, *ip);
 	}
 	scanner->state = TW_SCANNER_OFF;
 	end_eligible(scanner);

@@ -157,6 +157,7 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 	uint32_t index = scan->packets.len, item = scan->items.len;
 	uint64_t cycles = scanner->cycles, last_ip = scanner->last_ip;
 	enum tw_precision precision = scanner->precision;
+	uint64_t ring = scanner->in_kernel ? UINT64_MAX >> 47 : 0; // the top bits of its addresses
 
 	while (at < end) {
 		unsigned byte = bytes[at];
@@ -177,7 +178,7 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 		} else if ((byte & OP_IP_MASK) == OP_TIP) {
 			const struct ip_form *form = &ip_forms[byte >> 5];
 			uint64_t ip = (last_ip & form->kept) | (load(bytes + at + 1) & form->given);
-			if (!form->given || ip >> 47)
+			if (!form->given || ip >> 47 != ring)
 				break;
 			last_ip = ip;
 			at += form->len;

@@ -2,7 +2,9 @@
  *
  * A segment runs from one PSB to the next, and no decoder state crosses a PSB. Parsing resolves all
  * that needs no code: IP compression, which packet a FUP binds to, the errata that add or drop
- * packets, and kernel trace, which is reduced to the packets that user-only tracing would give.
+ * packets, and kernel trace. Without the kernel's code, that is reduced to the packets that
+ * user-only tracing would give. With it, a change of ring is a packet that leaves and one that
+ * resumes.
  *
  * Invariant: the last packet is TW_PACKET_PSB, TW_PACKET_END or TW_PACKET_BAD. */
 #pragma once
@@ -24,7 +26,8 @@ enum tw_packet_kind {
 	TW_PACKET_TX_ABORT,
 	TW_PACKET_PSB, // the next segment takes over
 	// These have no IP: they happen at the target of the packet before.
-	TW_PACKET_CUT, // synthetic: the packets before it belong to another track
+	TW_PACKET_CUT,   // synthetic: the packets before it belong to another track
+	TW_PACKET_PATCH, // synthetic: the kernel has changed its code
 	TW_PACKET_OVERFLOW,
 	TW_PACKET_BAD,
 	TW_PACKET_END,
@@ -40,6 +43,7 @@ enum tw_precision {
 enum tw_packet_flag {
 	TW_PACKET_FLUSHED = 1 << 0,  // a timing or status packet follows, which forces out a TNT
 	TW_PACKET_DEFERRED = 1 << 1, // a TIP that tw_scan_undefer has moved
+	TW_PACKET_FOLLOWED = 1 << 2, // it leaves for the resume that comes next, with tracing on
 };
 
 struct tw_packet {
@@ -94,6 +98,7 @@ struct tw_scan {
 	bool libipt_compatible; // libipt finds the same packets in the original bytes
 	bool changes_mode;      // a MODE.Exec changes the execution mode while user code runs
 	bool has_mtc, has_cut;
+	bool has_kernel; // some of the flow is in ring 0
 };
 
 struct tw_pt_segment {
@@ -110,6 +115,17 @@ enum { TW_SEGMENT_SLACK = 64 };
 
 // Inserts a TW_PACKET_CUT before the first packet that ends after `offset`.
 void tw_scan_cut(struct tw_scan *scan, uint32_t offset);
+// Whether a synthetic packet may go before this one: code runs there, and no deferred TIP is due.
+static inline bool tw_scan_can_break(const struct tw_scan *scan, size_t index)
+{
+	const struct tw_packet *packet = &scan->packets.items[index];
+	return index && packet[-1].kind <= TW_PACKET_RESUME &&
+	       (packet->kind == TW_PACKET_TNT || packet->kind == TW_PACKET_LEAVE ||
+		packet->kind == TW_PACKET_INTERRUPT ||
+		(packet->kind == TW_PACKET_TIP && packet[-1].kind == TW_PACKET_RESUME));
+}
+// Inserts a TW_PACKET_PATCH before a packet. False when memory runs out.
+bool tw_scan_add_patch(struct tw_scan *scan, uint32_t index);
 // Drops the packets that end after `offset`.
 void tw_scan_truncate(struct tw_scan *scan, uint32_t offset);
 void tw_scan_free(struct tw_scan *scan);

@@ -6,9 +6,9 @@
 #include "decoder/pt/packets/scan.h"
 
 enum tw_scanner_state {
-	TW_SCANNER_USER,
+	TW_SCANNER_USER, // or in kernel code that is followed
 	TW_SCANNER_OFF,
-	TW_SCANNER_KERNEL,
+	TW_SCANNER_KERNEL,     // which is skipped
 	TW_SCANNER_OVERFLOWED, // after an OVF, until a packet gives an IP
 };
 
@@ -30,6 +30,7 @@ struct tw_scanner {
 	enum tw_packet_kind transaction;
 	uint64_t last_ip, fup;
 	bool has_fup;
+	bool in_kernel; // at the last resume
 	bool tentative; // the last packet is a resume that an erratum may have caused
 	bool closed;    // the last packet is the closing PSB
 	uint8_t bits;
