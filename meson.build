@@ -55,13 +55,19 @@ core = declare_dependency(
 )
 
 version = '-DTW_VERSION="@0@"'.format(meson.project_version())
+subdir('library')
+subdir('python/tickwise')
+if get_option('wheel')
+  subdir_done()
+endif
+
 subdir('cli')
 tickwise = executable('tickwise', 'cli/main.c', c_args: version, link_whole: verbs,
   dependencies: core, install: true)
 subdir('packaging')
 
 cmocka = dependency('cmocka', required: false)
-if get_option('tests') and cmocka.found()
+if get_option('tests') and cmocka.found() and not meson.is_subproject()
   subdir('tests')
   subdir('bench')
 endif

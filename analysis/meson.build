@@ -39,6 +39,10 @@ library_sources += files(
   'profile/snapshots.c',
   'profile/stacks.c',
   'profile/symbolizer.c',
+  'rows/branches.c',
+  'rows/calls.c',
+  'rows/fields.c',
+  'rows/listed.c',
   'timeline/pruning.c',
   'timeline/trigger_calls.c',
 )

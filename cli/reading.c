@@ -5,8 +5,8 @@
 #include "base/limits.h"
 #include "decoder/timeline/resolve.h"
 #include "image/elf/debuginfod.h"
+#include "output/commands/caveats.h"
 #include "output/commands/coverage.h"
-#include "output/commands/losses.h"
 
 #include <limits.h>
 #include <string.h>
@@ -139,30 +139,6 @@ static bool choose_summary(struct tw_reading *reading, struct tw_error *err)
 	return true;
 }
 
-// A summary has no inlined calls, though its counts of instructions show their code.
-static bool check_not_inlined(struct tw_reading *reading, struct tw_error *err)
-{
-	struct tw_filter *filter = &reading->query.filter;
-	if (!filter->summary || !filter->inlined ||
-	    reading->arguments->verb->with_summary == TW_USES_CODE)
-		return true;
-	filter->inlined = false;
-	const struct tw_summary *summary = tw_timeline_summary(reading->query.timeline, filter);
-	for (uint32_t function = 0; function < summary->costs.len; function++)
-		if (tw_function_matches(tw_timeline_functions(reading->query.timeline), function,
-					filter->function)) {
-			tw_note(stderr,
-				"a summary has only real calls, not the inlined copies of %s",
-				filter->function);
-			return true;
-		}
-	return tw_fail(
-		err, TW_UNAVAILABLE,
-		"mark it noinline, or read snapshots with --inline, which needs trace",
-		"'%s' was inlined wherever it may have run, and a summary has only real calls",
-		filter->function);
-}
-
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err)
 {
@@ -188,7 +164,9 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 	       tw_duration_in(options->min_duration, reading->query.unit,
 			      &reading->query.min_duration, err) &&
 	       tw_timeline_resolve(reading->query.timeline, &reading->query.filter, err) &&
-	       check_not_inlined(reading, err);
+	       // A summary's counts of instructions do show inlined code.
+	       (arguments->verb->with_summary == TW_USES_CODE ||
+		tw_check_summary_has_function(&reading->query, err));
 }
 
 void tw_reading_close(struct tw_reading *reading)
@@ -226,61 +204,15 @@ static bool print_summary(const struct tw_reading *reading, struct tw_error *err
 	return true;
 }
 
-// Warns of gaps in the trace, or fails if none of it decoded.
 static bool report_gaps(const struct tw_reading *reading, struct tw_error *err)
 {
-	const struct tw_totals *seen = tw_timeline_seen(reading->query.timeline);
-	const char *path = reading->recording->path;
-	tw_cleanup(tw_buffer_free) struct tw_buffer loss = { 0 };
-	tw_cleanup(tw_vec_free) tw_objects missing = { 0 };
-	if (seen->gaps[TW_GAP_MISSING_IMAGE] &&
-	    !tw_missing_images(reading->recording, &missing, err))
-		return false;
-	tw_gaps_describe(seen, &missing, &loss);
-	if (loss.failed)
-		return tw_fail_memory(err);
-	if (!reading->allow_undecodable &&
-	    tw_nothing_decoded(reading->query.timeline, &reading->query.filter))
-		return tw_fail(
-			err, TW_BAD_INPUT,
-			seen->gaps[TW_GAP_MISSING_IMAGE]
-				? tw_gaps_remedy(reading->query.timeline, &reading->query.filter)
-				: "'tickwise info' tells what it holds",
-			"none of the trace in %s decodes: %s", path, loss.data);
-	if (tw_totals_gaps(seen)) {
-		fflush(stdout);
-		tw_note(stderr, "%s has %s; %s", path, loss.data,
-			tw_gaps_remedy(reading->query.timeline, &reading->query.filter));
-	}
-	return true;
+	return tw_warn_of_gaps(&reading->query, reading->allow_undecodable, err);
 }
 
-// Finds what the selection lacks, and warns of what neither the reader nor report_gaps has.
 static bool report_losses(const struct tw_reading *reading, unsigned *losses, struct tw_error *err)
 {
-	struct tw_timeline *timeline = reading->query.timeline;
-	struct tw_filter filter = reading->query.filter;
-	if (!tw_losses_find(timeline, &filter, losses, err))
-		return false;
-	// The slowest call was chosen from all that were recorded.
-	if (reading->options->call && !strcmp(reading->options->call, "slowest")) {
-		unsigned of_all;
-		filter.call = TW_CALL_ANY;
-		if (!tw_losses_find(timeline, &filter, &of_all, err))
-			return false;
-		*losses |= of_all & TW_LOSS_OMITTED;
-	}
-	*losses &= reading->relevant_losses;
-	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
-	tw_losses_describe(timeline, &filter, *losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF), &text);
-	if (text.failed)
-		return tw_fail_memory(err);
-	if (text.len) {
-		fflush(stdout);
-		tw_note(stderr, "counts from %s are lower bounds: %s", reading->recording->path,
-			text.data);
-	}
-	return true;
+	bool slowest = reading->options->call && !strcmp(reading->options->call, "slowest");
+	return tw_warn_of_losses(&reading->query, slowest, reading->relevant_losses, losses, err);
 }
 
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)

@@ -5,5 +5,5 @@ foreach name : ['lock', 'markers', 'server']
 endforeach
 
 # The sources go beside the manual, whose commands use them.
-install_data('bounds.rs', 'busy-redis', 'lock.c', 'markers.c', 'markers.rs', 'server.c',
-  'slow_calls.py', install_dir: get_option('datadir') / 'doc/tickwise/examples')
+install_subdir('../examples', install_dir: get_option('datadir') / 'doc/tickwise',
+  exclude_files: 'meson.build', exclude_directories: '__pycache__')

@@ -11,9 +11,16 @@ foreach kind, target : {
 endforeach
 
 install_headers('../include/tickwise.h')
-import('pkgconfig').generate(name: 'tickwise', version: meson.project_version(),
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(name: 'tickwise', version: meson.project_version(),
   description: 'Markers and zones for the tickwise tracer (header only)',
   install_dir: get_option('datadir') / 'pkgconfig')
+
+install_headers('../include/tickwise/reader.h', subdir: 'tickwise')
+pkgconfig.generate(name: 'libtickwise', version: meson.project_version(),
+  description: 'Reads the recordings of the tickwise tracer',
+  libraries: ['-L${libdir}', '-ltickwise'],
+  install_dir: get_option('libdir') / 'pkgconfig')
 
 doc_dir = get_option('datadir') / 'doc/tickwise'
 install_data('../README.md', install_dir: doc_dir)

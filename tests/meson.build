@@ -7,7 +7,7 @@ priorities = {'guest': 2, 'project': 1, 'collector': 1, 'probe': 1} # the longes
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
   'report', 'causes', 'capture', 'summary', 'top', 'code', 'go', 'jit', 'export', 'page', 'robust',
-  'fuzz', 'doctor', 'soak', 'guest', 'project',
+  'library', 'fuzz', 'doctor', 'soak', 'guest', 'project',
 ]
 if get_option('b_sanitize') == 'thread'
   folders = ['encoder', 'threads'] # only what decodes with several threads

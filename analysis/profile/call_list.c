@@ -114,6 +114,20 @@ const struct tw_listed_call *tw_call_list_next(struct tw_call_list *list)
 	return &list->call;
 }
 
+size_t tw_call_list_next_batch(struct tw_call_list *list, size_t count, const struct tw_span **out)
+{
+	if (!tw_call_list_next(list))
+		return 0;
+	*out = list->call.span;
+	if (list->order != TW_CALLS_BY_START || list->max_level != UINT32_MAX || list->min_duration)
+		return 1;
+	// Every span is listed, so those that follow in the decoder's batch need no look.
+	size_t more = TW_MIN(count - 1, (size_t)(list->spans.end - list->spans.next));
+	list->spans.next += more;
+	list->count += more;
+	return 1 + more;
+}
+
 void tw_call_list_close(struct tw_call_list *list)
 {
 	tw_spans_close(&list->spans);

@@ -51,4 +51,7 @@ struct tw_call_list {
 void tw_call_list_open(struct tw_call_list *list);
 // Null at the end, or after a failure. The call is valid until the next one is read.
 const struct tw_listed_call *tw_call_list_next(struct tw_call_list *list);
+// In place of that, reads up to `count` calls of one track, which `call` then names, and returns
+// how many. It does not tell their levels.
+size_t tw_call_list_next_batch(struct tw_call_list *list, size_t count, const struct tw_span **out);
 void tw_call_list_close(struct tw_call_list *list);

@@ -3,97 +3,98 @@
 
 #include "analysis/profile/coverage.h"
 #include "analysis/profile/folding.h"
+#include "analysis/rows/calls.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
 #include "decoder/timeline/calls.h"
 #include "output/commands/event_cells.h"
+#include "output/commands/rows.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define FLAG_SETS (1 << TW_SPAN_PUBLIC_FLAGS)
 // Deeper calls start again at the left margin, after the number of levels left out: "+32 ".
 #define MAX_INDENT 32
 
-static const struct tw_column fields[] = {
-	{ .field = "id" },           { .field = "snapshot" },     { .field = "pid" },
-	{ .field = "tid" },          { .field = "thread" },       { .field = "depth" },
-	{ .field = "function" },     { .field = "image" },        { .field = "address" },
-	{ .field = "start" },        { .field = "end" },          { .field = "duration" },
-	{ .field = "duration_min" }, { .field = "duration_max" }, { .field = "unit" },
-	{ .field = "instructions" }, { .field = "flags" },
+// The cells that recur in many rows of CSV or JSON.
+struct recurring_cells {
+	struct tw_cell_cache thread, quiet; // of the current track
+	TW_VEC(struct tw_cell_cache) functions;
 };
 
-// `quiet` caches the cells of a span in which nothing happened.
-static void event_fields(const struct tw_query *query, struct tw_table *table,
-			 struct tw_event_finder *finder, const struct tw_span *span,
-			 struct tw_cell_cache *quiet)
+static void free_recurring_cells(struct recurring_cells *cells)
 {
-	struct tw_event_counts counts;
-	bool found = tw_find_events(finder, span->start, span->end, &counts);
-	bool is_quiet = !found && !tw_span_has_wait(span);
-	if (is_quiet && tw_table_replay_cells(table, quiet))
-		return;
-	if (!found)
-		counts = (struct tw_event_counts){ 0 };
-	struct tw_syscall_name detail = tw_show_wait(tw_wait_of(finder->events, span));
-	tw_event_cells(query, table,
-		       &(struct tw_event_cells){ .counts = &counts,
-						 .detail = detail.text,
-						 .knows_off_cpu = finder->events->knows_off_cpu,
-						 .knows_samples = !counts.partial });
-	if (is_quiet)
-		tw_table_cache_cells(table, quiet);
+	tw_vec_free(&cells->functions);
 }
 
-// `flag_sets` caches the text of each combination of flags, and must outlive the table.
-static bool write_fields(const struct tw_query *query, struct tw_call_list *list,
-			 struct tw_table *table, char flag_sets[][TW_SPAN_FLAGS_TEXT],
-			 struct tw_error *err)
+// As tw_field_cells, but several times faster.
+static void plain_cells(struct tw_table *table, const struct tickwise_call_row *row,
+			struct recurring_cells *cells)
 {
-	tw_cleanup(tw_vec_free) TW_VEC(struct tw_cell_cache) functions = { 0 };
-	struct tw_cell_cache thread = { 0 }, quiet = { 0 };
-	struct tw_event_finder finder = { 0 };
-	const struct tw_track *track = NULL;
-	for (const struct tw_listed_call *call; (call = tw_call_list_next(list));) {
-		const struct tw_span *span = call->span;
-		if (!tw_vec_fill(&functions, (size_t)span->function + 1))
-			return tw_fail_memory(err);
-		if (!track || call->track != track) {
-			thread.cells = quiet.cells = 0;
-			finder = (struct tw_event_finder){ .events = tw_timeline_events(
-								   query->timeline, call->track) };
-		}
-		track = call->track;
-		tw_table_id(table, span->id);
-		if (!tw_table_replay_cells(table, &thread)) {
-			tw_table_id(table, track->snapshot + 1);
-			tw_table_id(table, (uint32_t)track->thread->pid);
-			tw_table_id(table, (uint32_t)track->thread->tid);
-			tw_table_name(table, track->thread->name);
-			tw_table_cache_cells(table, &thread);
-		}
-		tw_table_id(table, span->depth);
-		if (!tw_table_replay_cells(table, &functions.items[span->function])) {
-			tw_function_cells(query, table, span->function);
-			tw_table_cache_cells(table, &functions.items[span->function]);
-		}
-		tw_table_time(table, span->start);
-		tw_table_time(table, span->end);
-		tw_table_time(table, span->end - span->start);
-		tw_table_time(table, span->duration_min);
-		tw_table_time(table, span->duration_max);
-		tw_table_unit(table);
-		tw_instructions_cell(query, table, span->instructions);
-		uint32_t flags = span->flags % FLAG_SETS;
-		if (flags && !*flag_sets[flags])
-			tw_span_flags_text(flags, "|", flag_sets[flags]);
-		tw_table_name(table, flag_sets[flags]);
-		event_fields(query, table, &finder, span, &quiet);
-		if (!tw_table_end_row(table, err))
-			return false;
+	tw_table_id(table, row->id);
+	if (!tw_table_replay_cells(table, &cells->thread)) {
+		tw_table_id(table, row->snapshot);
+		tw_table_id(table, row->pid);
+		tw_table_id(table, row->tid);
+		tw_table_name(table, row->thread);
+		tw_table_cache_cells(table, &cells->thread);
 	}
-	return !list->failed;
+	tw_table_id(table, row->depth);
+	if (!tw_table_replay_cells(table, &cells->functions.items[row->function_id])) {
+		tw_table_name(table, row->function);
+		tw_table_name(table, row->image);
+		if (tw_table_known(table, row->address != TICKWISE_NO_ADDRESS))
+			tw_table_address(table, row->address);
+		tw_table_cache_cells(table, &cells->functions.items[row->function_id]);
+	}
+	tw_table_time(table, row->start);
+	tw_table_time(table, row->end);
+	tw_table_time(table, row->duration);
+	tw_table_time(table, row->duration_min);
+	tw_table_time(table, row->duration_max);
+	tw_table_name(table, row->unit);
+	if (tw_table_known(table, row->instructions != TICKWISE_UNKNOWN))
+		tw_table_id(table, row->instructions);
+	tw_table_name(table, row->flag_names);
+}
+
+static bool write_fields(struct tw_call_rows *source, const struct tw_fields *fields,
+			 struct tw_table *table, struct tw_error *err)
+{
+	tw_cleanup(free_recurring_cells) struct recurring_cells cells = { 0 };
+	struct tickwise_call_row rows[TW_ROW_BATCH];
+	struct tw_event_fields events[TW_ROW_BATCH];
+	const struct tw_track *track = NULL;
+	for (size_t count; (count = tw_call_rows_read(source, rows, events, TW_ROW_BATCH));) {
+		if (source->track != track)
+			cells.thread.cells = cells.quiet.cells = 0;
+		track = source->track;
+		for (const struct tickwise_call_row *row = rows; row < rows + count; row++) {
+			if (!tw_vec_fill(&cells.functions, (size_t)row->function_id + 1))
+				return tw_fail_memory(err);
+			plain_cells(table, row, &cells);
+			if (!tw_call_row_is_quiet(source, row)) {
+				tw_field_cells(table, fields, TW_CALL_PLAIN_FIELDS, row);
+			} else if (!tw_table_replay_cells(table, &cells.quiet)) {
+				tw_field_cells(table, fields, TW_CALL_PLAIN_FIELDS, row);
+				tw_table_cache_cells(table, &cells.quiet);
+			}
+			if (!tw_table_end_row(table, err))
+				return false;
+		}
+	}
+	return !source->list->failed;
+}
+
+static bool show_fields(const struct tw_query *query, struct tw_call_list *list,
+			struct tw_error *err)
+{
+	struct tw_fields fields = { 0 };
+	tw_call_fields(query->timeline, &fields);
+	tw_cleanup(tw_call_rows_free) struct tw_call_rows rows = { .list = list };
+	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
+	return tw_fields_table(query, &fields, &table, err) &&
+	       tw_table_finish_after(table, write_fields(&rows, &fields, table, err), err);
 }
 
 // On a narrow terminal, the indent must leave room for the names.
@@ -178,8 +179,7 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 		tw_table_count_at_least(table, row->instructions,
 					row->partial || row->any_flags & TW_SPAN_PARTIAL);
 	bool partial = row->events.partial || row->partial || row->any_flags & TW_SPAN_PARTIAL;
-	tw_event_cells(query, table,
-		       &(struct tw_event_cells){ .counts = &row->events, .partial = partial });
+	tw_event_cells(query, table, &row->events, partial);
 	label_cell(query, table, row, remarks);
 }
 
@@ -228,10 +228,10 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 	return ok;
 }
 
-bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *options,
-		   struct tw_error *err)
+static bool show_text(const struct tw_query *query, struct tw_call_list *list, bool unfolded,
+		      struct tw_error *err)
 {
-	bool text = tw_query_is_text(query), sorted = options->order != TW_CALLS_BY_START;
+	bool sorted = list->order != TW_CALLS_BY_START;
 	const struct tw_column titles[] = {
 		{ .title = "id" },
 		{ .title = sorted ? "snapshot" : NULL },
@@ -242,32 +242,27 @@ bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *
 		{ .title = sorted ? "self" : NULL },
 		{ .title = tw_instructions_title(query) },
 	};
-	struct tw_column columns[TW_COUNT(fields) + TW_EVENT_COLUMNS];
-	size_t count = text ? TW_COUNT(titles) : TW_COUNT(fields);
-	memcpy(columns, text ? titles : fields, count * sizeof(*columns));
-	count += tw_event_columns(query, !text, columns + count);
-	if (text)
-		columns[count++] = (struct tw_column){ .title = "call", .align = TW_ALIGN_LEFT };
-	tw_cleanup(tw_call_list_close) struct tw_call_list list = {
-		.timeline = query->timeline,
-		.filter = &query->filter,
-		.order = options->order,
-		.max_level = query->max_depth,
-		.min_duration = query->min_duration,
-		.limit = query->limit,
-		.only_triggers = text && !options->all,
-		.err = err,
-	};
-	bool fold = !sorted && !options->unfolded;
-	tw_cleanup(tw_folder_free) struct tw_folder folder = { &list, .fold = fold };
-	char flag_sets[FLAG_SETS][TW_SPAN_FLAGS_TEXT] = { 0 };
+	struct tw_column columns[TW_COUNT(titles) + TW_EVENT_COLUMNS + 1];
+	memcpy(columns, titles, sizeof(titles));
+	size_t count = TW_COUNT(titles) + tw_event_columns(query, columns + TW_COUNT(titles));
+	columns[count++] = (struct tw_column){ .title = "call", .align = TW_ALIGN_LEFT };
+	tw_cleanup(tw_folder_free) struct tw_folder folder = { list, .fold = !sorted && !unfolded };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, count, &table, err))
 		return false;
 	static const char *const spare[] = { "instructions", NULL };
 	tw_table_spare_columns(table, spare);
+	return tw_table_finish_after(table, write_text(query, &folder, table, err), err);
+}
+
+bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *options,
+		   struct tw_error *err)
+{
+	bool text = tw_query_is_text(query);
+	tw_cleanup(tw_call_list_close) struct tw_call_list list =
+		tw_query_calls(query, options->order, err);
+	list.only_triggers = text && !options->all;
 	tw_call_list_open(&list);
-	bool ok = text ? write_text(query, &folder, table, err)
-		       : write_fields(query, &list, table, flag_sets, err);
-	return tw_table_finish_after(table, ok, err);
+	return text ? show_text(query, &list, options->unfolded, err)
+		    : show_fields(query, &list, err);
 }

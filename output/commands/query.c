@@ -1,10 +1,23 @@
 /* query.c: the cells and headings that several commands share. */
 #include "output/commands/query.h"
 
+#include "analysis/rows/fields.h"
 #include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+struct tw_call_list tw_query_calls(const struct tw_query *query, enum tw_call_order order,
+				   struct tw_error *err)
+{
+	return (struct tw_call_list){ .timeline = query->timeline,
+				      .filter = &query->filter,
+				      .order = order,
+				      .max_level = query->max_depth,
+				      .min_duration = query->min_duration,
+				      .limit = query->limit,
+				      .err = err };
+}
 
 bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,
 		    struct tw_table **out, struct tw_error *err)
@@ -15,30 +28,25 @@ bool tw_query_table(const struct tw_query *query, const struct tw_column *column
 	return true;
 }
 
-static bool counts_instructions(const struct tw_query *query)
-{
-	return tw_source_caps(tw_timeline_recording(query->timeline)->setup.source)->has_branches;
-}
-
 const char *tw_instructions_title(const struct tw_query *query)
 {
-	return counts_instructions(query) && query->unit == TW_UNIT_NS ? "instructions" : NULL;
+	return tw_counts_instructions(query->timeline) && query->unit == TW_UNIT_NS ? "instructions"
+										    : NULL;
 }
 
 void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count)
 {
-	if (tw_table_known(table, counts_instructions(query)))
+	if (tw_table_known(table, tw_counts_instructions(query->timeline)))
 		tw_table_count(table, count);
 }
 
 void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function)
 {
-	struct tw_functions *functions = tw_timeline_functions(query->timeline);
-	struct tw_function found = tw_functions_get(functions, function);
-	tw_table_function(table, tw_function_name(functions, function));
-	const char *image = tw_function_image_name(functions, function);
-	tw_table_name(table, !*image ? NULL : tw_query_is_text(query) ? basename(image) : image);
-	if (tw_table_known(table, found.image))
+	struct tw_function_fields found = tw_function_fields_of(query->timeline, function);
+	tw_table_function(table, found.name);
+	tw_table_name(table,
+		      found.image && tw_query_is_text(query) ? basename(found.image) : found.image);
+	if (tw_table_known(table, found.address != TICKWISE_NO_ADDRESS))
 		tw_table_address(table, found.address);
 }
 

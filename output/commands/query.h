@@ -1,6 +1,7 @@
 /* query.h: a reading command's inputs and output, and the cells that several commands print. */
 #pragma once
 
+#include "analysis/profile/call_list.h"
 #include "decoder/timeline/calls.h"
 #include "output/table/table.h"
 
@@ -21,6 +22,10 @@ static inline bool tw_query_is_text(const struct tw_query *query)
 {
 	return query->display.format == TW_FORMAT_TEXT;
 }
+
+// The list of the calls that the query selects, which is yet to be opened.
+struct tw_call_list tw_query_calls(const struct tw_query *query, enum tw_call_order order,
+				   struct tw_error *err);
 
 // Opens a table on the query's display, with the query's limit.
 bool tw_query_table(const struct tw_query *query, const struct tw_column *columns, size_t count,

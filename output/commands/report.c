@@ -3,40 +3,9 @@
 
 #include "base/cleanup.h"
 #include "output/commands/event_cells.h"
+#include "output/commands/rows.h"
 
 #include <string.h>
-
-static void event_cells(const struct tw_query *query, struct tw_table *table,
-			const struct tw_group *group)
-{
-	struct tw_event_cells cells = { .counts = &group->events,
-					.knows_off_cpu = group->knows_off_cpu,
-					.knows_samples = !group->events.partial,
-					.partial = group->partial || group->events.partial };
-	tw_event_cells(query, table, &cells);
-}
-
-// Whatever the grouping, the first three cells identify the group.
-static void field_cells(const struct tw_query *query, enum tw_grouping grouping,
-			struct tw_table *table, const struct tw_group *group)
-{
-	if (grouping == TW_BY_FUNCTION) {
-		tw_function_cells(query, table, group->function);
-	} else {
-		tw_table_text(table, group->name);
-		if (tw_table_known(table, group->thread))
-			tw_table_id(table, (uint32_t)group->thread->pid);
-		if (tw_table_known(table, group->thread))
-			tw_table_id(table, (uint32_t)group->thread->tid);
-	}
-	tw_table_count(table, group->cost.calls);
-	tw_table_time(table, group->cost.self);
-	tw_table_time(table, group->cost.total);
-	tw_table_unit(table);
-	tw_instructions_cell(query, table, group->cost.instructions);
-	tw_table_bool(table, group->partial);
-	event_cells(query, table, group);
-}
 
 static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 		       struct tw_table *table, const struct tw_group *group)
@@ -51,7 +20,7 @@ static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 	if (tw_table_known(table, grouping == TW_BY_FUNCTION && group->cost.whole))
 		tw_table_time(table, group->mean);
 	tw_table_count_at_least(table, group->cost.instructions, group->partial);
-	event_cells(query, table, group);
+	tw_event_cells(query, table, &group->events, group->partial || group->events.partial);
 	if (grouping == TW_BY_THREAD)
 		tw_table_id(table, (uint32_t)group->thread->tid);
 	else if (tw_table_known(table, grouping == TW_BY_FUNCTION))
@@ -62,17 +31,11 @@ static void text_cells(const struct tw_query *query, enum tw_grouping grouping,
 static bool open_table(const struct tw_query *query, enum tw_grouping grouping,
 		       struct tw_table **out, struct tw_error *err)
 {
-	static const char *const key_fields[][3] = {
-		[TW_BY_FUNCTION] = { "function", "image", "address" },
-		[TW_BY_IMAGE] = { "image" },
-		[TW_BY_FILE] = { "file" },
-		[TW_BY_THREAD] = { "thread", "pid", "tid" },
-	};
-	const char *const *key = key_fields[grouping];
-	const struct tw_column fields[] = {
-		{ .field = key[0] },  { .field = key[1] },         { .field = key[2] },
-		{ .field = "calls" }, { .field = "self" },         { .field = "total" },
-		{ .field = "unit" },  { .field = "instructions" }, { .field = "partial" },
+	static const char *const names[] = {
+		[TW_BY_FUNCTION] = "function",
+		[TW_BY_IMAGE] = "image",
+		[TW_BY_FILE] = "file",
+		[TW_BY_THREAD] = "thread",
 	};
 	const struct tw_column titles[] = {
 		{ .title = "self" },
@@ -83,28 +46,23 @@ static bool open_table(const struct tw_query *query, enum tw_grouping grouping,
 		{ .title = "per call" },
 		{ .title = tw_instructions_title(query) },
 	};
-	bool text = tw_query_is_text(query);
-	struct tw_column columns[TW_COUNT(fields) + TW_EVENT_COLUMNS];
-	size_t count = text ? TW_COUNT(titles) : TW_COUNT(fields);
-	memcpy(columns, text ? titles : fields, count * sizeof(*columns));
-	count += tw_event_columns(query, false, columns + count);
-	if (text) {
-		const char *place = grouping == TW_BY_THREAD ? "tid" : "image";
-		columns[count++] = (struct tw_column){ NULL, place, TW_ALIGN_LEFT };
-		columns[count++] = (struct tw_column){ NULL, key[0], TW_ALIGN_LEFT };
-	}
+	struct tw_column columns[TW_COUNT(titles) + TW_EVENT_COLUMNS + 2];
+	memcpy(columns, titles, sizeof(titles));
+	size_t count = TW_COUNT(titles) + tw_event_columns(query, columns + TW_COUNT(titles));
+	const char *place = grouping == TW_BY_THREAD ? "tid" : "image";
+	columns[count++] = (struct tw_column){ NULL, place, TW_ALIGN_LEFT };
+	columns[count++] = (struct tw_column){ NULL, names[grouping], TW_ALIGN_LEFT };
 	return tw_query_table(query, columns, count, out, err);
 }
 
-bool tw_show_report(const struct tw_query *query, const struct tw_group_options *options,
-		    struct tw_error *err)
+static bool show_text(const struct tw_query *query, const struct tw_group_options *options,
+		      struct tw_error *err)
 {
 	tw_cleanup(tw_vec_free) tw_groups groups = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	// Text has the [off-cpu] row, so context switches alone are not worth the slower sums.
 	struct tw_group_options wanted = *options;
-	wanted.with_events = !tw_query_is_text(query) ||
-			     tw_timeline_recording(query->timeline)->setup.sampling.count;
+	wanted.with_events = tw_timeline_recording(query->timeline)->setup.sampling.count;
 	bool ok = tw_groups_build(query->timeline, &query->filter, &wanted, query->min_duration,
 				  &groups, err);
 	if (!ok || !open_table(query, options->grouping, &table, err))
@@ -113,9 +71,19 @@ bool tw_show_report(const struct tw_query *query, const struct tw_group_options 
 					     "faults",       "image",    NULL };
 	tw_table_spare_columns(table, spare);
 	for (size_t i = 0; ok && i < groups.len; i++) {
-		(tw_query_is_text(query) ? text_cells : field_cells)(query, options->grouping,
-								     table, &groups.items[i]);
+		text_cells(query, options->grouping, table, &groups.items[i]);
 		ok = tw_table_end_row(table, err);
 	}
 	return tw_table_finish_after(table, ok, err);
+}
+
+bool tw_show_report(const struct tw_query *query, const struct tw_group_options *options,
+		    struct tw_error *err)
+{
+	if (tw_query_is_text(query))
+		return show_text(query, options, err);
+	tw_cleanup(tw_row_list_free) struct tw_row_list list = { 0 };
+	return tw_report_rows(query->timeline, &query->filter, *options, query->min_duration, &list,
+			      err) &&
+	       tw_show_rows(query, &list, err);
 }

@@ -17,8 +17,9 @@ MAY_USE = {
     "recording": {"base", "image"},
     "collector": {"base", "image", "recording"},
     "decoder": {"base", "image", "recording"},
-    "analysis": {"base", "image", "recording", "decoder"},
+    "analysis": {"base", "image", "recording", "decoder", "include"},
     "output": {"base", "image", "recording", "decoder", "analysis"},
+    "library": {"base", "image", "recording", "decoder", "analysis", "output", "include"},
     "cli": {"base", "image", "recording", "collector", "decoder", "analysis", "output"},
     "include": set(),
 }

@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+import sys
 import tarfile
 
 import pytest
-from support import BUILD, SOURCE, plain_only, require, run
+from support import BUILD, FIXTURES, SOURCE, plain_only, require, run
 
 pytestmark = plain_only
 
@@ -50,6 +51,33 @@ def test_the_package_records_reports_and_exports(usr, tmp_path):
         assert [row["calls"] for row in report if row["function"] == "work"] == [2]
     run(tool, "export", "-o", "work.html", cwd=tmp_path)
     assert "<script" in (tmp_path / "work.html").read_text()
+
+
+def run_examples(root):
+    """Runs the installed examples with the installed library, on fixtures/recordings/sample.c."""
+    sample = FIXTURES / "recordings/step-0.1.bundle"
+    examples = next(root.rglob("doc/tickwise/examples"))
+    description = next(root.rglob("libtickwise.pc"))
+    flags = run("pkg-config", "--cflags", "--libs", description,
+                f"--define-variable=prefix={examples.parents[3]}").stdout.split()
+    run("gcc", examples / "flips.c", *flags, "-o", root / "flips")
+    flips = run(root / "flips", sample, env={"LD_LIBRARY_PATH": description.parents[1]}).stdout
+    (root / "flips").unlink()
+    # Each fib(3) recurses for n = 3, 2 and not for 1, 0, 1: two flips a round, less the first.
+    assert flips.startswith("5 flips in 15 runs") and ": fib at " in flips.splitlines()[0]
+    # -S leaves out site-packages, and so numpy and pandas.
+    module = next(root.rglob("py.typed")).parent
+    cold = run(sys.executable, "-BS", examples / "cold_starts.py", sample, cwd="/",
+               env={"PYTHONPATH": module.parent}).stdout
+    assert cold.startswith("'fib': first ")
+
+
+def test_the_package_has_the_library_the_module_and_all_examples(usr):
+    run_examples(usr)
+    assert (usr / "lib/python3/dist-packages/tickwise/__init__.py").exists()
+    shipped = {path.name for path in (usr / "share/doc/tickwise/examples").iterdir()}
+    assert shipped == {path.name for path in (SOURCE / "examples").iterdir()} - {"meson.build",
+                                                                                 "__pycache__"}
 
 
 def test_the_package_depends_on_the_libraries_it_needs(packages):
@@ -109,3 +137,4 @@ def test_meson_installs_the_same_files(usr, tmp_path):
 
     assert {"tickwise", "tickwise.1", "tickwise.h", "tickwise.pc", "_tickwise"} <= names(tmp_path)
     assert names(tmp_path) == names(usr)
+    run_examples(tmp_path)
