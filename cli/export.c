@@ -10,7 +10,7 @@
 
 #define FORMAT_NAMES "perfetto|chrome|pprof|callgrind|folded|html"
 
-enum { TIMELINE = 1 << 0, BINARY = 1 << 1 };
+enum { TIMELINE = 1 << 0, BINARY = 1 << 1, SHOWS_SUMMARY = 1 << 2 };
 
 struct export_format {
 	tw_export_format *write;
@@ -29,7 +29,7 @@ static const struct export_format formats[] = {
 	{ tw_export_pprof, { "*.pprof", "*.pb.gz", "*.prof" }, "go tool pprof", BINARY },
 	{ tw_export_callgrind, { "*.callgrind", "callgrind.out*" }, "kcachegrind", 0 },
 	{ tw_export_folded, { "*.folded", "*.collapsed" }, "speedscope or flamegraph.pl", 0 },
-	{ tw_export_page, { "*.html", "*.htm" }, "a web browser", TIMELINE },
+	{ tw_export_page, { "*.html", "*.htm" }, "a web browser", TIMELINE | SHOWS_SUMMARY },
 };
 
 struct export_settings {
@@ -73,7 +73,8 @@ static bool choose_format(struct export_settings *settings, const struct tw_argu
 		return tw_fail(err, TW_USAGE, "name a file with -o, or use a pipe",
 			       "this format is not text, and would garble the terminal");
 	settings->format = format;
-	settings->reading.needs_trace = format->flags & TIMELINE ? "a timeline" : NULL;
+	settings->reading.needs_trace =
+		format->flags & TIMELINE && !(format->flags & SHOWS_SUMMARY) ? "a timeline" : NULL;
 	return true;
 }
 
@@ -99,6 +100,7 @@ static bool write_export(const struct export_settings *settings, struct tw_readi
 		.pruning = { reading->query.max_depth, reading->query.min_duration },
 		.names = reading->query.display.names,
 		.stream = output->stream,
+		.notes = stderr,
 	};
 	return tw_export_write(&job, settings->format->write, err);
 }

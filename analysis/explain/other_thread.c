@@ -263,6 +263,8 @@ static bool find_one(struct tw_timeline *timeline, const struct tw_wait_site *wa
 	if (out->thread && !part.track)
 		part = longest_part(timeline, out->thread, period);
 	*found = part;
+	out->track = part.track;
+	out->time = wait->preempted ? part.from : part.until;
 	return !part.track || find_activity(timeline, &part, wait->own_function, out, err);
 }
 

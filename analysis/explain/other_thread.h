@@ -16,6 +16,10 @@ struct tw_other_thread {
 	tw_time delay; // from the wake-up until the woken thread ran; 0 if it is inferred
 	// If not 0, this thread woke ours, after it had queued in the same function for `tid`.
 	int32_t via_tid;
+	// When it ended the wait or took the CPU, on the clock of its track; null if none holds
+	// that.
+	const struct tw_track *track;
+	tw_time time;
 
 	// The calls that lasted for most of the wait, outermost first. Empty without its trace.
 	uint32_t frames[TW_THREAD_FRAMES], frame_count;

@@ -38,13 +38,18 @@ size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw
 	return count;
 }
 
-bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_filter *filter)
+bool tw_track_has_wrapped(const struct tw_timeline *timeline, const struct tw_track *track)
 {
 	uint64_t ring = tw_timeline_recording(timeline)->setup.buffer_bytes;
-	size_t count;
 	// The bytes before the oldest PSB are dropped, so a full ring gives less than its size.
+	return ring && track->bytes > ring / 4 * 3;
+}
+
+bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_filter *filter)
+{
+	size_t count;
 	for (const struct tw_track *track = tw_timeline_tracks(timeline, &count); count--; track++)
-		if (ring && !filter->summary && track->bytes > ring / 4 * 3 &&
+		if (!filter->summary && tw_track_has_wrapped(timeline, track) &&
 		    (!filter->snapshot || filter->snapshot == track->snapshot + 1) &&
 		    tw_thread_matches(track->thread, filter->thread))
 			return true;

@@ -31,7 +31,9 @@ unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const 
 // Those that bear on the trigger's own timing of FUNC's calls, which needs no trace.
 unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func);
 
-// Whether a selected thread has about filled its ring buffer, so that older history may be gone.
+// Whether a thread has about filled its ring buffer, so that older history may be gone.
+bool tw_track_has_wrapped(const struct tw_timeline *timeline, const struct tw_track *track);
+// The same for any selected thread.
 bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_filter *filter);
 // Whether the recorder left this out of what the filter selects.
 bool tw_omission_applies(const struct tw_recording *recording, const struct tw_filter *filter,

@@ -12,7 +12,7 @@ struct tw_export {
 	const struct tw_filter *filter; // resolved
 	struct tw_pruning pruning;      // timelines apply it; profiles ignore it
 	struct tw_short_names *names;   // only the page uses them; null for full names
-	FILE *stream;
+	FILE *stream, *notes;
 	// For the format's use. They start zeroed, and tw_export_write frees them.
 	struct tw_buffer out; // bytes on their way to `stream`
 	struct tw_labels labels;

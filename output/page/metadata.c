@@ -1,217 +1,125 @@
 #include "output/page/metadata.h"
 
 #include "base/cleanup.h"
-#include "decoder/timeline/losses.h"
-#include "output/commands/sentences.h"
+#include "output/page/answers.h"
+#include "output/page/json.h"
+#include "output/page/profiles.h"
+#include "output/page/tracks.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-// Each explanation reads the whole recording again, so only the slowest trigger calls get one.
-#define MAX_EXPLANATIONS 10
-#define MAX_CAUSES 8
+// Finding a waker reads the other threads again, so only some waits get one, and fewer of a
+// recording that is large enough to be merged.
+#define MAX_WAITS 32
+#define MAX_WAITS_IF_MERGED 8
 
-// Writes a comma if one is due, the key if there is one, and `start`.
-static void open_value(struct tw_buffer *out, const char *key, const char *start)
+static void add_functions(struct tw_buffer *out, const struct tw_export *job)
 {
-	if (out->len && out->data[out->len - 1] != '[' && out->data[out->len - 1] != '{')
-		tw_buffer_add(out, ",", 1);
-	if (key)
-		tw_buffer_format(out, "\"%s\":", key);
-	tw_buffer_format(out, "%s", start);
-}
-
-// Null is written as "".
-static void add_text(struct tw_buffer *out, const char *key, const char *text)
-{
-	open_value(out, key, "");
-	tw_add_json(out, text ? text : "");
-}
-
-static void add_number(struct tw_buffer *out, const char *key, int64_t value)
-{
-	open_value(out, key, "");
-	tw_buffer_format(out, "%" PRId64, value);
-}
-
-// As a string, for a number that may not fit a double.
-static void add_big_number(struct tw_buffer *out, const char *key, uint64_t value)
-{
-	open_value(out, key, "");
-	tw_buffer_format(out, "\"%" PRIu64 "\"", value);
-}
-
-static void add_line(struct tw_buffer *out, const char *file, uint32_t line)
-{
-	add_text(out, "file", file);
-	add_number(out, "line", line);
-}
-
-static void add_cause(struct tw_buffer *out, const struct tw_cause *cause, const char *path,
-		      const char *sentence)
-{
-	open_value(out, NULL, "{");
-	add_text(out, "kind", tw_cause_name(cause->kind));
-	add_text(out, "path", path);
-	add_text(out, "sentence", sentence);
-	add_number(out, "extra", cause->extra);
-	add_line(out, cause->line.file, cause->line.line);
-	tw_buffer_format(out, "}");
-}
-
-static bool add_explanation(struct tw_buffer *out, struct tw_page_spans *spans,
-			    struct tw_export *job, const struct tw_trigger_call *trigger,
-			    struct tw_error *err)
-{
-	struct tw_filter filter = tw_call_filter_of(&trigger->call, job->filter->inlined);
-	tw_cleanup(tw_explanation_free) struct tw_explanation explanation = { 0 };
-	struct tw_error reason = { 0 };
-	if (!tw_explain(job->timeline, &filter, &explanation, &reason)) {
-		if (reason.code == TW_NOT_FOUND || reason.code == TW_UNAVAILABLE)
-			return true;
-		*err = reason;
-		return false;
+	struct tw_functions *functions = job->labels.functions;
+	tw_json_open(out, "functions", "[");
+	tw_vec_each(label, &job->labels.list) {
+		tw_json_open(out, NULL, "{");
+		const char *full = tw_function_name(functions, label->function);
+		const char *name = tw_short_name(job->names, full);
+		tw_json_text(out, "name", name);
+		tw_json_text(out, "fullName", strcmp(name, full) ? full : "");
+		tw_json_text(out, "kind", tw_function_kind(label->function));
+		tw_json_bool(out, "inlined", tw_functions_get(functions, label->function).inlined);
+		tw_json_text(out, "image", label->image);
+		tw_json_place(out, label->file, label->line);
+		tw_json_close(out, "}");
 	}
-	tw_cleanup(tw_sentences_free) struct tw_sentences words = { 0 };
-	if (!tw_sentences_build(job->timeline, job->names, &explanation, &words, err))
-		return false;
-	uint64_t typical = spans->count;
-	if (explanation.typical.track) {
-		filter = tw_call_filter_of(&explanation.typical, job->filter->inlined);
-		if (!tw_page_add_spans(spans, job, &filter, err))
-			return false;
+	tw_json_close(out, "]");
+}
+
+static void add_sites(struct tw_buffer *out, const struct tw_page_spans *spans)
+{
+	tw_json_open(out, "sites", "[");
+	tw_vec_each(site, &spans->sites) {
+		tw_json_open(out, NULL, "{");
+		tw_json_number(out, "fn", site->label);
+		tw_json_place(out, site->called_from.file, site->called_from.line);
+		tw_json_text(out, "detail", tw_show_wait(site->wait).text);
+		if (site->wait.syscall != TW_NO_SYSCALL)
+			tw_json_text(out, "systemCall", tw_syscall_name(site->wait.syscall).text);
+		tw_json_close(out, "}");
 	}
-	open_value(out, NULL, "{");
-	add_number(out, "slow", (int64_t)trigger->index);
-	add_number(out, "typical", spans->count > typical ? (int64_t)typical : -1);
-	add_number(out, "compared", (int64_t)explanation.compared);
-	open_value(out, "sentences", "[");
-	tw_vec_each(sentence, &words.summary)
-		add_text(out, NULL, *sentence);
-	tw_buffer_format(out, "]");
-	open_value(out, "causes", "[");
-	for (size_t i = 0; i < TW_MIN(explanation.causes.len, MAX_CAUSES); i++)
-		add_cause(out, &explanation.causes.items[i], words.paths.items[i],
-			  words.causes.items[i]);
-	tw_buffer_format(out, "]}");
+	tw_json_close(out, "]");
+}
+
+static void add_heading(struct tw_buffer *out, const struct tw_export *job)
+{
+	const struct tw_recording *recording = tw_timeline_recording(job->timeline);
+	tw_json_text(out, "title",
+		     recording->setup.command ? recording->setup.command : recording->path);
+	tw_json_text(out, "source", tw_source_name(recording->setup.source));
+	tw_json_text(out, "unit", tw_unit_name(tw_timeline_unit(job->timeline)));
+	uint32_t max_depth = job->pruning.max_depth;
+	tw_json_number(out, "maxDepth", max_depth == UINT32_MAX ? -1 : (int64_t)max_depth);
+	tw_json_number(out, "minDuration", job->pruning.min_duration);
+}
+
+// Says the same in the page and to the user.
+static bool add_merging(struct tw_buffer *out, const struct tw_export *job,
+			const struct tw_merge_plan *plan, struct tw_error *err)
+{
+	if (!plan->merges)
+		return true;
+	const char *where = !plan->focuses.len ? ""
+			    : plan->grains[0]  ? ", less so in the trigger calls"
+					       : ", except around the triggers";
+	tw_cleanup(tw_free) char *text = tw_asprintf(
+		"%s spans are more than a page holds, so the timeline merges calls shorter than %s%s. "
+		"Its table, histograms and flame graph count every call",
+		tw_show_count(plan->spans).text,
+		tw_show_time(tw_merge_plan_coarsest(plan), tw_timeline_unit(job->timeline)).text,
+		where);
+	if (!text)
+		return tw_fail_memory(err);
+	tw_json_text(out, "merging", text);
+	tw_note(job->notes,
+		"%s. For all detail, choose less with --snapshot, --thread, --from and --until, "
+		"or export --to perfetto",
+		text);
 	return true;
 }
 
-static void add_snapshot(struct tw_buffer *out, const struct tw_timeline *timeline, uint32_t index)
+// The spans of the snapshots. `count` is at least their number.
+static bool add_timeline(struct tw_buffer *out, struct tw_page_spans *spans, struct tw_export *job,
+			 const struct tw_filter *filter, uint64_t count, struct tw_error *err)
 {
-	const struct tw_snapshot *snapshot =
-		&tw_timeline_recording(timeline)->snapshots.items[index];
-	open_value(out, NULL, "{");
-	add_number(out, "number", index + 1);
-	add_text(out, "reason", tw_reason_name(snapshot->reason));
-	add_number(out, "tid", snapshot->tid);
-	add_number(out, "wallMs", (int64_t)(snapshot->wall_ns / 1000000));
-	add_big_number(out, "start", (uint64_t)tw_timeline_snapshot_start(timeline, index));
-	open_value(out, "args", "[");
-	for (size_t i = 0; i < tw_snapshot_arg_count(snapshot); i++)
-		add_big_number(out, NULL, snapshot->args[i]);
-	tw_buffer_format(out, "]}");
+	struct tw_merge_plan plan = { 0 };
+	bool ok = count <= TW_MAX_PAGE_SPANS ||
+		  tw_merge_plan_make(job->timeline, filter, job->pruning, TW_MAX_PAGE_SPANS, &plan,
+				     err);
+	spans->waits.room = plan.merges ? MAX_WAITS_IF_MERGED : MAX_WAITS;
+	ok = ok && tw_page_add_spans(spans, job, filter, &plan, false, err) &&
+	     add_merging(out, job, &plan, err);
+	tw_vec_free(&plan.focuses);
+	return ok;
 }
 
-static void add_tracks(struct tw_buffer *out, const struct tw_page_spans *spans,
-		       const struct tw_timeline *timeline)
+bool tw_page_gather(struct tw_buffer *out, struct tw_page_spans *spans, struct tw_export *job,
+		    struct tw_error *err)
 {
-	open_value(out, "tracks", "[");
-	tw_vec_each(entry, &spans->tracks) {
-		const struct tw_thread *thread = entry->track->thread;
-		open_value(out, NULL, "{");
-		add_number(out, "snapshot", entry->track->snapshot + 1);
-		add_number(out, "pid", thread->pid);
-		add_number(out, "tid", thread->tid);
-		add_text(out, "name", thread->name);
-		add_number(out, "spans", (int64_t)entry->spans);
-		add_big_number(out, "lastStart", (uint64_t)entry->last_start);
-		tw_buffer_format(out, ",\"baseline\":%s}", entry->baseline ? "true" : "false");
-	}
-	tw_buffer_format(out, "]");
-
-	open_value(out, "snapshots", "[");
-	uint32_t last = UINT32_MAX;
-	tw_vec_each(entry, &spans->tracks) {
-		if (!entry->baseline && entry->track->snapshot != last)
-			add_snapshot(out, timeline, last = entry->track->snapshot);
-	}
-	tw_buffer_format(out, "]");
-}
-
-static void add_functions(struct tw_buffer *out, const struct tw_page_spans *spans,
-			  const struct tw_export *job, unsigned losses)
-{
-	open_value(out, "functions", "[");
-	tw_vec_each(label, &job->labels.list) {
-		open_value(out, NULL, "{");
-		const char *full = tw_function_name(job->labels.functions, label->function);
-		const char *name = tw_short_name(job->names, full);
-		add_text(out, "name", name);
-		add_text(out, "fullName", strcmp(name, full) ? full : "");
-		add_text(out, "kind", tw_function_kind(label->function));
-		add_text(out, "image", label->image);
-		add_line(out, label->file, label->line);
-		open_value(out, "partial",
-			   tw_losses_of_function(job->timeline, losses, label->function) ? "true"
-											 : "false");
-		tw_buffer_format(out, "}");
-	}
-	tw_buffer_format(out, "]");
-
-	open_value(out, "sites", "[");
-	tw_vec_each(site, &spans->sites) {
-		open_value(out, NULL, "{");
-		add_number(out, "fn", site->label);
-		add_line(out, site->called_from.file, site->called_from.line);
-		tw_buffer_format(out, "}");
-	}
-	tw_buffer_format(out, "]");
-}
-
-// What each snapshot's record adds to the spans of its trigger call.
-static void add_triggers(struct tw_buffer *out, const struct tw_trigger_calls *triggers)
-{
-	open_value(out, "triggers", "[");
-	tw_vec_each(trigger, &triggers->list) {
-		open_value(out, NULL, "{");
-		add_number(out, "span", (int64_t)trigger->index);
-		add_number(out, "recorded", trigger->call.recorded);
-		open_value(out, "uncertain",
-			   trigger->call.span.flags & TW_SPAN_UNCERTAIN ? "true" : "false");
-		tw_buffer_format(out, "}");
-	}
-	tw_buffer_format(out, "]");
-}
-
-bool tw_page_add_metadata(struct tw_buffer *out, struct tw_page_spans *spans, struct tw_export *job,
-			  struct tw_error *err)
-{
-	const struct tw_recording *recording = tw_timeline_recording(job->timeline);
-	open_value(out, NULL, "{");
-	add_text(out, "title",
-		 recording->setup.command ? recording->setup.command : recording->path);
-	add_text(out, "source", tw_source_name(recording->setup.source));
-	add_text(out, "unit", tw_unit_name(tw_timeline_unit(job->timeline)));
-	uint32_t max_depth = job->pruning.max_depth;
-	add_number(out, "maxDepth", max_depth == UINT32_MAX ? -1 : (int64_t)max_depth);
-	add_number(out, "minDuration", job->pruning.min_duration);
-	unsigned losses;
-	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };
-	if (!tw_export_losses(job, &losses, &partial, err))
+	struct tw_filter trace = *job->filter;
+	trace.summary = false;
+	uint64_t count;
+	tw_json_open(out, NULL, "{");
+	add_heading(out, job);
+	tw_json_open(out, "profiles", "[");
+	if ((job->filter->summary && !tw_page_add_profile(out, job, job->filter, &count, err)) ||
+	    !tw_page_add_profile(out, job, &trace, &count, err))
 		return false;
-	add_text(out, "partial", (const char *)partial.data);
-	tw_trigger_calls_finish(&spans->triggers, job->timeline);
-	add_triggers(out, &spans->triggers);
-	// Explanations come first, as their typical calls add tracks and functions.
-	tw_trigger_calls_keep_slowest(&spans->triggers, MAX_EXPLANATIONS);
-	open_value(out, "answers", "[");
-	tw_vec_each(trigger, &spans->triggers.list)
-		if (!add_explanation(out, spans, job, trigger, err))
-			return false;
-	tw_buffer_format(out, "]");
-	add_tracks(out, spans, job->timeline);
-	add_functions(out, spans, job, losses);
-	tw_buffer_format(out, "}");
+	tw_json_close(out, "]");
+	// Answers come before the rest, as their typical calls add tracks and functions.
+	if (!add_timeline(out, spans, job, &trace, count, err) ||
+	    !tw_page_add_answers(out, spans, job, err))
+		return false;
+	tw_json_number(out, "mergedSpans", (int64_t)spans->merged);
+	tw_page_add_tracks(out, spans, job->timeline);
+	add_functions(out, job);
+	add_sites(out, spans);
+	tw_json_close(out, "}");
 	return true;
 }

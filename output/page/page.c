@@ -13,8 +13,7 @@ static bool compress_data(struct tw_export *job, struct tw_buffer *gzip, struct 
 {
 	tw_cleanup(tw_page_spans_free) struct tw_page_spans spans = { 0 };
 	tw_cleanup(tw_buffer_free) struct tw_buffer metadata = { 0 };
-	if (!tw_page_add_spans(&spans, job, NULL, err) ||
-	    !tw_page_add_metadata(&metadata, &spans, job, err))
+	if (!tw_page_gather(&metadata, &spans, job, err))
 		return false;
 	tw_buffer_add(&metadata, "", 1);
 

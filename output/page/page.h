@@ -6,5 +6,5 @@
 
 #include "output/export/export.h"
 
-// Fails with TW_LIMIT past TW_MAX_PAGE_SPANS.
+// Past TW_MAX_PAGE_SPANS it merges spans, and says so in a note.
 tw_export_format tw_export_page;

@@ -1,1 +1,2 @@
 script_tests += 'export'
+executable('merge', 'merge.c', dependencies: core)

@@ -7,7 +7,7 @@ import pytest
 
 from export import samples
 from export.samples import export
-from support import TICKWISE, outside, plain_only, run, tickwise
+from support import TICKWISE, outside, run, tickwise
 
 FORMATS = {"perfetto": ".pftrace", "chrome": ".json", "pprof": ".pb.gz", "callgrind": ".callgrind",
            "folded": ".folded", "html": ".HTML"}
@@ -73,13 +73,3 @@ def test_a_closed_pipe_is_not_an_error():
     script = 'trap "" PIPE; "$0" export --to chrome -o - "$1" | head -c 1'
     done = run("bash", "-o", "pipefail", "-c", script, TICKWISE, samples.deep())
     assert done.stdout == "{" and "cannot" not in done.stderr
-
-
-@plain_only
-def test_too_many_calls_for_a_page_are_refused_with_a_remedy(tmp_path):
-    recording = samples.many_calls(4_000_001)
-    out = tmp_path / "out.html"
-    done = tickwise("export", "-o", out, recording, status=1)
-    assert "at most 4,000,000 calls" in done.stderr and "--until" in done.stderr
-    assert not out.exists()
-    export(recording, out, "--until", "1ms")

@@ -41,7 +41,7 @@ async function call(method, ...parameters) {
   if (method in extras) return extras[method](...parameters);
   const path = method.split('.'), name = path.pop();
   const value = await path.reduce((object, key) => object[key], page)[name](...parameters);
-  return /^(goto|waitFor|screenshot)/.test(name) ? null : value;
+  return /^(goto|reload|waitFor|screenshot)/.test(name) ? null : value;
 }
 
 for await (const line of createInterface({ input: process.stdin })) {

@@ -44,11 +44,19 @@ class Browser:
     def visit(self, path, width=1366, height=700, theme="light"):
         self("setViewportSize", {"width": width, "height": height})
         self("emulateMedia", {"colorScheme": theme})
+        self("evaluate", "location.protocol === 'file:' && localStorage.clear()")
         self("goto", Path(path).resolve().as_uri())
 
     def open(self, path, **options):
         """Loads a timeline page, and waits until all of it is there."""
         self.visit(path, **options)
+        self("waitForSelector", "#latency h2")
+
+    def reload(self):
+        """Loads the page again, once its address has caught up with what it shows."""
+        self.wait_for_paint()
+        self("evaluate", "dispatchEvent(new Event('blur'))")
+        self("reload")
         self("waitForSelector", "#latency h2")
 
     def wait_for_paint(self):

@@ -4,11 +4,12 @@ from decimal import Decimal
 
 # The chart's layout, in pixels: above the first row, of each row, and between two lanes' rows.
 TOP, ROW, LANE_SPACING = 44, 18, 30
+RULER = 22
 
 
 def number(text):
-    """Reads "1,234.5 ns"."""
-    return Decimal(text.split()[0].replace(",", ""))
+    """Reads "1,234.5 ns", or a lower bound."""
+    return Decimal(text.split()[0].lstrip("≥").replace(",", ""))
 
 
 def texts(browser, selector):
@@ -28,8 +29,28 @@ def selected_id(browser):
     return int(details(browser)["Call"])
 
 
+def status(browser):
+    """The note over the chart, without its button."""
+    browser.wait_for_paint()
+    return "".join(texts(browser, "#status:not([hidden]) span"))
+
+
 def measured(browser):
-    return number(texts(browser, "#measured")[0].removeprefix("Measured "))
+    return number(status(browser).removeprefix("Measured "))
+
+
+def table(browser):
+    """The name, calls, self time and total of each function that is listed."""
+    cells = browser("evaluate", """[...document.querySelectorAll('#table tbody tr')].map(
+        ({cells: [name, calls, self, , total]}) =>
+            [name.textContent, calls.textContent, self.title, total.title])""")
+    return [(name, *map(number, values)) for name, *values in cells]
+
+
+def focused(browser):
+    """The id of the element that has the keyboard, or else its title or its text."""
+    return browser("evaluate", "(({id, title, textContent}) => id || title || textContent)"
+                               "(document.activeElement)")
 
 
 def in_view(browser):
@@ -70,7 +91,7 @@ def press(browser, *keys):
 
 
 def find(browser, text, steps=1):
-    """Searches, goes to a call that was found, and hands the keyboard back to the chart."""
+    """Searches, goes to a call that was found, and clears the search."""
     browser("fill", "#search", text)
     press(browser, *["Enter"] * steps, "Escape")
 

@@ -1,44 +1,16 @@
 """Drives the page in a real browser, and compares what it shows with the reading commands."""
 
-import functools
 import re
 
 import pytest
 
 from encoder import encode
 from export import samples
-from export.samples import exact_rows, export
-from page.driver import (LANE_SPACING, ROW, details, drag, find, in_view, length_in_view, measured,
-                         number, pixels, point, press, selected_id, texts)
+from export.samples import export
+from page.driver import (LANE_SPACING, ROW, RULER, details, drag, find, in_view, length_in_view,
+                         measured, number, pixels, point, press, selected_id, status, table, texts)
+from page.pages import assert_shows, calls, page, report, triggers
 from support import FIXTURES, build, record, rows, tickwise
-
-
-@functools.cache
-def page(sample, *options):
-    name = "".join([sample, *options])
-    return export(getattr(samples, sample)(), samples.scratch(f"{name}.html"), *options)
-
-
-@functools.cache
-def calls(sample, function=None):
-    return [call for call in exact_rows("calls", getattr(samples, sample)())
-            if function in (None, call["function"])]
-
-
-def assert_shows(browser, call):
-    shown = details(browser)
-    assert (shown["function"], int(shown["Call"])) == (call["function"], call["id"])
-    assert number(shown["Start"]) == call["start"]
-    assert number(shown["Duration"]) == call["duration"]
-    if "cut" in (call["flags"] or ""):
-        assert shown["Bounds"].startswith("at least")
-    elif call["duration_min"] != call["duration_max"]:
-        bounds = [number(text) for text in shown["Bounds"].split(" to ")]
-        assert bounds == [call["duration_min"], call["duration_max"]]
-
-
-def triggers():
-    return [call for call in calls("triggered") if "trigger" in (call["flags"] or "")]
 
 
 def test_it_opens_on_the_slowest_trigger_call_with_the_answer(browser):
@@ -75,13 +47,18 @@ def test_the_slow_call_is_drawn_above_a_typical_one_outside_the_filter(browser):
     durations = sorted(call["duration"] for call in others)
     assert typical["duration"] in durations[(len(others) - 1) // 2:len(others) // 2 + 1]
     assert texts(browser, "#functions tr[aria-current] td")[:2] == ["serve", "1"]
+    note, = texts(browser, "#median-note")
+    assert f"the median of {len(others)} other calls" in note and "of all 1 call " in note
 
     # The typical call is magnified twenty times, which a measurement of it must allow for.
-    lower = 3 + LANE_SPACING / ROW
     for factor in (20, 1):
+        lower = 3 + (LANE_SPACING + RULER * (factor > 1)) / ROW
         browser("click", "#go-all")
         drag(browser, point(browser, 0, lower), point(browser, typical["duration"] * factor, lower))
         assert measured(browser) == typical["duration"]
+        # The empty space below a lane keeps that lane's scale.
+        drag(browser, *(point(browser, time * factor, lower + 8) for time in (10, 200)))
+        assert measured(browser) == pytest.approx(190, abs=10)
         browser("click", "#answer button")
 
 
@@ -99,12 +76,14 @@ def test_clicking_selects_and_dragging_measures(browser):
 
     browser("mouse.click", *at(inner[3]["start"] + inner[3]["duration"] // 2))
     assert_shows(browser, inner[3])
+    assert number(details(browser)["Start"]) == inner[3]["start"] - zero
     assert "count_to" in texts(browser, "#tooltip")[0]
 
     # A few instructions inside the edges is near enough to snap to them.
     drag(browser, at(inner[1]["start"] + 9), at(inner[5]["end"] - 9))
     length = inner[5]["end"] - inner[1]["start"]
     assert measured(browser) == length
+    assert status(browser).endswith("from the start of count_to to the end of count_to")
     press(browser, "f")
     assert length < length_in_view(browser) < 1.2 * length
 
@@ -182,7 +161,7 @@ def test_search_steps_through_calls_and_arrows_through_the_tree(browser):
 
     press(browser, "Escape", "ArrowLeft")
     assert_shows(browser, served[38])
-    for key, function in (("ArrowDown", "count_to"), ("ArrowRight", "fib"), ("ArrowUp", "serve"),
+    for key, function in (("ArrowDown", "fib"), ("ArrowLeft", "count_to"), ("ArrowUp", "serve"),
                           ("ArrowUp", "work")):
         press(browser, key)
         assert details(browser)["function"] == function
@@ -191,20 +170,11 @@ def test_search_steps_through_calls_and_arrows_through_the_tree(browser):
 @pytest.mark.parametrize("sample", ["timed", "probed"])
 def test_the_table_is_the_report_and_sorts(browser, sample):
     browser.open(page(sample))
-
-    def table():
-        cells = browser("evaluate", """[...document.querySelectorAll('#functions tbody tr')].map(
-            ({cells: [name, calls, self, , total]}) =>
-                [name.textContent, calls.textContent, self.title, total.title])""")
-        return [(name, *map(number, values)) for name, *values in cells]
-
-    report = exact_rows("report", getattr(samples, sample)())
-    expected = [(row["function"], row["calls"], row["self"], row["total"]) for row in report]
-    assert sorted(table()) == sorted(expected)
+    assert sorted(table(browser)) == report(getattr(samples, sample)())
     for column, descending in (("Self", None), ("Calls", True), ("Calls", False), ("Total", True)):
         if descending is not None:
             browser("click", f"#functions th >> text='{column}'")
-        values = [row[["Calls", "Self", "Total"].index(column) + 1] for row in table()]
+        values = [row[["Calls", "Self", "Total"].index(column) + 1] for row in table(browser)]
         assert values == sorted(values, reverse=descending is not False)
 
 
@@ -213,7 +183,8 @@ def test_a_function_leads_to_its_histogram_and_a_bar_to_a_call(browser):
     browser("click", "#functions td >> text='serve'")
     latency, = rows("latency", "serve", samples.stepped())
     shown = dict(zip(texts(browser, "#latency dt"), map(number, texts(browser, "#latency dd"))))
-    assert shown == {key: latency[key] for key in ("calls", "min", "p50", "p90", "max")}
+    assert shown == {key: latency[key] for key in ("min", "p50", "p90", "max")}
+    assert texts(browser, "#latency .basis") == ["40 whole calls in the snapshots"]
     bars = browser("evaluate", "[...document.querySelectorAll('.bars button')].map(b => b.title)")
     assert sum(map(number, bars)) == 40
 
@@ -247,6 +218,7 @@ def test_the_flame_graph_merges_calls_by_path(browser):
     browser.open(page("stepped", "--function", "serve"))
     press(browser, "3", "ArrowDown")
     total = sum(call["duration"] for call in calls("stepped", "serve"))
+    assert texts(browser, "#table th")[2::2] == ["Self insn", "Total insn"]
     shown = details(browser)
     assert (shown["function"], shown["Calls"], number(shown["Total"])) == ("serve", "40", total)
     browser("mouse.click", *point(browser, total / 100, 1))
@@ -254,13 +226,15 @@ def test_the_flame_graph_merges_calls_by_path(browser):
     assert (shown["function"], number(shown["Total"])) == ("restock", restock["duration"])
 
 
-def test_both_themes_fit_a_small_laptop(browser):
+def test_both_themes_fit_a_small_laptop_and_the_choice_lasts(browser):
     def brightness():
         return sum(pixels(browser, *point(browser, 10**9, 8), 1)[0])
 
     browser.open(page("scripted"), width=1024, height=600, theme="dark")
     assert brightness() < 150
     browser("click", "#theme")
+    assert brightness() > 650
+    browser.reload()
     assert brightness() > 650
     assert browser("evaluate", "(({scrollWidth, scrollHeight}) => [scrollWidth, scrollHeight])"
                                "(document.documentElement)") == [1024, 600]
@@ -293,6 +267,7 @@ def test_names_are_short_and_the_full_one_is_found_and_shown(browser, tmp_path):
 def test_a_page_says_what_was_left_out(browser):
     browser.open(page("stepped", "--min-duration", "100insn"))
     assert "shorter than 100 insn are left out" in texts(browser, "#notice")[0]
+    assert sorted(table(browser)) == report(samples.stepped())
     browser.visit(page("stepped", "--min-duration", "1000000000insn"))
     browser("waitForSelector", "text=nothing to show")
 
@@ -311,3 +286,7 @@ def test_a_call_that_the_trace_holds_in_part_keeps_its_length(browser, tmp_path)
     assert "booked to no cause" in texts(browser, "#verdict-text")[0]
     assert "lower bounds" in texts(browser, "#notice")[0]
     assert any(row.startswith("move_entry≥") for row in texts(browser, "#functions tbody tr"))
+
+    find(browser, "rebuild")
+    press(browser, "2")
+    assert "This call took at least " in texts(browser, "#answer p")[0]

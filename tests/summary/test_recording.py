@@ -39,7 +39,7 @@ def test_a_trigger_takes_its_snapshot_and_the_summary_goes_on(tmp_path, source):
     ("calls", "'tickwise calls'"), ("explain order", "'tickwise explain'"),
     ("branches", "'tickwise branches'"), ("report --thread 1", "--thread"),
     ("report --by thread", "--by thread"), ("latency order --from 1insn", "--from"),
-    ("export --to html -o -", "a timeline"),
+    ("export --to chrome -o -", "a timeline"),
 ])
 def test_what_needs_trace_says_so(one_order, command, need):
     done = tickwise(*command.split(), one_order, status=1)

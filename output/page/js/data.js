@@ -1,130 +1,17 @@
 // data.js: unpacks what the exporter put in the page.
 //
 // The block is base64 of gzip. It holds the metadata as JSON, a NUL, and columns.h's columns.
-// Times are thousandths of the recording's unit, as everywhere in tickwise. Doubles hold those
-// exactly for two and a half hours, so starts count from a second near the end of their snapshot.
+// Doubles hold its times exactly for two and a half hours, so starts count from a second near the
+// end of their snapshot.
+import { bisect, MERGED, Spans, TAIL, trackOf, TRIGGER, UNCERTAIN, UNIT } from './spans.js';
 
 /**
- * @typedef {{file: string, line: number}} Place
- * @typedef {'code' | 'kernel' | 'off-cpu' | 'held' | 'unknown' | 'gap'} Kind
- * @typedef {{name: string, fullName: string}} Names `fullName` is empty if it is the same
- * @typedef {Place & Names & {kind: Kind, image: string, partial: boolean}} Fn
- * @typedef {Place & {kind: string, path: string, sentence: string, extra: number}} Cause
- *
- * @typedef {object} Answer Why a trigger call was slow.
- * @property {number} slow its span
- * @property {number} typical a span, or -1
- * @property {number} compared how many calls that is the median of
- * @property {string[]} sentences
- * @property {Cause[]} causes
- *
- * @typedef {object} Track One thread in one snapshot. Its spans lie together, in order of entry.
- * @property {number} snapshot
- * @property {number} pid
- * @property {number} tid
- * @property {string} name
- * @property {number} spans
- * @property {string} lastStart
- * @property {boolean} baseline it only holds a typical call, and counts in no sum
- * @property {number} first its first span; set here
- * @property {bigint} base what its starts count from; set here
- *
- * @typedef {object} Snapshot
- * @property {number} number
- * @property {string} reason
- * @property {number} tid
- * @property {number} wallMs
- * @property {string} start
- * @property {string[]} args
- * @property {Track[]} tracks set here
- * @property {number} trigger a span, or -1; set here
- *
- * @typedef {object} Metadata
- * @property {string} title
- * @property {string} source
- * @property {'ns' | 'instructions'} unit
- * @property {number} maxDepth or -1
- * @property {number} minDuration
- * @property {string} partial why counts and sums are lower bounds, or empty
- * @property {{span: number, recorded: number, uncertain: boolean}[]} triggers
- * @property {Answer[]} answers
- * @property {Track[]} tracks
- * @property {Snapshot[]} snapshots
- * @property {Fn[]} functions
- * @property {(Place & {fn: number})[]} sites
- *
- * @typedef {Metadata & {spans: Spans, counted: number}} Recording
- *   The first `counted` spans are those that were chosen; the rest are of baseline tracks.
+ * @typedef {import('./types.js').Metadata} Metadata
+ * @typedef {import('./types.js').Recording} Recording
+ * @typedef {import('./types.js').Track} Track
  */
 
-// These mirror enum tw_span_flag.
-export const TAIL = 1, INLINED = 2, SIGNAL = 4, UNWOUND = 8, CUT_START = 16, CUT_END = 32;
-export const UNCERTAIN = 64, TRIGGER = 128, HAS_GAP = 256;
-export const START_ESTIMATED = 512, END_ESTIMATED = 1024;
-export const CUT = CUT_START | CUT_END, PARTIAL = CUT | HAS_GAP;
-
-export const UNIT = 1000;
 const SECOND = 1e9 * UNIT;
-
-/** Spans by their index, with an array for each field. */
-export class Spans {
-  /** @param {number} count */
-  constructor(count) {
-    this.count = count;
-    this.site = new Uint32Array(count);
-    this.fn = new Uint32Array(count);
-    this.level = new Uint32Array(count);
-    this.flags = new Uint16Array(count);
-    this.start = new Float64Array(count);
-    this.duration = new Float64Array(count);
-    this.least = new Float64Array(count);
-    this.most = new Float64Array(count);
-    this.instructions = new Float64Array(count);
-    this.id = new Float64Array(count);
-    /** A call lasts until the last of the tail calls that follow it returns. This is that span. */
-    this.last = new Uint32Array(count);
-    /** @type {Map<number, number>} by span: a trigger's own timing, where the trace cannot tell */
-    this.recorded = new Map();
-  }
-
-  /** How long the call that begins with a span took to return; a lower bound unless it is timed.
-   * @param {number} span */
-  callTime(span) {
-    return (this.flags[span] & TRIGGER && this.recorded.get(span)) || this.tracedTime(span);
-  }
-
-  /** @param {number} span */
-  isTimed(span) {
-    return !((this.flags[span] | this.flags[this.last[span]]) & CUT) || this.recorded.has(span);
-  }
-
-  /** The part of that call that lies in the trace. @param {number} span */
-  tracedTime(span) {
-    const last = this.last[span];
-    return this.start[last] - this.start[span] + this.duration[last];
-  }
-
-  /** The first span after this one's callees. @param {number} span */
-  after(span) {
-    let next = span + 1;
-    while (next < this.count && this.level[next] > this.level[span]) next++;
-    return next;
-  }
-
-  /** Its caller, or -1. @param {number} span */
-  parent(span) {
-    return this.level[span] ? this.level.lastIndexOf(this.level[span] - 1, span) : -1;
-  }
-
-  /** Its duration less its callees'. @param {number} span */
-  self(span) {
-    let self = this.duration[span];
-    for (let i = span + 1, end = this.after(span); i < end; i++) {
-      if (this.level[i] === this.level[span] + 1) self -= this.duration[i];
-    }
-    return self;
-  }
-}
 
 /**
  * Fills a column with varints, and returns where they end.
@@ -150,6 +37,16 @@ function readColumn(bytes, at, column) {
 /** @param {number} zigzag */
 const signed = zigzag => (zigzag & 1 ? -(zigzag + 1) / 2 : zigzag / 2);
 
+/** @param {Track} track */
+function rebase(track) {
+  const offset = Number(BigInt(track.lastStart) - track.base);
+  track.zero += offset;
+  track.from += offset;
+  track.until += offset;
+  track.unsampled = track.unsampled.map(time => time + offset);
+  for (const samples of track.samples) for (const sample of samples) sample[0] += offset;
+}
+
 /** @param {Track[]} tracks */
 function placeTracks(tracks) {
   /** @type {Map<number, bigint>} */
@@ -166,6 +63,7 @@ function placeTracks(tracks) {
     track.first = count;
     track.base = bases.get(track.snapshot) ?? lastSecond(track);
     count += track.spans;
+    rebase(track);
   }
   return count;
 }
@@ -194,6 +92,17 @@ function linkTailCalls(track, { level, flags, start, duration, last }) {
   }
 }
 
+/** @param {Spans} spans @param {number} count @param {Uint8Array} bytes @param {number} at */
+function readMerged({ merged, flags }, count, bytes, at) {
+  for (const name of ['spans', 'busy', 'offCpu']) {
+    at = readColumn(bytes, at, merged[name] = new Float64Array(count));
+  }
+  merged.index = new Float64Array(count);
+  for (let i = 0, found = 0; found < count && i < flags.length; i++) {
+    if (flags[i] & MERGED) merged.index[found++] = i;
+  }
+}
+
 /** @param {Metadata} metadata @param {Uint8Array} bytes */
 function readSpans(metadata, bytes) {
   const spans = new Spans(placeTracks(metadata.tracks));
@@ -207,6 +116,7 @@ function readSpans(metadata, bytes) {
   for (const column of [scratch, start, duration, least, most, instructions, id]) {
     at = readColumn(bytes, at, column);
   }
+  readMerged(spans, metadata.mergedSpans, bytes, at);
   for (const track of metadata.tracks) {
     sumStarts(track, scratch, start);
     linkTailCalls(track, spans);
@@ -239,6 +149,25 @@ function fillSnapshots(metadata, spans) {
   }
 }
 
+/** Snapshots may overlap, and then the waker is sought in the wait's own first.
+ * @param {Recording} recording @param {import('./types.js').Wakeup} wakeup */
+function findWaker(recording, wakeup) {
+  const { spans, tracks } = recording, { snapshot } = trackOf(recording, wakeup.span);
+  const own = tracks.filter(track => track.tid === wakeup.tid && !track.baseline);
+  wakeup.source = -1;
+  if (wakeup.trackIndex < 0) return;
+  for (const track of [...own.filter(each => each.snapshot === snapshot),
+    ...own.filter(each => each.index === wakeup.trackIndex)]) {
+    const time = Number(BigInt(wakeup.at) - track.base);
+    let span = bisect(track.first, track.first + track.spans, i => spans.start[i] > time) - 1;
+    if (span < track.first) continue;
+    while (span >= 0 && spans.start[span] + spans.duration[span] < time) span = spans.parent(span);
+    if (span < 0) continue;
+    Object.assign(wakeup, { source: span, time });
+    return;
+  }
+}
+
 /** @param {string} base64 */
 function decodeBase64(base64) {
   const text = atob(base64), bytes = new Uint8Array(text.length);
@@ -257,21 +186,8 @@ export async function unpack(base64) {
   const spans = readSpans(metadata, bytes.subarray(split + 1));
   fillSnapshots(metadata, spans);
   const counted = metadata.tracks.find(track => track.baseline)?.first ?? spans.count;
-  return { ...metadata, spans, counted };
-}
-
-/** The first index in [low, high) that passes a test which all later ones pass too.
- * @param {number} low @param {number} high @param {(index: number) => boolean} test */
-export function bisect(low, high, test) {
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (test(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
-}
-
-/** @param {Recording} recording @param {number} span */
-export function trackOf({ tracks }, span) {
-  return tracks[bisect(0, tracks.length, i => tracks[i].first > span) - 1];
+  const profiles = metadata.profiles.filter(profile => profile.paths.length);
+  const recording = { ...metadata, profiles, spans, counted };
+  for (const wakeup of recording.wakeups) findWaker(recording, wakeup);
+  return recording;
 }

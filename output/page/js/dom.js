@@ -32,16 +32,25 @@ export function withShare(target, ratio) {
   return target;
 }
 
-/** Makes a list one tab stop, inside which two keys move the focus.
+/** Whether the focus has been lost, as when its element was removed or hidden. */
+export function isFocusLost() {
+  const focused = document.activeElement;
+  return !focused || focused === document.body || !focused.getClientRects().length;
+}
+
+/** Makes a list one tab stop, inside which two keys move the focus, as do Home, End and paging.
  * @param {HTMLElement[]} items @param {string} back @param {string} forward */
 export function moveFocusWithKeys(items, back, forward) {
+  /** @type {Record<string, number>} */
+  const steps =
+    { [back]: -1, [forward]: 1, PageUp: -10, PageDown: 10, Home: -Infinity, End: Infinity };
   items.forEach((item, index) => {
     item.tabIndex = index ? -1 : 0;
     item.addEventListener('keydown', event => {
-      if (event.key !== back && event.key !== forward) return;
+      const by = steps[event.key];
+      if (!by) return;
       event.preventDefault();
-      const next = items[index + (event.key === back ? -1 : 1)];
-      if (!next) return;
+      const next = items[Math.max(0, Math.min(items.length - 1, index + by))];
       for (const each of items) each.tabIndex = each === next ? 0 : -1;
       next.focus();
     });

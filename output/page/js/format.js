@@ -1,7 +1,7 @@
 // format.js: times, counts and places as people read them.
-import { UNIT } from './data.js';
+import { UNIT } from './spans.js';
 
-/** @typedef {import('./data.js').Metadata['unit']} Unit */
+/** @typedef {import('./types.js').Unit} Unit */
 
 /** @type {[number, string][]} */
 const TIME_UNITS = [[1e12, 's'], [1e9, 'ms'], [1e6, 'µs'], [1e3, 'ns']];
@@ -29,7 +29,19 @@ export function showTime(time, unit) {
   return `${(rounded / size).toFixed(decimals)} ${name}`;
 }
 
-/** For a column, which has no room to repeat that it counts instructions.
+/** What a duration is made of, as a noun. @param {Unit} unit */
+export const measureOf = unit => (unit === 'ns' ? 'time' : 'instructions');
+
+/** A count of events; an estimate if each sample stands for several.
+ * @param {number} samples @param {number} period @param {unknown} partial */
+export const showSampled = (samples, period, partial) =>
+  showBound(`${period > 1 && !partial ? '~' : ''}${showCount(samples * period)}`, partial);
+
+/** Nothing tells a number from a pointer, but pointers are large. @param {string} digits */
+export const showRegister = digits =>
+  (BigInt(digits) < 2n ** 32n ? digits : `0x${BigInt(digits).toString(16)}`);
+
+/** For a column, whose heading says that it counts instructions.
  * @param {number} time @param {Unit} unit */
 export const showBrief = (time, unit) => showTime(time, unit).replace(' insn', '');
 
@@ -54,5 +66,5 @@ export function showTick(time, step, largest, unit) {
 /** @param {string} path */
 export const baseName = path => path.slice(path.lastIndexOf('/') + 1);
 
-/** @param {import('./data.js').Place} place */
+/** @param {import('./types.js').Place} place */
 export const showPlace = ({ file, line }) => (file ? `${file}:${line}` : '');

@@ -1,11 +1,12 @@
 // gestures.js: what the pointer does on the chart.
-import { UNIT } from './data.js';
 import { byId, followDrag } from './dom.js';
+import { UNIT } from './spans.js';
 
 /**
  * @typedef {object} Reactions
  * @property {(span: number) => void} select
- * @property {(span: number) => Node[]} describe for the tooltip
+ * @property {(found: ReturnType<import('./chart.js').Chart['at']>) => (Node | string)[]}
+ *   describe for the tooltip
  */
 
 const CLICK_SLOP = 4, SNAP = 6; // pixels
@@ -44,11 +45,13 @@ export class Gestures {
     const { chart } = this, tooltip = byId('tooltip');
     this.anchor = event.offsetX / chart.width;
     if (event.buttons) return;
-    const { span, heading } = chart.at(event.offsetX, event.offsetY);
+    const found = chart.at(event.offsetX, event.offsetY), { span, heading, sample } = found;
     chart.canvas.style.cursor = heading || span >= 0 ? 'pointer' : '';
-    tooltip.hidden = span < 0;
+    tooltip.hidden = span < 0 && !sample;
+    if (sample || span >= 0 && span !== chart.hovered) {
+      tooltip.replaceChildren(...this.reactions.describe(found));
+    }
     if (span !== chart.hovered) {
-      if (span >= 0) tooltip.replaceChildren(...this.reactions.describe(span));
       chart.hovered = span;
       chart.redraw();
     }
@@ -72,26 +75,30 @@ export class Gestures {
     this.unhover();
   }
 
-  /** The time under the pointer, or the edge of a span if one is near.
-   * @param {PointerEvent} event */
-  snapped({ offsetX, offsetY }) {
-    const { chart } = this, time = chart.timeAt(offsetX), { span } = chart.at(offsetX, offsetY);
-    const [start, end] = span < 0 ? [Infinity, Infinity] : chart.view.timesOf(span);
-    const edge = Math.abs(start - time) < Math.abs(end - time) ? start : end;
-    const pixel = chart.view.length / chart.width;
-    if (Math.abs(edge - time) <= SNAP * pixel) return edge;
+  /** The time under the pointer, or the edge of a span if one is near and drawn to that scale.
+   * @param {PointerEvent} event @param {number} magnified
+   * @returns {import('./viewport.js').Snap} */
+  snapped({ offsetX, offsetY }, magnified) {
+    const { chart } = this, time = chart.timeAt(offsetX), pixel = chart.view.length / chart.width;
+    const { span, lane } = chart.at(offsetX, offsetY);
+    if (span >= 0 && lane.magnified === magnified) {
+      const [start, end] = chart.view.timesOf(span);
+      const nearest = Math.abs(start - time) < Math.abs(end - time)
+        ? { time: start, span, edge: 'start' } : { time: end, span, edge: 'end' };
+      if (Math.abs(nearest.time - time) <= SNAP * pixel) return nearest;
+    }
     const finest = chart.recording.unit === 'ns' ? 1 : UNIT;
-    const step = Math.max(finest, 10 ** Math.floor(Math.log10(pixel)));
-    return Math.round(time / step) * step;
+    const step = magnified * Math.max(finest, 10 ** Math.floor(Math.log10(pixel / magnified)));
+    return { time: Math.round(time / step) * step, span: -1, edge: '' };
   }
 
   /** @param {PointerEvent} down */
   press(down) {
     if (down.button === 2) return;
-    const { chart } = this, { view } = chart, first = this.snapped(down);
+    const { chart } = this, { view } = chart;
     const pans = down.shiftKey || down.button === 1 || down.pointerType === 'touch';
     const { offsetX, offsetY } = down;
-    const magnified = chart.at(offsetX, offsetY).lane?.magnified ?? 1;
+    const { lane } = chart.laneAt(offsetY), first = this.snapped(down, lane.magnified);
     let last = down, dragged = false;
     followDrag(down, event => {
       const distance = Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY);
@@ -101,9 +108,8 @@ export class Gestures {
         view.pan((last.clientX - event.clientX) / chart.width);
         chart.scrollTo(view.scroll + last.clientY - event.clientY);
       } else {
-        const second = this.snapped(event);
-        const from = Math.min(first, second), until = Math.max(first, second);
-        view.measure = { from, until, length: (until - from) / magnified };
+        const ends = [first, this.snapped(event, lane.magnified)].sort((a, b) => a.time - b.time);
+        view.measure = { ends, length: (ends[1].time - ends[0].time) / lane.magnified, lane };
       }
       last = event;
       this.unhover();
@@ -116,33 +122,8 @@ export class Gestures {
   click(x, y) {
     const { lane, heading, span } = this.chart.at(x, y);
     this.chart.view.measure = null;
-    if (lane && heading) lane.folded = !lane.folded;
+    if (heading) lane.folded = !lane.folded;
     else this.reactions.select(span);
     this.chart.redraw();
   }
-}
-
-export function togglePanels() {
-  const hidden = byId('panels').hidden = !byId('panels').hidden;
-  byId('divider').hidden = hidden;
-  byId('show-panels').textContent = hidden ? 'Show panels' : 'Hide panels';
-}
-
-/** Lets the line between the chart and the panels be dragged, or moved with the arrow keys. */
-export function makeDividerMovable() {
-  const divider = byId('divider'), panels = byId('panels');
-  /** @param {number} height */
-  const resize = height => {
-    panels.style.height = `${Math.max(0, Math.min(innerHeight, height))}px`;
-  };
-  divider.addEventListener('pointerdown', down => {
-    const before = panels.offsetHeight;
-    down.preventDefault();
-    followDrag(down, event => resize(before + down.clientY - event.clientY));
-  });
-  divider.addEventListener('keydown', event => {
-    if (event.key !== 'ArrowUp' && event.key !== 'ArrowDown') return;
-    event.preventDefault();
-    resize(panels.offsetHeight + (event.key === 'ArrowUp' ? 40 : -40));
-  });
 }

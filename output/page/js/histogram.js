@@ -1,102 +1,105 @@
-// histogram.js: how long one function's calls took. Each bar leads to its calls.
-import { bisect, UNIT } from './data.js';
+// histogram.js: how long one function's calls took. Each bar leads to its calls in the timeline.
 import { byId, element, moveFocusWithKeys, withShare } from './dom.js';
-import { showBound, showBrief, showCount, showExact, showPlural, showTime } from './format.js';
-import { wholeCalls } from './sums.js';
+import { showBound, showCount, showExact, showPlural, showTime } from './format.js';
+import { bisect, MERGED, wholeCalls } from './spans.js';
 
-const MOST_BARS = 36;
-/** @type {[string, number, number][]} each with the calls that it needs */
-const RANKS = [['min', 0, 1], ['p50', 0.5, 2], ['p90', 0.9, 10], ['p99', 0.99, 100], ['max', 1, 1]];
+/** @typedef {import('./types.js').Latency} Latency */
+
+const SHOWN_STATS = ['min', 'p50', 'p90', 'p99', 'max'];
+const BASIS_WORDS = {
+  trace: 'in the snapshots',
+  rounded: 'in the snapshots; percentiles within 1%',
+  run: 'in the whole run; percentiles within 1%',
+};
+
+/** @param {Latency} latency @param {number} time */
+const binOf = ({ edges, counts }, time) => bisect(1, counts.length, i => edges[i] > time) - 1;
 
 export class Histogram {
-  /** @param {import('./data.js').Recording} recording @param {(span: number) => void} onChoose */
-  constructor(recording, onChoose) {
-    this.recording = recording;
+  /** @param {import('./figures.js').Figures} figures
+   * @param {(span: number) => void} onChoose gets -1 if the bar has no call in the timeline */
+  constructor(figures, onChoose) {
+    this.figures = figures;
     this.onChoose = onChoose;
     this.fn = -1;
-    /** @type {Uint32Array} fastest first */
-    this.calls = new Uint32Array();
-    /** @type {{bar: HTMLElement, calls: Uint32Array}[]} */
+    /** @type {Latency | undefined} */
+    this.latency = undefined;
+    /** @type {HTMLElement[]} by bin */
     this.bars = [];
     this.current = -1;
   }
 
-  /** The call at a rank from 0 to 1. @param {number} rank */
-  callAt(rank) {
-    return this.calls[Math.max(0, Math.ceil(rank * this.calls.length) - 1)];
+  /** The call of a bin that follows the current one, from its slowest; or -1.
+   * @param {number[]} calls */
+  nextOf(calls) {
+    const { spans } = this.figures.recording;
+    calls.sort((a, b) => spans.callTime(b) - spans.callTime(a) || a - b);
+    return calls[(calls.indexOf(this.current) + 1) % calls.length] ?? -1;
   }
 
-  /** Splits the calls at even ratios, since a slow call may be thousands of times the rest. */
-  bins() {
-    const { calls } = this, { spans } = this.recording;
-    const least = spans.callTime(calls[0]) + UNIT, most = spans.callTime(this.callAt(1)) + UNIT;
-    const count = least === most ? 1 : MOST_BARS;
-    let end = 0;
-    return Array.from({ length: count }, (_, bin) => {
-      const limit = bin === count - 1 ? Infinity : least * (most / least) ** ((bin + 1) / count);
-      const first = end;
-      end = bisect(first, calls.length, i => spans.callTime(calls[i]) + UNIT >= limit);
-      return calls.subarray(first, end);
-    });
-  }
-
-  /** Heights are logarithmic, so that one call shows beside a million. Each click goes to the next
-   * call of the bar, from its slowest. @param {Uint32Array} calls @param {number} tallest */
-  bar(calls, tallest) {
-    if (!calls.length) return element('span', {});
-    const { spans, unit } = this.recording;
-    const ends = [calls[0], calls[calls.length - 1]]
-      .map(span => showTime(spans.callTime(span), unit));
-    const label = `${showPlural(calls.length, 'call')} of ${[...new Set(ends)].join(' to ')}`;
+  /** Heights are logarithmic, so that one call shows beside a million.
+   * @param {Latency} latency @param {number} bin @param {number[]} calls those in the timeline */
+  bar({ edges, counts }, bin, calls) {
+    const count = Math.max(counts[bin], calls.length), { unit } = this.figures.recording;
+    if (!count) return element('span', {});
+    const held = calls.length < count ? `; ${showCount(calls.length)} in the timeline` : '';
+    const label = `${showPlural(count, 'call')} from ${showTime(edges[bin], unit)} `
+      + `to ${showTime(edges[bin + 1], unit)}${held}`;
     const bar = element('button', { 'title': label, 'aria-label': label });
-    bar.addEventListener('click', () => {
-      const at = calls.indexOf(this.current);
-      this.onChoose(calls[(at > 0 ? at : calls.length) - 1]);
-    });
-    this.bars.push({ bar, calls });
-    return withShare(bar, Math.log(1 + calls.length) / Math.log(1 + tallest));
+    bar.classList.toggle('absent', !calls.length && this.figures.recording.counted > 0);
+    bar.addEventListener('click', () => this.onChoose(this.nextOf(calls)));
+    return withShare(bar, Math.log(1 + count) / Math.log(1 + Math.max(...counts)));
   }
 
-  figures() {
-    const { spans, unit } = this.recording, count = this.calls.length;
-    const calls = showBound(showCount(count), this.recording.functions[this.fn].partial);
-    return element('dl', {},
-      element('div', {}, element('dt', {}, 'calls'), element('dd', {}, calls)),
-      ...RANKS.filter(([, , needed]) => count >= needed).map(([name, rank]) => {
-        const time = spans.callTime(this.callAt(rank));
-        return element('div', {}, element('dt', {}, name),
-          element('dd', { title: showExact(time, unit) }, showBrief(time, unit)));
-      }));
+  /** @param {Latency} latency */
+  stats({ calls, stats, basis }) {
+    const { recording: { unit }, costs } = this.figures, partial = costs.get(this.fn)?.partial;
+    // A trigger times its calls whatever the trace has lost.
+    const bounded = partial && (basis !== 'run' || this.figures.profile.summary);
+    const counted = `${showBound(showPlural(calls, 'whole call'), bounded)} ${BASIS_WORDS[basis]}`;
+    return [
+      element('div', { class: 'basis' }, counted),
+      element('dl', {}, ...SHOWN_STATS.filter(name => name in stats).map(name => element('div', {},
+        element('dt', {}, name),
+        element('dd', { title: showExact(stats[name], unit) },
+          showBound(showTime(stats[name], unit), name === 'max' && bounded))))),
+    ];
   }
 
-  content() {
-    if (!this.calls.length) {
-      return [element('p', { class: 'faint' }, 'The page holds no whole call of it.')];
+  /** @param {Latency} latency */
+  content(latency) {
+    const { recording } = this.figures, { spans, unit } = recording, { edges, counts } = latency;
+    /** @type {number[][]} */
+    const bins = counts.map(() => []);
+    for (const span of wholeCalls(recording, this.fn)) {
+      bins[binOf(latency, spans.callTime(span))].push(span);
     }
-    const { spans, unit } = this.recording;
-    const bins = this.bins(), tallest = Math.max(...bins.map(bin => bin.length));
-    const bars = element('div', { class: 'bars' }, ...bins.map(bin => this.bar(bin, tallest)));
-    moveFocusWithKeys(this.bars.map(({ bar }) => bar), 'ArrowLeft', 'ArrowRight');
-    const [least, most] = [0, 1].map(rank => showTime(spans.callTime(this.callAt(rank)), unit));
-    const axis = [least, 'log scales; click a bar', most];
-    return [this.figures(), bars,
+    this.bars = bins.map((calls, bin) => this.bar(latency, bin, calls));
+    moveFocusWithKeys(this.bars.filter(bar => bar.title), 'ArrowLeft', 'ArrowRight');
+    const axis =
+      [showTime(edges[0], unit), 'log heights', showTime(edges[counts.length], unit)];
+    return [...this.stats(latency),
+      element('div', { class: 'bars' }, ...this.bars),
       element('div', { class: 'axis' }, ...axis.map(text => element('span', {}, text)))];
   }
 
-  /** @param {number} fn */
-  show(fn) {
-    if (fn === this.fn) return;
-    this.fn = fn;
-    this.calls = wholeCalls(this.recording, fn);
-    this.bars = [];
-    const { name } = this.recording.functions[fn];
+  /** @param {number} fn @param {import('./figures.js').Figures} figures */
+  show(fn, figures) {
+    if (fn === this.fn && figures === this.figures) return;
+    Object.assign(this, { fn, figures, bars: [], latency: figures.costs.get(fn)?.latency });
+    const { name } = figures.recording.functions[fn];
     byId('latency').replaceChildren(element('h2', { class: 'name', title: name }, name),
-      ...this.content());
+      ...this.latency ? this.content(this.latency)
+        : [element('p', { class: 'faint' }, 'No call of it was seen from entry to return.')]);
   }
 
   /** @param {number} span or -1 */
   mark(span) {
+    const { spans } = this.figures.recording, { latency } = this;
+    const counted = latency && spans.fn[span] === this.fn && spans.isTimed(span)
+      && !(spans.flags[span] & MERGED);
+    const bin = counted ? binOf(latency, spans.callTime(span)) : -1;
     this.current = span;
-    for (const { bar, calls } of this.bars) bar.ariaCurrent = String(calls.includes(span));
+    this.bars.forEach((bar, i) => bar.setAttribute('aria-current', String(i === bin)));
   }
 }

@@ -1,7 +1,7 @@
 // keys.js: what the keyboard does.
 import { TABS } from './app.js';
-import { byId } from './dom.js';
-import { togglePanels } from './gestures.js';
+import { byId, isFocusLost } from './dom.js';
+import { togglePanels } from './panels.js';
 
 /** @typedef {import('./app.js').App} App */
 
@@ -64,10 +64,25 @@ function enterLane({ chart: { view } }, lane) {
   return lane.spanAt(0, view.from + view.length / 2, Infinity);
 }
 
-/** @param {App} app @param {string} key */
-function followArrow(app, key) {
-  const { view } = app.chart, lane = view.laneOf(view.selected);
-  app.step(lane ? lane.neighbour(view.selected, key) : enterLane(app, view.lanes[0]));
+/** @type {Record<string, number>} */
+const ALONG_ROW = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
+
+/** No such move zooms, and only one along a row pans. @param {App} app @param {string} key */
+function moveSelection(app, key) {
+  const { view } = app.chart, { selected } = view, lane = view.laneOf(selected);
+  if (!lane) {
+    app.step(enterLane(app, view.lanes[0]));
+  } else if (key in ALONG_ROW) {
+    const next = lane.beside(selected, ALONG_ROW[key]);
+    view.reveal(next);
+    app.step(next);
+  } else if (key === 'ArrowUp') {
+    if (lane.depthOf(selected)) app.step(lane.spans.parent(selected));
+  } else if (lane.holds(selected + 1) && lane.depthOf(selected + 1) > lane.depthOf(selected)) {
+    const callee = lane.calleeInView(selected, view.from, view.length);
+    if (callee >= 0) app.step(callee);
+    else app.status.say('None of its callees is in view.', ['Fit it', () => app.fitSelection()]);
+  }
 }
 
 /** @param {App} app @param {number} by */
@@ -113,19 +128,29 @@ export function listenToKeys(app) {
     // Some layouts type brackets with AltGr, which Windows reports as Ctrl and Alt.
     const hasModifier = event.metaKey || event.ctrlKey !== event.altKey;
     if (hasModifier || event.defaultPrevented || byId('help').hasAttribute('open')) return;
+    const onChart = target === canvas || target === document.body;
     if (target === app.search.input) {
-      if (key !== 'Escape') return;
-      app.search.clear();
-      canvas.focus();
+      if (key === 'Enter') app.finder.findNext(event.shiftKey);
+      else if (key === 'Escape') app.search.clear();
+      else return;
+      // The keys go back to the chart, unless there is a text to correct.
+      if (key === 'Escape' || app.search.matchesAny()) canvas.focus();
     } else if (code in MOVES) {
       navigation.press(code);
-    } else if (key.startsWith('Arrow') && (target === canvas || target === document.body)) {
-      followArrow(app, key);
+    } else if (onChart && (key.startsWith('Arrow') || key in ALONG_ROW)) {
+      moveSelection(app, key);
+    } else if (onChart && key === 'Enter') {
+      app.finder.findNext(event.shiftKey);
     } else if (command) {
       command();
     } else {
       return;
     }
     event.preventDefault();
+    if (isFocusLost()) canvas.focus();
+  });
+  // A button may remove or hide itself.
+  addEventListener('click', ({ target }) => {
+    if (target instanceof HTMLButtonElement && isFocusLost()) canvas.focus();
   });
 }

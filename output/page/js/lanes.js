@@ -1,9 +1,11 @@
 // lanes.js: spans sorted into rows by depth, so that what lies at a time is found by bisection.
-import { bisect } from './data.js';
+import { bisect, HAS_GAP, MERGED, trackOf } from './spans.js';
 
 /**
- * @typedef {import('./data.js').Spans} Spans
- * @typedef {import('./data.js').Fn} Fn
+ * @typedef {import('./spans.js').Spans} Spans
+ * @typedef {import('./types.js').Fn} Fn
+ * @typedef {import('./types.js').Track} Track
+ * @typedef {import('./types.js').Recording} Recording
  */
 
 /** A run of spans that is drawn under one heading: a thread, or one call with its callees. */
@@ -23,19 +25,27 @@ export class Lane {
     this.zero = zero;
     this.magnified = magnified;
     this.folded = false;
+    /** @type {Track | undefined} where its spans are from, unless they are paths */
+    this.track = undefined;
+    this.isThread = false;
     this.rows = this.sort(null);
     const outermost = this.rows[0];
     this.from = this.left(first);
     this.until = this.right(outermost[outermost.length - 1]);
     /** @type {{of: Uint8Array, rows: Uint32Array[]} | undefined} */
     this.subset = undefined;
-    /** @type {Uint32Array | undefined} */
-    this.gapSpans = undefined;
+    /** @type {{gaps: Uint32Array, merged: Uint32Array} | undefined} */
+    this.special = undefined;
+  }
+
+  /** Where a time that is counted like a start lies on the ruler. @param {number} time */
+  place(time) {
+    return (time - this.zero) * this.magnified;
   }
 
   /** The time on the ruler at which a span starts. @param {number} span */
   left(span) {
-    return (this.spans.start[span] - this.zero) * this.magnified;
+    return this.place(this.spans.start[span]);
   }
 
   /** @param {number} span */
@@ -45,19 +55,19 @@ export class Lane {
 
   /** @param {Uint8Array | null} wanted by function; null for all */
   sort(wanted) {
-    const { level, fn } = this.spans, { first, end } = this, top = level[first];
+    const { level, fn, flags } = this.spans, { first, end } = this, top = level[first];
     /** @type {number[]} */
     const sizes = [];
     for (let i = first; i < end; i++) {
       if (level[i] - top === sizes.length) sizes.push(0);
-      if (!wanted || wanted[fn[i]]) sizes[level[i] - top]++;
+      if (!wanted || wanted[fn[i]] && !(flags[i] & MERGED)) sizes[level[i] - top]++;
     }
     const all = new Uint32Array(sizes.reduce((sum, size) => sum + size, 0));
     let used = 0;
     const rows = sizes.map(size => all.subarray(used, used += size));
     const next = Uint32Array.from(rows, row => row.byteOffset / all.BYTES_PER_ELEMENT);
     for (let i = first; i < end; i++) {
-      if (!wanted || wanted[fn[i]]) all[next[level[i] - top]++] = i;
+      if (!wanted || wanted[fn[i]] && !(flags[i] & MERGED)) all[next[level[i] - top]++] = i;
     }
     return rows;
   }
@@ -68,15 +78,19 @@ export class Lane {
     return this.subset.rows;
   }
 
-  /** @param {Fn[]} functions */
-  gaps(functions) {
-    if (!this.gapSpans) {
+  /** The spans that are marked at any zoom. Neither kind has children, so each list is a row.
+   * @param {Fn[]} functions */
+  marked(functions) {
+    if (!this.special) {
       const isGap = Uint8Array.from(functions, each => Number(each.kind === 'gap'));
-      const found = [], { fn } = this.spans;
-      for (let i = this.first; i < this.end; i++) if (isGap[fn[i]]) found.push(i);
-      this.gapSpans = Uint32Array.from(found);
+      const gaps = [], merged = [], { fn, flags } = this.spans;
+      for (let i = this.first; i < this.end; i++) {
+        if (flags[i] & MERGED) merged.push(i);
+        if (flags[i] & MERGED ? flags[i] & HAS_GAP : isGap[fn[i]]) gaps.push(i);
+      }
+      this.special = { gaps: Uint32Array.from(gaps), merged: Uint32Array.from(merged) };
     }
-    return this.gapSpans;
+    return this.special;
   }
 
   /** @param {number} span */
@@ -107,33 +121,46 @@ export class Lane {
     return row[ahead <= behind ? at : at - 1];
   }
 
-  /** The span that an arrow key leads to, or -1. @param {number} span @param {string} key */
-  neighbour(span, key) {
-    const depth = this.depthOf(span), row = this.rows[depth];
-    if (key === 'ArrowUp') return depth ? this.spans.parent(span) : -1;
-    if (key === 'ArrowDown') {
-      return this.holds(span + 1) && this.depthOf(span + 1) > depth ? span + 1 : -1;
+  /** The callee that fills most of a view, or -1 if none is in it.
+   * @param {number} span @param {number} from @param {number} length */
+  calleeInView(span, from, length) {
+    const row = this.rows[this.depthOf(span) + 1] ?? [], end = this.spans.after(span);
+    let best = -1, widest = -1;
+    const first = Math.max(bisect(0, row.length, i => row[i] > span), this.seek(row, from));
+    for (let at = first; row[at] < end && this.left(row[at]) <= from + length; at++) {
+      const seen =
+        Math.min(this.right(row[at]), from + length) - Math.max(this.left(row[at]), from);
+      if (seen > widest) [best, widest] = [row[at], seen];
     }
-    const at = bisect(0, row.length, i => row[i] >= span);
-    return row[at + (key === 'ArrowLeft' ? -1 : 1)] ?? -1;
+    return best;
+  }
+
+  /** The span that many places further in the same row, or the last that way.
+   * @param {number} span @param {number} by */
+  beside(span, by) {
+    const row = this.rows[this.depthOf(span)], at = bisect(0, row.length, i => row[i] >= span);
+    return row[Math.max(0, Math.min(row.length - 1, at + by))];
   }
 }
 
 /** The threads of a snapshot, with the one that fired first. Time 0 is the snapshot's start.
- * @param {Spans} spans @param {import('./data.js').Snapshot} snapshot */
+ * @param {Spans} spans @param {import('./types.js').Snapshot} snapshot */
 export function threadLanes(spans, snapshot) {
   const fired = snapshot.tracks.filter(track => track.tid === snapshot.tid);
   const others = snapshot.tracks.filter(track => track.tid !== snapshot.tid);
-  return [...fired, ...others].map(track => new Lane(
-    spans, track.first, track.first + track.spans, track.name || 'thread',
-    `tid ${track.tid}${track.pid === track.tid ? '' : `, pid ${track.pid}`}`,
-    Number(BigInt(snapshot.start) - track.base)));
+  return [...fired, ...others].map(track => {
+    const note = `tid ${track.tid}${track.pid === track.tid ? '' : `, pid ${track.pid}`}`;
+    const lane = new Lane(spans, track.first, track.first + track.spans, track.name || 'thread',
+      note, track.zero);
+    return Object.assign(lane, { track, isThread: true });
+  });
 }
 
 /** One call, which starts at time 0.
- * @param {Spans} spans @param {number} span @param {string} title @param {string} note
+ * @param {Recording} recording @param {number} span @param {string} title @param {string} note
  * @param {number} magnified */
-export function callLane(spans, span, title, note, magnified) {
-  const end = spans.after(spans.last[span]);
-  return new Lane(spans, span, end, title, note, spans.start[span], magnified);
+export function callLane(recording, span, title, note, magnified) {
+  const { spans } = recording, end = spans.after(spans.last[span]);
+  const lane = new Lane(spans, span, end, title, note, spans.start[span], magnified);
+  return Object.assign(lane, { track: trackOf(recording, span) });
 }

@@ -1,64 +1,40 @@
-// main.js: unpacks the recording, fills in the header and connects the controls.
+// main.js: unpacks the recording, starts the page and connects its controls.
 import { App, TABS } from './app.js';
-import { CUT_END, unpack } from './data.js';
-import { byId, element, moveFocusWithKeys } from './dom.js';
-import { showBound, showTime } from './format.js';
-import { makeDividerMovable, togglePanels } from './gestures.js';
+import { unpack } from './data.js';
+import { byId, moveFocusWithKeys } from './dom.js';
+import { showHeader, showNotice } from './header.js';
 import { listenToKeys, showHelp } from './keys.js';
-
-/** @typedef {import('./data.js').Recording} Recording */
-
-/** @param {Recording} recording @param {import('./data.js').Snapshot} snapshot */
-function snapshotOption({ spans, functions, unit }, { number, reason, trigger }) {
-  const parts = [`Snapshot ${number}`];
-  if (reason !== 'unknown') parts.push(reason);
-  if (trigger >= 0) {
-    const took = showBound(showTime(spans.callTime(trigger), unit), !spans.isTimed(trigger));
-    if (!(spans.flags[trigger] & CUT_END)) parts.push(took);
-    parts.push(functions[spans.fn[trigger]].name.slice(0, 60));
-  }
-  return element('option', { value: String(number) }, parts.join(' · '));
-}
-
-/** @param {Recording} recording */
-function showHeader(recording) {
-  const { title, source, unit, snapshots } = recording;
-  const program = title.replace(/^.*? -- /, '');
-  document.title = `${program} · tickwise`;
-  Object.assign(byId('title'), { textContent: program, title });
-  byId('clock').textContent =
-    `${source} · ${unit === 'ns' ? 'real time' : 'counts instructions, not time'}`;
-  for (const snapshot of snapshots) byId('snapshot').append(snapshotOption(recording, snapshot));
-}
-
-/** @param {Recording} recording */
-function noticeFor({ counted, maxDepth, minDuration, partial, unit }) {
-  if (!counted) return 'No calls were chosen, so there is nothing to show.';
-  const left = [];
-  if (minDuration) left.push(`shorter than ${showTime(minDuration, unit)}`);
-  if (maxDepth >= 0) left.push(`deeper than ${maxDepth}`);
-  if (!left.length) return partial;
-  const pruned = `Calls ${left.join(' or ')} are left out, and count as their callers' own time.`;
-  return `${pruned} ${partial}`.trim();
-}
+import { makeDividerMovable, togglePanels } from './panels.js';
+import { prefersDark, rememberTheme } from './theme.js';
 
 /** @param {App} app */
 function connectControls(app) {
+  const { snapshots, profiles } = app.recording;
   /** @type {Record<string, () => void>} */
   const clicks = {
     ...Object.fromEntries(TABS.map(tab => [`tab-${tab}`, () => app.showTab(tab)])),
-    'theme': () => app.setTheme(!app.chart.theme.dark),
+    'theme': () => {
+      app.setTheme(!app.chart.theme.dark);
+      rememberTheme(app.chart.theme.dark);
+    },
     'show-help': showHelp,
     'why': () => app.compare(app.snapshot.trigger),
     'go-trigger': () => app.goToTrigger(),
     'show-panels': togglePanels,
     'go-all': () => app.fitAll(),
+    'on-cpu': () => app.setFigures(app.figures.profile, !app.figures.onCpu),
   };
   for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener('click', action);
-  moveFocusWithKeys(TABS.map(tab => byId(`tab-${tab}`)), 'ArrowLeft', 'ArrowRight');
-  const picker = /** @type {HTMLSelectElement} */ (byId('snapshot'));
-  const { snapshots } = app.recording;
-  picker.addEventListener('change', () => app.showSnapshot(snapshots[picker.selectedIndex]));
+  /** @param {string} id @param {(index: number) => void} choose */
+  const onChange = (id, choose) => {
+    const picker = /** @type {HTMLSelectElement} */ (byId(id));
+    picker.addEventListener('change', () => choose(picker.selectedIndex));
+  };
+  onChange('snapshot', index => app.showSnapshot(snapshots[index]));
+  onChange('sums', index => app.setFigures(profiles[index]));
+  moveFocusWithKeys(app.tabs.map(tab => byId(`tab-${tab}`)), 'ArrowLeft', 'ArrowRight');
+  matchMedia('(prefers-color-scheme: dark)')
+    .addEventListener('change', () => app.setTheme(prefersDark()));
   makeDividerMovable();
   listenToKeys(app);
 }
@@ -67,24 +43,21 @@ async function start() {
   const block = byId('data'), recording = await unpack(block.textContent ?? '');
   block.remove();
   showHeader(recording);
-  byId('notice').textContent = noticeFor(recording);
-  byId('notice').hidden = !noticeFor(recording);
-  if (!recording.counted) return;
-
-  const prefersDark = matchMedia('(prefers-color-scheme: dark)');
-  const app = new App(recording, prefersDark.matches);
-  prefersDark.addEventListener('change', () => app.setTheme(prefersDark.matches));
+  if (!recording.profiles.length || !recording.counted && !recording.profiles[0].summary) {
+    showNotice('No calls were chosen, so there is nothing to show.');
+    return;
+  }
+  const app = new App(recording, prefersDark());
   connectControls(app);
+  app.address.read();
   app.chart.draw();
-  // Sorting a million calls can wait until there is something to look at.
+  // Going through a million calls can wait until there is something to look at.
   await new Promise(resolve => requestAnimationFrame(() => setTimeout(resolve)));
   performance.mark('drawn');
-  const busiest = app.table.costs.reduce((most, cost) => (cost.self > most.self ? cost : most));
-  if (app.histogram.fn < 0) app.showFunction(busiest.fn);
+  if (app.histogram.fn < 0) app.showFunction(app.figures.busiest());
 }
 
 start().catch(error => {
-  byId('notice').textContent = `This page is damaged, or the browser is too old for it: ${error}`;
-  byId('notice').hidden = false;
+  showNotice(`This page is damaged, or the browser is too old for it: ${error}`);
   throw error;
 });

@@ -28,7 +28,7 @@ export class Overview {
 
   /** @param {number} width @param {number} height */
   paint(width, height) {
-    const { view, theme, recording, highlight } = this.chart;
+    const { view, theme, recording } = this.chart, highlight = this.chart.standingOut();
     const context = contextOf(this.picture, width, height);
     const { from, length } = view.whole;
     const scene = { context, recording, theme, width, from, scale: width / length };
@@ -48,7 +48,7 @@ export class Overview {
     new Painter().draw(scene, rows.map((row, i) => ({ ...row, y: 4 + i * thickness })), thickness,
       highlight ? 1 : 0.6);
     for (const lane of lanes) {
-      if (lane.spans === recording.spans) drawGaps(scene, lane, 0, height, 0);
+      if (lane.track) drawGaps(scene, lane, 0, height, 0);
       if (lane.holds(view.trigger)) drawTrigger(scene, lane, view.trigger, 3);
     }
   }

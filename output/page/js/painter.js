@@ -3,10 +3,10 @@
 // Each row is first made as one line of pixels, which is then stretched. Spans too narrow to see
 // are passed over by bisection; only the wide ones get a label, a texture or a marked edge.
 import {
-  CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, START_ESTIMATED, UNCERTAIN,
-} from './data.js';
+  CUT, CUT_END, CUT_START, END_ESTIMATED, INLINED, LOWER_BOUND, MERGED, START_ESTIMATED, UNCERTAIN,
+} from './spans.js';
 import { element } from './dom.js';
-import { showTime } from './format.js';
+import { showPlural, showTime } from './format.js';
 
 /**
  * @typedef {import('./lanes.js').Lane} Lane
@@ -14,7 +14,7 @@ import { showTime } from './format.js';
  *
  * @typedef {object} Scene What a frame is drawn from.
  * @property {CanvasRenderingContext2D} context
- * @property {import('./data.js').Recording} recording
+ * @property {import('./types.js').Recording} recording
  * @property {Theme} theme
  * @property {number} from the time at the left edge
  * @property {number} scale CSS pixels for each unit of time
@@ -32,7 +32,7 @@ const PADDING = 4;
 const rowStarts = new WeakMap();
 
 /** A row's spans lie far apart in memory, so searching them goes faster in a copy.
- * @param {import('./data.js').Spans} spans @param {Uint32Array} row */
+ * @param {import('./spans.js').Spans} spans @param {Uint32Array} row */
 function startsOf({ start }, row) {
   let starts = rowStarts.get(row);
   if (!starts) {
@@ -72,18 +72,17 @@ class PixelRow {
     let right = Math.round(exactLeft + spans.duration[span] * scale);
     if (right - left > NARROW) right--;
     const colour = this.colours[spans.fn[span]], flags = spans.flags[span];
-    const alpha = flags & INLINED ? 170 : 255;
-    pixels.fill(colour | alpha << 24, Math.max(left, 0), Math.max(right, 0));
+    pixels.fill(colour | 255 << 24, Math.max(left, 0), Math.max(right, 0));
     const fade = Math.min(edgeUncertainty(spans, span) * scale, (right - left) / 2);
     if (fade < NARROW) return;
     if (flags & START_ESTIMATED) {
       for (let x = Math.max(left, 0); x < Math.min(left + fade, pixels.length); x++) {
-        pixels[x] = colour | alpha * (0.2 + 0.8 * (x - left) / fade) << 24;
+        pixels[x] = colour | 255 * (0.2 + 0.8 * (x - left) / fade) << 24;
       }
     }
     if (flags & END_ESTIMATED) {
       for (let x = Math.max(Math.ceil(right - fade), 0); x < Math.min(right, pixels.length); x++) {
-        pixels[x] = colour | alpha * (0.2 + 0.8 * (right - x) / fade) << 24;
+        pixels[x] = colour | 255 * (0.2 + 0.8 * (right - x) / fade) << 24;
       }
     }
   }
@@ -129,7 +128,7 @@ class PixelRow {
 }
 
 /** How far each estimated edge of a span may be off.
- * @param {import('./data.js').Spans} spans @param {number} span */
+ * @param {import('./spans.js').Spans} spans @param {number} span */
 function edgeUncertainty(spans, span) {
   const both = START_ESTIMATED | END_ESTIMATED;
   return (spans.most[span] - spans.least[span]) / ((spans.flags[span] & both) === both ? 2 : 1);
@@ -150,48 +149,81 @@ export function drawDottedEdge(context, x, y, height) {
   for (let down = 1; down < height; down += 4) context.fillRect(Math.round(x), y + down, 1, 2);
 }
 
-/** @param {Scene} scene @param {Row} row @param {number} span @param {number} height
- * @param {number} letter the width of one */
-function decorate({ context, recording, theme, from, scale, width }, row, span, height, letter) {
-  const { lane, y } = row, { spans } = lane, flags = spans.flags[span];
+/** An inlined call has no frame of its own, so it hangs from its caller by a bar.
+ * @param {CanvasRenderingContext2D} context @param {number} x @param {number} y
+ * @param {number} across */
+export function drawInlinedBar(context, x, y, across) {
+  context.fillRect(x, y, across, 2);
+}
+
+/** The name of a span, with what a wait was for.
+ * @param {import('./types.js').Recording} recording @param {import('./spans.js').Spans} spans
+ * @param {number} span */
+export function labelOf(recording, spans, span) {
+  if (spans.flags[span] & MERGED) return `${showPlural(spans.mergedAt(span).spans, 'span')} merged`;
+  const { name } = recording.functions[spans.fn[span]];
+  const site = spans === recording.spans ? recording.sites[spans.site[span]] : undefined;
+  if (!site?.detail) return name;
+  const within = site.systemCall && site.systemCall !== site.detail ? ` in ${site.systemCall}` : '';
+  return `${name} ${site.detail}${within}`;
+}
+
+/** Its texture and its edges. @param {Scene} scene @param {Row} row @param {number} span
+ * @param {number} height */
+function decorate({ context, recording, theme, from, scale, width }, { lane, y }, span, height) {
+  const { spans } = lane, flags = spans.flags[span];
   const left = (lane.left(span) - from) * scale, right = (lane.right(span) - from) * scale;
   const x = Math.max(left, 0), across = Math.min(right, width) - x;
   if (across < DECORATED) return;
-  const { name, kind } = recording.functions[spans.fn[span]];
-  if (kind !== 'code') {
-    context.fillStyle = theme.textures[kind];
+  const { kind } = recording.functions[spans.fn[span]];
+  if (kind !== 'code' && !(flags & MERGED)) {
+    const preempted = lane.track && recording.sites[spans.site[span]].detail === 'preempted';
+    context.fillStyle = theme.textures[preempted ? 'preempted' : kind];
     context.fillRect(x, y, across - 1, height);
   }
-  if (across > 3 * DECORATED) {
-    context.fillStyle = theme.back;
-    if (flags & CUT_START && left === x) drawCutEdge(context, left - 0.5, y, height, 5);
-    if (flags & CUT_END && right <= width) drawCutEdge(context, right, y, height, -5);
+  if (flags & INLINED) {
     context.fillStyle = theme.faint;
-    if (edgeUncertainty(spans, span) * lane.magnified * scale >= DECORATED) {
-      if (flags & START_ESTIMATED && left === x) drawDottedEdge(context, left, y, height);
-      if (flags & END_ESTIMATED && right <= width) drawDottedEdge(context, right - 2, y, height);
-    }
+    drawInlinedBar(context, x, y, across - 1);
   }
+  if (across <= 3 * DECORATED) return;
+  context.fillStyle = theme.back;
+  if (flags & CUT_START && left === x) drawCutEdge(context, left - 0.5, y, height, 5);
+  if (flags & CUT_END && right <= width) drawCutEdge(context, right, y, height, -5);
+  context.fillStyle = theme.faint;
+  if (edgeUncertainty(spans, span) * lane.magnified * scale >= DECORATED) {
+    if (flags & START_ESTIMATED && left === x) drawDottedEdge(context, left, y, height);
+    if (flags & END_ESTIMATED && right <= width) drawDottedEdge(context, right - 2, y, height);
+  }
+}
 
+/** Its name and its duration, as far as they fit. @param {Scene} scene @param {Row} row
+ * @param {number} span @param {number} height @param {number} letter the width of one */
+function write({ context, recording, theme, from, scale, width }, row, span, height, letter) {
+  const { lane, y } = row, { spans } = lane, flags = spans.flags[span];
   const inset = PADDING + (flags & CUT_START ? 3 : 0);
-  const room = Math.floor((across - inset - PADDING) / letter);
+  const x = Math.max((lane.left(span) - from) * scale, 0) + inset;
+  const right = Math.min((lane.right(span) - from) * scale, width);
+  const room = Math.floor((right - x - PADDING) / letter);
   if (room < 3) return;
-  let label = flags & UNCERTAIN ? `${name}?` : name;
+  const { kind } = recording.functions[spans.fn[span]];
+  let label = labelOf(recording, spans, span) + (flags & UNCERTAIN ? '?' : '');
   if (label.length > room) label = `${label.slice(0, room - 1)}…`;
-  const cut = flags & CUT ? '≥' : '';
-  const time = room > label.length + 9 ? cut + showTime(spans.duration[span], recording.unit) : '';
+  const bound = flags & (CUT | LOWER_BOUND) ? '≥' : '';
+  const time =
+    room > label.length + 9 ? bound + showTime(spans.duration[span], recording.unit) : '';
   const timed = time && room > label.length + time.length;
-  if (kind !== 'code') {
+  if (kind !== 'code' || flags & MERGED) {
     context.fillStyle = theme.colours[spans.fn[span]];
     const letters = label.length + (timed ? time.length + 1 : 0);
-    context.fillRect(x + inset - 2, y + 2, letters * letter + 4, height - 4);
+    context.fillRect(x - 2, y + 2, letters * letter + 4, height - 4);
   }
+  const middle = y + height / 2 + (flags & INLINED ? 1.5 : 0.5);
   context.fillStyle = kind === 'gap' ? theme.gap : theme.ink;
-  context.fillText(label, x + inset, y + height / 2 + 0.5);
+  context.fillText(label, x, middle);
   if (!timed) return;
   const alpha = context.globalAlpha;
   context.globalAlpha = alpha * 0.68;
-  context.fillText(time, x + inset + (label.length + 1) * letter, y + height / 2 + 0.5);
+  context.fillText(time, x + (label.length + 1) * letter, middle);
   context.globalAlpha = alpha;
 }
 
@@ -203,8 +235,9 @@ export class Painter {
   /**
    * @param {Scene} scene @param {Row[]} rows @param {number} height of each
    * @param {number} faintest how strongly a span far narrower than a pixel still shows, up to 1
+   * @param {() => void} [beneathLabels] draws what lies between the spans and their labels
    */
-  draw(scene, rows, height, faintest) {
+  draw(scene, rows, height, faintest, beneathLabels) {
     const { context } = scene, across = Math.round(scene.width * devicePixelRatio);
     if (!rows.length || !across) return;
     const image = new ImageData(across, rows.length), pixels = new Uint32Array(image.data.buffer);
@@ -221,10 +254,14 @@ export class Painter {
       context.drawImage(this.canvas, 0, i, across, 1, 0, y, scene.width, height);
     });
     if (height < 3 * PADDING) return;
+    rows.forEach((row, i) => {
+      for (const span of wide[i]) decorate(scene, row, span, height);
+    });
+    beneathLabels?.();
     context.font = scene.theme.mono;
     const letter = context.measureText('m').width;
     rows.forEach((row, i) => {
-      for (const span of wide[i]) decorate(scene, row, span, height, letter);
+      for (const span of wide[i]) write(scene, row, span, height, letter);
     });
   }
 }

@@ -2,19 +2,22 @@
 import { contextOf, element } from './dom.js';
 
 /**
- * @typedef {import('./data.js').Fn} Fn
- * @typedef {Exclude<Fn['kind'], 'code'>} Outside
+ * @typedef {import('./types.js').Fn} Fn
+ * @typedef {Exclude<Fn['kind'], 'code'> | 'preempted' | 'merged' | 'untraced'} Textured
  */
 
 // Red and grey are kept for gaps and for time outside the program.
 const HUES = [55, 75, 95, 118, 142, 165, 188, 210, 232, 254, 276, 298, 320, 342];
 const TILE = 6;
 
-/** @type {Record<Outside, number[][]>} the lines of a tile, as x, y, x, y */
+/** @type {Record<Textured, number[][]>} the lines of a tile, as x, y, x, y */
 const TEXTURES = {
   'kernel': [[0, 6, 6, 0]],
   'gap': [[0, 0, 6, 6]],
   'off-cpu': [[1, 1.5, 2, 1.5], [4, 4.5, 5, 4.5]],
+  'preempted': [[0.5, 1.5, 2.5, 1.5], [3.5, 4.5, 5.5, 4.5]],
+  'merged': [[0.5, 0, 0.5, 6], [3.5, 0, 3.5, 6]],
+  'untraced': [[0, 6, 6, 0], [0, 0, 6, 6]],
   'held': [[0, 2.5, 6, 2.5]],
   'unknown': [[0, 6, 6, 0], [0, 0, 6, 6]],
 };
@@ -52,6 +55,24 @@ function texture(lines, colour) {
   return pattern;
 }
 
+const THEME_KEY = 'tickwise-theme';
+
+/** The user's last choice, or else the system's. A browser may refuse a page any storage. */
+export function prefersDark() {
+  let chosen = null;
+  try {
+    chosen = localStorage.getItem(THEME_KEY);
+  } catch { /* There is no choice, then. */ }
+  return chosen ? chosen === 'dark' : matchMedia('(prefers-color-scheme: dark)').matches;
+}
+
+/** @param {boolean} dark */
+export function rememberTheme(dark) {
+  try {
+    localStorage.setItem(THEME_KEY, dark ? 'dark' : 'light');
+  } catch { /* It lasts until the page is closed, then. */ }
+}
+
 export class Theme {
   /** Applies a theme to the document, and reads it back. @param {Fn[]} functions
    * @param {boolean} dark */
@@ -70,6 +91,7 @@ export class Theme {
     this.accent = read('accent');
     this.trigger = read('trigger');
     this.gap = read('gap');
+    this.event = read('event');
     this.sans = `11px ${read('sans')}`;
     this.mono = `11px ${read('mono')}`;
 
@@ -88,8 +110,10 @@ export class Theme {
     this.pixels = Uint32Array.from(picks, index => pixels[index]);
     /** @type {Record<string, CanvasPattern>} */
     this.textures = {};
+    /** @type {Record<string, string>} */
+    const inks = { gap: this.gap, preempted: this.trigger, merged: this.back, untraced: this.grid };
     for (const [kind, lines] of Object.entries(TEXTURES)) {
-      this.textures[kind] = texture(lines, kind === 'gap' ? this.gap : read('hatch'));
+      this.textures[kind] = texture(lines, inks[kind] ?? read('hatch'));
     }
   }
 

@@ -1,9 +1,11 @@
 // viewport.js: the stretch of time that a view shows, and what the user has marked in it.
-import { UNIT } from './data.js';
+import { UNIT } from './spans.js';
 
 /**
  * @typedef {import('./lanes.js').Lane} Lane
- * @typedef {{from: number, until: number, length: number}} Measure
+ * @typedef {{time: number, span: number, edge: string}} Snap
+ *   An end of a measurement: the "start" or the "end" of a span, unless that is -1.
+ * @typedef {{ends: Snap[], length: number, lane: Lane}} Measure
  *   Its length is in the time of the lane where it began, which may be magnified.
  */
 
@@ -16,7 +18,7 @@ export class Viewport {
   constructor(lanes, trigger) {
     this.lanes = lanes;
     this.trigger = trigger;
-    const first = lanes.reduce((least, lane) => Math.min(least, lane.from), Infinity);
+    const first = lanes.reduce((least, lane) => Math.min(least, lane.from), lanes[0]?.from ?? 0);
     const last = lanes.reduce((most, lane) => Math.max(most, lane.until), first + UNIT);
     const slack = (last - first) * MARGIN / 4;
     this.whole = { from: first - slack, length: last - first + 2 * slack };
@@ -24,6 +26,7 @@ export class Viewport {
     this.length = this.whole.length;
     this.scroll = 0;
     this.selected = -1;
+    this.wasShown = false;
     /** @type {Measure | null} */
     this.measure = null;
   }
@@ -70,12 +73,33 @@ export class Viewport {
     return lane ? [lane.left(span), lane.right(span)] : [0, 0];
   }
 
-  /** Moves no more than it must for a span to be seen. @param {number} span */
-  reveal(span) {
+  /** The span that has an id, or -1. @param {number} id */
+  spanWithId(id) {
+    for (const { spans, first, end } of this.lanes) {
+      const at = spans.id.subarray(first, end).indexOf(id);
+      if (at >= 0) return first + at;
+    }
+    return -1;
+  }
+
+  /** @param {number} span */
+  shows(span) {
     const [start, end] = this.timesOf(span);
-    const length = end - start > this.length / 200 ? this.length : this.allowed((end - start) * 20);
-    if (length !== this.length || end <= this.from || start >= this.from + this.length) {
+    return end >= this.from && start <= this.from + this.length;
+  }
+
+  /** Pans to a span if it is out of view. @param {number} span @param {number} length */
+  reveal(span, length = this.length) {
+    const [start, end] = this.timesOf(span);
+    if (length !== this.length || !this.shows(span)) {
       this.show(start - Math.max(length - (end - start), length / 4) / 2, length);
     }
+  }
+
+  /** The same, and zooms in if the span is too narrow to see. @param {number} span */
+  zoomToSee(span) {
+    const [start, end] = this.timesOf(span);
+    const narrow = end > start && end - start < this.length / 200;
+    this.reveal(span, narrow ? this.allowed((end - start) * 20) : this.length);
   }
 }
