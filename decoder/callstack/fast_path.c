@@ -73,10 +73,19 @@ static inline bool take_call(struct call_loop *loop)
 	return true;
 }
 
+// Fibers that switch at the same site return to the same address.
+static inline bool may_switch_fiber(const struct call_loop *loop)
+{
+	if (!loop->stack->parked.len)
+		return false;
+	const struct tw_code_info *origin = cached_code(loop, loop->top->low);
+	return !origin || !origin->never_switches;
+}
+
 static inline bool take_return(struct call_loop *loop)
 {
 	if (loop->top->return_address != loop->branch->to || loop->top->roles ||
-	    !tw_fast_builder_return(&loop->spans, now(loop)))
+	    may_switch_fiber(loop) || !tw_fast_builder_return(&loop->spans, now(loop)))
 		return false;
 	loop->top--;
 	return true;
@@ -157,7 +166,7 @@ __attribute__((flatten)) const struct tw_branch *tw_fast_path_run(struct tw_call
 								  const struct tw_branch *end)
 {
 	const struct tw_builder *builder = stack->builder;
-	if (stack->parked.len || !tw_fast_builder_allows(builder, first->time, end[-1].time))
+	if (!tw_fast_builder_allows(builder, first->time, end[-1].time))
 		return first;
 	switch (builder->order.pass) {
 	case TW_PASS_SUMS:

@@ -13,6 +13,14 @@ static tw_frame_list unpark(struct tw_call_stack *stack, size_t index)
 	return fiber;
 }
 
+// A fiber is recognised only by a return address. The dynamic loader leaves a stack with none.
+static bool can_resume(const struct tw_frame *frames, size_t count)
+{
+	while (count && !frames[count - 1].return_address)
+		count--;
+	return count;
+}
+
 void tw_fibers_park(struct tw_call_stack *stack)
 {
 	if (stack->parked.len == MAX_PARKED) {
@@ -21,6 +29,8 @@ void tw_fibers_park(struct tw_call_stack *stack)
 	}
 	tw_frame_list fiber = { 0 };
 	size_t count = TW_MIN(stack->frames.len - 1, MAX_PARKED_FRAMES);
+	if (!can_resume(stack->top + 1 - count, count))
+		count = 0;
 	if (count && tw_vec_fill(&fiber, count) && tw_vec_push(&stack->parked, fiber)) {
 		memcpy(fiber.items, stack->top + 1 - count, count * sizeof(*fiber.items));
 	} else if (count) {
