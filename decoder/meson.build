@@ -11,6 +11,8 @@ library_sources += files(
   'callstack/goroutines.c',
   'callstack/inlines.c',
   'callstack/kernel_entry.c',
+  'callstack/lookahead.c',
+  'callstack/nesting.c',
   'callstack/reachability.c',
   'callstack/stubs.c',
   'callstack/tracker.c',

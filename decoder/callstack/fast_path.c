@@ -10,6 +10,7 @@ struct call_loop {
 	const struct tw_branch *branch, *end;
 	struct tw_frame *top;
 	struct tw_fast_builder spans; // its instructions include `branch`
+	bool surveying;               // a constant
 };
 
 static inline struct tw_instant now(const struct call_loop *loop)
@@ -53,10 +54,23 @@ static inline void enter(struct tw_frame *frame, const struct tw_code_info *info
 	frame->called = 0;
 }
 
+// A survey goes straight to a call's return, unless that may be another fiber's.
+static inline bool skip_call(struct call_loop *loop)
+{
+	uint32_t length = tw_nesting_length(&loop->stack->nesting, loop->branch);
+	if (!length || loop->stack->parked.len)
+		return false;
+	loop->top->called |= tw_call_bit(loop->branch->from + loop->branch->len);
+	loop->branch += length;
+	return true;
+}
+
 static inline bool take_call(struct call_loop *loop)
 {
 	bool by_plt;
 	const struct tw_code_info *info = callee(loop, &by_plt);
+	if (info && loop->surveying && skip_call(loop))
+		return true;
 	if (!info || !tw_fast_builder_can_open(&loop->spans, info->function, 1))
 		return false;
 	struct tw_frame *caller = loop->top, *frame = ++loop->top;
@@ -138,11 +152,14 @@ static inline bool take(struct call_loop *loop)
 
 static inline const struct tw_branch *take_all(struct tw_call_stack *stack,
 					       const struct tw_branch *first,
-					       const struct tw_branch *end, enum tw_pass pass)
+					       const struct tw_branch *end, enum tw_pass pass,
+					       bool surveying)
 {
 	size_t room = stack->frames.cap - stack->frames.len;
-	struct call_loop loop = { stack, first, end, stack->top,
-				  tw_fast_builder_begin(stack->builder, pass, room) };
+	struct call_loop loop = {
+		stack,    first, end, stack->top, tw_fast_builder_begin(stack->builder, pass, room),
+		surveying
+	};
 	for (; loop.branch < end; loop.branch++) {
 		if (loop.branch + LOOKAHEAD < end)
 			__builtin_prefetch(
@@ -168,16 +185,18 @@ __attribute__((flatten)) const struct tw_branch *tw_fast_path_run(struct tw_call
 	const struct tw_builder *builder = stack->builder;
 	if (!tw_fast_builder_allows(builder, first->time, end[-1].time))
 		return first;
+	if (stack->surveying)
+		return take_all(stack, first, end, TW_PASS_SUMS, true);
 	switch (builder->order.pass) {
 	case TW_PASS_SUMS:
-		return take_all(stack, first, end, TW_PASS_SUMS);
+		return take_all(stack, first, end, TW_PASS_SUMS, false);
 	case TW_PASS_SUMMARY:
-		return take_all(stack, first, end, TW_PASS_SUMMARY);
+		return take_all(stack, first, end, TW_PASS_SUMMARY, false);
 	case TW_PASS_ANY_ORDER:
-		return take_all(stack, first, end, TW_PASS_ANY_ORDER);
+		return take_all(stack, first, end, TW_PASS_ANY_ORDER, false);
 	case TW_PASS_FIRST:
-		return take_all(stack, first, end, TW_PASS_FIRST);
+		return take_all(stack, first, end, TW_PASS_FIRST, false);
 	default: // TW_PASS_WHOLE differs only once the window is full
-		return take_all(stack, first, end, TW_PASS_SECOND);
+		return take_all(stack, first, end, TW_PASS_SECOND, false);
 	}
 }

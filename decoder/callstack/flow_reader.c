@@ -1,6 +1,6 @@
 #include "decoder/callstack/flow_reader.h"
 
-#include "decoder/callstack/gap_survey.h"
+#include "decoder/callstack/lookahead.h"
 
 struct flow_reader {
 	struct tw_reader reader;
@@ -15,16 +15,17 @@ struct flow_feeder {
 	struct tw_flow_cursor branches;
 	struct tw_call_tracker tracker;
 	const struct flow_reader *reader;
-	const struct tw_time_range *range;
-	const struct tw_track *surveyed; // the track that the matcher has its verdicts for
 	struct tw_gap_matcher matcher;
+	struct tw_lookahead ahead;
 };
 
 static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
 	struct flow_feeder *feeder = (struct flow_feeder *)base;
 	tw_flow_next_track(&feeder->branches);
-	feeder->range = range;
+	// Sums are the same whether or not their calls are certain.
+	tw_lookahead_begin(&feeder->ahead, range,
+			   feeder->tracker.stack.builder->order.pass != TW_PASS_SUMS);
 	const struct tw_recording *recording = feeder->reader->recording;
 	const struct tw_snapshot *snapshot =
 		range->track->snapshot < recording->snapshots.len
@@ -35,37 +36,18 @@ static void next_track(struct tw_feeder *base, const struct tw_time_range *range
 				 snapshot->tid == range->track->thread->tid);
 }
 
-// Decodes the track once more, ahead, when its first gap comes in sight. Most tracks of `step` have
-// none, and pay nothing.
-static bool survey_gaps(struct flow_feeder *feeder, struct tw_error *err)
-{
-	if (feeder->surveyed == feeder->range->track || !tw_totals_gaps(&feeder->branches.totals))
-		return true;
-	feeder->surveyed = feeder->range->track;
-	struct tw_flow_cursor ahead =
-		tw_flow_cursor_open(feeder->reader->flow, feeder->range, 1, TW_DETAIL_CALLS, err);
-	struct tw_gap_survey survey;
-	tw_gap_survey_begin(&survey, feeder->surveyed, &feeder->matcher, err);
-	tw_flow_next_track(&ahead);
-	for (const struct tw_branch_batch *batch; (batch = tw_flow_next(&ahead));)
-		if (!tw_gap_survey_add(&survey, batch))
-			break;
-	tw_flow_cursor_close(&ahead);
-	return tw_gap_survey_end(&survey) && !ahead.failed;
-}
-
 static const struct tw_totals *feed(struct tw_feeder *base)
 {
 	struct flow_feeder *feeder = (struct flow_feeder *)base;
 	struct tw_call_tracker *tracker = &feeder->tracker;
 	while (tw_tracker_run(tracker)) {
-		const struct tw_branch_batch *batch = tw_flow_next(&feeder->branches);
+		const struct tw_branch_batch *batch = tw_lookahead_next(&feeder->ahead);
+		tw_gaps_refresh(&tracker->kernel.gaps);
 		if (!batch) {
-			tracker->stack.builder->failed |= feeder->branches.failed;
+			tracker->stack.builder->failed |= feeder->ahead.failed;
 			tw_tracker_end(tracker, feeder->branches.totals.last);
 			return &feeder->branches.totals;
 		}
-		tracker->stack.builder->failed |= !survey_gaps(feeder, tracker->stack.builder->err);
 		tw_tracker_load(tracker, batch);
 	}
 	return NULL;
@@ -77,6 +59,7 @@ static void close_feeder(struct tw_feeder *base)
 	tw_flow_cursor_close(&feeder->branches);
 	tw_inlines_advise(&feeder->tracker.inlines);
 	tw_tracker_free(&feeder->tracker);
+	tw_lookahead_free(&feeder->ahead);
 	tw_gap_matcher_free(&feeder->matcher);
 	free(feeder);
 }
@@ -94,7 +77,9 @@ static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_t
 		return NULL;
 	*feeder = (struct flow_feeder){ .base = { next_track, feed, close_feeder },
 					.reader = self,
-					.matcher.reachability.functions = self->functions };
+					.matcher.reachability.functions = self->functions,
+					.ahead = { self->flow, &feeder->branches, &feeder->matcher,
+						   builder->err } };
 	feeder->branches =
 		tw_flow_cursor_open(self->flow, ranges, count, details[frames], builder->err);
 	builder->failed |= feeder->branches.failed;

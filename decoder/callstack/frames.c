@@ -18,6 +18,7 @@ void tw_stack_free(struct tw_call_stack *stack)
 	tw_vec_free(&stack->parked);
 	tw_vec_free(&stack->frames);
 	tw_vec_free(&stack->seen);
+	tw_nesting_free(&stack->nesting);
 	tw_code_cache_free(&stack->cache);
 }
 

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "decoder/branch.h"
 #include "decoder/callstack/code_cache.h"
+#include "decoder/callstack/nesting.h"
 #include "decoder/spans/builder.h"
 
 // A frame with no role is an ordinary call, and can take the fast path.
@@ -78,6 +79,7 @@ struct tw_call_stack {
 	struct tw_goroutines goroutines;
 	bool surveying;                    // see gaps.h
 	TW_VEC(struct tw_seen_frame) seen; // by a survey, since the last gap
+	struct tw_nesting nesting;         // of a survey's batch
 };
 
 void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,

@@ -21,6 +21,7 @@ static struct tw_assumed_frame pop(struct tw_gap_matcher *matcher)
 {
 	struct tw_assumed_frame frame = matcher->stack.items[--matcher->stack.len];
 	matcher->functions.items[frame.function].frames -= !frame.is_unknown;
+	matcher->known = TW_MIN(matcher->known, matcher->stack.len);
 	return frame;
 }
 
@@ -232,11 +233,22 @@ bool tw_gap_matcher_add(struct tw_gap_matcher *matcher, const struct tw_call_sta
 		push(matcher, (struct tw_assumed_frame){ .gap = gap, .is_unknown = true }));
 }
 
+// A verdict changes only while the unknown of its gap is in the stack.
+size_t tw_gap_matcher_settled(struct tw_gap_matcher *matcher)
+{
+	for (; matcher->known < matcher->stack.len; matcher->known++) {
+		const struct tw_assumed_frame *frame = &matcher->stack.items[matcher->known];
+		if (frame->is_unknown && frame->gap != NO_GAP)
+			return frame->gap;
+	}
+	return matcher->verdicts.len;
+}
+
 void tw_gap_matcher_reset(struct tw_gap_matcher *matcher)
 {
 	tw_vec_each(verdict, &matcher->verdicts)
 		tw_vec_free(&verdict->entered);
-	matcher->verdicts.len = matcher->functions.len = matcher->stack.len = 0;
+	matcher->verdicts.len = matcher->functions.len = matcher->stack.len = matcher->known = 0;
 }
 
 void tw_gap_matcher_free(struct tw_gap_matcher *matcher)

@@ -40,6 +40,7 @@ struct tw_gap_matcher {
 	TW_VEC(struct tw_gap_verdict) verdicts; // by gap
 	TW_VEC(struct tw_function_record) functions;
 	TW_VEC(struct tw_assumed_frame) stack;
+	size_t known; // none of this many entries at the bottom of `stack` is the unknown of a gap
 	struct tw_reachability reachability;
 };
 
@@ -47,6 +48,8 @@ struct tw_gap_matcher {
 // gap follows, unless the track has `ended`. False when memory runs out.
 bool tw_gap_matcher_add(struct tw_gap_matcher *matcher, const struct tw_call_stack *stack,
 			bool ended);
+// How many of the first verdicts can no longer change.
+size_t tw_gap_matcher_settled(struct tw_gap_matcher *matcher);
 // Makes it ready for another track.
 void tw_gap_matcher_reset(struct tw_gap_matcher *matcher);
 void tw_gap_matcher_free(struct tw_gap_matcher *matcher);

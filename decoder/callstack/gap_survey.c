@@ -45,6 +45,9 @@ void tw_gap_survey_resume(struct tw_gap_survey *survey, struct tw_call_tracker *
 
 bool tw_gap_survey_add(struct tw_gap_survey *survey, const struct tw_branch_batch *batch)
 {
+	if (!tw_builder_check(&survey->builder,
+			      tw_nesting_find(&survey->tracker.stack.nesting, batch)))
+		return false;
 	tw_tracker_load(&survey->tracker, batch);
 	return tw_tracker_run(&survey->tracker);
 }
@@ -57,8 +60,13 @@ bool tw_gap_survey_end(struct tw_gap_survey *survey)
 		tw_builder_check(&survey->builder, tw_gap_matcher_add(tracker->kernel.gaps.matcher,
 								      &tracker->stack, true));
 	}
-	tw_tracker_free(tracker);
+	tw_gap_survey_free(survey);
+	return !survey->builder.failed;
+}
+
+void tw_gap_survey_free(struct tw_gap_survey *survey)
+{
+	tw_tracker_free(&survey->tracker);
 	tw_builder_free(&survey->builder);
 	tw_vec_free(&survey->sums);
-	return !survey->builder.failed;
 }

@@ -20,3 +20,4 @@ void tw_gap_survey_resume(struct tw_gap_survey *survey, struct tw_call_tracker *
 bool tw_gap_survey_add(struct tw_gap_survey *survey, const struct tw_branch_batch *batch);
 // Completes the matcher's verdicts, and frees the survey. False if it has failed.
 bool tw_gap_survey_end(struct tw_gap_survey *survey);
+void tw_gap_survey_free(struct tw_gap_survey *survey);

@@ -18,6 +18,13 @@ struct tw_gaps {
 	struct tw_bounded_time start;         // of the current gap
 };
 
+// Call this after a survey has added verdicts, which may move them.
+static inline void tw_gaps_refresh(struct tw_gaps *gaps)
+{
+	if (gaps->verdict)
+		gaps->verdict = &gaps->matcher->verdicts.items[gaps->count - 1];
+}
+
 // The clock is at the gap's start. With `continues`, only the cause of the current gap changes.
 void tw_gap_begin(struct tw_gaps *gaps, struct tw_call_stack *stack, enum tw_gap cause,
 		  bool continues);

@@ -109,8 +109,8 @@ static void survey_gaps(struct branch_decoder *decoder, struct branch_track *tra
 	struct tw_builder *builder = &track->base.builder;
 	struct tw_gap_survey survey;
 	tw_gap_survey_resume(&survey, &track->tracker, &track->verdict, builder->err);
-	join.batches = (__typeof__(join.batches)){ 0 };
-	join.inserted = (__typeof__(join.inserted)){ 0 };
+	join.batches = (tw_branch_batches){ 0 };
+	join.inserted = (tw_branches){ 0 };
 	for (const struct tw_chunk *chunk = first;
 	     chunk <= tw_vec_last(&first->index->chunks) && !survey.builder.failed; chunk++) {
 		tw_worker_decode(&decoder->worker, &decoder->job, &track->track, chunk,

@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "base/progress.h"
-#include "decoder/pt/join.h"
 #include "decoder/pt/pool.h"
 #include "decoder/pt/tracks.h"
 
@@ -44,6 +43,7 @@ struct tw_flow_position {
 	bool in_track; // the track has tasks left
 	struct decode_memory *memory;
 	struct tw_pool *pool;
+	struct tw_branch_buffer *joined; // the slot of the last task
 	struct tw_join join;
 	struct tw_progress progress;
 };
@@ -257,12 +257,12 @@ bool tw_flow_next_track(struct tw_flow_cursor *cursor)
 
 static bool join_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_position *at)
 {
-	struct tw_branch_buffer *buffer = &at->memory->slots.items[tw_pool_next(at->pool)];
+	at->joined = &at->memory->slots.items[tw_pool_next(at->pool)];
 	tw_progress_update(&at->progress, at->next_task);
 	const struct decode_task *task = &at->tasks.items[at->next_task++];
 	if (task->chunk) {
 		at->join.lost |= task->chunk->lost_before;
-		if (!tw_join_chunk(&at->join, buffer,
+		if (!tw_join_chunk(&at->join, at->joined,
 				   task->track->position + task->chunk->position))
 			return tw_fail_memory(at->err);
 	}
@@ -275,7 +275,9 @@ static bool join_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_positi
 		at->in_track = false;
 	}
 	cursor->totals = at->join.totals;
-	at->next_batch = at->job.detail == TW_DETAIL_TOTALS ? at->join.batches.len : 0;
+	at->next_batch = 0;
+	if (at->job.detail == TW_DETAIL_TOTALS)
+		at->join.batches.len = 0;
 	return true;
 }
 
@@ -290,6 +292,30 @@ const struct tw_branch_batch *tw_flow_next(struct tw_flow_cursor *cursor)
 		cursor->failed = !join_next_chunk(cursor, at);
 	}
 	return NULL;
+}
+
+bool tw_flow_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_chunk *chunk)
+{
+	struct tw_flow_position *at = cursor->position;
+	if (!at || cursor->failed || !at->in_track)
+		return false;
+	if ((cursor->failed = !join_next_chunk(cursor, at)))
+		return false;
+	struct tw_flow_chunk spare = *chunk;
+	*chunk =
+		(struct tw_flow_chunk){ at->join.batches, at->joined->branches, at->join.inserted };
+	at->join.batches = spare.batches;
+	at->join.batches.len = 0;
+	at->joined->branches = spare.decoded;
+	at->join.inserted = spare.inserted;
+	return true;
+}
+
+void tw_flow_chunk_free(struct tw_flow_chunk *chunk)
+{
+	tw_vec_free(&chunk->batches);
+	tw_vec_free(&chunk->decoded);
+	tw_vec_free(&chunk->inserted);
 }
 
 void tw_flow_cursor_close(struct tw_flow_cursor *cursor)

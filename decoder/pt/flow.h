@@ -4,7 +4,7 @@
  * the engine nor the number of jobs. */
 #pragma once
 
-#include "decoder/branch.h"
+#include "decoder/pt/join.h"
 
 struct tw_flow;
 
@@ -29,3 +29,14 @@ struct tw_flow_cursor tw_flow_cursor_open(struct tw_flow *flow, const struct tw_
 bool tw_flow_next_track(struct tw_flow_cursor *cursor);
 const struct tw_branch_batch *tw_flow_next(struct tw_flow_cursor *cursor);
 void tw_flow_cursor_close(struct tw_flow_cursor *cursor);
+
+// The batches of one chunk of trace, with the memory that they point into.
+struct tw_flow_chunk {
+	tw_branch_batches batches;
+	tw_branches decoded, inserted;
+};
+
+// In place of tw_flow_next: gives the track's next chunk, which lasts as long as the caller wants.
+// The cursor takes over the memory that `chunk` had, which may be none. False at the track's end.
+bool tw_flow_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_chunk *chunk);
+void tw_flow_chunk_free(struct tw_flow_chunk *chunk);

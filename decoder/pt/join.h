@@ -7,21 +7,23 @@
 
 #include "decoder/pt/engines/branch_buffer.h"
 
+typedef TW_VEC(struct tw_branch_batch) tw_branch_batches;
+
 // Zero all but the first two fields.
 struct tw_join {
 	const struct tw_track *track;
 	bool counts_instructions; // time is a count of instructions
 
-	TW_VEC(struct tw_branch_batch) batches; // the output of the last tw_join_chunk
+	tw_branch_batches batches; // the output of the last tw_join_chunk
 	struct tw_totals totals;
 
-	TW_VEC(struct tw_branch) inserted; // the branches in `batches` that no chunk holds
-	struct tw_branch_batch batch;      // the fields that the next batch will have
-	bool begun;                        // some branch has been output
-	bool lost;                         // bytes are missing before the next segment
-	struct tw_branch last;             // the latest branch; if it is an end, it is held back
-	uint64_t carried;                  // instructions since the last branch that was output
-	uint64_t clock;                    // instructions up to that branch
+	tw_branches inserted;         // the branches in `batches` that no chunk holds
+	struct tw_branch_batch batch; // the fields that the next batch will have
+	bool begun;                   // some branch has been output
+	bool lost;                    // bytes are missing before the next segment
+	struct tw_branch last;        // the latest branch; if it is an end, it is held back
+	uint64_t carried;             // instructions since the last branch that was output
+	uint64_t clock;               // instructions up to that branch
 	tw_time last_packet;
 	struct tw_kernel_time stay; // since the last packet of control flow
 	uint64_t kernel_bytes;      // timing packets of such stays

@@ -13,8 +13,10 @@ struct tw_branch_run {
 	bool from_psb; // its first branch is a resume that only restates the IP, from a PSB+
 };
 
+typedef TW_VEC(struct tw_branch) tw_branches;
+
 struct tw_branch_buffer {
-	TW_VEC(struct tw_branch) branches;
+	tw_branches branches;
 	TW_VEC(struct tw_branch_run) runs;
 	struct tw_totals totals; // `last` is the time of the last packet, and `first` is not set
 	struct tw_segment_ends ends; // of the whole chunk; `bytes` counts those of each segment
