@@ -40,6 +40,7 @@ library_sources += files(
   'pt/engines/encode.c',
   'pt/engines/fast.c',
   'pt/engines/libipt.c',
+  'pt/engines/path_cache.c',
   'pt/engines/queue.c',
   'pt/flow.c',
   'pt/join.c',

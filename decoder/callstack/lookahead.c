@@ -45,7 +45,8 @@ static void survey_again(struct tw_lookahead *ahead, size_t first, size_t end)
 static void survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chunk)
 {
 	size_t index = ahead->chunks++;
-	if (ahead->state == TW_SURVEY_NOT_NEEDED && tw_totals_gaps(&ahead->cursor->totals)) {
+	if (ahead->state == TW_SURVEY_NOT_NEEDED && chunk->batches.len &&
+	    tw_totals_gaps(&ahead->cursor->totals)) {
 		tw_gap_survey_begin(&ahead->survey, ahead->range->track, ahead->matcher,
 				    ahead->err);
 		ahead->state = TW_SURVEY_RUNNING;
@@ -65,7 +66,7 @@ static void survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chunk
 // Keeps a chunk's memory. What was used last is used again first, while it is still cached.
 static void recycle(struct tw_lookahead *ahead, struct tw_flow_chunk *chunk)
 {
-	if (!chunk->batches.cap || !tw_vec_push(&ahead->spare, *chunk))
+	if (!(chunk->batches.cap | chunk->decoded.cap) || !tw_vec_push(&ahead->spare, *chunk))
 		tw_flow_chunk_free(chunk);
 	*chunk = (struct tw_flow_chunk){ 0 };
 }

@@ -27,15 +27,14 @@ void tw_worker_free(struct tw_worker *worker)
 	tw_scan_free(&worker->scan);
 	tw_vec_free(&worker->times);
 	tw_vec_free(&worker->counts);
-	free(worker->fast);
+	tw_fast_destroy(&worker->fast);
 	tw_vec_free(&worker->encoder.bytes);
 	tw_vec_free(&worker->encoder.offsets);
 }
 
 void tw_worker_forget_blocks(struct tw_worker *worker)
 {
-	free(worker->fast);
-	worker->fast = NULL;
+	tw_fast_destroy(&worker->fast);
 }
 
 bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,

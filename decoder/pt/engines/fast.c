@@ -1,9 +1,11 @@
-/* fast.c: the fast engine's two tiers.
+/* fast.c: the fast engine's three tiers.
  *
+ * The path cache takes whole packets that it has seen before, if returns are not compressed.
  * The hot loop, run_blocks, takes the common blocks and items. slow_step takes the rest, one at a
  * time. Whatever neither expects is a mismatch, and the caller gives the segment to libipt. */
 #include "decoder/pt/engines/fast.h"
 
+#include "decoder/pt/engines/path_cache.h"
 #include "image/instruction.h"
 
 #include <string.h>
@@ -15,6 +17,8 @@ struct tw_fast {
 	const struct tw_packet *packets;
 	const struct tw_view *view;
 	unsigned bits;
+	enum tw_detail detail;
+	struct tw_path_cache *paths; // null until it is needed
 	// Mirrors the CPU's stack for return compression. Empty entries are null.
 	struct tw_block *returns[RETURNS];
 	unsigned top;
@@ -26,6 +30,14 @@ struct tw_fast {
 struct tw_fast *tw_fast_create(void)
 {
 	return calloc(1, sizeof(struct tw_fast));
+}
+
+void tw_fast_destroy(struct tw_fast **fast)
+{
+	if (*fast)
+		tw_path_cache_destroy((*fast)->paths);
+	free(*fast);
+	*fast = NULL;
 }
 
 static inline struct tw_block **cache_slot(struct tw_fast *fast, uint64_t address)
@@ -54,6 +66,8 @@ static void adopt_view(struct tw_fast *fast, const struct tw_packet_queue *queue
 	fast->view = queue->view;
 	fast->bits = queue->bits;
 	memset(fast->cache, 0, sizeof(fast->cache));
+	if (fast->paths)
+		tw_path_cache_clear(fast->paths);
 	for (size_t i = 0; i < RETURNS; i++)
 		if (fast->returns[i])
 			fast->returns[i] =
@@ -213,6 +227,40 @@ run_blocks_specialized(struct tw_fast *fast, struct tw_packet_queue *queue, stru
 	return run_blocks(fast, queue, block, TW_DETAIL_BRANCHES);
 }
 
+// Runs blocks as run_blocks does, but no further than the item at `end`.
+static struct tw_block *run_blocks_until(struct tw_fast *fast, struct tw_packet_queue *queue,
+					 struct tw_block *block, uint32_t end)
+{
+	uint32_t *stop = &queue->scan->items.items[end], item = *stop;
+	*stop = TW_ITEM_EVENT;
+	block = run_blocks_specialized(fast, queue, block);
+	*stop = item;
+	return block;
+}
+
+// Does the work of run_blocks a packet at a time, and runs blocks only where the path is new.
+static struct tw_block *run_packets(struct tw_fast *fast, struct tw_packet_queue *queue,
+				    struct tw_block *block)
+{
+	for (;;) {
+		queue->ip = block->start;
+		if (tw_path_begins(queue))
+			tw_path_cache_follow(fast->paths, queue);
+		if (queue->ip != block->start)
+			block = block_at(fast, queue->ip);
+		if (tw_queue_value(queue) == TW_ITEM_EVENT || !tw_queue_reserve(queue))
+			return block;
+		bool whole = tw_path_begins(queue);
+		struct tw_path_start start = tw_path_start(queue);
+		block = run_blocks_until(fast, queue, block, start.packet[1].item);
+		queue->ip = block->start;
+		if (queue->item != start.packet[1].item)
+			return block;
+		if (whole)
+			tw_path_cache_add(fast->paths, &start, queue);
+	}
+}
+
 // Advances to `address`, if one of the block's instructions starts there.
 static bool reach_inside(struct tw_packet_queue *queue, const struct tw_block *block,
 			 uint64_t address)
@@ -345,8 +393,11 @@ enum tw_halt tw_fast_run(struct tw_fast *fast, struct tw_blocks *blocks,
 {
 	if (queue->scan->changes_mode)
 		return TW_HALT_MISMATCH;
-	if (fast->blocks != blocks)
+	if (!queue->compresses_returns && !fast->paths)
+		fast->paths = tw_path_cache_create();
+	if (fast->blocks != blocks || fast->detail != queue->detail)
 		fast->view = NULL;
+	fast->detail = queue->detail;
 	fast->blocks = blocks;
 	fast->packets = queue->scan->packets.items;
 	memset(fast->returns, 0, sizeof(fast->returns));
@@ -356,7 +407,9 @@ enum tw_halt tw_fast_run(struct tw_fast *fast, struct tw_blocks *blocks,
 	struct tw_block *block = block_at(fast, queue->ip);
 	while (block && tw_queue_reserve(queue)) {
 		if (queue->running) {
-			block = run_blocks_specialized(fast, queue, block);
+			block = queue->compresses_returns || !fast->paths
+					? run_blocks_specialized(fast, queue, block)
+					: run_packets(fast, queue, block);
 			queue->ip = block->start;
 		}
 		uint32_t item = queue->item;

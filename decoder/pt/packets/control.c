@@ -74,7 +74,8 @@ void tw_scanner_tnt(struct tw_scanner *scanner, uint64_t bits)
 		fail(scanner);
 	} else if (scanner->state == TW_SCANNER_USER) {
 		uint32_t packet = scan->packets.len;
-		tw_scanner_add(scanner, TW_PACKET_TNT, 0);
+		tw_scanner_add(scanner, TW_PACKET_TNT, 0)->outcomes =
+			bits <= UINT8_MAX ? bits : TW_OUTCOMES_OTHER;
 		for (int bit = 62 - __builtin_clzll(bits); bit >= 0; bit--)
 			scan->items.items[scan->items.len++] = TW_ITEM(packet, bits >> bit & 1);
 		scan->libipt_compatible &= scanner->fup_use == TW_FUP_INTERRUPT;

@@ -133,7 +133,7 @@ static inline unsigned expand_tnt(uint32_t *items, uint32_t packet, unsigned byt
 }
 
 // Leaves `ip` alone: a compound literal would spend a store on clearing it.
-static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind,
+static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind, unsigned outcomes,
 			      enum tw_precision precision, uint64_t cycles, uint32_t item,
 			      uint32_t end)
 {
@@ -144,6 +144,7 @@ static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind
 	packet->bits = 0;
 	packet->precision = precision;
 	packet->flags = 0;
+	packet->outcomes = outcomes;
 }
 
 // The hot loop. It parses the packets that make up nearly all user trace (CYCs of one or two bytes,
@@ -173,7 +174,8 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 		}
 		if (is_short_tnt(byte)) {
 			unsigned count = expand_tnt(items + item, index, byte);
-			put_packet(packet++, TW_PACKET_TNT, precision, cycles, item, ++at);
+			put_packet(packet++, TW_PACKET_TNT, byte >> 1, precision, cycles, item,
+				   ++at);
 			item += count;
 		} else if ((byte & OP_IP_MASK) == OP_TIP) {
 			const struct ip_form *form = &ip_forms[byte >> 5];
@@ -184,7 +186,8 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 			at += form->len;
 			items[item] = TW_ITEM(index, TW_ITEM_TIP);
 			packet->ip = ip;
-			put_packet(packet++, TW_PACKET_TIP, precision, cycles, item++, at);
+			put_packet(packet++, TW_PACKET_TIP, TW_OUTCOMES_TIP, precision, cycles,
+				   item++, at);
 		} else {
 			break;
 		}

@@ -55,7 +55,11 @@ struct tw_packet {
 	uint8_t bits;      // the execution mode from here on: 16, 32 or 64; 0 from the hot loop
 	uint8_t precision; // enum tw_precision
 	uint8_t flags;     // enum tw_packet_flag
+	uint8_t outcomes;  // of a TNT, its bits under a stop bit; else one of the values below
 };
+
+// A TNT of more than seven bits has TW_OUTCOMES_OTHER too.
+enum { TW_OUTCOMES_OTHER, TW_OUTCOMES_TIP };
 
 // Items are what the engines consume: one for each bit of a TNT, and one for any other packet. An
 // item packs its packet's index with one of these values.

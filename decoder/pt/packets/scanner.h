@@ -59,7 +59,9 @@ static inline struct tw_packet *tw_scanner_add(struct tw_scanner *scanner, enum 
 				      .end = scanner->end,
 				      .kind = kind,
 				      .precision = scanner->precision,
-				      .bits = scanner->bits };
+				      .bits = scanner->bits,
+				      .outcomes = kind == TW_PACKET_TIP ? TW_OUTCOMES_TIP
+									: TW_OUTCOMES_OTHER };
 	if (kind != TW_PACKET_TNT)
 		scan->items.items[scan->items.len++] = TW_ITEM(scan->packets.len, value);
 	scan->packets.len++;

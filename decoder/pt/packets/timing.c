@@ -28,6 +28,8 @@ static void split_last_bit(struct tw_scanner *scanner)
 	tnt[1] = tnt[0];
 	tnt[1].item = scan->items.len - 1;
 	tnt[1].precision = TW_CYC_LOWER_BOUND;
+	tnt[1].outcomes = 2 | TW_ITEM_VALUE(*item);
+	tnt[0].outcomes >>= 1;
 }
 
 static uint64_t crystal_to_tsc(const struct tw_pt_setup *setup, uint64_t ticks)
