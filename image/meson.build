@@ -34,6 +34,7 @@ library_sources += files(
   'symbols/guess.c',
   'symbols/ifunc.c',
   'symbols/kernel.c',
+  'symbols/mangled_set.c',
   'symbols/match.c',
   'symbols/name_syntax.c',
   'symbols/parts.c',

@@ -5,23 +5,18 @@
 #include "base/map.h"
 #include "image/elf/eh_frame.h"
 #include "image/elf/unwind.h"
-#include "image/symbols/table.h"
+#include "image/symbols/long_jumps.h"
 
 enum jump_filter { ANY_JUMP, CONDITIONAL_JUMP };
 
-// Whether a rel32 jump leads from one symbol into the other. There is no need to decode: bytes that
-// only look like a jump are unlikely to hit so small a target.
 static bool jumps_into(const struct tw_image *image, const struct tw_symbol *from,
 		       const struct tw_symbol *into, enum jump_filter which)
 {
-	struct tw_cursor code = tw_symbol_code(image, from);
-	for (size_t at = 0; at + 5 <= code.len; at++) {
-		if (tw_rel32_target(code.data, at, from->address) - into->address >= into->size)
-			continue;
-		if (tw_is_long_conditional(code.data, at) ||
-		    (which == ANY_JUMP && code.data[at] == 0xe9))
+	struct tw_long_jumps jumps = tw_long_jumps_in(image, from);
+	for (struct tw_long_jump jump; tw_long_jumps_next(&jumps, &jump);)
+		if (jump.target - into->address < into->size &&
+		    (which == ANY_JUMP || jump.conditional))
 			return true;
-	}
 	return false;
 }
 

@@ -9,7 +9,9 @@
  */
 #include "base/map.h"
 #include "image/elf/eh_frame.h"
-#include "image/symbols/table.h"
+#include "image/symbols/long_jumps.h"
+
+enum { FILTER_SIZE = 1 << 14 };
 
 struct part_search {
 	struct tw_image *image;
@@ -17,6 +19,7 @@ struct part_search {
 	struct tw_map unowned;       // from the address of a possible part to its index
 	TW_VEC(uint32_t) unexplored; // symbols whose jumps may lead to more parts
 	size_t owned;
+	bool may_be_part[FILTER_SIZE]; // by the low bits of an address; spares most lookups
 };
 
 static struct tw_symbol *symbol_of(const struct part_search *search, uint64_t index)
@@ -75,12 +78,11 @@ static bool is_unowned(const struct part_search *search, const struct tw_symbol 
 // Jumps between sections always have 32-bit displacements.
 static bool follow_jumps(struct part_search *search, const struct tw_symbol *from)
 {
-	struct tw_cursor code = tw_symbol_code(search->image, from);
-	for (size_t at = 0; at + 5 <= code.len; at++) {
-		if (code.data[at] != 0xe9 && !tw_is_long_conditional(code.data, at))
-			continue;
-		const uint64_t *index = tw_map_find(&search->unowned,
-						    tw_rel32_target(code.data, at, from->address));
+	struct tw_long_jumps jumps = tw_long_jumps_in(search->image, from);
+	for (struct tw_long_jump jump; tw_long_jumps_next(&jumps, &jump);) {
+		const uint64_t *index = search->may_be_part[jump.target % FILTER_SIZE]
+						? tw_map_find(&search->unowned, jump.target)
+						: NULL;
 		if (index && !assign(search, symbol_of(search, *index), from->owner))
 			return false;
 	}
@@ -99,6 +101,8 @@ static bool explore(struct part_search *search)
 
 static bool assign_by_jumps(struct part_search *search)
 {
+	tw_map_each(slot, &search->unowned)
+		search->may_be_part[slot->key % FILTER_SIZE] = true;
 	tw_vec_each(symbol, &search->table->symbols)
 		if (search->unowned.len && symbol->kind != TW_SYMBOL_PLT &&
 		    !is_unowned(search, symbol) &&

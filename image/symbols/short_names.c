@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "image/symbols/demangle.h"
-#include "image/symbols/name_syntax.h"
+#include "image/symbols/mangled_set.h"
 #include "image/symbols/symbols.h"
 
 enum {
@@ -30,6 +30,8 @@ struct pending_name {
 struct tw_short_names {
 	tw_name_supplier *supply;
 	void *context;
+	struct tw_mangled_set
+		unparsed; // the names of images, until one with their ending is shortened
 	TW_VEC(struct pending_name) pending;
 	struct tw_map first_pending; // by the hash of all scopes: an index, plus one
 	struct tw_map trie;          // from the hash of a name's first parts to that with the next
@@ -333,7 +335,12 @@ void tw_short_names_add_image(struct tw_short_names *names, struct tw_image *ima
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
 	for (uint32_t i = 0; i < count; i++)
 		if (symbols[i].kind != TW_SYMBOL_COLD && !symbols[i].unnamed)
-			tw_short_names_add(names, symbols[i].name);
+			tw_mangled_set_add(&names->unparsed, symbols[i].name);
+}
+
+static void add_parsed(void *names, const char *name)
+{
+	tw_short_names_add(names, name);
 }
 
 // The buffer's text from `start` on, if that fits.
@@ -415,6 +422,8 @@ static char *shorten(struct tw_short_names *names, const char *full, size_t widt
 	if (strpbrk(full, "(<:") && parse(base, &name)) {
 		if (names->supply)
 			names->supply(names->context, names);
+		tw_mangled_set_take(&names->unparsed, name.parts.scopes[name.parts.len - 1].name,
+				    add_parsed, names);
 		note_endings(names, &name);
 		add_namesakes(names, &writer, name.identity);
 		if (write_name(&writer, &name))
@@ -471,6 +480,7 @@ void tw_short_names_destroy(struct tw_short_names **names)
 		return;
 	tw_map_each(slot, &self->answers)
 		free((char *)(uintptr_t)slot->value);
+	tw_vec_free(&self->unparsed.names);
 	tw_vec_free(&self->pending);
 	tw_map_free(&self->first_pending);
 	tw_map_free(&self->trie);

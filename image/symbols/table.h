@@ -77,20 +77,6 @@ static inline struct tw_symbol *tw_symbol_table_entry(const struct tw_symbol_tab
 	return symbol && symbol->address == address ? symbol : NULL;
 }
 
-// For finding jumps without decoding. `at` is the offset of an opcode's last byte in `code`, which
-// starts at `address`.
-static inline bool tw_is_long_conditional(const uint8_t *code, size_t at)
-{
-	return at > 0 && code[at - 1] == 0x0f && (code[at] & 0xf0) == 0x80;
-}
-
-static inline uint64_t tw_rel32_target(const uint8_t *code, size_t at, uint64_t address)
-{
-	int32_t distance;
-	memcpy(&distance, code + at + 1, sizeof(distance));
-	return address + at + 5 + (uint64_t)distance;
-}
-
 static inline struct tw_cursor tw_symbol_code(const struct tw_image *image,
 					      const struct tw_symbol *symbol)
 {
