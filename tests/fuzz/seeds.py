@@ -17,7 +17,7 @@ from support import FIXTURES, build, run
 
 TYPED = ["50us", "50µs", "1.5 ms", "500insn", "4M", "4MiB", "4mb", "1,000", "0x10", "2 min"]
 EXPRESSIONS = ["arg0", "ret", "req->owner->name:str", "*req.words:str", "req->grid[1][2]",
-               "req->delta", "req->load", "req->user.initials:str", "pair.extra", "large.items[0x3]"]
+               "req->delta", "req->load", "req->user.initials:str", "pair.extra", "large.items[3]"]
 # The first bytes of an input of packets.c, for each way to record.
 PACKET_SETUPS = {"step": [b"\x01\x00\x00"],
                  "pt": [b"\x00\x55\x03", b"\x02\x4e\x03", b"\x14\x5c\x00"]}
