@@ -32,7 +32,7 @@ static void show_dropped(struct tw_table *table, const struct tw_recording *reco
 
 static void show_chosen(struct tw_table *table, const struct tw_catalog_entry *entry)
 {
-	tw_table_name(table, entry->skip && entry->skip != TW_SKIP_SOME_CALLS ? "none"
+	tw_table_name(table, entry->skip && !tw_skips_some_calls(entry->skip) ? "none"
 			     : entry->address                                 ? "inside"
 									      : "at calls");
 	tw_table_text(table, entry->skip ? tw_skip_text(entry->skip) : NULL);

@@ -144,7 +144,7 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 {
 	reading->settings = reading->options = options;
 	reading->arguments = arguments;
-	reading->relevant_losses = UINT_MAX;
+	reading->relevant_losses = ~TW_LOSS_BY_POINTER;
 	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
 	if (!apply_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,

@@ -106,7 +106,7 @@ struct tw_reading {
 	const char *label;        // starts the summary, for a verb that reads several recordings
 	bool follows_summary;     // so no blank line goes before its own
 	bool allow_undecodable;   // it succeeds even when none of the trace decodes
-	unsigned relevant_losses; // enum tw_loss: those that bear on what it shows; at first all
+	unsigned relevant_losses; // enum tw_loss: those that bear on what it shows
 	int status;               // its exit status, if it is not the usual one
 };
 

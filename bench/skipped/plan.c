@@ -28,6 +28,6 @@ int main(int argc, char **argv)
 	}
 	tw_vec_each(function, &plan.functions)
 		printf("%" PRIx64 "\t%s\n", function->address,
-		       tw_skip_text(function->calls_missed ? TW_SKIP_SOME_CALLS : function->skip));
+		       tw_skip_text(function->missed ?: function->skip));
 	return 0;
 }

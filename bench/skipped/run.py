@@ -58,7 +58,7 @@ def main() -> None:
         sys.exit(__doc__)
     build, files = Path(sys.argv[1]), sys.argv[2:]
     headings = ["File", "Language", "Functions", "Skipped", *COLUMNS, "Other",
-                "Imports with missed calls"]
+                "Imports that may miss calls"]
     print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
     reasons: Counter[str] = Counter()
     for file in files:

@@ -177,7 +177,7 @@ static void mark_undercounted(const struct tw_live_decoder *base, tw_live_functi
 			continue;
 		struct tw_live_function *function = &functions->items[entry->function];
 		function->dropped |= entry->dropped_tsc != 0;
-		function->undercounted |= function->dropped || entry->skip == TW_SKIP_SOME_CALLS;
+		function->undercounted |= function->dropped || tw_skips_some_calls(entry->skip);
 	}
 }
 

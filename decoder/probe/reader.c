@@ -103,9 +103,11 @@ static bool find_undercounted(struct probe_reader *reader, struct tw_error *err)
 		const struct tw_catalog_entry *entry = &reader->catalog.entries.items[i];
 		bool dropped = entry->dropped_tsc &&
 			       tw_tsc_to_time(&reader->tracks.scale, entry->dropped_tsc) <= end;
-		if (!dropped && entry->skip != TW_SKIP_SOME_CALLS)
+		if (!dropped && !tw_skips_some_calls(entry->skip))
 			continue;
-		struct tw_undercounted found = { .dropped = dropped };
+		struct tw_undercounted found = { .dropped = dropped,
+						 .by_pointer =
+							 entry->skip == TW_SKIP_CALLS_BY_POINTER };
 		if (!tw_catalog_function(&reader->catalog, reader->functions, i, &found.function,
 					 err))
 			return false;

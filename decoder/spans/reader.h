@@ -19,7 +19,8 @@ enum tw_frames { TW_FRAMES_NONE, TW_FRAMES_CALLS, TW_FRAMES_INLINED };
 // A function of which some calls leave no event.
 struct tw_undercounted {
 	uint32_t function;
-	bool dropped; // by --max-overhead; else it is called from code that has no probes
+	bool dropped;    // by --max-overhead; else it is called from code that has no probes
+	bool by_pointer; // or rather may be, through a pointer
 };
 
 // An implementation puts this first in its own state.

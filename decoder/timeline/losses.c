@@ -58,7 +58,9 @@ bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_fil
 
 static enum tw_loss loss_of(const struct tw_undercounted *undercounted)
 {
-	return undercounted->dropped ? TW_LOSS_DROPPED : TW_LOSS_UNPROBED;
+	if (undercounted->dropped)
+		return TW_LOSS_DROPPED;
+	return undercounted->by_pointer ? TW_LOSS_BY_POINTER : TW_LOSS_UNPROBED;
 }
 
 size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_loss loss, uint32_t *out,
@@ -118,7 +120,7 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 		return false;
 	*out = 0;
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
-		*out |= loss_of(undercounted);
+		*out |= loss_of(undercounted) & ~TW_LOSS_BY_POINTER;
 	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
 	if (summary) {
 		*out |= losses_of_recording(tw_timeline_recording(timeline), filter) |
@@ -156,7 +158,7 @@ unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, ui
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
 		if (undercounted->function == function)
 			irrelevant &= ~loss_of(undercounted);
-	return losses & ~irrelevant;
+	return (losses | TW_LOSS_BY_POINTER) & ~irrelevant;
 }
 
 unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func)
@@ -166,7 +168,7 @@ unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const 
 		if (func && tw_function_matches(tw_timeline_functions(timeline),
 						undercounted->function, func))
 			irrelevant &= ~loss_of(undercounted);
-	return losses & ~irrelevant;
+	return (losses | TW_LOSS_BY_POINTER) & ~irrelevant;
 }
 
 unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func)

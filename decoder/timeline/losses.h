@@ -16,10 +16,13 @@ enum tw_loss {
 	TW_LOSS_UNPROBED = 1 << 5, // some library functions are also called where no probe is
 	TW_LOSS_DROPPED = 1 << 6,  // --max-overhead took the probes off some functions
 	TW_LOSS_STACKS = 1 << 7,   // a summary had no room for all stacks, and these sums need them
+	// A library function may also be called through a pointer. Most programs have some, so this
+	// is said of that function alone, and never of a recording.
+	TW_LOSS_BY_POINTER = 1 << 8,
 };
 
 // These bear only on the functions concerned, whose time counts as their callers'.
-#define TW_LOSS_OF_FUNCTIONS (TW_LOSS_UNPROBED | TW_LOSS_DROPPED)
+#define TW_LOSS_OF_FUNCTIONS (TW_LOSS_UNPROBED | TW_LOSS_DROPPED | TW_LOSS_BY_POINTER)
 
 // The losses in what a filter selects. Call it once a cursor has read that selection.
 bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter, unsigned *out,

@@ -72,7 +72,7 @@ bool tw_warn_of_losses(const struct tw_query *query, bool slowest, unsigned rele
 			return false;
 		*losses |= of_all & TW_LOSS_OMITTED;
 	}
-	*losses &= relevant;
+	*losses = (*losses | TW_LOSS_BY_POINTER) & relevant;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
 	tw_losses_describe(timeline, &filter, *losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF), &text);
 	if (text.failed)

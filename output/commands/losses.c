@@ -66,6 +66,8 @@ void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *fi
 		ADD_CLAUSE("%s", "code that could not be probed also calls");
 		list_functions(timeline, TW_LOSS_UNPROBED, out);
 	}
+	if (losses & TW_LOSS_BY_POINTER)
+		ADD_CLAUSE("%s", "calls through a pointer to a library function have no probe");
 	if (losses & TW_LOSS_DROPPED) {
 		ADD_CLAUSE("%s", "--max-overhead took the probes off");
 		list_functions(timeline, TW_LOSS_DROPPED, out);

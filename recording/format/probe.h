@@ -70,9 +70,16 @@ enum tw_skip {
 	TW_SKIP_CALLS_INSIDE,
 	TW_SKIP_NOT_CALLED,
 	TW_SKIP_RESTARTABLE,
-	TW_SKIP_SOME_CALLS, // of a library's function, which has probes at its other calls
+	// These two are of a library's function, which has probes at its other calls.
+	TW_SKIP_SOME_CALLS,
+	TW_SKIP_CALLS_BY_POINTER,
 	TW_SKIP_REASONS,
 };
+
+static inline bool tw_skips_some_calls(unsigned skip)
+{
+	return skip == TW_SKIP_SOME_CALLS || skip == TW_SKIP_CALLS_BY_POINTER;
+}
 
 static inline const char *tw_skip_text(unsigned skip)
 {
@@ -90,6 +97,8 @@ static inline const char *tw_skip_text(unsigned skip)
 		[TW_SKIP_RESTARTABLE] = "it holds a restartable sequence (rseq)",
 		[TW_SKIP_SOME_CALLS] =
 			"code that cannot be probed calls it too, so counts are lower bounds",
+		[TW_SKIP_CALLS_BY_POINTER] =
+			"it may be called through a pointer too, so counts are lower bounds",
 	};
 	return skip < TW_SKIP_REASONS ? texts[skip] : "a reason that this release does not know";
 }

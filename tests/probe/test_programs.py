@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from probe.probing import EVERYWHERE, behaviour, calls_of, counts, fixture, probe
-from support import TICKWISE, build, plain_only, require, rows, run
+from support import TICKWISE, build, plain_only, require, rows, run, tickwise
 
 TRICKS = ["longjmp", "signals", "altstack", "fibers", "fork", "vfork", "threads", "backtrace",
           "floats", "gs"]
@@ -147,6 +147,17 @@ def test_library_calls_from_skipped_functions(tmp_path, flags):
     assert {(call["function"], call["flags"] or "") for call in calls_of(recording)
             if call["function"] in ("getppid", "getgid")} == {("getppid", ""),
                                                               ("getgid", "uncertain")}
+
+
+@pytest.mark.parametrize("flags", [("-fPIE", "-pie"), ("-fno-PIE", "-no-pie"), ("-fno-plt",)])
+def test_a_library_function_whose_address_is_taken_has_a_lower_bound(tmp_path, flags):
+    recording = check_unchanged(tmp_path, fixture("pointers.c", "-O2", *flags), options=())
+    report = {row["function"]: (row["calls"], row["partial"]) for row in rows("report", recording)}
+    assert [report[name] for name in ("getppid", "getuid", "getgid", "geteuid")] == [
+        (1, False), (1, True), (1, True), (1, True)]
+    assert rows("info", recording, "--strict")["complete"]
+    assert "through a pointer" in tickwise("latency", "getuid", recording, "--strict",
+                                           status=3).stderr
 
 
 def test_snapshot_ends_at_a_crash(tmp_path):

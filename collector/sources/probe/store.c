@@ -50,9 +50,8 @@ bool tw_prober_write_plan(struct tw_prober *prober, const struct tw_module *modu
 	begin_blob(&blob, TW_PROBE_TABLE, &table, sizeof(table));
 	add_text(&blob, module->name);
 	tw_vec_each(function, &plan->functions) {
-		struct tw_probe_function stored = { function->address, function->calls_missed
-									       ? TW_SKIP_SOME_CALLS
-									       : function->skip };
+		struct tw_probe_function stored = { function->address,
+						    function->missed ?: function->skip };
 		tw_buffer_add(&blob, &stored, sizeof(stored));
 		add_text(&blob, function->name ? function->name : "");
 	}

@@ -64,7 +64,7 @@ const char *tw_elf_unpatchable(const struct tw_image *image)
 	return NULL;
 }
 
-static bool add_imports(Elf *elf, Elf_Scn *relocations, size_t link, struct tw_map *out)
+static bool add_imports(Elf *elf, Elf_Scn *relocations, size_t link, struct tw_elf_imports *out)
 {
 	GElf_Shdr table;
 	if (!gelf_getshdr(elf_getscn(elf, link), &table) || table.sh_type != SHT_DYNSYM)
@@ -75,19 +75,31 @@ static bool add_imports(Elf *elf, Elf_Scn *relocations, size_t link, struct tw_m
 	for (int i = 0; gelf_getrela(data, i, &rela); i++) {
 		unsigned type = GELF_R_TYPE(rela.r_info);
 		GElf_Sym symbol;
-		if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) ||
+		bool is_slot = type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+		if ((!is_slot && type != R_X86_64_64) ||
 		    !gelf_getsym(symbols, GELF_R_SYM(rela.r_info), &symbol) ||
 		    symbol.st_shndx != SHN_UNDEF || GELF_ST_TYPE(symbol.st_info) == STT_OBJECT)
 			continue;
 		// libelf points into the image's own bytes, as strings need no conversion.
 		const char *name = elf_strptr(elf, table.sh_link, symbol.st_name);
-		if (name && *name && !tw_map_set(out, rela.r_offset, (uintptr_t)name))
+		if (!name || !*name)
+			continue;
+		// An undefined symbol has a value if its PLT entry stands for its address.
+		if ((is_slot && !tw_map_set(&out->by_slot, rela.r_offset, (uintptr_t)name)) ||
+		    ((!is_slot || symbol.st_value) &&
+		     !tw_map_insert(&out->addressed, (uintptr_t)name)))
 			return false;
 	}
 	return true;
 }
 
-bool tw_elf_imports(const struct tw_image *image, struct tw_map *out)
+void tw_elf_imports_free(struct tw_elf_imports *imports)
+{
+	tw_map_free(&imports->by_slot);
+	tw_map_free(&imports->addressed);
+}
+
+bool tw_elf_imports(const struct tw_image *image, struct tw_elf_imports *out)
 {
 	tw_cleanup(close_elf) Elf *elf = open_elf(image);
 	GElf_Shdr header;

@@ -30,6 +30,12 @@ static bool mark(struct tw_references *references, uint64_t address, enum tw_ref
 	return offset < references->size;
 }
 
+static bool may_load(const ZydisDecodedInstruction *insn)
+{
+	return insn->mnemonic != ZYDIS_MNEMONIC_CALL && insn->mnemonic != ZYDIS_MNEMONIC_JMP &&
+	       insn->mnemonic != ZYDIS_MNEMONIC_CMP;
+}
+
 static bool scan_instruction(struct reference_scan *scan, const struct tw_symbol *symbol,
 			     uint64_t next, const ZydisDecodedInstruction *insn)
 {
@@ -51,6 +57,8 @@ static bool scan_instruction(struct reference_scan *scan, const struct tw_symbol
 			return tw_vec_push(&scan->tables, target);
 		}
 		mark(references, target, TW_REFERENCE_READ);
+		if (may_load(insn))
+			return tw_vec_push(&references->loads, target);
 	}
 	return !target || insn->mnemonic != ZYDIS_MNEMONIC_JMP ||
 	       tw_vec_push(&references->jumps, (struct tw_outward_jump){ symbol->address, target });
@@ -158,4 +166,5 @@ void tw_references_free(struct tw_references *references)
 {
 	free(references->marks);
 	tw_vec_free(&references->jumps);
+	tw_vec_free(&references->loads);
 }

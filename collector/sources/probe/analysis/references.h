@@ -28,6 +28,7 @@ struct tw_references {
 	uint64_t start, size;
 	uint8_t *marks; // enum tw_reference_kind, for each byte
 	TW_VEC(struct tw_outward_jump) jumps;
+	TW_VEC(uint64_t) loads; // what code reads by its address, other than to branch or compare
 };
 
 bool tw_references_find(struct tw_image *image, struct tw_references *out);

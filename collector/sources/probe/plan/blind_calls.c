@@ -2,8 +2,6 @@
 
 #include "base/cleanup.h"
 
-#include <string.h>
-
 struct blind_sweep {
 	struct tw_call_sites *sites;
 	const struct tw_references *references;
@@ -13,30 +11,12 @@ struct blind_sweep {
 	bool *is_target; // for each byte: an earlier branch of the symbol leads there
 };
 
-// Every program calls these from the C library's start-up code, which has no probes.
-static bool is_start_up_call(const char *name)
-{
-	return !strcmp(name, "__libc_start_main") || !strcmp(name, "__cxa_finalize") ||
-	       !strcmp(name, "__gmon_start__");
-}
-
 // The number of the import that an instruction branches to, or 0.
 static uint32_t import_of(const struct blind_sweep *sweep, const struct tw_op *op)
 {
 	bool branches = tw_op_is_direct(op) || op->kind == TW_OP_INDIRECT_CALL ||
 			op->kind == TW_OP_INDIRECT_JUMP;
-	const uint64_t *number =
-		branches && op->target ? tw_map_find(&sweep->sites->imports, op->target) : NULL;
-	const struct tw_plan *plan = sweep->sites->plan;
-	return number && !is_start_up_call(plan->functions.items[*number - plan->first].name)
-		       ? *number
-		       : 0;
-}
-
-static void mark_missed(const struct blind_sweep *sweep, uint32_t import)
-{
-	struct tw_plan *plan = sweep->sites->plan;
-	plan->functions.items[import - plan->first].calls_missed = true;
+	return branches && op->target ? tw_call_sites_import(sweep->sites, op->target) : 0;
 }
 
 static bool decode_at(const struct blind_sweep *sweep, size_t at, struct tw_op *out)
@@ -71,7 +51,7 @@ static void look_inside(const struct blind_sweep *sweep, size_t from, size_t to)
 		struct tw_op op;
 		if ((byte == 0xe8 || byte == 0xe9 || byte == 0xff) && decode_at(sweep, at, &op) &&
 		    import_of(sweep, &op))
-			mark_missed(sweep, import_of(sweep, &op));
+			tw_call_sites_mark_missed(sweep->sites, op.target, TW_SKIP_SOME_CALLS);
 	}
 }
 
@@ -109,7 +89,7 @@ bool tw_blind_calls_probe(struct tw_call_sites *sites, const struct tw_reference
 		if (!import)
 			look_inside(&sweep, at + 1, at + len);
 		else if (len < op.len || !can_replace(&sweep, &op))
-			mark_missed(&sweep, import);
+			tw_call_sites_mark_missed(sites, op.target, TW_SKIP_SOME_CALLS);
 		else if (!add_probe(ops, op, import))
 			return false;
 	}

@@ -33,15 +33,44 @@ static bool add_function(struct tw_probe_filter *filter, const struct tw_module 
 	       (tw_vec_last(&plan->functions)->name = strdup(symbol_name));
 }
 
+// Every program calls these from the C library's start-up code, which has no probes.
+static bool is_start_up_call(const char *name)
+{
+	return !strcmp(name, "__libc_start_main") || !strcmp(name, "__cxa_finalize") ||
+	       !strcmp(name, "__gmon_start__") || !strncmp(name, "_ITM_", strlen("_ITM_"));
+}
+
+uint32_t tw_call_sites_import(const struct tw_call_sites *sites, uint64_t address)
+{
+	const uint64_t *number = tw_map_find(&sites->imports, address);
+	const struct tw_plan *plan = sites->plan;
+	return number && !is_start_up_call(plan->functions.items[*number - plan->first].name)
+		       ? *number
+		       : 0;
+}
+
+void tw_call_sites_mark_missed(const struct tw_call_sites *sites, uint64_t address,
+			       enum tw_skip why)
+{
+	uint32_t number = tw_call_sites_import(sites, address);
+	if (!number)
+		return;
+	enum tw_skip *missed = &sites->plan->functions.items[number - sites->plan->first].missed;
+	*missed = *missed == TW_SKIP_SOME_CALLS ? *missed : why;
+}
+
 bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
 				struct tw_call_sites *sites)
 {
-	tw_cleanup(tw_map_free) struct tw_map names = { 0 };
-	if (!tw_elf_imports(module->image, &names))
+	tw_cleanup(tw_elf_imports_free) struct tw_elf_imports imports = { 0 };
+	if (!tw_elf_imports(module->image, &imports))
 		return false;
-	tw_map_each(slot, &names)
+	tw_map_each(slot, &imports.by_slot) {
 		if (!add_function(filter, module, sites, slot->key, (const char *)slot->value))
 			return false;
+		if (tw_map_find(&imports.addressed, slot->value))
+			tw_call_sites_mark_missed(sites, slot->key, TW_SKIP_CALLS_BY_POINTER);
+	}
 
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(module->image, &count);

@@ -18,6 +18,12 @@ struct tw_call_sites {
 // Adds the selected imports to the plan's functions.
 bool tw_call_sites_find_imports(struct tw_probe_filter *filter, const struct tw_module *module,
 				struct tw_call_sites *sites);
+// The number of the import with this GOT slot or PLT entry. It is 0 if there is none, or if only
+// start-up code calls it.
+uint32_t tw_call_sites_import(const struct tw_call_sites *sites, uint64_t address);
+// Says of that import, if any, that it may be called where there is no probe.
+void tw_call_sites_mark_missed(const struct tw_call_sites *sites, uint64_t address,
+			       enum tw_skip why);
 // Adds to `returns` the functions that may tail-call one of those imports.
 bool tw_call_sites_find_returns(struct tw_call_sites *sites,
 				const struct tw_references *references);

@@ -7,10 +7,10 @@ struct tw_planned_function {
 	uint64_t address; // 0 for an import: a function of another file
 	char *name;       // of an import (mangled) or of a zone; else null
 	enum tw_skip skip;
-	bool watched;      // it is the latency trigger
-	bool calls_missed; // it is an import, and some calls of it have no probe
-	bool kept;         // a trigger needs it, so it is never dropped
-	bool dropped;      // --max-overhead has taken its probes off
+	bool watched;        // it is the latency trigger
+	enum tw_skip missed; // of an import: why some calls of it may have no probe
+	bool kept;           // a trigger needs it, so it is never dropped
+	bool dropped;        // --max-overhead has taken its probes off
 };
 
 struct tw_plan {

@@ -287,6 +287,9 @@ static bool plan_image(struct probe_planner *planner)
 	    !plan_symbols(planner, PASS_TRIGGER) || !watch_returns(planner) ||
 	    !plan_symbols(planner, PASS_FUNCTIONS) || !plan_symbols(planner, PASS_REST))
 		return false;
+	// An address from the GOT can be called through a register.
+	tw_vec_each(address, &planner->references.loads)
+		tw_call_sites_mark_missed(&planner->call_sites, *address, TW_SKIP_CALLS_BY_POINTER);
 	tw_vec_each(op, &plan->ops) {
 		if (op->on_exit && op->kind != TW_OP_RETURN)
 			finalize_tail_call(planner, op);
