@@ -29,16 +29,21 @@ static bool parse_age(const char *text, time_t *seconds, struct tw_error *err)
 	return true;
 }
 
+static void mark_id(struct tw_cache_listing *listing, struct tw_build_id id)
+{
+	struct tw_build_id_text shown = tw_build_id_show(id);
+	tw_vec_each(entry, &listing->entries)
+		entry->is_needed |= !strcmp(entry->id.text, shown.text);
+}
+
 static bool mark_needed(const char *path, struct tw_cache_listing *listing, struct tw_error *err)
 {
 	tw_cleanup(tw_recording_close) struct tw_recording *recording = NULL;
 	if (!tw_recording_open(path, &(struct tw_search){ .notes = stderr }, &recording, err))
 		return false;
-	tw_vec_each(object, &recording->objects) {
-		struct tw_build_id_text id = tw_build_id_show((*object)->build_id);
-		tw_vec_each(entry, &listing->entries)
-			entry->is_needed |= !strcmp(entry->id.text, id.text);
-	}
+	tw_vec_each(object, &recording->objects)
+		mark_id(listing, (*object)->build_id);
+	mark_id(listing, recording->kcore_id);
 	return true;
 }
 

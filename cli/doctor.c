@@ -4,6 +4,7 @@
 #include "cli/verb.h"
 #include "collector/doctor/checks.h"
 #include "collector/host/machine.h"
+#include "collector/perf/kernel_access.h"
 #include "collector/sampler/sampler.h"
 #include "collector/sources/probe/timing/calibrate.h"
 #include "collector/sources/pt/detect.h"
@@ -73,6 +74,13 @@ static void print_history(const struct tw_pt_support *support)
 	print_row("  history", "yes", text);
 }
 
+static void print_kernel(void)
+{
+	struct tw_error why;
+	print_outcome("  kernel", tw_kernel_check_access(&why), "--kernel traces the kernel too",
+		      &why);
+}
+
 // What `explain` can tell of causes outside the code, beyond what perf events give to anyone.
 static void print_causes(void)
 {
@@ -108,6 +116,7 @@ static bool print_checks(void)
 		print_timing(&support);
 		print_history(&support);
 		print_errata(&support);
+		print_kernel();
 	}
 	struct tw_calibration calibration;
 	bool has_probes = tw_calibrate(true, &calibration, &why);

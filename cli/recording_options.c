@@ -19,6 +19,8 @@ static const struct tw_option recording[] = {
 		"summary", NULL, FLAG, summary,
 		"Keep exact counts, times and histograms of the whole run in place of its trace"),
 	TW_RECORD_TIMING,
+	TW_RECORD_OPTION("kernel", NULL, FLAG, kernel,
+			 "Under pt: trace the kernel too, and keep its code; needs root"),
 	TW_RECORD_OPTION("event", "NAME[/PERIOD]", TEXTS, sampling.events,
 			 "Sample this perf event too, such as cache-misses; repeatable"),
 	TW_RECORD_OPTION("no-tracepoints", NULL, FLAG, sampling.no_tracepoints,

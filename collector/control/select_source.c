@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "collector/jit/jit.h"
+#include "collector/kernel/recorder.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/sampler/sampler.h"
 #include "collector/snapshots/live.h"
@@ -19,6 +20,8 @@ static void suggest_probe(const struct tw_record_options *options, struct tw_err
 static bool open_auto(struct tw_session *session, struct tw_error *err)
 {
 	const struct tw_record_options *options = session->options;
+	if (options->kernel)
+		return tw_pt_open(session, err);
 	if (options->command && tw_probe_only_option(options))
 		return tw_probe_open(session, err);
 	struct tw_error why_not;
@@ -62,6 +65,11 @@ static bool check_supported(const struct tw_session *session, struct tw_error *e
 			       "add --source probe, or narrow the trace with --region",
 			       "the %s source records all functions, so it cannot honour %s",
 			       session->caps->name, tw_probe_only_option(options));
+	if (options->kernel && !session->caps->traces_kernel)
+		return tw_fail(
+			err, TW_USAGE, "use --source pt, or leave out --kernel",
+			"the %s source records only user space, so it cannot honour --kernel",
+			session->caps->name);
 	// These may always be in wall-clock time, and in instructions if the source counts those.
 	const struct tw_duration *timers[] = { &options->every, &options->duration };
 	tw_time unused;
@@ -112,7 +120,7 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 		return false;
 	session->caps = tw_source_caps(session->setup.source);
 	session->setup.trigger = tw_trigger_name(options);
-	return check_supported(session, err) &&
+	return check_supported(session, err) && tw_kernel_recorder_open(session, err) &&
 	       (!tw_times_every_call(options) || set_up_latency(snapshots, err)) &&
 	       tw_jit_open(session, err) &&
 	       (!needs_samples(options) || tw_sampler_open(session, &options->sampling, err));

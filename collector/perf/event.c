@@ -10,18 +10,39 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static int open_event(struct perf_event_attr attr, int32_t tid, int cpu)
+{
+	attr.size = sizeof(attr);
+	return tw_keep_descriptors_free(
+		(int)syscall(SYS_perf_event_open, &attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC));
+}
+
+static struct perf_event_attr with_times(struct perf_event_attr attr)
+{
+	attr.exclude_hv = attr.sample_id_all = true;
+	attr.sample_type = PERF_SAMPLE_TIME;
+	return attr;
+}
+
 int tw_event_open(struct perf_event_attr attr, int32_t tid)
 {
-	attr.exclude_kernel = attr.exclude_hv = attr.sample_id_all = true;
-	attr.sample_type = PERF_SAMPLE_TIME;
-	return tw_event_open_exactly(attr, tid);
+	attr.exclude_kernel = true;
+	return open_event(with_times(attr), tid, -1);
+}
+
+int tw_event_open_with_kernel(struct perf_event_attr attr, int32_t tid)
+{
+	return open_event(with_times(attr), tid, -1);
+}
+
+int tw_event_open_on_cpu(struct perf_event_attr attr, int cpu)
+{
+	return open_event(with_times(attr), -1, cpu);
 }
 
 int tw_event_open_exactly(struct perf_event_attr attr, int32_t tid)
 {
-	attr.size = sizeof(attr);
-	return tw_keep_descriptors_free(
-		(int)syscall(SYS_perf_event_open, &attr, tid, -1, -1, PERF_FLAG_FD_CLOEXEC));
+	return open_event(attr, tid, -1);
 }
 
 bool tw_event_map(int fd, size_t data_bytes, size_t aux_bytes, bool streaming, struct tw_event *out)

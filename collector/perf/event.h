@@ -20,7 +20,10 @@ struct tw_event {
 // Opens the event for user space only, with a time in every record. Returns -1 and sets errno on
 // failure.
 int tw_event_open(struct perf_event_attr attr, int32_t tid);
-// The same, but with the attr as it is.
+// The same for kernel space too, on a thread or else on a whole CPU.
+int tw_event_open_with_kernel(struct perf_event_attr attr, int32_t tid);
+int tw_event_open_on_cpu(struct perf_event_attr attr, int cpu);
+// Opens the event on a thread, with the attr as it is.
 int tw_event_open_exactly(struct perf_event_attr attr, int32_t tid);
 // Takes over `fd`, even if it fails, which sets errno. Sizes are powers of two; `aux_bytes` may be
 // 0. The AUX ring overwrites its oldest bytes unless `streaming`.

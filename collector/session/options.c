@@ -40,6 +40,8 @@ bool tw_record_options_check(const struct tw_record_options *options, struct tw_
 				err);
 	if (options->summary && options->full)
 		return conflict("--summary", "--full", err);
+	if (options->summary && options->kernel)
+		return conflict("--summary", "--kernel", err);
 	if (options->region && options->every.value)
 		return conflict("--region", "--every", err);
 	if (options->slowest && (options->full || options->every.value))

@@ -27,7 +27,7 @@ struct tw_record_options {
 	struct tw_duration slower_than, every, duration;
 	uint64_t slowest, skip, max_snapshots, max_size;
 	uint64_t buffer; // if 0, TW_DEFAULT_BUFFER, which may shrink to fit
-	bool full, summary;
+	bool full, summary, kernel;
 	struct tw_listener *listener; // makes the summary; whoever sets `summary` supplies it
 	struct tw_monitor *monitor;   // may be null; needs `summary`
 	bool output_needs_snapshot;   // the file appears with its first snapshot, or not at all

@@ -8,8 +8,9 @@
 
 #include <x86intrin.h>
 
-// The source, the latency probe, JIT code, the sampler, the summary and the triggers.
-#define TW_MAX_RECORDERS 6
+// The source, the latency probe, JIT code, the kernel's code, the sampler, the summary and the
+// triggers.
+#define TW_MAX_RECORDERS 7
 
 struct tw_session {
 	const struct tw_record_options *options;

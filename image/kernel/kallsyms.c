@@ -4,6 +4,14 @@
 #include "base/sort.h"
 #include "base/units.h"
 
+// One line of /proc/kallsyms. Its texts lie in the line, and end with no NUL.
+struct kallsyms_line {
+	uint64_t address;
+	char type;
+	struct tw_cursor name;
+	struct tw_cursor module; // with its brackets; empty for the kernel proper
+};
+
 static struct tw_cursor take_line(struct tw_cursor *text)
 {
 	const uint8_t *start = text->data + text->pos;
@@ -43,10 +51,10 @@ static uint64_t number_of(struct tw_cursor word, unsigned base)
 	return value;
 }
 
-bool tw_kallsyms_next(struct tw_cursor *text, struct tw_kallsyms_line *out)
+static bool next_function(struct tw_cursor *text, struct kallsyms_line *out)
 {
 	while (tw_cursor_left(text)) {
-		struct tw_cursor line = out->whole = take_line(text);
+		struct tw_cursor line = take_line(text);
 		struct tw_cursor address = take_word(&line), type = take_word(&line);
 		if (type.len != 1 || !strchr("tTwW", *type.data))
 			continue;
@@ -93,7 +101,7 @@ static bool read_symbols(const char *path, struct tw_cursor text, struct tw_kall
 	char *next_name = out->names = malloc(text.len + 1);
 	if (!next_name)
 		return tw_fail_memory(err);
-	for (struct tw_kallsyms_line line; tw_kallsyms_next(&text, &line);) {
+	for (struct kallsyms_line line; next_function(&text, &line);) {
 		struct tw_kernel_symbol symbol = { line.address, next_name, .type = line.type };
 		next_name = mempcpy(next_name, line.name.data, line.name.len);
 		*next_name++ = '\0';
@@ -109,27 +117,30 @@ static bool read_symbols(const char *path, struct tw_cursor text, struct tw_kall
 }
 
 // A line is "ext4 983040 1 - Live 0xffffffffc0400000".
-static void read_modules(struct tw_cursor text, struct tw_kallsyms *out)
+bool tw_kallsyms_parse_modules(const char *path, struct tw_cursor text, struct tw_kallsyms *out,
+			       struct tw_error *err)
 {
-	enum { NAME, SIZE, ADDRESS = 5, WORDS };
+	enum { NAME, SIZE, STATE = 4, ADDRESS, WORDS };
 	while (tw_cursor_left(&text)) {
 		struct tw_cursor line = take_line(&text), words[WORDS];
 		for (size_t i = 0; i < WORDS; i++)
 			words[i] = take_word(&line);
 		uint64_t start = number_of(words[ADDRESS], 16);
 		uint64_t end = start + number_of(words[SIZE], 10);
-		if (!tw_is_kernel_address(start) || end <= start ||
+		bool loading = words[STATE].len == strlen("Loading") &&
+			       !memcmp(words[STATE].data, "Loading", words[STATE].len);
+		if (loading || !tw_is_kernel_address(start) || end <= start ||
 		    words[NAME].len > TW_MAX_KERNEL_NAME)
 			continue;
 		char name[TW_MAX_KERNEL_NAME + sizeof("[]")];
 		snprintf(name, sizeof(name), "[%.*s]", (int)words[NAME].len, words[NAME].data);
-		const uint64_t *known =
-			tw_map_find(&out->module_of_name, tw_hash_bytes(name, strlen(name)));
-		if (known) {
-			out->modules.items[*known - 1].start = start;
-			out->modules.items[*known - 1].end = end;
-		}
+		uint32_t index;
+		if (!add_module(path, out, tw_cursor_over(name, strlen(name)), &index, err))
+			return false;
+		out->modules.items[index].start = start;
+		out->modules.items[index].end = end;
 	}
+	return true;
 }
 
 bool tw_kallsyms_parse(const char *path, struct tw_cursor kallsyms, struct tw_cursor modules,
@@ -138,9 +149,9 @@ bool tw_kallsyms_parse(const char *path, struct tw_cursor kallsyms, struct tw_cu
 	uint32_t first;
 	if (!add_module(path, out, tw_cursor_over(TW_KERNEL_IMAGE, strlen(TW_KERNEL_IMAGE)), &first,
 			err) ||
-	    !read_symbols(path, kallsyms, out, err))
+	    !read_symbols(path, kallsyms, out, err) ||
+	    !tw_kallsyms_parse_modules(path, modules, out, err))
 		return false;
-	read_modules(modules, out);
 	return out->symbols.len ||
 	       tw_fail(err, TW_BAD_INPUT, "record as root, with kernel.kptr_restrict below 2",
 		       "%s gives the address of no kernel function", path);

@@ -13,22 +13,10 @@
 // perf's name for the kernel proper.
 #define TW_KERNEL_IMAGE "[kernel.kallsyms]"
 
-// One line of /proc/kallsyms. Its texts lie in the line, and end with no NUL.
-struct tw_kallsyms_line {
-	uint64_t address;
-	char type;
-	struct tw_cursor name;
-	struct tw_cursor module; // with its brackets; empty for the kernel proper
-	struct tw_cursor whole;  // with its newline
-};
-
-// Finds the next symbol of code. False at the end.
-bool tw_kallsyms_next(struct tw_cursor *text, struct tw_kallsyms_line *out);
-
 // The kernel proper, a module, or code that kallsyms lists as if it were one, such as [bpf].
 struct tw_kernel_module {
 	char *name;          // as an image: "[ext4]"
-	uint64_t start, end; // zero unless /proc/modules has it
+	uint64_t start, end; // zero unless /proc/modules has it, and it has finished loading
 };
 
 struct tw_kallsyms {
@@ -41,6 +29,9 @@ struct tw_kallsyms {
 // `out` must be zeroed, and be freed even after a failure. `path` is for messages.
 bool tw_kallsyms_parse(const char *path, struct tw_cursor kallsyms, struct tw_cursor modules,
 		       struct tw_kallsyms *out, struct tw_error *err);
+// The same for /proc/modules alone, which gives no symbols.
+bool tw_kallsyms_parse_modules(const char *path, struct tw_cursor text, struct tw_kallsyms *out,
+			       struct tw_error *err);
 void tw_kallsyms_free(struct tw_kallsyms *kallsyms);
 
 // The address of the first symbol of that name, or 0.

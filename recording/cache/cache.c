@@ -61,7 +61,8 @@ static bool store(const char *path, const void *bytes, size_t len, struct tw_err
 		unlink(path);
 	if (!tw_output_open(path, &output, err))
 		return false;
-	fwrite(bytes, 1, len, output.stream);
+	if (len)
+		fwrite(bytes, 1, len, output.stream);
 	return tw_output_commit(&output, err);
 }
 
@@ -149,6 +150,33 @@ bool tw_cache_add_debug_files(struct tw_image *image, struct tw_build_id id, str
 		if (!add_part(part, id, err))
 			return false;
 	return true;
+}
+
+static bool store_leaf(const char *root, struct tw_build_id id, const char *leaf, const void *bytes,
+		       size_t len, struct tw_error *err)
+{
+	tw_cleanup(tw_free) char *path = tw_cache_path(root, id, leaf);
+	if (!path)
+		return tw_fail(err, TW_SYSTEM, "set HOME", "there is no home folder");
+	tw_cleanup(tw_file_unmap) struct tw_mapped old = { 0 };
+	struct tw_error ignored;
+	bool is_there = is_own_copy(path) && tw_file_map(path, len, &old, &ignored) &&
+			old.len == len && (!len || !memcmp(old.data, bytes, len));
+	return is_there || (make_entry(root, id, err) && store(path, bytes, len, err));
+}
+
+bool tw_cache_add_kernel(const struct tw_buffer files[TW_KCORE_FILES], struct tw_build_id *id,
+			 struct tw_error *err)
+{
+	tw_cleanup(tw_free) char *root = tw_sudo_cache();
+	tw_act_as_sudo_user();
+	*id = tw_content_id(files[TW_KCORE_TEXT].data, files[TW_KCORE_TEXT].len);
+	for (size_t i = 0; i < TW_KCORE_FILES; i++)
+		if (!store_leaf(root, *id, tw_kcore_file_name(i), files[i].data, files[i].len, err))
+			return false;
+	tw_cache_mark_used(root, *id);
+	return store_leaf(root, *id, TW_CACHE_NAME_LEAF, TW_KERNEL_IMAGE, strlen(TW_KERNEL_IMAGE),
+			  err);
 }
 
 void tw_cache_mark_used(const char *root, struct tw_build_id id)

@@ -21,8 +21,8 @@ struct kcore_search {
 static bool fits(const struct tw_kcore *kcore, const struct tw_kernel_identity *kernel)
 {
 	const struct tw_mapped *text = &kcore->files[TW_KCORE_TEXT];
-	if (tw_is_content_id(kernel->build_id))
-		return tw_build_id_equal(kernel->build_id, tw_content_id(text->data, text->len));
+	if (kernel->copy_id.len)
+		return tw_build_id_equal(kernel->copy_id, tw_content_id(text->data, text->len));
 	uint64_t address =
 		kernel->address ? tw_kallsyms_address(&kcore->kallsyms, kernel->symbol) : 0;
 	if (address && address != kernel->address)
@@ -105,11 +105,11 @@ static bool try_perf_copies(struct kcore_search *wanted, const char *root)
 
 static bool try_cache(struct kcore_search *wanted, const char *root)
 {
-	struct tw_build_id id = wanted->kernel->build_id;
-	if (!root || !id.len)
+	struct tw_build_id id = wanted->kernel->copy_id;
+	if (!id.len)
+		return root && wanted->kernel->build_id.len && try_perf_copies(wanted, root);
+	if (!root || !try_folder(wanted, tw_cache_path(root, id, NULL), true))
 		return false;
-	if (!try_folder(wanted, tw_cache_path(root, id, NULL), true))
-		return try_perf_copies(wanted, root);
 	tw_cache_mark_used(root, id);
 	return true;
 }
@@ -154,7 +154,7 @@ static bool open_named_vmlinux(const struct tw_search *search,
 	if (!tw_image_is_kernel(image))
 		return tw_fail(err, TW_BAD_INPUT, remedy, "%s holds no kernel code",
 			       search->vmlinux);
-	if (!kernel->build_id.len || tw_is_content_id(kernel->build_id))
+	if (!kernel->build_id.len)
 		tw_note(search->notes,
 			"the recording has no build-id for the kernel, so %s is used unchecked",
 			search->vmlinux);
@@ -202,7 +202,7 @@ bool tw_find_vmlinux(struct tw_object_table *objects, const struct tw_kernel_ide
 	*out = NULL;
 	if (search->vmlinux)
 		return open_named_vmlinux(search, kernel, out, err);
-	if (!kernel->build_id.len || tw_is_content_id(kernel->build_id))
+	if (!kernel->build_id.len)
 		return true;
 	*out = open_installed_vmlinux(search, kernel)
 		       ?: tw_object_table_find(objects, TW_KERNEL_IMAGE, kernel->build_id);

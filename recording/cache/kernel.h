@@ -16,8 +16,9 @@ struct tw_loaded_module {
 
 // What a recording says of its kernel. Any of it may be unknown, and is then zero.
 struct tw_kernel_identity {
-	struct tw_build_id build_id; // or the content id of the copy that tickwise made
-	const char *release;         // as `uname -r` prints it; untrusted
+	struct tw_build_id build_id;
+	struct tw_build_id copy_id; // the content id of the text that tickwise kept
+	const char *release;        // as `uname -r` prints it; untrusted
 	// A symbol at the start of the text, and its address, which KASLR changes at each boot.
 	const char *symbol;
 	uint64_t address;

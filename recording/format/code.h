@@ -6,6 +6,8 @@
 #include "base/cursor.h"
 
 #define TW_JIT_IMAGE "[jit]"
+// The pid of records about the kernel's code, as in perf.
+#define TW_KERNEL_PID (-1)
 
 // These numbers are stored in recordings.
 enum tw_code_event {

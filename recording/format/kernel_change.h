@@ -8,6 +8,7 @@
 enum tw_kernel_change_kind {
 	TW_KERNEL_POKE,        // `old_size` bytes were replaced by `size` others; either may be 0
 	TW_KERNEL_BPF,         // a BPF function or trampoline was loaded
+	TW_KERNEL_FUNCTION,    // tickwise read a new function, and wrote its bytes in a blob
 	TW_KERNEL_OUT_OF_LINE, // room for an ftrace trampoline or for kprobes, which pokes will
 			       // fill
 };
@@ -17,8 +18,8 @@ struct tw_kernel_change {
 	uint32_t order; // among the records
 	enum tw_kernel_change_kind kind;
 	uint32_t size, old_size;
-	const uint8_t *bytes; // of a poke: the old ones, and then the new
-	const char *name;     // of any other; untrusted
+	const uint8_t *bytes;     // or null; of a poke, the old ones and then the new
+	const char *name, *image; // unless it is a poke; untrusted
 };
 
 // Fills in all but the time and the order, from the body of a record. The name and the bytes point

@@ -125,8 +125,9 @@ enum tw_blob_kind {
 	TW_BLOB_HISTOGRAM,
 	TW_BLOB_KERNEL_EVENTS, // and sampling.h these two
 	TW_BLOB_FAULTED_MEMORY,
-	TW_BLOB_CODE,    // code.h
-	TW_BLOB_SUMMARY, // summary_page.h
+	TW_BLOB_CODE,     // code.h
+	TW_BLOB_SUMMARY,  // summary_page.h
+	TW_BLOB_KCORE_ID, // the content id of the kernel's text, which is in the build-id cache
 };
 
 // A blob of up to this size fits one record and is read in place; a larger one is copied.

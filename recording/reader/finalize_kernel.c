@@ -65,29 +65,22 @@ static bool is_in_kcore(const struct tw_kcore *kcore, const struct tw_kernel_cha
 	       !strcmp(symbol->name, change->name);
 }
 
-// The names by which kallsyms lists such code.
-static const char *image_of(const struct tw_kernel_change *change)
-{
-	return change->kind == TW_KERNEL_BPF         ? "[bpf]"
-	       : !strncmp(change->name, "ftrace", 6) ? "[__builtin__ftrace]"
-						     : "[__builtin__kprobes]";
-}
-
 static bool load_function(struct tw_parser *parser, const struct tw_kernel_change *change,
 			  struct tw_error *err)
 {
 	const struct tw_view *now = tw_space_view(parser->recording->kernel, UINT64_MAX, NULL);
 	const struct tw_mapping *old = tw_view_find(now, change->address);
-	if (old && !old->object->anonymous && is_in_kcore(parser->recording->kcore, change))
+	if (!change->bytes && old && !old->object->anonymous &&
+	    is_in_kcore(parser->recording->kcore, change))
 		return true;
 	const uint64_t *known = tw_map_find(&parser->kernel.bpf_code,
 					    tw_bpf_function_key(change->address, change->size));
 	struct tw_code_record record = {
 		TW_CODE_LOADED,       change->time,
 		change->address,      change->size,
-		.name = change->name, .bytes = known ? (const uint8_t *)*known : NULL
+		.name = change->name, .bytes = known ? (const uint8_t *)*known : change->bytes
 	};
-	return tw_replay_kernel_code(parser, parser->recording->kernel, image_of(change), &record,
+	return tw_replay_kernel_code(parser, parser->recording->kernel, change->image, &record,
 				     err);
 }
 
@@ -155,6 +148,7 @@ bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *
 	const struct tw_kernel_identity *kernel = &parser->kernel.identity;
 	if (!recording->setup.pt.kernel)
 		return true;
+	recording->kcore_id = kernel->copy_id;
 	if (!tw_object_table_search(recording->object_table)->vmlinux)
 		recording->kcore = tw_find_kcore(recording->object_table, recording->path, kernel);
 	tw_cleanup(tw_image_close) struct tw_image *vmlinux = NULL;

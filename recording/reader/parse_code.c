@@ -11,6 +11,8 @@
 static bool add_record(struct tw_parser *parser, int32_t pid, const char *image,
 		       const struct tw_code_record *record, struct tw_error *err)
 {
+	if (pid == TW_KERNEL_PID)
+		return tw_parse_kernel_function(parser, image, record, err);
 	struct tw_sideband_event change = {
 		.time = record->time,
 		.order = parser->changes.len +
@@ -101,8 +103,12 @@ bool tw_parse_code(struct tw_parser *parser, FILE *notes, struct tw_error *err)
 {
 	if (!parser->recording->format_version)
 		return read_jitdumps(parser, notes, err);
-	tw_vec_each(blob, &parser->recording->blobs)
+	struct tw_build_id *copy = &parser->kernel.identity.copy_id;
+	tw_vec_each(blob, &parser->recording->blobs) {
+		if (blob->kind == TW_BLOB_KCORE_ID && blob->len >= sizeof(copy->bytes))
+			memcpy(copy->bytes, blob->data, copy->len = sizeof(copy->bytes));
 		if (blob->kind == TW_BLOB_CODE && !read_blob(parser, blob, err))
 			return false;
+	}
 	return true;
 }

@@ -55,6 +55,27 @@ void tw_parse_kernel_build_id(struct tw_parser *parser, const char *name, struct
 		parser->kernel.identity.build_id = id;
 }
 
+static bool add_change(struct tw_parser *parser, struct tw_kernel_change change,
+		       struct tw_error *err)
+{
+	change.order = parser->kernel.changes.len;
+	return tw_parser_check_limit(parser, parser->kernel.changes.len, TW_MAX_KERNEL_CHANGES,
+				     "changes to the kernel's code", err) &&
+	       (tw_vec_push(&parser->kernel.changes, change) || tw_fail_memory(err));
+}
+
+bool tw_parse_kernel_function(struct tw_parser *parser, const char *image,
+			      const struct tw_code_record *record, struct tw_error *err)
+{
+	struct tw_kernel_change change = {
+		record->time,         record->address,        .kind = TW_KERNEL_FUNCTION,
+		.size = record->size, .bytes = record->bytes, .name = record->name,
+		.image = image
+	};
+	return record->change != TW_CODE_LOADED || !tw_is_kernel_address(record->address) ||
+	       add_change(parser, change, err);
+}
+
 bool tw_parse_kernel_change(struct tw_parser *parser, struct tw_raw_record *record,
 			    struct tw_error *err)
 {
@@ -62,15 +83,12 @@ bool tw_parse_kernel_change(struct tw_parser *parser, struct tw_raw_record *reco
 	if (!tw_kernel_change_decode(record->type, &record->body, &change))
 		return true;
 	change.time = parser->sample.time;
-	change.order = parser->kernel.changes.len;
 	if (change.name && !(change.name = tw_parser_intern(parser, change.name)))
 		return tw_fail_memory(err);
 	if (change.bytes &&
 	    !(change.bytes = tw_parser_copy(parser, change.bytes, change.old_size + change.size)))
 		return tw_fail_memory(err);
-	return tw_parser_check_limit(parser, parser->kernel.changes.len, TW_MAX_KERNEL_CHANGES,
-				     "changes to the kernel's code", err) &&
-	       (tw_vec_push(&parser->kernel.changes, change) || tw_fail_memory(err));
+	return add_change(parser, change, err);
 }
 
 static struct tw_cursor array_at(struct tw_cursor data, uint64_t offset, uint64_t len)

@@ -23,6 +23,8 @@ bool tw_parse_kernel_mmap(struct tw_parser *parser, const struct tw_sideband_eve
 void tw_parse_kernel_build_id(struct tw_parser *parser, const char *name, struct tw_build_id id);
 bool tw_parse_kernel_change(struct tw_parser *parser, struct tw_raw_record *record,
 			    struct tw_error *err);
+bool tw_parse_kernel_function(struct tw_parser *parser, const char *image,
+			      const struct tw_code_record *record, struct tw_error *err);
 bool tw_parse_bpf_programs(struct tw_parser *parser, struct tw_cursor table, struct tw_error *err);
 uint64_t tw_bpf_function_key(uint64_t address, uint64_t size);
 // After the scan and tw_finalize_setup.

@@ -98,10 +98,10 @@ void tw_encode_name(struct tw_buffer *out, const char *name)
 	encode_padded(out, name, 8);
 }
 
-void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_build_id id)
+void tw_encode_build_id(struct tw_buffer *table, uint16_t cpumode, const char *name,
+			struct tw_build_id id)
 {
-	size_t start =
-		tw_encode_begin(table, 0, PERF_RECORD_MISC_USER | TW_PERF_MISC_BUILD_ID_SIZE);
+	size_t start = tw_encode_begin(table, 0, cpumode | TW_PERF_MISC_BUILD_ID_SIZE);
 	tw_buffer_le(table, UINT32_MAX, 4); // pid -1: the host, not a guest
 	tw_buffer_add(table, id.bytes, sizeof(id.bytes));
 	tw_buffer_le(table, id.len, 4);
@@ -159,6 +159,7 @@ static void encode_attr(struct tw_buffer *out, const struct tw_setup *setup, uin
 		attr.config = PERF_COUNT_SW_DUMMY;
 		attr.mmap = attr.mmap2 = attr.build_id = 1;
 		attr.comm = attr.comm_exec = attr.task = attr.context_switch = 1;
+		attr.text_poke = attr.ksymbol = setup->pt.kernel;
 	} else if (event >= TW_FIRST_SAMPLED_ID) {
 		describe_sampled(&setup->sampling.events[event - TW_FIRST_SAMPLED_ID], &attr);
 	} else {

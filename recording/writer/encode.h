@@ -33,7 +33,8 @@ void tw_encode_omission(struct tw_buffer *out, struct tw_omission omission);
 // A path or a thread's name, with its NUL and padding.
 void tw_encode_name(struct tw_buffer *out, const char *name);
 // An entry of the build-id feature section.
-void tw_encode_build_id(struct tw_buffer *table, const char *name, struct tw_build_id id);
+void tw_encode_build_id(struct tw_buffer *table, uint16_t cpumode, const char *name,
+			struct tw_build_id id);
 
 // Encodes the feature sections that follow the data, which ends at `data_end`. Completes `header`.
 void tw_encode_features(struct tw_buffer *out, const struct tw_setup *setup,

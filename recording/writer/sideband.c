@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "recording/cache/cache.h"
 #include "recording/cache/identity.h"
+#include "recording/format/code.h"
 #include "recording/writer/state.h"
 
 #include <sys/mman.h>
@@ -41,23 +42,26 @@ void tw_writer_comm(struct tw_writer *writer, struct tw_stamp stamp, const char 
 		tell(writer, (struct tw_live_record){ .kind = TW_LIVE_EXEC, .stamp = stamp });
 }
 
-static void list_build_id(struct tw_writer *writer, const struct tw_mmap *mmap)
+static void list_build_id(struct tw_writer *writer, uint16_t cpumode, const char *name,
+			  struct tw_build_id id)
 {
-	uint64_t *listed = tw_map_insert(&writer->listed_ids,
-					 tw_hash_bytes(mmap->build_id.bytes, mmap->build_id.len));
+	uint64_t *listed = tw_map_insert(&writer->listed_ids, tw_hash_bytes(id.bytes, id.len));
 	if (!listed)
 		tw_writer_fail_memory(writer);
 	else if (!(*listed)++)
-		tw_encode_build_id(&writer->build_ids, mmap->name, mmap->build_id);
+		tw_encode_build_id(&writer->build_ids, cpumode, name, id);
 }
 
-void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struct tw_mmap *mmap)
+static void add_mmap(struct tw_writer *writer, uint16_t cpumode, struct tw_stamp stamp,
+		     const struct tw_mmap *mmap)
 {
 	struct tw_buffer *out = &writer->records;
 	struct tw_build_id id = { .len = mmap->build_id.len };
 	memcpy(id.bytes, mmap->build_id.bytes, id.len);
-	size_t start = tw_encode_begin_thread(out, PERF_RECORD_MMAP2,
-					      id.len ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0, stamp);
+	size_t start = tw_encode_begin(out, PERF_RECORD_MMAP2,
+				       cpumode | (id.len ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
+	tw_buffer_le(out, stamp.pid, 4);
+	tw_buffer_le(out, stamp.tid, 4);
 	tw_buffer_le(out, mmap->start, 8);
 	tw_buffer_le(out, mmap->size, 8);
 	tw_buffer_le(out, mmap->offset, 8);
@@ -68,8 +72,36 @@ void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struc
 	tw_encode_name(out, mmap->name);
 	end_sideband(writer, start, stamp);
 	if (id.len)
-		list_build_id(writer, mmap);
+		list_build_id(writer, cpumode,
+			      cpumode == PERF_RECORD_MISC_KERNEL ? TW_KERNEL_IMAGE : mmap->name,
+			      id);
+}
+
+void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struct tw_mmap *mmap)
+{
+	add_mmap(writer, PERF_RECORD_MISC_USER, stamp, mmap);
 	tell(writer, (struct tw_live_record){ TW_LIVE_MMAP, stamp, .mmap = mmap });
+}
+
+void tw_writer_kernel(struct tw_writer *writer, const struct tw_kept_kernel *kernel)
+{
+	// perf appends a symbol to the name, and gives that symbol's address as the offset.
+	struct tw_mmap text = { .start = kernel->start,
+				.size = kernel->end - kernel->start,
+				.offset = kernel->start,
+				.name = TW_KERNEL_IMAGE "_stext",
+				.build_id = kernel->build_id };
+	struct tw_stamp stamp = { .pid = TW_KERNEL_PID };
+	add_mmap(writer, PERF_RECORD_MISC_KERNEL, stamp, &text);
+	tw_writer_blob(writer, stamp, TW_BLOB_KCORE_ID, kernel->copy_id.bytes, kernel->copy_id.len);
+}
+
+void tw_writer_kernel_change(struct tw_writer *writer, uint64_t time, uint32_t type,
+			     const void *body, size_t len)
+{
+	size_t start = tw_encode_begin(&writer->records, type, PERF_RECORD_MISC_KERNEL);
+	tw_buffer_add(&writer->records, body, len);
+	end_sideband(writer, start, (struct tw_stamp){ TW_KERNEL_PID, TW_KERNEL_PID, time });
 }
 
 static void add_task(struct tw_writer *writer, uint32_t type, struct tw_stamp stamp, int32_t ppid,

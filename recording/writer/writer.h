@@ -47,6 +47,17 @@ void tw_writer_clock(struct tw_writer *writer, uint64_t time, uint64_t wall_ns);
 void tw_writer_blob(struct tw_writer *writer, struct tw_stamp stamp, enum tw_blob_kind kind,
 		    const void *bytes, size_t len);
 
+// Where the traced kernel's text lay, and the copy of it in the build-id cache.
+struct tw_kept_kernel {
+	uint64_t start, end;
+	struct tw_build_id build_id, copy_id;
+};
+
+void tw_writer_kernel(struct tw_writer *writer, const struct tw_kept_kernel *kernel);
+// A TEXT_POKE or KSYMBOL record, with its body as the kernel gave it.
+void tw_writer_kernel_change(struct tw_writer *writer, uint64_t time, uint32_t type,
+			     const void *body, size_t len);
+
 // Copies an image into the build-id cache, so that the recording survives a rebuild. `path` is
 // where it can be read now. Gives the id for tw_writer_mmap: a content id if the file has no
 // build-id. An unwritable cache gives a warning, not a failure.

@@ -10,7 +10,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-from recording import perfdata as perf
+from recording import kernel, perfdata as perf
 from recording.helpers import read, saved, trace_of
 from summary.summaries import newest_summary
 from support import FIXTURES, build, run
@@ -90,6 +90,21 @@ def as_tar(files):
     return content.getvalue().rstrip(b"\0") + bytes(512)
 
 
+def kernel_files():
+    """A copy of the miniature kernel, and a recording in which its code changes."""
+    files = kernel.copy_files(more_symbols=f"{kernel.MODULE + 64:x} t f.cold\t[bpf]\n", page=256)
+    code = kernel.GENERATED
+    data = kernel.recording(
+        kernel.text_poke(1500, "patch_site", b"\x0f", b"\xcc"),
+        kernel.ksymbol(100, code, 2, b"bpf_prog"),
+        kernel.ksymbol(200, code + 8, 8, b"ftrace", True),
+        kernel.text_poke(300, code + 8, b"", b"\xc3"),
+        kernel.thread_trace(kernel.WRITE, kernel.interrupt("enter"), kernel.ENTRY, kernel.tsc(9000),
+                            kernel.tip(code), kernel.EXIT),
+        features={25: kernel.bpf_programs(code, b"\x90\xc3")})
+    return files, data
+
+
 def debug_files(folder):
     """A DWARF package of each version, one compressed with zstd, and MiniDebugInfo."""
     folder.mkdir(exist_ok=True)
@@ -116,6 +131,11 @@ def write_seeds(folder):
     seeds["go_tables"] = {"one-function": tables.read_bytes()}
     plain = seeds["perf_data"]["plain"]
     seeds["bundles"] = {"gzip": gzip.compress(plain, mtime=0), "tar": as_tar({"perf.data": plain})}
+    files, data = kernel_files()
+    seeds["kcore"] = {"miniature": b"".join(struct.pack("<H", len(content)) + content
+                                            for content in files.values())}
+    seeds["bundles"]["kernel"] = as_tar(
+        {"perf.data": data, **{f"kcore_dir/{name}": content for name, content in files.items()}})
     for bundle in sorted((FIXTURES / "recordings").glob("*.bundle")):
         source = bundle.stem.split("-")[0]
         run("tar", "-xf", bundle, "-C", home / ".debug")

@@ -17,6 +17,7 @@ PROGRAMS = {
     "thrice": ["-O1", "-shared", "-fPIC"],
     "syscall": ["-O1", "-static"],
     "sandbox": ["-O1"],
+    "load_bpf": ["-O1", "-static"],
     "overlays": ["-O1", "-static"],
 }
 

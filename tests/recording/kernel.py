@@ -3,7 +3,9 @@
 One TSC tick is one nanosecond."""
 
 import struct
+import tempfile
 from functools import cache
+from pathlib import Path
 
 from recording import perfdata as perf
 from support import build, run
@@ -48,27 +50,31 @@ def kallsyms():
 
 @cache
 def section(name):
-    path = vmlinux().with_name(f"section{name}")
-    run("objcopy", "-O", "binary", "-j", name, vmlinux(), path)
-    return path.read_bytes()
+    with tempfile.NamedTemporaryFile() as file:
+        run("objcopy", "-O", "binary", "-j", name, vmlinux(), file.name)
+        return Path(file.name).read_bytes()
 
 
-def kcore(*pieces):
-    """An ELF core file of (address, bytes)."""
+def kcore(pieces, page):
+    """An ELF core file of (address, bytes), each of which takes one page."""
     head = struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", 4, 62, 1, 0, 64, 0, 0, 64, 56,
                        len(pieces), 0, 0, 0)
     for index, (address, _) in enumerate(pieces):
-        head += struct.pack("<IIQQQQQQ", 1, 7, 4096 * (index + 1), address, 0, 4096, 4096, 4096)
-    return b"".join(perf.padded(data, 4096) for data in [head, *(data for _, data in pieces)])
+        head += struct.pack("<IIQQQQQQ", 1, 7, page * (index + 1), address, 0, page, page, page)
+    return b"".join(perf.padded(data, page) for data in [head, *(data for _, data in pieces)])
 
 
-def save_copy(folder, text=None, more_symbols="", more_text=()):
+def copy_files(text=None, more_symbols="", more_text=(), page=4096):
+    pieces = [(TEXT + SLIDE, text or section(".text")), (MODULE, section(".module")), *more_text]
+    return {"kcore": kcore(pieces, page), "kallsyms": (kallsyms() + more_symbols).encode(),
+            "modules": f"ext4 {MODULE_BYTES} 1 - Live {MODULE:#x}\n".encode()}
+
+
+def save_copy(folder, **copy):
     """Writes the files of a kcore_dir."""
     folder.mkdir(parents=True)
-    (folder / "kcore").write_bytes(kcore((TEXT + SLIDE, text or section(".text")),
-                                         (MODULE, section(".module")), *more_text))
-    (folder / "kallsyms").write_text(kallsyms() + more_symbols)
-    (folder / "modules").write_text(f"ext4 {MODULE_BYTES} 1 - Live {MODULE:#x}\n")
+    for name, content in copy_files(**copy).items():
+        (folder / name).write_bytes(content)
     return folder
 
 

@@ -20,7 +20,7 @@ def seeds(tmp_path_factory):
                                            ("probe_events", 500), ("units", 500),
                                            ("debug_files", 500), ("summary", 500),
                                            ("jit_logs", 400), ("go_tables", 500),
-                                           ("capture_expressions", 300)])
+                                           ("capture_expressions", 300), ("kcore", 1000)])
 def test_corruptions_give_a_result_or_a_clear_error(tmp_path, seeds, target, count):
     """The harness runs the reading commands, and checks their errors and that spans nest."""
     folder, environment = seeds

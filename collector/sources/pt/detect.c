@@ -3,6 +3,7 @@
 #include "collector/host/clock.h"
 #include "collector/host/diagnose.h"
 #include "collector/host/machine.h"
+#include "collector/perf/kernel_access.h"
 
 #include <sys/resource.h>
 
@@ -52,10 +53,13 @@ bool tw_pt_detect(const struct tw_record_options *options, struct tw_pt_support 
 		  struct tw_error *err)
 {
 	*out = (struct tw_pt_support){
-		.config = { .timing = options->timing, .streaming = tw_streams(options) },
+		.config = { .timing = options->timing,
+			    .streaming = tw_streams(options),
+			    .kernel = options->kernel },
 		.wanted = TW_PT_SMALLEST_RING,
 	};
-	if (!tw_pt_pmu_read(&out->config.pmu, err))
+	if (!tw_pt_pmu_read(&out->config.pmu, err) ||
+	    (options->kernel && !tw_kernel_check_access(err)))
 		return false;
 	if (options->buffer > LARGEST_RING)
 		return tw_fail(err, TW_LIMIT, "choose a smaller --buffer, or use --full",

@@ -39,7 +39,7 @@ bool tw_pt_ring_open(const struct tw_pt_ring_config *config, int32_t tid, uint64
 		// whole chunk is free.
 		.aux_watermark = TW_MIN(TW_MAX(bytes / 8, TW_PAGE_BYTES), 256 * TW_PAGE_BYTES),
 	};
-	int fd = tw_event_open(attr, tid);
+	int fd = (config->kernel ? tw_event_open_with_kernel : tw_event_open)(attr, tid);
 	if (fd >= 0 && tw_event_map(fd, sideband_bytes(bytes), bytes, config->streaming, out))
 		return true;
 	*failure =

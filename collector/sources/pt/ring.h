@@ -16,6 +16,7 @@ struct tw_pt_ring_config {
 	struct tw_pt_pmu pmu;
 	enum tw_timing timing;
 	bool streaming;
+	bool kernel; // ring 0 is traced too
 };
 
 // The locked memory that a ring takes, with its sideband.

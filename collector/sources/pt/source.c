@@ -214,7 +214,8 @@ bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 	const struct tw_record_options *options = session->options;
 	struct tw_pt_support support;
 	if (!tw_pt_detect(options, &support, err)) {
-		if (err->code == TW_UNAVAILABLE && options->source == TW_CHOOSE_PT)
+		if (err->code == TW_UNAVAILABLE && options->source == TW_CHOOSE_PT &&
+		    !options->kernel)
 			tw_error_remedy(
 				err,
 				"%s. These work here: --source probe (functions, in nanoseconds) and --source step (every branch, in instructions)",
@@ -247,6 +248,7 @@ bool tw_pt_open(struct tw_session *session, struct tw_error *err)
 	session->setup.source = TW_SOURCE_PT;
 	session->setup.conv = support.conv;
 	session->setup.pt = tw_pt_choose(&support.config.pmu, options->timing, support.fits);
+	session->setup.pt.kernel = options->kernel;
 	session->setup.buffer_bytes = options->full ? 0 : support.fits;
 	session->source = &source->recorder;
 	const char *limitation = tw_pt_timing_limitation(&support.config.pmu);

@@ -14,6 +14,10 @@ static bool broadwell;
 module_param(broadwell, bool, 0444);
 MODULE_PARM_DESC(broadwell, "have Broadwell's capabilities, not Skylake's");
 
+static bool kernel_asked;
+module_param(kernel_asked, bool, 0444);
+MODULE_PARM_DESC(kernel_asked, "the last event to start was for ring 0 too, which is never traced");
+
 #define MTC_PERIODS 0x249
 #define CYCLE_THRESHOLDS 0x3fff
 #define PSB_PERIODS 0x3f
@@ -171,6 +175,7 @@ static void start_event(struct perf_event *event, int flags)
 	if (event->hw.state)
 		return;
 	event->hw.config = 1;
+	kernel_asked = !event->attr.exclude_kernel;
 	event->attach_state |= PERF_ATTACH_ITRACE;
 	packets_start(&unit->packets, event->attr.config, first);
 	// Stepping everything on a CPU would stall the guest: such an event only occupies the PMU.
