@@ -23,6 +23,7 @@ enum tw_span_flag {
 	TW_SPAN_HAS_OVERFLOW = 1 << 11,
 	TW_SPAN_BEGINS_SELECTION = 1 << 12,
 	// Nor are these, of a [kernel] or an [off-cpu] span: what the branches tell of its cause.
+	TW_SPAN_PAGE_FAULT = 1 << 15,
 	TW_SPAN_INTERRUPT = 1 << 16,
 	TW_SPAN_SYSCALL_32BIT = 1 << 17,
 	TW_SPAN_SYSCALL = 1 << 18, // times the call's number plus one, in 12 bits
@@ -35,6 +36,9 @@ enum tw_span_flag {
 #define TW_SPAN_PUBLIC_FLAGS 9
 
 #define TW_SPAN_SYSCALL_LIMIT 4096
+
+// The flags from TW_SPAN_PAGE_FAULT to the system call's number.
+#define TW_SPAN_ENTRY_CAUSE (TW_SPAN_SYSCALL * TW_SPAN_SYSCALL_LIMIT - TW_SPAN_PAGE_FAULT)
 
 static inline uint32_t tw_flags_of_syscall(int32_t number)
 {

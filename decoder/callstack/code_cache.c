@@ -1,6 +1,7 @@
 #include "decoder/callstack/code_cache.h"
 
 #include "base/table.h"
+#include "decoder/callstack/kernel_code.h"
 #include "image/elf/unwind.h"
 #include "image/instruction.h"
 
@@ -129,6 +130,12 @@ static void fill(struct tw_code_cache *cache, const struct tw_view *view, uint64
 	out->is_entry = address == out->low && symbol->kind != TW_SYMBOL_COLD &&
 			!(symbol->unnamed && tw_image_is_generated(out->image));
 
+	bool in_kernel = tw_is_kernel_address(address);
+	if (in_kernel && tw_is_kernel_entry_code(symbol->name)) {
+		out->function = TW_FUNCTION_KERNEL;
+		out->is_entry = false;
+		return;
+	}
 	enum tw_code_kind kind = TW_CODE_STUB;
 	const char *zone = tw_zone_of_marker(symbol->name, &kind);
 	if (zone)
@@ -142,6 +149,8 @@ static void fill(struct tw_code_cache *cache, const struct tw_view *view, uint64
 		kind = TW_CODE_PLT;
 	else if (symbol->kind == TW_SYMBOL_COLD)
 		kind = symbol->owner == index ? TW_CODE_UNOWNED_COLD : TW_CODE_FUNCTION;
+	else if (in_kernel && tw_is_kernel_thunk(symbol->name))
+		kind = TW_CODE_THUNK;
 	else if (symbol->kind == TW_SYMBOL_FUNCTION && !zone)
 		kind = function_kind(cache, out);
 	out->kind = kind;
@@ -204,7 +213,9 @@ static enum tw_sp_use find_sp_use(const struct tw_code_info *info)
 
 static enum tw_sp_use memoized_sp_use(struct tw_code_cache *cache, const struct tw_code_info *info)
 {
-	if (info->kind != TW_CODE_FUNCTION || !info->image || info->size > SWITCH_BYTES)
+	// The kernel has several stacks, but no fibers.
+	if (info->kind != TW_CODE_FUNCTION || !info->image || info->size > SWITCH_BYTES ||
+	    tw_is_kernel_address(info->address))
 		return TW_SP_KEPT;
 	uint64_t *sp_use = memo(cache, &cache->sp_uses, info->function);
 	if (sp_use && !*sp_use)

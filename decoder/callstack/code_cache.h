@@ -1,7 +1,7 @@
 /* code_cache.h: a cache of what the call stack needs to know about a code address.
  *
- * It is all derived from the instructions and the unwind tables. Only tickwise.h's zone markers are
- * recognised by name. */
+ * It is all derived from the instructions and the unwind tables. Only tickwise.h's zone markers and
+ * the parts of the kernel in kernel_code.h are recognised by name. */
 #pragma once
 
 #include "base/map.h"

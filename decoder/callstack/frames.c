@@ -41,6 +41,15 @@ void tw_stack_push(struct tw_call_stack *stack, struct tw_frame frame, uint32_t 
 				call_site);
 }
 
+void tw_stack_push_seen(struct tw_call_stack *stack, const struct tw_seen_frame *seen)
+{
+	struct tw_code_info code = tw_stack_code_at(stack, seen->address);
+	tw_stack_push(stack, tw_frame_found_at(&code, seen->return_address),
+		      seen->at_entry ? 0 : TW_SPAN_CUT_START, 0);
+	if (!seen->at_entry)
+		tw_stack_restore_inlined(stack, seen->address);
+}
+
 void tw_stack_pop_to(struct tw_call_stack *stack, size_t count, uint32_t flags)
 {
 	if (!count || count >= stack->frames.len)
@@ -109,6 +118,12 @@ static uint32_t inlined_function(struct tw_call_stack *stack, struct tw_image *i
 	return function;
 }
 
+void tw_stack_note_return(struct tw_call_stack *stack, uint64_t address)
+{
+	if (stack->seen.len && tw_vec_last(&stack->seen)->address)
+		tw_vec_last(&stack->seen)->return_address = address;
+}
+
 void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool by_return)
 {
 	// What has run so far ran in the call just before a return address.
@@ -117,8 +132,8 @@ void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool b
 	frame.roles |= TW_ROLE_INFERRED;
 	if (by_return && stack->goroutines.returns.len)
 		tw_builder_check(stack->builder, tw_vec_push(&stack->goroutines.returns, address));
-	if (by_return && stack->seen.len && tw_vec_last(&stack->seen)->address)
-		tw_vec_last(&stack->seen)->return_address = address;
+	if (by_return)
+		tw_stack_note_return(stack, address);
 	note_seen(stack, (struct tw_seen_frame){ info.address, 0, info.function, false });
 	frame.inlined = inlined_at(stack, &info);
 	for (const struct tw_inlined *copy = frame.inlined; copy; copy = copy->parent)
@@ -141,8 +156,9 @@ void tw_stack_replace(struct tw_call_stack *stack, const struct tw_code_info *in
 	}
 	tw_stack_pop_to_call(stack);
 	old = *stack->top;
-	struct tw_frame frame = tw_frame_for(info, old.return_address,
-					     old.roles & (TW_ROLE_SIGNAL | TW_ROLE_INFERRED));
+	struct tw_frame frame = tw_frame_for(
+		info, old.return_address,
+		old.roles & (TW_ROLE_SIGNAL | TW_ROLE_INFERRED | TW_ROLE_UNTRACED_CALL));
 	frame.interrupted = old.interrupted;
 	if (old.roles & TW_ROLE_UNBOUND)
 		frame.roles |=

@@ -24,6 +24,8 @@ enum tw_frame_role {
 	TW_ROLE_RESOLVER = 1 << 8,    // the lazy resolver, which stands in for the function called
 	TW_ROLE_WAS_TAIL = 1 << 9,    // and that call was a tail call
 	TW_ROLE_NO_TAIL_CALLS = 1 << 10, // it may be in its runtime's code: see generated.h
+	TW_ROLE_KERNEL_ENTRY = 1 << 11,  // a [kernel] frame whose entry was seen: see kernel_flow.h
+	TW_ROLE_UNTRACED_CALL = 1 << 12, // its callers have yet to be found: see context_switch.h
 };
 
 // Where a thread that entered the kernel is expected to resume: from `at` to `at + slack`.
@@ -42,7 +44,7 @@ struct tw_frame {
 	uint32_t level;
 	uint32_t roles;
 	uint32_t zone;
-	struct tw_resume_address interrupted; // of a signal handler: the code that it interrupted
+	struct tw_resume_address interrupted; // by a signal handler, or by an entry of the kernel
 };
 
 typedef TW_VEC(struct tw_frame) tw_frame_list;
@@ -158,9 +160,16 @@ static inline bool tw_frame_is_call(const struct tw_frame *frame)
 	return !(frame->roles & (TW_ROLE_HIDDEN | TW_ROLE_ZONE));
 }
 
+static inline bool tw_frame_is_kernel_entry(const struct tw_frame *frame)
+{
+	return frame->function == TW_FUNCTION_KERNEL && tw_frame_is_call(frame);
+}
+
 // Pushes a frame and, unless it is hidden, opens its span.
 void tw_stack_push(struct tw_call_stack *stack, struct tw_frame frame, uint32_t flags,
 		   uint64_t call_site);
+// Pushes a frame whose call was not seen.
+void tw_stack_push_seen(struct tw_call_stack *stack, const struct tw_seen_frame *seen);
 // Ends frames until `count` are left, the sentinel included.
 void tw_stack_pop_to(struct tw_call_stack *stack, size_t count, uint32_t flags);
 
@@ -179,6 +188,8 @@ void tw_stack_begin(struct tw_call_stack *stack, const struct tw_code_info *info
 // Opens frames again that were ended earlier, as cut.
 void tw_stack_restore(struct tw_call_stack *stack, const struct tw_frame *frames, size_t count,
 		      uint32_t flags);
+// For a survey: the bottom frame has returned to an address.
+void tw_stack_note_return(struct tw_call_stack *stack, uint64_t address);
 // Code runs at `address` although the stack is empty: adds its function, as called before the
 // stack segment began.
 void tw_stack_infer_caller(struct tw_call_stack *stack, uint64_t address, bool by_return);

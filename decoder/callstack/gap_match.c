@@ -121,6 +121,9 @@ static bool took_over(struct tw_gap_matcher *matcher, const struct tw_gap_verdic
 {
 	const struct tw_seen_frame *new =
 		verdict->entered.len ? tw_vec_last(&verdict->entered) : NULL;
+	// An interrupt may return to the same address as a call does, but makes no tail call.
+	if (new && (old->function == TW_FUNCTION_KERNEL || new->function == TW_FUNCTION_KERNEL))
+		return false;
 	return new && !old->is_unknown && old->return_address &&
 	       old->return_address == new->return_address && old->function != new->function &&
 	       (new->function == TW_FUNCTION_UNKNOWN ||

@@ -129,12 +129,6 @@ void tw_gap_end(struct tw_gaps *gaps, struct tw_call_stack *stack, const struct 
 	}
 	if (verdict->survivor_address)
 		move_survivor(gaps, stack, verdict->survivor_address);
-	for (size_t i = verdict->entered.len; i-- > 0;) {
-		const struct tw_seen_frame *seen = &verdict->entered.items[i];
-		struct tw_code_info code = tw_stack_code_at(stack, seen->address);
-		struct tw_frame frame = tw_frame_found_at(&code, seen->return_address);
-		tw_stack_push(stack, frame, seen->at_entry ? 0 : TW_SPAN_CUT_START, 0);
-		if (!seen->at_entry)
-			tw_stack_restore_inlined(stack, seen->address);
-	}
+	for (size_t i = verdict->entered.len; i-- > 0;)
+		tw_stack_push_seen(stack, &verdict->entered.items[i]);
 }

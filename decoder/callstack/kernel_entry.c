@@ -1,7 +1,10 @@
 #include "decoder/callstack/kernel_entry.h"
 
+#include "decoder/callstack/context_switch.h"
 #include "decoder/callstack/fibers.h"
 #include "decoder/callstack/goroutines.h"
+#include "decoder/callstack/kernel_code.h"
+#include "decoder/callstack/kernel_flow.h"
 #include "decoder/callstack/transfers.h"
 
 #include <string.h>
@@ -17,6 +20,8 @@ void tw_kernel_entry_reset(struct tw_kernel_entry *kernel, const struct tw_threa
 	kernel->cause = TW_ENTRY_UNKNOWN;
 	kernel->expected = (struct tw_resume_address){ 0 };
 	kernel->program = 0;
+	kernel->skipping = false;
+	kernel->skipped = 0;
 	kernel->next_switch = kernel->next_hold = kernel->transaction.len = 0;
 }
 
@@ -64,9 +69,30 @@ static uint32_t syscall_flags(struct tw_call_stack *stack, uint64_t address)
 	return flags;
 }
 
+// Deals with a break in the kernel's own flow, unless it is a nested interrupt.
+static bool break_in_kernel(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+			    const struct tw_branch *branch)
+{
+	bool followed = branch->flags & TW_BRANCH_FOLLOWED;
+	if (!(branch->flags & TW_BRANCH_FAR_RETURN)) {
+		kernel->cause = TW_ENTRY_TRACE_OFF;
+		return !followed;
+	}
+	kernel->cause = TW_ENTRY_FAR_RETURN;
+	if (!followed) {
+		tw_kernel_flow_leave(stack, 0);
+		kernel->cause = TW_ENTRY_UNTRACED_USER;
+	}
+	return true;
+}
+
 void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
 		     const struct tw_branch *branch)
 {
+	if (branch->kind <= TW_BRANCH_INTERRUPT && tw_is_kernel_address(branch->from) &&
+	    break_in_kernel(kernel, stack, branch))
+		return;
+	kernel->return_address = branch->from + branch->len;
 	switch (branch->kind) {
 	case TW_BRANCH_SYSCALL:
 		kernel->cause = TW_ENTRY_SYSCALL;
@@ -75,6 +101,7 @@ void tw_kernel_enter(struct tw_kernel_entry *kernel, struct tw_call_stack *stack
 		kernel->expected = (struct tw_resume_address){ branch->from, branch->len };
 		if (stack->top->roles & TW_ROLE_RETURNED) {
 			kernel->expected = stack->top->interrupted;
+			kernel->return_address = 0;
 			tw_stack_pop(stack, 0);
 		}
 		break;
@@ -127,20 +154,24 @@ static bool is_held(struct tw_kernel_entry *kernel, tw_time start, tw_time end)
 	       from_perf_time(kernel, holds[kernel->next_hold].start) <= end;
 }
 
-static void advance_to(struct tw_builder *builder, const struct tw_branch *branch)
+static void advance_to(struct tw_kernel_entry *kernel, struct tw_builder *builder,
+		       const struct tw_branch *branch)
 {
-	tw_builder_advance(builder, tw_branch_time(branch), tw_is_measured(branch), 0);
+	tw_builder_advance(builder, tw_branch_time(branch), tw_is_measured(branch),
+			   kernel->skipped);
+	kernel->skipped = 0;
 }
 
 // A trigger's breakpoint holds the thread after the call and before the function's first
 // instruction, so the call is taken to start when the hold ends.
-static void show_hold(struct tw_call_stack *stack, const struct tw_branch *resume)
+static void show_hold(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+		      const struct tw_branch *resume)
 {
 	struct tw_builder *builder = stack->builder;
 	struct tw_open_span call;
 	bool moved = resume->to == stack->top->low && tw_stack_postpone(stack, &call);
 	tw_builder_open(builder, TW_FUNCTION_HELD, 0, 0);
-	advance_to(builder, resume);
+	advance_to(kernel, builder, resume);
 	tw_builder_close(builder, 0);
 	if (moved)
 		tw_stack_reopen(stack, &call);
@@ -167,7 +198,7 @@ static void show_kernel(struct tw_kernel_entry *kernel, struct tw_builder *build
 		tw_builder_open(builder, off_cpu ? TW_FUNCTION_OFF_CPU : TW_FUNCTION_KERNEL, flags,
 				0);
 	}
-	advance_to(builder, resume);
+	advance_to(kernel, builder, resume);
 	// With no switch back in, the end of the time off the CPU is not known.
 	tw_builder_close(builder, end_flags | (off_cpu ? TW_SPAN_UNCERTAIN : 0));
 }
@@ -193,10 +224,10 @@ static void show_time_outside(struct tw_kernel_entry *kernel, struct tw_call_sta
 {
 	struct tw_builder *builder = stack->builder;
 	if (!is_in_kernel(kernel))
-		advance_to(builder, resume);
+		advance_to(kernel, builder, resume);
 	else if (kernel->cause == TW_ENTRY_INTERRUPT &&
 		 is_held(kernel, builder->now.time, resume->time))
-		show_hold(stack, resume);
+		show_hold(kernel, stack, resume);
 	else
 		show_kernel(kernel, builder, resume, 0);
 }
@@ -224,9 +255,104 @@ static void resume_at(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 	}
 }
 
-void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
-		      const struct tw_branch *branch)
+static bool is_named(const struct tw_code_info *info, const char *name)
 {
+	if (!info->image)
+		return false;
+	uint32_t symbol = tw_image_symbol_at(info->image, info->address - info->bias);
+	return !strcmp(tw_image_symbol_name(info->image, symbol), name);
+}
+
+static uint32_t fault_flag(const struct tw_code_info *handler)
+{
+	return is_named(handler, TW_KERNEL_PAGE_FAULT_ENTRY) ? TW_SPAN_PAGE_FAULT : 0;
+}
+
+bool tw_kernel_skip(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+		    const struct tw_branch *branch, bool in_stub)
+{
+	bool resumes = branch->kind == TW_BRANCH_RESUME;
+	if (!tw_is_kernel_address(resumes ? branch->to : branch->from) ||
+	    branch->kind == TW_BRANCH_GAP) {
+		kernel->skipping = false;
+		return false;
+	}
+	if (resumes && kernel->cause == TW_ENTRY_INTERRUPT && kernel->thread->holds.len &&
+	    !tw_is_kernel_address(kernel->expected.at)) {
+		struct tw_code_info handler = tw_stack_code_at(stack, branch->to);
+		kernel->skipping |= is_named(&handler, TW_KERNEL_DEBUG_ENTRY);
+	}
+	kernel->skipping |= in_stub;
+	if (kernel->skipping)
+		kernel->skipped += branch->instructions;
+	return kernel->skipping;
+}
+
+// The time is part of the system call or the fault that the thread is in.
+static uint32_t flags_of_entry(const struct tw_call_stack *stack)
+{
+	uint32_t flags = 0;
+	const struct tw_builder *builder = stack->builder;
+	for (const struct tw_frame *frame = stack->top; tw_is_kernel_address(frame->low); frame--)
+		if (tw_frame_is_kernel_entry(frame) && frame->level < builder->stack.len)
+			flags = builder->stack.items[frame->level].flags & TW_SPAN_ENTRY_CAUSE;
+	return flags;
+}
+
+static void resume_untraced(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+			    const struct tw_branch *resume, const struct tw_branch *end)
+{
+	struct tw_builder *builder = stack->builder;
+	struct tw_untraced_calls calls;
+	tw_context_switch_out(stack, resume, end, &calls);
+	if (kernel->timed) {
+		uint32_t function = !calls.switched ? TW_FUNCTION_KERNEL
+				    : is_held(kernel, builder->now.time, resume->time)
+					    ? TW_FUNCTION_HELD
+					    : TW_FUNCTION_OFF_CPU;
+		tw_builder_open(builder, function, flags_of_entry(stack), 0);
+	}
+	advance_to(kernel, builder, resume);
+	if (kernel->timed)
+		tw_builder_close(builder, 0);
+	tw_context_switch_in(stack, resume, &calls);
+}
+
+// Deals with a resume in the kernel's own code, if the stack goes on there.
+static bool resume_in_kernel(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+			     const struct tw_branch *resume, const struct tw_branch *end)
+{
+	struct tw_code_info info = tw_stack_code_at(stack, resume->to);
+	if (kernel->cause == TW_ENTRY_TRACE_OFF) {
+		resume_untraced(kernel, stack, resume, end);
+	} else if (kernel->cause == TW_ENTRY_FAR_RETURN) {
+		tw_kernel_flow_return(stack, &info);
+	} else if (kernel->cause == TW_ENTRY_SYSCALL || kernel->cause == TW_ENTRY_INTERRUPT ||
+		   kernel->cause == TW_ENTRY_ABORT) {
+		tw_kernel_flow_enter(stack, &info, kernel->expected, kernel->return_address,
+				     kernel->flags | fault_flag(&info));
+	} else if (kernel->cause == TW_ENTRY_UNTRACED_USER) {
+		advance_to(kernel, stack->builder, resume);
+		tw_stack_cut(stack);
+		tw_kernel_flow_enter(stack, &info, (struct tw_resume_address){ 0 }, 0,
+				     fault_flag(&info));
+	} else {
+		return false;
+	}
+	advance_to(kernel, stack->builder, resume);
+	kernel->cause = TW_ENTRY_UNKNOWN;
+	return true;
+}
+
+void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stack,
+		      const struct tw_branch *branch, const struct tw_branch *end)
+{
+	bool left_kernel = kernel->cause >= TW_ENTRY_FAR_RETURN;
+	if (tw_is_kernel_address(branch->to) && resume_in_kernel(kernel, stack, branch, end))
+		return;
+	if (left_kernel)
+		kernel->expected = tw_kernel_flow_leave(
+			stack, kernel->cause == TW_ENTRY_TRACE_OFF ? TW_SPAN_CUT_END : 0);
 	show_time_outside(kernel, stack, branch);
 	struct tw_code_info info = tw_stack_code_at(stack, branch->to);
 	uint32_t program = tw_view_exec_count(stack->view);
@@ -241,6 +367,10 @@ void tw_kernel_return(struct tw_kernel_entry *kernel, struct tw_call_stack *stac
 		tw_stack_begin(stack, &info);
 	} else if (kernel->cause == TW_ENTRY_BEFORE_TRACE) {
 		tw_stack_begin(stack, &info);
+	} else if (left_kernel && tw_stack_is_empty(stack)) {
+		tw_stack_begin(stack, &info);
+		if (tw_stack_is_empty(stack))
+			tw_kernel_flow_infer_interrupted(stack, info.address);
 	} else {
 		resume_at(kernel, stack, &info);
 	}

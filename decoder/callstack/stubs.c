@@ -71,6 +71,8 @@ bool tw_stubs_follow(struct tw_stub_visit *visit, struct tw_kernel_entry *kernel
 	visit->instructions += branch->instructions;
 	if (resumes) {
 		kernel->cause = TW_ENTRY_UNKNOWN;
+		visit->instructions += kernel->skipped;
+		kernel->skipped = 0;
 	} else if (branch->kind == TW_BRANCH_SYSCALL || branch->kind == TW_BRANCH_INTERRUPT) {
 		visit->waited |= branch->kind == TW_BRANCH_SYSCALL;
 		tw_kernel_enter(kernel, stack, branch);

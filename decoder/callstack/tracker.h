@@ -12,8 +12,10 @@ struct tw_call_tracker {
 	struct tw_stub_visit stub;
 	const struct tw_branch *next, *end; // what is left of the batch
 	struct tw_branch last;              // of the batch before
-	uint64_t address;                   // where the last event led
-	bool by_return;                     // that event was a return
+	TW_VEC(struct tw_branch) held;      // the end of a batch, if that needs the next to be read
+	bool is_holding;
+	uint64_t address; // where the last event led
+	bool by_return;   // that event was a return
 };
 
 // With `inlined` it needs every branch; else those of TW_DETAIL_CALLS will do. All of these fail

@@ -313,7 +313,7 @@ void tw_transfer_fall_through(struct tw_call_stack *stack, uint64_t address)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, address);
 	if (info.kind != TW_CODE_FUNCTION || info.function == stack->top->function ||
-	    stack->top->roles & TW_ROLE_RETURNED)
+	    stack->top->roles & TW_ROLE_RETURNED || tw_frame_is_kernel_entry(stack->top))
 		tw_frame_move(stack->top, &info);
 	else // It ran off the end of one function into the next, at a time that no branch marks.
 		tw_stack_replace(stack, &info, TW_SPAN_START_ESTIMATED);

@@ -37,7 +37,8 @@ struct tw_wait tw_wait_of(const struct tw_track_events *events, const struct tw_
 	// call.
 	if (interval && interval->syscall != TW_NO_SYSCALL && !(span->flags & TW_SPAN_INTERRUPT))
 		wait.syscall = interval->syscall;
-	wait.in_fault = wait.syscall == TW_NO_SYSCALL && overlaps_fault(events, span);
+	wait.in_fault = span->flags & TW_SPAN_PAGE_FAULT ||
+			(wait.syscall == TW_NO_SYSCALL && overlaps_fault(events, span));
 	if (interval && span->function == TW_FUNCTION_OFF_CPU) {
 		wait.preempted = interval->preempted;
 		wait.blocked = !interval->preempted;

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "decoder/pt/packets/parse.h"
 #include "decoder/pt/sideband.h"
+#include "decoder/pt/stack_switch.h"
 
 // The part of one segment in which one thread ran.
 struct cpu_slice {
@@ -32,6 +33,10 @@ struct cpu_split {
 	const struct tw_thread *running;
 	uint64_t since;
 	bool continues;
+	// In this segment: the last switch out that was looked at, and the next thread's first
+	// packet.
+	const struct tw_switch *examined;
+	size_t handover;
 };
 
 static uint64_t perf_time(const struct cpu_split *split, tw_time time)
@@ -126,11 +131,30 @@ static bool continues_flow(const struct cpu_split *split, size_t resume)
 		      : scan->from_psb && split->continues;
 }
 
-// Tracing stays on through a context switch if it is CPU-wide, or between two threads that have
-// inherited one event. The stacks are switched between the record of the switch out and that of
-// the switch in, so the midpoint is taken.
-static bool switches_in_flow(struct cpu_split *split, int32_t cpu, uint64_t time)
+// The first packet of the thread that follows a switch out, searching from `from`. The stacks are
+// switched between the two records; if no packet shows where, the midpoint is taken.
+static size_t find_handover(const struct cpu_split *split, const struct tw_switch *out, size_t from)
 {
+	const struct tw_scan *scan = &split->worker->scan;
+	uint64_t until;
+	const struct tw_view *kernel = tw_space_view(split->recording->kernel, out->time, &until);
+	size_t midpoint = from;
+	for (size_t i = from; i < scan->packets.len; i++) {
+		uint64_t time = perf_time(split, split->worker->times.items[i].time);
+		if (time >= out[1].time)
+			return midpoint;
+		if (tw_packet_switches_stack(kernel, &scan->packets.items[i]))
+			return i + 1;
+		midpoint += time < out->time + (out[1].time - out->time) / 2;
+	}
+	return SIZE_MAX; // it is left to the next segment
+}
+
+// Tracing stays on through a context switch if it is CPU-wide, or between two threads that have
+// inherited one event.
+static bool switches_in_flow(struct cpu_split *split, int32_t cpu, size_t packet)
+{
+	uint64_t time = perf_time(split, split->worker->times.items[packet].time);
 	if (cpu < 0 || (size_t)cpu >= split->recording->cpus.len)
 		return false;
 	const struct tw_switch *switches = split->recording->cpus.items[cpu].switches.items;
@@ -142,8 +166,12 @@ static bool switches_in_flow(struct cpu_split *split, int32_t cpu, uint64_t time
 	if (in->out) {
 		// A longer wait is for a thread that is not traced, and tracing goes off meanwhile.
 		enum { LONGEST_SWITCH = 50000 };
-		if (next == count || in[1].out || in[1].time - in->time > LONGEST_SWITCH ||
-		    time - in->time < in[1].time - time)
+		if (next == count || in[1].out || in[1].time - in->time > LONGEST_SWITCH)
+			return false;
+		if (split->examined != in)
+			split->handover = find_handover(split, in, packet - 1);
+		split->examined = in;
+		if (packet < split->handover)
 			return false;
 		in++;
 	}
@@ -164,6 +192,7 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 	size_t first_slice = split->slices.len, anchor = 0;
 	if (scan->packets.items[0].kind == TW_PACKET_END)
 		return slice_kernel_time(split, chunk, segment);
+	split->examined = NULL;
 	for (size_t i = 0; i < scan->packets.len; i++) {
 		const struct tw_packet *packet = &scan->packets.items[i];
 		struct cpu_slice *open =
@@ -176,7 +205,7 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 		int32_t cpu = chunk->index->stream->cpu;
 		bool in_flow = split->recording->kernel && starts && continues_flow(split, i);
 		bool switches = split->recording->kernel && open && tw_scan_can_break(scan, i) &&
-				switches_in_flow(split, cpu, perf_time(split, times[i].time));
+				switches_in_flow(split, cpu, i);
 		if (switches || (starts && !(in_flow && open))) {
 			struct cpu_slice slice = begin_slice(split, chunk, segment);
 			slice.chunk.tsc = tsc_before(scan, &anchor, i);

@@ -198,7 +198,7 @@ static bool follow(struct segment_task *task, bool fast)
 // Each resume looks up the code anew. This marks the changes that come between two of them.
 static bool mark_patches(struct segment_task *task)
 {
-	enum { MAX_MARKS = 64 }; // each takes a pass over the segment
+	enum { MAX_MARKS = 512 }; // each takes a pass; a real patch fills some 60 bytes of trace
 	const struct tw_recording *recording = task->job->recording;
 	struct tw_worker *worker = task->worker;
 	struct tw_scan *scan = &worker->scan;

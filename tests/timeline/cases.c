@@ -1,11 +1,9 @@
 // Timelines from branches that only hardware makes: loss, transactions and time in the kernel.
-#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "tests/support/unit.h"
 #include "tests/timeline/stage.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 // A script is events such as "120 call b". Each function makes its calls from one site, except with
@@ -53,20 +51,7 @@ static void expect_on(struct stage *stage, const char *script, const char *timel
 		tw_cleanup(tw_free) char *text = strndup(event, strcspn(event, ";"));
 		add_event(stage, text, &at);
 	}
-	assert_ok(stage_play(stage, TW_BY_ENTRY, false, &err));
-	tw_cleanup(tw_buffer_free) struct tw_buffer shown = { 0 };
-	tw_vec_each(span, &stage->spans) {
-		tw_buffer_format(&shown, "%" PRId64 "..%" PRId64 " %*s%s",
-				 span->start / TW_TIME_SCALE, span->end / TW_TIME_SCALE,
-				 2 * (int)span->depth, "",
-				 tw_function_name(stage->functions, span->function));
-		for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
-			if (span->flags >> bit & 1)
-				tw_buffer_format(&shown, " %s", tw_span_flag_name(bit));
-		tw_buffer_format(&shown, "\n");
-	}
-	stage_free(stage);
-	assert_string_equal((const char *)shown.data, timeline);
+	stage_expect(stage, timeline);
 }
 
 static void expect(const char *script, const char *timeline)

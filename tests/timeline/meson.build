@@ -1,4 +1,4 @@
-foreach name : ['cases', 'properties']
+foreach name : ['cases', 'kernel', 'properties']
   unit_tests += {'suite': 'timeline', 'name': name, 'sources': files(name + '.c', 'stage.c')}
 endforeach
 script_tests += 'timeline'

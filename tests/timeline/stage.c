@@ -1,10 +1,15 @@
 #include "tests/timeline/stage.h"
 
+#include "base/buffer.h"
 #include "base/cleanup.h"
 #include "decoder/callstack/gap_survey.h"
 #include "tests/support/unit.h"
 
+#include <inttypes.h>
 #include <link.h>
+#include <string.h>
+
+#define KERNEL_OFFSET 0xffff800000000000
 
 #define FUNCTION(name) \
 	".balign 64\n.type " name ", @function\n" name \
@@ -14,6 +19,25 @@
 // indirect jump, so that its code rules nothing out.
 __asm__(".text\n" FUNCTION("a") FUNCTION("b") FUNCTION("c") FUNCTION("d") FUNCTION("e")
 		FUNCTION("f") FUNCTION("g") FUNCTION("h"));
+
+#define KERNEL_FUNCTIONS(each) \
+	each("entry_SYSCALL_64") each("asm_exc_page_fault") each("asm_exc_debug") \
+		each("error_return") each("new_label") each("ret_from_fork") each("__schedule") \
+			each("__switch_to") each("__x86_return_thunk") each("__SCT__call")
+#define LISTED(name) name,
+__asm__(".text\n.balign 64\nkernel_functions:\n" KERNEL_FUNCTIONS(FUNCTION));
+
+uint64_t stage_kernel_entry(const char *name)
+{
+	static const char *const names[] = { KERNEL_FUNCTIONS(LISTED) };
+	uint64_t first;
+	__asm__("lea kernel_functions(%%rip), %0" : "=r"(first));
+	for (size_t i = 0; i < TW_COUNT(names); i++)
+		if (!strcmp(name, names[i]))
+			return KERNEL_OFFSET + first + 64 * i;
+	assert_int_equal(strlen(name), 1);
+	return KERNEL_OFFSET + stage_entry(*name - 'a');
+}
 
 uint64_t stage_entry(unsigned function)
 {
@@ -78,6 +102,9 @@ static const struct tw_view *own_view(void)
 		dl_iterate_phdr(map_own_code, &mapping);
 		assert_ok(tw_image_open("stage", "/proc/self/exe", NULL, &own_image, &err));
 		assert_ok(tw_space_create(&space, &err) && tw_space_map(space, 0, &mapping, &err));
+		mapping.start += KERNEL_OFFSET;
+		mapping.end += KERNEL_OFFSET;
+		assert_ok(tw_space_map(space, 0, &mapping, &err));
 	}
 	uint64_t until;
 	return tw_space_view(space, 0, &until);
@@ -123,9 +150,15 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 		tw_builder_begin(&builder, &range, pass,
 				 (struct tw_trigger_match){ UINT32_MAX, false });
 		tw_tracker_begin(&tracker, &stage->thread, false);
-		tw_tracker_load(&tracker, &batch);
-		while (!tw_tracker_run(&tracker) && !builder.failed)
-			keep_spans(stage, &builder.order, false);
+		for (size_t first = 0, end; first < batch.len; first = end) {
+			struct tw_branch_batch part = batch;
+			end = first < stage->split ? stage->split : batch.len;
+			part.items += first;
+			part.len = end - first;
+			tw_tracker_load(&tracker, &part);
+			while (!tw_tracker_run(&tracker) && !builder.failed)
+				keep_spans(stage, &builder.order, false);
+		}
 		if (builder.failed)
 			return false;
 		tw_tracker_end(&tracker, tw_vec_last(&stage->branches)->time);
@@ -133,6 +166,24 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 		if (pass != TW_PASS_FIRST)
 			return !builder.failed;
 	}
+}
+
+void stage_expect(struct stage *stage, const char *timeline)
+{
+	assert_ok(stage_play(stage, TW_BY_ENTRY, false, &err));
+	tw_cleanup(tw_buffer_free) struct tw_buffer shown = { 0 };
+	tw_vec_each(span, &stage->spans) {
+		tw_buffer_format(&shown, "%" PRId64 "..%" PRId64 " %*s%s",
+				 span->start / TW_TIME_SCALE, span->end / TW_TIME_SCALE,
+				 2 * (int)span->depth, "",
+				 tw_function_name(stage->functions, span->function));
+		for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
+			if (span->flags >> bit & 1)
+				tw_buffer_format(&shown, " %s", tw_span_flag_name(bit));
+		tw_buffer_format(&shown, "\n");
+	}
+	stage_free(stage);
+	assert_string_equal((const char *)shown.data, timeline);
 }
 
 void stage_free(struct stage *stage)
