@@ -2,12 +2,12 @@
 unit_tests = []
 script_tests = []
 unsanitized_suites = ['guest', 'page'] # too slow to run again under the sanitizers
-priorities = {'guest': 2, 'project': 1, 'collector': 1, 'probe': 1} # the longest start first
+priorities = {'guest': 2, 'kernel_flow': 1, 'project': 1, 'collector': 1, 'probe': 1} # the longest start first
 
 folders = [
   'encoder', 'base', 'image', 'recording', 'flow', 'timeline', 'threads', 'collector', 'probe',
   'report', 'causes', 'capture', 'summary', 'top', 'code', 'go', 'jit', 'export', 'page', 'robust',
-  'library', 'fuzz', 'doctor', 'soak', 'guest', 'project',
+  'library', 'fuzz', 'doctor', 'soak', 'guest', 'kernel_flow', 'project',
 ]
 if get_option('b_sanitize') == 'thread'
   folders = ['encoder', 'threads'] # only what decodes with several threads

@@ -33,14 +33,27 @@ static const struct tw_frame *find_function(const struct tw_frame *frame, uint32
 	return NULL;
 }
 
+// Whether the trace goes straight on in the kernel after an event.
+static bool stays_in_kernel(const struct tw_branch *branch)
+{
+	if (branch->kind == TW_BRANCH_RESUME)
+		return tw_is_kernel_address(branch->to);
+	return branch->kind <= TW_BRANCH_NOT_TAKEN || branch->flags & TW_BRANCH_FOLLOWED;
+}
+
 // The next return whose call is not after `branch`; null if none comes before the flow breaks.
 static const struct tw_branch *next_outward_return(struct tw_call_stack *stack,
 						   const struct tw_branch *branch,
 						   const struct tw_branch *end)
 {
 	uint64_t open[MAX_OPEN_CALLS];
-	size_t depth = 0;
-	while (++branch < end && branch->kind <= TW_BRANCH_NOT_TAKEN && depth < MAX_OPEN_CALLS) {
+	size_t depth = 0, interrupts = 0;
+	while (++branch < end && stays_in_kernel(branch) && depth < MAX_OPEN_CALLS) {
+		interrupts += branch->kind == TW_BRANCH_INTERRUPT;
+		if (branch->kind == TW_BRANCH_SYSCALL && !interrupts--)
+			return NULL;
+		if (interrupts)
+			continue;
 		if (branch->kind == TW_BRANCH_CALL)
 			open[depth++] = branch->from + branch->len;
 		if (branch->kind != TW_BRANCH_RETURN)
@@ -84,10 +97,10 @@ bool tw_context_switch_needs_more(const struct tw_branch *resume, const struct t
 {
 	if (end - resume >= MAX_LOOKAHEAD)
 		return false;
-	const struct tw_branch *branch = resume + 1;
-	while (branch < end && branch->kind <= TW_BRANCH_NOT_TAKEN)
+	const struct tw_branch *branch = resume;
+	while (branch < end && stays_in_kernel(branch))
 		branch++;
-	return branch == end && tw_is_kernel_address(resume->to);
+	return branch == end;
 }
 
 void tw_context_switch_out(struct tw_call_stack *stack, const struct tw_branch *resume,

@@ -24,7 +24,7 @@ void tw_context_switch_out(struct tw_call_stack *stack, const struct tw_branch *
 // Opens those, once the clock is at the resume.
 void tw_context_switch_in(struct tw_call_stack *stack, const struct tw_branch *resume,
 			  const struct tw_untraced_calls *calls);
-// Deals with the return of such a frame, if an interrupt or a gap had hidden its caller.
+// Deals with the return of such a frame, if a gap had hidden its caller.
 bool tw_context_switch_return(struct tw_call_stack *stack, const struct tw_branch *branch,
 			      const struct tw_branch *end);
 

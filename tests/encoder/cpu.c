@@ -185,10 +185,9 @@ static bool emit_branch(struct tw_sim *sim, const struct tw_branch *branch, bool
 	case TW_BRANCH_INTERRUPT:
 		if (!after_abort)
 			tw_emit_ip(sim, TW_EMIT_FUP, branch->from);
-		tw_emit_ip(sim, TW_EMIT_PGD, 0);
-		break;
+		__attribute__((fallthrough));
 	case TW_BRANCH_SYSCALL:
-		tw_emit_ip(sim, TW_EMIT_PGD, 0);
+		tw_emit_ip(sim, branch->to ? TW_EMIT_TIP : TW_EMIT_PGD, branch->to);
 		break;
 	case TW_BRANCH_RESUME:
 		tw_emit_ip(sim, TW_EMIT_PGE, branch->to);
@@ -216,7 +215,7 @@ static void retire(struct tw_sim *sim, const struct tw_branch *branch)
 		sim->carried += branch->instructions;
 	}
 	sim->aborting = kind == TW_BRANCH_TX_ABORT;
-	sim->running = kind != TW_BRANCH_SYSCALL && kind != TW_BRANCH_INTERRUPT;
+	sim->running = branch->to || (kind != TW_BRANCH_SYSCALL && kind != TW_BRANCH_INTERRUPT);
 	sim->ip = kind > TW_BRANCH_GAP ? branch->from : branch->to;
 }
 

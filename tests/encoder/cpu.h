@@ -14,7 +14,7 @@ void tw_sim_start(struct tw_sim *sim, const struct tw_sim_options *options, doub
 void tw_sim_free(struct tw_sim *sim);
 
 // Runs a branch's instructions and then the branch. A TW_BRANCH_GAP becomes an overflow, and a
-// TW_BRANCH_END a PSB.
+// TW_BRANCH_END a PSB. A system call or an interrupt with a target is traced into the kernel.
 void tw_sim_play(struct tw_sim *sim, const struct tw_branch *branch);
 // The next branch retires this much later.
 void tw_sim_stall(struct tw_sim *sim, double ns);

@@ -210,5 +210,5 @@ void tw_emit_overflow(struct tw_sim *sim)
 	put_extended(sim, 0xf3, 0, 0);
 	sim->returns.len = 0;
 	// Decoders differ on whether the last IP outlives an overflow, so the next one is whole.
-	sim->last_ip = UINT64_MAX;
+	sim->last_ip = 1ull << 62; // far from both user and kernel addresses
 }

@@ -1,5 +1,6 @@
 /* main.c: the test encoder as a program. `encode --help` lists its options. */
 #include "base/cleanup.h"
+#include "tests/encoder/listing.h"
 #include "tests/encoder/replay.h"
 
 #include <argp.h>
@@ -8,7 +9,7 @@
 
 // clang-format off
 enum {
-	SEED = 256, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME, TIME_REGIONS,
+	SEED = 256, LISTING, TRUTH, REPEAT, SIZE, RING, COPIES, APART, UPTIME, TIME_REGIONS,
 	STALL, OFF_CPU, IN_KERNEL, FAULT, OVERFLOW_AT,
 	CORE, GHZ, CPI, NOISE, KERNEL, SLOWDOWN, INTERRUPTS, OVERFLOWS, FREQUENCY_CHANGES, DROP_MTCS,
 	NO_CYC, NO_MTC, NORETCOMP, MTC_PERIOD, CYC_THRESHOLD, PSB, DEFER_TIPS, LONG_TNT, ANY_IP_FORM,
@@ -16,6 +17,7 @@ enum {
 
 static const struct argp_option options[] = {
 	{ "seed", SEED, "N", 0, "Of everything random", 1 },
+	{ "listing", LISTING, 0, 0, "RECORDING is text, as listing.h describes, and OUTPUT is bare packets", 1 },
 	{ "truth", TRUTH, "FILE", 0, "Write each branch's true perf time, in ns, as CSV", 1 },
 	{ "repeat", REPEAT, "N", 0, "Play each thread N times; an interrupt leads back to its start", 1 },
 	{ "size", SIZE, "SIZE", 0, "Repeat each thread until its trace is this large", 1 },
@@ -58,6 +60,7 @@ static const struct argp_option options[] = {
 
 struct arguments {
 	const char *paths[2];
+	bool is_listing;
 	enum tw_sim_core core;
 	struct tw_replay_options replay;
 };
@@ -105,6 +108,7 @@ static error_t parse(int key, char *text, struct argp_state *state)
 	// clang-format off
 	switch (key) {
 	case SEED: sim->seed = (uint64_t)number; break;
+	case LISTING: arguments->is_listing = true; break;
 	case REPEAT: replay->repeat = (uint64_t)number; break;
 	case SIZE: replay->size = size_of(text); break;
 	case RING: replay->ring = size_of(text); break;
@@ -177,6 +181,12 @@ int main(int argc, char **argv)
 	argp_parse(&argp, argc, argv, 0, NULL, &arguments);
 
 	struct tw_error err;
+	if (arguments.is_listing) {
+		check(tw_play_listing(arguments.paths[0], &arguments.replay.sim, arguments.paths[1],
+				      &err),
+		      &err);
+		return 0;
+	}
 	tw_cleanup(tw_recording_close) struct tw_recording *source = NULL;
 	tw_cleanup(tw_script_free) tw_script script = { 0 };
 	check(tw_recording_open(arguments.paths[0], &search, &source, &err) &&

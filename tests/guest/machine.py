@@ -42,7 +42,7 @@ def cached(name, make):
     """A file or folder that outlives the test run, made by `make` if it is not there."""
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tickwise/guest"
     cache.mkdir(parents=True, exist_ok=True)
-    with open(cache / "lock", "w") as lock:
+    with open(cache / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (cache / name).exists():
             make(cache / name)

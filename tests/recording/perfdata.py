@@ -113,8 +113,8 @@ def compressed(stream, kind=81, piece=40):
     return b"".join(record(kind, piece) for piece in pieces)
 
 
-def attr(kind, config, sample_type=USUAL, registers=0):
-    flags = 1 << 5 | 1 << 18 | 1 << 26  # exclude_kernel, sample_id_all, context_switch
+def attr(kind, config, sample_type=USUAL, registers=0, flags=1 << 5 | 1 << 18 | 1 << 26):
+    """The usual flags are exclude_kernel, sample_id_all and context_switch."""
     head = struct.pack("<IIQQQQQ", kind, 128, config, 1, sample_type, 0, flags)
     return padded(padded(head, 80) + struct.pack("<Q", registers), 128)
 

@@ -185,14 +185,22 @@ TEST(an_interrupt_may_come_before_the_return_to_the_scheduler)
 	       "220..230     [kernel]\n");
 }
 
-TEST(a_frame_whose_callers_an_interrupt_hides_is_uncertain)
+TEST(a_frame_whose_callers_are_not_found_is_uncertain)
 {
-	expect("100 start __schedule; 120 off; 200 on f; 210 interrupt new_label; 220 iret f;"
-	       "230 return g; 240 return __schedule; 250 end",
+	expect("100 start __schedule; 120 off; 200 on f; 210 return g; 220 end",
+	       "100..220 __schedule cut-end\n"
+	       "120..200   [off-cpu]\n"
+	       "200..220   g cut-start cut-end uncertain\n"
+	       "200..210     f cut-start\n");
+}
+
+TEST(its_callers_are_looked_for_again_when_it_returns)
+{
+	expect("100 start __schedule; 120 off; 200 on f; 205 sysret f; 230 return g;"
+	       "240 return __schedule; 250 end",
 	       "100..250 __schedule cut-end\n"
 	       "120..200   [off-cpu]\n"
 	       "200..230   f cut-start uncertain\n"
-	       "210..220     [kernel]\n"
 	       "230..240   g cut-start\n");
 }
 
@@ -283,7 +291,8 @@ int main(void)
 		cmocka_unit_test(a_trace_may_start_in_a_nested_interrupt),
 		cmocka_unit_test(a_context_switch_replaces_the_frames_above_the_scheduler),
 		cmocka_unit_test(an_interrupt_may_come_before_the_return_to_the_scheduler),
-		cmocka_unit_test(a_frame_whose_callers_an_interrupt_hides_is_uncertain),
+		cmocka_unit_test(a_frame_whose_callers_are_not_found_is_uncertain),
+		cmocka_unit_test(its_callers_are_looked_for_again_when_it_returns),
 		cmocka_unit_test(a_pause_of_the_trace_outside_the_scheduler_is_time_in_the_kernel),
 		cmocka_unit_test(a_new_thread_keeps_none_of_the_frames_of_the_one_before),
 		cmocka_unit_test(the_thread_before_a_new_one_keeps_its_frames),

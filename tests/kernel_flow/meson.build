@@ -1,0 +1,1 @@
+script_tests += 'kernel_flow'

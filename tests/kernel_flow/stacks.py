@@ -1,0 +1,113 @@
+"""Compares the stacks in a timeline with those that the kernel's unwind tables gave."""
+
+import bisect
+import csv
+import io
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+
+from kernel_flow.capture import symbol_table, tour_program
+from kernel_flow.recordings import FIRST_TSC, Schedule
+from support import rows, run, tickwise
+
+
+def table(*arguments):
+    return list(csv.DictReader(io.StringIO(tickwise(*arguments, "--format", "csv").stdout)))
+
+
+@dataclass
+class Span:
+    function: str
+    start: float  # as a step
+    end: float
+    flags: str
+    detail: str
+    parent: "Span | None"
+
+    def stack(self):
+        return (self.parent.stack() if self.parent else []) + [self]
+
+
+def timelines(recording):
+    """The spans of each thread, in order of entry."""
+    origin = float(Decimal(rows("info", recording)["time_origin"]) - FIRST_TSC)
+    threads, stack = defaultdict(list), []
+    for row in table("calls", recording):
+        del stack[int(row["depth"]):]
+        stack.append(Span(row["function"], origin + float(row["start"]), origin + float(row["end"]),
+                          row["flags"], row["detail"], stack[-1] if stack else None))
+        threads[int(row["tid"])].append(stack[-1])
+    return threads
+
+
+class Symbols:
+    def __init__(self, capture):
+        self.names = defaultdict(set)
+        listing = capture.kallsyms + run("nm", tour_program()).stdout
+        for address, kind, name in symbol_table(listing):
+            if kind in "tTwW":
+                self.names[address].add(name.removesuffix(".cold"))
+        self.addresses = sorted(self.names)
+        self.entry_code = [next(at for at, names in self.names.items() if name in names)
+                           for name in ("__entry_text_start", "__entry_text_end")]
+
+    def at(self, address):
+        """All names of the function there."""
+        names = self.names[self.addresses[bisect.bisect(self.addresses, address) - 1]]
+        is_entry = self.entry_code[0] <= address < self.entry_code[1] or "ret_from_fork" in names
+        return names | {"[kernel]"} if is_entry else names
+
+
+@dataclass
+class Sample:
+    step: int
+    tid: int
+    frames: list  # the names of each, outermost first
+
+    def has(self, pattern):
+        return any(re.fullmatch(pattern, name) for names in self.frames for name in names)
+
+
+def samples(capture):
+    """The kernel's stacks, as far as they show the calls that led there."""
+    symbols, schedule = Symbols(capture), Schedule(capture)
+    for step, addresses in capture.stacks:
+        # A signal handler returns to `restore`, which nothing has called.
+        frames = [names for names in map(symbols.at, reversed(addresses)) if "restore" not in names]
+        sample = Sample(step, schedule.at(step)[1], frames)
+        # A function that has jumped to a thunk is no longer on the stack.
+        if not sample.has("__x86_.*thunk.*|.*_return_thunk|__SCT__.*"):
+            yield sample
+
+
+def spans_at(samples, threads, tolerance=30):
+    """Pairs each sample with the span of its innermost function just then, or with None."""
+    spans = defaultdict(list)
+    for tid, timeline in threads.items():
+        for span in timeline:
+            spans[tid, span.function].append(span)
+    for sample in samples:
+        def distance(span, step=sample.step):
+            return max(span.start - step, step - span.end, 0)
+
+        near = [span for name in sample.frames[-1] for span in spans[sample.tid, name]
+                if distance(span) <= tolerance]
+        yield sample, min(reversed(near), key=distance, default=None)
+
+
+def from_kernel_entry(frames):
+    return frames[next((i for i, names in enumerate(frames) if "[kernel]" in names), 0):]
+
+
+def missing_callers(sample, stack):
+    """The sample's frames that lie outside a stack of spans; None if the two differ otherwise."""
+    ours, theirs = [{span.function} for span in stack], sample.frames
+    # The tables of a new thread end in the kernel. And in these functions the kernel changes the
+    # saved user registers, to those of a signal handler or of a new program.
+    if "[kernel]" in theirs[0] or sample.has("(syscall_)?exit_to_user_mode.*|__x64_sys_execve"):
+        ours, theirs = from_kernel_entry(ours), from_kernel_entry(theirs)
+    outside = len(theirs) - len(ours)
+    agree = outside >= 0 and all(mine & names for mine, names in zip(ours, theirs[outside:]))
+    return theirs[:outside] if agree else None

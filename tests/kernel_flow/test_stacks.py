@@ -1,0 +1,75 @@
+"""The stacks of true kernel flow, against those from the kernel's own unwind tables."""
+
+import bisect
+import re
+
+import pytest
+
+from kernel_flow.capture import PID
+from kernel_flow.recordings import is_switching, switch_windows, traced_lines
+from kernel_flow.stacks import missing_callers, samples, spans_at, timelines
+
+# These never return while they are traced, so no trace can show them.
+ROOTS = {"_start", "start", "tour", "[kernel]", "kthread"}
+
+
+def traced_samples(capture, layout, start=0):
+    toggles = [line[:2] for line in traced_lines(capture, layout) if line[1] in ("on", "off")]
+    windows = list(switch_windows(capture)) if layout == "system" else []
+    for sample in samples(capture):
+        # The driver's function is sampled at its entry, one step before it turns tracing on.
+        state = toggles[bisect.bisect(toggles, (sample.step + 1, "p")) - 1][1]
+        if state == "on" and sample.tid and sample.step > start and \
+                not is_switching(windows, sample.step):
+            yield sample
+
+
+def check_stacks(pairs):
+    assert len(pairs) > 100
+    for sample, span in pairs:
+        assert span, sample
+        stack = span.stack()
+        outside = missing_callers(sample, stack)
+        assert outside is not None, (sample, [span.function for span in stack])
+        # A thread of the kernel's may loop in its outermost function.
+        assert sample.tid < PID or all(names & ROOTS for names in outside), sample
+
+
+@pytest.mark.parametrize("layout", ["thread", "cpu", "system"])
+def test_stacks_are_the_kernels_own(capture, recording, layout):
+    threads = timelines(recording(layout))
+    check_stacks(list(spans_at(traced_samples(capture, layout), threads)))
+    for span in (span for timeline in threads.values() for span in timeline):
+        # A trace may end, or be deep in an interrupt, before it has come back to __schedule().
+        assert not re.search("unwound|^(?!cut-start).*uncertain", span.flags), span.function
+        assert "cut" in span.flags or not re.search("_thunk|__SCT__", span.function)
+
+
+@pytest.mark.parametrize("function", ["exc_nmi", "fixup_exception"])
+def test_a_trace_may_start_deep_in_the_kernel(capture, recording, function):
+    start = next(sample.step for sample in traced_samples(capture, "thread")
+                 if function in sample.frames[-1])
+    threads = timelines(recording("thread", start=start))
+    check_stacks(list(spans_at(traced_samples(capture, "thread", start + 100), threads)))
+
+
+@pytest.mark.parametrize("layout", ["thread", "system"])
+def test_stacks_outlast_overflows(capture, recording, layout):
+    threads = timelines(recording(layout, "--overflows", "0.0005"))
+    gaps = [span for timeline in threads.values() for span in timeline if "[gap" in span.function]
+    assert len(gaps) > 30
+    # Samples are found by their time, which after an overflow is exact only from the next MTC on.
+    decoded = [sample for sample in traced_samples(capture, layout)
+               if not any(gap.start - 100 < sample.step < gap.end + 1100 for gap in gaps)]
+    pairs = [pair for pair in spans_at(decoded, threads) if pair[1]]
+    assert len(pairs) > 0.95 * len(decoded)
+    whole = 0
+    for sample, span in pairs:
+        stack = span.stack()
+        outside = missing_callers(sample, stack)
+        # What is not marked must be right: each frame whose call was seen, and its caller.
+        seen = next((i for i, span in reversed(list(enumerate(stack)))
+                     if re.search("cut-start|uncertain", span.flags)), 0)
+        assert outside is not None or missing_callers(sample, stack[seen + 1:]) is not None, sample
+        whole += outside is not None and all(names & ROOTS for names in outside)
+    assert whole > 0.6 * len(pairs) > 100
