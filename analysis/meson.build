@@ -19,6 +19,7 @@ library_sources += files(
   'explain/cost_tree.c',
   'explain/divergence.c',
   'explain/explain.c',
+  'explain/kernel_path.c',
   'explain/other_thread.c',
   'explain/outside.c',
   'latency/budget.c',

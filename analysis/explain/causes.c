@@ -29,6 +29,7 @@ struct cause_search {
 	bool counts_instructions, compares;
 	bool partial; // the slow call is cut or has a gap
 	const struct tw_cost_node *nodes;
+	size_t count;
 	const struct tw_divergence *divergence;
 };
 
@@ -120,11 +121,11 @@ static bool split_wait(const struct cause_search *search, struct cause_candidate
 	return true;
 }
 
-static bool find_candidates(const struct cause_search *search, size_t count, candidate_list *out)
+static bool find_candidates(const struct cause_search *search, candidate_list *out)
 {
 	// For each node, the candidate + 1 whose subtree it is in.
-	tw_cleanup(tw_free) uint32_t *owners = calloc(count, sizeof(*owners));
-	for (uint32_t i = 0; owners && i < count; i++) {
+	tw_cleanup(tw_free) uint32_t *owners = calloc(search->count, sizeof(*owners));
+	for (uint32_t i = 0; owners && i < search->count; i++) {
 		const struct tw_mean_cost *slow = &search->nodes[i].sides[TW_SLOW];
 		owners[i] = out->len ? owners[search->nodes[i].parent] : 0;
 		// A signal handler is not the doing of the callee that it happens to interrupt.
@@ -142,7 +143,7 @@ static bool find_candidates(const struct cause_search *search, size_t count, can
 			} else if (slow->self > search->nodes[owner->hot].sides[TW_SLOW].self) {
 				owner->hot = i;
 			}
-		} else if (slow->calls > 0) {
+		} else if (slow->calls > 0 && !tw_node_is_kernel_code(&search->nodes[i])) {
 			if (!tw_vec_push(out, examine(search, i)))
 				return false;
 			struct cause_candidate *owner = tw_vec_last(out), faults;
@@ -183,10 +184,12 @@ static int largest_first(const void *a, const void *b)
 	return order ? order : TW_COMPARE(left->node, right->node);
 }
 
-// The nearest node at or above this one that is no pseudo-function, such as [kernel].
+// The nearest node at or above this one that is no pseudo-function, such as [kernel], nor inside
+// that.
 static uint32_t code_at(const struct cause_search *search, uint32_t node)
 {
-	while (node && search->nodes[node].function < TW_FUNCTION_FIRST)
+	while (node &&
+	       (search->nodes[node].function < TW_FUNCTION_FIRST || search->nodes[node].entry))
 		node = search->nodes[node].parent;
 	return node;
 }
@@ -275,6 +278,9 @@ static struct tw_cause make_cause(const struct cause_search *search,
 		.node = frame,
 		.is_handler = subtree && node->is_handler,
 		.wait = nodes[frame].wait,
+		.waits = nodes[frame].sides[TW_SLOW].calls,
+		.typical_waits = nodes[frame].sides[TW_TYPICAL].calls,
+		.kernel = tw_kernel_path_find(search->functions, nodes, search->count, frame),
 	};
 	cause.share = fmin((double)cause.extra / (double)all_extra, 1);
 	cause.site = find_site(search, &cause);
@@ -283,6 +289,8 @@ static struct tw_cause make_cause(const struct cause_search *search,
 	if (subtree && hot != candidate->node &&
 	    nodes[candidate->hot].sides[TW_SLOW].self > time / 2)
 		cause.hottest = nodes[hot].function;
+	if (nodes[frame].entry)
+		frame = nodes[frame].entry;
 	for (; frame && cause.frame_count < TW_CAUSE_FRAMES; frame = nodes[frame].parent)
 		cause.frames[cause.frame_count++] = nodes[frame].function;
 	cause.frames_omitted = frame;
@@ -301,12 +309,13 @@ bool tw_causes_find(struct tw_timeline *timeline, const tw_cost_tree *tree,
 			tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches,
 		.compares = root[TW_TYPICAL].calls > 0,
 		.nodes = tree->items,
+		.count = tree->len,
 		.divergence = divergence,
 	};
 	tw_vec_each(node, tree)
 		search.partial |= node->sides[TW_SLOW].partial;
 	tw_cleanup(tw_vec_free) candidate_list candidates = { 0 };
-	if (!find_candidates(&search, tree->len, &candidates))
+	if (!find_candidates(&search, &candidates))
 		return tw_fail_memory(err);
 	allow_for_gaps(&search, &candidates);
 	tw_vec_sort(&candidates, largest_first);

@@ -4,6 +4,7 @@
 #include "analysis/explain/cause_samples.h"
 #include "analysis/explain/cost_tree.h"
 #include "analysis/explain/divergence.h"
+#include "analysis/explain/kernel_path.h"
 #include "analysis/explain/other_thread.h"
 
 enum tw_cause_kind {
@@ -33,6 +34,7 @@ struct tw_cause {
 	// The innermost frames of the call stack, innermost first, without the slow call's own.
 	uint32_t frames[TW_CAUSE_FRAMES], frame_count;
 	bool frames_omitted;
+	struct tw_kernel_path kernel; // what follows those, if the kernel was traced
 	tw_time time, typical_time, extra;
 	double share;                 // of all extra time, at most 1
 	uint64_t calls, instructions; // instructions exclude callees
@@ -44,6 +46,7 @@ struct tw_cause {
 	uint32_t node;   // in the cost tree: of `function`, or of its wait
 	bool is_handler; // the subject is a signal handler
 	struct tw_wait wait;
+	double waits, typical_waits; // how many times it entered the kernel, or went off the CPU
 
 	// Set by tw_causes_add_outside.
 	struct tw_cause_samples samples[TW_MAX_SAMPLED];
@@ -52,6 +55,17 @@ struct tw_cause {
 };
 
 typedef TW_VEC(struct tw_cause) tw_causes;
+
+// Without samples, a trace of the kernel still shows each page fault.
+static inline struct tw_cause_samples tw_cause_faults(const struct tw_cause *cause)
+{
+	struct tw_cause_samples faults = cause->samples[TW_PAGE_FAULTS];
+	if (!faults.count && cause->kind == TW_CAUSE_PAGE_FAULTS) {
+		faults.count = (uint64_t)cause->waits;
+		faults.typical = cause->typical_waits;
+	}
+	return faults;
+}
 
 // Lists the largest causes, largest first; none unless there is extra time. They point into
 // `divergence`. `unseen` is the part of the slow call that the trace lacks: it counts as extra

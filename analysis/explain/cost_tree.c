@@ -84,6 +84,11 @@ static bool find_node(struct cost_tree_builder *builder, const struct tw_span *s
 	    (*out = find_tail_target(builder, parent, span->function)))
 		return true;
 	struct tw_cost_node node = { parent, .function = span->function };
+	if (open->len) {
+		const struct tw_cost_node *above = &builder->nodes->items[parent];
+		node.entry = above->entry || above->function != TW_FUNCTION_KERNEL ? above->entry
+										   : parent;
+	}
 	node.tail = open->len && span->flags & TW_SPAN_TAIL;
 	node.wait = builder->nodes->len ? tw_wait_of(builder->finder.events, span) : TW_NO_WAIT;
 	node.call_site = node.tail ? 0 : span->call_site;
@@ -105,7 +110,7 @@ static bool add_events(struct cost_tree_builder *builder, enum tw_cost_side side
 	    (!node->longest || off->end - off->start > node->longest->end - node->longest->start))
 		node->longest = off;
 	struct tw_event_counts counts;
-	return (tw_function_is_wait(span->function) && !node->wait.in_fault) ||
+	return node->entry || (tw_function_is_wait(span->function) && !node->wait.in_fault) ||
 	       !tw_find_events(&builder->finder, span->start, span->end, &counts) ||
 	       tw_sample_owners_claim(&builder->owners, span, &counts, index);
 }
@@ -141,14 +146,21 @@ static bool add_span(struct cost_tree_builder *builder, enum tw_cost_side side,
 			(double)span->self;
 		return true;
 	}
-	if (!active->frames && !find_node(builder, span, &active->node, err))
+	// An interrupt inside a system call is no recursion.
+	if ((!active->frames || span->function == TW_FUNCTION_KERNEL) &&
+	    !find_node(builder, span, &active->node, err))
 		return false;
 	if (!add_events(builder, side, span, active->node))
 		return tw_fail_memory(err);
-	struct tw_mean_cost *cost = &builder->nodes->items[active->node].sides[side];
+	struct tw_cost_node *node = &builder->nodes->items[active->node];
+	struct tw_mean_cost *cost = &node->sides[side];
 	// A span without its start may be the rest of a call that a gap has cut in two.
 	cost->calls += !(span->flags & TW_SPAN_CUT_START) || cost->calls == 0;
 	cost->partial |= span->flags & TW_SPAN_PARTIAL;
+	if (tw_node_is_kernel_code(node)) {
+		cost->kernel_time += (double)span->self;
+		cost = &builder->nodes->items[node->entry].sides[side];
+	}
 	cost->instructions += (double)span->self_instructions;
 	cost->self += (double)span->self;
 	if (builder->on_cpu && tw_function_is_gap(span->function))
@@ -228,6 +240,7 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 		cost->self /= calls;
 		cost->uncertainty /= calls;
 		cost->fault_time /= calls;
+		cost->kernel_time /= calls;
 		for (size_t event = 0; event < TW_MAX_SAMPLED; event++)
 			cost->samples[event] /= calls;
 		cost->total += cost->self;
@@ -237,6 +250,7 @@ static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, doubl
 			break;
 		struct tw_mean_cost *above = &nodes->items[node->parent].sides[side];
 		above->total += cost->total;
+		above->kernel_time += node->entry ? cost->kernel_time * calls : 0;
 		above->waits += cost->waits;
 		above->gaps += cost->gaps;
 	}

@@ -2,7 +2,10 @@
  *
  * Recursion is folded into the outermost call of its function, so that its cost is in one node.
  * The target of a tail call is a child of the function that jumped. Waits of different kinds, such
- * as two system calls, are different nodes. */
+ * as two system calls, are different nodes.
+ *
+ * Where the kernel was traced, all that it ran counts as the self time of the outermost [kernel]
+ * node, as it does where it was not. The nodes below say only how that time divides. */
 #pragma once
 
 #include "analysis/profile/call_tree.h"
@@ -17,12 +20,14 @@ struct tw_mean_cost {
 	double uncertainty;        // how much of `self` may belong to its caller or its callees
 	double total, waits, gaps; // these three include callees; waits are outside user code
 	double samples[TW_MAX_SAMPLED], fault_time; // without callees
-	bool partial; // a span of it is cut or has a gap, so `instructions` is a lower bound
+	double kernel_time; // of a node inside [kernel]: on the CPU, with callees
+	bool partial;       // a span of it is cut or has a gap, so `instructions` is a lower bound
 };
 
 struct tw_cost_node {
 	uint32_t parent; // an earlier node; TW_NO_PATH for the root, which is the first
 	uint32_t function;
+	uint32_t entry; // the outermost [kernel] node above it, or 0
 	struct tw_mean_cost sides[2];
 	bool tail;          // its first call was a tail call
 	uint64_t call_site; // of its first call, in the image of its parent; 0: unknown
@@ -51,6 +56,13 @@ static inline bool tw_function_is_wait(uint32_t function)
 {
 	return function == TW_FUNCTION_KERNEL || function == TW_FUNCTION_OFF_CPU ||
 	       function == TW_FUNCTION_HELD;
+}
+
+// Whether its time counts as that of its `entry`.
+static inline bool tw_node_is_kernel_code(const struct tw_cost_node *node)
+{
+	return node->entry && !tw_function_is_off_cpu(node->function) &&
+	       !tw_function_is_gap(node->function);
 }
 
 // How much longer the traced part of the slow call took than the mean typical call.

@@ -164,6 +164,8 @@ static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
 		tw_branches_open(timeline, &filter, err);
 	tw_time previous = call->span.start;
+	bool in_kernel =
+		tw_function_is_kernel(tw_timeline_functions(timeline), call->span.function);
 	bool has_gap = call->span.flags & TW_SPAN_HAS_GAP;
 	comparison->broken = call->span.flags & TW_SPAN_CUT_START;
 	while (tw_branches_next_track(&branches))
@@ -173,8 +175,10 @@ static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 				comparison->broken |=
 					has_gap &&
 					(i ? branch[-1] : branches.before).kind == TW_BRANCH_GAP;
-				// Interrupts are asynchronous, so they are no part of the path.
+				// Interrupts are asynchronous, so they are no part of the path. Nor
+				// is the kernel of a user function's, as it differs in every call.
 				if (branch->kind <= TW_BRANCH_SYSCALL &&
+				    tw_is_kernel_address(branch->from) == in_kernel &&
 				    !add_branch(comparison, batch->view, branch,
 						branch->time - previous))
 					return tw_fail_memory(err);

@@ -163,6 +163,9 @@ static bool find_wake_call(struct tw_timeline *timeline, const struct track_part
 			if (!tw_vec_fill(&wakes, (size_t)span->function + 1))
 				return tw_fail_memory(err);
 			int8_t *known = &wakes.items[span->function];
+			// The kernel has locks of its own, with much the same names.
+			if (tw_function_is_kernel(tw_timeline_functions(timeline), span->function))
+				continue;
 			if (!*known)
 				*known = is_named(timeline, span->function, family->wakes) ? 1 : -1;
 			if (*known > 0 && span->start > part->from)
@@ -225,6 +228,10 @@ static bool find_activity(struct tw_timeline *timeline, const struct track_part 
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
 			if (span->end - span->start <= (part->until - part->from) / 2 ||
 			    span->function < TW_FUNCTION_FIRST)
+				continue;
+			// Only a thread that has no code of its own is described by the kernel's.
+			if (out->frame_count && tw_function_is_kernel(functions, span->function) &&
+			    !tw_function_is_kernel(functions, out->frames[0]))
 				continue;
 			if (out->frame_count == TW_THREAD_FRAMES)
 				memmove(out->frames, out->frames + 1,

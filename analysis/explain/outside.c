@@ -56,7 +56,8 @@ static bool add_other_thread(struct tw_timeline *timeline, const struct tw_call 
 	const struct tw_cost_node *node = &tree->items[cause->node];
 	tw_cleanup(tw_vec_free) TW_VEC(uint32_t) frames = { 0 };
 	for (uint32_t at = node->parent; at != TW_NO_PATH; at = tree->items[at].parent)
-		if (!tw_vec_push(&frames, tree->items[at].function))
+		if (!tree->items[at].entry && tree->items[at].function != TW_FUNCTION_KERNEL &&
+		    !tw_vec_push(&frames, tree->items[at].function))
 			return tw_fail_memory(err);
 	struct tw_wait_site wait = {
 		slow->track, node->longest->period, node->longest->preempted, frames.items,

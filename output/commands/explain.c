@@ -12,7 +12,7 @@ static void detail_cell(struct tw_table *table, const struct tw_cause *cause)
 {
 	struct tw_syscall_name wait = tw_show_wait(cause->wait);
 	if (cause->kind == TW_CAUSE_PAGE_FAULTS)
-		tw_table_format(table, "%" PRIu64 " faults", cause->samples[TW_PAGE_FAULTS].count);
+		tw_table_format(table, "%" PRIu64 " faults", tw_cause_faults(cause).count);
 	else
 		tw_table_text(table, *wait.text ? wait.text : cause->is_handler ? "signal" : NULL);
 }
@@ -54,6 +54,8 @@ static void path_cell(const struct tw_query *query, struct tw_table *table,
 		return;
 	}
 	uint32_t last = cause->frame_count ? cause->frames[0] : found->slow.span.function;
+	if (cause->kernel.count)
+		last = cause->kernel.frames[0];
 	tw_table_function_between(table, cause->frame_count ? "... > " : "",
 				  tw_function_name(tw_timeline_functions(query->timeline), last),
 				  "");

@@ -50,9 +50,17 @@ void tw_say_wait(struct tw_buffer *text, const struct tw_cause *cause)
 
 void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause)
 {
-	uint64_t count = cause->samples[TW_PAGE_FAULTS].count;
+	uint64_t count = tw_cause_faults(cause).count;
 	SAY("%s%s page fault%s", cause->samples_partial ? "at least " : "", COUNT(count),
 	    count == 1 ? "" : "s");
+}
+
+void tw_say_kernel_path(struct tw_buffer *text, struct tw_short_names *names,
+			struct tw_functions *functions, const struct tw_kernel_path *path)
+{
+	SAY("%s", path->omits_callers ? "... > " : "");
+	for (uint32_t i = path->count; i--;)
+		SAY("%s%s", NAME(path->frames[i]), i ? " > " : "");
 }
 
 static void say_code(struct tw_buffer *text, struct tw_short_names *names,
@@ -146,6 +154,13 @@ void tw_say_outside(struct tw_buffer *text, struct tw_short_names *names,
 	const struct tw_sampling *sampling = &tw_timeline_recording(timeline)->setup.sampling;
 	const struct tw_cause_samples *faults = &cause->samples[TW_PAGE_FAULTS];
 	bool notable = !cause->without_waits && faults->handler_time > cause->extra / 10;
+	if (cause->kernel.count) {
+		SAY(cause->kind == TW_CAUSE_OFF_CPU ? " It left the CPU in "
+		    : cause->typical_time           ? " Most of the difference is in "
+						    : " Most of that time is in ");
+		tw_say_kernel_path(text, names, tw_timeline_functions(timeline), &cause->kernel);
+		SAY(".");
+	}
 	if (faults->count && (cause->kind == TW_CAUSE_PAGE_FAULTS || notable))
 		say_faults(text, names, cause);
 	for (uint32_t event = TW_PAGE_FAULTS + 1; event < sampling->count; event++)

@@ -16,6 +16,9 @@ const char *tw_memory_name(const struct tw_cause_samples *faults);
 void tw_say_wait(struct tw_buffer *text, const struct tw_cause *cause);
 // "256 page faults"
 void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause);
+// As in "ksys_write > vfs_write".
+void tw_say_kernel_path(struct tw_buffer *text, struct tw_short_names *names,
+			struct tw_functions *functions, const struct tw_kernel_path *path);
 // Whole sentences, each after a space: where the faults were, the samples of --event, and the
 // thread that ended a wait.
 void tw_say_outside(struct tw_buffer *text, struct tw_short_names *names,

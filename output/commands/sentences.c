@@ -80,8 +80,7 @@ static void say_page_faults(struct sentence_writer *writer, const struct tw_caus
 	SAY("%s spent %s, with ", NAME(cause->function), TIME(cause->time));
 	tw_say_fault_count(&writer->text, cause);
 	if (writer->found->typical.track)
-		SAY(" instead of %s",
-		    tw_show_mean_count(cause->samples[TW_PAGE_FAULTS].typical).text);
+		SAY(" instead of %s", tw_show_mean_count(tw_cause_faults(cause).typical).text);
 }
 
 static void say_more_work(struct sentence_writer *writer, const struct tw_cause *cause)
@@ -237,6 +236,8 @@ bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *nam
 		SAY("%s%s", NAME(found->slow.span.function), cause->frames_omitted ? " > ..." : "");
 		for (size_t i = cause->frame_count; i--;)
 			SAY(" > %s", NAME(cause->frames[i]));
+		SAY("%s", cause->kernel.count ? " > " : "");
+		tw_say_kernel_path(&writer->text, names, writer->functions, &cause->kernel);
 		end_sentence(writer, &out->paths);
 		if (cause != found->causes.items && cause->share < NOTABLE_SHARE)
 			continue;
@@ -245,8 +246,11 @@ bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *nam
 		say_cause(writer, cause);
 		end_sentence(writer, &out->summary);
 	}
+	bool omits_kernel = tw_timeline_recording(timeline)->kernel &&
+			    !tw_function_is_kernel(writer->functions, found->slow.span.function);
 	if (found->divergence.same)
-		SAY("It took the same path as the typical call, branch for branch.");
+		SAY("It took the same path as the typical call, branch for branch%s.",
+		    omits_kernel ? ", outside the kernel" : "");
 	if (found->divergence.diverged)
 		say_branch(writer, "The paths first part at ", &found->divergence.first);
 	if (found->later_turn && found->divergence.diverged)

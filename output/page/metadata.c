@@ -24,6 +24,7 @@ static void add_functions(struct tw_buffer *out, const struct tw_export *job)
 		tw_json_text(out, "name", name);
 		tw_json_text(out, "fullName", strcmp(name, full) ? full : "");
 		tw_json_text(out, "kind", tw_function_kind(label->function));
+		tw_json_bool(out, "kernel", tw_function_is_kernel(functions, label->function));
 		tw_json_bool(out, "inlined", tw_functions_get(functions, label->function).inlined);
 		tw_json_text(out, "image", label->image);
 		tw_json_place(out, label->file, label->line);
