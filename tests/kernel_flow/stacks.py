@@ -30,9 +30,22 @@ class Span:
         return (self.parent.stack() if self.parent else []) + [self]
 
 
+def first_step(recording):
+    return float(Decimal(rows("info", recording)["time_origin"]) - FIRST_TSC)
+
+
+def gaps(recording):
+    """(tid, first step, the last at which it may have ended) of each gap."""
+    origin = first_step(recording)
+    listed = tickwise("branches", recording, "--format", "csv").stdout
+    pattern = r"(?m)^1,(\d+),([\d.]+),.*,gap,.*\n1,\1,[\d.]+,[\d.]+,([\d.]+),"
+    return [(int(tid), origin + float(start), origin + float(end))
+            for tid, start, end in re.findall(pattern, listed)]
+
+
 def timelines(recording):
     """The spans of each thread, in order of entry."""
-    origin = float(Decimal(rows("info", recording)["time_origin"]) - FIRST_TSC)
+    origin = first_step(recording)
     threads, stack = defaultdict(list), []
     for row in table("calls", recording):
         del stack[int(row["depth"]):]

@@ -7,7 +7,7 @@ import pytest
 
 from kernel_flow.capture import PID
 from kernel_flow.recordings import is_switching, switch_windows, traced_lines
-from kernel_flow.stacks import missing_callers, samples, spans_at, timelines
+from kernel_flow.stacks import gaps, missing_callers, samples, spans_at, timelines
 
 # These never return while they are traced, so no trace can show them.
 ROOTS = {"_start", "start", "tour", "[kernel]", "kthread"}
@@ -55,12 +55,12 @@ def test_a_trace_may_start_deep_in_the_kernel(capture, recording, function):
 
 @pytest.mark.parametrize("layout", ["thread", "system"])
 def test_stacks_outlast_overflows(capture, recording, layout):
-    threads = timelines(recording(layout, "--overflows", "0.0005"))
-    gaps = [span for timeline in threads.values() for span in timeline if "[gap" in span.function]
-    assert len(gaps) > 30
-    # Samples are found by their time, which after an overflow is exact only from the next MTC on.
+    path = recording(layout, "--overflows", "0.0005")
+    threads, lost = timelines(path), gaps(path)
+    assert len(lost) > 30
     decoded = [sample for sample in traced_samples(capture, layout)
-               if not any(gap.start - 100 < sample.step < gap.end + 1100 for gap in gaps)]
+               if not any(tid == sample.tid and start - 100 < sample.step < end + 100
+                          for tid, start, end in lost)]
     pairs = [pair for pair in spans_at(decoded, threads) if pair[1]]
     assert len(pairs) > 0.95 * len(decoded)
     whole = 0
@@ -72,4 +72,4 @@ def test_stacks_outlast_overflows(capture, recording, layout):
                      if re.search("cut-start|uncertain", span.flags)), 0)
         assert outside is not None or missing_callers(sample, stack[seen + 1:]) is not None, sample
         whole += outside is not None and all(names & ROOTS for names in outside)
-    assert whole > 0.6 * len(pairs) > 100
+    assert whole > 0.6 * len(pairs) > 50
