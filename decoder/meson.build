@@ -60,6 +60,7 @@ library_sources += files(
   'pt/stack_switch.c',
   'pt/time/clock.c',
   'pt/time/estimate.c',
+  'pt/time/times.c',
   'pt/tracks.c',
   'pt/verify.c',
   'pt/worker.c',

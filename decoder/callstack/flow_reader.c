@@ -78,8 +78,10 @@ static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_t
 	*feeder = (struct flow_feeder){ .base = { next_track, feed, close_feeder },
 					.reader = self,
 					.matcher.reachability.functions = self->functions,
-					.ahead = { self->flow, &feeder->branches, &feeder->matcher,
-						   builder->err } };
+					.ahead = { .flow = self->flow,
+						   .cursor = &feeder->branches,
+						   .matcher = &feeder->matcher,
+						   .err = builder->err } };
 	feeder->branches =
 		tw_flow_cursor_open(self->flow, ranges, count, details[frames], builder->err);
 	builder->failed |= feeder->branches.failed;

@@ -188,7 +188,8 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 			  const struct tw_pt_segment *segment)
 {
 	const struct tw_scan *scan = &split->worker->scan;
-	const struct tw_packet_time *times = split->worker->times.items;
+	tw_times_store_all(&split->worker->times);
+	const struct tw_packet_time *times = split->worker->times.stored.items;
 	size_t first_slice = split->slices.len, anchor = 0;
 	if (scan->packets.items[0].kind == TW_PACKET_END)
 		return slice_kernel_time(split, chunk, segment);
@@ -242,7 +243,7 @@ static bool add_coverage(struct cpu_split *split, int32_t cpu, bool continues)
 		return true;
 	struct cpu_coverage coverage = {
 		cpu, perf_time(split, scan->anchors.items[0].time),
-		perf_time(split, split->worker->times.items[scan->packets.len - 1].max)
+		perf_time(split, split->worker->times.stored.items[scan->packets.len - 1].max)
 	};
 	if (!continues)
 		return tw_vec_push(&split->coverages, coverage);
@@ -268,7 +269,8 @@ static bool slice_stream(struct cpu_split *split, const struct tw_stream_index *
 		while (tw_segments_next(&worker->reader, &segment))
 			if (!tw_scan_segment(&segment, &split->recording->setup.pt,
 					     &worker->scan) ||
-			    !tw_worker_bound(worker, split->clock, &segment, 0) ||
+			    !tw_clock_bound(split->clock, &worker->scan, 0, segment.tsc,
+					    &worker->times) ||
 			    !slice_segment(split, chunk, &segment) ||
 			    !add_coverage(split, index->stream->cpu,
 					  split->coverages.len > first_coverage))

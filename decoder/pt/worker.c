@@ -25,7 +25,7 @@ void tw_worker_free(struct tw_worker *worker)
 {
 	tw_vec_free(&worker->reader.bytes);
 	tw_scan_free(&worker->scan);
-	tw_vec_free(&worker->times);
+	tw_times_free(&worker->times);
 	tw_vec_free(&worker->counts);
 	tw_fast_destroy(&worker->fast);
 	tw_vec_free(&worker->encoder.bytes);
@@ -37,15 +37,6 @@ void tw_worker_forget_blocks(struct tw_worker *worker)
 	tw_fast_destroy(&worker->fast);
 }
 
-bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
-		     const struct tw_pt_segment *segment, tw_time earliest)
-{
-	if (!tw_vec_reserve(&worker->times, worker->scan.packets.len + 1))
-		return false;
-	tw_clock_bound(clock, &worker->scan, earliest, segment->tsc, worker->times.items);
-	return true;
-}
-
 static const struct tw_view *view_at(void *context, const struct tw_packet_time *time)
 {
 	const struct segment_task *task = context;
@@ -54,7 +45,7 @@ static const struct tw_view *view_at(void *context, const struct tw_packet_time 
 	int32_t cpu = task->chunk->index->stream->tid < 0 ? task->chunk->index->stream->cpu : -1;
 	// Near a context switch, the records of switches do not tell whose kernel code runs.
 	const struct tw_packet *packet =
-		&task->worker->scan.packets.items[time - task->worker->times.items];
+		&task->worker->scan.packets.items[time - task->worker->times.stored.items];
 	if (recording->kernel && task->segment.offset + packet->end > task->chunk->keep_from)
 		cpu = -1;
 	const struct tw_thread *thread = cpu < 0 ? NULL : tw_thread_on_cpu(recording, cpu, at);
@@ -101,7 +92,8 @@ static bool can_resync(struct segment_task *task, bool after_cut)
 		       tw_has_code(queue->view, packet->ip);
 	if (packet->kind != TW_PACKET_RESUME)
 		return false;
-	queue->view = view_at(task, &queue->times[packet - queue->scan->packets.items]);
+	queue->view =
+		view_at(task, &queue->times->stored.items[packet - queue->scan->packets.items]);
 	queue->bits = packet->bits;
 	return after_cut || task->gap == TW_GAP_NONE || task->gap == TW_GAP_OVERFLOW ||
 	       tw_has_code(queue->view, packet->ip);
@@ -195,6 +187,12 @@ static bool follow(struct segment_task *task, bool fast)
 	return true;
 }
 
+static bool bound_times(const struct segment_task *task)
+{
+	return tw_clock_bound(task->job->clock, &task->worker->scan, task->track->start,
+			      task->segment.tsc, &task->worker->times);
+}
+
 // Each resume looks up the code anew. This marks the changes that come between two of them.
 static bool mark_patches(struct segment_task *task)
 {
@@ -204,11 +202,12 @@ static bool mark_patches(struct segment_task *task)
 	struct tw_scan *scan = &worker->scan;
 	uint64_t until = 0;
 	size_t marks = 0;
+	tw_times_store_all(&worker->times);
 	for (uint32_t i = 0; i < scan->packets.len && until != UINT64_MAX && marks < MAX_MARKS;
 	     i++) {
 		// `times` does not have the marks yet.
 		uint64_t at = tw_sideband_time(recording, task->job->clock,
-					       &worker->times.items[i - marks]);
+					       &worker->times.stored.items[i - marks]);
 		bool resumes = scan->packets.items[i].kind == TW_PACKET_RESUME;
 		if (at < until || !(resumes || tw_scan_can_break(scan, i)))
 			continue;
@@ -217,8 +216,7 @@ static bool mark_patches(struct segment_task *task)
 			return false;
 		marks += !resumes;
 	}
-	return !marks ||
-	       tw_worker_bound(worker, task->job->clock, &task->segment, task->track->start);
+	return !marks || bound_times(task);
 }
 
 static bool scan_segment(struct segment_task *task)
@@ -234,8 +232,7 @@ static bool scan_segment(struct segment_task *task)
 		tw_scan_truncate(&worker->scan, chunk->keep_until - segment->offset);
 	if (chunk->keep_from > segment->offset)
 		tw_scan_cut(&worker->scan, chunk->keep_from - segment->offset);
-	return tw_worker_bound(worker, task->job->clock, segment, task->track->start) &&
-	       (!worker->scan.has_kernel || mark_patches(task)) &&
+	return bound_times(task) && (!worker->scan.has_kernel || mark_patches(task)) &&
 	       tw_vec_reserve(&worker->counts, worker->scan.items.len);
 }
 
@@ -248,7 +245,7 @@ static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *bu
 	task->tips.end = 0;
 	task->queue = (struct tw_packet_queue){
 		.scan = &worker->scan,
-		.times = worker->times.items,
+		.times = &worker->times,
 		.compresses_returns = !task->job->recording->setup.pt.noretcomp,
 		.counts = worker->counts.items,
 		.detail = task->job->detail,
@@ -256,7 +253,7 @@ static bool begin_segment(struct segment_task *task, struct tw_branch_buffer *bu
 		.view_at = view_at,
 		.context = task,
 		.bits = 64,
-		.view = view_at(task, worker->times.items),
+		.view = view_at(task, worker->times.stored.items),
 		.direct_budget = DIRECT_BUDGET + DIRECT_BUDGET_PER_ITEM * worker->scan.items.len,
 		.first_branch = buffer->branches.len,
 		.first_run = buffer->runs.len,
@@ -292,21 +289,21 @@ static void finish_segment(struct segment_task *task)
 	const struct tw_packet_queue *queue = &task->queue;
 	struct tw_branch_buffer *buffer = queue->buffer;
 	struct tw_totals *totals = &buffer->totals;
-	struct tw_packet_time *times = task->worker->times.items;
+	struct tw_packet_times *times = queue->times;
 	totals->instructions += queue->instructions - queue->cut_instructions;
 	totals->branches += queue->branches;
 	totals->calls += queue->calls;
 	totals->returns += queue->returns;
 	add_kernel_time(task, &buffer->ends);
-	tw_estimate_packets(queue->scan, queue->counts, times);
+	tw_estimate_packets(times, queue->counts);
 	if (buffer->branches.len > queue->first_branch)
-		tw_estimate_branches(queue->scan, times, queue->cut_instructions,
+		tw_estimate_branches(times, queue->counts, queue->cut_instructions,
 				     buffer->branches.items + queue->first_branch,
 				     buffer->branches.len - queue->first_branch, totals);
 	// The time of the last real packet, which gives a final gap its length.
 	size_t count = queue->scan->packets.len;
 	if (count > 1)
-		totals->last = TW_MAX(totals->last, times[count - 2].time);
+		totals->last = TW_MAX(totals->last, times->stored.items[count - 2].time);
 }
 
 static bool decode_segment(struct segment_task *task, struct tw_branch_buffer *buffer)

@@ -17,7 +17,7 @@ struct tw_job {
 struct tw_worker {
 	struct tw_segment_reader reader;
 	struct tw_scan scan;
-	TW_VEC(struct tw_packet_time) times;
+	struct tw_packet_times times;
 	TW_VEC(uint32_t) counts;
 	struct tw_fast *fast;
 	struct tw_encoder encoder;
@@ -26,10 +26,6 @@ struct tw_worker {
 void tw_worker_free(struct tw_worker *worker);
 // Call this before destroying the job's blocks, since the next ones may get the same address.
 void tw_worker_forget_blocks(struct tw_worker *worker);
-
-// Sets `times` to the bounds of the packets in `scan`. False when memory runs out.
-bool tw_worker_bound(struct tw_worker *worker, const struct tw_clock *clock,
-		     const struct tw_pt_segment *segment, tw_time earliest);
 
 // Replaces the contents of `buffer` with the chunk's timed branches.
 void tw_worker_decode(struct tw_worker *worker, const struct tw_job *job,

@@ -10,9 +10,12 @@
 
 #include <stdint.h>
 
+// A Bloom filter of how the identifiers in a name begin.
+typedef unsigned __int128 tw_identifier_filter;
+
 struct tw_mangled_name {
 	const char *name;
-	uint64_t identifiers; // a Bloom filter of how they begin
+	tw_identifier_filter identifiers;
 };
 
 // A zeroed one is empty.

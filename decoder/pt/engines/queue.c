@@ -73,10 +73,12 @@ bool tw_queue_find_tip(struct tw_packet_queue *queue)
 	const struct tw_packet *tip = tw_queue_packet(queue);
 	if (!(tip[-1].flags & TW_PACKET_FLUSHED))
 		return true;
-	const struct tw_packet_time *floor = &queue->times[bits - packets];
+	tw_times_store_all(queue->times);
+	struct tw_packet_time *times = queue->times->stored.items;
+	const struct tw_packet_time *floor = &times[bits - packets];
 	uint32_t first = tip - packets, end = tw_scan_tip_run(queue->scan, first).end;
-	for (struct tw_packet_time *time = queue->times + first; time < queue->times + end; time++)
-		*time = (struct tw_packet_time){ floor->time, floor->min, time->max, 0, false };
+	for (struct tw_packet_time *time = times + first; time < times + end; time++)
+		*time = (struct tw_packet_time){ floor->time, floor->min, time->max, false };
 	return true;
 }
 
@@ -106,7 +108,8 @@ static void use_view(struct tw_packet_queue *queue, const struct tw_view *view)
 static const struct tw_view *view_of(const struct tw_packet_queue *queue,
 				     const struct tw_packet *packet)
 {
-	return queue->view_at(queue->context, &queue->times[packet - queue->scan->packets.items]);
+	return queue->view_at(queue->context,
+			      &queue->times->stored.items[packet - queue->scan->packets.items]);
 }
 
 void tw_queue_resume(struct tw_packet_queue *queue)

@@ -25,7 +25,7 @@ enum tw_halt {
 
 struct tw_packet_queue {
 	struct tw_scan *scan;
-	struct tw_packet_time *times;
+	struct tw_packet_times *times;
 	bool compresses_returns;
 	uint32_t *counts; // by item: `instructions` when it was popped
 	enum tw_detail detail;

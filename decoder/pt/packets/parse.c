@@ -123,28 +123,36 @@ __attribute__((constructor)) static void list_short_tnts(void)
 }
 
 // Expands a short TNT into items and returns their count. It always writes eight.
-static inline unsigned expand_tnt(uint32_t *items, uint32_t packet, unsigned byte)
+static inline unsigned expand_tnt(uint32_t *items, four_items packet, size_t byte)
 {
 	const four_items *bits = short_tnts[byte >> 1];
-	four_items older = bits[0] + TW_ITEM(packet, 0), newer = bits[1] + TW_ITEM(packet, 0);
+	four_items older = bits[0] + packet, newer = bits[1] + packet;
 	memcpy(items, &older, sizeof(older));
 	memcpy(items + 4, &newer, sizeof(newer));
 	return bits[1][3];
 }
 
+// The fields of a packet from `kind` on, as one word.
+static inline uint64_t small_fields(enum tw_packet_kind kind, uint64_t precision, uint64_t outcomes)
+{
+#define SHIFT(field) (8 * (offsetof(struct tw_packet, field) - offsetof(struct tw_packet, kind)))
+	return kind | precision << SHIFT(precision) | outcomes << SHIFT(outcomes);
+}
+
 // Leaves `ip` alone: a compound literal would spend a store on clearing it.
-static inline void put_packet(struct tw_packet *packet, enum tw_packet_kind kind, unsigned outcomes,
-			      enum tw_precision precision, uint64_t cycles, uint32_t item,
-			      uint32_t end)
+static inline void put_packet(struct tw_packet *packet, uint64_t fields, uint64_t cycles,
+			      uint32_t item, uint32_t end)
 {
 	packet->cycles = cycles;
 	packet->item = item;
 	packet->end = end;
-	packet->kind = kind;
-	packet->bits = 0;
-	packet->precision = precision;
-	packet->flags = 0;
-	packet->outcomes = outcomes;
+	memcpy((char *)packet + offsetof(struct tw_packet, kind), &fields, sizeof(fields));
+}
+
+// A TIP with 2, 4 or 6 bytes of IP. That number is also the top half of this byte.
+static inline bool is_common_tip(unsigned byte)
+{
+	return (byte & OP_IP_MASK) == OP_TIP && (byte >> 5) - 1 < IP_SIGN_EXTENDED;
 }
 
 // The hot loop. It parses the packets that make up nearly all user trace (CYCs of one or two bytes,
@@ -155,17 +163,19 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 	struct tw_scan *scan = scanner->scan;
 	struct tw_packet *packet = scan->packets.items + scan->packets.len;
 	uint32_t *items = scan->items.items;
-	uint32_t index = scan->packets.len, item = scan->items.len;
+	size_t item = scan->items.len;
+	four_items index = (four_items){ 0 } + TW_ITEM(scan->packets.len, 0);
 	uint64_t cycles = scanner->cycles, last_ip = scanner->last_ip;
-	enum tw_precision precision = scanner->precision;
+	uint64_t precision = scanner->precision;
 	uint64_t ring = scanner->in_kernel ? UINT64_MAX >> 47 : 0; // the top bits of its addresses
 
-	while (at < end) {
-		unsigned byte = bytes[at];
+	for (; at < end; packet++, index += TW_ITEM(1, 0), precision = TW_CYC_THRESHOLD) {
+		size_t byte = bytes[at];
 		if (is_cyc(byte)) {
 			// Branchless, because whether a second byte follows is unpredictable.
-			unsigned more = byte >> 2 & 1, second = bytes[at + 1] & -more;
-			if ((second & 1) || second == OP_EXTENDED)
+			size_t more = byte >> 2 & 1, second = bytes[at + 1] & -more;
+			if ((second & 1) ||
+			    (uint16_t)load(bytes + at + 1) == (OP_EXTENDED | EXT_OVF << 8))
 				break;
 			cycles += byte >> 3 | second << 4;
 			precision = TW_CYC_EXACT;
@@ -173,28 +183,27 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 			byte = bytes[at];
 		}
 		if (is_short_tnt(byte)) {
-			unsigned count = expand_tnt(items + item, index, byte);
-			put_packet(packet++, TW_PACKET_TNT, byte >> 1, precision, cycles, item,
-				   ++at);
-			item += count;
-		} else if ((byte & OP_IP_MASK) == OP_TIP) {
+			put_packet(packet, small_fields(TW_PACKET_TNT, precision, byte >> 1),
+				   cycles, item, ++at);
+			item += expand_tnt(items + item, index, byte);
+		} else if (is_common_tip(byte)) {
 			const struct ip_form *form = &ip_forms[byte >> 5];
 			uint64_t ip = (last_ip & form->kept) | (load(bytes + at + 1) & form->given);
-			if (!form->given || ip >> 47 != ring)
+			if (ip >> 47 != ring)
 				break;
-			last_ip = ip;
-			at += form->len;
-			items[item] = TW_ITEM(index, TW_ITEM_TIP);
-			packet->ip = ip;
-			put_packet(packet++, TW_PACKET_TIP, TW_OUTCOMES_TIP, precision, cycles,
-				   item++, at);
+			packet->ip = last_ip = ip;
+			at += 1 + (byte >> 4);
+			put_packet(packet, small_fields(TW_PACKET_TIP, precision, TW_OUTCOMES_TIP),
+				   cycles, item, at);
+			items[item++] = index[0] + TW_ITEM_TIP;
 		} else {
 			break;
 		}
-		index++;
-		precision = TW_CYC_THRESHOLD;
 	}
-	scan->packets.len = index;
+	struct tw_packet_run run = { scan->packets.len, packet - scan->packets.items };
+	if (run.end - run.first >= TW_SHORTEST_RUN)
+		scan->runs.items[scan->runs.len++] = run;
+	scan->packets.len = run.end;
 	scan->items.len = item;
 	scanner->cycles = cycles;
 	scanner->last_ip = last_ip;
@@ -423,10 +432,12 @@ static bool reset_scan(struct tw_scan *scan, size_t bytes)
 				  .anchors = { scan->anchors.items, 0, scan->anchors.cap },
 				  .uncertainties = { scan->uncertainties.items, 0,
 						     scan->uncertainties.cap },
+				  .runs = { scan->runs.items, 0, scan->runs.cap },
 				  .libipt_compatible = true };
 	return tw_vec_reserve(&scan->packets, bytes) && tw_vec_reserve(&scan->items, 6 * bytes) &&
 	       tw_vec_reserve(&scan->anchors, bytes / 2) &&
-	       tw_vec_reserve(&scan->uncertainties, bytes / 8);
+	       tw_vec_reserve(&scan->uncertainties, bytes / 8) &&
+	       tw_vec_reserve(&scan->runs, bytes / TW_SHORTEST_RUN);
 }
 
 bool tw_scan_segment(const struct tw_pt_segment *segment, const struct tw_pt_setup *setup,

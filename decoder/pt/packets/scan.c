@@ -28,6 +28,7 @@ static void insert(struct tw_scan *scan, uint32_t index, enum tw_packet_kind kin
 	}
 	for (size_t i = scan->items.len++; i > added.item; i--)
 		scan->items.items[i] = scan->items.items[i - 1] + TW_ITEM(1, 0);
+	scan->runs.len = 0;
 	scan->packets.items[index] = added;
 	scan->items.items[added.item] = TW_ITEM(index, TW_ITEM_EVENT);
 	tw_vec_each(anchor, &scan->anchors)
@@ -60,6 +61,7 @@ void tw_scan_truncate(struct tw_scan *scan, uint32_t offset)
 {
 	uint32_t index = first_ending_after(scan, offset);
 	struct tw_packet end = synthetic_packet(scan, index, TW_PACKET_END, offset);
+	scan->runs.len = 0;
 	scan->packets.items[index] = end;
 	scan->packets.len = index + 1;
 	scan->items.items[end.item] = TW_ITEM(index, TW_ITEM_EVENT);
@@ -75,4 +77,5 @@ void tw_scan_free(struct tw_scan *scan)
 	tw_vec_free(&scan->items);
 	tw_vec_free(&scan->anchors);
 	tw_vec_free(&scan->uncertainties);
+	tw_vec_free(&scan->runs);
 }

@@ -92,15 +92,24 @@ struct tw_uncertainty {
 	uint64_t ticks;
 };
 
+// At least TW_SHORTEST_RUN packets in a row that are all TNTs or TIPs, with no anchor among them
+// and none of TW_CYC_LOWER_BOUND.
+struct tw_packet_run {
+	uint32_t first, end;
+};
+
+enum { TW_SHORTEST_RUN = 4 };
+
 struct tw_scan {
 	TW_VEC(struct tw_packet) packets;
 	TW_VEC(uint32_t) items;
 	TW_VEC(struct tw_anchor) anchors;
 	TW_VEC(struct tw_uncertainty) uncertainties;
-	uint64_t cycles;        // the sum of all CYCs
-	bool from_psb;          // the first packet is a resume, from the FUP of the PSB+
-	bool libipt_compatible; // libipt finds the same packets in the original bytes
-	bool changes_mode;      // a MODE.Exec changes the execution mode while user code runs
+	TW_VEC(struct tw_packet_run) runs; // in order, but perhaps not all of them
+	uint64_t cycles;                   // the sum of all CYCs
+	bool from_psb;                     // the first packet is a resume, from the FUP of the PSB+
+	bool libipt_compatible;            // libipt finds the same packets in the original bytes
+	bool changes_mode; // a MODE.Exec changes the execution mode while user code runs
 	bool has_mtc, has_cut;
 	bool has_kernel; // some of the flow is in ring 0
 };

@@ -49,15 +49,6 @@ tw_time tw_clock_time(const struct tw_clock *clock, uint64_t tsc)
 	       (tw_time)((unsigned __int128)fraction * TW_TIME_SCALE >> clock->conv.shift);
 }
 
-void tw_keep_times_in_order(struct tw_packet_time *times, size_t first, size_t end, size_t count)
-{
-	for (size_t i = TW_MAX(first, 1);
-	     i < count && (i < end || times[i].time < times[i - 1].time); i++) {
-		times[i].time = TW_MAX(times[i].time, times[i - 1].time);
-		times[i].max = TW_MAX(times[i].max, times[i].time);
-	}
-}
-
 // Time as a linear function of the cycle count.
 struct cycle_line {
 	bool known;
@@ -71,9 +62,10 @@ struct cycle_line {
 // The packets between two neighbouring anchors.
 struct anchor_interval {
 	uint32_t first, end;
-	tw_time earliest, latest; // the times of the two anchors
-	tw_time min, max;         // the same, widened by their rounding
-	tw_time floor;            // no bound is lower
+	tw_time earliest, latest;  // the times of the two anchors
+	tw_time min, max;          // the same, widened by their rounding
+	tw_time floor;             // no bound is lower
+	size_t first_run, end_run; // of the scan's runs
 };
 
 static inline double at_most(double value, double limit)
@@ -156,40 +148,55 @@ static struct tw_packet_time on_line(const struct tw_clock *clock, const struct 
 	return out;
 }
 
-// The fast path of on_line, for a line between two anchors and no CYC threshold. Returns the first
-// packet that it left out.
-static uint32_t bound_exact(const struct tw_packet *packets, const struct anchor_interval *interval,
-			    const struct cycle_line *line, struct tw_packet_time *times)
+// Returns the first packet that it left out.
+static uint32_t store_exact(const struct tw_exact_line *line, uint32_t first, uint32_t end,
+			    struct tw_packet_times *times)
 {
-	const uint64_t cycles = line->cycles;
-	const double cycle = line->cycle;
-	const tw_time start = line->time, error = (tw_time)at_most(line->error, WIDEST);
-	uint32_t i = interval->first, end = start - error >= interval->floor ? interval->end : i;
-	for (; i < end && packets[i].precision != TW_CYC_LOWER_BOUND; i++) {
-		tw_time time =
-			start + (tw_time)((double)(int64_t)(packets[i].cycles - cycles) * cycle);
-		times[i].time = time;
-		times[i].min = time - error;
-		times[i].max = time + error;
-		times[i].exact = true;
-	}
+	const struct tw_packet *packets = times->scan->packets.items;
+	uint32_t i = first;
+	for (; i < end && packets[i].precision != TW_CYC_LOWER_BOUND; i++)
+		times->stored.items[i] = tw_time_on_line(line, &packets[i]);
 	return i;
 }
 
-static void bound_interval(const struct tw_clock *clock, const struct tw_packet *packets,
-			   const struct anchor_interval *interval, const struct cycle_line *line,
-			   struct tw_packet_time *times)
+// The fast path of on_line, for a line between two anchors and no CYC threshold. Returns the first
+// packet that it left out.
+static uint32_t bound_exact(const struct anchor_interval *interval, const struct cycle_line *line,
+			    struct tw_packet_times *times)
 {
+	const struct tw_exact_line exact = { line->cycles, line->time,
+					     (tw_time)at_most(line->error, WIDEST), line->cycle };
+	uint32_t i = interval->first;
+	if (exact.time - exact.error < interval->floor)
+		return i;
+	// In a linear run, different cycle counts must give different times.
+	bool resolves_cycles = exact.cycle >= 2 && interval->latest - exact.time < INT64_C(1) << 50;
+	for (size_t index = interval->first_run; index < interval->end_run && resolves_cycles;
+	     index++) {
+		struct tw_packet_run run = times->scan->runs.items[index];
+		if ((i = store_exact(&exact, i, run.first + 1, times)) <= run.first)
+			return i;
+		i = run.end - 1;
+		tw_times_add_run(times, (struct tw_linear_run){ run.first, i, exact });
+	}
+	return store_exact(&exact, i, interval->end, times);
+}
+
+static void bound_interval(const struct tw_clock *clock, const struct anchor_interval *interval,
+			   const struct cycle_line *line, struct tw_packet_times *times)
+{
+	const struct tw_packet *packets = times->scan->packets.items;
+	struct tw_packet_time *stored = times->stored.items;
 	uint32_t i = interval->first;
 	if (line->known && !line->drift && !clock->threshold)
-		i = bound_exact(packets, interval, line, times);
+		i = bound_exact(interval, line, times);
 	for (; line->known && i < interval->end; i++)
-		times[i] = on_line(clock, &packets[i], interval, line);
+		stored[i] = on_line(clock, &packets[i], interval, line);
 	// Without cycle counts, only the anchors bound a packet.
 	for (; i < interval->end; i++)
-		times[i] = (struct tw_packet_time){ .time = interval->earliest,
-						    .min = interval->min,
-						    .max = interval->max };
+		stored[i] = (struct tw_packet_time){ .time = interval->earliest,
+						     .min = interval->min,
+						     .max = interval->max };
 	// The lines on either side of a break need not meet, so time could run backwards.
 	tw_keep_times_in_order(times, interval->first, interval->first, interval->end);
 }
@@ -250,20 +257,23 @@ static tw_time end_of_scan(const struct tw_clock *clock, const struct tw_scan *s
 }
 
 static void add_uncertainties(const struct tw_clock *clock, const struct tw_scan *scan,
-			      struct tw_packet_time *times)
+			      struct tw_packet_times *times)
 {
 	tw_vec_each(uncertainty, &scan->uncertainties) {
+		tw_times_store_all(times);
 		tw_time late =
 			(tw_time)at_most((double)uncertainty->ticks * clock->tick, WIDEST / 2);
 		for (size_t i = uncertainty->first; i < TW_MIN(uncertainty->end, scan->packets.len);
 		     i++)
-			times[i].max += late;
+			times->stored.items[i].max += late;
 	}
 }
 
-void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
-		    uint64_t reference, struct tw_packet_time *times)
+bool tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
+		    uint64_t reference, struct tw_packet_times *times)
 {
+	if (!tw_times_reset(times, scan))
+		return false;
 	time_anchors(clock, scan, earliest);
 	const struct tw_anchor *anchors = scan->anchors.items, *end = anchors + scan->anchors.len;
 	const struct tw_anchor *next_time = anchors;
@@ -281,7 +291,11 @@ void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time 
 		interval.latest = next_time < end ? next_time->time : last;
 		interval.min = TW_MAX(interval.earliest - rounding, earliest);
 		interval.max = interval.latest + tick + rounding;
-		bound_interval(clock, scan->packets.items, &interval, &line, times);
+		interval.first_run = interval.end_run;
+		while (interval.end_run < scan->runs.len &&
+		       scan->runs.items[interval.end_run].end <= interval.end)
+			interval.end_run++;
+		bound_interval(clock, &interval, &line, times);
 		if (next == end)
 			break;
 		interval.first = TW_MAX(interval.first, interval.end);
@@ -290,6 +304,7 @@ void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time 
 			line = line_after(clock, next, end);
 	}
 	add_uncertainties(clock, scan, times);
+	return true;
 }
 
 double tw_clock_cycles_per_ns(const struct tw_clock *clock, const struct tw_scan *scan)

@@ -3,8 +3,7 @@
  * It sees only the scan and the recording's constants, so both engines get the same times. */
 #pragma once
 
-#include "base/units.h"
-#include "decoder/pt/packets/scan.h"
+#include "decoder/pt/time/times.h"
 
 struct tw_clock {
 	struct tw_time_conv conv;
@@ -20,21 +19,10 @@ struct tw_clock {
 struct tw_clock tw_clock_for(const struct tw_setup *setup, uint64_t origin);
 tw_time tw_clock_time(const struct tw_clock *clock, uint64_t tsc);
 
-// When a packet's first item happened.
-struct tw_packet_time {
-	tw_time time, min, max;
-	uint32_t instructions; // run by then in its segment; set by tw_estimate_packets
-	bool exact;            // `time` is measured, not interpolated
-};
-
 // Sets the bounds of every packet, and the time of the exact ones. `reference` is a TSC from after
-// the segment.
-void tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
-		    uint64_t reference, struct tw_packet_time *times);
-
-// Raises each time in [first, end) to at least the one before it. Continues up to `count` for as
-// long as that changes anything; the times past `end` must already be sorted.
-void tw_keep_times_in_order(struct tw_packet_time *times, size_t first, size_t end, size_t count);
+// the segment. False when memory runs out.
+bool tw_clock_bound(const struct tw_clock *clock, struct tw_scan *scan, tw_time earliest,
+		    uint64_t reference, struct tw_packet_times *times);
 
 // The core's frequency at the end of the scan; 0: unknown.
 double tw_clock_cycles_per_ns(const struct tw_clock *clock, const struct tw_scan *scan);

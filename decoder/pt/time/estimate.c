@@ -9,23 +9,32 @@ struct time_point {
 	tw_time time;
 };
 
-// Where a run of inexact packets begins: at the packet before, if that is their lower bound.
-// Otherwise an anchor is, and it is taken to lie halfway between the two.
-static struct time_point point_before(const struct tw_packet_time *first, bool has_previous)
+// The instructions that had run when a packet's first item happened.
+static inline uint64_t count_at(const struct tw_scan *scan, const uint32_t *counts, size_t packet)
 {
-	const struct tw_packet_time *previous = has_previous ? first - 1 : first;
-	if (previous->exact && previous->max >= first->min)
-		return (struct time_point){ 2ull * previous->instructions, previous->time };
-	return (struct time_point){ (uint64_t)previous->instructions + first->instructions,
-				    first->time };
+	return counts[scan->packets.items[packet].item];
 }
 
-static struct time_point point_after(const struct tw_packet_time *last, bool has_next)
+// Where a run of inexact packets begins: at the packet before, if that is their lower bound.
+// Otherwise an anchor is, and it is taken to lie halfway between the two.
+static struct time_point point_before(const struct tw_scan *scan, const uint32_t *counts,
+				      const struct tw_packet_time *times, size_t first)
 {
-	const struct tw_packet_time *next = has_next ? last + 1 : last;
-	if (next->exact && next->min <= last->max)
-		return (struct time_point){ 2ull * next->instructions, next->time };
-	return (struct time_point){ (uint64_t)last->instructions + next->instructions, last->max };
+	size_t previous = first ? first - 1 : first;
+	uint64_t count = count_at(scan, counts, previous);
+	if (times[previous].exact && times[previous].max >= times[first].min)
+		return (struct time_point){ 2 * count, times[previous].time };
+	return (struct time_point){ count + count_at(scan, counts, first), times[first].time };
+}
+
+static struct time_point point_after(const struct tw_scan *scan, const uint32_t *counts,
+				     const struct tw_packet_time *times, size_t last)
+{
+	size_t next = TW_MIN(last + 1, scan->packets.len - 1);
+	uint64_t count = count_at(scan, counts, next);
+	if (times[next].exact && times[next].min <= times[last].max)
+		return (struct time_point){ 2 * count, times[next].time };
+	return (struct time_point){ count_at(scan, counts, last) + count, times[last].max };
 }
 
 // Whether an unknown amount of code ran just before a packet.
@@ -49,7 +58,8 @@ static bool ends_in_sleep(const struct tw_scan *scan, size_t packet, tw_time ela
 
 // Interpolates the run of inexact packets that share the lower bound of `first`. Returns the index
 // after it.
-static size_t interpolate(const struct tw_scan *scan, struct tw_packet_time *times, size_t first)
+static size_t interpolate(const struct tw_scan *scan, const uint32_t *counts,
+			  struct tw_packet_time *times, size_t first)
 {
 	size_t count = scan->packets.len, end = first + 1;
 	while (end < count && !times[end].exact && times[end].min == times[first].min &&
@@ -58,8 +68,8 @@ static size_t interpolate(const struct tw_scan *scan, struct tw_packet_time *tim
 	for (size_t i = TW_MIN(end, count - 1); i > first; i--)
 		times[i - 1].max = TW_MAX(times[i - 1].min, TW_MIN(times[i - 1].max, times[i].max));
 
-	struct time_point from = point_before(&times[first], first > 0);
-	struct time_point to = point_after(&times[end - 1], end < count);
+	struct time_point from = point_before(scan, counts, times, first);
+	struct time_point to = point_after(scan, counts, times, end - 1);
 	// Next to a loss or a sleep, the known code gets only its typical time.
 	tw_time typical =
 		TW_MAX((tw_time)(to.position - from.position), 0) * TYPICAL_INSTRUCTION_TIME / 2;
@@ -73,7 +83,7 @@ static size_t interpolate(const struct tw_scan *scan, struct tw_packet_time *tim
 	if (to.position > from.position && to.time > from.time)
 		slope = (double)(to.time - from.time) / (double)(to.position - from.position);
 	for (size_t i = first; i < end; i++) {
-		uint64_t position = TW_MIN(2ull * times[i].instructions, to.position);
+		uint64_t position = TW_MIN(2 * count_at(scan, counts, i), to.position);
 		position = TW_MAX(position, from.position);
 		tw_time time = from.time + (tw_time)(slope * (double)(position - from.position));
 		times[i].time = TW_MAX(times[i].min, TW_MIN(time, times[i].max));
@@ -81,82 +91,131 @@ static size_t interpolate(const struct tw_scan *scan, struct tw_packet_time *tim
 	return end;
 }
 
-void tw_estimate_packets(const struct tw_scan *scan, const uint32_t *counts,
-			 struct tw_packet_time *times)
+void tw_estimate_packets(struct tw_packet_times *times, const uint32_t *counts)
 {
-	const struct tw_packet *packets = scan->packets.items;
-	size_t count = scan->packets.len;
-	for (size_t i = 0; i < count; i++)
-		times[i].instructions = counts[packets[i].item];
+	size_t count = times->scan->packets.len, run = 0;
 	for (size_t first = 0, end; first < count; first = end) {
 		end = first + 1;
-		if (!times[first].exact) {
-			end = interpolate(scan, times, first);
+		if (!times->stored.items[first].exact) {
+			end = interpolate(times->scan, counts, times->stored.items, first);
 			tw_keep_times_in_order(times, first, end, count);
+		} else if (run < times->runs.len && first == times->runs.items[run].first) {
+			end = times->runs.items[run++].last;
 		}
 	}
-	times[count] = times[count - 1];
 }
 
-static inline void time_branch(struct tw_branch *restrict branch,
-			       const struct tw_packet_time *restrict before)
+// `since` and `between` count instructions from the packet before the branch: to the branch, and to
+// the packet after it.
+static inline void time_branch(struct tw_branch *branch, struct tw_packet_time before,
+			       struct tw_packet_time after, int64_t since, int64_t between)
 {
-	const struct tw_packet_time *after = before + 1;
-	int64_t since = branch->instructions - before->instructions;
-	int64_t between = after->instructions - before->instructions;
 	// The divisor is slightly above `between`: never 0, and rounding cannot pass `after`.
 	double part = (double)TW_MIN(since, between) / ((double)between + 0x1p-16);
 	// A mask, all ones for the packet's first branch. An `if` here would be unpredictable.
 	int64_t first = (since - 1) >> 63;
-	branch->time = before->time + (tw_time)((double)(after->time - before->time) * part);
-	branch->time_min = before->min;
-	branch->time_max = after->max + ((before->max - after->max) & first);
-	branch->flags |= (before->exact & first) * TW_BRANCH_STAMPED;
+	branch->time = before.time + (tw_time)((double)(after.time - before.time) * part);
+	branch->time_min = before.min;
+	branch->time_max = after.max + ((before.max - after.max) & first);
+	branch->flags |= (before.exact & first) * TW_BRANCH_STAMPED;
 }
+
+// How often the time changes from packet `first` to packet `last`. No run before `run` reaches past
+// `first`.
+static uint64_t count_stamps(const struct tw_packet_times *times, const struct tw_linear_run *run,
+			     uint32_t first, uint32_t last)
+{
+	const struct tw_packet *packets = times->scan->packets.items;
+	const struct tw_packet_time *stored = times->stored.items;
+	uint64_t stamps = 0;
+	for (size_t i = first; i < last; run++) {
+		for (size_t end = TW_MIN(run->first, last); i < end; i++)
+			stamps += stored[i + 1].min != stored[i].min;
+		for (size_t end = TW_MIN(run->last, last); i < end; i++)
+			stamps += packets[i + 1].cycles != packets[i].cycles;
+	}
+	return stamps;
+}
+
+// A segment's branches, as far as they have been timed.
+struct branch_timer {
+	const struct tw_packet_times *times;
+	const uint32_t *counts;
+	const struct tw_linear_run *run; // the first that reaches past the packet
+	uint32_t packet, instructions;   // of the last branch
+};
 
 // The current interval of user code, from its resume.
 struct user_interval {
 	bool open;
-	uint32_t packet;
 	tw_time since;
+	struct branch_timer start;
 };
 
-// Not inlined, so that the loop over all branches keeps its registers.
-static __attribute__((noinline)) void
-count_user_time(const struct tw_scan *scan, const struct tw_packet_time *times,
-		const struct tw_branch *branch, uint32_t packet, struct user_interval *running,
-		struct tw_totals *totals)
+static void count_event(const struct branch_timer *timer, struct tw_branch *event,
+			struct user_interval *running, struct tw_totals *totals)
 {
-	if (branch->kind >= TW_BRANCH_TX_BEGIN && branch->kind <= TW_BRANCH_TX_ABORT)
+	if (event->kind >= TW_BRANCH_TX_BEGIN && event->kind <= TW_BRANCH_TX_ABORT)
 		return;
-	if (running->open) {
-		const struct tw_packet *packets = scan->packets.items;
-		tw_time_add(&totals->user_time, branch->time - running->since);
-		totals->cycles += packets[packet].cycles - packets[running->packet].cycles;
-		uint64_t stamps = 0;
-		for (uint32_t i = running->packet; i < packet; i++)
-			stamps += times[i + 1].min != times[i].min;
-		totals->stamps += stamps;
+	if (event->kind == TW_BRANCH_GAP) {
+		event->flags = 0;
+		totals->gaps[event->gap]++;
 	}
-	*running = (struct user_interval){ branch->kind == TW_BRANCH_RESUME, packet, branch->time };
+	if (running->open) {
+		const struct tw_packet *packets = timer->times->scan->packets.items;
+		const struct branch_timer *start = &running->start;
+		tw_time_add(&totals->user_time, event->time - running->since);
+		totals->cycles += packets[timer->packet].cycles - packets[start->packet].cycles;
+		totals->stamps +=
+			count_stamps(timer->times, start->run, start->packet, timer->packet);
+	}
+	*running = (struct user_interval){ event->kind == TW_BRANCH_RESUME, event->time, *timer };
 }
 
-void tw_estimate_branches(const struct tw_scan *scan, const struct tw_packet_time *times,
+// Times one branch, and those after it up to the first event, or the next end of a linear run or of
+// the packets between two. Returns the last that it timed.
+static inline __attribute__((always_inline)) struct tw_branch *
+time_branches(struct branch_timer *timer, struct tw_branch *branch, const struct tw_branch *last,
+	      bool linear)
+{
+	const struct tw_packet *packets = timer->times->scan->packets.items;
+	const struct tw_packet_time *stored = timer->times->stored.items;
+	const struct tw_exact_line line = timer->run->line;
+	const uint32_t *counts = timer->counts;
+	const tw_time end = linear ? timer->run->last : timer->run->first;
+	const size_t last_packet = timer->times->scan->packets.len - 1;
+	uint32_t instructions = timer->instructions;
+	for (;; branch++) {
+		size_t packet = branch->time, next = packet + (linear || packet < last_packet);
+		uint32_t so_far = branch->instructions, base = counts[packets[packet].item];
+		time_branch(branch,
+			    linear ? tw_time_on_line(&line, &packets[packet]) : stored[packet],
+			    linear ? tw_time_on_line(&line, &packets[next]) : stored[next],
+			    so_far - base, counts[packets[next].item] - base);
+		branch->instructions = so_far - instructions;
+		instructions = so_far;
+		if (branch == last || branch->kind >= TW_BRANCH_SYSCALL || branch[1].time >= end) {
+			timer->packet = packet;
+			timer->instructions = instructions;
+			return branch;
+		}
+	}
+}
+
+void tw_estimate_branches(const struct tw_packet_times *times, const uint32_t *counts,
 			  uint32_t instructions, struct tw_branch *branches, size_t count,
 			  struct tw_totals *totals)
 {
+	struct branch_timer timer = { times, counts, times->runs.items, 0, instructions };
 	struct user_interval running = { .open = false };
-	for (struct tw_branch *branch = branches; branch < branches + count; branch++) {
-		uint32_t packet = branch->time, so_far = branch->instructions;
-		time_branch(branch, &times[packet]);
-		branch->instructions = so_far - instructions;
-		instructions = so_far;
-		if (branch->kind >= TW_BRANCH_SYSCALL) {
-			count_user_time(scan, times, branch, packet, &running, totals);
-			if (branch->kind == TW_BRANCH_GAP) {
-				branch->flags = 0;
-				totals->gaps[branch->gap]++;
-			}
-		}
+	for (struct tw_branch *branch = branches, *last = branches + count - 1; branch <= last;
+	     branch++) {
+		while (branch->time >= timer.run->last)
+			timer.run++;
+		branch = branch->time >= timer.run->first
+				 ? time_branches(&timer, branch, last, true)
+				 : time_branches(&timer, branch, last, false);
+		if (branch->kind >= TW_BRANCH_SYSCALL)
+			count_event(&timer, branch, &running, totals);
 	}
 }
