@@ -16,6 +16,7 @@ library_sources += files(
   'callstack/lookahead.c',
   'callstack/nesting.c',
   'callstack/kernel_flow.c',
+  'callstack/provisional.c',
   'callstack/reachability.c',
   'callstack/stubs.c',
   'callstack/tracker.c',

@@ -17,15 +17,16 @@ struct flow_feeder {
 	const struct flow_reader *reader;
 	struct tw_gap_matcher matcher;
 	struct tw_lookahead ahead;
+	tw_provisional_calls provisional;
 };
 
 static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
 	struct flow_feeder *feeder = (struct flow_feeder *)base;
 	tw_flow_next_track(&feeder->branches);
-	// Sums are the same whether or not their calls are certain.
-	tw_lookahead_begin(&feeder->ahead, range,
-			   feeder->tracker.stack.builder->order.pass != TW_PASS_SUMS);
+	// Sums do not depend on which calls are certain, and a first pass can be corrected.
+	enum tw_pass pass = feeder->tracker.stack.builder->order.pass;
+	tw_lookahead_begin(&feeder->ahead, range, pass != TW_PASS_SUMS && pass != TW_PASS_FIRST);
 	const struct tw_recording *recording = feeder->reader->recording;
 	const struct tw_snapshot *snapshot =
 		range->track->snapshot < recording->snapshots.len
@@ -34,6 +35,8 @@ static void next_track(struct tw_feeder *base, const struct tw_time_range *range
 	tw_tracker_begin(&feeder->tracker, range->track->thread,
 			 snapshot && snapshot->reason == TW_REASON_REGION &&
 				 snapshot->tid == range->track->thread->tid);
+	if (pass == TW_PASS_FIRST)
+		feeder->tracker.kernel.gaps.provisional = &feeder->provisional;
 }
 
 static const struct tw_totals *feed(struct tw_feeder *base)
@@ -46,6 +49,9 @@ static const struct tw_totals *feed(struct tw_feeder *base)
 		if (!batch) {
 			tracker->stack.builder->failed |= feeder->ahead.failed;
 			tw_tracker_end(tracker, feeder->branches.totals.last);
+			if (feeder->provisional.len)
+				tw_provisional_correct(&feeder->provisional, &feeder->matcher,
+						       tracker->stack.builder);
 			return &feeder->branches.totals;
 		}
 		tw_tracker_load(tracker, batch);
@@ -60,6 +66,7 @@ static void close_feeder(struct tw_feeder *base)
 	tw_inlines_advise(&feeder->tracker.inlines);
 	tw_tracker_free(&feeder->tracker);
 	tw_lookahead_free(&feeder->ahead);
+	tw_vec_free(&feeder->provisional);
 	tw_gap_matcher_free(&feeder->matcher);
 	free(feeder);
 }

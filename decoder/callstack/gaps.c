@@ -43,6 +43,19 @@ static bool is_called_once(const struct tw_gaps *gaps, const struct tw_frame *fr
 		 TW_REACH_AGAIN);
 }
 
+static uint64_t id_of(const struct tw_call_stack *stack, const struct tw_frame *frame)
+{
+	const struct tw_builder *builder = stack->builder;
+	return frame->level < builder->stack.len ? builder->stack.items[frame->level].id : 0;
+}
+
+static void add_provisional(const struct tw_gaps *gaps, struct tw_call_stack *stack,
+			    struct tw_provisional_call call)
+{
+	if (gaps->provisional && call.id)
+		tw_builder_check(stack->builder, tw_vec_push(gaps->provisional, call));
+}
+
 // Opens the gap's span inside the frames that are left, and flags those.
 static void open_inside(const struct tw_gaps *gaps, struct tw_call_stack *stack, uint32_t function)
 {
@@ -54,10 +67,17 @@ static void open_inside(const struct tw_gaps *gaps, struct tw_call_stack *stack,
 		frame--;
 	bool certain =
 		frame > bottom && !(builder->stack.items[frame->level].flags & TW_SPAN_UNCERTAIN);
+	struct tw_provisional_call call = { .other_id = certain ? id_of(stack, frame) : 0 };
 	while (++frame <= stack->top) {
 		if (!tw_frame_is_call(frame))
 			continue;
-		certain = runs_once(gaps, stack, frame) || (certain && is_called_once(gaps, frame));
+		bool by_itself = runs_once(gaps, stack, frame);
+		certain = by_itself || (certain && is_called_once(gaps, frame));
+		call.id = id_of(stack, frame);
+		call.function = frame->function;
+		if (certain && !by_itself)
+			add_provisional(gaps, stack, call);
+		call = (struct tw_provisional_call){ .chained = !by_itself };
 		if (certain)
 			tw_builder_set_flags(builder, frame->level, TW_SPAN_RUNS_ONCE, 0);
 	}
@@ -104,7 +124,12 @@ static void move_survivor(const struct tw_gaps *gaps, struct tw_call_stack *stac
 		tw_builder_advance(builder,
 				   (struct tw_bounded_time){ now.time, gaps->start.min, now.max },
 				   false, 0);
+		uint64_t old_id = id_of(stack, stack->top);
 		tw_stack_replace(stack, &info, flags);
+		if (!flags)
+			add_provisional(gaps, stack,
+					(struct tw_provisional_call){ id_of(stack, stack->top),
+								      UINT32_MAX, false, old_id });
 		tw_builder_advance(builder, now, measured, 0);
 	}
 	tw_frame_move(stack->top, &info);

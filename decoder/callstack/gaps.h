@@ -8,7 +8,7 @@
  * code rules out that the call returned and was made again during the gap. */
 #pragma once
 
-#include "decoder/callstack/gap_match.h"
+#include "decoder/callstack/provisional.h"
 
 struct tw_gaps {
 	struct tw_gap_matcher *matcher;       // the survey fills it in, and the real pass reads it
@@ -16,6 +16,7 @@ struct tw_gaps {
 	size_t count;                         // so far in the track
 	const struct tw_gap_verdict *verdict; // of the current gap; null if nothing spans it
 	struct tw_bounded_time start;         // of the current gap
+	tw_provisional_calls *provisional;    // null unless calls may have to be corrected
 };
 
 // Call this after a survey has added verdicts, which may move them.

@@ -178,6 +178,13 @@ void tw_order_end_segment(struct tw_span_order *order)
 	order->segment_callers = 0;
 }
 
+void tw_order_flag_long_spans(struct tw_span_order *order, const struct tw_map *ids, uint32_t flags)
+{
+	tw_vec_each(known, &order->long_spans)
+		if (tw_map_find(ids, known->span.id))
+			known->span.flags |= flags;
+}
+
 // A gap or a span without a start may show where the trigger's own return is not in the trace.
 static void consider_lost_trigger(struct tw_span_order *order, const struct tw_span *span)
 {

@@ -9,6 +9,7 @@
  * fills. */
 #pragma once
 
+#include "base/map.h"
 #include "decoder/cost.h"
 
 enum tw_pass {
@@ -103,5 +104,8 @@ bool tw_order_reserve(struct tw_span_order *order);
 struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence);
 bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence);
 void tw_order_end_segment(struct tw_span_order *order);
+// Between the two passes: adds flags to the long spans whose ids are keys of a map.
+void tw_order_flag_long_spans(struct tw_span_order *order, const struct tw_map *ids,
+			      uint32_t flags);
 // Offers a span that has just ended, and is of the trigger's function, has no start, or is a gap.
 void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span);
