@@ -140,7 +140,7 @@ static size_t find_handover(const struct cpu_split *split, const struct tw_switc
 	const struct tw_view *kernel = tw_space_view(split->recording->kernel, out->time, &until);
 	size_t midpoint = from;
 	for (size_t i = from; i < scan->packets.len; i++) {
-		uint64_t time = perf_time(split, split->worker->times.items[i].time);
+		uint64_t time = perf_time(split, split->worker->times.stored.items[i].time);
 		if (time >= out[1].time)
 			return midpoint;
 		if (tw_packet_switches_stack(kernel, &scan->packets.items[i]))
@@ -154,7 +154,7 @@ static size_t find_handover(const struct cpu_split *split, const struct tw_switc
 // inherited one event.
 static bool switches_in_flow(struct cpu_split *split, int32_t cpu, size_t packet)
 {
-	uint64_t time = perf_time(split, split->worker->times.items[packet].time);
+	uint64_t time = perf_time(split, split->worker->times.stored.items[packet].time);
 	if (cpu < 0 || (size_t)cpu >= split->recording->cpus.len)
 		return false;
 	const struct tw_switch *switches = split->recording->cpus.items[cpu].switches.items;

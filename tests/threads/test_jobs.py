@@ -19,6 +19,7 @@ def traces(tmp_path_factory):
         "long": ["--size", "256K"],
         "lossy": ["--size", "40K", "--ring", "32K", "--copies", "3", "--overflows", "0.001",
                   "--interrupts", "0.001"],
+        "precise": ["--size", "192K", "--noretcomp", "--core", "p"],
     }
     return {name: encode(stepped, folder / name, "--noise", "0.5", "--psb", "4K", *options[name])
             for name in options}
@@ -43,6 +44,8 @@ def test_the_traces_have_many_chunks(traces):
     ("report --format csv", "long", "fast"),
     ("report --format csv", "long", "libipt"),
     ("info", "lossy", "libipt"),
+    ("report --format csv", "precise", "fast"),
+    ("calls --all --max-depth 1", "precise", "fast"),
     ("report --inline", "lossy", "fast"),
     ("calls --all --max-depth 1", "lossy", "fast"),
     ("explain parse", "lossy", "fast"),

@@ -125,3 +125,34 @@ def test_two_short_calls_that_an_overflow_joins_are_not_the_slowest(stepped, tmp
     longest_whole = max(row["duration"] for row in calls if not row["flags"])
     slowest = rows("calls", data, "--function", "handle", "--call", "slowest")[0]
     assert joined["duration"] > slowest["duration"] == longest_whole
+
+
+def flags_across_gaps(data, function):
+    calls = rows("calls", data, "--all", "--function", function, "--max-depth", "0")
+    return [row["flags"] for row in calls if "has-gap" in (row["flags"] or "")]
+
+
+def test_a_gap_is_judged_by_what_follows_it_much_later(stepped, tmp_path):
+    # Too much trace lies between the two gaps to wait in memory for the first one's verdict.
+    # Each of the 400 rounds calls `descend` 72 times.
+    data = encode(stepped, tmp_path / "pt.data", "--noretcomp", "--repeat", "400",
+                  "--overflow", "before:store,12,10",
+                  "--overflow", f"before:descend,3,{72 * 390 + 6}")
+    info = rows("info", data)
+    assert info["gaps"] == 2 and info["calls"] + info["returns"] > 1_000_000
+    assert flags_across_gaps(data, "serve") == ["has-gap"]
+    # Only the first round is the region's own call, and so known to be made once.
+    assert flags_across_gaps(data, "recurse") == ["uncertain|has-gap"]
+    calls = {row["function"]: row["calls"] for row in rows("report", data)}
+    assert calls["serve"] == calls["recurse"] == 400
+
+
+@pytest.mark.parametrize("lost, flags", [(3, "has-gap"), (2000, "cut-end|uncertain|has-gap")])
+def test_a_call_is_uncertain_if_a_much_later_gap_hides_its_return(tmp_path, lost, flags):
+    program = build("timeline/requests.c", "-O2", "-fno-optimize-sibling-calls", "-no-pie")
+    long = record(tmp_path / "step.data", program, 2000, options=["--region", "scenario"])
+    # The second gap settles the first, long before the last request is seen.
+    data = encode(long, tmp_path / "pt.data", "--noretcomp", "--overflow", "before:store,12,10",
+                  "--overflow", "handle,3,50", "--overflow", f"handle,{lost},2000")
+    assert rows("info", data)["trace_bytes"] > 128 << 10  # so it is read in two passes
+    assert flags_across_gaps(data, "serve") == [flags]
