@@ -43,6 +43,13 @@ static size_t harmless_len(const char *text)
 	return is_harmful(code) ? 0 : len;
 }
 
+bool tw_text_is_printable(const char *text)
+{
+	for (size_t len; (len = harmless_len(text));)
+		text += len;
+	return !*text;
+}
+
 size_t tw_text_print(FILE *stream, const char *text)
 {
 	size_t columns = 0;

@@ -19,3 +19,6 @@ char *tw_text_printable(const char *text);
 
 // Writes one word of a command that is safe to paste into a shell.
 void tw_text_print_word(FILE *stream, const char *text);
+
+// Whether tw_text_print would escape nothing.
+bool tw_text_is_printable(const char *text);

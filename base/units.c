@@ -1,9 +1,9 @@
 #include "base/units.h"
 
+#include "base/digits.h"
 #include "base/vec.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -195,33 +195,55 @@ const char *tw_unit_name(enum tw_unit unit)
 	return unit == TW_UNIT_NS ? "ns" : "instructions";
 }
 
-// Three significant digits.
-static struct tw_shown show_scaled(double value, const char *unit)
+// Three significant digits, rounded as printf does: a long double holds the product exactly.
+static char *put_significant(char *out, double value)
 {
-	struct tw_shown shown;
-	double size = value < 0 ? -value : value;
-	int decimals = size >= 99.95 || size == 0 ? 0 : size >= 9.995 ? 1 : 2;
-	snprintf(shown.text, sizeof(shown.text), "%.*f %s", decimals, value, unit);
-	return shown;
+	static const unsigned scales[] = { 1, 10, 100 };
+	double size = fabs(value);
+	unsigned decimals = size == 0 ? 0 : (size < 99.95) + (size < 9.995);
+	// Adding 2^63 leaves no bits for a fraction.
+	long double rounded = (long double)size * scales[decimals] + 0x1p63L - 0x1p63L;
+	uint64_t digits = (int64_t)(double)rounded;
+	*out = '-';
+	out += value < 0;
+	if (!decimals)
+		return tw_put_decimal(out, digits);
+	char *end = tw_put_three_digits(out, digits);
+	end[0] = end[-1];
+	end[-1] = end[-2];
+	out[1] = decimals == 2 ? '.' : out[1];
+	out[2] = decimals == 1 ? '.' : out[2];
+	return end + 1;
 }
 
-struct tw_shown tw_show_time(tw_time time, enum tw_unit unit)
+char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit)
 {
 	uint64_t size = time < 0 ? -(uint64_t)time : (uint64_t)time;
 	double value = (double)time / TW_TIME_SCALE;
 	if (unit == TW_UNIT_INSTRUCTIONS) {
-		if (size % NS && size < 100 * NS)
-			return show_scaled(value, "insn");
-		struct tw_shown shown;
-		snprintf(shown.text, sizeof(shown.text), "%s%.30s insn", time < 0 ? "-" : "",
-			 tw_show_count((size + NS / 2) / NS).text);
-		return shown;
+		*out = '-';
+		out = size % NS && size < 100 * NS
+			      ? put_significant(out, value)
+			      : tw_put_count(out + (time < 0), (size + NS / 2) / NS);
+		return mempcpy(out, " insn", strlen(" insn"));
 	}
-	static const char *const units[] = { "ns", "\u00b5s", "ms", "s" };
+	static const struct {
+		char text[7];
+		uint8_t len;
+	} units[] = { { " ns", 3 }, { " \u00b5s", 4 }, { " ms", 3 }, { " s", 2 } };
 	size_t step = 0;
-	for (; step + 1 < TW_COUNT(units) && (value >= 999.5 || value <= -999.5); step++)
+	for (; step + 1 < TW_COUNT(units) && fabs(value) >= 999.5; step++)
 		value /= 1000;
-	return show_scaled(value, units[step]);
+	out = put_significant(out, value);
+	memcpy(out, units[step].text, 4);
+	return out + units[step].len;
+}
+
+struct tw_shown tw_show_time(tw_time time, enum tw_unit unit)
+{
+	struct tw_shown shown;
+	*tw_put_shown_time(shown.text, time, unit) = '\0';
+	return shown;
 }
 
 struct tw_shown tw_show_size(uint64_t bytes)
@@ -231,25 +253,30 @@ struct tw_shown tw_show_size(uint64_t bytes)
 	while (step + 1 < TW_COUNT(units) && bytes >> (10 * step) >= 1024)
 		step++;
 	uint64_t one = 1ULL << (10 * step);
-	if (bytes % one)
-		return show_scaled((double)bytes / (double)one, units[step]);
 	struct tw_shown shown;
-	snprintf(shown.text, sizeof(shown.text), "%" PRIu64 " %s", bytes / one, units[step]);
+	char *end = bytes % one ? put_significant(shown.text, (double)bytes / (double)one)
+				: tw_put_decimal(shown.text, bytes / one);
+	stpcpy(stpcpy(end, " "), units[step]);
 	return shown;
+}
+
+char *tw_put_count(char *out, uint64_t count)
+{
+	uint32_t groups[6];
+	size_t len = 0;
+	for (; count >= 1000; count /= 1000)
+		groups[len++] = count % 1000;
+	for (out = tw_put_decimal(out, count); len--;) {
+		*out = ',';
+		out = tw_put_three_digits(out + 1, groups[len]);
+	}
+	return out;
 }
 
 struct tw_shown tw_show_count(uint64_t count)
 {
-	char digits[TW_DECIMAL_MAX];
-	size_t len = tw_put_decimal(digits, count) - digits;
 	struct tw_shown shown;
-	char *out = shown.text;
-	for (size_t i = 0; i < len; i++) {
-		if (i && (len - i) % 3 == 0)
-			*out++ = ',';
-		*out++ = digits[i];
-	}
-	*out = '\0';
+	*tw_put_count(shown.text, count) = '\0';
 	return shown;
 }
 

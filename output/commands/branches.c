@@ -23,7 +23,7 @@ static const struct tw_column titles[] = {
 struct cached_edge {
 	const struct tw_view *view;
 	uint64_t from, to;
-	uint8_t kind;
+	uint8_t kind, gap;
 	struct tw_cell_cache cells;
 };
 
@@ -45,6 +45,18 @@ static void address_cell(struct tw_table *table, uint64_t address)
 		tw_table_address(table, address);
 }
 
+static inline struct cached_edge *edge_of(struct branch_printer *printer, const struct tw_view *view,
+				   const struct tw_branch *branch)
+{
+	struct cached_edge *edge = &printer->edges[(branch->from * 31 + branch->to) % CACHED_EDGES];
+	enum tickwise_branch_kind kind = tw_branch_row_kind(branch);
+	uint8_t gap = branch->kind == TW_BRANCH_GAP ? branch->gap : 0;
+	if (edge->from != branch->from || edge->to != branch->to || edge->view != view ||
+	    edge->kind != kind || edge->gap != gap)
+		*edge = (struct cached_edge){ view, branch->from, branch->to, kind, .gap = gap };
+	return edge;
+}
+
 static void write_fields(struct branch_printer *printer, const struct tw_view *view,
 			 const struct tw_branch *branch)
 {
@@ -59,11 +71,7 @@ static void write_fields(struct branch_printer *printer, const struct tw_view *v
 	tw_table_time(table, row.time);
 	tw_table_time(table, row.time_min);
 	tw_table_time(table, row.time_max);
-	struct cached_edge *edge = &printer->edges[(branch->from * 31 + branch->to) % CACHED_EDGES];
-	enum tickwise_branch_kind kind = tw_branch_row_kind(branch);
-	if (edge->from != branch->from || edge->to != branch->to || edge->view != view ||
-	    edge->kind != kind)
-		*edge = (struct cached_edge){ view, branch->from, branch->to, .kind = kind };
+	struct cached_edge *edge = edge_of(printer, view, branch);
 	if (!tw_table_replay_cells(table, &edge->cells)) {
 		tw_branch_row_locate(&row, &printer->symbolizer, printer->query->unit, view,
 				     branch);
@@ -88,23 +96,12 @@ static void location_cells(struct tw_table *table, const struct tw_addr_location
 		tw_table_format(table, "%s:%u", basename(location->line.file), location->line.line);
 }
 
-static void write_text(struct branch_printer *printer, const struct tw_view *view,
+static void edge_cells(struct branch_printer *printer, const struct tw_view *view,
 		       const struct tw_branch *branch)
 {
 	struct tw_table *table = printer->table;
 	struct tw_addr_location from = tw_symbolize(&printer->symbolizer, view, branch->from);
 	struct tw_addr_location to = tw_symbolize(&printer->symbolizer, view, branch->to);
-	if (printer->headed != printer->track)
-		tw_track_heading(printer->query, table, printer->track, !printer->headed);
-	printer->headed = printer->track;
-	tw_time uncertainty = tw_uncertainty(branch->time, branch->time_min, branch->time_max);
-	bool estimate = uncertainty && !(branch->flags & TW_BRANCH_STAMPED);
-	printer->estimated |= estimate;
-	tw_table_format(table, "%s%s", estimate ? "~" : "",
-			tw_show_offset(printer->query, printer->track, branch->time).text);
-	tw_table_style(table, TW_STYLE_DIM);
-	if (tw_table_known(table, uncertainty))
-		tw_table_format(table, "±%s", tw_show_time(uncertainty, printer->query->unit).text);
 	tw_table_style(table, branch->kind == TW_BRANCH_GAP ? TW_STYLE_BAD : TW_STYLE_PLAIN);
 	if (branch->kind == TW_BRANCH_GAP)
 		tw_table_format(table, "[gap: %s]", tw_gap_name(branch->gap));
@@ -114,6 +111,27 @@ static void write_text(struct branch_printer *printer, const struct tw_view *vie
 	address_cell(table, from.address);
 	location_cells(table, &from);
 	location_cells(table, &to);
+}
+
+static void write_text(struct branch_printer *printer, const struct tw_view *view,
+		       const struct tw_branch *branch)
+{
+	struct tw_table *table = printer->table;
+	if (printer->headed != printer->track)
+		tw_track_heading(printer->query, table, printer->track, !printer->headed);
+	printer->headed = printer->track;
+	tw_time uncertainty = tw_uncertainty(branch->time, branch->time_min, branch->time_max);
+	bool estimate = uncertainty && !(branch->flags & TW_BRANCH_STAMPED);
+	printer->estimated |= estimate;
+	tw_offset_cell(printer->query, table, estimate ? "~" : "", printer->track, branch->time);
+	tw_table_style(table, TW_STYLE_DIM);
+	if (tw_table_known(table, uncertainty))
+		tw_table_marked_time(table, "±", uncertainty);
+	struct cached_edge *edge = edge_of(printer, view, branch);
+	if (!tw_table_replay_cells(table, &edge->cells)) {
+		edge_cells(printer, view, branch);
+		tw_table_cache_cells(table, &edge->cells);
+	}
 }
 
 static bool write_branches(struct branch_printer *printer, struct tw_error *err)

@@ -4,13 +4,12 @@
 #include "analysis/profile/coverage.h"
 #include "analysis/profile/folding.h"
 #include "analysis/rows/calls.h"
-#include "base/buffer.h"
 #include "base/cleanup.h"
+#include "base/digits.h"
 #include "decoder/timeline/calls.h"
 #include "output/commands/event_cells.h"
 #include "output/commands/rows.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 // Deeper calls start again at the left margin, after the number of levels left out: "+32 ".
@@ -109,49 +108,58 @@ static void label_cell(const struct tw_query *query, struct tw_table *table,
 {
 	uint32_t indent = row->level % max_indent(&query->display);
 	char before[2 * MAX_INDENT + 32];
-	int len = row->level > indent ? sprintf(before, "+%u ", row->level - indent) : 0;
-	sprintf(before + len, "%*s%s", 2 * (int)indent, "", row->interleaved ? "↻ " : "");
+	char *at = before;
+	if (row->level > indent)
+		at = stpcpy(tw_put_decimal(stpcpy(at, "+"), row->level - indent), " ");
+	memset(at, ' ', 2 * MAX_INDENT);
+	stpcpy(at + 2 * indent, row->interleaved ? "↻ " : "");
 	tw_table_function_between(
 		table, before,
 		tw_function_name(tw_timeline_functions(query->timeline), row->first->function),
 		remarks);
 }
 
+// Room for all remarks at once: a wait, three figures, each flag, and the trigger's time.
+#define REMARKS_BYTES (TW_SPAN_PUBLIC_FLAGS * sizeof(" [some cut-start]") + 320)
+
 // Writes what follows the function's name.
 static bool format_remarks(const struct tw_query *query, const struct tw_call_row *row,
-			   struct tw_buffer *remarks, struct tw_error *err)
+			   char remarks[REMARKS_BYTES], struct tw_error *err)
 {
 	// Where the trace leaves a trigger call's length open, the snapshot's record may tell it.
-	struct tw_call trigger = { 0 };
+	tw_time recorded = 0;
 	uint32_t flags = row->any_flags;
 	if (flags & TW_SPAN_TRIGGER && flags & (TW_SPAN_CUT_START | TW_SPAN_UNCERTAIN) &&
-	    tw_recorded_time(query->timeline, row->track) &&
-	    !tw_trigger_call_of(query->timeline, row->track, &trigger, err))
-		return false;
-	if (trigger.track && !(trigger.span.flags & TW_SPAN_UNCERTAIN))
-		flags &= ~TW_SPAN_UNCERTAIN;
+	    tw_recorded_time(query->timeline, row->track)) {
+		struct tw_call trigger;
+		if (!tw_trigger_call_of(query->timeline, row->track, &trigger, err))
+			return false;
+		if (trigger.track && !(trigger.span.flags & TW_SPAN_UNCERTAIN))
+			flags &= ~TW_SPAN_UNCERTAIN;
+		recorded = trigger.recorded;
+	}
 
-	remarks->len = 0;
 	struct tw_syscall_name wait = tw_show_wait(row->wait);
-	tw_buffer_format(remarks, "%s%s", *wait.text ? " " : "", wait.text);
+	char *at = *wait.text ? stpcpy(stpcpy(remarks, " "), wait.text) : remarks;
 	if (row->calls > 1)
-		tw_buffer_format(remarks, " ×%s%" PRIu64, row->partial ? "≥" : "", row->calls);
+		at = tw_put_decimal(stpcpy(at, row->partial ? " ×≥" : " ×"), row->calls);
 	if (row->calls > 1 && row->mean)
-		tw_buffer_format(remarks, "  %s each", tw_show_time(row->mean, query->unit).text);
-	if (row->has_outlier)
-		tw_buffer_format(
-			remarks, ", but %s in call %" PRIu64,
-			tw_show_time(row->slowest->end - row->slowest->start, query->unit).text,
-			row->slowest->id);
-	for (unsigned bit = 0; bit < TW_SPAN_PUBLIC_FLAGS; bit++)
-		if (flags >> bit & 1)
-			tw_buffer_format(remarks, " [%s%s]",
-					 row->all_flags >> bit & 1 ? "" : "some ",
-					 tw_span_flag_name(bit));
-	if (trigger.recorded)
-		tw_buffer_format(remarks, "  the trigger timed the whole call at %s",
-				 tw_show_time(trigger.recorded, query->unit).text);
-	return !remarks->failed || tw_fail_memory(err);
+		at = stpcpy(tw_put_shown_time(stpcpy(at, "  "), row->mean, query->unit), " each");
+	if (row->has_outlier) {
+		at = tw_put_shown_time(stpcpy(at, ", but "), row->slowest->end - row->slowest->start,
+				       query->unit);
+		at = tw_put_decimal(stpcpy(at, " in call "), row->slowest->id);
+	}
+	for (uint32_t left = flags % TW_CALL_FLAG_SETS; left; left &= left - 1) {
+		unsigned bit = __builtin_ctz(left);
+		at = stpcpy(at, row->all_flags >> bit & 1 ? " [" : " [some ");
+		at = stpcpy(stpcpy(at, tw_span_flag_name(bit)), "]");
+	}
+	if (recorded)
+		at = tw_put_shown_time(stpcpy(at, "  the trigger timed the whole call at "), recorded,
+				       query->unit);
+	*at = '\0';
+	return true;
 }
 
 static void text_cells(const struct tw_query *query, struct tw_table *table,
@@ -165,14 +173,14 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	tw_table_id(table, row->first->id);
 	tw_table_id(table, row->track->snapshot + 1);
 	tw_table_id(table, (uint32_t)row->track->thread->tid);
-	tw_table_text(table, tw_show_offset(query, row->track, row->first->start).text);
+	tw_offset_cell(query, table, "", row->track, row->first->start);
 	tw_table_style(table, style);
-	tw_table_format(table, "%s%s", row->partial ? "≥" : tw_duration_mark(query, row->any_flags),
-			tw_show_time(row->total, query->unit).text);
+	tw_table_marked_time(table, row->partial ? "≥" : tw_duration_mark(query, row->any_flags),
+ row->total);
 	tw_table_style(table, TW_STYLE_DIM);
 	if (tw_table_known(table,
 			   uncertainty > 0 && !row->partial && !(row->any_flags & TW_SPAN_CUT)))
-		tw_table_format(table, "±%s", tw_show_time(uncertainty, query->unit).text);
+		tw_table_marked_time(table, "±", uncertainty);
 	tw_table_style(table, style);
 	tw_table_time_at_least(table, row->first->self, row->any_flags & TW_SPAN_PARTIAL);
 	if (tw_table_known(table, row->first->function >= TW_FUNCTION_FIRST || row->instructions))
@@ -187,7 +195,7 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 		       struct tw_table *table, struct tw_error *err)
 {
-	tw_cleanup(tw_buffer_free) struct tw_buffer remarks = { 0 };
+	char remarks[REMARKS_BYTES];
 	const struct tw_track *track = NULL;
 	bool ok = true, estimated = false, cut = false, interleaved = false, uncertain = false;
 	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
@@ -200,9 +208,9 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 			      (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN | TW_SPAN_TRIGGER)) ==
 			     (TW_SPAN_HAS_GAP | TW_SPAN_UNCERTAIN);
 		interleaved |= row->interleaved;
-		if (!format_remarks(query, row, &remarks, err))
+		if (!format_remarks(query, row, remarks, err))
 			return false;
-		text_cells(query, table, row, (const char *)remarks.data);
+		text_cells(query, table, row, remarks);
 		ok = tw_table_end_row(table, err);
 	}
 	ok &= !folder->list->failed;

@@ -28,7 +28,7 @@ void tw_event_cells(const struct tw_query *query, struct tw_table *table,
 		if (!tw_table_known(table, event < sampling->count && count))
 			continue;
 		if (period > 1 && !partial)
-			tw_table_format(table, "~%s", tw_show_count(count).text);
+			tw_table_marked_count(table, "~", count, "");
 		else
 			tw_table_count_at_least(table, count, partial);
 	}

@@ -81,15 +81,12 @@ void tw_track_heading(const struct tw_query *query, struct tw_table *table,
 		      track->thread->name);
 }
 
-struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
-			       tw_time time)
+void tw_offset_cell(const struct tw_query *query, struct tw_table *table, const char *mark,
+		    const struct tw_track *track, tw_time time)
 {
 	tw_time offset = time - tw_timeline_snapshot_start(query->timeline, track->snapshot);
-	struct tw_shown shown = tw_show_count(TW_MAX(offset, 0) / TW_TIME_SCALE);
-	size_t len = strlen(shown.text);
-	snprintf(shown.text + len, sizeof(shown.text) - len, "%s",
-		 query->unit == TW_UNIT_NS ? " ns" : "");
-	return shown;
+	tw_table_marked_count(table, mark, TW_MAX(offset, 0) / TW_TIME_SCALE,
+			      query->unit == TW_UNIT_NS ? " ns" : "");
 }
 
 const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags)

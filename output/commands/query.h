@@ -47,8 +47,8 @@ enum tw_style tw_function_style(uint32_t function);
 void tw_track_heading(const struct tw_query *query, struct tw_table *table,
 		      const struct tw_track *track, bool first);
 // Time since the start of a track's snapshot, in whole units, as --from and --until take it.
-struct tw_shown tw_show_offset(const struct tw_query *query, const struct tw_track *track,
-			       tw_time time);
+void tw_offset_cell(const struct tw_query *query, struct tw_table *table, const char *mark,
+		    const struct tw_track *track, tw_time time);
 // What goes before a duration in text: "≥" for a lower bound, "~" for an estimate.
 const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags);
 

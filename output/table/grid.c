@@ -12,56 +12,157 @@
 #define COMFORTABLE_WIDTH 36
 #define COLUMN_GAP 2
 
-static bool is_printable_ascii(const char *text)
-{
-	while (*text >= ' ' && *text <= '~')
-		text++;
-	return !*text;
-}
+#define RECENT_NAMES 4096
+#define MAX_ESCAPE_BYTES 9 // that a style adds to a cell
+
+struct tw_shown_name {
+	const char *full;
+	char *escaped; // null if the short name needs no escapes
+	const char *text;
+	uint32_t len, width;
+};
 
 static void append(struct tw_grid *grid, struct tw_grid_cell *cell, const char *text)
 {
-	bool ascii = is_printable_ascii(text);
-	tw_cleanup(tw_free) char *escaped = ascii ? NULL : tw_text_printable(text);
-	grid->text.failed |= !ascii && !escaped;
-	size_t len = strlen(escaped ? escaped : text);
+	size_t len = 0;
+	while (text[len] >= ' ' && text[len] <= '~')
+		len++;
+	size_t width = len;
+	tw_cleanup(tw_free) char *escaped = NULL;
+	if (text[len]) {
+		width += tw_text_width(text + len);
+		if (!tw_text_is_printable(text + len)) {
+			escaped = tw_text_printable(text);
+			grid->text.failed |= !escaped;
+			text = escaped ? escaped : "";
+		}
+		len = strlen(text);
+	}
 	cell->len += len;
-	cell->width += ascii ? len : tw_text_width(text);
-	tw_buffer_add(&grid->text, escaped ? escaped : text, len);
+	cell->width += width;
+	tw_buffer_add(&grid->text, text, len);
 }
 
 void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line)
 {
-	struct tw_grid_cell cell = { grid->text.len, .style = style, .whole_line = whole_line };
+	struct tw_grid_cell cell = { .style = style, .whole_line = whole_line };
 	append(grid, &cell, text);
 	grid->text.failed |= !tw_vec_push(&grid->cells, cell);
+}
+
+// Null when memory runs out.
+static const struct tw_shown_name *shown_name(struct tw_grid *grid, const char *full)
+{
+	if (!grid->recent && !(grid->recent = calloc(RECENT_NAMES, sizeof(*grid->recent))))
+		return NULL;
+	struct tw_shown_name *name =
+		&grid->recent[((uintptr_t)full * 0x9e3779b97f4a7c15ULL >> 32) % RECENT_NAMES];
+	if (name->full == full)
+		return name;
+	const char *text = tw_short_name(grid->names, full);
+	char *escaped = NULL;
+	if (!tw_text_is_printable(text) && !(text = escaped = tw_text_printable(text)))
+		return NULL;
+	free(name->escaped);
+	*name = (struct tw_shown_name){ full, escaped, text, strlen(text), tw_text_width(text) };
+	return name;
 }
 
 void tw_grid_add_function(struct tw_grid *grid, enum tw_style style, const char *before,
 			  const char *name, const char *after)
 {
-	struct tw_grid_cell cell = { grid->text.len, .style = style, .name = name };
+	const struct tw_shown_name *shown = shown_name(grid, name);
+	if (!shown) {
+		grid->text.failed = true;
+		return;
+	}
+	struct tw_grid_cell cell = { .style = style };
 	append(grid, &cell, before);
-	cell.name_start = cell.len;
-	append(grid, &cell, tw_short_name(grid->names, name));
-	cell.name_end = cell.len;
+	struct tw_grid_name place = { grid->cells.len, name, cell.len, cell.len + shown->len };
+	tw_buffer_add(&grid->text, shown->text, shown->len);
+	cell.len += shown->len;
+	cell.width += shown->width;
 	append(grid, &cell, after);
-	grid->text.failed |= !tw_vec_push(&grid->cells, cell);
+	grid->text.failed |= !tw_vec_push(&grid->cells, cell) ||
+			     (grid->max_width && !tw_vec_push(&grid->named, place));
+}
+
+// Both have TW_GRID_BLOCK bytes to spare.
+static inline char *copy_blocks(char *to, const char *from, size_t len)
+{
+	memcpy(to, from, TW_GRID_BLOCK);
+	for (size_t at = TW_GRID_BLOCK; at < len; at += TW_GRID_BLOCK)
+		memcpy(to + at, from + at, TW_GRID_BLOCK);
+	return to + len;
+}
+
+// Saved cells are a byte with their number, three for each one, and then their text.
+size_t tw_grid_save_cells(const struct tw_grid *grid, size_t count, size_t text_start, char *out,
+			  size_t room)
+{
+	size_t text_len = grid->text.len - text_start, len = 1 + 3 * count + text_len;
+	if (grid->text.failed || !text_len || len > TW_MIN(room, UINT8_MAX) ||
+	    (grid->named.len && tw_vec_last(&grid->named)->cell + count >= grid->cells.len))
+		return 0;
+	*out++ = count;
+	for (size_t i = grid->cells.len - count; i < grid->cells.len; i++) {
+		*out++ = grid->cells.items[i].len;
+		*out++ = grid->cells.items[i].width;
+		*out++ = grid->cells.items[i].style;
+	}
+	memcpy(out, grid->text.data + text_start, text_len);
+	return len;
+}
+
+void tw_grid_add_saved(struct tw_grid *grid, const char *saved, size_t len)
+{
+	const uint8_t *at = (const uint8_t *)saved + 1;
+	size_t count = at[-1], text_len = len - 1 - 3 * count;
+	char *text = tw_grid_begin_cell(grid, text_len);
+	if (!text || !tw_vec_reserve(&grid->cells, grid->cells.len + count)) {
+		grid->text.failed = true;
+		return;
+	}
+	struct tw_grid_cell *cells = grid->cells.items + grid->cells.len;
+	grid->cells.len += count;
+	grid->text.len += text_len;
+	for (size_t i = 0; i < count; i++, at += 3)
+		cells[i] = (struct tw_grid_cell){ at[0], at[1], at[2], false };
+	copy_blocks(text, (const char *)at, text_len);
 }
 
 static void widen_columns(struct tw_grid *grid)
 {
-	size_t index = 0;
-	tw_vec_each(cell, &grid->cells) {
-		if (cell->whole_line)
-			continue;
-		struct tw_grid_column *column = &grid->columns.items[index++ % grid->columns.len];
-		column->has_names |= cell->name != NULL;
-		if (cell->width && !column->hidden) {
-			size_t wanted = TW_MIN(cell->width, MAX_COLUMN_WIDTH);
+	size_t count = grid->columns.len;
+	uint32_t widest[count + 1];
+	memset(widest, 0, sizeof(widest));
+	for (size_t at = 0; at < grid->cells.len;) {
+		const struct tw_grid_cell *row = &grid->cells.items[at];
+		for (size_t i = 0; !row->whole_line && i < count; i++)
+			widest[i] = TW_MAX(widest[i], row[i].width);
+		at += row->whole_line ? 1 : count;
+	}
+	for (size_t i = 0; i < count; i++) {
+		struct tw_grid_column *column = &grid->columns.items[i];
+		if (widest[i] && !column->hidden) {
+			size_t wanted = TW_MIN(widest[i], MAX_COLUMN_WIDTH);
 			wanted = TW_MAX(wanted, tw_text_width(column->title));
 			column->width = TW_MAX(column->width, wanted);
 		}
+	}
+}
+
+static void find_columns_of_names(struct tw_grid *grid)
+{
+	size_t column = 0, next = 0;
+	for (size_t at = 0; next < grid->named.len; at++) {
+		if (grid->cells.items[at].whole_line)
+			continue;
+		if (grid->named.items[next].cell == at) {
+			grid->columns.items[column].has_names = true;
+			next++;
+		}
+		column = column + 1 == grid->columns.len ? 0 : column + 1;
 	}
 }
 
@@ -96,47 +197,59 @@ static size_t hide_spare_columns(struct tw_grid *grid)
 	return room;
 }
 
-// If that leaves the name too little room, what follows it in a row's last cell gets its own line.
-static void cut_name(struct tw_grid *grid, struct tw_grid_cell *cell, size_t room, bool is_last)
+// Appends the cell's `text` to `out`, with its name cut. If that leaves the name too little room,
+// what follows it in a row's last cell gets its own line.
+static void cut_name(struct tw_grid *grid, const struct tw_grid_name *place, const char *text,
+		     size_t room, bool is_last, struct tw_buffer *out)
 {
-	const char *text = (const char *)grid->text.data + cell->offset;
-	tw_cleanup(tw_free) char *before = strndup(text, cell->name_start);
-	tw_cleanup(tw_free) char *after =
-		strndup(text + cell->name_end, cell->len - cell->name_end);
-	if (!before || !after)
+	struct tw_grid_cell *cell = &grid->cells.items[place->cell];
+	tw_cleanup(tw_free) char *before = strndup(text, place->start);
+	tw_cleanup(tw_free) char *after = strndup(text + place->end, cell->len - place->end);
+	if ((out->failed |= !before || !after))
 		return;
 	size_t before_width = tw_text_width(before), after_width = tw_text_width(after);
 	bool wraps = is_last && *after && before_width + TW_MIN_NAME_WIDTH + after_width > room;
 	size_t around = before_width + (wraps ? 0 : after_width);
 	tw_cleanup(tw_free) char *name = tw_text_printable(
-		tw_short_name_within(grid->names, cell->name, room - TW_MIN(around, room)));
-	if (!name)
+		tw_short_name_within(grid->names, place->full, room - TW_MIN(around, room)));
+	if ((out->failed |= !name))
 		return;
-	cell->offset = grid->text.len;
+	size_t start = out->len;
 	cell->width = around + tw_text_width(name);
-	tw_buffer_format(&grid->text, "%s%s", before, name);
+	tw_buffer_format(out, "%s%s", before, name);
 	if (wraps) {
 		size_t indent = grid->max_width - TW_MIN(after_width, grid->max_width);
 		size_t below_name = grid->max_width - room + before_width + 1;
-		tw_buffer_format(&grid->text, "\n%*s", (int)TW_MIN(indent, below_name), "");
+		tw_buffer_format(out, "\n%*s", (int)TW_MIN(indent, below_name), "");
 	}
-	tw_buffer_format(&grid->text, "%s", after);
-	cell->len = grid->text.len - cell->offset;
+	tw_buffer_format(out, "%s", after);
+	cell->len = out->len - start;
 }
 
 static void fit(struct tw_grid *grid)
 {
-	size_t room = hide_spare_columns(grid), index = 0;
+	find_columns_of_names(grid);
+	size_t room = hide_spare_columns(grid), index = 0, next = 0;
 	tw_vec_each(column, &grid->columns)
 		if (column->has_names)
 			column->width = TW_MIN(column->width, TW_MAX(room, TW_MIN_NAME_WIDTH));
-	tw_vec_each(cell, &grid->cells) {
-		if (cell->whole_line)
-			continue;
-		bool is_last = ++index % grid->columns.len == 0;
-		if (cell->name && cell->width > room)
-			cut_name(grid, cell, room, is_last);
+	struct tw_buffer fitted = { 0 };
+	const char *text = (const char *)grid->text.data, *copied = text;
+	for (size_t at = 0; next < grid->named.len; at++) {
+		const struct tw_grid_cell cell = grid->cells.items[at];
+		index += !cell.whole_line;
+		const struct tw_grid_name *place = &grid->named.items[next];
+		next += place->cell == at;
+		if (place->cell == at && cell.width > room) {
+			tw_buffer_add(&fitted, copied, text - copied);
+			cut_name(grid, place, text, room, index % grid->columns.len == 0, &fitted);
+			copied = text + cell.len;
+		}
+		text += cell.len;
 	}
+	tw_buffer_add(&fitted, copied, (const char *)grid->text.data + grid->text.len - copied);
+	tw_buffer_free(&grid->text);
+	grid->text = fitted;
 }
 
 // A sum that changes when any column moves. The last column moves no other.
@@ -148,87 +261,124 @@ static size_t layout_of(const struct tw_grid *grid)
 	return total;
 }
 
-static void put_styled(const struct tw_grid *grid, const struct tw_grid_cell *cell,
-		       const char *text, struct tw_buffer *out)
+static inline char *put_styled(char *out, const struct tw_grid_cell *cell, const char *text,
+			       bool colour)
 {
 	static const char *const escapes[] = { [TW_STYLE_BOLD] = "\033[1m",
 					       [TW_STYLE_DIM] = "\033[2m",
 					       [TW_STYLE_BAD] = "\033[31m",
 					       [TW_STYLE_GOOD] = "\033[32m" };
-	if (!cell->len)
-		return;
-	const char *escape = grid->colour ? escapes[cell->style] : NULL;
-	if (escape)
-		tw_buffer_add(out, escape, strlen(escape));
-	tw_buffer_add(out, text + cell->offset, cell->len);
-	if (escape)
-		tw_buffer_add(out, "\033[0m", 4);
+	if (!colour || !cell->len || !escapes[cell->style])
+		return copy_blocks(out, text, cell->len);
+	return stpcpy(copy_blocks(stpcpy(out, escapes[cell->style]), text, cell->len), "\033[0m");
 }
 
-// Padding stays `pending` until more text follows it, so that no line ends in spaces.
-static void put_cell(const struct tw_grid *grid, const struct tw_grid_column *column,
-		     const struct tw_grid_cell *cell, const char *text, size_t *pending,
-		     struct tw_buffer *out)
+static inline char *put_spaces(char *out, size_t len)
 {
-	if (!column->width)
-		return;
-	size_t padding = column->width - TW_MIN(cell->width, column->width);
-	if (!cell->len) {
-		*pending += padding + COLUMN_GAP;
-		return;
+	memset(out, ' ', 2 * TW_GRID_BLOCK);
+	if (len > 2 * TW_GRID_BLOCK)
+		memset(out, ' ', len);
+	return out + len;
+}
+
+// Every cell is padded, but the line ends with the last one that has text. Moves `*text` past the
+// row's.
+static char *put_row(const struct tw_grid *grid, const struct tw_grid_cell *cell, const char **text,
+		     char *out)
+{
+	const struct tw_grid_column *column = grid->columns.items;
+	const struct tw_grid_column *last = column + grid->columns.len;
+	const char *from = *text;
+	bool colour = grid->colour;
+	char *end = out;
+	for (size_t pending = 0; column < last; column++, from += cell++->len) {
+		if (!column->width)
+			continue;
+		size_t padding = column->width - TW_MIN(cell->width, column->width);
+		size_t before = column->align == TW_ALIGN_RIGHT ? padding : 0;
+		out = put_styled(put_spaces(out, pending + before), cell, from, colour);
+		end = cell->len ? out : end;
+		pending = COLUMN_GAP + padding - before;
 	}
-	size_t before = *pending + (column->align == TW_ALIGN_RIGHT ? padding : 0);
-	uint8_t *room = before ? tw_buffer_room(out, before) : NULL;
-	if (room) {
-		memset(room, ' ', before);
-		out->len += before;
-	}
-	put_styled(grid, cell, text, out);
-	*pending = COLUMN_GAP + (column->align == TW_ALIGN_LEFT ? padding : 0);
+	*text = from;
+	return end;
+}
+
+// Gives room for `lines` that have `text_len` bytes in their cells, or null.
+static char *room_for_lines(const struct tw_grid *grid, size_t lines, size_t text_len,
+			    struct tw_buffer *out)
+{
+	size_t padding = 1 + MAX_ESCAPE_BYTES;
+	tw_vec_each(column, &grid->columns)
+		padding += column->width + COLUMN_GAP + MAX_ESCAPE_BYTES;
+	return (char *)tw_buffer_room(out, lines * padding + text_len + 2 * TW_GRID_BLOCK);
 }
 
 static void put_titles(const struct tw_grid *grid, struct tw_buffer *out)
 {
-	size_t pending = 0, start = out->len;
-	tw_vec_each(column, &grid->columns) {
-		struct tw_grid_cell title = { .len = strlen(column->title),
-					      .width = tw_text_width(column->title),
-					      .style = TW_STYLE_BOLD };
-		put_cell(grid, column, &title, column->title, &pending, out);
+	tw_cleanup(tw_grid_free) struct tw_grid titles = { 0 };
+	tw_vec_each(column, &grid->columns)
+		tw_grid_add(&titles, TW_STYLE_BOLD, column->title, false);
+	out->failed |= !tw_grid_begin_cell(&titles, 0) || titles.text.failed;
+	const char *text = (const char *)titles.text.data;
+	char *start = room_for_lines(grid, 1, titles.text.len, out);
+	char *end = start ? put_row(grid, titles.cells.items, &text, start) : NULL;
+	if (end != start) {
+		*end++ = '\n';
+		out->len += end - start;
 	}
-	if (out->len > start)
-		tw_buffer_add(out, "\n", 1);
+}
+
+// Writes the cells from `*first` on. Unless `with_rows`, it stops at the first row.
+static void put_lines(const struct tw_grid *grid, size_t *first, const char **text, bool with_rows,
+		      struct tw_buffer *out)
+{
+	const struct tw_grid_cell *cells = grid->cells.items;
+	size_t lines = 0, end = *first;
+	for (; end < grid->cells.len && (with_rows || cells[end].whole_line); lines++)
+		end += cells[end].whole_line ? 1 : grid->columns.len;
+	char *start = room_for_lines(grid, lines, grid->text.len, out), *at = start;
+	for (size_t i = *first; start && i < end; *at++ = '\n') {
+		if (cells[i].whole_line) {
+			at = put_styled(at, &cells[i], *text, grid->colour);
+			*text += cells[i++].len;
+		} else {
+			at = put_row(grid, &cells[i], text, at);
+			i += grid->columns.len;
+		}
+	}
+	out->len += at - start;
+	*first = end;
 }
 
 void tw_grid_flush(struct tw_grid *grid, struct tw_buffer *out)
 {
-	if (!grid->text.failed)
+	if (tw_grid_begin_cell(grid, 0) && !grid->text.failed) {
 		widen_columns(grid);
-	if (!grid->text.failed && grid->max_width)
-		fit(grid);
-	out->failed |= grid->text.failed;
-	if (out->failed)
+		if (grid->max_width)
+			fit(grid);
+	}
+	if ((out->failed |= !tw_grid_begin_cell(grid, 0) || grid->text.failed))
 		return;
 	const char *text = (const char *)grid->text.data;
-	size_t width = layout_of(grid);
-	for (size_t at = 0; at < grid->cells.len; tw_buffer_add(out, "\n", 1)) {
-		if (grid->cells.items[at].whole_line) {
-			put_styled(grid, &grid->cells.items[at++], text, out);
-			continue;
-		}
-		if (width != grid->titled_width)
+	size_t at = 0;
+	put_lines(grid, &at, &text, false, out);
+	if (at < grid->cells.len) {
+		if (layout_of(grid) != grid->titled_width)
 			put_titles(grid, out);
-		grid->titled_width = width;
-		size_t pending = 0;
-		tw_vec_each(column, &grid->columns)
-			put_cell(grid, column, &grid->cells.items[at++], text, &pending, out);
+		grid->titled_width = layout_of(grid);
+		put_lines(grid, &at, &text, true, out);
 	}
-	grid->cells.len = grid->text.len = 0;
+	grid->cells.len = grid->named.len = grid->text.len = 0;
 }
 
 void tw_grid_free(struct tw_grid *grid)
 {
 	tw_vec_free(&grid->columns);
 	tw_vec_free(&grid->cells);
+	tw_vec_free(&grid->named);
+	for (size_t i = 0; grid->recent && i < RECENT_NAMES; i++)
+		free(grid->recent[i].escaped);
+	free(grid->recent);
 	tw_buffer_free(&grid->text);
 }

@@ -10,13 +10,22 @@
 enum tw_align { TW_ALIGN_RIGHT, TW_ALIGN_LEFT };
 enum tw_style { TW_STYLE_PLAIN, TW_STYLE_BOLD, TW_STYLE_DIM, TW_STYLE_BAD, TW_STYLE_GOOD };
 
+// Text is copied in blocks of this size, so buffers have this much room to spare.
+#define TW_GRID_BLOCK 32
+
+// Its text follows that of the cell before it.
 struct tw_grid_cell {
-	size_t offset, len; // in the grid's text
-	size_t width;       // in terminal columns
-	enum tw_style style;
+	uint32_t len;
+	uint32_t width; // in terminal columns
+	uint8_t style;  // enum tw_style
 	bool whole_line;
-	const char *name;            // the full name of a function that it shows, or null
-	size_t name_start, name_end; // where in the cell that is
+};
+
+// A function's name in a cell, which may be cut to fit a terminal.
+struct tw_grid_name {
+	size_t cell;
+	const char *full;
+	uint32_t start, end; // where in the cell it is
 };
 
 struct tw_grid_column {
@@ -36,14 +45,39 @@ struct tw_grid {
 	TW_VEC(struct tw_grid_cell) cells;
 	struct tw_buffer text; // `failed` tells of any failure in the grid
 	size_t titled_width;   // of all columns, when their titles were last written
+	TW_VEC(struct tw_grid_name) named; // by cell; only if there is a `max_width`
+	struct tw_shown_name *recent;      // a direct-mapped cache
 };
 
 // Appends a cell, or a line that spans all columns. Copies the text, escaping control characters.
 void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bool whole_line);
+// For text that needs no escapes: gives room for `len` bytes of a cell, or null after a failure.
+static inline char *tw_grid_begin_cell(struct tw_grid *grid, size_t len)
+{
+	struct tw_buffer *text = &grid->text;
+	if (text->cap - text->len < len + TW_GRID_BLOCK && !tw_buffer_room(text, len + TW_GRID_BLOCK))
+		return NULL;
+	return (char *)text->data + text->len;
+}
+
+static inline void tw_grid_end_cell(struct tw_grid *grid, enum tw_style style, size_t len,
+				    size_t width)
+{
+	grid->text.len += len;
+	if (!tw_vec_push(&grid->cells, (struct tw_grid_cell){ len, width, style, false }))
+		grid->text.failed = true;
+}
+
 // Appends a cell that has a function's short name between two texts. `name` is the full one, and
-// must last until the flush.
+// must stay unchanged at its address until the grid is freed.
 void tw_grid_add_function(struct tw_grid *grid, enum tw_style style, const char *before,
 			  const char *name, const char *after);
+// Packs the last `count` cells into `out`, to be added again later. Returns the bytes used, or 0 if
+// they do not fit or depend on their row. `text_start` is where their text begins.
+size_t tw_grid_save_cells(const struct tw_grid *grid, size_t count, size_t text_start, char *out,
+			  size_t room);
+// `saved` must have TW_GRID_BLOCK readable bytes after its `len`.
+void tw_grid_add_saved(struct tw_grid *grid, const char *saved, size_t len);
 // Moves the rows to `out`, with new titles if the columns have moved. No row may be incomplete.
 void tw_grid_flush(struct tw_grid *grid, struct tw_buffer *out);
 void tw_grid_free(struct tw_grid *grid);

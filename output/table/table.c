@@ -2,6 +2,7 @@
 #include "output/table/table.h"
 
 #include "base/cleanup.h"
+#include "base/digits.h"
 #include "base/map.h"
 #include "output/table/escape.h"
 
@@ -36,7 +37,7 @@ struct tw_table {
 	struct tw_buffer out;
 	struct column_state *next; // of the next cell
 	// Where the cells for tw_table_cache_cells begin.
-	size_t cache_offset;
+	size_t cache_offset, cache_grid_cell;
 	const struct column_state *cache_column;
 	struct tw_display display;
 	enum tw_unit unit;
@@ -174,7 +175,51 @@ static void bare_cell(struct tw_table *table, const char *text)
 
 void tw_table_null(struct tw_table *table)
 {
-	bare_cell(table, table->display.format == TW_FORMAT_JSON ? "null" : "");
+	if (!is_text(table))
+		bare_cell(table, table->display.format == TW_FORMAT_JSON ? "null" : "");
+	else if (!table->next++->dropped)
+		tw_grid_end_cell(&table->grid, table->style, 0, 0);
+}
+
+// Begins a number's cell of text, and writes its mark. Null if the cell is dropped.
+static inline char *begin_number(struct tw_table *table, const char *mark, size_t more)
+{
+	if (table->next++->dropped)
+		return NULL;
+	char *at = tw_grid_begin_cell(&table->grid, sizeof(struct tw_shown) + more);
+	while (at && *mark)
+		*at++ = *mark++;
+	return at;
+}
+
+// `narrower` is by how much the number's width is less than its length.
+static inline void end_number(struct tw_table *table, const char *mark, const char *end,
+			      size_t narrower)
+{
+	size_t len = (const uint8_t *)end - table->grid.text.data - table->grid.text.len;
+	while (*mark && *++mark)
+		narrower++;
+	tw_grid_end_cell(&table->grid, table->style, len, len - narrower);
+}
+
+void tw_table_marked_count(struct tw_table *table, const char *mark, uint64_t count,
+			   const char *suffix)
+{
+	char *at = begin_number(table, mark, strlen(suffix));
+	if (!at)
+		return;
+	for (at = tw_put_count(at, count); *suffix;)
+		*at++ = *suffix++;
+	end_number(table, mark, at, 0);
+}
+
+void tw_table_marked_time(struct tw_table *table, const char *mark, tw_time time)
+{
+	char *at = begin_number(table, mark, 0);
+	if (!at)
+		return;
+	at = tw_put_shown_time(at, time, table->unit);
+	end_number(table, mark, at, at[-2] < 0); // in "µs"
 }
 
 static void escape(const struct tw_table *table, const char *text, struct tw_buffer *out)
@@ -270,9 +315,9 @@ void tw_table_format(struct tw_table *table, const char *format, ...)
 void tw_table_id(struct tw_table *table, uint64_t id)
 {
 	if (is_text(table)) {
-		char text[TW_DECIMAL_MAX];
-		*tw_put_decimal(text, id) = '\0';
-		bare_cell(table, text);
+		char *at = begin_number(table, "", 0);
+		if (at)
+			end_number(table, "", tw_put_decimal(at, id), 0);
 		return;
 	}
 	char *at = begin_cell(table, TW_DECIMAL_MAX);
@@ -282,8 +327,8 @@ void tw_table_id(struct tw_table *table, uint64_t id)
 
 void tw_table_count(struct tw_table *table, uint64_t count)
 {
-	if (is_text(table) && !table->next->dropped)
-		bare_cell(table, tw_show_count(count).text);
+	if (is_text(table))
+		tw_table_marked_count(table, "", count, "");
 	else
 		tw_table_id(table, count);
 }
@@ -305,14 +350,6 @@ void tw_table_address(struct tw_table *table, uint64_t address)
 	bare_cell(table, at);
 }
 
-static inline void put_three_digits(char *at, uint32_t value)
-{
-	uint32_t hundreds = value / 100, tens = value / 10;
-	uint32_t digits =
-		0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
-	memcpy(at, &digits, sizeof(digits));
-}
-
 // As tw_put_time, with few branches for the CPU to mispredict.
 static inline char *put_time(char *at, tw_time time, struct column_state *state)
 {
@@ -325,16 +362,16 @@ static inline char *put_time(char *at, tw_time time, struct column_state *state)
 	state->thousands = thousands;
 	memcpy(at, state->digits, sizeof(state->digits));
 	at += state->digits_len;
-	put_three_digits(at, rest / TW_TIME_SCALE);
+	tw_put_three_digits(at, rest / TW_TIME_SCALE);
 	at[3] = '.';
-	put_three_digits(at + 4, fraction);
+	tw_put_three_digits(at + 4, fraction);
 	return at + 3 + 2 * (fraction != 0) + (fraction % 100 != 0) + (fraction % 10 != 0);
 }
 
 void tw_table_time(struct tw_table *table, tw_time time)
 {
 	if (is_text(table)) {
-		bare_cell(table, table->next->dropped ? "" : tw_show_time(time, table->unit).text);
+		tw_table_marked_time(table, "", time);
 		return;
 	}
 	struct column_state *state = table->next;
@@ -353,7 +390,7 @@ struct tw_shown tw_show_bound(struct tw_shown value, bool partial)
 void tw_table_count_at_least(struct tw_table *table, uint64_t count, bool partial)
 {
 	if (is_text(table))
-		bare_cell(table, tw_show_bound(tw_show_count(count), partial).text);
+		tw_table_marked_count(table, partial ? "≥" : "", count, "");
 	else
 		tw_table_count(table, count);
 }
@@ -361,7 +398,7 @@ void tw_table_count_at_least(struct tw_table *table, uint64_t count, bool partia
 void tw_table_time_at_least(struct tw_table *table, tw_time time, bool partial)
 {
 	if (is_text(table))
-		bare_cell(table, tw_show_bound(tw_show_time(time, table->unit), partial).text);
+		tw_table_marked_time(table, partial ? "≥" : "", time);
 	else
 		tw_table_time(table, time);
 }
@@ -396,27 +433,38 @@ void tw_table_unit(struct tw_table *table)
 
 bool tw_table_replay_cells(struct tw_table *table, const struct tw_cell_cache *cache)
 {
-	struct tw_buffer *out = &table->out;
+	struct tw_buffer *out = is_text(table) ? &table->grid.text : &table->out;
 	if (!cache->cells || !has_room(out, sizeof(cache->text))) {
 		table->cache_offset = out->len;
+		table->cache_grid_cell = table->grid.cells.len;
 		table->cache_column = table->next;
 		return false;
+	}
+	table->next += cache->cells;
+	if (is_text(table)) {
+		tw_grid_add_saved(&table->grid, cache->text, cache->len);
+		return true;
 	}
 	for (size_t at = 0; at < cache->len; at += COPY_BLOCK)
 		memcpy(out->data + out->len + at, cache->text + at, COPY_BLOCK);
 	out->len += cache->len;
-	table->next += cache->cells;
 	return true;
 }
 
 void tw_table_cache_cells(struct tw_table *table, struct tw_cell_cache *cache)
 {
 	size_t len = table->out.len - table->cache_offset;
-	if (!len || len > sizeof(cache->text))
+	if (is_text(table))
+		len = tw_grid_save_cells(&table->grid,
+					 table->grid.cells.len - table->cache_grid_cell,
+					 table->cache_offset, cache->text,
+					 sizeof(cache->text) - TW_GRID_BLOCK);
+	else if (len && len <= sizeof(cache->text))
+		memcpy(cache->text, table->out.data + table->cache_offset, len);
+	else
 		return;
-	memcpy(cache->text, table->out.data + table->cache_offset, len);
 	cache->len = len;
-	cache->cells = table->next - table->cache_column;
+	cache->cells = len ? table->next - table->cache_column : 0;
 }
 
 // Writes all but the last `kept` bytes.

@@ -70,6 +70,11 @@ void tw_table_count(struct tw_table *table, uint64_t count); // text groups its 
 void tw_table_id(struct tw_table *table, uint64_t id);       // such as a tid or a line
 void tw_table_address(struct tw_table *table, uint64_t address);
 void tw_table_time(struct tw_table *table, tw_time time); // may be negative
+// For columns that only text has: a value between `mark`, which is one character or none, and an
+// ASCII `suffix`.
+void tw_table_marked_count(struct tw_table *table, const char *mark, uint64_t count,
+			   const char *suffix);
+void tw_table_marked_time(struct tw_table *table, const char *mark, tw_time time);
 // If `partial`, the value is a lower bound, and text puts "≥" before it.
 void tw_table_count_at_least(struct tw_table *table, uint64_t count, bool partial);
 void tw_table_time_at_least(struct tw_table *table, tw_time time, bool partial);
@@ -82,7 +87,7 @@ void tw_table_percent(struct tw_table *table, double ratio);
 // The table's unit, as a cell.
 void tw_table_unit(struct tw_table *table);
 
-// The formatted bytes of adjacent cells that recur in many rows of CSV or JSON. A zeroed cache is
+// The formatted bytes of adjacent cells that recur in many rows. A zeroed cache is
 // empty, and stays empty if the cells do not fit.
 struct tw_cell_cache {
 	uint16_t len, cells;

@@ -1,0 +1,21 @@
+/* digits.h: writes what tw_show_count and tw_show_time give, for tables of millions of rows.
+ *
+ * Each writes no NUL and returns its end. It needs the room of a tw_shown. */
+#pragma once
+
+#include "base/units.h"
+
+#include <string.h>
+
+char *tw_put_count(char *out, uint64_t count);
+char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit);
+
+// Writes four bytes, of which the first three count.
+static inline char *tw_put_three_digits(char *out, uint32_t value)
+{
+	uint32_t hundreds = value / 100, tens = value / 10;
+	uint32_t digits =
+		0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
+	memcpy(out, &digits, sizeof(digits));
+	return out + 3;
+}
