@@ -10,12 +10,17 @@
 char *tw_put_count(char *out, uint64_t count);
 char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit);
 
+// The characters of a value below 1,000, with the first in the lowest byte.
+static inline uint32_t tw_three_digits(uint32_t value)
+{
+	uint32_t hundreds = value / 100, tens = value / 10;
+	return 0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
+}
+
 // Writes four bytes, of which the first three count.
 static inline char *tw_put_three_digits(char *out, uint32_t value)
 {
-	uint32_t hundreds = value / 100, tens = value / 10;
-	uint32_t digits =
-		0x303030 + hundreds + ((tens - 10 * hundreds) << 8) + ((value - 10 * tens) << 16);
+	uint32_t digits = tw_three_digits(value);
 	memcpy(out, &digits, sizeof(digits));
 	return out + 3;
 }

@@ -195,25 +195,25 @@ const char *tw_unit_name(enum tw_unit unit)
 	return unit == TW_UNIT_NS ? "ns" : "instructions";
 }
 
-// Three significant digits, rounded as printf does: a long double holds the product exactly.
-static char *put_significant(char *out, double value)
+// Three significant digits, rounded as printf does.
+static inline char *put_significant(char *out, double value)
 {
-	static const unsigned scales[] = { 1, 10, 100 };
+	static const double scales[] = { 1, 10, 100 };
 	double size = fabs(value);
 	unsigned decimals = size == 0 ? 0 : (size < 99.95) + (size < 9.995);
-	// Adding 2^63 leaves no bits for a fraction.
-	long double rounded = (long double)size * scales[decimals] + 0x1p63L - 0x1p63L;
-	uint64_t digits = (int64_t)(double)rounded;
+	// Adding so large a number leaves no bits for a fraction. What looks like a tie may be none,
+	// but a long double holds the product exactly.
+	double scaled = size * scales[decimals], rounded = scaled + 0x1p52 - 0x1p52;
+	if (fabs(scaled - rounded) == 0.5)
+		rounded = (double)((long double)size * scales[decimals] + 0x1p63L - 0x1p63L);
 	*out = '-';
 	out += value < 0;
 	if (!decimals)
-		return tw_put_decimal(out, digits);
-	char *end = tw_put_three_digits(out, digits);
-	end[0] = end[-1];
-	end[-1] = end[-2];
-	out[1] = decimals == 2 ? '.' : out[1];
-	out[2] = decimals == 1 ? '.' : out[2];
-	return end + 1;
+		return tw_put_decimal(out, (int64_t)rounded);
+	uint32_t digits = tw_three_digits((int32_t)rounded), shift = 8 * (3 - decimals);
+	uint32_t whole = digits & ((1U << shift) - 1);
+	digits = whole | (uint32_t)'.' << shift | (digits - whole) << 8;
+	return mempcpy(out, &digits, sizeof(digits));
 }
 
 char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit)

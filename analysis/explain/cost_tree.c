@@ -198,18 +198,20 @@ static bool add_lost_root(struct cost_tree_builder *builder, struct tw_span *fir
 
 // Adds the slow call, or with `typical`, the outermost calls whose ids are its keys.
 static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *timeline,
-		      const struct tw_filter *filter, const struct tw_map *typical,
-		      struct tw_error *err)
+		      const struct tw_filter *filter, const struct tw_population *population,
+		      const struct tw_map *typical, struct tw_error *err)
 {
-	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
-		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
-	while (tw_spans_next_track(&spans)) {
+	tw_cleanup(tw_excerpt_cursor_close) struct tw_excerpt_cursor cursor = tw_excerpt_cursor_open(
+		typical ? &population->typical_excerpts : &population->slow_excerpts, timeline,
+		filter, err);
+	while (tw_excerpt_cursor_next_track(&cursor)) {
+		const struct tw_track *track = cursor.spans.track;
 		struct tw_span call = { 0 }; // the outermost one
 		bool wanted = false;
 		builder->finder = (struct tw_event_finder){ .events = tw_timeline_events(
-								    timeline, spans.track) };
-		tw_sample_owners_begin(&builder->owners, builder->finder.events, spans.track, true);
-		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
+								    timeline, track) };
+		tw_sample_owners_begin(&builder->owners, builder->finder.events, track, true);
+		for (const struct tw_span *span; (span = tw_excerpt_cursor_next(&cursor));) {
 			bool inside = span->depth > call.depth && span->end <= call.end;
 			if (!call.id || (!inside && !tw_call_extend(&call, span))) {
 				leave(builder, NULL);
@@ -227,7 +229,7 @@ static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *tim
 		if (!credit_samples(builder, typical ? TW_TYPICAL : TW_SLOW))
 			return tw_fail_memory(err);
 	}
-	return !spans.failed;
+	return !cursor.spans.failed;
 }
 
 static void average_and_total(tw_cost_tree *nodes, enum tw_cost_side side, double calls)
@@ -274,23 +276,25 @@ static bool mark_dropped(struct cost_tree_builder *builder, struct tw_timeline *
 	return true;
 }
 
-bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
-			const struct tw_filter *population, const struct tw_map *typical,
-			tw_cost_tree *out, tw_node_samples *samples, struct tw_error *err)
+bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+			const struct tw_population *population, tw_cost_tree *out,
+			tw_node_samples *samples, struct tw_error *err)
 {
+	const struct tw_call *slow = &population->slow;
+	const struct tw_map *typical = &population->typical;
 	tw_cleanup(free_builder) struct cost_tree_builder builder = { .nodes = out,
-								      .on_cpu = population->on_cpu,
+								      .on_cpu = filter->on_cpu,
 								      .samples = samples };
-	struct tw_filter one = tw_call_window(timeline, slow, population->inlined);
+	struct tw_filter one = tw_call_window(timeline, slow, filter->inlined);
 	uint32_t root;
 	// A node's call site is that of the first call added, which should be the slow call's. But
 	// where that has lost frames, the typical calls must first show which paths there are.
 	bool slow_first = !(slow->span.flags & TW_SPAN_PARTIAL);
 	if (!mark_dropped(&builder, timeline, err) ||
 	    !find_node(&builder, &slow->span, &root, err) ||
-	    (slow_first && !add_calls(&builder, timeline, &one, NULL, err)) ||
-	    (typical->len && !add_calls(&builder, timeline, population, typical, err)) ||
-	    (!slow_first && !add_calls(&builder, timeline, &one, NULL, err)))
+	    (slow_first && !add_calls(&builder, timeline, &one, population, NULL, err)) ||
+	    (typical->len && !add_calls(&builder, timeline, filter, population, typical, err)) ||
+	    (!slow_first && !add_calls(&builder, timeline, &one, population, NULL, err)))
 		return false;
 	average_and_total(out, TW_SLOW, 1);
 	average_and_total(out, TW_TYPICAL, (double)TW_MAX(typical->len, 1));

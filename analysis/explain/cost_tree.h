@@ -8,6 +8,7 @@
  * node, as it does where it was not. The nodes below say only how that time divides. */
 #pragma once
 
+#include "analysis/explain/population.h"
 #include "analysis/profile/call_tree.h"
 #include "decoder/events/detail.h"
 #include "decoder/timeline/calls.h"
@@ -46,11 +47,11 @@ typedef TW_VEC(struct tw_node_sample) tw_node_samples;
 
 typedef TW_VEC(struct tw_cost_node) tw_cost_tree;
 
-// The keys of `typical` are the ids of the typical calls, which `population` must select. Under
-// its `on_cpu`, the tree has no time off the CPU.
-bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_call *slow,
-			const struct tw_filter *population, const struct tw_map *typical,
-			tw_cost_tree *out, tw_node_samples *samples, struct tw_error *err);
+// `filter` is the one that `population` was read with. Under its `on_cpu`, the tree has no time off
+// the CPU.
+bool tw_cost_tree_build(struct tw_timeline *timeline, const struct tw_filter *filter,
+			const struct tw_population *population, tw_cost_tree *out,
+			tw_node_samples *samples, struct tw_error *err);
 
 static inline bool tw_function_is_wait(uint32_t function)
 {

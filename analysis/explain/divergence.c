@@ -160,9 +160,8 @@ static bool add_branch(struct branch_comparison *comparison, const struct tw_vie
 static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 		      struct branch_comparison *comparison, struct tw_error *err)
 {
-	struct tw_filter filter = tw_call_window(timeline, call, comparison->symbolizer->inlined);
 	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
-		tw_branches_open(timeline, &filter, err);
+		tw_branches_of_call(timeline, call, comparison->symbolizer->inlined, err);
 	tw_time previous = call->span.start;
 	bool in_kernel =
 		tw_function_is_kernel(tw_timeline_functions(timeline), call->span.function);

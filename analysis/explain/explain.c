@@ -6,76 +6,6 @@
 
 #include <string.h>
 
-#define SAMPLE_SIZE 1024
-
-typedef TW_VEC(struct tw_call) call_list;
-
-// Takes a uniform sample of the other whole calls, and counts them. If any lie in snapshots that
-// were saved as typical, only those count.
-static bool sample_calls(struct tw_timeline *timeline, const struct tw_filter *population,
-			 call_list *sample, struct tw_explanation *out, struct tw_error *err)
-{
-	__auto_type snapshots = &tw_timeline_recording(timeline)->snapshots;
-	bool only_typical = false;
-	tw_cleanup(tw_calls_close) struct tw_call_cursor calls =
-		tw_calls_open(timeline, population, err);
-	for (const struct tw_call *call; (call = tw_calls_next(&calls));) {
-		if (call->nested || call->span.flags & TW_SPAN_CUT || call->recorded ||
-		    call->span.id == out->slow.span.id)
-			continue;
-		uint32_t snapshot = call->track->snapshot;
-		bool typical = snapshot < snapshots->len &&
-			       snapshots->items[snapshot].reason == TW_REASON_TYPICAL;
-		if (typical && !only_typical)
-			out->compared = sample->len = 0;
-		only_typical |= typical;
-		if (typical != only_typical)
-			continue;
-		// Reservoir sampling, with a hash for a random number so that the answer repeats.
-		uint64_t seen = ++out->compared;
-		uint64_t slot =
-			seen <= SAMPLE_SIZE ? seen - 1 : tw_hash_bytes(&seen, sizeof(seen)) % seen;
-		if (slot >= SAMPLE_SIZE)
-			continue;
-		if (!tw_vec_fill(sample, slot + 1))
-			return tw_fail_memory(err);
-		sample->items[slot] = *call;
-	}
-	return !calls.failed;
-}
-
-static int fastest_first(const void *a, const void *b)
-{
-	const struct tw_call *left = a, *right = b;
-	int order = TW_COMPARE(tw_call_time(left), tw_call_time(right));
-	return order ? order : TW_COMPARE(left->span.id, right->span.id);
-}
-
-// The typical calls are the fifth of the others that lie nearest to their median, less those
-// with a gap, if that leaves any.
-static bool pick_typical(struct tw_timeline *timeline, const struct tw_filter *population,
-			 struct tw_map *ids, struct tw_explanation *out, struct tw_error *err)
-{
-	tw_cleanup(tw_vec_free) call_list sample = { 0 };
-	if (!sample_calls(timeline, population, &sample, out, err))
-		return false;
-	if (!sample.len)
-		return true;
-	tw_vec_sort(&sample, fastest_first);
-	size_t middle = (sample.len - 1) / 2, reach = sample.len / 10;
-	const struct tw_call *median = &sample.items[middle], *nearest = NULL;
-	for (const struct tw_call *call = median - reach; call <= median + reach; call++)
-		if (!(call->span.flags & TW_SPAN_HAS_GAP) &&
-		    (!nearest || labs(call - median) < labs(nearest - median)))
-			nearest = call;
-	out->typical = nearest ? *nearest : *median;
-	for (const struct tw_call *call = median - reach; call <= median + reach; call++)
-		if (!(nearest && call->span.flags & TW_SPAN_HAS_GAP) &&
-		    !tw_map_set(ids, call->span.id, true))
-			return tw_fail_memory(err);
-	return true;
-}
-
 // Probes time a call into a library from its call site, so they know the function by name alone.
 static bool is_in_library(struct tw_timeline *timeline, const struct tw_explanation *found)
 {
@@ -120,30 +50,51 @@ static bool pick_slow(struct tw_timeline *timeline, const struct tw_filter *filt
 	return (prefers_fired && out->track) || tw_slowest_call(timeline, filter, out, err);
 }
 
+// Whether the slow call is just the slowest of those that it is compared with.
+static bool selects_population(const struct tw_filter *filter)
+{
+	return filter->function && !tw_func_is_pattern(filter->function) &&
+	       filter->call == TW_CALL_ANY && !filter->snapshot && !filter->thread &&
+	       !filter->from && !filter->until;
+}
+
+// `all` becomes the filter for the calls that the slow one is compared with.
+static bool pick_calls(struct tw_timeline *timeline, const struct tw_filter *filter,
+		       struct tw_filter *all, struct tw_population *out, struct tw_error *err)
+{
+	*all = (struct tw_filter){ .function = filter->function,
+				   .inlined = filter->inlined,
+				   .on_cpu = filter->on_cpu };
+	bool together = selects_population(filter);
+	if (!together && !pick_slow(timeline, filter, &out->slow, err))
+		return false;
+	if (out->slow.track && (!all->function || tw_func_is_pattern(all->function)))
+		all->function =
+			tw_function_name(tw_timeline_functions(timeline), out->slow.span.function);
+	if ((together || out->slow.track) && !tw_population_read(timeline, all, out, err))
+		return false;
+	return out->slow.track ||
+	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
+		       "no such call%s%s is in the trace", filter->function ? " of " : "",
+		       filter->function ? filter->function : "");
+}
+
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 		struct tw_explanation *out, struct tw_error *err)
 {
-	if (!pick_slow(timeline, filter, &out->slow, err))
+	struct tw_filter all;
+	tw_cleanup(tw_population_free) struct tw_population population = { 0 };
+	if (!pick_calls(timeline, filter, &all, &population, err))
 		return false;
-	if (!out->slow.track)
-		return tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-			       "no such call%s%s is in the trace", filter->function ? " of " : "",
-			       filter->function ? filter->function : "");
+	out->slow = population.slow;
+	out->typical = population.median;
+	out->compared = population.compared;
 	out->unseen = TW_MAX(tw_call_time(&out->slow) - tw_call_traced_time(&out->slow), 0);
 	out->wrapped = tw_call_has_wrapped(timeline, &out->slow);
-	struct tw_filter population = { .function = filter->function,
-					.inlined = filter->inlined,
-					.on_cpu = filter->on_cpu };
 	out->on_cpu = filter->on_cpu;
-	if (!population.function || tw_func_is_pattern(population.function))
-		population.function =
-			tw_function_name(tw_timeline_functions(timeline), out->slow.span.function);
-	tw_cleanup(tw_map_free) struct tw_map typical = { 0 };
 	tw_cleanup(tw_vec_free) tw_cost_tree tree = { 0 };
 	tw_cleanup(tw_vec_free) tw_node_samples samples = { 0 };
-	if (!pick_typical(timeline, &population, &typical, out, err) ||
-	    !tw_cost_tree_build(timeline, &out->slow, &population, &typical, &tree, &samples,
-				err) ||
+	if (!tw_cost_tree_build(timeline, &all, &population, &tree, &samples, err) ||
 	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter->inlined,
 				&out->divergence, err) ||
 	    !tw_causes_find(timeline, &tree, &out->divergence, out->unseen, &out->causes, err) ||

@@ -19,6 +19,56 @@ struct tw_branch_cursor tw_branches_open(struct tw_timeline *timeline,
 	return cursor;
 }
 
+// Finds how many instructions of a range's flow precede a call, from the time of its start. False
+// if that time leaves it open, or if the call's end is then not where it should be.
+static bool place_call(struct tw_flow *flow, const struct tw_time_range *range,
+		       const struct tw_span *call, uint64_t *before)
+{
+	struct tw_error ignored;
+	tw_cleanup(tw_flow_cursor_close) struct tw_flow_cursor cursor =
+		tw_flow_cursor_open(flow, range, 1, TW_DETAIL_CALLS, &ignored);
+	if (!tw_flow_next_track(&cursor))
+		return false;
+	uint64_t count = 0;
+	bool begun = false;
+	for (const struct tw_branch_batch *batch; (batch = tw_flow_next(&cursor));)
+		for (size_t i = 0; i < batch->len; i++) {
+			const struct tw_branch *branch = &batch->items[i];
+			count += branch->instructions;
+			if (branch->time == call->start) {
+				if (begun && count != *before)
+					return false;
+				begun = true;
+				*before = count;
+			}
+			if (begun && branch->time == call->end &&
+			    count == *before + call->instructions)
+				return branch->time != call->start;
+		}
+	return false;
+}
+
+struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
+					    const struct tw_call *call, bool inlined,
+					    struct tw_error *err)
+{
+	struct tw_branch_cursor cursor = { .timeline = timeline, .err = err };
+	// One more chunk on each side gives the call's own the neighbours that they always have.
+	struct tw_time_range range = { call->track, call->span.start, call->span.end, .margin = 1 };
+	uint64_t before = 0;
+	if (!(call->span.flags & (TW_SPAN_CUT | TW_SPAN_INLINED)) &&
+	    tw_timeline_flow(timeline, &cursor.source, err) &&
+	    place_call(cursor.source, &range, &call->span, &before) &&
+	    tw_vec_push(&cursor.calls,
+			(struct tw_instruction_range){ before, before + call->span.instructions })) {
+		cursor.flow = tw_flow_cursor_open(cursor.source, &range, 1, TW_DETAIL_BRANCHES, err);
+		return cursor;
+	}
+	// Otherwise only the stack can tell where the call is.
+	struct tw_filter filter = tw_call_window(timeline, call, inlined);
+	return tw_branches_open(timeline, &filter, err);
+}
+
 static bool add_call(struct tw_branch_cursor *cursor, const struct tw_span *span)
 {
 	struct tw_instruction_range range = { span->first_instruction,

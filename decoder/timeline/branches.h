@@ -4,7 +4,7 @@
  * unbroken run of the flow, but branches may be left out between one batch and the next. */
 #pragma once
 
-#include "decoder/timeline/spans.h"
+#include "decoder/timeline/calls.h"
 
 // The instructions of a track after the `after`th, up to the `last`th.
 struct tw_instruction_range {
@@ -36,6 +36,11 @@ struct tw_branch_cursor {
 // Fails, naming the sources that have branches, if this one has none.
 struct tw_branch_cursor tw_branches_open(struct tw_timeline *timeline,
 					 const struct tw_filter *filter, struct tw_error *err);
+// For the branches of a call. `inlined` is as in the filter that found it.
+// It decodes little more than the call.
+struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
+					    const struct tw_call *call, bool inlined,
+					    struct tw_error *err);
 bool tw_branches_next_track(struct tw_branch_cursor *cursor);
 const struct tw_branch_batch *tw_branches_next(struct tw_branch_cursor *cursor);
 void tw_branches_close(struct tw_branch_cursor *cursor);

@@ -84,9 +84,8 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 		if ((cursor->failed = cursor->spans.failed))
 			return NULL;
 		struct tw_call *top = cursor->open.len ? tw_vec_last(&cursor->open) : NULL;
-		if (top && span && tw_call_extend(&top->span, span))
-			continue;
-		if (top && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
+		bool extends = top && span && tw_call_extend(&top->span, span);
+		if (top && !extends && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
 			cursor->pending = span;
 			cursor->open.len--;
 			// What lies outside a time range was not asked for.
@@ -98,9 +97,11 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 					top->span.start, top->span.end);
 			return top;
 		}
-		if (span)
+		if (span && cursor->observe)
+			cursor->observe(cursor->observer, span);
+		if (span && !extends)
 			open_call(cursor, span);
-		else if (!tw_spans_next_track(&cursor->spans) && !cursor->spans.failed)
+		else if (!span && !tw_spans_next_track(&cursor->spans) && !cursor->spans.failed)
 			return NULL;
 	}
 }

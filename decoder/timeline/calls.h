@@ -78,6 +78,9 @@ bool tw_call_extend(struct tw_span *call, const struct tw_span *span);
 // calls inside those. Otherwise like tw_span_cursor.
 struct tw_call_cursor {
 	bool failed;
+	// If set, it is shown each span, after the calls that ended before that have been returned.
+	void (*observe)(void *observer, const struct tw_span *span);
+	void *observer;
 
 	const struct tw_timeline *timeline;
 	bool trims; // the filter has a time range

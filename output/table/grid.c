@@ -22,6 +22,11 @@ struct tw_shown_name {
 	uint32_t len, width;
 };
 
+static void widen_cell(struct tw_grid_cell *cell, size_t more)
+{
+	cell->width = TW_MIN(cell->width + more, UINT16_MAX);
+}
+
 static void append(struct tw_grid *grid, struct tw_grid_cell *cell, const char *text)
 {
 	size_t len = 0;
@@ -39,7 +44,7 @@ static void append(struct tw_grid *grid, struct tw_grid_cell *cell, const char *
 		len = strlen(text);
 	}
 	cell->len += len;
-	cell->width += width;
+	widen_cell(cell, width);
 	tw_buffer_add(&grid->text, text, len);
 }
 
@@ -81,7 +86,7 @@ void tw_grid_add_function(struct tw_grid *grid, enum tw_style style, const char 
 	struct tw_grid_name place = { grid->cells.len, name, cell.len, cell.len + shown->len };
 	tw_buffer_add(&grid->text, shown->text, shown->len);
 	cell.len += shown->len;
-	cell.width += shown->width;
+	widen_cell(&cell, shown->width);
 	append(grid, &cell, after);
 	grid->text.failed |= !tw_vec_push(&grid->cells, cell) ||
 			     (grid->max_width && !tw_vec_push(&grid->named, place));
@@ -215,7 +220,7 @@ static void cut_name(struct tw_grid *grid, const struct tw_grid_name *place, con
 	if ((out->failed |= !name))
 		return;
 	size_t start = out->len;
-	cell->width = around + tw_text_width(name);
+	cell->width = TW_MIN(around + tw_text_width(name), UINT16_MAX);
 	tw_buffer_format(out, "%s%s", before, name);
 	if (wraps) {
 		size_t indent = grid->max_width - TW_MIN(after_width, grid->max_width);
@@ -273,35 +278,52 @@ static inline char *put_styled(char *out, const struct tw_grid_cell *cell, const
 	return stpcpy(copy_blocks(stpcpy(out, escapes[cell->style]), text, cell->len), "\033[0m");
 }
 
-static inline char *put_spaces(char *out, size_t len)
+// `most` bounds `len`, and is the same in every row, so the CPU can predict the loop.
+static inline char *put_spaces(char *out, size_t len, size_t most)
 {
-	memset(out, ' ', 2 * TW_GRID_BLOCK);
-	if (len > 2 * TW_GRID_BLOCK)
-		memset(out, ' ', len);
+	static const char spaces[TW_GRID_BLOCK + 1] = "                                ";
+	memcpy(out, spaces, TW_GRID_BLOCK);
+	if (most > TW_GRID_BLOCK) {
+		memcpy(out + TW_GRID_BLOCK, spaces, TW_GRID_BLOCK);
+		if (most > 2 * TW_GRID_BLOCK)
+			memset(out, ' ', len);
+	}
 	return out + len;
 }
 
 // Every cell is padded, but the line ends with the last one that has text. Moves `*text` past the
 // row's.
-static char *put_row(const struct tw_grid *grid, const struct tw_grid_cell *cell, const char **text,
-		     char *out)
+static inline __attribute__((always_inline)) char *
+put_cells(const struct tw_grid *grid, const struct tw_grid_cell *cell, const char **text, char *out,
+	  bool colour)
 {
 	const struct tw_grid_column *column = grid->columns.items;
 	const struct tw_grid_column *last = column + grid->columns.len;
 	const char *from = *text;
-	bool colour = grid->colour;
 	char *end = out;
-	for (size_t pending = 0; column < last; column++, from += cell++->len) {
-		if (!column->width)
-			continue;
-		size_t padding = column->width - TW_MIN(cell->width, column->width);
-		size_t before = column->align == TW_ALIGN_RIGHT ? padding : 0;
-		out = put_styled(put_spaces(out, pending + before), cell, from, colour);
-		end = cell->len ? out : end;
-		pending = COLUMN_GAP + padding - before;
+	for (; column < last; column++) {
+		const struct tw_grid_cell own = *cell++;
+		size_t width = column->width, padding = width - TW_MIN(own.width, width);
+		if (width && column->align == TW_ALIGN_RIGHT) {
+			out = put_styled(put_spaces(out, padding, width), &own, from, colour);
+			end = own.len ? out : end;
+			out = mempcpy(out, "  ", COLUMN_GAP);
+		} else if (width) {
+			out = put_styled(out, &own, from, colour);
+			end = own.len ? out : end;
+			out = put_spaces(out, padding + COLUMN_GAP, width + COLUMN_GAP);
+		}
+		from += own.len;
 	}
 	*text = from;
 	return end;
+}
+
+static char *put_row(const struct tw_grid *grid, const struct tw_grid_cell *cells,
+		     const char **text, char *out)
+{
+	return grid->colour ? put_cells(grid, cells, text, out, true)
+			    : put_cells(grid, cells, text, out, false);
 }
 
 // Gives room for `lines` that have `text_len` bytes in their cells, or null.

@@ -16,7 +16,7 @@ enum tw_style { TW_STYLE_PLAIN, TW_STYLE_BOLD, TW_STYLE_DIM, TW_STYLE_BAD, TW_ST
 // Its text follows that of the cell before it.
 struct tw_grid_cell {
 	uint32_t len;
-	uint32_t width; // in terminal columns
+	uint16_t width; // in terminal columns, up to more than any terminal has
 	uint8_t style;  // enum tw_style
 	bool whole_line;
 };
