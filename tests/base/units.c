@@ -81,6 +81,25 @@ TEST(times_show_three_digits)
 	assert_string_equal(tw_show_size(1536).text, "1.50 KiB");
 }
 
+TEST(shown_times_round_as_printf_does)
+{
+	static const char *const units[] = { "ns", "\u00b5s", "ms", "s" };
+	for (uint64_t seed = 1, i = 1; i < 300000; i++) {
+		// Every short time, many of which are ties in decimal, and then some of any size.
+		tw_time time = i < 200000 ? i : 1 + (tw_test_random(&seed) >> (2 + i % 60));
+		double size = (double)time / 1000;
+		size_t step = 0;
+		for (; step < 3 && size >= 999.5; step++)
+			size /= 1000;
+		char theirs[40];
+		snprintf(theirs, sizeof(theirs), "%.*f %s", (size < 99.95) + (size < 9.995),
+			 i % 2 ? size : -size, units[step]);
+		assert_string_equal(tw_show_time(i % 2 ? time : -time, TW_UNIT_NS).text, theirs);
+	}
+	assert_string_equal(tw_show_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
+	assert_string_equal(tw_show_count(1000007).text, "1,000,007");
+}
+
 TEST(decimals_agree_with_printf)
 {
 	for (uint64_t seed = 1, i = 0; i < 20000; i++) {
@@ -119,6 +138,7 @@ int main(void)
 		cmocka_unit_test(unclear_durations_are_refused_with_the_cause),
 		cmocka_unit_test(sizes_are_binary_however_spelled),
 		cmocka_unit_test(times_show_three_digits),
+		cmocka_unit_test(shown_times_round_as_printf_does),
 		cmocka_unit_test(decimals_agree_with_printf),
 		cmocka_unit_test(a_sum_of_times_stops_at_the_largest),
 		cmocka_unit_test(rounding_stops_at_the_largest_time),
