@@ -201,8 +201,8 @@ static inline char *put_significant(char *out, double value)
 	static const double scales[] = { 1, 10, 100 };
 	double size = fabs(value);
 	unsigned decimals = size == 0 ? 0 : (size < 99.95) + (size < 9.995);
-	// Adding so large a number leaves no bits for a fraction. What looks like a tie may be none,
-	// but a long double holds the product exactly.
+	// Adding so large a number leaves no bits for a fraction. What looks like a tie may be
+	// none, but a long double holds the product exactly.
 	double scaled = size * scales[decimals], rounded = scaled + 0x1p52 - 0x1p52;
 	if (fabs(scaled - rounded) == 0.5)
 		rounded = (double)((long double)size * scales[decimals] + 0x1p63L - 0x1p63L);

@@ -201,15 +201,16 @@ static bool add_calls(struct cost_tree_builder *builder, struct tw_timeline *tim
 		      const struct tw_filter *filter, const struct tw_population *population,
 		      const struct tw_map *typical, struct tw_error *err)
 {
-	tw_cleanup(tw_excerpt_cursor_close) struct tw_excerpt_cursor cursor = tw_excerpt_cursor_open(
-		typical ? &population->typical_excerpts : &population->slow_excerpts, timeline,
-		filter, err);
+	tw_cleanup(tw_excerpt_cursor_close) struct tw_excerpt_cursor cursor =
+		tw_excerpt_cursor_open(typical ? &population->typical_excerpts
+					       : &population->slow_excerpts,
+				       timeline, filter, err);
 	while (tw_excerpt_cursor_next_track(&cursor)) {
 		const struct tw_track *track = cursor.spans.track;
 		struct tw_span call = { 0 }; // the outermost one
 		bool wanted = false;
-		builder->finder = (struct tw_event_finder){ .events = tw_timeline_events(
-								    timeline, track) };
+		builder->finder =
+			(struct tw_event_finder){ .events = tw_timeline_events(timeline, track) };
 		tw_sample_owners_begin(&builder->owners, builder->finder.events, track, true);
 		for (const struct tw_span *span; (span = tw_excerpt_cursor_next(&cursor));) {
 			bool inside = span->depth > call.depth && span->end <= call.end;

@@ -24,8 +24,8 @@ struct tw_excerpts {
 	size_t kept_spans;
 };
 
-// Takes each span that a filter with a function selects. It suits a tw_call_cursor's `observe`.
-void tw_excerpts_observe(void *excerpts, const struct tw_span *span);
+// The `observe` of a tw_call_cursor whose filter has a function. `context` is the tw_excerpts.
+void tw_excerpts_observe(void *context, const struct tw_span *span);
 // Gives the excerpt that the last span is in. It has its spans once the next begins, or after
 // tw_excerpts_finish. Null when memory runs out.
 struct tw_excerpt *tw_excerpt_hold(struct tw_excerpts *excerpts, const struct tw_track *track);

@@ -121,7 +121,8 @@ static bool leave_out_slow(struct tw_population *population, call_sample *out)
 	if (!has_slow && !place_last(sampler, reservoir, NULL))
 		return false;
 	tw_vec_each(slot, &reservoir->slots)
-		if (!tw_vec_push(out, slot->calls[has_slow && slot->number >= sampler->slow_number]))
+		if (!tw_vec_push(out,
+				 slot->calls[has_slow && slot->number >= sampler->slow_number]))
 			return false;
 	return true;
 }

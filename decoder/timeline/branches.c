@@ -59,9 +59,10 @@ struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
 	if (!(call->span.flags & (TW_SPAN_CUT | TW_SPAN_INLINED)) &&
 	    tw_timeline_flow(timeline, &cursor.source, err) &&
 	    place_call(cursor.source, &range, &call->span, &before) &&
-	    tw_vec_push(&cursor.calls,
-			(struct tw_instruction_range){ before, before + call->span.instructions })) {
-		cursor.flow = tw_flow_cursor_open(cursor.source, &range, 1, TW_DETAIL_BRANCHES, err);
+	    tw_vec_push(&cursor.calls, (struct tw_instruction_range){
+					       before, before + call->span.instructions })) {
+		cursor.flow =
+			tw_flow_cursor_open(cursor.source, &range, 1, TW_DETAIL_BRANCHES, err);
 		return cursor;
 	}
 	// Otherwise only the stack can tell where the call is.

@@ -85,7 +85,8 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 			return NULL;
 		struct tw_call *top = cursor->open.len ? tw_vec_last(&cursor->open) : NULL;
 		bool extends = top && span && tw_call_extend(&top->span, span);
-		if (top && !extends && !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
+		if (top && !extends &&
+		    !(span && span->depth > top->span.depth && span->end <= top->span.end)) {
 			cursor->pending = span;
 			cursor->open.len--;
 			// What lies outside a time range was not asked for.

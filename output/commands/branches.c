@@ -45,8 +45,8 @@ static void address_cell(struct tw_table *table, uint64_t address)
 		tw_table_address(table, address);
 }
 
-static inline struct cached_edge *edge_of(struct branch_printer *printer, const struct tw_view *view,
-				   const struct tw_branch *branch)
+static inline struct cached_edge *
+edge_of(struct branch_printer *printer, const struct tw_view *view, const struct tw_branch *branch)
 {
 	struct cached_edge *edge = &printer->edges[(branch->from * 31 + branch->to) % CACHED_EDGES];
 	enum tickwise_branch_kind kind = tw_branch_row_kind(branch);

@@ -146,8 +146,8 @@ static bool format_remarks(const struct tw_query *query, const struct tw_call_ro
 	if (row->calls > 1 && row->mean)
 		at = stpcpy(tw_put_shown_time(stpcpy(at, "  "), row->mean, query->unit), " each");
 	if (row->has_outlier) {
-		at = tw_put_shown_time(stpcpy(at, ", but "), row->slowest->end - row->slowest->start,
-				       query->unit);
+		at = tw_put_shown_time(stpcpy(at, ", but "),
+				       row->slowest->end - row->slowest->start, query->unit);
 		at = tw_put_decimal(stpcpy(at, " in call "), row->slowest->id);
 	}
 	for (uint32_t left = flags % TW_CALL_FLAG_SETS; left; left &= left - 1) {
@@ -156,8 +156,8 @@ static bool format_remarks(const struct tw_query *query, const struct tw_call_ro
 		at = stpcpy(stpcpy(at, tw_span_flag_name(bit)), "]");
 	}
 	if (recorded)
-		at = tw_put_shown_time(stpcpy(at, "  the trigger timed the whole call at "), recorded,
-				       query->unit);
+		at = tw_put_shown_time(stpcpy(at, "  the trigger timed the whole call at "),
+				       recorded, query->unit);
 	*at = '\0';
 	return true;
 }
@@ -176,7 +176,7 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 	tw_offset_cell(query, table, "", row->track, row->first->start);
 	tw_table_style(table, style);
 	tw_table_marked_time(table, row->partial ? "≥" : tw_duration_mark(query, row->any_flags),
- row->total);
+			     row->total);
 	tw_table_style(table, TW_STYLE_DIM);
 	if (tw_table_known(table,
 			   uncertainty > 0 && !row->partial && !(row->any_flags & TW_SPAN_CUT)))
@@ -199,7 +199,7 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 	const struct tw_track *track = NULL;
 	bool ok = true, estimated = false, cut = false, interleaved = false, uncertain = false;
 	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
-		if (row->track != track && folder->list->order == TW_CALLS_BY_START)
+		if ((!track || row->track != track) && folder->list->order == TW_CALLS_BY_START)
 			tw_track_heading(query, table, row->track, !track);
 		track = row->track;
 		estimated |= *tw_duration_mark(query, row->any_flags) == '~';

@@ -281,10 +281,9 @@ static inline char *put_styled(char *out, const struct tw_grid_cell *cell, const
 // `most` bounds `len`, and is the same in every row, so the CPU can predict the loop.
 static inline char *put_spaces(char *out, size_t len, size_t most)
 {
-	static const char spaces[TW_GRID_BLOCK + 1] = "                                ";
-	memcpy(out, spaces, TW_GRID_BLOCK);
+	memset(out, ' ', TW_GRID_BLOCK);
 	if (most > TW_GRID_BLOCK) {
-		memcpy(out + TW_GRID_BLOCK, spaces, TW_GRID_BLOCK);
+		memset(out + TW_GRID_BLOCK, ' ', TW_GRID_BLOCK);
 		if (most > 2 * TW_GRID_BLOCK)
 			memset(out, ' ', len);
 	}
@@ -293,9 +292,10 @@ static inline char *put_spaces(char *out, size_t len, size_t most)
 
 // Every cell is padded, but the line ends with the last one that has text. Moves `*text` past the
 // row's.
-static inline __attribute__((always_inline)) char *
-put_cells(const struct tw_grid *grid, const struct tw_grid_cell *cell, const char **text, char *out,
-	  bool colour)
+static inline __attribute__((always_inline)) char *put_cells(const struct tw_grid *grid,
+							     const struct tw_grid_cell *cell,
+							     const char **text, char *out,
+							     bool colour)
 {
 	const struct tw_grid_column *column = grid->columns.items;
 	const struct tw_grid_column *last = column + grid->columns.len;

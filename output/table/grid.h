@@ -43,8 +43,8 @@ struct tw_grid {
 	const char *const *spare;     // see tw_table_spare_columns
 	TW_VEC(struct tw_grid_column) columns;
 	TW_VEC(struct tw_grid_cell) cells;
-	struct tw_buffer text; // `failed` tells of any failure in the grid
-	size_t titled_width;   // of all columns, when their titles were last written
+	struct tw_buffer text;             // `failed` tells of any failure in the grid
+	size_t titled_width;               // of all columns, when their titles were last written
 	TW_VEC(struct tw_grid_name) named; // by cell; only if there is a `max_width`
 	struct tw_shown_name *recent;      // a direct-mapped cache
 };
@@ -55,7 +55,8 @@ void tw_grid_add(struct tw_grid *grid, enum tw_style style, const char *text, bo
 static inline char *tw_grid_begin_cell(struct tw_grid *grid, size_t len)
 {
 	struct tw_buffer *text = &grid->text;
-	if (text->cap - text->len < len + TW_GRID_BLOCK && !tw_buffer_room(text, len + TW_GRID_BLOCK))
+	if (text->cap - text->len < len + TW_GRID_BLOCK &&
+	    !tw_buffer_room(text, len + TW_GRID_BLOCK))
 		return NULL;
 	return (char *)text->data + text->len;
 }

@@ -455,10 +455,9 @@ void tw_table_cache_cells(struct tw_table *table, struct tw_cell_cache *cache)
 {
 	size_t len = table->out.len - table->cache_offset;
 	if (is_text(table))
-		len = tw_grid_save_cells(&table->grid,
-					 table->grid.cells.len - table->cache_grid_cell,
-					 table->cache_offset, cache->text,
-					 sizeof(cache->text) - TW_GRID_BLOCK);
+		len = tw_grid_save_cells(
+			&table->grid, table->grid.cells.len - table->cache_grid_cell,
+			table->cache_offset, cache->text, sizeof(cache->text) - TW_GRID_BLOCK);
 	else if (len && len <= sizeof(cache->text))
 		memcpy(cache->text, table->out.data + table->cache_offset, len);
 	else

@@ -69,3 +69,16 @@ def test_a_gap_is_shown_and_noted_and_its_call_is_still_timed(tree, tmp_path):
         assert tickwise(command, path, "--strict", status=3).stdout == done.stdout
         tickwise(command, path, "--strict", "--snapshot", 2)
     assert rows("latency", "parse", path)[0]["calls"] == 40
+
+
+@pytest.mark.parametrize("slow", [1, 1025, 167 * 20])
+def test_explain_samples_many_calls_wherever_the_slow_one_is(tree, tmp_path, slow):
+    many = encode(tree, tmp_path / "many", "--repeat", 20, "--noise", "0.9",
+                  "--stall", f"digit,5us,{slow}")
+    others = sorted(call["duration"] for call in rows("calls", many, "--function", "digit"))[:-1]
+    text = tickwise("explain", "digit", many).stdout
+    typical = float(re.search(r"a typical call's ([\d.]+) ns", text)[1])
+    assert others[len(others) * 4 // 10] - 0.1 <= typical <= others[len(others) * 6 // 10] + 0.1
+    assert 2500 < rows("explain", "digit", many)[0]["extra"] < 5100  # the caller gets some
+    # With a filter, the slow call is found by a reading of its own.
+    assert tickwise("explain", "digit", many, "--thread", "*").stdout == text
