@@ -215,7 +215,7 @@ void tw_kernel_end(struct tw_kernel_entry *kernel, struct tw_builder *builder, t
 	struct tw_branch end = {
 		.time = last, .time_min = last, .time_max = last, .flags = TW_BRANCH_STAMPED
 	};
-	if (is_in_kernel(kernel) && last > builder->now.time)
+	if (is_in_kernel(kernel) && !kernel->skipping && last > builder->now.time)
 		show_kernel(kernel, builder, &end, TW_SPAN_CUT_END);
 }
 

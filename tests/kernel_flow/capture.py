@@ -58,7 +58,7 @@ NOTED = """
 """.split()
 
 
-@dataclass
+@dataclass(eq=False)
 class Capture:
     """A step is the index of an instruction or interrupt, among all that the CPU went through."""
 
@@ -224,6 +224,13 @@ class Debugger:
         return capture
 
 
+def take_capture(kernel):
+    with tempfile.TemporaryDirectory() as scratch, paused_guest(kernel, Path(scratch)) as stub:
+        debugger = Debugger(stub, kernel, Path(scratch))
+        debugger.follow()
+        return debugger.finish()
+
+
 def load_capture():
     """Boots the guest only if the kernel, the program or the way of capturing has changed."""
     for tool in ("qemu-system-x86_64", "cpio", "apt-get", "xz", "setpriv"):
@@ -231,10 +238,10 @@ def load_capture():
     kernel = fetch_kernel()
 
     def make(path):
-        with tempfile.TemporaryDirectory() as scratch, paused_guest(kernel, Path(scratch)) as stub:
-            debugger = Debugger(stub, kernel, Path(scratch))
-            debugger.follow()
-            path.with_suffix(".partial").write_bytes(pickle.dumps(debugger.finish()))
+        capture = take_capture(kernel)
+        if len(capture.entries["perf_event_fork"]) > 2:  # a new kworker has taken one of our ids
+            capture = take_capture(kernel)
+        path.with_suffix(".partial").write_bytes(pickle.dumps(capture))
         path.with_suffix(".partial").rename(path)
 
     names = ["capture.py", "gdb_stub.py", "instructions.py", "unwinder.py", "init"]

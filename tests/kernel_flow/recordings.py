@@ -7,6 +7,7 @@ Each step takes one cycle, one TSC tick and one nanosecond. There are three layo
     system   --all-cpus: one trace that runs on through every context switch"""
 
 import bisect
+import functools
 import struct
 
 from encoder import ENCODE
@@ -35,6 +36,7 @@ def first_after(steps, step):
     return steps[bisect.bisect(steps, step)]
 
 
+@functools.cache
 def traced_lines(capture, layout):
     """The lines of the encoder's listing, as (step, kind, from, to, length)."""
     address = {name: at for at, _, name in symbol_table(capture.kallsyms)}
@@ -71,6 +73,7 @@ def is_switching(windows, step):
 
 
 def switch_records(capture, layout):
+    """None is marked as a preemption, as the capture does not tell which were."""
     for before, after, out, back in switch_windows(capture):
         for thread, other, at, is_out in (before, after, out, True), (after, before, back, False):
             if layout == "system":
@@ -134,14 +137,9 @@ def encode(lines, folder, options):
     return (folder / "packets").read_bytes()
 
 
-def write_recording(capture, kcore_dir, folder, layout, options=(), start=0):
-    """`options` are the encoder's. What ran before the step `start` is left out."""
-    folder.mkdir()
-    if kcore_dir:
-        (folder / "kcore_dir").symlink_to(kcore_dir)
-    lines = traced_lines(capture, layout)
-    first = next(i for i, line in enumerate(lines) if line[0] >= start and line[3])
-    lines[:first + 1] = [(lines[first][0], "on", 0, lines[first][3], 0)]
+def write_recording(capture, kcore_dir, folder, layout, options, lines):
+    """`options` are the encoder's."""
+    (folder / "kcore_dir").symlink_to(kcore_dir)
     schedule, streams = Schedule(capture), {}
     for line in lines:
         streams.setdefault(schedule.at(line[0])[1] if layout == "thread" else -1, []).append(line)

@@ -2,6 +2,7 @@
 
 import bisect
 import csv
+import functools
 import io
 import re
 from collections import defaultdict
@@ -11,6 +12,9 @@ from decimal import Decimal
 from kernel_flow.capture import symbol_table, tour_program
 from kernel_flow.recordings import FIRST_TSC, Schedule
 from support import rows, run, tickwise
+
+# In these, the user registers are on their way to or from a signal handler, or to a new program.
+CHANGES_USER_STACK = "(syscall_)?exit_to_user_mode.*|restore|__x64_sys_(rt_sigreturn|execve)"
 
 
 def table(*arguments):
@@ -83,16 +87,17 @@ class Sample:
         return any(re.fullmatch(pattern, name) for names in self.frames for name in names)
 
 
+@functools.cache
 def samples(capture):
     """The kernel's stacks, as far as they show the calls that led there."""
     symbols, schedule = Symbols(capture), Schedule(capture)
+    found = []
     for step, addresses in capture.stacks:
-        # A signal handler returns to `restore`, which nothing has called.
-        frames = [names for names in map(symbols.at, reversed(addresses)) if "restore" not in names]
-        sample = Sample(step, schedule.at(step)[1], frames)
+        sample = Sample(step, schedule.at(step)[1], [symbols.at(at) for at in reversed(addresses)])
         # A function that has jumped to a thunk is no longer on the stack.
         if not sample.has("__x86_.*thunk.*|.*_return_thunk|__SCT__.*"):
-            yield sample
+            found.append(sample)
+    return found
 
 
 def spans_at(samples, threads, tolerance=30):
@@ -102,12 +107,11 @@ def spans_at(samples, threads, tolerance=30):
         for span in timeline:
             spans[tid, span.function].append(span)
     for sample in samples:
-        def distance(span, step=sample.step):
-            return max(span.start - step, step - span.end, 0)
-
-        near = [span for name in sample.frames[-1] for span in spans[sample.tid, name]
-                if distance(span) <= tolerance]
-        yield sample, min(reversed(near), key=distance, default=None)
+        step = sample.step
+        near = [(max(span.start - step, step - span.end, 0), span)
+                for name in sample.frames[-1] for span in spans[sample.tid, name]
+                if span.start - tolerance <= step <= span.end + tolerance]
+        yield sample, min(reversed(near), key=lambda pair: pair[0], default=(0, None))[1]
 
 
 def from_kernel_entry(frames):
@@ -117,9 +121,8 @@ def from_kernel_entry(frames):
 def missing_callers(sample, stack):
     """The sample's frames that lie outside a stack of spans; None if the two differ otherwise."""
     ours, theirs = [{span.function} for span in stack], sample.frames
-    # The tables of a new thread end in the kernel. And in these functions the kernel changes the
-    # saved user registers, to those of a signal handler or of a new program.
-    if "[kernel]" in theirs[0] or sample.has("(syscall_)?exit_to_user_mode.*|__x64_sys_execve"):
+    # The tables of a new thread end in the kernel.
+    if "[kernel]" in theirs[0] or sample.has(CHANGES_USER_STACK):
         ours, theirs = from_kernel_entry(ours), from_kernel_entry(theirs)
     outside = len(theirs) - len(ours)
     agree = outside >= 0 and all(mine & names for mine, names in zip(ours, theirs[outside:]))

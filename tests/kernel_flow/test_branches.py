@@ -41,7 +41,7 @@ def first_difference(ours, theirs):
 def test_the_tour_takes_every_path_that_it_is_meant_to(capture):
     assert {NMI, PAGE_FAULT, TIMER} <= {vector for _, vector in capture.vectors}
     assert capture.pokes
-    stacks = list(samples(capture))
+    stacks = samples(capture)
     for functions in (["ext4_file_write_iter"], ["fixup_exception"], ["get_signal"], ["on_signal"],
                       ["restore_altstack"], ["schedule_tail"], ["__x64_sys_execve"],
                       ["ext4_buffered_write_iter", "exc_page_fault"],
@@ -80,8 +80,9 @@ def test_a_cpus_trace_is_cut_where_the_stacks_are_switched(recording):
 
 
 @pytest.mark.parametrize("layout, options", [
-    ("system", ()), ("cpu", ("--noretcomp", "--defer-tips", "--psb", "2K")),
-    ("thread", ("--overflows", "0.0005"))])
+    ("system", ()),
+    pytest.param("cpu", ("--noretcomp", "--defer-tips", "--psb", "2K"), marks=plain_only),
+    pytest.param("thread", ("--overflows", "0.0005"), marks=plain_only)])
 def test_both_engines_agree(recording, layout, options):
     path = recording(layout, *options)
     fast, libipt = (tickwise("branches", path, "--format", "csv", "--engine", engine).stdout

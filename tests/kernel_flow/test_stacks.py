@@ -8,6 +8,7 @@ import pytest
 from kernel_flow.capture import PID
 from kernel_flow.recordings import is_switching, switch_windows, traced_lines
 from kernel_flow.stacks import gaps, missing_callers, samples, spans_at, timelines
+from support import plain_only
 
 # These never return while they are traced, so no trace can show them.
 ROOTS = {"_start", "start", "tour", "[kernel]", "kthread"}
@@ -31,11 +32,13 @@ def check_stacks(pairs):
         stack = span.stack()
         outside = missing_callers(sample, stack)
         assert outside is not None, (sample, [span.function for span in stack])
-        # A thread of the kernel's may loop in its outermost function.
-        assert sample.tid < PID or all(names & ROOTS for names in outside), sample
+        # A thread of the kernel's loops in its outer functions, and a new one starts with its
+        # parent's frame pointer.
+        is_new = sample.tid == PID + 1 and stack[0].function == "start_thread"
+        assert sample.tid < PID or is_new or all(names & ROOTS for names in outside), sample
 
 
-@pytest.mark.parametrize("layout", ["thread", "cpu", "system"])
+@pytest.mark.parametrize("layout", ["thread", pytest.param("cpu", marks=plain_only), "system"])
 def test_stacks_are_the_kernels_own(capture, recording, layout):
     threads = timelines(recording(layout))
     check_stacks(list(spans_at(traced_samples(capture, layout), threads)))
@@ -45,15 +48,17 @@ def test_stacks_are_the_kernels_own(capture, recording, layout):
         assert "cut" in span.flags or not re.search("_thunk|__SCT__", span.function)
 
 
+@plain_only
 @pytest.mark.parametrize("function", ["exc_nmi", "fixup_exception"])
 def test_a_trace_may_start_deep_in_the_kernel(capture, recording, function):
     start = next(sample.step for sample in traced_samples(capture, "thread")
                  if function in sample.frames[-1])
-    threads = timelines(recording("thread", start=start))
+    first, *rest = (line for line in traced_lines(capture, "thread") if line[0] >= start)
+    threads = timelines(recording("thread", lines=((first[0], "on", 0, first[3], 0), *rest)))
     check_stacks(list(spans_at(traced_samples(capture, "thread", start + 100), threads)))
 
 
-@pytest.mark.parametrize("layout", ["thread", "system"])
+@pytest.mark.parametrize("layout", ["thread", pytest.param("system", marks=plain_only)])
 def test_stacks_outlast_overflows(capture, recording, layout):
     path = recording(layout, "--overflows", "0.0005")
     threads, lost = timelines(path), gaps(path)
