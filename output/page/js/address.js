@@ -70,12 +70,13 @@ export class Address {
   constructor(app) {
     this.app = app;
     this.timer = 0;
-    addEventListener('hashchange', () => this.read());
+    addEventListener('hashchange', event => this.read(event.newURL));
     addEventListener('blur', () => this.write());
   }
 
-  read() {
-    if (location.hash) restorePlace(this.app, new URLSearchParams(location.hash.slice(1)));
+  read(url = location.href) {
+    const { hash } = new URL(url);
+    if (hash) restorePlace(this.app, new URLSearchParams(hash.slice(1)));
   }
 
   write() {

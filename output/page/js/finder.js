@@ -1,7 +1,7 @@
 // finder.js: makes the calls of some functions stand out, steps through them, and says where they
 // are if none is in view.
 import { byId } from './dom.js';
-import { showCount, showPlural } from './format.js';
+import { showBound, showCount } from './format.js';
 import { bisect, MERGED, trackOf } from './spans.js';
 
 export class Finder {
@@ -14,6 +14,11 @@ export class Finder {
     this.found = [];
   }
 
+  /** Merged calls cannot be found, so there may be more. */
+  showFound() {
+    return showBound(showCount(this.found.length), this.app.recording.merging);
+  }
+
   /** @param {number} chosen */
   highlight(chosen) {
     const { chart, search, recording: { functions, spans, counted } } = this.app;
@@ -24,7 +29,7 @@ export class Finder {
     for (let i = 0; wanted && i < counted; i++) {
       if (wanted[spans.fn[i]] && !(spans.flags[i] & MERGED)) this.found.push(i);
     }
-    const count = counted ? `${showCount(this.found.length)} found` : '';
+    const count = counted ? `${this.showFound()} found` : '';
     byId('found').textContent =
       !search.matches || chosen >= 0 ? '' : search.matchesAny() ? count : 'no match';
     this.app.status.clear();
@@ -50,7 +55,7 @@ export class Finder {
   goTo(at) {
     const { app, found } = this;
     if (this.chosen < 0) {
-      byId('found').textContent = `${showCount(at + 1)} of ${showCount(found.length)}`;
+      byId('found').textContent = `${showCount(at + 1)} of ${this.showFound()}`;
     }
     app.enterSnapshotOf(found[at]);
     app.timeline.zoomToSee(found[at]);
@@ -77,10 +82,10 @@ export class Finder {
     if (!chart.highlight || this.isAnyInView(chart.highlight)) return undefined;
     const text = search.input.value.trim();
     if (!chart.highlight.includes(1)) return [`No function's name holds “${text}”.`];
-    const what = this.chosen < 0 ? `that matches “${text}”` : `of ${
-      recording.functions[this.chosen].name}`;
+    const what = this.chosen < 0 ? `that matches “${text}”`
+      : `of ${recording.functions[this.chosen].name}`;
     if (!found.length) {
-      const why = recording.merging ? ': they are all merged' : '';
+      const why = recording.merging ? ', unless among the merged ones' : '';
       return [`The ${tab === 'flame' ? 'view' : 'timeline'} shows no call ${what}${why}.`];
     }
     const here = found.findIndex(span => span >= snapshot.tracks[0].first);
@@ -88,7 +93,7 @@ export class Finder {
     if (number === snapshot.number) {
       return [`No call ${what} is in view.`, ['Go to one', () => this.goTo(at)]];
     }
-    return [`This snapshot has no call ${what}; others have ${showPlural(found.length, 'call')}.`,
+    return [`This snapshot has no call ${what}; others have ${this.showFound()}.`,
       [`Go to snapshot ${number}`, () => this.goTo(at)]];
   }
 }

@@ -46,7 +46,7 @@ export function noticeFor({ counted, maxDepth, minDuration, merging, unit }, { p
   if (maxDepth >= 0) left.push(`deeper than ${maxDepth}`);
   const pruned = `Calls ${left.join(' or ')} are left out of the timeline, where they count as `
     + 'their callers\' own time. The table, histograms and flame graph count them.';
-  const empty = 'The recording holds no calls of snapshots, so there is no timeline.';
+  const empty = 'This page has only the summary. A timeline needs snapshots, as from --trigger.';
   return [left.length ? pruned : !counted && empty, merging && `${merging}.`, partial]
     .filter(Boolean).join(' ');
 }

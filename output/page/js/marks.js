@@ -67,10 +67,13 @@ export function drawGaps(scene, lane, y, height, row) {
 
 /** @param {Scene} scene @param {Lane} lane @param {number} y of its first row */
 export function drawMerged(scene, lane, y) {
-  scene.context.fillStyle = scene.theme.textures.merged;
+  const { context } = scene;
+  context.beginPath();
   eachInView(scene, lane, lane.marked(scene.recording.functions).merged, (span, left, right) => {
-    scene.context.fillRect(left, y + lane.depthOf(span) * ROW, right - left, ROW - 1);
+    context.rect(left, y + lane.depthOf(span) * ROW, right - left, ROW - 1);
   });
+  context.fillStyle = scene.theme.textures.merged;
+  context.fill();
 }
 
 /** Marks the time before and after a thread's trace, which must not pass for idle time.
