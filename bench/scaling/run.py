@@ -36,16 +36,13 @@ CASES = {
 }
 
 
-def cpu_seconds(command: list[str]) -> float | None:
-    """None if the command refuses the recording as past one of its limits."""
+def cpu_seconds(command: list[str]) -> float:
     def used() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime
 
     before = used()
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if done.returncode == 1 and "limit" in done.stderr:
-        return None
     if done.returncode:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
     return used() - before
@@ -56,8 +53,6 @@ def cell(tickwise: str, words: list[str], pair: list[str], runs: int) -> str:
     for name in (5 * pair[:1] + pair[1:] + 5 * pair[:1]) * runs:
         seconds = cpu_seconds([tickwise, *(name if word == FILE else word for word in words), name,
                                "--jobs", "1"])
-        if seconds is None:
-            return "refused: past its limit"
         times[name].append(seconds)
     small, large = (statistics.mean(times[name]) for name in pair)
     ratio = large / small

@@ -24,8 +24,8 @@ def make_page(tickwise: Path, folder: str) -> Path:
 
     run("cc", "-O2", "-g", f"-fdebug-prefix-map={SOURCE}/=", f"-fdebug-prefix-map={folder}=.",
         SOURCE / "examples/server.c", "-o", "server")
-    run(tickwise, "run", "--trigger", "handle_request", "--slower-than", "1ms", "--max-snapshots",
-        "100", "--", "./server", 3_000_000)
+    run(tickwise, "run", "--trigger", "handle_request", "--slower-than", "1ms", "--on-cpu",
+        "--max-snapshots", "100", "--", "./server", 3_000_000)
     # On a busy machine the scheduler slows many requests. The picture is of one that it left alone.
     calls = json.loads(run(tickwise, "calls", "--call", "trigger", "--format", "json"))
     compacted, interrupted = ({call["snapshot"] for call in calls if call["function"] == name}

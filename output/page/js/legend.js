@@ -12,6 +12,7 @@ import { CUT, END_ESTIMATED, START_ESTIMATED } from './spans.js';
  */
 
 const KEY_WIDTH = 22, KEY_HEIGHT = 12;
+const KEYS_BESIDE_HINT = 8; // more leave no room for it
 
 /** @param {string | CanvasPattern | CanvasGradient} style @param {Stroke} [stroke]
  * @returns {Stroke} which fills the whole key by default */
@@ -74,10 +75,14 @@ function keysOfTheRest({ functions, sites, snapshots, tracks, events, wakeups },
 
 /** @param {Recording} recording @param {Theme} theme */
 export function showLegend(recording, theme) {
-  const keys = [...keysOfCode(recording, theme), ...keysOfTheRest(recording, theme)];
-  byId('legend').replaceChildren(...keys.filter(key => key[1]).map(([label, , ...strokes]) => {
+  const keys = [...keysOfCode(recording, theme), ...keysOfTheRest(recording, theme)]
+    .filter(key => key[1]);
+  byId('legend').replaceChildren(...keys.map(([label, , ...strokes]) => {
     const context = contextOf(element('canvas', {}), KEY_WIDTH, KEY_HEIGHT);
     for (const stroke of strokes) stroke(context);
     return element('li', {}, context.canvas, label);
   }));
+  if (keys.length > KEYS_BESIDE_HINT) return;
+  byId('legend').append(
+    element('li', { class: 'hint' }, 'wheel to zoom · Shift-drag to pan · drag to measure'));
 }
