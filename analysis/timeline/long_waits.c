@@ -21,8 +21,12 @@ bool tw_long_waits_offer(struct tw_long_waits *waits, struct tw_long_wait wait,
 			return true;
 		waits->list.len--;
 	}
-	for (size_t i = callers->len; i-- > 0 && wait.frame_count < TW_THREAD_FRAMES;)
-		wait.frames[wait.frame_count++] = callers->items[i].function;
+	for (size_t i = callers->len; i-- > 0 && wait.frame_count < TW_THREAD_FRAMES;) {
+		uint32_t function = callers->items[i].function;
+		if (function != TW_FUNCTION_KERNEL &&
+		    !tw_function_is_kernel(waits->functions, function))
+			wait.frames[wait.frame_count++] = function;
+	}
 	if (!tw_vec_push(&waits->list, wait))
 		return false;
 	tw_vec_sort(&waits->list, most_important_first);

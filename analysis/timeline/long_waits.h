@@ -11,11 +11,13 @@ struct tw_long_wait {
 	const struct tw_track *track;
 	const struct tw_interval *interval;
 	bool in_trigger;
-	uint32_t frames[TW_THREAD_FRAMES], frame_count; // its callers, innermost first
+	uint32_t frames[TW_THREAD_FRAMES],
+		frame_count; // its callers in user space, innermost first
 };
 
-// Set `room`, and zero the rest. Free `list`.
+// Set the first two fields, and zero the rest. Free `list`.
 struct tw_long_waits {
+	const struct tw_functions *functions;
 	size_t room;
 	TW_VEC(struct tw_long_wait) list; // the most important first
 };

@@ -93,6 +93,7 @@ static bool add_timeline(struct tw_buffer *out, struct tw_page_spans *spans, str
 	bool ok = count <= TW_MAX_PAGE_SPANS ||
 		  tw_merge_plan_make(job->timeline, filter, job->pruning, TW_MAX_PAGE_SPANS, &plan,
 				     err);
+	spans->waits.functions = job->labels.functions;
 	spans->waits.room = plan.merges ? MAX_WAITS_IF_MERGED : MAX_WAITS;
 	ok = ok && tw_page_add_spans(spans, job, filter, &plan, false, err) &&
 	     add_merging(out, job, &plan, err);

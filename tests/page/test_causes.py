@@ -8,7 +8,8 @@ from encoder import encode
 from export import samples
 from export.samples import exact_rows, export
 from page.driver import details, find, number, pixels, point, press, table, texts
-from page.pages import report
+from page.pages import assert_shows, report
+from recording import kernel
 from support import build, record, rows, tickwise
 
 
@@ -93,3 +94,26 @@ def test_an_inlined_call_has_a_mark_of_its_own(browser, tmp_path):
     x, y = point(browser, middle, 2)
     (bar,), (body,) = pixels(browser, x, y - 8, 1), pixels(browser, x, y + 6, 1)
     assert sum(bar) < sum(body) - 150
+
+
+def test_kernel_frames_are_told_from_the_programs(browser, tmp_path):
+    trace = kernel.thread_trace(kernel.tsc(2000), kernel.ENTRY, kernel.tsc(3000),
+                                kernel.tip("ext4_file_write_iter"), kernel.tsc(5000), kernel.TAKEN,
+                                kernel.tsc(6000), kernel.EXIT, kernel.tsc(7000))
+    data = kernel.save_folder(tmp_path / "perf.data", kernel.recording(trace))
+    browser.open(export(data, tmp_path / "kernel.html"))
+    assert sorted(table(browser)) == report(data)
+    assert "kernel code" in texts(browser, "#legend li")
+    calls = {call["function"]: call for call in exact_rows("calls", data)}
+    find(browser, "ext4_file_write_iter")
+    assert_shows(browser, calls["ext4_file_write_iter"])
+    assert texts(browser, "#details p") == ["A function of the kernel, in [ext4]."]
+
+    def chroma(call):
+        middle = call["start"] + call["duration"] / 2 - calls["_start"]["start"]
+        x, y = point(browser, middle, call["depth"])
+        pixel, = pixels(browser, x, y + 6, 1)
+        return max(pixel) - min(pixel)
+
+    press(browser, "Escape", "0")
+    assert 0 < chroma(calls["ext4_file_write_iter"]) < 25 < chroma(calls["_start"])

@@ -46,10 +46,11 @@ const KIND_WORDS = {
 
 /** @param {Recording} recording @param {Lane} lane @param {number} span */
 function kindWords({ functions, sites }, { spans, track }, span) {
-  const { kind, name } = functions[spans.fn[span]];
+  const { kind, name, kernel, image } = functions[spans.fn[span]];
   if (spans.flags[span] & MERGED) {
     return `Short calls and their callees, drawn as one. The longest was of ${name}.`;
   }
+  if (kernel) return `A function of the kernel, in ${baseName(image)}.`;
   return (track && KIND_WORDS[sites[spans.site[span]].detail]) || KIND_WORDS[kind] || '';
 }
 

@@ -24,7 +24,9 @@ const inStyle = (style, stroke) => context => {
 
 /** @param {Recording} recording @param {Theme} theme @returns {Key[]} */
 function keysOfCode({ functions, spans, snapshots, mergedSpans }, theme) {
-  const colour = theme.colours[functions.findIndex(each => each.kind === 'code')] ?? theme.accent;
+  const own = functions.findIndex(each => each.kind === 'code' && !each.kernel);
+  const kernel = functions.findIndex(each => each.kernel);
+  const colour = theme.colours[own] ?? theme.accent;
   const code = inStyle(colour);
   const fade = contextOf(element('canvas', {}), 1, 1).createLinearGradient(-3, 0, 16, 0);
   fade.addColorStop(0, theme.back);
@@ -33,6 +35,7 @@ function keysOfCode({ functions, spans, snapshots, mergedSpans }, theme) {
   for (let i = 0; i < spans.count; i++) flags |= spans.flags[i];
   return [
     ['measured code', true, code],
+    ['kernel code', kernel >= 0, inStyle(theme.colours[kernel])],
     ['inlined', functions.some(each => each.inlined), code,
       inStyle(theme.faint, context => drawInlinedBar(context, 0, 0, KEY_WIDTH))],
     ['trigger call', snapshots.some(each => each.trigger >= 0), inStyle(theme.trigger),
@@ -58,7 +61,7 @@ function keysOfTheRest({ functions, sites, snapshots, tracks, events, wakeups },
     wakeups.some(each => each.source >= 0 && each.inferred === inferred),
     inStyle(theme.ink, context => strokeArrow(context, [0, 6], [KEY_WIDTH, 6], inferred))];
   return [
-    outside('kernel', 'kernel'),
+    outside('in the kernel', 'kernel'),
     outside('off CPU', 'off-cpu'),
     outside('preempted', 'off-cpu', 'preempted'),
     outside('held by tickwise', 'held'),

@@ -6,8 +6,9 @@ import { contextOf, element } from './dom.js';
  * @typedef {Exclude<Fn['kind'], 'code'> | 'preempted' | 'merged' | 'untraced'} Textured
  */
 
-// Red and grey are kept for gaps and for time outside the program.
+// Red and grey are kept for gaps and for time outside the program. Kernel code is nearly grey.
 const HUES = [55, 75, 95, 118, 142, 165, 188, 210, 232, 254, 276, 298, 320, 342];
+const KERNEL_HUES = [70, 160, 250, 320];
 const TILE = 6;
 
 /** @type {Record<Textured, number[][]>} the lines of a tile, as x, y, x, y */
@@ -97,11 +98,13 @@ export class Theme {
 
     const shades = dark ? ['50% 0.085', '43% 0.075'] : ['87% 0.075', '80% 0.095'];
     const code = shades.flatMap(shade => HUES.map(hue => `oklch(${shade} ${hue})`));
-    const palette = [...code, read('outside'), this.grid], pixels = pixelsOf(palette);
+    const greys = (dark ? ['46% 0.018', '39% 0.018'] : ['86% 0.018', '79% 0.018'])
+      .flatMap(shade => KERNEL_HUES.map(hue => `oklch(${shade} ${hue})`));
+    const palette = [...code, ...greys, read('outside'), this.grid], pixels = pixelsOf(palette);
     /** @param {Fn} fn */
-    const pick = ({ kind, name }) => {
-      if (kind === 'code') return hashName(name) % code.length;
-      return kind === 'gap' || kind === 'off-cpu' ? code.length + 1 : code.length;
+    const pick = ({ kind, name, kernel }) => {
+      if (kind !== 'code') return palette.length - (kind === 'gap' || kind === 'off-cpu' ? 1 : 2);
+      return kernel ? code.length + hashName(name) % greys.length : hashName(name) % code.length;
     };
     const picks = functions.map(pick);
     /** By function, for CSS. */

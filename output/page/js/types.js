@@ -8,7 +8,8 @@
  * @typedef {{file: string, line: number}} Place
  * @typedef {'code' | 'kernel' | 'off-cpu' | 'held' | 'unknown' | 'gap'} Kind
  * @typedef {{name: string, fullName: string}} Names `fullName` is empty if it is the same
- * @typedef {Place & Names & {kind: Kind, image: string, inlined: boolean}} Fn
+ * @typedef {Place & Names & {kind: Kind, image: string, inlined: boolean, kernel: boolean}} Fn
+ *   `kernel` marks the kernel's own functions, which are of the kind 'code'
  * @typedef {Place & {fn: number, detail: string, systemCall?: string}} Site
  * @typedef {Place & {kind: string, path: string, sentence: string, extra: number}} Cause
  *
