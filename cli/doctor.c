@@ -74,13 +74,6 @@ static void print_history(const struct tw_pt_support *support)
 	print_row("  history", "yes", text);
 }
 
-static void print_kernel(void)
-{
-	struct tw_error why;
-	print_outcome("  kernel", tw_kernel_check_access(&why), "--kernel traces the kernel too",
-		      &why);
-}
-
 // What `explain` can tell of causes outside the code, beyond what perf events give to anyone.
 static void print_causes(void)
 {
@@ -116,7 +109,6 @@ static bool print_checks(void)
 		print_timing(&support);
 		print_history(&support);
 		print_errata(&support);
-		print_kernel();
 	}
 	struct tw_calibration calibration;
 	bool has_probes = tw_calibrate(true, &calibration, &why);
@@ -127,6 +119,9 @@ static bool print_checks(void)
 	print_outcome("perf events", tw_check_perf(&why),
 		      "pt needs them, and [off-cpu] and page faults come from them", &why);
 	print_causes();
+	if (has_pt)
+		print_outcome("kernel", tw_kernel_check_access(&why),
+			      "--kernel traces the kernel too", &why);
 	if (launches && (has_pt || has_probes))
 		printf("\n`tickwise run` uses %s.\n",
 		       has_pt ? "pt. Check it with `tickwise doctor --self-test`" : "probe");

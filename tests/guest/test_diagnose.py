@@ -85,7 +85,13 @@ def test_a_full_disk_spares_the_program(guest):
 
 
 def test_doctor_finds_pt_and_run_chooses_it(guest):
-    job = guest.run("tickwise doctor; tickwise run -- server 1; tickwise info --format csv")
+    job = guest.run("""
+        tickwise doctor
+        tickwise run -- server 1
+        tickwise info --format csv
+        fails tickwise run --kernel -- server 1
+    """)
+    check_same_words(job.stderr, job.stdout, "CAP_SYS_RAWIO", "sudo")
     # An ordinary user has no tracepoints, and the guest has no PMU.
     assert "hint" not in job.stdout.split("\ntracepoints")[0]
     assert "`tickwise run` uses pt" in job.stdout

@@ -102,7 +102,6 @@ def test_each_missing_privilege_is_named(guest):
     setpriv = "/usr/bin/setpriv --reuid 1000 --regid 1000 --clear-groups"
     caps = "+perfmon,+syslog,+sys_rawio"
     job = guest.run(f"""
-        {setpriv} tickwise doctor >doctor
         fails {setpriv} tickwise run --kernel true 2>user
         fails {setpriv} --inh-caps {caps} --ambient-caps {caps} tickwise run --kernel true 2>capable
         echo 2 >/proc/sys/kernel/kptr_restrict
@@ -112,9 +111,8 @@ def test_each_missing_privilege_is_named(guest):
     names = ["perf_event_paranoid is 2", "CAP_PERFMON", "CAP_SYSLOG", "CAP_SYS_RAWIO",
              "CAP_DAC_READ_SEARCH", "kptr_restrict is 2"]
     named = {file: [name for name in names if name in job.read(file)]
-             for file in ("doctor", "user", "capable", "restricted")}
-    assert named == {"doctor": names[:5], "user": names[:5], "capable": names[4:5],
-                     "restricted": names[5:]}
+             for file in ("user", "capable", "restricted")}
+    assert named == {"user": names[:5], "capable": names[4:5], "restricted": names[5:]}
     assert "sudo" in job.read("user") and not (job.folder / "tickwise.data").exists()
 
 
