@@ -18,7 +18,7 @@ struct kernel_copier {
 	const struct tw_running_kernel *kernel;
 	struct tw_kernel_copy *out;
 	struct tw_buffer text;
-	tw_segments pages;      // with offsets in `text`, in the order in which they were read
+	tw_segments pages;      // runs of them, with offsets in `text`, in the order of reading
 	struct tw_map has_code; // by the address of each page that has been looked at
 	bool failed;
 };
@@ -73,6 +73,22 @@ static bool copy_page(struct kernel_copier *copier, uint64_t address)
 	return has_code;
 }
 
+// Its padding is kept too, since perf reads only one segment for the kernel proper.
+static bool copy_kernel_proper(struct kernel_copier *copier)
+{
+	uint64_t start = page_of(copier->out->start), size = copier->out->end - start;
+	uint8_t *text = tw_buffer_room(&copier->text, size);
+	if (!text)
+		return true; // the buffer keeps the failure
+	if (!tw_running_kernel_read(copier->kernel, start, text, size))
+		return false;
+	copier->text.len = size;
+	tw_buffer_align(&copier->text, TW_PAGE_BYTES);
+	copier->failed |= !tw_vec_push(&copier->pages,
+				       (struct tw_segment){ start, 0, copier->text.len, true });
+	return copier->text.failed || !is_blank(copier->text.data);
+}
+
 static void list_symbol(struct kernel_copier *copier, uint64_t address, char type, const char *name,
 			const char *module)
 {
@@ -83,8 +99,6 @@ static void list_symbol(struct kernel_copier *copier, uint64_t address, char typ
 static void copy_functions(struct kernel_copier *copier, const struct tw_kallsyms *symbols)
 {
 	const struct tw_kernel_copy *out = copier->out;
-	for (uint64_t page = page_of(out->start); page < out->end; page += TW_PAGE_BYTES)
-		copy_page(copier, page);
 	tw_vec_each(symbol, &symbols->symbols) {
 		if (!symbol->module) {
 			if (symbol->address >= out->start && symbol->address <= out->end)
@@ -126,7 +140,7 @@ static void copy_thunks(struct kernel_copier *copier)
 			memcpy(&distance, text + at + 1, sizeof(distance));
 			uint64_t target =
 				page->address + (at - page->offset) + 5 + (uint64_t)distance;
-			if (target >= MODULE_AREA &&
+			if (target >= TW_MAX(MODULE_AREA, copier->out->end) &&
 			    !tw_map_find(&copier->has_code, page_of(target)))
 				copier->failed |= !tw_vec_push(&targets, target);
 		}
@@ -190,7 +204,7 @@ bool tw_kernel_copy_make(const struct tw_running_kernel *kernel, const struct tw
 	out->start = tw_kallsyms_address(symbols, "_stext");
 	out->end = tw_kallsyms_address(symbols, "_etext");
 	if (!out->start || out->end <= out->start || out->end > page_of(UINT64_MAX) ||
-	    out->end - out->start > TW_MAX_KCORE_BYTES || !copy_page(&copier, page_of(out->start)))
+	    out->end - out->start > TW_MAX_KCORE_BYTES || !copy_kernel_proper(&copier))
 		return tw_fail(
 			err, TW_UNAVAILABLE, "record without --kernel",
 			"/proc/kcore has no code where /proc/kallsyms says that the kernel's is");

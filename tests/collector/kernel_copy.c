@@ -14,7 +14,7 @@ enum { PAGE = 4096, TEXT_PAGES = 4, MODULE_PAGES = 12 };
 static const char kallsyms[] = "0000000000001000 A cpu_number\n"
 			       "ffffffff81000000 T _stext\n"
 			       "ffffffff81000100 T vfs_write\n"
-			       "ffffffff81001800 T _etext\n"
+			       "ffffffff81002000 T _etext\n"
 			       "ffffffff81002000 D secret_key\n"
 			       "ffffffff81003000 T start_kernel\n"
 			       "ffffffffc0002000 t ext4_first\t[ext4]\n"
@@ -84,7 +84,7 @@ TEST(only_code_and_its_symbols_are_kept)
 	assert_string_equal(copy.files[TW_KCORE_KALLSYMS].data,
 			    "ffffffff81000000 T _stext\n"
 			    "ffffffff81000100 T vfs_write\n"
-			    "ffffffff81001800 T _etext\n"
+			    "ffffffff81002000 T _etext\n"
 			    "ffffffffc0002000 t ext4_first\t[ext4]\n"
 			    "ffffffffc0002f00 t ext4_last\t[ext4]\n"
 			    "ffffffffc0007f00 t bpf_prog_1\t[bpf]\n"
