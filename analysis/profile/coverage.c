@@ -109,8 +109,9 @@ static int by_name(const void *a, const void *b)
 bool tw_missing_images(const struct tw_recording *recording, tw_objects *out, struct tw_error *err)
 {
 	tw_vec_each(object, &recording->objects)
-		if (!(*object)->anonymous && !(*object)->load(*object) &&
-		    !tw_vec_push(out, *object))
+		if (!(*object)->anonymous &&
+		    (!(*object)->is_kernel || recording->setup.pt.follows_kernel) &&
+		    !(*object)->load(*object) && !tw_vec_push(out, *object))
 			return tw_fail_memory(err);
 	tw_vec_sort(out, by_name);
 	return true;

@@ -204,9 +204,10 @@ static bool slice_segment(struct cpu_split *split, const struct tw_chunk *chunk,
 		if (segment->offset + packet->end <= chunk->keep_from)
 			continue;
 		int32_t cpu = chunk->index->stream->cpu;
-		bool in_flow = split->recording->kernel && starts && continues_flow(split, i);
-		bool switches = split->recording->kernel && open && tw_scan_can_break(scan, i) &&
-				switches_in_flow(split, cpu, i);
+		bool in_flow = split->recording->setup.pt.follows_kernel && starts &&
+			       continues_flow(split, i);
+		bool switches = split->recording->setup.pt.follows_kernel && open &&
+				tw_scan_can_break(scan, i) && switches_in_flow(split, cpu, i);
 		if (switches || (starts && !(in_flow && open))) {
 			struct cpu_slice slice = begin_slice(split, chunk, segment);
 			slice.chunk.tsc = tsc_before(scan, &anchor, i);
@@ -345,7 +346,7 @@ static bool gather(struct cpu_split *split, uint32_t snapshot, tw_thread_traces 
 			continue;
 		}
 		// The idle tasks of all CPUs have thread id 0, so they make no one timeline.
-		if (split->recording->kernel && !slice->thread->tid)
+		if (split->recording->setup.pt.follows_kernel && !slice->thread->tid)
 			continue;
 		if (slice == split->slices.items || slice[-1].thread != slice->thread) {
 			struct tw_thread_trace trace = { snapshot, slice->thread,

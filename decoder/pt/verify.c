@@ -14,6 +14,8 @@
 enum { SUSPECT_EVENTS = 16 };
 // Real CPUs give a few mismatches against the right code too.
 #define MAX_MISMATCH_RATE 0.01
+// Each one in the kernel costs the user code's stack too, which skipping the kernel would keep.
+#define MAX_KERNEL_MISMATCH_RATE 0.001
 
 // What one trial decoding has shown of one image.
 struct evidence {
@@ -96,7 +98,7 @@ static void weigh_batch(struct trial *trial, const struct tw_branch_batch *batch
 		trial->recent[trial->events++ % SUSPECT_EVENTS] = image;
 		if (branch->kind == TW_BRANCH_GAP && branch->gap == TW_GAP_BAD_TRACE) {
 			blame_recent_images(trial);
-		} else if (branch->kind == TW_BRANCH_RETURN) {
+		} else if (branch->kind == TW_BRANCH_RETURN && !tw_is_kernel_address(branch->to)) {
 			weigh_return(trial, batch->view, branch);
 		}
 		trial->last_kind = branch->kind;
@@ -191,10 +193,28 @@ static bool warn_of_guesses(const struct tw_recording *recording, const struct t
 	return true;
 }
 
+// A distribution's kernel patches itself in thousands of places, so its vmlinux seldom fits.
+static bool verify_vmlinux(const struct tw_recording *recording,
+			   const struct tw_decode_options *options, struct tw_error *err)
+{
+	tw_cleanup(free_trial) struct trial trial = { 0 };
+	if (!run_trial(recording, options->jobs, &trial, err))
+		return false;
+	size_t index = recording->untested_vmlinux->index;
+	struct evidence image =
+		trial.images.items ? trial.images.items[index] : (struct evidence){ 0 };
+	bool fits = (double)image.mismatches <= MAX_KERNEL_MISMATCH_RATE * (double)image.events;
+	tw_recording_settle_vmlinux(recording, fits, options->notes);
+	return true;
+}
+
 bool tw_verify_guessed_images(const struct tw_recording *recording,
 			      const struct tw_decode_options *options, struct tw_error *err)
 {
-	if (!tw_object_table_allow_guesses(recording->object_table))
+	bool has_guesses = tw_object_table_allow_guesses(recording->object_table);
+	if (recording->untested_vmlinux && !verify_vmlinux(recording, options, err))
+		return false;
+	if (!has_guesses)
 		return true;
 	tw_cleanup(free_trial) struct trial trial = { 0 };
 	tw_cleanup(tw_vec_free) object_list suspects = { 0 };

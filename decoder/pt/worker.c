@@ -46,7 +46,8 @@ static const struct tw_view *view_at(void *context, const struct tw_packet_time 
 	// Near a context switch, the records of switches do not tell whose kernel code runs.
 	const struct tw_packet *packet =
 		&task->worker->scan.packets.items[time - task->worker->times.stored.items];
-	if (recording->kernel && task->segment.offset + packet->end > task->chunk->keep_from)
+	if (recording->setup.pt.follows_kernel &&
+	    task->segment.offset + packet->end > task->chunk->keep_from)
 		cpu = -1;
 	const struct tw_thread *thread = cpu < 0 ? NULL : tw_thread_on_cpu(recording, cpu, at);
 	return tw_space_view((thread ? thread : task->track->thread)->space, at, &until);

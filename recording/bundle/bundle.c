@@ -124,7 +124,9 @@ static bool collect_files(struct bundle_writer *bundle, const struct tw_recordin
 	packed->images += recording->kcore != NULL;
 	tw_vec_each(object, &recording->objects) {
 		// Of the kernel's objects, only a vmlinux is a file of its own.
-		if ((*object)->anonymous || ((*object)->is_kernel && !(*object)->build_id.len))
+		if ((*object)->anonymous ||
+		    ((*object)->is_kernel &&
+		     (!(*object)->build_id.len || !recording->setup.pt.follows_kernel)))
 			continue;
 		struct tw_image *image = (*object)->load(*object);
 		if (image && !add_image(bundle, *object, image, err))

@@ -105,11 +105,12 @@ struct tw_recording {
 	// All that was asked for is there if this is empty, no thread is `untraced`, and the file
 	// is not `cut_off`. Omissions of one kind, cause and snapshot are summed.
 	TW_VEC(struct tw_omission) omissions;
-	struct tw_buffer summary;    // the last that --summary saved, still encoded; or empty
-	struct tw_mapped file;       // the whole perf.data file
-	struct tw_space *kernel;     // its code, which each thread's space shows too; or null
-	struct tw_kcore *kcore;      // the copy that this code is from, or null
-	struct tw_build_id kcore_id; // of that copy in the cache, if tickwise made it
+	struct tw_buffer summary; // the last that --summary saved, still encoded; or empty
+	struct tw_mapped file;    // the whole perf.data file
+	struct tw_space *kernel;  // its code, which each thread's space shows too; or null
+	struct tw_object *untested_vmlinux; // one that was found, until it is settled; or null
+	struct tw_kcore *kcore;             // the copy that this code is from, or null
+	struct tw_build_id kcore_id;        // of that copy in the cache, if tickwise made it
 
 	// The rest is private to recording/reader.
 	struct tw_object_table *object_table;

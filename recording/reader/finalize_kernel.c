@@ -42,12 +42,14 @@ static bool map_kcore(struct tw_parser *parser, struct tw_error *err)
 }
 
 // On x86-64 the first executable segment begins at _text and _stext. The others are freed at boot.
-static bool map_vmlinux(struct tw_parser *parser, struct tw_image *image, struct tw_error *err)
+static bool map_vmlinux(struct tw_parser *parser, struct tw_image *image, bool named,
+			struct tw_error *err)
 {
 	const struct tw_kernel_identity *kernel = &parser->kernel.identity;
 	const struct tw_segment *text = tw_image_segments(image, &(size_t){ 0 });
-	if (!map(parser, add_object(parser, TW_KERNEL_IMAGE, image, err),
-		 kernel->address ?: text->address, text, err))
+	struct tw_object *object = add_object(parser, TW_KERNEL_IMAGE, image, err);
+	parser->recording->untested_vmlinux = named ? NULL : object;
+	if (!map(parser, object, kernel->address ?: text->address, text, err))
 		return false;
 	tw_vec_each(module, &kernel->modules)
 		if (!map(parser, add_object(parser, module->name, NULL, err), module->start,
@@ -142,6 +144,13 @@ static void note_missing_code(const struct tw_recording *recording, FILE *notes)
 			: "to see its functions, record with `perf record --kcore`, or give --vmlinux");
 }
 
+void tw_note_vmlinux(FILE *notes)
+{
+	tw_note(notes,
+		"the kernel's code is from a vmlinux, which has no modules, nor what the kernel patched into itself; "
+		"where that differs, expect gaps and wrong calls. `perf record --kcore` keeps the code that ran");
+}
+
 bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *err)
 {
 	struct tw_recording *recording = parser->recording;
@@ -149,7 +158,8 @@ bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *
 	if (!recording->setup.pt.kernel)
 		return true;
 	recording->kcore_id = kernel->copy_id;
-	if (!tw_object_table_search(recording->object_table)->vmlinux)
+	bool named = tw_object_table_search(recording->object_table)->vmlinux;
+	if (!named)
 		recording->kcore = tw_find_kcore(recording->object_table, recording->path, kernel);
 	tw_cleanup(tw_image_close) struct tw_image *vmlinux = NULL;
 	if (!recording->kcore && !tw_find_vmlinux(recording->object_table, kernel, &vmlinux, err))
@@ -158,16 +168,15 @@ bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *
 		note_missing_code(recording, notes);
 		return true;
 	}
-	if (vmlinux)
-		tw_note(notes,
-			"the kernel's code is from a vmlinux, which has no modules, nor what the kernel patched into itself; "
-			"where that differs, expect gaps and wrong calls. `perf record --kcore` keeps the code that ran%s",
-			kernel->address
-				? ""
-				: ". The recording does not say where the kernel was, so KASLR is taken to be off");
+	if (vmlinux && !kernel->address)
+		tw_note(notes, "%s does not say where the kernel was, so KASLR is taken to be off",
+			recording->path);
+	if (vmlinux && named)
+		tw_note_vmlinux(notes);
 	if (!tw_space_create(&recording->kernel, err))
 		return false;
-	if (!(vmlinux ? map_vmlinux(parser, tw_take(vmlinux), err) : map_kcore(parser, err)) ||
+	if (!(vmlinux ? map_vmlinux(parser, tw_take(vmlinux), named, err)
+		      : map_kcore(parser, err)) ||
 	    !replay_changes(parser, err))
 		return false;
 	tw_vec_each(space, &recording->spaces)

@@ -7,6 +7,7 @@
 #include "recording/format/packets.h"
 #include "recording/format/perf.h"
 #include "recording/reader/parse.h"
+#include "recording/reader/steps.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -129,6 +130,19 @@ void tw_recording_close(struct tw_recording **recording)
 	tw_file_unmap(&self->file);
 	free((char *)self->path);
 	free(self);
+}
+
+void tw_recording_settle_vmlinux(const struct tw_recording *recording, bool fits, FILE *notes)
+{
+	struct tw_recording *self = (struct tw_recording *)recording;
+	self->untested_vmlinux = NULL;
+	self->setup.pt.follows_kernel = fits;
+	if (fits)
+		tw_note_vmlinux(notes);
+	else
+		tw_note(notes,
+			"the kernel had patched itself too much for its vmlinux to fit the trace, so it shows as [kernel]; "
+			"record with `perf record --kcore`, or give --vmlinux to accept the gaps");
 }
 
 static int compare_tid(const void *tid, const void *thread)

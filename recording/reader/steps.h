@@ -43,6 +43,8 @@ bool tw_replay_kernel_code(struct tw_parser *parser, struct tw_space *space, con
 			   const struct tw_code_record *record, struct tw_error *err);
 // This sorts the threads, so it comes after all that look one up.
 bool tw_finalize_threads(struct tw_parser *parser, struct tw_error *err);
+// Says what a vmlinux lacks.
+void tw_note_vmlinux(FILE *notes);
 // After all address spaces are built.
 bool tw_finalize_kernel(struct tw_parser *parser, FILE *notes, struct tw_error *err);
 bool tw_finalize_summary(struct tw_parser *parser, FILE *notes, struct tw_error *err);

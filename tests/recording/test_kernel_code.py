@@ -136,6 +136,17 @@ def test_a_vmlinux_is_moved_by_kaslr_and_has_no_modules(tmp_path, cache, place):
     assert "patched into itself" in notes.stderr and "[ext4]" in notes.stdout + notes.stderr
 
 
+def test_a_vmlinux_that_the_trace_contradicts_is_used_only_if_named(tmp_path):
+    # A call that the vmlinux lacks returns, where its own code has an indirect call.
+    path = saved(tmp_path, kernel.recording(kernel.thread_trace(
+        ENTRY, TAKEN, kernel.interrupt("indirect_call"), tip("trace_hook"), EXIT)))
+    found = ["--images", kernel.vmlinux()]
+    assert called(path, *found) == USER
+    done = tickwise("info", path, *found, "--strict")
+    assert "patched itself too much" in done.stderr and "[ext4]" not in done.stdout
+    assert "gap" in called(path, "--vmlinux", kernel.vmlinux())
+
+
 def test_another_vmlinux_is_refused(tmp_path, one_write):
     path = saved(tmp_path, one_write)
     identity = perf.build_id(kernel.vmlinux())
