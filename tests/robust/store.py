@@ -1,6 +1,8 @@
 """Makes stored recordings of this release, in fixtures/recordings. Never replace an earlier one.
 
-    PYTHONPATH=tests python3 -m robust.store VERSION [step|step-summary|pt|pt-timed|probe]...
+    PYTHONPATH=tests python3 -m robust.store VERSION [NAME]...
+
+The names are in `main`; by default it makes all.
 """
 
 import os
@@ -34,7 +36,13 @@ def with_summary(folder):
 
 
 def by_probe(folder):
-    return record(folder, "--source", "probe", "--trigger", "round_of", "--slowest", 3)
+    return record(folder, "--source", "probe", "--trigger", "round_of", "--slowest", 3,
+                  "--capture", "arg0")
+
+
+def probed_summary(folder):
+    return record(folder, "--source", "probe", "--summary", "--trigger", "round_of",
+                  "--max-snapshots", 3)
 
 
 def by_encoder(folder):
@@ -67,7 +75,7 @@ def store(recording, bundle):
 
 def main(version, *sources):
     makers = {"step": by_step, "pt": by_pt, "pt-timed": by_encoder, "probe": by_probe,
-              "step-summary": with_summary}
+              "step-summary": with_summary, "probe-summary": probed_summary}
     os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))
     run("gcc", "-O0", "-g", "-static", "-nostdlib", "-fno-stack-protector", "-Wl,--build-id",
         f"-ffile-prefix-map={STORE}=.", "sample.c", "-o", PROGRAM, cwd=STORE)
