@@ -49,10 +49,10 @@ static uint32_t find_in_images(struct tw_range_counter *counter, struct tw_code_
 
 static uint32_t find_or_add(struct tw_range_counter *counter, const struct tw_code_range *range)
 {
-	uint64_t identity[] = { (uintptr_t)range->view, range->run_start, range->run_to,
-				range->instructions };
-	uint64_t *index =
-		tw_map_insert(&counter->running, tw_hash_bytes(identity, sizeof(identity)));
+	// The map mixes its keys well, and a collision costs only a second lookup.
+	uint64_t key = (uintptr_t)range->view + range->run_start * 0x9e3779b97f4a7c15 +
+		       (range->run_to << 16) + range->instructions;
+	uint64_t *index = tw_map_insert(&counter->running, key);
 	if (index && (!*index || !ran_alike(&counter->ranges->list.items[*index - 1], range)))
 		*index = find_in_images(counter, *range);
 	return index ? (uint32_t)*index : 0;

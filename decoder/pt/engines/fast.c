@@ -19,6 +19,7 @@ struct tw_fast {
 	unsigned bits;
 	enum tw_detail detail;
 	struct tw_path_cache *paths; // null until it is needed
+	uint32_t last_deferral;      // an item
 	// Mirrors the CPU's stack for return compression. Empty entries are null.
 	struct tw_block *returns[RETURNS];
 	unsigned top;
@@ -388,6 +389,19 @@ static struct tw_block *slow_step(struct tw_fast *fast, struct tw_packet_queue *
 	}
 }
 
+// A path with a deferred TIP is never cached, so where those are frequent, lookups would only miss.
+static bool uses_paths(struct tw_fast *fast, const struct tw_packet_queue *queue)
+{
+	enum { FREQUENT = 64 }; // items from one to the next
+	if (queue->compresses_returns || !fast->paths)
+		return false;
+	if (!(tw_queue_packet(queue)->flags & TW_PACKET_DEFERRED))
+		return true;
+	bool frequent = queue->item < fast->last_deferral + FREQUENT;
+	fast->last_deferral = queue->item;
+	return !frequent;
+}
+
 enum tw_halt tw_fast_run(struct tw_fast *fast, struct tw_blocks *blocks,
 			 struct tw_packet_queue *queue)
 {
@@ -405,11 +419,12 @@ enum tw_halt tw_fast_run(struct tw_fast *fast, struct tw_blocks *blocks,
 
 	enum tw_halt halt = TW_HALT_MISMATCH;
 	struct tw_block *block = block_at(fast, queue->ip);
+	fast->last_deferral = 0;
 	while (block && tw_queue_reserve(queue)) {
 		if (queue->running) {
-			block = queue->compresses_returns || !fast->paths
-					? run_blocks_specialized(fast, queue, block)
-					: run_packets(fast, queue, block);
+			block = uses_paths(fast, queue)
+					? run_packets(fast, queue, block)
+					: run_blocks_specialized(fast, queue, block);
 			queue->ip = block->start;
 		}
 		uint32_t item = queue->item;
