@@ -16,6 +16,7 @@
 #define PROC "/proc"
 // The kernel sends no record for a new module.
 #define MODULE_PERIOD_MS 500
+#define USUAL_RECORD 64
 #define LONGEST_RECORD (64 << 10)
 
 struct kernel_recorder {
@@ -28,6 +29,7 @@ struct kernel_recorder {
 	struct tw_map modules; // a hash of the name and address of each one that is kept
 	uint64_t modules_seen; // the perf time at which there was no other
 	uint64_t changes, lost, dropped;
+	bool filled; // a ring was full. The kernel reports a loss only with its next record there
 	uint64_t record[LONGEST_RECORD / sizeof(uint64_t)];
 };
 
@@ -204,11 +206,14 @@ static bool keep_new_modules(struct kernel_recorder *self, uint64_t now, struct 
 static bool drain(struct kernel_recorder *self, struct tw_error *err)
 {
 	tw_event_clear_wakeups(self->recorder.fd);
-	tw_vec_each(ring, &self->rings)
+	tw_vec_each(ring, &self->rings) {
+		self->filled |=
+			ring->page && ring->data_bytes - tw_event_waiting(ring) <= USUAL_RECORD;
 		for (size_t size; ring->page && (size = tw_event_copy_next(ring, self->record,
 									   sizeof(self->record)));)
 			if (!keep_record(self, ring, size, err))
 				return false;
+	}
 	return true;
 }
 
@@ -236,7 +241,8 @@ static bool finish(struct tw_recorder *recorder, struct tw_error *err)
 	struct kernel_recorder *self = (struct kernel_recorder *)recorder;
 	struct tw_writer *writer = self->session->writer;
 	bool kept = drain(self, err) && keep_new_modules(self, 0, err);
-	tw_writer_omit(writer, TW_OMITTED_KERNEL_CHANGES, TW_CAUSE_UNKNOWN, self->lost);
+	tw_writer_omit(writer, TW_OMITTED_KERNEL_CHANGES, TW_CAUSE_UNKNOWN,
+		       TW_MAX(self->lost, self->filled));
 	tw_writer_omit(writer, TW_OMITTED_KERNEL_CHANGES,
 		       self->changes < TW_MAX_KERNEL_CHANGES ? TW_CAUSE_MAX_SIZE : TW_CAUSE_UNKNOWN,
 		       self->dropped);

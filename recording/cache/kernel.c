@@ -70,6 +70,16 @@ static bool try_folder(struct kcore_search *wanted, char *folder, bool expected)
 	       try_files(wanted, paths, expected ? owned : NULL);
 }
 
+// The user may name the file `data` in perf's folder, in place of the folder.
+static bool try_beside_data(struct kcore_search *wanted, const char *recording)
+{
+	const char *name = basename(recording);
+	return !strcmp(name, "data") &&
+	       try_folder(wanted,
+			  tw_asprintf("%.*s" TW_KCORE_FOLDER, (int)(name - recording), recording),
+			  true);
+}
+
 static bool try_members(struct kcore_search *wanted)
 {
 	const struct tw_search *search = wanted->search;
@@ -120,13 +130,8 @@ struct tw_kcore *tw_find_kcore(const struct tw_object_table *objects, const char
 	struct kcore_search wanted = { tw_object_table_search(objects), kernel, NULL };
 	tw_cleanup(tw_free) char *own = tw_cache_root();
 	tw_cleanup(tw_free) char *sudo = tw_sudo_cache();
-	// The recording may be named by its folder, or by the file `data` in that.
-	int folder_len = (int)(basename(recording) - recording);
 	if (try_folder(&wanted, tw_asprintf("%s/" TW_KCORE_FOLDER, recording), true) ||
-	    (!strcmp(basename(recording), "data") &&
-	     try_folder(&wanted, tw_asprintf("%.*s" TW_KCORE_FOLDER, folder_len, recording),
-			true)) ||
-	    try_members(&wanted))
+	    try_beside_data(&wanted, recording) || try_members(&wanted))
 		return wanted.found;
 	for (size_t i = 0; i < wanted.search->count; i++) {
 		const char *path = wanted.search->paths[i];

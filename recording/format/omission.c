@@ -60,8 +60,8 @@ static const char *const counted[TW_OMITTED_KINDS][2] = {
 				  "threads lack context switches" },
 	[TW_OMITTED_SAMPLES] = { "thread lacks samples of --event",
 				 "threads lack samples of --event" },
-	[TW_OMITTED_KERNEL_CHANGES] = { "change to the kernel's code was lost",
-					"changes to the kernel's code were lost" },
+	[TW_OMITTED_KERNEL_CHANGES] = { "or more changes to the kernel's code were lost",
+					"or more changes to the kernel's code were lost" },
 };
 
 struct tw_omission_text tw_show_omission(const struct tw_omission *omission)
