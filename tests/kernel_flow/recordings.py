@@ -3,7 +3,7 @@
 Each step takes one cycle, one TSC tick and one nanosecond. There are three layouts:
 
     thread   --per-thread: a trace for each of the tour's threads, off while that is switched out
-    cpu      perf's default: the same pieces, in one trace for the CPU
+    cpu      perf's default: the same pieces, dealt out to the traces of two CPUs
     system   --all-cpus: one trace that runs on through every context switch"""
 
 import bisect
@@ -30,6 +30,10 @@ class Schedule:
 
     def at(self, step):
         return self.threads[bisect.bisect(self.steps, step)]
+
+    def cpu_at(self, step, layout):
+        """The guest has one CPU, so migrations are made up."""
+        return bisect.bisect(self.steps, step) // 3 % 2 if layout == "cpu" else 0
 
 
 def first_after(steps, step):
@@ -74,13 +78,14 @@ def is_switching(windows, step):
 
 def switch_records(capture, layout):
     """None is marked as a preemption, as the capture does not tell which were."""
+    schedule = Schedule(capture)
     for before, after, out, back in switch_windows(capture):
         for thread, other, at, is_out in (before, after, out, True), (after, before, back, False):
             if layout == "system":
                 yield perfdata.stamped(15, struct.pack("<ii", *other), *thread, FIRST_TSC + at,
                                        misc=0x2000 * is_out)
             elif thread[0] >= PID:
-                yield perfdata.switch(*thread, FIRST_TSC + at, 0, is_out)
+                yield perfdata.switch(*thread, FIRST_TSC + at, schedule.cpu_at(at, layout), is_out)
 
 
 def task_records(capture):
@@ -142,10 +147,10 @@ def write_recording(capture, kcore_dir, folder, layout, options, lines):
     (folder / "kcore_dir").symlink_to(kcore_dir)
     schedule, streams = Schedule(capture), {}
     for line in lines:
-        streams.setdefault(schedule.at(line[0])[1] if layout == "thread" else -1, []).append(line)
-    traces = [perfdata.auxtrace(encode(stream, folder, options), FIRST_TSC + stream[-1][0], tid,
-                                -1 if layout == "thread" else 0, queue)
-              for queue, (tid, stream) in enumerate(streams.items())]
+        tid, cpu = schedule.at(line[0])[1], schedule.cpu_at(line[0], layout)
+        streams.setdefault((tid, -1) if layout == "thread" else (-1, cpu), []).append(line)
+    traces = [perfdata.auxtrace(encode(stream, folder, options), FIRST_TSC + stream[-1][0], *whose,
+                                queue) for queue, (whose, stream) in enumerate(streams.items())]
 
     source = ["thread", None, "cpu", "system"].index(layout)
     info = perfdata.record(70, struct.pack("<18Q", 1, 8, 0, 1, 0, 1, 0x400, NORETCOMP, source, 0,

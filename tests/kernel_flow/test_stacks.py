@@ -1,13 +1,16 @@
 """The stacks of true kernel flow, against those from the kernel's own unwind tables."""
 
 import bisect
+import dataclasses
 import re
 
 import pytest
 
 from kernel_flow.capture import PID
 from kernel_flow.recordings import is_switching, switch_windows, traced_lines
-from kernel_flow.stacks import gaps, missing_callers, samples, spans_at, timelines
+from kernel_flow.stacks import (from_kernel_entry, gaps, missing_callers, samples, spans_at,
+                                timelines)
+from kernel_flow.unwinder import is_kernel
 from support import plain_only
 
 # These never return while they are traced, so no trace can show them.
@@ -56,6 +59,21 @@ def test_a_trace_may_start_deep_in_the_kernel(capture, recording, function):
     first, *rest = (line for line in traced_lines(capture, "thread") if line[0] >= start)
     threads = timelines(recording("thread", lines=((first[0], "on", 0, first[3], 0), *rest)))
     check_stacks(list(spans_at(traced_samples(capture, "thread", start + 100), threads)))
+
+
+@plain_only
+def test_the_kernel_may_be_traced_alone(capture, recording):
+    lines = []
+    for step, kind, source, target, length in traced_lines(capture, "thread"):
+        if is_kernel(source) or kind == "on":
+            lines.append((step, kind, source, target if is_kernel(target) else 0, length))
+        elif is_kernel(target):
+            lines.append((step, "on", 0, target, 0))
+    threads = timelines(recording("thread", lines=tuple(lines)))
+    for sample, span in spans_at(traced_samples(capture, "thread"), threads):
+        assert span, sample
+        sample = dataclasses.replace(sample, frames=from_kernel_entry(sample.frames))
+        assert missing_callers(sample, span.stack()) == [], sample
 
 
 @pytest.mark.parametrize("layout", ["thread", pytest.param("system", marks=plain_only)])
