@@ -12,22 +12,23 @@ static bool is_scheduler(struct tw_call_stack *stack, uint32_t function)
 }
 
 // Whether a frame lies above the innermost entry of the kernel.
-static bool is_above_entry(const struct tw_frame *frame)
+static bool is_above_entry(const struct tw_frame *frame, const struct tw_frame *top)
 {
-	return tw_is_kernel_address(frame->low) && !tw_frame_is_kernel_entry(frame);
+	return top - frame < TW_KERNEL_MAX_FRAMES && tw_is_kernel_address(frame->low) &&
+	       !tw_frame_is_kernel_entry(frame);
 }
 
 static const struct tw_frame *find_scheduler(struct tw_call_stack *stack)
 {
-	for (const struct tw_frame *frame = stack->top; is_above_entry(frame); frame--)
+	for (const struct tw_frame *frame = stack->top; is_above_entry(frame, stack->top); frame--)
 		if (tw_frame_is_call(frame) && is_scheduler(stack, frame->function))
 			return frame;
 	return NULL;
 }
 
-static const struct tw_frame *find_function(const struct tw_frame *frame, uint32_t function)
+static const struct tw_frame *find_function(const struct tw_frame *top, uint32_t function)
 {
-	for (; is_above_entry(frame); frame--)
+	for (const struct tw_frame *frame = top; is_above_entry(frame, top); frame--)
 		if (tw_frame_is_call(frame) && frame->function == function)
 			return frame;
 	return NULL;

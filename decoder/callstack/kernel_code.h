@@ -12,6 +12,9 @@ bool tw_is_kernel_entry_code(const char *symbol);
 // static call.
 bool tw_is_kernel_thunk(const char *symbol);
 
+// A kernel stack of 16 KiB holds no more frames, so no search need go further.
+#define TW_KERNEL_MAX_FRAMES 2048
+
 #define TW_KERNEL_SCHEDULER "__schedule"
 #define TW_KERNEL_PAGE_FAULT_ENTRY "asm_exc_page_fault"
 #define TW_KERNEL_DEBUG_ENTRY "asm_exc_debug"

@@ -293,7 +293,8 @@ static uint32_t flags_of_entry(const struct tw_call_stack *stack)
 {
 	uint32_t flags = 0;
 	const struct tw_builder *builder = stack->builder;
-	for (const struct tw_frame *frame = stack->top; tw_is_kernel_address(frame->low); frame--)
+	for (const struct tw_frame *frame = stack->top;
+	     tw_is_kernel_address(frame->low) && stack->top - frame < TW_KERNEL_MAX_FRAMES; frame--)
 		if (tw_frame_is_kernel_entry(frame) && frame->level < builder->stack.len)
 			flags = builder->stack.items[frame->level].flags & TW_SPAN_ENTRY_CAUSE;
 	return flags;

@@ -48,7 +48,7 @@ def test_stacks_are_the_kernels_own(capture, recording, layout):
     for span in (span for timeline in threads.values() for span in timeline):
         # A trace may end, or be deep in an interrupt, before it has come back to __schedule().
         assert not re.search("unwound|^(?!cut-start).*uncertain", span.flags), span.function
-        assert "cut" in span.flags or not re.search("_thunk|__SCT__", span.function)
+        assert "cut" in span.flags or not re.search("__x86_|return_thunk|__SCT__", span.function)
 
 
 @plain_only
