@@ -26,7 +26,8 @@ from support import build, require, run
 HERE = Path(__file__).parent
 PID = 4242
 CODE = 0x10001000  # the tour's one page of code, clear of busybox's
-FLAGS = ["-O0", "-static", "-nostdlib", "-fno-pie", "-no-pie", "-fno-stack-protector",
+# Debug info would name the build folder, and each folder would then need a capture of its own.
+FLAGS = ["-O0", "-g0", "-static", "-nostdlib", "-fno-pie", "-no-pie", "-fno-stack-protector",
          "-fcf-protection=none", "-Wl,-Ttext-segment=0x10000000,--build-id"]
 RESCHEDULE_VECTOR = 0xfd
 
