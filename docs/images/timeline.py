@@ -25,14 +25,12 @@ def make_page(tickwise: Path, folder: str) -> Path:
     run("cc", "-O2", "-g", f"-fdebug-prefix-map={SOURCE}/=", f"-fdebug-prefix-map={folder}=.",
         SOURCE / "examples/server.c", "-o", "server")
     run(tickwise, "run", "--trigger", "handle_request", "--slower-than", "1ms", "--on-cpu",
-        "--max-snapshots", "100", "--", "./server", 3_000_000)
-    # On a busy machine the scheduler slows many requests. The picture is of one that it left alone.
-    calls = json.loads(run(tickwise, "calls", "--call", "trigger", "--format", "json"))
-    compacted, interrupted = ({call["snapshot"] for call in calls if call["function"] == name}
-                              for name in ("compact_journal", "[off-cpu]"))
-    if not compacted - interrupted:
-        sys.exit("every slow request was interrupted: try again when the machine is less busy")
-    run(tickwise, "export", "--snapshot", max(compacted - interrupted), "-o", "timeline.html")
+        "--max-snapshots", "100", "--", "./server", 20_000_000)
+    # On a busy machine the scheduler slows requests too. The picture is of the one it slowed least.
+    calls = json.loads(run(tickwise, "calls", "--function", "compact_journal", "--max-depth", 0,
+                           "--format", "json"))
+    quietest = min(calls, key=lambda call: call["off_cpu"] or 0)
+    run(tickwise, "export", "--snapshot", quietest["snapshot"], "-o", "timeline.html")
     return Path(folder) / "timeline.html"
 
 

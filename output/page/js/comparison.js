@@ -96,7 +96,7 @@ export class Comparison {
     const which = answer
       ? `the median of ${showPlural(answer.compared, 'other call')} whose trace was kept`
       : 'the nearest to p50 whose trace is in this page';
-    const all = latency.basis === 'run' ? 'of the whole run' : 'in the snapshots';
+    const all = latency.basis === 'run' ? 'of the whole run' : 'in this page\'s snapshots';
     return [element('p', { id: 'median-note', class: 'faint' },
       `The lower call is ${which}. The histogram's p50, ${showTime(latency.stats.p50, unit)}, `
       + `is of all ${showPlural(latency.calls, 'call')} ${all}.`)];
@@ -118,15 +118,22 @@ export class Comparison {
     ];
   }
 
-  /** @param {Node[]} controls go above the list of causes, which may be long */
+  /** @param {Node[]} controls go above the lesser causes, which may be many */
   words(controls) {
     const { recording: { spans, functions, unit }, answer } = this;
     const heading = element('h2', { class: 'name' }, functions[spans.fn[this.slow]].name);
     if (!answer) return [heading, ...this.plainWords(), ...this.medianNote(), ...controls];
     const { sentences, causes } = answer;
-    const unlisted = sentences.filter(each => !causes.some(cause => each.includes(cause.sentence)));
-    return [heading, ...unlisted.map(sentence => element('p', {}, sentence)),
-      ...this.medianNote(), ...controls,
-      element('ol', {}, ...causes.map(cause => causeItem(cause, causes[0].extra, unit)))];
+    const items = causes.map(cause => causeItem(cause, causes[0].extra, unit));
+    /** @param {string} text */
+    const isListed = text => causes.some(cause => text.includes(cause.sentence));
+    /** @param {string[]} texts */
+    const paragraphs = texts =>
+      texts.filter(text => !isListed(text)).map(text => element('p', {}, text));
+    // What `explain` says after its main cause refers to that, so it stays after it.
+    const main = sentences.some(isListed) ? sentences.findIndex(isListed) : sentences.length;
+    return [heading, ...paragraphs(sentences.slice(0, main)),
+      element('ol', {}, ...items.slice(0, 1)), ...paragraphs(sentences.slice(main)),
+      ...this.medianNote(), ...controls, element('ol', { start: '2' }, ...items.slice(1))];
   }
 }
