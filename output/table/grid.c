@@ -136,16 +136,20 @@ void tw_grid_add_saved(struct tw_grid *grid, const char *saved, size_t len)
 	copy_blocks(text, (const char *)at, text_len);
 }
 
-static void widen_columns(struct tw_grid *grid)
+// Returns the number of lines.
+static size_t widen_columns(struct tw_grid *grid)
 {
 	size_t count = grid->columns.len;
 	uint32_t widest[count + 1];
 	memset(widest, 0, sizeof(widest));
-	for (size_t at = 0; at < grid->cells.len;) {
-		const struct tw_grid_cell *row = &grid->cells.items[at];
-		for (size_t i = 0; !row->whole_line && i < count; i++)
+	size_t lines = 0;
+	for (size_t at = 0; at < grid->cells.len; lines++) {
+		const struct tw_grid_cell *row = &grid->cells.items[at++];
+		if (__builtin_expect(row->whole_line, false))
+			continue;
+		for (size_t i = 0; i < count; i++)
 			widest[i] = TW_MAX(widest[i], row[i].width);
-		at += row->whole_line ? 1 : count;
+		at += count - 1;
 	}
 	for (size_t i = 0; i < count; i++) {
 		struct tw_grid_column *column = &grid->columns.items[i];
@@ -155,6 +159,7 @@ static void widen_columns(struct tw_grid *grid)
 			column->width = TW_MAX(column->width, wanted);
 		}
 	}
+	return lines;
 }
 
 static void find_columns_of_names(struct tw_grid *grid)
@@ -351,46 +356,46 @@ static void put_titles(const struct tw_grid *grid, struct tw_buffer *out)
 	}
 }
 
-// Writes the cells from `*first` on. Unless `with_rows`, it stops at the first row.
-static void put_lines(const struct tw_grid *grid, size_t *first, const char **text, bool with_rows,
-		      struct tw_buffer *out)
+static void put_lines(struct tw_grid *grid, size_t lines, struct tw_buffer *out)
 {
-	const struct tw_grid_cell *cells = grid->cells.items;
-	size_t lines = 0, end = *first;
-	for (; end < grid->cells.len && (with_rows || cells[end].whole_line); lines++)
-		end += cells[end].whole_line ? 1 : grid->columns.len;
-	char *start = room_for_lines(grid, lines, grid->text.len, out), *at = start;
-	for (size_t i = *first; start && i < end; *at++ = '\n') {
-		if (cells[i].whole_line) {
-			at = put_styled(at, &cells[i], *text, grid->colour);
-			*text += cells[i++].len;
+	const char *text = (const char *)grid->text.data;
+	const struct tw_grid_cell *cell = grid->cells.items;
+	bool titled = layout_of(grid) == grid->titled_width;
+	char *at = room_for_lines(grid, lines, grid->text.len, out);
+	for (size_t left = lines; at && left; left--) {
+		if (cell->whole_line) {
+			at = put_styled(at, cell, text, grid->colour);
+			text += cell++->len;
 		} else {
-			at = put_row(grid, &cells[i], text, at);
-			i += grid->columns.len;
+			if (!titled) {
+				put_titles(grid, out);
+				titled = true;
+				grid->titled_width = layout_of(grid);
+				if (!(at = room_for_lines(grid, left, grid->text.len, out)))
+					return;
+			}
+			at = put_row(grid, cell, &text, at);
+			cell += grid->columns.len;
 		}
+		*at++ = '\n';
+		out->len = (uint8_t *)at - out->data;
 	}
-	out->len += at - start;
-	*first = end;
+}
+
+// Whether nothing has failed, and the text has its spare room.
+static bool is_sound(struct tw_grid *grid)
+{
+	return tw_grid_begin_cell(grid, 0) && !grid->text.failed;
 }
 
 void tw_grid_flush(struct tw_grid *grid, struct tw_buffer *out)
 {
-	if (tw_grid_begin_cell(grid, 0) && !grid->text.failed) {
-		widen_columns(grid);
-		if (grid->max_width)
-			fit(grid);
-	}
-	if ((out->failed |= !tw_grid_begin_cell(grid, 0) || grid->text.failed))
+	size_t lines = is_sound(grid) ? widen_columns(grid) : 0;
+	if (is_sound(grid) && grid->max_width)
+		fit(grid);
+	if ((out->failed |= !is_sound(grid)))
 		return;
-	const char *text = (const char *)grid->text.data;
-	size_t at = 0;
-	put_lines(grid, &at, &text, false, out);
-	if (at < grid->cells.len) {
-		if (layout_of(grid) != grid->titled_width)
-			put_titles(grid, out);
-		grid->titled_width = layout_of(grid);
-		put_lines(grid, &at, &text, true, out);
-	}
+	put_lines(grid, lines, out);
 	grid->cells.len = grid->named.len = grid->text.len = 0;
 }
 

@@ -22,9 +22,9 @@ struct column_state {
 	char prefix[PREFIX_MAX]; // before each cell of CSV or JSON: the separator, and JSON's key
 	uint32_t len;
 	bool dropped; // the format does not have this column
-	// The leading digits of the last time written, which the next row usually shares.
+	// The leading digits of the last number written, which the next row usually shares.
 	uint64_t thousands;
-	char digits[COPY_BLOCK / 2];
+	char digits[TW_DECIMAL_MAX];
 	size_t digits_len;
 };
 
@@ -182,11 +182,11 @@ void tw_table_null(struct tw_table *table)
 }
 
 // Begins a number's cell of text, and writes its mark. Null if the cell is dropped.
-static inline char *begin_number(struct tw_table *table, const char *mark, size_t more)
+static inline char *begin_number(struct tw_table *table, const char *mark)
 {
 	if (table->next++->dropped)
 		return NULL;
-	char *at = tw_grid_begin_cell(&table->grid, sizeof(struct tw_shown) + more);
+	char *at = tw_grid_begin_cell(&table->grid, sizeof(struct tw_shown));
 	while (at && *mark)
 		*at++ = *mark++;
 	return at;
@@ -205,17 +205,30 @@ static inline void end_number(struct tw_table *table, const char *mark, const ch
 void tw_table_marked_count(struct tw_table *table, const char *mark, uint64_t count,
 			   const char *suffix)
 {
-	char *at = begin_number(table, mark, strlen(suffix));
+	struct column_state *state = table->next;
+	char *at = begin_number(table, mark);
 	if (!at)
 		return;
-	for (at = tw_put_count(at, count); *suffix;)
+	if (count < 1000) {
+		at = tw_put_decimal(at, count);
+	} else {
+		if (count / 1000 != state->thousands) {
+			state->thousands = count / 1000;
+			char *end = tw_put_count(state->digits, state->thousands);
+			*end = ',';
+			state->digits_len = end + 1 - state->digits;
+		}
+		memcpy(at, state->digits, sizeof(state->digits));
+		at = tw_put_three_digits(at + state->digits_len, count % 1000);
+	}
+	while (*suffix)
 		*at++ = *suffix++;
 	end_number(table, mark, at, 0);
 }
 
 void tw_table_marked_time(struct tw_table *table, const char *mark, tw_time time)
 {
-	char *at = begin_number(table, mark, 0);
+	char *at = begin_number(table, mark);
 	if (!at)
 		return;
 	at = tw_put_shown_time(at, time, table->unit);
@@ -315,7 +328,7 @@ void tw_table_format(struct tw_table *table, const char *format, ...)
 void tw_table_id(struct tw_table *table, uint64_t id)
 {
 	if (is_text(table)) {
-		char *at = begin_number(table, "", 0);
+		char *at = begin_number(table, "");
 		if (at)
 			end_number(table, "", tw_put_decimal(at, id), 0);
 		return;

@@ -70,8 +70,8 @@ void tw_table_count(struct tw_table *table, uint64_t count); // text groups its 
 void tw_table_id(struct tw_table *table, uint64_t id);       // such as a tid or a line
 void tw_table_address(struct tw_table *table, uint64_t address);
 void tw_table_time(struct tw_table *table, tw_time time); // may be negative
-// For columns that only text has: a value between `mark`, which is one character or none, and an
-// ASCII `suffix`.
+// For columns that only text has: a value between `mark`, which is one character or none, and a
+// `suffix` of up to eight ASCII characters.
 void tw_table_marked_count(struct tw_table *table, const char *mark, uint64_t count,
 			   const char *suffix);
 void tw_table_marked_time(struct tw_table *table, const char *mark, tw_time time);
