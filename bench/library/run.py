@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times ten million calls on their way into pandas and numpy, beside `report` of the same file.
+"""Times ten million calls on their way into pandas, beside `report` of the same file.
 
-Each time is the wall-clock time from opening the file to having the table, with Python and pandas
+Each is the CPU time, with one job, from opening the file to having the table. Python and pandas are
 already loaded. The ways take turns, and the medians are compared."""
 
 import argparse
@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -39,30 +38,29 @@ def make_trace(build: Path, output: Path) -> Path:
 
 def measure(build: Path, path: Path, runs: int) -> None:
     sys.path.insert(0, str(build / "python"))
-    tickwise, numpy, pandas = map(importlib.import_module, ("tickwise", "numpy", "pandas"))
+    tickwise, pandas = map(importlib.import_module, ("tickwise", "pandas"))
     warnings.simplefilter("ignore", tickwise.RecordingWarning)
 
     def columns(*fields: str) -> Any:
-        with tickwise.open(path) as recording:
+        with tickwise.open(path, jobs=1) as recording:
             return recording.calls().columns(*fields)
 
-    ways: dict[str, Callable[[], object]] = {
-        "`tickwise report`": lambda: subprocess.run([build / "tickwise", "report", path],
-                                                    check=True, capture_output=True),
+    ways: dict[str, Callable[[], Any]] = {
+        "`tickwise report`": lambda: subprocess.run(
+            [build / "tickwise", "report", "--jobs", "1", path], check=True, capture_output=True),
         "`columns().to_pandas()`": lambda: columns().to_pandas(),
         f"The same, of {len(FEW)} fields": lambda: columns(*FEW).to_pandas(),
-        "`numpy.asarray` of each column's `values`":
-            lambda: [numpy.asarray(column.values) for column in columns().values()],
         "`pandas.DataFrame(columns())`, which copies": lambda: pandas.DataFrame(columns()),
     }
     times: dict[str, list[float]] = {name: [] for name in ways}
     for _ in range(runs):
         for name, way in ways.items():
-            start = time.perf_counter()
+            start = sum(os.times()[:4])
             table = way()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(sum(os.times()[:4]) - start)
+            rows = len(table) if isinstance(table, pandas.DataFrame) else 0
             del table
-    print(f"| {len(columns('id')['id']):,} calls | Time | Against `report` (target {TARGET}×) |")
+    print(f"| {rows:,} calls | CPU time | Against `report` (target {TARGET}×) |")
     print("|---|--:|--:|")
     report = statistics.median(times["`tickwise report`"])
     for name, taken in times.items():
