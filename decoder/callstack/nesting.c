@@ -8,8 +8,8 @@ bool tw_nesting_find(struct tw_nesting *nesting, const struct tw_branch_batch *b
 		return false;
 	const struct tw_branch *branch = nesting->first = batch->items;
 	uint32_t *lengths = nesting->lengths.items;
-	struct tw_open_call *bottom = nesting->open.items, *top = bottom;
-	*bottom = (struct tw_open_call){ .index = count }; // a spare element of `lengths`
+	struct tw_nested_call *bottom = nesting->open.items, *top = bottom;
+	*bottom = (struct tw_nested_call){ .index = count }; // a spare element of `lengths`
 	// The order of calls and returns is unpredictable, so every branch does the stores of both.
 	for (uint32_t i = 0; i < count; i++, branch++) {
 		size_t calls = branch->kind == TW_BRANCH_CALL;
@@ -21,7 +21,7 @@ bool tw_nesting_find(struct tw_nesting *nesting, const struct tw_branch_batch *b
 		}
 		lengths[i] = 0;
 		lengths[top->index] = (i - top->index) & -returns;
-		top[1] = (struct tw_open_call){ branch->from + branch->len, i };
+		top[1] = (struct tw_nested_call){ branch->from + branch->len, i };
 		top += calls - returns;
 	}
 	return true;

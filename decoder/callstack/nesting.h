@@ -5,7 +5,7 @@
 
 #include "decoder/branch.h"
 
-struct tw_open_call {
+struct tw_nested_call {
 	uint64_t return_address;
 	uint32_t index; // of its branch
 };
@@ -14,7 +14,7 @@ struct tw_open_call {
 struct tw_nesting {
 	const struct tw_branch *first;
 	TW_VEC(uint32_t) lengths; // by branch
-	TW_VEC(struct tw_open_call) open;
+	TW_VEC(struct tw_nested_call) open;
 };
 
 // False when memory runs out.
