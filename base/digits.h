@@ -1,14 +1,14 @@
-/* digits.h: writes what tw_show_count and tw_show_time give, for tables of millions of rows.
+/* digits.h: the writers behind units.h's tw_show_count and tw_show_time, for very long tables.
  *
  * Each writes no NUL and returns its end. It needs the room of a tw_shown. */
 #pragma once
 
-#include "base/units.h"
-
+#include <stdbool.h>
+#include <stdint.h>
 #include <string.h>
 
 char *tw_put_count(char *out, uint64_t count);
-char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit);
+char *tw_put_shown_time(char *out, int64_t time, bool of_instructions);
 
 // The characters of a value below 1,000, with the first in the lowest byte.
 static inline uint32_t tw_three_digits(uint32_t value)

@@ -216,11 +216,11 @@ static inline char *put_significant(char *out, double value)
 	return mempcpy(out, &digits, sizeof(digits));
 }
 
-char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit)
+char *tw_put_shown_time(char *out, tw_time time, bool of_instructions)
 {
 	uint64_t size = time < 0 ? -(uint64_t)time : (uint64_t)time;
 	double value = (double)time / TW_TIME_SCALE;
-	if (unit == TW_UNIT_INSTRUCTIONS) {
+	if (of_instructions) {
 		*out = '-';
 		out = size % NS && size < 100 * NS
 			      ? put_significant(out, value)
@@ -242,7 +242,7 @@ char *tw_put_shown_time(char *out, tw_time time, enum tw_unit unit)
 struct tw_shown tw_show_time(tw_time time, enum tw_unit unit)
 {
 	struct tw_shown shown;
-	*tw_put_shown_time(shown.text, time, unit) = '\0';
+	*tw_put_shown_time(shown.text, time, unit == TW_UNIT_INSTRUCTIONS) = '\0';
 	return shown;
 }
 

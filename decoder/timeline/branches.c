@@ -41,7 +41,10 @@ static bool place_call(struct tw_flow *flow, const struct tw_time_range *range,
 				begun = true;
 				*before = count;
 			}
-			if (begun && branch->time == call->end &&
+			// A call that a filter has cut, and not the trace, goes on.
+			bool may_end = !(call->flags & TW_SPAN_CUT_END) ||
+				       branch->kind > TW_BRANCH_NOT_TAKEN;
+			if (begun && may_end && branch->time == call->end &&
 			    count == *before + call->instructions)
 				return branch->time != call->start;
 		}
@@ -56,7 +59,7 @@ struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
 	// One more chunk on each side gives the call's own the neighbours that they always have.
 	struct tw_time_range range = { call->track, call->span.start, call->span.end, .margin = 1 };
 	uint64_t before = 0;
-	if (!(call->span.flags & (TW_SPAN_CUT | TW_SPAN_INLINED)) &&
+	if (!(call->span.flags & (TW_SPAN_CUT_START | TW_SPAN_INLINED)) &&
 	    tw_timeline_flow(timeline, &cursor.source, err) &&
 	    place_call(cursor.source, &range, &call->span, &before) &&
 	    tw_vec_push(&cursor.calls, (struct tw_instruction_range){

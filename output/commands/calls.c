@@ -139,15 +139,16 @@ static bool format_remarks(const struct tw_query *query, const struct tw_call_ro
 		recorded = trigger.recorded;
 	}
 
+	bool counted = query->unit == TW_UNIT_INSTRUCTIONS;
 	struct tw_syscall_name wait = tw_show_wait(row->wait);
 	char *at = *wait.text ? stpcpy(stpcpy(remarks, " "), wait.text) : remarks;
 	if (row->calls > 1)
 		at = tw_put_decimal(stpcpy(at, row->partial ? " ×≥" : " ×"), row->calls);
 	if (row->calls > 1 && row->mean)
-		at = stpcpy(tw_put_shown_time(stpcpy(at, "  "), row->mean, query->unit), " each");
+		at = stpcpy(tw_put_shown_time(stpcpy(at, "  "), row->mean, counted), " each");
 	if (row->has_outlier) {
 		at = tw_put_shown_time(stpcpy(at, ", but "),
-				       row->slowest->end - row->slowest->start, query->unit);
+				       row->slowest->end - row->slowest->start, counted);
 		at = tw_put_decimal(stpcpy(at, " in call "), row->slowest->id);
 	}
 	for (uint32_t left = flags % TW_CALL_FLAG_SETS; left; left &= left - 1) {
@@ -157,7 +158,7 @@ static bool format_remarks(const struct tw_query *query, const struct tw_call_ro
 	}
 	if (recorded)
 		at = tw_put_shown_time(stpcpy(at, "  the trigger timed the whole call at "),
-				       recorded, query->unit);
+				       recorded, counted);
 	*at = '\0';
 	return true;
 }

@@ -231,7 +231,7 @@ void tw_table_marked_time(struct tw_table *table, const char *mark, tw_time time
 	char *at = begin_number(table, mark);
 	if (!at)
 		return;
-	at = tw_put_shown_time(at, time, table->unit);
+	at = tw_put_shown_time(at, time, table->unit == TW_UNIT_INSTRUCTIONS);
 	end_number(table, mark, at, at[-2] < 0); // in "µs"
 }
 
