@@ -158,10 +158,11 @@ static bool add_branch(struct branch_comparison *comparison, const struct tw_vie
 }
 
 static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
-		      struct branch_comparison *comparison, struct tw_error *err)
+		      const struct tw_filter *filter, struct branch_comparison *comparison,
+		      struct tw_error *err)
 {
 	tw_cleanup(tw_branches_close) struct tw_branch_cursor branches =
-		tw_branches_of_call(timeline, call, comparison->symbolizer->inlined, err);
+		tw_branches_of_call(timeline, call, filter, err);
 	tw_time previous = call->span.start;
 	bool in_kernel =
 		tw_function_is_kernel(tw_timeline_functions(timeline), call->span.function);
@@ -187,8 +188,8 @@ static bool read_call(struct tw_timeline *timeline, const struct tw_call *call,
 }
 
 bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow,
-			const struct tw_call *typical, bool inlined, struct tw_divergence *out,
-			struct tw_error *err)
+			const struct tw_call *typical, const struct tw_filter *filter,
+			struct tw_divergence *out, struct tw_error *err)
 {
 	if (!tw_source_caps(tw_timeline_recording(timeline)->setup.source)->has_branches)
 		return true;
@@ -198,12 +199,12 @@ bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow
 	if (!comparison.symbolizer)
 		return tw_fail_memory(err);
 	comparison.symbolizer->lines = true;
-	comparison.symbolizer->inlined = inlined;
-	if (typical->track && !read_call(timeline, typical, &comparison, err))
+	comparison.symbolizer->inlined = filter->inlined;
+	if (typical->track && !read_call(timeline, typical, filter, &comparison, err))
 		return false;
 	comparison.truncated |= typical->span.flags & TW_SPAN_HAS_GAP;
 	comparison.slow = true;
-	if (!read_call(timeline, slow, &comparison, err))
+	if (!read_call(timeline, slow, filter, &comparison, err))
 		return false;
 	out->same = !out->diverged && !comparison.truncated &&
 		    !(slow->span.flags & TW_SPAN_PARTIAL) && comparison.edges.len &&

@@ -23,8 +23,8 @@ struct tw_divergence {
 
 // Leaves `out` empty under a source that has no branches. `typical` may have no track.
 bool tw_divergence_find(struct tw_timeline *timeline, const struct tw_call *slow,
-			const struct tw_call *typical, bool inlined, struct tw_divergence *out,
-			struct tw_error *err);
+			const struct tw_call *typical, const struct tw_filter *filter,
+			struct tw_divergence *out, struct tw_error *err);
 void tw_divergence_free(struct tw_divergence *divergence);
 
 // The function's branch with the most extra `loops`, or else the most extra time; null if none.

@@ -95,8 +95,8 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 	tw_cleanup(tw_vec_free) tw_cost_tree tree = { 0 };
 	tw_cleanup(tw_vec_free) tw_node_samples samples = { 0 };
 	if (!tw_cost_tree_build(timeline, &all, &population, &tree, &samples, err) ||
-	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter->inlined,
-				&out->divergence, err) ||
+	    !tw_divergence_find(timeline, &out->slow, &out->typical, filter, &out->divergence,
+				err) ||
 	    !tw_causes_find(timeline, &tree, &out->divergence, out->unseen, &out->causes, err) ||
 	    !tw_causes_add_outside(timeline, &out->slow, &tree, &samples, &out->causes, err))
 		return false;

@@ -41,10 +41,7 @@ static bool place_call(struct tw_flow *flow, const struct tw_time_range *range,
 				begun = true;
 				*before = count;
 			}
-			// A call that a filter has cut, and not the trace, goes on.
-			bool may_end = !(call->flags & TW_SPAN_CUT_END) ||
-				       branch->kind > TW_BRANCH_NOT_TAKEN;
-			if (begun && may_end && branch->time == call->end &&
+			if (begun && branch->time == call->end &&
 			    count == *before + call->instructions)
 				return branch->time != call->start;
 		}
@@ -52,15 +49,17 @@ static bool place_call(struct tw_flow *flow, const struct tw_time_range *range,
 }
 
 struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
-					    const struct tw_call *call, bool inlined,
-					    struct tw_error *err)
+					    const struct tw_call *call,
+					    const struct tw_filter *found_by, struct tw_error *err)
 {
 	struct tw_branch_cursor cursor = { .timeline = timeline, .err = err };
 	// One more chunk on each side gives the call's own the neighbours that they always have.
 	struct tw_time_range range = { call->track, call->span.start, call->span.end, .margin = 1 };
 	uint64_t before = 0;
-	if (!(call->span.flags & (TW_SPAN_CUT_START | TW_SPAN_INLINED)) &&
-	    tw_timeline_flow(timeline, &cursor.source, err) &&
+	// With these, the call's edges need not be branches, or it may go on beyond them.
+	uint32_t unplaced =
+		TW_SPAN_CUT_START | TW_SPAN_INLINED | (found_by->until ? TW_SPAN_CUT_END : 0);
+	if (!(call->span.flags & unplaced) && tw_timeline_flow(timeline, &cursor.source, err) &&
 	    place_call(cursor.source, &range, &call->span, &before) &&
 	    tw_vec_push(&cursor.calls, (struct tw_instruction_range){
 					       before, before + call->span.instructions })) {
@@ -69,7 +68,7 @@ struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
 		return cursor;
 	}
 	// Otherwise only the stack can tell where the call is.
-	struct tw_filter filter = tw_call_window(timeline, call, inlined);
+	struct tw_filter filter = tw_call_window(timeline, call, found_by->inlined);
 	return tw_branches_open(timeline, &filter, err);
 }
 

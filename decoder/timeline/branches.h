@@ -36,11 +36,10 @@ struct tw_branch_cursor {
 // Fails, naming the sources that have branches, if this one has none.
 struct tw_branch_cursor tw_branches_open(struct tw_timeline *timeline,
 					 const struct tw_filter *filter, struct tw_error *err);
-// For the branches of a call. `inlined` is as in the filter that found it.
-// It decodes little more than the call.
+// For the branches of a call. It decodes little more than the call.
 struct tw_branch_cursor tw_branches_of_call(struct tw_timeline *timeline,
-					    const struct tw_call *call, bool inlined,
-					    struct tw_error *err);
+					    const struct tw_call *call,
+					    const struct tw_filter *found_by, struct tw_error *err);
 bool tw_branches_next_track(struct tw_branch_cursor *cursor);
 const struct tw_branch_batch *tw_branches_next(struct tw_branch_cursor *cursor);
 void tw_branches_close(struct tw_branch_cursor *cursor);
