@@ -145,7 +145,7 @@ static bool read_histogram(struct tw_cursor *in, struct tw_call_histogram *sum)
 		if (!tw_vec_push(&histogram.buckets, count))
 			return false;
 	}
-	return tw_call_histogram_add(sum, &histogram);
+	return in->overrun || tw_call_histogram_add(sum, &histogram);
 }
 
 // Functions that had their own symbols are one if only their name is left, so their figures add up.

@@ -30,6 +30,15 @@ def test_corruptions_give_a_result_or_a_clear_error(tmp_path, seeds, target, cou
     assert inputs and int(done.stdout) == len(inputs) + count
 
 
+def test_a_summary_with_a_bucket_past_the_last(tmp_path, seeds):
+    buckets = (64 - 6) << 6
+    histogram = bytes([0, 1, *[0] * 8, buckets & 0x7f | 0x80, buckets >> 7, 1])
+    function = b"f\0" + bytes(10) + histogram
+    damaged = saved(tmp_path, bytes([0, 1, 1, 3, len(function)]) + function, "input")
+    done = run(BUILD / "tests/fuzz/summary", "--corrupt", 0, damaged, cwd=tmp_path, env=seeds[1])
+    assert int(done.stdout) == 1
+
+
 def huge(path):
     path.write_bytes(b"\x7fELF\x02\x01\x01")
     os.truncate(path, 15 << 30)
