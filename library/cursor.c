@@ -184,8 +184,8 @@ static bool find_losses(struct tickwise_cursor *cursor, unsigned *losses)
 		return true;
 	bool snapshots = selection->table == TICKWISE_SNAPSHOTS;
 	if (!tw_warn_of_losses(query, selection->slowest,
-			       snapshots ? TW_LOSS_OMITTED | TW_LOSS_GAP : ~TW_LOSS_BY_POINTER, losses,
-			       &cursor->err))
+			       snapshots ? TW_LOSS_OMITTED | TW_LOSS_GAP : ~TW_LOSS_BY_POINTER,
+			       losses, &cursor->err))
 		return false;
 	// Other cursors may have met gaps that are of no concern to this one.
 	bool concerned =

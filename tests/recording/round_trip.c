@@ -15,7 +15,7 @@ static const char path[] = "test.data", old_path[] = "test.data.old";
 static const struct tw_setup pt_setup = {
 	.source = TW_SOURCE_PT,
 	.conv = { 7, 1, 0 },
-	.pt = { 6, 85, 4, true, true, true, true, false, 3, 1, 2, 37, 308, 2, false },
+	.pt = { 6, 85, 4, true, true, true, true, false, 3, 1, 2, 37, 308, 2, false, false },
 	.command = "./server --port 1",
 	.trigger = "serve",
 };
