@@ -207,14 +207,14 @@ static bool add_rows(struct tickwise_columns *columns, struct tickwise_cursor *c
 		     struct tw_error *err)
 {
 	for (struct tw_row_batch batch; count; count -= batch.len) {
-		if (!tw_cursor_next_batch(cursor, count, &batch, err))
+		if (!tw_library_cursor_next_batch(cursor, count, &batch, err))
 			return false;
 		if (!batch.len)
 			break;
 		tw_vec_each(column, &columns->list) {
 			if (!add_batch(column, batch)) {
 				(void)tw_fail_memory(err);
-				tw_cursor_break(cursor, err);
+				tw_library_cursor_break(cursor, err);
 				return false;
 			}
 			column->view.rows += batch.len;
@@ -226,7 +226,7 @@ static bool add_rows(struct tickwise_columns *columns, struct tickwise_cursor *c
 static bool read_columns(struct tickwise_columns *columns, struct tickwise_cursor *cursor,
 			 const char *const *names, size_t count, struct tw_error *err)
 {
-	const struct tw_fields *fields = tw_cursor_fields(cursor);
+	const struct tw_fields *fields = tw_library_cursor_fields(cursor);
 	for (size_t i = 0; names ? names[i] != NULL : i < fields->len; i++)
 		if (!(names ? add_named(columns, fields, names[i], err)
 			    : add_column(columns, column_of(fields, i), err)))

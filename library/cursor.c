@@ -230,8 +230,8 @@ static bool read_batch(struct tickwise_cursor *cursor, size_t count, struct tw_r
 	return !failed && (out->len || finish(cursor, false));
 }
 
-bool tw_cursor_next_batch(struct tickwise_cursor *cursor, size_t count, struct tw_row_batch *out,
-			  struct tw_error *err)
+bool tw_library_cursor_next_batch(struct tickwise_cursor *cursor, size_t count,
+				  struct tw_row_batch *out, struct tw_error *err)
 {
 	*out = (struct tw_row_batch){ .row_size = cursor->list.row_size };
 	if (!cursor->failed && !cursor->ended)
@@ -241,13 +241,13 @@ bool tw_cursor_next_batch(struct tickwise_cursor *cursor, size_t count, struct t
 	return !cursor->failed;
 }
 
-void tw_cursor_break(struct tickwise_cursor *cursor, const struct tw_error *err)
+void tw_library_cursor_break(struct tickwise_cursor *cursor, const struct tw_error *err)
 {
 	cursor->failed = true;
 	cursor->err = *err;
 }
 
-const struct tw_fields *tw_cursor_fields(const struct tickwise_cursor *cursor)
+const struct tw_fields *tw_library_cursor_fields(const struct tickwise_cursor *cursor)
 {
 	return &cursor->list.fields;
 }
@@ -261,7 +261,7 @@ ptrdiff_t tickwise_read(struct tickwise_cursor *cursor, void *rows, size_t row_s
 	    !(count || tw_fail(&err, TW_USAGE, "", "`count` is 0")) ||
 	    !tw_check_size(row_size, first_row_sizes[cursor->selection.table],
 			   cursor->list.row_size, &err) ||
-	    !tw_cursor_next_batch(cursor, count, &batch, &err)) {
+	    !tw_library_cursor_next_batch(cursor, count, &batch, &err)) {
 		tw_export_error(&err, error);
 		return -1;
 	}

@@ -3,7 +3,7 @@
 
 #include "analysis/rows/fields.h"
 
-const struct tw_fields *tw_cursor_fields(const struct tickwise_cursor *cursor);
+const struct tw_fields *tw_library_cursor_fields(const struct tickwise_cursor *cursor);
 
 struct tw_row_batch {
 	const void *rows; // they last until the next batch
@@ -11,7 +11,7 @@ struct tw_row_batch {
 };
 
 // Reads up to `count` rows, and at most TW_ROW_BATCH. There are none only at the end.
-bool tw_cursor_next_batch(struct tickwise_cursor *cursor, size_t count, struct tw_row_batch *out,
-			  struct tw_error *err);
+bool tw_library_cursor_next_batch(struct tickwise_cursor *cursor, size_t count,
+				  struct tw_row_batch *out, struct tw_error *err);
 // Makes every later read fail, because rows have been lost.
-void tw_cursor_break(struct tickwise_cursor *cursor, const struct tw_error *err);
+void tw_library_cursor_break(struct tickwise_cursor *cursor, const struct tw_error *err);
