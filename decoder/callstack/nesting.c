@@ -22,7 +22,7 @@ bool tw_nesting_find(struct tw_nesting *nesting, const struct tw_branch_batch *b
 		lengths[i] = 0;
 		lengths[top->index] = (i - top->index) & -returns;
 		top[1] = (struct tw_nested_call){ branch->from + branch->len, i };
-		top += calls - returns;
+		top = top + calls - returns;
 	}
 	return true;
 }
