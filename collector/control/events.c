@@ -1,6 +1,7 @@
 #include "collector/control/events.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/control/lifecycle.h"
 #include "collector/host/clock.h"
 #include "collector/jit/jit.h"
@@ -434,7 +435,7 @@ static void resume(struct tw_session *session, const struct tw_ptrace_event *eve
 	if (event->flags & TW_STOP_TRAP)
 		tw_tracee_step_over(&session->tracee, event->tid);
 	if (task && !(event->flags & TW_EVENT_NOT_HELD))
-		tw_task_add_hold_until(task, event->tsc, released_at(session, event) ?: __rdtsc());
+		tw_task_add_hold_until(task, event->tsc, released_at(session, event) ?: tw_rdtsc());
 	if (!(event->flags & TW_STOP_TRAP))
 		tw_guardian_send(session->tracee.guardian, TW_REQUEST_RESUME, event->tid, NULL, 0);
 }

@@ -1,9 +1,10 @@
 /* clock.h: reads the system's clocks. */
 #pragma once
 
+#include "base/tsc.h"
+
 #include <stdint.h>
 #include <time.h>
-#include <x86intrin.h>
 
 static inline uint64_t tw_clock_ns(clockid_t clock)
 {
@@ -23,9 +24,9 @@ static inline struct tw_tsc_sample tw_tsc_sample_now(void)
 	struct tw_tsc_sample best = { 0 };
 	uint64_t narrowest = UINT64_MAX;
 	for (int i = 0; i < 5; i++) {
-		uint64_t before = __rdtsc(), ns = tw_clock_ns(CLOCK_MONOTONIC_RAW);
-		_mm_lfence();
-		uint64_t width = __rdtsc() - before;
+		uint64_t before = tw_rdtsc(), ns = tw_clock_ns(CLOCK_MONOTONIC_RAW);
+		__builtin_ia32_lfence();
+		uint64_t width = tw_rdtsc() - before;
 		if (width < narrowest) {
 			narrowest = width;
 			best = (struct tw_tsc_sample){ before + width / 2, ns };

@@ -1,6 +1,7 @@
 #include "collector/jit/log_times.h"
 
 #include "base/sort.h"
+#include "base/tsc.h"
 #include "collector/host/clock.h"
 
 // NTP steers CLOCK_MONOTONIC, so its rate against the TSC holds only for a while.
@@ -10,7 +11,8 @@ bool tw_log_times_update(struct tw_log_times *times)
 {
 	uint64_t ns, tsc, width = UINT64_MAX;
 	for (int attempt = 0; attempt < 3; attempt++) {
-		uint64_t before = __rdtsc(), now = tw_clock_ns(CLOCK_MONOTONIC), after = __rdtsc();
+		uint64_t before = tw_rdtsc(), now = tw_clock_ns(CLOCK_MONOTONIC),
+			 after = tw_rdtsc();
 		if (!attempt || after - before < width) {
 			width = after - before;
 			ns = now;

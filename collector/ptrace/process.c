@@ -1,7 +1,8 @@
 #include "collector/ptrace/process.h"
 
+#include "base/tsc.h"
+
 #include <string.h>
-#include <x86intrin.h>
 
 // Per thread, between two snapshots. Each lasts microseconds, so no ring buffer reaches further.
 #define MAX_HOLDS (1u << 18)
@@ -86,7 +87,7 @@ bool tw_process_inherit(struct tw_process *child, const struct tw_process *paren
 
 void tw_task_add_hold(struct tw_task *task, uint64_t since_tsc)
 {
-	tw_task_add_hold_until(task, since_tsc, __rdtsc());
+	tw_task_add_hold_until(task, since_tsc, tw_rdtsc());
 }
 
 void tw_task_add_hold_until(struct tw_task *task, uint64_t since_tsc, uint64_t until_tsc)

@@ -1,11 +1,11 @@
 #include "collector/ptrace/tracee.h"
 
+#include "base/tsc.h"
 #include "collector/ptrace/client.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
-#include <x86intrin.h>
 
 struct tw_task *tw_tracee_task(const struct tw_tracee *tracee, int32_t tid)
 {
@@ -204,7 +204,7 @@ bool tw_tracee_change_code(struct tw_tracee *tracee, const struct tw_process *pr
 		return fail_patching(process, err);
 	const struct tw_message *reply =
 		call_with_pause(tracee, TW_REQUEST_COMMIT, process->pid, change->loader);
-	*tsc = !reply ? 0 : reply->pause.end ? reply->pause.end : __rdtsc();
+	*tsc = !reply ? 0 : reply->pause.end ? reply->pause.end : tw_rdtsc();
 	return reply || errno == ESTALE || fail_patching(process, err);
 }
 

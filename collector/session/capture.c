@@ -1,9 +1,9 @@
 #include "collector/session/capture.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 
 #include <errno.h>
-#include <x86intrin.h>
 
 struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 					const struct tw_task *task)
@@ -226,7 +226,7 @@ void tw_capture_append(struct tw_capture *capture, struct tw_capture_part *part,
 		return;
 	tw_vec_each(fragment, &part->fragments) {
 		fragment->appended = now;
-		fragment->appended_tsc = __rdtsc();
+		fragment->appended_tsc = tw_rdtsc();
 		if (!tw_vec_push(&to->fragments, *fragment)) {
 			tw_capture_fail(capture, ENOMEM);
 			return;

@@ -2,11 +2,10 @@
  * the recorders, the file and the clock. State with one owner is in that owner's own struct. */
 #pragma once
 
+#include "base/tsc.h"
 #include "collector/ptrace/tracee.h"
 #include "collector/session/capture.h"
 #include "collector/session/options.h"
-
-#include <x86intrin.h>
 
 // The source, the latency probe, JIT code, the kernel's code, the sampler, the summary and the
 // triggers.
@@ -79,7 +78,7 @@ static inline uint64_t tw_session_time(const struct tw_session *session, uint64_
 
 static inline uint64_t tw_session_now(const struct tw_session *session)
 {
-	return tw_session_time(session, __rdtsc());
+	return tw_session_time(session, tw_rdtsc());
 }
 
 static inline struct tw_stamp tw_session_stamp(const struct tw_session *session,

@@ -1,5 +1,6 @@
 #include "collector/triggers/go_calls.h"
 
+#include "base/tsc.h"
 #include "collector/triggers/breakpoints.h"
 #include "collector/triggers/firing.h"
 #include "collector/triggers/thread_calls.h"
@@ -45,7 +46,7 @@ static bool close_go_call(struct tw_triggers *triggers, struct tw_task *task,
 	struct tw_session *session = triggers->session;
 	struct tw_go_call call = *open;
 	*open = triggers->go_calls.items[--triggers->go_calls.len];
-	uint64_t tsc = event ? event->tsc : __rdtsc();
+	uint64_t tsc = event ? event->tsc : tw_rdtsc();
 	struct tw_snapshot info = tw_trigger_snapshot(
 		task, TW_REASON_TRIGGER, tw_session_time(session, tsc), call.address, call.args);
 	struct tw_held_call held = { task, event ? event->sp - sizeof(uint64_t) : 0,

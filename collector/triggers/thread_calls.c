@@ -1,6 +1,7 @@
 #include "collector/triggers/thread_calls.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/client.h"
 #include "collector/ptrace/maps.h"
 #include "collector/triggers/breakpoints.h"
@@ -156,7 +157,7 @@ static bool report_call(struct tw_triggers *triggers, struct tw_task *task, enum
 {
 	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
-	uint64_t tsc = event ? event->tsc : __rdtsc();
+	uint64_t tsc = event ? event->tsc : tw_rdtsc();
 	call->open = false;
 	triggers->recursing -= call->recursing;
 	struct tw_snapshot info = tw_trigger_snapshot(task, reason, tw_session_time(session, tsc),

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from support import BUILD, CACHE, FIXTURES, record, require, rows, run, tickwise
+from support import CACHE, FIXTURES, PROGRAMS, record, require, rows, run, tickwise
 
 STRIPPED = "-ldflags=-s -w"
 ONE_THREAD = {"GOMAXPROCS": "1"}
@@ -23,7 +23,7 @@ def go(*arguments, **options):
 def build(name, *flags):
     source = FIXTURES / "go" / f"{name}.go"
     digest = hashlib.sha256(repr((go("version").stdout, flags, source.read_text())).encode())
-    program = BUILD / "fixtures" / digest.hexdigest()[:16] / name
+    program = PROGRAMS / digest.hexdigest()[:16] / name
     if not program.exists():
         go("build", "-o", program, *flags, source)
     return program

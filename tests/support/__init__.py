@@ -12,6 +12,8 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TICKWISE_BUILD", SOURCE / "build")).resolve()
+# Compiled fixtures, which several builds can share.
+PROGRAMS = Path(os.environ.get("TICKWISE_PROGRAMS", BUILD / "fixtures"))
 TICKWISE = BUILD / "tickwise"
 FIXTURES = SOURCE / "fixtures"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tickwise"
@@ -55,7 +57,7 @@ def require(program):
 def build(source, *flags, compiler=None):
     """Compiles a C, C++, assembly or Rust file, named from fixtures/, with debug info.
 
-    The result is kept in the build folder, and is named like the source."""
+    The result is kept in PROGRAMS, and is named like the source."""
     source = FIXTURES / source
     compiler = compiler or {".cpp": "g++", ".rs": "rustc"}.get(source.suffix, "gcc")
     if source.suffix == ".rs":
@@ -68,7 +70,7 @@ def build(source, *flags, compiler=None):
                *(SOURCE / "include").glob("*.h")]
     for path in [source, *sorted(headers)]:
         digest.update(path.read_bytes())
-    program = BUILD / "fixtures" / digest.hexdigest()[:16] / source.stem
+    program = PROGRAMS / digest.hexdigest()[:16] / source.stem
     if not program.exists():
         scratch = program.parent / str(os.getpid())
         scratch.mkdir(parents=True, exist_ok=True)

@@ -1,14 +1,13 @@
 #include "collector/ptrace/guardian/deadlines.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/guardian/inject.h"
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/restart.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
-
-#include <x86intrin.h>
 
 #define TICK_NS TW_SHORTEST_HOLD_NS
 // How long a thread waits for a tickwise that uses no CPU time; for one that is at work; and for
@@ -67,7 +66,7 @@ static void release(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	}
 	bool at_trap = tracee->reported && (tracee->event.flags & TW_STOP_TRAP);
 	if (tracee->reported && !(tracee->event.flags & TW_EVENT_NOT_HELD))
-		tracee->released_tsc = tracer->released_tsc = __rdtsc();
+		tracee->released_tsc = tracer->released_tsc = tw_rdtsc();
 	tracee->held = false;
 	if (at_trap) {
 		tw_step_over_trap(tracer, tracee, NULL);

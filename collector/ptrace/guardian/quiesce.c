@@ -1,13 +1,13 @@
 #include "collector/ptrace/guardian/quiesce.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
-#include <x86intrin.h>
 
 // Up to this many threads are simply stopped together.
 #define FEW_THREADS 8
@@ -25,7 +25,7 @@ static void release_vfork_child(struct tw_tracer *tracer, int32_t parent_tid)
 		    child->event.kind != TW_PTRACE_FORK ||
 		    !(child->event.flags & TW_FORK_SHARES_MEMORY))
 			continue;
-		child->released_tsc = __rdtsc();
+		child->released_tsc = tw_rdtsc();
 		tw_tracer_set_reported(tracer, child, false);
 		tw_tracer_proceed(tracer, child, 0);
 		return;
@@ -126,7 +126,7 @@ void tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
 		}
 	}
 	uint64_t limit = tw_guardian_clock() + LONGEST_WAIT_NS;
-	tracer->quiesced_tsc = __rdtsc();
+	tracer->quiesced_tsc = tw_rdtsc();
 	tracer->quiesced = memory;
 	tw_map_each(slot, &tracer->by_tid)
 		if (may_run(tw_lwp_of(slot), memory))
@@ -138,7 +138,7 @@ void tw_quiesce_begin(struct tw_tracer *tracer, struct tw_memory *memory)
 // A wait that overlaps a hold reads as part of it, so a sleeper's begins only with its stop.
 static void describe_pause(const struct tw_tracer *tracer, struct tw_pause *pause)
 {
-	pause->end = __rdtsc();
+	pause->end = tw_rdtsc();
 	pause->count = 0;
 	tw_map_each(slot, &tracer->by_tid) {
 		const struct tw_lwp *tracee = tw_lwp_of(slot);

@@ -1,5 +1,6 @@
 #include "collector/ptrace/guardian/stops.h"
 
+#include "base/tsc.h"
 #include "collector/ptrace/guardian/delivery.h"
 #include "collector/ptrace/guardian/handlers.h"
 #include "collector/ptrace/guardian/injected_call.h"
@@ -15,7 +16,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <x86intrin.h>
 
 // waitpid(-1) looks at every tracee. With more than this many, it is called only this often.
 #define MANY_TRACEES 64
@@ -52,7 +52,7 @@ static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int 
 	tracee->event = (struct tw_ptrace_event){ .kind = TW_PTRACE_EXIT,
 						  .flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
 						  .status = status };
-	tracee->stopped_tsc = __rdtsc();
+	tracee->stopped_tsc = tw_rdtsc();
 	tw_procfs_name(tracee->tid, tracee->event.name);
 	remember_if_forking(tracer, tracee);
 	if (tracee->memory)
@@ -267,7 +267,7 @@ static bool is_watched_entry(const struct tw_lwp *tracee, int signal)
 
 static void on_stop(struct tw_tracer *tracer, struct tw_lwp *tracee, int event, int signal)
 {
-	tracee->stopped_tsc = __rdtsc();
+	tracee->stopped_tsc = tw_rdtsc();
 	if (ptrace(PTRACE_GETREGS, tracee->tid, NULL, &tracee->registers) != 0)
 		return; // killed meanwhile
 	tw_tracer_set_state(tracer, tracee, TW_LWP_STOPPED);

@@ -1,13 +1,13 @@
 #include "collector/sources/probe/drop.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/tracee.h"
 #include "collector/sources/probe/plan/unused.h"
 #include "collector/sources/probe/plan_cache.h"
 #include "collector/sources/probe/store.h"
 
 #include <errno.h>
-#include <x86intrin.h>
 
 typedef TW_VEC(struct tw_patch_range) patch_ranges;
 
@@ -280,7 +280,7 @@ bool tw_prober_drop(struct tw_prober *prober, tw_function_numbers *numbers, stru
 		if ((*plan)->has_dropped &&
 		    !tw_plan_mark_unused(*plan, is_pinned, &(struct pin_search){ prober, *plan }))
 			return tw_fail_memory(err);
-	uint64_t tsc = UINT64_MAX, began = __rdtsc();
+	uint64_t tsc = UINT64_MAX, began = tw_rdtsc();
 	bool ok = true;
 	tw_vec_each(process, &prober->session->tracee.processes)
 		ok = ok && apply_drops(prober, *process, &tsc, err);

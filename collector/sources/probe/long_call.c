@@ -1,5 +1,6 @@
 #include "collector/sources/probe/long_call.h"
 
+#include "base/tsc.h"
 #include "collector/sources/probe/ring.h"
 #include "collector/sources/probe/thinning.h"
 
@@ -25,7 +26,7 @@ void tw_long_call_follow(struct tw_recorder *self, struct tw_task *task, uint64_
 	if (!slot)
 		return;
 	slot->followed = (struct tw_open_call){
-		.sp = sp, .start = __rdtsc(), .head = slot->head, .paused = slot->paused
+		.sp = sp, .start = tw_rdtsc(), .head = slot->head, .paused = slot->paused
 	};
 	tw_long_call_drop(&thread->long_call);
 }
@@ -187,7 +188,7 @@ bool tw_long_call_save(struct tw_prober *prober, struct tw_task *task, struct tw
 	struct tw_ring_events events;
 	if (!read_events(prober, task, head, &events))
 		return tw_fail_memory(err);
-	events.batch.until = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
+	events.batch.until = thread->stopped_tsc ? thread->stopped_tsc : tw_rdtsc();
 	append(prober, task, events);
 	tw_capture_move(&call->capture, task, capture);
 	if (call->lost_until) {

@@ -1,12 +1,12 @@
 #include "collector/sources/probe/overhead.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/sources/probe/drop.h"
 #include "collector/sources/probe/plan_cache.h"
 
 #include <math.h>
 #include <time.h>
-#include <x86intrin.h>
 
 enum {
 	EVENT = sizeof(struct tw_probe_event),
@@ -59,7 +59,7 @@ static void count_cpu_time(struct tw_prober *prober, struct tw_process *process)
 		return;
 	clockid_t clock;
 	struct timespec time;
-	uint64_t now = __rdtsc();
+	uint64_t now = tw_rdtsc();
 	if (!clock_getcpuclockid(process->pid, &clock) && !clock_gettime(clock, &time)) {
 		double ns = time.tv_sec * 1e9 + time.tv_nsec;
 		prober->overhead.cpu_ns += probed->cpu_read ? fmax(ns - probed->cpu_ns, 0) : 0;
@@ -189,7 +189,7 @@ static void count_all(struct tw_prober *prober)
 	}
 	tw_vec_each(process, &prober->session->tracee.processes)
 		count_cpu_time(prober, *process);
-	prober->overhead.counted_tsc = __rdtsc();
+	prober->overhead.counted_tsc = tw_rdtsc();
 }
 
 static bool catch_up_forks(struct tw_prober *prober, struct tw_error *err)
@@ -215,7 +215,7 @@ bool tw_overhead_enforce(struct tw_prober *prober, struct tw_error *err)
 {
 	struct tw_overhead *overhead = &prober->overhead;
 	if (!is_enabled(prober) ||
-	    __rdtsc() - overhead->counted_tsc < PERIOD_NS * prober->calibration.ticks_per_ns)
+	    tw_rdtsc() - overhead->counted_tsc < PERIOD_NS * prober->calibration.ticks_per_ns)
 		return true;
 	if (!catch_up_forks(prober, err))
 		return false;

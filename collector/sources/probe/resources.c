@@ -1,5 +1,6 @@
 #include "collector/sources/probe/resources.h"
 
+#include "base/tsc.h"
 #include "collector/sources/probe/process/inspect.h"
 
 #include <linux/seccomp.h>
@@ -38,7 +39,7 @@ void tw_prober_check_tsc(struct tw_prober *prober, struct tw_task *task)
 		return;
 	uint64_t last = (slot->head - 1) & -sizeof(struct tw_probe_event);
 	uint64_t tsc = tw_slot_event(slot, prober->settings.ring_bytes - 1, last)->tsc;
-	drop_thread(prober, task, tsc ? tsc : __rdtsc(), TSC_DISABLED);
+	drop_thread(prober, task, tsc ? tsc : tw_rdtsc(), TSC_DISABLED);
 }
 
 static bool has_ring(const struct tw_prober *prober, const struct tw_task *task)
@@ -60,7 +61,7 @@ static void take_ring(struct tw_prober *prober, struct tw_task *task,
 	if (registers->gs_base - runtime.slots < runtime.slots_bytes)
 		registers->gs_base = 0;
 	if (tw_tracee_set_registers(&prober->session->tracee, task->tid, registers, &ignored))
-		drop_thread(prober, task, __rdtsc(), reason);
+		drop_thread(prober, task, tw_rdtsc(), reason);
 }
 
 // The newest threads lose their rings first. A failure leaves memory mapped until the next check.

@@ -3,10 +3,10 @@
 #include "collector/sources/probe/ring.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/session/lost_events.h"
 
 #include <errno.h>
-#include <x86intrin.h>
 
 enum {
 	EVENT = sizeof(struct tw_probe_event),
@@ -169,7 +169,7 @@ bool tw_prober_save_ring(struct tw_prober *prober, struct tw_task *task, struct 
 		return true;
 	uint64_t size = prober->settings.ring_bytes;
 	bool streaming = prober->settings.header.streaming;
-	uint64_t until = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
+	uint64_t until = thread->stopped_tsc ? thread->stopped_tsc : tw_rdtsc();
 	// Save a slow call from its start, even if an earlier snapshot has that part.
 	uint64_t call_from = slot->slow.head & -(uint64_t)EVENT;
 	if (task == prober->slow_task && !streaming && call_from < thread->saved.position)

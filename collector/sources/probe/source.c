@@ -1,6 +1,7 @@
 /* source.c: the probes as a recorder: the `probe` source, or the latency probe of another source.
  */
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/tracee.h"
 #include "collector/sources/probe/drop.h"
 #include "collector/sources/probe/install.h"
@@ -14,7 +15,6 @@
 
 #include <math.h>
 #include <sys/eventfd.h>
-#include <x86intrin.h>
 
 #define POLL_PERIOD_MS 10
 #define TIMEOUT_SECONDS 5 // how long a thread in a probe waits for the collector
@@ -89,7 +89,7 @@ static void thread_end(struct tw_recorder *self, struct tw_task *task)
 		return;
 	tw_prober_check_tsc(prober, task);
 	tw_overhead_count(prober, task);
-	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : __rdtsc();
+	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : tw_rdtsc();
 	tw_switches_drain(&thread->switches, &prober->calibration);
 	tw_event_close(&thread->switches.event);
 }
@@ -185,7 +185,7 @@ static void pause_thread(struct tw_recorder *self, struct tw_task *task)
 	struct tw_probed_thread *thread = task->source_data;
 	if (thread->dropped)
 		return;
-	thread->stopped_tsc = __rdtsc();
+	thread->stopped_tsc = tw_rdtsc();
 	if (thread->slot)
 		stop_recording(thread->slot);
 }
@@ -252,7 +252,7 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 		.ret = slot->slow_rax,
 		.is_zone = (slot->slow.site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN,
 		.has_ret = has_returned(tw_prober_data(prober, task->process), slot->slow_exit),
-		.gave_up = __rdtsc() - slot->slow_end >= prober->settings.header.timeout,
+		.gave_up = tw_rdtsc() - slot->slow_end >= prober->settings.header.timeout,
 	};
 	memcpy(call.args, slot->slow.args, sizeof(call.args));
 	prober->slow_task = task;
@@ -268,7 +268,7 @@ static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, stru
 // A limit can be lowered at any time, from outside too, and the program's own use grows.
 static void check_limits(struct tw_prober *prober)
 {
-	uint64_t now = __rdtsc();
+	uint64_t now = tw_rdtsc();
 	if (now - prober->limits_checked < POLL_PERIOD_MS * 1e6 * prober->calibration.ticks_per_ns)
 		return;
 	prober->limits_checked = now;

@@ -1,8 +1,9 @@
 #include "collector/sources/pt/history.h"
 
+#include "base/tsc.h"
+
 #include <limits.h>
 #include <string.h>
-#include <x86intrin.h>
 
 // Bounds the switch records worth keeping: a switch out and in makes two records, and more than
 // twice this much trace.
@@ -133,7 +134,7 @@ void tw_pt_history_close_ring(struct tw_pt_history *history)
 	if (!history->ring.page)
 		return;
 	struct tw_pt_bytes bytes = stop_and_read(history);
-	struct tw_pt_ring_copy copy = { .tsc = __rdtsc(), .lost_before = history->lost_before };
+	struct tw_pt_ring_copy copy = { .tsc = tw_rdtsc(), .lost_before = history->lost_before };
 	for (size_t i = 0; i < TW_COUNT(bytes.parts); i++)
 		tw_buffer_add(&copy.bytes, bytes.parts[i].data, bytes.parts[i].len);
 	bool kept = !copy.bytes.failed && copy.bytes.len && tw_vec_push(&history->copies, copy);
@@ -173,7 +174,7 @@ static size_t copy_out(struct tw_pt_history *history, const struct tw_pt_bytes *
 	for (size_t i = 0; i < TW_COUNT(bytes->parts); i++) {
 		if (!bytes->parts[i].len)
 			continue;
-		tw_capture_trace(capture, task, __rdtsc(), bytes->parts[i].data,
+		tw_capture_trace(capture, task, tw_rdtsc(), bytes->parts[i].data,
 				 bytes->parts[i].len, history->lost_before);
 		history->lost_before = false;
 	}
@@ -209,6 +210,7 @@ void tw_pt_history_save(struct tw_pt_history *history, struct tw_capture *captur
 	// A loss at the very end needs some bytes after it to show as a gap.
 	static const uint8_t padding[8];
 	if (history->lost_before)
-		tw_capture_trace(capture, history->task, __rdtsc(), padding, sizeof(padding), true);
+		tw_capture_trace(capture, history->task, tw_rdtsc(), padding, sizeof(padding),
+				 true);
 	history->lost_before = false;
 }

@@ -1,6 +1,7 @@
 #include "collector/sources/pt/long_call.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "recording/format/packets.h"
 
 enum {
@@ -29,7 +30,7 @@ void tw_pt_long_call_drop(struct tw_pt_long_call *call)
 static struct tw_pt_sync_point find_sync_point(const struct tw_event *ring, size_t offset,
 					       size_t len)
 {
-	uint64_t tsc = 0, now = __rdtsc();
+	uint64_t tsc = 0, now = tw_rdtsc();
 	size_t searched = TW_MIN(len + LONGEST_PSB_PLUS, ring->aux_bytes - offset);
 	size_t at = tw_find_timed_psb(ring->aux + offset, searched, now, &tsc);
 	return (struct tw_pt_sync_point){ offset + at, at < len && tsc <= now ? tsc : 0 };
@@ -177,7 +178,7 @@ void tw_pt_long_call_poll(struct tw_pt_long_call *call, struct tw_pt_history *hi
 		tw_pt_long_call_drop(call);
 	call->start = start;
 	// A CPU writes less than a byte of trace for each tick.
-	if (!start || __rdtsc() - start < history->ring.aux_bytes / 8 ||
+	if (!start || tw_rdtsc() - start < history->ring.aux_bytes / 8 ||
 	    is_still_asleep(call, history))
 		return;
 	if (call->capture.bytes && call->capture.bytes > tw_session_long_call_room(session)) {
@@ -205,7 +206,7 @@ void tw_pt_long_call_flush(struct tw_pt_long_call *call, struct tw_pt_history *h
 		if (bytes.wrapped)
 			lose(call, call->is_full ? TW_CAUSE_MAX_SIZE : TW_CAUSE_OVERRUN);
 	}
-	append(call, history, &bytes, __rdtsc());
+	append(call, history, &bytes, tw_rdtsc());
 	call->next = (struct tw_pt_sync_point){ 0 };
 	// The thread may run on before it has a new ring. That is no limit's doing.
 	lose(call, TW_CAUSE_UNKNOWN);

@@ -1,10 +1,10 @@
 #include "collector/sources/pt/ring.h"
 
+#include "base/tsc.h"
 #include "recording/format/packets.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
-#include <x86intrin.h>
 
 // This many zeros after the head mean that the ring has not wrapped: no run of PAD packets is
 // nearly so long.
@@ -91,7 +91,7 @@ struct tw_pt_bytes tw_pt_ring_history(const struct tw_event *ring)
 	bytes.parts[0].len = rest;
 	for (size_t i = 0; i < 2 && (i == 0 || !bytes.parts[0].len); i++) {
 		size_t useless = tw_find_timed_psb(bytes.parts[i].data, bytes.parts[i].len,
-						   __rdtsc(), &bytes.first_tsc);
+						   tw_rdtsc(), &bytes.first_tsc);
 		bytes.parts[i].data += useless;
 		bytes.parts[i].len -= useless;
 	}

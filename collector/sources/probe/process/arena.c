@@ -3,6 +3,7 @@
 #include "collector/sources/probe/process/arena.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/protocol.h"
@@ -198,7 +199,7 @@ static uint64_t find_place(int32_t tid, uint64_t bytes)
 {
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	tw_maps_read(tid, &maps);
-	uint64_t now = __rdtsc();
+	uint64_t now = tw_rdtsc();
 	uint64_t start = ZONE_START + (tw_hash_bytes(&now, sizeof(now)) % RANDOM_BYTES & -PAGE);
 	tw_vec_each(area, &maps.areas)
 		if (area->end > start && area->start < start + bytes)

@@ -4,6 +4,7 @@
 #include "collector/sources/probe/timing/calibrate.h"
 
 #include "base/cleanup.h"
+#include "base/tsc.h"
 #include "base/vec.h"
 #include "collector/sources/probe/codegen/emit.h"
 
@@ -12,7 +13,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <time.h>
-#include <x86intrin.h>
 
 enum {
 	CODE_BYTES = 16384,
@@ -100,11 +100,11 @@ static unsigned measure_step(void)
 	enum { LONGEST = 512 };
 	bool seen[LONGEST] = { 0 };
 	for (unsigned i = 0; i < 4000; i++) {
-		uint64_t before = __rdtsc();
+		uint64_t before = tw_rdtsc();
 		for (unsigned spin = i % 400; spin; spin--)
 			__asm__ volatile("");
-		_mm_lfence();
-		uint64_t ticks = __rdtsc() - before;
+		__builtin_ia32_lfence();
+		uint64_t ticks = tw_rdtsc() - before;
 		if (ticks < LONGEST)
 			seen[ticks] = true;
 	}
