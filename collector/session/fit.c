@@ -10,8 +10,7 @@ static uint64_t cost_of(const struct tw_fragment *fragments, size_t count)
 	return cost;
 }
 
-// Drops fragments from one end, and cuts the first that stays.
-// Gives the spool that the fragment was in, or null, for `put_back`.
+// Loads a fragment into memory. Gives the spool that it was in, or null, for `put_back`.
 static struct tw_spool *take_out(struct tw_capture *capture, struct tw_fragment *fragment)
 {
 	struct tw_spool *spool = fragment->spooled.spool;
@@ -52,6 +51,7 @@ static void mark_cut(struct tw_capture *capture, struct tw_capture_part *part,
 	}
 }
 
+// Drops fragments from one end, and cuts the first that stays.
 static void cut_fragments(struct tw_capture *capture, const struct tw_time_conv *conv,
 			  struct tw_fragment *fragments, size_t count, uint64_t bytes,
 			  enum tw_keep keep)
@@ -85,15 +85,16 @@ static void cut_part(struct tw_capture *capture, const struct tw_time_conv *conv
 	bytes -= TW_MIN(bytes, TW_PART_BYTES);
 	struct tw_fragment *fragments = part->fragments.items;
 	size_t count = part->fragments.len, pinned = part->pinned;
+	bool cuts_middle = pinned && keep == TW_KEEP_NEWEST;
 	struct tw_lost_events whole =
-		pinned ? sum_events(capture, part) : (struct tw_lost_events){ 0 };
+		cuts_middle ? sum_events(capture, part) : (struct tw_lost_events){ 0 };
 	// The end of a long call gets at least a quarter.
 	uint64_t for_end = TW_MIN(cost_of(fragments + pinned, count - pinned), bytes / 4);
 	if (cost_of(fragments, pinned) > bytes - for_end)
 		cut_fragments(capture, conv, fragments, pinned, bytes - for_end, TW_KEEP_OLDEST);
 	cut_fragments(capture, conv, fragments + pinned, count - pinned,
 		      bytes - cost_of(fragments, pinned), keep);
-	if (pinned && keep == TW_KEEP_NEWEST)
+	if (cuts_middle)
 		mark_cut(capture, part, whole);
 	capture->bytes -= part->bytes;
 	part->bytes = cost_of(fragments, count);
