@@ -44,8 +44,8 @@ struct tw_reading_options {
 	TW_OPTION_IN( \
 		structure, "images", "PATH", TEXTS, images, \
 		"Also seek images and debug files in this file, folder or perf archive; repeatable")
-#define TW_VMLINUX_OPTION(type) \
-	TW_OPTION_IN(type, "vmlinux", "FILE", TEXT, vmlinux, \
+#define TW_VMLINUX_OPTION(structure) \
+	TW_OPTION_IN(structure, "vmlinux", "FILE", TEXT, vmlinux, \
 		     "The kernel's code, if it was traced but not kept with the recording")
 #define TW_DEBUGINFOD_OPTION(structure) \
 	TW_OPTION_IN(structure, "debuginfod", NULL, FLAG, debuginfod, \

@@ -143,7 +143,9 @@ enum tw_event_kind {
 	// pause event between them sums the run's pauses.
 	TW_EVENT_THINNED_BEGIN,
 	TW_EVENT_THINNED_END,
-	TW_EVENT_OVERWRITTEN, // follows a loss; `sp` counts the events that were lost
+	// Follows a loss. `sp` counts the events that were lost, and a pause event after it sums
+	// their pauses.
+	TW_EVENT_OVERWRITTEN,
 };
 
 #define TW_PAUSE_TICKS 16
