@@ -10,6 +10,8 @@ from project.transcripts import Example, examples, missing_lines, play
 from support import BUILD, SOURCE, build, plain_only, record, run, tickwise
 
 PAGES = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+OF_OTHER_PROGRAMS = {"--aux-sample", "--kcore", "--cap-add", "--perf-prof", "--perf-basic-prof",
+                     "--interpreted-frames-native-stack", "--no-turbo-inlining"}
 ATTEMPTS = 3  # on a loaded machine, a preempted call can be slower than the one that a page expects
 
 
@@ -34,7 +36,7 @@ def prose(page):
 def test_the_commands_of_a_page_print_what_it_shows(page, prefix, doctor, tmp_path):
     if doctor["pt"] == "yes":
         pytest.skip("the manual shows what a machine without Intel PT prints")
-    if page.name == "causes.md" and doctor["perf events"] == "no":
+    if page.name == "explain.md" and doctor["perf events"] == "no":
         pytest.skip("perf events are not allowed here")
     shown = examples(page)
     if doctor["attach"] == "no" and any("$redis" in example.command for example in shown):
@@ -72,7 +74,7 @@ def test_the_fields_are_those_that_the_commands_write(tmp_path):
     operands = {"latency": ["hash_key", stepped], "explain": ["hash_key", stepped],
                 "annotate": ["hash_key", stepped], "diff": [stepped, stepped], "probes": [probed],
                 "top": ["--source", "probe", "--", server, 9], "cache": []}
-    listed = dict(re.findall(r"^### (\w+)\n\n`(.*)`$", prose(SOURCE / "docs/fields.md"), re.M))
+    listed = dict(re.findall(r"^### (\w+)\n\n`(.*)`$", prose(SOURCE / "docs/scripting.md"), re.M))
     verbs = re.findall(r"^  (\w+)  +\S", tickwise("--help").stdout, re.M)
     written = {verb: tickwise(verb, "--format", "csv", *operands.get(verb, [stepped]),
                               cwd=tmp_path).stdout.partition("\n")[0]
@@ -80,12 +82,14 @@ def test_the_fields_are_those_that_the_commands_write(tmp_path):
     assert len(written) > 10 and listed == written
 
 
-def test_the_index_has_every_command_and_only_options_that_exist():
+def test_the_readme_leads_to_every_command_and_the_manual_names_only_options_that_exist():
     verbs = re.findall(r"^  (\w+)  +\S", tickwise("--help").stdout, re.M)
-    index = prose(SOURCE / "docs/index.md")
-    assert verbs and [verb for verb in verbs if f"`{verb}`" not in index] == []
-    helps = "".join(tickwise(verb, "--help").stdout for verb in verbs)
-    assert set(re.findall(r"`(--[a-z-]+)", index)) <= set(re.findall(r"--[a-z-]+", helps))
+    contents = prose(PAGES[0]).partition("## Manual")[2]
+    assert verbs and [verb for verb in verbs if f"`{verb}`" not in contents] == []
+    helps = "--help" + "".join(tickwise(verb, "--help").stdout for verb in verbs)
+    named = {option for page in PAGES if page.name != "developing.md"
+             for option in re.findall(r"`(--[a-z-]+)", prose(page))}
+    assert named - set(re.findall(r"--[a-z-]+", helps)) == OF_OTHER_PROGRAMS
 
 
 def anchors(page):
