@@ -17,16 +17,12 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wstrict-prototypes', langua
 # Packing neighbouring fields into vectors makes the decoder's small records slower to pass on.
 add_project_arguments('-fno-tree-slp-vectorize', language: 'c')
 
-# libipt, Zydis, libiberty and libpfm4 come without pkg-config files.
+# libipt, Zydis and libiberty come without pkg-config files.
 libraries = [
   cc.find_library('ipt', has_headers: 'intel-pt.h'),
   cc.find_library('Zydis', has_headers: 'Zydis/Zydis.h'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
   cc.find_library('m'),
-  cc.find_library('pfm', has_headers: 'perfmon/pfmlib.h'),
-  dependency('capstone', include_type: 'system'),
-  dependency('libarchive'),
-  dependency('libdebuginfod').partial_dependency(compile_args: true), # loaded on demand
   dependency('libdw'),
   dependency('libelf'),
   dependency('liblzma'),
@@ -35,6 +31,11 @@ libraries = [
   dependency('threads'),
   dependency('zlib'),
 ]
+# These are loaded on demand (base/on_demand.h), so only their headers are used here.
+cc.has_header('perfmon/pfmlib.h', required: true)
+foreach name : ['capstone', 'libarchive', 'libdebuginfod']
+  libraries += dependency(name, include_type: 'system').partial_dependency(compile_args: true)
+endforeach
 
 # Each folder adds to this list.
 library_sources = []

@@ -3,6 +3,7 @@ library_sources += files(
   'error.c',
   'file.c',
   'map.c',
+  'on_demand.c',
   'progress.c',
   'sort.c',
   'suggest.c',

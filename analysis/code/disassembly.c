@@ -3,22 +3,35 @@
  * capstone 4 rejects or misreads some AVX-512 instructions, so Zydis also writes those. */
 #include "analysis/code/disassembly.h"
 
+#include "base/on_demand.h"
 #include "base/vec.h"
 
 #include <Zydis/Zydis.h>
 #include <capstone.h>
 
+#define FUNCTIONS(X) \
+	X(cs_close) \
+	X(cs_disasm) \
+	X(cs_free) \
+	X(cs_open) \
+	X(cs_option) \
+	X(cs_strerror)
+TW_ON_DEMAND(capstone, "libcapstone.so." TW_TEXT_OF(CS_API_MAJOR), "capstone", FUNCTIONS)
+
 bool tw_disassembler_open(enum tw_syntax syntax, struct tw_disassembler *out, struct tw_error *err)
 {
 	static const cs_mode modes[] = { CS_MODE_64, CS_MODE_32 };
 	*out = (struct tw_disassembler){ .syntax = syntax };
+	if (!load_capstone(err))
+		return false;
 	for (size_t i = 0; i < TW_COUNT(modes); i++) {
-		cs_err status = cs_open(CS_ARCH_X86, modes[i], &out->handles[i]);
+		cs_err status = capstone.cs_open(CS_ARCH_X86, modes[i], &out->handles[i]);
 		if (status == CS_ERR_OK && syntax == TW_SYNTAX_ATT)
-			status = cs_option(out->handles[i], CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+			status = capstone.cs_option(out->handles[i], CS_OPT_SYNTAX,
+						    CS_OPT_SYNTAX_ATT);
 		if (status != CS_ERR_OK)
 			return tw_fail(err, TW_UNAVAILABLE, "use a full build of capstone",
-				       "cannot disassemble x86: %s", cs_strerror(status));
+				       "cannot disassemble x86: %s", capstone.cs_strerror(status));
 	}
 	return true;
 }
@@ -27,7 +40,7 @@ void tw_disassembler_close(struct tw_disassembler *disassembler)
 {
 	for (size_t i = 0; i < TW_COUNT(disassembler->handles); i++)
 		if (disassembler->handles[i])
-			cs_close(&disassembler->handles[i]);
+			capstone.cs_close(&disassembler->handles[i]);
 }
 
 static void read_operand(const ZydisDisassembledInstruction *insn,
@@ -87,14 +100,14 @@ bool tw_disassemble(const struct tw_disassembler *disassembler, const struct tw_
 	}
 	read_properties(&insn, out);
 	cs_insn *known = NULL;
-	size_t count =
-		cs_disasm(disassembler->handles[is_32bit], code, out->len, address, 1, &known);
+	size_t count = capstone.cs_disasm(disassembler->handles[is_32bit], code, out->len, address,
+					  1, &known);
 	if (count == 1 && known->size == out->len)
 		snprintf(out->text, sizeof(out->text), "%s%s%s", known->mnemonic,
 			 *known->op_str ? " " : "", known->op_str);
 	else
 		snprintf(out->text, sizeof(out->text), "%s", insn.text);
 	if (count)
-		cs_free(known, count);
+		capstone.cs_free(known, count);
 	return true;
 }

@@ -1,5 +1,6 @@
 #include "collector/sampler/event_names.h"
 
+#include "base/on_demand.h"
 #include "base/units.h"
 #include "collector/sampler/tracepoints.h"
 
@@ -11,6 +12,13 @@
 #define COMMON_PERIOD 100003
 #define CLOCK_PERIOD_NS 100000
 #define SHORTEST_CLOCK_PERIOD_NS 10000 // the kernel's timer fires no more often
+
+#define FUNCTIONS(X) \
+	X(pfm_get_os_event_encoding) \
+	X(pfm_initialize) \
+	X(pfm_strerror) \
+	X(pfm_terminate)
+TW_ON_DEMAND(libpfm, "libpfm.so.4", "libpfm4 (Fedora: libpfm)", FUNCTIONS)
 
 static bool is_software(const struct perf_event_attr *attr, uint64_t one, uint64_t other)
 {
@@ -39,12 +47,15 @@ static bool encode(const char *name, struct perf_event_attr *attr, struct tw_err
 		*attr = (struct perf_event_attr){ .type = PERF_TYPE_TRACEPOINT, .config = id };
 		return true;
 	}
+	if (!load_libpfm(err))
+		return false;
 	*attr = (struct perf_event_attr){ .size = sizeof(*attr) };
 	pfm_perf_encode_arg_t argument = { .attr = attr, .size = sizeof(argument) };
-	int status = pfm_initialize();
+	int status = libpfm.pfm_initialize();
 	if (status == PFM_SUCCESS)
-		status = pfm_get_os_event_encoding(name, PFM_PLM3, PFM_OS_PERF_EVENT, &argument);
-	pfm_terminate();
+		status = libpfm.pfm_get_os_event_encoding(name, PFM_PLM3, PFM_OS_PERF_EVENT,
+							  &argument);
+	libpfm.pfm_terminate();
 	// These two happen only in the kernel, so in user space they would count nothing.
 	if (is_software(attr, PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS))
 		attr->exclude_kernel = false;
@@ -56,7 +67,7 @@ static bool encode(const char *name, struct perf_event_attr *attr, struct tw_err
 	return tw_fail(
 		err, TW_USAGE,
 		"give a name such as cache-misses, branch-misses, cpu-clock or sched:sched_switch; `perf list` has more",
-		"--event %s: %s", name, pfm_strerror(status));
+		"--event %s: %s", name, libpfm.pfm_strerror(status));
 }
 
 bool tw_event_parse(const char *text, struct tw_sampled_event *event, struct perf_event_attr *attr,

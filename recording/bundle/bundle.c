@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "base/on_demand.h"
 #include "base/progress.h"
 #include "image/dwarf/source.h"
 #include "recording/cache/kernel.h"
@@ -18,6 +19,26 @@
 
 #define STEP_BYTES (4 << 20)
 #define MAX_MISSING_NOTED 20
+
+#define FUNCTIONS(X) \
+	X(archive_entry_free) \
+	X(archive_entry_new) \
+	X(archive_entry_set_mode) \
+	X(archive_entry_set_pathname) \
+	X(archive_entry_set_size) \
+	X(archive_entry_xattr_add_entry) \
+	X(archive_errno) \
+	X(archive_write_add_filter_zstd) \
+	X(archive_write_close) \
+	X(archive_write_data) \
+	X(archive_write_free) \
+	X(archive_write_header) \
+	X(archive_write_new) \
+	X(archive_write_open_fd) \
+	X(archive_write_set_bytes_in_last_block) \
+	X(archive_write_set_format_pax) \
+	X(archive_write_set_options)
+TW_ON_DEMAND(libarchive, "libarchive.so.13", "libarchive", FUNCTIONS)
 
 struct bundle_file {
 	char *name;
@@ -45,7 +66,8 @@ static void file_free(struct bundle_file *file)
 static void bundle_free(struct bundle_writer *bundle)
 {
 	tw_progress_end(&bundle->progress);
-	archive_write_free(bundle->archive);
+	if (bundle->archive)
+		libarchive.archive_write_free(bundle->archive);
 	tw_output_discard(&bundle->output);
 	tw_vec_each(file, &bundle->files)
 		file_free(file);
@@ -149,23 +171,25 @@ static bool collect_files(struct bundle_writer *bundle, const struct tw_recordin
 
 static bool fail_archive(const struct bundle_writer *bundle, struct tw_error *err)
 {
-	errno = archive_errno(bundle->archive) > 0 ? archive_errno(bundle->archive) : EIO;
+	errno = libarchive.archive_errno(bundle->archive) > 0
+			? libarchive.archive_errno(bundle->archive)
+			: EIO;
 	return tw_fail_errno(err, "cannot write %s", bundle->path);
 }
 
 static bool write_header(struct bundle_writer *bundle, const struct bundle_file *file)
 {
-	struct archive_entry *entry = archive_entry_new();
+	struct archive_entry *entry = libarchive.archive_entry_new();
 	if (!entry)
 		return false;
-	archive_entry_set_pathname(entry, file->name);
-	archive_entry_set_mode(entry, AE_IFREG | 0600);
-	archive_entry_set_size(entry, file->len);
+	libarchive.archive_entry_set_pathname(entry, file->name);
+	libarchive.archive_entry_set_mode(entry, AE_IFREG | 0600);
+	libarchive.archive_entry_set_size(entry, file->len);
 	struct tw_shown checksum = tw_member_checksum(crc32_z(0, file->bytes, file->len));
-	archive_entry_xattr_add_entry(entry, TW_MEMBER_CHECKSUM, checksum.text,
-				      strlen(checksum.text));
-	int status = archive_write_header(bundle->archive, entry);
-	archive_entry_free(entry);
+	libarchive.archive_entry_xattr_add_entry(entry, TW_MEMBER_CHECKSUM, checksum.text,
+						 strlen(checksum.text));
+	int status = libarchive.archive_write_header(bundle->archive, entry);
+	libarchive.archive_entry_free(entry);
 	return status == ARCHIVE_OK;
 }
 
@@ -175,7 +199,7 @@ static bool write_file(struct bundle_writer *bundle, const struct bundle_file *f
 		return false;
 	for (size_t at = 0; at < file->len; at += STEP_BYTES) {
 		ssize_t len = TW_MIN(file->len - at, STEP_BYTES);
-		if (archive_write_data(bundle->archive, file->bytes + at, len) != len)
+		if (libarchive.archive_write_data(bundle->archive, file->bytes + at, len) != len)
 			return false;
 		tw_progress_update(&bundle->progress, bundle->done += len);
 	}
@@ -184,19 +208,20 @@ static bool write_file(struct bundle_writer *bundle, const struct bundle_file *f
 
 static bool write_files(struct bundle_writer *bundle, struct tw_error *err)
 {
-	struct archive *archive = bundle->archive = archive_write_new();
+	struct archive *archive = bundle->archive = libarchive.archive_write_new();
 	if (!archive)
 		return tw_fail_memory(err);
 	// The SCHILY option is for GNU tar, which warns about libarchive's own xattr headers.
-	if (archive_write_add_filter_zstd(archive) || archive_write_set_format_pax(archive) ||
-	    archive_write_set_options(archive, "pax:xattrheader=SCHILY") ||
-	    archive_write_set_bytes_in_last_block(archive, 1) ||
-	    archive_write_open_fd(archive, fileno(bundle->output.stream)))
+	if (libarchive.archive_write_add_filter_zstd(archive) ||
+	    libarchive.archive_write_set_format_pax(archive) ||
+	    libarchive.archive_write_set_options(archive, "pax:xattrheader=SCHILY") ||
+	    libarchive.archive_write_set_bytes_in_last_block(archive, 1) ||
+	    libarchive.archive_write_open_fd(archive, fileno(bundle->output.stream)))
 		return fail_archive(bundle, err);
 	tw_vec_each(file, &bundle->files)
 		if (!write_file(bundle, file))
 			return fail_archive(bundle, err);
-	return !archive_write_close(archive) || fail_archive(bundle, err);
+	return !libarchive.archive_write_close(archive) || fail_archive(bundle, err);
 }
 
 bool tw_bundle_write(const struct tw_recording *recording, const char *path, FILE *notes,
@@ -204,7 +229,7 @@ bool tw_bundle_write(const struct tw_recording *recording, const char *path, FIL
 {
 	tw_cleanup(bundle_free) struct bundle_writer bundle = { .path = path };
 	*packed = (struct tw_bundle_counts){ 0 };
-	if (!tw_output_open(path, &bundle.output, err) ||
+	if (!load_libarchive(err) || !tw_output_open(path, &bundle.output, err) ||
 	    !collect_files(&bundle, recording, notes, packed, err))
 		return false;
 	tw_sudo_chown(fileno(bundle.output.stream));

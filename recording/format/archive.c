@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/on_demand.h"
 #include "base/units.h"
 
 #include <archive.h>
@@ -18,6 +19,28 @@
 #define BLOCK_BYTES (64 << 10)
 #define UNPACK_BY_HAND "unpack it yourself, then open the recording with --images FOLDER"
 
+#define FUNCTIONS(X) \
+	X(archive_entry_filetype) \
+	X(archive_entry_pathname) \
+	X(archive_entry_size) \
+	X(archive_entry_size_is_set) \
+	X(archive_entry_xattr_next) \
+	X(archive_entry_xattr_reset) \
+	X(archive_filter_code) \
+	X(archive_format) \
+	X(archive_read_data) \
+	X(archive_read_free) \
+	X(archive_read_new) \
+	X(archive_read_next_header) \
+	X(archive_read_open_fd) \
+	X(archive_read_support_filter_bzip2) \
+	X(archive_read_support_filter_gzip) \
+	X(archive_read_support_filter_xz) \
+	X(archive_read_support_filter_zstd) \
+	X(archive_read_support_format_raw) \
+	X(archive_read_support_format_tar)
+TW_ON_DEMAND(libarchive, "libarchive.so.13", "libarchive", FUNCTIONS)
+
 struct archive_unpacker {
 	const char *path;
 	FILE *notes;
@@ -28,7 +51,7 @@ struct archive_unpacker {
 
 static void unpacker_free(struct archive_unpacker *unpacker)
 {
-	archive_read_free(unpacker->archive);
+	libarchive.archive_read_free(unpacker->archive);
 }
 
 static void member_free(struct tw_member *member)
@@ -92,8 +115,8 @@ static bool has_other_checksum(struct archive_entry *entry, const char *checksum
 	const char *name;
 	const void *value;
 	size_t len;
-	archive_entry_xattr_reset(entry);
-	while (archive_entry_xattr_next(entry, &name, &value, &len) == ARCHIVE_OK)
+	libarchive.archive_entry_xattr_reset(entry);
+	while (libarchive.archive_entry_xattr_next(entry, &name, &value, &len) == ARCHIVE_OK)
 		if (name && !strcmp(name, TW_MEMBER_CHECKSUM))
 			return len != strlen(checksum) || memcmp(value, checksum, len) != 0;
 	return false;
@@ -103,12 +126,12 @@ static bool unpack_member(struct archive_unpacker *unpacker, struct archive_entr
 			  tw_members *members, struct tw_error *err)
 {
 	tw_cleanup(member_free) struct tw_member member = { .fd = -1 };
-	if (!create_member(archive_entry_pathname(entry), &member, err))
+	if (!create_member(libarchive.archive_entry_pathname(entry), &member, err))
 		return false;
 	uint8_t block[BLOCK_BYTES];
 	uint32_t crc = 0;
 	ssize_t len;
-	while ((len = archive_read_data(unpacker->archive, block, sizeof(block))) > 0) {
+	while ((len = libarchive.archive_read_data(unpacker->archive, block, sizeof(block))) > 0) {
 		if (!check_size(unpacker, len, err))
 			return false;
 		unpacker->bytes += len;
@@ -135,11 +158,11 @@ static bool unpack_entry(struct archive_unpacker *unpacker, struct archive_entry
 	if (++unpacker->entries > TW_MAX_ARCHIVE_ENTRIES)
 		return tw_fail(err, TW_LIMIT, UNPACK_BY_HAND, "%s is past the limit of %s files",
 			       unpacker->path, tw_show_count(TW_MAX_ARCHIVE_ENTRIES).text);
-	uint64_t size = archive_entry_size(entry);
+	uint64_t size = libarchive.archive_entry_size(entry);
 	if (!check_size(unpacker, size, err))
 		return false;
-	if (archive_entry_filetype(entry) == AE_IFREG &&
-	    (size || !archive_entry_size_is_set(entry)))
+	if (libarchive.archive_entry_filetype(entry) == AE_IFREG &&
+	    (size || !libarchive.archive_entry_size_is_set(entry)))
 		return unpack_member(unpacker, entry, members, err);
 	// Skipping an entry decompresses it too, so it counts towards the limit.
 	unpacker->bytes += size;
@@ -149,32 +172,32 @@ static bool unpack_entry(struct archive_unpacker *unpacker, struct archive_entry
 // Enables only these filters, because for some others libarchive runs an external program.
 static struct archive *open_archive(int fd)
 {
-	struct archive *archive = archive_read_new();
+	struct archive *archive = libarchive.archive_read_new();
 	if (!archive)
 		return NULL;
-	archive_read_support_filter_zstd(archive);
-	archive_read_support_filter_gzip(archive);
-	archive_read_support_filter_bzip2(archive);
-	archive_read_support_filter_xz(archive);
-	archive_read_support_format_tar(archive);
-	archive_read_support_format_raw(archive);
-	if (archive_read_open_fd(archive, fd, BLOCK_BYTES) == ARCHIVE_OK)
+	libarchive.archive_read_support_filter_zstd(archive);
+	libarchive.archive_read_support_filter_gzip(archive);
+	libarchive.archive_read_support_filter_bzip2(archive);
+	libarchive.archive_read_support_filter_xz(archive);
+	libarchive.archive_read_support_format_tar(archive);
+	libarchive.archive_read_support_format_raw(archive);
+	if (libarchive.archive_read_open_fd(archive, fd, BLOCK_BYTES) == ARCHIVE_OK)
 		return archive;
-	archive_read_free(archive);
+	libarchive.archive_read_free(archive);
 	return NULL;
 }
 
 static bool is_plain_file(struct archive *archive)
 {
-	return archive_format(archive) == ARCHIVE_FORMAT_RAW &&
-	       archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE;
+	return libarchive.archive_format(archive) == ARCHIVE_FORMAT_RAW &&
+	       libarchive.archive_filter_code(archive, 0) == ARCHIVE_FILTER_NONE;
 }
 
 bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struct tw_error *err)
 {
 	tw_cleanup(tw_close_fd) int fd = -1;
 	uint64_t size;
-	if (!tw_file_open(path, &fd, &size, err))
+	if (!tw_file_open(path, &fd, &size, err) || !load_libarchive(err))
 		return false;
 	tw_cleanup(unpacker_free) struct archive_unpacker unpacker = {
 		.path = path,
@@ -183,7 +206,7 @@ bool tw_archive_unpack(const char *path, FILE *notes, tw_members *members, struc
 	};
 	while (unpacker.archive && !unpacker.broken) {
 		struct archive_entry *entry;
-		int status = archive_read_next_header(unpacker.archive, &entry);
+		int status = libarchive.archive_read_next_header(unpacker.archive, &entry);
 		if (status == ARCHIVE_EOF || is_plain_file(unpacker.archive))
 			break;
 		unpacker.broken = status != ARCHIVE_OK && status != ARCHIVE_WARN;

@@ -82,7 +82,8 @@ def test_the_package_has_the_library_the_module_and_all_examples(usr):
 
 def test_the_package_depends_on_the_libraries_it_needs(packages):
     depends = run("dpkg-deb", "--field", next(packages.glob("*.deb")), "Depends").stdout
-    assert all(name in depends for name in ("libipt", "libdw1", "libcapstone", "libzydis"))
+    assert all(name in depends for name in
+               ("libipt", "libdw1", "libzydis", "libarchive", "libcapstone", "libpfm"))
 
 
 def test_the_archive_contains_sources_only(packages):
