@@ -1,6 +1,7 @@
 #include "base/error.h"
 
 #include "base/text.h"
+#include "base/wording.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -44,7 +45,9 @@ static const char *remedy_for(int number)
 		return "choose a folder that can be written";
 	case ENOSPC:
 	case EDQUOT:
-		return "free some space, or write to another disk with -o";
+		return TW_CLI_OR_LIBRARY(
+			"free some space, or write to another disk with -o",
+			"free some space, or set TMPDIR to a folder on another disk");
 	case EFBIG:
 		return "raise the limit on file size (ulimit -f), or write to another disk";
 	case EMFILE:

@@ -11,4 +11,5 @@ library_sources += files(
   'text.c',
   'units.c',
   'vec.c',
+  'wording.c',
 )

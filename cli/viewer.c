@@ -1,9 +1,8 @@
 #include "cli/viewer.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "collector/host/clock.h"
-#include "output/commands/query.h"
+#include "output/commands/next_command.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -74,23 +73,12 @@ static char *describe_snapshot(const struct tw_viewer *viewer, const struct tw_c
 {
 	if (!caught->snapshot)
 		return strdup("No snapshot was written, as the file has reached --max-size.");
-	char *text = NULL;
-	size_t len;
-	FILE *stream = open_memstream(&text, &len);
-	if (!stream)
-		return NULL;
-	fputs("Caught it: tickwise explain ", stream);
+	char verb[64] = "explain";
 	if (caught->snapshot > 1)
-		fprintf(stream, "--snapshot %" PRIu64 " ", caught->snapshot);
-	const char *name = viewer->latest.functions.items[caught->function].name;
-	fputs(*name == '-' || *viewer->output == '-' ? "-- " : "", stream);
-	tw_text_print_word(stream, name);
-	if (strcmp(viewer->output, TW_DEFAULT_RECORDING) != 0) {
-		fputc(' ', stream);
-		tw_text_print_word(stream, viewer->output);
-	}
-	fclose(stream);
-	return text;
+		snprintf(verb, sizeof(verb), "explain --snapshot %" PRIu64, caught->snapshot);
+	tw_cleanup(tw_free) char *command = tw_next_command(
+		verb, viewer->latest.functions.items[caught->function].name, viewer->output, NULL);
+	return command ? tw_asprintf("Caught it: %s", command) : NULL;
 }
 
 static void report_catch(struct tw_viewer *viewer)
@@ -183,7 +171,7 @@ static bool handle_keys(struct tw_viewer *viewer, struct tw_activity *activity,
 }
 
 // Waits for a key, a signal or the collector. False if the viewer is to stop.
-static bool wait_for_news(struct tw_viewer *viewer)
+static bool wait_for_event(struct tw_viewer *viewer)
 {
 	struct pollfd watched[] = { { wakeup, POLLIN, 0 },
 				    { viewer->terminal ? STDIN_FILENO : -1, POLLIN, 0 },
@@ -211,7 +199,7 @@ static bool print_table(struct tw_viewer *viewer, bool even_if_empty, struct tw_
 
 static bool print_tables(struct tw_viewer *viewer, struct tw_error *err)
 {
-	while (!has_shown_enough(viewer) && wait_for_news(viewer))
+	while (!has_shown_enough(viewer) && wait_for_event(viewer))
 		if (advance(viewer) && !print_table(viewer, true, err))
 			return false;
 	return true;
@@ -227,12 +215,12 @@ static bool update_screen(struct tw_viewer *viewer, struct tw_error *err)
 		}
 		if (!handle_keys(viewer, &activity, err))
 			return false;
-		bool has_news = !viewer->view.paused && advance(viewer);
+		bool has_advanced = !viewer->view.paused && advance(viewer);
 		report_catch(viewer);
-		if (((has_news || !activity.until) && !measure(viewer, &activity, err)) ||
+		if (((has_advanced || !activity.until) && !measure(viewer, &activity, err)) ||
 		    !tw_screen_draw(&viewer->view, &viewer->subject, &activity, err))
 			return false;
-	} while (!viewer->was_quit && !has_shown_enough(viewer) && wait_for_news(viewer));
+	} while (!viewer->was_quit && !has_shown_enough(viewer) && wait_for_event(viewer));
 	return true;
 }
 

@@ -1,12 +1,18 @@
 #include "library/errors.h"
 
 #include "base/vec.h"
+#include "base/wording.h"
 
 #include <string.h>
 
 // No options will ever be this large, so the caller has not set their size.
 #define MAX_OPTIONS_BYTES 4096
 #define UPGRADE "install a later release of libtickwise"
+
+__attribute__((constructor)) static void word_messages_for_library(void)
+{
+	tw_in_library = true;
+}
 
 static enum tickwise_code public_code(enum tw_code code)
 {
@@ -29,50 +35,13 @@ static enum tickwise_code public_code(enum tw_code code)
 	}
 }
 
-static const char *remedy_for_programs(const char *remedy)
-{
-	// The first entry whose words are in a remedy replaces it. The last ones catch the rest.
-	static const struct {
-		const char *words, *instead;
-	} entries[] = {
-		{ "unpack it", "unpack it, and open the recording with that folder in `images`" },
-		{ "--images", "name the image files, their folder or a perf archive in `images`" },
-		{ "--inline", "mark it noinline, or read the snapshots by setting `inlined`" },
-		{ "noinline", "mark it noinline, or record with the source pt or step" },
-		{ "--source", "record with the source pt or step" },
-		{ "--call slowest", "choose the slowest call of a `function`" },
-		{ "--until", "read a shorter time with `from` and `until`, or read the branches" },
-		{ "--slowest",
-		  "if it is still being recorded, read it after a snapshot is written" },
-		{ "lists the threads", "the table of threads lists them" },
-		{ "lists the functions", "the report lists the functions that ran" },
-		{ "tickwise snapshots", "the table of snapshots lists them" },
-		{ "lists the ids", "the table of calls lists the ids" },
-		{ "check the path", "check the path" },
-		{ "bare trace", "it looks like a bare trace, which must be imported first" },
-		{ "-e intel_pt", "give a recording by tickwise, or one of Intel PT by perf" },
-		{ "free some space", "free some space, or set TMPDIR to a folder on another disk" },
-		{ " -", "" },
-		{ "(-", "" },
-		{ "'tickwise ", "" },
-		{ "`tickwise ", "" },
-	};
-	// These hold names from the recording, which may look like anything.
-	if (!strncmp(remedy, "did you mean", strlen("did you mean")))
-		return remedy;
-	for (size_t i = 0; i < TW_COUNT(entries); i++)
-		if (strstr(remedy, entries[i].words))
-			return entries[i].instead;
-	return *remedy == '-' ? "" : remedy;
-}
-
 bool tw_export_error(const struct tw_error *err, struct tickwise_error *out)
 {
 	if (!out)
 		return false;
 	out->code = public_code(err->code);
 	snprintf(out->cause, sizeof(out->cause), "%s", err->cause);
-	snprintf(out->remedy, sizeof(out->remedy), "%s", remedy_for_programs(err->remedy));
+	snprintf(out->remedy, sizeof(out->remedy), "%s", err->remedy);
 	return false;
 }
 

@@ -1,4 +1,4 @@
-/* errors.h: checks the structs that callers pass, and words errors for them. */
+/* errors.h: checks the structs that callers pass, and hands errors back to them. */
 #pragma once
 
 #include "base/error.h"
@@ -8,8 +8,7 @@
 #define TW_SIZE_THROUGH(type, member) \
 	(offsetof(struct type, member) + sizeof(((struct type *)0)->member))
 
-// Copies `*err` to the caller's error, if there is one, and returns false. A remedy that speaks of
-// the command line gives way to one that a program can follow.
+// Copies `*err` to the caller's error, if there is one, and returns false.
 bool tw_export_error(const struct tw_error *err, struct tickwise_error *out);
 
 // Refuses a null argument.

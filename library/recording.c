@@ -6,6 +6,7 @@
 #include "library/errors.h"
 #include "output/commands/coverage.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define NOTE_PREFIX "tickwise: "
@@ -29,22 +30,15 @@ static bool add_images(struct tickwise_recording *self, const char *const *paths
 {
 	for (; paths && *paths; paths++) {
 		if (access(*paths, R_OK))
-			return tw_fail_errno(err, "cannot read %s, which is in `images`", *paths);
+			return tw_fail(err, errno == ENOENT ? TW_NOT_FOUND : TW_SYSTEM,
+				       "check the path", "cannot read %s, which is in `images`: %m",
+				       *paths);
 		if (!tw_vec_push(&self->images, strdup(*paths)) || !*tw_vec_last(&self->images))
 			return tw_fail_memory(err);
 	}
 	self->search.paths = (const char *const *)self->images.items;
 	self->search.count = self->images.len;
 	return true;
-}
-
-static bool open_debuginfod(struct tw_search *search, struct tw_error *err)
-{
-	return tw_debuginfod_open(search->notes, &search->debuginfod, err) ||
-	       (err->code != TW_NO_MEMORY &&
-		tw_fail(err, err->code, err->remedy, "`debuginfod` %s",
-			err->code == TW_USAGE ? "needs DEBUGINFOD_URLS, which is empty"
-					      : "cannot load its library"));
 }
 
 static bool open_recording(struct tickwise_recording *self, const char *path,
@@ -65,7 +59,8 @@ static bool open_recording(struct tickwise_recording *self, const char *path,
 		return tw_fail_memory(err);
 	struct tw_decode_options decoding = { .jobs = options.jobs, .notes = self->search.notes };
 	return add_images(self, options.images, err) &&
-	       (!options.debuginfod || open_debuginfod(&self->search, err)) &&
+	       (!options.debuginfod ||
+		tw_debuginfod_open(self->search.notes, &self->search.debuginfod, err)) &&
 	       tw_recording_open(path, &self->search, &self->contents, err) &&
 	       tw_timeline_open(self->contents, &decoding, &self->timeline, err);
 }

@@ -56,9 +56,6 @@ static bool check_fields(const struct tickwise_query *query, enum tickwise_table
 	}
 	if (query->from < 0 || query->until < 0 || query->min_duration < 0)
 		return tw_fail(err, TW_USAGE, "", "a time in the query is negative");
-	if (query->until && query->until <= query->from)
-		return tw_fail(err, TW_USAGE, "both count from the start of the snapshot",
-			       "`until` must be later than `from`");
 	return query->call >= TICKWISE_SLOWEST_CALL ||
 	       tw_fail(err, TW_USAGE, "give an id, or choose the trigger calls or the slowest",
 		       "`call` names no call");

@@ -12,6 +12,7 @@ library_sources += files(
   'commands/info.c',
   'commands/latency.c',
   'commands/losses.c',
+  'commands/next_command.c',
   'commands/outside.c',
   'commands/query.c',
   'commands/report.c',

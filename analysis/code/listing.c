@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "base/wording.h"
 #include "image/dwarf/source.h"
 
 #include <math.h>
@@ -331,7 +332,7 @@ bool tw_listings_build(struct tw_timeline *timeline, const struct tw_filter *fil
 	}
 	tw_vec_sort(out, by_cost);
 	return out->len ||
-	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
+	       tw_fail(err, TW_NOT_FOUND, TW_SEE_REPORT,
 		       "no instruction of %s ran in the chosen trace", filter->function);
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/latency/latency.h"
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "base/wording.h"
 #include "decoder/timeline/calls.h"
 #include "decoder/timeline/losses.h"
 #include "image/elf/build_id.h"
@@ -240,7 +241,7 @@ static bool require_calls(const struct tw_comparison *comparison, enum tw_diff_s
 	       tw_fail(err, TW_NOT_FOUND,
 		       tw_ring_has_wrapped(comparison->timelines[side], filter)
 			       ? "its ring buffer wrapped; record both with --trigger FUNC --slowest 1, which times every call"
-			       : "'tickwise report' lists the functions that ran",
+			       : TW_SEE_REPORT,
 		       "%s holds no whole call of %s", recording->path, filter->function);
 }
 

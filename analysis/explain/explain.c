@@ -3,6 +3,7 @@
 
 #include "analysis/explain/outside.h"
 #include "base/cleanup.h"
+#include "base/wording.h"
 
 #include <string.h>
 
@@ -74,9 +75,8 @@ static bool pick_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 	if ((together || out->slow.track) && !tw_population_read(timeline, all, out, err))
 		return false;
 	return out->slow.track ||
-	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-		       "no such call%s%s is in the trace", filter->function ? " of " : "",
-		       filter->function ? filter->function : "");
+	       tw_fail(err, TW_NOT_FOUND, TW_SEE_REPORT, "no such call%s%s is in the trace",
+		       filter->function ? " of " : "", filter->function ? filter->function : "");
 }
 
 bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,

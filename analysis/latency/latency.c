@@ -1,6 +1,7 @@
 #include "analysis/latency/latency.h"
 
 #include "base/cleanup.h"
+#include "base/wording.h"
 #include "decoder/timeline/losses.h"
 
 #include <string.h>
@@ -118,8 +119,8 @@ static bool measure_summary(struct tw_timeline *timeline, const struct tw_filter
 	out->losses = tw_losses_of_name(timeline, out->losses & ~TW_LOSS_STACKS, filter->function);
 	out->max_is_bound = out->losses;
 	return out->distribution.calls ||
-	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-		       "the summary has no %scall of %s", out->cut ? "whole " : "", out->name);
+	       tw_fail(err, TW_NOT_FOUND, TW_SEE_REPORT, "the summary has no %scall of %s",
+		       out->cut ? "whole " : "", out->name);
 }
 
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
@@ -159,7 +160,7 @@ bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *fi
 			       "no whole call of %s is in the trace, which has gaps", out->name);
 	return tw_fail(err, TW_NOT_FOUND,
 		       out->cut ? "record more history with --buffer, or use --region"
-				: "'tickwise report' lists the functions that ran",
+				: TW_SEE_REPORT,
 		       "%s of %s is in the trace%s", out->cut ? "no whole call" : "no call",
 		       out->name, out->cut ? ", only parts" : "");
 }

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "base/wording.h"
 #include "decoder/short_names.h"
 
 enum { MIN_CALLS = 1000, MAX_SUGGESTED = 4 };
@@ -55,9 +56,9 @@ void tw_note_overhead(const struct tw_probe_tracks *tracks, FILE *notes)
 	uint64_t all_calls = 0;
 	double share = probes_share(tracks, &all_calls);
 	if (share > 0)
-		tw_note(notes,
-			"probes took %.0f%% of the time; see --max-overhead or 'tickwise probes'",
-			100 * share);
+		tw_note(notes, "probes took %.0f%% of the time%s", 100 * share,
+			TW_CLI_OR_LIBRARY("; see --max-overhead or 'tickwise probes'",
+					  ", so short calls' times are less certain"));
 }
 
 // Writes the options, and counts the calls that they would remove.

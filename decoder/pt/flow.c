@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "base/progress.h"
+#include "base/wording.h"
 #include "decoder/pt/pool.h"
 #include "decoder/pt/tracks.h"
 
@@ -67,17 +68,19 @@ static void note_calibration(const struct tw_flow *flow)
 		tw_note(notes, "%s, so durations are counted in instructions",
 			setup->conv.mult
 				? "the trace holds no timestamps"
-				: "the rate of the TSC is not recorded (import takes --tsc-hz)");
+				: TW_CLI_OR_LIBRARY(
+					  "the rate of the TSC is not recorded (import takes --tsc-hz)",
+					  "the rate of the TSC is not recorded"));
 		return;
 	}
 	if (setup->pt.mtc && !(setup->pt.tsc_ratio_n && setup->pt.tsc_ratio_d))
 		tw_note(notes,
-			"the ratio of TSC to crystal is not recorded (import takes --tsc-ratio), "
-			"so MTC packets go unused and times have wide bounds");
+			"the ratio of TSC to crystal is not recorded%s, so MTC packets go unused and times have wide bounds",
+			TW_CLI_OR_LIBRARY(" (import takes --tsc-ratio)", ""));
 	if (setup->pt.cyc && !setup->pt.nonturbo_ratio)
 		tw_note(notes,
-			"the non-turbo ratio is not recorded (import takes --nonturbo-ratio), "
-			"so the bus is taken to run at 100 MHz and times have wider bounds");
+			"the non-turbo ratio is not recorded%s, so the bus is taken to run at 100 MHz and times have wider bounds",
+			TW_CLI_OR_LIBRARY(" (import takes --nonturbo-ratio)", ""));
 }
 
 bool tw_flow_open(const struct tw_recording *recording, const struct tw_decode_options *options,

@@ -1,4 +1,5 @@
 #include "decoder/pt/kernel_time.h"
+#include "base/wording.h"
 
 void tw_kernel_time_append(struct tw_kernel_time *stay, const struct tw_kernel_time *later)
 {
@@ -62,9 +63,12 @@ bool tw_note_kernel_time(FILE *notes, const struct tw_setup *setup, const struct
 	tw_note(notes,
 		"thread %d stayed in the kernel for so long that timing packets, which the CPU "
 		"writes there too, fill most of its %s ring buffer in snapshot %u and overwrote "
-		"earlier calls; to keep them, record with a larger --buffer%s, or with "
-		"--source probe",
+		"earlier calls; to keep them, record with %s",
 		track->thread->tid, tw_show_size(setup->buffer_bytes).text, track->snapshot + 1,
-		setup->pt.cyc ? ", with --timing light" : "");
+		TW_CLI_OR_LIBRARY(
+			setup->pt.cyc
+				? "a larger --buffer, with --timing light, or with --source probe"
+				: "a larger --buffer, or with --source probe",
+			"a larger buffer, or with probes"));
 	return true;
 }

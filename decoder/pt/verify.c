@@ -2,6 +2,7 @@
 
 #include "base/buffer.h"
 #include "base/cleanup.h"
+#include "base/wording.h"
 #include "decoder/pt/engines/blocks.h"
 #include "decoder/pt/flow.h"
 #include "image/instruction.h"
@@ -165,8 +166,8 @@ static bool retry_suspects(const struct tw_recording *recording,
 		tw_object_withdraw_guess(*suspect, true);
 		tw_note(options->notes,
 			"the trace does not fit this machine's %s, so it is not used; give the one "
-			"that ran with --images",
-			(*suspect)->name);
+			"that ran with %s",
+			(*suspect)->name, TW_IMAGES_SETTING);
 	}
 	return true;
 }

@@ -1,6 +1,7 @@
 #include "decoder/spans/builder.h"
 
 #include "base/limits.h"
+#include "base/wording.h"
 #include "decoder/functions.h"
 #include "decoder/spans/accumulator.h"
 
@@ -63,7 +64,9 @@ static bool reserve(struct tw_builder *builder, uint32_t function)
 	if (!builder->failed && builder->stack.len >= TW_MAX_DEPTH)
 		builder->failed = !tw_fail(
 			builder->err, TW_LIMIT,
-			"read a shorter stretch with --from and --until, or use 'branches'",
+			TW_CLI_OR_LIBRARY(
+				"read a shorter stretch with --from and --until, or use 'branches'",
+				"read a shorter time with `from` and `until`, or read the branches"),
 			"calls nest deeper than the limit of %s", tw_show_count(TW_MAX_DEPTH).text);
 	return !builder->failed &&
 	       tw_builder_check(builder,

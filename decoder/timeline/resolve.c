@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/suggest.h"
+#include "base/wording.h"
 #include "decoder/timeline/calls.h"
 
 #include <string.h>
@@ -15,7 +16,9 @@ static bool check_thread(const struct tw_timeline *timeline, const char *wanted,
 			return true;
 		tw_suggest(&near, thread->name);
 	}
-	tw_error_set(err, TW_NOT_FOUND, "'tickwise info' lists the threads",
+	tw_error_set(err, TW_NOT_FOUND,
+		     TW_CLI_OR_LIBRARY("'tickwise info' lists the threads",
+				       "the table of threads lists them"),
 		     "no thread matches '%s'", wanted);
 	tw_suggestions_offer(&near, "", err);
 	return false;
@@ -56,7 +59,9 @@ static bool refuse_function(struct tw_timeline *timeline, const char *func, stru
 	    (!recording->snapshots.len || (trigger && !strcmp(trigger, func))))
 		return tw_fail(
 			err, TW_NOT_FOUND,
-			"if it is still being recorded, read it after a snapshot is written, which under --slowest is at the end",
+			TW_CLI_OR_LIBRARY(
+				"if it is still being recorded, read it after a snapshot is written, which under --slowest is at the end",
+				"if it is still being recorded, read it after a snapshot is written"),
 			"%s holds no call of %s yet", recording->path, func);
 	struct tw_suggestions near = { .typed = func };
 	tw_vec_each(object, &recording->objects) {
@@ -69,8 +74,7 @@ static bool refuse_function(struct tw_timeline *timeline, const char *func, stru
 	}
 	for (uint32_t i = 0; i < tw_functions_count(tw_timeline_functions(timeline)); i++)
 		tw_suggest(&near, tw_function_name(tw_timeline_functions(timeline), i));
-	tw_error_set(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-		     "no function is named '%s'", func);
+	tw_error_set(err, TW_NOT_FOUND, TW_SEE_REPORT, "no function is named '%s'", func);
 	tw_suggestions_offer(&near, "", err);
 	return false;
 }
@@ -102,9 +106,12 @@ static bool resolve_function(struct tw_timeline *timeline, struct tw_filter *fil
 		if (!copies.len && !tw_image_find_inlined(*image, func, &copies, err))
 			return false;
 	if (copies.len && !has_branches(timeline))
-		return tw_fail(err, TW_UNAVAILABLE,
-			       "mark it noinline, or record with --source pt or --source step",
-			       "'%s' was inlined everywhere, and probes see only real calls", func);
+		return tw_fail(
+			err, TW_UNAVAILABLE,
+			TW_CLI_OR_LIBRARY(
+				"mark it noinline, or record with --source pt or --source step",
+				"mark it noinline, or record with the source pt or step"),
+			"'%s' was inlined everywhere, and probes see only real calls", func);
 	filter->inlined |= copies.len > 0;
 	return defining.len || copies.len || refuse_function(timeline, func, err);
 }
@@ -118,10 +125,9 @@ static bool resolve_slowest(struct tw_timeline *timeline, struct tw_filter *filt
 		return false;
 	filter->call = TW_CALL_ID;
 	filter->call_id = slowest.span.id;
-	return slowest.track ||
-	       tw_fail(err, TW_NOT_FOUND, "'tickwise report' lists the functions that ran",
-		       "there is no call of %s to choose the slowest from",
-		       filter->function ? filter->function : "the trigger");
+	return slowest.track || tw_fail(err, TW_NOT_FOUND, TW_SEE_REPORT,
+					"there is no call of %s to choose the slowest from",
+					filter->function ? filter->function : "the trigger");
 }
 
 static bool check_trigger(const struct tw_timeline *timeline, struct tw_error *err)
@@ -131,9 +137,12 @@ static bool check_trigger(const struct tw_timeline *timeline, struct tw_error *e
 	for (size_t i = 0; i < count; i++)
 		if (tw_track_has_trigger(timeline, &tracks[i]))
 			return true;
-	return tw_fail(err, TW_NOT_FOUND,
-		       "choose with --function FUNC --call slowest, or record with --trigger FUNC",
-		       "%s holds no trigger call", tw_timeline_recording(timeline)->path);
+	return tw_fail(
+		err, TW_NOT_FOUND,
+		TW_CLI_OR_LIBRARY(
+			"choose with --function FUNC --call slowest, or record with --trigger FUNC",
+			"choose the slowest call of a `function`"),
+		"%s holds no trigger call", tw_timeline_recording(timeline)->path);
 }
 
 // Time that counts instructions has none off the CPU.
@@ -146,8 +155,11 @@ static bool check_on_cpu(const struct tw_timeline *timeline, struct tw_error *er
 	if (unknown && unknown == count)
 		return tw_fail(
 			err, TW_UNAVAILABLE,
-			"'tickwise doctor' tells why the kernel withholds them; perf needs --switch-events",
-			"--on-cpu needs context switches, and %s has none",
+			TW_CLI_OR_LIBRARY(
+				"'tickwise doctor' tells why the kernel withholds them; perf needs --switch-events",
+				""),
+			"%s needs context switches, and %s has none",
+			TW_CLI_OR_LIBRARY("--on-cpu", "time on the CPU"),
 			tw_timeline_recording(timeline)->path);
 	if (unknown)
 		tw_note(tw_timeline_notes(timeline),
@@ -160,15 +172,20 @@ bool tw_timeline_resolve(struct tw_timeline *timeline, struct tw_filter *filter,
 {
 	size_t snapshots = tw_timeline_recording(timeline)->snapshots.len;
 	if (filter->snapshot > snapshots)
-		return tw_fail(err, TW_NOT_FOUND, "'tickwise snapshots' lists them",
+		return tw_fail(err, TW_NOT_FOUND,
+			       TW_CLI_OR_LIBRARY("'tickwise snapshots' lists them",
+						 "the table of snapshots lists them"),
 			       "there is no snapshot %u: %s has %zu", filter->snapshot,
 			       tw_timeline_recording(timeline)->path, snapshots);
 	if (filter->until && filter->until <= filter->from)
 		return tw_fail(err, TW_USAGE, "both count from the snapshot's start",
-			       "--until must be later than --from");
+			       TW_CLI_OR_LIBRARY("--until must be later than --from",
+						 "`until` must be later than `from`"));
 	if (filter->inlined && !has_branches(timeline)) {
 		tw_note(tw_timeline_notes(timeline),
-			"probes see only real calls: --inline needs --source pt or step");
+			TW_CLI_OR_LIBRARY(
+				"probes see only real calls: --inline needs --source pt or step",
+				"probes see only real calls: `inlined` needs the source pt or step"));
 		filter->inlined = false;
 	}
 	if (filter->summary && !tw_timeline_read_summary(timeline, err))

@@ -1,6 +1,7 @@
 #include "decoder/timeline/spans.h"
 
 #include "base/cleanup.h"
+#include "base/wording.h"
 #include "decoder/callstack/code_cache.h"
 #include "decoder/timeline/filter.h"
 
@@ -155,10 +156,11 @@ bool tw_spans_next_track(struct tw_span_cursor *cursor)
 		if (at->next_pass < at->passes.len)
 			return !(cursor->failed = !begin_track(cursor, at));
 		if (at->filter.call == TW_CALL_ID && !at->selection.found_call)
-			cursor->failed =
-				!tw_fail(at->builder.err, TW_NOT_FOUND,
-					 "'tickwise calls --format csv' lists the ids",
-					 "no call has the id %" PRIu64, at->filter.call_id);
+			cursor->failed = !tw_fail(
+				at->builder.err, TW_NOT_FOUND,
+				TW_CLI_OR_LIBRARY("'tickwise calls --format csv' lists the ids",
+						  "the table of calls lists the ids"),
+				"no call has the id %" PRIu64, at->filter.call_id);
 	}
 	tw_spans_close(cursor);
 	return false;

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "base/wording.h"
 #include "decoder/callstack/flow_reader.h"
 #include "decoder/probe/reader.h"
 #include "decoder/pt/verify.h"
@@ -142,7 +143,9 @@ bool tw_timeline_flow(struct tw_timeline *timeline, struct tw_flow **out, struct
 	*out = timeline->flow;
 	return *out ||
 	       tw_fail(err, TW_UNAVAILABLE,
-		       "record with --source pt (Intel PT) or --source step --region FUNC (any machine)",
+		       TW_CLI_OR_LIBRARY(
+			       "record with --source pt (Intel PT) or --source step --region FUNC (any machine)",
+			       "record with the source pt or step"),
 		       "%s has no branches: the probe source records only entries and exits",
 		       timeline->recording->path);
 }
@@ -214,8 +217,9 @@ void tw_timeline_add_seen(struct tw_timeline *timeline, const struct tw_track *t
 	tw_time length = tw_time_sum(timeline->seen_length, totals->last - totals->first);
 	if (length == TW_TIME_MAX && timeline->seen_length != TW_TIME_MAX)
 		tw_note(timeline->notes,
-			"these threads' times add up to over %d days, so sums of time may be wrong; choose fewer with --thread or --snapshot",
-			TW_MAX_DAYS);
+			"these threads' times add up to over %d days, so sums of time may be wrong; choose fewer with %s",
+			TW_MAX_DAYS,
+			TW_CLI_OR_LIBRARY("--thread or --snapshot", "`thread` or `snapshot`"));
 	timeline->seen_length = length;
 	struct tw_totals *sum = &timeline->seen;
 	sum->first = sum->last ? TW_MIN(sum->first, totals->first) : totals->first;

@@ -4,6 +4,7 @@
  * A file is used only if its build-id matches or, without one, the CRC in .gnu_debuglink. */
 #include "image/elf/debug_file.h"
 
+#include "base/wording.h"
 #include "image/elf/build_id.h"
 #include "image/elf/debuginfod.h"
 #include "image/elf/state.h"
@@ -252,27 +253,30 @@ bool tw_image_may_lack_g(struct tw_image *image)
 	       tw_elf_section_of_type(&image->elf, SHT_SYMTAB, &section);
 }
 
+// Each is to be followed by the setting that takes such a file.
 static const char *remedy_for(struct tw_image *image)
 {
 	tw_image_guard(image);
 	const struct tw_elf *separate = tw_debug_file(image);
 	if (tw_elf_has_dwarf(separate ? separate : &image->elf))
-		return "name an intact copy of each debug file, or their folder, with --images";
+		return "name an intact copy of each debug file, or their folder,";
 	if (is_packaged(image))
 		return image->search->debuginfod
-			       ? "no debuginfod server has it; install its -dbgsym, -dbg or -debuginfo package, or name its debug file with --images"
-			       : "install its -dbgsym, -dbg or -debuginfo package, use --debuginfod, or name its debug file with --images";
+			       ? "no debuginfod server has it; install its -dbgsym, -dbg or -debuginfo package, or name its debug file"
+			       : TW_CLI_OR_LIBRARY(
+					 "install its -dbgsym, -dbg or -debuginfo package, use --debuginfod, or name its debug file",
+					 "install its -dbgsym, -dbg or -debuginfo package, set `debuginfod`, or name its debug file");
 	GElf_Word checksum;
 	const char *link = dwelf_elf_gnu_debuglink(image->elf.handle, &checksum);
 	if (link && !separate)
 		return tw_image_own_string(
 			image,
 			tw_asprintf(
-				"its debug file %s is missing or of another build; put it beside the program, or name it with --images",
+				"its debug file %s is missing or of another build; put it beside the program, or name it",
 				link));
 	if (!tw_image_may_lack_g(image))
-		return "name an unstripped copy or its whole debug file with --images";
-	return "name its debug file with --images or, if it never had any, build it with -g (Rust: debug = true)";
+		return "name an unstripped copy or its whole debug file";
+	return "if it never had any, build it with -g (Rust: debug = true); else name its debug file";
 }
 
 void tw_debug_file_warn(struct tw_image *image, const char *format, ...)
@@ -284,5 +288,6 @@ void tw_debug_file_warn(struct tw_image *image, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(what, sizeof(what), format, args);
 	va_end(args);
-	tw_note(image->search->notes, "%s %s: %s", image->name, what, remedy_for(image));
+	tw_note(image->search->notes, "%s %s: %s with %s", image->name, what, remedy_for(image),
+		TW_IMAGES_SETTING);
 }

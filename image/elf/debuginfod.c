@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/on_demand.h"
+#include "base/wording.h"
 
 #include <elfutils/debuginfod.h>
 #include <errno.h>
@@ -29,7 +30,8 @@ bool tw_debuginfod_open(FILE *notes, struct tw_debuginfod **out, struct tw_error
 	if (!urls || !urls[strspn(urls, " ")])
 		return tw_fail(err, TW_USAGE,
 			       "set it to the URLs of your servers, separated by spaces",
-			       "--debuginfod needs DEBUGINFOD_URLS, which is empty");
+			       "%s needs DEBUGINFOD_URLS, which is empty",
+			       TW_CLI_OR_LIBRARY("--debuginfod", "`debuginfod`"));
 	if (!load_libdebuginfod(err))
 		return false;
 	tw_cleanup(tw_debuginfod_close) struct tw_debuginfod *self = malloc(sizeof(*self));

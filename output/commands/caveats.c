@@ -1,6 +1,7 @@
 #include "output/commands/caveats.h"
 
 #include "base/cleanup.h"
+#include "base/wording.h"
 #include "output/commands/coverage.h"
 #include "output/commands/losses.h"
 
@@ -21,7 +22,9 @@ bool tw_check_summary_has_function(struct tw_query *query, struct tw_error *err)
 		}
 	return tw_fail(
 		err, TW_UNAVAILABLE,
-		"mark it noinline, or read snapshots with --inline, which needs trace",
+		TW_CLI_OR_LIBRARY(
+			"mark it noinline, or read snapshots with --inline, which needs trace",
+			"mark it noinline, or read the snapshots by setting `inlined`"),
 		"'%s' was inlined wherever it may have run, and a summary has only real calls",
 		filter->function);
 }
@@ -46,11 +49,12 @@ bool tw_warn_of_gaps(const struct tw_query *query, bool allow_undecodable, struc
 	if (loss.failed)
 		return tw_fail_memory(err);
 	if (!allow_undecodable && tw_nothing_decoded(query->timeline, &query->filter))
-		return tw_fail(err, TW_BAD_INPUT,
-			       seen->gaps[TW_GAP_MISSING_IMAGE]
-				       ? tw_gaps_remedy(query->timeline, &query->filter)
-				       : "'tickwise info' tells what it holds",
-			       "none of the trace in %s decodes: %s", recording->path, loss.data);
+		return tw_fail(
+			err, TW_BAD_INPUT,
+			seen->gaps[TW_GAP_MISSING_IMAGE]
+				? tw_gaps_remedy(query->timeline, &query->filter)
+				: TW_CLI_OR_LIBRARY("'tickwise info' tells what it holds", ""),
+			"none of the trace in %s decodes: %s", recording->path, loss.data);
 	if (tw_totals_gaps(seen))
 		tw_note(notes_after_results(query), "%s has %s; %s", recording->path, loss.data,
 			tw_gaps_remedy(query->timeline, &query->filter));

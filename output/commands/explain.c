@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "output/commands/next_command.h"
 #include "output/commands/outside.h"
 #include "output/commands/sentences.h"
 
@@ -146,7 +147,7 @@ static bool write_causes(const struct tw_query *query, const struct tw_explanati
 static bool write_command_for(const struct tw_query *query, const char *label,
 			      const struct tw_call *call, struct tw_error *err)
 {
-	tw_cleanup(tw_free) char *command = tw_query_command(query, call->span.id);
+	tw_cleanup(tw_free) char *command = tw_command_for_call(query, call->span.id);
 	if (!command)
 		return tw_fail_memory(err);
 	tw_display_line(&query->display, TW_STYLE_PLAIN, "%s (snapshot %u, thread %d): %s", label,

@@ -1,6 +1,7 @@
 #include "output/commands/latency.h"
 
 #include "base/cleanup.h"
+#include "output/commands/next_command.h"
 
 #include <math.h>
 #include <string.h>
@@ -119,7 +120,7 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 		return false;
 	tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
 	tw_vec_each(call, &latency->slowest) {
-		tw_cleanup(tw_free) char *command = tw_query_command(query, call->span.id);
+		tw_cleanup(tw_free) char *command = tw_command_for_call(query, call->span.id);
 		if (!command)
 			return tw_fail_memory(err);
 		tw_table_format(table, "%s%s",
@@ -151,11 +152,14 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 	if (latency->whole_run && tw_func_is_pattern(latency->name))
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"The figures are of all these functions together.");
-	if (latency->timed_with)
-		tw_display_line(
-			&query->display, TW_STYLE_DIM,
-			"The run was timed for all triggers together: tickwise latency '%s'",
-			latency->timed_with);
+	tw_cleanup(tw_free) char *command =
+		latency->timed_with ? tw_next_command("latency", latency->timed_with,
+						      tw_timeline_recording(query->timeline)->path,
+						      query->search)
+				    : NULL;
+	if (command)
+		tw_display_line(&query->display, TW_STYLE_DIM,
+				"The run was timed for all triggers together: %s", command);
 	if (latency->cut && !latency->whole_run)
 		tw_display_line(&query->display, TW_STYLE_DIM,
 				"Left out: %s that the trace holds only in part.",

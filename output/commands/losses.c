@@ -1,6 +1,7 @@
 #include "output/commands/losses.h"
 
 #include "base/limits.h"
+#include "base/wording.h"
 
 #define MAX_LISTED_FUNCTIONS 3
 // Fewer overflows than this are not worth a change of settings.
@@ -8,6 +9,8 @@
 // P-cores have been measured at one overflow in 18 KiB of trace or more, and E-cores at one in 800
 // bytes or less.
 #define E_CORE_BYTES_PER_OVERFLOW 4096
+#define PIN_TO_P_CORES \
+	"on a hybrid CPU, P-cores overflow far less than E-cores, so pin the program to them with taskset"
 
 #define ADD_CLAUSE(format, ...) \
 	tw_buffer_format(out, "%s" format, out->len > start ? "; " : "", __VA_ARGS__)
@@ -41,8 +44,9 @@ static void list_functions(struct tw_timeline *timeline, enum tw_loss loss, stru
 					       tw_function_name(tw_timeline_functions(timeline),
 								functions[i])));
 	if (count > MAX_LISTED_FUNCTIONS)
-		tw_buffer_format(out, " and %zu more ('tickwise probes --skipped' lists them)",
-				 count - MAX_LISTED_FUNCTIONS);
+		tw_buffer_format(
+			out, " and %zu more%s", count - MAX_LISTED_FUNCTIONS,
+			TW_CLI_OR_LIBRARY(" ('tickwise probes --skipped' lists them)", ""));
 }
 
 void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *filter,
@@ -54,7 +58,8 @@ void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *fi
 	if (losses & TW_LOSS_OMITTED)
 		describe_omissions(tw_timeline_recording(timeline), filter, start, out);
 	if (losses & TW_LOSS_WRAPPED)
-		ADD_CLAUSE("%s", "a trigger call was longer than the ring buffer (--buffer)");
+		ADD_CLAUSE("a trigger call was longer than the ring buffer%s",
+			   TW_CLI_OR_LIBRARY(" (--buffer)", ""));
 	if (losses & TW_LOSS_CUT_CALL)
 		ADD_CLAUSE("%s", "the trace holds only a part of the call");
 	if (losses & TW_LOSS_GAP)
@@ -69,7 +74,8 @@ void tw_losses_describe(struct tw_timeline *timeline, const struct tw_filter *fi
 	if (losses & TW_LOSS_BY_POINTER)
 		ADD_CLAUSE("%s", "calls through a pointer to a library function have no probe");
 	if (losses & TW_LOSS_DROPPED) {
-		ADD_CLAUSE("%s", "--max-overhead took the probes off");
+		ADD_CLAUSE("%s took the probes off",
+			   TW_CLI_OR_LIBRARY("--max-overhead", "the limit on overhead"));
 		list_functions(timeline, TW_LOSS_DROPPED, out);
 	}
 }
@@ -89,18 +95,24 @@ const char *tw_gaps_remedy(const struct tw_timeline *timeline, const struct tw_f
 	const uint64_t *gaps = tw_timeline_seen(timeline)->gaps;
 	const struct tw_pt_setup *pt = &tw_timeline_recording(timeline)->setup.pt;
 	if (gaps[TW_GAP_MISSING_IMAGE] && !summary)
-		return "give the images with --images PATH, or run 'tickwise pack' where it was recorded";
+		return TW_CLI_OR_LIBRARY(
+			"give the images with --images PATH, or run 'tickwise pack' where it was recorded",
+			"name the image files, their folder or a perf archive in `images`");
 	if (gaps[TW_GAP_JIT] > gaps[TW_GAP_OVERFLOW])
 		return "have the runtime describe its JIT code, and record again: node --perf-prof, java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, python -X perf, DOTNET_PerfMapEnabled=1";
 	if (gaps[TW_GAP_OVERFLOW] < FREQUENT_OVERFLOWS)
-		return summary ? "'tickwise graph' shows in which functions"
-			       : "'tickwise calls --all' shows where";
+		return TW_CLI_OR_LIBRARY(summary ? "'tickwise graph' shows in which functions"
+						 : "'tickwise calls --all' shows where",
+					 "they have rows of their own, named [gap: ...]");
 	if ((summary ? summary->bytes : bytes_decoded(timeline)) / gaps[TW_GAP_OVERFLOW] <
 	    E_CORE_BYTES_PER_OVERFLOW)
 		return pt->noretcomp
-			       ? "on a hybrid CPU, P-cores overflow far less than E-cores, so pin the program to them with taskset; --timing balanced helps too"
-			       : "on a hybrid CPU, P-cores overflow far less than E-cores, so pin the program to them with taskset";
-	return pt->noretcomp ? "--timing balanced records with fewer overflows"
-	       : pt->cyc     ? "--timing light records with fewer overflows"
-			     : "on a hybrid CPU, P-cores overflow less than E-cores";
+			       ? TW_CLI_OR_LIBRARY(PIN_TO_P_CORES "; --timing balanced helps too",
+						   PIN_TO_P_CORES)
+			       : PIN_TO_P_CORES;
+	if (!pt->noretcomp && !pt->cyc)
+		return "on a hybrid CPU, P-cores overflow less than E-cores";
+	return TW_CLI_OR_LIBRARY(pt->noretcomp ? "--timing balanced records with fewer overflows"
+					       : "--timing light records with fewer overflows",
+				 "less precise timing records with fewer overflows");
 }

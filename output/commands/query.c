@@ -2,7 +2,6 @@
 #include "output/commands/query.h"
 
 #include "analysis/rows/fields.h"
-#include "base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,16 +37,6 @@ void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, 
 {
 	if (tw_table_known(table, tw_counts_instructions(query->timeline)))
 		tw_table_count(table, count);
-}
-
-void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function)
-{
-	struct tw_function_fields found = tw_function_fields_of(query->timeline, function);
-	tw_table_function(table, found.name);
-	tw_table_name(table,
-		      found.image && tw_query_is_text(query) ? basename(found.image) : found.image);
-	if (tw_table_known(table, found.address != TICKWISE_NO_ADDRESS))
-		tw_table_address(table, found.address);
 }
 
 void tw_line_cells(struct tw_table *table, struct tw_line line)
@@ -95,31 +84,6 @@ const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags)
 	if (span_flags & (query->unit == TW_UNIT_NS ? TW_SPAN_CUT : TW_SPAN_PARTIAL))
 		return "≥";
 	return span_flags & (TW_SPAN_START_ESTIMATED | TW_SPAN_END_ESTIMATED) ? "~" : "";
-}
-
-char *tw_query_command(const struct tw_query *query, uint64_t call_id)
-{
-	const char *path = tw_timeline_recording(query->timeline)->path;
-	char *command = NULL;
-	size_t len;
-	FILE *stream = open_memstream(&command, &len);
-	if (!stream)
-		return NULL;
-	fprintf(stream, "tickwise calls --call %" PRIu64 "%s", call_id,
-		query->filter.inlined ? " --inline" : "");
-	fputs(query->search->debuginfod ? " --debuginfod" : "", stream);
-	for (size_t i = 0; i < query->search->count; i++) {
-		fputs(" --images ", stream);
-		tw_text_print_word(stream, query->search->paths[i]);
-	}
-	if (strcmp(path, TW_DEFAULT_RECORDING) != 0) {
-		fputs(*path == '-' ? " -- " : " ", stream);
-		tw_text_print_word(stream, path);
-	}
-	if (!fclose(stream))
-		return command;
-	free(command);
-	return NULL;
 }
 
 const char *tw_captured_of(const struct tw_timeline *timeline, const struct tw_call *call)

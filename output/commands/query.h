@@ -36,8 +36,6 @@ const char *tw_instructions_title(const struct tw_query *query);
 // Writes a count, or null if the source does not count instructions.
 void tw_instructions_cell(const struct tw_query *query, struct tw_table *table, uint64_t count);
 
-// Writes the cells `function`, `image` and `address`.
-void tw_function_cells(const struct tw_query *query, struct tw_table *table, uint32_t function);
 // Writes the cells `file` and `line`.
 void tw_line_cells(struct tw_table *table, struct tw_line line);
 // Red for a gap, dim for [kernel] and the other pseudo-functions, otherwise plain.
@@ -54,6 +52,3 @@ const char *tw_duration_mark(const struct tw_query *query, uint32_t span_flags);
 
 // What --capture kept of a call, or null. Only a trigger call has that. It is untrusted text.
 const char *tw_captured_of(const struct tw_timeline *timeline, const struct tw_call *call);
-
-// The command that shows a call, ready to paste into a shell. Null when memory runs out.
-char *tw_query_command(const struct tw_query *query, uint64_t call_id);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/map.h"
+#include "base/wording.h"
 #include "image/elf/build_id.h"
 #include "image/elf/debuginfod.h"
 #include "image/image.h"
@@ -51,7 +52,7 @@ static bool add_user_path(struct tw_object_table *objects, const char *path, str
 {
 	struct stat status;
 	if (stat(path, &status))
-		return tw_fail_errno(err, "cannot read --images %s", path);
+		return tw_fail_errno(err, "cannot read %s %s", TW_IMAGES_SETTING, path);
 	size_t members = objects->members.len;
 	if (!S_ISDIR(status.st_mode) &&
 	    !tw_archive_unpack(path, objects->search.notes, &objects->members, err))
@@ -249,8 +250,8 @@ static bool find_without_id(struct object_entry *object)
 		    try_folder(object, path, open_unchecked)) {
 			tw_note(table->search.notes,
 				"the recording has no build-id for %s, so the file of that name in "
-				"--images is used unchecked",
-				name);
+				"%s is used unchecked",
+				name, TW_IMAGES_SETTING);
 			return true;
 		}
 	}
@@ -276,8 +277,9 @@ static void find_image(struct object_entry *object)
 		return;
 	if (*base->name == '/' && !access(base->name, R_OK))
 		tw_note(object->table->search.notes,
-			"%s %s the file that ran, so it is not used; give that file with --images",
-			base->name, base->build_id.len ? "is not" : "may not be");
+			"%s %s the file that ran, so it is not used; give that file with %s",
+			base->name, base->build_id.len ? "is not" : "may not be",
+			TW_IMAGES_SETTING);
 }
 
 static struct tw_image *load(struct tw_object *base)

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "base/on_demand.h"
 #include "base/units.h"
+#include "base/wording.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -17,7 +18,10 @@
 #include <zlib.h>
 
 #define BLOCK_BYTES (64 << 10)
-#define UNPACK_BY_HAND "unpack it yourself, then open the recording with --images FOLDER"
+#define UNPACK_BY_HAND \
+	TW_CLI_OR_LIBRARY( \
+		"unpack it yourself, then open the recording with --images FOLDER", \
+		"unpack it yourself, then open the recording with that folder in `images`")
 
 #define FUNCTIONS(X) \
 	X(archive_entry_filetype) \

@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/sort.h"
+#include "base/wording.h"
 
 // Takes ownership of `image`, which may be null. Null on failure.
 static struct tw_object *add_object(struct tw_parser *parser, const char *name,
@@ -140,8 +141,12 @@ static void note_missing_code(const struct tw_recording *recording, FILE *notes)
 		"%s traced the kernel too, but the kernel's code is missing, so it shows as [kernel]; %s",
 		recording->path,
 		recording->format_version
-			? "give the recorder's ~/.debug with --images, or make a bundle there with 'tickwise pack'"
-			: "to see its functions, record with `perf record --kcore`, or give --vmlinux");
+			? TW_CLI_OR_LIBRARY(
+				  "give the recorder's ~/.debug with --images, or make a bundle there with 'tickwise pack'",
+				  "give the recorder's ~/.debug in `images`, or make a bundle there")
+			: TW_CLI_OR_LIBRARY(
+				  "to see its functions, record with `perf record --kcore`, or give --vmlinux",
+				  "to see its functions, record with `perf record --kcore`"));
 }
 
 void tw_note_vmlinux(FILE *notes)

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "base/wording.h"
 #include "recording/reader/steps.h"
 
 #include <inttypes.h>
@@ -73,11 +74,15 @@ static bool check_content(const struct tw_parser *parser, const struct tw_record
 	if (parser->has_pt)
 		return tw_fail(
 			err, TW_BAD_INPUT,
-			"with `perf record -S`, send perf SIGUSR2 to take a snapshot, or use -Se",
+			TW_CLI_OR_LIBRARY(
+				"with `perf record -S`, send perf SIGUSR2 to take a snapshot, or use -Se",
+				"in its snapshot mode, perf needs SIGUSR2 to take one"),
 			"%s was set up for Intel PT, but holds no trace", path);
-	return tw_fail(err, TW_BAD_INPUT,
-		       "record with `tickwise run` or with `perf record -e intel_pt//u`",
-		       "%s is a perf.data file without Intel PT trace", path);
+	return tw_fail(
+		err, TW_BAD_INPUT,
+		TW_CLI_OR_LIBRARY("record with `tickwise run` or with `perf record -e intel_pt//u`",
+				  "give a recording by tickwise, or one of Intel PT by perf"),
+		"%s is a perf.data file without Intel PT trace", path);
 }
 
 static void warn_of_missing_sideband(const struct tw_parser *parser, FILE *notes)

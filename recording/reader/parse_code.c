@@ -3,6 +3,7 @@
 #include "recording/reader/steps.h"
 
 #include "base/limits.h"
+#include "base/wording.h"
 #include "recording/format/jit_logs.h"
 
 // Bytes that were seen to run correct a function that is loaded at the same time.
@@ -64,7 +65,7 @@ static bool read_jitdump(struct tw_parser *parser, const struct tw_sideband_even
 			first ? "some" : "its");
 	if (first && !dump.has_tsc)
 		tw_note(notes,
-			"the times in %s are not the TSC's, so code that replaced other code may be taken for it; 'tickwise run' has no such limit",
+			"the times in %s are not the TSC's, so code that replaced other code may be taken for it; tickwise's own recordings have no such limit",
 			mapped->name);
 	return true;
 }
@@ -85,8 +86,8 @@ static bool read_jitdumps(struct tw_parser *parser, FILE *notes, struct tw_error
 		if (!tw_object_table_map_jitdump(recording->object_table, mapped.name, mapped.inode,
 						 &dump.file)) {
 			tw_note(notes,
-				"%s is missing, so its JIT code is a gap; give the file with --images",
-				mapped.name);
+				"%s is missing, so its JIT code is a gap; give the file with %s",
+				mapped.name, TW_IMAGES_SETTING);
 			continue;
 		}
 		if (!tw_vec_push(&recording->jitdumps, dump)) {

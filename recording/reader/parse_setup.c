@@ -3,6 +3,7 @@
 #include "recording/reader/steps.h"
 
 #include "base/cleanup.h"
+#include "base/wording.h"
 #include "image/elf/build_id.h"
 
 void tw_parse_auxtrace_info(struct tw_parser *parser, struct tw_raw_record *record)
@@ -147,9 +148,12 @@ bool tw_finalize_setup(struct tw_parser *parser, struct tw_error *err)
 			continue;
 		const char *reason = setting_without_flow(attr->config);
 		if (reason)
-			return tw_fail(err, TW_BAD_INPUT,
-				       "record without that setting: `perf record -e intel_pt//u`",
-				       "%s was recorded with %s", parser->recording->path, reason);
+			return tw_fail(
+				err, TW_BAD_INPUT,
+				TW_CLI_OR_LIBRARY(
+					"record without that setting: `perf record -e intel_pt//u`",
+					"record without that setting"),
+				"%s was recorded with %s", parser->recording->path, reason);
 		read_config(&setup->pt, attr);
 	}
 	setup->pt.filtered = info[TW_INFO_FILTER_LEN];

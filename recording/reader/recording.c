@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/limits.h"
 #include "base/sort.h"
+#include "base/wording.h"
 #include "recording/cache/kernel.h"
 #include "recording/format/packets.h"
 #include "recording/format/perf.h"
@@ -22,9 +23,11 @@ static bool map_file(const char *path, struct tw_mapped *file, struct timespec *
 	if (snprintf(inside, sizeof(inside), "%s/data", path) < PATH_MAX && !stat(inside, &status))
 		path = inside;
 	else if (stat(path, &status) && errno == ENOENT)
-		return tw_fail(err, TW_NOT_FOUND,
-			       "check the path, or make a recording with `tickwise run`",
-			       "cannot read %s: %m", path);
+		return tw_fail(
+			err, TW_NOT_FOUND,
+			TW_CLI_OR_LIBRARY("check the path, or make a recording with `tickwise run`",
+					  "check the path"),
+			"cannot read %s: %m", path);
 	*written = status.st_mtim;
 	return tw_file_map(path, TW_MAX_FILE_BYTES, file, err);
 }
@@ -46,22 +49,26 @@ static bool map_member(const tw_members *members, struct tw_mapped *file, struct
 static bool refuse(const char *path, const struct tw_mapped *file, bool is_archive,
 		   struct tw_error *err)
 {
-	const char *remedy =
-		"give a recording by `tickwise run` or by `perf record -e intel_pt//u`";
+	const char *remedy = TW_CLI_OR_LIBRARY(
+		"give a recording by `tickwise run` or by `perf record -e intel_pt//u`",
+		"give a recording by tickwise, or one of Intel PT by perf");
 	if (!file->len)
 		return tw_fail(err, TW_BAD_INPUT, remedy, "%s is empty", path);
 	if (is_archive)
 		return tw_fail(
 			err, TW_BAD_INPUT,
-			"if it is a `perf archive`, give it with --images beside the recording",
+			TW_CLI_OR_LIBRARY(
+				"if it is a `perf archive`, give it with --images beside the recording",
+				"if it is a `perf archive`, open the recording, and give this in `images`"),
 			"%s is an archive that holds no recording", path);
 	if (file->len >= 8 && !memcmp(file->data, "2ELIFREP", 8))
 		return tw_fail(err, TW_BAD_INPUT, remedy,
 			       "%s is from a big-endian machine, so it holds no Intel PT trace",
 			       path);
 	if (tw_last_psb(file->data, TW_MIN(file->len, TW_PSB_BYTES)))
-		remedy =
-			"it looks like a bare trace: make a recording of it with `tickwise import`";
+		remedy = TW_CLI_OR_LIBRARY(
+			"it looks like a bare trace: make a recording of it with `tickwise import`",
+			"it looks like a bare trace, which must be imported first");
 	return tw_fail(err, TW_BAD_INPUT, remedy, "%s is not a perf.data file or a bundle", path);
 }
 
@@ -142,7 +149,8 @@ void tw_recording_settle_vmlinux(const struct tw_recording *recording, bool fits
 	else
 		tw_note(notes,
 			"the kernel had patched itself too much for its vmlinux to fit the trace, so it shows as [kernel]; "
-			"record with `perf record --kcore`, or give --vmlinux to accept the gaps");
+			"record with `perf record --kcore`%s",
+			TW_CLI_OR_LIBRARY(", or give --vmlinux to accept the gaps", ""));
 }
 
 static int compare_tid(const void *tid, const void *thread)

@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "base/units.h"
 #include "base/vec.h"
+#include "base/wording.h"
 #include "recording/format/perf.h"
 
 #include <zstd.h>
@@ -102,7 +103,9 @@ static bool decompress(struct tw_record_scan *scan, struct decompressor *decompr
 		decompressor->pending.len += out.pos;
 		decompressor->total += out.pos;
 		if (decompressor->total > TW_MAX_DECOMPRESSED_BYTES)
-			return tw_fail(err, TW_LIMIT, "record less, or without -z",
+			return tw_fail(err, TW_LIMIT,
+				       TW_CLI_OR_LIBRARY("record less, or without -z",
+							 "record less, or without compression"),
 				       "%s expands past the limit of %s", scan->path,
 				       tw_show_size(TW_MAX_DECOMPRESSED_BYTES).text);
 		if (!visit_decompressed(scan, &decompressor->pending, at, err))

@@ -59,3 +59,19 @@ def test_the_library_cannot_exit_print_or_take_signals():
     assert "calloc" in needed
     assert not needed & {"exit", "_exit", "abort", "__assert_fail", "stdout", "stderr", "printf",
                          "puts", "perror", "signal", "sigaction", "setlocale", "fork"}
+
+
+def test_the_library_holds_flags_and_commands_only_as_wording_for_the_command_line(tmp_path):
+    literal = r'"((?:[^"\\]|\\.)*)"'
+    for_cli = ["record with --max-overhead 10", " --except "]  # in advice that only `cli/` asks for
+    for layer in ("base", "image", "recording", "decoder", "analysis", "output"):
+        for path in (SOURCE / layer).rglob("*.[ch]"):
+            for first in re.findall(rf'TW_CLI_OR_LIBRARY\(((?:{literal}|[^",])*),', path.read_text()):
+                for_cli += ["".join(re.findall(literal, arm))
+                            for arm in re.split(r'(?<=")\s+:\s', first[0])]
+    run("objcopy", "-O", "binary", "-j", ".rodata", abi.LIBRARY, tmp_path / "strings")
+    of_other_tools = "kcore|buildid-all|per-thread|switch-events|perf-prof"
+    named = re.findall(rf"(?:--(?!{of_other_tools})[a-z]{{3}}| -o\b|['`]tickwise [a-z])[^\0]*",
+                       (tmp_path / "strings").read_text("latin-1"))
+    assert len(named) > 20
+    assert [text for text in named if not any(each.endswith(text) for each in for_cli)] == []

@@ -151,6 +151,7 @@ def test_a_part_is_not_passed_off_as_the_whole(tickwise, files):
         with pytest.warns(tickwise.RecordingWarning, match=r"\d+ gaps \(overflow\)") as caught:
             calls.columns("id")
         assert calls.complete is False and caught[0].filename == __file__
+        assert not re.search(r"--[a-z]|'tickwise", str(caught[0].message))
     with tickwise.open(files["timed"]) as recording, warnings.catch_warnings():
         warnings.simplefilter("error")
         whole, some = recording.calls(), recording.calls(limit=2)

@@ -1,0 +1,3 @@
+#include "base/wording.h"
+
+bool tw_in_library;
