@@ -67,9 +67,9 @@ static bool compare(const struct diff_settings *settings, const struct tw_argume
 	bool ok = tw_show_diff(queries, &options, &result, err), strict = settings->reading.strict;
 	const char *function = queries->filter.function;
 	if (result.whole_run && !old->query.filter.summary)
-		old->relevant_losses = tw_losses_of_trigger(old->query.timeline, function);
+		tw_reading_set_losses(old, tw_losses_of_trigger(old->query.timeline, function));
 	if (result.whole_run && !new->query.filter.summary)
-		new->relevant_losses = tw_losses_of_trigger(new->query.timeline, function);
+		tw_reading_set_losses(new, tw_losses_of_trigger(new->query.timeline, function));
 	if (result.gate == TW_GATE_FAILED || (strict && result.gate != TW_GATE_PASSED))
 		new->status = TW_EXIT_CHECK;
 	if (!ok && err->code == TW_NOT_FOUND && strict && options.gated)

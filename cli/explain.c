@@ -14,7 +14,7 @@ static const struct tw_option choosing[] = {
 
 static bool show(struct tw_reading *reading, struct tw_error *err)
 {
-	reading->relevant_losses &= ~TW_LOSS_UNPROBED; // that time is their callers' own
+	reading->ignored_losses = TW_LOSS_UNPROBED; // that time is their callers' own
 	return tw_show_explanation(&reading->query, err);
 }
 

@@ -52,7 +52,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 			reading->status = TW_EXIT_CHECK;
 		return false;
 	}
-	reading->relevant_losses = latency.losses;
+	tw_reading_set_losses(reading, latency.losses);
 	// The budgets count even if nobody reads the output to its end.
 	if (!tw_show_latency(query, &latency, err) && err->code != TW_STOPPED)
 		return false;

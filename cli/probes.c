@@ -70,7 +70,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 	bool only_skipped = ((const struct probes_settings *)reading->options)->skipped;
 	const struct tw_query *query = &reading->query;
 	reading->allow_undecodable = true;
-	reading->relevant_losses = 0;
+	reading->ignored_losses = ~0U;
 	reading->summary = NULL;
 	tw_cleanup(tw_catalog_free) struct tw_catalog catalog = { 0 };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;

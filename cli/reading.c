@@ -7,6 +7,7 @@
 #include "image/elf/debuginfod.h"
 #include "output/commands/caveats.h"
 #include "output/commands/coverage.h"
+#include "output/commands/summary.h"
 
 #include <limits.h>
 #include <string.h>
@@ -95,7 +96,10 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 		      !(terminal && !strcmp(terminal, "dumb"));
 	reading->query.display = (struct tw_display){ stdout, options->format, .colour = colour };
 	reading->summary = options->format == TW_FORMAT_TEXT ? stdout : NULL;
-	return parse_call(options->call, &reading->query.filter, err);
+	if (!parse_call(options->call, &reading->query.filter, err))
+		return false;
+	reading->query.chose_slowest = reading->query.filter.call == TW_CALL_SLOWEST;
+	return true;
 }
 
 // What was asked for that only trace can give; or an empty text.
@@ -117,26 +121,20 @@ static struct tw_shown need_for_trace(const struct tw_reading *reading,
 	return need;
 }
 
-// Chooses between the recording's summary and its snapshots.
 static bool choose_summary(struct tw_reading *reading, struct tw_error *err)
 {
-	const struct tw_recording *recording = tw_timeline_recording(reading->query.timeline);
+	const struct tw_recording *recording = reading->recording;
 	enum tw_summary_use use = reading->arguments->verb->with_summary;
-	if (!recording->summary.len || use == TW_USES_NO_TRACE)
-		return true;
-	struct tw_shown need = need_for_trace(reading, tw_source_caps(recording->setup.source));
-	reading->query.filter.summary = !*need.text;
-	if (*need.text && !recording->snapshots.len)
-		return tw_fail(
-			err, TW_UNAVAILABLE,
+	struct tw_shown what = need_for_trace(reading, tw_source_caps(recording->setup.source));
+	struct tw_trace_need need = {
+		.what = *what.text ? what.text : NULL,
+		.remedy =
 			use == TW_USES_CODE && recording->unit == TW_UNIT_NS
 				? "record with --source step, whose summary counts instructions too, or add --trigger FUNC"
 				: "record without --summary, or add --trigger FUNC, which takes snapshots beside it",
-			"%s needs trace, and %s holds only a summary", need.text, recording->path);
-	if (*need.text && use != TW_USES_SNAPSHOTS && !reading->options->snapshot)
-		tw_note(stderr, "%s needs trace, so this reads the snapshots, not the summary",
-			need.text);
-	return true;
+		.is_expected = use == TW_USES_SNAPSHOTS,
+	};
+	return use == TW_USES_NO_TRACE || tw_choose_summary(&reading->query, need, err);
 }
 
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
@@ -144,7 +142,7 @@ bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options
 {
 	reading->settings = reading->options = options;
 	reading->arguments = arguments;
-	reading->relevant_losses = ~TW_LOSS_BY_POINTER;
+
 	struct tw_decode_options decoding = { options->engine, options->jobs, stderr };
 	if (!apply_options(reading, err) ||
 	    !tw_recording_open(path ? path : TW_DEFAULT_RECORDING, &reading->search,
@@ -211,8 +209,10 @@ static bool report_gaps(const struct tw_reading *reading, struct tw_error *err)
 
 static bool report_losses(const struct tw_reading *reading, unsigned *losses, struct tw_error *err)
 {
-	bool slowest = reading->options->call && !strcmp(reading->options->call, "slowest");
-	return tw_warn_of_losses(&reading->query, slowest, reading->relevant_losses, losses, err);
+	if (!tw_query_losses(&reading->query, losses, err))
+		return false;
+	*losses = (*losses & ~reading->ignored_losses) | reading->added_losses;
+	return tw_warn_of_losses(&reading->query, *losses, err);
 }
 
 int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
@@ -225,8 +225,8 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 		    (!tw_totals_gaps(tw_timeline_seen(reading->query.timeline)) ||
 		     report_gaps(reading, err)) &&
 		    (reading->recording->omissions.len ||
-		     tw_losses_of_name(reading->query.timeline, TW_LOSS_DROPPED,
-				       reading->options->function)))
+		     tw_losses_of_name(reading->query.timeline, 0, reading->options->function) &
+			     TW_LOSS_DROPPED))
 			report_losses(reading, &losses, err);
 		return reading->status ? reading->status : tw_exit_for(err);
 	}
@@ -238,7 +238,7 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 	    (reading->summary && !print_summary(reading, err)))
 		return tw_exit_for(err);
 	bool lossy = losses || reading->recording->cut_off ||
-		     (reading->relevant_losses & TW_LOSS_GAP &&
+		     (!(reading->ignored_losses & TW_LOSS_GAP) &&
 		      tw_totals_gaps(tw_timeline_seen(reading->query.timeline)));
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }

@@ -102,13 +102,21 @@ struct tw_reading {
 	struct tw_query query; // its display is stdout
 
 	// A verb may change these before it returns.
-	FILE *summary;            // for source, clock and coverage; stdout for text, else null
-	const char *label;        // starts the summary, for a verb that reads several recordings
-	bool follows_summary;     // so no blank line goes before its own
-	bool allow_undecodable;   // it succeeds even when none of the trace decodes
-	unsigned relevant_losses; // enum tw_loss: those that bear on what it shows
-	int status;               // its exit status, if it is not the usual one
+	FILE *summary;           // for source, clock and coverage; stdout for text, else null
+	const char *label;       // starts the summary, for a verb that reads several recordings
+	bool follows_summary;    // so no blank line goes before its own
+	bool allow_undecodable;  // it succeeds even when none of the trace decodes
+	unsigned ignored_losses; // of the selection's, those that do not bear on what it shows
+	unsigned added_losses;   // those that do, whether or not the selection has them
+	int status;              // its exit status, if it is not the usual one
 };
+
+// For a verb that has found the losses of its own figures, which then replace the selection's.
+static inline void tw_reading_set_losses(struct tw_reading *reading, unsigned losses)
+{
+	reading->ignored_losses = ~0U;
+	reading->added_losses = losses;
+}
 
 // The `run` of a verb whose operands are "[FILE]", or "FUNC [FILE]" with FUNC as the filter's
 // function. Opens the recording, calls the verb's `show`, and prints the summary. If `show` fails

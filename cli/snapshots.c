@@ -11,7 +11,7 @@ static bool show(struct tw_reading *reading, struct tw_error *err)
 {
 	const struct snapshots_settings *settings = reading->settings;
 	reading->allow_undecodable = true;
-	reading->relevant_losses = TW_LOSS_OMITTED | TW_LOSS_GAP;
+	reading->ignored_losses = ~TW_LOSSES_OF_SNAPSHOTS;
 	return tw_show_snapshots(&reading->query, settings->order, err);
 }
 

@@ -183,9 +183,11 @@ static bool find_losses(struct tickwise_cursor *cursor, unsigned *losses)
 	if (selection->table == TICKWISE_THREADS)
 		return true;
 	bool snapshots = selection->table == TICKWISE_SNAPSHOTS;
-	if (!tw_warn_of_losses(query, selection->slowest,
-			       snapshots ? TW_LOSS_OMITTED | TW_LOSS_GAP : ~TW_LOSS_BY_POINTER,
-			       losses, &cursor->err))
+	if (!tw_query_losses(query, losses, &cursor->err))
+		return false;
+	if (snapshots)
+		*losses &= TW_LOSSES_OF_SNAPSHOTS;
+	if (!tw_warn_of_losses(query, *losses, &cursor->err))
 		return false;
 	// Other cursors may have met gaps that are of no concern to this one.
 	bool concerned =

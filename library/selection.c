@@ -3,7 +3,7 @@
 #include "analysis/profile/groups.h"
 #include "decoder/timeline/resolve.h"
 #include "library/errors.h"
-#include "output/commands/caveats.h"
+#include "output/commands/summary.h"
 
 #include <string.h>
 
@@ -78,26 +78,20 @@ static bool choose(const char *field, const char *given, const char *choices, un
 	return true;
 }
 
-// Chooses between the recording's summary and its snapshots.
 static bool choose_summary(struct tw_selection *selection, const char *trace_for,
 			   struct tw_error *err)
 {
-	struct tw_timeline *timeline = selection->query.timeline;
-	const struct tw_recording *recording = tw_timeline_recording(timeline);
-	if (!recording->summary.len || !(OF_TRACE >> selection->table & 1))
-		return true;
 	bool report = selection->table == TICKWISE_REPORT;
-	selection->query.filter.summary = report && !trace_for;
-	if (!selection->query.filter.summary && !recording->snapshots.len)
-		return tw_fail(err, TW_UNAVAILABLE,
-			       "read the report of the whole run, or record with a trigger too",
-			       "this query needs trace, and %s holds only a summary",
-			       recording->path);
-	if (report && trace_for && !selection->query.filter.snapshot)
-		tw_note(tw_timeline_notes(timeline),
-			"`%s` needs trace, so this reads the snapshots, not the summary",
-			trace_for);
-	return true;
+	char what[32] = "this table";
+	if (report && trace_for)
+		snprintf(what, sizeof(what), "`%s`", trace_for);
+	struct tw_trace_need need = {
+		.what = report && !trace_for ? NULL : what,
+		.remedy = "read the report of the whole run, or record with a trigger too",
+		.is_expected = !report,
+	};
+	return !(OF_TRACE >> selection->table & 1) ||
+	       tw_choose_summary(&selection->query, need, err);
 }
 
 static enum tw_call_filter call_filter(int64_t call)
@@ -125,7 +119,7 @@ bool tw_selection_make(struct tickwise_recording *recording, enum tickwise_table
 		return tw_fail_memory(err);
 	out->table = table;
 	out->lines = query.lines;
-	out->slowest = query.call == TICKWISE_SLOWEST_CALL;
+
 	out->query = (struct tw_query){
 		.timeline = recording->timeline,
 		.search = &recording->search,
@@ -141,6 +135,7 @@ bool tw_selection_make(struct tickwise_recording *recording, enum tickwise_table
 		.max_depth = TW_MIN(query.levels - 1, UINT32_MAX),
 		.min_duration = query.min_duration,
 		.limit = query.limit,
+		.chose_slowest = query.call == TICKWISE_SLOWEST_CALL,
 	};
 	return choose_summary(out, trace_for, err) &&
 	       tw_timeline_resolve(recording->timeline, &out->query.filter, err) &&

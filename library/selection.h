@@ -10,7 +10,7 @@ struct tw_selection {
 	struct tw_query query; // resolved; it has no display
 	unsigned order;        // the table's enum of orders
 	unsigned grouping;     // enum tw_grouping
-	bool lines, slowest;
+	bool lines;
 	char *thread, *function; // that the filter points to
 };
 

@@ -20,6 +20,7 @@ library_sources += files(
   'commands/sentences.c',
   'commands/snapshots.c',
   'commands/source_text.c',
+  'commands/summary.c',
   'export/callgrind.c',
   'export/chrome.c',
   'export/deflate.c',

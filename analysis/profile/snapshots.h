@@ -1,7 +1,10 @@
 /* snapshots.h: how much history each snapshot holds, and how long its trigger call took. */
 #pragma once
 
-#include "decoder/timeline/timeline.h"
+#include "decoder/timeline/losses.h"
+
+// The losses that bear on the list.
+#define TW_LOSSES_OF_SNAPSHOTS (TW_LOSS_OMITTED | TW_LOSS_GAP)
 
 // All but the first are largest first.
 enum tw_snapshot_order {

@@ -56,15 +56,15 @@ bool tw_ring_has_wrapped(const struct tw_timeline *timeline, const struct tw_fil
 	return false;
 }
 
-static enum tw_loss loss_of(const struct tw_undercounted *undercounted)
+static enum tw_function_loss loss_of(const struct tw_undercounted *undercounted)
 {
 	if (undercounted->dropped)
 		return TW_LOSS_DROPPED;
 	return undercounted->by_pointer ? TW_LOSS_BY_POINTER : TW_LOSS_UNPROBED;
 }
 
-size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_loss loss, uint32_t *out,
-				 size_t room)
+size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_function_loss loss,
+				 uint32_t *out, size_t room)
 {
 	size_t count = 0;
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
@@ -119,6 +119,8 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 	if (!tw_filter_ranges(timeline, filter, &ranges, err))
 		return false;
 	*out = 0;
+	// Nearly every program may call some function through a pointer, so that says nothing of
+	// it.
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
 		*out |= loss_of(undercounted) & ~TW_LOSS_BY_POINTER;
 	const struct tw_summary *summary = tw_timeline_summary(timeline, filter);
@@ -153,28 +155,27 @@ bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter
 unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function)
 {
 	// A gap hides no other gap.
-	unsigned irrelevant =
-		TW_LOSS_OF_FUNCTIONS | (tw_function_is_gap(function) ? TW_LOSS_GAP : 0);
+	losses &= ~(TW_LOSS_OF_FUNCTIONS | (tw_function_is_gap(function) ? TW_LOSS_GAP : 0));
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
 		if (undercounted->function == function)
-			irrelevant &= ~loss_of(undercounted);
-	return (losses | TW_LOSS_BY_POINTER) & ~irrelevant;
+			losses |= loss_of(undercounted);
+	return losses;
 }
 
 unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func)
 {
-	unsigned irrelevant = TW_LOSS_OF_FUNCTIONS;
+	losses &= ~TW_LOSS_OF_FUNCTIONS;
 	tw_vec_each(undercounted, &tw_timeline_reader(timeline)->undercounted)
 		if (func && tw_function_matches(tw_timeline_functions(timeline),
 						undercounted->function, func))
-			irrelevant &= ~loss_of(undercounted);
-	return (losses | TW_LOSS_BY_POINTER) & ~irrelevant;
+			losses |= loss_of(undercounted);
+	return losses;
 }
 
 unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func)
 {
 	const struct tw_recording *recording = tw_timeline_recording(timeline);
-	unsigned losses = TW_LOSS_OF_FUNCTIONS | (recording->cut_off ? TW_LOSS_CUT_OFF : 0);
+	unsigned losses = recording->cut_off ? TW_LOSS_CUT_OFF : 0;
 	if (tw_untraced_threads(recording, &(struct tw_filter){ 0 }))
 		losses |= TW_LOSS_OMITTED;
 	tw_vec_each(omission, &recording->omissions)

@@ -6,30 +6,33 @@
 
 #include "decoder/timeline/timeline.h"
 
-// A set of these is an `unsigned`, in which 0 means that nothing is missing.
+// These bear on all figures of a selection. A set of losses, of this kind or the next, is an
+// `unsigned`, in which 0 means that nothing is missing.
 enum tw_loss {
 	TW_LOSS_GAP = 1 << 0,      // the trace has gaps
 	TW_LOSS_WRAPPED = 1 << 1,  // a ring buffer wrapped inside a trigger call
 	TW_LOSS_CUT_CALL = 1 << 2, // the one selected call goes on beyond the trace
 	TW_LOSS_OMITTED = 1 << 3,  // the recorder stopped early, or dropped threads or snapshots
 	TW_LOSS_CUT_OFF = 1 << 4,  // the file is truncated, or is still being written
-	TW_LOSS_UNPROBED = 1 << 5, // some library functions are also called where no probe is
-	TW_LOSS_DROPPED = 1 << 6,  // --max-overhead took the probes off some functions
-	TW_LOSS_STACKS = 1 << 7,   // a summary had no room for all stacks, and these sums need them
-	// A library function may also be called through a pointer. Most programs have some, so this
-	// is said of that function alone, and never of a recording.
-	TW_LOSS_BY_POINTER = 1 << 8,
+	TW_LOSS_STACKS = 1 << 5,   // a summary had no room for all stacks, and these sums need them
 };
 
-// These bear only on the functions concerned, whose time counts as their callers'.
+// These bear on one function, whose missing calls count as its callers' own time.
+enum tw_function_loss {
+	TW_LOSS_UNPROBED = 1 << 8,    // it is in a library, and is also called where no probe is
+	TW_LOSS_DROPPED = 1 << 9,     // --max-overhead took its probes off
+	TW_LOSS_BY_POINTER = 1 << 10, // it is in a library, and may be called through a pointer
+};
+
 #define TW_LOSS_OF_FUNCTIONS (TW_LOSS_UNPROBED | TW_LOSS_DROPPED | TW_LOSS_BY_POINTER)
 
-// The losses in what a filter selects. Call it once a cursor has read that selection.
+// The losses in what a filter selects, with those of its functions that are worth telling of the
+// whole. Call it once a cursor has read that selection.
 bool tw_losses_find(struct tw_timeline *timeline, const struct tw_filter *filter, unsigned *out,
 		    struct tw_error *err);
-// Those of them that bear on one function's figures.
+// The losses of one function: its own, and those of a selection's that bear on all.
 unsigned tw_losses_of_function(struct tw_timeline *timeline, unsigned losses, uint32_t function);
-// Those of them that bear on the calls of FUNC, as a user types it, but not on their callees.
+// The same for the calls of FUNC, as a user types it, but not for their callees.
 unsigned tw_losses_of_name(struct tw_timeline *timeline, unsigned losses, const char *func);
 // Those that bear on the trigger's own timing of FUNC's calls, which needs no trace.
 unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func);
@@ -43,6 +46,6 @@ bool tw_omission_applies(const struct tw_recording *recording, const struct tw_f
 			 const struct tw_omission *omission);
 // How many of the selected threads could not be traced.
 size_t tw_untraced_threads(const struct tw_recording *recording, const struct tw_filter *filter);
-// The functions behind one of TW_LOSS_OF_FUNCTIONS. Fills in the first `room`, and counts all.
-size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_loss loss, uint32_t *out,
-				 size_t room);
+// The functions that have a loss. Fills in the first `room`, and counts all.
+size_t tw_undercounted_functions(struct tw_timeline *timeline, enum tw_function_loss loss,
+				 uint32_t *out, size_t room);

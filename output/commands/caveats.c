@@ -5,30 +5,6 @@
 #include "output/commands/coverage.h"
 #include "output/commands/losses.h"
 
-bool tw_check_summary_has_function(struct tw_query *query, struct tw_error *err)
-{
-	struct tw_filter *filter = &query->filter;
-	if (!filter->summary || !filter->inlined)
-		return true;
-	filter->inlined = false;
-	const struct tw_summary *summary = tw_timeline_summary(query->timeline, filter);
-	for (uint32_t function = 0; function < summary->costs.len; function++)
-		if (tw_function_matches(tw_timeline_functions(query->timeline), function,
-					filter->function)) {
-			tw_note(tw_timeline_notes(query->timeline),
-				"a summary has only real calls, not the inlined copies of %s",
-				filter->function);
-			return true;
-		}
-	return tw_fail(
-		err, TW_UNAVAILABLE,
-		TW_CLI_OR_LIBRARY(
-			"mark it noinline, or read snapshots with --inline, which needs trace",
-			"mark it noinline, or read the snapshots by setting `inlined`"),
-		"'%s' was inlined wherever it may have run, and a summary has only real calls",
-		filter->function);
-}
-
 // The stream for notes, once the results that they follow are out.
 static FILE *notes_after_results(const struct tw_query *query)
 {
@@ -61,24 +37,12 @@ bool tw_warn_of_gaps(const struct tw_query *query, bool allow_undecodable, struc
 	return true;
 }
 
-bool tw_warn_of_losses(const struct tw_query *query, bool slowest, unsigned relevant,
-		       unsigned *losses, struct tw_error *err)
+bool tw_warn_of_losses(const struct tw_query *query, unsigned losses, struct tw_error *err)
 {
 	struct tw_timeline *timeline = query->timeline;
-	struct tw_filter filter = query->filter;
-	if (!tw_losses_find(timeline, &filter, losses, err))
-		return false;
-	// The slowest call was chosen from all that were recorded.
-	if (slowest) {
-		unsigned of_all;
-		filter.call = TW_CALL_ANY;
-		if (!tw_losses_find(timeline, &filter, &of_all, err))
-			return false;
-		*losses |= of_all & TW_LOSS_OMITTED;
-	}
-	*losses = (*losses | TW_LOSS_BY_POINTER) & relevant;
 	tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
-	tw_losses_describe(timeline, &filter, *losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF), &text);
+	tw_losses_describe(timeline, &query->filter, losses & ~(TW_LOSS_GAP | TW_LOSS_CUT_OFF),
+			   &text);
 	if (text.failed)
 		return tw_fail_memory(err);
 	if (text.len)

@@ -34,7 +34,8 @@ static void describe_omissions(const struct tw_recording *recording, const struc
 				ADD_CLAUSE("%s", tw_show_omission(&sum).text);
 }
 
-static void list_functions(struct tw_timeline *timeline, enum tw_loss loss, struct tw_buffer *out)
+static void list_functions(struct tw_timeline *timeline, enum tw_function_loss loss,
+			   struct tw_buffer *out)
 {
 	uint32_t functions[MAX_LISTED_FUNCTIONS];
 	size_t count = tw_undercounted_functions(timeline, loss, functions, TW_COUNT(functions));

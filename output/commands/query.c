@@ -2,9 +2,23 @@
 #include "output/commands/query.h"
 
 #include "analysis/rows/fields.h"
+#include "decoder/timeline/losses.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+bool tw_query_losses(const struct tw_query *query, unsigned *out, struct tw_error *err)
+{
+	// The slowest call was chosen from all that were recorded.
+	struct tw_filter all = query->filter;
+	all.call = TW_CALL_ANY;
+	unsigned of_all = 0;
+	if (!tw_losses_find(query->timeline, &query->filter, out, err) ||
+	    (query->chose_slowest && !tw_losses_find(query->timeline, &all, &of_all, err)))
+		return false;
+	*out |= of_all & TW_LOSS_OMITTED;
+	return true;
+}
 
 struct tw_call_list tw_query_calls(const struct tw_query *query, enum tw_call_order order,
 				   struct tw_error *err)

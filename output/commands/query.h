@@ -15,7 +15,8 @@ struct tw_query {
 	enum tw_unit unit;
 	uint32_t max_depth; // below the outermost calls that pass the filter; UINT32_MAX for all
 	tw_time min_duration;
-	uint64_t limit; // of rows; 0: none
+	uint64_t limit;     // of rows; 0: none
+	bool chose_slowest; // the filter's call was asked for as the slowest
 };
 
 static inline bool tw_query_is_text(const struct tw_query *query)
@@ -23,6 +24,8 @@ static inline bool tw_query_is_text(const struct tw_query *query)
 	return query->display.format == TW_FORMAT_TEXT;
 }
 
+// The losses (losses.h) of what the query selects, once that has been read.
+bool tw_query_losses(const struct tw_query *query, unsigned *out, struct tw_error *err);
 // The list of the calls that the query selects, which is yet to be opened.
 struct tw_call_list tw_query_calls(const struct tw_query *query, enum tw_call_order order,
 				   struct tw_error *err);
