@@ -27,6 +27,7 @@ library_sources += files(
   'latency/budget.c',
   'latency/by_function.c',
   'latency/distribution.c',
+  'latency/holds.c',
   'latency/latency.c',
   'live/activity.c',
   'profile/call_graph.c',

@@ -45,6 +45,7 @@ struct tw_cause {
 		turn;    // the branch that led to it; the function is null if there is none
 	uint32_t node;   // in the cost tree: of `function`, or of its wait
 	bool is_handler; // the subject is a signal handler
+	bool is_hold;    // its time off the CPU is tickwise's doing
 	struct tw_wait wait;
 	double waits, typical_waits; // how many times it entered the kernel, or went off the CPU
 

@@ -91,6 +91,7 @@ bool tw_explain(struct tw_timeline *timeline, const struct tw_filter *filter,
 	out->compared = population.compared;
 	out->unseen = TW_MAX(tw_call_time(&out->slow) - tw_call_traced_time(&out->slow), 0);
 	out->wrapped = tw_call_has_wrapped(timeline, &out->slow);
+	out->holds = tw_holds_in(timeline, &out->slow);
 	out->on_cpu = filter->on_cpu;
 	tw_cleanup(tw_vec_free) tw_cost_tree tree = { 0 };
 	tw_cleanup(tw_vec_free) tw_node_samples samples = { 0 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/explain/causes.h"
+#include "analysis/latency/holds.h"
 
 // A reason to trust the causes less.
 enum tw_caveat {
@@ -20,7 +21,8 @@ struct tw_explanation {
 	bool slower;            // it is known to be: than the median, and the mean typical call
 	tw_time unseen;         // the part of the slow call's known length that the trace lacks
 	tw_time in_gaps;        // the part of the rest that lies in gaps
-	bool wrapped;           // it began before the ring buffer's history
+	struct tw_call_holds holds; // in the slow call
+	bool wrapped;               // it began before the ring buffer's history
 	tw_causes causes;
 	struct tw_divergence divergence; // from the median call
 	bool later_turn; // the branch that led to the main cause is not the first that differs

@@ -1,5 +1,6 @@
 #include "analysis/latency/latency.h"
 
+#include "analysis/profile/coverage.h"
 #include "base/cleanup.h"
 #include "base/wording.h"
 #include "decoder/timeline/losses.h"
@@ -18,10 +19,10 @@ static tw_time trim_slowest(struct tw_latency *latency, size_t listed)
 
 tw_time tw_call_uncertainty(const struct tw_call *call)
 {
-	tw_time time = call->span.end - call->span.start;
-	return call->recorded
-		       ? 0
-		       : TW_MAX(time - call->span.duration_min, call->span.duration_max - time);
+	const struct tw_span *span = &call->span;
+	return call->recorded ? 0
+			      : tw_uncertainty(span->end - span->start, span->duration_min,
+					       span->duration_max);
 }
 
 static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
@@ -62,26 +63,28 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 	return !calls.failed && tw_distribution_finish(&out->distribution, err);
 }
 
-// Whether the filter selects what the trigger timed, or with several, one of them.
-static bool selects_whole_run(const struct tw_timeline *timeline, const struct tw_filter *filter,
-			      const char *name)
+// What the trigger's histogram of the whole run holds of a filter's calls.
+enum timed_calls { NOT_THOSE, JUST_THOSE, THOSE_AND_OTHERS };
+
+static enum timed_calls timed_by_trigger(const struct tw_timeline *timeline,
+					 const struct tw_filter *filter, const char *name)
 {
 	const char *trigger = tw_timeline_recording(timeline)->setup.trigger;
 	if (!trigger || tw_timeline_unit(timeline) != TW_UNIT_NS || filter->snapshot ||
 	    filter->thread || filter->from || filter->until || filter->on_cpu)
-		return false;
-	return !strcmp(trigger, filter->function) || tw_name_matches(name, trigger);
+		return NOT_THOSE;
+	if (!strcmp(trigger, filter->function))
+		return JUST_THOSE;
+	if (!tw_name_matches(name, trigger))
+		return NOT_THOSE;
+	return tw_func_is_pattern(trigger) ? THOSE_AND_OTHERS : JUST_THOSE;
 }
 
 bool tw_latency_of_run(const struct tw_timeline *timeline, const struct tw_filter *filter,
 		       const char *name, struct tw_distribution *out, struct tw_error *err)
 {
-	const struct tw_recording *recording = tw_timeline_recording(timeline);
-	const char *trigger = recording->setup.trigger;
-	if (!selects_whole_run(timeline, filter, name) ||
-	    (tw_func_is_pattern(trigger) && strcmp(trigger, filter->function) != 0))
-		return true;
-	return tw_distribution_of_run(recording, out, err);
+	return timed_by_trigger(timeline, filter, name) != JUST_THOSE ||
+	       tw_distribution_of_run(tw_timeline_recording(timeline), out, err);
 }
 
 bool tw_latency_of_summary(struct tw_timeline *timeline, const struct tw_filter *filter,
@@ -123,6 +126,29 @@ static bool measure_summary(struct tw_timeline *timeline, const struct tw_filter
 		       out->cut ? "whole " : "", out->name);
 }
 
+// Replaces the calls in the trace with those that the trigger timed, if it timed just these.
+static bool prefer_whole_run(struct tw_timeline *timeline, const struct tw_filter *filter,
+			     struct tw_latency *out, struct tw_error *err)
+{
+	const struct tw_recording *recording = tw_timeline_recording(timeline);
+	const char *trigger = recording->setup.trigger;
+	enum timed_calls timed = timed_by_trigger(timeline, filter, out->name);
+	tw_cleanup(tw_distribution_free) struct tw_distribution run = { 0 };
+	if (timed != NOT_THOSE && !tw_distribution_of_run(recording, &run, err))
+		return false;
+	if (!run.calls || timed == THOSE_AND_OTHERS) {
+		out->timed_with = run.calls ? trigger : NULL;
+		return true;
+	}
+	out->whole_run = true;
+	out->name = tw_func_is_pattern(trigger) ? trigger : out->name;
+	out->losses = tw_losses_of_trigger(timeline, filter->function);
+	tw_distribution_free(&out->distribution);
+	out->distribution = run;
+	run = (struct tw_distribution){ 0 };
+	return true;
+}
+
 bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *filter, size_t listed,
 			struct tw_latency *out, struct tw_error *err)
 {
@@ -132,24 +158,8 @@ bool tw_latency_measure(struct tw_timeline *timeline, const struct tw_filter *fi
 	    !tw_losses_find(timeline, filter, &out->losses, err))
 		return false;
 	out->name = out->name ? out->name : filter->function;
-	tw_cleanup(tw_distribution_free) struct tw_distribution run = { 0 };
-	if (selects_whole_run(timeline, filter, out->name) &&
-	    !tw_distribution_of_run(tw_timeline_recording(timeline), &run, err))
+	if (!prefer_whole_run(timeline, filter, out, err))
 		return false;
-	const char *trigger = tw_timeline_recording(timeline)->setup.trigger;
-	if (run.calls && tw_func_is_pattern(trigger)) {
-		if (strcmp(trigger, filter->function) != 0)
-			out->timed_with = trigger;
-		else
-			out->name = trigger;
-	}
-	out->whole_run = run.calls && !out->timed_with;
-	if (out->whole_run) {
-		tw_distribution_free(&out->distribution);
-		out->distribution = run;
-		run = (struct tw_distribution){ 0 };
-		out->losses = tw_losses_of_trigger(timeline, filter->function);
-	}
 	out->overwritten = !out->whole_run && tw_ring_has_wrapped(timeline, filter);
 	out->losses = tw_losses_of_name(timeline, out->losses, filter->function);
 	out->max_is_bound |= out->losses & ~TW_LOSS_GAP;

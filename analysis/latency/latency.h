@@ -8,9 +8,9 @@ struct tw_latency {
 	const char *name; // the function's; as it was typed, if that matches several
 	struct tw_distribution distribution;
 	bool whole_run; // the distribution is of every call, from the trigger or a summary
-	const char *
-		timed_with; // or else the several triggers whose one histogram includes it; or null
-	uint64_t cut;       // calls whose length is unknown, as the trace holds only a part
+	// Or else the several triggers whose one histogram includes it; or null.
+	const char *timed_with;
+	uint64_t cut; // calls whose length is unknown, as the trace holds only a part
 	uint64_t with_gaps, uncertain; // of the others; the second are among the first
 	unsigned losses;   // enum tw_loss: why calls may be missing from the distribution
 	bool max_is_bound; // a call that is missing from it may be slower

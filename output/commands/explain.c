@@ -14,6 +14,8 @@ static void detail_cell(struct tw_table *table, const struct tw_cause *cause)
 	struct tw_syscall_name wait = tw_show_wait(cause->wait);
 	if (cause->kind == TW_CAUSE_PAGE_FAULTS)
 		tw_table_format(table, "%" PRIu64 " faults", tw_cause_faults(cause).count);
+	else if (cause->is_hold)
+		tw_table_text(table, "held");
 	else
 		tw_table_text(table, *wait.text ? wait.text : cause->is_handler ? "signal" : NULL);
 }

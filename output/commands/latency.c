@@ -2,7 +2,9 @@
 
 #include "base/cleanup.h"
 #include "output/commands/next_command.h"
+#include "output/commands/outside.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -141,6 +143,23 @@ static bool write_slowest(const struct tw_query *query, const struct tw_latency 
 	return tw_table_finish(table, err);
 }
 
+static bool write_holds(const struct tw_query *query, const struct tw_latency *latency,
+			struct tw_error *err)
+{
+	tw_vec_each(call, &latency->slowest) {
+		struct tw_call_holds holds = tw_holds_in(query->timeline, call);
+		if (!holds.held)
+			continue;
+		tw_cleanup(tw_buffer_free) struct tw_buffer text = { 0 };
+		tw_say_holds(&text, holds);
+		if (text.failed)
+			return tw_fail_memory(err);
+		tw_display_line(&query->display, TW_STYLE_DIM, "Call %" PRIu64 " %s.",
+				call->span.id, text.data);
+	}
+	return true;
+}
+
 static void write_heading(const struct tw_query *query, const struct tw_latency *latency)
 {
 	tw_display_line(&query->display, TW_STYLE_BOLD, "%s: %s",
@@ -192,7 +211,8 @@ bool tw_show_latency(const struct tw_query *query, const struct tw_latency *late
 	write_heading(query, latency);
 	return write_figures(query, latency, err) &&
 	       tw_show_histogram(&query->display, &latency->distribution, query->unit, err) &&
-	       (!latency->slowest.len || write_slowest(query, latency, err));
+	       (!latency->slowest.len || write_slowest(query, latency, err)) &&
+	       write_holds(query, latency, err);
 }
 
 bool tw_show_budget(const struct tw_query *query, const struct tw_latency *latency,

@@ -48,6 +48,13 @@ void tw_say_wait(struct tw_buffer *text, const struct tw_cause *cause)
 		SAY("%s a page fault", lead);
 }
 
+void tw_say_holds(struct tw_buffer *text, struct tw_call_holds holds)
+{
+	SAY("includes %s for which tickwise held the thread", TIME(holds.held));
+	if (holds.without)
+		SAY("; the trigger left that out, and timed the call at %s", TIME(holds.without));
+}
+
 void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause)
 {
 	uint64_t count = tw_cause_faults(cause).count;

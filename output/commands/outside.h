@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/explain/causes.h"
+#include "analysis/latency/holds.h"
 #include "base/buffer.h"
 
 // "table.c:42", or "insert+0x1c" without debug info.
@@ -14,6 +15,8 @@ const char *tw_memory_name(const struct tw_cause_samples *faults);
 
 // After "in the kernel" or "off CPU": ", blocked in the system call futex".
 void tw_say_wait(struct tw_buffer *text, const struct tw_cause *cause);
+// "includes 2 ms for which tickwise held the thread", and what the trigger timed if it differs.
+void tw_say_holds(struct tw_buffer *text, struct tw_call_holds holds);
 // "256 page faults"
 void tw_say_fault_count(struct tw_buffer *text, const struct tw_cause *cause);
 // As in "ksys_write > vfs_write".

@@ -45,6 +45,11 @@ static void end_sentence(struct sentence_writer *writer, tw_sentence_list *list)
 	text->failed |= text->data != NULL;
 }
 
+static const char *off_cpu_words(const struct tw_cause *cause)
+{
+	return cause->is_hold ? "held by tickwise" : "off CPU";
+}
+
 static void say_new_callee(struct sentence_writer *writer, const struct tw_cause *cause)
 {
 	if (cause->is_handler)
@@ -59,7 +64,8 @@ static void say_new_callee(struct sentence_writer *writer, const struct tw_cause
 	if (!cause->is_handler)
 		SAY(", which typical calls do not");
 	if (cause->kind == TW_CAUSE_OFF_CPU) {
-		SAY("; it was off CPU for %s, in %s", TIME(cause->time), NAME(cause->function));
+		SAY("; it was %s for %s, in %s", off_cpu_words(cause), TIME(cause->time),
+		    NAME(cause->function));
 		tw_say_wait(&writer->text, cause);
 	} else if (cause->kind == TW_CAUSE_KERNEL) {
 		SAY("; it was in the kernel for %s, from %s", TIME(cause->time),
@@ -109,11 +115,10 @@ static void say_stall(struct sentence_writer *writer, const struct tw_cause *cau
 
 static void say_time_spent(struct sentence_writer *writer, const struct tw_cause *cause)
 {
-	const char *where = cause->kind == TW_CAUSE_SELF_TIME    ? "in its own code"
-			    : cause->kind == TW_CAUSE_KERNEL     ? "in the kernel"
-			    : cause->kind == TW_CAUSE_GAP        ? "where the trace is lost"
-			    : cause->subject == TW_FUNCTION_HELD ? "held by tickwise"
-								 : "off CPU";
+	const char *where = cause->kind == TW_CAUSE_SELF_TIME ? "in its own code"
+			    : cause->kind == TW_CAUSE_KERNEL  ? "in the kernel"
+			    : cause->kind == TW_CAUSE_GAP     ? "where the trace is lost"
+							      : off_cpu_words(cause);
 	SAY("%s spent %s %s", NAME(cause->function), TIME(cause->time), where);
 	tw_say_wait(&writer->text, cause);
 	if (cause->typical_time)
@@ -221,12 +226,17 @@ bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *nam
 		[TW_CAVEAT_NO_SYSCALLS] =
 			"That time is in a library, and may be a system call. Probes see those only through tracepoints: record as root, with tracefs mounted, or use the source pt.",
 		[TW_CAVEAT_PREEMPTED] =
-			"--on-cpu leaves such time out, both here and when recording with --slowest.",
+			"--on-cpu leaves preemptions out, both here and when recording with --slowest.",
 	};
 	struct sentence_writer *writer =
 		&(struct sentence_writer){ found, timeline, tw_timeline_functions(timeline), names,
 					   .unit = tw_timeline_unit(timeline) };
 	say_duration(writer, found);
+	if (found->holds.held) {
+		SAY(" This call's time ");
+		tw_say_holds(&writer->text, found->holds);
+		SAY(".");
+	}
 	end_sentence(writer, &out->summary);
 	say_missing_part(writer, found);
 	end_sentence(writer, &out->summary);
