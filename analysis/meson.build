@@ -9,6 +9,7 @@ library_sources += files(
   'diff/comparability.c',
   'diff/comparison.c',
   'diff/extent.c',
+  'diff/fewer_calls.c',
   'diff/gate.c',
   'diff/series.c',
   'diff/statistic.c',

@@ -59,6 +59,12 @@ static uint32_t row_of(struct tw_comparison *comparison, enum tw_diff_side side,
 	return number;
 }
 
+static void add_whole(struct tw_function_stats *stats, double value)
+{
+	tw_series_add(&stats->whole, value);
+	stats->longest = value > stats->longest ? value : stats->longest;
+}
+
 // `recorded` and `off_cpu` are as in tw_call.
 static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 		     const struct tw_span *span, tw_time recorded, tw_time off_cpu)
@@ -69,13 +75,13 @@ static void add_call(struct tw_function_stats *stats, enum tw_metric metric,
 		stats->timed++;
 		stats->time += time;
 		if (metric == TW_METRIC_TIME)
-			tw_series_add(&stats->whole, time);
+			add_whole(stats, time);
 	}
 	if (!(span->flags & TW_SPAN_PARTIAL)) {
 		stats->counted++;
 		stats->instructions += (double)span->instructions;
 		if (metric == TW_METRIC_INSTRUCTIONS)
-			tw_series_add(&stats->whole, (double)span->instructions);
+			add_whole(stats, (double)span->instructions);
 	}
 }
 

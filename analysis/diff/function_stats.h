@@ -16,6 +16,7 @@ struct tw_function_stats {
 	uint64_t timed, counted;   // the calls whose length is known; and whose instructions are
 	double time, instructions; // means of the whole calls, with callees; NaN if there is none
 	double with_outliers;      // `time`, had no outliers been left out
+	double longest;            // the largest metric of a whole call
 	struct tw_series whole;    // the metric of each whole call
 	struct tw_series own;      // the metric of each span, without callees
 	struct tw_image *image;

@@ -74,6 +74,9 @@ bool tw_summary_stats_add(const struct tw_summary_side *side, uint32_t function,
 					  &calls, err))
 		return false;
 	double margin = margin_of(&calls, cost->whole);
+	stats->longest =
+		fmax(stats->longest,
+		     (double)calls.max / (side->metric == TW_METRIC_TIME ? 1 : TW_TIME_SCALE));
 	stats->calls += cost->calls;
 	tw_time_add(&stats->self, cost->self);
 	add_calls(stats, side->metric, cost->whole, cost->whole_time,

@@ -1,5 +1,6 @@
 #include "output/commands/diff.h"
 
+#include "analysis/diff/fewer_calls.h"
 #include "base/buffer.h"
 #include "base/cleanup.h"
 
@@ -142,9 +143,9 @@ static bool write_rows(const struct tw_query *queries, struct tw_comparison *dif
 			return false;
 	}
 	if (omitted)
-		tw_table_line(table, TW_STYLE_DIM,
-			      "Left out: %s function%s with little or no change.",
-			      tw_show_count(omitted).text, omitted == 1 ? "" : "s");
+		tw_table_line(table, TW_STYLE_DIM, "Left out: %s function%s with %s.",
+			      tw_show_count(omitted).text, omitted == 1 ? "" : "s",
+			      diff->unequal_work ? "no proven change" : "little or no change");
 	return true;
 }
 
@@ -279,24 +280,15 @@ static void note_unequal_work(FILE *notes, const struct tw_comparison *diff)
 			old, new, remedy);
 }
 
-// Whole runs are of equal work only if they had the same input, which no recording shows.
 static void note_fewer_calls(FILE *notes, const struct tw_comparison *diff)
 {
-	if (diff->filters[TW_OLD]->function || diff->total.verdict != TW_VERDICT_FASTER ||
-	    is_divided(diff))
-		return;
-	tw_vec_each(row, &diff->functions) {
-		const struct tw_function_stats *old = &row->sides[TW_OLD],
-					       *new = &row->sides[TW_NEW];
-		if (row->verdict != TW_VERDICT_SLOWER || new->calls >= old->calls ||
-		    new->time *(double)new->calls < diff->total.sides[TW_NEW].time / 10)
-			continue;
+	const struct tw_comparison_row *row = tw_fewer_slower_calls(diff);
+	if (row)
 		tw_note(notes,
 			"%s is %.0f%% slower per call, but has %s calls in place of %s; if the runs had different work to do, compare per call with --function",
-			row->name, 100 * row->change.value, tw_show_count(new->calls).text,
-			tw_show_count(old->calls).text);
-		return;
-	}
+			row->name, 100 * row->change.value,
+			tw_show_count(row->sides[TW_NEW].calls).text,
+			tw_show_count(row->sides[TW_OLD].calls).text);
 }
 
 static void note_gate(FILE *notes, enum tw_gate gate)

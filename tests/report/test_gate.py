@@ -66,6 +66,12 @@ def test_whole_runs_are_compared_whole(run):
     assert "cut short" in unjudged(old, stopped)
 
 
+def test_removing_the_short_calls_is_not_taken_for_unequal_work(run):
+    old, new = run("50 100 10000"), run("1 10000")
+    done = tickwise("diff", old, new)
+    assert "% faster" in done.stdout and "slower" in done.stdout and not done.stderr
+
+
 def test_each_statistic_sees_its_own_part(run):
     old, new = run("200 100", *SERVE), run("200 100 1100", *SERVE)
     [fast], [slow] = (rows("latency", "handle", path) for path in (old, new))

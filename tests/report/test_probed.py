@@ -59,3 +59,17 @@ def test_snapshots_give_the_duration_of_a_short_trigger_call(tmp_path):
     [call] = rows("calls", path, "--call", "trigger", "--max-depth", 0)
     # Only a call that lasts long, as after a preemption, is timed by the collector itself.
     assert rows("snapshots", path)[0]["duration"] == call["duration"] or call["duration"] > 1e6
+
+
+def test_a_hold_in_a_call_is_not_passed_off_as_the_program_s_time(tmp_path):
+    data = probe(tmp_path / "loads.data", build("report/loads.c", *FLAGS), "--full")
+    load, *inside = rows("calls", data, "--function", "dlopen")
+    held = sum(call["duration"] for call in inside if call["function"] == "[held by tickwise]")
+    assert held > 0
+    # A preemption may dwarf the hold, which is then not worth a word.
+    notable = held > load["duration"] / 100
+    for verb in ("latency", "explain"):
+        assert ("tickwise held the thread" in tickwise(verb, "dlopen", data).stdout) == notable
+    causes = [cause for cause in rows("explain", "dlopen", data) if "[held" in cause["path"]]
+    assert all(cause["detail"] == "held" and "held by tickwise" in cause["text"]
+               for cause in causes)
