@@ -88,8 +88,7 @@ static bool add_wakeup(struct tw_buffer *out, struct tw_export *job,
 	struct tw_other_thread other;
 	if (!tw_long_wait_find_other(job->timeline, wait, &other, err))
 		return false;
-	if (!other.tid)
-		return true;
+
 	tw_json_open(out, NULL, "{");
 	tw_json_number(out, "span", (int64_t)wait->index);
 	tw_json_number(out, "tid", other.tid);

@@ -26,7 +26,7 @@ def test_waits_and_faults_are_those_of_calls(browser, tmp_path):
     assert "page fault" in texts(browser, "#legend li")
     assert texts(browser, "#table tr[aria-current] td")[-1] == "1"
 
-    seen = set()
+    seen, wakers = set(), set()
     for function in ("[off-cpu]", "[kernel]"):
         press(browser, "Escape")
         browser("fill", "#search", function)
@@ -36,8 +36,10 @@ def test_waits_and_faults_are_those_of_calls(browser, tmp_path):
             assert int(shown["Call"]) == call["id"]
             assert shown["function"].split()[1:2] == [call["detail"]] * bool(call["detail"])
             seen.add(call["detail"])
+            wakers.add(shown.get("Woken by"))
         press(browser, "Escape")
     assert seen >= {"blocked", "page-fault", "prctl"}
+    assert {"not found", "not looked for"} & wakers
 
 
 def test_a_wait_leads_to_its_waker_and_the_trigger_has_its_values(browser, tmp_path):

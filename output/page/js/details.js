@@ -112,20 +112,32 @@ function offCpuIn({ spans, functions }, span) {
   return sum;
 }
 
+/** Who ended a wait, or took the CPU.
+ * @param {Recording} recording @param {number} span @returns {Entry} */
+function otherThreadEntry({ spans, sites, functions, wakeups }, span) {
+  const term = sites[spans.site[span]].detail === 'preempted' ? 'CPU went to' : 'Woken by';
+  const other = wakeups.find(each => each.span === span);
+  if (other?.tid) {
+    return [term, `${other.inferred ? 'likely ' : ''}thread ${other.tid} (${other.name})`,
+      other.via ? `by way of ${other.via}, which was queued behind it` : ''];
+  }
+  if (functions[spans.fn[span]].kind !== 'off-cpu' || spans.flags[span] & MERGED) return [term, ''];
+  if (other) return [term, 'not found'];
+  return [term, 'not looked for', `as the page looks into only ${showPlural(wakeups.length, 'wait')}`
+    + '; export with --from and --until around this one'];
+}
+
 /** What the kernel reported during a span.
  * @param {Recording} recording @param {number} span @returns {Entry[]} */
 function kernelEntries(recording, span) {
   const { spans, unit, events, maxDepth, minDuration } = recording, start = spans.start[span];
-  const { detail, systemCall } = recording.sites[spans.site[span]];
+  const { systemCall } = recording.sites[spans.site[span]];
   const sampled = samplesBetween(trackOf(recording, span), start, start + spans.duration[span]);
   const offCpu = offCpuIn(recording, span), cut = spans.flags[span] & CUT;
   const hidden = maxDepth >= 0 || minDuration || spans.flags[span] & PARTIAL;
-  const other = recording.wakeups.find(each => each.span === span);
   return [
     ['System call', systemCall ?? ''],
-    [detail === 'preempted' ? 'CPU went to' : 'Woken by',
-      other ? `${other.inferred ? 'likely ' : ''}thread ${other.tid} (${other.name})` : '',
-      other?.via ? `by way of ${other.via}, which was queued behind it` : ''],
+    otherThreadEntry(recording, span),
     ['Off CPU', offCpu ? showBound(showExact(offCpu, unit), hidden) : ''],
     ...sampled.counts.map((count, event) => /** @type {Entry} */ ([
       event ? events[event].name : 'Page faults',

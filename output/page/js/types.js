@@ -20,9 +20,10 @@
  * @property {string[]} sentences
  * @property {Cause[]} causes
  *
- * @typedef {object} Wakeup The thread that ended a wait, or that took the CPU.
+ * @typedef {object} Wakeup The thread that ended a wait, or that took the CPU. Only the waits that
+ *   were looked into have one.
  * @property {number} span of the wait
- * @property {number} tid
+ * @property {number} tid or 0 if none was found
  * @property {string} name
  * @property {boolean} inferred
  * @property {number} via a thread that was queued between the two, or 0
