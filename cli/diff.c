@@ -1,6 +1,7 @@
 /* diff.c: the command that compares two recordings. */
 #include "output/commands/diff.h"
 #include "base/cleanup.h"
+#include "cli/notes.h"
 #include "cli/reading.h"
 #include "decoder/timeline/resolve.h"
 
@@ -77,8 +78,12 @@ static bool compare(const struct diff_settings *settings, const struct tw_argume
 	return ok || err->code == TW_STOPPED;
 }
 
-static int run(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
+static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
+	struct diff_settings *settings = context;
+	// The two recordings share most of their libraries, and so the notes about those.
+	tw_cleanup(tw_close_file) FILE *notes = settings->reading.image_notes =
+		tw_open_notes_once();
 	tw_cleanup(tw_reading_close) struct tw_reading old = { 0 }, new = { 0 };
 	int status = tw_reading_finish(&old, compare(settings, arguments, &old, &new, err), err);
 	if (err->code != TW_OK)

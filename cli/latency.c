@@ -26,8 +26,9 @@ static bool parse_budget(const char *text, enum tw_unit unit, struct tw_budget *
 	struct tw_duration limit;
 	for (out->stat = 0; text[len] && out->stat <= TW_STAT_MAX; out->stat++)
 		if (names_stat(text, len, out->stat))
-			return tw_parse_duration(text + len + 1, &limit, err) &&
-			       tw_duration_in(limit, unit, &out->limit, err);
+			return (tw_parse_duration(text + len + 1, &limit, err) &&
+				tw_duration_in(limit, unit, &out->limit, err)) ||
+			       tw_fail(err, err->code, err->remedy, "--budget: %s", err->cause);
 	return tw_fail(err, TW_USAGE,
 		       "write it as in p99=2us, with mean, p50, p90, p99, p99.9, p99.99 or max",
 		       "--budget: '%s' is not STAT=DUR", text);

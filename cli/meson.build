@@ -14,6 +14,7 @@ cli_sources = files(
   'import.c',
   'info.c',
   'latency.c',
+  'notes.c',
   'pack.c',
   'parse.c',
   'probes.c',

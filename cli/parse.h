@@ -13,7 +13,3 @@ struct tw_parsed {
 bool tw_parse_verb(const struct tw_verb *verb, int argc, char **argv, struct tw_parsed *out,
 		   struct tw_error *err);
 void tw_parsed_free(struct tw_parsed *parsed);
-
-#define tw_verb_each_option(group, option, verb) \
-	for (const struct tw_option_group *group = (verb)->groups; group && group->title; group++) \
-		for (const struct tw_option *option = group->options; option->name; option++)

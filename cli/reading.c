@@ -85,7 +85,8 @@ static bool apply_options(struct tw_reading *reading, struct tw_error *err)
 	bool limited = tw_option_given(reading->arguments, "max-depth");
 	reading->query.max_depth = limited ? TW_MIN(options->max_depth, UINT32_MAX) : UINT32_MAX;
 	reading->search = (struct tw_search){ options->images.items, options->images.len,
-					      .notes = stderr, .vmlinux = options->vmlinux };
+					      .notes = options->image_notes ?: stderr,
+					      .vmlinux = options->vmlinux };
 	if (options->debuginfod && !tw_debuginfod_open(stderr, &reading->search.debuginfod, err))
 		return false;
 	reading->query.search = &reading->search;
@@ -243,6 +244,24 @@ int tw_reading_finish(struct tw_reading *reading, bool ok, struct tw_error *err)
 	return reading->options->strict && lossy ? TW_EXIT_CHECK : reading->status;
 }
 
+// Some verbs take FUNC as an operand and others as an option, so the two get mixed up.
+static void suggest_operands(const struct tw_arguments *arguments, struct tw_error *err)
+{
+	const struct tw_verb *verb = arguments->verb;
+	const char *word = arguments->operands[0];
+	if (err->code != TW_NOT_FOUND || arguments->count != 1)
+		return;
+	if (verb->min_operands && strpbrk(word, "./") && !access(word, F_OK))
+		tw_error_remedy(err, "%s was taken for the function; write: tickwise %s FUNC FILE",
+				word, verb->name);
+	if (verb->min_operands || strpbrk(word, "./") || !access(word, F_OK))
+		return;
+	tw_verb_each_option(group, option, verb)
+		if (!strcmp(option->name, "function"))
+			tw_error_remedy(err,
+					"check the path; a function is chosen with --function");
+}
+
 int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	struct tw_reading_options *options = settings;
@@ -252,5 +271,7 @@ int tw_read(void *settings, const struct tw_arguments *arguments, struct tw_erro
 	tw_cleanup(tw_reading_close) struct tw_reading reading = { 0 };
 	bool ok = tw_reading_open(&reading, options, arguments, *operand, err) &&
 		  arguments->verb->show(&reading, err);
+	if (!ok)
+		suggest_operands(arguments, err);
 	return tw_reading_finish(&reading, ok, err);
 }

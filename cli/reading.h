@@ -30,6 +30,7 @@ struct tw_reading_options {
 	bool debuginfod;
 	const char *vmlinux;
 
+	FILE *image_notes;       // takes the notes about images in place of stderr; or null
 	const char *needs_trace; // a choice of the verb's own that a summary cannot serve; or null
 };
 

@@ -97,6 +97,10 @@ struct tw_verb {
 	bool (*show)(struct tw_reading *reading, struct tw_error *err);
 };
 
+#define tw_verb_each_option(group, option, verb) \
+	for (const struct tw_option_group *group = (verb)->groups; group && group->title; group++) \
+		for (const struct tw_option *option = group->options; option->name; option++)
+
 // The usual status for a failure: 2 for TW_USAGE, else 1.
 static inline int tw_exit_for(const struct tw_error *err)
 {

@@ -175,6 +175,8 @@ bool tw_show_branches(const struct tw_query *query, bool lines, struct tw_error 
 	printer->symbolizer.lines = lines || text;
 	printer->symbolizer.inlined = query->filter.inlined;
 	bool ok = write_branches(printer, err);
+	if (ok && !printer->headed)
+		tw_table_line(table, TW_STYLE_PLAIN, "No branches.");
 	if (printer->estimated)
 		tw_table_line(table, TW_STYLE_DIM, "~ estimated by instruction count");
 	return tw_table_finish_after(table, ok, err);

@@ -44,6 +44,8 @@ static bool write_edges(const struct tw_ranked_graph *graph, struct tw_table *ta
 static bool write_text(const struct tw_ranked_graph *graph, struct tw_table *table,
 		       struct tw_error *err)
 {
+	if (!graph->ranking.len)
+		tw_table_line(table, TW_STYLE_PLAIN, "No calls.");
 	tw_vec_each(function, &graph->ranking) {
 		const struct tw_graph_node *node = &graph->nodes.items[*function];
 		if (node->rank)

@@ -70,6 +70,8 @@ static bool show_text(const struct tw_query *query, const struct tw_group_option
 	static const char *const spare[] = { "instructions", "per call", "off CPU",
 					     "faults",       "image",    NULL };
 	tw_table_spare_columns(table, spare);
+	if (!groups.len)
+		tw_table_line(table, TW_STYLE_PLAIN, "No calls.");
 	for (size_t i = 0; ok && i < groups.len; i++) {
 		text_cells(query, options->grouping, table, &groups.items[i]);
 		ok = tw_table_end_row(table, err);

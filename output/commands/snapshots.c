@@ -66,6 +66,8 @@ static bool show_text(const struct tw_query *query, const struct tw_row_list *li
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, TW_COUNT(columns), &table, err))
 		return false;
+	if (!list->len)
+		tw_table_line(table, TW_STYLE_PLAIN, "No snapshots.");
 	bool ok = true;
 	for (size_t i = 0; ok && i < list->len; i++) {
 		text_cells(table, tw_row_at(list, i));

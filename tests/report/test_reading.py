@@ -265,3 +265,18 @@ def test_without_images_info_succeeds_and_other_commands_fail():
     tickwise("info", path, "--strict", status=3)
     for command in ("branches", "calls", "report", "graph"):
         assert "--images" in tickwise(command, path, status=1).stderr
+
+
+@pytest.mark.parametrize("verb, options, answer", [
+    ("report", ("--from", "1000000000insn"), "No calls."),
+    ("graph", ("--from", "1000000000insn"), "No calls."),
+    ("branches", ("--from", "1000000000insn"), "No branches."),
+    ("snapshots", ("--min-duration", "1000000000insn"), "No snapshots."),
+])
+def test_an_empty_answer_says_so(tree, verb, options, answer):
+    assert text(verb, tree, *options).splitlines()[0] == answer
+
+
+def test_a_function_and_a_file_that_are_mixed_up(tree, tmp_path):
+    assert "taken for the function" in tickwise("explain", tree, status=1, cwd=tmp_path).stderr
+    assert "--function" in tickwise("calls", "parse", status=1, cwd=tmp_path).stderr
