@@ -27,8 +27,7 @@ size_t tw_utf8_next(const char *text, uint32_t *code)
 	return len;
 }
 
-// Control characters, line separators and bidirectional overrides.
-static bool is_harmful(uint32_t code)
+bool tw_is_harmful(uint32_t code)
 {
 	return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
 	       code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
@@ -40,7 +39,7 @@ static size_t harmless_len(const char *text)
 {
 	uint32_t code;
 	size_t len = tw_utf8_next(text, &code);
-	return is_harmful(code) ? 0 : len;
+	return tw_is_harmful(code) ? 0 : len;
 }
 
 bool tw_text_is_printable(const char *text)

@@ -9,6 +9,9 @@
 // The length of the valid UTF-8 character that starts `text`, with its code point; else 0.
 size_t tw_utf8_next(const char *text, uint32_t *code);
 
+// Whether it is a control character, a line separator or a bidirectional override.
+bool tw_is_harmful(uint32_t code);
+
 // Writes text for a terminal: control characters, direction overrides and invalid UTF-8 become
 // \xNN. Both return the columns that it takes.
 size_t tw_text_print(FILE *stream, const char *text);

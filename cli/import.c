@@ -2,6 +2,7 @@
 #include "recording/writer/import.h"
 #include "base/cleanup.h"
 #include "cli/verb.h"
+#include "output/commands/query.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -180,7 +181,7 @@ const struct tw_verb tw_verb_import = {
 		   "--tsc-ratio 308/2 --nonturbo-ratio 37 --tsc-hz 3696000000 -o hello.data",
 	.groups = (const struct tw_option_group[]){ { "Options", options, 0 }, { 0 } },
 	.settings_size = sizeof(struct import_settings),
-	.defaults =
-		&(const struct import_settings){ .output = "tickwise.data", .mtc_period = UNSET },
+	.defaults = &(const struct import_settings){ .output = TW_DEFAULT_RECORDING,
+						     .mtc_period = UNSET },
 	.run = run,
 };

@@ -42,7 +42,7 @@ static const char *plural(size_t count)
 static int run(void *context, const struct tw_arguments *arguments, struct tw_error *err)
 {
 	const struct pack_settings *settings = context;
-	const char *path = arguments->count ? arguments->operands[0] : "tickwise.data";
+	const char *path = arguments->count ? arguments->operands[0] : TW_DEFAULT_RECORDING;
 	struct tw_bundle_counts packed;
 	if (!pack(settings, path, &packed, err))
 		return tw_exit_for(err);

@@ -67,8 +67,6 @@ static bool set_choice(const char *words, const char *text, int *field, struct t
 
 static bool add_func(const char *text, char **list, struct tw_error *err)
 {
-	if (!*text)
-		return tw_fail(err, TW_USAGE, "give it a value", "the name is empty");
 	char *longer =
 		tw_asprintf("%s%s%s", *list ? *list : "", *list ? TW_FUNC_SEPARATOR : "", text);
 	free(*list);

@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "decoder/live/reducer.h"
 #include "decoder/probe/overhead.h"
+#include "output/commands/query.h"
 
 #include <sys/stat.h>
 
@@ -69,23 +70,19 @@ const struct tw_option_group tw_recording_groups[] = {
 	{ 0 },
 };
 
-const struct tw_record_options tw_recording_defaults = { .output = "tickwise.data" };
+const struct tw_record_options tw_recording_defaults = { .output = TW_DEFAULT_RECORDING };
 
-bool tw_check_given(const struct tw_record_options *options, const struct tw_arguments *arguments,
-		    struct tw_error *err)
+bool tw_check_durations(const struct tw_record_options *options,
+			const struct tw_arguments *arguments, struct tw_error *err)
 {
 	for (const struct tw_option_group *group = tw_recording_groups; group->title; group++) {
 		for (const struct tw_option *option = group->options; option->name; option++) {
 			const void *field = (const char *)options + option->offset;
-			if (!tw_option_given(arguments, option->name))
-				continue;
 			if (option->type == TW_OPTION_DURATION &&
+			    tw_option_given(arguments, option->name) &&
 			    !((const struct tw_duration *)field)->value)
 				return tw_fail(err, TW_USAGE, "give a duration above zero",
 					       "--%s is zero", option->name);
-			if (option->type == TW_OPTION_TEXT && !**(const char *const *)field)
-				return tw_fail(err, TW_USAGE, "give it a value", "--%s is empty",
-					       option->name);
 		}
 	}
 	return true;
@@ -109,9 +106,9 @@ void tw_print_outcome(const struct tw_record_options *options, const struct tw_o
 			tw_show_size(outcome->bytes).text, options->output);
 }
 
-// The cost is measured from the finished file, as each reading command does. That reads every
-// event, so it is left to those commands if the file is large, or if the user has already set a
-// bound.
+// The collector copies the probes' events without reading them, so their cost is measured from the
+// finished file. That reads every event, so it is left to the reading commands if the file is
+// large, or if the user has already set a bound.
 static void warn_of_overhead(const struct tw_record_options *options,
 			     const struct tw_outcome *outcome)
 {
@@ -132,7 +129,7 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 {
 	*outcome = (struct tw_outcome){ .signal_fd = -1 };
 	tw_cleanup(tw_reducer_destroy) struct tw_reducer *reducer = NULL;
-	if (!tw_check_given(options, arguments, err) ||
+	if (!tw_check_durations(options, arguments, err) ||
 	    (options->summary && !tw_reducer_create(&reducer, err)))
 		return false;
 	options->listener = reducer ? tw_reducer_listener(reducer) : NULL;

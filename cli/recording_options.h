@@ -33,9 +33,9 @@ bool tw_record_and_report(struct tw_record_options *options, const struct tw_arg
 			  struct tw_outcome *outcome, struct tw_error *err);
 int tw_recording_failure(const struct tw_error *err);
 
-// Refuses a duration of zero and an empty text.
-bool tw_check_given(const struct tw_record_options *options, const struct tw_arguments *arguments,
-		    struct tw_error *err);
+// Refuses a duration of zero.
+bool tw_check_durations(const struct tw_record_options *options,
+			const struct tw_arguments *arguments, struct tw_error *err);
 // Says what was written.
 void tw_print_outcome(const struct tw_record_options *options, const struct tw_outcome *outcome);
 bool tw_parse_pid(const char *text, int32_t *out, struct tw_error *err);

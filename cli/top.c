@@ -47,7 +47,8 @@ static bool complete_options(struct top_settings *settings, const struct tw_argu
 	options->output_needs_snapshot = !options->output;
 	if (!options->output)
 		options->output = eaccess(".", W_OK) ? "/dev/null" : TW_DEFAULT_RECORDING;
-	return tw_check_given(options, arguments, err) && choose_program(options, arguments, err);
+	return tw_check_durations(options, arguments, err) &&
+	       choose_program(options, arguments, err);
 }
 
 static int watch(struct top_settings *settings, struct tw_reducer *reducer,

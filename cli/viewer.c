@@ -254,19 +254,10 @@ static void *run(void *context)
 	return NULL;
 }
 
-// A server that sets its own title leaves empty arguments behind.
-static char *copy_command(const char *command)
-{
-	size_t len = strlen(command), empty = strlen(" ''");
-	while (len > empty && !strncmp(command + len - empty, " ''", empty))
-		len -= empty;
-	return strndup(command, len);
-}
-
 static bool begin(struct tw_viewer *viewer, const struct tw_setup *setup)
 {
 	viewer->subject.setup = *setup;
-	viewer->subject.setup.command = setup->command ? copy_command(setup->command) : NULL;
+	viewer->subject.setup.command = setup->command ? strdup(setup->command) : NULL;
 	viewer->began = viewer->polled;
 	viewer->latest.summary.unit =
 		tw_source_caps(setup->source)->has_time ? TW_UNIT_NS : TW_UNIT_INSTRUCTIONS;

@@ -54,7 +54,7 @@ struct tw_viewer {
 	uint64_t intervals; // that have been shown
 	uint32_t named;     // the functions below this are among the view's short names
 	char *last_caught;  // the message about the last snapshot
-	struct tw_error failure, collector_failure; // by thread
+	struct tw_error failure, collector_failure; // of the viewer's thread, and the collector's
 };
 
 // The monitor starts the viewer once recording has begun. There can be one viewer at a time.

@@ -16,6 +16,7 @@
 struct branch_source {
 	struct tw_branch_cursor cursor;
 	struct tw_branch_batch rest; // of the last batch
+	uint32_t unlisted; // instructions since the last row, as before a transaction began
 	struct tw_symbolizer symbolizer;
 	struct tickwise_branch_row rows[TW_ROW_BATCH];
 };
@@ -87,9 +88,11 @@ static bool open_branches(struct tickwise_cursor *cursor)
 static bool find_branches(struct branch_source *branches)
 {
 	const struct tw_branch_batch *batch;
-	while (!(batch = tw_branches_next(&branches->cursor)))
+	while (!(batch = tw_branches_next(&branches->cursor))) {
+		branches->unlisted = 0;
 		if (!tw_branches_next_track(&branches->cursor))
 			return false;
+	}
 	branches->rest = *batch;
 	return true;
 }
@@ -99,11 +102,14 @@ static size_t read_branches(struct branch_source *branches, enum tw_unit unit, s
 	struct tw_branch_batch *rest = &branches->rest;
 	size_t len = 0;
 	for (; len < count && (rest->len || find_branches(branches)); rest->items++, rest->len--) {
+		branches->unlisted += rest->items->instructions;
 		if (!tw_branch_has_row(rest->items))
 			continue;
 		struct tickwise_branch_row *row = &branches->rows[len++];
 		tw_branch_row_time(row, branches->cursor.track, rest->items);
 		tw_branch_row_locate(row, &branches->symbolizer, unit, rest->view, rest->items);
+		row->instructions = branches->unlisted;
+		branches->unlisted = 0;
 	}
 	return len;
 }

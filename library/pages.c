@@ -1,21 +1,22 @@
 #include "library/pages.h"
 
+#include "base/table.h"
+
 #include <sys/mman.h>
 
 #define FIRST_SIZE ((size_t)64 << 10)
-#define HUGE_PAGE ((size_t)2 << 20)
 
 // Huge pages survive a move only between addresses that are aligned to them.
 static uint8_t *map_aligned(size_t size)
 {
-	uint8_t *start = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+	uint8_t *start = mmap(NULL, size + TW_HUGE_PAGE, PROT_READ | PROT_WRITE,
 			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (start == MAP_FAILED)
 		return NULL;
-	size_t before = -(uintptr_t)start % HUGE_PAGE;
+	size_t before = -(uintptr_t)start % TW_HUGE_PAGE;
 	if (before)
 		munmap(start, before);
-	munmap(start + before + size, HUGE_PAGE - before);
+	munmap(start + before + size, TW_HUGE_PAGE - before);
 	return start + before;
 }
 
@@ -33,7 +34,7 @@ bool tw_pages_grow(struct tw_pages *pages, size_t wanted)
 		return false;
 	}
 	// With small pages, the faults would take longer than decoding does.
-	if (size > HUGE_PAGE)
+	if (size > TW_HUGE_PAGE)
 		madvise(data, size, MADV_HUGEPAGE);
 	*pages = (struct tw_pages){ data, size };
 	return true;

@@ -15,8 +15,8 @@ enum { NOT_CACHED, NO_MATCH, MATCH };
 struct listing_builder {
 	const struct tw_filter *filter;
 	struct tw_code_ranges ranges;
-	struct tw_map
-		matches; // from a pointer to a symbol or an inlined copy, to MATCH or NO_MATCH
+	// From a pointer to a symbol or an inlined copy, to MATCH or NO_MATCH.
+	struct tw_map matches;
 	struct tw_map listings; // from a pointer to a function's symbol, to its listing + 1
 	struct tw_map executed; // keys: the addresses of the current listing that ran
 	struct tw_map insns;    // from an address of the current listing to its index

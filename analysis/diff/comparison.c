@@ -212,7 +212,8 @@ static bool read_side(struct tw_comparison *comparison, enum tw_diff_side side,
 	    !tw_losses_find(comparison->timelines[side], filter, losses, err))
 		return false;
 	total->partial = tw_losses_of_name(comparison->timelines[side], *losses, filter->function);
-	// A histogram needs no stacks. But the calls that it lacks are the longer ones, as a rule.
+	// A summary's histogram is whole even if its stacks are not. Any other loss tends to take
+	// the longer calls, so it makes the figures lower bounds.
 	if (filter->function && filter->summary) {
 		total->partial = tw_losses_of_name(comparison->timelines[side],
 						   *losses & ~TW_LOSS_STACKS, filter->function);

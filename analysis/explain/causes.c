@@ -250,8 +250,7 @@ static struct tw_cause make_cause(const struct cause_search *search,
 	const struct tw_cost_node *nodes = search->nodes, *node = &nodes[candidate->node];
 	const struct tw_mean_cost *slow = &node->sides[TW_SLOW],
 				  *typical = &node->sides[TW_TYPICAL];
-	bool waits = candidate->kind == TW_CAUSE_KERNEL || candidate->kind == TW_CAUSE_OFF_CPU ||
-		     candidate->kind == TW_CAUSE_PAGE_FAULTS;
+	bool waits = tw_cause_is_wait(candidate->kind);
 	bool subtree = candidate->with_callees;
 	uint32_t frame = waits ? candidate->hot : candidate->node;
 	double time = waits     ? nodes[frame].sides[TW_SLOW].self

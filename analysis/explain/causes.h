@@ -19,6 +19,11 @@ enum tw_cause_kind {
 	TW_CAUSE_GAP, // trace was lost
 };
 
+static inline bool tw_cause_is_wait(enum tw_cause_kind kind)
+{
+	return kind == TW_CAUSE_KERNEL || kind == TW_CAUSE_OFF_CPU || kind == TW_CAUSE_PAGE_FAULTS;
+}
+
 #define TW_CAUSE_FRAMES 8
 
 struct tw_cause {
@@ -41,8 +46,8 @@ struct tw_cause {
 	double typical_calls, typical_instructions;
 	struct tw_line line;               // the file is null if it is unknown
 	const struct tw_branch_site *site; // the loop or the stall; may be null
-	struct tw_addr_location
-		turn;    // the branch that led to it; the function is null if there is none
+	// The branch that led to it. Its function is null if there is none.
+	struct tw_addr_location turn;
 	uint32_t node;   // in the cost tree: of `function`, or of its wait
 	bool is_handler; // the subject is a signal handler
 	bool is_hold;    // its time off the CPU is tickwise's doing

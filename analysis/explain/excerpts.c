@@ -66,7 +66,7 @@ static int by_sequence(const void *a, const void *b)
 	return TW_COMPARE((*left)->sequence, (*right)->sequence);
 }
 
-void tw_excerpt_list_settle(tw_excerpt_list *list)
+void tw_excerpt_list_finish(tw_excerpt_list *list)
 {
 	tw_vec_each(excerpt, list)
 		if (!*excerpt || !(*excerpt)->spans)

@@ -35,9 +35,9 @@ void tw_excerpts_finish(struct tw_excerpts *excerpts);
 typedef TW_VEC(const struct tw_excerpt *) tw_excerpt_list;
 
 // Puts them in the order of the trace, each once. Empties the list if any lacks its spans.
-void tw_excerpt_list_settle(tw_excerpt_list *list);
+void tw_excerpt_list_finish(tw_excerpt_list *list);
 
-// Works as tw_span_cursor does, on a settled list. If that is empty, it reads the trace.
+// Works as tw_span_cursor does, on a finished list. If that is empty, it reads the trace.
 struct tw_excerpt_cursor {
 	struct tw_span_cursor spans; // its `track` and `failed` are the cursor's
 	const tw_excerpt_list *list;

@@ -10,7 +10,7 @@ enum tw_caveat {
 	TW_CAVEAT_UNCERTAINTY, // the bounds of the two calls' durations overlap
 	TW_CAVEAT_NO_BRANCHES, // the main cause is self time, which probes cannot break down
 	TW_CAVEAT_NO_SYSCALLS, // the same, in a library, and system calls were not traced
-	TW_CAVEAT_PREEMPTED,   // the main cause may hide a call that is slow by its own doing
+	TW_CAVEAT_PREEMPTED,   // the main cause is a preemption, which may hide a truly slow call
 };
 
 struct tw_explanation {
@@ -18,7 +18,7 @@ struct tw_explanation {
 	struct tw_call typical; // the median of the other whole calls; no track if there is none
 	uint64_t compared;      // the number of those
 	double slowdown;        // the slow call's duration over the median's; 0 if that is 0
-	bool slower;            // it is known to be: than the median, and the mean typical call
+	bool slower;            // than both the median and the mean typical call
 	tw_time unseen;         // the part of the slow call's known length that the trace lacks
 	tw_time in_gaps;        // the part of the rest that lies in gaps
 	struct tw_call_holds holds; // in the slow call

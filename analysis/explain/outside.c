@@ -5,16 +5,10 @@
 // A smaller wait is not worth decoding other threads for.
 #define MIN_WAIT_SHARE 0.05
 
-static bool is_wait(const struct tw_cause *cause)
-{
-	return cause->kind == TW_CAUSE_KERNEL || cause->kind == TW_CAUSE_OFF_CPU ||
-	       cause->kind == TW_CAUSE_PAGE_FAULTS;
-}
-
 // Marks the nodes whose self time is part of the cause. Parents come before their children.
 static void mark_nodes(const tw_cost_tree *tree, const struct tw_cause *cause, bool *inside)
 {
-	bool subtree = cause->with_callees && !is_wait(cause);
+	bool subtree = cause->with_callees && !tw_cause_is_wait(cause->kind);
 	for (uint32_t i = 0; i < tree->len; i++)
 		inside[i] = i == cause->node || (subtree && i && inside[tree->items[i].parent] &&
 						 !tree->items[i].is_handler);

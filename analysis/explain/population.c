@@ -155,7 +155,7 @@ static bool pick_typical(struct tw_population *out)
 		    (!tw_map_set(&out->typical, each->call.span.id, true) ||
 		     !tw_vec_push(&out->typical_excerpts, each->excerpt)))
 			return false;
-	tw_excerpt_list_settle(&out->typical_excerpts);
+	tw_excerpt_list_finish(&out->typical_excerpts);
 	return true;
 }
 

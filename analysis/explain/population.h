@@ -13,7 +13,7 @@ struct tw_population {
 	// The ids of the typical calls: the fifth of the others that lie nearest to their median,
 	// less those with a gap, if that leaves any.
 	struct tw_map typical;
-	tw_excerpt_list slow_excerpts, typical_excerpts; // settled
+	tw_excerpt_list slow_excerpts, typical_excerpts; // finished
 
 	struct tw_call_sampler *sampler; // owns the excerpts
 };

@@ -11,7 +11,7 @@ struct extremes {
 	tw_time min, max;
 };
 
-struct collector {
+struct latency_builder {
 	struct tw_timeline *timeline;
 	const struct tw_filter *filter;
 	tw_function_latencies *out;
@@ -20,49 +20,48 @@ struct collector {
 	uint64_t calls;
 };
 
-static void free_collector(struct collector *collector)
+static void free_builder(struct latency_builder *builder)
 {
-	tw_vec_free(&collector->extremes);
-	tw_vec_free(&collector->open);
+	tw_vec_free(&builder->extremes);
+	tw_vec_free(&builder->open);
 }
 
-static bool add_duration(struct collector *collector, uint32_t function, tw_time time,
+static bool add_duration(struct latency_builder *builder, uint32_t function, tw_time time,
 			 struct tw_error *err)
 {
-	if (!tw_vec_fill(collector->out, (size_t)function + 1) ||
-	    !tw_vec_fill(&collector->extremes, (size_t)function + 1))
+	if (!tw_vec_fill(builder->out, (size_t)function + 1) ||
+	    !tw_vec_fill(&builder->extremes, (size_t)function + 1))
 		return tw_fail_memory(err);
-	struct tw_function_latency *latency = &collector->out->items[function];
-	struct extremes *extremes = &collector->extremes.items[function];
+	struct tw_function_latency *latency = &builder->out->items[function];
+	struct extremes *extremes = &builder->extremes.items[function];
 	extremes->min = latency->distribution.calls ? TW_MIN(extremes->min, time) : time;
 	extremes->max = TW_MAX(extremes->max, time);
-	if (++collector->calls > EXACT_CALLS &&
-	    latency->distribution.counts.len > EXACT_DURATIONS) {
-		enum tw_unit unit = tw_timeline_unit(collector->timeline);
+	if (++builder->calls > EXACT_CALLS && latency->distribution.counts.len > EXACT_DURATIONS) {
+		enum tw_unit unit = tw_timeline_unit(builder->timeline);
 		time = tw_bucket_middle(tw_bucket_of(time / tw_bucket_step(unit)), unit);
 		latency->basis = TW_BASIS_ROUNDED;
 	}
 	return tw_distribution_add(&latency->distribution, time, 0, err);
 }
 
-static bool add_call(struct collector *collector, const struct tw_span_cursor *spans,
+static bool add_call(struct latency_builder *builder, const struct tw_span_cursor *spans,
 		     const struct tw_span *whole, struct tw_error *err)
 {
 	struct tw_call call = { spans->track, .span = *whole };
 	bool trimmed =
-		(collector->filter->from || collector->filter->until) && whole->flags & TW_SPAN_CUT;
+		(builder->filter->from || builder->filter->until) && whole->flags & TW_SPAN_CUT;
 	if (whole->flags & TW_SPAN_TRIGGER && !trimmed)
-		tw_call_apply_record(collector->timeline, &call);
+		tw_call_apply_record(builder->timeline, &call);
 	return !tw_call_is_timed(&call) ||
-	       add_duration(collector, tw_called_function(whole, spans->trigger),
-			    tw_call_time(&call), err);
+	       add_duration(builder, tw_called_function(whole, spans->trigger), tw_call_time(&call),
+			    err);
 }
 
 // Ends the calls that `next` is no part of: all of them, if it is null.
-static bool end_calls(struct collector *collector, const struct tw_span_cursor *spans,
+static bool end_calls(struct latency_builder *builder, const struct tw_span_cursor *spans,
 		      const struct tw_span *next, struct tw_error *err)
 {
-	__auto_type open = &collector->open;
+	__auto_type open = &builder->open;
 	while (open->len) {
 		struct tw_span *last = tw_vec_last(open);
 		if (next && next->depth > last->depth && next->end <= last->end)
@@ -75,7 +74,7 @@ static bool end_calls(struct collector *collector, const struct tw_span_cursor *
 		// A chain of tail calls ends together, each call with all that followed it.
 		do {
 			last = &open->items[--open->len];
-			if (!add_call(collector, spans, last, err))
+			if (!add_call(builder, spans, last, err))
 				return false;
 		} while (open->len && tw_call_extend(last - 1, last));
 	}
@@ -97,21 +96,21 @@ static bool finish(struct tw_distribution *distribution, struct extremes extreme
 static bool read_trace(struct tw_timeline *timeline, const struct tw_filter *filter,
 		       tw_function_latencies *out, struct tw_error *err)
 {
-	tw_cleanup(free_collector) struct collector collector = { timeline, filter, .out = out };
+	tw_cleanup(free_builder) struct latency_builder builder = { timeline, filter, .out = out };
 	tw_cleanup(tw_spans_close) struct tw_span_cursor spans =
 		tw_spans_open(timeline, filter, TW_BY_ENTRY, err);
 	while (tw_spans_next_track(&spans)) {
 		for (const struct tw_span *span; (span = tw_spans_next(&spans));) {
-			if (!end_calls(&collector, &spans, span, err))
+			if (!end_calls(&builder, &spans, span, err))
 				return false;
-			if (!tw_vec_push(&collector.open, *span))
+			if (!tw_vec_push(&builder.open, *span))
 				return tw_fail_memory(err);
 		}
-		if (!end_calls(&collector, &spans, NULL, err))
+		if (!end_calls(&builder, &spans, NULL, err))
 			return false;
 	}
-	for (size_t i = 0; i < collector.extremes.len && !spans.failed; i++)
-		if (!finish(&out->items[i].distribution, collector.extremes.items[i], err))
+	for (size_t i = 0; i < builder.extremes.len && !spans.failed; i++)
+		if (!finish(&out->items[i].distribution, builder.extremes.items[i], err))
 			return false;
 	return !spans.failed;
 }

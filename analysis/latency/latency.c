@@ -54,7 +54,8 @@ static bool read_calls(struct tw_timeline *timeline, const struct tw_filter *fil
 			return false;
 	}
 	trim_slowest(out, listed);
-	// A lower bound has a rank only if it is above all the rest.
+	// A call that is cut has only a lower bound, so it is listed only if even that is the
+	// largest.
 	out->max_is_bound = out->cut && (!out->slowest.len ||
 					 tw_call_compare(&longest_cut, out->slowest.items) < 0);
 	if (out->max_is_bound && !tw_vec_push(&out->slowest, longest_cut))

@@ -10,7 +10,7 @@
 #include "decoder/events/detail.h"
 
 // One call, or all the calls in a run (see loops.h) that have the same call path.
-struct tw_call_row {
+struct tw_folded_row {
 	const struct tw_track *track;
 	const struct tw_span *first, *slowest;
 	uint32_t level;
@@ -28,7 +28,7 @@ struct tw_call_row {
 };
 
 // Set the first two fields, and zero the rest.
-struct tw_folder {
+struct tw_folding {
 	struct tw_call_list *list; // open
 	bool fold;                 // otherwise each call is a row. The list must be by start
 
@@ -37,14 +37,14 @@ struct tw_folder {
 	TW_VEC(struct tw_loop_item) window;
 	uint32_t next_item;
 	struct tw_event_finder finder;
-	struct tw_call_row single; // for a call that is in no run
+	struct tw_folded_row single; // for a call that is in no run
 	struct tw_call_tree run;
-	TW_VEC(struct tw_call_row) rows; // one for each path of `run`
+	TW_VEC(struct tw_folded_row) rows; // one for each path of `run`
 	bool run_is_partial;
 	uint32_t next_row; // 0: the run is finished
 };
 
 // Null at the end, or after a failure, which sets the list's `failed`. The row is valid until the
 // next one is read.
-const struct tw_call_row *tw_folder_next(struct tw_folder *folder);
-void tw_folder_free(struct tw_folder *folder);
+const struct tw_folded_row *tw_folding_next(struct tw_folding *folding);
+void tw_folding_free(struct tw_folding *folding);

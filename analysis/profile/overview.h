@@ -14,12 +14,11 @@ struct tw_overview {
 	struct tw_coverage coverage;
 	size_t snapshots, traced_threads;
 	uint64_t bytes;              // of trace
-	uint64_t bytes_of_no_thread; // of those: per-CPU trace that no thread is known to have
-				     // written
-	bool has_branches;  // otherwise instructions and branches are not counted
-	double ipc;         // instructions per cycle; 0: unknown
-	tw_time resolution; // the smallest measured difference in time; 0: unknown
-	bool interpolated;  // `resolution` is a mean, and times between timestamps are estimates
+	uint64_t bytes_of_no_thread; // of those: per-CPU trace of no known thread
+	bool has_branches;           // otherwise instructions and branches are not counted
+	double ipc;                  // instructions per cycle; 0: unknown
+	tw_time resolution;          // the smallest measured difference in time; 0: unknown
+	bool interpolated; // `resolution` is a mean, and times between timestamps are estimates
 	// Those that have trace, and those that the collector could not trace.
 	TW_VEC(struct tw_thread_overview) threads;
 	tw_objects missing;

@@ -35,7 +35,6 @@ static inline void tw_branch_row_time(struct tickwise_branch_row *row, const str
 	row->time = branch->time;
 	row->time_min = branch->time_min;
 	row->time_max = branch->time_max;
-	row->instructions = branch->instructions;
 }
 
 void tw_branch_row_locate(struct tickwise_branch_row *row, struct tw_symbolizer *symbolizer,

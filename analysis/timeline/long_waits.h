@@ -11,8 +11,8 @@ struct tw_long_wait {
 	const struct tw_track *track;
 	const struct tw_interval *interval;
 	bool in_trigger;
-	uint32_t frames[TW_THREAD_FRAMES],
-		frame_count; // its callers in user space, innermost first
+	uint32_t frames[TW_THREAD_FRAMES]; // its callers in user space, innermost first
+	uint32_t frame_count;
 };
 
 // Set the first two fields, and zero the rest. Free `list`.

@@ -6,24 +6,24 @@
 #include <string.h>
 
 #define ANY_GRAIN 64
-#define FARTHEST (TW_MERGE_ZONES - 1)
+#define FARTHEST (TW_MERGE_BANDS - 1)
 
-// The shares of the limit for the zones nearest to the triggers, and for all the others. The rest
-// is slack, as calls that cross from one zone to the next make a count inexact.
+// The shares of the limit for the bands nearest to the triggers, and for all the others. The rest
+// is slack, as calls that cross from one band to the next make a count inexact.
 #define NEAR_PART 2
 #define FAR_PART 4
 
-// By zone and grain: how many spans there would be.
-struct census {
-	uint64_t spans[TW_MERGE_ZONES][ANY_GRAIN + 1];
+// By band and grain: how many spans there would be.
+struct span_counts {
+	uint64_t spans[TW_MERGE_BANDS][ANY_GRAIN + 1];
 };
 
-// What decides whether the next callee of one call begins a span. All but `start` are the coarsest
-// grains at which: the caller stays apart; the callee before does; one of its tail calls begins a
-// span.
+// What decides whether the next callee of one call begins a span.
 struct siblings {
-	unsigned caller, previous, tail_calls;
-	tw_time start; // of the callee before
+	unsigned caller;     // the coarsest grain at which the caller stays apart
+	unsigned previous;   // the same for the callee before
+	unsigned tail_calls; // the coarsest at which one of that callee's tail calls begins a span
+	tw_time start;       // of the callee before
 };
 
 typedef TW_VEC(struct siblings) sibling_stack;
@@ -36,8 +36,8 @@ struct tw_merge_place tw_merge_place_of(const struct tw_merge_plan *plan,
 		return place;
 	const struct tw_merge_focus *focus = &plan->focuses.items[track->snapshot];
 	tw_time distance = TW_MAX(TW_MAX(focus->start - span->end, span->start - focus->end), 0);
-	place.zone = distance || track != focus->track ? 1 + tw_bit_length(distance) : 0;
-	if (!place.zone && span->depth <= focus->depth)
+	place.band = distance || track != focus->track ? 1 + tw_bit_length(distance) : 0;
+	if (!place.band && span->depth <= focus->depth)
 		place.size = ANY_GRAIN;
 	return place;
 }
@@ -94,7 +94,7 @@ static unsigned begins_until(struct siblings *siblings, const struct tw_span *sp
 }
 
 static bool count_track(struct tw_pruned_cursor *cursor, struct tw_merge_plan *plan,
-			struct census *census, struct tw_error *err)
+			struct span_counts *counts, struct tw_error *err)
 {
 	tw_cleanup(tw_vec_free) tw_ancestry open = { 0 };
 	tw_cleanup(tw_vec_free) sibling_stack stack = { 0 };
@@ -104,7 +104,7 @@ static bool count_track(struct tw_pruned_cursor *cursor, struct tw_merge_plan *p
 		tw_ancestry_parent(&open, span);
 		stack.len = open.len + 1;
 		struct tw_merge_place place = tw_merge_place_of(plan, cursor->spans.track, span);
-		census->spans[place.zone][begins_until(tw_vec_last(&stack), span, place.size)]++;
+		counts->spans[place.band][begins_until(tw_vec_last(&stack), span, place.size)]++;
 		if (!tw_vec_push(&stack, (struct siblings){ place.size, ANY_GRAIN, 0, 0 }))
 			return tw_fail_memory(err);
 		if (!tw_ancestry_push(&open, span, 0, err))
@@ -113,62 +113,64 @@ static bool count_track(struct tw_pruned_cursor *cursor, struct tw_merge_plan *p
 	return true;
 }
 
-static bool take_census(struct tw_pruned_cursor *cursor, struct tw_merge_plan *plan,
-			struct census *census, struct tw_error *err)
+static bool count_spans(struct tw_pruned_cursor *cursor, struct tw_merge_plan *plan,
+			struct span_counts *counts, struct tw_error *err)
 {
 	while (tw_spans_next_track(&cursor->spans))
-		if (!count_track(cursor, plan, census, err))
+		if (!count_track(cursor, plan, counts, err))
 			return false;
-	for (size_t zone = 0; zone < TW_MERGE_ZONES; zone++)
+	for (size_t band = 0; band < TW_MERGE_BANDS; band++)
 		for (size_t grain = ANY_GRAIN; grain-- > 0;)
-			census->spans[zone][grain] += census->spans[zone][grain + 1];
+			counts->spans[band][grain] += counts->spans[band][grain + 1];
 	return !cursor->spans.failed;
 }
 
-// The finest grain at which the zones from `first` to `last` fit in `room`.
-static uint8_t finest_grain(const struct census *census, size_t first, size_t last, uint64_t room)
+// The finest grain at which the bands from `first` to `last` fit in `room`.
+static uint8_t finest_grain(const struct span_counts *counts, size_t first, size_t last,
+			    uint64_t room)
 {
 	for (uint8_t grain = 0; grain < ANY_GRAIN; grain++) {
 		uint64_t spans = 0;
-		for (size_t zone = first; zone <= last; zone++)
-			spans += census->spans[zone][grain];
+		for (size_t band = first; band <= last; band++)
+			spans += counts->spans[band][grain];
 		if (spans <= room)
 			return grain;
 	}
 	return ANY_GRAIN;
 }
 
-// Invariant: no zone has a finer grain than a nearer one, so a callee never has a finer one than
+// Invariant: no band has a finer grain than a nearer one, so a callee never has a finer one than
 // its caller.
-static void choose_grains(const struct census *census, uint64_t limit, struct tw_merge_plan *plan)
+static void choose_grains(const struct span_counts *counts, uint64_t limit,
+			  struct tw_merge_plan *plan)
 {
 	uint64_t room = limit / NEAR_PART;
-	size_t zone = 0;
-	for (; zone < FARTHEST && census->spans[zone][0] <= room; zone++)
-		room -= census->spans[zone][0];
-	uint8_t far = finest_grain(census, zone, FARTHEST, limit / FAR_PART);
-	memset(plan->grains + zone, far, TW_MERGE_ZONES - zone);
-	uint8_t between = finest_grain(census, zone, zone, room);
-	if (zone < FARTHEST)
-		plan->grains[zone] = TW_MIN(between, far);
+	size_t band = 0;
+	for (; band < FARTHEST && counts->spans[band][0] <= room; band++)
+		room -= counts->spans[band][0];
+	uint8_t far = finest_grain(counts, band, FARTHEST, limit / FAR_PART);
+	memset(plan->grains + band, far, TW_MERGE_BANDS - band);
+	uint8_t between = finest_grain(counts, band, band, room);
+	if (band < FARTHEST)
+		plan->grains[band] = TW_MIN(between, far);
 }
 
 bool tw_merge_plan_make(struct tw_timeline *timeline, const struct tw_filter *filter,
 			struct tw_pruning pruning, uint64_t limit, struct tw_merge_plan *out,
 			struct tw_error *err)
 {
-	tw_cleanup(tw_free) struct census *census = calloc(1, sizeof(*census));
-	if (!census)
+	tw_cleanup(tw_free) struct span_counts *counts = calloc(1, sizeof(*counts));
+	if (!counts)
 		return tw_fail_memory(err);
 	if (filter->call != TW_CALL_ID && !find_focuses(timeline, filter, out, err))
 		return false;
 	tw_cleanup(tw_pruned_close) struct tw_pruned_cursor cursor =
 		tw_pruned_open(timeline, filter, pruning, err);
-	if (!take_census(&cursor, out, census, err))
+	if (!count_spans(&cursor, out, counts, err))
 		return false;
 	out->merges = out->spans > limit;
 	if (out->merges)
-		choose_grains(census, limit, out);
+		choose_grains(counts, limit, out);
 	return true;
 }
 

@@ -1,15 +1,15 @@
 /* merge_plan.h: decides which spans stay apart when a timeline has more than a viewer can hold.
  *
- * Time is divided into zones by its distance from a snapshot's trigger, and each zone gets a grain:
- * a power of two. A shorter span is merged with the short siblings that start in the same stretch
- * of that length, and with its callees. The nearest zones have no grain, as far as there is room.
+ * Time is divided into bands by its distance from a snapshot's trigger, and each band gets a grain:
+ * a power of two. A shorter span is merged with the short siblings that start in the same period
+ * of that length, and with its callees. The nearest bands have no grain, as far as there is room.
  */
 #pragma once
 
 #include "analysis/timeline/pruning.h"
 
 // The trigger call, other threads during it, and then one for each doubling of the distance.
-#define TW_MERGE_ZONES 66
+#define TW_MERGE_BANDS 66
 
 // Where a snapshot keeps its finest detail. The track is null if it has no such place.
 struct tw_merge_focus {
@@ -23,7 +23,7 @@ struct tw_merge_plan {
 	bool merges;
 	uint64_t spans;                        // before merging
 	TW_VEC(struct tw_merge_focus) focuses; // by snapshot; may end before the last one
-	uint8_t grains[TW_MERGE_ZONES];        // by zone, as from tw_bit_length
+	uint8_t grains[TW_MERGE_BANDS];        // by band, as from tw_bit_length
 };
 
 // Plans for fewer than `limit` spans, but merges nothing unless there are more than that.
@@ -39,7 +39,7 @@ static inline unsigned tw_bit_length(uint64_t value)
 }
 
 struct tw_merge_place {
-	unsigned zone;
+	unsigned band;
 	unsigned size; // it stays apart under any grain up to this
 };
 

@@ -20,7 +20,7 @@ static unsigned grain_over(const struct tw_merging_cursor *cursor, const struct 
 {
 	struct tw_merge_place place =
 		tw_merge_place_of(cursor->plan, cursor->pruned.spans.track, span);
-	unsigned grain = cursor->plan->grains[place.zone];
+	unsigned grain = cursor->plan->grains[place.band];
 	return place.size < grain ? grain : 0;
 }
 

@@ -106,7 +106,7 @@ bool tickwise_describe(struct tickwise_recording *recording, struct tickwise_inf
 		       size_t size, struct tickwise_error *error);
 
 /* Takes the oldest warning, or returns null. Opening and reading may add some, as when an image is
- * missing or counts are lower bounds. They are those of the command line, and are meant for people.
+ * missing or counts are lower bounds. They are meant for people, so their wording may change.
  * The text lasts until the next call. */
 const char *tickwise_next_warning(struct tickwise_recording *recording);
 
@@ -168,13 +168,13 @@ struct tickwise_call_row {
 	int64_t duration_min, duration_max; /* the true duration lies between these */
 	const char *unit;
 	int64_t instructions;
-	const char *flag_names; /* CSV's `flags`, such as "tail|cut-end" */
+	const char *flag_names; /* CSV's `flags`, such as "tail|cut-end"; "" if there are none */
 	uint32_t flags;         /* enum tickwise_call_flag */
 	uint32_t function_id;   /* a small number, the same for a function while the file is open */
 	int64_t off_cpu, page_faults;
 	const char *detail; /* of a wait: "preempted", "blocked", or a system call's name */
-	const int64_t
-		*events; /* a count for each of the info's events; lasts until the next read */
+	/* A count for each of the info's events. It lasts only until the next read. */
+	const int64_t *events;
 };
 
 enum tickwise_branch_kind {
@@ -199,7 +199,7 @@ struct tickwise_branch_row {
 	const char *unit;
 	const char *kind_name; /* CSV's `kind` */
 	uint32_t kind;         /* enum tickwise_branch_kind */
-	uint32_t instructions; /* that ran since the thread's branch before, this one included */
+	uint32_t instructions; /* that ran since the thread's row before, this branch included */
 	uint64_t from, to;     /* addresses at run time */
 	const char *from_symbol, *to_symbol;
 	const char *from_file, *to_file; /* these and the lines need the query's `lines` */

@@ -339,7 +339,7 @@ static bool write_all_text(struct annotation *annotation, struct tw_error *err)
 		tw_display_line(
 			display, TW_STYLE_DIM,
 			"Counts are %s. Times leave out callees, and are estimates: between two "
-			"stamps, each instruction gets an equal share.",
+			"timestamps, each instruction gets an equal share.",
 			annotation->losses ? "lower bounds" : "exact");
 	if (annotation->any_stall)
 		tw_display_line(

@@ -104,7 +104,7 @@ static uint32_t max_indent(const struct tw_display *display)
 }
 
 static void label_cell(const struct tw_query *query, struct tw_table *table,
-		       const struct tw_call_row *row, const char *remarks)
+		       const struct tw_folded_row *row, const char *remarks)
 {
 	uint32_t indent = row->level % max_indent(&query->display);
 	char before[2 * MAX_INDENT + 32];
@@ -123,7 +123,7 @@ static void label_cell(const struct tw_query *query, struct tw_table *table,
 #define REMARKS_BYTES (TW_SPAN_PUBLIC_FLAGS * sizeof(" [some cut-start]") + 320)
 
 // Writes what follows the function's name.
-static bool format_remarks(const struct tw_query *query, const struct tw_call_row *row,
+static bool format_remarks(const struct tw_query *query, const struct tw_folded_row *row,
 			   char remarks[REMARKS_BYTES], struct tw_error *err)
 {
 	// Where the trace leaves a trigger call's length open, the snapshot's record may tell it.
@@ -164,7 +164,7 @@ static bool format_remarks(const struct tw_query *query, const struct tw_call_ro
 }
 
 static void text_cells(const struct tw_query *query, struct tw_table *table,
-		       const struct tw_call_row *row, const char *remarks)
+		       const struct tw_folded_row *row, const char *remarks)
 {
 	tw_time uncertainty = tw_uncertainty(row->total, row->total_min, row->total_max);
 	enum tw_style style = row->any_flags & TW_SPAN_TRIGGER
@@ -193,14 +193,14 @@ static void text_cells(const struct tw_query *query, struct tw_table *table,
 }
 
 // Writes the rows, then a legend of the symbols that they used.
-static bool write_text(const struct tw_query *query, struct tw_folder *folder,
+static bool write_text(const struct tw_query *query, struct tw_folding *folding,
 		       struct tw_table *table, struct tw_error *err)
 {
 	char remarks[REMARKS_BYTES];
 	const struct tw_track *track = NULL;
 	bool ok = true, estimated = false, cut = false, interleaved = false, uncertain = false;
-	for (const struct tw_call_row *row; ok && (row = tw_folder_next(folder));) {
-		if ((!track || row->track != track) && folder->list->order == TW_CALLS_BY_START)
+	for (const struct tw_folded_row *row; ok && (row = tw_folding_next(folding));) {
+		if ((!track || row->track != track) && folding->list->order == TW_CALLS_BY_START)
 			tw_track_heading(query, table, row->track, !track);
 		track = row->track;
 		estimated |= *tw_duration_mark(query, row->any_flags) == '~';
@@ -214,7 +214,7 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 		text_cells(query, table, row, remarks);
 		ok = tw_table_end_row(table, err);
 	}
-	ok &= !folder->list->failed;
+	ok &= !folding->list->failed;
 	if (estimated || cut || interleaved)
 		tw_table_line(table, TW_STYLE_PLAIN, "%s", "");
 	if (estimated)
@@ -231,7 +231,7 @@ static bool write_text(const struct tw_query *query, struct tw_folder *folder,
 			      "↻ these calls take turns; --no-fold shows their order");
 	if (ok && !track)
 		tw_table_line(table, TW_STYLE_PLAIN, "No calls.");
-	else if (ok && folder->list->only_triggers)
+	else if (ok && folding->list->only_triggers)
 		tw_table_line(table, TW_STYLE_DIM,
 			      "Only trigger calls are shown; --all shows everything.");
 	return ok;
@@ -255,13 +255,14 @@ static bool show_text(const struct tw_query *query, struct tw_call_list *list, b
 	memcpy(columns, titles, sizeof(titles));
 	size_t count = TW_COUNT(titles) + tw_event_columns(query, columns + TW_COUNT(titles));
 	columns[count++] = (struct tw_column){ .title = "call", .align = TW_ALIGN_LEFT };
-	tw_cleanup(tw_folder_free) struct tw_folder folder = { list, .fold = !sorted && !unfolded };
+	tw_cleanup(tw_folding_free) struct tw_folding folding = { list,
+								  .fold = !sorted && !unfolded };
 	tw_cleanup(tw_table_destroy) struct tw_table *table = NULL;
 	if (!tw_query_table(query, columns, count, &table, err))
 		return false;
 	static const char *const spare[] = { "instructions", NULL };
 	tw_table_spare_columns(table, spare);
-	return tw_table_finish_after(table, write_text(query, &folder, table, err), err);
+	return tw_table_finish_after(table, write_text(query, &folding, table, err), err);
 }
 
 bool tw_show_calls(const struct tw_query *query, const struct tw_calls_options *options,

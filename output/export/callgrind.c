@@ -3,6 +3,7 @@
  * These readers take a function's inclusive cost from the calls to it, so the outermost functions
  * are given a caller, [all]. */
 #include "analysis/code/line_profile.h"
+#include "analysis/rows/fields.h"
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "output/export/export.h"
@@ -113,7 +114,7 @@ bool tw_export_callgrind(struct tw_export *job, struct tw_error *err)
 	tw_cleanup(free_writer) struct callgrind_writer writer = {
 		.job = job,
 		.two_events = tw_timeline_unit(job->timeline) == TW_UNIT_NS &&
-			      tw_export_counts_instructions(job),
+			      tw_counts_instructions(job->timeline),
 	};
 	unsigned losses;
 	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };

@@ -35,8 +35,3 @@ static inline bool tw_export_flush_if_full(struct tw_export *job, struct tw_erro
 {
 	return (job->out.len < 128 << 10 && !job->out.failed) || tw_export_flush(job, err);
 }
-
-static inline bool tw_export_counts_instructions(const struct tw_export *job)
-{
-	return tw_source_caps(tw_timeline_recording(job->timeline)->setup.source)->has_branches;
-}

@@ -2,6 +2,7 @@
  *
  * Each function has one location, and both have the id of the function's label. */
 #include "analysis/profile/stacks.h"
+#include "analysis/rows/fields.h"
 #include "base/cleanup.h"
 #include "base/map.h"
 #include "image/elf/build_id.h"
@@ -183,7 +184,7 @@ bool tw_export_pprof(struct tw_export *job, struct tw_error *err)
 	tw_cleanup(free_writer) struct pprof_writer writer = {
 		.job = job,
 		.has_time = tw_timeline_unit(job->timeline) == TW_UNIT_NS,
-		.has_instructions = tw_export_counts_instructions(job),
+		.has_instructions = tw_counts_instructions(job->timeline),
 	};
 	unsigned losses;
 	tw_cleanup(tw_buffer_free) struct tw_buffer partial = { 0 };

@@ -1,7 +1,6 @@
 #include "output/page/columns.h"
 
 #include "base/cleanup.h"
-#include "output/export/protobuf.h"
 
 #define SECOND (1000000000ll * TW_TIME_SCALE)
 #define ADDRESS_BITS 47
@@ -9,11 +8,9 @@
 // Numbers the distinct keys from 0. Sets `*failed` when memory runs out.
 static uint64_t number_of(struct tw_map *numbers, uint64_t key, bool *failed)
 {
-	uint64_t *number = tw_map_insert(numbers, key);
+	uint64_t number = tw_map_intern(numbers, key);
 	*failed |= !number;
-	if (number && !*number)
-		*number = numbers->len;
-	return number ? *number - 1 : 0;
+	return number ? number - 1 : 0;
 }
 
 static bool find_site(struct tw_page_spans *spans, struct tw_labels *labels,

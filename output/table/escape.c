@@ -23,13 +23,6 @@ void tw_escape_csv(struct tw_buffer *out, const char *text)
 	tw_buffer_add(out, "\"", quotes);
 }
 
-// JSON is often read in a terminal too, where these characters move the cursor or reorder text.
-static bool is_control(uint32_t code)
-{
-	return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-	       (code >= 0x2066 && code <= 0x2069);
-}
-
 void tw_escape_json(struct tw_buffer *out, const char *text)
 {
 	tw_buffer_add(out, "\"", 1);
@@ -40,7 +33,7 @@ void tw_escape_json(struct tw_buffer *out, const char *text)
 			tw_buffer_format(out, "\\\\x%02x", (uint8_t)*text);
 		else if (code == '"' || code == '\\')
 			tw_buffer_format(out, "\\%c", *text);
-		else if (is_control(code))
+		else if (tw_is_harmful(code)) // JSON is often read in a terminal too
 			tw_buffer_format(out, "\\u%04x", code);
 		else
 			tw_buffer_add(out, text, len);

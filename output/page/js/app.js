@@ -256,7 +256,7 @@ export class App {
     this.histogram.show(fn, this.figures);
   }
 
-  /** Undoes one thing at a time, the most passing first. */
+  /** Undoes one thing at a time, the most short-lived first. */
   escape() {
     const { chart } = this;
     if (chart.view.measure) chart.view.measure = null;

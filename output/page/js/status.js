@@ -24,7 +24,7 @@ export class Status {
   /** @param {import('./chart.js').Chart} chart */
   constructor(chart) {
     this.chart = chart;
-    /** @type {Message | undefined} it lasts until the view or the selection changes */
+    /** @type {Message | undefined} lasts until the view or the selection changes */
     this.passing = undefined;
     this.saidAt = '';
     /** @type {Message | undefined} */
