@@ -82,8 +82,8 @@ static int run(void *context, const struct tw_arguments *arguments, struct tw_er
 {
 	struct diff_settings *settings = context;
 	// The two recordings share most of their libraries, and so the notes about those.
-	tw_cleanup(tw_close_file) FILE *notes = settings->reading.image_notes =
-		tw_open_notes_once();
+	tw_cleanup(tw_close_file) FILE *notes = tw_open_notes_once();
+	settings->reading.image_notes = notes;
 	tw_cleanup(tw_reading_close) struct tw_reading old = { 0 }, new = { 0 };
 	int status = tw_reading_finish(&old, compare(settings, arguments, &old, &new, err), err);
 	if (err->code != TW_OK)

@@ -63,10 +63,11 @@ def test_the_library_cannot_exit_print_or_take_signals():
 
 def test_the_library_holds_flags_and_commands_only_as_wording_for_the_command_line(tmp_path):
     literal = r'"((?:[^"\\]|\\.)*)"'
+    first_argument = rf'TW_CLI_OR_LIBRARY\(((?:{literal}|[^",])*),'
     for_cli = ["record with --max-overhead 10", " --except "]  # in advice that only `cli/` asks for
     for layer in ("base", "image", "recording", "decoder", "analysis", "output"):
         for path in (SOURCE / layer).rglob("*.[ch]"):
-            for first in re.findall(rf'TW_CLI_OR_LIBRARY\(((?:{literal}|[^",])*),', path.read_text()):
+            for first in re.findall(first_argument, path.read_text()):
                 for_cli += ["".join(re.findall(literal, arm))
                             for arm in re.split(r'(?<=")\s+:\s', first[0])]
     run("objcopy", "-O", "binary", "-j", ".rodata", abi.LIBRARY, tmp_path / "strings")

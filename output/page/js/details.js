@@ -123,8 +123,8 @@ function otherThreadEntry({ spans, sites, functions, wakeups }, span) {
   }
   if (functions[spans.fn[span]].kind !== 'off-cpu' || spans.flags[span] & MERGED) return [term, ''];
   if (other) return [term, 'not found'];
-  return [term, 'not looked for', `as the page looks into only ${showPlural(wakeups.length, 'wait')}`
-    + '; export with --from and --until around this one'];
+  return [term, 'not looked for', `the page looks into only ${showPlural(wakeups.length, 'wait')}; `
+    + 'export with --from and --until around this one'];
 }
 
 /** What the kernel reported during a span.
