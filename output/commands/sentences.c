@@ -232,11 +232,6 @@ bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *nam
 		&(struct sentence_writer){ found, timeline, tw_timeline_functions(timeline), names,
 					   .unit = tw_timeline_unit(timeline) };
 	say_duration(writer, found);
-	if (found->holds.held) {
-		SAY(" This call's time ");
-		tw_say_holds(&writer->text, found->holds);
-		SAY(".");
-	}
 	end_sentence(writer, &out->summary);
 	say_missing_part(writer, found);
 	end_sentence(writer, &out->summary);
@@ -268,6 +263,12 @@ bool tw_sentences_build(struct tw_timeline *timeline, struct tw_short_names *nam
 	else if (found->later_turn)
 		say_branch(writer, "It turned off the typical path at ",
 			   &found->causes.items->turn);
+	end_sentence(writer, &out->summary);
+	if (found->holds.held) {
+		SAY("This call's time ");
+		tw_say_holds(&writer->text, found->holds);
+		SAY(".");
+	}
 	end_sentence(writer, &out->summary);
 	say_gaps(writer, found);
 	end_sentence(writer, &out->summary);
