@@ -197,7 +197,7 @@ static void write_heading(const struct tw_query *query, const struct tw_latency 
 			tw_show_count(latency->uncertain).text);
 	if (latency->distribution.uncertainty >= 1)
 		tw_display_line(
-			&query->display, TW_STYLE_DIM, "A single call is known to within ±%s.",
+			&query->display, TW_STYLE_DIM, "On average, a call is known to within ±%s.",
 			tw_show_time(tw_time_round(latency->distribution.uncertainty), query->unit)
 				.text);
 	fputc('\n', query->display.stream);
