@@ -4,6 +4,7 @@ cli_sources = files(
   'branches.c',
   'cache.c',
   'calls.c',
+  'catch.c',
   'checks.c',
   'diff.c',
   'doctor.c',

@@ -2,10 +2,8 @@
 
 #include "base/cleanup.h"
 #include "collector/host/clock.h"
-#include "output/commands/next_command.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -69,25 +67,15 @@ static bool measure(struct tw_viewer *viewer, struct tw_activity *out, struct tw
 	       tw_activity_arrange(out, view->order, view->filter, err);
 }
 
-static char *describe_snapshot(const struct tw_viewer *viewer, const struct tw_catch *caught)
-{
-	if (!caught->snapshot)
-		return strdup("No snapshot was written, as the file has reached --max-size.");
-	char verb[64] = "explain";
-	if (caught->snapshot > 1)
-		snprintf(verb, sizeof(verb), "explain --snapshot %" PRIu64, caught->snapshot);
-	tw_cleanup(tw_free) char *command = tw_next_command(
-		verb, viewer->latest.functions.items[caught->function].name, viewer->output, NULL);
-	return command ? tw_asprintf("Caught it: %s", command) : NULL;
-}
-
 static void report_catch(struct tw_viewer *viewer)
 {
 	HOLD_LOCK(viewer);
 	struct tw_catch *catching = &viewer->catching;
 	if (catching->state == TW_CATCH_WRITTEN) {
 		free(viewer->last_caught);
-		viewer->last_caught = describe_snapshot(viewer, catching);
+		viewer->last_caught = tw_catch_describe(
+			catching, viewer->latest.functions.items[catching->function].name,
+			viewer->output);
 		tw_view_say(&viewer->view,
 			    viewer->last_caught ? strdup(viewer->last_caught) : NULL);
 		catching->state = TW_CATCH_NONE;
@@ -99,34 +87,17 @@ static void report_catch(struct tw_viewer *viewer)
 	}
 }
 
-static bool find_threshold(const struct tw_viewer *viewer, const struct tw_activity *activity,
-			   const struct tw_activity_row *row, bool typed, tw_time *out,
-			   struct tw_error *err)
-{
-	struct tw_duration duration;
-	if (!viewer->output)
-		return tw_fail(err, TW_USAGE, "start top with -o FILE",
-			       "this folder cannot be written");
-	if (row->function < TW_FUNCTION_FIRST)
-		return tw_fail(err, TW_USAGE, "select one that is", "%s is no function",
-			       row->live.name);
-	if (row->live.dropped)
-		return tw_fail(err, TW_USAGE, "choose its caller, or raise --max-overhead",
-			       "its probes have been dropped");
-	if (typed)
-		return tw_parse_duration(viewer->view.threshold, &duration, err) &&
-		       tw_duration_in(duration, viewer->latest.summary.unit, out, err);
-	return tw_activity_slow_threshold(activity, row, out, err) &&
-	       (*out != TW_NO_TIME || tw_fail(err, TW_USAGE, "S lets you type a duration",
-					      "none of its calls has ended yet"));
-}
-
 static void begin_catch(struct tw_viewer *viewer, const struct tw_activity *activity, bool typed)
 {
 	const struct tw_activity_row *row = tw_view_selection(&viewer->view, activity);
 	struct tw_error why = { 0 };
 	tw_time threshold;
-	if (!find_threshold(viewer, activity, row, typed, &threshold, &why)) {
+	if (!viewer->output)
+		tw_error_set(&why, TW_USAGE, "start top with -o FILE",
+			     "this folder cannot be written");
+	if (!viewer->output ||
+	    !tw_catch_threshold(activity, row, typed ? viewer->view.threshold : NULL, &threshold,
+				&why)) {
 		tw_view_say(&viewer->view,
 			    tw_asprintf("No snapshot: %s; %s.", why.cause, why.remedy));
 		return;
@@ -136,9 +107,7 @@ static void begin_catch(struct tw_viewer *viewer, const struct tw_activity *acti
 				tw_show_time(threshold, viewer->latest.summary.unit).text,
 				tw_short_name(viewer->view.names, row->live.name)));
 	HOLD_LOCK(viewer);
-	viewer->catching = (struct tw_catch){ TW_CATCH_WAITING, row->function, threshold,
-					      .slow_calls = tw_reducer_calls_over(
-						      viewer->reducer, row->function, threshold) };
+	viewer->catching = tw_catch_begin(viewer->reducer, row->function, threshold);
 }
 
 static void cancel_catch(struct tw_viewer *viewer)
@@ -278,25 +247,16 @@ static enum tw_monitor_request poll_viewer(struct tw_monitor *self,
 	if (!viewer->has_begun && !begin(viewer, state->setup))
 		return TW_MONITOR_END;
 	HOLD_LOCK(viewer);
-	struct tw_catch *catching = &viewer->catching;
-	if (catching->state == TW_CATCH_TAKING) {
-		catching->state = TW_CATCH_WRITTEN;
-		catching->snapshot =
-			state->snapshots >= catching->snapshot ? catching->snapshot : 0;
+	if (tw_catch_finish(&viewer->catching, state->snapshots))
 		eventfd_write(wakeup, 1);
-	}
 	if (viewer->is_done ||
 	    (state->interval_ended && !take_reading(viewer, &viewer->collector_failure)))
 		return TW_MONITOR_END;
 	if (state->interval_ended)
 		eventfd_write(wakeup, 1);
-	if (catching->state != TW_CATCH_WAITING ||
-	    tw_reducer_calls_over(viewer->reducer, catching->function, catching->threshold) ==
-		    catching->slow_calls)
-		return TW_MONITOR_GO_ON;
-	catching->state = TW_CATCH_TAKING;
-	catching->snapshot = state->snapshots + 1;
-	return TW_MONITOR_SNAPSHOT;
+	return tw_catch_fires(&viewer->catching, viewer->reducer, state->snapshots)
+		       ? TW_MONITOR_SNAPSHOT
+		       : TW_MONITOR_GO_ON;
 }
 
 struct tw_monitor *tw_viewer_monitor(struct tw_viewer *viewer)

@@ -4,6 +4,7 @@
  * must never wait for a slow terminal or a full pipe. */
 #pragma once
 
+#include "cli/catch.h"
 #include "cli/terminal.h"
 #include "collector/session/monitor.h"
 #include "output/top/screen.h"
@@ -17,15 +18,6 @@ struct tw_viewer_options {
 	const char *filter;
 	enum tw_format format;
 	bool full_names;
-};
-
-// The wait for a function's next slow call.
-struct tw_catch {
-	enum { TW_CATCH_NONE, TW_CATCH_WAITING, TW_CATCH_TAKING, TW_CATCH_WRITTEN } state;
-	uint32_t function;
-	tw_time threshold;
-	uint64_t slow_calls; // that it had when the wait began
-	uint64_t snapshot;   // counted from 1; 0 if it was not written
 };
 
 // Set the fields from `options` to `subject.max_overhead`, and zero the rest.
