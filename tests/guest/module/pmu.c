@@ -4,6 +4,7 @@
  * overwrite mode aux_head wraps, and is published only at a stop; only an event's first start
  * gives a PSB; a streaming buffer is full at the end of its last wholly free ToPA region, is cut
  * there in mid-packet, and disables the event. */
+#include "stale_int3.h"
 #include "stepper.h"
 
 #include <linux/module.h>
@@ -254,13 +255,18 @@ static struct pmu pmu = {
 
 static int __init load(void)
 {
-	int error = stepper_init(check_watermark);
+	int error = stale_int3_init();
+	if (error)
+		return error;
+	error = stepper_init(check_watermark);
 	if (broadwell)
 		pmu.capabilities |= PERF_PMU_CAP_AUX_NO_SG;
 	if (!error)
 		error = perf_pmu_register(&pmu, "intel_pt", -1);
-	if (error)
+	if (error) {
 		stepper_exit();
+		stale_int3_exit();
+	}
 	return error;
 }
 
@@ -268,6 +274,7 @@ static void __exit unload(void)
 {
 	perf_pmu_unregister(&pmu);
 	stepper_exit();
+	stale_int3_exit();
 }
 
 module_init(load);
