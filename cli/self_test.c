@@ -101,6 +101,8 @@ static struct timing_trial run_trial(struct tw_core core, enum tw_timing timing,
 	return trial;
 }
 
+// Rates are by time in user space. The slowdown compares the fastest round of sorting while traced
+// with the fastest before attaching.
 static void print_costs(const struct timing_trial *trials, size_t count)
 {
 	printf("\n%-11s%-10s%10s%15s%14s%12s%10s  %s\n", "core", "timing", "recordings",

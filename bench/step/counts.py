@@ -100,7 +100,8 @@ def compare(title: str, command: Command, scratch: Path) -> bool:
     unequal = {function for function in functions if ours[0][function] != theirs[0][function]}
     varying = {function for function in unequal
                if any(len({run[function] for run in runs}) > 1 for runs in (ours, theirs))}
-    # By the manual's rules, these see no vDSO, a longer list of maps and another CPU.
+    # Valgrind hides the vDSO, lengthens /proc/self/maps and shows another CPU, for which glibc
+    # may choose other string functions.
     in_libc = {function for function in unequal - varying
                if Path(function[0]).name in ("libc.so.6", "libgcc_s.so.1")}
     for function in sorted(unequal - varying):

@@ -26,6 +26,7 @@ static void refresh(struct tw_maps_cache *cache, const struct tw_task *task, uin
 	cache->reuse_until = areas > SHORT_MAPS ? now + areas * REUSE_NS_PER_AREA : 0;
 }
 
+// The maps are read only now, so memory that has been unmapped since its faults gets no name.
 void tw_faulted_memory_list(struct tw_maps_cache *cache, const struct tw_task *task,
 			    const struct tw_sample *samples, size_t count, uint64_t now,
 			    struct tw_buffer *blob)

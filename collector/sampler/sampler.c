@@ -241,6 +241,8 @@ static bool choose_events(const struct tw_session *session,
 	return true;
 }
 
+// Samples get a quarter of the open files, and half of the memory that may be locked, or an eighth
+// where the trace's rings need it too.
 static void set_limits(struct sampler *sampler)
 {
 	const struct tw_session *session = sampler->session;

@@ -56,7 +56,7 @@ static uint64_t read_return_address(const struct tw_task *task, uint64_t sp)
 }
 
 // Whether the return address is still on the stack. Code that runs after a longjmp or a catch soon
-// makes a call, which overwrites it.
+// makes a call, which overwrites it. A longjmp straight to that address passes for a return.
 static bool frame_is_intact(const struct tw_task *task)
 {
 	return read_return_address(task, task->call->sp) == task->call->return_address;
