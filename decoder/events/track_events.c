@@ -31,39 +31,54 @@ static void merge_overlaps(interval_list *off_cpu)
 	off_cpu->len = kept;
 }
 
-// If the switch back in is in no snapshot, all that is known is that the thread was still out when
-// the next one was taken.
-static uint64_t end_of_switch(const struct tw_recording *recording, const struct tw_thread *thread,
-			      const struct tw_switch *out)
+// Null if none was taken at or after the time.
+static const struct tw_snapshot *next_snapshot(const struct tw_recording *recording, uint64_t time)
 {
-	if (out == tw_vec_last(&thread->switches))
-		return UINT64_MAX;
-	size_t low = 0, high = out[1].out ? recording->snapshots.len : 0;
+	size_t low = 0, high = recording->snapshots.len;
 	while (low < high) {
 		size_t middle = (low + high) / 2;
-		if (recording->snapshots.items[middle].time < out->time)
+		if (recording->snapshots.items[middle].time < time)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	bool bounded = out[1].out && low < recording->snapshots.len &&
-		       recording->snapshots.items[low].time < out[1].time;
-	return bounded ? recording->snapshots.items[low].time + 1 : out[1].time;
+	return low < recording->snapshots.len ? &recording->snapshots.items[low] : NULL;
+}
+
+static bool stopped_for(const struct tw_snapshot *snapshot, const struct tw_thread *thread)
+{
+	return snapshot->tid == thread->tid &&
+	       (snapshot->reason == TW_REASON_TRIGGER || snapshot->reason == TW_REASON_ENTRY ||
+		snapshot->reason == TW_REASON_REGION || snapshot->reason == TW_REASON_MARKER);
+}
+
+// If the switch back in is in no snapshot, all that is known is that the thread was still out when
+// the next one was taken. If it fired that one, it was at our breakpoint: that hold is recorded
+// only once it has ended.
+static struct tw_interval after_switch(const struct tw_recording *recording,
+				       const struct tw_thread *thread, const struct tw_switch *out)
+{
+	bool is_last = out == tw_vec_last(&thread->switches);
+	struct tw_interval off = { .period = { out->time, is_last ? UINT64_MAX : out[1].time },
+				   .function = TW_FUNCTION_OFF_CPU,
+				   .preempted = out->preempted };
+	const struct tw_snapshot *next =
+		is_last || out[1].out ? next_snapshot(recording, out->time) : NULL;
+	if (!next || next->time >= off.period.end)
+		return off;
+	if (!is_last)
+		off.period.end = next->time + 1;
+	if (!out->preempted && stopped_for(next, thread))
+		off.function = TW_FUNCTION_HELD;
+	return off;
 }
 
 static bool find_off_cpu(const struct tw_recording *recording, const struct tw_thread *thread,
 			 interval_list *out)
 {
-	tw_vec_each(change, &thread->switches) {
-		struct tw_interval off = { .function = TW_FUNCTION_OFF_CPU,
-					   .preempted = change->preempted };
-		if (!change->out)
-			continue;
-		off.period = (struct tw_period){ change->time,
-						 end_of_switch(recording, thread, change) };
-		if (!tw_vec_push(out, off))
+	tw_vec_each(change, &thread->switches)
+		if (change->out && !tw_vec_push(out, after_switch(recording, thread, change)))
 			return false;
-	}
 	tw_vec_each(hold, &thread->holds) {
 		struct tw_interval held = { .period = { hold->start, hold->end },
 					    .function = TW_FUNCTION_HELD };

@@ -61,6 +61,13 @@ def test_snapshots_give_the_duration_of_a_short_trigger_call(tmp_path):
     assert rows("snapshots", path)[0]["duration"] == call["duration"] or call["duration"] > 1e6
 
 
+@pytest.mark.parametrize("option", ["--trigger", "--region"])
+def test_the_stop_for_a_snapshot_is_not_shown_as_the_program_s_wait(tmp_path, option):
+    data = probe(tmp_path / "stop.data", build("report/tree.c", "-O0"), option, "serve")
+    assert [call for call in rows("calls", data, "--all")
+            if call["detail"] == "blocked" and "cut-end" in (call["flags"] or "")] == []
+
+
 def test_a_hold_in_a_call_is_not_passed_off_as_the_program_s_time(tmp_path):
     data = probe(tmp_path / "loads.data", build("report/loads.c", *FLAGS), "--full")
     load, *inside = rows("calls", data, "--function", "dlopen")
