@@ -155,6 +155,7 @@ static bool add_line(struct tw_session *session, struct tw_process *process,
 static bool read_map(struct tw_session *session, struct tw_process *process, struct tw_error *err)
 {
 	struct tw_jit_log *log = &process->jit->map_file;
+	tw_jit_log_rewind_if_rewritten(log);
 	// A jitdump says the same, and when.
 	while (!process->jit->dump.has_header && log->unread.len <= TW_MAX_JIT_RECORD_BYTES &&
 	       tw_jit_log_read(log)) {

@@ -68,14 +68,20 @@ void tw_jit_log_guess_dump(struct tw_jit_log *log, int32_t pid, uint64_t since)
 	}
 }
 
+void tw_jit_log_rewind_if_rewritten(struct tw_jit_log *log)
+{
+	uint8_t now[sizeof(log->last)];
+	off_t at = (off_t)(log->offset - log->unread.len - log->last_len);
+	if (log->last_len && (pread(log->fd, now, log->last_len, at) != (ssize_t)log->last_len ||
+			      memcmp(now, log->last, log->last_len) != 0))
+		log->offset = log->unread.len = log->last_len = 0;
+}
+
 bool tw_jit_log_read(struct tw_jit_log *log)
 {
 	struct stat status;
-	if (!log->path || fstat(log->fd, &status))
+	if (!log->path || fstat(log->fd, &status) || (uint64_t)status.st_size < log->offset)
 		return false;
-	// The JVM writes its whole map anew each time that it is asked for one.
-	if ((uint64_t)status.st_size < log->offset)
-		log->offset = log->unread.len = 0;
 	size_t wanted = TW_MIN(status.st_size - log->offset, READ_BYTES);
 	uint8_t *room = wanted ? tw_buffer_room(&log->unread, wanted) : NULL;
 	ssize_t got = room ? pread(log->fd, room, wanted, (off_t)log->offset) : 0;
@@ -88,6 +94,10 @@ bool tw_jit_log_read(struct tw_jit_log *log)
 
 void tw_jit_log_consume(struct tw_jit_log *log, const struct tw_cursor *cursor)
 {
+	if (!cursor->pos)
+		return;
+	log->last_len = TW_MIN(cursor->pos, sizeof(log->last));
+	memcpy(log->last, log->unread.data + cursor->pos - log->last_len, log->last_len);
 	log->unread.len -= cursor->pos;
 	memmove(log->unread.data, log->unread.data + cursor->pos, log->unread.len);
 }

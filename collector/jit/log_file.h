@@ -11,6 +11,8 @@ struct tw_jit_log {
 	int fd;
 	uint64_t offset;         // of the end of `unread` in the file
 	struct tw_buffer unread; // begins with a record or a line
+	uint8_t last[64]; // the bytes before `unread`
+	size_t last_len;
 };
 
 // These look in the process's own mount namespace, and do nothing once the file is found.
@@ -20,6 +22,9 @@ void tw_jit_log_find_map(struct tw_jit_log *log, int32_t pid, int32_t tid);
 // was written after `since`, in nanoseconds of CLOCK_REALTIME.
 void tw_jit_log_guess_dump(struct tw_jit_log *log, int32_t pid, uint64_t since);
 
+// Starts over if what has been read is no longer there. The JVM writes its whole map anew each time
+// that it is asked for one.
+void tw_jit_log_rewind_if_rewritten(struct tw_jit_log *log);
 // Adds more of the file to `unread`. False if there is no more.
 bool tw_jit_log_read(struct tw_jit_log *log);
 // Drops the bytes of `unread` that a cursor over it has passed.

@@ -71,6 +71,14 @@ def test_a_map_that_comes_last_gives_the_last_names_and_the_exact_flow(tmp_path)
     assert {name: calls[name] for name in native} == native and calls["patched"] == 7
 
 
+def test_a_map_that_is_written_anew_is_read_from_its_start(tmp_path):
+    done = tickwise("run", "--source", "step", "-o", tmp_path / "t.data", "--",
+                    build("jit/rewriter.c", "-O1", "-static"))
+    os.remove(done.stdout.strip())
+    calls = edges(tmp_path / "t.data", "--function", "main")
+    assert calls["main", "function_0"] == calls["main", "function_1"] == 1
+
+
 def test_the_code_is_in_a_bundle_and_both_engines_follow_it(tmp_path):
     data, _ = record_compiler(tmp_path, "dump", "--region", "scenario")
     assert not tickwise("pack", data, "-o", tmp_path / "bundle").stderr.count("missing")
