@@ -2,11 +2,10 @@
 #pragma once
 
 #include "recording/format/metadata.h"
+#include "base/page.h"
 
 #include <linux/perf_event.h>
 #include <stddef.h>
-
-#define TW_PAGE_BYTES ((size_t)4096)
 
 // A zeroed one is closed.
 struct tw_event {

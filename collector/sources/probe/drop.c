@@ -197,8 +197,8 @@ static bool restore_code(struct tw_prober *prober, struct tw_process *process, s
 						    ranges.len, err);
 }
 
-// A process may exit or exec at any moment, and its memory is then gone.
-static bool has_lost_probes(const struct tw_prober *prober, struct tw_process *process)
+// Whether there are no stubs to change. A process may exit or exec at any moment.
+static bool is_unreachable(const struct tw_prober *prober, struct tw_process *process)
 {
 	const struct tw_probed_process *probed = tw_prober_data(prober, process);
 	struct tw_error ignored;
@@ -212,13 +212,13 @@ static bool has_lost_probes(const struct tw_prober *prober, struct tw_process *p
 static bool apply_drops(struct tw_prober *prober, struct tw_process *process, uint64_t *first_tsc,
 			struct tw_error *err)
 {
-	if (has_lost_probes(prober, process))
+	if (is_unreachable(prober, process))
 		return true;
 	uint64_t tsc;
 	bool ok =
 		silence(prober, process, &tsc, err) && (!tsc || restore_code(prober, process, err));
 	if (!ok &&
-	    (err->code == TW_NO_MEMORY || (errno != ESRCH && !has_lost_probes(prober, process))))
+	    (err->code == TW_NO_MEMORY || (errno != ESRCH && !is_unreachable(prober, process))))
 		return false;
 	if (tsc && first_tsc)
 		*first_tsc = TW_MIN(*first_tsc, tsc);

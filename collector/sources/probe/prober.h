@@ -23,7 +23,8 @@ struct tw_probed_process {
 	TW_VEC(struct tw_installation) installations;
 	TW_VEC(uint64_t) unused_stubs; // the addresses of those whose module is gone
 	bool may_lack_drops; // it was forked, perhaps just before its parent's probes were dropped
-	double cpu_ns;       // its CPU time, as overhead.c last read it
+	bool lost_probes;    // and the recording says so
+	double cpu_ns; // its CPU time, as overhead.c last read it
 	uint64_t cpu_read;   // the TSC then, or 0
 };
 
@@ -80,7 +81,7 @@ struct tw_prober {
 	uint64_t limits_checked;              // the TSC then
 	struct tw_overhead overhead;
 	bool costs_written, watching;
-	bool noted_no_slot, noted_no_switches, noted_dropped;
+	bool noted_no_slot, noted_no_switches, noted_dropped, noted_lost_probes;
 };
 
 // A process or thread has a separate data pointer for each of the two roles.

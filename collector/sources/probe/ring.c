@@ -72,6 +72,8 @@ static size_t validate_events(struct tw_ring_cursor *cursor, struct tw_probe_eve
 			return i;
 		else
 			events[i] = (struct tw_probe_event){ cursor->tsc, TW_EVENT_LOST, 0 };
+		if (events[i].site == TW_EVENT_PAUSE)
+			cursor->paused += (uint64_t)events[i].sp * TW_PAUSE_TICKS;
 	}
 	return count;
 }
@@ -79,7 +81,7 @@ static size_t validate_events(struct tw_ring_cursor *cursor, struct tw_probe_eve
 // The thread's pauses up to a position: its running total, less those that follow in the ring.
 static uint64_t paused_until(struct tw_slot *slot, uint64_t size, uint64_t position)
 {
-	uint64_t total = __atomic_load_n(&slot->paused, __ATOMIC_ACQUIRE);
+	uint64_t total = __atomic_load_n(&slot->pause_events, __ATOMIC_ACQUIRE);
 	uint64_t head = TW_MIN(tw_ring_head(slot, size), position + size);
 	struct tw_lost_events later = { 0 };
 	for (; position < head; position += EVENT)
@@ -99,24 +101,25 @@ bool tw_prober_read_ring(struct tw_prober *prober, struct tw_slot *slot,
 		return false;
 	size_t count = (range.until - range.from) / EVENT;
 	size_t recent = whole ? 0 : TW_MIN(count, prober->settings.ring_bytes / 4 / EVENT);
+	bool is_first = !cursor->tsc;
 	out->count = validate_events(cursor, out->items, count, count - recent);
 	// With nothing read, a loss is left for the next read to find.
 	if (!out->count)
 		return true;
 	out->overwritten = (range.from - cursor->position) / EVENT;
 	cursor->position = range.from + out->count * EVENT;
+	if (!out->overwritten && !is_first)
+		return true;
+	// The cursor has not counted the pauses in what it has skipped.
 	uint64_t paused = paused_until(slot, prober->settings.ring_bytes, cursor->position);
-	out->paused = paused - TW_MIN(paused, cursor->paused);
+	out->overwritten_pauses = paused - TW_MIN(paused, cursor->paused);
 	cursor->paused = paused;
 	return true;
 }
 
 void tw_ring_mark_loss(struct tw_ring_events *events)
 {
-	struct tw_lost_events kept = { 0 };
-	tw_lost_events_add(&kept, events->items, events->count);
-	struct tw_lost_events lost = { events->overwritten,
-				       events->paused - TW_MIN(events->paused, kept.paused) };
+	struct tw_lost_events lost = { events->overwritten, events->overwritten_pauses };
 	tw_lost_events_mark(lost, events->items, events->count);
 	events->batch.lost_before = true;
 }

@@ -1,5 +1,6 @@
 // futex.c: the runtime's only system call, one that seccomp filters hardly ever forbid.
 #include "collector/sources/probe/runtime/runtime.h"
+#include "base/tsc.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -31,7 +32,7 @@ void tw_wake_collector(void)
 
 bool tw_await_collector(uint32_t *word, uint32_t value, uint64_t since)
 {
-	if (!tw_collector_alive() || __builtin_ia32_rdtsc() - since > tw_runtime.arena->timeout)
+	if (!tw_collector_alive() || tw_rdtsc() - since > tw_runtime.arena->timeout)
 		return false;
 	struct timespec timeout = { .tv_nsec = 20 * 1000 * 1000 };
 	futex((uint64_t)word, FUTEX_WAIT, value, (uint64_t)&timeout, 0);

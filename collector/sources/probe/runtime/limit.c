@@ -5,6 +5,7 @@
 #include "collector/sources/probe/runtime/runtime.h"
 
 #include "base/vec.h"
+#include "base/tsc.h"
 
 enum {
 	PAGE = 4096,
@@ -45,13 +46,15 @@ static void record_pause(struct tw_slot *slot, uint64_t since)
 {
 	uint64_t head = tw_load(slot->head), now;
 	do
-		now = __builtin_ia32_rdtsc();
+		now = tw_rdtsc();
 	while (!__atomic_compare_exchange_n(&slot->head, &head, head + EVENT, false,
 					    __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE));
 	struct tw_probe_event *event = tw_slot_event(slot, tw_runtime.ring_mask, head);
 	event->site = TW_EVENT_PAUSE;
-	event->sp = TW_MIN((now - since) / TW_PAUSE_TICKS, UINT32_MAX);
+	uint64_t length = TW_MIN((now - since) / TW_PAUSE_TICKS, UINT32_MAX);
+	event->sp = length;
 	tw_store(event->tsc, now);
+	slot->pause_events += length * TW_PAUSE_TICKS;
 }
 
 bool tw_raise_limit(struct tw_slot *slot)
@@ -60,7 +63,7 @@ bool tw_raise_limit(struct tw_slot *slot)
 		slot->recording = 0;
 		return false;
 	}
-	uint64_t since = __builtin_ia32_rdtsc();
+	uint64_t since = tw_rdtsc();
 	uint64_t head = tw_load(slot->head);
 	// The step grows, so that a short-lived thread faults in few pages.
 	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, MAX_LIMIT_STEP);
@@ -81,6 +84,6 @@ bool tw_raise_limit(struct tw_slot *slot)
 	// count_call subtracts the cost of each event, so leave that out of the pause.
 	uint64_t events = (slot->head - head) / EVENT;
 	slot->paused +=
-		__builtin_ia32_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;
+		tw_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;
 	return true;
 }

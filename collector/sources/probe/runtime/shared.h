@@ -70,7 +70,8 @@ struct tw_slot {
 	uint32_t recording;   // set and cleared by the collector
 	uint32_t tsc_faulted; // the thread has disabled RDTSC, and given up this slot
 	uint64_t touched;     // the ring's pages are in memory up to here
-	uint64_t paused;      // ticks spent in tw_raise_limit, or waiting after a slow call
+	uint64_t paused; // ticks spent in tw_raise_limit, or waiting after a slow call
+	uint64_t pause_events; // the ticks that all its pause events so far add up to
 
 	uint64_t drained;    // the collector has read the events before this
 	uint64_t gave_up_at; // 1 + `drained`, if waiting for it to move has timed out

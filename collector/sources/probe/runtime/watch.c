@@ -6,6 +6,7 @@
 #include "collector/sources/probe/runtime/runtime.h"
 
 #include "base/vec.h"
+#include "base/tsc.h"
 
 enum {
 	// A call that is further than this below another is taken to be on another stack.
@@ -141,7 +142,7 @@ static void report_slow_call(struct tw_slot *slot)
 	for (uint32_t served; (int32_t)(ticket - (served = tw_load(slot->served))) > 0;)
 		if (!tw_await_collector(&slot->served, served, since))
 			break;
-	slot->paused += __builtin_ia32_rdtsc() - since;
+	slot->paused += tw_rdtsc() - since;
 }
 
 static bool has_probe(uint64_t return_address)
