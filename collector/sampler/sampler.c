@@ -187,10 +187,11 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	tw_vec_each(task, &session->tracee.tasks)
 		overran += (*task)->log && (*task)->log->overran;
 	bool chosen = sampler->options.events.len;
+	enum tw_omission_cause cause = sampler->refusal == ENOMEM || sampler->refusal == EPERM ? TW_CAUSE_LOCKED_MEMORY : tw_cause_of_errno(sampler->refusal);
 	if (chosen) {
 		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES, TW_CAUSE_OVERRUN, overran);
 		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES,
-			       tw_cause_of_errno(sampler->refusal), sampler->unsampled);
+			       cause, sampler->unsampled);
 	}
 	if (overran && chosen)
 		tw_note(session->notes,
@@ -204,8 +205,7 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 					: "",
 		tw_show_count(sampler->unsampled).text, sampler->unsampled == 1 ? "" : "s",
 		sampler->refusal == EMFILE ? "too few files may be open (ulimit -Hn)"
-		: sampler->refusal == ENOMEM || sampler->refusal == EPERM
-			? "too little memory may be locked (ulimit -Hl)"
+		: cause == TW_CAUSE_LOCKED_MEMORY ? "too little memory may be locked (ulimit -Hl)"
 			: strerror(sampler->refusal));
 	return true;
 }

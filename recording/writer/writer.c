@@ -127,9 +127,11 @@ uint64_t tw_writer_size(const struct tw_writer *writer)
 
 uint64_t tw_writer_final_size(const struct tw_writer *writer)
 {
-	// The feature sections but for the build-ids, and the headers of each queue's last record.
-	enum { FEATURE_BYTES = 1536, RECORD_BYTES = 256 };
+	// The feature sections but for the build-ids, the description there of each sampled event,
+	// and the headers of each queue's last record.
+	enum { FEATURE_BYTES = 1280, EVENT_BYTES = 256, RECORD_BYTES = 256 };
 	return tw_writer_size(writer) + writer->build_ids.len + FEATURE_BYTES +
+	       (uint64_t)writer->setup.sampling.count * EVENT_BYTES +
 	       writer->waiting.len * RECORD_BYTES;
 }
 
