@@ -217,14 +217,14 @@ static bool on_stop(struct tw_control *control, struct tw_task *task,
 	return !task->begun || tw_triggers_stop(control->triggers, task, event, err);
 }
 
-static bool end_old_program(struct tw_control *control, struct tw_process *process,
+static bool end_old_program(struct tw_control *control, struct tw_process *process, uint64_t tsc,
 			    struct tw_error *err)
 {
 	bool saved = true;
 	for (size_t i = control->session->tracee.tasks.len; process->threads_alive && i-- > 0;) {
 		struct tw_task *task = control->session->tracee.tasks.items[i];
 		if (task->process == process)
-			saved = tw_lifecycle_end_task(control->triggers, task, TW_REASON_REGION,
+			saved = tw_lifecycle_end_task(control->triggers, task, tsc, TW_REASON_REGION,
 						      err) &&
 				saved;
 	}
@@ -261,7 +261,7 @@ static bool on_exec(struct tw_control *control, const struct tw_ptrace_event *ev
 {
 	struct tw_session *session = control->session;
 	struct tw_process *old = tw_tracee_process(&session->tracee, event->pid);
-	if (old && !end_old_program(control, old, err))
+	if (old && !end_old_program(control, old, event->tsc, err))
 		return false;
 	struct tw_process *process = tw_lifecycle_add_process(session, event->pid, event->tid, err);
 	struct tw_task *task =
@@ -331,7 +331,8 @@ static bool on_exit_event(struct tw_control *control, struct tw_task *task,
 		memcpy(task->name, event->name, sizeof(task->name));
 	if (event->flags & TW_EXIT_BY_OWN_SIGNAL)
 		process->crashed_tid = task->tid;
-	if (!tw_lifecycle_end_task(control->triggers, task, reason, err))
+	process->lost_patches |= event->flags & TW_EXIT_LOST_PATCHES;
+	if (!tw_lifecycle_end_task(control->triggers, task, event->tsc, reason, err))
 		return false;
 	if (process->threads_alive)
 		return true;

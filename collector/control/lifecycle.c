@@ -82,12 +82,13 @@ static void free_task(struct tw_snapshots *snapshots, struct tw_task *task)
 	free(task);
 }
 
-bool tw_lifecycle_end_task(struct tw_triggers *triggers, struct tw_task *task,
+bool tw_lifecycle_end_task(struct tw_triggers *triggers, struct tw_task *task, uint64_t tsc,
 			   enum tw_reason reason, struct tw_error *err)
 {
 	bool saved = true;
 	if (task->begun) {
 		task->exited = true;
+		task->exit_tsc = tsc;
 		tw_notify(triggers->session, follow->thread_end, task);
 		saved = tw_triggers_thread_end(triggers, task, reason, err) &&
 			(task->paused ||

@@ -16,7 +16,7 @@ bool tw_lifecycle_begin_process(struct tw_snapshots *snapshots, struct tw_task *
 bool tw_lifecycle_begin_task(struct tw_snapshots *snapshots, struct tw_task *task,
 			     struct tw_error *err);
 // Saves the thread's history, and frees it. If it was in a region, that snapshot gets `reason`.
-bool tw_lifecycle_end_task(struct tw_triggers *triggers, struct tw_task *task,
+bool tw_lifecycle_end_task(struct tw_triggers *triggers, struct tw_task *task, uint64_t tsc,
 			   enum tw_reason reason, struct tw_error *err);
 
 void tw_lifecycle_free_process(struct tw_session *session, struct tw_process *process);

@@ -42,6 +42,7 @@ struct tw_process {
 	bool loaded;                // the dynamic loader has mapped its initial libraries
 	bool shares_memory;         // with the parent that forked it, as after vfork
 	bool lacks_debug_registers; // the kernel has refused them to one of its threads
+	bool lost_patches;          // the guardian found that when one of its threads exited
 	int32_t crashed_tid;
 	uint64_t syscall_instruction;       // the address of one, or 0 if not looked for yet
 	TW_VEC(struct tw_module *) modules; // sorted by address
@@ -70,9 +71,10 @@ struct tw_task {
 	uint64_t born;
 	bool begun; // the recorders have had its thread_begin
 	bool exited;
-	bool disarmed;    // it need not stop for triggers any more
-	bool paused;      // outside a region, so not recorded
-	uint64_t resumed; // when it last entered one
+	uint64_t exit_tsc; // when the guardian saw that, which tickwise may learn much later
+	bool disarmed;     // it need not stop for triggers any more
+	bool paused;       // outside a region, so not recorded
+	uint64_t resumed;  // when it last entered one
 	void *source_data, *latency_data;
 	struct tw_thread_log *log;     // private to sampler/
 	struct tw_followed_call *call; // private to triggers/triggers.c

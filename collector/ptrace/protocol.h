@@ -73,9 +73,10 @@ enum tw_request_kind {
 	TW_REQUEST_THREADS,     // those of a process, from the args[0]th on
 	TW_REQUEST_GET_REGISTERS,
 	TW_REQUEST_SET_REGISTERS,
-	TW_REQUEST_RELEASED_AT, // the TSC when a deadline last ended the thread's stop, or 0
-	TW_REQUEST_SYSCALL,     // six arguments, the number, and the address of a SYSCALL
-	TW_REQUEST_PATCH,       // one, at once
+	TW_REQUEST_RELEASED_AT,  // the TSC when a deadline last ended the thread's stop, or 0
+	TW_REQUEST_SYSCALL,      // six arguments, the number, and the address of a SYSCALL
+	TW_REQUEST_PATCH,        // one, at once
+	TW_REQUEST_LOST_PATCHES, // 1 if patched code has its original bytes again, else 0
 	// Many patches are sent in parts, and then written or undone in one pause.
 	TW_REQUEST_STAGE_PATCHES,
 	TW_REQUEST_STAGE_DETOURS, // in rising order
@@ -126,7 +127,8 @@ enum tw_ptrace_event_flag {
 	TW_EXIT_BY_OWN_SIGNAL = 1 << 6,      // the fatal signal was delivered to this very thread
 	TW_EVENT_NOT_HELD = 1 << 7,          // the thread did not wait for tickwise
 	TW_STOP_NO_DEBUG_REGISTERS = 1 << 8, // the kernel refused them; `status` is its errno
-	TW_STOP_JIT_LOGGED = 1 << 9, // a stepped thread has written to a jitdump or a perf map
+	TW_STOP_JIT_LOGGED = 1 << 9,    // a stepped thread has written to a jitdump or a perf map
+	TW_EXIT_LOST_PATCHES = 1 << 10, // as for TW_REQUEST_LOST_PATCHES
 };
 
 struct tw_ptrace_event {

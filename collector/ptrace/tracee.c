@@ -228,6 +228,13 @@ void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *
 	tw_guardian_send(tracee->guardian, TW_REQUEST_TIMEOUT, process->pid, body, sizeof(body));
 }
 
+bool tw_tracee_has_lost_patches(struct tw_tracee *tracee, const struct tw_process *process)
+{
+	const struct tw_message *reply =
+		tw_guardian_call(tracee->guardian, TW_REQUEST_LOST_PATCHES, process->pid, NULL, 0);
+	return reply && reply->result;
+}
+
 void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,
 			      const struct tw_module *module)
 {

@@ -81,6 +81,9 @@ void tw_tracee_step_over(struct tw_tracee *tracee, int32_t tid);
 // as tickwise is stopped, and then puts `ticks` back.
 void tw_tracee_share_timeout(struct tw_tracee *tracee, const struct tw_process *process,
 			     uint64_t address, uint64_t ticks);
+// Whether patched code has its original bytes again, as when the program has had it read from its
+// file.
+bool tw_tracee_has_lost_patches(struct tw_tracee *tracee, const struct tw_process *process);
 // The module was unmapped, so its patches must not be undone.
 void tw_tracee_forget_patches(struct tw_tracee *tracee, const struct tw_process *process,
 			      const struct tw_module *module);

@@ -157,7 +157,7 @@ static bool report_call(struct tw_triggers *triggers, struct tw_task *task, enum
 {
 	struct tw_session *session = triggers->session;
 	struct tw_followed_call *call = task->call;
-	uint64_t tsc = event ? event->tsc : tw_rdtsc();
+	uint64_t tsc = event ? event->tsc : task->exited ? task->exit_tsc : tw_rdtsc();
 	call->open = false;
 	triggers->recursing -= call->recursing;
 	struct tw_snapshot info = tw_trigger_snapshot(task, reason, tw_session_time(session, tsc),

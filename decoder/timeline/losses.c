@@ -180,7 +180,7 @@ unsigned tw_losses_of_trigger(struct tw_timeline *timeline, const char *func)
 		losses |= TW_LOSS_OMITTED;
 	tw_vec_each(omission, &recording->omissions)
 		if (omission->kind == TW_OMITTED_UNKNOWN || omission->kind == TW_OMITTED_REST ||
-		    omission->kind == TW_OMITTED_THREADS)
+		    omission->kind == TW_OMITTED_THREADS || omission->kind == TW_OMITTED_PROBES)
 			losses |= TW_LOSS_OMITTED;
 	return tw_losses_of_name(timeline, losses, func);
 }

@@ -54,6 +54,7 @@ const char *tw_cause_clause(enum tw_omission_cause cause)
 		[TW_CAUSE_LONG_CALL] = TW_CLI_OR_LIBRARY(
 			", as a very long call kept only its upper levels (a larger --buffer keeps more)",
 			", as a very long call kept only its upper levels"),
+		[TW_CAUSE_CODE_REREAD] = ", as code was read from its file again",
 	};
 	return causes[cause];
 }
@@ -70,6 +71,7 @@ static const char *const counted[TW_OMITTED_KINDS][2] = {
 				 "threads lack samples of a perf event" },
 	[TW_OMITTED_KERNEL_CHANGES] = { "or more changes to the kernel's code were lost",
 					"or more changes to the kernel's code were lost" },
+	[TW_OMITTED_PROBES] = { "process lost probes", "processes lost probes" },
 };
 
 struct tw_omission_text tw_show_omission(const struct tw_omission *omission)

@@ -17,6 +17,7 @@ enum tw_omission_kind {
 	TW_OMITTED_SWITCHES,  // threads that lack context switches; their calls are all there
 	TW_OMITTED_SAMPLES,   // threads that lack samples of --event; likewise
 	TW_OMITTED_KERNEL_CHANGES, // patches and new functions; the kernel's code is stale there
+	TW_OMITTED_PROBES, // processes whose code lost probes, at a time that is not known
 	TW_OMITTED_KINDS,
 };
 
@@ -36,6 +37,7 @@ enum tw_omission_cause {
 	TW_CAUSE_ERROR,       // any other, which the recorder printed
 	TW_CAUSE_OLD_THREADS, // while a trigger is awaited, only so much of ended threads is kept
 	TW_CAUSE_LONG_CALL,   // the middle of a very long trigger call keeps only its upper levels
+	TW_CAUSE_CODE_REREAD, // as after MADV_DONTNEED, or when the file is mapped over it
 	TW_CAUSES,
 };
 

@@ -1,9 +1,11 @@
 #include "collector/ptrace/guardian/memory.h"
 
+#include "base/page.h"
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -139,6 +141,33 @@ void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut)
 		tw_memory_store(memory, memory->timeout.address,
 				&(uint64_t){ cut ? 0 : memory->timeout.ticks }, sizeof(uint64_t));
 	memory->timeout_cut = cut;
+}
+
+// A single byte may be a trap that is off for the moment.
+static bool is_first_in_page(const struct tw_patch *patch, uint64_t *page)
+{
+	if (patch->len == 1 || tw_page_down(patch->address) == *page)
+		return false;
+	*page = tw_page_down(patch->address);
+	return true;
+}
+
+bool tw_memory_has_lost_patches(const struct tw_memory *memory)
+{
+	enum { MOST_PAGES_READ = 128 };
+	uint64_t page = 0, pages = 0, seen = 0;
+	tw_vec_each(patch, &memory->log)
+		pages += is_first_in_page(patch, &page);
+	page = 0;
+	tw_vec_each(patch, &memory->log) {
+		uint8_t now[TW_PATCH_MAX];
+		if (is_first_in_page(patch, &page) && seen++ % (pages / MOST_PAGES_READ + 1) == 0 &&
+		    tw_memory_load(memory, patch->address, now, patch->len) &&
+		    memcmp(now, patch->bytes, patch->len) != 0 &&
+		    memcmp(now, patch->original, patch->len) == 0)
+			return true;
+	}
+	return false;
 }
 
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end)

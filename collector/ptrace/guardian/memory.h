@@ -49,6 +49,9 @@ int tw_memory_add_trap(struct tw_memory *memory, uint64_t address);
 void tw_memory_enable_trap(const struct tw_memory *memory, uint64_t address, bool enabled);
 // Sets the probes' timeout to zero, or back.
 void tw_memory_cut_timeouts(struct tw_memory *memory, bool cut);
+// Whether patched code has its original bytes again, as when the program has had it read from its
+// file. Looks at one patch in each page, or in a sample of the pages if there are many.
+bool tw_memory_has_lost_patches(const struct tw_memory *memory);
 // Drops the changes in a range that was unmapped.
 void tw_memory_forget(struct tw_memory *memory, uint64_t start, uint64_t end);
 

@@ -75,6 +75,9 @@ static int serve_memory(struct tw_tracer *tracer, const struct tw_request *reque
 		return tw_memory_add_trap(tracee->memory, request->args[0]);
 	case TW_REQUEST_PATCH:
 		return tw_memory_patch(tracee->memory, request->patches);
+	case TW_REQUEST_LOST_PATCHES:
+		reply->result = tw_memory_has_lost_patches(tracee->memory);
+		return 0;
 	case TW_REQUEST_COMMIT: {
 		// Code stays unused only while the thread that loads it waits.
 		const struct tw_lwp *loader = tw_tracer_find(tracer, (int32_t)request->args[0]);
@@ -211,6 +214,7 @@ static int serve(struct tw_tracer *tracer, const struct tw_request *request, siz
 	case TW_REQUEST_TIMEOUT:
 	case TW_REQUEST_THREADS:
 	case TW_REQUEST_PATCH:
+	case TW_REQUEST_LOST_PATCHES:
 	case TW_REQUEST_TRAP:
 		return serve_memory(tracer, request, body, reply);
 	case TW_REQUEST_STAGE_PATCHES:

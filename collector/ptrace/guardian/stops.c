@@ -53,6 +53,10 @@ static void on_exit_status(struct tw_tracer *tracer, struct tw_lwp *tracee, int 
 						  .flags = own ? TW_EXIT_BY_OWN_SIGNAL : 0,
 						  .status = status };
 	tracee->stopped_tsc = tw_rdtsc();
+	// The process's memory may be gone by the time that tickwise hears of this.
+	if (tracee->memory && (tracee->tid == tracee->pid || tracee->memory->users == 1) &&
+	    tw_memory_has_lost_patches(tracee->memory))
+		tracee->event.flags |= TW_EXIT_LOST_PATCHES;
 	tw_procfs_name(tracee->tid, tracee->event.name);
 	remember_if_forking(tracer, tracee);
 	if (tracee->memory)

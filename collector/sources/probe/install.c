@@ -325,3 +325,17 @@ bool tw_prober_install(struct tw_prober *prober, struct tw_task *task,
 		return tw_fail_memory(err);
 	return install(&job, err);
 }
+
+void tw_prober_report_lost_probes(struct tw_prober *prober, struct tw_process *owner)
+{
+	struct tw_probed_process *process = tw_prober_data(prober, owner);
+	if (process->lost_probes)
+		return;
+	process->lost_probes = true;
+	tw_writer_omit(prober->session->writer, TW_OMITTED_PROBES, TW_CAUSE_CODE_REREAD, 1);
+	if (!prober->noted_lost_probes)
+		tw_note(prober->session->notes,
+			"process %d has lost probes, as it had its code read from the file again; attach after it has done that, or use --source step",
+			owner->pid);
+	prober->noted_lost_probes = true;
+}

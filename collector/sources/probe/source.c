@@ -87,9 +87,11 @@ static void thread_end(struct tw_recorder *self, struct tw_task *task)
 	struct tw_probed_thread *thread = tw_prober_data(prober, task);
 	if (!thread)
 		return;
+	if (task->process->lost_patches)
+		tw_prober_report_lost_probes(prober, task->process);
 	tw_prober_check_tsc(prober, task);
 	tw_overhead_count(prober, task);
-	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : tw_rdtsc();
+	thread->stopped_tsc = thread->stopped_tsc ? thread->stopped_tsc : task->exit_tsc;
 	tw_switches_drain(&thread->switches, &prober->calibration);
 	tw_event_close(&thread->switches.event);
 }
@@ -341,8 +343,11 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	struct tw_session *session = prober->session;
 	tw_vec_each(owner, &session->tracee.processes) {
 		struct tw_probed_process *process = tw_prober_data(prober, *owner);
-		if (process && process->arena)
-			tw_arena_disconnect(process->arena);
+		if (!process || !process->arena)
+			continue;
+		tw_arena_disconnect(process->arena);
+		if (tw_tracee_has_lost_patches(&session->tracee, *owner))
+			tw_prober_report_lost_probes(prober, *owner);
 	}
 	struct tw_durations durations = prober->durations;
 	tw_vec_each(task, &session->tracee.tasks) {
