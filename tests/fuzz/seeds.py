@@ -21,6 +21,10 @@ EXPRESSIONS = ["arg0", "ret", "req->owner->name:str", "*req.words:str", "req->gr
 # The first bytes of an input of packets.c, for each way to record.
 PACKET_SETUPS = {"step": [b"\x01\x00\x00"],
                  "pt": [b"\x00\x55\x03", b"\x02\x4e\x03", b"\x14\x5c\x00"]}
+# A run's time grows with its input, and libFuzzer makes inputs as long as the longest seed.
+MAX_RECORDING_BYTES, MAX_TRACE_BYTES = 12 << 10, 2 << 10
+# These bundles are also given as plain tar, in which the program's ELF and DWARF can be mutated.
+UNCOMPRESSED = ["probe-0.2", "step-0.2"]
 # The commands in harness.c that read a summary.
 SUMMARY_COMMANDS = [0, 10, 12, 13, 15, 16, 17, 20, 21, 22, 25, 26]
 
@@ -140,10 +144,12 @@ def write_seeds(folder):
         source = bundle.stem.split("-")[0]
         run("tar", "-xf", bundle, "-C", home / ".debug")
         recording = home / ".debug" / "perf.data"
-        seeds["perf_data"][bundle.stem] = recording.read_bytes()
-        seeds["bundles"][bundle.stem] = bundle.read_bytes()
-        run("zstd", "-dqf", bundle, "-o", home / "plain")
-        seeds["bundles"][f"{bundle.stem}-plain"] = (home / "plain").read_bytes()
+        if recording.stat().st_size <= MAX_RECORDING_BYTES:
+            seeds["perf_data"][bundle.stem] = recording.read_bytes()
+            seeds["bundles"][bundle.stem] = bundle.read_bytes()
+        if bundle.stem in UNCOMPRESSED:
+            run("zstd", "-dqf", bundle, "-o", home / "plain")
+            seeds["bundles"][f"{bundle.stem}-plain"] = (home / "plain").read_bytes()
         if "summary" in bundle.stem:
             plain_summary = newest_summary(recording.read_bytes())
             for pick in SUMMARY_COMMANDS:
@@ -151,7 +157,7 @@ def write_seeds(folder):
         if source == "probe":
             seeds["probe_events"][bundle.stem] = probe_blobs(recording.read_bytes())
         for setup in PACKET_SETUPS.get(source, []):
-            trace = b"".join(map(trace_of, read(recording)["streams"]))
+            trace = b"".join(map(trace_of, read(recording)["streams"]))[:MAX_TRACE_BYTES]
             seeds["packets"][f"{bundle.stem}-{setup.hex()}"] = setup + b"\0" + trace
     for target, inputs in seeds.items():
         (folder / target).mkdir(exist_ok=True)

@@ -9,7 +9,10 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { MAX_BLOCK_BYTES = 240, BLOCKS_IN_SLAB = TW_HUGE_PAGE / sizeof(struct tw_block) };
+enum {
+	MAX_BLOCK_BYTES = 240,
+	BLOCKS_IN_SLAB = TW_TABLE_SIZE(TW_HUGE_PAGE) / sizeof(struct tw_block)
+};
 
 // The blocks of one mapping, in one execution mode.
 struct block_region {
