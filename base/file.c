@@ -88,6 +88,25 @@ static bool name_temporary(struct tw_output *output)
 	return output->temporary;
 }
 
+const char *tw_temporary_folder(void)
+{
+	const char *folder = getenv("TMPDIR");
+	return folder && *folder ? folder : P_tmpdir;
+}
+
+// Not every file system has O_TMPFILE.
+int tw_file_create_unlinked(const char *folder)
+{
+	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (fd >= 0)
+		return fd;
+	tw_cleanup(tw_free) char *path = tw_asprintf("%s/.tickwise-XXXXXX", folder);
+	fd = path ? mkostemp(path, O_CLOEXEC) : -1;
+	if (fd >= 0)
+		unlink(path);
+	return fd;
+}
+
 static int open_unnamed(struct tw_output *output)
 {
 	tw_cleanup(tw_free) char *copy = strdup(output->path);

@@ -19,6 +19,11 @@ void tw_file_unmap(struct tw_mapped *mapped);
 
 bool tw_write_all(int fd, const void *bytes, size_t len); // sets errno
 
+// $TMPDIR, or else /tmp.
+const char *tw_temporary_folder(void);
+// A new file in the folder that has no name there; or -1, with errno set.
+int tw_file_create_unlinked(const char *folder);
+
 // An output file of mode 0600 that appears at its path only when committed. Until then it is an
 // O_TMPFILE, so not even SIGKILL leaves a partial file. "-", a device or a FIFO is written
 // directly.

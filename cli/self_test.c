@@ -1,6 +1,7 @@
 #include "cli/self_test.h"
 
 #include "base/cleanup.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/self_test_checks.h"
 #include "collector/control/record.h"
@@ -177,8 +178,7 @@ bool tw_self_test(struct tw_error *err)
 	if (!tw_pt_detect(&(struct tw_record_options){ .buffer = RING_BYTES }, &support, err))
 		return false;
 	char folder[PATH_MAX];
-	const char *temporary = getenv("TMPDIR");
-	snprintf(folder, sizeof(folder), "%s/tickwise-XXXXXX", temporary ? temporary : P_tmpdir);
+	snprintf(folder, sizeof(folder), "%s/tickwise-XXXXXX", tw_temporary_folder());
 	if (!mkdtemp(folder))
 		return tw_fail_errno(err, "cannot create %s", folder);
 	print_heading(&support);

@@ -35,6 +35,7 @@ library_sources += files(
   'reader/records.c',
   'reader/state.c',
   'writer/encode.c',
+  'writer/images.c',
   'writer/import.c',
   'writer/samples.c',
   'writer/sideband.c',

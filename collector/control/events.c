@@ -224,8 +224,8 @@ static bool end_old_program(struct tw_control *control, struct tw_process *proce
 	for (size_t i = control->session->tracee.tasks.len; process->threads_alive && i-- > 0;) {
 		struct tw_task *task = control->session->tracee.tasks.items[i];
 		if (task->process == process)
-			saved = tw_lifecycle_end_task(control->triggers, task, tsc, TW_REASON_REGION,
-						      err) &&
+			saved = tw_lifecycle_end_task(control->triggers, task, tsc,
+						      TW_REASON_REGION, err) &&
 				saved;
 	}
 	tw_lifecycle_free_process(control->session, process);

@@ -115,7 +115,7 @@ bool tw_select_source(struct tw_snapshots *snapshots, struct tw_error *err)
 		session->stream = &snapshots->backlog;
 	if (!open_source(session, err))
 		return false;
-	session->recorders.items[session->recorders.len++] = session->source;
+	tw_session_add_recorder(session, session->source);
 	if (options->summary && !tw_live_open(session, err))
 		return false;
 	session->caps = tw_source_caps(session->setup.source);

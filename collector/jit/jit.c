@@ -330,6 +330,7 @@ bool tw_jit_open(struct tw_session *session, struct tw_error *err)
 		.session = session,
 		.began_wall_ns = tw_clock_ns(CLOCK_REALTIME),
 	};
-	session->jit = session->recorders.items[session->recorders.len++] = &recorder->recorder;
+	session->jit = &recorder->recorder;
+	tw_session_add_recorder(session, session->jit);
 	return tw_log_times_update(&recorder->times) || tw_fail_memory(err);
 }

@@ -11,7 +11,7 @@ struct tw_jit_log {
 	int fd;
 	uint64_t offset;         // of the end of `unread` in the file
 	struct tw_buffer unread; // begins with a record or a line
-	uint8_t last[64]; // the bytes before `unread`
+	uint8_t last[64];        // the bytes before `unread`
 	size_t last_len;
 };
 

@@ -9,21 +9,12 @@
 
 bool tw_log_times_update(struct tw_log_times *times)
 {
-	uint64_t ns, tsc, width = UINT64_MAX;
-	for (int attempt = 0; attempt < 3; attempt++) {
-		uint64_t before = tw_rdtsc(), now = tw_clock_ns(CLOCK_MONOTONIC),
-			 after = tw_rdtsc();
-		if (!attempt || after - before < width) {
-			width = after - before;
-			ns = now;
-			tsc = before + width / 2;
-		}
-	}
+	struct tw_tsc_sample now = tw_tsc_sample_with(CLOCK_MONOTONIC);
 	size_t len = times->tsc_of_ns.len;
-	if (len > 1 && ns - times->tsc_of_ns.items[len - 2].from < READING_PERIOD_NS)
+	if (len > 1 && now.ns - times->tsc_of_ns.items[len - 2].from < READING_PERIOD_NS)
 		times->tsc_of_ns.len = times->ns_of_tsc.len = len - 1;
-	return tw_vec_push(&times->ns_of_tsc, (struct tw_clock_reading){ tsc, ns }) &&
-	       tw_vec_push(&times->tsc_of_ns, (struct tw_clock_reading){ ns, tsc });
+	return tw_vec_push(&times->ns_of_tsc, (struct tw_clock_reading){ now.tsc, now.ns }) &&
+	       tw_vec_push(&times->tsc_of_ns, (struct tw_clock_reading){ now.ns, now.tsc });
 }
 
 bool tw_log_times_mark(struct tw_log_times *times, const struct tw_session *session, uint64_t ns)

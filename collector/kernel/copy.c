@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "base/page.h"
 #include "base/sort.h"
-#include "collector/perf/event.h"
 #include "recording/format/code.h"
 
 #include <elf.h>
@@ -22,11 +22,6 @@ struct kernel_copier {
 	struct tw_map has_code; // by the address of each page that has been looked at
 	bool failed;
 };
-
-static uint64_t page_of(uint64_t address)
-{
-	return address & ~(uint64_t)(TW_PAGE_BYTES - 1);
-}
 
 // Where a function outside the kernel proper ends at the latest. kallsyms gives no sizes. A
 // module's last function is taken to reach no further than the page after its own, as perf takes
@@ -76,7 +71,7 @@ static bool copy_page(struct kernel_copier *copier, uint64_t address)
 // Its padding is kept too, since perf reads only one segment for the kernel proper.
 static bool copy_kernel_proper(struct kernel_copier *copier)
 {
-	uint64_t start = page_of(copier->out->start), size = copier->out->end - start;
+	uint64_t start = tw_page_down(copier->out->start), size = copier->out->end - start;
 	uint8_t *text = tw_buffer_room(&copier->text, size);
 	if (!text)
 		return true; // the buffer keeps the failure
@@ -106,7 +101,8 @@ static void copy_functions(struct kernel_copier *copier, const struct tw_kallsym
 					    NULL);
 			continue;
 		}
-		uint64_t page = page_of(symbol->address), end = end_of_function(symbols, symbol);
+		uint64_t page = tw_page_down(symbol->address),
+			 end = end_of_function(symbols, symbol);
 		if (end > symbol->address)
 			list_symbol(copier, symbol->address, symbol->type, symbol->name,
 				    symbols->modules.items[symbol->module].name);
@@ -141,13 +137,13 @@ static void copy_thunks(struct kernel_copier *copier)
 			uint64_t target =
 				page->address + (at - page->offset) + 5 + (uint64_t)distance;
 			if (target >= TW_MAX(MODULE_AREA, copier->out->end) &&
-			    !tw_map_find(&copier->has_code, page_of(target)))
+			    !tw_map_find(&copier->has_code, tw_page_down(target)))
 				copier->failed |= !tw_vec_push(&targets, target);
 		}
 	}
 	tw_sort_unique(&targets);
 	tw_vec_each(target, &targets)
-		if (is_thunk(copier->kernel, *target) && copy_page(copier, page_of(*target)))
+		if (is_thunk(copier->kernel, *target) && copy_page(copier, tw_page_down(*target)))
 			list_symbol(copier, *target, 't', "__x86_indirect_its_thunk", NULL);
 }
 
@@ -178,8 +174,7 @@ static void write_kcore(struct kernel_copier *copier)
 		.e_phnum = TW_MIN(runs.len, PN_XNUM - 1),
 	};
 	tw_buffer_add(out, &header, sizeof(header));
-	uint64_t offset =
-		page_of(sizeof(header) + runs.len * sizeof(Elf64_Phdr) + TW_PAGE_BYTES - 1);
+	uint64_t offset = tw_page_up(sizeof(header) + runs.len * sizeof(Elf64_Phdr));
 	tw_vec_each(run, &runs) {
 		run->p_offset = offset;
 		offset += run->p_filesz;
@@ -203,7 +198,7 @@ bool tw_kernel_copy_make(const struct tw_running_kernel *kernel, const struct tw
 	tw_cleanup(free_copier) struct kernel_copier copier = { kernel, .out = out };
 	out->start = tw_kallsyms_address(symbols, "_stext");
 	out->end = tw_kallsyms_address(symbols, "_etext");
-	if (!out->start || out->end <= out->start || out->end > page_of(UINT64_MAX) ||
+	if (!out->start || out->end <= out->start || out->end > tw_page_down(UINT64_MAX) ||
 	    out->end - out->start > TW_MAX_KCORE_BYTES || !copy_kernel_proper(&copier))
 		return tw_fail(
 			err, TW_UNAVAILABLE, "record without --kernel",

@@ -276,7 +276,7 @@ bool tw_kernel_recorder_open(struct tw_session *session, struct tw_error *err)
 					       .finish = finish,
 					       .destroy = destroy };
 	self->session = session;
-	session->recorders.items[session->recorders.len++] = &self->recorder;
+	tw_session_add_recorder(session, &self->recorder);
 	if (self->recorder.fd < 0)
 		return tw_fail_errno(err, "cannot create an epoll instance");
 	return watch_cpus(self, err) && keep_code(self, err);

@@ -1,8 +1,8 @@
 /* event.h: one perf event on one thread, with its ring of sideband records and its AUX ring. */
 #pragma once
 
-#include "recording/format/metadata.h"
 #include "base/page.h"
+#include "recording/format/metadata.h"
 
 #include <linux/perf_event.h>
 #include <stddef.h>

@@ -50,10 +50,10 @@ static struct perf_event_attr user_event(uint64_t config)
 // The kernel counts a fault as it begins to handle it, and as minor or major once that is done.
 bool tw_event_set_add_faults(struct tw_event_set *set, struct tw_error *err)
 {
-	if (!add(set, TW_EVENT_FAULT, user_event(PERF_COUNT_SW_PAGE_FAULTS),
+	if (!add(set, TW_ROLE_FAULT, user_event(PERF_COUNT_SW_PAGE_FAULTS),
 		 PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER) ||
-	    !add(set, TW_EVENT_FAULT_DONE, user_event(PERF_COUNT_SW_PAGE_FAULTS_MIN), 0) ||
-	    !add(set, TW_EVENT_FAULT_DONE, user_event(PERF_COUNT_SW_PAGE_FAULTS_MAJ), 0)) {
+	    !add(set, TW_ROLE_FAULT_DONE, user_event(PERF_COUNT_SW_PAGE_FAULTS_MIN), 0) ||
+	    !add(set, TW_ROLE_FAULT_DONE, user_event(PERF_COUNT_SW_PAGE_FAULTS_MAJ), 0)) {
 		tw_diagnose_perf(errno, err);
 		drop_from(set, 0);
 		return false;
@@ -94,7 +94,7 @@ bool tw_event_set_add_chosen(struct tw_event_set *set, const char *text, struct 
 		if (!strcmp(sampling->events[i].name, event->name))
 			return tw_fail(err, TW_USAGE, "leave out one of them",
 				       "--event %s is given twice", event->name);
-	if (!add(set, TW_EVENT_CHOSEN, attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER))
+	if (!add(set, TW_ROLE_CHOSEN, attr, PERF_SAMPLE_ADDR | PERF_SAMPLE_REGS_USER))
 		return refuse_chosen(event->name, errno, err);
 	sampling->count++;
 	return true;
@@ -124,11 +124,11 @@ bool tw_event_set_add_tracepoints(struct tw_event_set *set, struct tw_error *err
 		tw_tracepoint_field(SWITCH, "prev_state", &layout->prev_state, err) &&
 		tw_tracepoint_field(SWITCH, "next_comm", &layout->next_comm, err) &&
 		tw_tracepoint_field(SWITCH, "next_pid", &layout->next_tid, err) &&
-		add_tracepoint(set, TW_EVENT_SYSCALL_ENTER, SYS_ENTER,
+		add_tracepoint(set, TW_ROLE_SYSCALL_ENTER, SYS_ENTER,
 			       PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER, err) &&
-		add_tracepoint(set, TW_EVENT_SYSCALL_EXIT, SYS_EXIT, 0, err) &&
-		add_tracepoint(set, TW_EVENT_WAKING, WAKING, PERF_SAMPLE_RAW, err) &&
-		add_tracepoint(set, TW_EVENT_SWITCH, SWITCH, PERF_SAMPLE_RAW, err);
+		add_tracepoint(set, TW_ROLE_SYSCALL_EXIT, SYS_EXIT, 0, err) &&
+		add_tracepoint(set, TW_ROLE_WAKING, WAKING, PERF_SAMPLE_RAW, err) &&
+		add_tracepoint(set, TW_ROLE_SWITCH, SWITCH, PERF_SAMPLE_RAW, err);
 	if (!set->sampling.tracepoints)
 		drop_from(set, before);
 	return set->sampling.tracepoints;

@@ -8,13 +8,13 @@
 #include <linux/perf_event.h>
 
 enum tw_event_role {
-	TW_EVENT_FAULT,
-	TW_EVENT_FAULT_DONE,
-	TW_EVENT_CHOSEN, // by --event
-	TW_EVENT_SYSCALL_ENTER,
-	TW_EVENT_SYSCALL_EXIT,
-	TW_EVENT_WAKING,
-	TW_EVENT_SWITCH,
+	TW_ROLE_FAULT,
+	TW_ROLE_FAULT_DONE,
+	TW_ROLE_CHOSEN, // by --event
+	TW_ROLE_SYSCALL_ENTER,
+	TW_ROLE_SYSCALL_EXIT,
+	TW_ROLE_WAKING,
+	TW_ROLE_SWITCH,
 };
 
 // Those of tw_sampling, two that end a fault, and four tracepoints.

@@ -187,11 +187,12 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	tw_vec_each(task, &session->tracee.tasks)
 		overran += (*task)->log && (*task)->log->overran;
 	bool chosen = sampler->options.events.len;
-	enum tw_omission_cause cause = sampler->refusal == ENOMEM || sampler->refusal == EPERM ? TW_CAUSE_LOCKED_MEMORY : tw_cause_of_errno(sampler->refusal);
+	enum tw_omission_cause cause = sampler->refusal == ENOMEM || sampler->refusal == EPERM
+					       ? TW_CAUSE_LOCKED_MEMORY
+					       : tw_cause_of_errno(sampler->refusal);
 	if (chosen) {
 		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES, TW_CAUSE_OVERRUN, overran);
-		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES,
-			       cause, sampler->unsampled);
+		tw_writer_omit(session->writer, TW_OMITTED_SAMPLES, cause, sampler->unsampled);
 	}
 	if (overran && chosen)
 		tw_note(session->notes,
@@ -204,9 +205,9 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 		: chosen                ? " and events"
 					: "",
 		tw_show_count(sampler->unsampled).text, sampler->unsampled == 1 ? "" : "s",
-		sampler->refusal == EMFILE ? "too few files may be open (ulimit -Hn)"
+		sampler->refusal == EMFILE        ? "too few files may be open (ulimit -Hn)"
 		: cause == TW_CAUSE_LOCKED_MEMORY ? "too little memory may be locked (ulimit -Hl)"
-			: strerror(sampler->refusal));
+						  : strerror(sampler->refusal));
 	return true;
 }
 
@@ -291,7 +292,8 @@ bool tw_sampler_open(struct tw_session *session, const struct tw_sampling_option
 	if (!options->events.len && !options->on_cpu)
 		session->stop_sampling = stop_sampling;
 	session->setup.sampling = shared->set.sampling;
-	session->recorders.items[session->recorders.len++] = session->sampler = &sampler->recorder;
+	session->sampler = &sampler->recorder;
+	tw_session_add_recorder(session, session->sampler);
 	return true;
 }
 

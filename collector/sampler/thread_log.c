@@ -151,13 +151,13 @@ static bool take_tracepoint(struct tw_thread_log *log, struct tw_log_shared *sha
 	struct tw_kernel_event event = { .time = fields->time };
 	if (fields->raw.len)
 		log->kernel_tid = field_at(fields->raw, layout->own_tid);
-	if (role == TW_EVENT_SYSCALL_ENTER) {
+	if (role == TW_ROLE_SYSCALL_ENTER) {
 		begin_syscall(log, field_at(fields->raw, layout->syscall), fields);
-	} else if (role == TW_EVENT_SYSCALL_EXIT) {
+	} else if (role == TW_ROLE_SYSCALL_EXIT) {
 		event = log->syscall;
 		event.end = fields->time;
 		log->syscall.kind = 0;
-	} else if (role == TW_EVENT_WAKING) {
+	} else if (role == TW_ROLE_WAKING) {
 		// An interrupt's wake-up is not the doing of the thread that it happens to stop.
 		event.kind =
 			field_at(fields->raw, layout->flags) & IN_INTERRUPT ? 0 : TW_KERNEL_WAKING;
@@ -197,13 +197,13 @@ static bool take_sample(struct tw_thread_log *log, struct tw_log_shared *shared,
 	const struct tw_set_event *event = &shared->set.events.items[index];
 	struct sample_fields fields = read_fields(body, event->attr.sample_type, time);
 	fields.ip = tw_stub_origin(&shared->origins, log->task->process, fields.ip);
-	if (event->role == TW_EVENT_FAULT_DONE) {
+	if (event->role == TW_ROLE_FAULT_DONE) {
 		end_fault(log, time);
 		return true;
 	}
-	if (event->role != TW_EVENT_FAULT && event->role != TW_EVENT_CHOSEN)
+	if (event->role != TW_ROLE_FAULT && event->role != TW_ROLE_CHOSEN)
 		return take_tracepoint(log, shared, event->role, &fields);
-	if (event->role == TW_EVENT_FAULT)
+	if (event->role == TW_ROLE_FAULT)
 		log->fault_time = time;
 	return !fields.ip || is_injected(log->task->process, fields.address) ||
 	       add_sample(log, shared->most,

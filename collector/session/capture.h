@@ -61,7 +61,7 @@ struct tw_capture_part *tw_capture_find(const struct tw_capture *capture,
 struct tw_capture_part *tw_capture_find_tid(const struct tw_capture *capture, int32_t tid);
 // Detaches the task's part from it, so that the task may be freed, and copies its current name.
 void tw_capture_seal(struct tw_capture *capture, const struct tw_task *task, uint64_t ended);
-// Says that the task's records so far hold the start of a long trigger call.
+// Marks the task's records so far as the start of a long trigger call, which a cut spares.
 void tw_capture_pin(struct tw_capture *capture, const struct tw_task *task);
 // Moves the task's part, or all sealed parts if `task` is null, to a capture that has no such part.
 // The counts of what is lacking move too.

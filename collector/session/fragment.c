@@ -144,8 +144,7 @@ static uint64_t slice(const struct tw_fragment *fragment, struct cut_point cut, 
 void tw_fragment_cut(struct tw_fragment *fragment, const struct tw_time_conv *conv, uint64_t cost,
 		     enum tw_keep keep)
 {
-	// Bisects between an offset at which a cut keeps too much and one at which it keeps
-	// nothing.
+	// Bisects between a cut that keeps too much and one that keeps nothing.
 	ssize_t len = (ssize_t)fragment->records.len;
 	ssize_t fits = keep == TW_KEEP_NEWEST ? len : 0;
 	for (ssize_t fails = keep == TW_KEEP_NEWEST ? -1 : len + 1; labs(fits - fails) > 1;) {
@@ -258,8 +257,8 @@ bool tw_fragment_write(const struct tw_fragment *fragment, const struct tw_time_
 	return true;
 }
 
-bool tw_fragment_tell(const struct tw_fragment *fragment, struct tw_stamp thread,
-		      struct tw_listener *listener, struct tw_error *err)
+bool tw_fragment_pass_on(const struct tw_fragment *fragment, struct tw_stamp thread,
+			 struct tw_listener *listener, struct tw_error *err)
 {
 	struct tw_cursor cursor = records_of(fragment);
 	struct tw_fragment_record record;

@@ -66,5 +66,5 @@ bool tw_fragment_write(const struct tw_fragment *fragment, const struct tw_time_
 		       struct tw_writer *writer, struct tw_stamp thread, bool *follows,
 		       struct tw_error *err);
 // Passes its trace, probe events and context switches on. The stamp's time is not used.
-bool tw_fragment_tell(const struct tw_fragment *fragment, struct tw_stamp thread,
-		      struct tw_listener *listener, struct tw_error *err);
+bool tw_fragment_pass_on(const struct tw_fragment *fragment, struct tw_stamp thread,
+			 struct tw_listener *listener, struct tw_error *err);

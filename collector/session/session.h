@@ -54,6 +54,12 @@ struct tw_session {
 	uint64_t unsaved_bytes; // held by a source with no ring buffer; they count for --max-size
 };
 
+// From now on the session calls the recorder, after those that it has, and destroys it at the end.
+static inline void tw_session_add_recorder(struct tw_session *session, struct tw_recorder *recorder)
+{
+	session->recorders.items[session->recorders.len++] = recorder;
+}
+
 // The bytes that snapshots may still add to the file under --max-size.
 uint64_t tw_session_room(const struct tw_session *session);
 // The bytes that may be kept of a trigger call before its end.

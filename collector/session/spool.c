@@ -11,29 +11,14 @@
 
 #define BLOCK_BYTES ((size_t)16 << 10)
 
-// Not every file system has O_TMPFILE.
-static int open_unlinked(const char *folder)
-{
-	int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	if (fd >= 0)
-		return fd;
-	tw_cleanup(tw_free) char *path = tw_asprintf("%s/.tickwise-XXXXXX", folder);
-	fd = path ? mkostemp(path, O_CLOEXEC) : -1;
-	if (fd >= 0)
-		unlink(path);
-	return fd;
-}
-
 bool tw_spool_open(struct tw_spool *spool, const char *recording_path)
 {
 	tw_cleanup(tw_free) char *path = strdup(recording_path);
 	struct stat status;
 	bool is_file = path && !stat(path, &status) && S_ISREG(status.st_mode);
-	spool->fd = is_file ? open_unlinked(dirname(path)) : -1;
-	if (spool->fd < 0) {
-		const char *folder = getenv("TMPDIR");
-		spool->fd = open_unlinked(folder && *folder ? folder : "/tmp");
-	}
+	spool->fd = is_file ? tw_file_create_unlinked(dirname(path)) : -1;
+	if (spool->fd < 0)
+		spool->fd = tw_file_create_unlinked(tw_temporary_folder());
 	spool->is_open = spool->fd >= 0;
 	return spool->is_open;
 }

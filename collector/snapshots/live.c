@@ -14,7 +14,8 @@ struct live_recorder {
 	uint64_t threads; // that have begun
 };
 
-static bool tell(struct tw_session *session, struct tw_live_record record, struct tw_error *err)
+static bool notify_listener(struct tw_session *session, struct tw_live_record record,
+			    struct tw_error *err)
 {
 	return session->listener->receive(session->listener, &record, err);
 }
@@ -33,7 +34,7 @@ static bool pass_on_holds(struct tw_session *session, struct tw_task *task, stru
 			.hold_end = tw_session_time(session, ticks->end),
 		};
 		task->holds_passed_on = ticks->end;
-		if (!tell(session, record, err))
+		if (!notify_listener(session, record, err))
 			return false;
 	}
 	return true;
@@ -71,7 +72,7 @@ bool tw_live_pass_on(struct tw_session *session, struct tw_error *err)
 		if (!pass_on_holds(session, task, err))
 			return false;
 		tw_vec_each(fragment, &part->fragments)
-			if (!tw_fragment_tell(fragment, thread, session->listener, err))
+			if (!tw_fragment_pass_on(fragment, thread, session->listener, err))
 				return false;
 		uint64_t added = part->bytes;
 		tw_capture_append(session->backlog, part, tw_session_now(session));
@@ -92,7 +93,8 @@ bool tw_live_drain(struct tw_session *session, struct tw_task *task, struct tw_e
 				       .stamp = tw_session_stamp(session, task) };
 	return history->save(session->source, task, session->stream, err) &&
 	       pass_on_holds(session, task, err) && tw_live_pass_on(session, err) &&
-	       ((history->in_hardware && last.kind == TW_LIVE_FLUSH) || tell(session, last, err));
+	       ((history->in_hardware && last.kind == TW_LIVE_FLUSH) ||
+		notify_listener(session, last, err));
 }
 
 bool tw_live_drain_all(struct tw_session *session, struct tw_error *err)
@@ -132,7 +134,8 @@ static bool poll_live(struct tw_recorder *self, struct tw_error *err)
 static bool finish(struct tw_recorder *self, struct tw_error *err)
 {
 	struct live_recorder *live = (struct live_recorder *)self;
-	return tell(live->session, (struct tw_live_record){ .kind = TW_LIVE_END }, err) &&
+	return notify_listener(live->session, (struct tw_live_record){ .kind = TW_LIVE_END },
+			       err) &&
 	       save_summary(live, err);
 }
 
@@ -164,6 +167,6 @@ bool tw_live_open(struct tw_session *session, struct tw_error *err)
 					.session = session };
 	session->stream = &live->stream;
 	session->listener = session->options->listener;
-	session->recorders.items[session->recorders.len++] = &live->recorder;
+	tw_session_add_recorder(session, &live->recorder);
 	return true;
 }

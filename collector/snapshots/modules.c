@@ -1,6 +1,7 @@
 #include "collector/snapshots/modules.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/jit/jit.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/protocol.h"
@@ -165,8 +166,7 @@ static void clip_to_code(const struct tw_text_search *search, struct tw_area *ar
 	size_t count = 0;
 	const struct tw_segment *code =
 		dso && dso->image ? tw_image_segments(dso->image, &count) : NULL;
-	uint64_t end =
-		count ? (code[count - 1].offset + code[count - 1].size + 4095) & ~4095ULL : 0;
+	uint64_t end = count ? tw_page_up(code[count - 1].offset + code[count - 1].size) : 0;
 	if (end > area->offset)
 		area->end = TW_MIN(area->end, area->start + end - area->offset);
 }

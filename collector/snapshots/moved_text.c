@@ -1,5 +1,6 @@
 #include "collector/snapshots/moved_text.h"
 
+#include "base/page.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/tracee.h"
 
@@ -8,28 +9,17 @@
 #include <unistd.h>
 
 enum {
-	PAGE = 4096,
 	NEIGHBOURS = 8, // areas on each side of a copy, among which its file is looked for
 	SAMPLES = 16,
 	SAMPLE_BYTES = 512,
 };
-
-static uint64_t page_down(uint64_t address)
-{
-	return address & -(uint64_t)PAGE;
-}
-
-static uint64_t page_up(uint64_t address)
-{
-	return page_down(address + PAGE - 1);
-}
 
 // The load bias of an image, if the area maps this segment of it.
 static bool bias_by_segment(const struct tw_area *area, const struct tw_segment *segment,
 			    uint64_t *bias)
 {
 	*bias = area->start - area->offset - (segment->address - segment->offset);
-	return area->offset >= page_down(segment->offset) &&
+	return area->offset >= tw_page_down(segment->offset) &&
 	       area->offset < segment->offset + segment->size;
 }
 
@@ -66,11 +56,11 @@ static bool try_bias(const struct tw_text_search *search, struct tw_dso *dso, ui
 		if (start >= end || !resembles(search, dso->image, bias, start, end))
 			continue;
 		// A huge page may hold more than the text.
-		if (page_down(start) > module->start) {
-			module->end = page_down(start);
+		if (tw_page_down(start) > module->start) {
+			module->end = tw_page_down(start);
 			return false;
 		}
-		module->end = page_up(end);
+		module->end = tw_page_up(end);
 		module->dso = dso;
 		module->inode = inode;
 		module->offset = module->start - bias - text->address + text->offset;

@@ -6,7 +6,7 @@
 // Several threads that wait for one lock end their calls one after another, and the first snapshot
 // takes the history of the thread that held it. So a snapshot that is dropped leaves its threads to
 // the next, if it holds more of the time of that one's call.
-static void bequeath(struct tw_pending_snapshot *dropped, struct tw_pending_snapshot *next)
+static void pass_threads_on(struct tw_pending_snapshot *dropped, struct tw_pending_snapshot *next)
 {
 	uint64_t time = dropped->info.time;
 	if (next->info.reason == TW_REASON_SLOW && !next->dropped && next->began < time &&
@@ -33,7 +33,7 @@ bool tw_pending_keep_slowest(tw_pending_list *list, uint64_t count, uint64_t *sh
 		if (slow == count)
 			return true;
 		if (fastest < tw_vec_last(list))
-			bequeath(fastest, fastest + 1);
+			pass_threads_on(fastest, fastest + 1);
 		tw_capture_free(&fastest->capture);
 		memmove(fastest, fastest + 1, (tw_vec_last(list) - fastest) * sizeof(*fastest));
 		list->len--;

@@ -18,7 +18,7 @@ typedef TW_VEC(struct tw_pending_snapshot) tw_pending_list; // by time
 // Drops all slow calls but the `count` slowest. Once there are that many, gives the shortest
 // duration among them.
 bool tw_pending_keep_slowest(tw_pending_list *list, uint64_t count, uint64_t *shortest);
-// Cuts them all down to `room`. The slow calls themselves get it first, the slowest first of all.
+// Cuts them all down to `room`. The slow calls themselves get it first, from the slowest down.
 // The rest is shared equally, for what came before the calls and for other threads.
 // Nothing is cut while they are within `slack` of it, as cutting rewrites what is spooled.
 bool tw_pending_fit(tw_pending_list *list, const struct tw_time_conv *conv, uint64_t room,

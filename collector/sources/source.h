@@ -31,8 +31,7 @@ struct tw_follow_ops {
 	// keep it stopped later. There is no writer yet, and only the images outlive the call.
 	bool (*prepare)(struct tw_recorder *self, const struct tw_process *process,
 			struct tw_error *err);
-	// `task` is one of its threads. `parent` is null
-	// unless the process has just been forked from it.
+	// `task` is one of its threads. `parent` is null unless it has just forked the process.
 	bool (*process_begin)(struct tw_recorder *self, struct tw_task *task,
 			      struct tw_process *parent, struct tw_error *err);
 	// Start recording the thread, unless `task->paused`.

@@ -32,9 +32,8 @@ struct tw_block_source {
 	uint64_t cache_address; // in the program
 	uint32_t offset;        // of the block in the cache
 	bool in_lookup;         // indirect branches can reach it
-	bool is_volatile; // the code may change at any time, so the block checks all that `read`
-			  // gives
-	int breakpoint;   // an index into `armed`, or -1
+	bool is_volatile;       // the code may change at any time, so the block checks it
+	int breakpoint;         // an index into `armed`, or -1
 	const struct tw_rseq_section *section; // that starts at `ip`, or null
 };
 

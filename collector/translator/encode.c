@@ -1,5 +1,5 @@
-/* encode.c: the packets are written by hand as this loop sees every branch
- * of the program. The Intel SDM, volume 3, "Trace Packets and Data Types", has their formats. */
+/* encode.c: writes the packets without libipt, which is too slow for every branch of a program.
+ * The Intel SDM, volume 3, "Trace Packets and Data Types", has their formats. */
 #include "collector/translator/encode.h"
 
 #include <string.h>
@@ -77,8 +77,8 @@ struct tw_log_encoded tw_log_encode(const tw_log_record *records, size_t count,
 				    const struct tw_translation_cache *cache, uint8_t *packets,
 				    size_t limit)
 {
-	const struct tw_translation_cache labels =
-		*cache; // a copy, which no store of a byte can alias
+	// A copy, which no store of a byte can alias.
+	const struct tw_translation_cache labels = *cache;
 	uint8_t *out = packets;
 	uint64_t last_ip = UINT64_MAX, instructions = 0, bits = NO_BITS;
 	size_t done = 0;

@@ -20,8 +20,7 @@ struct tw_thread_control {
 	uint64_t rseq_cs;              // the address of that field of the thread's `struct rseq`
 	uint64_t spills[TW_REGISTERS]; // the program's values of the registers that are borrowed
 	uint32_t spilled;              // a mask of those, kept only inside a restartable sequence
-	uint8_t armed[TW_MAX_WATCHED_ADDRESSES]; // which of the cache's breakpoints stop this
-						 // thread
+	uint8_t armed[TW_MAX_WATCHED_ADDRESSES]; // the cache's breakpoints that stop this thread
 };
 
 // A record says how many instructions of a block ran, how many of them were conditional branches

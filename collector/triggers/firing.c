@@ -20,8 +20,9 @@ bool tw_trigger_is_skipped(struct tw_triggers *triggers)
 }
 
 // Whether a call is slow only through that of another trigger inside it, which has fired already.
-static bool is_explained(const struct tw_triggers *triggers, const struct tw_thread_calls *calls,
-			 uint64_t began, uint64_t duration)
+static bool is_slow_by_inner_call(const struct tw_triggers *triggers,
+				  const struct tw_thread_calls *calls, uint64_t began,
+				  uint64_t duration)
 {
 	if (!tw_has_several_triggers(triggers->session->options) || !calls->slow_duration ||
 	    calls->slow_began < began)
@@ -44,7 +45,7 @@ bool tw_trigger_fire(struct tw_triggers *triggers, struct tw_held_call held,
 		struct tw_thread_calls *calls = tw_thread_calls_of(held.task);
 		if (!calls)
 			return tw_fail_memory(err);
-		if (is_explained(triggers, calls, began, tw_judged_duration(&info)))
+		if (is_slow_by_inner_call(triggers, calls, began, tw_judged_duration(&info)))
 			return true;
 		calls->slow_began = began;
 		calls->slow_duration = tw_judged_duration(&info);

@@ -5,7 +5,7 @@
 #include "collector/triggers/firing.h"
 #include "collector/triggers/thread_calls.h"
 
-// A goroutine may go on in any thread, so a region in Go holds them all.
+// A goroutine may go on in any thread, so a region in Go records all threads of its process.
 static void record_process(struct tw_session *session, const struct tw_process *process, bool on)
 {
 	tw_vec_each(each, &session->tracee.tasks) {

@@ -3,8 +3,9 @@
 #include "base/cleanup.h"
 #include "base/suggest.h"
 #include "image/dwarf/source.h"
+#include "image/elf/elf_file.h"
+#include "image/symbols/zones.h"
 
-#include <gelf.h>
 #include <string.h>
 
 enum { CALLERS_SHOWN = 5 };
@@ -110,14 +111,13 @@ const tw_sites *tw_names_search(struct tw_names *names, const struct tw_module *
 
 static void suggest_from(struct tw_image *image, struct tw_suggestions *near)
 {
-	static const char zone[] = "tickwise_zone_begin_";
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
 	for (uint32_t i = 0; i < count; i++) {
 		if (symbols[i].kind != TW_SYMBOL_FUNCTION || symbols[i].unnamed)
 			continue;
 		const char *name = tw_image_symbol_name(image, i);
-		tw_suggest(near, strncmp(name, zone, strlen(zone)) ? name : name + strlen(zone));
+		tw_suggest(near, tw_zone_marked(name, TW_ZONE_BEGINS) ?: name);
 	}
 }
 
@@ -166,21 +166,18 @@ static bool can_load_code(const struct tw_module *module)
 					       "posix_spawn", "posix_spawnp" };
 	size_t len, count = module->is_program ? TW_COUNT(imports) : LOADERS;
 	const uint8_t *bytes = tw_image_bytes(module->image, &len);
-	Elf *elf = elf_memory((char *)bytes, len);
-	bool found = false;
-	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-		if (!gelf_getshdr(section, &header) || header.sh_type != SHT_DYNSYM)
-			continue;
-		Elf_Data *data = elf_getdata(section, NULL);
+	tw_cleanup(tw_elf_close) struct tw_elf elf = tw_elf_borrow(bytes, len);
+	struct tw_section section;
+	if (!tw_elf_section_of_type(&elf, SHT_DYNSYM, &section))
+		return false;
+	struct tw_elf_symbols symbols = tw_elf_symbols(&elf, section.handle);
+	for (size_t i = 0; i < symbols.count; i++) {
 		GElf_Sym symbol;
-		for (int i = 0; !found && gelf_getsym(data, i, &symbol); i++)
-			found = symbol.st_shndx == SHN_UNDEF &&
-				is_among(elf_strptr(elf, header.sh_link, symbol.st_name), imports,
-					 count);
+		if (is_among(tw_elf_symbol(&symbols, i, &symbol), imports, count) &&
+		    symbol.st_shndx == SHN_UNDEF)
+			return true;
 	}
-	elf_end(elf);
-	return found;
+	return false;
 }
 
 static bool any_can_load_code(const struct tw_process *process)

@@ -4,6 +4,7 @@
 #include "collector/ptrace/process.h"
 #include "collector/triggers/goroutine.h"
 #include "image/dwarf/source.h"
+#include "image/symbols/zones.h"
 
 #include <string.h>
 #include <strings.h>
@@ -18,10 +19,10 @@ size_t tw_split_line(const char *text, uint32_t *line)
 	return colon - text;
 }
 
-static bool is_zone_marker(const char *symbol, const char *prefix, const char *zone)
+static bool is_zone_marker(const char *symbol, enum tw_zone_edge edge, const char *func)
 {
-	return !strncmp(symbol, prefix, strlen(prefix)) &&
-	       tw_name_matches(symbol + strlen(prefix), zone);
+	const char *zone = tw_zone_marked(symbol, edge);
+	return zone && tw_name_matches(zone, func);
 }
 
 static unsigned marker_roles(const char *symbol)
@@ -80,14 +81,14 @@ static unsigned roles_of(const struct site_search *search, uint32_t index, const
 	roles |= confining_roles(search, index, symbol);
 	if (!strcmp(symbol, TW_LOADER_HOOK))
 		roles |= TW_SITE_LOADER;
-	if (search->followed && is_zone_marker(symbol, "tickwise_zone_begin_", search->followed))
+	if (search->followed && is_zone_marker(symbol, TW_ZONE_BEGINS, search->followed))
 		roles |= TW_SITE_OPEN;
-	else if (search->followed && is_zone_marker(symbol, "tickwise_zone_end_", search->followed))
+	else if (search->followed && is_zone_marker(symbol, TW_ZONE_ENDS, search->followed))
 		roles |= TW_SITE_CLOSE;
 	else if (matches(search, index, search->followed))
 		roles |= TW_SITE_CALL;
-	if (search->entry && !is_zone_marker(symbol, "tickwise_zone_end_", search->entry) &&
-	    (is_zone_marker(symbol, "tickwise_zone_begin_", search->entry) ||
+	if (search->entry && !is_zone_marker(symbol, TW_ZONE_ENDS, search->entry) &&
+	    (is_zone_marker(symbol, TW_ZONE_BEGINS, search->entry) ||
 	     matches(search, index, search->entry)))
 		roles |= TW_SITE_ENTRY;
 	return roles;

@@ -33,7 +33,7 @@ struct tw_followed_call {
 	bool watched;   // the guardian reports when the stack pointer leaves the frame
 	bool recursing; // so its entry breakpoint is off for now
 	bool is_zone;
-	bool has_peers;  // there are several triggers
+	bool several_triggers;
 	unsigned nested; // zones of the same name that are open inside it
 	uint64_t address, args[TW_CALL_ARGS];
 	uint64_t sp, return_address;

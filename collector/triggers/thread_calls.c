@@ -22,7 +22,7 @@ static bool has_open_call(const struct tw_task *task)
 // Whether the entry breakpoints are off, since they could only report recursion.
 static bool ignores_entries(const struct tw_followed_call *call)
 {
-	return call && !call->has_peers && (call->watched || call->recursing);
+	return call && !call->several_triggers && (call->watched || call->recursing);
 }
 
 void tw_triggers_send_mode(struct tw_tracee *tracee, const struct tw_task *task)
@@ -129,7 +129,7 @@ static bool open_call(struct tw_triggers *triggers, struct tw_task *task,
 		.open = true,
 		.is_zone = is_zone,
 		.address = event->ip,
-		.has_peers = tw_has_several_triggers(triggers->session->options),
+		.several_triggers = tw_has_several_triggers(triggers->session->options),
 		.overhead = is_inner ? source_overhead(triggers->session, task) : 0,
 		.sp = event->sp,
 		.tsc = TW_MAX(event->tsc, 1),
@@ -235,8 +235,8 @@ static bool is_nested(const struct tw_task *task, const struct tw_ptrace_event *
 {
 	const struct tw_followed_call *call = task->call;
 	if (call->is_zone)
-		return event->sp < call->sp ||
-		       (call->has_peers && event->sp == call->sp && event->ip != call->address);
+		return event->sp < call->sp || (call->several_triggers && event->sp == call->sp &&
+						event->ip != call->address);
 	// At the same depth, another overload was tail-called; the same one was called afresh.
 	bool deeper = event->sp < call->sp || (event->sp == call->sp && event->ip != call->address);
 	return call->watched || (deeper && frame_is_intact(task));
@@ -250,7 +250,7 @@ static bool starts_inner_call(const struct tw_thread_calls *calls,
 	for (size_t i = 0; i < calls->outer_count; i++)
 		if (calls->outer[i].address == event->ip)
 			return false;
-	return call->has_peers && call->address != event->ip &&
+	return call->several_triggers && call->address != event->ip &&
 	       (call->is_zone || event->sp < call->sp) && calls->outer_count < TW_MAX_OUTER_CALLS;
 }
 
@@ -264,7 +264,7 @@ bool tw_enter_call(struct tw_triggers *triggers, struct tw_task *task,
 			return false;
 	struct tw_followed_call *call = task->call;
 	if (has_open_call(task) && !starts_inner_call((struct tw_thread_calls *)call, event)) {
-		bool recursing = !call->is_zone && !call->has_peers;
+		bool recursing = !call->is_zone && !call->several_triggers;
 		call->nested += is_zone;
 		triggers->recursing += recursing && !call->recursing;
 		call->recursing = recursing;

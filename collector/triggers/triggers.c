@@ -78,7 +78,7 @@ void tw_triggers_init(struct tw_triggers *triggers, struct tw_snapshots *snapsho
 				      .session = session,
 				      .snapshots = snapshots,
 				      .names = { .session = session, .values.session = session } };
-	session->recorders.items[session->recorders.len++] = &triggers->recorder;
+	tw_session_add_recorder(session, &triggers->recorder);
 	tw_vec_each(each, &session->recorders) {
 		(*each)->report_slow_call = tw_trigger_on_slow_call;
 		(*each)->context = triggers;

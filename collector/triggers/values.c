@@ -1,6 +1,7 @@
 #include "collector/triggers/values.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/ptrace/client.h"
 
 #include <errno.h>
@@ -8,7 +9,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-enum { PAGE = 4096, LONGEST_STRING = 256 };
+enum { LONGEST_STRING = 256 };
 
 static void count_failure(struct tw_captured_expression *expression, const char *function,
 			  const struct tw_error *why)
@@ -103,7 +104,8 @@ static void add_string(const struct tw_task *task, uint64_t address, uint64_t ca
 {
 	char text[LONGEST_STRING + 1];
 	size_t wanted = capacity ? TW_MIN(capacity, sizeof(text)) : sizeof(text);
-	size_t got = TW_MIN(wanted, PAGE - address % PAGE); // the next page may not be mapped
+	size_t got = TW_MIN(
+		wanted, TW_PAGE_BYTES - address % TW_PAGE_BYTES); // the next page may not be mapped
 	if (!read_memory(task, address, text, got))
 		return;
 	if (got < wanted && !memchr(text, 0, got) &&

@@ -4,6 +4,7 @@
 #include "decoder/callstack/kernel_code.h"
 #include "image/elf/unwind.h"
 #include "image/instruction.h"
+#include "image/symbols/zones.h"
 
 #include <string.h>
 
@@ -76,14 +77,11 @@ bool tw_code_is_thunk(const struct tw_code_info *info)
 
 const char *tw_zone_of_marker(const char *symbol, enum tw_code_kind *kind)
 {
-	static const char begin[] = "tickwise_zone_begin_", end[] = "tickwise_zone_end_";
-	if (!symbol)
-		return NULL;
-	bool begins = !strncmp(symbol, begin, strlen(begin));
-	if (!begins && strncmp(symbol, end, strlen(end)) != 0)
-		return NULL;
-	*kind = begins ? TW_CODE_ZONE_BEGIN : TW_CODE_ZONE_END;
-	return symbol + (begins ? strlen(begin) : strlen(end));
+	const char *zone = symbol ? tw_zone_of(symbol) : NULL;
+	if (zone)
+		*kind = tw_zone_marked(symbol, TW_ZONE_BEGINS) ? TW_CODE_ZONE_BEGIN
+							       : TW_CODE_ZONE_END;
+	return zone;
 }
 
 // A function's entry in a memo, which holds a value plus one, or 0 if that is not known yet.

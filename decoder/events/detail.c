@@ -33,8 +33,7 @@ struct tw_wait tw_wait_of(const struct tw_track_events *events, const struct tw_
 		return TW_NO_WAIT;
 	const struct tw_interval *interval = tw_interval_of(events, span);
 	struct tw_wait wait = { .syscall = tw_syscall_of_flags(span->flags) };
-	// A tracepoint knows better than the code, unless the trace shows that this is no system
-	// call.
+	// A tracepoint's number is preferred to the code's, unless the trace shows an interrupt.
 	if (interval && interval->syscall != TW_NO_SYSCALL && !(span->flags & TW_SPAN_INTERRUPT))
 		wait.syscall = interval->syscall;
 	wait.in_fault = span->flags & TW_SPAN_PAGE_FAULT ||

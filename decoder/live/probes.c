@@ -61,7 +61,7 @@ static uint64_t origin_of(const struct probe_track *track)
 }
 
 // Keeps only the switches and holds that may still lie between two events.
-static void forget_the_past(struct probe_track *track)
+static void drop_passed_intervals(struct probe_track *track)
 {
 	struct tw_thread *thread = &track->base.thread;
 	uint64_t now = origin_of(track) + track->feeder.clock.raw / TW_TIME_SCALE;
@@ -102,7 +102,7 @@ static void feed(struct probe_decoder *decoder, struct probe_track *track, struc
 	feeder->placement = NULL;
 	tw_builder_check(builder, !placement.failed);
 	tw_track_events_free(&track->placed);
-	forget_the_past(track);
+	drop_passed_intervals(track);
 
 	feeder->totals.user_time += feeder->clock.time - start;
 	feeder->totals.returns = feeder->totals.stamps - feeder->totals.calls;

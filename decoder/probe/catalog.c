@@ -83,7 +83,6 @@ bool tw_catalog_update(struct tw_catalog *catalog, const struct tw_recording *re
 {
 	if (catalog->objects != recording->objects.len) {
 		tw_exports_free(&catalog->exports);
-		catalog->exports.read = false;
 		catalog->objects = recording->objects.len;
 	}
 	if (catalog->recording && catalog->blobs == recording->blobs.len)

@@ -22,8 +22,8 @@ struct tw_catalog {
 	struct tw_probe_costs costs;
 	bool has_drops;
 	size_t blobs, objects; // of the recording, that have been read
-	TW_VEC(struct tw_catalog_entry)
-	entries; // by the function number in events; entry 0 is unused
+	// By the function number in events; entry 0 is unused.
+	TW_VEC(struct tw_catalog_entry) entries;
 };
 
 // `out` must be freed even if this fails.

@@ -50,9 +50,9 @@ struct tw_probe_clock {
 	tw_time uncertainty; // the sum of the uncertainties so far
 	tw_time carry;       // cost still to be subtracted
 	uint32_t last_site;  // 0: the next interval has no known cost
-	tw_time paused,
-		pause_end; // time that the runtime reported as its own, since the last event
-	uint32_t thinned;  // the events of the run that is being left out
+	tw_time paused;      // what the runtime has reported as its own time since the last event
+	tw_time pause_end;   // of the last such pause, as measured
+	uint32_t thinned;    // the events of the run that is being left out
 };
 
 // Accounts for the probes of events that are not in the recording.

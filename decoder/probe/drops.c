@@ -17,7 +17,7 @@ static bool goes_on(const struct tw_probe_frames *frames, const struct tw_probe_
 	if (!tw_event_from_program(next))
 		return false;
 	if (tw_event_closes(next))
-		return top->sp == (kind == TW_EVENT_LIBRARY_RETURN ? next->sp - 8 : next->sp) &&
+		return top->sp == tw_event_call_sp(next) &&
 		       (kind != TW_EVENT_LIBRARY_RETURN || top->opened_by != TW_EVENT_ENTRY);
 	return frames->last.sp == next->sp && kind != TW_EVENT_LIBRARY_CALL &&
 	       (before == TW_EVENT_TAIL_CALL || before == TW_EVENT_LIBRARY_JUMP);

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define HIDDEN_VERSION \
-	0x8000 // in a versym: not the default version, so new programs do not link to it
+// In a versym: not the default version, so new programs do not link to it.
+#define HIDDEN_VERSION 0x8000
 
 static bool add_export(struct tw_exports *exports, const char *name,
 		       struct tw_exported_function export)
@@ -22,16 +22,11 @@ static bool add_export(struct tw_exports *exports, const char *name,
 	return true;
 }
 
-static void end_elf(struct tw_elf *elf)
-{
-	elf_end(elf->handle);
-}
-
 static bool read_image(struct tw_exports *exports, struct tw_image *image)
 {
-	tw_cleanup(end_elf) struct tw_elf elf = { 0 };
-	elf.bytes = tw_image_bytes(image, &elf.len);
-	elf.handle = elf_memory((char *)elf.bytes, elf.len);
+	size_t len;
+	const uint8_t *bytes = tw_image_bytes(image, &len);
+	tw_cleanup(tw_elf_close) struct tw_elf elf = tw_elf_borrow(bytes, len);
 	struct tw_section section;
 	if (!tw_elf_section_of_type(&elf, SHT_DYNSYM, &section))
 		return true;
@@ -77,4 +72,5 @@ void tw_exports_free(struct tw_exports *exports)
 {
 	tw_vec_free(&exports->list);
 	tw_map_free(&exports->by_name);
+	exports->read = false;
 }

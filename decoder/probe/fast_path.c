@@ -40,7 +40,7 @@ static inline bool take_call(struct event_loop *loop, const struct tw_probe_even
 static inline bool take_return(struct event_loop *loop, const struct tw_probe_event *event,
 			       tw_time raw, uint32_t function, bool from_library)
 {
-	uint32_t sp = from_library ? event->sp - 8 : event->sp;
+	uint32_t sp = tw_event_call_sp(event);
 	// A probe after a call that might have ended in a library has nothing to close.
 	if (from_library && tw_sp_above(sp, loop->top->sp) < 0 && !loop->has_parked) {
 		advance(loop, raw, event->site);

@@ -244,7 +244,7 @@ void tw_probe_frames_step(struct tw_probe_frames *frames, const struct tw_probe_
 		close_call(frames, event->sp, false, function);
 		break;
 	case TW_EVENT_LIBRARY_RETURN:
-		close_call(frames, event->sp - 8, true, function);
+		close_call(frames, tw_event_call_sp(event), true, function);
 		break;
 	case TW_EVENT_ZONE_BEGIN:
 	case TW_EVENT_ZONE_END:
@@ -289,7 +289,7 @@ void tw_probe_frames_add_found(struct tw_probe_frames *frames, const struct tw_p
 			       uint32_t function)
 {
 	bool from_library = tw_event_kind(exit) == TW_EVENT_LIBRARY_RETURN;
-	struct tw_probe_frame frame = { .sp = from_library ? exit->sp - 8 : exit->sp,
+	struct tw_probe_frame frame = { .sp = tw_event_call_sp(exit),
 					.function = function,
 					.opened_by = from_library ? TW_EVENT_LIBRARY_CALL
 								  : TW_EVENT_ENTRY };

@@ -25,7 +25,7 @@ static bool look_at(struct gap_search *search, const struct tw_probe_event *even
 {
 	enum tw_event_kind kind = tw_event_kind(event);
 	bool from_library = kind == TW_EVENT_LIBRARY_RETURN, is_first = !search->has_events;
-	uint32_t sp = from_library ? event->sp - 8 : event->sp;
+	uint32_t sp = tw_event_call_sp(event);
 	if (kind == TW_EVENT_ZONE_BEGIN || kind == TW_EVENT_ZONE_END ||
 	    (!is_first && tw_sp_above(sp, search->highest) <= 0))
 		return false;

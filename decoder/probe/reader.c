@@ -67,8 +67,8 @@ static struct tw_feeder *open_feeder(struct tw_reader *base, const struct tw_tim
 				     size_t count, enum tw_frames frames,
 				     struct tw_builder *builder)
 {
-	(void)ranges, (void)count,
-		(void)frames; // nothing is decoded ahead, and no probe is inlined
+	// Nothing is decoded ahead, and no probe is inlined.
+	(void)ranges, (void)count, (void)frames;
 	struct probe_reader *reader = (struct probe_reader *)base;
 	if (reader->notes)
 		tw_note_overhead(&reader->tracks, tw_take(reader->notes));

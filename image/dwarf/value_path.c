@@ -101,7 +101,7 @@ static bool refuse(const struct path_walk *walk, const char *why, const char *re
 }
 
 // Leaves in `path` the register or the address of the object's first byte.
-static bool settle(struct path_walk *walk, struct tw_error *err)
+static bool fix_location(struct path_walk *walk, struct tw_error *err)
 {
 	struct tw_value_path *path = &walk->path;
 	if (path->loads) {
@@ -120,7 +120,7 @@ static bool settle(struct path_walk *walk, struct tw_error *err)
 
 static bool dereference(struct path_walk *walk, struct tw_error *err)
 {
-	if (!settle(walk, err))
+	if (!fix_location(walk, err))
 		return false;
 	if (walk->path.loads == TW_MAX_LOADS)
 		return refuse(walk, "is behind too many pointers", "capture something nearer", err);
@@ -231,7 +231,7 @@ static bool end_in_string(struct path_walk *walk, struct tw_error *err)
 				      "capture an element, as with [0]", err);
 		dimension_length(walk->type, walk->dimension, &path->capacity);
 		path->capacity = path->capacity > 1 ? path->capacity : 0;
-		return settle(walk, err);
+		return fix_location(walk, err);
 	}
 	if (tw_type_size(walk->type) != sizeof(uint64_t) || walk->bits ||
 	    tw_type_is_float(walk->type))
@@ -271,7 +271,7 @@ static bool end_in_value(struct path_walk *walk, bool as_string, struct tw_error
 	if (!bits || bits > 64 || (walk->path.format == TW_VALUE_FLOAT && bits != 32 && bits != 64))
 		return refuse(walk, "is no number of up to 64 bits", "capture something else", err);
 	walk->path.bits = bits;
-	return settle(walk, err);
+	return fix_location(walk, err);
 }
 
 static bool walk_from(struct tw_image *image, const struct tw_parameter *start,

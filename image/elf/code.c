@@ -1,14 +1,13 @@
 #include "image/elf/code.h"
 
+#include "base/page.h"
 #include "image/elf/state.h"
-
-enum { PAGE = 4096 };
 
 // How well a segment explains an executable mapping of `offset`; higher is better. lld packs
 // segments, so one page of the file can belong to several, each at its own address.
 static int match_score(const struct tw_segment *segment, uint64_t offset)
 {
-	uint64_t first_page = segment->offset - segment->offset % PAGE;
+	uint64_t first_page = tw_page_down(segment->offset);
 	if (offset >= segment->offset + segment->size)
 		return 0;
 	if (offset < first_page)

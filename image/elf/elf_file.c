@@ -13,15 +13,20 @@
 #include <string.h>
 #include <sys/mman.h>
 
-static void start_libelf(void)
+static void set_version(void)
 {
 	elf_version(EV_CURRENT);
 }
 
-static bool open_fd(int fd, const char *path, struct tw_elf *out, struct tw_error *err)
+static void start_libelf(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, start_libelf);
+	pthread_once(&once, set_version);
+}
+
+static bool open_fd(int fd, const char *path, struct tw_elf *out, struct tw_error *err)
+{
+	start_libelf();
 	*out = (struct tw_elf){ .handle = elf_begin(fd, ELF_C_READ_MMAP, NULL) };
 	if (out->handle)
 		out->bytes = (const uint8_t *)elf_rawfile(out->handle, &out->len);
@@ -57,6 +62,12 @@ bool tw_elf_open_bytes(const void *bytes, size_t len, struct tw_elf *out, struct
 	if (fd < 0 || !tw_write_all(fd, bytes, len))
 		return tw_fail_errno(err, "cannot hold an image of %zu bytes in memory", len);
 	return open_fd(fd, "an image", out, err);
+}
+
+struct tw_elf tw_elf_borrow(const uint8_t *bytes, size_t len)
+{
+	start_libelf();
+	return (struct tw_elf){ elf_memory((char *)bytes, len), bytes, len };
 }
 
 void tw_elf_close(struct tw_elf *elf)

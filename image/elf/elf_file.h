@@ -14,6 +14,9 @@ struct tw_elf {
 // These also open a file that is not ELF, which then has bytes and no sections.
 bool tw_elf_open(const char *path, struct tw_elf *out, struct tw_error *err);
 bool tw_elf_open_bytes(const void *bytes, size_t len, struct tw_elf *out, struct tw_error *err);
+// Reads bytes that are in memory, and must outlive it. An image's can be read so without its lock,
+// as long as no section is decompressed.
+struct tw_elf tw_elf_borrow(const uint8_t *bytes, size_t len);
 void tw_elf_close(struct tw_elf *elf);
 
 struct tw_section {

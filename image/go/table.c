@@ -110,9 +110,8 @@ static bool read_header(const struct tw_image *image, uint64_t address, struct t
 	uint32_t magic = tw_cursor_le(&in, 4);
 	tw_cursor_take(&in, 4);
 	uint64_t count = tw_cursor_le(&in, word);
-	tw_cursor_take(
-		&in,
-		2 * (uint64_t)word); // the number of files, and an address that is no longer set
+	// The number of files, and an address that is no longer set.
+	tw_cursor_take(&in, 2 * (uint64_t)word);
 	struct tw_go_table table = { .has_start_lines = magic == MAGIC_1_20 };
 	struct tw_cursor *parts[] = { &table.names, &table.units, &table.files, &table.values,
 				      &table.functions };
@@ -252,28 +251,16 @@ struct tw_go_values tw_go_values(const struct tw_go_table *table,
 				      .value = -1 };
 }
 
-static uint32_t take_varint(struct tw_cursor *in)
-{
-	uint32_t value = 0;
-	for (unsigned shift = 0; shift < 32; shift += 7) {
-		uint32_t byte = tw_cursor_le(in, 1);
-		value |= (byte & 0x7f) << shift;
-		if (byte < 0x80)
-			break;
-	}
-	return value;
-}
-
 // Each step is a change of the value, with its sign in the low bit, and a number of bytes.
 bool tw_go_values_next(struct tw_go_values *values)
 {
 	bool is_first = !values->in.pos;
-	uint32_t change = take_varint(&values->in);
+	uint32_t change = tw_cursor_varint(&values->in);
 	if ((!change && !is_first) || values->end >= values->limit)
 		return false;
 	values->value = (int32_t)((uint32_t)values->value + (-(change & 1) ^ change >> 1));
 	values->start = values->end;
-	uint32_t bytes = take_varint(&values->in);
+	uint32_t bytes = tw_cursor_varint(&values->in);
 	values->end += TW_MIN(bytes, values->limit - values->end);
 	return !values->in.overrun && bytes;
 }

@@ -30,8 +30,8 @@ struct pending_name {
 struct tw_short_names {
 	tw_name_supplier *supply;
 	void *context;
-	struct tw_mangled_set
-		unparsed; // the names of images, until one with their ending is shortened
+	// The names in images, each until one with the same innermost scope is shortened.
+	struct tw_mangled_set unparsed;
 	TW_VEC(struct pending_name) pending;
 	struct tw_map first_pending; // by the hash of all scopes: an index, plus one
 	struct tw_map trie;          // from the hash of a name's first parts to that with the next

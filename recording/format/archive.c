@@ -12,7 +12,6 @@
 #include <archive_entry.h>
 
 #include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <zlib.h>
@@ -91,12 +90,9 @@ static void allow_more_files(int fd)
 
 static bool create_member(const char *name, struct tw_member *member, struct tw_error *err)
 {
-	const char *folder = getenv("TMPDIR");
-	folder = folder && *folder ? folder : P_tmpdir;
-	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%s/tickwise-XXXXXX", folder);
-	member->fd = mkostemp(path, O_CLOEXEC);
-	if (member->fd < 0 || unlink(path)) {
+	const char *folder = tw_temporary_folder();
+	member->fd = tw_file_create_unlinked(folder);
+	if (member->fd < 0) {
 		tw_error_set_errno(err, "cannot unpack into %s", folder);
 		tw_error_remedy(err, "set TMPDIR to a folder that you can write");
 		return false;

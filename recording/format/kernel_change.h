@@ -9,8 +9,7 @@ enum tw_kernel_change_kind {
 	TW_KERNEL_POKE,        // `old_size` bytes were replaced by `size` others; either may be 0
 	TW_KERNEL_BPF,         // a BPF function or trampoline was loaded
 	TW_KERNEL_FUNCTION,    // tickwise read a new function, and wrote its bytes in a blob
-	TW_KERNEL_OUT_OF_LINE, // room for an ftrace trampoline or for kprobes, which pokes will
-			       // fill
+	TW_KERNEL_OUT_OF_LINE, // room for ftrace or kprobes, which pokes will fill
 };
 
 struct tw_kernel_change {

@@ -62,8 +62,8 @@ struct tw_run_state {
 	uint64_t time;
 	uint64_t threads; // that have begun
 	uint64_t regions; // that have ended
-	enum tw_reason
-		ending; // why it is over; TW_REASON_UNKNOWN while it goes on, or after a failure
+	// Why it is over; TW_REASON_UNKNOWN while it goes on, or after a failure.
+	enum tw_reason ending;
 };
 
 // An implementation puts this first in its own state. A failure ends the recording.

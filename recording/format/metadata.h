@@ -93,8 +93,8 @@ struct tw_snapshot {
 	uint64_t address;  // run-time address of the trigger's entry, or of the line; 0 for none
 	uint64_t duration; // of the trigger call, in ns or instructions; 0: unknown
 	uint64_t off_cpu;  // the part of that which --on-cpu leaves out; not stored
-	uint64_t args[TW_CALL_ARGS],
-		ret;   // the registers at the call's entry, and RAX at its return
+	uint64_t args[TW_CALL_ARGS]; // the registers at the call's entry
+	uint64_t ret;                // RAX at its return
 	bool has_args; // the first two, which is all that markers have and that 0.1.0 kept
 	bool has_all_args, has_ret;
 	const char *captured; // "EXPR=VALUE|EXPR=VALUE", which is untrusted; or null

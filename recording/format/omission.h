@@ -17,7 +17,7 @@ enum tw_omission_kind {
 	TW_OMITTED_SWITCHES,  // threads that lack context switches; their calls are all there
 	TW_OMITTED_SAMPLES,   // threads that lack samples of --event; likewise
 	TW_OMITTED_KERNEL_CHANGES, // patches and new functions; the kernel's code is stale there
-	TW_OMITTED_PROBES, // processes whose code lost probes, at a time that is not known
+	TW_OMITTED_PROBES,         // processes whose code lost probes, at a time that is not known
 	TW_OMITTED_KINDS,
 };
 

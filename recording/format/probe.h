@@ -182,6 +182,20 @@ static inline bool tw_event_closes(const struct tw_probe_event *event)
 	return event->site & 1;
 }
 
+// The stack pointer as it was at the entry of the call that the event opens or closes.
+static inline uint32_t tw_event_call_sp(const struct tw_probe_event *event)
+{
+	return tw_event_kind(event) == TW_EVENT_LIBRARY_RETURN ? event->sp - 8 : event->sp;
+}
+
+// The same, except that a zone lies just above the calls in it.
+static inline uint32_t tw_event_frame(const struct tw_probe_event *event)
+{
+	enum tw_event_kind kind = tw_event_kind(event);
+	bool is_zone = kind == TW_EVENT_ZONE_BEGIN || kind == TW_EVENT_ZONE_END;
+	return tw_event_call_sp(event) + (is_zone ? 4 : 0);
+}
+
 // False for the runtime's own events: calibration samples, pauses and losses.
 static inline bool tw_event_from_program(const struct tw_probe_event *event)
 {

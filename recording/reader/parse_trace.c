@@ -83,8 +83,7 @@ bool tw_parse_aux(struct tw_parser *parser, struct tw_raw_record *record, struct
 	loss.offset = tw_cursor_le(&record->body, 8);
 	loss.offset += tw_cursor_le(&record->body, 8);
 	uint64_t flags = tw_cursor_le(&record->body, 8);
-	// tickwise marks losses in private records, and in overwrite mode the offsets are of no
-	// use.
+	// tickwise marks losses in private records, and in overwrite mode offsets mean nothing.
 	if (parser->recording->format_version || flags & PERF_AUX_FLAG_OVERWRITE ||
 	    !(flags & (PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_PARTIAL)))
 		return true;

@@ -3,13 +3,12 @@
 
 #include "base/cleanup.h"
 #include "recording/cache/cache.h"
-#include "recording/cache/identity.h"
 #include "recording/format/code.h"
 #include "recording/writer/state.h"
 
 #include <sys/mman.h>
 
-static void tell(struct tw_writer *writer, struct tw_live_record record)
+static void notify_listener(struct tw_writer *writer, struct tw_live_record record)
 {
 	struct tw_error why;
 	if (!writer->listener || writer->listener->receive(writer->listener, &record, &why) ||
@@ -22,8 +21,8 @@ static void tell(struct tw_writer *writer, struct tw_live_record record)
 void tw_writer_listen(struct tw_writer *writer, struct tw_listener *listener, uint64_t time)
 {
 	writer->listener = listener;
-	tell(writer,
-	     (struct tw_live_record){ TW_LIVE_SETUP, { .time = time }, .setup = &writer->setup });
+	notify_listener(writer, (struct tw_live_record){
+					TW_LIVE_SETUP, { .time = time }, .setup = &writer->setup });
 }
 
 static void end_sideband(struct tw_writer *writer, size_t start, struct tw_stamp stamp)
@@ -39,7 +38,8 @@ void tw_writer_comm(struct tw_writer *writer, struct tw_stamp stamp, const char 
 	tw_encode_name(&writer->records, name);
 	end_sideband(writer, start, stamp);
 	if (exec)
-		tell(writer, (struct tw_live_record){ .kind = TW_LIVE_EXEC, .stamp = stamp });
+		notify_listener(writer,
+				(struct tw_live_record){ .kind = TW_LIVE_EXEC, .stamp = stamp });
 }
 
 static void list_build_id(struct tw_writer *writer, uint16_t cpumode, const char *name,
@@ -80,7 +80,7 @@ static void add_mmap(struct tw_writer *writer, uint16_t cpumode, struct tw_stamp
 void tw_writer_mmap(struct tw_writer *writer, struct tw_stamp stamp, const struct tw_mmap *mmap)
 {
 	add_mmap(writer, PERF_RECORD_MISC_USER, stamp, mmap);
-	tell(writer, (struct tw_live_record){ TW_LIVE_MMAP, stamp, .mmap = mmap });
+	notify_listener(writer, (struct tw_live_record){ TW_LIVE_MMAP, stamp, .mmap = mmap });
 }
 
 void tw_writer_kernel(struct tw_writer *writer, const struct tw_kept_kernel *kernel)
@@ -118,7 +118,8 @@ void tw_writer_fork(struct tw_writer *writer, struct tw_stamp child, int32_t ppi
 {
 	add_task(writer, PERF_RECORD_FORK, child, ppid, ptid);
 	if (child.pid != ppid)
-		tell(writer, (struct tw_live_record){ TW_LIVE_FORK, child, .parent = ppid });
+		notify_listener(writer,
+				(struct tw_live_record){ TW_LIVE_FORK, child, .parent = ppid });
 }
 
 void tw_writer_exit(struct tw_writer *writer, struct tw_stamp stamp)
@@ -168,38 +169,6 @@ void tw_writer_blob(struct tw_writer *writer, struct tw_stamp stamp, enum tw_blo
 		tw_writer_flush_if_due(writer);
 	} while (tw_cursor_left(&rest));
 	if (!stamp.tid)
-		tell(writer,
-		     (struct tw_live_record){ TW_LIVE_BLOB, stamp, bytes, len, .blob = kind });
-}
-
-static void cache_image(struct tw_writer *writer, const struct tw_image *image,
-			struct tw_build_id *id)
-{
-	struct tw_error why;
-	if (tw_cache_add(image, id, &why) || writer->cache_noted)
-		return;
-	writer->cache_noted = true;
-	tw_note(writer->notes,
-		"images are not kept (%s), so this recording decodes only until its programs change",
-		why.cause);
-}
-
-bool tw_writer_keep_file(struct tw_writer *writer, const char *name, const char *path,
-			 struct tw_build_id *id, struct tw_error *err)
-{
-	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
-	if (!tw_code_open(name, path, NULL, &image, err))
-		return false;
-	cache_image(writer, image, id);
-	return true;
-}
-
-bool tw_writer_keep_bytes(struct tw_writer *writer, const char *name, const void *bytes, size_t len,
-			  struct tw_build_id *id, struct tw_error *err)
-{
-	tw_cleanup(tw_image_close) struct tw_image *image = NULL;
-	if (!tw_image_open_bytes(name, bytes, len, &image, err))
-		return false;
-	cache_image(writer, image, id);
-	return true;
+		notify_listener(writer, (struct tw_live_record){ TW_LIVE_BLOB, stamp, bytes, len,
+								 .blob = kind });
 }

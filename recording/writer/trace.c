@@ -43,8 +43,7 @@ static void write_pending(struct tw_writer *writer, struct tw_trace_queue *queue
 	tw_writer_flush(writer);
 	tw_writer_write(writer, queue->pending.data, len);
 	tw_writer_write(writer, zeros, padding);
-	// The rest moves to a small buffer, so that a thousand threads do not each hold a large
-	// one.
+	// The rest moves to a small buffer, so that each of many threads holds little.
 	struct tw_buffer rest = { 0 };
 	tw_buffer_add(&rest, queue->pending.data + len, queue->pending.len - len);
 	if (rest.failed)

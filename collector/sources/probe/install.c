@@ -1,6 +1,7 @@
 #include "collector/sources/probe/install.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/ptrace/detour.h"
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/tracee.h"
@@ -85,7 +86,7 @@ bool tw_prober_assign_slot(struct tw_prober *prober, struct tw_task *task, struc
 static bool map_stubs(struct install_job *job, struct tw_error *err)
 {
 	struct tw_session *session = job->prober->session;
-	uint64_t size = (job->stubs.code.bytes.len + 4095) & ~4095ULL, address = 0;
+	uint64_t size = tw_page_up(job->stubs.code.bytes.len), address = 0;
 	// Moved instructions must reach the image's data too.
 	uint64_t high = job->module->end;
 	tw_vec_each(op, &job->stubs.plan->ops)
@@ -214,7 +215,7 @@ static uint64_t find_old_stubs(void *context, uint64_t address, uint64_t frame)
 	const struct tw_module *module = tw_process_module_at(job->task->process, address);
 	if (!module || module->image)
 		return 0;
-	for (uint64_t page = address & ~4095ULL; page >= module->start; page -= 4096) {
+	for (uint64_t page = tw_page_down(address); page >= module->start; page -= TW_PAGE_BYTES) {
 		struct tw_runtime runtime;
 		struct tw_error ignored;
 		if (!tw_tracee_read(job->task->process, page, &runtime, sizeof(runtime), &ignored))
@@ -255,10 +256,11 @@ static bool check_old_stubs(struct install_job *job, struct tw_error *err)
 // Code that has run has pages in the process's page table.
 static bool has_never_run(const struct install_job *job)
 {
-	enum { PAGE = 4096, PRESENT_OR_SWAPPED = 62 };
+	enum { PRESENT_OR_SWAPPED = 62 };
 	tw_cleanup(tw_close_fd) int fd = tw_procfs_open(job->task->tid, "pagemap", O_RDONLY);
-	uint64_t entries[512], last = job->module->end / PAGE;
-	for (uint64_t page = job->module->start / PAGE, count; page < last; page += count) {
+	uint64_t entries[512], last = job->module->end / TW_PAGE_BYTES;
+	for (uint64_t page = job->module->start / TW_PAGE_BYTES, count; page < last;
+	     page += count) {
 		count = TW_MIN(last - page, TW_COUNT(entries));
 		ssize_t len = (ssize_t)(count * sizeof(*entries));
 		if (pread(fd, entries, len, (off_t)(page * sizeof(*entries))) != len)

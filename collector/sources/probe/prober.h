@@ -24,7 +24,7 @@ struct tw_probed_process {
 	TW_VEC(uint64_t) unused_stubs; // the addresses of those whose module is gone
 	bool may_lack_drops; // it was forked, perhaps just before its parent's probes were dropped
 	bool lost_probes;    // and the recording says so
-	double cpu_ns; // its CPU time, as overhead.c last read it
+	double cpu_ns;       // its CPU time, as overhead.c last read it
 	uint64_t cpu_read;   // the TSC then, or 0
 };
 
@@ -87,3 +87,10 @@ struct tw_prober {
 // A process or thread has a separate data pointer for each of the two roles.
 #define tw_prober_data(prober, owner) \
 	(*((prober)->filter.records ? &(owner)->source_data : &(owner)->latency_data))
+
+// The thread's slot, or null.
+static inline struct tw_slot *tw_prober_slot(const struct tw_prober *prober, struct tw_task *task)
+{
+	const struct tw_probed_thread *thread = tw_prober_data(prober, task);
+	return thread ? thread->slot : NULL;
+}

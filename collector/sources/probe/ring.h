@@ -7,7 +7,7 @@
 struct tw_ring_events {
 	struct tw_probe_event *items;
 	size_t count;
-	uint64_t overwritten; // how many before them
+	uint64_t overwritten;        // how many before them
 	uint64_t overwritten_pauses; // in ticks
 	struct tw_probe_batch batch;
 };

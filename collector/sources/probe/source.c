@@ -1,5 +1,4 @@
-/* source.c: the probes as a recorder: the `probe` source, or the latency probe of another source.
- */
+/* source.c: the probes as a recorder: the `probe` source, or another source's latency probe. */
 #include "base/cleanup.h"
 #include "base/tsc.h"
 #include "collector/ptrace/tracee.h"
@@ -11,7 +10,9 @@
 #include "collector/sources/probe/process/inspect.h"
 #include "collector/sources/probe/resources.h"
 #include "collector/sources/probe/ring.h"
+#include "collector/sources/probe/slow_calls.h"
 #include "collector/sources/probe/store.h"
+#include "collector/sources/probe/timing/durations.h"
 
 #include <math.h>
 #include <sys/eventfd.h>
@@ -23,12 +24,6 @@
 static struct tw_prober *prober_of(struct tw_recorder *self)
 {
 	return (struct tw_prober *)self;
-}
-
-static struct tw_slot *slot_of(const struct tw_prober *prober, struct tw_task *task)
-{
-	struct tw_probed_thread *thread = tw_prober_data(prober, task);
-	return thread ? thread->slot : NULL;
 }
 
 static bool prepare(struct tw_recorder *self, const struct tw_process *process,
@@ -199,74 +194,6 @@ static bool save(struct tw_recorder *self, struct tw_task *task, struct tw_captu
 	return tw_long_call_save(prober_of(self), task, capture, err);
 }
 
-// The run-time address of a function's entry, or 0.
-static uint64_t address_of(const struct tw_probed_process *process, uint32_t site)
-{
-	tw_vec_each(installation, &process->installations) {
-		const struct tw_plan *plan = installation->plan;
-		uint32_t index = (site >> TW_EVENT_FUNCTION_SHIFT) - plan->first;
-		if (index < plan->functions.len)
-			return plan->functions.items[index].address + installation->bias;
-	}
-	return 0;
-}
-
-// A call must not count as slow for the pauses in which probes were dropped.
-static uint64_t ticks_without_pauses(const struct tw_task *task, struct tw_slot *slot)
-{
-	uint64_t ticks = slot->slow_ticks;
-	tw_vec_each(hold, &task->holds)
-		if (hold->end > slot->slow.start && hold->end <= slot->slow_end)
-			ticks -= TW_MIN(hold->end - TW_MAX(hold->start, slot->slow.start), ticks);
-	tw_durations_shorten(&slot->durations, slot->slow_ticks, ticks);
-	return ticks;
-}
-
-// False if the call may have ended at a jump to code with no probes, which has yet to return.
-static bool has_returned(const struct tw_probed_process *process, uint32_t exit_site)
-{
-	tw_vec_each(installation, &process->installations)
-		for (size_t i = 0;
-		     installation->plan->trigger_jumps_away && i < installation->plan->ops.len;
-		     i++) {
-			const struct tw_op *op = &installation->plan->ops.items[i];
-			if (op->on_exit == exit_site && op->kind != TW_OP_RETURN)
-				return false;
-		}
-	return true;
-}
-
-static bool serve_slow_call(struct tw_prober *prober, struct tw_task *task, struct tw_slot *slot,
-			    struct tw_error *err)
-{
-	uint32_t ticket = __atomic_load_n(&slot->posted, __ATOMIC_ACQUIRE);
-	if (ticket == slot->served)
-		return true;
-	uint64_t ticks =
-		prober->overhead.dropped ? ticks_without_pauses(task, slot) : slot->slow_ticks;
-	struct tw_slow_call call = {
-		.task = task,
-		.address = address_of(tw_prober_data(prober, task->process), slot->slow.site),
-		.start_tsc = slot->slow.start,
-		.end_tsc = slot->slow_end,
-		.duration_ns = llround(ticks / prober->calibration.ticks_per_ns),
-		.sp = slot->slow.sp,
-		.ret = slot->slow_rax,
-		.is_zone = (slot->slow.site & TW_EVENT_KIND_MASK) == TW_EVENT_ZONE_BEGIN,
-		.has_ret = has_returned(tw_prober_data(prober, task->process), slot->slow_exit),
-		.gave_up = tw_rdtsc() - slot->slow_end >= prober->settings.header.timeout,
-	};
-	memcpy(call.args, slot->slow.args, sizeof(call.args));
-	prober->slow_task = task;
-	bool ok = prober->recorder.report_slow_call(prober->recorder.context, &call, err);
-	prober->slow_task = NULL;
-	struct tw_probed_thread *thread = tw_prober_data(prober, task);
-	if (thread->long_call.start == call.start_tsc)
-		tw_long_call_drop(&thread->long_call);
-	tw_arena_post(&slot->served, ticket);
-	return ok;
-}
-
 // A limit can be lowered at any time, from outside too, and the program's own use grows.
 static void check_limits(struct tw_prober *prober)
 {
@@ -294,47 +221,12 @@ static bool poll_slots(struct tw_recorder *self, struct tw_error *err)
 		if (prober->settings.header.streaming &&
 		    !tw_prober_save_ring(prober, task, session->stream, false, err))
 			return false;
-		if (!serve_slow_call(prober, task, thread->slot, err) ||
+		if (!tw_prober_serve_slow_call(prober, task, thread->slot, err) ||
 		    !tw_long_call_poll(prober, task, err))
 			return false;
 	}
 	check_limits(prober);
 	return tw_overhead_enforce(prober, err);
-}
-
-static void set_threshold(struct tw_recorder *self, uint64_t ns)
-{
-	struct tw_prober *prober = prober_of(self);
-	double ticks = ns * prober->calibration.ticks_per_ns;
-	uint64_t threshold = ticks < TW_LONGEST_CALL ? (uint64_t)ticks : UINT64_MAX;
-	prober->settings.header.threshold = threshold;
-	tw_vec_each(owner, &prober->session->tracee.processes) {
-		struct tw_probed_process *process = tw_prober_data(prober, *owner);
-		if (process && process->arena)
-			tw_arena_header(process->arena)->threshold = threshold;
-	}
-}
-
-static uint64_t calls_timed(struct tw_recorder *self)
-{
-	struct tw_prober *prober = prober_of(self);
-	uint64_t calls = prober->durations.calls;
-	tw_vec_each(task, &prober->session->tracee.tasks) {
-		struct tw_slot *slot = slot_of(prober, *task);
-		calls += slot ? slot->durations.calls : 0;
-	}
-	return calls;
-}
-
-static uint64_t call_start(struct tw_recorder *self, struct tw_task *task)
-{
-	const struct tw_slot *slot = slot_of(prober_of(self), task);
-	if (!slot)
-		return 0;
-	const struct tw_open_call *open = tw_slot_oldest_call(slot);
-	if (__atomic_load_n(&slot->posted, __ATOMIC_ACQUIRE) != slot->served)
-		return slot->slow.start;
-	return open ? open->start : 0;
 }
 
 static bool finish(struct tw_recorder *self, struct tw_error *err)
@@ -351,7 +243,7 @@ static bool finish(struct tw_recorder *self, struct tw_error *err)
 	}
 	struct tw_durations durations = prober->durations;
 	tw_vec_each(task, &session->tracee.tasks) {
-		struct tw_slot *slot = slot_of(prober, *task);
+		struct tw_slot *slot = tw_prober_slot(prober, *task);
 		if (!slot)
 			continue;
 		stop_recording(slot);
@@ -400,9 +292,7 @@ static const struct tw_recorder callbacks = {
 						   .save = save,
 						   .follow_call = tw_long_call_follow,
 						   .call_overhead = tw_long_call_overhead },
-	.timer = &(const struct tw_timer_ops){ .set_threshold = set_threshold,
-					       .calls_timed = calls_timed,
-					       .call_start = call_start },
+	.timer = &tw_prober_timer,
 	.poll = poll_slots,
 	.finish = finish,
 	.destroy = destroy,

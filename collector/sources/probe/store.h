@@ -11,6 +11,3 @@ bool tw_prober_write_drop(struct tw_prober *prober, uint64_t tsc, const uint32_t
 			  size_t count, struct tw_error *err);
 bool tw_prober_write_histogram(struct tw_prober *prober, const struct tw_durations *durations,
 			       struct tw_error *err);
-void tw_durations_add(struct tw_durations *sum, const struct tw_durations *more);
-// Corrects the length of one call that has been counted.
-void tw_durations_shorten(struct tw_durations *durations, uint64_t was, uint64_t ticks);

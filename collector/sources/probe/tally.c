@@ -12,15 +12,6 @@ struct sampled_call {
 	uint64_t position;
 };
 
-// The same for a call's entry and its exit. A zone lies above the calls in it.
-static uint32_t frame_of(const struct tw_probe_event *event)
-{
-	enum tw_event_kind kind = tw_event_kind(event);
-	if (kind == TW_EVENT_ZONE_BEGIN || kind == TW_EVENT_ZONE_END)
-		return event->sp + 4;
-	return kind == TW_EVENT_LIBRARY_RETURN ? event->sp - 8 : event->sp;
-}
-
 static void add_call(struct tw_function_tally *function, double ticks)
 {
 	function->calls++;
@@ -43,9 +34,11 @@ double tw_tally_add(tw_tally *tally, const struct tw_ring_sample *sample, double
 		tally->items[tw_event_function(&event)].events += weight;
 		tally->items[tw_event_function(&event)].sampled++;
 
-		while (depth && (int32_t)(frame_of(&event) - frame_of(&open[depth - 1].entry)) > 0)
+		while (depth && (int32_t)(tw_event_frame(&event) -
+					  tw_event_frame(&open[depth - 1].entry)) > 0)
 			depth--;
-		bool ends = depth && frame_of(&event) == frame_of(&open[depth - 1].entry);
+		bool ends =
+			depth && tw_event_frame(&event) == tw_event_frame(&open[depth - 1].entry);
 		depth -= ends;
 		if (ends && tw_event_closes(&event)) {
 			const struct sampled_call *call = &open[depth];

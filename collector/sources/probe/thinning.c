@@ -32,15 +32,6 @@ static void free_thinner(struct thinner *thinner)
 	tw_vec_free(&thinner->runs);
 }
 
-// The same for a call's entry and its exit. A zone lies above the calls in it.
-static uint32_t frame_of(const struct tw_probe_event *event)
-{
-	enum tw_event_kind kind = tw_event_kind(event);
-	if (kind == TW_EVENT_ZONE_BEGIN || kind == TW_EVENT_ZONE_END)
-		return event->sp + 4;
-	return kind == TW_EVENT_LIBRARY_RETURN ? event->sp - 8 : event->sp;
-}
-
 static bool is_short(const struct thinner *thinner, size_t first, size_t last)
 {
 	return thinner->events[last].tsc - thinner->events[first].tsc < thinner->ticks;
@@ -78,7 +69,7 @@ static bool unwind(struct thinner *thinner, size_t index)
 {
 	const struct tw_probe_event *event = &thinner->events[index];
 	while (thinner->stack.len) {
-		int32_t above = (int32_t)(frame_of(event) - tw_vec_last(&thinner->stack)->sp);
+		int32_t above = (int32_t)(tw_event_frame(event) - tw_vec_last(&thinner->stack)->sp);
 		// A library's function may have probes of its own, besides those at its call.
 		bool is_inside = innermost_kind(thinner) == TW_EVENT_LIBRARY_CALL &&
 				 tw_event_kind(event) == TW_EVENT_ENTRY;
@@ -102,13 +93,13 @@ static bool add_event(struct thinner *thinner, size_t index)
 	if (!tw_event_closes(event))
 		return tw_vec_push(
 			&thinner->stack,
-			(struct unclosed_call){ index, thinner->previous, frame_of(event) });
-	if (thinner->stack.len && tw_vec_last(&thinner->stack)->sp == frame_of(event))
+			(struct unclosed_call){ index, thinner->previous, tw_event_frame(event) });
+	if (thinner->stack.len && tw_vec_last(&thinner->stack)->sp == tw_event_frame(event))
 		return end_call(thinner, index);
 	// The caller's probe after a call that has had an exit of its own.
 	if (tw_event_kind(event) == TW_EVENT_LIBRARY_RETURN &&
 	    run_leads_to(thinner, thinner->previous, index) &&
-	    thinner->events[thinner->previous].sp == frame_of(event))
+	    thinner->events[thinner->previous].sp == tw_event_frame(event))
 		tw_vec_last(&thinner->runs)->last = index;
 	return true;
 }

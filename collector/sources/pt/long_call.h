@@ -19,8 +19,8 @@ struct tw_pt_sync_point {
 struct tw_pt_long_call {
 	uint64_t start; // the TSC at its entry
 	struct tw_capture capture;
-	struct tw_pt_sync_point
-		next; // where copying goes on; its TSC is 0 before this ring's first copy
+	// Where copying goes on. Its TSC is 0 before this ring's first copy.
+	struct tw_pt_sync_point next;
 	bool is_full; // there is no room for more before its end
 	bool lost_before;
 	enum tw_omission_cause loss_cause;

@@ -25,8 +25,8 @@ enum { TW_JUMP_BYTES = 5, TW_SHORT_JUMP_BYTES = 2 };
 
 struct tw_op {
 	uint64_t address;
-	uint64_t
-		target; // of a direct branch, a RIP-relative operand, or an exit by falling through
+	// Of a direct branch, a RIP-relative operand, or an exit by falling through.
+	uint64_t target;
 	// Probes, as sites; 0 for none.
 	uint32_t on_arrival; // on arrival by its patch jump or from the previous instruction
 	uint32_t on_exit;    // before it leaves the function

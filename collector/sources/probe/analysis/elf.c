@@ -1,6 +1,7 @@
 #include "collector/sources/probe/analysis/elf.h"
 
 #include "base/cleanup.h"
+#include "image/elf/elf_file.h"
 
 #include <gelf.h>
 #include <string.h>
@@ -9,8 +10,7 @@ static Elf *open_elf(const struct tw_image *image)
 {
 	size_t len;
 	const uint8_t *bytes = tw_image_bytes(image, &len);
-	elf_version(EV_CURRENT);
-	return elf_memory((char *)bytes, len);
+	return tw_elf_borrow(bytes, len).handle;
 }
 
 static void close_elf(Elf **elf)

@@ -1,6 +1,7 @@
 #include "collector/sources/probe/plan/filter.h"
 
 #include "base/map.h"
+#include "image/symbols/zones.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -11,14 +12,6 @@ struct filter_candidate {
 	uint32_t symbol;
 	const char *name;
 };
-
-const char *tw_zone_of(const char *symbol_name)
-{
-	if (!strncmp(symbol_name, TW_ZONE_BEGIN, strlen(TW_ZONE_BEGIN)))
-		return symbol_name + strlen(TW_ZONE_BEGIN);
-	bool ends = !strncmp(symbol_name, TW_ZONE_END, strlen(TW_ZONE_END));
-	return ends ? symbol_name + strlen(TW_ZONE_END) : NULL;
-}
 
 static bool is_named(const struct filter_candidate *candidate, const char *func)
 {

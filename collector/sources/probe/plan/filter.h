@@ -6,9 +6,6 @@
 #include "collector/ptrace/process.h"
 #include "collector/session/options.h"
 
-#define TW_ZONE_BEGIN "tickwise_zone_begin_"
-#define TW_ZONE_END "tickwise_zone_end_"
-
 struct tw_probe_filter {
 	const struct tw_record_options *options;
 	bool records;    // false if only the latency trigger needs probes
@@ -25,6 +22,3 @@ bool tw_probe_filter_import(struct tw_probe_filter *filter, const struct tw_modu
 
 // Equal for options that select the same functions.
 uint64_t tw_probe_filter_hash(const struct tw_probe_filter *filter);
-
-// The zone that a symbol is a marker of, or null.
-const char *tw_zone_of(const char *symbol_name);

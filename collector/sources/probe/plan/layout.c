@@ -130,8 +130,7 @@ static void widen_jumps(struct stub_layout *layout)
 		for (size_t i = 0, end; i < layout->count; i++)
 			while (needs_jump(layout, i) && room_at(layout, i, &end) < TW_JUMP_BYTES &&
 			       widen(layout, i, end))
-				i -= i &&
-				     layout->ops[i - 1].moved; // the jump may be needed there now
+				i -= i && layout->ops[i - 1].moved; // the jump may be there now
 	} while (layout->grew);
 }
 

@@ -5,6 +5,7 @@
 #include "collector/sources/probe/plan/blind_calls.h"
 #include "collector/sources/probe/plan/layout.h"
 #include "image/elf/unwind.h"
+#include "image/symbols/zones.h"
 
 #include <string.h>
 
@@ -60,7 +61,7 @@ static void add_own_probes(struct probe_planner *planner, uint32_t symbol)
 	uint32_t watched = function_of(planner, symbol)->watched ? TW_EVENT_WATCHED : 0;
 	const char *name = planner->symbols[symbol].name;
 	if (tw_zone_of(name)) {
-		bool begins = !strncmp(name, TW_ZONE_BEGIN, strlen(TW_ZONE_BEGIN));
+		bool begins = tw_zone_marked(name, TW_ZONE_BEGINS);
 		enum tw_event_kind kind = begins ? TW_EVENT_ZONE_BEGIN : TW_EVENT_ZONE_END;
 		entry->on_arrival = tw_site(state->function, kind) | watched;
 		return;

@@ -3,6 +3,7 @@
 #include "collector/sources/probe/process/arena.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "base/tsc.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/procfs.h"
@@ -17,7 +18,6 @@
 #include <sys/syscall.h>
 
 #define MEMFD_NAME "tickwise"
-#define PAGE 4096ULL
 // Just below where position-independent executables are loaded. mmap gets here only after 42 TiB,
 // and the sanitizers' layouts count it as the program's.
 #define ZONE_START 0x550000000000ULL
@@ -147,11 +147,12 @@ static bool map_slots(struct tw_arena *arena, struct tw_session *session,
 		uint64_t next = TW_MIN(goal, end + stride * arena->file->slot_bytes);
 		int64_t result;
 		if (!tw_source_syscall(session, task, SYS_mremap,
-				       (uint64_t[6]){ end - PAGE, PAGE, next - end + PAGE },
+				       (uint64_t[6]){ end - TW_PAGE_BYTES, TW_PAGE_BYTES,
+						      next - end + TW_PAGE_BYTES },
 				       &result, err))
 			return false;
 		end = result < 0 ? end : next;
-		uint64_t until = result < 0 ? end : TW_MIN(start, end - PAGE);
+		uint64_t until = result < 0 ? end : TW_MIN(start, end - TW_PAGE_BYTES);
 		if (!unmap(session, task, behind, until, err))
 			return false;
 		behind = until;
@@ -200,7 +201,7 @@ static uint64_t find_place(int32_t tid, uint64_t bytes)
 	tw_cleanup(tw_maps_free) struct tw_maps maps;
 	tw_maps_read(tid, &maps);
 	uint64_t now = tw_rdtsc();
-	uint64_t start = ZONE_START + (tw_hash_bytes(&now, sizeof(now)) % RANDOM_BYTES & -PAGE);
+	uint64_t start = ZONE_START + tw_page_down(tw_hash_bytes(&now, sizeof(now)) % RANDOM_BYTES);
 	tw_vec_each(area, &maps.areas)
 		if (area->end > start && area->start < start + bytes)
 			start = area->end;

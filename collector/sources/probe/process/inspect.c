@@ -1,6 +1,7 @@
 #include "collector/sources/probe/process/inspect.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/procfs.h"
 
@@ -22,7 +23,7 @@ bool tw_find_free_range(int32_t tid, uint64_t low, uint64_t high, uint64_t size,
 	uint64_t gap = LOWEST_ADDRESS;
 	tw_vec_each(area, &maps.areas) {
 		uint64_t below = area->start - size;
-		uint64_t above = TW_MAX(gap, (high + GROWTH_MARGIN) & ~0xfffULL);
+		uint64_t above = TW_MAX(gap, tw_page_down(high + GROWTH_MARGIN));
 		if (area->start <= low && area->start >= gap + size && high - below < REACH)
 			*out = below;
 		else if (!*out && above + size + GROWTH_MARGIN <= area->start &&

@@ -2,10 +2,9 @@
 
 #include "base/cleanup.h"
 #include "base/map.h"
+#include "base/page.h"
 
 #include <elf.h>
-
-enum { PAGE = 4096 };
 
 // The first page of the stubs' file. Their code follows, at an address equal to its offset.
 struct stub_headers {
@@ -55,15 +54,15 @@ static void write_stub_file(const struct tw_buffer *code, struct tw_buffer *file
 		.e_shnum = TW_COUNT(h.sections),
 		.e_shstrndx = 3,
 	};
-	h.segments[0] =
-		(Elf64_Phdr){ PT_LOAD, PF_R | PF_X, PAGE, PAGE, PAGE, code->len, code->len, PAGE };
+	h.segments[0] = (Elf64_Phdr){ PT_LOAD,       PF_R | PF_X, TW_PAGE_BYTES, TW_PAGE_BYTES,
+				      TW_PAGE_BYTES, code->len,   code->len,     TW_PAGE_BYTES };
 	h.segments[1] =
 		(Elf64_Phdr){ PT_NOTE, PF_R, note, note, note, sizeof(h.note), sizeof(h.note), 4 };
 	h.sections[1] = (Elf64_Shdr){ .sh_name = offsetof(struct stub_names, code),
 				      .sh_type = SHT_PROGBITS,
 				      .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
-				      .sh_addr = PAGE,
-				      .sh_offset = PAGE,
+				      .sh_addr = TW_PAGE_BYTES,
+				      .sh_offset = TW_PAGE_BYTES,
 				      .sh_size = code->len };
 	h.sections[2] = (Elf64_Shdr){ .sh_name = offsetof(struct stub_names, note),
 				      .sh_type = SHT_NOTE,
@@ -75,7 +74,7 @@ static void write_stub_file(const struct tw_buffer *code, struct tw_buffer *file
 				      .sh_offset = names,
 				      .sh_size = sizeof(h.names) };
 	tw_buffer_add(file, &h, sizeof(h));
-	tw_buffer_align(file, PAGE);
+	tw_buffer_align(file, TW_PAGE_BYTES);
 	tw_buffer_add(file, code->data, code->len);
 }
 
@@ -124,8 +123,8 @@ bool tw_patched_images_write(struct tw_session *session, const struct tw_task *t
 	write_stub_file(&stubs->bytes, &stub_file);
 	write_patched_file(module, patches, &patched_file);
 	struct tw_mmap stub_mmap = { .start = stubs->address,
-				     .size = (stubs->bytes.len + PAGE - 1) & -(uint64_t)PAGE,
-				     .offset = PAGE,
+				     .size = tw_page_up(stubs->bytes.len),
+				     .offset = TW_PAGE_BYTES,
 				     .name = module->name };
 	struct tw_mmap patched_mmap = { .start = module->start,
 					.size = module->end - module->start,

@@ -1,6 +1,6 @@
 // futex.c: the runtime's only system call, one that seccomp filters hardly ever forbid.
-#include "collector/sources/probe/runtime/runtime.h"
 #include "base/tsc.h"
+#include "collector/sources/probe/runtime/runtime.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

@@ -160,7 +160,7 @@ hook_\light\watched\closes:
 3:	cmp dword ptr [rcx + TW_SLOT_RECORDING], 0
 	je 2b
 	rdtsc // if it is disabled, the fault must not come in the C code
-	call_c tw_raise_limit
+	call_c tw_raise_ring_limit
 	test al, al
 	jnz 1b
 	jmp 2b

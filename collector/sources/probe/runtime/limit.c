@@ -4,12 +4,12 @@
  * So they are concentrated here, and a pause event tells the decoder how long they took. */
 #include "collector/sources/probe/runtime/runtime.h"
 
-#include "base/vec.h"
+#include "base/page.h"
 #include "base/tsc.h"
+#include "base/vec.h"
 
 enum {
-	PAGE = 4096,
-	MAX_LIMIT_STEP = 16 * PAGE,
+	MAX_LIMIT_STEP = 16 * TW_PAGE_BYTES,
 	SAMPLE_ROUNDS = 8,
 	EVENT = sizeof(struct tw_probe_event),
 };
@@ -17,7 +17,7 @@ enum {
 static void touch_pages(struct tw_slot *slot, uint64_t until)
 {
 	uint64_t mask = tw_runtime.ring_mask;
-	for (; slot->touched < until && slot->touched <= mask; slot->touched += PAGE)
+	for (; slot->touched < until && slot->touched <= mask; slot->touched += TW_PAGE_BYTES)
 		__atomic_fetch_or(&tw_slot_event(slot, mask, slot->touched)->site, 0,
 				  __ATOMIC_RELAXED);
 }
@@ -57,7 +57,7 @@ static void record_pause(struct tw_slot *slot, uint64_t since)
 	slot->pause_events += length * TW_PAUSE_TICKS;
 }
 
-bool tw_raise_limit(struct tw_slot *slot)
+bool tw_raise_ring_limit(struct tw_slot *slot)
 {
 	if (!tw_collector_alive()) {
 		slot->recording = 0;
@@ -67,12 +67,11 @@ bool tw_raise_limit(struct tw_slot *slot)
 	uint64_t head = tw_load(slot->head);
 	// The step grows, so that a short-lived thread faults in few pages.
 	uint64_t longest = TW_MIN((tw_runtime.ring_mask + 1) / 4, MAX_LIMIT_STEP);
-	uint64_t until = head + TW_MIN(head + PAGE, longest);
+	uint64_t until = head + TW_MIN(head + TW_PAGE_BYTES, longest);
 	touch_pages(slot, until);
 	const struct tw_open_call *call =
 		tw_runtime.arena->keeps_calls ? tw_slot_oldest_call(slot) : NULL;
-	// A long call matters less than a whole run that was asked for, so it waits a tenth as
-	// long.
+	// A long call matters less than a whole run, so it waits a tenth as long.
 	if (tw_runtime.arena->streaming)
 		await_drain(slot, 0, until, since);
 	else if (call)
@@ -83,7 +82,6 @@ bool tw_raise_limit(struct tw_slot *slot)
 	record_pause(slot, since);
 	// count_call subtracts the cost of each event, so leave that out of the pause.
 	uint64_t events = (slot->head - head) / EVENT;
-	slot->paused +=
-		tw_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;
+	slot->paused += tw_rdtsc() - since - events * tw_runtime.arena->event_cost / 256;
 	return true;
 }

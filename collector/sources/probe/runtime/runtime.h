@@ -20,7 +20,7 @@ struct tw_saved_registers {
 };
 
 // Hooks call these three. The first gives false if the event must be dropped.
-bool tw_raise_limit(struct tw_slot *slot);
+bool tw_raise_ring_limit(struct tw_slot *slot);
 void tw_watch_entry(struct tw_slot *slot, uint32_t site, const uint64_t *sp,
 		    const struct tw_saved_registers *registers);
 void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp,

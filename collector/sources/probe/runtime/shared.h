@@ -65,12 +65,12 @@ struct tw_durations {
 
 // Positions in a ring count bytes from the thread's start, and never wrap.
 struct tw_slot {
-	uint64_t head;        // where the next event goes
-	uint64_t limit;       // from here on, a probe calls tw_raise_limit first
-	uint32_t recording;   // set and cleared by the collector
-	uint32_t tsc_faulted; // the thread has disabled RDTSC, and given up this slot
-	uint64_t touched;     // the ring's pages are in memory up to here
-	uint64_t paused; // ticks spent in tw_raise_limit, or waiting after a slow call
+	uint64_t head;         // where the next event goes
+	uint64_t limit;        // from here on, a probe calls tw_raise_ring_limit first
+	uint32_t recording;    // set and cleared by the collector
+	uint32_t tsc_faulted;  // the thread has disabled RDTSC, and given up this slot
+	uint64_t touched;      // the ring's pages are in memory up to here
+	uint64_t paused;       // ticks spent in tw_raise_ring_limit, or waiting after a slow call
 	uint64_t pause_events; // the ticks that all its pause events so far add up to
 
 	uint64_t drained;    // the collector has read the events before this

@@ -5,8 +5,8 @@
  * have several open on one thread, so open calls form a set and not a stack. */
 #include "collector/sources/probe/runtime/runtime.h"
 
-#include "base/vec.h"
 #include "base/tsc.h"
+#include "base/vec.h"
 
 enum {
 	// A call that is further than this below another is taken to be on another stack.
@@ -176,8 +176,7 @@ void tw_watch_exit(struct tw_slot *slot, uint32_t site, uint64_t sp,
 			return;
 		uint64_t end = event_time(slot);
 		uint64_t ticks = count_call(slot, call, end);
-		// If the last slow call is still unserved the collector is stalled: do not wait
-		// again.
+		// A collector that has not served the last slow call is stalled: do not wait.
 		bool is_slow = ticks > tw_load(tw_runtime.arena->threshold) &&
 			       slot->posted == tw_load(slot->served);
 		if (is_slow) {
