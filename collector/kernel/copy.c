@@ -51,6 +51,12 @@ static bool is_blank(const uint8_t *page)
 	return (!*page || *page == INT3) && !memcmp(page, page + 1, TW_PAGE_BYTES - 1);
 }
 
+// Above the highest mapping, /proc/kcore of Linux 6.1 gives again whatever was read last.
+static bool repeats_last_page(const struct kernel_copier *copier, const uint8_t *page)
+{
+	return copier->text.len && !memcmp(page, page - TW_PAGE_BYTES, TW_PAGE_BYTES);
+}
+
 // Copies a page, unless it is blank. Says whether it has code.
 static bool copy_page(struct kernel_copier *copier, uint64_t address)
 {
@@ -60,7 +66,7 @@ static bool copy_page(struct kernel_copier *copier, uint64_t address)
 	uint8_t *page = tw_buffer_room(&copier->text, TW_PAGE_BYTES);
 	bool has_code = page &&
 			tw_running_kernel_read(copier->kernel, address, page, TW_PAGE_BYTES) &&
-			!is_blank(page);
+			!is_blank(page) && !repeats_last_page(copier, page);
 	struct tw_segment segment = { address, copier->text.len, TW_PAGE_BYTES, true };
 	copier->failed |= !tw_map_set(&copier->has_code, address, has_code) ||
 			  (has_code && !tw_vec_push(&copier->pages, segment));
