@@ -86,6 +86,7 @@ library_sources += files(
   'snapshots/moved_text.c',
   'snapshots/pending.c',
   'snapshots/snapshots.c',
+  'snapshots/write.c',
   'sources/probe/analysis/disassemble.c',
   'sources/probe/analysis/elf.c',
   'sources/probe/analysis/references.c',

@@ -4,6 +4,7 @@
 #include "collector/host/clock.h"
 #include "collector/ptrace/client.h"
 #include "collector/snapshots/live.h"
+#include "collector/snapshots/write.h"
 
 #include <poll.h>
 #include <sys/signalfd.h>

@@ -8,6 +8,7 @@
 #include "collector/host/clock.h"
 #include "collector/host/machine.h"
 #include "collector/ptrace/guardian/guardian.h"
+#include "collector/snapshots/write.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -38,20 +38,7 @@ static bool open_event(struct tw_thread_log *log, struct tw_log_shared *shared, 
 	       (!index || !ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, log->ring.fd));
 }
 
-bool tw_thread_log_open(struct tw_thread_log *log, struct tw_log_shared *shared, size_t ring_bytes)
-{
-	while (log->opened < shared->set.events.len) {
-		if (open_event(log, shared, ring_bytes))
-			continue;
-		int number = errno;
-		tw_thread_log_close(log);
-		errno = number;
-		return false;
-	}
-	return true;
-}
-
-void tw_thread_log_close(struct tw_thread_log *log)
+static void close_events(struct tw_thread_log *log)
 {
 	for (; log->opened > 1; log->opened--)
 		close(log->fds[log->opened - 1]);
@@ -59,9 +46,22 @@ void tw_thread_log_close(struct tw_thread_log *log)
 	tw_event_close(&log->ring);
 }
 
+bool tw_thread_log_open(struct tw_thread_log *log, struct tw_log_shared *shared, size_t ring_bytes)
+{
+	while (log->opened < shared->set.events.len) {
+		if (open_event(log, shared, ring_bytes))
+			continue;
+		int number = errno;
+		close_events(log);
+		errno = number;
+		return false;
+	}
+	return true;
+}
+
 void tw_thread_log_free(struct tw_thread_log *log)
 {
-	tw_thread_log_close(log);
+	close_events(log);
 	tw_vec_free(&log->samples);
 	tw_vec_free(&log->events);
 	tw_vec_free(&log->off_cpu);

@@ -46,8 +46,6 @@ struct tw_thread_log {
 
 // Sets errno on failure, and leaves nothing open.
 bool tw_thread_log_open(struct tw_thread_log *log, struct tw_log_shared *shared, size_t ring_bytes);
-// Closes the events, and keeps the lists.
-void tw_thread_log_close(struct tw_thread_log *log);
 void tw_thread_log_free(struct tw_thread_log *log);
 
 // Moves the kernel's records to the lists. False when memory runs out.

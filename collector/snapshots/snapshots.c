@@ -8,14 +8,10 @@
 #include "collector/session/fit.h"
 #include "collector/snapshots/live.h"
 
-#include <string.h>
-
 // While a trigger is awaited, the newest ended threads keep this many ring buffers' worth of
 // history.
 #define BACKLOG_RINGS 16
 #define BACKLOG_THREADS (TW_MAX_THREADS * 6 / 10)
-// What may wait in memory, beside the snapshot that is being taken.
-#define UNSPILLED_BYTES (4 << 20)
 // A breakpoint adds microseconds or more, so a shorter call is better timed by its trace.
 #define SHORTEST_TIMED_NS 10000000
 #define TYPICAL_CALLS 1000
@@ -191,8 +187,7 @@ static void await_typical(struct tw_snapshots *snapshots)
 	tw_snapshots_set_threshold(snapshots, UINT64_MAX);
 }
 
-// A summary goes on without further snapshots. `reason` is as for tw_session_end.
-static void stop_triggers(struct tw_snapshots *snapshots, enum tw_reason reason)
+void tw_snapshots_stop_triggers(struct tw_snapshots *snapshots, enum tw_reason reason)
 {
 	if (!snapshots->session->listener) {
 		tw_session_end(snapshots->session, reason, 0, 0);
@@ -222,7 +217,7 @@ static bool keep(struct tw_snapshots *snapshots, struct tw_pending_snapshot *tak
 	if (tw_times_every_call(session->options) && snapshots->hits && !session->ending)
 		await_typical(snapshots);
 	else
-		stop_triggers(snapshots, TW_REASON_UNKNOWN);
+		tw_snapshots_stop_triggers(snapshots, TW_REASON_UNKNOWN);
 	return true;
 }
 
@@ -284,7 +279,7 @@ static bool copy_rings(struct tw_snapshots *snapshots, const task_list *tasks, i
 		if (!save_and_seal(snapshots, *task, capture, err))
 			return false;
 		// What cannot be written is not worth the memory. Writing makes the final cut.
-		if (capture->bytes / 2 > room + UNSPILLED_BYTES && session->setup.buffer_bytes)
+		if (capture->bytes / 2 > room + TW_UNSPILLED_BYTES && session->setup.buffer_bytes)
 			tw_capture_fit(capture, &session->setup.conv, room, firing, TW_KEEP_NEWEST);
 	}
 	tw_vec_each(task, tasks)
@@ -367,124 +362,17 @@ bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err
 	return tw_snapshots_take(snapshots, info, 0, err);
 }
 
-// Cuts a capture to the room that the file has left. A recording without ring buffers keeps the
-// start of the run, and one with them keeps what is closest to the snapshot.
-static void fit_to_file(struct tw_session *session, struct tw_capture *capture,
-			const struct tw_snapshot *info)
-{
-	uint64_t room = tw_session_room(session);
-	room -= TW_MIN(room, TW_SNAPSHOT_BYTES + (info->captured ? strlen(info->captured) : 0));
-	if (capture->bytes <= room)
-		return;
-	bool has_rings = session->setup.buffer_bytes;
-	tw_capture_fit(capture, &session->setup.conv, room, info->tid,
-		       has_rings ? TW_KEEP_NEWEST : TW_KEEP_OLDEST);
-	session->file_is_full = true;
-	if (!has_rings)
-		capture->lost_history[TW_CAUSE_MAX_SIZE] = 0; // the early end says it all
-	if (!has_rings || (!session->ending && !session->listener))
-		tw_session_end_early(session, TW_CAUSE_MAX_SIZE,
-				     has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
-}
-
-static bool write_one(struct tw_snapshots *snapshots, struct tw_pending_snapshot *taken,
-		      struct tw_error *err)
+bool tw_snapshots_take_typical(struct tw_snapshots *snapshots, struct tw_error *err)
 {
 	struct tw_session *session = snapshots->session;
-	struct tw_capture *capture = &taken->capture;
-	fit_to_file(session, capture, &taken->info);
-	const struct tw_capture_part *firing = tw_capture_find_tid(capture, taken->info.tid);
-	bool is_cut = !firing || firing->is_cut;
-	// The first snapshot is always written, and so is the end of one that has been streamed.
-	bool needed = !snapshots->written || (session->options->full && !session->by_region);
-	bool useless = !capture->parts.len || (session->by_region && is_cut);
-	if (taken->dropped || (session->file_is_full && useless && !needed)) {
-		tw_writer_omit(session->writer, TW_OMITTED_SNAPSHOTS, TW_CAUSE_MAX_SIZE, 1);
-		return true;
-	}
-	if (taken->duration_is_rough && !is_cut)
-		taken->info.duration = 0;
-	if (!tw_capture_write(capture, &snapshots->file, err) ||
-	    !tw_writer_end_snapshot(session->writer, &taken->info, err) ||
-	    !tw_writer_publish(session->writer, err))
-		return false;
-	snapshots->written++;
-	return true;
-}
-
-// Under --slowest, snapshots wait until the recording ends, and compete for the file's room.
-static bool hold_pending(struct tw_snapshots *snapshots, struct tw_error *err)
-{
-	struct tw_session *session = snapshots->session;
-	if (snapshots->pending_is_fitted && !session->ending)
-		return true;
-	snapshots->pending_is_fitted = true;
-	uint64_t room = tw_session_room(session), slack = session->ending ? 0 : room / 2;
-	if (!tw_pending_fit(&snapshots->pending, &session->setup.conv, room, slack, err))
-		return false;
-	uint64_t unspilled = 0;
-	tw_vec_each(taken, &snapshots->pending) {
-		if (unspilled + taken->capture.unspilled > UNSPILLED_BYTES && !session->ending)
-			tw_session_spill(session, &taken->capture);
-		unspilled += taken->capture.unspilled;
-	}
-	return true;
-}
-
-// The reader refuses a file past these limits, so this leaves room for the last snapshot.
-static bool nearly_at_limit(const struct tw_snapshots *snapshots)
-{
-	size_t threads = snapshots->file.named.len + snapshots->backlog.parts.len;
-	return snapshots->written >= TW_MAX_SNAPSHOTS - 1 ||
-	       snapshots->modules->written >= TW_MAX_MAPPINGS * 9 / 10 ||
-	       threads + snapshots->forks >= TW_MAX_THREADS * 9 / 10;
-}
-
-static bool check_limits(struct tw_snapshots *snapshots, struct tw_error *err)
-{
-	struct tw_session *session = snapshots->session;
-	if (session->ending)
-		return true;
-	bool has_rings = session->setup.buffer_bytes;
-	uint64_t waiting = has_rings ? 0 : session->unsaved_bytes + snapshots->backlog.bytes;
-	if (nearly_at_limit(snapshots))
-		tw_session_end_early(session, TW_CAUSE_FORMAT_LIMIT, TW_REASON_FULL);
-	else if (waiting >= tw_session_room(session) && session->listener)
-		stop_triggers(snapshots, TW_REASON_UNKNOWN);
-	else if (waiting >= tw_session_room(session))
-		tw_session_end_early(session, TW_CAUSE_MAX_SIZE,
-				     has_rings ? TW_REASON_UNKNOWN : TW_REASON_FULL);
 	if (!snapshots->wants_typical ||
 	    (calls_timed(session) < snapshots->typical_calls &&
 	     tw_clock_ns(CLOCK_REALTIME) < snapshots->typical_deadline))
 		return true;
-	stop_triggers(snapshots, TW_REASON_TYPICAL);
+	tw_snapshots_stop_triggers(snapshots, TW_REASON_TYPICAL);
 	struct tw_snapshot typical = { .reason = TW_REASON_TYPICAL,
 				       .time = tw_session_now(session) };
 	return session->ending || tw_snapshots_take(snapshots, typical, 0, err);
-}
-
-bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err)
-{
-	struct tw_session *session = snapshots->session;
-	bool written =
-		(!session->tracee.mapped.len || tw_modules_catch_up(snapshots->modules, err)) &&
-		(!session->options->slowest || hold_pending(snapshots, err));
-	if (!session->options->slowest || session->ending) {
-		tw_vec_each(taken, &snapshots->pending)
-			written = written && write_one(snapshots, taken, err);
-		tw_pending_clear(&snapshots->pending);
-	}
-	// Regions of several threads overlap, so each waits until it is whole.
-	if (written && session->listener && !session->ending)
-		written = tw_live_pass_on(session, err);
-	if (written && session->options->full && !session->by_region && !session->ending) {
-		fit_to_file(session, session->stream, &(struct tw_snapshot){ 0 });
-		written = tw_capture_write(session->stream, &snapshots->file, err);
-	}
-	if (snapshots->backlog.unspilled > UNSPILLED_BYTES && !session->ending)
-		tw_session_spill(session, &snapshots->backlog);
-	return written && check_limits(snapshots, err);
 }
 
 void tw_snapshots_free(struct tw_snapshots *snapshots)

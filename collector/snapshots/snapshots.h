@@ -1,4 +1,4 @@
-/* snapshots.h: takes snapshots, decides which to keep and when there are enough, and writes them.
+/* snapshots.h: takes snapshots, and decides which to keep and when there are enough.
  *
  * Taking one only copies the ring buffers to memory. It is written by a later tw_snapshots_write,
  * when the thread that fired the trigger runs again. */
@@ -6,6 +6,9 @@
 
 #include "collector/snapshots/modules.h"
 #include "collector/snapshots/pending.h"
+
+// What may wait in memory, beside the snapshot that is being taken.
+#define TW_UNSPILLED_BYTES (4 << 20)
 
 // All but the first two members start as zero.
 struct tw_snapshots {
@@ -32,9 +35,13 @@ bool tw_snapshots_take(struct tw_snapshots *snapshots, struct tw_snapshot info, 
 // Of one thread, whose region has just ended.
 bool tw_snapshots_take_region(struct tw_snapshots *snapshots, struct tw_task *task,
 			      struct tw_snapshot info, uint64_t began, struct tw_error *err);
+// The one of ordinary calls that follows the last slow call, if it is due.
+bool tw_snapshots_take_typical(struct tw_snapshots *snapshots, struct tw_error *err);
 // The one that is due when the recording ends, if any is.
 bool tw_snapshots_take_last(struct tw_snapshots *snapshots, struct tw_error *err);
 
+// Ends the session with `reason`, but a summary only goes on without further snapshots.
+void tw_snapshots_stop_triggers(struct tw_snapshots *snapshots, enum tw_reason reason);
 // Tells every timer that only calls longer than this are wanted.
 void tw_snapshots_set_threshold(struct tw_snapshots *snapshots, uint64_t threshold);
 // Moves the history of a thread that has exited to the backlog.
@@ -47,6 +54,4 @@ void tw_snapshots_trim_backlog(struct tw_snapshots *snapshots);
 bool tw_snapshots_discard(struct tw_snapshots *snapshots, struct tw_task *task,
 			  struct tw_error *err);
 
-// Writes what is ready, and ends the session if a limit is reached.
-bool tw_snapshots_write(struct tw_snapshots *snapshots, struct tw_error *err);
 void tw_snapshots_free(struct tw_snapshots *snapshots);

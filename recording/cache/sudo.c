@@ -19,7 +19,8 @@ static bool read_id(const char *variable, id_t *id)
 	return valid;
 }
 
-bool tw_sudo_user(uid_t *uid, gid_t *gid)
+// Gives the invoking user's ids. False unless this process is root on behalf of another user.
+static bool invoking_user(uid_t *uid, gid_t *gid)
 {
 	return !geteuid() && read_id("SUDO_UID", uid) && read_id("SUDO_GID", gid) && *uid;
 }
@@ -28,7 +29,7 @@ char *tw_sudo_cache(void)
 {
 	uid_t uid;
 	gid_t gid;
-	if (!tw_sudo_user(&uid, &gid))
+	if (!invoking_user(&uid, &gid))
 		return NULL;
 	// sudo usually sets HOME to root's, but `sudo -E` leaves it.
 	const char *home = getenv("HOME");
@@ -47,14 +48,14 @@ void tw_sudo_chown(int fd)
 	uid_t uid;
 	gid_t gid;
 	struct stat status;
-	if (tw_sudo_user(&uid, &gid) && !fstat(fd, &status) && S_ISREG(status.st_mode))
+	if (invoking_user(&uid, &gid) && !fstat(fd, &status) && S_ISREG(status.st_mode))
 		(void)!fchown(fd, uid, gid);
 }
 
 struct tw_sudo_ids tw_sudo_become_user(void)
 {
 	struct tw_sudo_ids ids = { 0 };
-	ids.changed = tw_sudo_user(&ids.uid, &ids.gid);
+	ids.changed = invoking_user(&ids.uid, &ids.gid);
 	if (ids.changed) {
 		ids.gid = setfsgid(ids.gid);
 		ids.uid = setfsuid(ids.uid);
