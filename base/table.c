@@ -1,5 +1,6 @@
 #include "base/table.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -12,4 +13,14 @@ void *tw_table_alloc(size_t size)
 	if (table)
 		madvise(table, size, MADV_HUGEPAGE);
 	return table;
+}
+
+void tw_heap_use_huge_pages(void)
+{
+	enum { MAX_MMAP_THRESHOLD = 32 << 20, HUGE_BYTES = MAX_MMAP_THRESHOLD - 2 * TW_HUGE_PAGE };
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MMAP_THRESHOLD, MAX_MMAP_THRESHOLD);
+	mallopt(M_TRIM_THRESHOLD, 2 * MAX_MMAP_THRESHOLD);
+	// The advice stays with that part of the heap.
+	free(tw_table_alloc(HUGE_BYTES));
 }

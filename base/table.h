@@ -16,3 +16,7 @@ enum { TW_CACHE_LINE = 64, TW_HUGE_PAGE = 2 << 20 };
 // `size` is a power of two. The table starts on a cache line, and a large one lies in huge pages if
 // the kernel has any. It is not cleared; free() it. Null when memory runs out.
 void *tw_table_alloc(size_t size);
+
+// Makes malloc keep what is freed, and take its first tens of megabytes from huge pages. This is
+// for a short-lived process, in which page faults would otherwise take a tenth of the time.
+void tw_heap_use_huge_pages(void);

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/limits.h"
+#include "base/table.h"
 #include "decoder/timeline/resolve.h"
 #include "image/elf/debuginfod.h"
 #include "output/commands/caveats.h"
@@ -141,6 +142,7 @@ static bool choose_summary(struct tw_reading *reading, struct tw_error *err)
 bool tw_reading_open(struct tw_reading *reading, const struct tw_reading_options *options,
 		     const struct tw_arguments *arguments, const char *path, struct tw_error *err)
 {
+	tw_heap_use_huge_pages();
 	reading->settings = reading->options = options;
 	reading->arguments = arguments;
 
