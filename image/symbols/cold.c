@@ -6,6 +6,7 @@
 #include "image/elf/eh_frame.h"
 #include "image/elf/unwind.h"
 #include "image/symbols/long_jumps.h"
+#include "image/symbols/name_prefetch.h"
 
 enum jump_filter { ANY_JUMP, CONDITIONAL_JUMP };
 
@@ -122,6 +123,8 @@ bool tw_link_cold_parts(struct tw_image *image, struct tw_symbol_table *table)
 	const tw_fdes *frames = tw_image_fdes(image);
 	size_t at = 0;
 	tw_vec_each(symbol, &table->symbols) {
+		tw_prefetch_name(table->symbols.items, table->symbols.len,
+				 symbol - table->symbols.items);
 		if (symbol->kind != TW_SYMBOL_FUNCTION ||
 		    (!symbol->unnamed && !owner_name_len(symbol->name)))
 			continue;

@@ -5,9 +5,8 @@
  * image/symbols. */
 #pragma once
 
+#include "image/symbols/byte_match.h"
 #include "image/symbols/table.h"
-
-#include <emmintrin.h>
 
 struct tw_long_jumps {
 	const uint8_t *code;
@@ -22,7 +21,7 @@ struct tw_long_jump {
 	bool conditional;
 };
 
-enum { TW_JUMP_BLOCK = 64, TW_JUMP_REL32 = 0xe9, TW_JUMP_BYTES = 5 };
+enum { TW_JUMP_REL32 = 0xe9, TW_JUMP_BYTES = 5 };
 
 static inline struct tw_long_jumps tw_long_jumps_in(const struct tw_image *image,
 						    const struct tw_symbol *symbol)
@@ -32,37 +31,20 @@ static inline struct tw_long_jumps tw_long_jumps_in(const struct tw_image *image
 	return (struct tw_long_jumps){ code.data, symbol->address, end, 0, 0 };
 }
 
-// A bit for each byte of a block whose bits under `mask` equal `value`.
-static inline uint64_t tw_match_block(const uint8_t *block, uint8_t mask, uint8_t value)
-{
-	uint64_t bits = 0;
-#pragma GCC unroll 4
-	for (size_t at = 0; at < TW_JUMP_BLOCK; at += sizeof(__m128i)) {
-		__m128i bytes =
-			_mm_loadu_si128((const __m128i *)(block + at)) & _mm_set1_epi8((char)mask);
-		bits |= (uint64_t)_mm_movemask_epi8(
-				_mm_cmpeq_epi8(bytes, _mm_set1_epi8((char)value)))
-			<< at;
-	}
-	return bits;
-}
-
 static inline bool tw_long_jumps_next(struct tw_long_jumps *jumps, struct tw_long_jump *out)
 {
-	for (; !jumps->found; jumps->next += TW_JUMP_BLOCK) {
+	for (; !jumps->found; jumps->next += TW_MATCH_BLOCK) {
 		if (jumps->next >= jumps->end)
 			return false;
 		const uint8_t *block = jumps->code + jumps->next;
 		uint64_t escaped = jumps->next && block[-1] == 0x0f;
-		uint8_t last[TW_JUMP_BLOCK];
-		if (jumps->end - jumps->next < TW_JUMP_BLOCK)
-			block = memcpy(memset(last, 0, sizeof(last)), block,
-				       jumps->end - jumps->next);
+		uint8_t last[TW_MATCH_BLOCK];
+		block = tw_whole_block(block, jumps->end - jumps->next, last);
 		escaped |= tw_match_block(block, 0xff, 0x0f) << 1;
 		jumps->found = tw_match_block(block, 0xff, TW_JUMP_REL32) |
 			       (escaped & tw_match_block(block, 0xf0, 0x80));
 	}
-	size_t at = jumps->next - TW_JUMP_BLOCK + __builtin_ctzll(jumps->found);
+	size_t at = jumps->next - TW_MATCH_BLOCK + __builtin_ctzll(jumps->found);
 	jumps->found &= jumps->found - 1;
 	int32_t distance;
 	memcpy(&distance, jumps->code + at + 1, sizeof(distance));

@@ -10,18 +10,19 @@
 
 #include <stdint.h>
 
-// A Bloom filter of how the identifiers in a name begin.
-typedef unsigned __int128 tw_identifier_filter;
-
-struct tw_mangled_name {
-	const char *name;
-	tw_identifier_filter identifiers;
+// Each name has a Bloom filter of how its identifiers begin. The filters of a group are stored
+// transposed, a bit of each in every word, so that a search tests all of them at once.
+struct tw_mangled_group {
+	const char *names[64];
+	uint64_t filters[256];
+	uint64_t unfiltered; // the names that may hold any identifier
+	uint64_t present;    // those that have not been taken out
 };
 
 // A zeroed one is empty.
 struct tw_mangled_set {
-	TW_VEC(struct tw_mangled_name) names;
-	size_t searches;
+	TW_VEC(struct tw_mangled_group) groups;
+	size_t added, searches;
 };
 
 // The name must outlive the set. False when memory runs out.

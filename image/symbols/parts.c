@@ -123,8 +123,18 @@ static uint32_t named_owner(const struct tw_map *functions, const char *name)
 	return TW_NO_SYMBOL;
 }
 
+static bool has_named_part(const struct part_search *search)
+{
+	tw_map_each(slot, &search->unowned)
+		if (!symbol_of(search, slot->value)->unnamed)
+			return true;
+	return false;
+}
+
 static bool assign_by_name(struct part_search *search)
 {
+	if (!has_named_part(search))
+		return true;
 	tw_cleanup(tw_map_free) struct tw_map functions = { 0 };
 	tw_vec_each(symbol, &search->table->symbols) {
 		if (symbol->unnamed || symbol->kind != TW_SYMBOL_FUNCTION ||

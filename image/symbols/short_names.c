@@ -12,6 +12,7 @@
 #include "base/vec.h"
 #include "image/symbols/demangle.h"
 #include "image/symbols/mangled_set.h"
+#include "image/symbols/name_prefetch.h"
 #include "image/symbols/symbols.h"
 
 enum {
@@ -333,9 +334,11 @@ void tw_short_names_add_image(struct tw_short_names *names, struct tw_image *ima
 {
 	uint32_t count;
 	const struct tw_symbol *symbols = tw_image_symbols(image, &count);
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < count; i++) {
+		tw_prefetch_name(symbols, count, i);
 		if (symbols[i].kind != TW_SYMBOL_COLD && !symbols[i].unnamed)
 			tw_mangled_set_add(&names->unparsed, symbols[i].name);
+	}
 }
 
 static void add_parsed(void *names, const char *name)
@@ -480,7 +483,7 @@ void tw_short_names_destroy(struct tw_short_names **names)
 		return;
 	tw_map_each(slot, &self->answers)
 		free((char *)(uintptr_t)slot->value);
-	tw_vec_free(&self->unparsed.names);
+	tw_vec_free(&self->unparsed.groups);
 	tw_vec_free(&self->pending);
 	tw_map_free(&self->first_pending);
 	tw_map_free(&self->trie);
