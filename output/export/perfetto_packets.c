@@ -230,7 +230,18 @@ void tw_perfetto_sample(struct tw_buffer *out, uint64_t track,
 
 void tw_perfetto_counter(struct tw_buffer *out, uint64_t track, tw_time time, double value)
 {
-	struct perfetto_packet packet = open_event(out, track, time, TW_EVENT_COUNT);
-	tw_proto_double(out, TW_EVENT_COUNTER, value);
-	close_packet(&packet);
+	// These are frequent and short, so they are written in place.
+	enum { MAX_BYTES = 64 };
+	uint8_t *room = tw_buffer_room(out, MAX_BYTES);
+	if (!room)
+		return;
+	uint8_t *packet = tw_put_open(room, TW_TRACE_PACKET);
+	uint8_t *at = tw_put_field(packet, TW_PACKET_SEQUENCE, TW_SEQUENCE_ID);
+	at = tw_put_field(at, TW_PACKET_TIMESTAMP, tw_whole_units(time));
+	at = tw_put_field(at, TW_PACKET_CLOCK, CLOCK_TRACE);
+	uint8_t *event = tw_put_open(at, TW_PACKET_EVENT);
+	at = tw_put_field(event, TW_EVENT_TYPE, TW_EVENT_COUNT);
+	at = tw_put_field(at, TW_EVENT_TRACK, track);
+	at = tw_put_double(at, TW_EVENT_COUNTER, value);
+	out->len += tw_put_close(packet, tw_put_close(event, at)) - room;
 }

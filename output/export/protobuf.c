@@ -6,12 +6,6 @@ void tw_proto_number(struct tw_buffer *out, unsigned field, uint64_t value)
 	tw_buffer_varint(out, value);
 }
 
-void tw_proto_double(struct tw_buffer *out, unsigned field, double value)
-{
-	tw_buffer_varint(out, field << 3 | TW_WIRE_FIXED64);
-	tw_buffer_add(out, &value, sizeof(value));
-}
-
 void tw_proto_text(struct tw_buffer *out, unsigned field, const char *text)
 {
 	size_t opened = tw_proto_open(out, field);
