@@ -23,26 +23,45 @@ static void survey_chunk(struct tw_lookahead *ahead, const struct tw_flow_chunk 
 {
 	tw_vec_each(batch, &chunk->batches)
 		ahead->failed = ahead->failed || !tw_gap_survey_add(&ahead->survey, batch);
+	ahead->surveyed++;
 }
 
-// Decodes the track once more, and surveys its chunks from `first` up to `end`.
-static void survey_again(struct tw_lookahead *ahead, size_t first, size_t end)
+// Decodes the track once more, and surveys its first `count` chunks.
+static void survey_again(struct tw_lookahead *ahead, size_t count)
 {
-	if (first == end)
+	if (!count)
 		return;
 	tw_cleanup(tw_flow_cursor_close) struct tw_flow_cursor again =
 		tw_flow_cursor_open(ahead->flow, ahead->range, 1, TW_DETAIL_CALLS, ahead->err);
 	tw_cleanup(tw_flow_chunk_free) struct tw_flow_chunk chunk = { 0 };
 	tw_flow_next_track(&again);
-	for (size_t i = 0; i < end && !ahead->failed && tw_flow_next_chunk(&again, &chunk); i++)
-		if (i >= first)
-			survey_chunk(ahead, &chunk);
+	while (ahead->surveyed < count && !ahead->failed && tw_flow_next_chunk(&again, &chunk))
+		survey_chunk(ahead, &chunk);
 	ahead->failed |= again.failed;
 }
 
-// Shows the survey a chunk that has just been decoded. The survey starts only when the first gap
-// comes in sight, so most tracks of `step` pay nothing for it.
-static void survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chunk)
+// Surveys chunks that the cursor has yet to give, until only the last can have unsettled gaps.
+static void survey_further(struct tw_lookahead *ahead)
+{
+	tw_cleanup(tw_flow_cursor_close) struct tw_flow_cursor further =
+		tw_flow_cursor_fork(ahead->cursor);
+	tw_cleanup(tw_flow_chunk_free) struct tw_flow_chunk chunk = { 0 };
+	size_t earlier_gaps;
+	do {
+		if (!tw_flow_next_chunk(&further, &chunk)) {
+			ahead->failed |= further.failed;
+			end_survey(ahead);
+			return;
+		}
+		earlier_gaps = ahead->matcher->verdicts.len;
+		survey_chunk(ahead, &chunk);
+	} while (!ahead->failed && tw_gap_matcher_settled(ahead->matcher) < earlier_gaps);
+}
+
+// Shows the survey a chunk that has just been decoded, and returns how many gaps must be settled
+// before that may go on. The survey starts only when the first gap comes in sight, so most tracks
+// of `step` pay nothing for it.
+static size_t survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chunk)
 {
 	size_t index = ahead->chunks++;
 	if (ahead->state == TW_SURVEY_NOT_NEEDED && chunk->batches.len &&
@@ -50,17 +69,18 @@ static void survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chunk
 		tw_gap_survey_begin(&ahead->survey, ahead->range->track, ahead->matcher,
 				    ahead->err);
 		ahead->state = TW_SURVEY_RUNNING;
-		survey_again(ahead, 0, ahead->whole ? SIZE_MAX : index);
+		survey_again(ahead, ahead->whole ? SIZE_MAX : index);
 		if (ahead->whole)
 			end_survey(ahead);
 	}
-	if (ahead->state != TW_SURVEY_RUNNING)
-		return;
-	survey_chunk(ahead, chunk);
-	if (ahead->waiting_branches > MAX_WAITING_BRANCHES) {
-		survey_again(ahead, index + 1, SIZE_MAX);
-		end_survey(ahead);
-	}
+	if (ahead->state != TW_SURVEY_RUNNING || index + 1 < ahead->surveyed)
+		return 0;
+	if (index == ahead->surveyed)
+		survey_chunk(ahead, chunk);
+	size_t gaps = ahead->matcher->verdicts.len;
+	if (ahead->waiting_branches > MAX_WAITING_BRANCHES)
+		survey_further(ahead);
+	return gaps;
 }
 
 // Keeps a chunk's memory. What was used last is used again first, while it is still cached.
@@ -85,9 +105,8 @@ static bool decode_chunk(struct tw_lookahead *ahead)
 		return false;
 	}
 	ahead->waiting_branches += chunk.decoded.cap;
-	survey(ahead, &chunk);
-	ahead->waiting.items[ahead->waiting.len++] =
-		(struct tw_waiting_chunk){ chunk, ahead->matcher->verdicts.len };
+	size_t gaps = survey(ahead, &chunk);
+	ahead->waiting.items[ahead->waiting.len++] = (struct tw_waiting_chunk){ chunk, gaps };
 	return true;
 }
 
@@ -120,7 +139,7 @@ void tw_lookahead_begin(struct tw_lookahead *ahead, const struct tw_time_range *
 		ahead->state = TW_SURVEY_NOT_NEEDED;
 	ahead->range = range;
 	ahead->whole = whole;
-	ahead->chunks = 0;
+	ahead->chunks = ahead->surveyed = 0;
 }
 
 void tw_lookahead_free(struct tw_lookahead *ahead)

@@ -1,8 +1,8 @@
 /* lookahead.h: gives a track's batches to its tracker once the gaps in them have their verdicts.
  *
  * Nearly every gap is settled by the next few chunks of trace. So the survey reads each chunk as it
- * is decoded, and the chunk waits here until then. The survey decodes the track for itself only if
- * too much would wait, or if the tracker needs to know about the whole track. */
+ * is decoded, and the chunk waits here until then. If too much would wait, the survey decodes for
+ * itself as far as it must. It decodes the whole track if the tracker needs to know about that. */
 #pragma once
 
 #include "decoder/callstack/gap_survey.h"
@@ -10,7 +10,7 @@
 
 struct tw_waiting_chunk {
 	struct tw_flow_chunk chunk;
-	size_t gaps; // in the track, up to its end
+	size_t gaps; // it waits until this many of the track's are settled
 };
 
 // Set the first four fields, and zero the rest. Must not move once it has begun.
@@ -25,7 +25,7 @@ struct tw_lookahead {
 	bool whole;
 	enum { TW_SURVEY_NOT_NEEDED, TW_SURVEY_RUNNING, TW_SURVEY_DONE } state;
 	struct tw_gap_survey survey;
-	size_t chunks;                           // taken from the cursor
+	size_t chunks, surveyed;                 // taken from the cursor, and shown to the survey
 	TW_VEC(struct tw_waiting_chunk) waiting; // oldest first
 	size_t waiting_branches;
 	struct tw_flow_chunk current;

@@ -206,14 +206,10 @@ static void run_task(void *context, size_t index, unsigned worker, size_t slot)
 				 task->chunk, &at->memory->slots.items[slot]);
 }
 
-static bool start_decoding(struct tw_flow_position *at, const struct tw_time_range *ranges,
-			   size_t count)
+static bool start_decoding(struct tw_flow_position *at)
 {
 	struct tw_flow *flow = at->flow;
-	bool outermost = flow->open_cursors++ == 0;
-	for (size_t i = 0; i < count; i++)
-		if (!add_tasks(at, &ranges[i]))
-			return false;
+	bool outermost = flow->open_cursors == 1;
 	if (!(at->memory = flow->unused ? flow->unused : calloc(1, sizeof(*at->memory))))
 		return false;
 	flow->unused = at->memory->next;
@@ -226,19 +222,57 @@ static bool start_decoding(struct tw_flow_position *at, const struct tw_time_ran
 	       (at->pool = tw_pool_start(run_task, at, at->tasks.len, jobs));
 }
 
+static struct tw_flow_position *create_position(struct tw_flow *flow, enum tw_detail detail,
+						struct tw_error *err)
+{
+	struct tw_flow_position *at = malloc(sizeof(*at));
+	if (!at)
+		return NULL;
+	*at = (struct tw_flow_position){
+		.flow = flow,
+		.err = err,
+		.job = { flow->recording, &flow->tracks.clock,
+			 flow->blocks[detail == TW_DETAIL_CALLS], detail },
+	};
+	flow->open_cursors++;
+	return at;
+}
+
 struct tw_flow_cursor tw_flow_cursor_open(struct tw_flow *flow, const struct tw_time_range *ranges,
 					  size_t count, enum tw_detail detail, struct tw_error *err)
 {
-	struct tw_flow_position *at = malloc(sizeof(*at));
-	if (at)
-		*at = (struct tw_flow_position){
-			.flow = flow,
-			.err = err,
-			.job = { flow->recording, &flow->tracks.clock,
-				 flow->blocks[detail == TW_DETAIL_CALLS], detail },
-		};
-	bool started = (at && start_decoding(at, ranges, count)) || tw_fail_memory(err);
+	struct tw_flow_position *at = create_position(flow, detail, err);
+	bool listed = at;
+	for (size_t i = 0; listed && i < count; i++)
+		listed = add_tasks(at, &ranges[i]);
+	bool started = (listed && start_decoding(at)) || tw_fail_memory(err);
 	return (struct tw_flow_cursor){ .failed = !started, .position = at };
+}
+
+static bool copy_rest_of_track(struct tw_flow_position *at, const struct tw_flow_position *from)
+{
+	at->join = from->join;
+	at->join.batches = (tw_branch_batches){ 0 };
+	at->join.inserted = (tw_branches){ 0 };
+	at->in_track = from->in_track;
+	bool more = from->in_track;
+	for (size_t i = from->next_task; more; i++) {
+		if (!tw_vec_push(&at->tasks, from->tasks.items[i]))
+			return false;
+		more = !from->tasks.items[i].last;
+	}
+	return true;
+}
+
+struct tw_flow_cursor tw_flow_cursor_fork(const struct tw_flow_cursor *cursor)
+{
+	const struct tw_flow_position *from = cursor->position;
+	struct tw_flow_cursor fork = *cursor;
+	struct tw_flow_position *at = fork.position =
+		create_position(from->flow, from->job.detail, from->err);
+	if (!at || !copy_rest_of_track(at, from) || !start_decoding(at))
+		fork.failed = !tw_fail_memory(from->err);
+	return fork;
 }
 
 bool tw_flow_next_track(struct tw_flow_cursor *cursor)

@@ -40,3 +40,5 @@ struct tw_flow_chunk {
 // The cursor takes over the memory that `chunk` had, which may be none. False at the track's end.
 bool tw_flow_next_chunk(struct tw_flow_cursor *cursor, struct tw_flow_chunk *chunk);
 void tw_flow_chunk_free(struct tw_flow_chunk *chunk);
+// A second cursor, over the chunks that an open one has yet to give of its track.
+struct tw_flow_cursor tw_flow_cursor_fork(const struct tw_flow_cursor *cursor);
