@@ -71,6 +71,7 @@ library_sources += files(
   'spans/accumulator.c',
   'spans/builder.c',
   'spans/order.c',
+  'spans/window_log.c',
   'summary/decode.c',
   'summary/encode.c',
   'summary/histogram.c',

@@ -12,6 +12,8 @@ struct flow_reader {
 
 struct flow_feeder {
 	struct tw_feeder base;
+	const struct tw_time_range *ranges_end;
+	enum tw_detail detail;
 	struct tw_flow_cursor branches;
 	struct tw_call_tracker tracker;
 	const struct flow_reader *reader;
@@ -20,9 +22,21 @@ struct flow_feeder {
 	tw_provisional_calls provisional;
 };
 
+static void decode_from(struct flow_feeder *feeder, const struct tw_time_range *range,
+			struct tw_builder *builder)
+{
+	tw_flow_cursor_close(&feeder->branches);
+	feeder->branches =
+		tw_flow_cursor_open(feeder->reader->flow, range, feeder->ranges_end - range,
+				    feeder->detail, builder->err);
+	builder->failed |= feeder->branches.failed;
+}
+
 static void next_track(struct tw_feeder *base, const struct tw_time_range *range)
 {
 	struct flow_feeder *feeder = (struct flow_feeder *)base;
+	if (range == feeder->ahead.range)
+		decode_from(feeder, range, feeder->tracker.stack.builder);
 	tw_flow_next_track(&feeder->branches);
 	// Sums do not depend on which calls are certain, and a first pass can be corrected.
 	enum tw_pass pass = feeder->tracker.stack.builder->order.pass;
@@ -83,15 +97,15 @@ static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_t
 	if (!tw_builder_check(builder, feeder))
 		return NULL;
 	*feeder = (struct flow_feeder){ .base = { next_track, feed, close_feeder },
+					.ranges_end = count ? ranges + count : ranges,
+					.detail = details[frames],
 					.reader = self,
 					.matcher.reachability.functions = self->functions,
 					.ahead = { .flow = self->flow,
 						   .cursor = &feeder->branches,
 						   .matcher = &feeder->matcher,
 						   .err = builder->err } };
-	feeder->branches =
-		tw_flow_cursor_open(self->flow, ranges, count, details[frames], builder->err);
-	builder->failed |= feeder->branches.failed;
+	decode_from(feeder, ranges, builder);
 	tw_tracker_init(&feeder->tracker, &reader->tracks, &feeder->matcher,
 			frames == TW_FRAMES_INLINED, builder);
 	return &feeder->base;

@@ -12,8 +12,9 @@ void tw_provisional_correct(tw_provisional_calls *calls, const struct tw_gap_mat
 			    tw_gap_matcher_is_ambiguous(matcher, call->function) ||
 			    tw_map_find(&uncertain_ids, call->other_id);
 		if (uncertain)
-			tw_builder_check(builder, tw_map_insert(&uncertain_ids, call->id));
+			tw_builder_check(builder,
+					 tw_map_insert(&uncertain_ids, call->id) &&
+						 tw_order_add_uncertain(&builder->order, call->id));
 	}
 	calls->len = 0;
-	tw_order_flag_long_spans(&builder->order, &uncertain_ids, TW_SPAN_UNCERTAIN);
 }

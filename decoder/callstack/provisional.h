@@ -1,7 +1,7 @@
 /* provisional.h: corrects the calls that a first pass took to be certain before the survey ended.
  *
- * The rest of the survey may show that their functions are ambiguous. The second pass knows that
- * from the start, but it takes its long spans from the first. */
+ * The rest of the survey may show that their functions are ambiguous. The second pass takes its
+ * long spans from the first, or all of them, so it has to be told. */
 #pragma once
 
 #include "decoder/callstack/gap_match.h"

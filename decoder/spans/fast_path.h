@@ -109,7 +109,7 @@ static inline bool tw_fast_builder_close(struct tw_fast_builder *fast, struct tw
 		if (slot >= slots || open->function == order->trigger.function)
 			return false;
 		order->window.len += any_order;
-		if (fast->pass != TW_PASS_FIRST)
+		if (fast->pass != TW_PASS_FIRST || order->logging)
 			tw_account_describe(builder, open, fast->depth - 1, now, 0,
 					    &order->window.items[slot]);
 	}

@@ -25,14 +25,24 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 	order->first = order->opened = order->segment_first = order->segment_callers = 0;
 	order->window.len = order->batches.len = order->released = 0;
 	order->next_long = order->next_group = order->in_group = 0;
+	order->next_uncertain = order->next_logged = 0;
 	if (pass == TW_PASS_SECOND) {
 		tw_vec_sort(&order->long_spans, compare_long_spans);
+		tw_sort_unique(&order->uncertain);
 	} else {
+		tw_window_log_free(&order->log);
+		order->logging = pass == TW_PASS_FIRST;
+		order->uncertain.len = 0;
 		order->long_spans.len = order->inferred.len = order->groups.len = 0;
 		order->trigger_id = order->last_id = 0;
 		order->trigger_complete = false;
 	}
-	return pass <= TW_PASS_SUMMARY || tw_vec_reserve(&order->window, TW_ORDER_WINDOW);
+	if (pass > TW_PASS_SUMMARY && !tw_vec_reserve(&order->window, TW_ORDER_WINDOW))
+		return false;
+	// The slots of long spans are logged too, though nothing has been written there.
+	if (pass == TW_PASS_FIRST)
+		memset(order->window.items, 0, TW_ORDER_WINDOW * sizeof(struct tw_span));
+	return true;
 }
 
 void tw_order_free(struct tw_span_order *order)
@@ -42,6 +52,8 @@ void tw_order_free(struct tw_span_order *order)
 	tw_vec_free(&order->long_spans);
 	tw_vec_free(&order->inferred);
 	tw_vec_free(&order->groups);
+	tw_vec_free(&order->uncertain);
+	tw_window_log_free(&order->log);
 }
 
 static bool add_batch(struct tw_span_order *order, struct tw_span *spans, size_t len)
@@ -79,8 +91,8 @@ static bool release_callers(struct tw_span_order *order, const struct tw_caller_
 	return release_spans(order, callers, group->callers, group->callers);
 }
 
-// Releases the spans whose sequence numbers are below `end`, and the inferred callers among them.
-static bool release_by_entry(struct tw_span_order *order, uint64_t end)
+// Completes the window, up to the sequence number `end`, with what the first pass found out late.
+static void complete_window(struct tw_span_order *order, uint64_t end)
 {
 	for (; order->next_long < order->long_spans.len; order->next_long++) {
 		const struct tw_long_span *known = &order->long_spans.items[order->next_long];
@@ -88,6 +100,22 @@ static bool release_by_entry(struct tw_span_order *order, uint64_t end)
 			break;
 		order->window.items[known->sequence - order->first] = known->span;
 	}
+	struct tw_span *spans = order->window.items;
+	size_t len = end - order->first;
+	for (; len && order->next_uncertain < order->uncertain.len; order->next_uncertain++) {
+		uint64_t id = order->uncertain.items[order->next_uncertain];
+		if (id > spans[len - 1].id)
+			break;
+		size_t count = tw_count_up_to(spans, len, sizeof(*spans), id);
+		if (count && spans[count - 1].id == id)
+			spans[count - 1].flags |= TW_SPAN_UNCERTAIN;
+	}
+}
+
+// Releases the spans whose sequence numbers are below `end`, and the inferred callers among them.
+static bool release_by_entry(struct tw_span_order *order, uint64_t end)
+{
+	complete_window(order, end);
 	for (uint64_t at = order->first;;) {
 		const struct tw_caller_group *group =
 			order->next_group < order->groups.len
@@ -118,6 +146,23 @@ bool tw_order_release(struct tw_span_order *order, bool all)
 	       release_by_entry(order, order->first + order->released);
 }
 
+void tw_order_log(struct tw_span_order *order, double cycles_per_ns)
+{
+	order->logging = order->logging && tw_window_log_add(&order->log, order->window.items,
+							     order->released, cycles_per_ns);
+	if (!order->logging)
+		tw_window_log_free(&order->log);
+}
+
+bool tw_order_replay(struct tw_span_order *order, double *cycles_per_ns)
+{
+	const struct tw_logged_window *window = &order->log.windows.items[order->next_logged++];
+	tw_window_unpack(window, order->window.items);
+	order->opened += window->spans;
+	*cycles_per_ns = window->cycles_per_ns;
+	return tw_order_release(order, true);
+}
+
 void tw_order_resume(struct tw_span_order *order)
 {
 	order->first += order->released;
@@ -129,8 +174,14 @@ void tw_order_resume(struct tw_span_order *order)
 
 bool tw_order_reserve(struct tw_span_order *order)
 {
-	return order->pass <= TW_PASS_ANY_ORDER ||
-	       tw_vec_reserve(&order->window, order->opened - order->first + 1);
+	if (order->pass <= TW_PASS_ANY_ORDER)
+		return true;
+	size_t slot = order->opened - order->first;
+	if (!tw_vec_reserve(&order->window, slot + 1))
+		return false;
+	if (order->logging)
+		order->window.items[slot] = (struct tw_span){ 0 };
+	return true;
 }
 
 static bool is_first_look(const struct tw_span_order *order)
@@ -145,8 +196,7 @@ struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence)
 			       ? &order->window.items[order->window.len++]
 			       : NULL;
 	if (sequence - order->first < order->opened - order->first)
-		return order->pass == TW_PASS_FIRST ? &order->discarded
-						    : &order->window.items[sequence - order->first];
+		return &order->window.items[sequence - order->first];
 	if (!is_first_look(order))
 		return &order->discarded;
 	if (sequence & TW_SEQUENCE_INFERRED)
@@ -178,11 +228,9 @@ void tw_order_end_segment(struct tw_span_order *order)
 	order->segment_callers = 0;
 }
 
-void tw_order_flag_long_spans(struct tw_span_order *order, const struct tw_map *ids, uint32_t flags)
+bool tw_order_add_uncertain(struct tw_span_order *order, uint64_t id)
 {
-	tw_vec_each(known, &order->long_spans)
-		if (tw_map_find(ids, known->span.id))
-			known->span.flags |= flags;
+	return tw_vec_push(&order->uncertain, id);
 }
 
 // A gap or a span without a start may show where the trigger's own return is not in the trace.

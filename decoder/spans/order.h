@@ -4,13 +4,14 @@
  * from before the trace come first although they are inferred last. So each span gets a sequence
  * number when it opens, and that slot in a window when it ends.
  *
- * A short track is kept whole until its end. A long one is decoded twice. The first pass remembers
- * only the spans that outlive their window; with those, the second can release each window as it
- * fills. */
+ * A short track is kept whole until its end. A long one takes two passes. The first remembers the
+ * spans that outlive their window; with those, the second can release each window as it fills. The
+ * second pass replays a log of the first one's windows or, if they did not fit, decodes again. */
 #pragma once
 
-#include "base/map.h"
+#include "base/sort.h"
 #include "decoder/cost.h"
+#include "decoder/spans/window_log.h"
 
 enum tw_pass {
 	TW_PASS_SUMS,      // spans are added to `sums`, and not stored
@@ -70,6 +71,12 @@ struct tw_span_order {
 	uint64_t segment_first; // a sequence number
 	uint32_t segment_callers;
 	struct tw_span discarded; // takes the spans that a pass has no use for
+	tw_addresses uncertain;   // the ids of spans that the first pass wrongly took to be certain
+	size_t next_uncertain;
+
+	bool logging; // the first pass still fills its windows, as `log` has had room for all
+	struct tw_window_log log;
+	size_t next_logged;
 
 	struct tw_trigger_match trigger;
 	uint64_t trigger_id;   // of the best candidate so far
@@ -95,6 +102,15 @@ static inline bool tw_order_is_full(const struct tw_span_order *order)
 
 // Fills `batches` with one window, or at the end of a track with all that is left.
 bool tw_order_release(struct tw_span_order *order, bool all);
+// In a first pass, call this after each tw_order_release.
+void tw_order_log(struct tw_span_order *order, double cycles_per_ns);
+// In a second pass that is `logging`: releases the next window of the log, in place of a builder.
+bool tw_order_replay(struct tw_span_order *order, double *cycles_per_ns);
+static inline bool tw_order_can_replay(const struct tw_span_order *order)
+{
+	return order->next_logged < order->log.windows.len;
+}
+
 // Drops the batches. Call it before any more spans open or end.
 void tw_order_resume(struct tw_span_order *order);
 
@@ -104,8 +120,7 @@ bool tw_order_reserve(struct tw_span_order *order);
 struct tw_span *tw_order_slot(struct tw_span_order *order, uint64_t sequence);
 bool tw_order_add_inferred(struct tw_span_order *order, uint64_t *sequence);
 void tw_order_end_segment(struct tw_span_order *order);
-// Between the two passes: adds flags to the long spans whose ids are keys of a map.
-void tw_order_flag_long_spans(struct tw_span_order *order, const struct tw_map *ids,
-			      uint32_t flags);
+// At the end of a first pass: makes the second give this span as uncertain.
+bool tw_order_add_uncertain(struct tw_span_order *order, uint64_t id);
 // Offers a span that has just ended, and is of the trigger's function, has no start, or is a gap.
 void tw_order_consider_trigger(struct tw_span_order *order, const struct tw_span *span);

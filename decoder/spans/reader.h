@@ -7,7 +7,7 @@
 // Feeds the events of one track after another to a builder, and fails through that builder.
 // Several may be open at once. An implementation puts this first in its own state.
 struct tw_feeder {
-	// Moves to the next range. One that comes twice gives the very same calls.
+	// Moves to the next range, or starts the last one over, which gives the very same calls.
 	void (*next_track)(struct tw_feeder *feeder, const struct tw_time_range *range);
 	// Goes on while tw_builder_wants_more. At the track's end it returns the totals; else null.
 	const struct tw_totals *(*feed)(struct tw_feeder *feeder);

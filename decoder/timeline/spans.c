@@ -11,34 +11,24 @@ struct tw_span_position {
 	struct tw_timeline *timeline;
 	struct tw_filter filter;
 	enum tw_order order;
-	tw_time_ranges passes; // a track that needs two passes is here twice
-	size_t next_pass, next_batch;
+	tw_time_ranges ranges;
+	size_t next_range, next_batch;
 	bool feeding; // the pass has events left
 	struct tw_feeder *feeder;
 	struct tw_builder builder;
 	struct tw_span_filter selection;
 };
 
-static bool needs_two_passes(const struct tw_span_position *at, const struct tw_track *track)
-{
-	return at->order == TW_BY_ENTRY && tw_order_needs_two_passes(track);
-}
-
 static bool start(struct tw_span_position *at, struct tw_error *err)
 {
-	tw_cleanup(tw_vec_free) tw_time_ranges ranges = { 0 };
-	if (!tw_filter_ranges(at->timeline, &at->filter, &ranges, err))
+	if (!tw_filter_ranges(at->timeline, &at->filter, &at->ranges, err))
 		return false;
-	tw_vec_each(range, &ranges)
-		for (int pass = 0; pass <= needs_two_passes(at, range->track); pass++)
-			if (!tw_vec_push(&at->passes, *range))
-				return tw_fail_memory(err);
 	enum tw_frames frames = at->order == TW_NO_SPANS ? TW_FRAMES_NONE
 				: at->filter.inlined     ? TW_FRAMES_INLINED
 							 : TW_FRAMES_CALLS;
 	struct tw_reader *reader = tw_timeline_reader(at->timeline);
 	at->feeder =
-		reader->open_feeder(reader, at->passes.items, at->passes.len, frames, &at->builder);
+		reader->open_feeder(reader, at->ranges.items, at->ranges.len, frames, &at->builder);
 	return at->feeder && !at->builder.failed;
 }
 
@@ -98,10 +88,11 @@ static bool find_trigger(struct tw_timeline *timeline, const struct tw_track *tr
 static void begin_pass(struct tw_span_position *at, enum tw_pass pass,
 		       struct tw_trigger_match trigger)
 {
-	const struct tw_time_range *range = &at->passes.items[at->next_pass++];
+	const struct tw_time_range *range = &at->ranges.items[at->next_range - 1];
 	tw_builder_begin(&at->builder, range, pass, trigger);
-	at->feeder->next_track(at->feeder, range);
-	at->feeding = true;
+	at->feeding = pass != TW_PASS_SECOND || !at->builder.order.logging;
+	if (at->feeding)
+		at->feeder->next_track(at->feeder, range);
 	at->next_batch = 0;
 }
 
@@ -125,19 +116,30 @@ static bool release_more(struct tw_span_cursor *cursor, struct tw_span_position 
 	       tw_builder_check(builder, tw_order_release(&builder->order, !at->feeding));
 }
 
+// The same for a second pass that has a log to read.
+static bool replay_more(struct tw_span_cursor *cursor, struct tw_span_position *at)
+{
+	struct tw_builder *builder = &at->builder;
+	if (!tw_order_can_replay(&builder->order) || builder->failed)
+		return false;
+	tw_order_resume(&builder->order);
+	at->next_batch = 0;
+	return tw_builder_check(builder, tw_order_replay(&builder->order, &cursor->cycles_per_ns));
+}
+
 static bool begin_track(struct tw_span_cursor *cursor, struct tw_span_position *at)
 {
-	cursor->track = at->passes.items[at->next_pass].track;
+	cursor->track = at->ranges.items[at->next_range++].track;
 	at->selection.call.open = at->selection.function.open = false;
 	struct tw_trigger_match trigger = { .function = UINT32_MAX };
 	if (at->order != TW_BY_ENTRY) {
 		begin_pass(at, at->builder.order.sums ? TW_PASS_SUMS : TW_PASS_ANY_ORDER, trigger);
 	} else if (!find_trigger(at->timeline, cursor->track, &trigger, at->builder.err)) {
 		return false;
-	} else if (needs_two_passes(at, cursor->track)) {
+	} else if (tw_order_needs_two_passes(cursor->track)) {
 		begin_pass(at, TW_PASS_FIRST, trigger);
 		while (release_more(cursor, at))
-			continue;
+			tw_order_log(&at->builder.order, cursor->cycles_per_ns);
 		if (!at->builder.failed)
 			begin_pass(at, TW_PASS_SECOND, trigger);
 	} else {
@@ -153,7 +155,7 @@ bool tw_spans_next_track(struct tw_span_cursor *cursor)
 		continue;
 	struct tw_span_position *at = cursor->position;
 	if (at && !cursor->failed) {
-		if (at->next_pass < at->passes.len)
+		if (at->next_range < at->ranges.len)
 			return !(cursor->failed = !begin_track(cursor, at));
 		if (at->filter.call == TW_CALL_ID && !at->selection.found_call)
 			cursor->failed = !tw_fail(
@@ -184,7 +186,7 @@ bool tw_spans_next_batch(struct tw_span_cursor *cursor)
 			cursor->end = batch.items + batch.len;
 			return true;
 		}
-	} while (release_more(cursor, at));
+	} while (release_more(cursor, at) || replay_more(cursor, at));
 	if (at->filter.call == TW_CALL_ID && !at->builder.failed)
 		tw_builder_check(&at->builder,
 				 tw_timeline_add_call_flags(at->timeline, at->filter.call_id,
@@ -204,7 +206,7 @@ void tw_spans_close(struct tw_span_cursor *cursor)
 		at->feeder->close(at->feeder);
 	tw_builder_free(&at->builder);
 	tw_vec_free(&at->selection.matcher.known);
-	tw_vec_free(&at->passes);
+	tw_vec_free(&at->ranges);
 	free(at);
 }
 

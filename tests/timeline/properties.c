@@ -180,7 +180,7 @@ TEST(totals_count_recursive_time_once_in_either_order)
 TEST(two_passes_give_what_one_does)
 {
 	for (uint64_t seed = 0; seed < SEEDS; seed++) {
-		tw_cleanup(stage_free) struct stage once = { 0 }, twice = { 0 };
+		tw_cleanup(stage_free) struct stage once = { 0 }, twice = { .replays = seed % 2 };
 		generate(&once, seed);
 		generate(&twice, seed);
 		assert_ok(stage_play(&once, TW_BY_ENTRY, false, &err));

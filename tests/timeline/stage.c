@@ -110,13 +110,29 @@ static const struct tw_view *own_view(void)
 	return tw_space_view(space, 0, &until);
 }
 
-static void keep_spans(struct stage *stage, struct tw_span_order *order, bool all)
+static void keep_released(struct stage *stage, struct tw_span_order *order)
 {
-	assert_true(tw_order_release(order, all));
 	tw_vec_each(batch, &order->batches)
 		for (size_t i = 0; i < batch->len; i++)
 			assert_true(tw_vec_push(&stage->spans, batch->items[i]));
 	tw_order_resume(order);
+}
+
+static void keep_spans(struct stage *stage, struct tw_span_order *order, bool all)
+{
+	assert_true(tw_order_release(order, all));
+	if (order->pass == TW_PASS_FIRST && stage->replays)
+		tw_order_log(order, 0);
+	keep_released(stage, order);
+}
+
+static bool replay(struct stage *stage, struct tw_span_order *order)
+{
+	while (tw_order_can_replay(order)) {
+		assert_true(tw_order_replay(order, &(double){ 0 }));
+		keep_released(stage, order);
+	}
+	return true;
 }
 
 bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_error *err)
@@ -149,6 +165,8 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 	for (;; pass = TW_PASS_SECOND) {
 		tw_builder_begin(&builder, &range, pass,
 				 (struct tw_trigger_match){ UINT32_MAX, false });
+		if (tw_order_can_replay(&builder.order))
+			return replay(stage, &builder.order);
 		tw_tracker_begin(&tracker, &stage->thread, false);
 		for (size_t first = 0, end; first < batch.len; first = end) {
 			struct tw_branch_batch part = batch;

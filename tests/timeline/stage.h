@@ -14,6 +14,7 @@ struct stage {
 	TW_VEC(struct tw_branch) branches;
 	struct tw_thread thread;
 	size_t split; // if not 0, the branches come in two batches, and the second starts here
+	bool replays; // a second pass reads the log of the first
 	tw_time from, until; // an `until` of 0 is the end
 
 	TW_VEC(struct tw_span) spans;

@@ -300,3 +300,16 @@ def test_generated_code_is_a_gap_that_names_its_cause(tmp_path):
     calls = rows("calls", data, "--strict", status=3)
     assert outline(calls, {row["function"] for row in calls}).splitlines() == [
         "scenario has-gap", "  before", "  [gap: JIT code]", "  after"]
+
+
+@plain_only
+def test_calls_that_are_too_many_to_keep_are_decoded_again(tmp_path):
+    # The log of a first pass has room for some 8 million of these 10 million calls.
+    program = build("timeline/requests.c", "-O2", "-fno-optimize-sibling-calls", "-no-pie")
+    data = record(tmp_path / "t.data", program, 420_000, options=["--full", "--region", "scenario"])
+    calls = rows("calls", data, "--all", "--max-depth", "1", "--strict")
+    assert outline(calls, {row["function"] for row in calls}).splitlines() == [
+        "scenario", "  serve", "  recurse"]
+    scenario, serve, recurse = calls
+    assert scenario["duration"] == rows("info", data)["instructions"]
+    assert 0 < scenario["duration"] - serve["duration"] - recurse["duration"] < 20
