@@ -4,13 +4,7 @@ struct tw_call_holds tw_holds_in(const struct tw_timeline *timeline, const struc
 {
 	const struct tw_track_events *events = tw_timeline_events(timeline, call->track);
 	const struct tw_span *span = &call->span;
-	tw_time held = 0, length = tw_call_time(call);
-	for (size_t i = tw_first_interval_after(events, span->start);
-	     i < events->intervals.len && events->intervals.items[i].start < span->end; i++) {
-		const struct tw_interval *each = &events->intervals.items[i];
-		if (each->function == TW_FUNCTION_HELD)
-			held += TW_MIN(each->end, span->end) - TW_MAX(each->start, span->start);
-	}
+	tw_time held = tw_held_between(events, span->start, span->end), length = tw_call_time(call);
 	if (call->recorded || call->off_cpu || held <= length / 100)
 		return (struct tw_call_holds){ 0 };
 	tw_time timed = span->flags & TW_SPAN_TRIGGER ? tw_recorded_time(timeline, call->track) : 0;

@@ -233,6 +233,18 @@ tw_time tw_off_cpu_between(const struct tw_track_events *events, tw_time start, 
 	return off_cpu_until(events, end) - off_cpu_until(events, start);
 }
 
+tw_time tw_held_between(const struct tw_track_events *events, tw_time start, tw_time end)
+{
+	tw_time held = 0;
+	for (size_t i = tw_first_interval_after(events, start);
+	     i < events->intervals.len && events->intervals.items[i].start < end; i++) {
+		const struct tw_interval *each = &events->intervals.items[i];
+		if (each->function == TW_FUNCTION_HELD)
+			held += TW_MIN(each->end, end) - TW_MAX(each->start, start);
+	}
+	return held;
+}
+
 // Until when all is sampled from a time on; -1 if that time is not.
 static tw_time sampled_until(const struct tw_track_events *events, tw_time time)
 {

@@ -69,6 +69,8 @@ size_t tw_first_interval_after(const struct tw_track_events *events, tw_time tim
 size_t tw_first_sample_from(const tw_placed_samples *samples, tw_time time);
 // How much of a time the thread was off the CPU, or held by tickwise.
 tw_time tw_off_cpu_between(const struct tw_track_events *events, tw_time start, tw_time end);
+// The part of that for which it was held.
+tw_time tw_held_between(const struct tw_track_events *events, tw_time start, tw_time end);
 bool tw_is_all_sampled(const struct tw_track_events *events, tw_time start, tw_time end);
 
 struct tw_event_counts {

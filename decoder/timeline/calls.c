@@ -77,6 +77,15 @@ static void open_call(struct tw_call_cursor *cursor, const struct tw_span *span)
 		cursor->spans.failed = !tw_fail_memory(cursor->err);
 }
 
+// The time off the CPU includes holds, so the trigger's timing, which lacks them, gets them back.
+static void measure_off_cpu(const struct tw_timeline *timeline, struct tw_call *call)
+{
+	const struct tw_track_events *events = tw_timeline_events(timeline, call->track);
+	call->off_cpu = tw_off_cpu_between(events, call->span.start, call->span.end);
+	if (call->recorded)
+		call->recorded += tw_held_between(events, call->span.start, call->span.end);
+}
+
 const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 {
 	for (const struct tw_span *span = tw_take(cursor->pending);; span = NULL) {
@@ -93,9 +102,7 @@ const struct tw_call *tw_calls_next(struct tw_call_cursor *cursor)
 			if (!cursor->trims || !(top->span.flags & TW_SPAN_CUT))
 				tw_call_apply_record(cursor->timeline, top);
 			if (cursor->on_cpu)
-				top->off_cpu = tw_off_cpu_between(
-					tw_timeline_events(cursor->timeline, top->track),
-					top->span.start, top->span.end);
+				measure_off_cpu(cursor->timeline, top);
 			return top;
 		}
 		if (span && cursor->observe)

@@ -80,3 +80,13 @@ def test_a_hold_in_a_call_is_not_passed_off_as_the_program_s_time(tmp_path):
     causes = [cause for cause in rows("explain", "dlopen", data) if "[held" in cause["path"]]
     assert all(cause["detail"] == "held" and "held by tickwise" in cause["text"]
                for cause in causes)
+
+
+def test_a_hold_does_not_make_a_call_slow(tmp_path):
+    data = probe(tmp_path / "loads.data", build("report/loads.c", *FLAGS),
+                 "--trigger", "main", "--slowest", 1)
+    [snapshot] = rows("snapshots", data)
+    main, *inside = rows("calls", data, "--call", "trigger")
+    assert "[held by tickwise]" in [call["function"] for call in inside]
+    # The hold takes messages between three processes, and a reading of the program's mappings.
+    assert 0 < snapshot["duration"] < main["duration"] - 20_000

@@ -17,13 +17,16 @@ static uint64_t address_of(const struct tw_probed_process *process, uint32_t sit
 	return 0;
 }
 
-// A call must not count as slow for the pauses in which probes were dropped.
-static uint64_t ticks_without_pauses(const struct tw_task *task, struct tw_slot *slot)
+// A call must not count as slow for the time that we held its thread, as to probe a library that it
+// loaded. The thread has already left out its own pauses, which may be among the holds.
+static uint64_t ticks_without_holds(const struct tw_task *task, struct tw_slot *slot)
 {
-	uint64_t ticks = slot->slow_ticks;
+	uint64_t held = 0;
 	tw_vec_each(hold, &task->holds)
 		if (hold->end > slot->slow.start && hold->end <= slot->slow_end)
-			ticks -= TW_MIN(hold->end - TW_MAX(hold->start, slot->slow.start), ticks);
+			held += hold->end - TW_MAX(hold->start, slot->slow.start);
+	held -= TW_MIN(slot->paused - slot->slow.paused, held);
+	uint64_t ticks = slot->slow_ticks - TW_MIN(held, slot->slow_ticks);
 	tw_durations_shorten(&slot->durations, slot->slow_ticks, ticks);
 	return ticks;
 }
@@ -48,8 +51,7 @@ bool tw_prober_serve_slow_call(struct tw_prober *prober, struct tw_task *task, s
 	uint32_t ticket = __atomic_load_n(&slot->posted, __ATOMIC_ACQUIRE);
 	if (ticket == slot->served)
 		return true;
-	uint64_t ticks =
-		prober->overhead.dropped ? ticks_without_pauses(task, slot) : slot->slow_ticks;
+	uint64_t ticks = ticks_without_holds(task, slot);
 	struct tw_slow_call call = {
 		.task = task,
 		.address = address_of(tw_prober_data(prober, task->process), slot->slow.site),
