@@ -83,9 +83,7 @@ static void inspect_socket(int32_t pid, int fd, const char *path, ino_t inode,
 
 struct tw_descriptor tw_descriptor_inspect(int32_t pid, int32_t tid, int fd)
 {
-	char name[32];
-	snprintf(name, sizeof(name), "fd/%d", fd);
-	struct tw_procfs_path path = tw_procfs_path(tid, name);
+	struct tw_procfs_path path = tw_procfs_fd_path(tid, fd);
 	struct statx found; // no trip to a file server, which may be why the thread sleeps
 	if (statx(AT_FDCWD, path.text, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &found) != 0)
 		return (struct tw_descriptor){ 0 };

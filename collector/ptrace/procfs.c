@@ -14,6 +14,13 @@ struct tw_procfs_path tw_procfs_path(int32_t tid, const char *file)
 	return path;
 }
 
+struct tw_procfs_path tw_procfs_fd_path(int32_t tid, int fd)
+{
+	struct tw_procfs_path path;
+	snprintf(path.text, sizeof(path.text), "/proc/%d/fd/%d", tid, fd);
+	return path;
+}
+
 int tw_procfs_open(int32_t tid, const char *file, int flags)
 {
 	return open(tw_procfs_path(tid, file).text, flags | O_CLOEXEC);

@@ -11,6 +11,7 @@ struct tw_procfs_path {
 
 // Any thread's id works, and unlike the pid it still does when the main thread has ended.
 struct tw_procfs_path tw_procfs_path(int32_t tid, const char *file);
+struct tw_procfs_path tw_procfs_fd_path(int32_t tid, int fd);
 int tw_procfs_open(int32_t tid, const char *file, int flags);
 
 // Reads the start of a file about this one thread, and puts a NUL after it. Gives the length.

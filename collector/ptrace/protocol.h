@@ -2,6 +2,7 @@
 #pragma once
 
 #include "collector/ptrace/patch.h"
+#include "collector/ptrace/syscall.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -73,8 +74,8 @@ enum tw_request_kind {
 	TW_REQUEST_THREADS,     // those of a process, from the args[0]th on
 	TW_REQUEST_GET_REGISTERS,
 	TW_REQUEST_SET_REGISTERS,
-	TW_REQUEST_RELEASED_AT,  // the TSC when a deadline last ended the thread's stop, or 0
-	TW_REQUEST_SYSCALL,      // six arguments, the number, and the address of a SYSCALL
+	TW_REQUEST_RELEASED_AT, // the TSC when a deadline last ended the thread's stop, or 0
+	TW_REQUEST_SYSCALL,
 	TW_REQUEST_PATCH,        // one, at once
 	TW_REQUEST_LOST_PATCHES, // 1 if patched code has its original bytes again, else 0
 	// Many patches are sent in parts, and then written or undone in one pause.
@@ -97,7 +98,8 @@ struct tw_request {
 	// in ignorance of an exec is refused.
 	uint64_t seen;
 	union {
-		uint64_t args[8];
+		uint64_t args[2];
+		struct tw_syscall syscall;
 		struct tw_thread_mode mode;
 		struct tw_stepping_settings stepping;
 		struct user_regs_struct registers;

@@ -1,5 +1,6 @@
 #include "collector/ptrace/tracee.h"
 
+#include "base/page.h"
 #include "base/tsc.h"
 #include "collector/ptrace/client.h"
 
@@ -72,7 +73,7 @@ int tw_tracee_last_error(const struct tw_tracee *tracee)
 
 static uint64_t find_syscall_in(const struct tw_process *process, const struct tw_module *module)
 {
-	uint8_t page[4096];
+	uint8_t page[TW_PAGE_BYTES];
 	struct tw_error ignored;
 	for (uint64_t at = module->start; at < module->end; at += sizeof(page)) {
 		const uint8_t *found = tw_tracee_read(process, at, page, sizeof(page), &ignored)
@@ -103,10 +104,10 @@ bool tw_tracee_syscall(struct tw_tracee *tracee, const struct tw_task *task, lon
 	struct tw_process *process = task->process;
 	if (!process->syscall_instruction)
 		process->syscall_instruction = find_syscall(process);
-	uint64_t body[8] = { [6] = number, [7] = process->syscall_instruction };
-	memcpy(body, args, 6 * sizeof(*args));
+	struct tw_syscall call = { .number = number, .instruction = process->syscall_instruction };
+	memcpy(call.args, args, sizeof(call.args));
 	const struct tw_message *reply = tw_guardian_call(tracee->guardian, TW_REQUEST_SYSCALL,
-							  task->tid, body, sizeof(body));
+							  task->tid, &call, sizeof(call));
 	if (!reply && errno == EBUSY)
 		return tw_fail(
 			err, TW_UNAVAILABLE, "try again once it can run",

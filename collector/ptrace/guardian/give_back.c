@@ -8,7 +8,6 @@
 #include "collector/ptrace/procfs.h"
 #include "collector/ptrace/seccomp.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -17,9 +16,8 @@
 // A forked child may have done anything with what it inherited, or have missed the newest entries.
 static bool is_our_descriptor(int32_t tid, int fd)
 {
-	char file[32], target[sizeof(OUR_MEMFD)] = "";
-	snprintf(file, sizeof(file), "fd/%d", fd);
-	return readlink(tw_procfs_path(tid, file).text, target, sizeof(target) - 1) > 0 &&
+	char target[sizeof(OUR_MEMFD)] = "";
+	return readlink(tw_procfs_fd_path(tid, fd).text, target, sizeof(target) - 1) > 0 &&
 	       !strcmp(target, OUR_MEMFD);
 }
 
@@ -34,14 +32,14 @@ static bool is_our_mapping(const struct tw_maps *maps, const struct tw_ledger_ra
 }
 
 // False if the tracee has ended, or cannot run.
-static bool call(struct tw_tracer *tracer, struct tw_lwp *tracee, long number, uint64_t first,
-		 uint64_t second)
+static bool inject(struct tw_tracer *tracer, struct tw_lwp *tracee, long number, uint64_t first,
+		   uint64_t second)
 {
-	uint64_t args[8] = {
-		first, second, [6] = number, [7] = tracee->memory->ledger.syscall_instruction
-	};
+	struct tw_syscall call = { number,
+				   { first, second },
+				   tracee->memory->ledger.syscall_instruction };
 	int64_t result;
-	return !tw_inject_next(tracer, tracee, args, &result);
+	return !tw_inject_next(tracer, tracee, &call, &result);
 }
 
 static bool settle_ledger(struct tw_tracer *tracer, struct tw_lwp *tracee,
@@ -50,13 +48,13 @@ static bool settle_ledger(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	struct tw_ledger *ledger = &tracee->memory->ledger;
 	while (ledger->descriptors.len) {
 		int fd = ledger->descriptors.items[--ledger->descriptors.len];
-		if (is_our_descriptor(tracee->tid, fd) && !call(tracer, tracee, SYS_close, fd, 0))
+		if (is_our_descriptor(tracee->tid, fd) && !inject(tracer, tracee, SYS_close, fd, 0))
 			return false;
 	}
 	while (!ledger->pinned && ledger->mappings.len) {
 		struct tw_ledger_range last = ledger->mappings.items[--ledger->mappings.len];
 		if (is_our_mapping(maps, &last) &&
-		    !call(tracer, tracee, SYS_munmap, last.start, last.end - last.start))
+		    !inject(tracer, tracee, SYS_munmap, last.start, last.end - last.start))
 			return false;
 	}
 	return !tw_inject_end(tracer, tracee);

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -51,10 +50,10 @@ static int await_stop(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	return 0;
 }
 
-int tw_inject_next(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
+int tw_inject_next(struct tw_tracer *tracer, struct tw_lwp *tracee, const struct tw_syscall *call,
 		   int64_t *result)
 {
-	tw_injected_call_start(tracer, tracee, args);
+	tw_injected_call_start(tracer, tracee, call);
 	int error = await_stop(tracer, tracee);
 	if (!error)
 		*result = tracee->injection.result;
@@ -69,18 +68,16 @@ int tw_inject_end(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	return await_stop(tracer, tracee);
 }
 
-int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8],
-		      int64_t *result)
+int tw_inject_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee,
+		      const struct tw_syscall *call, int64_t *result)
 {
-	return tw_inject_next(tracer, tracee, args, result) ?: tw_inject_end(tracer, tracee);
+	return tw_inject_next(tracer, tracee, call, result) ?: tw_inject_end(tracer, tracee);
 }
 
 // Gives our own descriptor for it, or -errno.
-static int open_memfd(int32_t tid, int64_t number, uint64_t size)
+static int open_memfd(int32_t tid, int number, uint64_t size)
 {
-	char name[24];
-	snprintf(name, sizeof(name), "fd/%d", (int)number);
-	int fd = tw_procfs_open(tid, name, O_RDWR);
+	int fd = open(tw_procfs_fd_path(tid, number).text, O_RDWR | O_CLOEXEC);
 	if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
 		return fd;
 	int error = errno;
@@ -89,20 +86,22 @@ static int open_memfd(int32_t tid, int64_t number, uint64_t size)
 }
 
 int tw_inject_shared_mapping(struct tw_tracer *tracer, struct tw_lwp *tracee,
-			     const uint64_t args[8], int64_t *result, int *own_fd)
+			     const struct tw_syscall *call, int64_t *result, int *own_fd)
 {
 	*own_fd = -1;
-	uint64_t call[8] = { args[5], MFD_CLOEXEC, [6] = SYS_memfd_create, [7] = args[7] };
-	int error = tw_inject_next(tracer, tracee, call, result);
+	struct tw_syscall create = { SYS_memfd_create,
+				     { call->args[5], MFD_CLOEXEC },
+				     call->instruction };
+	int error = tw_inject_next(tracer, tracee, &create, result);
 	if (error || *result < 0)
 		return error ?: tw_inject_end(tracer, tracee);
-	memcpy(call, args, sizeof(call));
-	call[4] = *result;
-	call[5] = 0;
-	int fd = open_memfd(tracee->tid, *result, args[1]);
+	struct tw_syscall map = *call;
+	map.args[4] = *result;
+	map.args[5] = 0;
+	int fd = open_memfd(tracee->tid, (int)*result, call->args[1]);
 	*result = fd;
 	error = fd < 0 ? tw_inject_end(tracer, tracee)
-		       : tw_inject_syscall(tracer, tracee, call, result);
+		       : tw_inject_syscall(tracer, tracee, &map, result);
 	if (error || *result < 0)
 		tw_close_fd(&fd);
 	else

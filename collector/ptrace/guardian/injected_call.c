@@ -5,7 +5,6 @@
 #include "collector/ptrace/guardian/stepping.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,7 +31,8 @@ static void abort_restartable_sequence(struct tw_lwp *tracee)
 		tracee->registers.rip = section.abort_ip;
 }
 
-void tw_injected_call_start(struct tw_tracer *tracer, struct tw_lwp *tracee, const uint64_t args[8])
+void tw_injected_call_start(struct tw_tracer *tracer, struct tw_lwp *tracee,
+			    const struct tw_syscall *call)
 {
 	struct tw_injection *injection = &tracee->injection;
 	if (injection->phase == TW_INJECTION_NONE) {
@@ -42,18 +42,18 @@ void tw_injected_call_start(struct tw_tracer *tracer, struct tw_lwp *tracee, con
 		*injection = (struct tw_injection){ .mask = tw_sigmask_get(tracee), .memfd = -1 };
 		tw_sigmask_set(tracee, UINT64_MAX);
 	}
-	memcpy(injection->args, args, sizeof(injection->args));
-	struct user_regs_struct call = tracee->registers;
-	call.rdi = args[0];
-	call.rsi = args[1];
-	call.rdx = args[2];
-	call.r10 = args[3];
-	call.r8 = args[4];
-	call.r9 = args[5];
-	call.rax = args[6];
-	call.rip = args[7];
-	call.orig_rax = -1; // keeps an interrupted call from restarting now
-	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &call);
+	injection->call = *call;
+	struct user_regs_struct registers = tracee->registers;
+	registers.rdi = call->args[0];
+	registers.rsi = call->args[1];
+	registers.rdx = call->args[2];
+	registers.r10 = call->args[3];
+	registers.r8 = call->args[4];
+	registers.r9 = call->args[5];
+	registers.rax = call->number;
+	registers.rip = call->instruction;
+	registers.orig_rax = -1; // keeps an interrupted call from restarting now
+	ptrace(PTRACE_SETREGS, tracee->tid, NULL, &registers);
 	advance(tracer, tracee, TW_INJECTION_ENTERING);
 }
 
@@ -62,9 +62,11 @@ void tw_injected_call_return(struct tw_tracer *tracer, struct tw_lwp *tracee)
 	struct tw_injection *injection = &tracee->injection;
 	injection->is_last = true;
 	if (injection->memfd >= 0) {
-		uint64_t args[8] = { injection->memfd, [6] = SYS_close, [7] = injection->args[7] };
+		struct tw_syscall closing = { SYS_close,
+					      { injection->memfd },
+					      injection->call.instruction };
 		injection->memfd = -1;
-		tw_injected_call_start(tracer, tracee, args);
+		tw_injected_call_start(tracer, tracee, &closing);
 		return;
 	}
 	tw_lwp_store_registers(tracee);
@@ -79,8 +81,8 @@ static void end_call(struct tw_tracer *tracer, struct tw_lwp *tracee, bool fault
 	if (!faulted)
 		ptrace(PTRACE_GETREGS, tracee->tid, NULL, &call);
 	injection->result = (int64_t)call.rax;
-	tw_ledger_add(&tracee->memory->ledger, injection->args, injection->result);
-	if (injection->args[6] == SYS_memfd_create && injection->result >= 0)
+	tw_ledger_add(&tracee->memory->ledger, &injection->call, injection->result);
+	if (injection->call.number == SYS_memfd_create && injection->result >= 0)
 		injection->memfd = (int)injection->result;
 	injection->phase = TW_INJECTION_BETWEEN;
 	if (injection->is_last)

@@ -6,9 +6,9 @@
 
 #include "collector/ptrace/guardian/tracer.h"
 
-// Starts a call in a stopped tracee. `args` are those of TW_REQUEST_SYSCALL.
+// Starts a call in a stopped tracee.
 void tw_injected_call_start(struct tw_tracer *tracer, struct tw_lwp *tracee,
-			    const uint64_t args[8]);
+			    const struct tw_syscall *call);
 // After its last call, sends the tracee back to where it was. A memfd of ours is closed first.
 void tw_injected_call_return(struct tw_tracer *tracer, struct tw_lwp *tracee);
 // Call at each stop of a tracee whose injection has begun. It either stays stopped, at the end of a

@@ -59,7 +59,6 @@ bool tw_invalidate_check_limit(struct tw_lwp *tracee)
 // is made again once that has been given back.
 static bool retry_if_crowded_out(const struct tw_tracer *tracer, struct tw_lwp *tracee)
 {
-	enum { ERESTARTNOINTR = 513 };
 	struct user_regs_struct *call = &tracee->registers;
 	if ((call->orig_rax != SYS_mmap && call->orig_rax != SYS_mremap) ||
 	    call->rax != (uint64_t)-ENOMEM || tw_registers_are_32bit(call))

@@ -34,13 +34,14 @@ static void add_range(struct tw_ledger *ledger, uint64_t start, uint64_t size, b
 			  (struct tw_ledger_range){ start, start + size, executable, false });
 }
 
-void tw_ledger_add(struct tw_ledger *ledger, const uint64_t args[8], int64_t result)
+void tw_ledger_add(struct tw_ledger *ledger, const struct tw_syscall *call, int64_t result)
 {
-	ledger->syscall_instruction = args[7];
+	const uint64_t *args = call->args;
+	ledger->syscall_instruction = call->instruction;
 	if (result < 0)
 		return;
 	struct tw_ledger_range *known = (struct tw_ledger_range *)tw_ledger_at(ledger, args[0]);
-	switch (args[6]) {
+	switch (call->number) {
 	case SYS_mmap:
 		add_range(ledger, result, args[1], args[2] & PROT_EXEC);
 		break;

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
+#include "collector/ptrace/syscall.h"
 
 struct tw_ledger_range {
 	uint64_t start, end;
@@ -23,8 +24,7 @@ struct tw_ledger {
 	bool waiter_sleeps;  // it was in a system call
 };
 
-// `args` are those of TW_REQUEST_SYSCALL.
-void tw_ledger_add(struct tw_ledger *ledger, const uint64_t args[8], int64_t result);
+void tw_ledger_add(struct tw_ledger *ledger, const struct tw_syscall *call, int64_t result);
 // For a forked child. False when memory runs out.
 bool tw_ledger_copy(struct tw_ledger *to, const struct tw_ledger *from);
 void tw_ledger_free(struct tw_ledger *ledger);

@@ -1,12 +1,14 @@
 #include "collector/ptrace/guardian/provision.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/ptrace/guardian/inject.h"
 #include "collector/ptrace/guardian/invalidate.h"
 #include "collector/ptrace/guardian/resume.h"
 #include "collector/ptrace/guardian/stops.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/seccomp.h"
+#include "collector/ptrace/stub_table.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -17,7 +19,6 @@
 // So far below the libraries that the program's own mappings get the addresses that they would
 // have had, and ours have room to grow.
 #define DISTANCE (256ull << 30)
-#define RED_ZONE 128
 #define HUGE_PAGE (2ull << 20)
 #define MAX_GROWTH (8u << 20)
 #define EVICTION_WAIT_NS (1000 * TW_MS)
@@ -38,14 +39,14 @@ static int64_t inject(const struct borrowed_thread *thread, long number, const u
 	struct tw_lwp *tracee = tw_tracer_find(thread->tracer, thread->tid);
 	if (!tracee || tracee->memory != thread->memory || tracee->state != TW_LWP_STOPPED)
 		return -1;
-	uint64_t request[8] = {
-		[6] = number, [7] = thread->memory->translation->syscall_instruction
-	};
-	memcpy(request, args, 6 * sizeof(*args));
+	struct tw_syscall call = { .number = number,
+				   .instruction =
+					   thread->memory->translation->syscall_instruction };
+	memcpy(call.args, args, sizeof(call.args));
 	int64_t result = -1;
 	int error =
-		file ? tw_inject_shared_mapping(thread->tracer, tracee, request, &result, &file->fd)
-		     : tw_inject_syscall(thread->tracer, tracee, request, &result);
+		file ? tw_inject_shared_mapping(thread->tracer, tracee, &call, &result, &file->fd)
+		     : tw_inject_syscall(thread->tracer, tracee, &call, &result);
 	return error ? -1 : result;
 }
 
@@ -63,7 +64,7 @@ static bool survey(struct borrowed_thread *thread)
 	for (size_t i = maps.areas.len; i-- > 0;) {
 		const struct tw_area *area = &maps.areas.items[i];
 		bool is_steady = !strcmp(area->name, "[vdso]") || (area->inode && !area->writable);
-		uint8_t page[4096];
+		uint8_t page[TW_PAGE_BYTES];
 		for (uint64_t at = area->start;
 		     area->executable && is_steady && at < area->end &&
 		     tw_memory_load(thread->memory, at, page, sizeof(page));
@@ -85,7 +86,7 @@ static bool map_file(const struct borrowed_thread *thread, struct tw_shared_file
 		     uint64_t size, uint64_t hint, int protection)
 {
 	char saved[sizeof(TW_TRANSLATION_MEMFD)];
-	uint64_t name = thread->sp - RED_ZONE - sizeof(saved);
+	uint64_t name = thread->sp - TW_RED_ZONE - sizeof(saved);
 	if (!tw_memory_load(thread->memory, name, saved, sizeof(saved)) ||
 	    !tw_memory_store(thread->memory, name, TW_TRANSLATION_MEMFD, sizeof(saved)))
 		return false;

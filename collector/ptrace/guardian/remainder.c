@@ -4,6 +4,7 @@
 #include "base/vec.h"
 #include "collector/ptrace/descriptor.h"
 #include "collector/ptrace/protocol.h"
+#include "collector/ptrace/stub_table.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,8 +15,6 @@
 #include <sys/syscall.h>
 
 #define MAX_RW_COUNT 0x7ffff000ull // the most bytes that the kernel moves in one call
-#define RED_ZONE 128
-#define ERESTARTNOHAND 514
 
 // How a call's arguments say what to transfer.
 enum transfer_shape {
@@ -220,7 +219,7 @@ static bool next_of_vector(const struct tw_call_site *site, const struct tw_rema
 			   struct user_regs_struct *next)
 {
 	bool is_message = remainder->call->shape == SHAPE_MESSAGE;
-	uint64_t scratch_at = (next->rsp - RED_ZONE - sizeof(struct scratch)) & ~15ull;
+	uint64_t scratch_at = (next->rsp - TW_RED_ZONE - sizeof(struct scratch)) & ~15ull;
 	struct scratch scratch = { .header = { .msg_iov = (struct iovec *)next->rsi,
 					       .msg_iovlen = next->rdx } };
 	if ((is_message && !load(site, next->rsi, &scratch.header, sizeof(scratch.header))) ||

@@ -138,9 +138,10 @@ static int run_syscall(struct tw_tracer *tracer, struct tw_lwp *tracee,
 	if (!tracee)
 		return errno;
 	int fd = -1;
-	int error = request->args[6] == SYS_mmap && request->args[4] == TW_NEW_MEMFD
-			    ? tw_inject_shared_mapping(tracer, tracee, request->args, result, &fd)
-			    : tw_inject_syscall(tracer, tracee, request->args, result);
+	const struct tw_syscall *call = &request->syscall;
+	int error = call->number == SYS_mmap && call->args[4] == TW_NEW_MEMFD
+			    ? tw_inject_shared_mapping(tracer, tracee, call, result, &fd)
+			    : tw_inject_syscall(tracer, tracee, call, result);
 	if (fd >= 0)
 		tw_outbox_enclose(&tracer->outbox, fd);
 	if (!error && !was_held)

@@ -9,9 +9,6 @@
 #include <errno.h>
 #include <string.h>
 
-// The kernel's codes for a call to restart: always, or only if no signal handler runs.
-enum { ERESTARTNOINTR = 513, ERESTARTNOHAND = 514 };
-
 // How late a timeout may be when its thread is interrupted. A sleep that seems to have lasted still
 // longer was that of an earlier call.
 #define LONGEST_OVERSLEEP_NS (100 * TW_MS)
@@ -154,8 +151,8 @@ void tw_restart_other_stop(struct tw_lwp *tracee)
 static bool follows_syscall(const struct tw_lwp *tracee)
 {
 	uint8_t code[2];
-	off_t at = (off_t)(tracee->registers.rip - sizeof(code));
-	return pread(tw_memory_fd(tracee->memory), code, sizeof(code), at) == sizeof(code) &&
+	return tw_memory_load(tracee->memory, tracee->registers.rip - sizeof(code), code,
+			      sizeof(code)) &&
 	       memcmp(code, "\x0f\x05", sizeof(code)) == 0;
 }
 

@@ -1,9 +1,11 @@
 #include "collector/ptrace/guardian/rewrite.h"
 
+#include "base/page.h"
+
 #include <string.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, LONGEST_SPAN = 16 * PAGE };
+#define LONGEST_SPAN (16 * TW_PAGE_BYTES)
 
 // Gives the number of leading patches that share a span. No page of it is without a patch.
 static size_t find_span(const struct tw_patch *patches, size_t count, struct tw_patch_range *span)
@@ -14,7 +16,7 @@ static size_t find_span(const struct tw_patch *patches, size_t count, struct tw_
 		uint64_t start = patches[taken].address, end = start + patches[taken].len;
 		struct tw_patch_range wider = { TW_MIN(span->start, start),
 						TW_MAX(span->end, end) };
-		if (start >= span->end + PAGE || end + PAGE <= span->start ||
+		if (start >= span->end + TW_PAGE_BYTES || end + TW_PAGE_BYTES <= span->start ||
 		    wider.end - wider.start > LONGEST_SPAN)
 			break;
 		*span = wider;
@@ -60,9 +62,9 @@ static bool add_span(struct tw_rewrite *rewrite, int fd, struct tw_patch_range s
 		}
 		memcpy(place, patch->bytes, patch->len);
 		// Writing a byte as it is takes the copy-on-write fault now, outside the pause.
-		if (patch->address / PAGE != copied_page)
+		if (tw_page_down(patch->address) != copied_page)
 			(void)!pwrite(fd, before + (place - after), 1, (off_t)patch->address);
-		copied_page = patch->address / PAGE;
+		copied_page = tw_page_down(patch->address);
 	}
 	rewrite->before.len += len;
 	rewrite->after.len += len;

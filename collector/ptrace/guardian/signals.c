@@ -2,9 +2,6 @@
 
 #include "collector/ptrace/procfs.h"
 
-// The kernel's ERESTART* codes, which only a tracer sees.
-enum { RESTART_SYS = 512, RESTART_NO_INTR = 513, RESTART_NO_HANDLER = 514, RESTART_BLOCK = 516 };
-
 static uint64_t bit_of(int signal)
 {
 	return 1ull << (signal - 1);
@@ -84,6 +81,6 @@ static int syscall_error(const struct user_regs_struct *registers)
 bool tw_syscall_will_restart(const struct tw_lwp *tracee)
 {
 	int error = syscall_error(&tracee->registers);
-	return error == RESTART_SYS || error == RESTART_NO_INTR || error == RESTART_NO_HANDLER ||
-	       error == RESTART_BLOCK;
+	return error == ERESTARTSYS || error == ERESTARTNOINTR || error == ERESTARTNOHAND ||
+	       error == ERESTART_RESTARTBLOCK;
 }

@@ -1,4 +1,4 @@
-/* signals.h: hides what tracing does to a thread's signal mask.
+/* signals.h: a tracee's signals, and how to hide what tracing does to its signal mask.
  *
  * When a step or a breakpoint finds SIGTRAP blocked, the kernel unblocks it and resets its handler.
  */

@@ -24,9 +24,9 @@ static void fetch(struct tw_lwp *tracee, uint64_t ip)
 					 .tid = tracee->tid,
 					 .is_32bit = tw_registers_are_32bit(&tracee->registers) };
 	tracee->returned = false;
-	// If the code cannot be read, the instruction will fault anyway.
-	(void)!pread(tw_memory_fd(tracee->memory), tracee->step.code, sizeof(tracee->step.code),
-		     (off_t)ip);
+	// The read is short at the end of a mapping. If it misses the instruction, that faults
+	// anyway.
+	tw_memory_load(tracee->memory, ip, tracee->step.code, sizeof(tracee->step.code));
 }
 
 static bool starts_with(const struct tw_step *step, const char *bytes)
@@ -58,11 +58,10 @@ static uint64_t next_ip(const struct tw_step *step)
 static void clear_saved_trap_flag(const struct tw_lwp *tracee, uint64_t flags_address)
 {
 	uint8_t byte;
-	off_t address = (off_t)flags_address + 1;
-	if (pread(tw_memory_fd(tracee->memory), &byte, 1, address) != 1)
+	if (!tw_memory_load(tracee->memory, flags_address + 1, &byte, 1))
 		return;
 	byte &= ~(TW_TRAP_FLAG >> 8);
-	(void)!pwrite(tw_memory_fd(tracee->memory), &byte, 1, address);
+	tw_memory_store(tracee->memory, flags_address + 1, &byte, 1);
 }
 
 // An event makes the tracee wait until tickwise has caught up with its steps. Not for the entry to
@@ -101,17 +100,12 @@ static void record(struct tw_tracer *tracer, struct tw_lwp *tracee)
 static bool reaches_breakpoint(struct tw_lwp *tracee)
 {
 	if (tracee->repeating || tracee->stepping_over ||
-	    (tracee->registers.eflags & TW_RESUME_FLAG))
+	    (tracee->registers.eflags & TW_RESUME_FLAG) ||
+	    !tw_lwp_has_breakpoint_at(tracee, tracee->registers.rip))
 		return false;
-	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++) {
-		if (tracee->mode.breakpoints[i] &&
-		    tracee->mode.breakpoints[i] == tracee->registers.rip) {
-			tracee->registers.eflags |= TW_RESUME_FLAG;
-			tw_lwp_store_registers(tracee);
-			return true;
-		}
-	}
-	return false;
+	tracee->registers.eflags |= TW_RESUME_FLAG;
+	tw_lwp_store_registers(tracee);
+	return true;
 }
 
 static enum tw_pending_operation choose_operation(struct tw_lwp *tracee, int signal)
@@ -226,9 +220,9 @@ static bool wrote_jit_log(const struct tw_lwp *tracee)
 	if (tw_registers_are_32bit(&tracee->registers) ||
 	    (number != SYS_write && number != SYS_writev && number != SYS_pwrite64))
 		return false;
-	char link[24], path[PATH_MAX];
-	snprintf(link, sizeof(link), "fd/%d", (int)tracee->registers.rdi);
-	ssize_t len = readlink(tw_procfs_path(tracee->tid, link).text, path, sizeof(path) - 1);
+	char path[PATH_MAX];
+	ssize_t len = readlink(tw_procfs_fd_path(tracee->tid, (int)tracee->registers.rdi).text,
+			       path, sizeof(path) - 1);
 	path[TW_MAX(len, 0)] = '\0';
 	return tw_is_jitdump_path(path) || tw_is_perf_map_path(path);
 }

@@ -87,7 +87,7 @@ enum tw_injection_phase {
 // System calls that a thread makes for us (injected_call.h). Its `registers` stay the program's.
 struct tw_injection {
 	enum tw_injection_phase phase;
-	uint64_t args[8];
+	struct tw_syscall call;
 	int64_t result;
 	uint64_t mask;     // the program's own
 	int memfd;         // that one of the calls has created, or -1
@@ -215,6 +215,14 @@ static inline bool tw_lwp_is_parked(const struct tw_lwp *tracee)
 	return tracee->restart.phase == TW_RESTART_PARKED ||
 	       tracee->injection.phase != TW_INJECTION_NONE ||
 	       (tracee->pending == TW_PENDING_SYSCALL_EXIT && tracee->sleep.exact);
+}
+
+static inline bool tw_lwp_has_breakpoint_at(const struct tw_lwp *tracee, uint64_t ip)
+{
+	for (size_t i = 0; ip && i < TW_DEBUG_REGISTERS; i++)
+		if (tracee->mode.breakpoints[i] == ip)
+			return true;
+	return false;
 }
 
 // Whether it stops at system calls though it is neither stepped nor parked.

@@ -10,14 +10,6 @@
 #define STEPS_NEAR_FRAME 4
 #define ALIGNMENT_CHECK_FLAG 0x40000
 
-static bool has_breakpoint_at(const struct tw_lwp *tracee, uint64_t ip)
-{
-	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++)
-		if (tracee->mode.breakpoints[i] == ip)
-			return true;
-	return false;
-}
-
 static bool request_breakpoints(struct tw_translation *translation, const struct tw_lwp *tracee)
 {
 	for (size_t i = 0; i < TW_DEBUG_REGISTERS; i++) {
@@ -99,7 +91,7 @@ static bool can_translate(struct tw_lwp *tracee)
 		tracee->has_shadow_stack = tw_shadow_stack_enabled(tracee);
 	return !tracee->has_shadow_stack && !tw_registers_are_32bit(&tracee->registers) &&
 	       !tracee->registers.gs && !(tracee->registers.eflags & ALIGNMENT_CHECK_FLAG) &&
-	       !has_breakpoint_at(tracee, tracee->registers.rip);
+	       !tw_lwp_has_breakpoint_at(tracee, tracee->registers.rip);
 }
 
 static enum tw_entry_outcome await_memory(struct tw_tracer *tracer, const struct tw_lwp *tracee)
@@ -235,7 +227,7 @@ static void recover(struct tw_lwp *tracee)
 		control->cursor += sizeof(tw_log_record);
 	}
 	// A page fault in our own code sets the flag too, which would hide the breakpoint.
-	if (has_breakpoint_at(tracee, point.ip))
+	if (tw_lwp_has_breakpoint_at(tracee, point.ip))
 		tracee->registers.eflags &= ~TW_RESUME_FLAG;
 }
 

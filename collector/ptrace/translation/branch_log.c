@@ -1,19 +1,18 @@
 #include "collector/ptrace/translation/branch_log.h"
 
+#include "base/page.h"
 #include "collector/translator/encode.h"
-
-#define PAGE_BYTES 4096
 
 static size_t records_bytes(const struct tw_stepping_settings *settings)
 {
-	return (settings->batch * sizeof(tw_log_record) + PAGE_BYTES - 1) & -PAGE_BYTES;
+	return tw_page_up(settings->batch * sizeof(tw_log_record));
 }
 
 size_t tw_log_segment_bytes(const struct tw_stepping_settings *settings)
 {
-	_Static_assert(sizeof(struct tw_thread_control) <= PAGE_BYTES,
+	_Static_assert(sizeof(struct tw_thread_control) <= TW_PAGE_BYTES,
 		       "the control block takes one page");
-	return records_bytes(settings) + PAGE_BYTES;
+	return records_bytes(settings) + TW_PAGE_BYTES;
 }
 
 // A record gives between a sixth of a byte and some three bytes of packets.
@@ -25,7 +24,7 @@ size_t tw_log_segments_wanted(const struct tw_stepping_settings *settings)
 
 static size_t control_offset(const struct tw_branch_log *log, size_t segment)
 {
-	return (segment + 1) * tw_log_segment_bytes(&log->queue->settings) - PAGE_BYTES;
+	return (segment + 1) * tw_log_segment_bytes(&log->queue->settings) - TW_PAGE_BYTES;
 }
 
 static tw_log_record *record_at(const struct tw_branch_log *log, size_t segment, int64_t cursor)

@@ -1,13 +1,12 @@
 #include "collector/ptrace/translation/text.h"
 
 #include "base/cleanup.h"
+#include "base/page.h"
 #include "collector/ptrace/maps.h"
 #include "collector/ptrace/procfs.h"
 
 #include <string.h>
 #include <sys/stat.h>
-
-#define PAGE_BYTES 4096
 
 // The first that overlaps the range, or null.
 static const struct tw_text_area *find_area(const struct tw_text *text, uint64_t start,
@@ -38,7 +37,7 @@ static bool is_code(const struct tw_text *text, uint64_t page, bool is_volatile)
 
 static bool load_page(const struct tw_text *text, uint64_t page, uint8_t *bytes)
 {
-	return pread(text->memory_fd, bytes, PAGE_BYTES, (off_t)page) == PAGE_BYTES;
+	return pread(text->memory_fd, bytes, TW_PAGE_BYTES, (off_t)page) == TW_PAGE_BYTES;
 }
 
 static const uint8_t *copy_of(struct tw_text *text, uint64_t page)
@@ -46,7 +45,8 @@ static const uint8_t *copy_of(struct tw_text *text, uint64_t page)
 	const uint64_t *known = tw_map_find(&text->pages, page);
 	if (known)
 		return (const uint8_t *)(uintptr_t)*known;
-	tw_cleanup(tw_free) uint8_t *copy = is_code(text, page, false) ? malloc(PAGE_BYTES) : NULL;
+	tw_cleanup(tw_free) uint8_t *copy =
+		is_code(text, page, false) ? malloc(TW_PAGE_BYTES) : NULL;
 	if (!copy || !load_page(text, page, copy) ||
 	    !tw_map_set(&text->pages, page, (uintptr_t)copy))
 		return NULL;
@@ -57,8 +57,8 @@ size_t tw_text_read(struct tw_text *text, uint64_t address, uint8_t *bytes, size
 {
 	size_t done = 0;
 	while (done < len) {
-		size_t offset = (address + done) % PAGE_BYTES;
-		size_t part = TW_MIN(len - done, PAGE_BYTES - offset);
+		size_t offset = (address + done) % TW_PAGE_BYTES;
+		size_t part = TW_MIN(len - done, TW_PAGE_BYTES - offset);
 		const uint8_t *copy = copy_of(text, address + done - offset);
 		if (!copy)
 			break;
@@ -70,10 +70,10 @@ size_t tw_text_read(struct tw_text *text, uint64_t address, uint8_t *bytes, size
 
 size_t tw_text_read_volatile(struct tw_text *text, uint64_t address, uint8_t *bytes, size_t len)
 {
-	uint64_t end = address & -PAGE_BYTES;
+	uint64_t end = tw_page_down(address);
 	while (end < address + len && is_code(text, end, true) &&
 	       tw_map_set(&text->volatile_pages, end, false))
-		end += PAGE_BYTES;
+		end += TW_PAGE_BYTES;
 	ssize_t got = end > address ? pread(text->memory_fd, bytes, TW_MIN(len, end - address),
 					    (off_t)address)
 				    : 0;
@@ -126,7 +126,7 @@ static bool find_outdated(struct tw_text *text)
 	tw_map_each(slot, &text->volatile_pages)
 		if (!slot->value && !is_code(text, slot->key, true)) {
 			range.start = TW_MIN(range.start, slot->key);
-			range.end = TW_MAX(range.end, slot->key + PAGE_BYTES);
+			range.end = TW_MAX(range.end, slot->key + TW_PAGE_BYTES);
 			slot->value = true;
 		}
 	return !range.end || tw_vec_push(&text->outdated, range);
@@ -138,12 +138,12 @@ bool tw_text_verify(struct tw_text *text, int32_t tid, uint64_t start, uint64_t 
 	if (!find_outdated(text))
 		return false;
 	tw_map_each(slot, &text->pages) {
-		uint8_t present[PAGE_BYTES];
+		uint8_t present[TW_PAGE_BYTES];
 		if (!is_code(text, slot->key, false))
 			return false;
-		if (slot->key + PAGE_BYTES > start && slot->key < end &&
+		if (slot->key + TW_PAGE_BYTES > start && slot->key < end &&
 		    (!load_page(text, slot->key, present) ||
-		     memcmp(present, (const void *)(uintptr_t)slot->value, PAGE_BYTES) != 0))
+		     memcmp(present, (const void *)(uintptr_t)slot->value, TW_PAGE_BYTES) != 0))
 			return false;
 	}
 	return true;
@@ -152,10 +152,8 @@ bool tw_text_verify(struct tw_text *text, int32_t tid, uint64_t start, uint64_t 
 // A regular file that is empty after a write is one of /proc, and could be the program's `mem`.
 bool tw_text_is_behind(const struct tw_text *text, int32_t tid, int fd)
 {
-	char name[24];
 	struct stat file;
-	snprintf(name, sizeof(name), "fd/%d", fd);
-	if (stat(tw_procfs_path(tid, name).text, &file) != 0 || !S_ISREG(file.st_mode))
+	if (stat(tw_procfs_fd_path(tid, fd).text, &file) != 0 || !S_ISREG(file.st_mode))
 		return false;
 	tw_vec_each(area, &text->areas)
 		if (area->inode == file.st_ino)
