@@ -102,6 +102,11 @@ static inline bool is_cyc(unsigned byte)
 	return (byte & 3) == 3;
 }
 
+static inline bool is_one_byte_cyc(unsigned byte)
+{
+	return !((byte - 3) & 7);
+}
+
 static inline bool is_short_tnt(unsigned byte)
 {
 	return !(byte & 1) && byte > OP_EXTENDED;
@@ -109,50 +114,63 @@ static inline bool is_short_tnt(unsigned byte)
 
 typedef uint32_t four_items __attribute__((vector_size(16)));
 
-// By a short TNT's byte >> 1: its bits, oldest first, with their count in the last lane.
-static four_items short_tnts[128][2];
+// What the hot loop needs to know of a packet, by its first byte.
+static struct {
+	// Of a short TNT: its bits, oldest first, with their count in the last lane.
+	four_items bits[128][2];
+	// Of a TIP with 2, 4 or 6 bytes of IP, a mask of those bytes; else 0.
+	uint64_t ip_mask[256];
+} common;
 
-__attribute__((constructor)) static void list_short_tnts(void)
+__attribute__((constructor)) static void list_common_packets(void)
 {
-	for (unsigned bits = 2; bits < TW_COUNT(short_tnts); bits++) {
+	for (unsigned bits = 2; bits < TW_COUNT(common.bits); bits++) {
 		unsigned count = 31 - __builtin_clz(bits);
 		for (unsigned i = 0; i < count; i++)
-			short_tnts[bits][i / 4][i % 4] = bits >> (count - 1 - i) & 1;
-		short_tnts[bits][1][3] = count;
+			common.bits[bits][i / 4][i % 4] = bits >> (count - 1 - i) & 1;
+		common.bits[bits][1][3] = count;
 	}
+	for (unsigned form = 1; form <= IP_SIGN_EXTENDED; form++)
+		common.ip_mask[form << 5 | OP_TIP] = ip_forms[form].given;
 }
 
 // Expands a short TNT into items and returns their count. It always writes eight.
-static inline unsigned expand_tnt(uint32_t *items, four_items packet, size_t byte)
+static inline unsigned expand_tnt(uint32_t *items, four_items packet, size_t outcomes)
 {
-	const four_items *bits = short_tnts[byte >> 1];
+	const four_items *bits = common.bits[outcomes];
 	four_items older = bits[0] + packet, newer = bits[1] + packet;
 	memcpy(items, &older, sizeof(older));
 	memcpy(items + 4, &newer, sizeof(newer));
 	return bits[1][3];
 }
 
-// The fields of a packet from `kind` on, as one word.
-static inline uint64_t small_fields(enum tw_packet_kind kind, uint64_t precision, uint64_t outcomes)
+// The fields of a packet from `kind` to `flags`, as one word.
+union small_fields {
+	struct {
+		uint8_t kind, bits, precision, flags;
+	};
+	uint32_t word;
+};
+
+static inline uint32_t tnt_fields(enum tw_precision precision)
 {
-#define SHIFT(field) (8 * (offsetof(struct tw_packet, field) - offsetof(struct tw_packet, kind)))
-	return kind | precision << SHIFT(precision) | outcomes << SHIFT(outcomes);
+	return (union small_fields){ .kind = TW_PACKET_TNT, .precision = precision }.word;
 }
 
-// Leaves `ip` alone: a compound literal would spend a store on clearing it.
-static inline void put_packet(struct tw_packet *packet, uint64_t fields, uint64_t cycles,
-			      uint32_t item, uint32_t end)
+// Adds the packets that the hot loop has written, up to `end`. It has met `changes` CYCs that were
+// not 0, which brought the count to `cycles`.
+static void add_run(struct tw_scanner *scanner, const struct tw_packet *end, uint64_t cycles,
+		    uint32_t changes)
 {
-	packet->cycles = cycles;
-	packet->item = item;
-	packet->end = end;
-	memcpy((char *)packet + offsetof(struct tw_packet, kind), &fields, sizeof(fields));
-}
-
-// A TIP with 2, 4 or 6 bytes of IP. That number is also the top half of this byte.
-static inline bool is_common_tip(unsigned byte)
-{
-	return (byte & OP_IP_MASK) == OP_TIP && (byte >> 5) - 1 < IP_SIGN_EXTENDED;
+	struct tw_scan *scan = scanner->scan;
+	const struct tw_packet *first = scan->packets.items + scan->packets.len;
+	scan->packets.len += end - first;
+	if (end - first >= TW_SHORTEST_RUN)
+		scan->runs.items[scan->runs.len++] =
+			(struct tw_packet_run){ first - scan->packets.items, scan->packets.len,
+						changes - (first->cycles != scanner->cycles) -
+							(end[-1].cycles != cycles) };
+	scanner->cycles = cycles;
 }
 
 // The hot loop. It parses the packets that make up nearly all user trace (CYCs of one or two bytes,
@@ -166,48 +184,55 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 	size_t item = scan->items.len;
 	four_items index = (four_items){ 0 } + TW_ITEM(scan->packets.len, 0);
 	uint64_t cycles = scanner->cycles, last_ip = scanner->last_ip;
-	uint64_t precision = scanner->precision;
-	uint64_t ring = scanner->in_kernel ? UINT64_MAX >> 47 : 0; // the top bits of its addresses
+	uint32_t fields = tnt_fields(scanner->precision), changes = 0;
+	// The loop takes no TIP that changes these top bits, so its IPs all stay in this ring.
+	if (last_ip >> 47 != (scanner->in_kernel ? UINT64_MAX >> 47 : 0))
+		return at;
 
-	for (; at < end; packet++, index += TW_ITEM(1, 0), precision = TW_CYC_THRESHOLD) {
+	for (; at < end; packet++, index += TW_ITEM(1, 0), fields = tnt_fields(TW_CYC_THRESHOLD)) {
 		size_t byte = bytes[at];
-		if (is_cyc(byte)) {
-			// Branchless, because whether a second byte follows is unpredictable.
-			size_t more = byte >> 2 & 1, second = bytes[at + 1] & -more;
-			if ((second & 1) ||
+		if (__builtin_expect(is_one_byte_cyc(byte), true)) {
+			cycles += byte >> 3;
+			changes += byte >> 3 != 0;
+			fields = tnt_fields(TW_CYC_EXACT);
+			byte = bytes[++at];
+		} else if (is_cyc(byte)) {
+			size_t second = bytes[at + 1];
+			if (!second || second & 1 ||
 			    (uint16_t)load(bytes + at + 1) == (OP_EXTENDED | EXT_OVF << 8))
 				break;
 			cycles += byte >> 3 | second << 4;
-			precision = TW_CYC_EXACT;
-			at += 1 + more;
-			byte = bytes[at];
+			changes++;
+			fields = tnt_fields(TW_CYC_EXACT);
+			byte = bytes[at += 2];
 		}
-		if (is_short_tnt(byte)) {
-			put_packet(packet, small_fields(TW_PACKET_TNT, precision, byte >> 1),
-				   cycles, item, ++at);
-			item += expand_tnt(items + item, index, byte);
-		} else if (is_common_tip(byte)) {
-			const struct ip_form *form = &ip_forms[byte >> 5];
-			uint64_t ip = (last_ip & form->kept) | (load(bytes + at + 1) & form->given);
-			if (ip >> 47 != ring)
+		packet->cycles = cycles;
+		packet->item = item;
+		if (!(byte & 1)) {
+			if (__builtin_expect(!is_short_tnt(byte), false))
 				break;
-			packet->ip = last_ip = ip;
-			at += 1 + (byte >> 4);
-			put_packet(packet, small_fields(TW_PACKET_TIP, precision, TW_OUTCOMES_TIP),
-				   cycles, item, at);
-			items[item++] = index[0] + TW_ITEM_TIP;
+			packet->outcomes = byte >> 1;
+			item += expand_tnt(items + item, index, byte >> 1);
+			at++;
 		} else {
-			break;
+			uint64_t mask = common.ip_mask[byte];
+			uint64_t change = (last_ip ^ load(bytes + at + 1)) & mask;
+			if (__builtin_expect(!mask || change >> 47, false))
+				break;
+			packet->ip = last_ip ^= change;
+			packet->outcomes = TW_OUTCOMES_TIP;
+			fields += TW_PACKET_TIP - TW_PACKET_TNT;
+			items[item++] = index[0] + TW_ITEM_TIP;
+			at += 1 +
+			      (byte >> 4); // the top half of the byte happens to be the IP's length
 		}
+		packet->end = at;
+		memcpy((char *)packet + offsetof(struct tw_packet, kind), &fields, sizeof(fields));
 	}
-	struct tw_packet_run run = { scan->packets.len, packet - scan->packets.items };
-	if (run.end - run.first >= TW_SHORTEST_RUN)
-		scan->runs.items[scan->runs.len++] = run;
-	scan->packets.len = run.end;
+	add_run(scanner, packet, cycles, changes);
 	scan->items.len = item;
-	scanner->cycles = cycles;
 	scanner->last_ip = last_ip;
-	scanner->precision = precision;
+	scanner->precision = (union small_fields){ .word = fields }.precision;
 	return at;
 }
 

@@ -96,6 +96,7 @@ struct tw_uncertainty {
 // and none of TW_CYC_LOWER_BOUND.
 struct tw_packet_run {
 	uint32_t first, end;
+	uint32_t changes; // of the cycle count, from one of them to the next
 };
 
 enum { TW_SHORTEST_RUN = 4 };

@@ -177,7 +177,7 @@ static uint32_t bound_exact(const struct anchor_interval *interval, const struct
 		if ((i = store_exact(&exact, i, run.first + 1, times)) <= run.first)
 			return i;
 		i = run.end - 1;
-		tw_times_add_run(times, (struct tw_linear_run){ run.first, i, exact });
+		tw_times_add_run(times, (struct tw_linear_run){ run.first, i, run.changes, exact });
 	}
 	return store_exact(&exact, i, interval->end, times);
 }

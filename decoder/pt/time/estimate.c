@@ -105,19 +105,25 @@ void tw_estimate_packets(struct tw_packet_times *times, const uint32_t *counts)
 	}
 }
 
-// `since` and `between` count instructions from the packet before the branch: to the branch, and to
-// the packet after it.
-static inline void time_branch(struct tw_branch *branch, struct tw_packet_time before,
-			       struct tw_packet_time after, int64_t since, int64_t between)
+// Times a branch that comes after the first item of one packet, and before that of the next.
+// `since` and `between` count instructions from the former: to the branch, and to the latter.
+static inline void time_between(struct tw_branch *branch, struct tw_packet_time before,
+				struct tw_packet_time after, int64_t since, int64_t between)
 {
 	// The divisor is slightly above `between`: never 0, and rounding cannot pass `after`.
 	double part = (double)TW_MIN(since, between) / ((double)between + 0x1p-16);
-	// A mask, all ones for the packet's first branch. An `if` here would be unpredictable.
-	int64_t first = (since - 1) >> 63;
 	branch->time = before.time + (tw_time)((double)(after.time - before.time) * part);
 	branch->time_min = before.min;
-	branch->time_max = after.max + ((before.max - after.max) & first);
-	branch->flags |= (before.exact & first) * TW_BRANCH_STAMPED;
+	branch->time_max = after.max;
+}
+
+// Times a branch that is the first item of a packet.
+static inline void time_at(struct tw_branch *branch, struct tw_packet_time packet)
+{
+	branch->time = packet.time;
+	branch->time_min = packet.min;
+	branch->time_max = packet.max;
+	branch->flags |= packet.exact * TW_BRANCH_STAMPED;
 }
 
 // How often the time changes from packet `first` to packet `last`. No run before `run` reaches past
@@ -131,6 +137,10 @@ static uint64_t count_stamps(const struct tw_packet_times *times, const struct t
 	for (size_t i = first; i < last; run++) {
 		for (size_t end = TW_MIN(run->first, last); i < end; i++)
 			stamps += stored[i + 1].min != stored[i].min;
+		if (i == run->first && run->last <= last) {
+			stamps += run->changes;
+			i = run->last;
+		}
 		for (size_t end = TW_MIN(run->last, last); i < end; i++)
 			stamps += packets[i + 1].cycles != packets[i].cycles;
 	}
@@ -188,10 +198,14 @@ time_branches(struct branch_timer *timer, struct tw_branch *branch, const struct
 	for (;; branch++) {
 		size_t packet = branch->time, next = packet + (linear || packet < last_packet);
 		uint32_t so_far = branch->instructions, base = counts[packets[packet].item];
-		time_branch(branch,
-			    linear ? tw_time_on_line(&line, &packets[packet]) : stored[packet],
-			    linear ? tw_time_on_line(&line, &packets[next]) : stored[next],
-			    so_far - base, counts[packets[next].item] - base);
+		struct tw_packet_time before =
+			linear ? tw_time_on_line(&line, &packets[packet]) : stored[packet];
+		if (so_far == base)
+			time_at(branch, before);
+		else
+			time_between(branch, before,
+				     linear ? tw_time_on_line(&line, &packets[next]) : stored[next],
+				     so_far - base, counts[packets[next].item] - base);
 		branch->instructions = so_far - instructions;
 		instructions = so_far;
 		if (branch == last || branch->kind >= TW_BRANCH_SYSCALL || branch[1].time >= end) {

@@ -23,6 +23,7 @@ struct tw_exact_line {
 // The packets from `first` to `last` are on a line. Only those two have their times stored.
 struct tw_linear_run {
 	uint32_t first, last;
+	uint32_t changes; // of the time, from one packet to the next
 	struct tw_exact_line line;
 };
 
