@@ -1,8 +1,7 @@
 #include "decoder/callstack/fast_path.h"
 
+#include "decoder/callstack/fibers.h"
 #include "decoder/spans/fast_path.h"
-
-enum { LOOKAHEAD = 8 }; // branches; time enough to prefetch from the L2 cache
 
 // What the loop keeps in registers. Frames and spans come and go together here.
 struct call_loop {
@@ -65,6 +64,22 @@ static inline bool skip_call(struct call_loop *loop)
 	return true;
 }
 
+// A leaf's return is the very next branch, so sums can take it whole, without a frame.
+static inline bool take_leaf(struct call_loop *loop, const struct tw_code_info *info, bool by_plt)
+{
+	const struct tw_branch *call = loop->branch, *ret = call + 1 + by_plt;
+	if (ret >= loop->end || ret->kind != TW_BRANCH_RETURN ||
+	    ret->to != call->from + call->len || ret->from - info->low >= info->size ||
+	    tw_fibers_may_resume(loop->stack, ret->to))
+		return false;
+	struct tw_instant start = now(loop);
+	if (by_plt)
+		advance(loop);
+	advance(loop);
+	tw_fast_builder_add_leaf(&loop->spans, start, now(loop), info->function);
+	return true;
+}
+
 static inline bool take_call(struct call_loop *loop)
 {
 	bool by_plt;
@@ -73,9 +88,12 @@ static inline bool take_call(struct call_loop *loop)
 		return true;
 	if (!info || !tw_fast_builder_can_open(&loop->spans, info->function, 1))
 		return false;
+	uint64_t return_address = loop->branch->from + loop->branch->len;
+	loop->top->called |= tw_call_bit(return_address);
+	if (loop->spans.pass == TW_PASS_SUMS && take_leaf(loop, info, by_plt))
+		return true;
 	struct tw_frame *caller = loop->top, *frame = ++loop->top;
-	frame->return_address = loop->branch->from + loop->branch->len;
-	caller->called |= tw_call_bit(frame->return_address);
+	frame->return_address = return_address;
 	frame->inlined = NULL;
 	frame->level = loop->spans.depth;
 	frame->roles = 0;
@@ -90,7 +108,7 @@ static inline bool take_call(struct call_loop *loop)
 // Fibers that switch at the same site return to the same address.
 static inline bool may_switch_fiber(const struct call_loop *loop)
 {
-	if (!loop->stack->parked.len)
+	if (!tw_fibers_may_resume(loop->stack, loop->branch->to))
 		return false;
 	const struct tw_code_info *origin = cached_code(loop, loop->top->low);
 	return !origin || !origin->never_switches;
@@ -161,9 +179,6 @@ static inline const struct tw_branch *take_all(struct tw_call_stack *stack,
 		surveying
 	};
 	for (; loop.branch < end; loop.branch++) {
-		if (loop.branch + LOOKAHEAD < end)
-			__builtin_prefetch(
-				tw_code_cache_slot(&stack->cache, loop.branch[LOOKAHEAD].to));
 		loop.spans.instructions += loop.branch->instructions;
 		if (!take(&loop)) {
 			loop.spans.instructions -= loop.branch->instructions;

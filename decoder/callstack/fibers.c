@@ -5,11 +5,17 @@
 // A fiber that is forgotten comes back like a trace that starts in mid-call.
 enum { MAX_PARKED = 1024, MAX_PARKED_FRAMES = 1024, FRAMES_SEARCHED = 8 };
 
+static uint16_t *count_of(struct tw_call_stack *stack, const tw_frame_list *fiber)
+{
+	return &stack->parked_at[tw_vec_last(fiber)->return_address % TW_COUNT(stack->parked_at)];
+}
+
 static tw_frame_list unpark(struct tw_call_stack *stack, size_t index)
 {
 	tw_frame_list *parked = stack->parked.items, fiber = parked[index];
 	memmove(parked + index, parked + index + 1,
 		(--stack->parked.len - index) * sizeof(*parked));
+	--*count_of(stack, &fiber);
 	return fiber;
 }
 
@@ -33,6 +39,7 @@ void tw_fibers_park(struct tw_call_stack *stack)
 		count = 0;
 	if (count && tw_vec_fill(&fiber, count) && tw_vec_push(&stack->parked, fiber)) {
 		memcpy(fiber.items, stack->top + 1 - count, count * sizeof(*fiber.items));
+		++*count_of(stack, &fiber);
 	} else if (count) {
 		tw_vec_free(&fiber);
 		tw_builder_check(stack->builder, false);
@@ -82,7 +89,9 @@ bool tw_fibers_resume(struct tw_call_stack *stack, uint64_t address, bool any_fr
 
 void tw_fibers_forget(struct tw_call_stack *stack)
 {
-	tw_vec_each(fiber, &stack->parked)
+	tw_vec_each(fiber, &stack->parked) {
+		--*count_of(stack, fiber);
 		tw_vec_free(fiber);
+	}
 	stack->parked.len = 0;
 }

@@ -14,3 +14,10 @@ void tw_fibers_park(struct tw_call_stack *stack);
 bool tw_fibers_resume(struct tw_call_stack *stack, uint64_t address, bool any_frame);
 
 void tw_fibers_forget(struct tw_call_stack *stack);
+
+// False if no parked fiber's innermost frame returns to an address. It is quick, and seldom true
+// otherwise.
+static inline bool tw_fibers_may_resume(const struct tw_call_stack *stack, uint64_t address)
+{
+	return stack->parked_at[address % TW_COUNT(stack->parked_at)];
+}

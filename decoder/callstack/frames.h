@@ -78,6 +78,7 @@ struct tw_call_stack {
 	struct tw_map syscalls; // the span flags for each system call instruction
 	bool inlines;
 	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
+	uint16_t parked_at[1024];     // how many of those, by a hash of their last return address
 	struct tw_goroutines goroutines;
 	bool surveying;                    // see gaps.h
 	TW_VEC(struct tw_seen_frame) seen; // by a survey, since the last gap

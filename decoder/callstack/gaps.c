@@ -56,8 +56,8 @@ static void add_provisional(const struct tw_gaps *gaps, struct tw_call_stack *st
 		tw_builder_check(stack->builder, tw_vec_push(gaps->provisional, call));
 }
 
-// Opens the gap's span inside the frames that are left, and flags those.
-static void open_inside(const struct tw_gaps *gaps, struct tw_call_stack *stack, uint32_t function)
+// Of the frames that live through the gap, flags those that cannot have been called again in it.
+static void find_certain_calls(const struct tw_gaps *gaps, struct tw_call_stack *stack)
 {
 	struct tw_builder *builder = stack->builder;
 	const struct tw_frame *bottom = stack->frames.items, *frame = stack->top;
@@ -81,7 +81,6 @@ static void open_inside(const struct tw_gaps *gaps, struct tw_call_stack *stack,
 		if (certain)
 			tw_builder_set_flags(builder, frame->level, TW_SPAN_RUNS_ONCE, 0);
 	}
-	tw_builder_open_gap(builder, function);
 }
 
 void tw_gap_begin(struct tw_gaps *gaps, struct tw_call_stack *stack, enum tw_gap cause,
@@ -103,7 +102,10 @@ void tw_gap_begin(struct tw_gaps *gaps, struct tw_call_stack *stack, enum tw_gap
 		gaps->start = builder->now;
 	}
 	if (gaps->verdict && !builder->failed) {
-		open_inside(gaps, stack, TW_FUNCTION_GAP + cause);
+		// This takes a search of the code, and sums do not depend on it.
+		if (builder->order.pass != TW_PASS_SUMS)
+			find_certain_calls(gaps, stack);
+		tw_builder_open_gap(builder, TW_FUNCTION_GAP + cause);
 		return;
 	}
 	gaps->in_region = false;

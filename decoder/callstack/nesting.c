@@ -3,26 +3,22 @@
 bool tw_nesting_find(struct tw_nesting *nesting, const struct tw_branch_batch *batch)
 {
 	const uint32_t count = batch->len;
-	if (!tw_vec_reserve(&nesting->lengths, count + 1) ||
-	    !tw_vec_reserve(&nesting->open, count + 2))
+	if (!tw_vec_reserve(&nesting->lengths, count) || !tw_vec_reserve(&nesting->open, count))
 		return false;
 	const struct tw_branch *branch = nesting->first = batch->items;
 	uint32_t *lengths = nesting->lengths.items;
 	struct tw_nested_call *bottom = nesting->open.items, *top = bottom;
-	*bottom = (struct tw_nested_call){ .index = count }; // a spare element of `lengths`
-	// The order of calls and returns is unpredictable, so every branch does the stores of both.
 	for (uint32_t i = 0; i < count; i++, branch++) {
-		size_t calls = branch->kind == TW_BRANCH_CALL;
-		size_t returns = branch->kind == TW_BRANCH_RETURN;
-		if (((top->return_address ^ branch->to) & -returns) | (returns & (top == bottom)) |
-		    (branch->kind > TW_BRANCH_NOT_TAKEN)) {
+		if (branch->kind == TW_BRANCH_CALL) {
+			lengths[i] = 0;
+			*top++ = (struct tw_nested_call){ branch->from + branch->len, i };
+		} else if (branch->kind == TW_BRANCH_RETURN && top > bottom &&
+			   top[-1].return_address == branch->to) {
+			top--;
+			lengths[top->index] = i - top->index;
+		} else if (branch->kind == TW_BRANCH_RETURN || branch->kind > TW_BRANCH_NOT_TAKEN) {
 			top = bottom;
-			continue;
 		}
-		lengths[i] = 0;
-		lengths[top->index] = (i - top->index) & -returns;
-		top[1] = (struct tw_nested_call){ branch->from + branch->len, i };
-		top = top + calls - returns;
 	}
 	return true;
 }

@@ -223,8 +223,9 @@ static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_
 	}
 	if (to != expected && tw_goroutines_return(stack, from, &info))
 		return;
-	enum tw_sp_use sp_use = sp_use_at(stack, from);
-	if (sp_use == TW_SP_SWITCHED && switch_fiber(stack, &info))
+	// Finding out what a function does to the stack pointer takes a pass over its code.
+	bool may_switch = info.is_entry || tw_fibers_may_resume(stack, to);
+	if (may_switch && sp_use_at(stack, from) == TW_SP_SWITCHED && switch_fiber(stack, &info))
 		return;
 	if (to == expected)
 		tw_stack_pop(stack, 0);
@@ -233,7 +234,7 @@ static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_
 	else if (!expected && stack->frames.len == 2)
 		tw_stack_pop_to(stack, 1, 0);
 	else if (!unwind(stack, &info))
-		leave_stack(stack, &info, sp_use != TW_SP_LOADED);
+		leave_stack(stack, &info, sp_use_at(stack, from) != TW_SP_LOADED);
 }
 
 void tw_transfer_return(struct tw_call_stack *stack, const struct tw_branch *branch)
@@ -252,7 +253,8 @@ void tw_transfer_return(struct tw_call_stack *stack, const struct tw_branch *bra
 	tw_stack_pop_to_call(stack);
 	// Fibers that switch at the same site return to the same address.
 	if (branch->to == stack->top->return_address &&
-	    (!stack->parked.len || sp_use_at(stack, branch->from) != TW_SP_SWITCHED))
+	    (!tw_fibers_may_resume(stack, branch->to) ||
+	     sp_use_at(stack, branch->from) != TW_SP_SWITCHED))
 		tw_stack_pop(stack, 0);
 	else if (!tw_stack_is_empty(stack))
 		return_elsewhere(stack, branch->from, branch->to);

@@ -130,3 +130,13 @@ static inline bool tw_fast_builder_return(struct tw_fast_builder *fast, struct t
 	tw_account_credit(fast->builder, open, --fast->top, now);
 	return true;
 }
+
+// For TW_PASS_SUMS: opens a span and closes it again, without storing it.
+static inline void tw_fast_builder_add_leaf(struct tw_fast_builder *fast, struct tw_instant start,
+					    struct tw_instant end, uint32_t function)
+{
+	struct tw_open_span open;
+	tw_account_open(fast->builder, TW_PASS_SUMS, &open, start, function, 0, 0);
+	tw_account_sum(fast->builder, &open, end, 0);
+	tw_account_credit(fast->builder, &open, fast->top, end);
+}
