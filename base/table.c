@@ -1,6 +1,7 @@
 #include "base/table.h"
 
 #include <malloc.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -18,6 +19,10 @@ void *tw_table_alloc(size_t size)
 void tw_heap_use_huge_pages(void)
 {
 	enum { MAX_MMAP_THRESHOLD = 32 << 20, HUGE_BYTES = MAX_MMAP_THRESHOLD - 2 * TW_HUGE_PAGE };
+	static bool done;
+	if (done)
+		return;
+	done = true;
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, MAX_MMAP_THRESHOLD);
 	mallopt(M_TRIM_THRESHOLD, 2 * MAX_MMAP_THRESHOLD);

@@ -5,9 +5,9 @@
 #include <string.h>
 
 enum {
-	PATHS = 1 << 16,
-	STEPS = 1 << 18, // the cache starts over when its paths have this many
-	MAX_DIRECT = 16, // branches of a path that consume no item
+	PATHS = TW_TABLE_SIZE(1 << 16),
+	STEPS = TW_TABLE_SIZE(1 << 18), // the cache starts over when its paths have this many
+	MAX_DIRECT = 16,                // branches of a path that consume no item
 	MAX_BRANCHES = MAX_DIRECT + 7,
 	SLICE = 120,    // packets that are followed between two checks of the limits
 	COUNT_BITS = 11 // enough for a slice
