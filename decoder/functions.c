@@ -13,6 +13,7 @@ struct entry {
 struct tw_functions {
 	TW_VEC(struct entry) entries;
 	struct tw_map numbers; // by a hash of what tells functions apart
+	bool expects_lines;
 };
 
 #define GAPS(X) \
@@ -75,8 +76,11 @@ static bool add(struct tw_functions *functions, const uint64_t identity[4],
 	if (!number ||
 	    (!*number && !tw_vec_push(&functions->entries, (struct entry){ .function = function })))
 		return tw_fail_memory(err);
-	if (!*number)
+	if (!*number) {
 		*number = functions->entries.len - 1;
+		if (functions->expects_lines && function.image)
+			tw_image_prefetch_debug_info(function.image);
+	}
 	*out = *number;
 	return true;
 }
@@ -180,6 +184,11 @@ bool tw_function_line(struct tw_functions *functions, uint32_t function, struct 
 		if (copy->called_from.file)
 			*out = copy->called_from;
 	return true;
+}
+
+void tw_functions_expect_lines(struct tw_functions *functions)
+{
+	functions->expects_lines = true;
 }
 
 bool tw_function_matches(struct tw_functions *functions, uint32_t function, const char *func)

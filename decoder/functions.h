@@ -60,6 +60,9 @@ const char *tw_function_image_name(const struct tw_functions *functions, uint32_
 bool tw_function_is_kernel(const struct tw_functions *functions, uint32_t function);
 // Where it is defined. This reads debug info.
 bool tw_function_line(struct tw_functions *functions, uint32_t function, struct tw_line *out);
+// Says that this will be asked of all functions. Their debug info is then prepared on other
+// threads.
+void tw_functions_expect_lines(struct tw_functions *functions);
 // Whether FUNC, as a user types it, covers the function.
 bool tw_function_matches(struct tw_functions *functions, uint32_t function, const char *func);
 

@@ -231,7 +231,10 @@ static bool read_columns(struct tickwise_columns *columns, struct tickwise_curso
 		if (!(names ? add_named(columns, fields, names[i], err)
 			    : add_column(columns, column_of(fields, i), err)))
 			return false;
-	if (!add_rows(columns, cursor, count ? count : SIZE_MAX, err))
+	tw_library_cursor_keep_all(cursor, !count);
+	bool added = add_rows(columns, cursor, count ? count : SIZE_MAX, err);
+	tw_library_cursor_keep_all(cursor, false);
+	if (!added)
 		return false;
 	tw_vec_each(column, &columns->list) {
 		column->view.name = column->name;

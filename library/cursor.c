@@ -5,6 +5,7 @@
 #include "analysis/rows/calls.h"
 #include "analysis/rows/listed.h"
 #include "decoder/timeline/branches.h"
+#include "decoder/timeline/filter.h"
 #include "decoder/timeline/losses.h"
 #include "library/errors.h"
 #include "library/selection.h"
@@ -180,6 +181,14 @@ void tickwise_cursor_close(struct tickwise_cursor *cursor)
 	tw_selection_free(&cursor->selection);
 	tickwise_close(cursor->recording);
 	free(cursor);
+}
+
+void tw_library_cursor_keep_all(struct tickwise_cursor *cursor, bool keeps_all)
+{
+	const struct tw_query *query = &cursor->selection.query;
+	bool every_span = cursor->calls && !tw_filter_selects_calls(&query->filter) &&
+			  query->max_depth == UINT32_MAX && !query->min_duration && !query->limit;
+	tw_timeline_keep_all(query->timeline, keeps_all && every_span);
 }
 
 static bool find_losses(struct tickwise_cursor *cursor, unsigned *losses)

@@ -15,3 +15,5 @@ bool tw_library_cursor_next_batch(struct tickwise_cursor *cursor, size_t count,
 				  struct tw_row_batch *out, struct tw_error *err);
 // Makes every later read fail, because rows have been lost.
 void tw_library_cursor_break(struct tickwise_cursor *cursor, const struct tw_error *err);
+// Says that the caller is about to store all rows that are left, or that it has done so.
+void tw_library_cursor_keep_all(struct tickwise_cursor *cursor, bool keeps_all);

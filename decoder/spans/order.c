@@ -25,13 +25,13 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 	order->first = order->opened = order->segment_first = order->segment_callers = 0;
 	order->window.len = order->batches.len = order->released = 0;
 	order->next_long = order->next_group = order->in_group = 0;
-	order->next_uncertain = order->next_logged = 0;
+	order->next_uncertain = 0;
 	if (pass == TW_PASS_SECOND) {
 		tw_vec_sort(&order->long_spans, compare_long_spans);
 		tw_sort_unique(&order->uncertain);
 	} else {
 		tw_window_log_free(&order->log);
-		order->logging = pass == TW_PASS_FIRST;
+		order->logging = pass == TW_PASS_FIRST && order->log_limit;
 		order->uncertain.len = 0;
 		order->long_spans.len = order->inferred.len = order->groups.len = 0;
 		order->trigger_id = order->last_id = 0;
@@ -40,7 +40,7 @@ bool tw_order_begin(struct tw_span_order *order, enum tw_pass pass, struct tw_tr
 	if (pass > TW_PASS_SUMMARY && !tw_vec_reserve(&order->window, TW_ORDER_WINDOW))
 		return false;
 	// The slots of long spans are logged too, though nothing has been written there.
-	if (pass == TW_PASS_FIRST)
+	if (pass == TW_PASS_FIRST && order->logging)
 		memset(order->window.items, 0, TW_ORDER_WINDOW * sizeof(struct tw_span));
 	return true;
 }
@@ -148,16 +148,17 @@ bool tw_order_release(struct tw_span_order *order, bool all)
 
 void tw_order_log(struct tw_span_order *order, double cycles_per_ns)
 {
-	order->logging = order->logging && tw_window_log_add(&order->log, order->window.items,
-							     order->released, cycles_per_ns);
+	order->logging = order->logging &&
+			 tw_window_log_add(&order->log, order->log_limit, order->window.items,
+					   order->released, cycles_per_ns);
 	if (!order->logging)
 		tw_window_log_free(&order->log);
 }
 
 bool tw_order_replay(struct tw_span_order *order, double *cycles_per_ns)
 {
-	const struct tw_logged_window *window = &order->log.windows.items[order->next_logged++];
-	tw_window_unpack(window, order->window.items);
+	const struct tw_logged_window *window =
+		tw_window_log_take(&order->log, order->window.items);
 	order->opened += window->spans;
 	*cycles_per_ns = window->cycles_per_ns;
 	return tw_order_release(order, true);

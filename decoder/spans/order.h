@@ -74,9 +74,9 @@ struct tw_span_order {
 	tw_addresses uncertain;   // the ids of spans that the first pass wrongly took to be certain
 	size_t next_uncertain;
 
-	bool logging; // the first pass still fills its windows, as `log` has had room for all
+	size_t log_limit; // set this before a first pass
+	bool logging;     // the first pass still fills its windows, as `log` has had room for all
 	struct tw_window_log log;
-	size_t next_logged;
 
 	struct tw_trigger_match trigger;
 	uint64_t trigger_id;   // of the best candidate so far
@@ -104,12 +104,8 @@ static inline bool tw_order_is_full(const struct tw_span_order *order)
 bool tw_order_release(struct tw_span_order *order, bool all);
 // In a first pass, call this after each tw_order_release.
 void tw_order_log(struct tw_span_order *order, double cycles_per_ns);
-// In a second pass that is `logging`: releases the next window of the log, in place of a builder.
+// In a second pass, while the log has more: releases its next window, in place of a builder.
 bool tw_order_replay(struct tw_span_order *order, double *cycles_per_ns);
-static inline bool tw_order_can_replay(const struct tw_span_order *order)
-{
-	return order->next_logged < order->log.windows.len;
-}
 
 // Drops the batches. Call it before any more spans open or end.
 void tw_order_resume(struct tw_span_order *order);

@@ -4,6 +4,7 @@
  * unpacking branches on a value. All arithmetic wraps around, so any bytes survive the trip. */
 #include "decoder/spans/window_log.h"
 
+#include "base/cleanup.h"
 #include "base/table.h"
 
 #include <string.h>
@@ -34,7 +35,6 @@ enum {
 	// A number is always loaded and stored as 8 bytes, which may overlap the next ones.
 	MAX_COLUMN_BYTES = 1 + GROUP * sizeof(uint64_t),
 	BLOCK_BYTES = 4 * TW_HUGE_PAGE,
-	MAX_LOG_BYTES = 128 << 20,
 };
 
 typedef uint64_t group_columns[COLUMNS][GROUP];
@@ -126,26 +126,25 @@ static uint8_t *pack(uint8_t *out, const struct tw_span *spans, size_t len)
 	return out;
 }
 
-void tw_window_unpack(const struct tw_logged_window *window, struct tw_span *out)
+static void unpack(const uint8_t *in, struct tw_span *out, size_t len)
 {
 	group_columns columns;
-	const uint8_t *in = window->bytes;
 	const struct tw_span *previous = &before_window;
-	for (size_t first = 0; first < window->spans; first += GROUP) {
+	for (size_t first = 0; first < len; first += GROUP) {
 		for (size_t column = 0; column < COLUMNS; column++)
 			in = unpack_column(in, columns[column]);
-		for (size_t row = 0; row < TW_MIN(window->spans - first, GROUP); row++) {
+		for (size_t row = 0; row < TW_MIN(len - first, GROUP); row++) {
 			put_together(out, previous, columns, row);
 			previous = out++;
 		}
 	}
 }
 
-static bool make_room(struct tw_window_log *log, size_t bytes)
+static bool make_room(struct tw_window_log *log, size_t limit, size_t bytes)
 {
 	if (log->blocks.len && bytes <= BLOCK_BYTES - log->used)
 		return true;
-	if (bytes > BLOCK_BYTES || log->blocks.len == MAX_LOG_BYTES / BLOCK_BYTES)
+	if (bytes > BLOCK_BYTES || log->blocks.len >= limit / BLOCK_BYTES)
 		return false;
 	uint8_t *block = tw_table_alloc(BLOCK_BYTES);
 	if (!block || !tw_vec_push(&log->blocks, block)) {
@@ -156,15 +155,25 @@ static bool make_room(struct tw_window_log *log, size_t bytes)
 	return true;
 }
 
-bool tw_window_log_add(struct tw_window_log *log, const struct tw_span *spans, size_t len,
-		       double cycles_per_ns)
+bool tw_window_log_add(struct tw_window_log *log, size_t limit, const struct tw_span *spans,
+		       size_t len, double cycles_per_ns)
 {
-	if (!make_room(log, (len / GROUP + 1) * COLUMNS * MAX_COLUMN_BYTES))
+	if (!make_room(log, limit, (len / GROUP + 1) * COLUMNS * MAX_COLUMN_BYTES))
 		return false;
 	uint8_t *block = *tw_vec_last(&log->blocks);
-	struct tw_logged_window window = { block + log->used, len, cycles_per_ns };
-	log->used = pack(window.bytes, spans, len) - block;
+	struct tw_logged_window window = { log->blocks.len - 1, log->used, len, cycles_per_ns };
+	log->used = pack(block + log->used, spans, len) - block;
 	return tw_vec_push(&log->windows, window);
+}
+
+const struct tw_logged_window *tw_window_log_take(struct tw_window_log *log, struct tw_span *out)
+{
+	const struct tw_logged_window *window = &log->windows.items[log->taken++];
+	uint8_t **block = &log->blocks.items[window->block];
+	unpack(*block + window->offset, out, window->spans);
+	if (!tw_window_log_has_more(log) || window[1].block != window->block)
+		free(tw_take(*block));
+	return window;
 }
 
 void tw_window_log_free(struct tw_window_log *log)
@@ -173,4 +182,5 @@ void tw_window_log_free(struct tw_window_log *log)
 		free(*block);
 	tw_vec_free(&log->blocks);
 	tw_vec_free(&log->windows);
+	log->taken = 0;
 }

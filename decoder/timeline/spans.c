@@ -120,7 +120,7 @@ static bool release_more(struct tw_span_cursor *cursor, struct tw_span_position 
 static bool replay_more(struct tw_span_cursor *cursor, struct tw_span_position *at)
 {
 	struct tw_builder *builder = &at->builder;
-	if (!tw_order_can_replay(&builder->order) || builder->failed)
+	if (!tw_window_log_has_more(&builder->order.log) || builder->failed)
 		return false;
 	tw_order_resume(&builder->order);
 	at->next_batch = 0;
@@ -137,6 +137,9 @@ static bool begin_track(struct tw_span_cursor *cursor, struct tw_span_position *
 	} else if (!find_trigger(at->timeline, cursor->track, &trigger, at->builder.err)) {
 		return false;
 	} else if (tw_order_needs_two_passes(cursor->track)) {
+		// The log is seldom smaller than the trace, and one that overflows is wasted work.
+		size_t limit = tw_timeline_log_limit(at->timeline);
+		at->builder.order.log_limit = cursor->track->bytes <= limit ? limit : 0;
 		begin_pass(at, TW_PASS_FIRST, trigger);
 		while (release_more(cursor, at))
 			tw_order_log(&at->builder.order, cursor->cycles_per_ns);

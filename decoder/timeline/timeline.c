@@ -17,6 +17,7 @@ struct seen_track {
 struct tw_timeline {
 	const struct tw_recording *recording;
 	FILE *notes;
+	bool is_parallel, keeps_all;
 	struct tw_functions *functions;
 	struct tw_short_names *short_names;
 	struct tw_flow *flow; // null for a source without branches
@@ -50,6 +51,7 @@ bool tw_timeline_open(const struct tw_recording *recording, const struct tw_deco
 		return tw_fail_memory(err);
 	timeline->recording = recording;
 	timeline->notes = options->notes;
+	timeline->is_parallel = options->jobs != 1;
 	if (!tw_functions_create(&timeline->functions, err) || !open_reader(timeline, options, err))
 		return false;
 	const struct tw_track_list *tracks = &timeline->reader->tracks;
@@ -100,6 +102,21 @@ struct tw_short_names *tw_timeline_short_names(struct tw_timeline *timeline)
 struct tw_functions *tw_timeline_functions(struct tw_timeline *timeline)
 {
 	return timeline->functions;
+}
+
+bool tw_timeline_is_parallel(const struct tw_timeline *timeline)
+{
+	return timeline->is_parallel;
+}
+
+void tw_timeline_keep_all(struct tw_timeline *timeline, bool keeps_all)
+{
+	timeline->keeps_all = keeps_all;
+}
+
+size_t tw_timeline_log_limit(const struct tw_timeline *timeline)
+{
+	return timeline->keeps_all ? SIZE_MAX : TW_WINDOW_LOG_LIMIT;
 }
 
 const struct tw_track *tw_timeline_tracks(const struct tw_timeline *timeline, size_t *count)

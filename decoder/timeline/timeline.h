@@ -37,6 +37,10 @@ void tw_timeline_close(struct tw_timeline **timeline);
 const struct tw_recording *tw_timeline_recording(const struct tw_timeline *timeline);
 struct tw_functions *tw_timeline_functions(struct tw_timeline *timeline);
 struct tw_short_names *tw_timeline_short_names(struct tw_timeline *timeline);
+bool tw_timeline_is_parallel(const struct tw_timeline *timeline); // it may use further threads
+// For a caller that stores every span anyway: while this is set, cursors keep a track's spans in
+// memory however many they are, and so never decode it twice.
+void tw_timeline_keep_all(struct tw_timeline *timeline, bool keeps_all);
 const struct tw_track *tw_timeline_tracks(const struct tw_timeline *timeline, size_t *count);
 uint64_t tw_timeline_origin(const struct tw_timeline *timeline); // the perf time of tw_time 0
 enum tw_unit tw_timeline_unit(const struct tw_timeline *timeline);
@@ -69,6 +73,7 @@ const struct tw_totals *tw_timeline_track_seen(const struct tw_timeline *timelin
 // For the other files of this folder.
 struct tw_reader *tw_timeline_reader(struct tw_timeline *timeline);
 bool tw_timeline_read_summary(struct tw_timeline *timeline, struct tw_error *err);
+size_t tw_timeline_log_limit(const struct tw_timeline *timeline);
 FILE *tw_timeline_notes(const struct tw_timeline *timeline);
 // The flags of the spans that cursors have selected by a call's id. False when memory runs out.
 bool tw_timeline_add_call_flags(struct tw_timeline *timeline, uint64_t id, uint32_t flags);

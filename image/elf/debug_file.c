@@ -17,6 +17,8 @@
 struct debug_file {
 	struct tw_elf elf;
 	char *path;
+	pthread_t inflater; // has `elf` to itself until it is joined
+	bool prefetched, inflating;
 };
 
 struct debug_lookup {
@@ -27,9 +29,17 @@ struct debug_lookup {
 	struct debug_file best;
 };
 
+static void finish_inflating(struct debug_file *file)
+{
+	if (file->inflating)
+		pthread_join(file->inflater, NULL);
+	file->inflating = false;
+}
+
 static void close_debug_file(void *data)
 {
 	struct debug_file *file = data;
+	finish_inflating(file);
 	tw_elf_close(&file->elf);
 	free(tw_take(file->path));
 }
@@ -54,7 +64,7 @@ static bool try_file(void *context, const char *path)
 	bool is_the_image = lookup->image && elf.len == lookup->image->len;
 	if (complete || (!is_the_image && tw_elf_section_of_type(&elf, SHT_SYMTAB, &symbols))) {
 		close_debug_file(&lookup->best);
-		lookup->best = (struct debug_file){ elf, strdup(path) };
+		lookup->best = (struct debug_file){ .elf = elf, .path = strdup(path) };
 		elf.handle = NULL;
 	}
 	return complete;
@@ -211,8 +221,31 @@ static const struct tw_lazy_reader reader = { TW_LAZY_DEBUG_FILE, sizeof(struct 
 
 const struct tw_elf *tw_debug_file(struct tw_image *image)
 {
-	const struct debug_file *file = tw_image_table(image, &reader);
-	return file && file->elf.handle ? &file->elf : NULL;
+	tw_image_guard(image);
+	struct debug_file *file = tw_image_table(image, &reader);
+	if (!file || !file->elf.handle)
+		return NULL;
+	finish_inflating(file);
+	return &file->elf;
+}
+
+// A section that fails is left as it is, for libdw to find out.
+static void *inflate_sections(void *elf)
+{
+	for (struct tw_section section = { 0 }; tw_elf_next_section(elf, &section);)
+		if (section.header.sh_flags & SHF_COMPRESSED)
+			elf_compress(section.handle, 0, 0);
+	return NULL;
+}
+
+void tw_image_prefetch_debug_info(struct tw_image *image)
+{
+	tw_image_guard(image);
+	struct debug_file *file = tw_image_table(image, &reader);
+	if (!file || !file->elf.handle || file->prefetched || image->tables[TW_LAZY_DWARF].ready)
+		return;
+	file->prefetched = true;
+	file->inflating = !pthread_create(&file->inflater, NULL, inflate_sections, &file->elf);
 }
 
 const char *tw_image_debug_path(struct tw_image *image)

@@ -11,13 +11,16 @@
 void tw_image_mark_copy(const struct tw_image *image, struct tw_buffer *copy);
 // The separate file that holds its debug info, or null.
 const char *tw_image_debug_path(struct tw_image *image);
+// Starts to decompress that file on another thread, which is most of the time that a first line
+// takes to look up.
+void tw_image_prefetch_debug_info(struct tw_image *image);
 // Whether it may have been built without -g: it is not stripped, and shows no sign of debug info.
 bool tw_image_may_lack_g(struct tw_image *image);
 
 // The rest is private to image/.
 struct tw_elf;
 
-// The image's separate debug file, or null.
+// The image's separate debug file, or null. Use it only while holding the image's lock.
 const struct tw_elf *tw_debug_file(struct tw_image *image);
 
 // Opens the file in which dwz keeps what several debug files share. `link` is its path as the

@@ -1,6 +1,7 @@
 #include "output/export/export.h"
 
 #include "base/cleanup.h"
+#include "decoder/timeline/filter.h"
 #include "output/commands/losses.h"
 
 #include <errno.h>
@@ -34,6 +35,10 @@ bool tw_export_losses(struct tw_export *job, unsigned *losses, struct tw_buffer 
 bool tw_export_write(struct tw_export *job, tw_export_format *format, struct tw_error *err)
 {
 	job->labels.functions = tw_timeline_functions(job->timeline);
+	// Unless spans are left out, each function that is decoded gets a label.
+	if (tw_timeline_is_parallel(job->timeline) && !tw_filter_selects_calls(job->filter) &&
+	    !tw_prunes(job->pruning))
+		tw_functions_expect_lines(job->labels.functions);
 	bool written = format(job, err) && tw_export_flush(job, err);
 	tw_labels_free(&job->labels);
 	tw_buffer_free(&job->out);

@@ -121,14 +121,14 @@ static void keep_released(struct stage *stage, struct tw_span_order *order)
 static void keep_spans(struct stage *stage, struct tw_span_order *order, bool all)
 {
 	assert_true(tw_order_release(order, all));
-	if (order->pass == TW_PASS_FIRST && stage->replays)
+	if (order->pass == TW_PASS_FIRST)
 		tw_order_log(order, 0);
 	keep_released(stage, order);
 }
 
 static bool replay(struct stage *stage, struct tw_span_order *order)
 {
-	while (tw_order_can_replay(order)) {
+	while (tw_window_log_has_more(&order->log)) {
 		assert_true(tw_order_replay(order, &(double){ 0 }));
 		keep_released(stage, order);
 	}
@@ -147,6 +147,7 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 			    : stage->sums        ? TW_PASS_SUMS
 						 : TW_PASS_ANY_ORDER;
 	tw_cleanup(tw_builder_free) struct tw_builder builder = { .err = err };
+	builder.order.log_limit = stage->replays ? TW_WINDOW_LOG_LIMIT : 0;
 	builder.order.sums = pass == TW_PASS_SUMS ? stage->sums : NULL;
 	tw_cleanup(tw_gap_matcher_free) struct tw_gap_matcher matcher = {
 		.reachability.functions = stage->functions
@@ -165,7 +166,7 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 	for (;; pass = TW_PASS_SECOND) {
 		tw_builder_begin(&builder, &range, pass,
 				 (struct tw_trigger_match){ UINT32_MAX, false });
-		if (tw_order_can_replay(&builder.order))
+		if (tw_window_log_has_more(&builder.order.log))
 			return replay(stage, &builder.order);
 		tw_tracker_begin(&tracker, &stage->thread, false);
 		for (size_t first = 0, end; first < batch.len; first = end) {
