@@ -181,7 +181,7 @@ enum tw_message_kind {
 	TW_MESSAGE_LINGERING, // the last one, if `count` threads cannot be detached yet
 };
 
-#define TW_MAX_STEPS 512
+#define TW_MAX_STEPS 2048
 #define TW_MAX_TIDS 4096
 
 struct tw_message {

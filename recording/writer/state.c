@@ -48,6 +48,17 @@ void tw_writer_flush_if_due(struct tw_writer *writer)
 		tw_writer_flush(writer);
 }
 
+void tw_writer_add(struct tw_writer *writer, const void *bytes, size_t len)
+{
+	if (len < FLUSH_BYTES) {
+		tw_buffer_add(&writer->records, bytes, len);
+		tw_writer_flush_if_due(writer);
+		return;
+	}
+	tw_writer_flush(writer);
+	tw_writer_write(writer, bytes, len);
+}
+
 void tw_writer_add_words(struct tw_writer *writer, struct tw_stamp stamp, enum tw_private_kind kind,
 			 const uint64_t *words, size_t count)
 {

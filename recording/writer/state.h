@@ -52,6 +52,8 @@ bool tw_writer_check(const struct tw_writer *writer, struct tw_error *err);
 void tw_writer_write(struct tw_writer *writer, const void *bytes, size_t len);
 void tw_writer_flush(struct tw_writer *writer);
 void tw_writer_flush_if_due(struct tw_writer *writer);
+// Appends bytes to the records. Many are written at once, without a copy.
+void tw_writer_add(struct tw_writer *writer, const void *bytes, size_t len);
 // Buffers the omissions that have been counted since the last call.
 void tw_writer_write_omissions(struct tw_writer *writer);
 // Buffers a private record whose body is 64-bit words.

@@ -40,9 +40,8 @@ static void write_pending(struct tw_writer *writer, struct tw_trace_queue *queue
 	size_t start = tw_encode_begin(&writer->records, TW_PERF_AUXTRACE, 0);
 	tw_buffer_add(&writer->records, &body, sizeof(body));
 	tw_encode_end(&writer->records, start);
-	tw_writer_flush(writer);
-	tw_writer_write(writer, queue->pending.data, len);
-	tw_writer_write(writer, zeros, padding);
+	tw_writer_add(writer, queue->pending.data, len);
+	tw_writer_add(writer, zeros, padding);
 	// The rest moves to a small buffer, so that each of many threads holds little.
 	struct tw_buffer rest = { 0 };
 	tw_buffer_add(&rest, queue->pending.data + len, queue->pending.len - len);

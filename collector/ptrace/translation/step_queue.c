@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#define MAX_ITEMS 512
 #define MAX_ITEMS_FOR_RING 32768
 
 // The one that is being filled. It is empty except during a flush.
@@ -105,7 +106,7 @@ void tw_step_queue_offer(struct tw_step_queue *queue)
 {
 	const struct tw_stepping_settings *settings = &queue->settings;
 	bool is_due = settings->ring_bytes ? queue->items.len >= MAX_ITEMS_FOR_RING
-					   : queue->items.len >= TW_MAX_STEPS ||
+					   : queue->items.len >= MAX_ITEMS ||
 						     queue->records > settings->batch / 2;
 	if (is_due)
 		tw_step_queue_flush(queue);
