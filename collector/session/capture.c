@@ -62,18 +62,26 @@ static struct tw_capture_part *part_for(struct tw_capture *capture, const struct
 	return part;
 }
 
-static void add(struct tw_capture *capture, struct tw_task *task,
-		const struct tw_fragment_record *record, const void *bytes)
+// The task's part, whose last fragment can be added to. Null when memory runs out.
+static struct tw_capture_part *open_part(struct tw_capture *capture, const struct tw_task *task)
 {
 	struct tw_capture_part *part = part_for(capture, task);
 	if (!part)
-		return;
+		return NULL;
 	bool is_open =
 		part->fragments.len > part->pinned && !tw_vec_last(&part->fragments)->spooled.len;
-	if (!is_open && !tw_vec_push(&part->fragments, (struct tw_fragment){ 0 })) {
-		tw_capture_fail(capture, ENOMEM);
+	if (is_open || tw_vec_push(&part->fragments, (struct tw_fragment){ 0 }))
+		return part;
+	tw_capture_fail(capture, ENOMEM);
+	return NULL;
+}
+
+static void add(struct tw_capture *capture, struct tw_task *task,
+		const struct tw_fragment_record *record, const void *bytes)
+{
+	struct tw_capture_part *part = open_part(capture, task);
+	if (!part)
 		return;
-	}
 	struct tw_fragment *fragment = tw_vec_last(&part->fragments);
 	uint64_t before = fragment->cost;
 	tw_fragment_add(fragment, record, bytes);
@@ -97,6 +105,12 @@ void tw_capture_events(struct tw_capture *capture, struct tw_task *task, uint64_
 		       struct tw_probe_batch batch, const struct tw_probe_event *events,
 		       size_t count)
 {
+	// A ring's worth would otherwise be moved several times as the buffer grows.
+	struct tw_capture_part *part = open_part(capture, task);
+	if (part)
+		tw_buffer_room(&tw_vec_last(&part->fragments)->records,
+			       count * sizeof(*events) + (count / TW_EVENTS_PER_BATCH + 1) *
+								 sizeof(struct tw_fragment_record));
 	size_t at = 0;
 	do {
 		size_t len = TW_MIN(count - at, TW_EVENTS_PER_BATCH);
