@@ -3,7 +3,8 @@
 function callgrind's. It needs tests/ in PYTHONPATH, and the build in TICKWISE_BUILD.
 
 Valgrind lays memory out otherwise and runs one thread at a time, which changes the flow of some
-programs. So a function is set aside if its count also varies among runs of either tool."""
+programs. So a function is set aside if its count also varies among runs of either tool, and a
+hardware breakpoint in a native run settles what is left."""
 
 import argparse
 import os
@@ -72,6 +73,15 @@ def callgrind_calls(counts: Counts, ours: Counter[Function]) -> Counter[Function
     return calls
 
 
+def native_calls(function: Function, command: Command, where: dict[str, Any]) -> int:
+    """By a hardware breakpoint, which finds the function only if its image has a fixed address."""
+    variables = [f"{name}={value}" for name, value in where["env"].items()]  # perf adds its own
+    done = subprocess.run(["perf", "stat", "-x,", "-e", f"mem:{function[1]:#x}:xu", "--",
+                           "env", "-i", *variables, *command],
+                          stdin=subprocess.DEVNULL, capture_output=True, check=True, **where)
+    return int(done.stderr.splitlines()[-1].split(b",")[0])
+
+
 def compare(title: str, command: Command, scratch: Path) -> bool:
     where: dict[str, Any] = {"cwd": scratch, "env": {
         "HOME": str(scratch), "PATH": "/usr/bin:/bin", "LC_ALL": "C", "PYTHONHASHSEED": "0",
@@ -104,13 +114,15 @@ def compare(title: str, command: Command, scratch: Path) -> bool:
     # may choose other string functions.
     in_libc = {function for function in unequal - varying
                if Path(function[0]).name in ("libc.so.6", "libgcc_s.so.1")}
-    for function in sorted(unequal - varying):
+    as_native = {function for function in unequal - varying - in_libc
+                 if 0 < ours[0][function] == native_calls(function, command, where)}
+    for function in sorted(unequal - varying - as_native):
         print(f"{title}: {names.get(function)} at {function[1]:#x} in {Path(function[0]).name}: "
               f"{ours[0][function]} calls, and {theirs[0][function]} by callgrind", file=sys.stderr)
-    different = unequal - varying - in_libc
+    different = unequal - varying - in_libc - as_native
     print(f"| {title} | {info['instructions'] / 1e6:.0f} M | {len(functions):,} | "
-          f"{len(functions - unequal):,} | {len(varying)} | {len(in_libc)} | {len(different)} |",
-          flush=True)
+          f"{len(functions - unequal):,} | {len(varying)} | {len(in_libc)} | {len(as_native)} | "
+          f"{len(different)} |", flush=True)
     return not different
 
 
@@ -119,7 +131,7 @@ def main() -> None:
     parser.add_argument("programs", nargs="*", help="all of them by default")
     chosen = parser.parse_args().programs
     print("| Program | Instructions | Functions | Equal | Vary by run | Differ in libc or "
-          "libgcc | Differ elsewhere |\n|---|" + "--:|" * 6)
+          "libgcc | Equal to a native run | Differ elsewhere |\n|---|" + "--:|" * 7)
     with tempfile.TemporaryDirectory() as name:
         os.environ["HOME"] = name  # for the image cache
         agreed = [compare(title, command, Path(name))
