@@ -33,7 +33,7 @@ void tw_sort_by_address(void *items, size_t len, size_t size)
 {
 	// Two arrays of keys, and then a copy of the items.
 	tw_cleanup(tw_free) struct sort_key *room =
-		len < FEW ? NULL : calloc(len, 2 * sizeof(struct sort_key) + size);
+		len < FEW ? NULL : reallocarray(NULL, len, 2 * sizeof(struct sort_key) + size);
 	if (!room) {
 		if (len)
 			qsort(items, len, size, by_address);

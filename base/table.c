@@ -27,5 +27,7 @@ void tw_heap_use_huge_pages(void)
 	mallopt(M_MMAP_THRESHOLD, MAX_MMAP_THRESHOLD);
 	mallopt(M_TRIM_THRESHOLD, 2 * MAX_MMAP_THRESHOLD);
 	// The advice stays with that part of the heap.
+	void *first = tw_table_alloc(HUGE_BYTES);
 	free(tw_table_alloc(HUGE_BYTES));
+	free(first);
 }

@@ -22,6 +22,8 @@ static bool add_table(const struct tw_image *image, const struct tw_elf *elf, ui
 		type == SHT_DYNSYM && tw_elf_section_of_type(elf, SHT_GNU_versym, &section)
 			? elf_getdata(section.handle, NULL)
 			: NULL;
+	if (!tw_vec_reserve(candidates, candidates->len + table.count))
+		return false;
 	for (size_t i = 1; i < table.count; i++) {
 		GElf_Sym symbol;
 		const char *name = tw_elf_symbol(&table, i, &symbol);

@@ -52,6 +52,6 @@ char *tw_demangle(const char *name, size_t len)
 
 size_t tw_name_unversioned_len(const char *name)
 {
-	size_t len = strcspn(name, "@");
+	size_t len = strchrnul(name, '@') - name;
 	return len ? len : strlen(name);
 }

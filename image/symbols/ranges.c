@@ -107,6 +107,8 @@ static bool add_best_candidate(struct range_builder *builder,
 bool tw_build_symbol_ranges(struct tw_image *image, const tw_symbol_candidates *candidates,
 			    struct tw_symbol_table *table)
 {
+	if (!tw_vec_reserve(&table->symbols, candidates->len))
+		return false;
 	size_t at = 0;
 	tw_vec_each(region, &image->regions) {
 		struct range_builder builder = { image, table, region, false, region->start };

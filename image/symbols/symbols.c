@@ -30,6 +30,8 @@ static bool merge(tw_symbol_candidates *candidates, const tw_symbol_candidates *
 static bool add_fde_candidates(struct tw_image *image, tw_symbol_candidates *candidates)
 {
 	const tw_fdes *frames = tw_image_fdes(image);
+	if (!tw_vec_reserve(candidates, frames->len))
+		return false;
 	tw_vec_each(frame, frames) {
 		struct tw_symbol_candidate candidate = { .address = frame->start,
 							 .size = frame->end - frame->start,
