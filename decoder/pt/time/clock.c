@@ -93,7 +93,7 @@ static double anchor_error(const struct tw_clock *clock, const struct tw_anchor 
 	return at_least(cycle, clock->tick) + unsure_cycles * cycle + clock->rounding;
 }
 
-static struct cycle_line line_from(const struct tw_clock *clock, const struct tw_anchor *anchor,
+static inline struct cycle_line line_from(const struct tw_clock *clock, const struct tw_anchor *anchor,
 				   uint8_t cbr)
 {
 	double cycle = cycle_at(clock, cbr);
@@ -149,7 +149,7 @@ static struct tw_packet_time on_line(const struct tw_clock *clock, const struct 
 }
 
 // Returns the first packet that it left out.
-static uint32_t store_exact(const struct tw_exact_line *line, uint32_t first, uint32_t end,
+static inline uint32_t store_exact(const struct tw_exact_line *line, uint32_t first, uint32_t end,
 			    struct tw_packet_times *times)
 {
 	const struct tw_packet *packets = times->scan->packets.items;
@@ -177,7 +177,7 @@ static uint32_t bound_exact(const struct anchor_interval *interval, const struct
 		if ((i = store_exact(&exact, i, run.first + 1, times)) <= run.first)
 			return i;
 		i = run.end - 1;
-		tw_times_add_run(times, (struct tw_linear_run){ run.first, i, run.changes, exact });
+		tw_times_add_run(times, &run, &exact);
 	}
 	return store_exact(&exact, i, interval->end, times);
 }

@@ -1,8 +1,5 @@
 #include "decoder/pt/time/times.h"
 
-// In place of the time of a run's second packet. No real time is negative.
-enum { NOT_STORED = -1 };
-
 bool tw_times_reset(struct tw_packet_times *times, const struct tw_scan *scan)
 {
 	if (!tw_vec_reserve(&times->stored, scan->packets.len) ||
@@ -11,13 +8,6 @@ bool tw_times_reset(struct tw_packet_times *times, const struct tw_scan *scan)
 	times->scan = scan;
 	times->runs.items[times->runs.len = 0] = TW_LAST_RUN;
 	return true;
-}
-
-void tw_times_add_run(struct tw_packet_times *times, struct tw_linear_run run)
-{
-	times->stored.items[run.first + 1].time = NOT_STORED;
-	times->runs.items[times->runs.len++] = run;
-	times->runs.items[times->runs.len] = TW_LAST_RUN;
 }
 
 void tw_times_store_all(struct tw_packet_times *times)
@@ -40,7 +30,7 @@ void tw_keep_times_in_order(struct tw_packet_times *times, size_t first, size_t 
 	struct tw_packet_time *stored = times->stored.items;
 	for (size_t i = TW_MAX(first, 1);
 	     i < count && (i < end || stored[i].time < stored[i - 1].time); i++) {
-		if (stored[i].time == NOT_STORED)
+		if (stored[i].time == TW_NOT_STORED)
 			tw_times_store_all(times);
 		stored[i].time = TW_MAX(stored[i].time, stored[i - 1].time);
 		stored[i].max = TW_MAX(stored[i].max, stored[i].time);

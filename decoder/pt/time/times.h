@@ -43,9 +43,20 @@ static inline struct tw_packet_time tw_time_on_line(const struct tw_exact_line *
 	return (struct tw_packet_time){ time, time - line->error, time + line->error, true };
 }
 
+// In place of the time of a run's second packet. No real time is negative.
+enum { TW_NOT_STORED = -1 };
+
+static inline void tw_times_add_run(struct tw_packet_times *times, const struct tw_packet_run *run,
+				    const struct tw_exact_line *line)
+{
+	times->stored.items[run->first + 1].time = TW_NOT_STORED;
+	times->runs.items[times->runs.len++] =
+		(struct tw_linear_run){ run->first, run->end - 1, run->changes, *line };
+	times->runs.items[times->runs.len] = TW_LAST_RUN;
+}
+
 // Makes room for the times of a scan, with no runs yet. False when memory runs out.
 bool tw_times_reset(struct tw_packet_times *times, const struct tw_scan *scan);
-void tw_times_add_run(struct tw_packet_times *times, struct tw_linear_run run);
 // Stores the times of all packets, which leaves no runs.
 void tw_times_store_all(struct tw_packet_times *times);
 void tw_times_free(struct tw_packet_times *times);
