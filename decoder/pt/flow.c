@@ -206,6 +206,13 @@ static void run_task(void *context, size_t index, unsigned worker, size_t slot)
 				 task->chunk, &at->memory->slots.items[slot]);
 }
 
+// Enough that nobody waits for one slow task. One job reuses one slot, which stays cached.
+static size_t slots_for(unsigned jobs, enum tw_detail detail)
+{
+	size_t per_job = detail == TW_DETAIL_TOTALS ? 32 : 3; // totals take next to no memory
+	return jobs == 1 ? 1 : per_job * jobs + 2;
+}
+
 static bool start_decoding(struct tw_flow_position *at)
 {
 	struct tw_flow *flow = at->flow;
@@ -217,9 +224,9 @@ static bool start_decoding(struct tw_flow_position *at)
 					 at->tasks.len);
 	// A thread is worth starting for two chunks.
 	unsigned jobs = TW_MAX(TW_MIN(flow->options.jobs, at->tasks.len / 2), 1);
-	return tw_vec_fill(&at->memory->workers, jobs) &&
-	       tw_vec_fill(&at->memory->slots, tw_pool_slots(jobs)) &&
-	       (at->pool = tw_pool_start(run_task, at, at->tasks.len, jobs));
+	size_t slots = slots_for(jobs, at->job.detail);
+	return tw_vec_fill(&at->memory->workers, jobs) && tw_vec_fill(&at->memory->slots, slots) &&
+	       (at->pool = tw_pool_start(run_task, at, at->tasks.len, jobs, slots));
 }
 
 static struct tw_flow_position *create_position(struct tw_flow *flow, enum tw_detail detail,

@@ -20,12 +20,6 @@ struct tw_pool {
 	bool done[]; // by slot
 };
 
-size_t tw_pool_slots(unsigned jobs)
-{
-	// Enough that nobody waits for one slow task. One job reuses one slot, which stays cached.
-	return jobs == 1 ? 1 : 3 * (size_t)jobs + 2;
-}
-
 // Runs a task if a slot is free, and otherwise waits. Called with the lock, which it drops
 // meanwhile.
 static void run_or_wait(struct tw_pool *pool, unsigned worker, pthread_cond_t *awaited)
@@ -54,15 +48,16 @@ static void *work(void *argument)
 	return NULL;
 }
 
-struct tw_pool *tw_pool_start(tw_task_fn *run, void *context, size_t tasks, unsigned jobs)
+struct tw_pool *tw_pool_start(tw_task_fn *run, void *context, size_t tasks, unsigned jobs,
+			      size_t slots)
 {
-	struct tw_pool *pool = calloc(1, sizeof(*pool) + tw_pool_slots(jobs) * sizeof(bool));
+	struct tw_pool *pool = calloc(1, sizeof(*pool) + slots * sizeof(bool));
 	if (!pool)
 		return NULL;
 	*pool = (struct tw_pool){ .run = run,
 				  .context = context,
 				  .tasks = tasks,
-				  .slots = tw_pool_slots(jobs),
+				  .slots = slots,
 				  .threads = calloc(jobs, sizeof(pthread_t)),
 				  .lock = PTHREAD_MUTEX_INITIALIZER,
 				  .slot_freed = PTHREAD_COND_INITIALIZER,
