@@ -28,11 +28,11 @@ static bool make_table(struct tw_code_cache *cache, unsigned bits)
 	return true;
 }
 
-bool tw_code_cache_init(struct tw_code_cache *cache, struct tw_functions *functions,
+void tw_code_cache_init(struct tw_code_cache *cache, struct tw_functions *functions,
 			struct tw_builder *builder)
 {
 	*cache = (struct tw_code_cache){ .functions = functions, .builder = builder };
-	return make_table(cache, FIRST_BITS);
+	tw_builder_check(builder, make_table(cache, FIRST_BITS));
 }
 
 void tw_code_cache_free(struct tw_code_cache *cache)

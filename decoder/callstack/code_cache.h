@@ -44,8 +44,7 @@ struct tw_code_cache {
 	struct tw_builder *builder;   // is failed when memory runs out
 };
 
-// False when memory runs out.
-bool tw_code_cache_init(struct tw_code_cache *cache, struct tw_functions *functions,
+void tw_code_cache_init(struct tw_code_cache *cache, struct tw_functions *functions,
 			struct tw_builder *builder);
 void tw_code_cache_free(struct tw_code_cache *cache);
 // Forgets all addresses.

@@ -8,7 +8,7 @@ enum { MAX_LOOKAHEAD = 4096, MAX_OPEN_CALLS = 128 };
 
 static bool is_scheduler(struct tw_call_stack *stack, uint32_t function)
 {
-	return !strcmp(tw_function_name(stack->cache.functions, function), TW_KERNEL_SCHEDULER);
+	return !strcmp(tw_function_name(stack->cache->functions, function), TW_KERNEL_SCHEDULER);
 }
 
 // Whether a frame lies above the innermost entry of the kernel.

@@ -21,7 +21,7 @@ static inline struct tw_instant now(const struct call_loop *loop)
 // Null if it has still to be looked up: the loop calls nothing.
 static inline const struct tw_code_info *cached_code(const struct call_loop *loop, uint64_t address)
 {
-	const struct tw_code_info *info = tw_code_cache_probe(&loop->stack->cache, address);
+	const struct tw_code_info *info = tw_code_cache_probe(loop->stack->cache, address);
 	return info->view == loop->stack->view ? info : NULL;
 }
 

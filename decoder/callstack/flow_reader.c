@@ -17,6 +17,7 @@ struct flow_feeder {
 	struct tw_flow_cursor branches;
 	struct tw_call_tracker tracker;
 	const struct flow_reader *reader;
+	struct tw_code_cache cache;
 	struct tw_gap_matcher matcher;
 	struct tw_lookahead ahead;
 	tw_provisional_calls provisional;
@@ -81,6 +82,7 @@ static void close_feeder(struct tw_feeder *base)
 	tw_tracker_free(&feeder->tracker);
 	tw_lookahead_free(&feeder->ahead);
 	tw_vec_free(&feeder->provisional);
+	tw_code_cache_free(&feeder->cache);
 	tw_gap_matcher_free(&feeder->matcher);
 	free(feeder);
 }
@@ -103,10 +105,11 @@ static struct tw_feeder *open_feeder(struct tw_reader *reader, const struct tw_t
 					.matcher.reachability.functions = self->functions,
 					.ahead = { .flow = self->flow,
 						   .cursor = &feeder->branches,
-						   .matcher = &feeder->matcher,
+						   .tracker = &feeder->tracker,
 						   .err = builder->err } };
 	decode_from(feeder, ranges, builder);
-	tw_tracker_init(&feeder->tracker, &reader->tracks, &feeder->matcher,
+	tw_code_cache_init(&feeder->cache, self->functions, builder);
+	tw_tracker_init(&feeder->tracker, &reader->tracks, &feeder->matcher, &feeder->cache,
 			frames == TW_FRAMES_INLINED, builder);
 	return &feeder->base;
 }

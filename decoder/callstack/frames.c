@@ -1,12 +1,11 @@
 #include "decoder/callstack/frames.h"
 
-void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,
+void tw_stack_init(struct tw_call_stack *stack, struct tw_code_cache *cache, bool inlines,
 		   struct tw_builder *builder)
 {
-	*stack = (struct tw_call_stack){ .builder = builder, .inlines = inlines };
+	*stack = (struct tw_call_stack){ .builder = builder, .cache = cache, .inlines = inlines };
 	struct tw_frame sentinel = { .roles = TW_ROLE_INFERRED };
-	tw_builder_check(builder, tw_vec_push(&stack->frames, sentinel) &&
-					  tw_code_cache_init(&stack->cache, functions, builder));
+	tw_builder_check(builder, tw_vec_push(&stack->frames, sentinel));
 	stack->top = stack->frames.items;
 }
 
@@ -19,7 +18,6 @@ void tw_stack_free(struct tw_call_stack *stack)
 	tw_vec_free(&stack->frames);
 	tw_vec_free(&stack->seen);
 	tw_nesting_free(&stack->nesting);
-	tw_code_cache_free(&stack->cache);
 }
 
 static bool push_frame(struct tw_call_stack *stack, struct tw_frame frame, size_t level)
@@ -113,7 +111,7 @@ static uint32_t inlined_function(struct tw_call_stack *stack, struct tw_image *i
 				 const struct tw_inlined *copy)
 {
 	uint32_t function = TW_FUNCTION_UNKNOWN;
-	stack->builder->failed |= !tw_functions_add_inlined(stack->cache.functions, image, copy,
+	stack->builder->failed |= !tw_functions_add_inlined(stack->cache->functions, image, copy,
 							    &function, stack->builder->err);
 	return function;
 }

@@ -74,7 +74,7 @@ struct tw_call_stack {
 	tw_frame_list frames;
 	struct tw_builder *builder;
 	const struct tw_view *view;
-	struct tw_code_cache cache;
+	struct tw_code_cache *cache;
 	struct tw_map syscalls; // the span flags for each system call instruction
 	bool inlines;
 	TW_VEC(tw_frame_list) parked; // the stacks of other fibers, oldest first
@@ -85,7 +85,7 @@ struct tw_call_stack {
 	struct tw_nesting nesting;         // of a survey's batch
 };
 
-void tw_stack_init(struct tw_call_stack *stack, struct tw_functions *functions, bool inlines,
+void tw_stack_init(struct tw_call_stack *stack, struct tw_code_cache *cache, bool inlines,
 		   struct tw_builder *builder);
 void tw_stack_free(struct tw_call_stack *stack);
 
@@ -107,7 +107,7 @@ static inline bool tw_stack_is_empty(const struct tw_call_stack *stack)
 
 static inline struct tw_code_info tw_stack_code_at(struct tw_call_stack *stack, uint64_t address)
 {
-	return *tw_code_cache_get(&stack->cache, stack->view, address);
+	return *tw_code_cache_get(stack->cache, stack->view, address);
 }
 
 // Direct calls within 256 bytes of each other never share a bit, wherever the image was loaded.

@@ -1,15 +1,16 @@
 #include "decoder/callstack/gap_survey.h"
 
 void tw_gap_survey_begin(struct tw_gap_survey *survey, const struct tw_track *track,
-			 struct tw_gap_matcher *matcher, struct tw_error *err)
+			 struct tw_call_tracker *real, struct tw_error *err)
 {
 	*survey = (struct tw_gap_survey){ .builder = { .err = err, .order.sums = &survey->sums } };
+	struct tw_gap_matcher *matcher = real->kernel.gaps.matcher;
 	tw_gap_matcher_reset(matcher);
 	tw_builder_begin(&survey->builder, &(struct tw_time_range){ track, 0, TW_TIME_MAX, 0 },
 			 TW_PASS_SUMS, (struct tw_trigger_match){ .function = UINT32_MAX });
 	// Time in the kernel changes no frame, so it is not worked out.
 	tw_tracker_init(&survey->tracker, &(struct tw_track_list){ .unit = TW_UNIT_INSTRUCTIONS },
-			matcher, false, &survey->builder);
+			matcher, real->stack.cache, false, &survey->builder);
 	tw_tracker_begin(&survey->tracker, track->thread, false);
 	survey->tracker.stack.surveying = true;
 }
@@ -25,8 +26,7 @@ void tw_gap_survey_resume(struct tw_gap_survey *survey, struct tw_call_tracker *
 		*current = (struct tw_gap_verdict){ 0 };
 		gaps->verdict = kept;
 	}
-	tw_gap_survey_begin(survey, &(struct tw_track){ .thread = real->kernel.thread },
-			    gaps->matcher, err);
+	tw_gap_survey_begin(survey, &(struct tw_track){ .thread = real->kernel.thread }, real, err);
 	struct tw_call_tracker *tracker = &survey->tracker;
 	if (survey->builder.failed)
 		return;

@@ -10,8 +10,9 @@ struct tw_gap_survey {
 	struct tw_call_tracker tracker;
 };
 
+// `real` is the tracker that will take the verdicts from its matcher.
 void tw_gap_survey_begin(struct tw_gap_survey *survey, const struct tw_track *track,
-			 struct tw_gap_matcher *matcher, struct tw_error *err);
+			 struct tw_call_tracker *real, struct tw_error *err);
 // For a survey of the next part of a track: starts from where its real tracker is. That then takes
 // its verdicts from this survey, and `kept` takes over the one of a gap that it is in.
 void tw_gap_survey_resume(struct tw_gap_survey *survey, struct tw_call_tracker *real,

@@ -27,7 +27,7 @@ static bool runs_once(const struct tw_gaps *gaps, struct tw_call_stack *stack,
 			 !(stack->builder->stack.items[0].flags & TW_SPAN_CUT_START);
 	unsigned reach = tw_reachable(&gaps->matcher->reachability, frame->function, 0);
 	return !(reach & (TW_REACH_RETURN | TW_REACH_AGAIN)) || is_region ||
-	       !strcmp(tw_function_name(stack->cache.functions, frame->function), "main");
+	       !strcmp(tw_function_name(stack->cache->functions, frame->function), "main");
 }
 
 // Whether a frame's call can be made only once by the call of its parent.

@@ -33,7 +33,7 @@ void tw_generated_arrive(struct tw_call_stack *stack, const struct tw_view *befo
 	if (last->kind > TW_BRANCH_TAKEN || last->kind == TW_BRANCH_RETURN || !mapping ||
 	    !mapping->object->code.size || mapping->object->original || tw_stack_is_empty(stack))
 		return;
-	struct tw_code_info old = *tw_code_cache_get(&stack->cache, before, last->to);
+	struct tw_code_info old = *tw_code_cache_get(stack->cache, before, last->to);
 	struct tw_code_info info = tw_stack_code_at(stack, last->to);
 	uint64_t next = last->from + last->len;
 	struct tw_frame *top = stack->top;

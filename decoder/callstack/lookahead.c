@@ -5,6 +5,11 @@
 // Some 4 MiB of call-dense trace.
 #define MAX_WAITING_BRANCHES ((32u << 20) / sizeof(struct tw_branch))
 
+static struct tw_gap_matcher *matcher_of(const struct tw_lookahead *ahead)
+{
+	return ahead->tracker->kernel.gaps.matcher;
+}
+
 static void check_memory(struct tw_lookahead *ahead, bool allocated)
 {
 	if (!allocated)
@@ -53,9 +58,9 @@ static void survey_further(struct tw_lookahead *ahead)
 			end_survey(ahead);
 			return;
 		}
-		earlier_gaps = ahead->matcher->verdicts.len;
+		earlier_gaps = matcher_of(ahead)->verdicts.len;
 		survey_chunk(ahead, &chunk);
-	} while (!ahead->failed && tw_gap_matcher_settled(ahead->matcher) < earlier_gaps);
+	} while (!ahead->failed && tw_gap_matcher_settled(matcher_of(ahead)) < earlier_gaps);
 }
 
 // Shows the survey a chunk that has just been decoded, and returns how many gaps must be settled
@@ -66,7 +71,7 @@ static size_t survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chu
 	size_t index = ahead->chunks++;
 	if (ahead->state == TW_SURVEY_NOT_NEEDED && chunk->batches.len &&
 	    tw_totals_gaps(&ahead->cursor->totals)) {
-		tw_gap_survey_begin(&ahead->survey, ahead->range->track, ahead->matcher,
+		tw_gap_survey_begin(&ahead->survey, ahead->range->track, ahead->tracker,
 				    ahead->err);
 		ahead->state = TW_SURVEY_RUNNING;
 		survey_again(ahead, ahead->whole ? SIZE_MAX : index);
@@ -77,7 +82,7 @@ static size_t survey(struct tw_lookahead *ahead, const struct tw_flow_chunk *chu
 		return 0;
 	if (index == ahead->surveyed)
 		survey_chunk(ahead, chunk);
-	size_t gaps = ahead->matcher->verdicts.len;
+	size_t gaps = matcher_of(ahead)->verdicts.len;
 	if (ahead->waiting_branches > MAX_WAITING_BRANCHES)
 		survey_further(ahead);
 	return gaps;
@@ -114,7 +119,7 @@ static bool is_ready(const struct tw_lookahead *ahead)
 {
 	return ahead->waiting.len &&
 	       (ahead->state != TW_SURVEY_RUNNING ||
-		ahead->waiting.items[0].gaps <= tw_gap_matcher_settled(ahead->matcher));
+		ahead->waiting.items[0].gaps <= tw_gap_matcher_settled(matcher_of(ahead)));
 }
 
 const struct tw_branch_batch *tw_lookahead_next(struct tw_lookahead *ahead)

@@ -17,7 +17,7 @@ struct tw_waiting_chunk {
 struct tw_lookahead {
 	struct tw_flow *flow;
 	struct tw_flow_cursor *cursor;
-	struct tw_gap_matcher *matcher;
+	struct tw_call_tracker *tracker;
 	struct tw_error *err;
 	bool failed;
 

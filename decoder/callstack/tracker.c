@@ -11,12 +11,13 @@
 #include <string.h>
 
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
-		     struct tw_gap_matcher *matcher, bool inlined, struct tw_builder *builder)
+		     struct tw_gap_matcher *matcher, struct tw_code_cache *cache, bool inlined,
+		     struct tw_builder *builder)
 {
 	*tracker = (struct tw_call_tracker){ .kernel = { .origin = tracks->origin,
 							 .timed = tracks->unit == TW_UNIT_NS } };
 	tracker->kernel.gaps.matcher = matcher;
-	tw_stack_init(&tracker->stack, matcher->reachability.functions, inlined, builder);
+	tw_stack_init(&tracker->stack, cache, inlined, builder);
 }
 
 void tw_tracker_free(struct tw_call_tracker *tracker)

@@ -18,10 +18,11 @@ struct tw_call_tracker {
 	bool by_return;   // that event was a return
 };
 
-// With `inlined` it needs every branch; else those of TW_DETAIL_CALLS will do. All of these fail
-// through the builder.
+// With `inlined` it needs every branch; else those of TW_DETAIL_CALLS will do. It shares the
+// matcher and the cache with its surveys. All of these fail through the builder.
 void tw_tracker_init(struct tw_call_tracker *tracker, const struct tw_track_list *tracks,
-		     struct tw_gap_matcher *matcher, bool inlined, struct tw_builder *builder);
+		     struct tw_gap_matcher *matcher, struct tw_code_cache *cache, bool inlined,
+		     struct tw_builder *builder);
 void tw_tracker_free(struct tw_call_tracker *tracker);
 
 // If the track has gaps, the matcher must have its verdicts before the first is reached.

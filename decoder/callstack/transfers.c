@@ -185,7 +185,7 @@ void tw_transfer_land(struct tw_call_stack *stack, const struct tw_code_info *in
 static enum tw_sp_use sp_use_at(struct tw_call_stack *stack, uint64_t address)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, address);
-	return tw_code_sp_use(&stack->cache, &info);
+	return tw_code_sp_use(stack->cache, &info);
 }
 
 // Deals with a transfer out of a function that switches stacks, if it leads to another fiber.

@@ -37,6 +37,7 @@ struct branch_track {
 	struct tw_join join;
 	struct tw_branch last; // of those that have been followed
 	struct tw_call_tracker tracker;
+	struct tw_code_cache cache;
 	struct tw_gap_matcher matcher;
 	struct tw_gap_verdict verdict; // of a gap that has outlasted its survey
 	bool has_gaps;
@@ -58,7 +59,9 @@ static void begin(struct branch_decoder *decoder, struct branch_track *track)
 	track->matcher.reachability.functions = decoder->base.functions;
 	tw_live_track_begin(&track->base, &track->track);
 	struct tw_track_list tracks = { .origin = decoder->clock.origin, .unit = recording->unit };
-	tw_tracker_init(&track->tracker, &tracks, &track->matcher, false, &track->base.builder);
+	tw_code_cache_init(&track->cache, decoder->base.functions, &track->base.builder);
+	tw_tracker_init(&track->tracker, &tracks, &track->matcher, &track->cache, false,
+			&track->base.builder);
 	if (!track->base.builder.failed)
 		tw_tracker_begin(&track->tracker, &track->base.thread, false);
 }
@@ -74,7 +77,7 @@ static bool refresh(struct branch_decoder *decoder, struct branch_track *track)
 			tw_range_counter_forget_views(&decoder->counter);
 	}
 	if (track->changes != changes) {
-		tw_code_cache_clear(&track->tracker.stack.cache);
+		tw_code_cache_clear(&track->cache);
 		track->tracker.stack.view = track->join.batch.view =
 			tw_space_view(track->base.thread.space, UINT64_MAX, NULL);
 	}
@@ -210,6 +213,7 @@ static void free_track(struct tw_live_track *base)
 	tw_buffer_free(&track->bytes);
 	tw_join_free(&track->join);
 	tw_tracker_free(&track->tracker);
+	tw_code_cache_free(&track->cache);
 	tw_gap_matcher_free(&track->matcher);
 	tw_vec_free(&track->verdict.entered);
 }

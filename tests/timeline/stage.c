@@ -152,14 +152,16 @@ bool stage_play(struct stage *stage, enum tw_order order, bool twice, struct tw_
 	tw_cleanup(tw_gap_matcher_free) struct tw_gap_matcher matcher = {
 		.reachability.functions = stage->functions
 	};
+	tw_cleanup(tw_code_cache_free) struct tw_code_cache cache;
+	tw_code_cache_init(&cache, stage->functions, &builder);
 	tw_cleanup(tw_tracker_free) struct tw_call_tracker tracker;
-	tw_tracker_init(&tracker, &(struct tw_track_list){ .unit = TW_UNIT_NS }, &matcher, false,
-			&builder);
+	tw_tracker_init(&tracker, &(struct tw_track_list){ .unit = TW_UNIT_NS }, &matcher, &cache,
+			false, &builder);
 	struct tw_branch_batch batch = { .items = stage->branches.items,
 					 .len = stage->branches.len,
 					 .view = own_view() };
 	struct tw_gap_survey survey;
-	tw_gap_survey_begin(&survey, &track, &matcher, err);
+	tw_gap_survey_begin(&survey, &track, &tracker, err);
 	tw_gap_survey_add(&survey, &batch);
 	if (!tw_gap_survey_end(&survey))
 		return false;
