@@ -44,6 +44,32 @@ TEST(a_stamped_branch_is_bounded_within_2_ns)
 	}
 }
 
+// From a core so fast that packets share a cycle, to one whose CYCs take two bytes.
+TEST(stamps_count_the_distinct_measured_times)
+{
+	static const double cpis[] = { 0.02, 0.1, 1, 10 };
+	for (size_t i = 0; i < TW_COUNT(cpis); i++) {
+		struct tw_sim_options options = tw_sim_defaults();
+		options.cpi = cpis[i];
+		options.noise = 0.5;
+		options.setup.pt.noretcomp = true;
+		tw_cleanup(scene_free) struct scene scene;
+		scene_start(&scene, &options);
+		scene_play(&scene, 2000, 0, 0);
+		const struct decoded *decoded = scene_finish(&scene);
+		uint64_t changes = 0;
+		tw_time last = decoded->branches.items[0].time;
+		tw_vec_each(branch, &decoded->branches) {
+			if (branch->flags & TW_BRANCH_STAMPED) {
+				changes += branch->time != last;
+				last = branch->time;
+			}
+		}
+		assert_in_range(changes, 2000, 3 * 2000 + 1);
+		assert_int_equal(decoded->totals.stamps, changes);
+	}
+}
+
 static double mean_ns(const tw_truth *branches, uint64_t function)
 {
 	double sum = 0, calls = 0;
@@ -245,6 +271,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_stall_on_either_side_of_a_direct_call_stays_within_bounds),
 		cmocka_unit_test(a_stamped_branch_is_bounded_within_2_ns),
+		cmocka_unit_test(stamps_count_the_distinct_measured_times),
 		cmocka_unit_test(means_of_10_and_50_ns_functions_are_within_a_tenth),
 		cmocka_unit_test(time_survives_mtc_wrap_dropped_mtcs_and_frequency_changes),
 		cmocka_unit_test(cycles_that_overshoot_each_mtc_do_not_turn_time_back),

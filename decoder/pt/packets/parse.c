@@ -104,7 +104,7 @@ static inline bool is_cyc(unsigned byte)
 
 static inline bool is_one_byte_cyc(unsigned byte)
 {
-	return !((byte - 3) & 7);
+	return (byte - 3) % 8 == 0; // a CYC without its Exp bit
 }
 
 static inline bool is_short_tnt(unsigned byte)
@@ -223,8 +223,7 @@ static __attribute__((noinline)) size_t parse_common(struct tw_scanner *scanner,
 			packet->outcomes = TW_OUTCOMES_TIP;
 			fields += TW_PACKET_TIP - TW_PACKET_TNT;
 			items[item++] = index[0] + TW_ITEM_TIP;
-			at += 1 +
-			      (byte >> 4); // the top half of the byte happens to be the IP's length
+			at += 1 + (byte >> 4); // which is the length of the IP
 		}
 		packet->end = at;
 		memcpy((char *)packet + offsetof(struct tw_packet, kind), &fields, sizeof(fields));

@@ -93,8 +93,8 @@ static double anchor_error(const struct tw_clock *clock, const struct tw_anchor 
 	return at_least(cycle, clock->tick) + unsure_cycles * cycle + clock->rounding;
 }
 
-static inline struct cycle_line line_from(const struct tw_clock *clock, const struct tw_anchor *anchor,
-				   uint8_t cbr)
+static inline struct cycle_line line_from(const struct tw_clock *clock,
+					  const struct tw_anchor *anchor, uint8_t cbr)
 {
 	double cycle = cycle_at(clock, cbr);
 	return (struct cycle_line){ .known = true,
@@ -150,7 +150,7 @@ static struct tw_packet_time on_line(const struct tw_clock *clock, const struct 
 
 // Returns the first packet that it left out.
 static inline uint32_t store_exact(const struct tw_exact_line *line, uint32_t first, uint32_t end,
-			    struct tw_packet_times *times)
+				   struct tw_packet_times *times)
 {
 	const struct tw_packet *packets = times->scan->packets.items;
 	uint32_t i = first;
