@@ -195,15 +195,22 @@ static enum tw_call_register argument_register(unsigned dwarf_number)
 	return TW_CALL_NO_REGISTER;
 }
 
+static bool contradicts(const struct tw_parameter *found, const struct tw_parameter *by_abi)
+{
+	for (size_t i = 0; i < TW_COUNT(found->registers) && !by_abi->in_memory; i++)
+		if (found->registers[i] != TW_CALL_NO_REGISTER &&
+		    found->registers[i] != by_abi->registers[i])
+			return true;
+	return false;
+}
+
 // Takes an argument register, eightbytes in two of them, or memory that one points to.
-static void place_by_location(const Dwarf_Op *ops, size_t len, struct tw_parameter *out)
+static void place_by_location(const Dwarf_Op *ops, size_t len, struct abi_state *state,
+			      struct tw_parameter *out)
 {
 	struct tw_parameter found = { .name = out->name,
 				      .type = out->type,
 				      .registers = { TW_CALL_NO_REGISTER, TW_CALL_NO_REGISTER } };
-	// Pieces may leave out members that the function does not use, which the ABI still places.
-	if (len > 1 && !out->missing)
-		return;
 	if (len == 1) {
 		found.in_memory = ops->atom >= DW_OP_breg0;
 		found.offset = found.in_memory ? ops->number : 0;
@@ -222,7 +229,12 @@ static void place_by_location(const Dwarf_Op *ops, size_t len, struct tw_paramet
 		offset += ops[i].number;
 		start = i + 1;
 	}
-	if (found.registers[0] != TW_CALL_NO_REGISTER || found.registers[1] != TW_CALL_NO_REGISTER)
+	if (found.registers[0] == TW_CALL_NO_REGISTER && found.registers[1] == TW_CALL_NO_REGISTER)
+		return;
+	// LLVM 14 drops an unused argument, or half of one, and leaves no other sign of it.
+	state->unknown |= !out->missing && contradicts(&found, out);
+	// Pieces may leave out members that the function does not use, which the ABI still places.
+	if (len == 1 || out->missing || state->unknown)
 		*out = found;
 }
 
@@ -237,7 +249,7 @@ static struct tw_parameter place_parameter(struct tw_image *image, Dwarf_Die die
 	if (!dwarf_attr(&die, DW_AT_location, &location))
 		parameter.missing = "is optimised out";
 	else if (dwarf_getlocation_addr(&location, entry, &ops, &len, 1) == 1 && len)
-		place_by_location(ops, len, &parameter);
+		place_by_location(ops, len, state, &parameter);
 	return parameter;
 }
 
