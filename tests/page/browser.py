@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -58,6 +59,13 @@ class Browser:
         self("evaluate", "dispatchEvent(new Event('blur'))")
         self("reload")
         self("waitForSelector", "#latency h2")
+
+    def wait_until(self, expression):
+        """Playwright's own waitForFunction needs eval, which the page forbids."""
+        deadline = time.monotonic() + 60
+        while not self("evaluate", expression):
+            assert time.monotonic() < deadline, expression
+            self.wait_for_paint()
 
     def wait_for_paint(self):
         """Waits until what was just done has been drawn."""

@@ -18,7 +18,7 @@ def test_the_address_and_each_snapshot_keep_the_place(browser):
     before = place(browser)
     assert before[0] == "2" and before[2]["function"] != "serve"
     # The address follows by itself, a moment later.
-    browser("waitForFunction", f"location.hash.endsWith(',{selected_id(browser)}')")
+    browser.wait_until(f"location.hash.endsWith(',{selected_id(browser)}')")
     press(browser, "]", "[")
     assert place(browser) == before
     browser.reload()
