@@ -213,6 +213,14 @@ static void return_from_handler(struct tw_call_stack *stack, const struct tw_cod
 	tw_builder_set_flags(stack->builder, stack->top->level, TW_SPAN_SIGNAL, 0);
 }
 
+// A guessed start may be a return address too, but not one that follows padding.
+static bool surely_starts_function(const struct tw_code_info *info)
+{
+	if (!info->guessed)
+		return info->is_entry;
+	return info->image && tw_image_follows_padding(info->image, info->address - info->bias);
+}
+
 static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_t to)
 {
 	struct tw_code_info info = tw_stack_code_at(stack, to);
@@ -229,7 +237,7 @@ static void return_elsewhere(struct tw_call_stack *stack, uint64_t from, uint64_
 		return;
 	if (to == expected)
 		tw_stack_pop(stack, 0);
-	else if (info.is_entry && !info.guessed)
+	else if (surely_starts_function(&info))
 		tw_transfer_jump(stack, from, to, true);
 	else if (!expected && stack->frames.len == 2)
 		tw_stack_pop_to(stack, 1, 0);
@@ -266,7 +274,11 @@ static bool nonlocal_jump(struct tw_call_stack *stack, uint64_t from,
 {
 	if (stack->top->roles & (TW_ROLE_PROVISIONAL | TW_ROLE_RESOLVER | TW_ROLE_UNBOUND))
 		return false;
-	enum tw_sp_use sp_use = sp_use_at(stack, from);
+	// Code without bounds, such as a stripped V8's builtins, is many functions, of which some
+	// change RSP. Its jumps to more such code, or into JIT code, are nearly all tail calls.
+	bool dispatches =
+		(info->guessed || info->lacks_tail_calls) && tw_stack_code_at(stack, from).guessed;
+	enum tw_sp_use sp_use = dispatches ? TW_SP_KEPT : sp_use_at(stack, from);
 	if (sp_use == TW_SP_SWITCHED && switch_fiber(stack, info))
 		return true;
 	if (info->address == stack->top->return_address) {

@@ -243,3 +243,8 @@ bool tw_image_is_signal_return(struct tw_image *image, uint64_t address)
 	return starts_with(code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9) || // mov $15,%rax; syscall
 	       starts_with(code, "\xb8\x0f\0\0\0\x0f\x05", 7);
 }
+
+bool tw_image_follows_padding(const struct tw_image *image, uint64_t address)
+{
+	return starts_with(tw_image_cursor(image, address - 2), "\xcc\xcc", 2);
+}

@@ -13,6 +13,8 @@ uint64_t tw_image_landing_pad_for(struct tw_image *image, uint64_t return_addres
 // Whether this is a signal trampoline: .eh_frame marks a signal frame, or the code is the
 // rt_sigreturn system call.
 bool tw_image_is_signal_return(struct tw_image *image, uint64_t address);
+// Whether INT3s come just before the address, as between functions.
+bool tw_image_follows_padding(const struct tw_image *image, uint64_t address);
 
 // The distance from the stack pointer to the CFA before the instruction at an address: 8 at a
 // function's entry, at its return and at a tail call. Negative if there is no unwind information,
