@@ -161,5 +161,5 @@ def test_node_gives_the_exact_count_between_native_frames(tmp_path):
     assert calls == {"JS:main": 1, "JS:work": 100, "JS:leaf": int(done.stdout)}
     stacks = tickwise("export", data, "--to", "folded", "-o", "-").stdout.splitlines()
     deopt = [stack for stack in stacks if "Deoptimizer::New" in stack and "JS:leaf" in stack]
-    assert deopt and all(re.match(r".*CheckImmediate.*Execution::Call.*;JS:main [^;]*;JS:leaf ", stack)
-                         for stack in deopt)
+    expected = r".*CheckImmediate.*Execution::Call.*;JS:main [^;]*;JS:leaf "
+    assert deopt and all(re.match(expected, stack) for stack in deopt)
