@@ -228,6 +228,19 @@ def test_a_thread_that_cannot_be_stopped_yet_gets_its_ring_when_it_wakes(data, e
             assert "gets no probes" not in recorder.stderr.read() and recorder.wait(60) == 0
 
 
+def test_memory_that_one_attach_could_not_give_back_goes_with_the_next(data, errands):
+    with started(errands) as program:
+        answer(program)
+        with attach(program.pid, data, "probe") as recorder:
+            print("vfork-untraced 1500", file=program.stdin)
+            wait_until(lambda: status_field(program.pid, "State") == "D")
+            recorder.terminate()
+            recorder.wait(60)
+        run(TICKWISE, "attach", "--source", "step", "--duration", "1ms", "-o", data, program.pid)
+        wait_until(lambda: status_field(program.pid, "TracerPid") == "0")
+        assert "memfd:tickwise" not in Path(f"/proc/{program.pid}/maps").read_text()
+
+
 def test_a_child_runs_though_its_parent_dies_before_the_fork_is_reported(data, errands):
     with started(TICKWISE, "run", "--source", "probe", "-o", data, "--",
                  "sh", "-c", '"$0"; exec sleep 60', errands) as recorder:

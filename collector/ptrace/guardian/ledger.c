@@ -91,6 +91,19 @@ bool tw_ledger_copy(struct tw_ledger *to, const struct tw_ledger *from)
 	return true;
 }
 
+void tw_ledger_hand_over(struct tw_ledger *to, struct tw_ledger *from)
+{
+	to->syscall_instruction = to->syscall_instruction ?: from->syscall_instruction;
+	tw_vec_each(fd, &from->descriptors)
+		(void)tw_vec_push(&to->descriptors, *fd);
+	from->descriptors.len = 0;
+	if (from->pinned)
+		return;
+	tw_vec_each(mapping, &from->mappings)
+		(void)tw_vec_push(&to->mappings, *mapping);
+	from->mappings.len = 0;
+}
+
 void tw_ledger_free(struct tw_ledger *ledger)
 {
 	tw_vec_free(&ledger->mappings);

@@ -27,6 +27,8 @@ struct tw_ledger {
 void tw_ledger_add(struct tw_ledger *ledger, const struct tw_syscall *call, int64_t result);
 // For a forked child. False when memory runs out.
 bool tw_ledger_copy(struct tw_ledger *to, const struct tw_ledger *from);
+// Moves what is due to another ledger of the same process.
+void tw_ledger_hand_over(struct tw_ledger *to, struct tw_ledger *from);
 void tw_ledger_free(struct tw_ledger *ledger);
 // Whether it lists anything that may be given back.
 bool tw_ledger_is_due(const struct tw_ledger *ledger);

@@ -19,6 +19,9 @@ static int enter(struct tw_tracer *tracer, int32_t pid, int32_t tid, struct tw_m
 	struct tw_lwp *tracee = *memory ? tw_tracer_add(tracer, tid) : NULL;
 	if (!tracee)
 		return ENOMEM;
+	// An earlier recording may have found no thread that could give its memory back.
+	if (tracee->memory && tracee->memory != *memory)
+		tw_ledger_hand_over(&(*memory)->ledger, &tracee->memory->ledger);
 	tw_memory_release(tracee->memory);
 	tracee->memory = *memory;
 	tracee->memory->users++;
