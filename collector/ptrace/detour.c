@@ -6,8 +6,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+// CS, GS, FS and SS, as the kernel stores them for 64-bit user code.
+#define USER_SEGMENTS 0x002b000000000033
+
 enum {
-	USER_CODE_SEGMENT = 0x33,
 	// How far above the stack pointer to search for signal frames.
 	SEARCH_BYTES = 1 << 20,
 	MAX_STACKS = 4,
@@ -26,11 +28,10 @@ struct frame_search {
 	size_t stack_count;
 };
 
-// User code always runs with interrupts enabled, and the kernel stores zeros for FS and GS.
+// User code always runs with interrupts enabled.
 static bool is_signal_frame(const uint64_t *words)
 {
-	return (words[AT_SEGMENTS] & 0xffffffffffff) == USER_CODE_SEGMENT &&
-	       (words[AT_FLAGS] & ~0x3ffdfdULL) == 0x202;
+	return words[AT_SEGMENTS] == USER_SEGMENTS && (words[AT_FLAGS] & ~0x3ffdfdULL) == 0x202;
 }
 
 static void visit_frame(struct frame_search *search, uint64_t address, const uint64_t *words)

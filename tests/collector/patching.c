@@ -1,8 +1,10 @@
 // Patches go into a running process all together or not at all, and come out again by range.
+#include "collector/ptrace/detour.h"
 #include "collector/ptrace/guardian/guardian.h"
 #include "collector/ptrace/tracee.h"
 #include "tests/support/unit.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -106,9 +108,36 @@ TEST(nothing_is_written_if_any_code_has_changed)
 	assert_results(*state, 1, 2, 3);
 }
 
+static uint64_t move_frames(void *context, uint64_t address, uint64_t frame)
+{
+	(void)context;
+	return frame ? address + 1 : 0;
+}
+
+// A hook saves the flags beside RAX, which may happen to equal the code segment's selector.
+static void only_signal_frames_are_rewritten(void **state)
+{
+	(void)state;
+	enum { BYTES = 4096 };
+	// RSP, RIP, the flags and the segments of a look-alike, and then of a frame.
+	const uint64_t words[] = { 0, 0x1000, 0x246, 0x33, 0, 0x2000, 0x246, 0x002b000000000033 };
+	uint64_t *stack =
+		mmap(NULL, 2 * BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	assert_return_code(mprotect((char *)stack + BYTES, BYTES, PROT_NONE), 0);
+	memcpy(stack, words, sizeof(words));
+	int fd = open("/proc/self/mem", O_RDWR);
+	struct user_regs_struct registers = { .rsp = (uintptr_t)stack };
+	assert_false(tw_detour_thread(getpid(), fd, &registers, move_frames, NULL));
+	assert_int_equal(stack[1], 0x1000);
+	assert_int_equal(stack[5], 0x2001);
+	close(fd);
+	munmap(stack, 2 * BYTES);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_signal_frames_are_rewritten),
 		cmocka_unit_test_setup_teardown(
 			a_range_is_reverted_alone_and_the_rest_at_the_detach, start_child,
 			end_child),
