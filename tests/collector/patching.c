@@ -114,7 +114,7 @@ static uint64_t move_frames(void *context, uint64_t address, uint64_t frame)
 	return frame ? address + 1 : 0;
 }
 
-// A hook saves the flags beside RAX, which may happen to equal the code segment's selector.
+// A stack may hold saved flags, and beside them a number that equals the code segment's selector.
 static void only_signal_frames_are_rewritten(void **state)
 {
 	(void)state;

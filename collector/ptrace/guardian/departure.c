@@ -5,17 +5,33 @@
 #include "collector/ptrace/guardian/handlers.h"
 #include "collector/ptrace/guardian/signals.h"
 
+#include <sys/ucontext.h>
+
+// What looks like a signal frame may be the remains of one, over which a probe has since written an
+// address of its own.
+static bool is_whole_frame(const struct tw_memory *memory, uint64_t frame)
+{
+	enum { KNOWN_FLAGS = 7, LARGEST_XSAVE_AREA = 1 << 16 };
+	ucontext_t saved;
+	if (!tw_memory_load(memory, frame, &saved, offsetof(ucontext_t, uc_sigmask)) ||
+	    saved.uc_flags & ~KNOWN_FLAGS || saved.uc_link)
+		return false;
+	// Unless it is on an alternate stack, the kernel puts it just below the interrupted code's.
+	uint64_t xsave_area = (uintptr_t)saved.uc_mcontext.fpregs;
+	return frame - (uintptr_t)saved.uc_stack.ss_sp < saved.uc_stack.ss_size ||
+	       saved.uc_mcontext.gregs[REG_RSP] - xsave_area < LARGEST_XSAVE_AREA;
+}
+
 // A tw_detour_fn.
 static uint64_t out_of_stubs(void *context, uint64_t address, uint64_t frame)
 {
-	(void)frame;
 	struct tw_memory *memory = context;
 	if (!tw_ledger_code_at(&memory->ledger, address))
 		return 0;
 	struct tw_stub_place place = tw_stubs_locate(memory, address);
 	if (place.kind == TW_IN_STUB && !place.depth)
 		return place.origin;
-	memory->ledger.pinned = true;
+	memory->ledger.pinned |= !frame || is_whole_frame(memory, frame);
 	return 0;
 }
 
