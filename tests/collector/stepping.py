@@ -108,5 +108,6 @@ def serving(*command, **options):
 def attached(pid, path, options, under=()):
     with started(*under, TICKWISE, "attach", "--source", "step", "-o", path, *options.split(),
                  pid) as recorder:
-        assert "recording process" in recorder.stderr.readline()
+        first = recorder.stderr.readline()
+        assert "recording process" in first, first
         yield recorder
