@@ -67,10 +67,18 @@ struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid)
 	return tracee;
 }
 
+// A fork copies the code. If that changes meanwhile, the child's differs from its log of patches.
+static bool is_fork(long number)
+{
+	return number == SYS_fork || number == SYS_clone || number == SYS_clone3;
+}
+
 static bool may_run(const struct tw_lwp *tracee, const struct tw_memory *memory)
 {
-	return tracee && tracee->memory == memory && tracee->state == TW_LWP_RUNNING &&
-	       !tw_lwp_is_parked(tracee);
+	if (!tracee || tracee->memory != memory || tracee->state != TW_LWP_RUNNING)
+		return false;
+	return !tw_lwp_is_parked(tracee) || (tracee->pending == TW_PENDING_SYSCALL_EXIT &&
+					     is_fork((long)tracee->registers.orig_rax));
 }
 
 // Has each sleeping thread restart its system call parked, one at a time, while the others run.
@@ -94,13 +102,11 @@ static void park_sleepers(struct tw_tracer *tracer, const struct tw_memory *memo
 	}
 }
 
-// An interrupted thread that sleeps in the kernel will stop before its next instruction. But if it
-// is forking, its child could get half of a change.
+// An interrupted thread that sleeps in the kernel will stop before its next instruction.
 static bool is_safely_asleep(const struct tw_lwp *tracee)
 {
 	long number = tw_lwp_current_syscall(tracee);
-	return number != TW_NOT_BLOCKED && number != SYS_fork && number != SYS_clone &&
-	       number != SYS_clone3;
+	return number != TW_NOT_BLOCKED && !is_fork(number);
 }
 
 static bool any_may_run(const struct tw_tracer *tracer, bool look_closely)

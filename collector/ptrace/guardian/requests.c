@@ -54,6 +54,18 @@ static void list_threads(const struct tw_tracer *tracer, int32_t pid, uint64_t s
 	}
 }
 
+// The child of a fork that was under way at the attach is not traced, and an INT3 would kill it. So
+// the first waits for a pause.
+static int add_trap(struct tw_tracer *tracer, struct tw_memory *memory, uint64_t address)
+{
+	if (!tracer->attaching || memory->traps.len)
+		return tw_memory_add_trap(memory, address);
+	tw_quiesce_begin(tracer, memory);
+	int error = tw_memory_add_trap(memory, address);
+	tw_quiesce_end(tracer, NULL);
+	return error;
+}
+
 static int serve_memory(struct tw_tracer *tracer, const struct tw_request *request, size_t body,
 			struct tw_message *reply)
 {
@@ -72,7 +84,7 @@ static int serve_memory(struct tw_tracer *tracer, const struct tw_request *reque
 		list_threads(tracer, tracee->pid, request->args[0], reply);
 		return 0;
 	case TW_REQUEST_TRAP:
-		return tw_memory_add_trap(tracee->memory, request->args[0]);
+		return add_trap(tracer, tracee->memory, request->args[0]);
 	case TW_REQUEST_PATCH:
 		return tw_memory_patch(tracee->memory, request->patches);
 	case TW_REQUEST_LOST_PATCHES:
