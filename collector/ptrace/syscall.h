@@ -1,7 +1,9 @@
 /* syscall.h: system calls as a tracer makes and sees them. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 
 // One that a traced thread is to make for tickwise.
 struct tw_syscall {
@@ -18,3 +20,9 @@ enum {
 	ERESTARTNOHAND = 514,        // unless a handler runs
 	ERESTART_RESTARTBLOCK = 516, // the same, through restart_syscall
 };
+
+// Whether a call of this number can give a new process a copy of the caller's memory. vfork cannot.
+static inline bool tw_syscall_may_fork(long number)
+{
+	return number == SYS_fork || number == SYS_clone || number == SYS_clone3;
+}

@@ -7,7 +7,6 @@
 #include "collector/ptrace/procfs.h"
 
 #include <errno.h>
-#include <sys/syscall.h>
 
 // Up to this many threads are simply stopped together.
 #define FEW_THREADS 8
@@ -67,18 +66,14 @@ struct tw_lwp *tw_quiesce_thread(struct tw_tracer *tracer, int32_t tid)
 	return tracee;
 }
 
-// A fork copies the code. If that changes meanwhile, the child's differs from its log of patches.
-static bool is_fork(long number)
-{
-	return number == SYS_fork || number == SYS_clone || number == SYS_clone3;
-}
-
+// A thread in a fork counts as running, here and in is_safely_asleep. If the code changed
+// meanwhile, the child's copy would not match the log of patches that it inherits.
 static bool may_run(const struct tw_lwp *tracee, const struct tw_memory *memory)
 {
 	if (!tracee || tracee->memory != memory || tracee->state != TW_LWP_RUNNING)
 		return false;
 	return !tw_lwp_is_parked(tracee) || (tracee->pending == TW_PENDING_SYSCALL_EXIT &&
-					     is_fork((long)tracee->registers.orig_rax));
+					     tw_syscall_may_fork((long)tracee->registers.orig_rax));
 }
 
 // Has each sleeping thread restart its system call parked, one at a time, while the others run.
@@ -106,7 +101,7 @@ static void park_sleepers(struct tw_tracer *tracer, const struct tw_memory *memo
 static bool is_safely_asleep(const struct tw_lwp *tracee)
 {
 	long number = tw_lwp_current_syscall(tracee);
-	return number != TW_NOT_BLOCKED && !is_fork(number);
+	return number != TW_NOT_BLOCKED && !tw_syscall_may_fork(number);
 }
 
 static bool any_may_run(const struct tw_tracer *tracer, bool look_closely)

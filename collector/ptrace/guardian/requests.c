@@ -55,7 +55,7 @@ static void list_threads(const struct tw_tracer *tracer, int32_t pid, uint64_t s
 }
 
 // The child of a fork that was under way at the attach is not traced, and an INT3 would kill it. So
-// the first waits for a pause.
+// the threads are paused for the first INT3, which lets any such fork finish.
 static int add_trap(struct tw_tracer *tracer, struct tw_memory *memory, uint64_t address)
 {
 	if (!tracer->attaching || memory->traps.len)

@@ -36,8 +36,7 @@ static void remember_if_forking(struct tw_tracer *tracer, const struct tw_lwp *t
 {
 	struct user_regs_struct last;
 	if (!tracee->memory || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &last) != 0 ||
-	    (last.orig_rax != SYS_clone && last.orig_rax != SYS_clone3 &&
-	     last.orig_rax != SYS_fork && last.orig_rax != SYS_vfork))
+	    (!tw_syscall_may_fork((long)last.orig_rax) && last.orig_rax != SYS_vfork))
 		return;
 	tw_memory_release(tracer->dead_forker);
 	tracer->dead_forker = tracee->memory;
