@@ -26,7 +26,8 @@ void tw_heap_use_huge_pages(void)
 	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, MAX_MMAP_THRESHOLD);
 	mallopt(M_TRIM_THRESHOLD, 2 * MAX_MMAP_THRESHOLD);
-	// The advice stays with that part of the heap.
+	// MADV_HUGEPAGE stays with that part of the heap after it is freed. It takes two blocks,
+	// since a larger one would be mapped apart from the heap.
 	void *first = tw_table_alloc(HUGE_BYTES);
 	free(tw_table_alloc(HUGE_BYTES));
 	free(first);

@@ -8,10 +8,10 @@
 static bool is_more_than_removal(const struct tw_comparison *comparison,
 				 const struct tw_comparison_row *row)
 {
-	const struct tw_function_stats *new = &row->sides[TW_NEW];
+	const struct tw_function_stats *after = &row->sides[TW_NEW];
 	if (tw_comparison_is_timed(comparison))
 		return row->change.low > CLEAR_SLOWDOWN;
-	return (comparison->metric == TW_METRIC_TIME ? new->time : new->instructions) >
+	return (comparison->metric == TW_METRIC_TIME ? after->time : after->instructions) >
 	       row->sides[TW_OLD].longest;
 }
 
@@ -22,11 +22,11 @@ const struct tw_comparison_row *tw_fewer_slower_calls(const struct tw_comparison
 	    comparison->divisors[TW_OLD] != comparison->divisors[TW_NEW])
 		return NULL;
 	tw_vec_each(row, &comparison->functions) {
-		const struct tw_function_stats *new = &row->sides[TW_NEW];
-		double time = new->time *(double)new->calls;
-		if (row->verdict == TW_VERDICT_SLOWER && new->calls < row->sides[TW_OLD].calls &&
-		    time >= MAJOR_SHARE * total->sides[TW_NEW].time &&is_more_than_removal(
-						  comparison, row))
+		const struct tw_function_stats *after = &row->sides[TW_NEW];
+		double time = after->time * (double)after->calls;
+		if (row->verdict == TW_VERDICT_SLOWER && after->calls < row->sides[TW_OLD].calls &&
+		    time >= MAJOR_SHARE * total->sides[TW_NEW].time &&
+		    is_more_than_removal(comparison, row))
 			return row;
 	}
 	return NULL;

@@ -1,7 +1,7 @@
 /* provisional.h: corrects the calls that a first pass took to be certain before the survey ended.
  *
- * The rest of the survey may show that their functions are ambiguous. The second pass takes its
- * long spans from the first, or all of them, so it has to be told. */
+ * The rest of the survey may show that their functions are ambiguous. The second pass reuses
+ * spans that the first has made, so it is given the ids of those that must be marked uncertain. */
 #pragma once
 
 #include "decoder/callstack/gap_match.h"

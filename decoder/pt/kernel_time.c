@@ -1,4 +1,5 @@
 #include "decoder/pt/kernel_time.h"
+
 #include "base/wording.h"
 
 void tw_kernel_time_append(struct tw_kernel_time *stay, const struct tw_kernel_time *later)
